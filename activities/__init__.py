@@ -1,0 +1,1 @@
+"""Temporal activities: the steps of a job that touch the outside."""

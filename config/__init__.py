@@ -1,0 +1,1 @@
+"""The bundled model catalog and team controls."""

@@ -1,0 +1,1 @@
+"""Agent flows described in YAML and run as durable Temporal workflows."""

@@ -1,0 +1,3 @@
+from cerebrum.cli.main import main
+
+main(prog_name="cerebrum")

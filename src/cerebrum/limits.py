@@ -1,0 +1,23 @@
+"""Every stated limit. Each is far above real use, and passing one is refused at once."""
+
+KIB = 1024
+MIB = 1024 * KIB
+
+# Files
+MAX_FILE_BYTES = 4 * MIB
+MAX_NESTING = 64
+MAX_YAML_NODES = 200_000  # counted with aliases expanded
+MAX_LEVELS = 1_000
+MAX_VERIFIERS = 50
+MAX_CONDITION_CHARS = 4_000
+MAX_NAME_CHARS = 200
+
+# Jobs
+MAX_FAN_OUT = 10_000
+MAX_PARALLEL = 200
+MAX_SUB_JOB_DEPTH = 2
+MAX_PROMPT_BYTES = 16 * MIB
+MAX_VALUE_BYTES = 64 * MIB
+MAX_RENDER_SECONDS = 10
+MAX_DECISION_CHARS = 16_000
+MAX_SECONDS = 10 * 365 * 24 * 3600  # any timeout or duration

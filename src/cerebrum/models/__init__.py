@@ -1,0 +1,1 @@
+"""The model catalog, and one adapter for each wire protocol."""

@@ -1,0 +1,1 @@
+"""The typed values that travel between clients, workflows and activities."""

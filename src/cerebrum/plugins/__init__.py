@@ -1,0 +1,1 @@
+"""Verifiers, aggregators, tools and prompt builders, and how they are found."""

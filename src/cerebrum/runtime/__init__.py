@@ -1,0 +1,1 @@
+"""The worker process: what it connects to and what it runs."""

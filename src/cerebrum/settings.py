@@ -1,0 +1,42 @@
+"""Settings, read from the environment each time so that a change needs no restart."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+
+TASK_QUEUE = "cerebrum"
+
+Environment = Mapping[str, str]
+
+
+def environment() -> dict[str, str]:
+    """The process's variables, under those in the JSON file that CEREBRUM_ENV_FILE names.
+
+    The file is how the CLI hands keys and folders to a worker that is already running.
+    An empty value counts as unset.
+    """
+    variables = dict(os.environ)
+    if handed_over := variables.get("CEREBRUM_ENV_FILE"):
+        variables.update(json.loads(Path(handed_over).read_bytes()))
+    return {name: value for name, value in variables.items() if value}
+
+
+def config_dir(env: Environment) -> Path:
+    return _folder(env, "CEREBRUM_CONFIG_DIR") or bundled_dir("config")
+
+
+def scenarios_dir(env: Environment) -> Path | None:
+    return _folder(env, "CEREBRUM_SCENARIOS_DIR")
+
+
+def bundled_dir(name: str) -> Path:
+    return Path(str(resources.files(f"cerebrum.{name}")))
+
+
+def _folder(env: Environment, variable: str) -> Path | None:
+    value = env.get(variable)
+    return Path(value).expanduser().absolute() if value else None

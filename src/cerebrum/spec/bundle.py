@@ -1,0 +1,21 @@
+"""A checked scenario with everything it refers to, so that nothing need be read again."""
+
+from __future__ import annotations
+
+from cerebrum.spec.scenario import Scenario, Strict
+
+
+class LoadedScenario(Strict):
+    scenario: Scenario
+    checksum: str
+    """SHA-256 of the canonical YAML."""
+    prompts: dict[str, str] = {}
+    """The text of each `prompt_ref` that is a file. Any other names a prompt builder."""
+
+
+class Bundle(Strict):
+    root: str
+    scenarios: dict[str, LoadedScenario]
+    """The root scenario and those of its sub-jobs, by id."""
+    folders: list[str] = []
+    """The user's folders that plugins come from, nearest first."""

@@ -1,0 +1,1 @@
+"""Postgres, which is the record, and Redis, which relays it."""

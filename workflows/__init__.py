@@ -1,0 +1,1 @@
+"""Deterministic workflow code: the interpreter that walks a plan."""
