@@ -1,0 +1,23 @@
+"""The patterns that name models in `allow`, `deny` and `fallback`. Workflow code may import this."""
+
+from __future__ import annotations
+
+from fnmatch import fnmatchcase
+
+from cerebrum.models.entries import Model
+
+POOLS = ("free", "paid")
+
+
+def matches(pattern: str, model: Model) -> bool:
+    """`free:` and `paid:` select by tier; any other pattern is a glob over the whole id."""
+    pool, colon, name = pattern.partition(":")
+    if colon and pool in POOLS:
+        in_pool = (model.tier == "free") == (pool == "free")
+        return in_pool and (_fits(model.wire_name, name) or _fits(model.id, name))
+    return _fits(model.id, pattern)
+
+
+def _fits(name: str, glob: str) -> bool:
+    # A name may itself hold brackets, which a glob would read as a set.
+    return name == glob or fnmatchcase(name, glob)
