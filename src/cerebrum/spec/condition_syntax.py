@@ -1,0 +1,164 @@
+"""The grammar of conditions. From loosest to tightest: `||`, `&&`, comparisons, `!`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple, NoReturn
+
+from cerebrum import limits
+from cerebrum.errors import InputError
+from cerebrum.spec.paths import PATH, STRING, Steps, parse_path, unquote
+
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in")
+
+_TOKEN = re.compile(
+    r"(?P<number>-?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
+    rf"|(?P<string>{STRING})|(?P<keyword>in(?![\w-]))|(?P<path>{PATH})"
+    r"|(?P<symbol>&&|\|\||[=!<>]=|\S)"
+)
+_CONSTANTS = {"true": True, "false": False, "null": None}
+_HINTS = {
+    **dict.fromkeys(("and", "AND", "&"), "Write && for 'and'."),
+    **dict.fromkeys(("or", "OR", "|"), "Write || for 'or'."),
+    **dict.fromkeys(("'", '"'), "Close the quote."),
+    **dict.fromkeys("\u2018\u2019\u201c\u201d", "Use straight quotes."),
+    **dict.fromkeys("+-*/%", "Conditions have no arithmetic."),
+    **dict.fromkeys(COMPARISONS, "Give each comparison two sides, and join them with && or ||."),
+    "not": "Write !(...) for 'not'.",
+    "=": "Write == to compare.",
+    "{": "A condition is not a template: leave out the braces.",
+}
+
+
+@dataclass(frozen=True)
+class Constant:
+    value: str | float | bool | None
+
+
+@dataclass(frozen=True)
+class Read:
+    path: Steps
+
+
+@dataclass(frozen=True)
+class Operation:
+    operator: str
+    """`||`, `&&`, `!`, a comparison, `has`, `len`, or `[]` for a list."""
+    operands: tuple[Expression, ...]
+
+
+Expression = Constant | Read | Operation
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+    column: int
+
+
+@lru_cache(maxsize=4096)
+def parse(text: str) -> Expression:
+    """Raises InputError, with the code `invalid_condition`."""
+    if len(text) > limits.MAX_CONDITION_CHARS:
+        _refuse(f"the condition passes the limit of {limits.MAX_CONDITION_CHARS:,} characters.")
+    return _Parser(text).whole()
+
+
+def parts(expression: Expression) -> Iterator[Expression]:
+    yield expression
+    if isinstance(expression, Operation):
+        for operand in expression.operands:
+            yield from parts(operand)
+
+
+def _refuse(message: str) -> NoReturn:
+    raise InputError("invalid_condition", message)
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        tokens = [_Token(str(m.lastgroup), m[0], m.start() + 1) for m in _TOKEN.finditer(text)]
+        self._ahead = [_Token("end", "", len(text) + 1), *reversed(tokens)]
+        self._depth = 0
+
+    def whole(self) -> Expression:
+        expression = self._either()
+        self._expect("", "an operator")
+        return expression
+
+    def _take(self, *texts: str) -> str | None:
+        return self._ahead.pop().text if self._ahead[-1].text in texts else None
+
+    def _expect(self, text: str, wanted: str) -> None:
+        if self._take(text) is None:
+            self._unexpected(wanted)
+
+    def _unexpected(self, wanted: str) -> NoReturn:
+        _, text, column = self._ahead[-1]
+        found = f"has {text[:40]!r} at column {column}" if text else "ends"
+        hint = _HINTS.get(text, "Write it like verdict == 'PASS' && confidence >= 0.7.")
+        _refuse(f"the condition {found} where {wanted} should be. {hint}")
+
+    def _either(self) -> Expression:
+        return self._joined("||", lambda: self._joined("&&", self._comparison))
+
+    def _joined(self, operator: str, operand: Callable[[], Expression]) -> Expression:
+        operands = [operand()]
+        while self._take(operator):
+            operands.append(operand())
+        return Operation(operator, tuple(operands)) if len(operands) > 1 else operands[0]
+
+    def _comparison(self) -> Expression:
+        left = self._operand()
+        operator = self._take(*COMPARISONS)
+        return Operation(operator, (left, self._operand())) if operator else left
+
+    def _operand(self) -> Expression:
+        self._depth += 1
+        if self._depth > limits.MAX_NESTING:
+            _refuse(f"the condition nests deeper than the limit of {limits.MAX_NESTING}.")
+        operand: Expression
+        if self._take("!"):
+            operand = Operation("!", (self._operand(),))
+        elif self._take("("):
+            operand = self._either()
+            self._expect(")", "')'")
+        elif self._take("["):
+            operand = self._list()
+        else:
+            operand = self._value()
+        self._depth -= 1
+        return operand
+
+    def _list(self) -> Expression:
+        items = []
+        while not self._take("]"):
+            items.append(self._operand())
+            if self._ahead[-1].text != "]":
+                self._expect(",", "',' or ']'")
+        return Operation("[]", tuple(items))
+
+    def _value(self) -> Expression:
+        kind, text, _ = self._ahead[-1]
+        if kind not in ("number", "string", "path") or text == "not":
+            self._unexpected("a value")
+        self._ahead.pop()
+        if kind == "number":
+            return Constant(int(text) if text.lstrip("-").isdigit() else float(text))
+        if kind == "string":
+            return Constant(unquote(text))
+        if text in _CONSTANTS:
+            return Constant(_CONSTANTS[text])
+        return self._call(text) if self._take("(") else Read(parse_path(text))
+
+    def _call(self, function: str) -> Expression:
+        if function not in ("has", "len"):
+            _refuse(f"unknown function {function[:80]!r}. Conditions have has(x) and len(x).")
+        argument = self._operand()
+        if function == "has" and not isinstance(argument, Read):
+            _refuse("has() takes a path. Write it like has(output.reply).")
+        self._expect(")", "')'")
+        return Operation(function, (argument,))

@@ -1,0 +1,105 @@
+"""What an edge's `when` means. Workflow code may import this: it is pure."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+from cerebrum.spec.condition_syntax import Constant, Expression, Operation, Read, parse, parts
+from cerebrum.spec.paths import MISSING, Steps, lookup
+
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_JSON_TYPES: tuple[tuple[Any, str], ...] = (
+    (bool, "boolean"),
+    (int | float, "number"),
+    (str, "string"),
+    (list | tuple, "array"),
+    (Mapping, "object"),
+    (type(None), "null"),
+)
+
+
+def evaluate(text: str, names: Mapping[str, Any]) -> bool:
+    """Whether the condition holds. No data makes this raise; only bad syntax does."""
+    return _value(parse(text), names) is True
+
+
+def reads(text: str) -> frozenset[Steps]:
+    return frozenset(part.path for part in parts(parse(text)) if isinstance(part, Read))
+
+
+def tests_rejection(text: str, gate_id: str) -> bool:
+    """Whether the condition asks, not under a negation, if this gate was rejected."""
+    decisions = Read(("decision",)), Read(("levels", gate_id, "decision"))
+    rejected = Constant("rejected")
+
+    def tests(expression: Expression) -> bool:
+        match expression:
+            case Operation("&&" | "||", operands):
+                return any(map(tests, operands))
+            case Operation("==", operands):
+                return rejected in operands and any(side in decisions for side in operands)
+            case Operation("in", (left, Operation("[]", items))):
+                return left in decisions and rejected in items
+        return False
+
+    return tests(parse(text))
+
+
+def json_type(value: Any) -> str:
+    return next((name for types, name in _JSON_TYPES if isinstance(value, types)), "missing")
+
+
+def _value(expression: Expression, names: Mapping[str, Any]) -> Any:
+    if isinstance(expression, Constant):
+        return expression.value
+    if isinstance(expression, Read):
+        return lookup(names, expression.path)
+    values = [_value(operand, names) for operand in expression.operands]
+    match expression.operator:
+        case "[]":
+            return values
+        case "||":
+            return any(value is True for value in values)
+        case "&&":
+            return all(value is True for value in values)
+        case "!":
+            return values[0] is not True
+        case "has":
+            return values[0] is not MISSING and values[0] is not None
+        case "len":
+            return (
+                len(values[0]) if isinstance(values[0], str | list | tuple | Mapping) else MISSING
+            )
+    return _compare(expression.operator, *values)
+
+
+def _compare(comparison: str, left: Any, right: Any) -> bool:
+    if left is MISSING or right is MISSING:
+        return False
+    if comparison == "in":
+        if isinstance(right, list | tuple):
+            return any(_equal(left, item) for item in right)
+        return isinstance(left, str) and isinstance(right, str | Mapping) and left in right
+    if comparison in _ORDERINGS:
+        ordered = json_type(left) == json_type(right) and json_type(left) in ("number", "string")
+        return ordered and bool(_ORDERINGS[comparison](left, right))
+    return _equal(left, right) == (comparison == "==")
+
+
+def _equal(left: Any, right: Any) -> bool:
+    # Python's own == takes true for 1, and overflows the stack on deep data.
+    pairs = [(left, right)]
+    while pairs:
+        left, right = pairs.pop()
+        kind = json_type(left)
+        if kind != json_type(right) or kind == "missing":
+            return False
+        if kind == "array" and len(left) == len(right):
+            pairs.extend(zip(left, right, strict=True))
+        elif kind == "object" and left.keys() == right.keys():
+            pairs.extend((left[key], right[key]) for key in left)
+        elif kind in ("array", "object") or left != right:
+            return False
+    return True

@@ -1,0 +1,177 @@
+"""From the parser's events to JSON values that remember their lines, within the limits."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from cerebrum import limits
+from cerebrum.spec.problems import Problem, choices, quoted
+from cerebrum.text import storable
+
+QUOTE_IT = "Put the whole value in quotes."
+
+_WORDS: dict[str, bool | None] = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+_INTEGER = re.compile(r"[-+]?[0-9]{1,300}")
+_OTHER_BASE = re.compile(r"0o[0-7]{1,200}|0x[0-9a-fA-F]{1,200}")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)(?P<exponent>[eE][-+]?[0-9]+)?")
+_NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+_CORE = "tag:yaml.org,2002:"
+_TAGS = {_CORE + name for name in ("str", "int", "float", "bool", "null", "map", "seq")}
+_MOST_CHARS = 4 * limits.MAX_FILE_BYTES
+
+# PyYAML takes these three for line ends, as YAML 1.1 did. They pass through it in disguise.
+DISGUISE = str.maketrans("\x85\u2028\u2029", "\ufdd0\ufdd1\ufdd2")
+_REVEAL = {disguised: real for real, disguised in DISGUISE.items()}
+
+
+@dataclass(slots=True)
+class Node:
+    value: Any
+    line: int
+    children: dict[str | int, tuple[int, Node]] = field(default_factory=dict)
+    """Each key or index, with the line that it stands on."""
+    text: str | None = None
+    """A scalar as it was written."""
+    style: str | None = None
+    height: int = 0
+
+
+class Unreadable(Exception):
+    """Reading cannot go on."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+
+def core_scalar(text: str) -> Any:
+    """An unquoted scalar's value under YAML 1.2's core schema."""
+    if text in _WORDS:
+        return _WORDS[text]
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    if _OTHER_BASE.fullmatch(text):
+        return int(text, 0)
+    if found := _FLOAT.fullmatch(text):
+        number = float(text)
+        # `max_tokens: 1e6` means a whole number.
+        whole = found["exponent"] and number.is_integer() and abs(number) < 2**53
+        return int(number) if whole else number
+    return math.nan if _NOT_FINITE.fullmatch(text) else text
+
+
+class Composer:
+    def __init__(self, file: str, events: Iterator[Any]) -> None:
+        self.problems: list[Problem] = []
+        self.text_lines: set[int] = set()
+        """The lines that continue a scalar."""
+        self._file = file
+        self._events = events
+        self._anchors: dict[str, tuple[Node, int, int]] = {}
+        self._nodes = self._chars = 0
+
+    def compose(self) -> Node:
+        starts = (event for event in self._events if isinstance(event, yaml.DocumentStartEvent))
+        roots = (self._node(next(self._events), 0) for _ in starts)
+        filled = (root for root in roots if root.value is not None)
+        first, second = next(filled, Node({}, 1)), next(filled, None)
+        if second:
+            self._report(second.line, "a second YAML document starts here", "Give it its own file.")
+        return first
+
+    def _report(self, line: int, message: str, fix: str) -> None:
+        self.problems.append(Problem(self._file, line, message, fix))
+
+    def _node(self, event: Any, depth: int) -> Node:
+        line = event.start_mark.line + 1
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(str(event.anchor), line, depth)
+        nodes, chars = self._nodes, self._chars
+        self._grow(line, depth, 1, len(getattr(event, "value", "")))
+        if event.tag and event.tag not in _TAGS:
+            self._report(line, f"YAML reads {quoted(event.tag)} as a tag", QUOTE_IT)
+        if isinstance(event, yaml.ScalarEvent):
+            node = self._scalar(event, line)
+        else:
+            is_list = isinstance(event, yaml.SequenceStartEvent)
+            node = (self._list if is_list else self._mapping)(line, depth + 1)
+            node.height = 1 + max((child.height for _, child in node.children.values()), default=0)
+        if event.anchor:
+            self._anchors[event.anchor] = node, self._nodes - nodes, self._chars - chars
+        return node
+
+    def _alias(self, anchor: str, line: int, depth: int) -> Node:
+        if anchor not in self._anchors:
+            message = f"the alias {quoted('*' + anchor)} has no anchor that ends before it"
+            fix = f"An anchor cannot contain itself. {choices(anchor, self._anchors)}"
+            raise Unreadable(Problem(self._file, line, message, fix))
+        node, nodes, chars = self._anchors[anchor]
+        self._grow(line, depth + node.height, nodes, chars)
+        return node
+
+    def _grow(self, line: int, depth: int, nodes: int, chars: int) -> None:
+        self._nodes += nodes
+        self._chars += chars
+        if depth > limits.MAX_NESTING:
+            message = f"the nesting is deeper than the limit of {limits.MAX_NESTING}"
+            raise Unreadable(Problem(self._file, line, message, "Flatten it."))
+        if self._nodes > limits.MAX_YAML_NODES or self._chars > _MOST_CHARS:
+            message = (
+                f"with its aliases expanded, the file passes the limit of "
+                f"{limits.MAX_YAML_NODES:,} values or {_MOST_CHARS:,} characters"
+            )
+            raise Unreadable(Problem(self._file, line, message, "Use fewer aliases, or split it."))
+
+    def _scalar(self, event: Any, line: int) -> Node:
+        text = storable(event.value).translate(_REVEAL)
+        self.text_lines.update(range(line + 1, event.end_mark.line + 1))
+        typed = event.tag != _CORE + "str" if event.tag else not event.style
+        value = core_scalar(text) if typed else text
+        if isinstance(value, float) and not math.isfinite(value):
+            self._report(line, f"{quoted(text)} is not a finite number", "Write one, or quote it.")
+            value = 1
+        return Node(value, line, text=text, style=event.style)
+
+    def _members(self, depth: int) -> Iterator[tuple[int, Node]]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event.start_mark.line + 1, self._node(event, depth)
+
+    def _list(self, line: int, depth: int) -> Node:
+        members = list(self._members(depth))
+        return Node([node.value for _, node in members], line, dict(enumerate(members)))
+
+    def _mapping(self, line: int, depth: int) -> Node:
+        own: dict[str | int, tuple[int, Node]] = {}
+        merged: dict[str | int, tuple[int, Node]] = {}
+        members = list(self._members(depth))
+        for (at, key), (_, value) in zip(members[::2], members[1::2], strict=True):
+            if key.text is None:
+                self._report(at, "YAML reads an unquoted '{{' or '[' here as a key", QUOTE_IT)
+                return Node("", line)
+            if key.text == "<<" and not key.style:
+                self._merge(merged, value, at)
+            elif key.text in own:
+                message = f"the key {quoted(key.text)} is repeated"
+                self._report(at, message, f"Keep this one or the one on line {own[key.text][0]}.")
+            else:
+                own[key.text] = at, value
+        children = merged | own
+        return Node({key: node.value for key, (_, node) in children.items()}, line, children)
+
+    def _merge(self, into: dict[str | int, tuple[int, Node]], value: Node, line: int) -> None:
+        listed = isinstance(value.value, list)
+        for source in [node for _, node in value.children.values()] if listed else [value]:
+            if not isinstance(source.value, dict):
+                self._report(line, "'<<' merges only mappings", "Give it the alias of one.")
+                continue
+            for key, child in source.children.items():
+                into.setdefault(key, child)

@@ -1,0 +1,135 @@
+"""YAML 1.2 as JSON data, with the line of every key and as many problems as can be found."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from cerebrum import limits
+from cerebrum.spec import files
+from cerebrum.spec.problems import Problem
+from cerebrum.spec.yaml_nodes import DISGUISE, QUOTE_IT, Composer, Node, Unreadable
+
+_PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
+_TAB_INDENT = re.compile(r"^ *\t[ \t]*", re.MULTILINE)
+_IDLE_TABS = re.compile(r"^ *\t[ \t]*$|^\t[ \t]*(?=#)", re.MULTILINE)
+_NEEDS_QUOTES = re.compile(r"\{\{|\{%|[:\[,-] *[*!&@`%]|: .*: ")
+
+
+@dataclass(frozen=True, eq=False)
+class Document:
+    file: str
+    root: Node | None
+    """None when the file could not be read at all."""
+    problems: Sequence[Problem] = ()
+
+    @property
+    def data(self) -> Any:
+        return self.root.value if self.root else None
+
+    def line(self, place: Sequence[str | int], within: int = 0) -> int:
+        """The line of a key, or of the nearest one above it; or of line `within` of its text."""
+        node = self.root or Node(None, 1)
+        line = node.line
+        for step in place:
+            if step not in node.children:
+                return line
+            line, node = node.children[step]
+        return node.line + within if within and node.style == "|" else line
+
+
+def read_yaml(content: bytes, file: str) -> Document:
+    """Never raises: whatever is wrong is in the document's `problems`."""
+    if len(content) > limits.MAX_FILE_BYTES:
+        return Document(file, None, [Problem(file, 1, files.TOO_LARGE, "Split it.")])
+    text = files.decode(content).translate(DISGUISE)
+    if found := _CONTROL.search(text):
+        line = text.count("\n", 0, found.start()) + 1
+        message = f"YAML does not allow the control character U+{ord(found[0]):04X}"
+        return Document(file, None, [Problem(file, line, message, "Remove it.")])
+    try:
+        return _read(text, file)
+    except Unreadable as error:
+        return Document(file, None, [error.problem])
+
+
+def _read(text: str, file: str) -> Document:
+    # YAML 1.2 allows a tab on a blank line or before a comment, but PyYAML does not.
+    for attempt in dict.fromkeys((text, _IDLE_TABS.sub("", text))):
+        try:
+            root, composer = _compose(attempt, file)
+            return Document(file, root, composer.problems)
+        except yaml.MarkedYAMLError as error:
+            failure = _syntax_problem(error, attempt, file)
+    return _read_past_tabs(attempt.split("\n"), failure)
+
+
+def _compose(text: str, file: str, parser: Any = _PARSER) -> tuple[Node, Composer]:
+    composer = Composer(file, yaml.parse(text, parser))
+    try:
+        return composer.compose(), composer
+    except yaml.MarkedYAMLError as error:
+        # Only the Python parser reads the surrogate pairs that JSON writers escape emoji with.
+        if parser is not yaml.BaseLoader and "Unicode character escape" in str(error.problem):
+            with suppress(ValueError, OverflowError):
+                return _compose(text, file, yaml.BaseLoader)
+        raise
+
+
+def _read_past_tabs(lines: list[str], failure: Problem) -> Document:
+    """Guess what the tabs stood for, so that the rest of the file can be checked too."""
+    file = failure.file
+    tabs = {
+        number: Problem(file, number, "a tab is used for indentation", "Indent with spaces.")
+        for number, line in enumerate(lines, 1)
+        if _TAB_INDENT.match(line)
+    }
+    if failure.line not in tabs:
+        return Document(file, None, [failure])
+    for guess in _without_tabs(lines):
+        with suppress(yaml.MarkedYAMLError):
+            root, composer = _compose(guess, file)
+            in_text = {n for n in composer.text_lines if lines[n - 1][:1] == " "} - {failure.line}
+            faults = [problem for number, problem in tabs.items() if number not in in_text]
+            return Document(file, root, [*faults, *composer.problems])
+    return Document(file, None, list(tabs.values()))
+
+
+def _without_tabs(lines: list[str]) -> Iterator[str]:
+    for width in (2, 4, 8, 0):
+        yield "\n".join(line.replace("\t", " " * width, _leading_tabs(line)) for line in lines)
+    aligned, column = [], 0
+    for line in lines:
+        aligned.append(line := _TAB_INDENT.sub(" " * column, line))
+        if line.strip()[:1] not in ("", "#"):
+            opens = line.rstrip().endswith((":", "|", ">"))
+            column = min(len(line) - len(line.lstrip(" -")) + 2 * opens, 4 * limits.MAX_NESTING)
+    yield "\n".join(aligned)
+
+
+def _leading_tabs(line: str) -> int:
+    return line.count("\t", 0, len(line) - len(line.lstrip(" \t")))
+
+
+def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Problem:
+    lines = text.rstrip("\n").split("\n")
+    mark = error.problem_mark
+    fix = "Check the indentation, and any brackets or quotes left open."
+    # These errors surface lines after their cause.
+    if re.search("quoted scalar|simple key|flow", error.context or ""):
+        mark = error.context_mark
+    number = min(mark.line + 1, len(lines)) if mark else 1
+    if "escape" in str(error.problem):
+        fix = "Inside double quotes write a backslash twice, or use single quotes."
+    elif "\xa0" in lines[number - 1]:
+        fix = "Replace the non-breaking spaces on this line with plain ones."
+    elif _NEEDS_QUOTES.search(lines[number - 1][:500]) and "quoted" not in str(error.context):
+        fix = f"If the value holds ': ' or starts with a symbol: {QUOTE_IT} Otherwise: {fix}"
+    reason = " ".join(filter(None, (error.problem, error.context)))
+    return Problem(file, number, f"this is not valid YAML: {reason}", fix)
