@@ -1,0 +1,119 @@
+"""Commands for the embedded stack."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from cerebrum.cli import output
+from cerebrum.errors import CerebrumError
+from cerebrum.urls import masked
+
+if TYPE_CHECKING:
+    from cerebrum.stack.control import Stack
+
+
+@click.command()
+@output.json_option
+def up(as_json: bool) -> None:
+    """Start the stack, and return once it is ready."""
+    from cerebrum.stack import control
+
+    _report(control.ensure_up(os.environ, starts_jobs=True, say=output.note), as_json)
+
+
+@click.command()
+@click.option(
+    "--wait",
+    "wait_s",
+    type=click.FloatRange(min=0),
+    default=60,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long the worker may take to finish calls in flight before it is killed.",
+)
+@output.json_option
+def down(wait_s: float, as_json: bool) -> None:
+    """Stop the stack. Its data stays, and unfinished jobs resume at the next start."""
+    from cerebrum.stack import control
+
+    was_running = control.down(os.environ, wait_s, output.note)
+    if as_json:
+        output.emit({"was_running": was_running})
+    else:
+        output.say("The stack is stopped." if was_running else "The stack was not running.")
+
+
+@click.command()
+@output.json_option
+def status(as_json: bool) -> None:
+    """Show the stack's addresses and processes. Exits 1 if it is down."""
+    from cerebrum.stack import control
+
+    stack = control.running(os.environ)
+    if stack is None:
+        raise CerebrumError("stack_down", "The stack is not running. Start it with `cerebrum up`.")
+    _report(stack, as_json)
+
+
+@click.command()
+@output.json_option
+def doctor(as_json: bool) -> None:
+    """Check the programs, configuration, keys, services, worker and disk."""
+    from cerebrum.stack.doctor import examine
+
+    findings = examine(os.environ)
+    healthy = all(finding.status != "fail" for finding in findings)
+    if as_json:
+        output.emit({"ok": healthy, "checks": [asdict(finding) for finding in findings]})
+    else:
+        output.table(
+            ("CHECK", "STATUS", "DETAIL"), ((f.name, f.status, f.detail) for f in findings)
+        )
+    sys.exit(0 if healthy else 1)
+
+
+@click.command(
+    add_help_option=False,
+    context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False},
+)
+@click.argument("args", nargs=-1, type=click.UNPROCESSED)
+def temporal(args: tuple[str, ...]) -> None:
+    """Run the Temporal CLI against this stack."""
+    from cerebrum.stack import control, programs
+
+    env = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
+    if args and not {"-h", "--help", "--version"}.intersection(args):
+        stack = control.ensure_up(os.environ, starts_jobs=True, say=output.note)
+        env |= {name: value for name, value in stack.env.items() if name.startswith("TEMPORAL_")}
+    # A profile in the user's temporal.toml would add its own TLS settings and API key.
+    env["TEMPORAL_CONFIG_FILE"] = os.devnull
+    programs.install(["temporal"], output.note)
+    os.execve(programs.PROGRAMS["temporal"].binary, ["temporal", *args], env)
+
+
+def _report(stack: Stack, as_json: bool) -> None:
+    if as_json:
+        output.emit(
+            {
+                "temporal_address": stack.temporal_address,
+                "temporal_namespace": stack.temporal_namespace,
+                "temporal_ui": stack.temporal_ui,
+                "redis_url": stack.redis_url,
+                "database_url": stack.database_url,
+                "api_url": None,
+                "processes": stack.processes,
+            }
+        )
+        return
+    output.say(f"Temporal   {stack.temporal_address} (namespace {stack.temporal_namespace})")
+    if stack.temporal_ui:
+        output.say(f"Web UI     {stack.temporal_ui}")
+    output.say(f"Postgres   {masked(stack.database_url)}")
+    output.say(f"Redis      {masked(stack.redis_url)}")
+    pids = ", ".join(f"{name} {pid}" for name, pid in sorted(stack.processes.items()))
+    output.say(f"Processes  {pids}")

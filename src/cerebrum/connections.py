@@ -1,0 +1,62 @@
+"""Reaching the services by their addresses, whoever runs them."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+
+from temporalio.client import Client
+from temporalio.converter import DataConverter
+from temporalio.envconfig import ClientConfigProfile
+
+from cerebrum.errors import CerebrumError, InputError
+from cerebrum.settings import Environment
+from cerebrum.urls import masked
+
+__all__ = ["connect_temporal", "masked"]
+
+_CONNECT_TIMEOUT_S = 10
+
+
+async def connect_temporal(
+    env: Environment, data_converter: DataConverter = DataConverter.default
+) -> Client:
+    """Connect as Temporal's standard variables in `env` say.
+
+    temporal.toml is never read: a profile meant for another server would redirect this one.
+    """
+    variables = {
+        name: value for name, value in env.items() if value and name.startswith("TEMPORAL_")
+    }
+    address = variables.get("TEMPORAL_ADDRESS")
+    if not address:
+        raise InputError("config_invalid", "TEMPORAL_ADDRESS is not set. Set it to host:port.")
+    try:
+        profile = ClientConfigProfile.load(disable_file=True, override_env_vars=variables)
+        connecting = Client.connect(
+            **profile.to_client_connect_config(), data_converter=data_converter
+        )
+        return await asyncio.wait_for(connecting, _CONNECT_TIMEOUT_S)
+    except TimeoutError:
+        reason = f"no answer in {_CONNECT_TIMEOUT_S} s"
+    except (OSError, ValueError) as error:
+        raise _bad_settings(error) from None
+    except RuntimeError as error:
+        if "connect" not in str(error):
+            raise _bad_settings(error) from None
+        reason = _innermost(str(error))
+    raise CerebrumError(
+        "service_unreachable",
+        f"Cannot reach Temporal at {masked(address)}: {reason}. Check that it is running, and "
+        "check TEMPORAL_ADDRESS, TEMPORAL_TLS and TEMPORAL_API_KEY.",
+    )
+
+
+def _bad_settings(error: Exception) -> InputError:
+    return InputError("config_invalid", f"The TEMPORAL_* variables cannot be used: {error}")
+
+
+def _innermost(debug_text: str) -> str:
+    """The SDK reports a nest of Rust values, whose last quoted message is the cause."""
+    messages: list[str] = re.findall(r'message: "([^"]+)"', debug_text)
+    return messages[-1] if messages else debug_text

@@ -1,0 +1,249 @@
+"""Starting, finding and stopping a home's stack."""
+
+from __future__ import annotations
+
+import json
+import signal
+import subprocess
+import sys
+import time
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from urllib.parse import quote
+
+from cerebrum.errors import CerebrumError, InputError
+from cerebrum.settings import Environment
+from cerebrum.stack import handover, logs, programs
+from cerebrum.stack.endpoints import SERVERS, Endpoints
+from cerebrum.stack.home import (
+    Home,
+    Say,
+    is_locked,
+    locked,
+    read_object,
+    try_lock,
+    wait_until,
+    write_private,
+)
+from cerebrum.stack.state import Failure, State
+
+_START_TIMEOUT_S = 180
+_SUSPICIOUS_S = 15
+_BAD_CONFIGURATION = 2  # the worker's exit status
+
+
+@dataclass(frozen=True)
+class Stack:
+    temporal_address: str
+    temporal_ui: str | None
+    temporal_namespace: str
+    database_url: str = field(repr=False)
+    redis_url: str = field(repr=False)
+    processes: dict[str, int]
+    env: dict[str, str] = field(repr=False)
+
+    def job_url(self, job_id: str) -> str | None:
+        """The job's page in Temporal's Web UI."""
+        if self.temporal_ui is None:
+            return None
+        workflow = quote(job_id, safe="")
+        return f"{self.temporal_ui}/namespaces/{self.temporal_namespace}/workflows/{workflow}"
+
+
+def running(env: Environment) -> Stack | None:
+    home = Home.of(env)
+    return _describe(home) if State.load(home).supervised() else None
+
+
+def effective_env(env: Environment, *, starts_jobs: bool) -> dict[str, str]:
+    """What `Stack.env` would be after `ensure_up`, but for any port not yet chosen."""
+    home = Home.of(env)
+    state = State.load(home)
+    live = bool(state.alive()) and not state.stopping
+    handed_over = handover.plan(home, env, starts_jobs=starts_jobs, live=live)
+    return _variables(Endpoints.load(home) or Endpoints.fresh().with_free_ports(), handed_over)
+
+
+def ensure_up(env: Environment, *, starts_jobs: bool, say: Say) -> Stack:
+    """Hand this environment over, start whatever is not running, and wait until it is ready."""
+    home = Home.of(env)
+    home.create()
+    with _turn(home, say):
+        state = _settled(home, say)
+        live = bool(state.alive())
+        handed_over = handover.plan(home, env, starts_jobs=starts_jobs, live=live)
+        if not live:
+            _require_external(handed_over)
+        if handed_over != read_object(home.handover_file) or not home.handover_file.exists():
+            write_private(home.handover_file, json.dumps(handed_over, indent=2))
+        began = time.time()
+        if not state.supervised():
+            _start(home, env, handed_over, say)
+        try:
+            _await_ready(home, handed_over, began)
+        except CerebrumError as error:
+            if not live:
+                _stop(home, 0, lambda _: None)
+            if starts_jobs or not live or _unready(State.load(home), handed_over) != ["worker"]:
+                raise
+            say(f"warning: {error}")  # looking at jobs needs no worker
+        return _describe(home)
+
+
+def down(env: Environment, wait_s: float, say: Say) -> bool:
+    """Stop the stack, giving the worker `wait_s` to drain. False if nothing was running."""
+    home = Home.of(env)
+    if not home.run_dir.is_dir():
+        return False
+    home.create()
+    with _turn(home, say):
+        wait_until(lambda: _is_accounted_for(home), 5)
+        was_running = bool(State.load(home).alive())
+        _stop(home, wait_s, say)
+        return was_running
+
+
+def _turn(home: Home, say: Say) -> AbstractContextManager[None]:
+    return locked(home.command_lock, lambda: say("Waiting for another command on this stack..."))
+
+
+def _is_accounted_for(home: Home) -> bool:
+    """False while a new supervisor has yet to name itself."""
+    return "supervisor" in State.load(home).alive() or not is_locked(home.supervisor_lock)
+
+
+def _settled(home: Home, say: Say) -> State:
+    """The state once no supervisor is halfway into or out of existence."""
+
+    def settled() -> bool:
+        return State.load(home).supervised() or not is_locked(home.supervisor_lock)
+
+    if not wait_until(settled, 2):
+        say("Waiting for the stack to finish stopping (`cerebrum down --wait 0` hurries it)...")
+        if not wait_until(settled, 60):
+            raise CerebrumError("stack_busy", "The stack is still stopping. Run `cerebrum down`.")
+    if State.load(home).stopping:
+        _stop(home, 0, say)
+    return State.load(home)
+
+
+def _start(home: Home, env: Environment, handed_over: Environment, say: Say) -> None:
+    programs.install(_embedded(handed_over), say)
+    say("Starting the stack...")
+    kept = Endpoints.load(home)
+    if kept is None and (home.path / "postgres" / "data").exists():
+        raise CerebrumError(
+            "home_unusable",
+            f"{home.endpoints_file} is missing or damaged, and it held the database's password. "
+            "Restore it, or delete the home to start empty.",
+        )
+    endpoints = (kept or Endpoints.fresh()).with_free_ports(State.load(home).alive())
+    if endpoints != kept:
+        _stop(home, 0, say)  # a dead supervisor's worker would keep the old addresses
+        endpoints.save(home)
+    log = home.log("supervisor")
+    # The supervisor inherits the lock, so there is no moment at which it runs without it.
+    with home.supervisor_lock.open("ab") as lock, log.open("ab") as output:
+        if wait_until(lambda: try_lock(lock), 5):
+            subprocess.run(
+                [sys.executable, "-P", "-m", "cerebrum.stack.supervisor"],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                cwd=home.path,
+                env=handover.inherited(home, env, handed_over),
+                pass_fds=[lock.fileno()],
+                start_new_session=True,
+            )
+    wait_until(lambda: _is_accounted_for(home), _START_TIMEOUT_S)
+
+
+def _await_ready(home: Home, handed_over: Environment, began: float) -> None:
+    state = State.load(home)
+    if not _unready(state, handed_over) and state.supervised():
+        return
+    if supervisor := state.processes.get("supervisor"):
+        supervisor.send(signal.SIGUSR1)
+
+    def ready() -> bool:
+        state = State.load(home)
+        if not state.supervised():
+            raise _failed(home, "supervisor", Failure(0, None, logs.tail(home.log("supervisor"))))
+        for name, failure in state.failures.items():
+            if failure.at >= began and name != "ollama":
+                raise _failed(home, name, failure)
+        return not _unready(state, handed_over)
+
+    if wait_until(ready, _SUSPICIOUS_S):
+        return
+    _require_external(handed_over)  # the worker would wait for a lost one for ever
+    if not wait_until(ready, _START_TIMEOUT_S):
+        late = ", ".join(_unready(State.load(home), handed_over))
+        raise CerebrumError("stack_failed", f"Not ready in time: {late}. See {home.logs_dir}.")
+
+
+def _failed(home: Home, name: str, failure: Failure) -> CerebrumError:
+    if name == "worker" and failure.status == _BAD_CONFIGURATION:
+        return InputError("config_invalid", f"The worker refused to start:\n{failure.reason}")
+    last_lines = "\n".join(failure.reason.splitlines()[-12:])
+    return CerebrumError(
+        "stack_failed", f"The stack's {name} did not start:\n{last_lines}\nSee {home.logs_dir}."
+    )
+
+
+def _stop(home: Home, wait_s: float, say: Say) -> None:
+    alive = State.load(home).alive()
+    supervisor = alive.get("supervisor")
+    if first := supervisor or alive.get("worker"):
+        first.send(signal.SIGTERM)
+    if supervisor:  # once it says so, it starts no further worker
+        wait_until(lambda: not State.load(home).supervised(), 5)
+    worker = State.load(home).processes.get("worker")
+    if worker and not worker.wait(min(wait_s, 2)):
+        if wait_s > 2:
+            say(f"Waiting up to {wait_s:g} s for the worker to finish its calls...")
+        if not worker.wait(wait_s - 2):
+            say("Killing the worker. Its jobs resume at the next start.")
+            worker.kill()
+    if supervisor and not supervisor.wait(60):
+        supervisor.send(signal.SIGKILL)
+    State.load(home).stop_servers()  # those of a supervisor that was killed
+    home.state_file.unlink(missing_ok=True)
+
+
+def _embedded(handed_over: Environment) -> list[str]:
+    return [server for server, variable in SERVERS.items() if variable not in handed_over]
+
+
+def _unready(state: State, handed_over: Environment) -> list[str]:
+    ready = [name for name, process in state.alive().items() if process.ready]
+    return [name for name in (*_embedded(handed_over), "worker") if name not in ready]
+
+
+def _require_external(handed_over: Environment) -> None:
+    if external := [server for server, variable in SERVERS.items() if variable in handed_over]:
+        from cerebrum.stack import probes  # slow to import, and rarely needed
+
+        probes.require(external, handed_over)
+
+
+def _variables(endpoints: Endpoints, handed_over: Environment) -> dict[str, str]:
+    variables = {"TEMPORAL_NAMESPACE": "default", **endpoints.variables(), **handed_over}
+    return {name: value for name, value in variables.items() if value}
+
+
+def _describe(home: Home) -> Stack:
+    endpoints, handed_over = Endpoints.load(home), read_object(home.handover_file)
+    if endpoints is None:
+        raise CerebrumError("home_unusable", f"{home.endpoints_file} is missing or damaged.")
+    env = _variables(endpoints, handed_over)
+    has_ui = "temporal" in _embedded(handed_over)
+    return Stack(
+        temporal_address=env["TEMPORAL_ADDRESS"],
+        temporal_ui=f"http://{endpoints.address('temporal_ui')}" if has_ui else None,
+        temporal_namespace=env["TEMPORAL_NAMESPACE"],
+        database_url=env["DATABASE_URL"],
+        redis_url=env["REDIS_URL"],
+        processes={name: process.pid for name, process in State.load(home).alive().items()},
+        env=env,
+    )

@@ -1,0 +1,123 @@
+"""Checks of everything a job depends on. Nothing is started, installed or written."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from cerebrum import settings
+from cerebrum.errors import CerebrumError
+from cerebrum.models.config import load_config
+from cerebrum.settings import Environment
+from cerebrum.stack import control, probes
+from cerebrum.stack.endpoints import SERVERS
+from cerebrum.stack.home import Home, read_object
+from cerebrum.stack.programs import PROGRAMS, Program, cache_dir
+from cerebrum.stack.services import server_env
+from cerebrum.stack.state import State
+
+_GB = 1_000_000_000
+_TIGHT_BYTES = 2 * _GB
+_FULL_BYTES = _GB // 10
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    status: Literal["ok", "warn", "fail"]
+    detail: str
+
+
+def examine(env: Environment) -> list[Finding]:
+    home = Home.of(env)
+    state, stack = State.load(home), control.running(env)
+    # What the next `run` would work with: a stopped stack forgets what it was handed.
+    seen = {**(stack.env if stack else {}), **env}
+    external = read_object(home.handover_file) if stack else env
+    embedded = [server for server, variable in SERVERS.items() if not external.get(variable)]
+    findings = [_program(PROGRAMS[name]) for name in embedded]
+    if PROGRAMS["ollama"].installed():
+        findings.append(_program(PROGRAMS["ollama"]))
+    findings += _configuration(env, seen)
+    for server, probe in probes.PROBES.items():
+        if stack or server not in embedded:
+            advice = f" See {home.log(server)}." if server in embedded else ""
+            findings.append(_attempt(server, partial(probe, stack.env if stack else env), advice))
+    findings.append(_worker(home, state, stack.env) if stack else _stopped(state))
+    return [*findings, _disk("home", home.path), _disk("cache", cache_dir())]
+
+
+def _attempt(name: str, check: Callable[[], str], advice: str = "") -> Finding:
+    try:
+        return Finding(name, "ok", check())
+    except CerebrumError as error:
+        return Finding(name, "fail", error.message + advice)
+
+
+def _program(program: Program) -> Finding:
+    name = f"{program.name} program"
+    if not program.installed():
+        return Finding(name, "warn", "Not installed yet. `cerebrum up` downloads it.")
+    # `ollama --version` would call whatever listens on Ollama's usual port.
+    command = [str(program.binary), "--help" if program.name == "ollama" else "--version"]
+    try:
+        env = server_env(HOME=os.devnull)
+        subprocess.run(command, env=env, capture_output=True, timeout=60, check=True)
+    except (OSError, subprocess.SubprocessError) as error:
+        advice = f"Delete {program.prefix}, and it will be installed again."
+        return Finding(name, "fail", f"It does not run ({error}). {advice}")
+    return Finding(name, "ok", str(program.binary))
+
+
+def _configuration(env: Environment, seen: Environment) -> Iterator[Finding]:
+    folder = settings.config_dir(seen)
+    try:
+        variables = sorted(load_config(folder).key_variables)
+        control.effective_env(env, starts_jobs=True)
+    except CerebrumError as error:
+        yield Finding("config", "fail", error.message)
+        return
+    yield Finding("config", "ok", str(folder))
+    if present := [name for name in variables if seen.get(name)]:
+        yield Finding("keys", "ok", f"Set: {', '.join(present)}")
+    elif variables:
+        advice = f"For hosted models, set one of {', '.join(variables)}."
+        yield Finding("keys", "warn", f"None is set, so only keyless models run. {advice}")
+    if (scenarios := settings.scenarios_dir(seen)) and not scenarios.is_dir():
+        yield Finding("scenarios", "fail", f"{scenarios} is no folder. Fix CEREBRUM_SCENARIOS_DIR.")
+
+
+def _worker(home: Home, state: State, env: Environment) -> Finding:
+    worker, advice = state.alive().get("worker"), f" See {home.log('worker')}."
+    if worker and worker.ready:
+        return _attempt("worker", partial(probes.polling, env, worker.pid), advice)
+    if failure := state.failures.get("worker"):
+        last_line = failure.reason.rpartition("\n")[2]
+        return Finding("worker", "fail", f"It keeps failing to start: {last_line}{advice}")
+    return Finding("worker", "warn", "It is starting. Try again in a moment.")
+
+
+def _stopped(state: State) -> Finding:
+    if alive := state.alive():
+        advice = "`cerebrum up` takes them back, and `cerebrum down` stops them."
+        return Finding("stack", "fail", f"Running unsupervised: {', '.join(alive)}. {advice}")
+    return Finding("stack", "warn", "Not running. `cerebrum up` or `cerebrum run` starts it.")
+
+
+def _disk(what: str, path: Path) -> Finding:
+    name = f"{what} disk"
+    existing = next(folder for folder in (path, *path.parents) if os.path.lexists(folder))
+    if not (os.access(existing, os.W_OK | os.X_OK) and existing.is_dir()):
+        variable = "CEREBRUM_HOME" if what == "home" else "CEREBRUM_CACHE_DIR"
+        return Finding(name, "fail", f"Cannot write to {path}. Set {variable} to another folder.")
+    free = shutil.disk_usage(existing).free
+    detail = f"{free / _GB:.1f} GB free for {path}"
+    if free >= _TIGHT_BYTES:
+        return Finding(name, "ok", detail)
+    return Finding(name, "warn" if free >= _FULL_BYTES else "fail", f"Only {detail}. Make room.")

@@ -1,0 +1,89 @@
+"""The ports and passwords that a home keeps, and the addresses made from them."""
+
+from __future__ import annotations
+
+import json
+import secrets
+import socket
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, replace
+
+from cerebrum.errors import CerebrumError
+from cerebrum.stack.home import Home, read_object, write_private
+
+LOOPBACK = "127.0.0.1"
+
+# Each embedded server, and the variable that replaces it.
+SERVERS = {"temporal": "TEMPORAL_ADDRESS", "postgres": "DATABASE_URL", "redis": "REDIS_URL"}
+
+# Each port, and the process that listens on it.
+_LISTENERS = {
+    "temporal": "temporal",
+    "temporal_ui": "temporal",
+    "temporal_http": "temporal",
+    "postgres": "postgres",
+    "redis": "redis",
+    "ollama_door": "supervisor",
+    "ollama": "ollama",
+}
+# Below the range that outgoing connections draw on, so that none takes a port during a restart.
+_PORTS = range(20_000, 32_000)
+
+
+@dataclass(frozen=True)
+class Endpoints:
+    ports: dict[str, int]
+    postgres_password: str
+    redis_password: str
+
+    @classmethod
+    def fresh(cls) -> Endpoints:
+        return cls({}, secrets.token_hex(24), secrets.token_hex(24))
+
+    @classmethod
+    def load(cls, home: Home) -> Endpoints | None:
+        try:
+            return cls(**read_object(home.endpoints_file))
+        except TypeError:
+            return None
+
+    def save(self, home: Home) -> None:
+        write_private(home.endpoints_file, json.dumps(asdict(self), indent=2))
+
+    def with_free_ports(self, alive: Collection[str] = ()) -> Endpoints:
+        """Keep each port that is free or held by one of our `alive` processes."""
+        ports = dict(self.ports)
+        for name, listener in _LISTENERS.items():
+            if name not in ports or not (listener in alive or _is_free(ports[name])):
+                ports[name] = _free_port(taken=ports.values())
+        return replace(self, ports=ports)
+
+    def address(self, port_name: str) -> str:
+        return f"{LOOPBACK}:{self.ports[port_name]}"
+
+    def variables(self) -> dict[str, str]:
+        postgres = f"cerebrum:{self.postgres_password}@{self.address('postgres')}"
+        return {
+            "TEMPORAL_ADDRESS": self.address("temporal"),
+            "DATABASE_URL": f"postgresql://{postgres}/postgres",
+            "REDIS_URL": f"redis://default:{self.redis_password}@{self.address('redis')}/0",
+            "CEREBRUM_EMBEDDED_OLLAMA": f"http://{self.address('ollama_door')}",
+        }
+
+
+def _free_port(taken: Collection[int]) -> int:
+    for _ in range(1_000):
+        port = secrets.choice(_PORTS)
+        if port not in taken and _is_free(port):
+            return port
+    raise CerebrumError(
+        "stack_failed", f"No port on {LOOPBACK} from {_PORTS[0]} to {_PORTS[-1]} is free."
+    )
+
+
+def _is_free(port: int) -> bool:
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,93 @@
+"""Which of a command's variables reach the worker, which may have started long before."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from cerebrum import settings
+from cerebrum.errors import InputError
+from cerebrum.settings import Environment
+from cerebrum.stack.endpoints import LOOPBACK, SERVERS, Endpoints
+from cerebrum.stack.home import Home, read_object
+from cerebrum.stack.programs import cache_dir
+
+_FOLDERS = ("CEREBRUM_CONFIG_DIR", "CEREBRUM_SCENARIOS_DIR")
+_SETTINGS = (*_FOLDERS, "OLLAMA_HOST", "ANTHROPIC_BASE_URL", "OPENAI_BASE_URL")
+_TEMPORAL_OPTIONS = ("TEMPORAL_NAMESPACE", "TEMPORAL_API_KEY", "TEMPORAL_TLS", "TEMPORAL_GRPC_META")
+
+
+def plan(home: Home, env: Environment, *, starts_jobs: bool, live: bool) -> dict[str, str]:
+    """What the hand-over file should hold once this command has had its say."""
+    kept: dict[str, str] = read_object(home.handover_file) if live or not starts_jobs else {}
+    given = {name: value for name, value in env.items() if value or starts_jobs}
+    services = _services(kept, given, Endpoints.load(home))
+    if live:
+        _refuse_changes({k: v for k, v in kept.items() if _names_a_service(k)}, services)
+    variables = {name: value for name, value in kept.items() if not _names_a_service(name)}
+    variables |= {name: _absolute(name, given[name]) for name in _SETTINGS if name in given}
+    try:
+        variables |= {name: given[name] for name in _key_variables(variables) if name in given}
+    except InputError:
+        if starts_jobs or not live:
+            raise
+        return kept
+    return variables | services
+
+
+def inherited(home: Home, env: Environment, handed_over: Environment) -> dict[str, str]:
+    """The supervisor's and worker's own environment: the user's, less what the file governs."""
+    # The bundled catalog's keys stay out even while another catalog is in use.
+    governed = {*handed_over, *_SETTINGS, *SERVERS.values(), *_key_variables({})}
+    variables = {
+        name: value
+        for name, value in env.items()
+        if name not in governed and not name.startswith("TEMPORAL_")
+    }
+    if search_path := variables.get("PYTHONPATH"):
+        folders = (str(Path(folder).absolute()) for folder in search_path.split(os.pathsep))
+        variables["PYTHONPATH"] = os.pathsep.join(folders)
+    return variables | {"CEREBRUM_HOME": str(home.path), "CEREBRUM_CACHE_DIR": str(cache_dir())}
+
+
+def _key_variables(variables: Environment) -> list[str]:
+    from cerebrum.models.config import load_config  # `status` and `down` do without pydantic
+
+    return list(load_config(settings.config_dir(variables)).key_variables)
+
+
+def _services(kept: Environment, given: Environment, own: Endpoints | None) -> dict[str, str]:
+    """The external services' addresses, and how to log in to an external Temporal."""
+    services = {name: value for name, value in kept.items() if _names_a_service(name)}
+    if given.get("TEMPORAL_ADDRESS") not in (None, kept.get("TEMPORAL_ADDRESS")):
+        services = _without_temporal(services)  # one server's key must not go to another
+    services |= {k: _absolute(k, v) for k, v in given.items() if _names_a_service(k)}
+    embedded = own.variables() if own else {}
+    services = {
+        name: value
+        for name, value in services.items()
+        if value and value.replace("localhost:", f"{LOOPBACK}:") != embedded.get(name)
+    }
+    return services if "TEMPORAL_ADDRESS" in services else _without_temporal(services)
+
+
+def _refuse_changes(in_use: Environment, wanted: Environment) -> None:
+    if changed := sorted(k for k in {*in_use, *wanted} if in_use.get(k) != wanted.get(k)):
+        raise InputError(
+            "stack_mismatch",
+            f"The stack is running with a different {', '.join(changed)}. Run `cerebrum down` "
+            "to switch, unset the variable to use the running stack, or set another CEREBRUM_HOME.",
+        )
+
+
+def _names_a_service(variable: str) -> bool:
+    return variable in SERVERS.values() or variable.startswith(_TEMPORAL_OPTIONS)
+
+
+def _without_temporal(services: Environment) -> dict[str, str]:
+    return {name: value for name, value in services.items() if not name.startswith("TEMPORAL_")}
+
+
+def _absolute(variable: str, value: str) -> str:
+    is_path = variable in _FOLDERS or variable.endswith("_PATH")
+    return str(Path(value).expanduser().absolute()) if value and is_path else value

@@ -1,0 +1,118 @@
+"""Keeping one process running."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from cerebrum.errors import CerebrumError
+from cerebrum.stack import logs
+from cerebrum.stack.services import Launch, Service
+from cerebrum.stack.state import Failure, Process, State
+
+_log = logging.getLogger(__name__)
+_POLL_S = 0.05
+_STEADY_S = 2
+_DELAYS_S = (0, 0, 0.5, 1, 2, 4, 8, 15)  # by the number of crashes in a row
+
+
+class Keeper:
+    def __init__(self, service: Service, state: State, publish: Callable[[], None]) -> None:
+        self._service = service
+        self._name = service.name
+        self._state = state
+        self._publish = publish
+        self._nudged = asyncio.Event()
+        self._child: subprocess.Popen[bytes] | None = None
+        self._retired = False
+
+    def nudge(self) -> None:
+        """Cut short a back-off: someone is waiting, and may have mended the cause."""
+        self._nudged.set()
+
+    def retire(self) -> None:
+        """Start nothing more. `run` returns when the current process ends."""
+        self._retired = True
+        self.nudge()
+
+    async def run(self) -> None:
+        crashes = 0
+        while not self._retired:
+            self._nudged.clear()
+            crashes = 0 if await self._one_life() else crashes + 1
+            with suppress(TimeoutError):
+                delay_s = _DELAYS_S[min(crashes, len(_DELAYS_S) - 1)]
+                await asyncio.wait_for(self._nudged.wait(), delay_s)
+
+    async def _one_life(self) -> bool:
+        """Start the process, or adopt a dead supervisor's. True if it ran steadily."""
+        log = self._service.home.log(self._name)
+        began, log_offset = time.time(), logs.size(log)
+        process = self._state.processes.get(self._name)
+        if process is None or not process.exists():
+            try:
+                launch = await asyncio.to_thread(self._service.prepare)
+                if self._retired:
+                    return False
+                process = self._spawn(launch)
+            except (CerebrumError, OSError) as error:
+                _log.error("%s could not be started: %s", self._name, error)
+                self._record(Failure(began, None, str(error)))
+                return False
+        status = await self._watch(process)
+        _log.info("%s (pid %d) ended with status %s", self._name, process.pid, status)
+        # Being killed from outside says nothing about whether the next start will work.
+        blameless = process.ready or status in (-signal.SIGKILL, -signal.SIGTERM)
+        self._record(None if blameless else Failure(began, status, logs.tail(log, log_offset)))
+        return process.ready and time.time() - began > _STEADY_S
+
+    def _spawn(self, launch: Launch) -> Process:
+        with self._service.home.log(self._name).open("ab") as log:
+            self._child = subprocess.Popen(
+                launch.command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=launch.folder,
+                env=launch.env,
+                user=launch.uid,
+                group=launch.uid,
+                extra_groups=None if launch.uid is None else [],
+                umask=launch.umask,
+                start_new_session=True,
+            )
+        process = self._state.processes[self._name] = Process.of(self._child.pid)
+        self._publish()
+        _log.info("%s started as pid %d", self._name, process.pid)
+        return process
+
+    async def _watch(self, process: Process) -> int | None:
+        """Wait for the end, and give the exit status unless the process was adopted."""
+        while process.exists():
+            with suppress(OSError):
+                if not process.ready and await asyncio.to_thread(
+                    self._service.is_ready, process.pid
+                ):
+                    process.ready = True
+                    self._state.failures.pop(self._name, None)
+                    self._publish()
+            await asyncio.sleep(_POLL_S * 2 if process.ready else _POLL_S)
+        child, self._child = self._child, None
+        if child is None:
+            return None
+        # Until it is reaped the child keeps its pid, so this group can only be its own.
+        with suppress(OSError):
+            os.killpg(child.pid, signal.SIGKILL)
+        return child.wait()
+
+    def _record(self, failure: Failure | None) -> None:
+        self._state.processes.pop(self._name, None)
+        if failure:
+            self._state.failures[self._name] = failure
+        self._publish()

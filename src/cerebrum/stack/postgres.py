@@ -1,0 +1,147 @@
+"""The embedded PostgreSQL, which needs the most care: it refuses to run as root."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import pwd
+import shutil
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+import psutil
+
+from cerebrum.errors import CerebrumError
+from cerebrum.stack.endpoints import LOOPBACK
+from cerebrum.stack.home import Home
+from cerebrum.stack.programs import PROGRAMS
+from cerebrum.stack.services import Launch, Service, server_env
+
+# Through this link a process reaches its own folder without passing through the parents,
+# which root's Postgres may not enter. Linux has it; macOS does not.
+_OWN_FOLDER = Path("/proc/self/cwd")
+# Ids that neither distributions nor systemd give out, and that rootless containers still map.
+_SPARE_UIDS = range(60_900, 61_000)
+_INITDB_OPTIONS = (
+    "--username=cerebrum",
+    "--pwprompt",
+    "--auth=scram-sha-256",
+    "--encoding=UTF8",
+    "--locale=C",
+    "--locale-provider=builtin",
+    "--builtin-locale=C.UTF-8",
+    "--no-instructions",
+)
+
+
+class Postgres(Service):
+    name = "postgres"
+
+    @property
+    def _data(self) -> Path:
+        return self.home.path / "postgres" / "data"
+
+    def prepare(self) -> Launch:
+        kill_stray_backends(self.home)
+        uid = _spare_uid() if os.geteuid() == 0 else None
+        self._make_folder(as_root=uid is not None)
+        if not self._data.exists():
+            self._initialise(as_root=uid is not None)
+        if uid is not None and self._data.stat().st_uid != uid:
+            _give(self._data, uid)
+        # The old server is known to be gone, but its pid may now be someone else's.
+        (self._data / "postmaster.pid").unlink(missing_ok=True)
+        settings = {
+            "listen_addresses": LOOPBACK,
+            "port": self.port,
+            "unix_socket_directories": "",
+            "cluster_name": _cluster_name(self.home),
+            "max_connections": 200,
+        }
+        options = [f"--{name}={value}" for name, value in settings.items()]
+        command = [str(PROGRAMS[self.name].binary), "-D", _as_seen_by(uid, self._data), *options]
+        return Launch(command, self._data, uid=uid)
+
+    def is_ready(self, pid: int) -> bool:
+        lines = (self._data / "postmaster.pid").read_bytes().splitlines()
+        return len(lines) > 7 and lines[0] == b"%d" % pid and lines[7].strip() == b"ready"
+
+    def _make_folder(self, *, as_root: bool) -> None:
+        folder = self._data.parent
+        if as_root and not _OWN_FOLDER.exists() and not folder.exists():
+            shared = platformdirs.site_data_path("cerebrum")
+            shared.mkdir(parents=True, exist_ok=True)
+            outside = Path(tempfile.mkdtemp(prefix="postgres-", dir=shared))
+            for ours in (shared, outside):
+                ours.chmod(0o711)
+            folder.symlink_to(outside)
+        self.home.folder(folder.name)
+
+    def _initialise(self, *, as_root: bool) -> None:
+        """Build the cluster beside its place, so that half of one is never started."""
+        # Unlike the server, initdb insists on a user with a name.
+        uid = pwd.getpwnam("nobody").pw_uid if as_root else None
+        for abandoned in self._data.parent.glob("draft-*"):
+            shutil.rmtree(abandoned, ignore_errors=True)
+        draft = Path(tempfile.mkdtemp(prefix="draft-", dir=self._data.parent))
+        if uid is not None:
+            _give(draft, uid)
+        initdb = PROGRAMS[self.name].binary.with_name("initdb")
+        done = subprocess.run(
+            [initdb, "-D", _as_seen_by(uid, draft), *_INITDB_OPTIONS],
+            input=f"{self.endpoints.postgres_password}\n" * 2,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            cwd=draft,
+            env=server_env(),
+            user=uid,
+            group=uid,
+            extra_groups=None if uid is None else [],
+            start_new_session=True,  # with no terminal, the password prompt reads stdin
+        )
+        if done.returncode:
+            raise CerebrumError("stack_failed", f"initdb failed: {done.stderr.strip()}")
+        draft.rename(self._data)
+
+
+def kill_stray_backends(home: Home) -> None:
+    """A busy backend outlives a killed postmaster, and its shared memory blocks the next one."""
+    title = f"postgres: {_cluster_name(home)}:"
+    owner = _spare_uid() if os.geteuid() == 0 else os.geteuid()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.uids().real == owner and " ".join(process.cmdline()).startswith(title):
+                process.kill()
+
+
+def _cluster_name(home: Home) -> str:
+    return f"cerebrum-{hashlib.sha256(os.fsencode(home.path)).hexdigest()[:16]}"
+
+
+def _spare_uid() -> int:
+    """An id with no account, so that no other process has Postgres's access to the data."""
+    taken = {account.pw_uid for account in pwd.getpwall()}
+    return next(uid for uid in _SPARE_UIDS if uid not in taken)
+
+
+def _as_seen_by(uid: int | None, working_folder: Path) -> str:
+    return str(
+        _OWN_FOLDER if uid is not None and _OWN_FOLDER.exists() else working_folder.resolve()
+    )
+
+
+def _give(folder: Path, uid: int) -> None:
+    """The folder itself goes last, as its owner shows that the rest is done."""
+    try:
+        for path in (*folder.rglob("*"), folder):
+            os.chown(path, uid, uid, follow_symlinks=False)
+    except OSError as error:
+        raise CerebrumError(
+            "stack_failed",
+            f"Postgres cannot run as root, and {folder} cannot be given to another user "
+            f"({error.strerror}). Run as an ordinary user, or set DATABASE_URL.",
+        ) from None

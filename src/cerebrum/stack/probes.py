@@ -1,0 +1,117 @@
+"""Logging in to each service for real. Each probe describes what it found, or raises."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import timedelta
+
+import psycopg
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
+from temporalio.service import RPCError
+
+from cerebrum.connections import connect_temporal, masked
+from cerebrum.errors import CerebrumError, InputError
+from cerebrum.settings import TASK_QUEUE, Environment
+
+_TIMEOUT_S = 5
+
+
+def _temporal(env: Environment) -> str:
+    async def describe() -> str:
+        client = await connect_temporal(env)
+        await client.workflow_service.describe_namespace(
+            DescribeNamespaceRequest(namespace=client.namespace),
+            timeout=timedelta(seconds=_TIMEOUT_S),
+        )
+        return f"namespace {client.namespace} at {env['TEMPORAL_ADDRESS']}"
+
+    try:
+        return asyncio.run(describe())
+    except RPCError as error:
+        raise CerebrumError(
+            "service_unreachable",
+            f"Temporal at {env['TEMPORAL_ADDRESS']} refused: {error.message.rstrip('.')}. "
+            "Check TEMPORAL_NAMESPACE and TEMPORAL_API_KEY.",
+        ) from None
+
+
+def _postgres(env: Environment) -> str:
+    url = env["DATABASE_URL"]
+    try:
+        with psycopg.connect(url, connect_timeout=_TIMEOUT_S) as connection:
+            return f"version {connection.info.parameter_status('server_version')} at {masked(url)}"
+    except psycopg.ProgrammingError:  # its message may quote the password
+        raise _malformed("DATABASE_URL", "postgresql://user:password@host:port/database") from None
+    except psycopg.Error as error:
+        raise _unreachable("Postgres", "DATABASE_URL", url, error) from None
+
+
+def _redis(env: Environment) -> str:
+    url = env["REDIS_URL"]
+    try:
+        with redis.Redis.from_url(
+            url,
+            socket_connect_timeout=_TIMEOUT_S,
+            socket_timeout=_TIMEOUT_S,
+            retry=Retry(NoBackoff(), 0),
+        ) as client:
+            client.ping()
+    except (TypeError, ValueError):
+        raise _malformed("REDIS_URL", "redis://user:password@host:port/0") from None
+    except redis.RedisError as error:
+        raise _unreachable("Redis", "REDIS_URL", url, error) from None
+    return f"at {masked(url)}"
+
+
+PROBES: dict[str, Callable[[Environment], str]] = {
+    "temporal": _temporal,
+    "postgres": _postgres,
+    "redis": _redis,
+}
+
+
+def require(servers: Iterable[str], env: Environment) -> None:
+    """Probe in threads: together, and outside any event loop that the caller is running."""
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda server: PROBES[server](env), servers))
+
+
+def polling(env: Environment, pid: int) -> str:
+    """Ask Temporal whether a worker has polled the task queue lately."""
+
+    async def count_pollers() -> int:
+        client = await connect_temporal(env)
+        queue = await client.workflow_service.describe_task_queue(
+            DescribeTaskQueueRequest(
+                namespace=client.namespace, task_queue=TaskQueue(name=TASK_QUEUE)
+            ),
+            timeout=timedelta(seconds=_TIMEOUT_S),
+        )
+        return len(queue.pollers)
+
+    with suppress(RPCError):
+        if asyncio.run(count_pollers()):
+            return f"pid {pid}, polling the task queue {TASK_QUEUE}"
+    raise CerebrumError(
+        "worker_idle", f"Temporal sees no worker on the task queue {TASK_QUEUE}. Restart the stack."
+    )
+
+
+def _malformed(variable: str, form: str) -> InputError:
+    return InputError("config_invalid", f"{variable} cannot be read. Write it as {form}.")
+
+
+def _unreachable(title: str, variable: str, url: str, error: Exception) -> CerebrumError:
+    reason = str(error).partition("\n")[0].rstrip(".")
+    return CerebrumError(
+        "service_unreachable",
+        f"Cannot reach {title} at {masked(url)}: {reason}. "
+        f"Check that it is running, and check {variable}.",
+    )

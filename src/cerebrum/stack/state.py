@@ -1,0 +1,133 @@
+"""What the supervisor tells commands: which processes are this home's, and how they fare."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import signal
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import psutil
+
+from cerebrum.stack.home import Home, read_object, wait_until
+
+_PROC = Path("/proc")
+_HAS_PROC = (_PROC / "self/stat").exists()
+_STOP_TIMEOUT_S = 20
+# After the worker. Postgres is last, so that whatever is still being recorded gets there.
+_STOP_ORDER = ("ollama", "temporal", "redis", "postgres")
+
+
+@dataclass
+class Process:
+    """A pid and its birth, which together tell it from a later process with the same pid."""
+
+    pid: int
+    birth: str
+    ready: bool = False
+
+    @classmethod
+    def of(cls, pid: int) -> Process:
+        return cls(pid, _birth(pid) or "gone")
+
+    def exists(self) -> bool:
+        return _birth(self.pid) == self.birth
+
+    def alive(self) -> bool:
+        return self.exists() and not _being_killed(self.pid)
+
+    def send(self, number: signal.Signals) -> None:
+        if self.exists():
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def wait(self, timeout_s: float) -> bool:
+        return wait_until(lambda: not self.exists(), timeout_s)
+
+    def kill(self) -> None:
+        """SIGKILL the process and its descendants."""
+        with suppress(psutil.Error):
+            family = psutil.Process(self.pid).children(recursive=True) if self.exists() else []
+            for process in (self, *(Process.of(child.pid) for child in family)):
+                process.send(signal.SIGKILL)
+        self.wait(_STOP_TIMEOUT_S)
+
+
+@dataclass(frozen=True)
+class Failure:
+    at: float
+    status: int | None
+    reason: str
+
+
+@dataclass
+class State:
+    home: str
+    processes: dict[str, Process] = field(default_factory=dict)
+    failures: dict[str, Failure] = field(default_factory=dict)
+    stopping: bool = False
+
+    @classmethod
+    def load(cls, home: Home) -> State:
+        saved = read_object(home.state_file)
+        # A copied home names the original's processes.
+        if saved.get("home") == str(home.path):
+            with suppress(AttributeError, KeyError, TypeError):
+                return cls(
+                    saved["home"],
+                    {name: Process(**fields) for name, fields in saved["processes"].items()},
+                    {name: Failure(**fields) for name, fields in saved["failures"].items()},
+                    saved["stopping"],
+                )
+        return cls(str(home.path))
+
+    def dump(self) -> str:
+        return json.dumps(asdict(self), indent=2)
+
+    def alive(self) -> dict[str, Process]:
+        return {name: process for name, process in self.processes.items() if process.alive()}
+
+    def supervised(self) -> bool:
+        supervisor = self.processes.get("supervisor")
+        return supervisor is not None and supervisor.alive() and not self.stopping
+
+    def stop_servers(self) -> None:
+        for name in _STOP_ORDER:
+            if process := self.processes.get(name):
+                # On SIGTERM Postgres would wait for every client to leave.
+                process.send(signal.SIGINT if name == "postgres" else signal.SIGTERM)
+                if not process.wait(_STOP_TIMEOUT_S):
+                    process.kill()
+
+
+def _birth(pid: int) -> str | None:
+    """When a process started; None once it has ended, whether or not it has been reaped."""
+    try:
+        if not _HAS_PROC:
+            process = psutil.Process(pid)
+            return None if process.status() == psutil.STATUS_ZOMBIE else str(process.create_time())
+        # Ticks since boot: psutil's creation time moves whenever Linux's clock is set.
+        fields = (_PROC / f"{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        status, threads, ticks = fields[0], int(fields[17]), int(fields[19])
+        return None if status in (b"Z", b"X") and threads <= 1 else f"{_boot_id()}/{ticks}"
+    except (OSError, IndexError, psutil.Error):
+        return None
+
+
+def _boot_id() -> str:
+    try:
+        return (_PROC / "sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return ""
+
+
+def _being_killed(pid: int) -> bool:
+    """A large process looks well for some milliseconds after SIGKILL."""
+    try:
+        pending = re.search(rb"ShdPnd:\s*(\w+)", (_PROC / f"{pid}/status").read_bytes())
+    except OSError:
+        return _HAS_PROC
+    return bool(pending and int(pending[1], 16) & 1 << (signal.SIGKILL - 1))

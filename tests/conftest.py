@@ -1,0 +1,25 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.stack import Home, is_developers_own
+
+
+def pytest_configure():
+    # Before any test module is imported, so that no test can spend money.
+    for variable in list(filter(is_developers_own, os.environ)):
+        del os.environ[variable]
+
+
+@pytest.fixture(scope="session")
+def make_home(tmp_path_factory):
+    """`make_home(path=None, **env)` gives a Home, not yet started, that is stopped at the end."""
+    with ExitStack() as homes:
+
+        def make(path=None, **env):
+            home = Home(path or tmp_path_factory.mktemp("home"), **env)
+            homes.callback(home.down, wait_s=0)
+            return home
+
+        yield make

@@ -1,0 +1,25 @@
+"""On PYTHONPATH, this takes the worker's place: it starts at once and misbehaves on request."""
+
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+
+def finish(*_):
+    print("draining", flush=True)
+    while Path("hold-drain").exists():
+        time.sleep(0.05)
+    print("drained", flush=True)
+    os._exit(0)
+
+
+if sys.orig_argv[-1] == "cerebrum.runtime.worker":
+    if Path("refuse").exists():
+        print(Path("refuse").read_text(), file=sys.stderr, flush=True)
+        os._exit(2)
+    signal.signal(signal.SIGTERM, finish)
+    Path(os.environ["CEREBRUM_READY_FILE"]).touch()
+    while True:
+        time.sleep(1)
