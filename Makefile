@@ -1,0 +1,59 @@
+# Written for GNU make 3.81, which macOS ships.
+
+QUESTION ?= What is the capital of France?
+# Taken unexpanded and passed through the environment, so that $ and quotes stay text.
+override QUESTION := $(value QUESTION)
+export QUESTION
+
+PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11 python
+BIN := .venv/bin
+# A .venv cannot be moved, so its stamps name the folder that it was built in.
+HERE := $(shell pwd -P | cksum | cut -d ' ' -f 1)
+INSTALLED := .venv/.installed-$(HERE)
+DEV_INSTALLED := .venv/.dev-installed-$(HERE)
+IF_BROKEN := $(shell test -x $(BIN)/python && test -x $(BIN)/cerebrum || echo always)
+
+.PHONY: run setup test test-slow lint bench clean always
+
+run: $(INSTALLED)
+	@$(BIN)/cerebrum run quick_qa -- "$$QUESTION"
+
+setup: $(INSTALLED)
+
+test: $(DEV_INSTALLED)
+	$(BIN)/python -m pytest
+
+test-slow: $(DEV_INSTALLED)
+	$(BIN)/python -m pytest -m slow
+
+lint: $(DEV_INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict src worker.py
+	$(BIN)/lint-imports
+
+bench: $(DEV_INSTALLED)
+	$(BIN)/python -m benchmarks.five_levels
+
+clean:
+	rm -rf .venv build dist *.egg-info .*_cache .hypothesis
+	find . -name __pycache__ -type d -prune -exec rm -rf {} +
+
+$(INSTALLED): pyproject.toml $(IF_BROKEN)
+	@$(BIN)/pip --version 2>/dev/null | grep -qF "$$(pwd -P)/.venv/" || { \
+	    for python in $(PYTHON); do \
+	        "$$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && \
+	            echo "Creating .venv with $$python" && "$$python" -m venv --clear .venv && exit; \
+	    done; \
+	    echo "Cerebrum needs Python 3.11 or newer with its venv module (tried: $(PYTHON))." >&2; \
+	    echo "Install one, or name it: make PYTHON=/path/to/python3" >&2; \
+	    exit 1; \
+	}
+	@echo "Installing Cerebrum and its dependencies into .venv"
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(DEV_INSTALLED): $(INSTALLED)
+	@echo "Installing the development tools into .venv"
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@
