@@ -2,22 +2,38 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from cerebrum.spec.scenario import Effort, Strict
+from cerebrum.spec.scenario import Effort, Seconds, Strict
 
 Tier = Literal["free", "cheap", "mid", "frontier"]
 Api = Literal["anthropic", "openai_responses", "openai_chat"]
+SchemaSupport = Literal["closed", "open", "grammar"]
 Rate = Annotated[float, Field(ge=0)]
 
 
 class Provider(Strict):
     api: Api
-    base_url: str | None = None
+    base_url: str | None = Field(
+        default=None, pattern=r"^https?://[^\s/]\S*$", examples=["https://api.example.com/v1"]
+    )
     api_key_env: str | None = None
     default_model: str | None = None
+    local: bool = False
+    """An Ollama: the one at `base_url`, or at OLLAMA_HOST, or else the embedded one."""
+    schemas: SchemaSupport | None = None
+    """Which reply schemas it takes natively. Default: closed for Anthropic's API, else open."""
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    """What its Chat Completions calls the output cap."""
+    effort_bodies: dict[Effort, dict[str, Any]] = {}
+    """Request fields to send for an effort, in place of the API's usual ones."""
+    extra_body: dict[str, Any] = {}
+    """Request fields to send always. They cannot replace Cerebrum's own."""
+    framing_tokens: int = Field(default=48, ge=0)
+    """The most input tokens it bills beyond the text sent."""
+    idle_timeout_s: Seconds = 600.0
 
 
 class Rates(Strict):
@@ -50,10 +66,14 @@ class Weights(Strict):
 
     huggingface: str
     files: list[str] = Field(min_length=1)
+    template: str | None = None
+    """The chat template, in Ollama's syntax."""
+    parameters: dict[str, Any] = {}
+    """Ollama's model parameters, such as `stop`. `num_ctx` is the model's `context_tokens`."""
 
 
 class Model(Strict):
-    id: str = Field(pattern=r"^[^:\s]+:\S+$")
+    id: str = Field(pattern=r"^[^:\s]+:\S+$", examples=["provider:model-name"])
     tier: Tier
     strength: int = Field(ge=0, le=100)
     context_tokens: int = Field(gt=0)

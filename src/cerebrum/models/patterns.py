@@ -1,4 +1,4 @@
-"""The patterns that name models in `allow`, `deny` and `fallback`. Workflow code may import this."""
+"""Patterns that name models, as in `allow` and `deny`. Workflow code may import this."""
 
 from __future__ import annotations
 

@@ -1,0 +1,14 @@
+# Which of the catalog's models this deployment may use. No scenario can override this file.
+# Every key is optional.
+#
+# A pattern is an exact id or a glob: "*", "groq:*", "anthropic:claude-opus-*".
+# "free:*" means the free tier, and "paid:*" all the others.
+
+# A model must match one of these...
+allow: ["*"]
+
+# ...and none of these.
+deny: []
+
+# A job with a larger budget, in USD, needs a person's yes before its first level.
+confirm_above_usd: 20

@@ -1,0 +1,146 @@
+"""The model catalog and the team controls: which models exist, and which may be used."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from cerebrum.models import endpoints
+from cerebrum.models.entries import Model, Provider
+from cerebrum.models.patterns import POOLS, matches
+from cerebrum.settings import Environment
+from cerebrum.spec import files
+from cerebrum.spec.documents import Fault, validate
+from cerebrum.spec.problems import InvalidFile, choices, quoted
+from cerebrum.spec.scenario import Dollars, Strict
+from cerebrum.spec.yaml_reader import read_yaml
+
+CATALOG_FILE = "model_catalog.yaml"
+CONTROLS_FILE = "team_controls.yaml"
+
+_CODE = "invalid_config"
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_M = TypeVar("_M", bound=Strict)
+
+
+class Catalog(Strict):
+    providers: dict[str, Provider]
+    models: list[Model]
+    embeddings: Any = None
+
+
+class TeamControls(Strict):
+    allow: list[str] = ["*"]
+    deny: list[str] = []
+    confirm_above_usd: Dollars = 20.0
+
+
+@dataclass(frozen=True)
+class Config:
+    catalog: Catalog
+    controls: TeamControls
+
+    @property
+    def key_variables(self) -> set[str]:
+        providers = self.catalog.providers.values()
+        return {provider.api_key_env for provider in providers if provider.api_key_env}
+
+    def unusable(self, model: Model, env: Environment) -> str | None:
+        """Why this deployment cannot use the model, or None if it can."""
+        for pattern in self.controls.deny:
+            if matches(pattern, model):
+                return f"denied by team controls ('{pattern}' in {CONTROLS_FILE})"
+        if not any(matches(pattern, model) for pattern in self.controls.allow):
+            return f"denied by team controls (not in the allow list of {CONTROLS_FILE})"
+        provider = self.catalog.providers[model.provider]
+        if provider.api_key_env and not endpoints.variable(env, provider.api_key_env):
+            return f"set {provider.api_key_env}"
+        if provider.local and not provider.base_url:
+            return self._without_ollama(env)
+        return None
+
+    def _without_ollama(self, env: Environment) -> str | None:
+        if endpoints.variable(env, endpoints.OWN_OLLAMA):
+            return None
+        advice = f"set {endpoints.OWN_OLLAMA} to the address of your Ollama"
+        if keys := sorted(name for name in self.key_variables if endpoints.variable(env, name)):
+            return f"{advice} (none is installed for you while {keys[0]} is set)"
+        return None if endpoints.variable(env, endpoints.EMBEDDED_OLLAMA) else advice
+
+
+def load_config(folder: Path) -> Config:
+    """Reads both files each time, and parses them only when their content is new."""
+    catalog = files.read_bytes(folder / CATALOG_FILE, _CODE)
+    controls = files.read_bytes(folder / CONTROLS_FILE, _CODE)
+    return _parse(folder, catalog, controls)
+
+
+@lru_cache(maxsize=8)
+def _parse(folder: Path, catalog_content: bytes, controls_content: bytes) -> Config:
+    catalog = _checked(folder / CATALOG_FILE, catalog_content, Catalog, _catalog_faults)
+    if _only_comments(controls_content):
+        return Config(catalog, TeamControls())
+    controls = _checked(folder / CONTROLS_FILE, controls_content, TeamControls, _controls_faults)
+    return Config(catalog, controls)
+
+
+def _only_comments(content: bytes) -> bool:
+    lines = files.decode(content).splitlines()
+    return all(line.partition("#")[0].strip() in ("", "---") for line in lines)
+
+
+def _checked(
+    path: Path, content: bytes, shape: type[_M], check: Callable[[_M], Iterator[Fault]]
+) -> _M:
+    document = read_yaml(content, str(path))
+    result = validate(shape, document.data) if document.root else []
+    faults = result if isinstance(result, list) else check(result)
+    problems = [*document.problems, *(fault.problem(document) for fault in faults)]
+    if problems or isinstance(result, list):
+        raise InvalidFile(_CODE, problems)
+    return result
+
+
+def _catalog_faults(catalog: Catalog) -> Iterator[Fault]:
+    for name, provider in catalog.providers.items():
+        yield from _provider_faults(name, provider, catalog.models)
+    seen: set[str] = set()
+    for index, model in enumerate(catalog.models):
+        place = ("models", index, "id")
+        if model.id in seen:
+            yield Fault(place, f"the model {quoted(model.id)} is listed twice", "Remove one.")
+        seen.add(model.id)
+        if model.provider not in catalog.providers:
+            fix = choices(model.provider, catalog.providers)
+            yield Fault(place, f"unknown provider {quoted(model.provider)}", fix)
+        elif model.weights and not catalog.providers[model.provider].local:
+            fix = f"Remove them, or give {quoted(model.provider)} 'local: true'."
+            yield Fault(("models", index, "weights"), "only a local model has weights", fix)
+
+
+def _provider_faults(name: str, provider: Provider, models: list[Model]) -> Iterator[Fault]:
+    place = ("providers", name)
+    if name in POOLS:
+        yield Fault(place, f"'{name}:*' already means every {name} model", "Rename the provider.")
+    if provider.api_key_env is not None and not _VARIABLE.fullmatch(provider.api_key_env):
+        # Not quoted, because it is probably the key itself.
+        fix = "Write a name such as ACME_KEY, and export the key under that name."
+        yield Fault((*place, "api_key_env"), "api_key_env is not a variable's name", fix)
+    own = [model for model in models if model.provider == name]
+    default = provider.default_model
+    if default is not None and not any(default in (model.id, model.wire_name) for model in own):
+        message = f"default_model {quoted(default)} is not a model of {quoted(name)}"
+        yield Fault((*place, "default_model"), message, choices(default, (m.id for m in own)))
+
+
+def _controls_faults(controls: TeamControls) -> Iterator[Fault]:
+    """A pattern that can never match would deny nothing, and nobody would notice."""
+    for key, patterns in (("allow", controls.allow), ("deny", controls.deny)):
+        for index, pattern in enumerate(patterns):
+            if not re.search(r"[:*?]", pattern):
+                fix = f"Write '{pattern}:*' for a provider, or '*:{pattern}' for a model."
+                yield Fault((key, index), f"{quoted(pattern)} can match no model id", fix)

@@ -1,0 +1,120 @@
+"""One call to one model. Choosing the model, and retrying, are the caller's."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Iterable
+
+from cerebrum.models import anthropic_messages, openai_chat, openai_responses, sdks, silent_cuts
+from cerebrum.models.calls import Fault, ProviderError, Reply, Request, Usage
+from cerebrum.models.endpoints import Endpoint, endpoint_for, sdk_for
+from cerebrum.models.entries import Api, Model, Provider
+from cerebrum.models.faults import classify, failure
+from cerebrum.models.wire import Adapter, Incoming, Outgoing, Rejected, as_json, fit
+from cerebrum.settings import Environment
+
+_ADAPTERS: dict[Api, Adapter] = {
+    "anthropic": anthropic_messages,
+    "openai_responses": openai_responses,
+    "openai_chat": openai_chat,
+}
+
+
+class Models:
+    """Calls models, and keeps the connections. Use one from a single event loop."""
+
+    def __init__(self) -> None:
+        self._clients: dict[Endpoint, sdks.Client] = {}
+        self._opening = asyncio.Lock()
+
+    async def complete(
+        self,
+        provider: Provider,
+        model: Model,
+        request: Request,
+        env: Environment,
+        on_text: Callable[[str], None],
+    ) -> Reply:
+        """Stream one answer. There is no deadline: cancel the call, and its stream is closed."""
+        endpoint = endpoint_for(provider, env)
+        adapter = _ADAPTERS[provider.api]
+        try:
+            outgoing = fit(provider, model, request)
+            body = outgoing.vendor_fields | adapter.body(provider, outgoing)
+            client = await self._client(endpoint)
+        except Exception as error:
+            raise failure(model.id, "bad_request", repr(error), Usage()) from None
+        if provider.local:
+            silent_cuts.check_prompt(model, outgoing)
+
+        incoming = Incoming(on_text)
+        try:
+            await client.stream(adapter.PATH, body, lambda event: adapter.read(event, incoming))
+        except Exception as error:
+            # Once the model has finished, a broken connection loses only the usage.
+            if incoming.ending is None or not isinstance(error, sdks.Broken):
+                raise _explain(error, provider, model, incoming) from None
+        if provider.local and incoming.ending:
+            await silent_cuts.check_reply(
+                client.http, endpoint, provider, model, outgoing, incoming
+            )
+        return _reply(model, outgoing, incoming)
+
+    async def aclose(self) -> None:
+        while self._clients:
+            await self._clients.popitem()[1].aclose()
+
+    async def _client(self, endpoint: Endpoint) -> sdks.Client:
+        if endpoint not in self._clients:
+            async with self._opening:
+                if endpoint not in self._clients:
+                    self._clients[endpoint] = await asyncio.to_thread(sdks.Client, endpoint)
+        return self._clients[endpoint]
+
+
+def preload(apis: Iterable[Api]) -> None:
+    """Import these protocols' SDKs now, so that the first call does not wait seconds for it."""
+    for sdk in {sdk_for(api) for api in apis}:
+        sdks.load(sdk)
+
+
+def input_bound(provider: Provider, model: Model, request: Request) -> int:
+    """The most input tokens this request can be billed: no token is shorter than a byte."""
+    outgoing = fit(provider, model, request)
+    schema = as_json(outgoing.native.schema) if outgoing.native else ""
+    sent = (outgoing.prompt, outgoing.system or "", schema)
+    return sum(len(text.encode()) for text in sent) + provider.framing_tokens
+
+
+def _reply(model: Model, outgoing: Outgoing, incoming: Incoming) -> Reply:
+    usage = _billed(incoming)
+    if incoming.ending == "answered":
+        return Reply(incoming.text(), usage)
+    if incoming.ending == "reply_truncated":
+        detail = f"{outgoing.max_output_tokens:,} tokens; raise the level's max_output_tokens"
+    else:
+        detail = incoming.reason or "the stream closed early"
+    raise failure(model.id, incoming.ending or "stream_cut", detail, usage)
+
+
+def _billed(incoming: Incoming) -> Usage | None:
+    """Counts are believed only once the model has stopped, and zero only if it wrote nothing."""
+    usage = incoming.usage if incoming.ending else None
+    return None if usage is not None and usage.total == 0 and incoming.text() else usage
+
+
+def _explain(error: Exception, provider: Provider, model: Model, sofar: Incoming) -> ProviderError:
+    if isinstance(error, Rejected):
+        rejection = classify(error.status, error.body, error.headers)
+        usage = _billed(sofar)
+        if usage is None and rejection.turned_away and not sofar.started:
+            usage = Usage()
+        detail = rejection.detail
+        if rejection.fault == "auth" and provider.api_key_env:
+            detail = f"check {provider.api_key_env}; {detail}"
+        return failure(model.id, rejection.fault, detail, usage, rejection.retry_after_s)
+    if not isinstance(error, sdks.Broken):
+        return failure(model.id, "stream_cut", f"unreadable stream: {error!r}", None)
+    fault: Fault = "stream_cut" if sofar.started else "unavailable"
+    usage = None if error.sent else Usage()
+    return failure(model.id, "timeout" if error.timed_out else fault, str(error), usage)

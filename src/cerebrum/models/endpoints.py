@@ -1,0 +1,116 @@
+"""Where a provider is, and which key opens it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+from urllib.parse import urlsplit
+
+from cerebrum import secrets
+from cerebrum.models.calls import ProviderError, Usage
+from cerebrum.models.entries import Api, Provider
+from cerebrum.settings import Environment
+
+Sdk = Literal["anthropic", "openai"]
+
+OWN_OLLAMA = "OLLAMA_HOST"
+EMBEDDED_OLLAMA = "CEREBRUM_EMBEDDED_OLLAMA"
+
+_OLLAMA_PORT = 11434
+_HOMES: dict[Sdk, tuple[str, str]] = {
+    "anthropic": ("ANTHROPIC_BASE_URL", "https://api.anthropic.com"),
+    "openai": ("OPENAI_BASE_URL", "https://api.openai.com/v1"),
+}
+# The SDKs refuse to run without a key, even for a server that wants none.
+_NO_KEY = "none"
+_HEADER_SAFE = re.compile(r"[!-~]+")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    sdk: Sdk
+    url: str
+    key: str = field(repr=False)
+    is_sdk_home: bool
+    """The catalog names no address, so the SDK's own variables are meant for this provider."""
+    idle_timeout_s: float
+
+    @property
+    def root(self) -> str:
+        return self.url.removesuffix("/v1")
+
+    @property
+    def authorization(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self.key}"}
+
+    @property
+    def host(self) -> str:
+        """For messages: the rest of a URL may hold credentials."""
+        return self.url.partition("//")[2].partition("/")[0].rpartition("@")[2]
+
+    @property
+    def is_loopback(self) -> bool:
+        name = urlsplit(self.url).hostname or ""
+        return bool(re.fullmatch(r"localhost|::1|127(\.\d+){3}", name))
+
+
+def variable(env: Environment, name: str) -> str:
+    return env.get(name, "").strip()
+
+
+def sdk_for(api: Api) -> Sdk:
+    return "anthropic" if api == "anthropic" else "openai"
+
+
+def endpoint_for(provider: Provider, env: Environment) -> Endpoint:
+    sdk = sdk_for(provider.api)
+    is_sdk_home = not provider.base_url and not provider.local
+    override, home = _HOMES[sdk]
+    if provider.local:
+        url = (provider.base_url or _ollama(env)).rstrip("/").removesuffix("/v1") + "/v1"
+    else:
+        url = (provider.base_url or variable(env, override) or home).rstrip("/")
+    return Endpoint(sdk, url, _key(provider, env), is_sdk_home, provider.idle_timeout_s)
+
+
+def ollama_url(address: str) -> str:
+    """Read an address as Ollama's own client does. Raises ValueError if it is none."""
+    scheme, given, rest = address.strip().strip("\"'").rpartition("://")
+    place, slash, path = rest.partition("/")
+    if place.count(":") > 1 and "[" not in place and "@" not in place:
+        place = f"[{place}]"
+    parts = urlsplit(f"{scheme or 'http'}://{place}")
+    if parts.scheme not in ("http", "https") or re.search(r"\s", rest):
+        raise ValueError(address)
+    # These say where the server listens; a client cannot connect to them everywhere.
+    host = parts.hostname or "0.0.0.0"
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    port = parts.port or (None if given else _OLLAMA_PORT)
+    login = "".join(place.rpartition("@")[:2])
+    place = (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
+    return f"{parts.scheme}://{login}{place}{slash}{path}".rstrip("/").removesuffix("/v1")
+
+
+def _ollama(env: Environment) -> str:
+    try:
+        if address := variable(env, OWN_OLLAMA) or variable(env, EMBEDDED_OLLAMA):
+            return ollama_url(address)
+    except ValueError:
+        pass
+    message = f"Set {OWN_OLLAMA} to the address of your Ollama, like 127.0.0.1:{_OLLAMA_PORT}."
+    raise ProviderError("bad_request", message, Usage())
+
+
+def _key(provider: Provider, env: Environment) -> str:
+    name = provider.api_key_env
+    if name is None:
+        return _NO_KEY
+    key = variable(env, name)
+    if not key:
+        raise ProviderError("auth", f"There is no key: set {name}.", Usage())
+    secrets.remember(key)
+    if not _HEADER_SAFE.fullmatch(key):
+        message = f"{name} holds a space or a character that no key has. Copy the key again."
+        raise ProviderError("auth", message, Usage())
+    return key

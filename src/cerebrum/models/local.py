@@ -1,0 +1,158 @@
+"""Putting a local model into Ollama, the first time a job needs it."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+import time
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+
+import httpx2
+
+from cerebrum import limits
+from cerebrum.models import downloads, sdks
+from cerebrum.models.calls import Fault, ProviderError, Usage
+from cerebrum.models.endpoints import Endpoint, endpoint_for
+from cerebrum.models.entries import Model, Provider, Weights
+from cerebrum.models.faults import failure
+from cerebrum.models.wire import at
+from cerebrum.settings import Environment
+
+REMEMBER_FAILURE_S = 600.0
+PROGRESS_EVERY_S = 1.0
+
+
+class _Setup:
+    """One attempt, shared by every caller that needs the model meanwhile."""
+
+    def __init__(self, endpoint: Endpoint, model: Model, weights: Weights) -> None:
+        self._endpoint = endpoint
+        self._model = model
+        self._weights = weights
+        self.status = f"Waiting for Ollama at {endpoint.host}"
+        self.task = asyncio.create_task(self._run())
+
+    async def _run(self) -> ProviderError | None:
+        """Returns its error, because nobody may be left waiting to catch it."""
+        try:
+            async with await asyncio.to_thread(_client, self._endpoint) as http:
+                if await self._is_missing(http):
+                    await self._import(http, await self._download())
+        except ProviderError as error:
+            return error
+        except httpx2.HTTPStatusError as error:
+            detail = f"HTTP {error.response.status_code}: {error.response.text}"
+            return self._failure("unavailable", f"Ollama could not take the model: {detail}")
+        except Exception as error:
+            return self._failure("unavailable", f"Ollama at {self._endpoint.host}: {error!r}")
+        return None
+
+    async def _is_missing(self, http: httpx2.AsyncClient) -> bool:
+        """False also for a server without Ollama's own API: the call will say what is wrong."""
+        response = await http.get("/api/tags")
+        with suppress(ValueError, LookupError, TypeError):
+            present = {entry["name"].lower() for entry in response.json()["models"] or ()}
+            name = self._model.wire_name.lower()
+            return present.isdisjoint({name, f"{name}:latest"})
+        return False
+
+    async def _download(self) -> list[downloads.Blob]:
+        repository = self._weights.huggingface
+        until, detail = _failed_downloads.get((repository, *self._weights.files), (0.0, ""))
+        if time.monotonic() >= until:
+            try:
+                return await asyncio.wrap_future(self._fetch_in_background())
+            except Exception as error:
+                detail = f"cannot download {repository} from Hugging Face: {_cause(error)}"
+            until = time.monotonic() + REMEMBER_FAILURE_S
+            _failed_downloads[repository, *self._weights.files] = (until, detail)
+        raise self._failure("model_not_found", detail)
+
+    def _fetch_in_background(self) -> Future[list[downloads.Blob]]:
+        """On a daemon thread, so that a worker told to stop does not wait for a gigabyte."""
+        result: Future[list[downloads.Blob]] = Future()
+        result.set_running_or_notify_cancel()
+
+        def fetch() -> None:
+            repository, names = self._weights.huggingface, self._weights.files
+            try:
+                result.set_result([downloads.fetch(repository, n, self._report) for n in names])
+            except Exception as error:
+                result.set_exception(error)
+
+        threading.Thread(target=fetch, daemon=True).start()
+        return result
+
+    async def _import(self, http: httpx2.AsyncClient, blobs: list[downloads.Blob]) -> None:
+        self._report(f"Importing {self._model.wire_name} into Ollama")
+        for blob in blobs:
+            path = f"/api/blobs/{blob.digest}"
+            if not (await http.head(path)).is_success:
+                size = {"content-length": str(blob.path.stat().st_size)}
+                response = await http.post(path, content=_read(blob.path), headers=size)
+                response.raise_for_status()
+        recipe = {
+            "model": self._model.wire_name,
+            "files": {blob.name: blob.digest for blob in blobs},
+            "template": self._weights.template,
+            "parameters": self._weights.parameters | {"num_ctx": self._model.context_tokens},
+            "stream": False,
+        }
+        outcome = (await http.post("/api/create", json=recipe)).raise_for_status().json()
+        if at(outcome, "status") != "success":
+            raise self._failure("unavailable", f"Ollama could not take the model: {outcome}")
+
+    def _report(self, status: str) -> None:
+        self.status = status
+
+    def _failure(self, fault: Fault, detail: str) -> ProviderError:
+        return failure(self._model.id, fault, detail, Usage())
+
+
+_setups: dict[tuple[str, str], _Setup] = {}
+_failed_downloads: dict[tuple[str, ...], tuple[float, str]] = {}
+
+
+async def ensure_model(
+    provider: Provider, model: Model, env: Environment, on_progress: Callable[[str], None]
+) -> None:
+    """Return once Ollama has the model. Cancelling one caller leaves the download running."""
+    if model.weights is None:
+        return
+    endpoint = endpoint_for(provider, env)
+    key = (endpoint.url, model.id)
+    setup = _setups.get(key)
+    if setup is None or setup.task.done():
+        setup = _setups[key] = _Setup(endpoint, model, model.weights)
+    while not (await asyncio.wait([setup.task], timeout=PROGRESS_EVERY_S))[0]:
+        on_progress(setup.status)
+    if error := setup.task.result():
+        raise ProviderError(error.fault, error.message, error.usage)
+
+
+def _client(endpoint: Endpoint) -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(
+        base_url=endpoint.root,
+        headers=endpoint.authorization,
+        timeout=httpx2.Timeout(endpoint.idle_timeout_s, connect=sdks.CONNECT_TIMEOUT_S),
+        verify=sdks.tls(),
+        trust_env=not endpoint.is_loopback,
+    )
+
+
+async def _read(path: Path) -> AsyncIterator[bytes]:
+    with path.open("rb") as file:
+        while block := await asyncio.to_thread(file.read, limits.MIB):
+            yield block
+
+
+def _cause(error: BaseException) -> str:
+    """The hub's client wraps the real reason in general advice."""
+    while not isinstance(error, httpx2.HTTPError) and error.__cause__:
+        error = error.__cause__
+    if status := getattr(getattr(error, "response", None), "status_code", None):
+        return f"HTTP {status}"
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,108 @@
+"""Whether a provider can be given a reply schema natively, without a 400 or a change of meaning.
+
+Providers document only subsets of JSON Schema, so anything not known to work goes in the prompt.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from cerebrum.models.entries import SchemaSupport
+from cerebrum.spec.scenario import JsonSchema
+
+_TYPES = ("string", "number", "boolean", "null", "array", "object")
+_SHAPE = {"type", "properties", "required", "additionalProperties", "items", "enum", "anyOf"}
+_NOTES = {"title", "description"}
+_BOUNDS = {"minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "const"}
+_MOST_DEPTH = 5
+_MOST_PARTS = 100
+_MOST_UNIONS = 16
+_MOST_CHARS = 15_000
+# A grammar spells out each repetition.
+_MOST_REPEATS = 1_000
+
+
+@dataclass(frozen=True)
+class NativeSchema:
+    schema: JsonSchema
+    strict: bool
+    """It is within the subset that providers enforce."""
+
+
+def native_schema(schema: JsonSchema, support: SchemaSupport) -> NativeSchema | None:
+    schema = {key: value for key, value in schema.items() if key not in ("$schema", "$id")}
+    if support == "grammar":
+        schema = _spelt_out(schema)
+    elif schema.get("type") != "object" or "anyOf" in schema or "enum" in schema:
+        return None
+    parts = list(_parts(schema, _MOST_DEPTH))
+    if len(parts) > _MOST_PARTS or len(repr(schema)) > _MOST_CHARS:
+        return None
+    if not all(_is_plain(part) and (support == "grammar" or _is_full(part)) for part in parts):
+        return None
+    unions = sum("anyOf" in part or isinstance(part.get("type"), list) for part in parts)
+    strict = unions <= _MOST_UNIONS and all(map(_is_closed, parts))
+    return NativeSchema(schema, strict) if strict or support != "closed" else None
+
+
+def _parts(schema: Any, depth: int) -> Iterator[Any]:
+    """The schema and each one within it; None stands for any that lies too deep."""
+    yield schema if depth >= 0 else None
+    if depth < 0 or not isinstance(schema, dict):
+        return
+    inner = [*schema.get("properties", {}).values(), *schema.get("anyOf", [])]
+    if "items" in schema:
+        inner.append(schema["items"])
+    for part in inner:
+        yield from _parts(part, depth - 1)
+
+
+def _is_plain(part: Any) -> bool:
+    """It uses only common keywords, and describes every property that it requires."""
+    return (
+        isinstance(part, dict)
+        and part.keys() <= _SHAPE | _NOTES | _BOUNDS
+        and not part.keys().isdisjoint({"type", "enum", "anyOf", "const"})
+        and not ("anyOf" in part and part.keys() - _NOTES - {"anyOf"})
+        and isinstance(part.get("additionalProperties", True), bool)
+        and set(part.get("required", ())) <= part.get("properties", {}).keys()
+        and all(
+            part[bound] <= _MOST_REPEATS for bound in part if bound.endswith(("Length", "Items"))
+        )
+    )
+
+
+def _is_full(part: JsonSchema) -> bool:
+    """An object lists its properties, and an array its items."""
+    return ("object" not in _types(part) or bool(part.get("properties"))) and (
+        "array" not in _types(part) or "items" in part
+    )
+
+
+def _is_closed(part: JsonSchema) -> bool:
+    if part.keys() & _BOUNDS or part.keys().isdisjoint({"type", "anyOf"}):
+        return False
+    if "enum" in part and (
+        isinstance(part["type"], list) or any(isinstance(v, dict | list) for v in part["enum"])
+    ):
+        return False
+    return "object" not in _types(part) or (
+        part.get("additionalProperties") is False
+        and set(part.get("required", ())) == part.get("properties", {}).keys()
+    )
+
+
+def _types(part: JsonSchema) -> list[str]:
+    named = part.get("type", [])
+    return named if isinstance(named, list) else [named]
+
+
+def _spelt_out(schema: JsonSchema) -> JsonSchema:
+    """The same schema, listing each required property: a grammar writes only those listed."""
+    listed = schema.get("properties", {})
+    unlisted = [name for name in schema.get("required", ()) if name not in listed]
+    if not unlisted or schema.get("additionalProperties", True) is not True:
+        return schema
+    return {**schema, "properties": listed | {name: {"type": list(_TYPES)} for name in unlisted}}
