@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 # Up to the last @, because people leave @ and / unescaped in passwords.
-_USERINFO = re.compile(r"(://[^:/@]*:).*@", re.DOTALL)
+_USERINFO = re.compile(r"(://[^:/]*:).*@", re.DOTALL)
 _PARAMETER = re.compile(r"(password\s*=\s*)('(?:[^'\\]|\\.)*'|[^&\s]+)", re.IGNORECASE)
 
 

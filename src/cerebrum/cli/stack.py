@@ -87,7 +87,7 @@ def temporal(args: tuple[str, ...]) -> None:
     from cerebrum.stack import control, programs
 
     env = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
-    if args and not {"-h", "--help", "--version"}.intersection(args):
+    if args and args[-1] not in ("-h", "--help", "--version"):
         stack = control.ensure_up(os.environ, starts_jobs=True, say=output.note)
         env |= {name: value for name, value in stack.env.items() if name.startswith("TEMPORAL_")}
     # A profile in the user's temporal.toml would add its own TLS settings and API key.

@@ -67,7 +67,7 @@ def _program(program: Program) -> Finding:
     # `ollama --version` would call whatever listens on Ollama's usual port.
     command = [str(program.binary), "--help" if program.name == "ollama" else "--version"]
     try:
-        env = server_env(HOME=os.devnull)
+        env = server_env(HOME=str(program.prefix))
         subprocess.run(command, env=env, capture_output=True, timeout=60, check=True)
     except (OSError, subprocess.SubprocessError) as error:
         advice = f"Delete {program.prefix}, and it will be installed again."

@@ -59,7 +59,7 @@ async def _install(program: Program, gateway: rattler.Gateway) -> None:
         records,
         program.prefix,
         cache_dir=cache_dir() / "packages",
-        reporter=_Progress(program.name, size),
+        reporter=_Progress(program.name, size),  # type: ignore[abstract]  # hooks are optional
     )
     program.receipt.write_text("".join(f"{record.file_name}\n" for record in records))
 

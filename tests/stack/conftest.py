@@ -1,0 +1,33 @@
+import pytest
+
+from tests.support.quick_stack import STAND_IN, write_config
+
+
+@pytest.fixture(scope="session")
+def config(tmp_path_factory):
+    return write_config(tmp_path_factory.mktemp("config"))
+
+
+@pytest.fixture(scope="package")
+def home(make_home, tmp_path_factory, config):
+    """One running stack for the tests that leave it running."""
+    path = tmp_path_factory.mktemp("home") / "it's a home" / ("long " * 30 + "é")
+    home = make_home(path, PYTHONPATH=STAND_IN, CEREBRUM_CONFIG_DIR=config, ACME_KEY="sk-first")
+    home.up()
+    yield home
+    home.down()
+
+
+@pytest.fixture
+def new_home(make_home, config):
+    home = make_home(PYTHONPATH=STAND_IN, CEREBRUM_CONFIG_DIR=config)
+    yield home
+    home.down(wait_s=0)
+
+
+@pytest.fixture
+def guest(new_home, home):
+    """A second home whose services are, to it, external. It runs only a worker."""
+    services = home.up().env
+    new_home.env |= {k: services[k] for k in ("TEMPORAL_ADDRESS", "DATABASE_URL", "REDIS_URL")}
+    return new_home

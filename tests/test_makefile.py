@@ -1,0 +1,74 @@
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support.tree import ROOT
+
+# Stands in for Python, venv, pip and cerebrum, and records what each is asked.
+FAKE_PYTHON = """#!/bin/sh
+case "$(basename "$0") $*" in
+  "cerebrum "*) printf '%s\\n' "$@" ;;
+  "pip --version") echo "pip from $(pwd -P)/.venv/lib" ;;
+  *" -m venv "*) echo venv >> calls; mkdir -p .venv/bin; cp "$0" .venv/bin/python
+                 cp "$0" .venv/bin/pip ;;
+  *" -m pip "*) echo pip >> calls; cp "$0" .venv/bin/cerebrum ;;
+esac
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    folder = tmp_path / "my project"
+    folder.mkdir()
+    for name in ("Makefile", "pyproject.toml"):
+        shutil.copy(ROOT / name, folder)
+    (folder / "python").write_text(FAKE_PYTHON)
+    (folder / "python").chmod(0o755)
+    return folder
+
+
+def make(project, *args):
+    command = ["make", "PYTHON=./python", *args]
+    env = {"PATH": os.environ["PATH"]}
+    return subprocess.run(command, cwd=project, env=env, capture_output=True, text=True)
+
+
+def calls(project):
+    return (project / "calls").read_text().split()
+
+
+def test_a_question_reaches_cerebrum_as_typed(project):
+    question = """--is "$HOME" $(shell touch oops) `touch oops` #1 it's; fine?"""
+
+    done = make(project, "run", f"QUESTION={question}")
+
+    assert done.stdout.splitlines()[-4:] == ["run", "quick_qa", "--", question]
+    assert not (project / "oops").exists()
+
+
+def test_setup_installs_again_only_when_pyproject_changes(project):
+    make(project, "setup")
+    make(project, "setup")
+    assert calls(project) == ["venv", "pip"]
+
+    for stamp in project.glob(".venv/.installed-*"):
+        os.utime(stamp, (0, 0))
+    make(project, "setup")
+    assert calls(project) == ["venv", "pip", "pip"]
+
+
+def test_setup_rebuilds_a_half_built_venv(project):
+    make(project, "setup")
+    shutil.rmtree(project / ".venv/bin")
+
+    assert make(project, "setup").returncode == 0
+    assert calls(project) == ["venv", "pip", "venv", "pip"]
+
+
+def test_a_missing_python_is_explained(project):
+    done = make(project, "setup", "PYTHON=false")
+
+    assert done.returncode != 0
+    assert "needs Python 3.11 or newer" in done.stderr
