@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pydantic import Field
+
 from cerebrum.spec.scenario import Scenario, Strict
 
 
@@ -9,7 +11,7 @@ class LoadedScenario(Strict):
     scenario: Scenario
     checksum: str
     """SHA-256 of the canonical YAML."""
-    prompts: dict[str, str] = {}
+    prompts: dict[str, str] = Field(default_factory=dict)
     """The text of each `prompt_ref` that is a file. Any other names a prompt builder."""
 
 
@@ -17,5 +19,5 @@ class Bundle(Strict):
     root: str
     scenarios: dict[str, LoadedScenario]
     """The root scenario and those of its sub-jobs, by id."""
-    folders: list[str] = []
+    folders: list[str] = Field(default_factory=list)
     """The user's folders that plugins come from, nearest first."""

@@ -14,10 +14,13 @@ from pydantic_core import ErrorDetails
 from cerebrum.spec import files
 from cerebrum.spec.paths import Steps, format_path
 from cerebrum.spec.problems import InvalidFile, Problem, choices, closest, quoted
+from cerebrum.spec.scenario import NAME_PATTERN
 from cerebrum.spec.yaml_reader import Document, read_yaml
 
 M = TypeVar("M", bound=BaseModel)
 
+_MOST_FAULTS = 500
+_NAME_RULE = "Use ASCII letters, digits, '_' and '-', and start with a letter."
 _WANTED = {
     "string_type": "text",
     "int_type": "a whole number",
@@ -67,7 +70,7 @@ def validate(model: type[M], data: Any) -> M | list[Fault]:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        faults = [_fault(model, details) for details in error.errors()]
+        faults = [_fault(model, details) for details in error.errors()[:_MOST_FAULTS]]
     # Each branch of a union complains, and a misspelt key is also a missing one: say it once.
     covered = {fault.place[:size] for fault in faults for size in range(len(fault.place))}
     covered |= {(*fault.place[:-1], fault.meant) for fault in faults if fault.meant}
@@ -108,7 +111,9 @@ def _explain(error: ErrorDetails, name: str) -> tuple[str, str]:
         fix = _FIX_BY_TYPE.get(kind, "Write it as indented 'key: value' lines.")
         return f"{name} must be {_WANTED[kind]}, not {quoted(value)}", fix
     if kind == "string_pattern_mismatch":
-        return f"{name} cannot be {quoted(value)}", f"Make it match {error['ctx']['pattern']}"
+        pattern = error["ctx"]["pattern"]
+        rule = _NAME_RULE if pattern == NAME_PATTERN else f"Make it match {pattern}"
+        return f"{name} cannot be {quoted(value)}", rule
     if kind == "too_short" and not value:
         return f"{name} is empty", "Add an entry."
     if kind == "too_long":

@@ -17,6 +17,13 @@ _MARKS = (
 TOO_LARGE = f"the file is larger than the limit of {limits.MAX_FILE_BYTES // limits.MIB} MiB"
 
 
+def is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:  # such as a name that is too long
+        return False
+
+
 def read_bytes(path: Path, code: str) -> bytes:
     """The file's bytes, cut one past the size limit so that the caller can refuse it."""
     try:

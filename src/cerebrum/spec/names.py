@@ -1,4 +1,4 @@
-"""The names that conditions, paths and templates can read."""
+"""The names that conditions, paths and templates can read, and those of the built-in tools."""
 
 LEVEL_FIELDS = (
     "verdict",
@@ -23,3 +23,15 @@ BUDGET_FIELDS = (
 )
 CONDITION_NAMES = (*LEVEL_FIELDS, "levels", "inputs", "budget")
 TEMPLATE_NAMES = (*CONDITION_NAMES, "prompt", "item", "context", "feedback", "workspace")
+
+BUILT_IN_TOOLS = (
+    "write_file",
+    "edit_file",
+    "read_file",
+    "list_files",
+    "run_command",
+    "ask_user",
+    "web_search",
+    "kb_search",
+    "academic_search",
+)

@@ -27,7 +27,8 @@ class Problem:
 
     def __str__(self) -> str:
         label = "warning: " if self.severity == "warning" else ""
-        return f"{self.file}:{self.line}: {label}{self.message.rstrip('.')}. {self.fix}".rstrip()
+        stop = "" if self.message.endswith((".", "?")) else "."
+        return f"{self.file}:{self.line}: {label}{self.message}{stop} {self.fix}".rstrip()
 
 
 class InvalidFile(InputError):

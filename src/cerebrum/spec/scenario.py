@@ -1,9 +1,9 @@
-"""The scenario file, as strict models. Rules that span fields are in `checks`."""
+"""The scenario file, as strict models. Rules that span fields are in `check_*`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
@@ -31,9 +31,12 @@ JsonSchema = dict[str, Any]
 _NUMBER = r"(0|[1-9][0-9]*)"
 _SUFFIX = r"[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*"
 Semver = Annotated[
-    str, Field(pattern=rf"^{_NUMBER}\.{_NUMBER}\.{_NUMBER}(-{_SUFFIX})?(\+{_SUFFIX})?$")
+    str,
+    Field(pattern=rf"^{_NUMBER}\.{_NUMBER}\.{_NUMBER}(-{_SUFFIX})?(\+{_SUFFIX})?$"),
+    Field(examples=["1.0.0"]),
 ]
-Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]*$", max_length=limits.MAX_NAME_CHARS)]
+NAME_PATTERN = r"^[A-Za-z_][A-Za-z0-9_-]*$"
+Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=limits.MAX_NAME_CHARS)]
 Seconds = Annotated[float, Field(gt=0, le=limits.MAX_SECONDS)]
 Dollars = Annotated[float, Field(ge=0, le=1e9)]
 
@@ -51,26 +54,41 @@ class Strict(BaseModel):
 
 class Budget(Strict):
     max_cost_usd: Dollars = 5.0
+    """The most that one job may spend, in US dollars."""
     max_tokens: int = Field(1_000_000, gt=0, le=10**15)
+    """The most tokens, in and out, that one job may use."""
     max_duration_s: Seconds = 3600.0
+    """The longest a job may run, not counting time spent only waiting for a person."""
 
 
 class ModelConstraint(Strict):
     allow: list[str] | None = None
+    """Models to choose from: `*`, `free:*`, `paid:*`, `<provider>:*` or exact ids."""
     fallback: list[str] = []
+    """Models to try after those in `allow`."""
     fallback_outside_allow: bool = False
+    """Whether a fallback that `allow` does not match may be used."""
     require_features: list[str] = []
+    """Catalog features that the model must have."""
     min_context_tokens: int = Field(0, ge=0)
+    """The smallest context window that will do."""
     min_strength: int = Field(0, ge=0, le=100)
+    """The lowest catalog strength that will do."""
 
 
 class VerifierUse(Strict):
     name: str
+    """A registered verifier."""
     id: Name | None = None
+    """Its key in `scores`. Defaults to the name."""
     kind: Literal["intra", "inter"] = "inter"
+    """`intra` verifiers judge the reply alone, before the `inter` ones run."""
     params: dict[str, Any] = {}
+    """Settings for the verifier."""
     weight: float = Field(1.0, ge=0)
+    """Its share of the level's `score`."""
     on_fail: OnFail | None = None
+    """Replaces the level's `on_fail`. With `continue`, a failure only lowers the score."""
 
     @property
     def key(self) -> str:
@@ -79,38 +97,65 @@ class VerifierUse(Strict):
 
 class ContextUse(Strict):
     collections: list[Literal["hub", "rules", "facts"]] | None = None
+    """Where knowledge is retrieved from."""
     max_tokens: int | None = Field(None, gt=0)
+    """The most knowledge to add to the prompt."""
 
 
 class BaseLevel(Strict):
     id: Name
+    """A name that no other level in the file has."""
     description: str = ""
+    """A note for readers."""
     verifiers: list[VerifierUse] = Field([], max_length=limits.MAX_VERIFIERS)
+    """Checks on the output."""
     mode: Literal["serial", "parallel", "race"] = "serial"
+    """How the `inter` verifiers run."""
     on_fail: OnFail = "retry"
+    """What follows a failed verifier or an unusable reply."""
     max_retries: int = Field(3, ge=0, le=3)
+    """Retries for each conflict before it escalates."""
     retry_from: str | None = None
+    """Where a retry starts: this level or an earlier one."""
     escalate_to: str | None = None
+    """The level that takes over an escalated conflict."""
     timeout_s: Seconds | None = None
+    """Bounds each model call and verifier, a whole aggregator or sub-job, or a gate's wait."""
     network: bool = False
+    """Whether commands that this level runs may use the network."""
     metadata: dict[str, Any] = {}
+    """Free-form data. A gate reads `approver_role` from it."""
 
 
 class LlmLevel(BaseLevel):
     kind: Literal["llm"] = "llm"
+    """Asks a model."""
     prompt: str | None = None
+    """A template. Defaults to the job's prompt."""
     prompt_ref: str | None = None
+    """A registered prompt builder, or else `prompts/<name>.md`."""
     system: str | None = None
+    """A template for the system prompt."""
     role: str = "executor"
+    """A role, or a template that gives one."""
     compute: str | None = None
+    """`free`, `cheap`, `frontier` or a template. It can only lower the job's."""
     model_constraint: ModelConstraint = ModelConstraint()
+    """Which models may answer."""
     effort: Effort | None = None
+    """How much the model reasons."""
     max_output_tokens: int | None = Field(None, gt=0)
+    """The cap on a reply. Defaults to 8,192."""
     output_schema: JsonSchema | None = None
+    """A JSON Schema for the reply, which is then parsed as JSON."""
     tools: list[str] = []
+    """Tools that the model may call."""
     approve_tools: list[str] = []
+    """Tools whose calls wait for a person."""
     max_turns: int = Field(20, gt=0)
+    """The most turns in a tool loop."""
     context: bool | ContextUse | None = None
+    """Turns retrieved knowledge on or off, or narrows it."""
 
     @property
     def reply_schema(self) -> JsonSchema | None:
@@ -123,33 +168,49 @@ class LlmLevel(BaseLevel):
 
 class VerifyLevel(BaseLevel):
     kind: Literal["verify"]
+    """Runs verifiers on an earlier output."""
 
 
 class ToolLevel(BaseLevel):
     kind: Literal["tool"]
+    """Calls one tool, with no model."""
     tool: str
+    """The tool's name."""
     args: dict[str, Any] = {}
+    """Its arguments. Strings are templates."""
 
 
 class FanIn(Strict):
     aggregator: str = "list"
+    """`list`, `concat`, `merge`, `vote` or a registered aggregator."""
     params: dict[str, Any] = {}
+    """Settings for the aggregator."""
 
 
 class AggregatorLevel(BaseLevel):
     kind: Literal["aggregator"]
+    """Runs its children in parallel, then joins their outputs."""
     fan_out: list[Level] = Field(min_length=1)
+    """The children: levels of any kind."""
     for_each: str | None = None
+    """The path of a list. The children run once for each `item` in it."""
     max_parallel: int = Field(100, ge=1)
+    """The most children that run at once."""
     fan_in: FanIn = FanIn()
+    """How the outputs are joined."""
 
 
 class GateLevel(BaseLevel):
     kind: Literal["human_approval"]
+    """Waits for a person."""
     prompt: str | None = None
+    """A template for the question."""
     prompt_ref: str | None = None
+    """A registered prompt builder, or else `prompts/<name>.md`."""
     options: list[str] | None = Field(None, min_length=1)
+    """The only answers that are accepted."""
     on_timeout: Literal["reject", "approve"] = "reject"
+    """The decision when `timeout_s` passes."""
 
     @property
     def approver_role(self) -> str | None:
@@ -158,9 +219,13 @@ class GateLevel(BaseLevel):
 
 class SubJobLevel(BaseLevel):
     kind: Literal["scenario"]
+    """Runs another scenario as a sub-job."""
     scenario: str
+    """That scenario's id."""
     prompt: str | None = None
+    """A template for the sub-job's prompt. Defaults to the job's prompt."""
     inputs: dict[str, Any] = {}
+    """The sub-job's inputs. Strings are templates."""
 
 
 def _kind(level: Any) -> Any:
@@ -176,30 +241,48 @@ Level = Annotated[
     | Annotated[SubJobLevel, Tag("scenario")],
     Discriminator(_kind),
 ]
+LEVEL_KINDS: dict[str, type[BaseLevel]] = {
+    get_args(member)[1].tag: get_args(member)[0] for member in get_args(get_args(Level)[0])
+}
 
 
 class Edge(Strict):
     source: str = Field(alias="from")
+    """The level that has just ended."""
     to: str
+    """The next level, `end` or `fail`."""
     when: str | None = None
+    """A condition. With none, the edge is always true."""
     max_visits: int | None = Field(None, ge=1)
+    """How often one job may take this edge. Required when it points backwards."""
 
 
 class RegressionThresholds(Strict):
     verifier_score: float = Field(0.0, ge=0, le=1)
+    """The largest drop allowed in verifier scores."""
     rubric_score: float = Field(0.05, ge=0, le=1)
+    """The largest drop allowed in rubric scores."""
 
 
 class Scenario(Strict):
     id: Name
+    """The name that jobs are started by, and their Temporal workflow type."""
     version: Semver
+    """A semantic version, such as 1.0.0."""
     description: str = ""
+    """What the scenario is for."""
     inputs: JsonSchema | None = None
+    """A JSON Schema for a job's `inputs`."""
     budget: Budget = Budget()
+    """Limits for one job."""
     levels: list[Level] = Field(min_length=1)
+    """The steps. The first runs first."""
     edges: list[Edge] = []
+    """Routes between levels, tried in this order."""
     output: str | dict[str, str] | None = None
+    """The job's output: a path, or a map of names to paths."""
     regression_thresholds: RegressionThresholds = RegressionThresholds()
+    """How far scores may fall before a change counts as a regression."""
 
 
 AggregatorLevel.model_rebuild()

@@ -1,0 +1,161 @@
+"""Commands for writing scenarios. None needs a service."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from cerebrum import settings
+from cerebrum.cli import output
+from cerebrum.errors import InputError
+from cerebrum.spec import files, library, loader
+from cerebrum.spec.mermaid import flowchart
+from cerebrum.spec.problems import InvalidFile, Problem, errors_in
+from cerebrum.spec.scenario import Scenario
+
+_STARTER = Path(__file__).with_name("starter")
+
+
+@click.command()
+@click.argument("targets", nargs=-1, metavar="[FILE|FOLDER|ID]...")
+@output.json_option
+@click.pass_context
+def validate(ctx: click.Context, targets: tuple[str, ...], as_json: bool) -> None:
+    """Check scenarios, and report every problem with its line and likely fix.
+
+    With no argument, checks CEREBRUM_SCENARIOS_DIR, or else the current folder.
+    """
+    results = {
+        name: problems
+        for target in targets or (str(_scenarios_dir() or "."),)
+        for name, problems in _validate(target)
+    }
+    problems = list(dict.fromkeys(problem for found in results.values() for problem in found))
+    errors = errors_in(problems)
+    if as_json:
+        checked = [{"file": name, "valid": not errors_in(found)} for name, found in results.items()]
+        output.emit(
+            {"valid": not errors, "files": checked, "problems": list(map(asdict, problems))}
+        )
+    else:
+        for problem in problems:
+            output.say(str(problem))
+        for name, found in results.items():
+            count = len(errors_in(found))
+            output.say(f"{name}: {count} error{'s' * (count > 1)}" if count else f"{name}: ok")
+    ctx.exit(2 if errors else 0)
+
+
+@click.command()
+@click.argument("target", metavar="FILE|ID")
+@output.json_option
+def graph(target: str, as_json: bool) -> None:
+    """Print a scenario's flow as a Mermaid chart."""
+    bundle = _check(target).require()
+    chart = flowchart(bundle.scenarios[bundle.root].scenario)
+    if as_json:
+        output.emit({"id": bundle.root, "mermaid": chart})
+    else:
+        output.say(chart)
+
+
+@click.command()
+@output.json_option
+def scenarios(as_json: bool) -> None:
+    """List the bundled scenarios and those in CEREBRUM_SCENARIOS_DIR."""
+    rows = [_describe(name) for name in loader.known_ids(_scenarios_dir())]
+    if as_json:
+        output.emit(rows)
+    else:
+        columns = ("id", "version", "description")
+        output.table([name.upper() for name in columns], ([r[c] for c in columns] for r in rows))
+
+
+@click.command()
+@output.json_option
+def schema(as_json: bool) -> None:
+    """Print the JSON Schema of a scenario file, for editors."""
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    click.echo(json.dumps(dialect | Scenario.model_json_schema(), indent=None if as_json else 2))
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", default="scenarios", type=click.Path(path_type=Path))
+@output.json_option
+def init(folder: Path, as_json: bool) -> None:
+    """Write a starter scenario into DIR (default: scenarios). Existing files are kept."""
+    sources = sorted(path for path in _STARTER.rglob("*") if path.suffix in (".yaml", ".md"))
+    report: dict[str, list[str]] = {"created": [], "kept": []}
+    for source in sources:
+        target = folder / source.relative_to(_STARTER)
+        report["created" if _create(target, source.read_bytes()) else "kept"].append(str(target))
+    file = shlex.quote(str(folder / "hello.yaml"))
+    commands = [f"cerebrum validate {file}", f'cerebrum run {file} "Why is the sky blue?"']
+    if as_json:
+        output.emit({**report, "next": commands})
+        return
+    for action, paths in report.items():
+        for path in paths:
+            output.say(f"{action} {path}")
+    output.say("\n  ".join(["\nNext:", *commands]))
+
+
+def _scenarios_dir() -> Path | None:
+    return settings.scenarios_dir(settings.environment())
+
+
+def _check(target: str) -> loader.Checked:
+    path = Path(target)
+    if path.suffix.lower() in library.SUFFIXES or "/" in target or files.is_file(path):
+        return loader.check_file(path, _scenarios_dir())
+    return loader.check_id(target, _scenarios_dir())
+
+
+def _validate(target: str) -> Iterator[tuple[str, list[Problem]]]:
+    paths = library.yaml_files(Path(target))
+    if not paths and (target == "." or "/" in target) and Path(target).is_dir():
+        yield target, [Problem(target, 1, "this folder holds no .yaml or .yml file")]
+        return
+    for name in map(str, paths) if paths else [target]:
+        try:
+            checked = _check(name)
+            yield str(checked.file), checked.problems
+        except InvalidFile as error:
+            yield name, error.problems
+        except InputError as error:
+            yield name, [Problem(name, 1, error.message)]
+    if clashes := library.Library([Path(target)]).clashes():
+        yield target, clashes
+
+
+def _describe(name: str) -> dict[str, object]:
+    try:
+        checked = loader.check_id(name, _scenarios_dir())
+        loaded = checked.require().scenarios[name]
+    except InvalidFile:
+        description = f"Has errors. See: cerebrum validate {shlex.quote(name)}"
+        return {"id": name, "valid": False, "version": "-", "description": description}
+    return {
+        **loaded.scenario.model_dump(include={"id", "version", "description"}),
+        "valid": True,
+        "file": str(checked.file),
+        "checksum": loaded.checksum,
+    }
+
+
+def _create(path: Path, content: bytes) -> bool:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() or path.is_symlink():
+            return False
+        with path.open("xb") as file:
+            file.write(content)
+    except OSError as error:
+        message = f"Cannot write {path}: {error.strerror}. Choose another folder."
+        raise InputError("cannot_write", message) from error
+    return True

@@ -1,0 +1,129 @@
+"""Checks on conditions and paths: syntax, unknown names and type mismatches."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from cerebrum.errors import InputError
+from cerebrum.spec.condition_syntax import Constant, Expression, Operation, Read, parse
+from cerebrum.spec.conditions import json_type
+from cerebrum.spec.draft import Draft
+from cerebrum.spec.paths import Steps, format_path, parse_path
+from cerebrum.spec.problems import Severity, choices, quoted
+from cerebrum.spec.scenario import AggregatorLevel
+from cerebrum.spec.shapes import ANY, BOOLEAN, DECISION, NUMBER, Scope, Shape, Unresolved, of
+
+
+def check_conditions(draft: Draft, scope: Scope) -> None:
+    for index, edge in enumerate(draft.scenario.edges):
+        if edge.when is not None:
+            site = _Site(draft, scope, ("edges", index, "when"), scope.after(edge.source))
+            site.condition(edge.when)
+    for placed in draft.levels:
+        if isinstance(placed.level, AggregatorLevel) and placed.level.for_each is not None:
+            site = _Site(draft, scope, (*placed.place, "for_each"), scope.template(placed.has_item))
+            if not (shape := site.path(placed.level.for_each)).may_be("array"):
+                site.report(f"for_each needs a list, and this is of type {shape}", "Name a list.")
+    output = draft.scenario.output
+    for name, text in output.items() if isinstance(output, dict) else [(None, output)]:
+        if text is not None:
+            place = ("output",) if name is None else ("output", name)
+            _Site(draft, scope, place, scope.template(has_item=False)).path(text)
+
+
+@dataclass
+class _Site:
+    """One place in the file, and the names that can be read there."""
+
+    draft: Draft
+    scope: Scope
+    place: Steps
+    visible: Shape
+
+    def report(self, message: str, fix: str, severity: Severity = "error") -> None:
+        self.draft.report(self.place, message, fix, severity)
+
+    def path(self, text: str) -> Shape:
+        try:
+            return self._shape(Read(parse_path(text)))
+        except InputError as error:
+            self.report(error.message, "")
+            return ANY
+
+    def condition(self, text: str) -> None:
+        try:
+            self._require_boolean(parse(text))
+        except InputError as error:
+            self.report(error.message, "")
+
+    def _require_boolean(self, expression: Expression) -> None:
+        if not (shape := self._shape(expression)).may_be("boolean"):
+            message = f"type mismatch: {_name(expression)} is of type {shape}, not true or false"
+            self.report(message, "Compare it with something, or test it with has() or len().")
+
+    def _shape(self, expression: Expression) -> Shape:
+        match expression:
+            case Constant(value):
+                return of(json_type(value))
+            case Read(path):
+                try:
+                    return self.scope.resolve(self.visible, path)
+                except Unresolved as error:
+                    self.report(error.message, error.fix)
+                    return ANY
+            case Operation("&&" | "||" | "!", operands):
+                for operand in operands:
+                    self._require_boolean(operand)
+            case Operation("len", (operand,)):
+                if not (shape := self._shape(operand)).may_be("string", "array", "object"):
+                    message = f"type mismatch: {_name(operand)} is of type {shape}, with no length"
+                    self.report(message, "Use len() on text, a list or an object.")
+                return NUMBER
+            case Operation("[]" | "has" as operator, operands):
+                for operand in operands:
+                    self._shape(operand)
+                return BOOLEAN if operator == "has" else of("array")
+            case Operation("in", (left, Operation("[]", items))) if items:
+                for item in items:
+                    self._compare("==", left, item)
+            case Operation(operator, (left, right)):
+                self._compare(operator, left, right)
+        return BOOLEAN
+
+    def _compare(self, operator: str, left: Expression, right: Expression) -> None:
+        first, second = self._shape(left), self._shape(right)
+        if not _comparable(operator, first, second):
+            message = (
+                f"type mismatch: '{operator}' cannot compare "
+                f"{_name(left)} ({first}) with {_name(right)} ({second})"
+            )
+            self.report(message, "Compare like with like: text goes in quotes, and numbers do not.")
+        elif operator in ("==", "!="):
+            self._check_choice(left, first, right)
+            self._check_choice(right, second, left)
+
+    def _check_choice(self, subject: Expression, shape: Shape, other: Expression) -> None:
+        if not (isinstance(other, Constant) and isinstance(other.value, str)):
+            return
+        if shape.values is not None and other.value not in shape.values:
+            message = f"{_name(subject)} can never be {quoted(other.value)}"
+            fix = choices(other.value, map(str, shape.values))
+            self.report(message, fix, "error" if shape is DECISION else "warning")
+
+
+def _comparable(operator: str, left: Shape, right: Shape) -> bool:
+    if operator == "in":
+        if right.may_be("string", "object") and left.may_be("string"):
+            return True
+        return right.may_be("array") and _comparable("==", left, right.items or ANY)
+    if operator in ("==", "!="):
+        return not left.types or right.may_be(*left.types) or {"null"} in (left.types, right.types)
+    return any(left.may_be(kind) and right.may_be(kind) for kind in ("number", "string"))
+
+
+def _name(expression: Expression) -> str:
+    if isinstance(expression, Operation):
+        return "the list" if expression.operator == "[]" else f"the result of {expression.operator}"
+    return (
+        format_path(expression.path) if isinstance(expression, Read) else quoted(expression.value)
+    )

@@ -1,0 +1,110 @@
+"""Checks on each level's own fields, and on the plugins that it names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import Any, get_args
+
+from cerebrum.plugins.loading import Plugins
+from cerebrum.spec.check_templates import is_template
+from cerebrum.spec.draft import Draft
+from cerebrum.spec.json_schemas import schema_problems
+from cerebrum.spec.names import BUILT_IN_TOOLS
+from cerebrum.spec.paths import Steps
+from cerebrum.spec.problems import choices, quoted
+from cerebrum.spec.scenario import (
+    AggregatorLevel,
+    Compute,
+    GateLevel,
+    Level,
+    LlmLevel,
+    Role,
+    ToolLevel,
+    VerifyLevel,
+)
+
+_MODEL_PATTERN = re.compile(r"\*|[^:\s]+:\S+")
+_SERVER_TOOL = re.compile(r"[\w-]+\.\S+")
+
+
+def check_levels(draft: Draft, plugins: Plugins) -> None:
+    _check_schema(draft, ("inputs",), draft.scenario.inputs)
+    for placed in draft.levels:
+        level, place = placed.level, placed.place
+        _check_verifiers(draft, plugins, place, level)
+        if isinstance(level, LlmLevel | GateLevel) and None not in (level.prompt, level.prompt_ref):
+            message = f"'{level.id}' has both prompt and prompt_ref"
+            draft.report((*place, "prompt_ref"), message, "Keep one.")
+        if not isinstance(level.metadata.get("approver_role", ""), str):
+            at = (*place, "metadata", "approver_role")
+            draft.report(at, "approver_role must be text", "Name one role.")
+        if isinstance(level, LlmLevel):
+            _check_llm(draft, plugins, place, level)
+        elif isinstance(level, ToolLevel):
+            _check_tool(draft, plugins, (*place, "tool"), level.tool)
+        elif isinstance(level, AggregatorLevel):
+            at, name = (*place, "fan_in", "aggregator"), level.fan_in.aggregator
+            _require(draft, plugins, at, "aggregator", name, plugins.aggregators)
+        elif isinstance(level, VerifyLevel) and not level.verifiers and draft.intact(place):
+            draft.report(place, f"'{level.id}' verifies nothing", "List its verifiers.", "warning")
+
+
+def load_failures(plugins: Plugins) -> str:
+    """For the fix of an unknown name, which a broken plugin file may be the cause of."""
+    return "".join(f" A plugin failed to load: {error}" for error in plugins.errors)
+
+
+def _require(
+    draft: Draft, plugins: Plugins, place: Steps, what: str, name: str, known: Collection[str]
+) -> None:
+    if name not in known:
+        fix = choices(name, sorted(known)) + load_failures(plugins)
+        draft.report(place, f"unknown {what} {quoted(name)}", fix)
+
+
+def _check_schema(draft: Draft, place: Steps, schema: dict[str, Any] | None) -> None:
+    for problem in schema_problems(schema) if schema is not None else ():
+        draft.report(place, f"{place[-1]} is not a usable JSON Schema: {problem}", "")
+
+
+def _check_verifiers(draft: Draft, plugins: Plugins, level_place: Steps, level: Level) -> None:
+    seen = set()
+    for index, use in enumerate(level.verifiers):
+        place = (*level_place, "verifiers", index)
+        _require(draft, plugins, (*place, "name"), "verifier", use.name, plugins.verifiers)
+        if not draft.intact(place):
+            continue
+        if use.key in seen:
+            message = f"duplicate verifier id {quoted(use.key)} in '{level.id}'"
+            draft.report(place, message, "Give each one an id of its own.")
+        seen.add(use.key)
+        if verifier := plugins.verifiers.get(use.name):
+            try:
+                complaints = list(verifier.check_params(use.params))
+            except Exception as error:  # a user's plugin can raise anything
+                complaints = [f"its check_params raised {error!r}"]
+            for complaint in complaints:
+                draft.report((*place, "params"), f"verifier {quoted(use.name)}: {complaint}", "")
+
+
+def _check_llm(draft: Draft, plugins: Plugins, place: Steps, level: LlmLevel) -> None:
+    _check_schema(draft, (*place, "output_schema"), level.output_schema)
+    for key, allowed in (("role", get_args(Role)), ("compute", get_args(Compute))):
+        value = getattr(level, key)
+        if value is not None and value not in allowed and not is_template(value):
+            draft.report((*place, key), f"unknown {key} {quoted(value)}", choices(value, allowed))
+    for key in ("allow", "fallback"):
+        for index, pattern in enumerate(getattr(level.model_constraint, key) or ()):
+            if not _MODEL_PATTERN.fullmatch(pattern):
+                message = f"{quoted(pattern)} is not a model pattern"
+                fix = "Write '*', 'free:*', 'paid:*', '<provider>:*' or '<provider>:<model>'."
+                draft.report((*place, "model_constraint", key, index), message, fix)
+    for key in ("tools", "approve_tools"):
+        for index, name in enumerate(getattr(level, key)):
+            _check_tool(draft, plugins, (*place, key, index), name)
+
+
+def _check_tool(draft: Draft, plugins: Plugins, place: Steps, name: str) -> None:
+    if not _SERVER_TOOL.fullmatch(name):
+        _require(draft, plugins, place, "tool", name, {*BUILT_IN_TOOLS, *plugins.tools})

@@ -1,0 +1,191 @@
+"""From a scenario's id or file to a checked bundle, or to everything that is wrong with it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+from cerebrum import limits
+from cerebrum.errors import InputError
+from cerebrum.plugins.loading import Plugins, load_plugins
+from cerebrum.settings import bundled_dir
+from cerebrum.spec.bundle import Bundle, LoadedScenario
+from cerebrum.spec.check_conditions import check_conditions
+from cerebrum.spec.check_flow import check_flow
+from cerebrum.spec.check_levels import check_levels, load_failures
+from cerebrum.spec.check_templates import check_templates
+from cerebrum.spec.draft import Draft, checksum, read_draft
+from cerebrum.spec.library import (
+    INVALID,
+    Library,
+    PromptFile,
+    ScenarioFile,
+    find_prompt,
+    prompt_names,
+    read_file,
+)
+from cerebrum.spec.paths import Steps
+from cerebrum.spec.problems import InvalidFile, Problem, did_you_mean, errors_in, quoted
+from cerebrum.spec.scenario import SubJobLevel
+from cerebrum.spec.shapes import Scope
+
+_BUNDLED = bundled_dir("scenarios")
+_read_draft = lru_cache(maxsize=256)(read_draft)
+
+
+@dataclass(frozen=True)
+class Checked:
+    file: Path
+    problems: list[Problem]
+    bundle: Bundle | None
+    """None if any problem is an error."""
+
+    def require(self) -> Bundle:
+        if self.bundle is None:
+            raise InvalidFile(INVALID, self.problems)
+        return self.bundle
+
+
+def load_bundle(reference: str, scenarios_dir: Path | None) -> Bundle:
+    return check_id(reference, scenarios_dir).require()
+
+
+def load_bundle_file(path: Path, scenarios_dir: Path | None) -> Bundle:
+    return check_file(path, scenarios_dir).require()
+
+
+def known_ids(scenarios_dir: Path | None) -> list[str]:
+    return _Loader(scenarios_dir).library.ids()
+
+
+def check_id(reference: str, scenarios_dir: Path | None) -> Checked:
+    loader = _Loader(scenarios_dir)
+    if file := loader.library.find(reference):
+        return loader.check(file)
+    message, fix = loader.library.unknown(reference)
+    raise InputError("unknown_scenario", f"{message}. {fix}")
+
+
+def check_file(path: Path, scenarios_dir: Path | None) -> Checked:
+    return _Loader(path.parent, scenarios_dir).check(read_file(path))
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """What checking one file gave, and what else that depended on."""
+
+    file: ScenarioFile
+    plugins: Plugins
+    prompts: dict[str, PromptFile]
+    loaded: LoadedScenario
+    problems: list[Problem]
+
+
+# Threads may race to fill an entry, which only repeats work: none is changed once stored.
+_outcomes: dict[Path, _Outcome] = {}
+
+
+class _Loader:
+    def __init__(self, *folders: Path | None) -> None:
+        self._folders = list(dict.fromkeys(folder.absolute() for folder in folders if folder))
+        self.library = Library([*self._folders, _BUNDLED])
+        self._scenarios: dict[str, LoadedScenario] = {}
+        self._problems: set[Problem] = set()
+        self._visited: set[tuple[str, int]] = set()
+
+    def check(self, file: ScenarioFile) -> Checked:
+        plugins = load_plugins(self._folders)
+        self._visit(file, plugins, ())
+        for error in plugins.errors:
+            message = f"a plugin failed to load: {error}"
+            self._problems.add(Problem(str(file.path), 1, message, "", "warning"))
+        problems = sorted(self._problems)
+        if errors_in(problems):
+            return Checked(file.path, problems, None)
+        folders = [str(folder) for folder in self._folders]
+        bundle = Bundle(root=str(file.id), scenarios=self._scenarios, folders=folders)
+        return Checked(file.path, problems, bundle)
+
+    def _visit(self, file: ScenarioFile, plugins: Plugins, callers: tuple[str, ...]) -> None:
+        shared, problems = _read_draft(file.document)
+        self._problems.update(problems)
+        if shared is None:
+            return
+        draft = replace(shared, problems=[])
+        prompts = _find_prompts(draft, plugins, [file.path.parent, _BUNDLED])
+        outcome = _outcomes.get(file.path)
+        if not outcome or (outcome.file, outcome.plugins, outcome.prompts) != (
+            file,
+            plugins,
+            prompts,
+        ):
+            outcome = _outcomes[file.path] = _check(file, shared, plugins, prompts)
+        self._scenarios[draft.scenario.id] = outcome.loaded
+        chain = (*callers, draft.scenario.id)
+        for placed in shared.levels:
+            if isinstance(placed.level, SubJobLevel):
+                place = (*placed.place, "scenario")
+                self._visit_sub_job(draft, plugins, place, (*chain, placed.level.scenario))
+        self._problems.update(outcome.problems, draft.problems)
+
+    def _visit_sub_job(
+        self, draft: Draft, plugins: Plugins, place: Steps, chain: tuple[str, ...]
+    ) -> None:
+        callers, name, route = chain[:-1], chain[-1], " -> ".join(chain)
+        if name in callers:
+            draft.report(place, f"sub-jobs form a cycle: {route}", "Loop with an edge instead.")
+        elif len(callers) > limits.MAX_SUB_JOB_DEPTH:
+            message = f"sub-jobs nest more than {limits.MAX_SUB_JOB_DEPTH} deep: {route}"
+            draft.report(place, message, "Move one scenario's levels into its caller.")
+        else:
+            try:
+                file = self.library.find(name)
+            except InvalidFile as error:
+                self._problems.update(error.problems)
+            except InputError as error:
+                draft.report(place, error.message, "")
+            else:
+                if file is None:
+                    draft.report(place, *self.library.unknown(name))
+                elif (name, len(callers)) not in self._visited:
+                    self._visited.add((name, len(callers)))
+                    self._visit(file, plugins, callers)
+
+
+def _find_prompts(draft: Draft, plugins: Plugins, folders: list[Path]) -> dict[str, PromptFile]:
+    prompts: dict[str, PromptFile] = {}
+    for placed in draft.levels:
+        name, place = getattr(placed.level, "prompt_ref", None), (*placed.place, "prompt_ref")
+        if name is None or name in plugins.prompt_builders or name in prompts:
+            continue
+        try:
+            file = find_prompt(name, folders)
+        except InputError as error:
+            draft.report(place, error.message, "")
+            continue
+        if file:
+            prompts[name] = file
+        else:
+            fix = did_you_mean(name, [*plugins.prompt_builders, *prompt_names(folders)]) or (
+                "Add prompts/<name>.md beside the scenario, or register a prompt builder."
+            )
+            draft.report(place, f"unknown prompt_ref {quoted(name)}", fix + load_failures(plugins))
+    return prompts
+
+
+def _check(
+    file: ScenarioFile, shared: Draft, plugins: Plugins, prompts: dict[str, PromptFile]
+) -> _Outcome:
+    draft = replace(shared, problems=[])
+    scope = Scope(draft)
+    check_flow(draft)
+    check_levels(draft, plugins)
+    check_conditions(draft, scope)
+    check_templates(draft, scope, prompts)
+    loaded = LoadedScenario(
+        scenario=draft.scenario,
+        checksum=checksum(file.document),
+        prompts={name: prompt.text for name, prompt in prompts.items()},
+    )
+    return _Outcome(file, plugins, prompts, loaded, draft.problems)

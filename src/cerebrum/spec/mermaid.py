@@ -1,0 +1,71 @@
+"""A scenario as a Mermaid flowchart."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from cerebrum.spec.scenario import (
+    END,
+    FAIL,
+    AggregatorLevel,
+    Level,
+    Scenario,
+    SubJobLevel,
+    ToolLevel,
+    walk,
+)
+
+_BRACKETS = {"human_approval": ("{{", "}}"), "verify": ("[/", "/]"), "scenario": ("[[", "]]")}
+
+
+def flowchart(scenario: Scenario) -> str:
+    # Nodes are numbered, because a level's id may be a word that Mermaid reserves.
+    names = [*(level.id for level in walk(scenario.levels)), END, FAIL]
+    nodes = {name: f"n{number}" for number, name in enumerate(names)}
+    links = list(_links(scenario))
+    lines = [line for level in scenario.levels for line in _node(level, nodes)]
+    targets = {target for _, _, _, target in links}
+    lines += [f"{nodes[name]}([{_label(name)}])" for name in (END, FAIL) if name in targets]
+    for source, arrow, text, target in links:
+        label = f"|{_label(text)}|" if text else ""
+        lines.append(f"{nodes[source]} {arrow}{label} {nodes[target]}")
+    return "\n    ".join(["flowchart TD", *lines])
+
+
+def _node(level: Level, nodes: dict[str, str]) -> Iterator[str]:
+    text = level.id
+    if isinstance(level, AggregatorLevel):
+        each = f", for each of {level.for_each}" if level.for_each else ""
+        yield f"subgraph {nodes[level.id]}[{_label(f'{text} ({level.fan_in.aggregator}{each})')}]"
+        yield from (f"    {line}" for child in level.fan_out for line in _node(child, nodes))
+        yield "end"
+        return
+    if isinstance(level, SubJobLevel | ToolLevel):
+        text += f" ({level.tool if isinstance(level, ToolLevel) else level.scenario})"
+    opening, closing = _BRACKETS.get(level.kind, ("[", "]"))
+    yield f"{nodes[level.id]}{opening}{_label(text)}{closing}"
+
+
+def _links(scenario: Scenario) -> Iterator[tuple[str, str, str, str]]:
+    following = [*(level.id for level in scenario.levels[1:]), END]
+    for level, after in zip(scenario.levels, following, strict=True):
+        edges = [edge for edge in scenario.edges if edge.source == level.id]
+        for edge in edges:
+            bound = f" (max_visits {edge.max_visits})" if edge.max_visits else ""
+            yield level.id, "-->", f"{edge.when or ''}{bound}", edge.to
+        if not edges:
+            yield level.id, "-->", "", after
+        for text, target in (("retry", level.retry_from), ("escalate", level.escalate_to)):
+            if target:
+                yield level.id, "-.->", text, target
+
+
+def _label(text: str) -> str:
+    """Quoted, with whatever Mermaid, HTML or Markdown could act on written as an entity."""
+    escaped = re.sub(
+        r"[^\w .,'=!()-]|(?<=direction) ",
+        lambda found: f"#{ord(found[0])};",
+        " ".join(text.split()),
+    )
+    return f'"{escaped}"'
