@@ -1,0 +1,83 @@
+"""The aggregators `list`, `concat`, `merge` and `vote`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import groupby
+from typing import Any
+
+from cerebrum.plugins.api import Child, NoJson, register_aggregator
+from cerebrum.plugins.params import param_problems, require_none
+from cerebrum.spec.json_replies import extract_json
+from cerebrum.values import answer_key, as_text, preview
+
+
+@register_aggregator("list")
+def as_list(children: list[Child], params: dict[str, Any]) -> list[Any]:
+    """The values in order; an item with several children gives an object, by child id."""
+    require_none(param_problems(params))
+    if len({child.id for child in children if child.index is not None}) < 2:
+        return [child.value for child in children]
+    items = groupby(children, key=lambda child: child.index)
+    return [{child.id: child.value for child in item} for _, item in items]
+
+
+@register_aggregator("concat")
+def concat(children: list[Child], params: dict[str, Any]) -> str | list[Any]:
+    """One list if every output is a list, and otherwise one text."""
+    require_none(param_problems(params, separator=str))
+    outputs = [child.output for child in children if child.error is None]
+    if outputs and all(isinstance(output, list) for output in outputs):
+        parts = (child.output if child.error is None else [child.value] for child in children)
+        return [item for part in parts for item in part]
+    separator: str = params.get("separator", "\n\n")
+    return separator.join(as_text(child.value) for child in children)
+
+
+@register_aggregator("merge")
+def merge(children: list[Child], params: dict[str, Any]) -> dict[str, Any]:
+    """A deep merge in which the later child wins. What is not an object goes under its id."""
+    require_none(param_problems(params))
+    merged: dict[str, Any] = {}
+    # Failures go last, so that no output can cover one up.
+    for child in sorted(children, key=lambda child: child.error is not None):
+        if child.error is None and isinstance(child.output, dict):
+            _merge_into(merged, child.output)
+        elif child.index is None:
+            _merge_into(merged, {child.id: child.value})
+        else:
+            _merge_into(merged, {child.id: {str(child.index): child.value}})
+    return merged
+
+
+def _merge_into(merged: dict[str, Any], later: dict[str, Any]) -> None:
+    for key, value in later.items():
+        if not isinstance(value, dict):
+            merged[key] = value
+            continue
+        if not isinstance(merged.get(key), dict):
+            merged[key] = {}
+        _merge_into(merged[key], value)
+
+
+@register_aggregator("vote")
+def vote(children: list[Child], params: dict[str, Any]) -> Any:
+    """The most common output, or value of the param `field`. A tie goes to the earliest."""
+    require_none(param_problems(params, field=str))
+    votes = [child.output for child in children if child.error is None]
+    if not votes:
+        return None
+    if "field" in params and not (votes := list(_fields(votes, params["field"]))):
+        raise ValueError(f"no child's output has the field {preview(params['field'])}")
+    counts = Counter(map(answer_key, votes))
+    return max(votes, key=lambda value: counts[answer_key(value)])
+
+
+def _fields(outputs: list[Any], field: str) -> Iterator[Any]:
+    for output in outputs:
+        with suppress(NoJson):
+            data = extract_json(output) if isinstance(output, str) else output
+            if isinstance(data, dict) and field in data:
+                yield data[field]

@@ -1,0 +1,131 @@
+"""What a plugin's author uses. Every name here is also importable from `cerebrum`."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from cerebrum.plugins.declarations import Kind, declare
+from cerebrum.spec.json_replies import NoJson as NoJson
+from cerebrum.spec.json_replies import extract_json
+from cerebrum.values import as_text
+
+_Target = TypeVar("_Target", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a verifier judges."""
+
+    output: Any
+    parsed: bool = False
+    """True when `output` is JSON data already, and not the raw text of a reply."""
+    params: dict[str, Any] = field(default_factory=dict)
+    prompt: str = ""
+    """The job's prompt."""
+    inputs: dict[str, Any] = field(default_factory=dict)
+    item: Any = None
+    level_id: str = ""
+    job_id: str = ""
+
+    @property
+    def text(self) -> str:
+        """The output if it is text, and otherwise its JSON."""
+        return as_text(self.output)
+
+    def json(self) -> Any:
+        """The output as data. Raises NoJson for a reply that holds none."""
+        if self.parsed or not isinstance(self.output, str):
+            return self.output
+        return extract_json(self.output)
+
+
+class VerifierResult(BaseModel):
+    """A verifier's judgement. On a failure, `message` is the feedback for the next attempt."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    passed: bool = Field(strict=True)
+    score: float | None = Field(default=None, ge=0, le=1, allow_inf_nan=False, strict=True)
+    """Left out, it is 1 for a pass and 0 for a failure."""
+    message: str = ""
+    findings: list[Any] = []
+
+
+class Verifier:
+    """Subclass this, set `name` and write `verify`. One instance serves many jobs at once."""
+
+    name: str = ""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if name := vars(cls).get("name"):
+            declare("verifier", name, cls)
+
+    def verify(self, subject: Subject) -> VerifierResult | bool | Awaitable[VerifierResult | bool]:
+        """Judge the subject. May be `async`. Raise only if no judgement could be made."""
+        raise NotImplementedError(f"{type(self).__name__} has no verify method")
+
+    def check_params(self, params: dict[str, Any]) -> list[str]:
+        """What is wrong with a scenario's `params`, for `cerebrum validate`."""
+        return []
+
+
+@dataclass(frozen=True)
+class Child:
+    """One result of a fan-out."""
+
+    id: str
+    index: int | None = None
+    """The item's number under a `for_each`, from 0."""
+    output: Any = None
+    error: dict[str, Any] | None = None
+    """`{code, message}` if the child failed."""
+
+    @property
+    def value(self) -> Any:
+        return self.output if self.error is None else {"error": self.error}
+
+
+class PromptNames(dict[str, Any]):
+    """The names that a template reads, as `names["inputs"]["topic"]` or `names.inputs.topic`."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"there is no {name!r} among {list(self)[:50]}")
+        value = self[name]
+        return PromptNames(value) if isinstance(value, dict) else value
+
+
+def register_verifier(name: str) -> Callable[[_Target], _Target]:
+    """Register `fn(subject) -> VerifierResult | bool`, or a class with such a `verify` method."""
+    return _registrar("verifier", name)
+
+
+def register_aggregator(name: str) -> Callable[[_Target], _Target]:
+    """Register `fn(children: list[Child], params: dict)`, which returns the level's output."""
+    return _registrar("aggregator", name)
+
+
+def register_prompt_builder(name: str) -> Callable[[_Target], _Target]:
+    """Register `fn(names: PromptNames) -> str`. Its result is sent as it is, never rendered."""
+    return _registrar("prompt_builder", name)
+
+
+def register_tool(name: str) -> Callable[[_Target], _Target]:
+    """Register a function as a tool. Its docstring is the tool's description."""
+    return _registrar("tool", name)
+
+
+def _registrar(kind: Kind, name: str) -> Callable[[_Target], _Target]:
+    if not isinstance(name, str):
+        raise TypeError(f'give the plugin a name, as in @register_{kind}("my_name")')
+
+    def register(target: _Target) -> _Target:
+        declare(kind, name, target)
+        return target
+
+    return register

@@ -1,0 +1,154 @@
+"""Calling a plugin: on its own thread, with its own copy of the data, and its result checked."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from copy import deepcopy
+from typing import Any, TypeVar
+
+from cerebrum import limits
+from cerebrum.errors import CerebrumError, InputError
+from cerebrum.plugins.api import Child, PromptNames, Subject, VerifierResult
+from cerebrum.plugins.declarations import Kind, explain
+from cerebrum.plugins.loading import Plugins
+from cerebrum.plugins.threads import DaemonThreads, settle
+from cerebrum.text import clip, storable
+from cerebrum.values import as_text, clean
+
+_Result = TypeVar("_Result")
+
+_MAX_MESSAGE_CHARS = 8_000
+_MAX_FINDINGS = 200
+_MAX_FINDING_CHARS = 4_000
+_THREADS = DaemonThreads()
+
+
+class _BadResult(CerebrumError):
+    """The plugin returned, but not what it should."""
+
+
+async def run_verifier(
+    plugins: Plugins, name: str, subject: Subject, timeout_s: float
+) -> VerifierResult:
+    """The verifier's judgement, with its score filled in."""
+    return await _call(plugins, "verifier", name, (subject,), _judgement, timeout_s)
+
+
+async def run_aggregator(
+    plugins: Plugins,
+    name: str,
+    children: Sequence[Child],
+    params: Mapping[str, Any],
+    timeout_s: float,
+) -> Any:
+    arguments = (list(children), dict(params))
+    return await _call(plugins, "aggregator", name, arguments, _output, timeout_s)
+
+
+async def run_prompt_builder(
+    plugins: Plugins, name: str, names: Mapping[str, Any], timeout_s: float
+) -> str:
+    return await _call(plugins, "prompt_builder", name, (PromptNames(names),), _prompt, timeout_s)
+
+
+async def _call(
+    plugins: Plugins,
+    kind: Kind,
+    name: str,
+    arguments: tuple[Any, ...],
+    accept: Callable[[Any], _Result],
+    timeout_s: float,
+) -> _Result:
+    function = _find(plugins, kind, name)
+    abandoned: Future[None] = Future()
+
+    def failure(what: str, place: str | None = None, code: str = "plugin_error") -> CerebrumError:
+        where = place or _definition(function)
+        return CerebrumError(code, f"The {kind.replace('_', ' ')} {name!r} ({where}) {what}")
+
+    def work() -> _Result:
+        try:
+            return accept(settle(function(*deepcopy(arguments)), abandoned))
+        except _BadResult as error:
+            raise failure(error.message, code=error.code) from None
+        except BaseException as error:
+            place, cause = explain(error)
+            raise failure(f"raised {cause}", place) from error
+
+    try:
+        async with asyncio.timeout(timeout_s):
+            return await asyncio.wrap_future(_THREADS.submit(work))
+    except TimeoutError:
+        raise failure(f"timed out after {timeout_s:g} seconds.") from None
+    finally:
+        abandoned.set_result(None)
+
+
+def _find(plugins: Plugins, kind: Kind, name: str) -> Any:
+    known = plugins.of_kind(kind)
+    if name in known:
+        return known[name].verify if kind == "verifier" else known[name]
+    message = f"There is no {kind.replace('_', ' ')} named {name!r}."
+    if known:
+        message += f" These are loaded: {clip(', '.join(sorted(known)), 500)}."
+    if plugins.errors:
+        message += f" Some plugins failed to load: {clip('; '.join(plugins.errors), 2000)}"
+    raise CerebrumError("plugin_error", message)
+
+
+def _definition(function: Callable[..., Any]) -> str:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return f"{code.co_filename}:{code.co_firstlineno}" if code else type(function).__name__
+
+
+def _judgement(result: Any) -> VerifierResult:
+    if isinstance(result, bool):
+        result = VerifierResult(passed=result)
+    if not isinstance(result, VerifierResult):
+        raise _wrong_type(result, "True, False or a VerifierResult")
+    findings = [_bounded(finding) for finding in _data(result.findings[:_MAX_FINDINGS])]
+    if left_out := len(result.findings) - len(findings):
+        findings.append(f"and {left_out:,} more")
+    return VerifierResult(
+        passed=result.passed,
+        score=float(result.passed) if result.score is None else result.score,
+        message=storable(clip(result.message, _MAX_MESSAGE_CHARS)),
+        findings=findings,
+    )
+
+
+def _bounded(finding: Any) -> Any:
+    text = as_text(finding)
+    return finding if len(text) <= _MAX_FINDING_CHARS else clip(text, _MAX_FINDING_CHARS)
+
+
+def _output(result: Any) -> Any:
+    return _within(_data(result), limits.MAX_VALUE_BYTES)
+
+
+def _prompt(result: Any) -> str:
+    if not isinstance(result, str):
+        raise _wrong_type(result, "a string")
+    text: str = _within(_data(result), limits.MAX_PROMPT_BYTES)
+    return text
+
+
+def _data(result: Any) -> Any:
+    try:
+        return clean(result)
+    except InputError as error:
+        raise _BadResult("plugin_error", f"returned what cannot be stored. {error}") from None
+
+
+def _within(data: Any, limit: int) -> Any:
+    if len(as_text(data).encode()) > limit:
+        raise _BadResult("limit_exceeded", f"returned more than {limit / limits.MIB:g} MiB.")
+    return data
+
+
+def _wrong_type(result: Any, wanted: str) -> _BadResult:
+    return _BadResult("plugin_error", f"returned {reprlib.repr(result)}; it must return {wanted}.")

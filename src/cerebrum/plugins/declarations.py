@@ -1,0 +1,73 @@
+"""Where registrations are kept: in the module whose import made them.
+
+With no table shared by the process, two projects can use one name, and a module that is
+reloaded or fails halfway takes its registrations with it.
+"""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from cerebrum.text import clip, storable
+
+Kind = Literal["verifier", "aggregator", "tool", "prompt_builder"]
+
+_KEY = "__cerebrum_declarations__"
+_MACHINERY = ("cerebrum.plugins.", "asyncio.", "importlib", "_frozen_importlib")
+
+
+@dataclass(frozen=True)
+class Declaration:
+    kind: Kind
+    name: str
+    target: Callable[..., Any]
+    place: str
+    """The file and line that registered it."""
+
+
+def declare(kind: Kind, name: str, target: Callable[..., Any]) -> None:
+    if not isinstance(name, str) or not name or name != name.strip():
+        raise ValueError(f"{name!r} cannot name a plugin; use a word such as 'my_check'")
+    if not callable(target):
+        raise TypeError(f"the plugin {name!r} must be a function or a class")
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    if frame:
+        place = f"{frame.f_code.co_filename}:{frame.f_lineno}"
+        frame.f_globals.setdefault(_KEY, []).append(Declaration(kind, name, target, place))
+
+
+def modules_in(package: str) -> list[str]:
+    """The names of the package and of its modules, as far as they are imported."""
+    return sorted(name for name in sys.modules.copy() if f"{name}.".startswith(f"{package}."))
+
+
+def declared_in(package: str) -> list[Declaration]:
+    modules = (sys.modules.get(name) for name in modules_in(package))
+    return [
+        found
+        for module in modules
+        # An import that timed out is still in sys.modules, half done.
+        if not getattr(getattr(module, "__spec__", None), "_initializing", False)
+        for found in getattr(module, "__dict__", {}).get(_KEY, ())
+    ]
+
+
+def explain(error: BaseException) -> tuple[str | None, str]:
+    """The last file and line of the plugin's own code that an error passed, and the error."""
+    frames = [
+        (module.partition(".")[0], f"{frame.f_code.co_filename}:{line}")
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not (module := str(frame.f_globals.get("__name__"))).startswith(_MACHINERY)
+    ]
+    place = next((place for package, place in reversed(frames) if package == frames[0][0]), None)
+    if isinstance(error, SyntaxError) and error.filename and error.filename.endswith(".py"):
+        return f"{error.filename}:{error.lineno or 1}", f"{type(error).__name__}: {error.msg}"
+    cause = "".join(traceback.format_exception_only(error)).strip()
+    return place, storable(clip(cause, 1000))

@@ -1,0 +1,27 @@
+"""Checking the `params` of a built-in plugin."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from cerebrum.values import preview
+
+_KINDS: dict[type, str] = {str: "a string", list: "a list"}
+
+
+def param_problems(params: Mapping[str, Any], **known: type) -> list[str]:
+    """One line for each param that is unknown or of the wrong type."""
+    problems = []
+    for key, value in params.items():
+        if key not in known:
+            fix = f"the only one is `{'`, `'.join(known)}`" if known else "there are none"
+            problems.append(f"unknown param {preview(key)}; {fix}")
+        elif not isinstance(value, known[key]):
+            problems.append(f"the param `{key}` must be {_KINDS[known[key]]}, not {preview(value)}")
+    return problems
+
+
+def require_none(problems: list[str]) -> None:
+    if problems:
+        raise ValueError("; ".join(problems))

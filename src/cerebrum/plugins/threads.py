@@ -1,0 +1,42 @@
+"""Running other people's code where it can block neither the event loop nor the process's exit."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
+
+
+class DaemonThreads(ThreadPoolExecutor):
+    """A thread for each call. Python waits at exit for the threads of the standard pool."""
+
+    def submit(self, fn: Callable[..., _Result], /, *args: Any, **kwargs: Any) -> Future[_Result]:
+        future: Future[_Result] = Future()
+
+        def run() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(fn(*args, **kwargs))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        threading.Thread(target=run, name="plugin", daemon=True).start()
+        return future
+
+
+def settle(result: Any, abandoned: Future[None]) -> Any:
+    """A plugin's result, awaited on a loop of its own if need be, until `abandoned` is done."""
+    return asyncio.run(_await(result, abandoned)) if inspect.isawaitable(result) else result
+
+
+async def _await(result: Awaitable[Any], abandoned: Future[None]) -> Any:
+    loop = asyncio.get_running_loop()
+    loop.set_default_executor(DaemonThreads())
+    task = asyncio.ensure_future(result)
+    asyncio.wrap_future(abandoned).add_done_callback(lambda _: task.cancel())
+    return await task

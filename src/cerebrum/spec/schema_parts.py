@@ -1,0 +1,179 @@
+"""Everything that touches the jsonschema library. Use it through `json_schemas`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from itertools import islice
+from typing import Any
+
+from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
+from jsonschema.exceptions import best_match
+from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from cerebrum.errors import InputError
+from cerebrum.text import clip
+from cerebrum.values import fingerprint, path_text, preview
+
+_MAX_REPORTED = 10
+_REFERENCES = ("$ref", "$dynamicRef")
+
+
+def _unique_items(_: Any, wanted: Any, value: Any, __: Any) -> Iterator[ValidationError]:
+    """The library compares every pair of objects, which takes minutes on a long list."""
+    if wanted and isinstance(value, list) and len(set(map(fingerprint, value))) < len(value):
+        yield ValidationError(f"{value!r} has repeated items")
+
+
+# REGISTRY holds the standard's own meta-schemas, and has no way to retrieve anything else.
+_Validator = validators.extend(Draft202012Validator, {"uniqueItems": _unique_items})  # type: ignore[no-untyped-call]
+_VALIDATOR = _Validator({}, registry=REGISTRY)
+_FORMATS = FormatChecker(formats=())
+_FORMATS.checks("regex", raises=(re.error, OverflowError))(
+    lambda pattern: not isinstance(pattern, str) or bool(re.compile(pattern))
+)
+_META = Draft202012Validator(
+    Draft202012Validator.META_SCHEMA, registry=REGISTRY, format_checker=_FORMATS
+)
+
+
+@dataclass(frozen=True)
+class Part:
+    """A schema or a subschema, with the resolver for the references in it."""
+
+    schema: Any
+    resolver: Any
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return self.schema if isinstance(self.schema, dict) else {}
+
+    def inner(self, schema: Any) -> Part:
+        return Part(schema, self.resolver.in_subresource(DRAFT202012.create_resource(schema)))
+
+    def follow(self, reference: str) -> Part:
+        found = self.resolver.lookup(reference)
+        return Part(found.contents, found.resolver)
+
+    def in_force(self) -> list[Part]:
+        """This part, and every other that always applies to the same value."""
+        parts = {id(self.schema): self}
+        pending = [self]
+        for part in pending:
+            linked = [
+                part.follow(part.keywords[key]) for key in _REFERENCES if key in part.keywords
+            ]
+            for other in (*linked, *map(part.inner, part.keywords.get("allOf", ()))):
+                if parts.setdefault(id(other.schema), other) is other:
+                    pending.append(other)
+        return pending
+
+    def members(self, key: str | int) -> list[Part]:
+        """The parts that apply to one member of an object or a list."""
+        get = self.keywords.get
+        if isinstance(key, int):
+            found, rest = get("prefixItems", [])[key : key + 1], get("items")
+        else:
+            patterns = get("patternProperties", {})
+            found = [patterns[pattern] for pattern in patterns if re.search(pattern, key)]
+            found += [get("properties", {})[key]] if key in get("properties", {}) else []
+            rest = get("additionalProperties")
+        return [self.inner(schema) for schema in found or [rest] if schema is not None]
+
+    def errors(self, value: Any) -> list[ValidationError]:
+        found = _VALIDATOR.descend(value, self.schema, resolver=self.resolver)
+        try:
+            return list(islice(found, _MAX_REPORTED + 1))
+        except BaseException as error:
+            # Running out of stack inside the library's Rust code surfaces as a panic.
+            if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+                raise
+            cause = clip(f"{type(error).__name__}: {error}", 200)
+            raise InputError("invalid_schema", f"The schema cannot be evaluated: {cause}") from None
+
+    def violations(self, value: Any) -> list[str]:
+        return _report(map(_describe, self.errors(value)))
+
+
+def compile_schema(schema: Any) -> tuple[Part | None, tuple[str, ...]]:
+    """The schema ready for use, or else what is wrong with it."""
+    try:
+        if problems := _report(map(_describe, _META.iter_errors(schema))):
+            return None, tuple(problems)
+        if isinstance(schema, dict):
+            # On following `$ref: "#"`, the library would switch to the draft that this names.
+            schema.pop("$schema", None)
+        root = Part(schema, REGISTRY.resolver_with_root(DRAFT202012.create_resource(schema)))
+        problems = _report(_reference_problems(root))
+    except RecursionError:
+        problems = ["the schema is nested too deeply; move its inner parts to $defs"]
+    except ValueError as error:
+        problems = [f"an $id is not a valid URI: {error}"]
+    return (None if problems else root), tuple(problems)
+
+
+def _reference_problems(root: Part) -> Iterator[str]:
+    same_value: dict[int, list[int]] = {}
+    pending = [root]
+    for part in pending:
+        if not part.keywords or id(part.schema) in same_value:
+            continue
+        links = same_value[id(part.schema)] = list(map(id, _applied_in_place(part.keywords)))
+        pending += map(part.inner, DRAFT202012.subresources_of(part.schema))
+        for reference in (part.keywords[key] for key in _REFERENCES if key in part.keywords):
+            try:
+                target = part.follow(reference)
+            except (Unresolvable, ValueError, TypeError, AttributeError):
+                yield _unresolved(reference)
+                continue
+            if id(target.schema) not in same_value and not _META.is_valid(target.schema):
+                yield f"$ref {preview(reference, 200)} points to something that is not a schema"
+                continue
+            links.append(id(target.schema))
+            pending.append(target)
+    try:
+        TopologicalSorter(same_value).prepare()
+    except CycleError:
+        yield "a $ref leads back to itself without end; recurse only under properties or items"
+
+
+def _applied_in_place(keywords: dict[str, Any]) -> Iterator[Any]:
+    yield from (keywords[key] for key in ("not", "if", "then", "else") if key in keywords)
+    yield from keywords.get("dependentSchemas", {}).values()
+    for key in ("allOf", "anyOf", "oneOf"):
+        yield from keywords.get(key, ())
+
+
+def _unresolved(reference: str) -> str:
+    shown = f"$ref {preview(reference, 200)}"
+    if reference.startswith("#"):
+        return f"{shown} points to nothing in this schema; define it under $defs"
+    return f"{shown} is remote, and nothing is fetched; copy that schema under $defs"
+
+
+def _describe(error: ValidationError) -> str:
+    error = best_match([error])
+    # The library's messages quote the whole value, as Python would print it.
+    message = error.message.replace(repr(error.instance), preview(error.instance), 1)
+    if not error.message.startswith(repr(error.instance)):
+        message = error.message
+    if error.validator in ("anyOf", "oneOf") and error.context:
+        reasons = dict.fromkeys(_describe_briefly(inner) for inner in error.context[:4])
+        message += f" ({', or '.join(reasons)})"
+    if error.cause:
+        message += f" ({error.cause})"
+    where = clip(path_text(error.absolute_path), 120)
+    return f"{where}: {clip(message, 300)}" if where else clip(message, 300)
+
+
+def _describe_briefly(error: ValidationError) -> str:
+    return f"{error.validator}: {preview(error.validator_value, 100)}"
+
+
+def _report(problems: Iterable[str]) -> list[str]:
+    found = list(dict.fromkeys(problems))
+    return found if len(found) <= _MAX_REPORTED else [*found[: _MAX_REPORTED - 1], "and more"]

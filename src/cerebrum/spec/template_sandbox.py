@@ -1,0 +1,234 @@
+"""The Jinja environment: how templates look data up, print it, and call filters and methods."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Mapping, MappingView
+from functools import wraps
+from itertools import islice
+from typing import Any
+
+from jinja2 import StrictUndefined, Undefined, pass_context
+from jinja2.exceptions import SecurityError
+from jinja2.runtime import Context
+from jinja2.sandbox import MAX_RANGE, ImmutableSandboxedEnvironment
+from jinja2.utils import missing
+
+from cerebrum.spec import template_limits as guard
+from cerebrum.text import clip
+from cerebrum.values import preview
+
+_DATA = (Mapping, list, str, int, float, type(None))
+_UNBOUNDED_METHODS = {"encode", "format_map", "fromkeys", "maketrans", "to_bytes", "translate"}
+_TEXT_FILTERS = {
+    *("capitalize", "center", "e", "escape", "forceescape", "format", "indent", "lower"),
+    *("replace", "safe", "string", "striptags", "title", "trim", "truncate", "upper"),
+    *("wordcount", "wordwrap"),
+}
+
+
+class Missing(StrictUndefined):
+    """Something that is not there. It can be tested or given a default, but not used."""
+
+    __slots__ = ("owner", "written")
+    __eq__, __ne__, __hash__ = Undefined.__eq__, Undefined.__ne__, Undefined.__hash__  # type: ignore[assignment]
+    __bool__ = Undefined.__bool__  # type: ignore[assignment]
+    __repr__ = __index__ = StrictUndefined._fail_with_undefined_error
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.written = self.owner = ""
+
+    @property
+    def _undefined_message(self) -> str:
+        name, holder = self._undefined_name, self._undefined_obj
+        if self._undefined_hint:
+            cause = self._undefined_hint.rstrip(".")
+        elif holder is missing:
+            cause = f"nothing here is named `{name}`"
+        else:
+            cause = f"{f'`{self.owner}`' if self.owner else 'the value'} {_instead(holder, name)}"
+        subject = f"`{self.written or name}`" if self.written or name else "A value"
+        return f"{subject} is undefined: {cause}. Test it with `is defined`, or use `| default(…)`."
+
+
+def _instead(holder: Any, key: Any) -> str:
+    if isinstance(holder, Mapping):
+        keys = clip(", ".join(map(str, islice(holder, 50))), 300)
+        found = f"has no {preview(key)}" + (f", only {keys}" if keys else "")
+    elif isinstance(holder, list | tuple):
+        found = f"is a list of length {len(holder)}"
+    elif isinstance(holder, str):
+        found = f"is the text {preview(holder)}"
+    else:
+        found = f"is {preview(holder)}"
+    if isinstance(key, str) and callable(getattr(holder, key, None)):
+        found += f" (to call the method, write `{key}()`)"
+    return found
+
+
+def plain(value: Any) -> Any:
+    """What stands in JSON for a value that only templates have."""
+    if isinstance(value, Undefined):
+        return str(value)  # an error, except for an inline `if` with no `else`
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, range | MappingView):
+        return list(value)  # type: ignore[arg-type]
+    if callable(value):
+        raise TypeError("a function cannot be printed; call it with ()")
+    raise TypeError(f"a {type(value).__name__} cannot be printed")
+
+
+def to_json(value: Any, indent: int | str | None = None) -> str:
+    guard.weigh(value)
+    if indent is None:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=plain)
+    guard.require(indent if isinstance(indent, int) else 0)
+    encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=plain, indent=indent)
+    return "".join(guard.paced(encoder.iterencode(value)))
+
+
+def _text(value: Any) -> str:
+    return str(value) if isinstance(value, str | Undefined) else to_json(value)
+
+
+@pass_context  # which also keeps Jinja from evaluating anything while it compiles
+def _printed(_: Context, value: Any) -> str:
+    text = _text(value)
+    guard.tick()
+    guard.spend(len(text) + 8)
+    return text
+
+
+def _join(value: Iterable[Any], d: Any = "", attribute: str | int | None = None) -> str:
+    if attribute is not None:
+        value = SANDBOX.call_filter("map", value, kwargs={"attribute": attribute}, context=_BLANK)
+    texts, separator = list(guard.paced(map(_text, value))), _text(d)
+    guard.require(len(texts) * len(separator))
+    return separator.join(texts)
+
+
+def _range(*args: int) -> range:
+    if (numbers := range(*args))[MAX_RANGE:]:
+        raise guard.Runaway(f"asks for a range of more than {MAX_RANGE:,} numbers")
+    return numbers
+
+
+def _lookup(value: Any, root: str, style: str, *keys: Any) -> Any:
+    """Follow a whole path. `style` has a "." or a "[" for each key, as the author wrote it."""
+    guard.tick()
+    found = 0
+    for key in keys:
+        if isinstance(value, Undefined):
+            break
+        value = SANDBOX.getitem(value, key)
+        found += 1
+    if not isinstance(value, Missing) or (value.written and not found):
+        return value
+    steps = [
+        f".{key}" if mark == "." else f"[{preview(key)}]"
+        for mark, key in zip(style, keys, strict=True)
+    ]
+    result = Missing(value._undefined_hint, value._undefined_obj, value._undefined_name)
+    result.written = root + "".join(steps)
+    result.owner = root + "".join(steps[: found - 1]) if found else value.owner
+    return result
+
+
+def _method(value: Any, name: str) -> Any:
+    """What `value.name(...)` calls. Data cannot be called, so here a method beats a key."""
+    if isinstance(value, Undefined):
+        return value
+    if not hasattr(value, name):
+        raise TypeError(f"{preview(value)} has no method {name}()")
+    method = ImmutableSandboxedEnvironment.getattr(SANDBOX, value, name)
+    if name in _UNBOUNDED_METHODS or isinstance(method, Undefined):
+        raise SecurityError(f"{name}() is not allowed: templates only read their data.")
+    size = guard.METHOD_SIZES.get(name) if isinstance(value, str) else None
+    if size is None:
+        return method
+
+    def sized(*args: Any, **kwargs: Any) -> Any:
+        guard.require(size(value, *args, **kwargs))
+        return method(*args, **kwargs)
+
+    return sized
+
+
+def _guarded_filter(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    at = 1 if hasattr(function, "jinja_pass_arg") else 0
+    size = guard.FILTER_SIZES.get(name)
+
+    @wraps(function)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        value, rest = args[at], args[at + 1 :]
+        if name in _TEXT_FILTERS or isinstance(value, Missing):
+            value = _text(value)
+        if name == "replace":
+            rest = (*map(_text, rest[:2]), *rest[2:])
+        if size:
+            guard.require(size(value, *rest, **kwargs))
+        if name == "sum":  # adding up lists is quadratic, and all inside one call
+            value = guard.paced(value)
+        return guard.checked(function(*args[:at], value, *rest, **kwargs))
+
+    return guarded
+
+
+def _guarded_test(function: Any) -> Callable[..., Any]:
+    return wraps(function)(lambda *args, **kwargs: guard.tick() and function(*args, **kwargs))
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset(("+", "*", "**", "%"))
+    concat = staticmethod(guard.joined)
+
+    def __init__(self) -> None:
+        super().__init__(
+            undefined=Missing, finalize=_printed, keep_trailing_newline=True, optimized=False
+        )
+        del self.globals["lipsum"], self.filters["random"]  # a render must repeat
+        del self.filters["urlize"], self.filters["xmlattr"]  # of use only in HTML
+        self.globals["range"] = _range
+        self.filters.update(tojson=to_json, pprint=lambda value: to_json(value, 2), join=_join)
+        for name in self.filters.keys() - {"default", "d"}:
+            self.filters[name] = _guarded_filter(name, self.filters[name])
+        self.tests = {name: _guarded_test(test) for name, test in self.tests.items()}
+        # `template_syntax` writes these into the tree; no template can spell their names.
+        self.filters["$lookup"] = _lookup
+        self.filters["$method"] = _method
+        self.filters["$concat"] = _join
+        self.filters["$checked"] = guard.checked
+        self.filters["$weigh"] = guard.weighed
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        """Data has keys and no attributes, so `inputs.items` is never the dict's method."""
+        if isinstance(obj, Undefined):
+            return obj
+        if isinstance(argument, Missing):
+            return argument
+        if not isinstance(obj, _DATA):
+            return super().getitem(obj, argument)
+        try:
+            return obj[argument]  # type: ignore[index]
+        except (LookupError, TypeError):
+            return Missing(obj=obj, name=argument)
+
+    getattr = getitem  # type: ignore[assignment]
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        guard.check_operator(operator, left, right)
+        return guard.checked(super().call_binop(context, operator, left, right))
+
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        if isinstance(function, Undefined):
+            function()
+        result = super().call(context, function, *args, **kwargs)
+        if function is dict:
+            guard.weigh(result)
+        return list(result) if isinstance(result, MappingView) else guard.checked(result)
+
+
+SANDBOX = _Sandbox()
+_BLANK = SANDBOX.from_string("").new_context()

@@ -1,0 +1,191 @@
+"""A template's syntax tree: what it may hold, what it reads, and the guards written into it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from jinja2 import TemplateSyntaxError, meta, nodes
+from jinja2.visitor import NodeTransformer, NodeVisitor
+
+from cerebrum.spec.template_sandbox import SANDBOX
+
+Path = tuple[str | int, ...]
+
+_REFUSED_TAGS: dict[type, str] = {
+    nodes.Include: "include",
+    nodes.Import: "import",
+    nodes.FromImport: "from",
+    nodes.Extends: "extends",
+    nodes.Block: "block",
+    nodes.EvalContextModifier: "autoescape",
+    nodes.ScopedEvalContextModifier: "autoescape",
+}
+
+
+def parse(source: str) -> nodes.Template:
+    tree = SANDBOX.parse(source)
+    for node in tree.find_all(nodes.Node):
+        if problem := _problem(node):
+            raise TemplateSyntaxError(problem, node.lineno)
+    return tree
+
+
+def _problem(node: nodes.Node) -> str | None:
+    match node:
+        case nodes.Filter(name=name) if name not in SANDBOX.filters:
+            return _unknown("filter", name, SANDBOX.filters)
+        case nodes.Test(name=name) if name not in SANDBOX.tests:
+            return _unknown("test", name, SANDBOX.tests)
+        case nodes.Sub(left=nodes.Getattr(node=nodes.Name(name="levels"), attr=level)):
+            return f"the hyphen after `levels.{level}` is read as a minus sign"
+    if tag := _REFUSED_TAGS.get(type(node)):
+        return f"`{{% {tag} %}}` is not available; share text with `prompt_ref` or a macro"
+    return None
+
+
+def _unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    close = get_close_matches(name, [other for other in known if other.isidentifier()], 1, 0.7)
+    return f"there is no {kind} named `{name}`" + (f"; did you mean `{close[0]}`?" if close else "")
+
+
+def _chain(node: nodes.Node) -> tuple[nodes.Node, str, list[nodes.Node]]:
+    """Split `a.b[c]` into `a`, a "." or a "[" for each key, and the keys."""
+    style, keys = "", list[nodes.Node]()
+    while True:
+        match node:
+            case nodes.Getattr():
+                style, keys = "." + style, [nodes.Const(node.attr), *keys]
+            case nodes.Getitem() if not isinstance(node.arg, nodes.Slice):
+                style, keys = "[" + style, [node.arg, *keys]
+            case _:
+                return node, style, keys
+        node = node.node
+
+
+def paths_read(tree: nodes.Template) -> frozenset[Path]:
+    reader = _Reader()
+    reader.visit(tree, {*SANDBOX.globals, "self"})
+    if tree.find(nodes.Macro):
+        # A macro also sees what is set below it, and Jinja knows best which names those are.
+        outside = meta.find_undeclared_variables(tree)
+        return frozenset(path for path in reader.paths if path[0] in outside)
+    return frozenset(reader.paths)
+
+
+class _Reader(NodeVisitor):
+    """Walks in order of execution. `local` holds the names that are certain to be set by then."""
+
+    def __init__(self) -> None:
+        self.paths: set[Path] = set()
+
+    def _block(self, body: Iterable[nodes.Node | None], local: set[str]) -> set[str]:
+        inner = set(local)
+        for node in filter(None, body):
+            self.visit(node, inner)
+        return inner
+
+    def _path(self, node: nodes.Node, local: set[str]) -> None:
+        root, _, keys = _chain(node)
+        self._block(keys, local)
+        if not isinstance(root, nodes.Name):
+            (self.generic_visit if root is node else self.visit)(root, local)
+        elif root.ctx != "load":
+            local.add(root.name)
+        elif root.name not in local:
+            path: list[str | int] = [root.name]
+            for key in keys:
+                if not (isinstance(key, nodes.Const) and type(key.value) in (str, int)):
+                    break
+                path.append(key.value)
+            self.paths.add(tuple(path))
+
+    visit_Name = visit_Getattr = visit_Getitem = _path
+
+    def visit_Call(self, node: nodes.Call, local: set[str]) -> None:
+        callee = node.node.node if isinstance(node.node, nodes.Getattr) else node.node
+        self._block([callee, *node.iter_child_nodes(exclude=("node",))], local)
+
+    def visit_Assign(self, node: nodes.Assign, local: set[str]) -> None:
+        self.visit(node.node, local)
+        self.visit(node.target, local)
+
+    def visit_AssignBlock(self, node: nodes.AssignBlock, local: set[str]) -> None:
+        self._block([node.filter, *node.body], local)
+        self.visit(node.target, local)
+
+    def visit_FilterBlock(self, node: nodes.FilterBlock, local: set[str]) -> None:
+        self._block([node.filter, *node.body], local)
+
+    def visit_If(self, node: nodes.If, local: set[str]) -> None:
+        branches = [self._block([arm.test, *arm.body], local) for arm in (node, *node.elif_)]
+        local |= self._block(node.else_, local).intersection(*branches)
+
+    def visit_For(self, node: nodes.For, local: set[str]) -> None:
+        self._block([node.iter, *node.else_], local)
+        self._block(node.body, self._block([node.target, node.test], local) | {"loop"})
+
+    def visit_With(self, node: nodes.With, local: set[str]) -> None:
+        self._block([*node.values, *node.targets, *node.body], local)
+
+    def visit_Macro(self, node: nodes.Macro, local: set[str]) -> None:
+        local.add(node.name)
+        self._callable(node, local)
+
+    def visit_CallBlock(self, node: nodes.CallBlock, local: set[str]) -> None:
+        self.visit(node.call, local)
+        self._callable(node, local)
+
+    def _callable(self, node: nodes.Macro | nodes.CallBlock, local: set[str]) -> None:
+        self._block(
+            [*node.args, *node.defaults, *node.body], local | {"caller", "varargs", "kwargs"}
+        )
+
+
+def with_guards(tree: nodes.Template) -> nodes.Template:
+    """Rewrite the tree in place, so that the steps Jinja has no hook for reach the sandbox too."""
+    _Guards().visit(tree)
+    tree.set_environment(SANDBOX)
+    return tree
+
+
+def _through(name: str, value: nodes.Node, *args: nodes.Node, line: int) -> nodes.Filter:
+    return nodes.Filter(value, name, list(args), [], None, None, lineno=line)
+
+
+class _Guards(NodeTransformer):
+    def _path(self, node: nodes.Expr) -> nodes.Node:
+        root, style, keys = _chain(node)
+        if root is node:  # a slice, which may copy a great deal
+            return _through("$checked", self.generic_visit(node), line=node.lineno)
+        label = root.name if isinstance(root, nodes.Name) else "(…)"
+        written = nodes.Const(label), nodes.Const(style)
+        return _through(
+            "$lookup", self.visit(root), *written, *map(self.visit, keys), line=node.lineno
+        )
+
+    visit_Getattr = visit_Getitem = _path
+
+    def _literal(self, node: nodes.Expr) -> nodes.Node:
+        if getattr(node, "ctx", "load") != "load":
+            return node
+        return _through("$weigh", self.generic_visit(node), line=node.lineno)
+
+    visit_List = visit_Dict = visit_Tuple = _literal
+
+    def visit_Call(self, node: nodes.Call) -> nodes.Node:
+        if isinstance(callee := node.node, nodes.Getattr):
+            node.node = _through("$method", callee.node, nodes.Const(callee.attr), line=node.lineno)
+        return self.generic_visit(node)
+
+    def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
+        parts = nodes.List([self.visit(part) for part in node.nodes])
+        return _through("$concat", parts, line=node.lineno)
+
+    def visit_For(self, node: nodes.For) -> nodes.Node:
+        self.generic_visit(node)
+        turn = _through("$checked", nodes.Const(None), line=node.lineno)
+        node.body.insert(0, nodes.ExprStmt(turn, lineno=node.lineno))
+        if node.test:
+            node.test = _through("$checked", node.test, line=node.lineno)
+        return node

@@ -1,0 +1,141 @@
+"""Sandboxed Jinja templates: rendering them, and telling beforehand what they read."""
+
+from __future__ import annotations
+
+import json
+import re
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import jinja2
+from jinja2 import nodes
+
+from cerebrum.errors import InputError
+from cerebrum.spec import template_limits, template_syntax
+from cerebrum.spec.template_sandbox import SANDBOX, to_json
+from cerebrum.text import clip, storable
+from cerebrum.values import clean
+
+_TAG_START = re.compile(r"\{[{%#]")
+_TAG = re.compile(r"\{[{%](.*?)(?:[%}]\}|$)")
+_HYPHENATED = re.compile(r"(?<![\w.])((?:\w++\.)++)([^\W\d]\w*+(?:-\w++)++)")
+_RESULT = "result"
+
+
+class TemplateError(InputError):
+    """A template that cannot be read or rendered. `line` counts from 1 inside the template."""
+
+    def __init__(self, code: str, message: str, line: int = 1) -> None:
+        super().__init__(code, message)
+        self.line = line
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    template: jinja2.Template
+    reads: frozenset[template_syntax.Path]
+    gives_value: bool
+    """The template sets `_RESULT` instead of printing."""
+
+
+def render(source: str, names: Mapping[str, Any]) -> str:
+    """The template's text, with `names` filled in."""
+    with template_limits.allowance():
+        text: str = _run(source, names, keep_type=False)
+    return text
+
+
+def render_value(value: Any, names: Mapping[str, Any]) -> Any:
+    """Render every string among the values. One that is a lone `{{ expr }}` keeps its type."""
+
+    def walk(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: walk(member) for key, member in item.items()}
+        if isinstance(item, list):
+            return [walk(member) for member in item]
+        return _run(item, names, keep_type=True) if isinstance(item, str) else item
+
+    with template_limits.allowance():
+        return walk(value)
+
+
+def reads(source: str) -> frozenset[tuple[str | int, ...]]:
+    """The paths that the template may read. It needs the whole value at each, and nothing else."""
+    return _compile(source, False).reads if _TAG_START.search(source) else frozenset()
+
+
+@lru_cache(maxsize=4096)
+def _compile(source: str, keep_type: bool) -> _Compiled:
+    try:
+        tree = template_syntax.parse(source)
+        paths = template_syntax.paths_read(tree)
+        lone = _lone_expression(tree) if keep_type else None
+        if lone:
+            tree.body = [nodes.Assign(nodes.Name(_RESULT, "store"), lone, lineno=lone.lineno)]
+        return _Compiled(SANDBOX.from_string(template_syntax.with_guards(tree)), paths, bool(lone))
+    except jinja2.TemplateSyntaxError as error:
+        problem, line = clip(str(error.message), 400), error.lineno
+    except (RecursionError, MemoryError):
+        problem, line = "it is nested too deeply", 1
+    except (SyntaxError, ValueError, AssertionError) as error:  # from the Python that Jinja writes
+        problem, line = clip(getattr(error, "msg", str(error)), 400), 1
+    advice = _hyphen_advice(source, line)
+    if not advice and re.match("unexpected|expected|Missing end of comment", problem):
+        advice = " To keep `{{`, `{%` or `{#` as text, wrap it in `{% raw %}…{% endraw %}`."
+    stop = "" if problem.endswith((".", "?")) else "."
+    raise TemplateError("template_error", f"Bad template: {problem}{stop}{advice}", line)
+
+
+def _lone_expression(tree: nodes.Template) -> nodes.Expr | None:
+    match tree.body:
+        case [nodes.Output(nodes=[only])] if not isinstance(only, nodes.TemplateData):
+            return only
+    return None
+
+
+def _run(source: str, names: Mapping[str, Any], *, keep_type: bool) -> Any:
+    compiled = _compile(source, keep_type) if _TAG_START.search(source) else None
+    try:
+        if compiled is None:
+            return storable(template_limits.joined([source]))
+        context = compiled.template.new_context(dict(names))
+        text = template_limits.joined(compiled.template.root_render_func(context))
+        if not compiled.gives_value:
+            return storable(text)
+        data = to_json(context.vars[_RESULT])
+        template_limits.spend(len(data))
+        return clean(json.loads(data))
+    except Exception as error:
+        line = _line(compiled.template, error) if compiled else 1
+        raise _failure(error, source, line) from None
+
+
+def _line(template: jinja2.Template, error: Exception) -> int:
+    lines = [
+        line
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__jinja_template__") is template
+    ]
+    return template.get_corresponding_lineno(lines[-1]) if lines else 1
+
+
+def _failure(error: Exception, source: str, line: int) -> TemplateError:
+    place = f"Line {line} of the template" if "\n" in source.strip() else "The template"
+    if isinstance(error, template_limits.Runaway | RecursionError | MemoryError):
+        what = (
+            error if isinstance(error, template_limits.Runaway) else "recurses or grows endlessly"
+        )
+        return TemplateError("limit_exceeded", f"{place} {what}; make it do less.", line)
+    cause = storable(clip(str(error), 1000)).removesuffix(".")
+    message = f"{place} failed: {cause}.{_hyphen_advice(source, line)}"
+    return TemplateError("template_error", message, line)
+
+
+def _hyphen_advice(source: str, line: int) -> str:
+    text = "".join(source.split("\n")[line - 1 : line])
+    if found := _HYPHENATED.search(" ".join(_TAG.findall(text))):
+        return f' For a name with a hyphen, write `{found[1][:-1]}["{found[2]}"]`.'
+    return ""
