@@ -339,3 +339,5 @@ models:
       template: *chatml
       parameters:
         stop: ["<|im_end|>", "<|im_start|>", "<|endoftext|>"]
+        top_k: 1                # without these two it often wanders off or repeats itself
+        repeat_penalty: 1.1

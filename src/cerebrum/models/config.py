@@ -9,6 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pydantic import Field
+
 from cerebrum.models import endpoints
 from cerebrum.models.entries import Model, Provider
 from cerebrum.models.patterns import POOLS, matches
@@ -34,8 +36,8 @@ class Catalog(Strict):
 
 
 class TeamControls(Strict):
-    allow: list[str] = ["*"]
-    deny: list[str] = []
+    allow: list[str] = Field(default=["*"])
+    deny: list[str] = Field(default=[])
     confirm_above_usd: Dollars = 20.0
 
 

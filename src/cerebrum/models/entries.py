@@ -27,9 +27,9 @@ class Provider(Strict):
     """Which reply schemas it takes natively. Default: closed for Anthropic's API, else open."""
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     """What its Chat Completions calls the output cap."""
-    effort_bodies: dict[Effort, dict[str, Any]] = {}
+    effort_bodies: dict[Effort, dict[str, Any]] = Field(default={})
     """Request fields to send for an effort, in place of the API's usual ones."""
-    extra_body: dict[str, Any] = {}
+    extra_body: dict[str, Any] = Field(default={})
     """Request fields to send always. They cannot replace Cerebrum's own."""
     framing_tokens: int = Field(default=48, ge=0)
     """The most input tokens it bills beyond the text sent."""
@@ -51,7 +51,7 @@ class PriceStep(Rates):
 
 
 class Price(Rates):
-    steps: list[PriceStep] = []
+    steps: list[PriceStep] = Field(default=[])
 
 
 class Quota(Strict):
@@ -68,7 +68,7 @@ class Weights(Strict):
     files: list[str] = Field(min_length=1)
     template: str | None = None
     """The chat template, in Ollama's syntax."""
-    parameters: dict[str, Any] = {}
+    parameters: dict[str, Any] = Field(default={})
     """Ollama's model parameters, such as `stop`. `num_ctx` is the model's `context_tokens`."""
 
 
@@ -79,8 +79,8 @@ class Model(Strict):
     context_tokens: int = Field(gt=0)
     max_output_tokens: int = Field(gt=0)
     price: Price
-    features: list[str] = []
-    efforts: list[Effort] = []
+    features: list[str] = Field(default=[])
+    efforts: list[Effort] = Field(default=[])
     quota: Quota | None = None
     weights: Weights | None = None
 

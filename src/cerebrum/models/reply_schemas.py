@@ -30,18 +30,22 @@ class NativeSchema:
     strict: bool
     """It is within the subset that providers enforce."""
 
+    @property
+    def annotated(self) -> bool:
+        return any("description" in part for part in _parts(self.schema, _MOST_DEPTH))
+
 
 def native_schema(schema: JsonSchema, support: SchemaSupport) -> NativeSchema | None:
     schema = {key: value for key, value in schema.items() if key not in ("$schema", "$id")}
     if support == "grammar":
         schema = _spelt_out(schema)
-    elif schema.get("type") != "object" or "anyOf" in schema or "enum" in schema:
-        return None
     parts = list(_parts(schema, _MOST_DEPTH))
     if len(parts) > _MOST_PARTS or len(repr(schema)) > _MOST_CHARS:
         return None
-    if not all(_is_plain(part) and (support == "grammar" or _is_full(part)) for part in parts):
+    if not all(map(_is_plain, parts)):
         return None
+    if schema.get("type") != "object" or "enum" in schema or not all(map(_is_full, parts)):
+        return NativeSchema(schema, strict=False) if support == "grammar" else None
     unions = sum("anyOf" in part or isinstance(part.get("type"), list) for part in parts)
     strict = unions <= _MOST_UNIONS and all(map(_is_closed, parts))
     return NativeSchema(schema, strict) if strict or support != "closed" else None

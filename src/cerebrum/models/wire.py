@@ -108,8 +108,9 @@ def fit(provider: Provider, model: Model, request: Request) -> Outgoing:
         support = provider.schemas or ("closed" if provider.api == "anthropic" else "open")
         if "json_schema" in model.features:
             native = native_schema(request.reply_schema, support)
-        # A grammar steers the sampler, but the model never sees it.
-        if native is None or support == "grammar":
+        # The model never sees a grammar. Small models answer worse when shown the schema too, so
+        # it is shown only if it has something to say to them.
+        if native is None or (support == "grammar" and native.annotated):
             instruction = f"{_SCHEMA_INSTRUCTION}\n{as_json(request.reply_schema)}"
             system = f"{system}\n\n{instruction}" if system else instruction
     effort = effort_for(model, request.effort)

@@ -1,0 +1,105 @@
+import asyncio
+import hashlib
+import uuid
+
+import pytest
+
+from cerebrum.models import local
+from cerebrum.models.calls import ProviderError, Usage
+from tests.support.models import Caller, model
+from tests.support.ollama import Ollama
+from tests.support.provider import Answer
+
+
+@pytest.fixture
+def ollama():
+    with Ollama() as server:
+        yield server
+
+
+@pytest.fixture
+def home(models, ollama):
+    caller = Caller(models, "openai_chat", ollama.url)
+    caller.entry = {"api": "openai_chat", "local": True}
+    caller.env = {"CEREBRUM_EMBEDDED_OLLAMA": ollama.url}
+    weights = {
+        "huggingface": f"maker/{uuid.uuid4().hex}",
+        "files": ["tiny.gguf"],
+        "template": "{{ .Prompt }}",
+        "parameters": {"stop": ["<end>"]},
+    }
+    caller.model = model("ollama:tiny", context_tokens=8192, weights=weights)
+    return caller
+
+
+async def ensure(caller, on_progress=print):
+    await local.ensure_model(caller.provider, caller.model, caller.env, on_progress)
+
+
+async def test_callers_share_one_download_and_import(home, ollama, hub):
+    hub.files["tiny.gguf"] = content = b"weights" * 500_000
+    await asyncio.gather(*(ensure(home) for _ in range(5)))
+    await ensure(home)
+    digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
+    assert ollama.blobs == {digest: content}
+    (recipe,) = ollama.recipes
+    assert (recipe["files"], recipe["template"]) == ({"tiny.gguf": digest}, "{{ .Prompt }}")
+    assert recipe["parameters"] == {"stop": ["<end>"], "num_ctx": 8192}
+    assert sum(method == "GET" and "tiny" in path for method, path in hub.requests) == 1
+
+
+async def test_progress_is_told_and_one_caller_may_leave(home, ollama, hub, monkeypatch):
+    monkeypatch.setattr(local, "PROGRESS_EVERY_S", 0.01)
+    hub.files["tiny.gguf"] = b"weights"
+    hub.open.clear()
+    lines = asyncio.Queue()
+    first = asyncio.create_task(ensure(home, lines.put_nowait))
+    while not (await lines.get()).startswith("Downloading tiny.gguf from maker/"):
+        pass
+    second = asyncio.create_task(ensure(home))
+    first.cancel()
+    hub.open.set()
+    await second
+    assert len(ollama.recipes) == 1
+
+
+async def test_a_failed_download_is_explained_and_remembered(home, ollama, hub):
+    asked = []
+    for _ in range(2):
+        hub.requests.clear()
+        with pytest.raises(ProviderError, match=r"maker/\w+ from Hugging Face: HTTP 403") as caught:
+            await ensure(home)
+        assert (caught.value.fault, caught.value.usage) == ("model_not_found", Usage())
+        asked.append(bool(hub.requests))
+    assert asked == [True, False]
+    ollama.recipes.append({"model": "tiny"})  # the user imported it by hand
+    await ensure(home)
+
+
+async def test_a_failed_download_is_tried_again_later(home, ollama, hub, monkeypatch):
+    monkeypatch.setattr(local, "REMEMBER_FAILURE_S", 0)
+    with pytest.raises(ProviderError):
+        await ensure(home)
+    hub.files["tiny.gguf"] = b"weights"
+    await ensure(home)
+    assert len(ollama.recipes) == 1
+
+
+async def test_the_users_own_server_wins_and_need_not_be_an_ollama(home, server, hub):
+    home.env["OLLAMA_HOST"] = server.url.removeprefix("http://")
+    await ensure(home)
+    await home.ask()
+    assert (len(server.calls), hub.requests) == (1, [])
+
+
+async def test_a_prompt_that_cannot_fit_is_not_sent(home, ollama):
+    error = await home.failure("word " * 9000)
+    assert (error.fault, error.usage, ollama.calls) == ("context_overflow", Usage(), [])
+
+
+async def test_a_prompt_cut_to_the_servers_window_is_no_answer(home, ollama):
+    ollama.recipes.append({"model": "tiny"})
+    ollama.on("", Answer("fine", input_tokens=4000), Answer("wrong", input_tokens=4096))
+    assert (await home.ask()).text == "fine"
+    error = await home.failure()
+    assert (error.fault, error.usage) == ("context_overflow", Usage(input=4096, output=1))

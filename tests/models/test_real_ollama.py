@@ -1,0 +1,93 @@
+"""All three adapters against the real Ollama, with the smallest model in the catalog."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+
+import httpx2
+import pytest
+
+from cerebrum.models.config import load_config
+from cerebrum.models.local import ensure_model
+from cerebrum.settings import bundled_dir
+from cerebrum.stack.programs import install_ollama
+from tests.support.models import APIS, Caller
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+
+CATALOG = load_config(bundled_dir("config")).catalog
+SMALLEST = min((model for model in CATALOG.models if model.weights), key=lambda m: m.strength)
+ANSWER = {"type": "object", "required": ["answer"], "properties": {"answer": {"type": "string"}}}
+QUESTION = "What is the capital of France?"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("ollama")
+
+
+@pytest.fixture(scope="module")
+def url(folder):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        address = free.getsockname()
+    url = f"http://127.0.0.1:{address[1]}"
+    own = {"HOME": folder, "OLLAMA_MODELS": folder, "OLLAMA_HOST": url, "OLLAMA_NO_CLOUD": "1"}
+    with subprocess.Popen([install_ollama(), "serve"], env=os.environ | own) as server:
+        try:
+            while not is_listening(address):
+                assert server.poll() is None
+                time.sleep(0.1)
+            yield url
+        finally:
+            server.terminate()
+
+
+def is_listening(address):
+    with socket.socket() as probe:
+        return probe.connect_ex(address) == 0
+
+
+@pytest.fixture
+async def real(models, url):
+    caller = Caller(models, "openai_chat", url)
+    caller.entry = CATALOG.providers[SMALLEST.provider].model_dump()
+    caller.model, caller.env = SMALLEST, {"OLLAMA_HOST": url}
+    await ensure_model(caller.provider, caller.model, caller.env, print)
+    return caller
+
+
+@pytest.mark.parametrize("api", APIS)
+async def test_each_adapter_gets_an_answer_and_notices_a_cut_one(real, api):
+    real.entry["api"] = api
+    reply = await real.ask(QUESTION)
+    assert "Paris" in reply.text
+    assert reply.usage.prompt > 0 and reply.usage.output > 0
+    assert (await real.failure(QUESTION, max_output_tokens=2)).fault == "reply_truncated"
+
+
+async def test_a_schema_is_followed(real):
+    reply = await real.ask(QUESTION, reply_schema=ANSWER)
+    assert "Paris" in json.loads(reply.text)["answer"]
+
+
+async def test_a_gguf_file_is_imported_and_a_cut_prompt_is_noticed(real, url, folder, hub):
+    gguf = next(filter(is_gguf, (folder / "blobs").iterdir()))
+    hub.files["model.gguf"] = gguf.read_bytes()
+    source = {"huggingface": "maker/gguf", "files": ["model.gguf"]}
+    weights = SMALLEST.weights.model_copy(update=source)
+    changes = {"id": "ollama:from-gguf", "context_tokens": 512, "weights": weights}
+    real.model = SMALLEST.model_copy(update=changes)
+    await ensure_model(real.provider, real.model, real.env, print)
+    shown = httpx2.post(f"{url}/api/show", json={"model": "from-gguf"}, trust_env=False).json()
+    assert shown["template"] == weights.template
+    assert "Paris" in (await real.ask(QUESTION)).text
+    error = await real.failure("1234567890" * 100, max_output_tokens=5)
+    assert (error.fault, error.usage.prompt) == ("context_overflow", 512)
+
+
+def is_gguf(path):
+    with path.open("rb") as file:
+        return file.read(4) == b"GGUF"

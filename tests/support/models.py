@@ -1,0 +1,47 @@
+"""Catalog entries and calls for tests of the models package."""
+
+import pytest
+
+from cerebrum.models.calls import ProviderError, Request
+from cerebrum.models.entries import Model, Provider
+
+APIS = ("openai_chat", "openai_responses", "anthropic")
+KEY = "sk-acme-0123456789abcdef"
+
+
+def model(id="acme:small", **fields):
+    usual = {
+        "tier": "cheap",
+        "strength": 40,
+        "context_tokens": 128_000,
+        "max_output_tokens": 4_000_000,
+        "price": {"input": 1.0, "output": 2.0},
+    }
+    return Model.model_validate({"id": id} | usual | fields)
+
+
+class Caller:
+    """Calls one provider, whose entry, model and environment a test may change."""
+
+    def __init__(self, models, api, url):
+        self.models = models
+        self.api = api
+        self.entry = {"api": api, "base_url": f"{url}/v1", "api_key_env": "ACME_KEY"}
+        self.model = model()
+        self.env = {"ACME_KEY": KEY}
+        self.streamed = []
+
+    @property
+    def provider(self):
+        return Provider.model_validate(self.entry)
+
+    async def ask(self, prompt="hello", max_output_tokens=1000, **fields):
+        request = Request(prompt=prompt, max_output_tokens=max_output_tokens, **fields)
+        return await self.models.complete(
+            self.provider, self.model, request, self.env, self.streamed.append
+        )
+
+    async def failure(self, prompt="hello", **fields):
+        with pytest.raises(ProviderError) as caught:
+            await self.ask(prompt, **fields)
+        return caught.value
