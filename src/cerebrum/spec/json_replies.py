@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from enum import IntEnum
 from typing import Any, NamedTuple, NoReturn
 
 from cerebrum.errors import InputError
@@ -24,7 +25,9 @@ _START = re.compile(
 _FENCE_END = re.compile(r"(?<!`)`{3,}+[ \t\r]*+$", re.MULTILINE)
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([{\[])|([}\]])', re.DOTALL)
 _MEMBER_BEFORE = re.compile(r"""["']\s*:\s*\Z""")
-_MEMBER_AFTER = re.compile(r'\s*+(?:,?\s*+[}\]]|,\s*+"[^"\n]{0,200}"\s*+:)')
+_MEMBER_AFTER = re.compile(r'\s*+(?:,?\s*+[}\]]|,\s*+"[^"\n]{0,200}"\s*+:)|"[^"\n]{0,200}"[,}]')
+_FIRST_KEY = re.compile(r'\s*+\{\s*+"([^"]*+)"')
+_NAME_END = re.compile(r"\w(?<!```json)\Z", re.ASCII)
 _MARK = re.compile(r"\[\s*+\d*+\s*+\]|\{\s*+\}")
 _LINE_END = re.compile(r"[.`]*+[ \t\r]*+(?:\n|\Z)")
 _WORDS = re.compile(r"""["':]""")
@@ -34,16 +37,30 @@ class NoJson(ValueError):
     """The text holds no whole JSON value. The message says why, in words a model can act on."""
 
 
-class _Candidate(NamedTuple):
-    """A stretch of the reply that may be the answer. The likeliest compares greatest."""
+class _Place(IntEnum):
+    ASIDE = 0  # in prose, with no key or string: a list of citations, perhaps
+    PROSE = 1
+    FENCE = 2
+    JSON_FENCE = 3
 
-    tier: int
-    """3 in a fence marked json, 2 in another fence, 1 in prose, 0 if it could be a citation."""
-    cut_off: bool
+
+class _Candidate(NamedTuple):
+    """A stretch of the reply that may be the answer."""
+
+    place: _Place
     own_lines: bool
-    has_object: bool
-    length: int
     start: int
+    body: str
+    introduced: bool = True
+    """It starts a line or follows a colon, and is not just mentioned in passing."""
+
+    def rank(self) -> tuple[int, bool, bool, int, int]:
+        return self.place, self.own_lines, "{" in self.body, len(self.body), self.start
+
+    def shape(self) -> tuple[int, bool, str | int]:
+        """Equal for two tries at one answer, such as an example and then the real thing."""
+        key = _FIRST_KEY.match(self.body)
+        return self.place, self.own_lines, key[1] if key else self.start
 
 
 def extract_json(text: str) -> Any:
@@ -66,17 +83,15 @@ def _without_thinking(text: str) -> str:
 
 def _likeliest(text: str) -> Any:
     """A sound value may correct an earlier broken one, but never stands in for a later one."""
-    candidates = sorted(_candidates(text), reverse=True)
+    tries = sorted(_candidates(text), key=lambda candidate: candidate.introduced)
+    last_tries = {candidate.shape(): candidate for candidate in tries}
+    ranked = sorted(last_tries.values(), key=_Candidate.rank, reverse=True)
     reason, broken_at = "The reply holds no JSON.", -1
-    for candidate in candidates:
-        if candidate.tier < candidates[0].tier:
-            break
-        if candidate.cut_off:
-            raise NoJson("The reply's JSON is cut off, or a bracket or quote is not closed.")
-        if candidate.start < broken_at:
+    for candidate in ranked:
+        if candidate.place < ranked[0].place or candidate.start < broken_at:
             continue
         try:
-            return _parse(text[candidate.start : candidate.start + candidate.length])
+            return _parse(candidate.body)
         except json.JSONDecodeError as error:
             if broken_at < 0:
                 reason = f"The reply's JSON is not valid: {error}."
@@ -111,26 +126,31 @@ def _closing(text: str, start: int) -> int | None:
 
 
 def _in_fence(label: str, body: str, start: int) -> Iterator[_Candidate]:
-    if label == "json" or (not label and _JSON_START.match(body.lstrip())) or _is_json(body):
-        yield _Candidate(3 if label == "json" else 2, False, True, "{" in body, len(body), start)
+    if label == "json":
+        yield _Candidate(_Place.JSON_FENCE, True, start, body)
+    elif (not label and _JSON_START.match(body.lstrip())) or _is_json(body):
+        yield _Candidate(_Place.FENCE, True, start, body)
 
 
 def _in_prose(text: str, start: int, end: int | None) -> Iterator[_Candidate]:
     body = text[start:end]
-    tier = 1 if _WORDS.search(body) else 0
+    place = _Place.PROSE if _WORDS.search(body) else _Place.ASIDE
     if end is None:
-        yield _Candidate(tier, True, True, True, len(body), start)
+        if place is _Place.PROSE:
+            raise NoJson("The reply's JSON is cut off, or a bracket or quote is not closed.")
+        yield _Candidate(place, True, start, body)
         return
     before = text[max(0, start - 80) : start]
-    if body[0] == "[" and before[-1:].isalnum() and "{" not in body:
+    if body[0] == "[" and _NAME_END.search(before[-7:]) and "{" not in body:
         return  # an index, as in row["name"]
     lead = before.rstrip(" \t`")[-1:]
+    introduced = lead in ("", "\n", ":")
     ends_line = bool(_LINE_END.match(text, end))
-    if _MARK.fullmatch(body) and not (ends_line and lead in ("", "\n", ":")):
+    if _MARK.fullmatch(body) and not (introduced and ends_line):
         return  # a citation or a checkbox
     if _MEMBER_BEFORE.search(before) or _MEMBER_AFTER.match(text, end):
         return  # part of an object whose own brackets or quotes went wrong
-    yield _Candidate(tier, False, ends_line and lead in ("", "\n"), "{" in body, len(body), start)
+    yield _Candidate(place, introduced and ends_line and lead != ":", start, body, introduced)
 
 
 def _is_json(text: str) -> bool:

@@ -158,9 +158,9 @@ def _unresolved(reference: str) -> str:
 def _describe(error: ValidationError) -> str:
     error = best_match([error])
     # The library's messages quote the whole value, as Python would print it.
-    message = error.message.replace(repr(error.instance), preview(error.instance), 1)
-    if not error.message.startswith(repr(error.instance)):
-        message = error.message
+    message = error.message.removeprefix(f"{error.instance!r} ")
+    if message != error.message:
+        message = f"{preview(error.instance)} {message}"
     if error.validator in ("anyOf", "oneOf") and error.context:
         reasons = dict.fromkeys(_describe_briefly(inner) for inner in error.context[:4])
         message += f" ({', or '.join(reasons)})"

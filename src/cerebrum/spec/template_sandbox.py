@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Mapping, MappingView
+from collections.abc import Callable, ItemsView, Iterable, KeysView, Mapping, ValuesView
 from functools import wraps
 from itertools import islice
 from typing import Any
@@ -18,6 +18,7 @@ from cerebrum.spec import template_limits as guard
 from cerebrum.text import clip
 from cerebrum.values import preview
 
+_VIEWS = (KeysView, ValuesView, ItemsView)
 _DATA = (Mapping, list, str, int, float, type(None))
 _UNBOUNDED_METHODS = {"encode", "format_map", "fromkeys", "maketrans", "to_bytes", "translate"}
 _TEXT_FILTERS = {
@@ -73,8 +74,8 @@ def plain(value: Any) -> Any:
         return str(value)  # an error, except for an inline `if` with no `else`
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, range | MappingView):
-        return list(value)  # type: ignore[arg-type]
+    if isinstance(value, range):
+        return list(value)
     if callable(value):
         raise TypeError("a function cannot be printed; call it with ()")
     raise TypeError(f"a {type(value).__name__} cannot be printed")
@@ -221,13 +222,13 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         guard.check_operator(operator, left, right)
         return guard.checked(super().call_binop(context, operator, left, right))
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(function, Undefined):
             function()
         result = super().call(context, function, *args, **kwargs)
         if function is dict:
             guard.weigh(result)
-        return list(result) if isinstance(result, MappingView) else guard.checked(result)
+        return list(result) if isinstance(result, _VIEWS) else guard.checked(result)
 
 
 SANDBOX = _Sandbox()
