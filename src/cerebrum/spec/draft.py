@@ -80,7 +80,8 @@ class Draft:
         """The message and fix for a name that is no level's, unless patching lost that level."""
         if name in self._lost_ids:
             return None
-        return f"unknown level {quoted(name)}", choices(name, [*reversed(self.by_id), *others])
+        known = [*reversed(self.by_id), *sorted(self._lost_ids), *others]
+        return f"unknown level {quoted(name)}", choices(name, known)
 
 
 def read_draft(document: Document) -> tuple[Draft | None, list[Problem]]:
@@ -154,5 +155,6 @@ def _place(
 def _written_ids(levels: Any) -> Iterator[str]:
     for level in levels if isinstance(levels, list) else ():
         if isinstance(level, dict):
-            yield str(level.get("id"))
+            if level.get("id") is not None:
+                yield str(level["id"])
             yield from _written_ids(level.get("fan_out"))

@@ -15,6 +15,7 @@ from cerebrum.spec.problems import Problem, choices, quoted
 from cerebrum.text import storable
 
 QUOTE_IT = "Put the whole value in quotes."
+TOO_DEEP = f"the nesting is deeper than the limit of {limits.MAX_NESTING}", "Flatten it."
 
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
@@ -122,8 +123,7 @@ class Composer:
         self._nodes += nodes
         self._chars += chars
         if depth > limits.MAX_NESTING:
-            message = f"the nesting is deeper than the limit of {limits.MAX_NESTING}"
-            raise Unreadable(Problem(self._file, line, message, "Flatten it."))
+            raise Unreadable(Problem(self._file, line, *TOO_DEEP))
         if self._nodes > limits.MAX_YAML_NODES or self._chars > _MOST_CHARS:
             message = (
                 f"with its aliases expanded, the file passes the limit of "

@@ -13,12 +13,13 @@ import yaml
 from cerebrum import limits
 from cerebrum.spec import files
 from cerebrum.spec.problems import Problem
-from cerebrum.spec.yaml_nodes import DISGUISE, QUOTE_IT, Composer, Node, Unreadable
+from cerebrum.spec.yaml_nodes import DISGUISE, QUOTE_IT, TOO_DEEP, Composer, Node, Unreadable
 
 _PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
 _TAB_INDENT = re.compile(r"^ *\t[ \t]*", re.MULTILINE)
 _IDLE_TABS = re.compile(r"^ *\t[ \t]*$|^\t[ \t]*(?=#)", re.MULTILINE)
+_ODD_SPACE = re.compile(r"^[ -]*(\w+:)?\xa0", re.MULTILINE)
 _NEEDS_QUOTES = re.compile(r"\{\{|\{%|[:\[,-] *[*!&@`%]|: .*: ")
 
 
@@ -125,9 +126,14 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Proble
     if re.search("quoted scalar|simple key|flow", error.context or ""):
         mark = error.context_mark
     number = min(mark.line + 1, len(lines)) if mark else 1
+    if "nesting depth" in str(error.problem):  # libyaml's scanner runs ahead of our own count
+        return Problem(file, number, *TOO_DEEP)
     if "escape" in str(error.problem):
         fix = "Inside double quotes write a backslash twice, or use single quotes."
-    elif "\xa0" in lines[number - 1]:
+    elif lines[number - 1].startswith("```"):
+        fix = "Remove the Markdown code fence."
+    elif found := _ODD_SPACE.search("\n".join(lines[:number])):
+        number = text.count("\n", 0, found.start()) + 1
         fix = "Replace the non-breaking spaces on this line with plain ones."
     elif _NEEDS_QUOTES.search(lines[number - 1][:500]) and "quoted" not in str(error.context):
         fix = f"If the value holds ': ' or starts with a symbol: {QUOTE_IT} Otherwise: {fix}"
