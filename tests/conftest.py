@@ -3,6 +3,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from cerebrum.stack import programs
+from cerebrum.stack.endpoints import SERVERS
 from tests.support.stack import Home, is_developers_own
 
 
@@ -10,6 +12,12 @@ def pytest_configure():
     # Before any test module is imported, so that no test can spend money.
     for variable in list(filter(is_developers_own, os.environ)):
         del os.environ[variable]
+
+
+def pytest_collection_finish(session):
+    # Here, so that the first download does not count against some test's timeout.
+    if any("make_home" in getattr(item, "fixturenames", ()) for item in session.items):
+        programs.install(SERVERS, print)
 
 
 @pytest.fixture(scope="session")

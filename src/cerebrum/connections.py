@@ -30,7 +30,7 @@ async def connect_temporal(
     }
     address = variables.get("TEMPORAL_ADDRESS")
     if not address:
-        raise InputError("config_invalid", "TEMPORAL_ADDRESS is not set. Set it to host:port.")
+        raise InputError("invalid_config", "TEMPORAL_ADDRESS is not set. Set it to host:port.")
     try:
         profile = ClientConfigProfile.load(disable_file=True, override_env_vars=variables)
         connecting = Client.connect(
@@ -53,7 +53,7 @@ async def connect_temporal(
 
 
 def _bad_settings(error: Exception) -> InputError:
-    return InputError("config_invalid", f"The TEMPORAL_* variables cannot be used: {error}")
+    return InputError("invalid_config", f"The TEMPORAL_* variables cannot be used: {error}")
 
 
 def _innermost(debug_text: str) -> str:

@@ -99,6 +99,8 @@ def test_a_copy_of_a_running_home_does_not_stop_the_original(guest, make_home, t
 def test_a_restart_keeps_data_and_ports_except_a_port_that_was_taken(home):
     before = home.stack()
     redis.Redis.from_url(before.redis_url).set("kept", "yes")
+    job = ["--task-queue", "unserved", "--type", "any", "-w", "kept"]
+    home.cli("temporal", "workflow", "start", *job)
     home.down()
     assert all_gone(before.processes.values())
 
@@ -107,6 +109,7 @@ def test_a_restart_keeps_data_and_ports_except_a_port_that_was_taken(home):
 
     assert [name for name in before.env if after.env[name] != before.env[name]] == ["REDIS_URL"]
     assert redis.Redis.from_url(after.redis_url).get("kept") == b"yes"
+    assert "unserved" in home.cli("temporal", "workflow", "describe", "-w", "kept").stdout
 
 
 def test_racing_commands_share_one_stack_which_ends_with_its_home(home, new_home):
@@ -123,6 +126,17 @@ def test_racing_commands_share_one_stack_which_ends_with_its_home(home, new_home
     )
     eventually(lambda: all_gone(first["processes"].values()))
     assert not new_home.path.exists()
+
+
+def test_temporal_killed_while_making_its_database_starts_again(guest):
+    del guest.env["TEMPORAL_ADDRESS"]
+    with ThreadPoolExecutor() as pool:
+        starting = pool.submit(guest.up)
+        while not (guest.path / "temporal/temporal.db").exists():
+            assert not starting.done()
+        os.kill(eventually(lambda: guest.stack().processes.get("temporal")), signal.SIGKILL)
+
+    assert "temporal" in starting.result().processes
 
 
 def test_the_servers_stay_up_while_the_worker_drains(home):
@@ -178,7 +192,7 @@ def test_a_full_log_is_cut_while_its_writer_carries_on(tmp_path, monkeypatch):
     monkeypatch.setattr(logs, "MAX_LOG_BYTES", 8)
     with (tmp_path / "a.log").open("ab", buffering=0) as writer:
         writer.write(b"oldest, newest\n")
-        logs.rotate(tmp_path)
+        logs.rotate(tmp_path / "a.log")
         writer.write(b"next\n")
 
     assert (tmp_path / "a.log.1").read_text() == " newest\n"

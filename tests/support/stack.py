@@ -63,7 +63,7 @@ class Home:
         return json.loads(done.stdout)
 
     def up(self):
-        done = self.cli("up", timeout=900)  # the first may download the servers
+        done = self.cli("up")
         assert done.returncode == 0, done.stderr
         return self.stack()
 

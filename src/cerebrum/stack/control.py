@@ -184,7 +184,7 @@ def _await_ready(home: Home, handed_over: Environment, began: float) -> None:
 
 def _failed(home: Home, name: str, failure: Failure) -> CerebrumError:
     if name == "worker" and failure.status == _BAD_CONFIGURATION:
-        return InputError("config_invalid", f"The worker refused to start:\n{failure.reason}")
+        return InputError("invalid_config", f"The worker refused to start:\n{failure.reason}")
     last_lines = "\n".join(failure.reason.splitlines()[-12:])
     return CerebrumError(
         "stack_failed", f"The stack's {name} did not start:\n{last_lines}\nSee {home.logs_dir}."

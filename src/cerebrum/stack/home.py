@@ -92,8 +92,17 @@ def write_private(path: Path, text: str) -> None:
             file.flush()
             os.fsync(descriptor)
         Path(draft).replace(path)
+        sync_folder(path.parent)
     finally:
         Path(draft).unlink(missing_ok=True)
+
+
+def sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def read_object(path: Path) -> dict[str, Any]:
@@ -123,7 +132,7 @@ def is_locked(path: Path) -> bool:
 def locked(path: Path, on_wait: Callable[[], None]) -> Iterator[None]:
     """Hold a lock, calling `on_wait` if it is not free almost at once."""
     with path.open("ab") as file:
-        if not wait_until(lambda: try_lock(file), 1):
+        if not wait_until(lambda: try_lock(file), 3):
             on_wait()
             fcntl.flock(file, fcntl.LOCK_EX)
         yield

@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from cerebrum.errors import CerebrumError
 from cerebrum.stack import logs
 from cerebrum.stack.services import Launch, Service
 from cerebrum.stack.state import Failure, Process, State
@@ -61,7 +60,7 @@ class Keeper:
                 if self._retired:
                     return False
                 process = self._spawn(launch)
-            except (CerebrumError, OSError) as error:
+            except Exception as error:  # whatever it is, a command is waiting to hear it
                 _log.error("%s could not be started: %s", self._name, error)
                 self._record(Failure(began, None, str(error)))
                 return False

@@ -32,12 +32,11 @@ def tail(log: Path, since: int = 0) -> str:
     return "\n".join(lines[1:] if start > since else lines).strip()
 
 
-def rotate(folder: Path) -> None:
-    """Copy and truncate, since each writer keeps its file open (in append mode)."""
-    for log in folder.glob("*.log"):
-        if (excess := size(log) - MAX_LOG_BYTES) > 0:
-            with suppress(OSError), log.open("rb") as full, Path(f"{log}.1").open("wb") as older:
-                full.seek(excess)
-                shutil.copyfileobj(full, older)
-            with suppress(OSError):
-                os.truncate(log, 0)
+def rotate(log: Path) -> None:
+    """Copy and truncate, since the writer keeps its file open (in append mode)."""
+    if (excess := size(log) - MAX_LOG_BYTES) > 0:
+        with suppress(OSError), log.open("rb") as full, Path(f"{log}.1").open("wb") as older:
+            full.seek(excess)
+            shutil.copyfileobj(full, older)
+        with suppress(OSError):
+            os.truncate(log, 0)

@@ -105,7 +105,7 @@ def polling(env: Environment, pid: int) -> str:
 
 
 def _malformed(variable: str, form: str) -> InputError:
-    return InputError("config_invalid", f"{variable} cannot be read. Write it as {form}.")
+    return InputError("invalid_config", f"{variable} cannot be read. Write it as {form}.")
 
 
 def _unreachable(title: str, variable: str, url: str, error: Exception) -> CerebrumError:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from cerebrum.stack.endpoints import LOOPBACK, SERVERS, Endpoints
-from cerebrum.stack.home import Home, read_object, write_private
+from cerebrum.stack.home import Home, read_object, sync_folder, write_private
 from cerebrum.stack.programs import PROGRAMS, cache_dir
 
 _PROBE_TIMEOUT_S = 2
@@ -68,8 +68,17 @@ class Service(ABC):
 class Temporal(Service):
     name = "temporal"
 
+    @property
+    def _unfinished(self) -> Path:
+        """Marks a database that has never served: Temporal cannot finish a half-made one."""
+        return self.home.path / self.name / "unfinished"
+
     def prepare(self) -> Launch:
         folder, ports = self.home.folder(self.name), self.endpoints.ports
+        if self._unfinished.exists() or not (folder / "temporal.db").exists():
+            self._unfinished.touch()
+            for part in folder.glob("temporal.db*"):
+                part.unlink()
         options = [
             f"--ip={LOOPBACK}",
             f"--port={self.port}",
@@ -90,7 +99,12 @@ class Temporal(Service):
         """Ready once it accepts a long retention; by default it forgets jobs after a day."""
         update = {"config": {"workflowExecutionRetentionTtl": f"{_RETENTION_DAYS * 86_400}s"}}
         port = self.endpoints.ports["temporal_http"]
-        return _answers(port, "POST", "/api/v1/namespaces/default/update", json.dumps(update))
+        if not _answers(port, "POST", "/api/v1/namespaces/default/update", json.dumps(update)):
+            return False
+        self._unfinished.unlink(missing_ok=True)
+        # So that no power cut can bring the mark back beside real jobs.
+        sync_folder(self._unfinished.parent)
+        return True
 
 
 class Redis(Service):

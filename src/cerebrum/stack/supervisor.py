@@ -92,7 +92,8 @@ class Supervisor:
     async def _keep_house(self) -> None:
         while self._home_exists():
             self._publish()
-            logs.rotate(self._home.logs_dir)
+            for name in ("supervisor", *self._keepers):
+                logs.rotate(self._home.log(name))
             await asyncio.sleep(_TICK_S)
         # With the home gone there is nowhere to record what a drain would finish.
         self._stop.set()
