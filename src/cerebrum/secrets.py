@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import threading
+from typing import Any
 from urllib.parse import quote
 
 _MASK = "[redacted]"
@@ -39,3 +40,10 @@ class RedactingFormatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         return redact(super().format(record))
+
+
+def redact_data(data: Any) -> Any:
+    """`redact` for JSON data."""
+    text = json.dumps(data) if _secrets else ""
+    hidden = redact(text)
+    return data if hidden == text else json.loads(hidden)

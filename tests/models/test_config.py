@@ -1,4 +1,6 @@
+import re
 from datetime import UTC, datetime
+from pathlib import Path
 
 import genai_prices
 import pytest
@@ -139,3 +141,9 @@ def test_bundled_prices_agree_with_genai_prices(model):
 def test_bundled_free_models_cost_nothing():
     free = [model for model in BUNDLED if model.tier == "free"]
     assert {cost(model.price, Usage(input=10**6, output=10**6)) for model in free} == {0}
+
+
+def test_the_manuals_examples_load(load):
+    manual = (Path(__file__).parents[2] / "docs/models.md").read_text()
+    config = load(*re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL))
+    assert (config.key_variables, len(config.controls.deny)) == ({"LAB_KEY"}, 1)

@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from cerebrum.models import local
+from cerebrum.models import downloads, local
 from cerebrum.models.calls import ProviderError, Usage
 from tests.support.models import Caller, model
 from tests.support.ollama import Ollama
@@ -103,3 +103,10 @@ async def test_a_prompt_cut_to_the_servers_window_is_no_answer(home, ollama):
     assert (await home.ask()).text == "fine"
     error = await home.failure()
     assert (error.fault, error.usage) == ("context_overflow", Usage(input=4096, output=1))
+
+
+def test_a_download_counts_its_megabytes(hub):
+    hub.files["big.gguf"] = bytes(3_000_000)
+    lines = []
+    downloads.fetch("maker/big", "big.gguf", lines.append)
+    assert lines[-1] == "Downloading big.gguf from maker/big: 3 of 3 MB"
