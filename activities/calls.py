@@ -1,0 +1,132 @@
+"""The step that buys an answer from a model, or finds it already bought.
+
+However often Temporal runs it, the sends under one path cost no more than the ceiling that the
+workflow has reserved, and a stored answer is never bought again.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any
+from uuid import uuid4
+
+from temporalio import activity
+
+from cerebrum.activities import heartbeats
+from cerebrum.activities.rendering import names_in, prompt_text, template_text
+from cerebrum.activities.sending import provider_of, send_and_record
+from cerebrum.activities.services import Services
+from cerebrum.models.calls import ProviderError, Request
+from cerebrum.models.dispatch import input_bound
+from cerebrum.models.effort import effort_for
+from cerebrum.models.local import ensure_model
+from cerebrum.payloads import steps
+from cerebrum.policy.ledger import reservation
+from cerebrum.spec.json_replies import NoJson, extract_json
+from cerebrum.spec.json_schemas import violations
+from cerebrum.store.journal import Send, Slot
+
+_POLL_S = 0.25
+
+
+async def call_model(services: Services, call: steps.CallRequest) -> steps.CallResult:
+    info = activity.info()
+    this_activity = f"{info.workflow_run_id}:{info.activity_id}"
+    # Usually the journal has nothing, and claiming the first row proves it without a read.
+    sends = [] if info.attempt == 1 else await _settled_sends(services, call)
+    is_guess = info.attempt == 1
+    request = None
+    while not (result := await _known_result(services, call, sends, this_activity)):
+        try:
+            provider = provider_of(services, call.model)
+        except ProviderError as error:
+            return _result(
+                await _settled_sends(services, call), failure=steps.CallFailure.of(error)
+            )
+        request = request or await _request(services, call)
+        bound = input_bound(provider, call.model, request)
+        need = reservation(call.model, bound, call.max_output_tokens)
+        if sum((send.amount for send in sends), need).within(call.ceiling):
+            send = Send(
+                model=call.model.id, activity=this_activity, effort=request.effort, amount=need
+            )
+            slot = Slot(call.job, call.path, len(sends) + 1, uuid4())
+            if await services.journal.claim(slot, call.level_id, send, request):
+                sends.append(await send_and_record(services, call, slot, send, request))
+                continue
+        elif not is_guess:
+            return _result(sends, input_bound=bound)
+        sends, is_guess = await _settled_sends(services, call), False
+    return result
+
+
+async def prepare_model(services: Services, request: steps.PrepareModelRequest) -> steps.Prepared:
+    details = heartbeats.progress()
+
+    def show(line: str) -> None:
+        details[:] = [line]
+
+    try:
+        provider = provider_of(services, request.model)
+        await ensure_model(provider, request.model, services.config()[1], show)
+    except ProviderError as error:
+        return steps.Prepared(failure=steps.CallFailure.of(error))
+    return steps.Prepared()
+
+
+async def _settled_sends(services: Services, call: steps.CallRequest) -> list[Send]:
+    """The path's sends, once no live worker is still waiting for one of them."""
+    while True:
+        sends = await services.journal.sends(call.job, call.path)
+        if not any(send.leased for send in sends):
+            return sends
+        await asyncio.sleep(_POLL_S)
+
+
+async def _known_result(
+    services: Services, call: steps.CallRequest, sends: list[Send], this_activity: str
+) -> steps.CallResult | None:
+    for send in sends:
+        if send.reply is not None:
+            data, parsed, unusable = await _read(call, send.reply)
+            output = await services.blobs.pack(data, call.inline_bytes, parsed=parsed)
+            return _result(sends, model=send.model, output=output, unusable=unusable)
+    for send in sends:
+        if send.failure and send.activity == this_activity:
+            return _result(sends, failure=send.failure)
+    return None
+
+
+async def _request(services: Services, call: steps.CallRequest) -> Request:
+    names = await names_in(services, call.scope)
+    return Request(
+        prompt=await prompt_text(services, call.job, call.wording, names),
+        system=await template_text(call.system, names) if call.system else None,
+        reply_schema=call.reply_schema,
+        effort=effort_for(call.model, call.effort),
+        max_output_tokens=call.max_output_tokens,
+    )
+
+
+async def _read(call: steps.CallRequest, reply: str) -> tuple[Any, bool, str | None]:
+    """The output, whether it was parsed as JSON, and why it is unusable if it is."""
+    if not reply.strip():
+        return reply, False, "the reply is empty."
+    if call.reply_schema is None:
+        return reply, False, None
+    return await asyncio.to_thread(_read_json, call, reply)
+
+
+def _read_json(call: steps.CallRequest, reply: str) -> tuple[Any, bool, str | None]:
+    # Without an output_schema, judging the reply is left to the schema verifier.
+    try:
+        data = extract_json(reply)
+    except NoJson as error:
+        return reply, False, f"the reply is not JSON: {error}" if call.enforce_schema else None
+    if call.enforce_schema and (found := violations(call.reply_schema or {}, data)):
+        return data, True, f"the reply does not fit the schema: {'; '.join(found)}"
+    return data, True, None
+
+
+def _result(sends: list[Send], **fields: Any) -> steps.CallResult:
+    return steps.CallResult(charges=[send.charge for send in sends], **fields)

@@ -1,0 +1,75 @@
+"""Every step as a Temporal activity, with the manners that they all share."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from cerebrum.activities import calls, checks, opening, recording, rendering
+from cerebrum.activities.heartbeats import heartbeating
+from cerebrum.activities.services import Services
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads import steps
+from cerebrum.secrets import redact
+from cerebrum.text import clip, storable
+
+_log = logging.getLogger(__name__)
+_MESSAGE_CHARS = 8_000
+
+
+def activities(services: Services) -> list[Callable[..., Any]]:
+    return [
+        _define(services, steps.OPEN_JOB, opening.open_job),
+        _define(services, steps.OPEN_SUB_JOB, opening.open_sub_job),
+        _define(services, steps.RECORD_EVENTS, recording.record_events),
+        _define(services, steps.END_JOB, recording.end_job),
+        _define(services, steps.PREPARE_MODEL, calls.prepare_model),
+        _define(services, steps.CALL_MODEL, calls.call_model),
+        _define(services, steps.READ_CHARGES, recording.read_charges),
+        _define(services, steps.READ_SPENT, recording.read_spent),
+        _define(services, steps.RENDER, rendering.render),
+        _define(services, steps.LOOK_UP, rendering.look_up),
+        _define(services, steps.VERIFY, checks.verify),
+        _define(services, steps.JOIN, checks.join),
+    ]
+
+
+def _define(
+    services: Services,
+    step: steps.Step[steps.Request, steps.Result],
+    work: Callable[[Services, steps.Request], Awaitable[steps.Result]],
+) -> Callable[..., Any]:
+    async def run(request: Any) -> Any:
+        try:
+            with heartbeating():
+                if not isinstance(request, steps.StepRequest) or request.events is None:
+                    return await work(services, request)
+                storing = asyncio.create_task(recording.record_events(services, request.events))
+                try:
+                    result = await work(services, request)  # type: ignore[arg-type]
+                finally:
+                    await storing
+                return result
+        except CerebrumError as error:
+            raise _final(error.code, error.message) from None
+        except Exception as error:
+            _log.exception("Step %s failed", step.name)
+            raise _final("internal_error", f"{type(error).__name__}: {error}") from None
+
+    run.__annotations__ = {"request": step.request, "return": step.result}
+    return activity.defn(name=step.name)(run)
+
+
+def _final(code: str, message: str) -> ApplicationError:
+    """Trying again would fail again, and the level's own rules decide what comes next."""
+    return ApplicationError(
+        clip(redact(storable(message)), _MESSAGE_CHARS),
+        type=code,
+        non_retryable=True,
+        category=ApplicationErrorCategory.BENIGN,
+    )

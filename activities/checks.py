@@ -1,0 +1,76 @@
+"""Steps that run a verifier or an aggregator."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from cerebrum import limits
+from cerebrum.activities.services import Services
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads import steps
+from cerebrum.payloads.value import Value, encode
+from cerebrum.plugins.api import Child, Subject
+from cerebrum.plugins.calling import run_aggregator, run_verifier
+from cerebrum.policy.verdicts import Report
+from cerebrum.secrets import redact, redact_data
+from cerebrum.store.blobs import check_size
+
+# Reports stay in workflow state and in a `verify` level's output.
+_FINDINGS_BYTES = 8 * limits.KIB
+
+
+async def verify(services: Services, request: steps.VerifyRequest) -> Report:
+    value = request.subject or Value()
+    load = await services.blobs.loader([value, *request.scope.values()])
+    names = request.scope.names(load)
+    subject = Subject(
+        output=load(value),
+        parsed=value.parsed,
+        params=request.use.params,
+        prompt=names["prompt"],
+        inputs=names["inputs"],
+        item=names.get("item"),
+        level_id=request.level_id,
+        job_id=request.job.job_id,
+    )
+    plugins = await services.plugins(request.job)
+    timeout_s = request.timeout_s or limits.PLUGIN_SECONDS
+    try:
+        result = await run_verifier(plugins, request.use.name, subject, timeout_s)
+    except CerebrumError as error:
+        return Report(status="error", message=redact(error.message))
+    return Report(
+        status="pass" if result.passed else "fail",
+        score=result.score or 0.0,
+        message=redact(result.message),
+        findings=redact_data(_first_findings(result.findings)),
+    )
+
+
+async def join(services: Services, request: steps.JoinRequest) -> Value:
+    outputs = [child.output for child in request.children if child.output]
+    check_size(sum(output.size for output in outputs))
+    load = await services.blobs.loader(outputs)
+    children = [
+        Child(
+            id=child.id,
+            index=child.index,
+            output=load(child.output) if child.output else None,
+            error=child.error.model_dump() if child.error else None,
+        )
+        for child in request.children
+    ]
+    plugins, fan_in = await services.plugins(request.job), request.fan_in
+    joined = await run_aggregator(
+        plugins, fan_in.aggregator, children, fan_in.params, limits.PLUGIN_SECONDS
+    )
+    return await services.blobs.pack(redact_data(joined), request.inline_bytes)
+
+
+def _first_findings(findings: list[Any]) -> list[Any]:
+    size = 0
+    for count, finding in enumerate(findings):
+        size += len(encode(finding))
+        if size > _FINDINGS_BYTES:
+            return [*findings[:count], f"and {len(findings) - count:,} more"]
+    return findings

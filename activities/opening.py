@@ -1,0 +1,95 @@
+"""A job's first step: read its input, compile its plan, and claim its id."""
+
+from __future__ import annotations
+
+import asyncio
+
+from cerebrum import limits, settings
+from cerebrum.activities.services import Services
+from cerebrum.errors import CerebrumError, InputError
+from cerebrum.payloads import steps
+from cerebrum.payloads.job import Fault, Handover, JobInput, ScenarioStamp
+from cerebrum.payloads.state import JobRef, JobState
+from cerebrum.planning import compile_plan, job_budget, job_inputs, read_input
+from cerebrum.policy.ledger import Amount, Ledger
+from cerebrum.policy.progress import Progress
+from cerebrum.spec.bundle import Bundle
+from cerebrum.spec.loader import load_bundle
+from cerebrum.text import clip, storable
+
+
+async def open_job(services: Services, request: steps.OpenRequest) -> steps.Opened:
+    if storable(request.job_id) != request.job_id:
+        raise InputError("invalid_input", "The job's id holds a character that cannot be stored.")
+    job = JobRef(
+        job_id=request.job_id,
+        scenario_id=storable(request.scenario_id),
+        tenant="default",
+        root_id=request.job_id,
+        root_run=request.root_run,
+    )
+    try:
+        if request.cron:
+            # Every run of a cron workflow has the same id, and a job's id is its own.
+            raise InputError("invalid_input", "Use a Temporal Schedule instead of `--cron`.")
+        given, bundle_ref = await _input(services, request)
+        job.tenant = given.tenant
+        bundle = await _bundle(services, job.scenario_id, bundle_ref)
+        opened = await _compile(services, job, given, bundle)
+    except CerebrumError as error:
+        await services.records.open(job, ScenarioStamp(id=job.scenario_id), None)
+        refusal = Fault(code=error.code, message=clip(error.message, 16 * limits.KIB))
+        return steps.Opened(job=job, refusal=refusal)
+    assert opened.plan is not None and opened.state is not None
+    stamp = opened.plan.scenarios[bundle.root].stamp
+    await services.records.open(job, stamp, opened.state, bundle.folders)
+    return opened
+
+
+async def open_sub_job(services: Services, request: steps.OpenSubJobRequest) -> steps.Nothing:
+    await services.records.open(request.state.job, request.scenario, request.state)
+    return steps.Nothing()
+
+
+async def _input(services: Services, request: steps.OpenRequest) -> tuple[JobInput, str | None]:
+    given = read_input(request.arguments)
+    if not isinstance(given, Handover):
+        return given, None
+    whole = given.input or read_input([(await services.blobs.get(given.input_ref or "")).decode()])
+    if isinstance(whole, Handover):
+        raise InputError("invalid_input", "`input_ref` must refer to a job's input.")
+    return whole, given.bundle_ref
+
+
+async def _bundle(services: Services, scenario_id: str, ref: str | None) -> Bundle:
+    if ref is None:
+        folder = settings.scenarios_dir(settings.environment())
+        return await asyncio.to_thread(load_bundle, scenario_id, folder)
+    bundle = await services.blobs.get_bundle(ref)
+    if bundle.root != scenario_id:
+        raise InputError("invalid_input", f"`bundle_ref` holds the scenario '{bundle.root}'.")
+    return bundle
+
+
+async def _compile(
+    services: Services, job: JobRef, given: JobInput, bundle: Bundle
+) -> steps.Opened:
+    config, env = services.config()
+    scenario = bundle.scenarios[bundle.root].scenario
+    plan, inputs = await asyncio.to_thread(
+        lambda: (
+            compile_plan(bundle, given, config, env, searchable=services.searchable),
+            job_inputs(scenario.inputs, given.inputs),
+        )
+    )
+    budget = job_budget(scenario.budget, given.budget)
+    state = JobState(
+        job=job,
+        prompt=await services.blobs.pack(given.prompt),
+        inputs=await services.blobs.pack(inputs),
+        compute=given.compute,
+        budget=budget,
+        ledger=Ledger(limit=Amount.of(budget)),
+        progress=Progress(),
+    )
+    return steps.Opened(job=job, plan=plan, state=state)

@@ -1,0 +1,45 @@
+"""Bookkeeping steps."""
+
+from __future__ import annotations
+
+from temporalio import activity
+
+from cerebrum.activities.services import Services
+from cerebrum.payloads import steps
+from cerebrum.payloads.job import JobResult
+
+
+async def record_events(services: Services, batch: steps.EventBatch) -> steps.Nothing:
+    await services.records.add_events(_run_id(), batch)
+    services.relay.wake()
+    return steps.Nothing()
+
+
+async def end_job(services: Services, request: steps.EndRequest) -> steps.Ended:
+    return steps.Ended(result=await close_record(services, _run_id(), request))
+
+
+async def close_record(services: Services, run_id: str, request: steps.EndRequest) -> JobResult:
+    # The journal, not the ledger, has the last word: it also knows of late answers and resets.
+    spent = request.events.spent = await services.journal.spent(request.job, request.job.path)
+    totals = {"cost_usd": spent.usd, "tokens": spent.tokens}
+    for event in request.events.events:
+        if event.type == "final":
+            event.data |= totals
+    result = request.result.model_copy(update=totals)
+    result = await services.records.end(run_id, request.events, result)
+    services.relay.wake()
+    return result
+
+
+async def read_charges(services: Services, request: steps.JournalRequest) -> steps.Charges:
+    sends = await services.journal.sends(request.job, request.path)
+    return steps.Charges(charges=[send.charge for send in sends])
+
+
+async def read_spent(services: Services, request: steps.JournalRequest) -> steps.Spent:
+    return steps.Spent(amount=await services.journal.spent(request.job, request.path))
+
+
+def _run_id() -> str:
+    return activity.info().workflow_run_id or ""

@@ -1,0 +1,73 @@
+"""Steps that read templates, conditions and paths, with large values fetched."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any
+
+from cerebrum import limits
+from cerebrum.activities.services import Services
+from cerebrum.errors import InputError
+from cerebrum.payloads import steps
+from cerebrum.payloads.plan import Wording
+from cerebrum.payloads.scope import Scope
+from cerebrum.payloads.state import JobRef
+from cerebrum.planning import job_inputs
+from cerebrum.plugins.calling import run_prompt_builder
+from cerebrum.policy import lookups
+from cerebrum.secrets import redact
+from cerebrum.spec import templates
+from cerebrum.spec.conditions import evaluate
+from cerebrum.spec.paths import MISSING
+from cerebrum.text import storable
+from cerebrum.values import clean
+
+
+async def names_in(services: Services, scope: Scope) -> dict[str, Any]:
+    return scope.names(await services.blobs.loader(scope.values()))
+
+
+async def prompt_text(
+    services: Services, job: JobRef, wording: Wording, names: dict[str, Any]
+) -> str:
+    if wording.builder:
+        plugins = await services.plugins(job)
+        text = await run_prompt_builder(plugins, wording.builder, names, limits.PLUGIN_SECONDS)
+    else:
+        text = await template_text(wording.template or "", names)
+    feedback = names["feedback"]
+    placed = feedback in text if wording.builder else ("feedback",) in wording.reads
+    if feedback and not placed:
+        text = f"{text.rstrip()}\n\n{feedback}"
+    return redact(text)
+
+
+async def template_text(template: str, names: dict[str, Any]) -> str:
+    text = storable(await asyncio.to_thread(templates.render, template, names))
+    if (size := len(text.encode())) > limits.MAX_PROMPT_BYTES:
+        message = f"its prompt has {size:,} bytes, and the limit is {limits.MAX_PROMPT_BYTES:,}."
+        raise InputError("limit_exceeded", message)
+    return text
+
+
+async def render(services: Services, request: steps.RenderRequest) -> steps.Rendered:
+    names = await names_in(services, request.scope)
+    prompt = await prompt_text(services, request.job, request.wording, names)
+    inputs = await asyncio.to_thread(
+        lambda: job_inputs(
+            request.inputs_schema, clean(templates.render_value(request.inputs, names))
+        )
+    )
+    return steps.Rendered(
+        prompt=await services.blobs.pack(prompt), inputs=await services.blobs.pack(inputs)
+    )
+
+
+async def look_up(services: Services, request: steps.LookUpRequest) -> steps.LookedUp:
+    names = await names_in(services, request.scope)
+    found = lookups.read(request.paths, names)
+    return steps.LookedUp(
+        truths=[evaluate(condition, names) for condition in request.conditions],
+        value=None if found is MISSING else await services.blobs.pack(found),
+        length=len(found) if isinstance(found, list) else None,
+    )

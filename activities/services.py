@@ -1,0 +1,78 @@
+"""What a worker's activities share."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from redis import RedisError
+
+from cerebrum import secrets, settings
+from cerebrum.errors import InputError
+from cerebrum.models.config import Config, load_config
+from cerebrum.models.dispatch import Models
+from cerebrum.models.entries import Api
+from cerebrum.payloads.state import JobRef
+from cerebrum.plugins.loading import Plugins, load_plugins
+from cerebrum.store.blobs import Blobs
+from cerebrum.store.database import Database
+from cerebrum.store.journal import Journal
+from cerebrum.store.records import Records
+from cerebrum.store.relay import Relay
+
+_log = logging.getLogger(__name__)
+
+
+class Services:
+    def __init__(self, database: Database, redis_url: str) -> None:
+        self.database = database
+        self.blobs = Blobs(database)
+        self.journal = Journal(database)
+        self.records = Records(database)
+        self.relay = Relay(database, redis_url)
+        self.models = Models()
+        self.searchable = False
+        self.sends: set[asyncio.Task[Any]] = set()
+        """Calls in flight, which may outlive the activity that made them."""
+        self._config = self.check_config()
+        self._config_error: str | None = None
+
+    @staticmethod
+    def check_config() -> Config:
+        return load_config(settings.config_dir(settings.environment()))
+
+    def config(self) -> tuple[Config, settings.Environment]:
+        """The configuration as it is now, or the last good one after a bad edit."""
+        env = settings.environment()
+        try:
+            self._config, self._config_error = load_config(settings.config_dir(env)), None
+        except InputError as error:
+            if error.message != self._config_error:
+                _log.error("The last good configuration stays in use. %s", error)
+            self._config_error = error.message
+        for variable in self._config.key_variables:
+            secrets.remember(env.get(variable, ""))
+        return self._config, env
+
+    def apis_in_use(self) -> set[Api]:
+        config, env = self.config()
+        usable = (model for model in config.catalog.models if not config.unusable(model, env))
+        return {config.catalog.providers[model.provider].api for model in usable}
+
+    async def plugins(self, job: JobRef) -> Plugins:
+        """Those beside the job's scenario, and then this worker's own."""
+        folders = [Path(folder) for folder in await self.records.plugin_folders(job.root_id)]
+        own = settings.scenarios_dir(settings.environment())
+        if own and own not in folders:
+            folders.append(own)
+        return await asyncio.to_thread(load_plugins, folders)
+
+    async def drain(self) -> None:
+        await asyncio.gather(*self.sends, return_exceptions=True)
+        await self.models.aclose()
+        with suppress(RedisError, TimeoutError):
+            await asyncio.wait_for(self.relay.catch_up(), timeout=2)
+        await self.relay.redis.aclose()

@@ -1,0 +1,58 @@
+"""Events and results in words."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from cerebrum.text import clip
+
+if TYPE_CHECKING:
+    from cerebrum.payloads.events import Event
+
+_LINE_CHARS = 300
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:.4f}" if amount >= 0.001 or not amount else f"${amount:.6f}"
+
+
+def as_shown(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def line(event: Event) -> str | None:
+    """One line of progress, or None for an event that is only detail."""
+    words = _words(event.type, event.data)
+    if words is None:
+        return None
+    item = event.data.get("item")
+    where = f"{event.level_id}{'' if item is None else f'[{item}]'}: " if event.level_id else ""
+    return where + clip(" ".join(words.split()), _LINE_CHARS)
+
+
+def _words(kind: str, data: dict[str, Any]) -> str | None:
+    match kind:
+        case "level_started":
+            return "started" + (f", attempt {data['attempt']}" if data["attempt"] > 1 else "")
+        case "budget_consumed":
+            cost = dollars(data["cost_usd"]) + (" (estimated)" if data["estimated"] else "")
+            total = dollars(data["total_cost_usd"])
+            return f"{data['model']}, {data['tokens']:,} tokens, {cost} ({total} so far)"
+        case "verifier_finished" if data["status"] != "pass":
+            return f"verifier {data['verifier']}: {data['status']}. {data['message']}"
+        case "level_finished":
+            error = data["error"]
+            by_verifier = not error or error["code"].startswith("verifier_")
+            return str(data["verdict"]) + ("" if by_verifier else f": {error['message']}")
+        case "level_retried":
+            return f"retry {data['retry']}, from {data['retry_from']}"
+        case "level_escalated":
+            return f"escalated to {data['to']}"
+        case "model_fallback":
+            return f"using {data['to']} instead of {data['from']}: {data['message']}"
+        case "approval_decided":
+            return str(data["decision"]) + (f" by {data['by']}" if data["by"] else "")
+        case "decision_refused":
+            return f"a decision was refused: {data['message']}"
+    return None

@@ -1,0 +1,131 @@
+"""Commands that inspect and cancel jobs."""
+
+from __future__ import annotations
+
+import json
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from cerebrum.cli import describing, output
+from cerebrum.cli.connect import TEXT, with_client
+from cerebrum.text import clip
+
+if TYPE_CHECKING:
+    from cerebrum.client import Client
+    from cerebrum.payloads.job import JobResult
+    from cerebrum.stack.control import Stack
+
+_STATUSES = "running waiting succeeded failed rejected budget_exceeded cancelled"
+
+
+@click.command()
+@click.option("--status", type=click.Choice(_STATUSES.split()))
+@click.option("--scenario", type=TEXT)
+@click.option("--tenant", type=TEXT)
+@click.option("--limit", type=click.IntRange(1, 10**9), default=50, show_default=True)
+@output.json_option
+def jobs(
+    status: str | None, scenario: str | None, tenant: str | None, limit: int, as_json: bool
+) -> None:
+    """List jobs, newest first."""
+    rows = with_client(
+        lambda client, _: client.queries.jobs(
+            status=status, scenario=scenario, tenant=tenant, limit=limit
+        )
+    )
+    if as_json:
+        output.emit([row.model_dump(mode="json") for row in rows])
+        return
+    output.table(
+        ("JOB", "SCENARIO", "STATUS", "TENANT", "COST", "STARTED"),
+        (
+            (
+                *(row.job_id, row.scenario.id, row.status, row.tenant),
+                describing.dollars(row.cost_usd),
+                f"{row.started_at.astimezone():%Y-%m-%d %H:%M:%S}",
+            )
+            for row in rows
+        ),
+    )
+
+
+@click.command()
+@click.argument("job", type=TEXT)
+@output.json_option
+def show(job: str, as_json: bool) -> None:
+    """Show a job's status, levels, open gates and output."""
+
+    async def work(client: Client, stack: Stack) -> None:
+        result = await client.result(job)
+        if as_json:
+            output.emit(result.model_dump())
+        else:
+            _describe(result, stack.job_url(job))
+
+    with_client(work)
+
+
+@click.command()
+@click.argument("job", type=TEXT)
+@click.option("--follow", "-f", is_flag=True, help="Keep printing until the job ends.")
+@output.json_option
+def events(job: str, follow: bool, as_json: bool) -> None:
+    """Print a job's events, one to a line."""
+    from cerebrum.cli.following import job_events
+
+    async def work(client: Client, _: Stack) -> None:
+        await client.queries.result(job)
+        async for event in job_events(client, job, follow=follow):
+            if as_json:
+                output.emit(event.model_dump(mode="json"))
+                continue
+            words = describing.line(event) or f"{event.level_id or ''} {_brief(event.data)}".strip()
+            output.say(
+                f"{event.seq:>4}  {event.ts.astimezone():%H:%M:%S}  {event.type:<18}  {words}"
+            )
+
+    with_client(work)
+
+
+@click.command()
+@click.argument("job", type=TEXT)
+@output.json_option
+def cancel(job: str, as_json: bool) -> None:
+    """Stop a job, with its sub-jobs and its calls in flight."""
+    result = with_client(lambda client, _: client.cancel(job, wait_s=60))
+    if as_json:
+        output.emit(result.model_dump())
+    elif result.status == "cancelled":
+        output.say(f"Cancelled {job}, at a cost of {describing.dollars(result.cost_usd)}.")
+    else:
+        output.say(f"{job} was not cancelled: its status is {result.status}.")
+    sys.exit(result.status != "cancelled")
+
+
+def _brief(data: dict[str, object]) -> str:
+    return clip(
+        json.dumps({k: v for k, v in data.items() if v is not None}, ensure_ascii=False), 160
+    )
+
+
+def _describe(result: JobResult, url: str | None) -> None:
+    scenario = result.scenario
+    output.say(f"{result.job_id}: {result.status}")
+    output.say(f"Scenario: {scenario.id} {scenario.version or ''}")
+    output.say(f"Cost: {describing.dollars(result.cost_usd)}, {result.tokens:,} tokens")
+    if url:
+        output.say(f"History: {url}")
+    if result.levels:
+        output.say("")
+        output.table(
+            ("LEVEL", "VERDICT", "ATTEMPTS", "MODEL"),
+            ((at.id, at.verdict, at.attempts, at.model or "") for at in result.levels),
+        )
+    for gate in result.gates:
+        output.say(f"\nWaiting at {gate.gate_id}:\n{gate.prompt}")
+    if result.error:
+        output.say(f"\nError ({result.error.code}): {result.error.message}")
+    if result.output is not None:
+        output.say(f"\n{describing.as_shown(result.output)}")

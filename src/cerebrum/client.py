@@ -1,0 +1,186 @@
+"""Starting, following and deciding jobs. Every path ends in a plain workflow start or update."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import secrets
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from cerebrum import limits
+from cerebrum.errors import CerebrumError, InputError
+from cerebrum.payloads.job import (
+    UNFINISHED,
+    Decision,
+    Fault,
+    Gate,
+    JobInput,
+    JobResult,
+    Receipt,
+    ScenarioStamp,
+)
+from cerebrum.payloads.value import INLINE_BYTES, encode
+from cerebrum.settings import TASK_QUEUE, Environment
+from cerebrum.spec.bundle import Bundle
+from cerebrum.store.blobs import Blobs
+from cerebrum.store.database import Database
+from cerebrum.store.queries import Queries
+from cerebrum.store.records import id_taken
+from cerebrum.text import printable
+
+if TYPE_CHECKING:
+    from temporalio.client import Client as Temporal
+
+_G = TypeVar("_G", bound=Gate)
+_ACCEPT_S = 15
+_DECISION_TIMEOUT = timedelta(seconds=60)
+
+
+@asynccontextmanager
+async def connect(env: Environment) -> AsyncIterator[Client]:
+    async with Database(env["DATABASE_URL"], patient=False) as database:
+        yield Client(database, env)
+
+
+def new_job_id(scenario_id: str) -> str:
+    return f"{scenario_id[:100]}-{secrets.token_hex(5)}"
+
+
+def check_job_id(job_id: str) -> None:
+    plain = job_id.strip() and " ".join(printable(job_id).split()) == job_id
+    if not plain or len(job_id) > limits.MAX_NAME_CHARS:
+        message = f"A job's id is one line of up to {limits.MAX_NAME_CHARS} printable characters."
+        raise InputError("invalid_input", message)
+
+
+class Client:
+    """Temporal is imported only on first use, as reading a job does not need it."""
+
+    def __init__(self, database: Database, env: Environment) -> None:
+        self.queries = Queries(database)
+        self._blobs = Blobs(database)
+        self._env = env
+        self._connection: Temporal | None = None
+
+    async def start(
+        self, job_id: str, scenario_id: str, given: JobInput, bundle: Bundle | None = None
+    ) -> None:
+        """With a `bundle`, that is what runs, whatever files the worker can see."""
+        from temporalio.exceptions import WorkflowAlreadyStartedError
+
+        if await self.queries.status(job_id):
+            raise id_taken(job_id)
+        body = given.model_dump(mode="json", exclude_defaults=True)
+        if len(content := encode(body)) > INLINE_BYTES:
+            body = {"input_ref": await self._blobs.put(content)}
+        elif bundle:
+            body = {"input": body}
+        if bundle:
+            body["bundle_ref"] = await self._blobs.put_bundle(bundle)
+        try:
+            async with self._temporal() as temporal:
+                await temporal.start_workflow(scenario_id, body, id=job_id, task_queue=TASK_QUEUE)
+        except WorkflowAlreadyStartedError:
+            raise id_taken(job_id) from None
+
+    async def result(self, job_id: str) -> JobResult:
+        """The job as it stands, with large values fetched."""
+        result = await self.queries.result(job_id)
+        if result.output_ref:
+            result.output, result.output_ref = await self._fetch(result.output_ref), None
+        result.gates = [await self.in_full(gate) for gate in result.gates]
+        return result
+
+    async def in_full(self, gate: _G) -> _G:
+        if gate.prompt_ref is None:
+            return gate
+        prompt = await self._fetch(gate.prompt_ref)
+        return gate.model_copy(update={"prompt": prompt, "prompt_ref": None})
+
+    async def decide(self, job_id: str, decision: Decision) -> Receipt:
+        from temporalio.client import (
+            WorkflowUpdateFailedError,
+            WorkflowUpdateRPCTimeoutOrCancelledError,
+        )
+
+        ended = Receipt(
+            accepted=False,
+            refusal=Fault(code="no_open_gate", message=f"Job '{job_id}' has already ended."),
+        )
+        try:
+            async with self._temporal() as temporal:
+                receipt = await temporal.get_workflow_handle(job_id).execute_update(
+                    "decide", decision.model_dump(exclude_none=True), rpc_timeout=_DECISION_TIMEOUT
+                )
+        except WorkflowUpdateFailedError:
+            return ended
+        except WorkflowUpdateRPCTimeoutOrCancelledError:
+            message = "No worker took the decision in time. Check the job, and send it again."
+            raise CerebrumError("service_unreachable", message) from None
+        except _NotRunning:
+            await self.queries.result(job_id)  # Raises for a job that never was.
+            return ended
+        return Receipt.model_validate(receipt)
+
+    async def cancel(self, job_id: str, wait_s: float) -> JobResult:
+        """Ask the job to stop, and wait for it to settle its calls."""
+        try:
+            async with self._temporal() as temporal:
+                await temporal.get_workflow_handle(job_id).cancel()
+        except _NotRunning:
+            return await self.result(job_id)
+        await self._await_status(job_id, (None, *UNFINISHED), wait_s)
+        return await self.result(job_id)
+
+    async def accepted(self, job_id: str, scenario_id: str) -> JobResult:
+        """A job just started, once a worker has recorded it, so that other commands find it."""
+        if await self._await_status(job_id, (None,), _ACCEPT_S):
+            return await self.result(job_id)
+        return JobResult(job_id=job_id, status="running", scenario=ScenarioStamp(id=scenario_id))
+
+    async def _await_status(
+        self, job_id: str, passing: tuple[str | None, ...], wait_s: float
+    ) -> bool:
+        deadline = time.monotonic() + wait_s
+        while await self.queries.status(job_id) in passing:
+            if time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(0.03)
+        return True
+
+    async def activity(self, job_id: str) -> list[str] | None:
+        """What the job's steps say that they are doing, or None once Temporal has closed it."""
+        try:
+            async with self._temporal() as temporal:
+                described = await temporal.get_workflow_handle(job_id).describe()
+        except _NotRunning:
+            return None
+        if described.close_time:
+            return None
+        pending = described.raw_description.pending_activities
+        return [json.loads(p.data) for step in pending for p in step.heartbeat_details.payloads]
+
+    async def _fetch(self, ref: str) -> Any:
+        return json.loads(await self._blobs.get(ref))
+
+    @asynccontextmanager
+    async def _temporal(self) -> AsyncIterator[Temporal]:
+        from temporalio.service import RPCError, RPCStatusCode
+
+        from cerebrum.connections import connect_temporal
+
+        self._connection = self._connection or await connect_temporal(self._env)
+        try:
+            yield self._connection
+        except RPCError as error:
+            if error.status == RPCStatusCode.NOT_FOUND:
+                raise _NotRunning("not_running", f"Temporal says: {error}") from None
+            raise CerebrumError("service_unreachable", f"Temporal says: {error}") from None
+
+
+class _NotRunning(CerebrumError):
+    pass

@@ -1,0 +1,202 @@
+"""The audit trail: one model for the `data` of each type of event."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from cerebrum.models.calls import Usage
+from cerebrum.payloads.job import Decided, Fault, Gate, JobResult, ScenarioStamp, Status
+from cerebrum.spec.scenario import Budget, Compute, Effort
+
+
+class Event(BaseModel):
+    seq: int
+    job_id: str
+    type: str
+    ts: datetime
+    level_id: str | None
+    data: dict[str, Any]
+
+
+class EventData(BaseModel):
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+    type: ClassVar[str]
+
+
+class LevelEvent(EventData):
+    item: int | None = None
+    """The item's position, under a `for_each`."""
+
+
+class ScenarioStarted(EventData):
+    """The job was accepted, and its plan is fixed."""
+
+    type = "scenario_started"
+    scenario: ScenarioStamp
+    tenant: str
+    compute: Compute
+    budget: Budget
+
+
+class ScenarioFinished(EventData):
+    """The job succeeded."""
+
+    type = "scenario_finished"
+    scenario: ScenarioStamp
+    status: Status
+
+
+class ScenarioFailed(EventData):
+    """The job ended in any other way."""
+
+    type = "scenario_failed"
+    scenario: ScenarioStamp
+    status: Status
+    error: Fault
+
+
+class Final(JobResult, EventData):
+    """The job's result."""
+
+    type = "final"
+
+
+class LevelStarted(LevelEvent):
+    """An attempt at a level began."""
+
+    type = "level_started"
+    kind: str
+    visit: int
+    attempt: int
+
+
+class LevelFinished(LevelEvent):
+    """An attempt at a level ended, verifiers included."""
+
+    type = "level_finished"
+    visit: int
+    attempt: int
+    verdict: str
+    confidence: float | None
+    score: float | None
+    model: str | None
+    output: Any
+    output_ref: str | None
+    error: Fault | None
+
+
+class LevelRetried(LevelEvent):
+    """A conflict is being retried."""
+
+    type = "level_retried"
+    conflict: str
+    retry: int
+    retry_from: str
+    message: str
+
+
+class LevelEscalated(LevelEvent):
+    """A conflict moved up."""
+
+    type = "level_escalated"
+    conflict: str
+    to: str
+    message: str
+
+
+class VerifierStarted(LevelEvent):
+    """A verifier began."""
+
+    type = "verifier_started"
+    verifier: str
+    kind: str
+
+
+class VerifierFinished(LevelEvent):
+    """A verifier ended, or was cancelled by another's failure."""
+
+    type = "verifier_finished"
+    verifier: str
+    status: Literal["pass", "fail", "error", "cancelled"]
+    score: float | None = None
+    message: str = ""
+
+
+class EdgeTaken(EventData):
+    """An edge was taken."""
+
+    type = "gate_decision"
+    source: str = Field(serialization_alias="from")
+    to: str
+    when: str | None
+
+
+class RoutingDecision(LevelEvent):
+    """The models that a level will try, in order, and why others were left out."""
+
+    type = "routing_decision"
+    candidates: list[str]
+    excluded: dict[str, str]
+
+
+class ModelFallback(LevelEvent):
+    """A model gave no answer, and the next is being tried."""
+
+    type = "model_fallback"
+    source: str = Field(serialization_alias="from")
+    to: str
+    reason: str
+    message: str
+
+
+class ApprovalRequested(Gate, EventData):
+    """A gate opened."""
+
+    type = "approval_requested"
+
+
+class ApprovalDecided(EventData):
+    """A gate closed. It is `withdrawn` if its level was stopped first."""
+
+    type = "approval_decided"
+    gate_id: str
+    decision: Decided | Literal["withdrawn"]
+    by: str | None = None
+    comment: str | None = None
+    text: str | None = None
+    timed_out: bool = False
+
+
+class DecisionRefused(EventData):
+    """A decision changed nothing."""
+
+    type = "decision_refused"
+    code: str
+    message: str
+    by: str | None
+    open_gates: list[str]
+
+
+class BudgetConsumed(LevelEvent):
+    """A model call was charged. It is `estimated` if its outcome is unknown."""
+
+    type = "budget_consumed"
+    model: str
+    effort: Effort | None
+    usage: Usage | None
+    cost_usd: float
+    tokens: int
+    estimated: bool
+    total_cost_usd: float
+    total_tokens: int
+
+
+class BudgetExceeded(EventData):
+    """A limit of the budget stopped the job."""
+
+    type = "budget_exceeded"
+    limit: Literal["max_cost_usd", "max_tokens", "max_duration_s"]
+    message: str

@@ -1,0 +1,113 @@
+"""What a job takes and gives: the shapes that users see."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from cerebrum import limits
+from cerebrum.spec.scenario import Compute, Dollars, Seconds, Strict
+
+Status = Literal[
+    "running", "waiting", "succeeded", "failed", "rejected", "budget_exceeded", "cancelled"
+]
+UNFINISHED: tuple[Status, ...] = ("running", "waiting")
+
+Choice = Literal["approve", "reject", "answer"]
+Decided = Literal["approved", "rejected", "answered"]
+
+_Label = Annotated[str, Field(min_length=1, max_length=limits.MAX_NAME_CHARS)]
+_Remark = Annotated[str, Field(max_length=limits.MAX_DECISION_CHARS)]
+
+
+class BudgetLimits(Strict):
+    max_cost_usd: Dollars | None = None
+    max_tokens: int | None = Field(None, gt=0)
+    max_duration_s: Seconds | None = None
+
+
+class Project(Strict):
+    name: str | None = None
+    repo: str | None = None
+    ref: str | None = None
+    scaffold: str | None = None
+    deploy: bool | None = None
+
+
+class JobInput(Strict):
+    prompt: str
+    inputs: dict[str, Any] = {}
+    tenant: _Label = "default"
+    compute: Compute = "cheap"
+    budget: BudgetLimits = BudgetLimits()
+    project: Project | None = None
+
+
+class Handover(Strict):
+    """A job's input when the client has put part of it in Postgres first."""
+
+    input: JobInput | None = None
+    input_ref: str | None = None
+    bundle_ref: str | None = None
+
+
+class Decision(Strict):
+    """The body of the `decide` update. A signal's name stands for `decision`."""
+
+    decision: Choice
+    gate_id: _Remark | None = None
+    by: _Label | None = None
+    comment: _Remark | None = None
+    text: _Remark | None = None
+
+
+class Fault(BaseModel):
+    code: str
+    message: str
+
+
+class Receipt(BaseModel):
+    """What the `decide` update returns."""
+
+    accepted: bool
+    gate_id: str | None = None
+    refusal: Fault | None = None
+
+
+class Gate(BaseModel):
+    gate_id: str
+    prompt: str
+    prompt_ref: str | None = None
+    """Where the whole prompt is, when `prompt` is only its start."""
+    approver_role: str | None = None
+    options: list[str] | None = None
+
+
+class ScenarioStamp(BaseModel):
+    id: str
+    version: str | None = None
+    checksum: str | None = None
+    effective_checksum: str | None = None
+
+
+class LevelSummary(BaseModel):
+    id: str
+    verdict: str
+    attempts: int
+    visits: int
+    model: str | None = None
+
+
+class JobResult(BaseModel):
+    job_id: str
+    status: Status
+    output: Any = None
+    output_ref: str | None = None
+    """Set when the output is too large to carry, and `output` only describes it."""
+    error: Fault | None = None
+    cost_usd: float = 0.0
+    tokens: int = 0
+    scenario: ScenarioStamp
+    levels: list[LevelSummary] = []
+    gates: list[Gate] = []

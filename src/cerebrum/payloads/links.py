@@ -1,0 +1,37 @@
+"""What a sub-job and its parent say to each other, by signal."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from cerebrum.payloads.base import Payload
+from cerebrum.payloads.events import ApprovalDecided
+from cerebrum.payloads.job import Gate
+from cerebrum.policy.ledger import Amount
+
+TO_PARENT = "sub_job_message"
+TO_SUB_JOB = "parent_reply"
+
+
+class GateRequest(Payload):
+    gate: Gate
+    level_id: str | None
+    timeout_s: float | None = None
+    on_timeout: Literal["reject", "approve"] = "reject"
+
+
+class Message(Payload):
+    """`idle` says that the sub-job only waits for people, and gives back its unspent money."""
+
+    kind: Literal["money", "gate", "withdraw", "idle", "busy"]
+    job_id: str
+    spent: Amount
+    number: int = 0
+    want: Amount | None = None
+    gate: GateRequest | None = None
+
+
+class Reply(Payload):
+    number: int
+    granted: Amount | None = None
+    decided: ApprovalDecided | None = None

@@ -1,0 +1,42 @@
+"""Everything a job needs from files, frozen when it starts."""
+
+from __future__ import annotations
+
+from cerebrum.models.entries import Model
+from cerebrum.payloads.base import Payload
+from cerebrum.payloads.job import ScenarioStamp
+from cerebrum.spec.scenario import Scenario
+
+PLAN_FORMAT = 1
+
+
+class Wording(Payload):
+    """A level's prompt before it is rendered: a template, or the name of a builder."""
+
+    template: str | None = None
+    builder: str | None = None
+    reads: list[tuple[str | int, ...]]
+    """The names that the level's templates read. Its steps are sent no others."""
+
+
+class PlannedScenario(Payload):
+    scenario: Scenario
+    checksum: str
+    wordings: dict[str, Wording]
+
+    @property
+    def stamp(self) -> ScenarioStamp:
+        scenario, checksum = self.scenario, self.checksum
+        return ScenarioStamp(
+            id=scenario.id, version=scenario.version, checksum=checksum, effective_checksum=checksum
+        )
+
+
+class Plan(Payload):
+    format: int = PLAN_FORMAT
+    scenarios: dict[str, PlannedScenario]
+    models: list[Model]
+    unusable: dict[str, str]
+    """Why this deployment cannot use a model, by id."""
+    searchable: bool
+    """Whether the namespace has Cerebrum's search attributes."""

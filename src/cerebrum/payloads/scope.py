@@ -1,0 +1,94 @@
+"""The names that a template, condition or path reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from cerebrum.payloads.base import Payload
+from cerebrum.payloads.job import Decided, LevelSummary
+from cerebrum.payloads.value import INLINE_BYTES, Value
+from cerebrum.spec.names import LEVEL_FIELDS
+
+Path = Sequence[str | int]
+
+
+class LevelRecord(Payload):
+    """How a level's latest attempt ended."""
+
+    id: str
+    verdict: str
+    attempts: int
+    visits: int
+    output: Value | None = None
+    confidence: float | None = None
+    scores: dict[str, float] = {}
+    score: float | None = None
+    decision: Decided | None = None
+    model: str | None = None
+
+    def summary(self) -> LevelSummary:
+        return LevelSummary.model_validate(self, from_attributes=True)
+
+    def _fields(self, load: Callable[[Value], Any]) -> dict[str, Any]:
+        found = {name: getattr(self, name) for name in LEVEL_FIELDS}
+        present = {name: value for name, value in found.items() if value is not None}
+        return present | ({"output": load(self.output)} if self.output else {})
+
+    def _for(self, paths: Iterable[Path]) -> LevelRecord:
+        if any(not path or path[0] == "output" for path in paths):
+            return self
+        return self.model_copy(update={"output": None})
+
+
+class Scope(Payload):
+    prompt: Value | None = None
+    inputs: Value | None = None
+    item: Value | None = None
+    feedback: str = ""
+    budget: dict[str, int | float] = {}
+    last: LevelRecord | None = None
+    levels: dict[str, LevelRecord] = {}
+
+    def narrowed(self, reads: Iterable[Path]) -> Scope:
+        """Only what those paths need, so that a step's input stays small."""
+        paths = list(reads)
+        roots = {path[0] for path in paths}
+        into_last = [path for path in paths if path[0] in LEVEL_FIELDS]
+        into_levels: dict[str | int, list[Path]] = {}
+        for path in paths:
+            if path[0] == "levels":
+                for level_id in path[1:2] or list(self.levels):
+                    into_levels.setdefault(level_id, []).append(path[2:])
+        return Scope(
+            prompt=self.prompt if "prompt" in roots else None,
+            inputs=self.inputs if "inputs" in roots else None,
+            item=self.item if "item" in roots else None,
+            feedback=self.feedback,
+            budget=self.budget if "budget" in roots else {},
+            last=self.last._for(into_last) if self.last and into_last else None,
+            levels={
+                level_id: record._for(into_levels[level_id])
+                for level_id, record in self.levels.items()
+                if level_id in into_levels
+            },
+        )
+
+    def values(self) -> Iterator[Value]:
+        outputs = (record.output for record in (self.last, *self.levels.values()) if record)
+        return filter(None, (self.prompt, self.inputs, self.item, *outputs))
+
+    @property
+    def is_small(self) -> bool:
+        values = list(self.values())
+        return not any(v.ref for v in values) and sum(v.size for v in values) <= INLINE_BYTES
+
+    def names(self, load: Callable[[Value], Any] = lambda value: value.data) -> dict[str, Any]:
+        given = {"prompt": self.prompt, "inputs": self.inputs, "item": self.item}
+        return {
+            **(self.last._fields(load) if self.last else {}),
+            **{name: load(value) for name, value in given.items() if value},
+            "levels": {key: record._fields(load) for key, record in self.levels.items()},
+            "budget": self.budget,
+            "feedback": self.feedback,
+        }

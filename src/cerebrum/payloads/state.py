@@ -1,0 +1,55 @@
+"""A job's durable state: all that a new run needs in order to carry on."""
+
+from __future__ import annotations
+
+from cerebrum.payloads.base import Payload
+from cerebrum.payloads.job import Fault
+from cerebrum.payloads.value import Value
+from cerebrum.policy.ledger import Ledger
+from cerebrum.policy.progress import Progress
+from cerebrum.spec.scenario import Budget, Compute
+
+
+class JobRef(Payload):
+    job_id: str
+    scenario_id: str
+    tenant: str
+    root_id: str
+    """The job that a person started: this one, unless it is a sub-job."""
+    root_run: str
+    """The root's first run id. It survives a reset, so it keys the call journal."""
+    path: str = ""
+    """Where this job's calls are in the root's journal."""
+    parent_id: str | None = None
+
+
+class ChildResult(Payload):
+    id: str
+    index: int | None
+    output: Value | None = None
+    error: Fault | None = None
+
+
+class FanOutState(Payload):
+    items: Value | None
+    count: int
+    results: list[ChildResult | None] = []
+    """One for each child started so far; None until it ends."""
+
+
+class JobState(Payload):
+    job: JobRef
+    prompt: Value
+    inputs: Value
+    compute: Compute
+    budget: Budget
+    ledger: Ledger
+    progress: Progress
+    started: bool = False
+    duration_s: float = 0.0
+    name_prefix: str = ""
+    """Put before this job's gate ids, so that they are unique in its root."""
+    name_uses: dict[str, int] = {}
+    requests_sent: int = 0
+    fan_out: FanOutState | None = None
+    """Set when a run was handed over in the middle of a top-level aggregator."""

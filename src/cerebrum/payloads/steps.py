@@ -1,0 +1,217 @@
+"""Each activity's name, request and result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+
+from cerebrum.models.calls import Fault as ProviderFault
+from cerebrum.models.calls import ProviderError, Usage
+from cerebrum.models.entries import Model
+from cerebrum.payloads.base import Payload
+from cerebrum.payloads.events import EventData
+from cerebrum.payloads.job import Fault, JobResult, ScenarioStamp, Status
+from cerebrum.payloads.plan import Plan, Wording
+from cerebrum.payloads.scope import Scope
+from cerebrum.payloads.state import ChildResult, JobRef, JobState
+from cerebrum.payloads.value import INLINE_BYTES, Value
+from cerebrum.policy.ledger import Amount
+from cerebrum.policy.verdicts import Report
+from cerebrum.spec.scenario import Effort, FanIn, JsonSchema, VerifierUse
+
+
+class NewEvent(Payload):
+    key: str
+    """Unique in its run, so that storing a batch again is harmless."""
+    type: str
+    ts: datetime
+    level_id: str | None
+    data: dict[str, Any]
+
+    @classmethod
+    def of(cls, key: str, data: EventData, ts: datetime, level_id: str | None = None) -> NewEvent:
+        fields = data.model_dump(mode="json")
+        return cls(key=key, type=data.type, ts=ts, level_id=level_id, data=fields)
+
+
+class EventBatch(Payload):
+    job_id: str
+    events: list[NewEvent]
+    status: Status
+    spent: Amount
+
+
+class StepRequest(Payload):
+    job: JobRef
+    inline_bytes: int = INLINE_BYTES
+    events: EventBatch | None = None
+    """Events that ride along, which spares the history an activity of their own."""
+
+
+class Nothing(Payload):
+    pass
+
+
+class OpenRequest(Payload):
+    job_id: str
+    scenario_id: str
+    root_run: str
+    arguments: list[str | None]
+    """Each argument's JSON text, or None for one that is not JSON."""
+    cron: bool = False
+
+
+class Opened(Payload):
+    """A job that may run has `plan` and `state`. One that is recorded but refused has `refusal`."""
+
+    job: JobRef
+    plan: Plan | None = None
+    state: JobState | None = None
+    refusal: Fault | None = None
+
+
+class OpenSubJobRequest(Payload):
+    state: JobState
+    scenario: ScenarioStamp
+
+
+class EndRequest(Payload):
+    job: JobRef
+    events: EventBatch
+    result: JobResult
+
+
+class Ended(Payload):
+    result: JobResult
+
+
+class CallRequest(StepRequest):
+    level_id: str
+    path: str
+    wording: Wording
+    system: str | None
+    scope: Scope
+    model: Model
+    reply_schema: JsonSchema | None
+    enforce_schema: bool
+    effort: Effort | None
+    max_output_tokens: int
+    ceiling: Amount
+    """The most that all sends under `path` may cost together."""
+    timeout_s: float | None
+
+
+class Charge(Payload):
+    """What one send cost."""
+
+    model: str
+    amount: Amount
+    usage: Usage | None
+    effort: Effort | None
+
+
+class CallFailure(Payload):
+    fault: ProviderFault
+    message: str
+    retry_after_s: float | None = None
+
+    @classmethod
+    def of(cls, error: ProviderError) -> CallFailure:
+        return cls(fault=error.fault, message=error.message, retry_after_s=error.retry_after_s)
+
+
+class CallResult(Payload):
+    """With neither `output` nor `failure`, the call did not fit its ceiling and was not sent."""
+
+    charges: list[Charge]
+    """Every send under the path so far, oldest first."""
+    model: str | None = None
+    output: Value | None = None
+    unusable: str | None = None
+    """Why `output` is not what the level asked for."""
+    failure: CallFailure | None = None
+    input_bound: int = 0
+
+
+class PrepareModelRequest(StepRequest):
+    model: Model
+
+
+class Prepared(Payload):
+    failure: CallFailure | None = None
+
+
+class JournalRequest(StepRequest):
+    path: str
+
+
+class Charges(Payload):
+    charges: list[Charge]
+
+
+class Spent(Payload):
+    amount: Amount
+
+
+class RenderRequest(StepRequest):
+    wording: Wording
+    scope: Scope
+    inputs: dict[str, Any] = {}
+    inputs_schema: JsonSchema | None = None
+
+
+class Rendered(Payload):
+    prompt: Value
+    inputs: Value
+
+
+class VerifyRequest(StepRequest):
+    level_id: str
+    use: VerifierUse
+    subject: Value | None
+    scope: Scope
+    timeout_s: float | None
+
+
+class JoinRequest(StepRequest):
+    fan_in: FanIn
+    children: list[ChildResult]
+
+
+class LookUpRequest(StepRequest):
+    scope: Scope
+    conditions: list[str] = []
+    paths: str | dict[str, str] | None = None
+
+
+class LookedUp(Payload):
+    truths: list[bool] = []
+    value: Value | None = None
+    length: int | None = None
+    """Set if the value is a list."""
+
+
+Request = TypeVar("Request", bound=Payload)
+Result = TypeVar("Result", bound=Payload)
+
+
+@dataclass(frozen=True)
+class Step(Generic[Request, Result]):
+    name: str
+    request: type[Request]
+    result: type[Result]
+
+
+OPEN_JOB = Step("open_job", OpenRequest, Opened)
+OPEN_SUB_JOB = Step("open_sub_job", OpenSubJobRequest, Nothing)
+RECORD_EVENTS = Step("record_events", EventBatch, Nothing)
+END_JOB = Step("end_job", EndRequest, Ended)
+PREPARE_MODEL = Step("prepare_model", PrepareModelRequest, Prepared)
+CALL_MODEL = Step("call_model", CallRequest, CallResult)
+READ_CHARGES = Step("read_charges", JournalRequest, Charges)
+READ_SPENT = Step("read_spent", JournalRequest, Spent)
+RENDER = Step("render", RenderRequest, Rendered)
+VERIFY = Step("verify", VerifyRequest, Report)
+JOIN = Step("join", JoinRequest, Value)
+LOOK_UP = Step("look_up", LookUpRequest, LookedUp)

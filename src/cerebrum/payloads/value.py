@@ -1,0 +1,52 @@
+"""A prompt, input or output: carried inline when small, and by reference when not."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from cerebrum import limits
+from cerebrum.payloads.base import Payload
+from cerebrum.policy.verdicts import own_opinion
+from cerebrum.values import as_text
+
+INLINE_BYTES = 32 * limits.KIB
+PREVIEW_CHARS = 200
+
+
+def encode(data: Any) -> bytes:
+    return json.dumps(data, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+class Value(Payload):
+    data: Any = None
+    """The value itself, or the start of its text if there is a `ref`."""
+    ref: str | None = None
+    index: int | None = None
+    """Set when this is one item of the list at `ref`."""
+    size: int = 0
+    parsed: bool = True
+    """False for text that nobody has read as JSON."""
+    verdict: str | None = None
+    confidence: float | None = None
+
+    @classmethod
+    def of(cls, data: Any, *, parsed: bool = False, size: int | None = None) -> Value:
+        parsed = parsed or not isinstance(data, str)
+        verdict, confidence = own_opinion(data, parsed)
+        size = len(encode(data)) if size is None else size
+        return cls(data=data, size=size, parsed=parsed, verdict=verdict, confidence=confidence)
+
+    def stored_as(self, ref: str) -> Value:
+        return self.model_copy(update={"ref": ref, "data": as_text(self.data)[:PREVIEW_CHARS]})
+
+    def item(self, index: int) -> Value:
+        if self.ref:
+            return Value(ref=self.ref, index=index)
+        return Value.of(self.data[index])
+
+    def shown(self) -> Any:
+        """The form that results and events carry."""
+        if self.ref:
+            return {"ref": self.ref, "bytes": self.size, "preview": self.data}
+        return self.data

@@ -1,0 +1,80 @@
+"""Which gate a person's decision is for, and whether it is valid there."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+
+from pydantic import ValidationError
+
+from cerebrum.errors import InputError
+from cerebrum.payloads.events import ApprovalDecided
+from cerebrum.payloads.job import Choice, Decided, Decision, Gate
+from cerebrum.payloads.mistakes import describe
+from cerebrum.text import clip
+from cerebrum.values import clean
+
+DECIDED: dict[Choice, Decided] = {"approve": "approved", "reject": "rejected", "answer": "answered"}
+
+
+def read_decision(signal: str | None, arguments: Sequence[str | None]) -> Decision:
+    """Read the JSON arguments of a signal, or of the `decide` update if `signal` is None."""
+    if signal is not None and signal not in DECIDED:
+        raise _malformed(f"'{clip(signal, 80)}' is none of approve, reject and answer")
+    if len(arguments) > 1:
+        raise _malformed(f"it takes one input, and got {len(arguments)}")
+    try:
+        body = clean(json.loads(arguments[0] or "")) if arguments else None
+    except (ValueError, RecursionError, InputError):
+        raise _malformed("its input is not usable JSON") from None
+    if not isinstance(body, dict | None):
+        raise _malformed('its input must be an object, such as {"by": "ana"}')
+    fields = ({"decision": signal} if signal else {}) | (body or {})
+    if signal and fields["decision"] != signal:
+        raise _malformed(f"the signal is '{signal}', but its input says otherwise")
+    try:
+        return Decision.model_validate(fields)
+    except ValidationError as error:
+        raise _malformed(describe(error, Decision)) from None
+
+
+def decide(decision: Decision, gates: Mapping[str, Gate]) -> ApprovalDecided:
+    """Apply a decision to the open gates, or raise the reason for refusing it."""
+    gate = _pick(decision.gate_id, gates)
+    if decision.decision == "answer":
+        _check_answer(gate, decision.text)
+    return ApprovalDecided(
+        gate_id=gate.gate_id,
+        decision=DECIDED[decision.decision],
+        by=decision.by,
+        comment=decision.comment,
+        text=decision.text,
+    )
+
+
+def _pick(gate_id: str | None, gates: Mapping[str, Gate]) -> Gate:
+    if not gates:
+        raise InputError("no_open_gate", "No gate is open: it is decided, or not yet reached.")
+    listed = clip(", ".join(gates), 4_000)
+    if gate_id is None:
+        if len(gates) > 1:
+            raise InputError("ambiguous_gate", f"Several gates are open; name one of: {listed}.")
+        return next(iter(gates.values()))
+    if gate_id not in gates:
+        raise InputError(
+            "gate_not_open", f"Gate '{clip(gate_id, 200)}' is not open. Open: {listed}."
+        )
+    return gates[gate_id]
+
+
+def _check_answer(gate: Gate, text: str | None) -> None:
+    if text is None or not text.strip():
+        raise _malformed("an answer needs `text`")
+    if gate.options is None and gate.approver_role is not None:
+        raise InputError("answer_not_taken", f"Gate '{gate.gate_id}' takes only approve or reject.")
+    if gate.options is not None and text not in gate.options:
+        raise InputError("not_an_option", f"The answer must be one of: {', '.join(gate.options)}.")
+
+
+def _malformed(why: str) -> InputError:
+    return InputError("malformed_decision", f"The decision is malformed: {why}.")

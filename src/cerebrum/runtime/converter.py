@@ -1,0 +1,81 @@
+"""How the engine's messages are written to Temporal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from temporalio.api.common.v1 import Payload as Wire
+from temporalio.converter import (
+    CompositePayloadConverter,
+    DataConverter,
+    DefaultPayloadConverter,
+    JSONPlainPayloadConverter,
+    PayloadCodec,
+)
+
+from cerebrum import limits
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads.base import Payload
+from cerebrum.store.blobs import Blobs
+
+# With MAX_PARALLEL steps starting at once, this keeps a workflow task under Temporal's 4 MiB.
+_INLINE_BYTES = 16 * limits.KIB
+_MARK = "cerebrum"
+_LARGE = b"large"
+_STORED = b"stored"
+
+
+class _Json(JSONPlainPayloadConverter):
+    def to_payload(self, value: Any) -> Wire | None:
+        if not isinstance(value, Payload):
+            return super().to_payload(value)
+        wire = Wire(metadata={"encoding": b"json/plain"}, data=value.model_dump_json().encode())
+        if len(wire.data) > _INLINE_BYTES:
+            wire.metadata[_MARK] = _LARGE
+        return wire
+
+    def from_payload(self, payload: Wire, type_hint: type | None = None) -> Any:
+        if isinstance(type_hint, type) and issubclass(type_hint, Payload):
+            return type_hint.model_validate_json(payload.data)
+        return super().from_payload(payload, type_hint)
+
+
+class _Converter(CompositePayloadConverter):
+    def __init__(self) -> None:
+        usual = DefaultPayloadConverter.default_encoding_payload_converters
+        super().__init__(
+            *(_Json() if isinstance(c, JSONPlainPayloadConverter) else c for c in usual)
+        )
+
+
+class _Offload(PayloadCodec):
+    """Keeps large internal messages in Postgres. What users send and read stays plain JSON."""
+
+    def __init__(self, blobs: Blobs) -> None:
+        self._blobs = blobs
+
+    async def encode(self, payloads: Sequence[Wire]) -> list[Wire]:
+        return [await self._store(wire) if _is(wire, _LARGE) else wire for wire in payloads]
+
+    async def decode(self, payloads: Sequence[Wire]) -> list[Wire]:
+        return [await self._fetch(wire) if _is(wire, _STORED) else wire for wire in payloads]
+
+    async def _store(self, wire: Wire) -> Wire:
+        ref = await self._blobs.put(wire.data)
+        return Wire(metadata={"encoding": b"json/plain", _MARK: _STORED}, data=f'"{ref}"'.encode())
+
+    async def _fetch(self, wire: Wire) -> Wire:
+        try:
+            data = await self._blobs.get(wire.data.decode(errors="replace").strip('"'))
+        except CerebrumError:
+            return wire  # Whoever reads it will find it malformed, and say so.
+        return Wire(metadata={"encoding": b"json/plain"}, data=data)
+
+
+def _is(wire: Wire, mark: bytes) -> bool:
+    return wire.metadata.get(_MARK) == mark
+
+
+def data_converter(blobs: Blobs) -> DataConverter:
+    return DataConverter(payload_converter_class=_Converter, payload_codec=_Offload(blobs))

@@ -1,0 +1,106 @@
+"""Large values, stored under their SHA-256."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import json
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from cerebrum import limits
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads.value import INLINE_BYTES, Value, encode
+from cerebrum.spec.bundle import Bundle
+from cerebrum.store.database import Database
+
+_CACHE_BYTES = 32 * limits.MIB
+
+
+class Blobs:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        # Parsed, because each child of a fan-out reads one item of the same list.
+        self._parsed: OrderedDict[str, tuple[Any, int]] = OrderedDict()
+        self._parsed_bytes = 0
+        self._fetching = asyncio.Lock()
+
+    async def put(self, content: bytes) -> str:
+        ref = hashlib.sha256(content).hexdigest()
+        await self._database.rows(
+            "INSERT INTO blobs VALUES (%s, %b) ON CONFLICT DO NOTHING", [ref, content]
+        )
+        return ref
+
+    async def get(self, ref: str) -> bytes:
+        return (await self._get_all([ref]))[ref]
+
+    async def pack(
+        self, data: Any, inline_bytes: int = INLINE_BYTES, *, parsed: bool = False
+    ) -> Value:
+        content = encode(data)
+        check_size(len(content))
+        value = Value.of(data, parsed=parsed, size=len(content))
+        return value if len(content) <= inline_bytes else value.stored_as(await self.put(content))
+
+    async def loader(self, values: Iterable[Value]) -> Callable[[Value], Any]:
+        """Fetch what those values refer to. The data is shared: do not change it."""
+        refs = {value.ref for value in values if value.ref}
+        loaded = await self._load(refs) if refs else {}
+
+        def load(value: Value) -> Any:
+            if value.ref is None:
+                return value.data
+            return loaded[value.ref] if value.index is None else loaded[value.ref][value.index]
+
+        return load
+
+    async def put_bundle(self, bundle: Bundle) -> str:
+        content = bundle.model_dump_json().encode()
+        ref = hashlib.sha256(content).hexdigest()
+        await self._database.rows(
+            "INSERT INTO bundles VALUES (%s, %b) ON CONFLICT DO NOTHING", [ref, content]
+        )
+        return ref
+
+    async def get_bundle(self, ref: str) -> Bundle:
+        row = await self._database.row("SELECT content FROM bundles WHERE ref = %s", [ref])
+        if row is None:
+            raise _missing(ref)
+        return Bundle.model_validate_json(row["content"])
+
+    async def _load(self, refs: set[str]) -> dict[str, Any]:
+        async with self._fetching:
+            if absent := [ref for ref in refs if ref not in self._parsed]:
+                for ref, content in (await self._get_all(absent)).items():
+                    self._parsed[ref] = (json.loads(content), len(content))
+                    self._parsed_bytes += len(content)
+            for ref in refs:
+                self._parsed.move_to_end(ref)
+            loaded = {ref: self._parsed[ref][0] for ref in refs}
+            while self._parsed_bytes > _CACHE_BYTES:
+                self._parsed_bytes -= self._parsed.popitem(last=False)[1][1]
+            return loaded
+
+    async def _get_all(self, refs: list[str]) -> dict[str, bytes]:
+        rows = await self._database.rows(
+            "SELECT ref, content FROM blobs WHERE ref = ANY(%s)", [refs]
+        )
+        found = {row["ref"]: row["content"] for row in rows}
+        for ref in refs:
+            if ref not in found:
+                raise _missing(ref)
+        return found
+
+
+def check_size(size: int) -> None:
+    if size > limits.MAX_VALUE_BYTES:
+        raise CerebrumError(
+            "limit_exceeded",
+            f"a value of {size:,} bytes is over the limit of {limits.MAX_VALUE_BYTES:,}.",
+        )
+
+
+def _missing(ref: str) -> CerebrumError:
+    return CerebrumError("value_missing", f"Nothing is stored under {ref[:64]} in this database.")

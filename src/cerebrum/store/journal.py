@@ -1,0 +1,122 @@
+"""The call journal: a row for each send to a model, written before it goes out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from cerebrum.models.calls import Request, Usage
+from cerebrum.payloads.state import JobRef
+from cerebrum.payloads.steps import CallFailure, Charge
+from cerebrum.policy.ledger import Amount
+from cerebrum.spec.scenario import Effort
+from cerebrum.store.database import Database
+
+LEASE_S = 5
+
+
+class Send(BaseModel):
+    """With neither `reply` nor `failure` its outcome is unknown, and it costs its reservation."""
+
+    model: str
+    activity: str
+    effort: Effort | None
+    amount: Amount
+    usage: Usage | None = None
+    reply: str | None = None
+    failure: CallFailure | None = None
+    leased: bool = False
+
+    @property
+    def charge(self) -> Charge:
+        return Charge(model=self.model, amount=self.amount, usage=self.usage, effort=self.effort)
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One row, and who is entitled to write it."""
+
+    job: JobRef
+    path: str
+    number: int
+    holder: UUID
+
+    @property
+    def _params(self) -> dict[str, object]:
+        return {
+            "run": self.job.root_run,
+            "path": self.path,
+            "send": self.number,
+            "holder": self.holder,
+            "lease": LEASE_S,
+        }
+
+
+class Journal:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def sends(self, job: JobRef, path: str) -> list[Send]:
+        rows = await self._database.rows(
+            """SELECT model, activity, request->>'effort' AS effort, micro_usd, tokens, usage,
+                      reply, failure, ended_at IS NULL AND lease_until > now() AS leased
+               FROM calls WHERE root_run = %s AND path = %s ORDER BY send""",
+            [job.root_run, path],
+        )
+        return [Send(**row, amount=Amount.model_validate(row)) for row in rows]
+
+    async def spent(self, job: JobRef, prefix: str) -> Amount:
+        """The cost of all calls under a path: a job's, with its sub-jobs'."""
+        row = await self._database.row(
+            """SELECT coalesce(sum(micro_usd), 0) AS micro_usd, coalesce(sum(tokens), 0) AS tokens
+               FROM calls WHERE root_run = %s AND path >= %s AND path < %s""",
+            [job.root_run, prefix, prefix + "~"],  # Paths are ASCII, and none holds a tilde.
+        )
+        return Amount.model_validate(row)
+
+    async def claim(self, slot: Slot, level_id: str, send: Send, request: Request) -> bool:
+        """Commit the row. False if another sender has that number: then send nothing."""
+        row = await self._database.row(
+            """INSERT INTO calls (root_run, path, send, job_id, level_id, model, request,
+                                  activity, holder, lease_until, micro_usd, tokens)
+               VALUES (%(run)s, %(path)s, %(send)s, %(job)s, %(level)s, %(model)s, %(request)s,
+                       %(activity)s, %(holder)s, now() + %(lease)s * interval '1 second',
+                       %(micro_usd)s, %(tokens)s)
+               ON CONFLICT (root_run, path, send) DO UPDATE SET lease_until = excluded.lease_until
+                   WHERE calls.holder = excluded.holder
+               RETURNING 1""",
+            slot._params
+            | dict(send.amount)
+            | {
+                "job": slot.job.job_id,
+                "level": level_id,
+                "model": send.model,
+                "request": request.model_dump_json(),
+                "activity": send.activity,
+            },
+        )
+        return row is not None
+
+    async def renew(self, slot: Slot) -> None:
+        await self._database.rows(
+            """UPDATE calls SET lease_until = now() + %(lease)s * interval '1 second'
+               WHERE root_run = %(run)s AND path = %(path)s AND send = %(send)s""",
+            slot._params,
+        )
+
+    async def close(self, slot: Slot, send: Send) -> None:
+        await self._database.rows(
+            """UPDATE calls SET micro_usd = %(micro_usd)s, tokens = %(tokens)s, usage = %(usage)s,
+                                reply = %(reply)s, failure = %(failure)s, ended_at = now()
+               WHERE root_run = %(run)s AND path = %(path)s AND send = %(send)s
+                 AND holder = %(holder)s""",
+            slot._params
+            | dict(send.amount)
+            | {
+                "usage": send.usage and send.usage.model_dump_json(),
+                "reply": send.reply,
+                "failure": send.failure and send.failure.model_dump_json(),
+            },
+        )

@@ -1,0 +1,75 @@
+"""Writing a job's record."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from cerebrum.errors import InputError
+from cerebrum.payloads.job import JobResult, ScenarioStamp
+from cerebrum.payloads.state import JobRef, JobState
+from cerebrum.payloads.steps import EventBatch
+from cerebrum.store.database import Database
+
+_INPUT = {"prompt", "inputs", "compute", "budget"}
+
+
+class Records:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def open(
+        self,
+        job: JobRef,
+        scenario: ScenarioStamp,
+        state: JobState | None,
+        plugin_folders: Sequence[str] = (),
+    ) -> None:
+        """Claim the job's id. Temporal forgets finished jobs, so Postgres is what owns ids."""
+        row = await self._database.row(
+            """INSERT INTO jobs (job_id, root_id, root_run, path, parent_id, tenant, scenario_id,
+                                 scenario, input, plugin_folders)
+               VALUES (%(job_id)s, %(root_id)s, %(root_run)s, %(path)s, %(parent_id)s,
+                       %(tenant)s, %(scenario_id)s, %(scenario)s, %(input)s, %(folders)s)
+               ON CONFLICT (job_id) DO UPDATE
+                   SET scenario = excluded.scenario, plugin_folders = excluded.plugin_folders
+                   WHERE jobs.root_run = excluded.root_run
+               RETURNING 1""",
+            dict(job)
+            | {
+                "scenario": scenario.model_dump_json(),
+                "input": state and state.model_dump_json(include=_INPUT),
+                "folders": list(plugin_folders),
+            },
+        )
+        if row is None:
+            raise id_taken(job.job_id)
+
+    async def add_events(self, run_id: str, batch: EventBatch) -> None:
+        await self._database.rows("SELECT record_events(%s, %s)", [run_id, batch.model_dump_json()])
+
+    async def end(self, run_id: str, batch: EventBatch, result: JobResult) -> JobResult:
+        rows = await self._database.rows(
+            "SELECT end_job(%s, %s, %s) AS result",
+            [run_id, batch.model_dump_json(), result.model_dump_json()],
+        )
+        return JobResult.model_validate(rows[0]["result"])
+
+    async def unfinished(self, job_ids: list[str]) -> list[JobRef]:
+        rows = await self._database.rows(
+            """SELECT job_id, scenario_id, tenant, root_id, root_run, path, parent_id
+               FROM jobs WHERE job_id = ANY(%s) AND ended_at IS NULL""",
+            [job_ids],
+        )
+        return [JobRef(**row) for row in rows]
+
+    async def plugin_folders(self, job_id: str) -> list[str]:
+        row = await self._database.row(
+            "SELECT plugin_folders FROM jobs WHERE job_id = %s", [job_id]
+        )
+        return row["plugin_folders"] if row else []
+
+
+def id_taken(job_id: str) -> InputError:
+    return InputError(
+        "job_id_taken", f"The id '{job_id}' belongs to another job. Choose a new one."
+    )

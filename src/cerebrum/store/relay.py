@@ -1,0 +1,96 @@
+"""Copies events from Postgres to Redis, off every job's path, and carries live tokens."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+from contextlib import suppress
+
+from redis import RedisError
+from redis.asyncio import Redis
+
+from cerebrum.errors import InputError
+from cerebrum.store.database import Database
+from cerebrum.store.queries import Queries
+
+_log = logging.getLogger(__name__)
+_KEEP_S = 7 * 24 * 3600
+_GATHER_S = 0.05
+_SWEEP_S = 1.0
+_JOBS_AT_ONCE = 200
+
+# The list's length is the cursor, so any number of relays leave no gap and no repeat.
+_APPEND = """
+local length = redis.call('LLEN', KEYS[1])
+local after = tonumber(ARGV[1])
+if length < after then return length end
+for i = length - after + 3, #ARGV do
+    length = redis.call('RPUSH', KEYS[1], ARGV[i])
+    redis.call('PUBLISH', KEYS[1], ARGV[i])
+end
+redis.call('EXPIRE', KEYS[1], ARGV[2])
+return length
+"""
+
+
+class Relay:
+    def __init__(self, database: Database, redis_url: str) -> None:
+        self._database = database
+        self._queries = Queries(database)
+        try:
+            self.redis = Redis.from_url(redis_url, socket_timeout=2, socket_connect_timeout=2)
+        except ValueError as error:
+            raise InputError("invalid_config", f"REDIS_URL cannot be used: {error}") from None
+        self._append = self.redis.register_script(_APPEND)
+        self._wanted = asyncio.Event()
+        self._tokens: dict[tuple[str, str, str], list[str]] = {}
+
+    def wake(self) -> None:
+        self._wanted.set()
+
+    def stream(self, job_id: str, level_id: str, call: str, text: str) -> None:
+        self._tokens.setdefault((job_id, level_id, call), []).append(text)
+        self.wake()
+
+    async def run(self) -> None:
+        reachable = True
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_SWEEP_S):
+                    await self._wanted.wait()
+            await asyncio.sleep(_GATHER_S)
+            self._wanted.clear()
+            try:
+                await self.catch_up()
+                reachable = True
+            except RedisError as error:
+                if reachable:
+                    _log.warning("Events wait in Postgres until Redis is back: %s", error)
+                reachable = False
+                await asyncio.sleep(_SWEEP_S)
+
+    async def catch_up(self) -> None:
+        tokens, self._tokens = self._tokens, {}
+        if tokens:
+            async with self.redis.pipeline(transaction=False) as pipeline:
+                for (job_id, level_id, call), texts in tokens.items():
+                    message = {"level_id": level_id, "call": call, "text": "".join(texts)}
+                    pipeline.publish(f"cerebrum:tokens:{job_id}", json.dumps(message))
+                await pipeline.execute()
+        for row in await self._database.rows(
+            "SELECT job_id, relayed_seq FROM jobs WHERE relayed_seq < event_seq LIMIT %s",
+            [_JOBS_AT_ONCE],
+        ):
+            await self._relay(row["job_id"], row["relayed_seq"])
+            self.wake()  # There may be more than one pass takes.
+
+    async def _relay(self, job_id: str, after: int) -> None:
+        texts = [event.model_dump_json() for event in await self._queries.events(job_id, after)]
+        length = await self._append(
+            keys=[f"cerebrum:events:{job_id}"], args=[after, _KEEP_S, *texts]
+        )
+        # A shorter list means that Redis lost some, and the next pass starts from there.
+        await self._database.rows(
+            "UPDATE jobs SET relayed_seq = least(%s, event_seq) WHERE job_id = %s", [length, job_id]
+        )

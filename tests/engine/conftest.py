@@ -1,0 +1,16 @@
+import pytest
+
+from tests.support.engine import Engine
+from tests.support.provider import Provider
+
+
+@pytest.fixture(scope="session")
+async def shared_engine(make_home, tmp_path_factory):
+    with Provider() as provider:
+        yield await Engine(make_home, tmp_path_factory.mktemp("engine"), provider).up()
+
+
+@pytest.fixture
+def engine(shared_engine):
+    yield shared_engine
+    shared_engine.configure()

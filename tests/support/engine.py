@@ -1,0 +1,205 @@
+"""A running stack with a scripted provider, driven through a plain Temporal client."""
+
+import asyncio
+import json
+import textwrap
+import time
+import uuid
+
+import psycopg
+import yaml
+from psycopg.rows import dict_row
+from temporalio.client import Client, WorkflowFailureError
+
+KEY = "sk-acme-0123456789-secret"
+PLUGINS = """
+import pathlib, time
+from cerebrum import VerifierResult, register_prompt_builder, register_verifier
+
+@register_verifier("contains")
+def contains(subject):
+    word = subject.params["word"]
+    return VerifierResult(passed=word in subject.text, message=f"needs {word}")
+
+@register_verifier("scored")
+def scored(subject):
+    return VerifierResult(passed=True, score=subject.params["score"])
+
+@register_verifier("raises")
+def raises(subject):
+    raise RuntimeError("broken on purpose")
+
+@register_verifier("until_file")
+def until_file(subject):
+    while not pathlib.Path(subject.params["path"]).exists():
+        time.sleep(0.02)
+    return True
+
+@register_prompt_builder("shout")
+def shout(names):
+    return names["prompt"].upper()
+
+@register_prompt_builder("explode")
+def explode(names):
+    raise KeyError("no such thing")
+"""
+
+
+def model(model_id, tier="cheap", strength=40, price=(1.0, 2.0), **more):
+    return {
+        "id": model_id,
+        "tier": tier,
+        "strength": strength,
+        "context_tokens": 128_000,
+        "max_output_tokens": 4096,
+        "price": {"input": price[0], "output": price[1]},
+        "features": ["tools", "json_schema"],
+        **more,
+    }
+
+
+def unique(prefix="m"):
+    return f"{prefix}{uuid.uuid4().hex[:10]}"
+
+
+async def until(condition, timeout_s=90):
+    """The first true value of `condition`, which may be async."""
+    deadline = time.monotonic() + timeout_s
+    while True:
+        value = condition()
+        if value := await value if asyncio.iscoroutine(value) else value:
+            return value
+        assert time.monotonic() < deadline, f"still false after {timeout_s} s"
+        await asyncio.sleep(0.03)
+
+
+class Engine:
+    def __init__(self, make_home, folder, provider):
+        self.provider = provider
+        self.config = folder / "config"
+        self.scenarios = folder / "flows"
+        self.config.mkdir()
+        (self.scenarios / "plugins").mkdir(parents=True)
+        (self.scenarios / "plugins" / "helpers.py").write_text(PLUGINS)
+        self.configure()
+        self.home = make_home(
+            CEREBRUM_CONFIG_DIR=self.config, CEREBRUM_SCENARIOS_DIR=self.scenarios, ACME_KEY=KEY
+        )
+
+    def configure(self, models=None, controls=None):
+        """Every provider is the one stand-in, which tells them apart by the model's name."""
+        models = models or [model("acme:small")]
+        entry = {
+            "api": "openai_chat",
+            "base_url": f"{self.provider.url}/v1",
+            "api_key_env": "ACME_KEY",
+        }
+        providers = {m["id"].partition(":")[0]: dict(entry) for m in models}
+        catalog = {"providers": providers, "models": models}
+        (self.config / "model_catalog.yaml").write_text(yaml.safe_dump(catalog))
+        (self.config / "team_controls.yaml").write_text(yaml.safe_dump(controls or {}))
+
+    async def up(self):
+        self.stack = await asyncio.to_thread(self.home.up)
+        self.temporal = await Client.connect(self.stack.temporal_address)
+        return self
+
+    def write(self, body, scenario_id=None):
+        """Save a scenario, given all but its id and version, and return its id."""
+        scenario_id = scenario_id or unique("s")
+        text = f"id: {scenario_id}\nversion: 1.0.0\n{textwrap.dedent(body)}"
+        (self.scenarios / f"{scenario_id}.yaml").write_text(text)
+        return scenario_id
+
+    async def start(self, body, prompt="hello", **fields):
+        return await self.start_raw(self.write(body), {"prompt": prompt, **fields})
+
+    async def start_raw(self, scenario_id, *args, job_id=None, **options):
+        handle = await self.temporal.start_workflow(
+            scenario_id, args=args, id=job_id or unique("j"), task_queue="cerebrum", **options
+        )
+        return Job(self, handle.id)
+
+    async def run(self, body, prompt="hello", **fields):
+        return await (await self.start(body, prompt, **fields)).ended()
+
+    def script(self, *answers):
+        """A new marker, to put in a prompt that should get these answers."""
+        marker = unique()
+        self.provider.on(marker, *answers or ["ok"])
+        return marker
+
+    def calls(self, marker):
+        return self.provider.calls_with(marker)
+
+    def sql(self, query, *params):
+        with psycopg.connect(self.stack.database_url, row_factory=dict_row) as connection:
+            return connection.execute(query, params).fetchall()
+
+
+class Job:
+    def __init__(self, engine, job_id):
+        self.engine = engine
+        self.id = job_id
+        self.result = None
+
+    @property
+    def handle(self):
+        return self.engine.temporal.get_workflow_handle(self.id)
+
+    async def status(self):
+        return await self.handle.query("status")
+
+    async def ended(self):
+        try:
+            self.result = await self.handle.result()
+        except WorkflowFailureError:
+            self.result = await self.status()
+        return self
+
+    async def gates(self, count=1):
+        """The ids of the open gates, once that many are on record."""
+
+        def found():
+            rows = [row["gate_id"] for row in self.approvals() if row["status"] == "open"]
+            return sorted(rows) if len(rows) == count else None
+
+        return await until(found)
+
+    async def signal(self, name, **body):
+        await self.handle.signal(name, body)
+
+    async def decide(self, decision, **body):
+        return await self.handle.execute_update("decide", {"decision": decision, **body})
+
+    def approvals(self):
+        return self.engine.sql("SELECT * FROM approvals WHERE job_id = %s ORDER BY 2", self.id)
+
+    def events(self, *types):
+        rows = self.engine.sql("SELECT * FROM events WHERE job_id = %s ORDER BY seq", self.id)
+        assert [row["seq"] for row in rows] == list(range(1, len(rows) + 1))
+        return [row for row in rows if not types or row["type"] in types]
+
+    def data(self, kind):
+        return [event["data"] for event in self.events(kind)]
+
+    @property
+    def path(self):
+        return [event["level_id"] for event in self.events("level_started")]
+
+    @property
+    def output(self):
+        assert self.result["status"] == "succeeded", json.dumps(self.result["error"])
+        return self.result["output"]
+
+    @property
+    def code(self):
+        assert self.result["error"], self.result
+        return self.result["error"]["code"]
+
+    @property
+    def message(self):
+        return self.result["error"]["message"]
+
+    def level(self, level_id):
+        return next(level for level in self.result["levels"] if level["id"] == level_id)

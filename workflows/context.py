@@ -1,0 +1,170 @@
+"""What every level works with: its job, and its place in that job."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError
+
+from cerebrum import limits
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads import events, links, steps
+from cerebrum.payloads.plan import Plan
+from cerebrum.payloads.scope import LevelRecord, Scope
+from cerebrum.payloads.state import JobState
+from cerebrum.payloads.value import INLINE_BYTES, Value
+from cerebrum.workflows.clock import Clock
+from cerebrum.workflows.endings import JobEnd
+from cerebrum.workflows.gates import Gates
+from cerebrum.workflows.purse import Purse
+from cerebrum.workflows.recorder import Recorder
+from cerebrum.workflows.tasks import result_of
+from cerebrum.workflows.uplink import Uplink
+
+Request = TypeVar("Request", bound=steps.StepRequest)
+
+# A step reports its own failures as final, so Temporal repeats one only if its worker was lost.
+_AFTER_A_CRASH = RetryPolicy(
+    initial_interval=timedelta(milliseconds=100),
+    maximum_interval=timedelta(seconds=2),
+    maximum_attempts=8,
+)
+_HEARTBEAT_TIMEOUT = timedelta(seconds=5)
+# Just short of the 51,200 events and 50 MB at which Temporal would terminate the job unrecorded.
+_MAX_HISTORY_EVENTS = 47_000
+_MAX_HISTORY_BYTES = 40 * limits.MIB
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a level runs: at the top, or as one child of an aggregator."""
+
+    level_id: str
+    path: str
+    """Unique to this attempt in the whole root job: the key of its calls."""
+    feedback: str
+    last: LevelRecord | None
+    subject: Value | None
+    """What a `verify` level checks."""
+    item: Value | None = None
+    indexes: tuple[int, ...] = ()
+    nested: bool = False
+    width: int = 1
+    """How many places may be at work side by side."""
+    inline_bytes: int = INLINE_BYTES
+
+    @property
+    def label(self) -> str:
+        return self.level_id + "".join(f"[{index}]" for index in self.indexes)
+
+
+class Job:
+    def __init__(self, plan: Plan, state: JobState, recorder: Recorder, gates: Gates) -> None:
+        self.plan = plan
+        self.state = state
+        self.ref = state.job
+        self.planned = plan.scenarios[state.job.scenario_id]
+        self.scenario = self.planned.scenario
+        self.recorder = recorder
+        self.gates = gates
+        self.uplink = Uplink(state.job.parent_id, state) if state.job.parent_id else None
+        gates.uplink = self.uplink
+        self.clock = Clock(state.duration_s, lambda: bool(gates.open))
+        self.purse = Purse(state, self.clock, self.uplink)
+        self.sub_jobs: dict[str, Callable[[links.Message], None]] = {}
+        self.prepared_models: dict[str, steps.Prepared] = {}
+        self.preparing = asyncio.Lock()
+        self._slots = asyncio.Semaphore(limits.MAX_PARALLEL)
+
+    def emit(self, place: Place, data: events.LevelEvent) -> None:
+        data.item = place.indexes[-1] if place.indexes else None
+        self.recorder.emit(data, place.level_id)
+
+    def unique_name(self, place: Place) -> str:
+        """The place's label the first time, then `label@2` and so on."""
+        uses = self.state.name_uses[place.label] = self.state.name_uses.get(place.label, 0) + 1
+        return place.label if uses == 1 else f"{place.label}@{uses}"
+
+    def scope(self, place: Place) -> Scope:
+        state, spent, used_s = self.state, self.state.ledger.spent, self.clock.used_s
+        left = self.purse.budget - spent
+        return Scope.model_construct(
+            prompt=state.prompt,
+            inputs=state.inputs,
+            item=place.item,
+            feedback=place.feedback,
+            last=place.last,
+            levels=state.progress.records,
+            budget={
+                **dict(state.budget),
+                "cost_usd": spent.usd,
+                "tokens": spent.tokens,
+                "duration_s": used_s,
+                "remaining_usd": left.usd,
+                "remaining_tokens": left.tokens,
+                "remaining_s": state.budget.max_duration_s - used_s,
+            },
+        )
+
+    async def run(
+        self,
+        step: steps.Step[Request, steps.Result],
+        request: Request,
+        place: Place,
+        doing: str = "",
+    ) -> steps.Result:
+        """Run one step as an activity that is labelled with its level."""
+        self._check_history()
+        request.inline_bytes = place.inline_bytes
+        with self.clock.working(), ExitStack() as riding:
+            async with self._slots:
+                if not place.nested and not self.recorder.all_stored:
+                    request.events = riding.enter_context(self.recorder.batch())
+                return await _execute(step, request, place.label + (f": {doing}" if doing else ""))
+
+    def _check_history(self) -> None:
+        info = workflow.info()
+        if (
+            info.get_current_history_length() > _MAX_HISTORY_EVENTS
+            or info.get_current_history_size() > _MAX_HISTORY_BYTES
+        ):
+            raise JobEnd(
+                "limit_exceeded",
+                f"Level '{self.state.progress.current}' has more steps than one Temporal history "
+                "holds. Make its widest `for_each` a top-level level, or move it into a sub-job.",
+            )
+
+
+async def _execute(
+    step: steps.Step[Request, steps.Result], request: Request, summary: str
+) -> steps.Result:
+    cancellation = workflow.ActivityCancellationType
+    handle = workflow.start_activity(
+        step.name,
+        request,
+        result_type=step.result,
+        summary=summary[: limits.MAX_NAME_CHARS],
+        # Steps keep their own deadlines, and the job's timer bounds them all.
+        start_to_close_timeout=timedelta(seconds=limits.MAX_SECONDS),
+        heartbeat_timeout=_HEARTBEAT_TIMEOUT,
+        retry_policy=_AFTER_A_CRASH,
+        cancellation_type=cancellation.WAIT_CANCELLATION_COMPLETED
+        if step.name == steps.CALL_MODEL.name
+        else cancellation.TRY_CANCEL,
+    )
+    try:
+        result: steps.Result = await result_of(handle)
+    except ActivityError as error:
+        if isinstance(error.cause, ApplicationError) and error.cause.non_retryable:
+            raise CerebrumError(error.cause.type or "internal_error", error.cause.message) from None
+        raise CerebrumError(
+            "step_lost", f"step '{summary}' was lost too many times: {error.cause}"
+        ) from None
+    return result

@@ -1,0 +1,115 @@
+"""The open gates of a job, and the decisions that close them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from temporalio import workflow
+
+from cerebrum import limits
+from cerebrum.errors import InputError
+from cerebrum.payloads.events import ApprovalDecided, ApprovalRequested, DecisionRefused
+from cerebrum.payloads.job import Decision, Fault, Gate, Receipt
+from cerebrum.payloads.links import GateRequest
+from cerebrum.policy import decisions
+from cerebrum.text import clip
+from cerebrum.workflows.recorder import Recorder
+from cerebrum.workflows.uplink import Uplink
+
+# All prompts together must fit in one answer to the `status` query.
+_SHOWN_CHARS = 256 * limits.KIB
+
+
+class Gates:
+    """The root job decides every gate, its sub-jobs' too, so exactly one decision can win."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.open: dict[str, Gate] = {}
+        self.uplink: Uplink | None = None
+        self._recorder = recorder
+        self._closed: dict[str, ApprovalDecided] = {}
+
+    def shown(self) -> list[Gate]:
+        room = _SHOWN_CHARS // max(1, len(self.open))
+        return [g.model_copy(update={"prompt": clip(g.prompt, room)}) for g in self.open.values()]
+
+    def waits_for(self) -> str:
+        """Markdown for Temporal's Web UI."""
+        lines = [
+            f"- `{gate.gate_id}`"
+            + (f", for {_code(gate.approver_role)}" * bool(gate.approver_role))
+            for gate in self.open.values()
+        ]
+        return "\n".join(["Waiting for a person. Signal `approve`, `reject` or `answer`:", *lines])
+
+    async def ask(self, request: GateRequest) -> ApprovalDecided:
+        gate_id = request.gate.gate_id
+        self.open[gate_id] = request.gate
+        self._recorder.emit(ApprovalRequested(**dict(request.gate)), request.level_id)
+        decided = ApprovalDecided(gate_id=gate_id, decision="withdrawn")
+        try:
+            decided = await self._wait(request)
+        finally:
+            self.open.pop(gate_id, None)
+            self._recorder.emit(self._closed.get(gate_id, decided), request.level_id)
+        return decided
+
+    async def _wait(self, request: GateRequest) -> ApprovalDecided:
+        gate_id = request.gate.gate_id
+        if self.uplink:
+            reply = await self.uplink.ask(kind="gate", gate=request)
+            assert reply.decided is not None
+            self._closed[gate_id] = reply.decided
+            return reply.decided
+        with suppress(TimeoutError):
+            await workflow.wait_condition(
+                lambda: gate_id in self._closed,
+                timeout=request.timeout_s,
+                timeout_summary=f"{gate_id}: timeout_s",
+            )
+        timed_out = ApprovalDecided(
+            gate_id=gate_id,
+            decision=decisions.DECIDED[request.on_timeout],
+            by="timeout",
+            comment=f"Nobody decided within {request.timeout_s or 0:g} s.",
+            timed_out=True,
+        )
+        return self._closed.setdefault(gate_id, timed_out)
+
+    def submit(
+        self, signal: str | None, arguments: Sequence[str | None]
+    ) -> ApprovalDecided | Fault:
+        """Take a decision. It awaits nothing, so no second decision can come between."""
+        decision: Decision | None = None
+        try:
+            decision = decisions.read_decision(signal, arguments)
+            decided = decisions.decide(decision, self.open)
+        except InputError as error:
+            refusal = Fault(code=error.code, message=error.message)
+            by = decision.by if decision else None
+            self._recorder.emit(DecisionRefused(**dict(refusal), by=by, open_gates=list(self.open)))
+            return refusal
+        if self.uplink:
+            body = decision.model_dump(exclude_none=True) | {"gate_id": decided.gate_id}
+            self.uplink.signal(decision.decision, body)
+        else:
+            self._closed[decided.gate_id] = decided
+            del self.open[decided.gate_id]
+        return decided
+
+    async def receipt(self, submitted: ApprovalDecided | Fault) -> Receipt:
+        if isinstance(submitted, Fault):
+            return Receipt(accepted=False, refusal=submitted)
+        gate_id = submitted.gate_id
+        if gate_id in self.open:
+            await workflow.wait_condition(lambda: gate_id not in self.open)
+        if self._closed.get(gate_id) == submitted:
+            return Receipt(accepted=True, gate_id=gate_id)
+        refusal = Fault(code="gate_not_open", message=f"Gate '{gate_id}' was closed first.")
+        return Receipt(accepted=False, gate_id=gate_id, refusal=refusal)
+
+
+def _code(text: str | None) -> str:
+    return "`" + re.sub(r"[`\s]+", " ", clip(text or "", 100)) + "`"

@@ -1,0 +1,83 @@
+"""The walk through a scenario: one level at a time, and then its edges."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from temporalio import workflow
+
+from cerebrum.payloads import events
+from cerebrum.payloads.scope import LevelRecord
+from cerebrum.payloads.value import Value
+from cerebrum.policy import conflicts
+from cerebrum.policy.progress import NOT_ANSWERS, Route
+from cerebrum.spec.scenario import END
+from cerebrum.workflows import prompts
+from cerebrum.workflows.context import Job, Place
+from cerebrum.workflows.endings import HandOver, JobEnd, out_of_money
+from cerebrum.workflows.level import rejection, run_level
+
+
+async def interpret(job: Job) -> Value | None:
+    """Run the job from where its state stands, and return its output."""
+    progress, ledger = job.state.progress, job.state.ledger
+    route = Route(job.scenario, progress)
+    if not progress.tallies:
+        route.enter(job.scenario.levels[0].id)
+
+    while progress.current != END:
+        if workflow.info().is_continue_as_new_suggested():
+            raise HandOver
+        level, place = route.level, _place(job, route, progress.current)
+        tally = progress.tallies[level.id]
+        outcome = await run_level(job, level, place, tally, route)
+
+        if not ledger.spent.within(job.purse.budget):
+            raise out_of_money(ledger)  # A provider billed past its own cap.
+        if outcome.jump_to:
+            route.jump(outcome.jump_to, outcome.feedback)
+        elif outcome.response and outcome.response.action != "go_on":
+            error = conflicts.final_error(level.id, outcome.response, tally)
+            raise JobEnd(error.code, error.message)
+        else:
+            await _follow_edges(job, route, place, outcome.record)
+    return await _output(job, route)
+
+
+def _place(job: Job, route: Route, level_id: str) -> Place:
+    answer = route.latest(skipping=NOT_ANSWERS)
+    return Place(
+        level_id=level_id,
+        path=job.ref.path + level_id,
+        feedback=job.state.progress.feedback,
+        last=route.latest(),
+        subject=answer.output if answer else None,
+    )
+
+
+async def _follow_edges(job: Job, route: Route, place: Place, record: LevelRecord) -> None:
+    rejected = record.decision == "rejected"
+    edges = route.open_edges(rejected=rejected)
+    taken = None
+    if edges:
+        tests = [edge.when or "true" for _, edge in edges]
+        found = await prompts.look_up(job, replace(place, last=record), conditions=tests)
+        taken = next((edge for edge, true in zip(edges, found.truths, strict=True) if true), None)
+    if taken:
+        edge = taken[1]
+        job.recorder.emit(events.EdgeTaken(source=record.id, to=edge.to, when=edge.when), record.id)
+    elif rejected:
+        error = rejection(record, place)
+        raise JobEnd(error.code, error.message)
+    route.leave(taken)
+
+
+async def _output(job: Job, route: Route) -> Value | None:
+    paths = job.scenario.output
+    if paths is None:
+        last = route.latest(skipping=("human_approval",))
+        return last.output if last else None
+    found = await prompts.look_up(job, _place(job, route, "output"), paths=paths)
+    if found.value is None:
+        raise JobEnd("output_missing", f"The scenario's output is `{paths}`, which has no value.")
+    return found.value

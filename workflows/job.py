@@ -1,0 +1,247 @@
+"""The one workflow. It is dynamic, so a scenario's id is its type and needs no deploy."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, NoReturn
+
+from temporalio import workflow
+from temporalio.common import RawValue
+from temporalio.exceptions import ActivityError, ApplicationError
+
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads import events, links, steps
+from cerebrum.payloads.job import JobResult, ScenarioStamp, Status
+from cerebrum.payloads.plan import Plan
+from cerebrum.payloads.state import JobRef, JobState
+from cerebrum.payloads.value import Value
+from cerebrum.policy.ledger import NOTHING, Amount
+from cerebrum.workflows import watchers
+from cerebrum.workflows.context import Job
+from cerebrum.workflows.endings import HandOver, JobEnd, OverBudget, out_of_time
+from cerebrum.workflows.gates import Gates
+from cerebrum.workflows.interpreter import interpret
+from cerebrum.workflows.recorder import UNTIL_STORED, Recorder
+from cerebrum.workflows.tasks import finish, stop
+
+
+@workflow.defn(dynamic=True)
+class JobWorkflow:
+    def __init__(self) -> None:
+        self._recorder = Recorder(self._standing)
+        self._gates = Gates(self._recorder)
+        self._ref: JobRef | None = None
+        self._job: Job | None = None
+        self._result: JobResult | None = None
+
+    @workflow.run
+    async def run(self, args: Sequence[RawValue]) -> dict[str, Any]:
+        try:
+            result = self._succeeded(await self._work(await finish(self._open(args))))
+        except HandOver:
+            self._hand_over()
+        except asyncio.CancelledError:
+            result = self._failed(JobEnd("cancelled", "The job was cancelled."))
+        except JobEnd as end:
+            result = self._failed(end)
+        except CerebrumError as error:
+            result = self._failed(JobEnd(error.code, error.message))
+        except Exception as error:
+            # Left to Temporal, a bug here would be retried for ever while the job looks alive.
+            workflow.logger.exception("The job failed on an internal error")
+            result = self._failed(JobEnd("internal_error", f"{type(error).__name__}: {error}"))
+
+        self._result = result
+        with suppress(asyncio.CancelledError):  # Too late: the outcome is settled.
+            await finish(self._end(result))
+        result = self._result
+        if result.status == "cancelled":
+            raise asyncio.CancelledError
+        if result.error:
+            raise ApplicationError(
+                result.error.message,
+                result.model_dump(),
+                type=result.error.code,
+                non_retryable=True,
+            )
+        return result.model_dump()
+
+    @workflow.query
+    def status(self) -> dict[str, Any]:
+        return (self._result or self._snapshot(self._standing()[0])).model_dump()
+
+    # Dynamic and raw, because Temporal drops a signal that it cannot decode without a word.
+    @workflow.signal(dynamic=True)
+    def signal(self, name: str, args: Sequence[RawValue]) -> None:
+        job = self._job
+        if name not in (links.TO_PARENT, links.TO_SUB_JOB):
+            self._gates.submit(name, _texts(args))
+            return
+        with suppress(ValueError):
+            body = "".join(text or "" for text in _texts(args))
+            if job and job.uplink and name == links.TO_SUB_JOB:
+                job.uplink.receive(links.Reply.model_validate_json(body))
+            elif (
+                job and (message := links.Message.model_validate_json(body)).job_id in job.sub_jobs
+            ):
+                job.sub_jobs[message.job_id](message)
+
+    @workflow.update(dynamic=True)
+    async def update(self, name: str, args: Sequence[RawValue]) -> dict[str, Any]:
+        return (await self._gates.receipt(self._gates.submit(None, _texts(args)))).model_dump()
+
+    @update.validator
+    def _only_decide(self, name: str, args: Sequence[RawValue]) -> None:
+        if name != "decide":
+            raise ValueError("A job takes one update: `decide`.")
+
+    async def _open(self, args: Sequence[RawValue]) -> Job:
+        info = workflow.info()
+        if len(args) == 2 and (info.parent or info.continued_run_id):
+            convert = workflow.payload_converter().from_payload
+            plan, state = convert(args[0].payload, Plan), convert(args[1].payload, JobState)
+            if not state.started:
+                stamp = plan.scenarios[state.job.scenario_id].stamp
+                sub_job = steps.OpenSubJobRequest(state=state, scenario=stamp)
+                await _bookkeep(steps.OPEN_SUB_JOB, sub_job, "open the job")
+        else:
+            request = steps.OpenRequest(
+                job_id=info.workflow_id,
+                scenario_id=info.workflow_type,
+                root_run=info.first_execution_run_id,
+                arguments=_texts(args),
+                cron=bool(info.cron_schedule),
+            )
+            opened = await _bookkeep(steps.OPEN_JOB, request, "compile the scenario")
+            self._ref = opened.job
+            if opened.refusal:
+                raise JobEnd(opened.refusal.code, opened.refusal.message)
+            assert opened.plan is not None and opened.state is not None
+            plan, state = opened.plan, opened.state
+
+        self._ref = state.job
+        job = self._job = Job(plan, state, self._recorder, self._gates)
+        if not state.started:
+            state.started = True
+            started = events.ScenarioStarted(
+                scenario=job.planned.stamp,
+                tenant=job.ref.tenant,
+                compute=state.compute,
+                budget=state.budget,
+            )
+            self._recorder.emit(started, first=True)
+        return job
+
+    async def _work(self, job: Job) -> Value | None:
+        limit_s = job.state.budget.max_duration_s
+        body = asyncio.create_task(_interpret(job))
+        timer = asyncio.create_task(job.clock.run_out(limit_s))
+        helpers = [asyncio.create_task(work) for work in watchers.of(job)]
+        try:
+            done, _ = await workflow.wait(
+                [body, timer, *helpers], return_when=asyncio.FIRST_COMPLETED
+            )
+        finally:
+            try:
+                await stop([body, timer])
+            finally:
+                await stop(helpers)
+        first = done[0].result()  # A helper ends only by raising.
+        if done[0] is timer:
+            raise out_of_time(limit_s)
+        return first
+
+    def _hand_over(self) -> NoReturn:
+        job = self._job
+        assert job is not None
+        job.state.duration_s = job.clock.used_s
+        workflow.continue_as_new(args=[job.plan, job.state])
+
+    async def _end(self, result: JobResult) -> None:
+        if self._ref is None:
+            return  # The id belongs to another job, whose record must stay as it is.
+        stamp, status = result.scenario, result.status
+        self._recorder.emit(
+            events.ScenarioFailed(scenario=stamp, status=status, error=result.error)
+            if result.error
+            else events.ScenarioFinished(scenario=stamp, status=status)
+        )
+        self._recorder.emit(events.Final(**dict(result)))
+        while not self._recorder.all_stored:
+            with self._recorder.batch(limit=None) as batch:
+                request = steps.EndRequest(job=self._ref, events=batch, result=result)
+                self._result = (await _bookkeep(steps.END_JOB, request, "record the end")).result
+
+    def _standing(self) -> tuple[Status, Amount]:
+        spent = self._job.state.ledger.spent if self._job else NOTHING
+        return "waiting" if self._gates.open else "running", spent
+
+    def _snapshot(self, status: Status) -> JobResult:
+        info, job, spent = workflow.info(), self._job, self._standing()[1]
+        records = job.state.progress.records.values() if job else ()
+        return JobResult(
+            job_id=info.workflow_id,
+            status=status,
+            cost_usd=spent.usd,
+            tokens=spent.tokens,
+            scenario=job.planned.stamp if job else ScenarioStamp(id=info.workflow_type),
+            levels=[record.summary() for record in records],
+            gates=self._gates.shown(),
+        )
+
+    def _succeeded(self, output: Value | None) -> JobResult:
+        result = self._snapshot("succeeded")
+        if output:
+            result.output, result.output_ref = output.shown(), output.ref
+        return result
+
+    def _failed(self, end: JobEnd) -> JobResult:
+        if isinstance(end, OverBudget):
+            self._recorder.emit(end.event)
+        result = self._snapshot(end.status)
+        result.error = end.fault
+        return result
+
+
+async def _interpret(job: Job) -> Value | None:
+    try:
+        return await interpret(job)
+    except HandOver:
+        await workflow.wait_condition(
+            lambda: job.recorder.all_stored and (job.uplink is None or job.uplink.all_sent)
+        )
+        raise
+
+
+async def _bookkeep(
+    step: steps.Step[steps.Request, steps.Result], request: steps.Request, summary: str
+) -> steps.Result:
+    try:
+        result: steps.Result = await workflow.execute_local_activity(
+            step.name,
+            request,
+            result_type=step.result,
+            start_to_close_timeout=timedelta(seconds=60),
+            retry_policy=UNTIL_STORED,
+            summary=summary,
+        )
+    except (ActivityError, ApplicationError) as error:
+        cause = error.cause if isinstance(error, ActivityError) else error
+        code = cause.type if isinstance(cause, ApplicationError) else None
+        raise JobEnd(code or "internal_error", getattr(cause, "message", str(cause))) from None
+    return result
+
+
+def _texts(args: Sequence[RawValue]) -> list[str | None]:
+    """Each argument's JSON text, or None if it is not JSON."""
+    texts: list[str | None] = []
+    for arg in args:
+        encoding, data = arg.payload.metadata.get("encoding"), arg.payload.data
+        if encoding == b"binary/null":
+            texts.append("null")
+        else:
+            texts.append(data.decode(errors="replace") if encoding == b"json/plain" else None)
+    return texts

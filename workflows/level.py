@@ -1,0 +1,190 @@
+"""One level: attempts, verifiers, and its own retries."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import dataclass, replace
+
+from temporalio import workflow
+
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads import events
+from cerebrum.payloads.job import Fault
+from cerebrum.payloads.scope import LevelRecord
+from cerebrum.payloads.value import Value
+from cerebrum.policy import conflicts, verdicts
+from cerebrum.policy.conflicts import Failure, Response, Tally
+from cerebrum.policy.progress import Route
+from cerebrum.spec.scenario import (
+    AggregatorLevel,
+    GateLevel,
+    Level,
+    LlmLevel,
+    SubJobLevel,
+    VerifyLevel,
+)
+from cerebrum.values import as_text
+from cerebrum.workflows.approval import ask_person
+from cerebrum.workflows.context import Job, Place
+from cerebrum.workflows.endings import JobEnd
+from cerebrum.workflows.fan_out import fan_out
+from cerebrum.workflows.llm import ask_model
+from cerebrum.workflows.produced import Produced
+from cerebrum.workflows.sub_job import run_sub_job
+from cerebrum.workflows.tasks import stop
+from cerebrum.workflows.verifying import verify
+
+
+@dataclass(frozen=True)
+class Outcome:
+    record: LevelRecord
+    response: Response | None = None
+    """How its last failure was answered, if it had one."""
+    jump_to: str | None = None
+    feedback: str = ""
+
+
+async def run_level(
+    job: Job, level: Level, place: Place, tally: Tally, route: Route | None = None
+) -> Outcome:
+    """Run attempts until the level passes, gives up, or sends the job to another level."""
+    record = None
+    try:
+        while True:
+            record, failures = await _attempt(job, level, place, tally)
+            if not failures:
+                return Outcome(record)
+            response = conflicts.respond(level, failures, tally)
+            if response.action not in ("retry", "escalate"):
+                return Outcome(record, response)
+
+            failure = response.failure
+            judged = place.subject if level.kind == "verify" else record.output
+            answer = as_text(judged.data) if judged else None
+            if response.action == "escalate":
+                assert level.escalate_to is not None
+                escalated = events.LevelEscalated(
+                    conflict=failure.conflict, to=level.escalate_to, message=failure.message
+                )
+                job.emit(place, escalated)
+                feedback = conflicts.escalation_feedback(level, tally, answer)
+                return Outcome(record, response, level.escalate_to, feedback)
+
+            target = route.retry_target(failure) if route else level.id
+            retried = events.LevelRetried(
+                conflict=failure.conflict,
+                retry=tally.retries[failure.conflict],
+                retry_from=target,
+                message=failure.message,
+            )
+            job.emit(place, retried)
+            feedback = conflicts.retry_feedback(failures, answer)
+            if target != level.id:
+                return Outcome(record, response, target, feedback)
+            place = replace(place, feedback=feedback)
+            if route:
+                job.state.progress.feedback = feedback
+    finally:
+        # Only now, so that a retry's template still reads the level's previous visit.
+        if record and not place.indexes:
+            job.state.progress.records[level.id] = record
+
+
+async def _attempt(
+    job: Job, level: Level, place: Place, tally: Tally
+) -> tuple[LevelRecord, list[Failure]]:
+    if job.state.fan_out is None:  # Otherwise this attempt began in the previous run.
+        tally.attempts += 1
+        started = events.LevelStarted(kind=level.kind, visit=tally.visits, attempt=tally.attempts)
+        job.emit(place, started)
+    place = replace(place, path=f"{place.path}.{tally.visits}.{tally.attempts}")
+    record = LevelRecord(
+        id=level.id, verdict=verdicts.FAIL, attempts=tally.attempts, visits=tally.visits
+    )
+    try:
+        produced = await _produce(job, level, place)
+        record.output, record.model = produced.output, produced.model
+        record.decision = produced.decision
+        if produced.unusable:
+            raise CerebrumError("unusable_reply", produced.unusable)
+    except CerebrumError as error:
+        failures = [conflicts.no_output(level, error.code, error.message)]
+    else:
+        failures = [] if record.decision == "rejected" else await _judge(job, level, place, record)
+
+    finished = events.LevelFinished(
+        visit=tally.visits,
+        attempt=tally.attempts,
+        verdict=record.verdict,
+        confidence=record.confidence,
+        score=record.score,
+        model=record.model,
+        output=record.output.shown() if record.output else None,
+        output_ref=record.output.ref if record.output else None,
+        error=Fault(code=failures[0].code, message=failures[0].message) if failures else None,
+    )
+    job.emit(place, finished)
+    return record, failures
+
+
+async def _judge(job: Job, level: Level, place: Place, record: LevelRecord) -> list[Failure]:
+    own = record.output
+    reports = await verify(job, level, place, place.subject if level.kind == "verify" else own)
+    if level.kind == "verify":
+        record.output = Value.of({key: report.model_dump() for key, report in reports.items()})
+        record.output.verdict = None  # A verifier with the id `verdict` is no opinion.
+    record.verdict = verdicts.verdict(level.verifiers, reports, own.verdict if own else None)
+    record.confidence = own.confidence if own else None
+    record.scores = {key: report.score for key, report in reports.items()}
+    record.score = verdicts.weighted_score(level.verifiers, reports)
+    return conflicts.verifier_failures(level, reports)
+
+
+async def _produce(job: Job, level: Level, place: Place) -> Produced:
+    match level:
+        case LlmLevel():
+            return await ask_model(job, level, place)
+        case GateLevel():
+            return await ask_person(job, level, place)
+        case VerifyLevel():
+            return Produced(None)
+        case AggregatorLevel():
+            work = fan_out(job, level, place, _run_child)
+        case SubJobLevel():
+            work = run_sub_job(job, level, place)
+        case _:
+            raise JobEnd("unsupported", f"Level '{level.id}' is of a kind that cannot run yet.")
+    if level.timeout_s is None:
+        return await work
+    task = asyncio.create_task(work)
+    try:
+        done, _ = await workflow.wait([task], timeout=level.timeout_s)
+    finally:
+        await stop([task])
+    if not done:
+        raise CerebrumError("level_timeout", f"it did not end within {level.timeout_s:g} s.")
+    return task.result()
+
+
+async def _run_child(job: Job, level: Level, place: Place) -> Value | Fault:
+    previous = None if place.indexes else job.state.progress.records.get(level.id)
+    tally = Tally(visits=previous.visits + 1 if previous else 1)
+    outcome = await run_level(job, level, place, tally)
+    if outcome.record.decision == "rejected":
+        error = rejection(outcome.record, place)
+    elif outcome.response:
+        error = conflicts.final_error(place.label, outcome.response, tally)
+    else:
+        assert outcome.record.output is not None
+        return outcome.record.output
+    on_fail = outcome.response.failure.on_fail if outcome.response else level.on_fail
+    if on_fail == "abort" or (error.code == "rejected" and on_fail != "continue"):
+        raise JobEnd(error.code, error.message)
+    return error
+
+
+def rejection(record: LevelRecord, place: Place) -> Fault:
+    said = record.output.data if record.output else {}
+    by = f" by {said['by']}" if said.get("by") else ""
+    why = f": {said['comment']}" if said.get("comment") else "."
+    return Fault(code="rejected", message=f"Gate '{place.label}' was rejected{by}{why}")

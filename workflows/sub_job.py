@@ -1,0 +1,169 @@
+"""A `scenario` level: a child workflow, which draws on its parent's money and gates."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+
+from temporalio import workflow
+from temporalio.exceptions import (
+    ApplicationError,
+    ChildWorkflowError,
+    WorkflowAlreadyStartedError,
+)
+
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads import links, steps
+from cerebrum.payloads.job import JobResult
+from cerebrum.payloads.scope import Scope
+from cerebrum.payloads.state import JobState
+from cerebrum.payloads.value import Value
+from cerebrum.policy.ledger import MICRO, NOTHING, Amount, Ledger
+from cerebrum.policy.progress import Progress
+from cerebrum.spec.scenario import SubJobLevel
+from cerebrum.workflows import prompts
+from cerebrum.workflows.context import Job, Place
+from cerebrum.workflows.endings import out_of_money
+from cerebrum.workflows.produced import Produced
+from cerebrum.workflows.tasks import finish, result_of, stop
+from cerebrum.workflows.uplink import send
+
+
+async def run_sub_job(job: Job, level: SubJobLevel, place: Place) -> Produced:
+    state = await _first_state(job, level, place)
+    child = _Child(job, place, state)
+    result = await child.run()
+    if result.error:
+        if result.status == "budget_exceeded" and child.denied:
+            raise out_of_money(job.state.ledger, child.denied, place.label)
+        raise CerebrumError(result.error.code, f"sub-job {result.job_id}: {result.error.message}")
+    if result.output_ref is None:
+        return Produced(Value.of(result.output))
+    # Only a step can read a large output's own verdict.
+    scope = Scope(item=Value(ref=result.output_ref))
+    request = steps.LookUpRequest(job=job.ref, scope=scope, paths="item")
+    return Produced((await job.run(steps.LOOK_UP, request, place, "read a large value")).value)
+
+
+async def _first_state(job: Job, level: SubJobLevel, place: Place) -> JobState:
+    scenario = job.plan.scenarios[level.scenario].scenario
+    wording, scope = prompts.wording(job, place)
+    request = steps.RenderRequest(
+        job=job.ref,
+        wording=wording,
+        scope=scope,
+        inputs=level.inputs,
+        inputs_schema=scenario.inputs,
+    )
+    rendered = await job.run(steps.RENDER, request, place, f"prepare sub-job {scenario.id}")
+    name = job.unique_name(place)
+    ref = {
+        "job_id": f"{job.ref.job_id}:{name}",
+        "scenario_id": scenario.id,
+        "path": f"{place.path}/",
+        "parent_id": job.ref.job_id,
+    }
+    return JobState(
+        job=job.ref.model_copy(update=ref),
+        prompt=rendered.prompt,
+        inputs=rendered.inputs,
+        compute=job.state.compute,
+        budget=scenario.budget,
+        ledger=Ledger(limit=NOTHING),
+        progress=Progress(),
+        name_prefix=f"{job.state.name_prefix}{name}/",
+    )
+
+
+class _Child:
+    """The parent's side of one sub-job."""
+
+    def __init__(self, job: Job, place: Place, state: JobState) -> None:
+        self._job = job
+        self._place = place
+        self._state = state
+        self._id = state.job.job_id
+        self._held: Amount | None = None
+        self._spent = NOTHING
+        self._busy = False
+        self._requests: dict[int, asyncio.Task[None]] = {}
+        self.denied: Amount | None = None
+        """Its latest request for money, if the parent could not meet it."""
+
+    async def run(self) -> JobResult:
+        self._job.sub_jobs[self._id] = self._receive
+        self._set_busy(True)
+        result = None
+        try:
+            result = await self._execute()
+            return result
+        finally:
+            del self._job.sub_jobs[self._id]
+            await finish(self._wind_up(result))
+
+    async def _execute(self) -> JobResult:
+        starting = asyncio.ensure_future(
+            workflow.start_child_workflow(
+                self._state.job.scenario_id,
+                args=[self._job.plan, self._state],
+                id=self._id,
+                static_summary=self._place.label,
+                # So that a sub-job whose parent is terminated still closes its own record.
+                parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+            )
+        )
+        try:
+            return JobResult.model_validate(await result_of(await finish(starting)))
+        except asyncio.CancelledError:
+            with suppress(WorkflowAlreadyStartedError):
+                await stop([starting.result()])
+            raise
+        except WorkflowAlreadyStartedError:
+            raise CerebrumError("job_id_taken", f"the id {self._id} is in use.") from None
+        except ChildWorkflowError as error:
+            if isinstance(error.cause, ApplicationError) and error.cause.details:
+                return JobResult.model_validate(error.cause.details[0])
+            raise CerebrumError("sub_job_stopped", f"sub-job {self._id}: {error.cause}") from None
+
+    async def _wind_up(self, result: JobResult | None) -> None:
+        await stop(self._requests.values())
+        self._set_busy(False)
+        if result:
+            self._settle(Amount(micro_usd=round(result.cost_usd * MICRO), tokens=result.tokens))
+            return
+        request = steps.JournalRequest(job=self._job.ref, path=self._state.job.path)
+        self._settle((await self._job.run(steps.READ_SPENT, request, self._place, "settle")).amount)
+
+    def _receive(self, message: links.Message) -> None:
+        if message.kind in ("idle", "money"):
+            self._settle(message.spent)
+        if message.kind in ("idle", "busy"):
+            self._set_busy(message.kind == "busy")
+        elif message.kind != "withdraw":
+            self._requests[message.number] = asyncio.create_task(self._serve(message))
+        elif request := self._requests.get(message.number):
+            request.cancel()
+
+    async def _serve(self, message: links.Message) -> None:
+        reply = links.Reply(number=message.number)
+        if message.gate:
+            request = message.gate.model_copy(update={"level_id": self._place.level_id})
+            reply.decided = await self._job.gates.ask(request)
+        elif message.want:
+            reply.granted = self._held = await self._job.purse.reserve(
+                message.want, self._place.width
+            )
+            self.denied = None if message.want.within(self._held) else message.want
+        await send(self._id, links.TO_SUB_JOB, reply)
+        del self._requests[message.number]
+
+    def _settle(self, spent: Amount) -> None:
+        ledger = self._job.state.ledger
+        if self._held is not None:
+            ledger.release(self._held)
+        ledger.spent += spent - self._spent
+        self._held, self._spent = None, spent
+
+    def _set_busy(self, busy: bool) -> None:
+        self._job.clock.busy += busy - self._busy
+        self._busy = busy

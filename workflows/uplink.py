@@ -1,0 +1,67 @@
+"""A sub-job's line to its parent, which holds the money and the gates."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from temporalio import workflow
+from temporalio.exceptions import FailureError
+
+from cerebrum.payloads import links
+from cerebrum.payloads.state import JobState
+from cerebrum.workflows.tasks import result_of
+
+
+class Uplink:
+    def __init__(self, parent_id: str, state: JobState) -> None:
+        self._parent_id = parent_id
+        self._state = state
+        self._outbox: list[tuple[str, object]] = []
+        self._replies: dict[int, links.Reply | None] = {}
+
+    @property
+    def all_sent(self) -> bool:
+        return not self._outbox
+
+    def signal(self, name: str, body: object) -> None:
+        self._outbox.append((name, body))
+
+    def tell(self, **fields: Any) -> None:
+        state = self._state
+        message = links.Message(job_id=state.job.job_id, spent=state.ledger.spent, **fields)
+        self.signal(links.TO_PARENT, message)
+
+    async def ask(self, **fields: Any) -> links.Reply:
+        self._state.requests_sent += 1
+        number = self._state.requests_sent
+        self._replies[number] = None
+        self.tell(number=number, **fields)
+        try:
+            await workflow.wait_condition(lambda: self._replies[number] is not None)
+        except asyncio.CancelledError:
+            del self._replies[number]
+            self.tell(kind="withdraw", number=number)
+            raise
+        reply = self._replies.pop(number)
+        assert reply is not None
+        return reply
+
+    def receive(self, reply: links.Reply) -> None:
+        if reply.number in self._replies:
+            self._replies[reply.number] = reply
+
+    async def run(self) -> None:
+        """Send one signal at a time, as Temporal keeps no order between signals in flight."""
+        while True:
+            await workflow.wait_condition(lambda: bool(self._outbox))
+            await send(self._parent_id, *self._outbox[0])
+            del self._outbox[0]
+
+
+async def send(job_id: str, name: str, body: object) -> None:
+    # It fails only if the other job has ended, which its own handle or close policy deals with.
+    with suppress(FailureError):
+        signal = workflow.get_external_workflow_handle(job_id).signal(name, body)
+        await result_of(asyncio.ensure_future(signal))

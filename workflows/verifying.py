@@ -1,0 +1,69 @@
+"""Running a level's verifiers: `intra` ones first and in order, then the rest under `mode`."""
+
+from __future__ import annotations
+
+import asyncio
+
+from temporalio import workflow
+
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads import events, steps
+from cerebrum.payloads.value import Value
+from cerebrum.policy.verdicts import Report, is_hard_failure
+from cerebrum.spec.scenario import Level, VerifierUse
+from cerebrum.workflows.context import Job, Place
+from cerebrum.workflows.tasks import stop
+
+_READS = [("prompt",), ("inputs",), ("item",)]
+
+
+async def verify(job: Job, level: Level, place: Place, subject: Value | None) -> dict[str, Report]:
+    """The reports of those that ran, by verifier id."""
+    reports: dict[str, Report] = {}
+
+    async def passes(use: VerifierUse) -> bool:
+        reports[use.key] = await _run(job, level, place, use, subject)
+        return not is_hard_failure(use, reports[use.key])
+
+    intra = [use for use in level.verifiers if use.kind == "intra"]
+    inter = [use for use in level.verifiers if use.kind == "inter"]
+    in_turn, together = (intra + inter, []) if level.mode == "serial" else (intra, inter)
+    for use in in_turn:
+        if not await passes(use):
+            return reports
+
+    tasks = [asyncio.create_task(passes(use)) for use in together]
+    try:
+        for next_done in workflow.as_completed(tasks):
+            if not await next_done and level.mode == "race":
+                break
+    finally:
+        await stop(tasks)
+    return {use.key: reports[use.key] for use in level.verifiers if use.key in reports}
+
+
+async def _run(
+    job: Job, level: Level, place: Place, use: VerifierUse, subject: Value | None
+) -> Report:
+    job.emit(place, events.VerifierStarted(verifier=use.key, kind=use.kind))
+    request = steps.VerifyRequest(
+        job=job.ref,
+        level_id=level.id,
+        use=use,
+        subject=subject,
+        scope=job.scope(place).narrowed(_READS),
+        # On other kinds, timeout_s is about waiting for a person or for children.
+        timeout_s=level.timeout_s if level.kind in ("llm", "verify") else None,
+    )
+    try:
+        report = await job.run(steps.VERIFY, request, place, f"verify {use.key}")
+    except CerebrumError as error:
+        report = Report(status="error", message=error.message)
+    except asyncio.CancelledError:
+        job.emit(place, events.VerifierFinished(verifier=use.key, status="cancelled"))
+        raise
+    finished = events.VerifierFinished(
+        verifier=use.key, status=report.status, score=report.score, message=report.message
+    )
+    job.emit(place, finished)
+    return report
