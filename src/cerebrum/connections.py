@@ -57,6 +57,6 @@ def _bad_settings(error: Exception) -> InputError:
 
 
 def _innermost(debug_text: str) -> str:
-    """The SDK reports a nest of Rust values, whose last quoted message is the cause."""
-    messages: list[str] = re.findall(r'message: "([^"]+)"', debug_text)
-    return messages[-1] if messages else debug_text
+    """The SDK reports a nest of Rust values, whose last message or error is the cause."""
+    found: list[str] = re.findall(r'(?<=message: ")[^"]+|(?<=error: )\w+\(\w+\)', debug_text)
+    return found[-1] if found else debug_text
