@@ -16,7 +16,7 @@ IF_BROKEN := $(shell test -x $(BIN)/python && test -x $(BIN)/cerebrum || echo al
 .PHONY: run setup test test-slow lint bench clean always
 
 run: $(INSTALLED)
-	@$(BIN)/cerebrum run quick_qa -- "$$QUESTION"
+	@$(BIN)/cerebrum run quick_qa -- "$$QUESTION" 2>&1
 
 setup: $(INSTALLED)
 

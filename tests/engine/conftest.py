@@ -11,6 +11,7 @@ async def shared_engine(make_home, tmp_path_factory):
 
 
 @pytest.fixture
-def engine(shared_engine):
+async def engine(shared_engine):
     yield shared_engine
     shared_engine.configure()
+    await shared_engine.replay_new_jobs()

@@ -10,6 +10,12 @@ import psycopg
 import yaml
 from psycopg.rows import dict_row
 from temporalio.client import Client, WorkflowFailureError
+from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
+
+from cerebrum.runtime.converter import data_converter
+from cerebrum.store.blobs import Blobs
+from cerebrum.store.database import Database
+from cerebrum.workflows.job import JobWorkflow
 
 KEY = "sk-acme-0123456789-secret"
 PLUGINS = """
@@ -76,6 +82,7 @@ async def until(condition, timeout_s=90):
 class Engine:
     def __init__(self, make_home, folder, provider):
         self.provider = provider
+        self._replayed = set()
         self.config = folder / "config"
         self.scenarios = folder / "flows"
         self.config.mkdir()
@@ -118,10 +125,27 @@ class Engine:
         handle = await self.temporal.start_workflow(
             scenario_id, args=args, id=job_id or unique("j"), task_queue="cerebrum", **options
         )
-        return Job(self, handle.id)
+        return self.job(handle.id)
+
+    def job(self, job_id):
+        return Job(self, job_id)
 
     async def run(self, body, prompt="hello", **fields):
         return await (await self.start(body, prompt, **fields)).ended()
+
+    async def replay_new_jobs(self):
+        """Replay each history as a fresh worker would, which fails if it is not deterministic."""
+        rows = self.sql("SELECT job_id FROM jobs")
+        new = [row["job_id"] for row in rows if row["job_id"] not in self._replayed]
+        self._replayed.update(new)
+        async with Database(self.stack.database_url, patient=False) as database:
+            replayer = Replayer(
+                workflows=[JobWorkflow],
+                workflow_runner=UnsandboxedWorkflowRunner(),
+                data_converter=data_converter(Blobs(database)),
+            )
+            for job_id in new:
+                await replayer.replay_workflow(await self.job(job_id).handle.fetch_history())
 
     def script(self, *answers):
         """A new marker, to put in a prompt that should get these answers."""

@@ -14,6 +14,7 @@ from cerebrum.spec.scenario import Budget
 MICRO = 1_000_000
 DEFAULT_OUTPUT_TOKENS = 8_192
 _USEFUL_OUTPUT_TOKENS = 256
+_FEWEST_OUTPUT_TOKENS = 16  # Some providers refuse a lower cap.
 
 
 class Amount(BaseModel, frozen=True):
@@ -95,7 +96,8 @@ def output_cap(model: Model, wanted: int | None) -> int:
 
 def affordable_cap(model: Model, input_bound: int, cap: int, held: Amount) -> int | None:
     """The largest output cap that `held` covers, unless it is too small to be worth a call."""
-    low, high = min(_USEFUL_OUTPUT_TOKENS, (cap + 1) // 2), cap
+    useful = max(_FEWEST_OUTPUT_TOKENS, min(_USEFUL_OUTPUT_TOKENS, cap // 2))
+    low, high = min(useful, cap), cap
     if not reservation(model, input_bound, low).within(held):
         return None
     while low < high:

@@ -48,6 +48,8 @@ def main() -> None:
     except InputError as error:
         print(f"The worker cannot start: {error}", file=sys.stderr)
         sys.exit(2)
+    # Cached workflows are dropped at exit, and their clean-up code has no workflow to run in.
+    sys.unraisablehook = lambda _: None
 
 
 async def _serve() -> None:

@@ -1,0 +1,59 @@
+"""Jobs whose history outgrows one Temporal run."""
+
+import pytest
+
+EACH = """
+    budget: {max_tokens: 100000000}
+    levels:
+      - id: all
+        kind: aggregator
+        for_each: inputs.items
+        fan_out:
+          - id: one
+            prompt: "{{ prompt }} {{ item }}"
+            verifiers: [{name: contains, params: {word: ""}}]
+      - {id: last, prompt: "{{ prompt }} {{ output | map('int') | list == inputs.items }}"}
+"""
+
+
+def echo(call):
+    return call.prompt.split()[1]
+
+
+async def runs(job):
+    return (await job.engine.temporal.count_workflows(f"WorkflowId = '{job.id}'")).count
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("count", [800, pytest.param(5_000, marks=pytest.mark.slow)])
+async def test_a_wide_fan_out_carries_on_in_a_new_run(engine, count):
+    marker = engine.script(echo)
+    job = await engine.run(EACH, marker, inputs={"items": list(range(count))})
+
+    assert job.output == "true"
+    assert len(engine.calls(marker)) == len(job.events("budget_consumed")) == count + 1
+    assert job.path.count("all") == job.level("all")["attempts"] == 1
+    assert await runs(job) > 1
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("visits", [800, pytest.param(2_000, marks=pytest.mark.slow)])
+async def test_a_long_loop_carries_on_in_a_new_run(engine, visits):
+    job = await engine.run(
+        f"""
+        levels: [{{id: a, prompt: "{{{{ prompt }}}} {{{{ output | default(0) }}}}"}}]
+        edges: [{{from: a, to: a, max_visits: {visits - 1}}}, {{from: a, to: end}}]
+        """,
+        engine.script(lambda call: str(int(echo(call)) + 1)),
+    )
+
+    assert job.output == str(visits)
+    assert len(job.events("level_finished")) == job.level("a")["visits"] == visits
+    assert await runs(job) > 1
+
+
+@pytest.mark.slow
+async def test_five_hundred_levels(engine):
+    job = await engine.run("levels:\n" + "".join(f"  - {{id: l{n}}}\n" for n in range(500)))
+
+    assert (job.output, len(job.result["levels"])) == ("ok", 500)
