@@ -32,32 +32,47 @@ _POLL_S = 0.25
 async def call_model(services: Services, call: steps.CallRequest) -> steps.CallResult:
     info = activity.info()
     this_activity = f"{info.workflow_run_id}:{info.activity_id}"
-    # Usually the journal has nothing, and claiming the first row proves it without a read.
-    sends = [] if info.attempt == 1 else await _settled_sends(services, call)
-    is_guess = info.attempt == 1
-    request = None
+    # Usually the journal has nothing, and claiming the first row proves that without a read.
+    is_guess = info.attempt == 1 and not call.sent_before
+    sends = [] if is_guess else await _settled_sends(services, call)
     while not (result := await _known_result(services, call, sends, this_activity)):
-        try:
-            provider = provider_of(services, call.model)
-        except ProviderError as error:
-            return _result(
-                await _settled_sends(services, call), failure=steps.CallFailure.of(error)
-            )
-        request = request or await _request(services, call)
-        bound = input_bound(provider, call.model, request)
-        need = reservation(call.model, bound, call.max_output_tokens)
-        if sum((send.amount for send in sends), need).within(call.ceiling):
-            send = Send(
-                model=call.model.id, activity=this_activity, effort=request.effort, amount=need
-            )
-            slot = Slot(call.job, call.path, len(sends) + 1, uuid4())
-            if await services.journal.claim(slot, call.level_id, send, request):
-                sends.append(await send_and_record(services, call, slot, send, request))
-                continue
-        elif not is_guess:
-            return _result(sends, input_bound=bound)
-        sends, is_guess = await _settled_sends(services, call), False
+        outcome = await _try_send(services, call, sends, this_activity)
+        if isinstance(outcome, Send):
+            sends.append(outcome)
+        elif outcome and not is_guess:
+            return outcome
+        else:
+            sends, is_guess = await _settled_sends(services, call), False
     return result
+
+
+async def _try_send(
+    services: Services, call: steps.CallRequest, sends: list[Send], this_activity: str
+) -> Send | steps.CallResult | None:
+    """The finished send, or why none was made, or None if `sends` was out of date."""
+    try:
+        provider = provider_of(services, call.model)
+    except ProviderError as error:
+        return _result(sends, failure=steps.CallFailure.of(error))
+    request = await _request(services, call)
+    bound = input_bound(provider, call.model, request)
+    need = reservation(call.model, bound, call.max_output_tokens)
+    if not sum((send.amount for send in sends), need).within(call.ceiling):
+        return _result(sends, input_bound=bound)
+
+    name = f"{this_activity}:{activity.info().attempt}"
+    ticket = await services.traffic.admit(
+        provider, call.model, name, need.tokens, may_demote=call.may_demote
+    )
+    if isinstance(ticket, steps.Deferral):
+        return _result(sends, deferral=ticket)
+    send = Send(model=call.model.id, activity=this_activity, effort=request.effort, amount=need)
+    slot = Slot(call.job, call.path, len(sends) + 1, uuid4())
+    if not await services.journal.claim(slot, call.level_id, send, request):
+        return None
+    send = await send_and_record(services, call, slot, send, request)
+    await services.traffic.report(ticket, send.amount.tokens, send.failure)
+    return send
 
 
 async def prepare_model(services: Services, request: steps.PrepareModelRequest) -> steps.Prepared:

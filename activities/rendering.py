@@ -52,7 +52,8 @@ async def template_text(template: str, names: dict[str, Any]) -> str:
 
 async def render(services: Services, request: steps.RenderRequest) -> steps.Rendered:
     names = await names_in(services, request.scope)
-    prompt = await prompt_text(services, request.job, request.wording, names)
+    wording = request.wording
+    prompt = await prompt_text(services, request.job, wording, names) if wording else ""
     inputs = await asyncio.to_thread(
         lambda: job_inputs(
             request.inputs_schema, clean(templates.render_value(request.inputs, names))

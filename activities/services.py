@@ -21,7 +21,9 @@ from cerebrum.store.blobs import Blobs
 from cerebrum.store.database import Database
 from cerebrum.store.journal import Journal
 from cerebrum.store.records import Records
+from cerebrum.store.redis import connect_redis
 from cerebrum.store.relay import Relay
+from cerebrum.store.traffic import Traffic
 
 _log = logging.getLogger(__name__)
 
@@ -32,7 +34,9 @@ class Services:
         self.blobs = Blobs(database)
         self.journal = Journal(database)
         self.records = Records(database)
-        self.relay = Relay(database, redis_url)
+        self._redis = connect_redis(redis_url)
+        self.relay = Relay(database, self._redis)
+        self.traffic = Traffic(self._redis)
         self.models = Models()
         self.searchable = False
         self.sends: set[asyncio.Task[Any]] = set()
@@ -75,4 +79,4 @@ class Services:
         await self.models.aclose()
         with suppress(RedisError, TimeoutError):
             await asyncio.wait_for(self.relay.catch_up(), timeout=2)
-        await self.relay.redis.aclose()
+        await self._redis.aclose()

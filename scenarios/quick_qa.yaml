@@ -9,6 +9,7 @@ levels:
       {{ prompt }}
 
       Reply in JSON, with your answer as text under the key "answer".
+    compute: free
     model_constraint:
       allow: ["free:*"]
       fallback: ["paid:*"]

@@ -20,6 +20,7 @@ from cerebrum.payloads.plan import Plan
 from cerebrum.payloads.scope import LevelRecord, Scope
 from cerebrum.payloads.state import JobState
 from cerebrum.payloads.value import INLINE_BYTES, Value
+from cerebrum.policy.conflicts import Tally
 from cerebrum.workflows.clock import Clock
 from cerebrum.workflows.endings import JobEnd
 from cerebrum.workflows.gates import Gates
@@ -53,6 +54,9 @@ class Place:
     last: LevelRecord | None
     subject: Value | None
     """What a `verify` level checks."""
+    tally: Tally
+    lift: int = 0
+    """Its own escalations to a stronger tier, and those of the aggregators round it."""
     item: Value | None = None
     indexes: tuple[int, ...] = ()
     nested: bool = False

@@ -13,9 +13,10 @@ from cerebrum.policy import conflicts
 from cerebrum.policy.progress import NOT_ANSWERS, Route
 from cerebrum.spec.scenario import END
 from cerebrum.workflows import prompts
+from cerebrum.workflows.approval import confirm_budget, rejection
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.endings import HandOver, JobEnd, out_of_money
-from cerebrum.workflows.level import rejection, run_level
+from cerebrum.workflows.level import run_level
 
 
 async def interpret(job: Job) -> Value | None:
@@ -23,21 +24,22 @@ async def interpret(job: Job) -> Value | None:
     progress, ledger = job.state.progress, job.state.ledger
     route = Route(job.scenario, progress)
     if not progress.tallies:
+        if job.ref.parent_id is None and job.plan.needs_confirmation(job.state.budget):
+            await confirm_budget(job, _place(job, route, "confirm_budget"))
         route.enter(job.scenario.levels[0].id)
 
     while progress.current != END:
         if workflow.info().is_continue_as_new_suggested():
             raise HandOver
         level, place = route.level, _place(job, route, progress.current)
-        tally = progress.tallies[level.id]
-        outcome = await run_level(job, level, place, tally, route)
+        outcome = await run_level(job, level, place, route)
 
         if not ledger.spent.within(job.purse.budget):
             raise out_of_money(ledger)  # A provider billed past its own cap.
         if outcome.jump_to:
             route.jump(outcome.jump_to, outcome.feedback)
         elif outcome.response and outcome.response.action != "go_on":
-            error = conflicts.final_error(level.id, outcome.response, tally)
+            error = conflicts.final_error(level.id, outcome.response, place.tally)
             raise JobEnd(error.code, error.message)
         else:
             await _follow_edges(job, route, place, outcome.record)
@@ -52,6 +54,7 @@ def _place(job: Job, route: Route, level_id: str) -> Place:
         feedback=job.state.progress.feedback,
         last=route.latest(),
         subject=answer.output if answer else None,
+        tally=job.state.progress.tallies.get(level_id) or conflicts.Tally(),
     )
 
 
@@ -67,7 +70,7 @@ async def _follow_edges(job: Job, route: Route, place: Place, record: LevelRecor
         edge = taken[1]
         job.recorder.emit(events.EdgeTaken(source=record.id, to=edge.to, when=edge.when), record.id)
     elif rejected:
-        error = rejection(record, place)
+        error = rejection(place, record.output)
         raise JobEnd(error.code, error.message)
     route.leave(taken)
 

@@ -203,6 +203,8 @@ class JobWorkflow:
             self._recorder.emit(end.event)
         result = self._snapshot(end.status)
         result.error = end.fault
+        if self._job:
+            result.outputs = self._job.state.progress.finished_outputs()
         return result
 
 

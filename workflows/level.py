@@ -24,7 +24,7 @@ from cerebrum.spec.scenario import (
     VerifyLevel,
 )
 from cerebrum.values import as_text
-from cerebrum.workflows.approval import ask_person
+from cerebrum.workflows.approval import ask_person, rejection
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.endings import JobEnd
 from cerebrum.workflows.fan_out import fan_out
@@ -44,60 +44,67 @@ class Outcome:
     feedback: str = ""
 
 
-async def run_level(
-    job: Job, level: Level, place: Place, tally: Tally, route: Route | None = None
-) -> Outcome:
+async def run_level(job: Job, level: Level, place: Place, route: Route | None = None) -> Outcome:
     """Run attempts until the level passes, gives up, or sends the job to another level."""
-    record = None
+    progress, record = job.state.progress, None
+
+    def rerun(failure: Failure) -> tuple[str, Tally]:
+        target = route.retry_target(failure) if route else level.id
+        own = target == level.id
+        return target, place.tally if own else progress.tallies.setdefault(target, Tally())
+
     try:
         while True:
-            record, failures = await _attempt(job, level, place, tally)
+            record, failures = await _attempt(job, level, place)
             if not failures:
                 return Outcome(record)
-            response = conflicts.respond(level, failures, tally)
+            response = conflicts.respond(
+                level, failures, place.tally, lambda failure: rerun(failure)[1].can_lift
+            )
             if response.action not in ("retry", "escalate"):
                 return Outcome(record, response)
 
-            failure = response.failure
             judged = place.subject if level.kind == "verify" else record.output
             answer = as_text(judged.data) if judged else None
-            if response.action == "escalate":
-                assert level.escalate_to is not None
-                escalated = events.LevelEscalated(
-                    conflict=failure.conflict, to=level.escalate_to, message=failure.message
-                )
-                job.emit(place, escalated)
-                feedback = conflicts.escalation_feedback(level, tally, answer)
-                return Outcome(record, response, level.escalate_to, feedback)
-
-            target = route.retry_target(failure) if route else level.id
-            retried = events.LevelRetried(
-                conflict=failure.conflict,
-                retry=tally.retries[failure.conflict],
-                retry_from=target,
-                message=failure.message,
-            )
-            job.emit(place, retried)
-            feedback = conflicts.retry_feedback(failures, answer)
+            target, its_tally = rerun(response.failure)
+            if response.action == "retry":
+                feedback = conflicts.retry_feedback(failures, answer)
+            else:
+                feedback = conflicts.escalation_feedback(level, place.tally, answer)
+                target = level.escalate_to or target
+                its_tally.lift += level.escalate_to is None
+            job.emit(place, _announcement(level, response, place.tally, target))
             if target != level.id:
                 return Outcome(record, response, target, feedback)
             place = replace(place, feedback=feedback)
             if route:
-                job.state.progress.feedback = feedback
+                progress.feedback = feedback
     finally:
         # Only now, so that a retry's template still reads the level's previous visit.
         if record and not place.indexes:
-            job.state.progress.records[level.id] = record
+            progress.records[level.id] = record
 
 
-async def _attempt(
-    job: Job, level: Level, place: Place, tally: Tally
-) -> tuple[LevelRecord, list[Failure]]:
+def _announcement(level: Level, response: Response, tally: Tally, target: str) -> events.LevelEvent:
+    conflict, message = response.failure.conflict, response.failure.message
+    if response.action == "retry":
+        return events.LevelRetried(
+            conflict=conflict, retry=tally.retries[conflict], retry_from=target, message=message
+        )
+    return events.LevelEscalated(
+        conflict=conflict, to=target, stronger_tier=level.escalate_to is None, message=message
+    )
+
+
+async def _attempt(job: Job, level: Level, place: Place) -> tuple[LevelRecord, list[Failure]]:
+    tally = place.tally
     if job.state.fan_out is None:  # Otherwise this attempt began in the previous run.
         tally.attempts += 1
+        tally.can_lift = False
         started = events.LevelStarted(kind=level.kind, visit=tally.visits, attempt=tally.attempts)
         job.emit(place, started)
-    place = replace(place, path=f"{place.path}.{tally.visits}.{tally.attempts}")
+    path = f"{place.path}.{tally.visits}.{tally.attempts}"
+    place = replace(place, path=path, lift=place.lift + tally.lift)
     record = LevelRecord(
         id=level.id, verdict=verdicts.FAIL, attempts=tally.attempts, visits=tally.visits
     )
@@ -169,9 +176,10 @@ async def _produce(job: Job, level: Level, place: Place) -> Produced:
 async def _run_child(job: Job, level: Level, place: Place) -> Value | Fault:
     previous = None if place.indexes else job.state.progress.records.get(level.id)
     tally = Tally(visits=previous.visits + 1 if previous else 1)
-    outcome = await run_level(job, level, place, tally)
+    outcome = await run_level(job, level, replace(place, tally=tally))
+    place.tally.can_lift |= tally.can_lift  # The aggregator is as strong as its children.
     if outcome.record.decision == "rejected":
-        error = rejection(outcome.record, place)
+        error = rejection(place, outcome.record.output)
     elif outcome.response:
         error = conflicts.final_error(place.label, outcome.response, tally)
     else:
@@ -181,10 +189,3 @@ async def _run_child(job: Job, level: Level, place: Place) -> Value | Fault:
     if on_fail == "abort" or (error.code == "rejected" and on_fail != "continue"):
         raise JobEnd(error.code, error.message)
     return error
-
-
-def rejection(record: LevelRecord, place: Place) -> Fault:
-    said = record.output.data if record.output else {}
-    by = f" by {said['by']}" if said.get("by") else ""
-    why = f": {said['comment']}" if said.get("comment") else "."
-    return Fault(code="rejected", message=f"Gate '{place.label}' was rejected{by}{why}")

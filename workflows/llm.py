@@ -4,69 +4,82 @@ from __future__ import annotations
 
 from temporalio import workflow
 
+from cerebrum import limits
 from cerebrum.errors import CerebrumError
 from cerebrum.models.entries import Model
 from cerebrum.payloads import events, steps
-from cerebrum.policy import ledger, selection
+from cerebrum.policy import ledger
 from cerebrum.policy.fallback import Walk
 from cerebrum.policy.ledger import NOTHING, Amount
 from cerebrum.spec.scenario import LlmLevel
 from cerebrum.workflows import prompts
+from cerebrum.workflows.casting import choose
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.endings import out_of_money
 from cerebrum.workflows.produced import Produced
 from cerebrum.workflows.tasks import finish
 
+_DEFERRALS = {
+    "quota": "its quota is spent for now",
+    "rate_limited": "it asked to be left alone for a while",
+    "unhealthy": "its provider has been failing",
+}
+
 
 async def ask_model(job: Job, level: LlmLevel, place: Place) -> Produced:
-    chosen = selection.select(level, job.state.compute, job.plan.models, job.plan.unusable)
-    ids = [model.id for model in chosen.candidates]
-    job.emit(place, events.RoutingDecision(candidates=ids, excluded=chosen.excluded))
-    if not ids:
-        raise CerebrumError("no_model", selection.why_none(level, chosen))
-    return await _Call(job, level, place).walk(Walk(chosen.candidates))
+    return await _Call(job, level, place, await choose(job, level, place)).answer()
 
 
 class _Call:
     """One attempt's call: any number of sends, under one key of the journal."""
 
-    def __init__(self, job: Job, level: LlmLevel, place: Place) -> None:
+    def __init__(self, job: Job, level: LlmLevel, place: Place, walk: Walk) -> None:
+        self._walk = walk
         self._job = job
         self._level = level
         self._place = place
         self._charges: list[steps.Charge] = []
         self._unaffordable: Amount | None = None
 
-    async def walk(self, walk: Walk) -> Produced:
+    async def answer(self) -> Produced:
         job, place = self._job, self._place
-        left: tuple[Model, str, str] | None = None
-        while model := walk.next() or await self._next_round(walk):
-            if left and left[0] != model:
-                moved = events.ModelFallback(
-                    source=left[0].id, to=model.id, reason=left[1], message=left[2]
-                )
-                job.emit(place, moved)
+        left: events.ModelFallback | None = None
+        while model := self._walk.next() or await self._after_a_pause():
+            if left and left.source != model.id:
+                job.emit(place, left.model_copy(update={"to": model.id}))
             result = await self._prepare(model) or await self._afford(model)
             if result.output:
                 return Produced(result.output, result.model, result.unusable)
-            failure = result.failure
-            if failure is None:
-                left = (model, "budget", "its worst case does not fit in what is left")
-            elif failure.fault == "reply_truncated":
-                raise CerebrumError(failure.fault, f"{model.id}: {failure.message}")
-            else:
-                walk.failed(model, failure.fault, failure.message, failure.retry_after_s)
-                left = (model, failure.fault, failure.message)
+            reason, message = self._move_on(model, result)
+            left = events.ModelFallback(source=model.id, to="", reason=reason, message=message)
         if self._unaffordable:
             raise out_of_money(job.state.ledger, self._unaffordable, place.label)
-        error = walk.error()
+        error = self._walk.error()
         raise CerebrumError(error.code, error.message)
 
-    async def _next_round(self, walk: Walk) -> Model | None:
-        if (seconds := walk.pause()) is not None:
+    def _move_on(self, model: Model, result: steps.CallResult) -> tuple[str, str]:
+        """Tell the walk why the model gave no answer, and return that as a code and in words."""
+        if deferral := result.deferral:
+            if deferral.reason == "unhealthy":
+                self._walk.demote(model)
+            else:
+                self._walk.postpone(model, deferral.wait_s)
+            return deferral.reason, _DEFERRALS[deferral.reason]
+        if (failure := result.failure) is None:
+            return "budget", "its worst case does not fit in what is left"
+        if failure.fault == "reply_truncated":
+            raise CerebrumError(failure.fault, failure.message)
+        self._walk.failed(model, failure.fault, failure.message, failure.retry_after_s)
+        return failure.fault, failure.message
+
+    async def _after_a_pause(self) -> Model | None:
+        if (seconds := self._walk.pause()) is not None:
             with self._job.clock.working():
-                await workflow.sleep(seconds, summary=f"{self._place.label}: wait for a model")
-        return walk.next()
+                await workflow.sleep(
+                    min(seconds, limits.MAX_SECONDS),
+                    summary=f"{self._place.label}: wait for a model",
+                )
+        return self._walk.next()
 
     async def _prepare(self, model: Model) -> steps.CallResult | None:
         """Fetch a local model's weights, once in a job. Only a failure gives a result."""
@@ -98,7 +111,7 @@ class _Call:
             cut_short = result.failure is not None and result.failure.fault == "reply_truncated"
             if cut_short and cap and cap < full_cap:
                 raise out_of_money(purse.ledger, need, self._place.label)
-            if result.output or result.failure:
+            if result.output or result.failure or result.deferral:
                 return result
             if input_bound and not cap:
                 self._unaffordable = need
@@ -121,7 +134,9 @@ class _Call:
             effort=level.effort,
             max_output_tokens=cap,
             ceiling=sum((charge.amount for charge in self._charges), held),
+            sent_before=bool(self._charges),
             timeout_s=level.timeout_s,
+            may_demote=self._walk.may_demote(model),
         )
         try:
             result = await job.run(steps.CALL_MODEL, request, place)
@@ -147,6 +162,7 @@ class _Call:
                     model=charge.model,
                     effort=charge.effort,
                     usage=charge.usage,
+                    reasoning_tokens=charge.usage.reasoning if charge.usage else None,
                     cost_usd=charge.amount.usd,
                     tokens=charge.amount.tokens,
                     estimated=charge.usage is None,

@@ -8,7 +8,7 @@ import secrets
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cerebrum import limits
@@ -27,6 +27,7 @@ from cerebrum.payloads.value import INLINE_BYTES, encode
 from cerebrum.settings import TASK_QUEUE, Environment
 from cerebrum.spec.bundle import Bundle
 from cerebrum.store.blobs import Blobs
+from cerebrum.store.costs import Costs, costs
 from cerebrum.store.database import Database
 from cerebrum.store.queries import Queries
 from cerebrum.store.records import id_taken
@@ -62,6 +63,7 @@ class Client:
 
     def __init__(self, database: Database, env: Environment) -> None:
         self.queries = Queries(database)
+        self._database = database
         self._blobs = Blobs(database)
         self._env = env
         self._connection: Temporal | None = None
@@ -94,6 +96,9 @@ class Client:
             result.output, result.output_ref = await self._fetch(result.output_ref), None
         result.gates = [await self.in_full(gate) for gate in result.gates]
         return result
+
+    async def costs(self, since: date | None, tenant: str | None) -> Costs:
+        return await costs(self._database, since, tenant)
 
     async def in_full(self, gate: _G) -> _G:
         if gate.prompt_ref is None:

@@ -90,18 +90,17 @@ def compile_plan(
         raise InputError("limit_exceeded", message)
     if given.project is not None:
         raise _unsupported("The job has a `project`")
-    reasons = {model.id: config.unusable(model, env) for model in config.catalog.models}
     plan = Plan(
         scenarios={key: _planned(loaded) for key, loaded in bundle.scenarios.items()},
-        models=config.catalog.models,
-        unusable={model_id: reason for model_id, reason in reasons.items() if reason},
+        offer=config.offer(env),
+        confirm_above_usd=config.controls.confirm_above_usd,
         searchable=searchable,
     )
     for planned in plan.scenarios.values():
         for level in walk(planned.scenario.levels):
             _check_supported(level, planned.wordings.get(level.id))
             if isinstance(level, LlmLevel):
-                chosen = selection.select(level, given.compute, plan.models, plan.unusable)
+                chosen = selection.select(level, selection.Casting(given.compute), plan.offer)
                 if not chosen.candidates:
                     raise InputError("no_model", selection.why_none(level, chosen))
     return plan
@@ -123,7 +122,8 @@ def _wording(level: LlmLevel | GateLevel | SubJobLevel, loaded: LoadedScenario) 
     template = loaded.prompts[name] if name else level.prompt
     if template is None:
         template = _DEFAULT_QUESTION if isinstance(level, GateLevel) else _JOBS_PROMPT
-    sources = [template, *_strings([getattr(level, key, None) for key in ("system", "inputs")])]
+    others = [getattr(level, key, None) for key in ("system", "inputs", "role", "compute")]
+    sources = [template, *_strings(others)]
     reads = {path for source in sources for path in templates.reads(source)}
     return Wording(template=template, reads=sorted(reads, key=str))
 

@@ -75,7 +75,7 @@ async def test_a_bill_above_the_budget_is_recorded_and_nothing_more_starts(engin
     job = await engine.run("levels: [{id: a}, {id: b}]", marker, budget={"max_cost_usd": 0.01})
 
     assert (job.result["status"], job.result["cost_usd"]) == ("budget_exceeded", 0.050002)
-    assert [event["output"] for event in job.data("level_finished")] == ["kept"]
+    assert job.result["outputs"] == {"a": "kept"}
 
 
 async def test_the_duration_timer_stops_a_call_in_flight(engine):

@@ -164,7 +164,7 @@ async def test_twenty_children_that_each_return_400_kb(engine):
             for_each: inputs.items
             fan_out:
               - {{id: one, prompt: "{{{{ prompt }}}} {{{{ item }}}}", max_output_tokens: 110000}}
-          - {{id: sum, prompt: "{count} {{{{ output | map('length') | sum }}}} {{{{ output[13][0] }}}}"}}
+          - {{id: sum, prompt: "{count} {{{{ output | join | length }}}} {{{{ output[13][0] }}}}"}}
         """,
         marker,
         inputs={"items": list(range(20))},

@@ -16,7 +16,9 @@ async def test_levels_run_in_order_and_read_earlier_outputs(engine):
     job = await engine.run(f"""
         levels:
           - {{id: one, prompt: "{first} {{{{ prompt }}}}"}}
-          - {{id: two, prompt: "{second} {{{{ levels.one.output }}}}", system: "Be {{{{ output }}}}"}}
+          - id: two
+            prompt: "{second} {{{{ levels.one.output }}}}"
+            system: "Be {{{{ output }}}}"
     """)
 
     assert job.output == "beta"

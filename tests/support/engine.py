@@ -93,7 +93,7 @@ class Engine:
             CEREBRUM_CONFIG_DIR=self.config, CEREBRUM_SCENARIOS_DIR=self.scenarios, ACME_KEY=KEY
         )
 
-    def configure(self, models=None, controls=None):
+    def configure(self, models=None, controls=None, defaults=()):
         """Every provider is the one stand-in, which tells them apart by the model's name."""
         models = models or [model("acme:small")]
         entry = {
@@ -102,6 +102,8 @@ class Engine:
             "api_key_env": "ACME_KEY",
         }
         providers = {m["id"].partition(":")[0]: dict(entry) for m in models}
+        for model_id in defaults:
+            providers[model_id.partition(":")[0]]["default_model"] = model_id
         catalog = {"providers": providers, "models": models}
         (self.config / "model_catalog.yaml").write_text(yaml.safe_dump(catalog))
         (self.config / "team_controls.yaml").write_text(yaml.safe_dump(controls or {}))
@@ -152,6 +154,13 @@ class Engine:
         marker = unique()
         self.provider.on(marker, *answers or ["ok"])
         return marker
+
+    def by_model(self, **answers):
+        """Like `script`, with an answer for each model's name. The others say their name."""
+        return self.script(lambda call: answers.get(call.model, call.model))
+
+    def models_called(self, marker):
+        return [call.model for call in self.calls(marker)]
 
     def calls(self, marker):
         return self.provider.calls_with(marker)
@@ -227,3 +236,10 @@ class Job:
 
     def level(self, level_id):
         return next(level for level in self.result["levels"] if level["id"] == level_id)
+
+    async def sleeping_s(self):
+        """How long the durable timer is on which the job waits for a model, if there is one."""
+        for event in (await self.handle.fetch_history()).events:
+            if b"wait for a model" in event.user_metadata.summary.data:
+                return event.timer_started_event_attributes.start_to_fire_timeout.ToSeconds()
+        return None

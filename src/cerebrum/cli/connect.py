@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 import click
 
+from cerebrum import settings
 from cerebrum.cli import output
+from cerebrum.errors import InputError
 from cerebrum.text import storable
 
 if TYPE_CHECKING:
@@ -29,6 +31,24 @@ class _Text(click.ParamType[str]):
 
 
 TEXT = _Text()
+
+
+def config_is_sound() -> bool:
+    """False, with a warning, if a running stack has refused an edit to its configuration."""
+    from cerebrum.models.config import load_config
+    from cerebrum.stack import control
+
+    stack = control.running(os.environ)
+    if stack is None:
+        return True
+    folder = settings.config_dir(stack.env)
+    if folder == settings.config_dir({**stack.env, **os.environ}):
+        try:
+            load_config(folder)
+        except InputError as error:
+            output.note(f"warning: the last good configuration stays in use.\n{error}", "yellow")
+            return False
+    return True
 
 
 def with_client(work: Callable[[Client, Stack], Awaitable[T]], *, starts_jobs: bool = False) -> T:

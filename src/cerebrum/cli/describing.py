@@ -35,6 +35,8 @@ def _words(kind: str, data: dict[str, Any]) -> str | None:
     match kind:
         case "level_started":
             return "started" + (f", attempt {data['attempt']}" if data["attempt"] > 1 else "")
+        case "routing_decision" if data["note"]:
+            return str(data["note"])
         case "budget_consumed":
             cost = dollars(data["cost_usd"]) + (" (estimated)" if data["estimated"] else "")
             total = dollars(data["total_cost_usd"])
@@ -48,7 +50,9 @@ def _words(kind: str, data: dict[str, Any]) -> str | None:
         case "level_retried":
             return f"retry {data['retry']}, from {data['retry_from']}"
         case "level_escalated":
-            return f"escalated to {data['to']}"
+            return f"escalated to {data['to']}" + ", on a stronger tier" * bool(
+                data["stronger_tier"]
+            )
         case "model_fallback":
             return f"using {data['to']} instead of {data['from']}: {data['message']}"
         case "approval_decided":

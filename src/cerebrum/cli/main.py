@@ -15,6 +15,7 @@ _MODULES = {
     "jobs": ("jobs", "show", "events", "cancel"),
     "gates": ("approvals", "approve", "reject", "answer"),
     "authoring": ("init", "validate", "graph", "scenarios", "schema"),
+    "spending": ("models", "costs"),
     "stack": ("up", "down", "status", "doctor", "temporal"),
 }
 _COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands}

@@ -12,7 +12,8 @@ import click
 
 from cerebrum import limits, settings
 from cerebrum.cli import describing, output
-from cerebrum.cli.connect import TEXT, with_client
+from cerebrum.cli.connect import TEXT, config_is_sound, with_client
+from cerebrum.cli.spending import show_forecast
 from cerebrum.errors import InputError
 from cerebrum.text import storable
 
@@ -36,6 +37,7 @@ _INTERRUPTED = 130
 @click.option("--max-cost", type=float, metavar="USD", help="Lower the scenario's cost limit.")
 @click.option("--repo", type=TEXT, help="The repository of a project job.")
 @click.option("--detach", is_flag=True, help="Start the job, print its id and return.")
+@click.option("--dry-run", is_flag=True, help="Show the models and the worst-case cost, and stop.")
 @output.json_option
 def run(
     scenario: str,
@@ -43,21 +45,27 @@ def run(
     prompt_file: BinaryIO | None,
     job_id: str | None,
     detach: bool,
+    dry_run: bool,
     as_json: bool,
     **options: Any,
 ) -> None:
     """Run a scenario, by its id or its file. A PROMPT of - is read from standard input."""
     from cerebrum.client import check_job_id, new_job_id
+    from cerebrum.forecast import forecast
     from cerebrum.models.config import load_config
-    from cerebrum.planning import compile_plan, job_inputs
+    from cerebrum.planning import compile_plan
     from cerebrum.stack.control import effective_env
 
     # Everything that can be refused is refused here, before any service starts.
-    env = effective_env(os.environ, starts_jobs=True)
+    sound = dry_run or config_is_sound()
+    env = effective_env(os.environ, starts_jobs=sound)
     bundle, is_file = _load(scenario, settings.scenarios_dir(env))
     given = _job_input(bundle, _prompt(prompt, prompt_file), **options)
-    job_inputs(bundle.scenarios[bundle.root].scenario.inputs, given.inputs)
-    compile_plan(bundle, given, load_config(settings.config_dir(env)), env)
+    if sound:
+        plan = compile_plan(bundle, given, load_config(settings.config_dir(env)), env)
+        if dry_run:
+            show_forecast(forecast(plan, bundle.root, given), as_json)
+            return
     name = new_job_id(bundle.root) if job_id is None else job_id
     check_job_id(name)
 
@@ -77,7 +85,7 @@ def run(
         return await client.result(name)
 
     try:
-        result = with_client(work, starts_jobs=True)
+        result = with_client(work, starts_jobs=sound)
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
     _report(result, detach, as_json)
@@ -116,7 +124,7 @@ def _job_input(
     repo: str | None,
 ) -> JobInput:
     from cerebrum.payloads.job import JobInput
-    from cerebrum.planning import validated
+    from cerebrum.planning import job_inputs, validated
     from cerebrum.spec.json_schemas import coerce_inputs
 
     pairs: dict[str, str] = {}
@@ -125,9 +133,10 @@ def _job_input(
         if not (key and equals) or key in pairs:
             raise InputError("invalid_input", f"--input takes K=V, each key once, not '{pair}'.")
         pairs[key] = value
+    schema = bundle.scenarios[bundle.root].scenario.inputs
     fields = {
         "prompt": prompt,
-        "inputs": coerce_inputs(bundle.scenarios[bundle.root].scenario.inputs, pairs),
+        "inputs": job_inputs(schema, coerce_inputs(schema, pairs)),
         "compute": compute,
         "tenant": tenant,
         "budget": {"max_cost_usd": max_cost},

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from cerebrum.cli import output
+from cerebrum.cli.connect import config_is_sound
 from cerebrum.errors import CerebrumError
 from cerebrum.urls import masked
 
@@ -88,7 +89,7 @@ def temporal(args: tuple[str, ...]) -> None:
 
     env = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
     if args and args[-1] not in ("-h", "--help", "--version"):
-        stack = control.ensure_up(os.environ, starts_jobs=True, say=output.note)
+        stack = control.ensure_up(os.environ, starts_jobs=config_is_sound(), say=output.note)
         env |= {name: value for name, value in stack.env.items() if name.startswith("TEMPORAL_")}
     # A profile in the user's temporal.toml would add its own TLS settings and API key.
     env["TEMPORAL_CONFIG_FILE"] = os.devnull

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +14,8 @@ from pydantic import Field
 from cerebrum.models import endpoints
 from cerebrum.models.entries import Model, Provider
 from cerebrum.models.patterns import POOLS, matches
-from cerebrum.settings import Environment
+from cerebrum.policy.selection import Band, Offer
+from cerebrum.settings import Environment, bundled_dir
 from cerebrum.spec import files
 from cerebrum.spec.documents import Fault, validate
 from cerebrum.spec.problems import InvalidFile, choices, quoted
@@ -23,9 +24,11 @@ from cerebrum.spec.yaml_reader import read_yaml
 
 CATALOG_FILE = "model_catalog.yaml"
 CONTROLS_FILE = "team_controls.yaml"
+BANDS_FILE = "bands.yaml"
 
 _CODE = "invalid_config"
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_File = tuple[Path, bytes]
 _M = TypeVar("_M", bound=Strict)
 
 
@@ -41,10 +44,28 @@ class TeamControls(Strict):
     confirm_above_usd: Dollars = 20.0
 
 
+class Bands(Strict):
+    free: Band
+    cheap: Band
+    frontier: Band
+
+
 @dataclass(frozen=True)
 class Config:
     catalog: Catalog
     controls: TeamControls
+    bands: Bands
+
+    def offer(self, env: Environment) -> Offer:
+        models, providers = self.catalog.models, self.catalog.providers
+        return Offer(
+            models=models,
+            unusable={m.id: reason for m in models if (reason := self.unusable(m, env))},
+            defaults=[
+                m.id for m in models if providers[m.provider].default_model in (m.id, m.wire_name)
+            ],
+            bands=self.bands.model_dump(),
+        )
 
     @property
     def key_variables(self) -> set[str]:
@@ -75,19 +96,27 @@ class Config:
 
 
 def load_config(folder: Path) -> Config:
-    """Reads both files each time, and parses them only when their content is new."""
-    catalog = files.read_bytes(folder / CATALOG_FILE, _CODE)
-    controls = files.read_bytes(folder / CONTROLS_FILE, _CODE)
-    return _parse(folder, catalog, controls)
+    """Reads the files each time, and parses them only when their content is new."""
+    catalog, controls, bands = (folder / name for name in (CATALOG_FILE, CONTROLS_FILE, BANDS_FILE))
+    if not files.is_file(bands):
+        bands = _bundled_bands()
+    return _parse(*((path, files.read_bytes(path, _CODE)) for path in (catalog, controls, bands)))
+
+
+@cache
+def _bundled_bands() -> Path:
+    return bundled_dir("config") / BANDS_FILE
 
 
 @lru_cache(maxsize=8)
-def _parse(folder: Path, catalog_content: bytes, controls_content: bytes) -> Config:
-    catalog = _checked(folder / CATALOG_FILE, catalog_content, Catalog, _catalog_faults)
-    if _only_comments(controls_content):
-        return Config(catalog, TeamControls())
-    controls = _checked(folder / CONTROLS_FILE, controls_content, TeamControls, _controls_faults)
-    return Config(catalog, controls)
+def _parse(catalog: _File, controls: _File, bands: _File) -> Config:
+    return Config(
+        _checked(*catalog, Catalog, _catalog_faults),
+        TeamControls()
+        if _only_comments(controls[1])
+        else _checked(*controls, TeamControls, _controls_faults),
+        _checked(*bands, Bands, _bands_faults),
+    )
 
 
 def _only_comments(content: bytes) -> bool:
@@ -146,3 +175,9 @@ def _controls_faults(controls: TeamControls) -> Iterator[Fault]:
             if not re.search(r"[:*?]", pattern):
                 fix = f"Write '{pattern}:*' for a provider, or '*:{pattern}' for a model."
                 yield Fault((key, index), f"{quoted(pattern)} can match no model id", fix)
+
+
+def _bands_faults(bands: Bands) -> Iterator[Fault]:
+    for compute, band in bands:
+        if "default" not in band:
+            yield Fault((compute,), f"'{compute}' has no default", "Add 'default:' with a tier.")

@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from cerebrum.models.calls import Usage
+from cerebrum.models.entries import Tier
 from cerebrum.payloads.job import Decided, Fault, Gate, JobResult, ScenarioStamp, Status
-from cerebrum.spec.scenario import Budget, Compute, Effort
+from cerebrum.spec.scenario import Budget, Compute, Effort, Role
 
 
 class Event(BaseModel):
@@ -99,11 +100,12 @@ class LevelRetried(LevelEvent):
 
 
 class LevelEscalated(LevelEvent):
-    """A conflict moved up."""
+    """A conflict moved up: to another level, or to a stronger tier at the level `to`."""
 
     type = "level_escalated"
     conflict: str
     to: str
+    stronger_tier: bool
     message: str
 
 
@@ -138,8 +140,13 @@ class RoutingDecision(LevelEvent):
     """The models that a level will try, in order, and why others were left out."""
 
     type = "routing_decision"
+    role: Role
+    compute: Compute
+    band: Tier
     candidates: list[str]
     excluded: dict[str, str]
+    note: str | None
+    """Set when the band had no model, and another tier stands in."""
 
 
 class ModelFallback(LevelEvent):
@@ -187,6 +194,7 @@ class BudgetConsumed(LevelEvent):
     model: str
     effort: Effort | None
     usage: Usage | None
+    reasoning_tokens: int | None
     cost_usd: float
     tokens: int
     estimated: bool

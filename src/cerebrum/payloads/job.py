@@ -111,3 +111,5 @@ class JobResult(BaseModel):
     scenario: ScenarioStamp
     levels: list[LevelSummary] = []
     gates: list[Gate] = []
+    outputs: dict[str, Any] = {}
+    """If the job stopped short, the outputs of the levels that it had finished."""

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from cerebrum.models.entries import Model
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.job import ScenarioStamp
-from cerebrum.spec.scenario import Scenario
+from cerebrum.policy.selection import Offer
+from cerebrum.spec.scenario import Budget, Scenario
 
 PLAN_FORMAT = 1
 
@@ -35,8 +35,10 @@ class PlannedScenario(Payload):
 class Plan(Payload):
     format: int = PLAN_FORMAT
     scenarios: dict[str, PlannedScenario]
-    models: list[Model]
-    unusable: dict[str, str]
-    """Why this deployment cannot use a model, by id."""
+    offer: Offer
+    confirm_above_usd: float
     searchable: bool
     """Whether the namespace has Cerebrum's search attributes."""
+
+    def needs_confirmation(self, budget: Budget) -> bool:
+        return budget.max_cost_usd > self.confirm_above_usd

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from cerebrum.models.calls import Fault as ProviderFault
 from cerebrum.models.calls import ProviderError, Usage
@@ -99,7 +99,17 @@ class CallRequest(StepRequest):
     max_output_tokens: int
     ceiling: Amount
     """The most that all sends under `path` may cost together."""
+    sent_before: bool
     timeout_s: float | None
+    may_demote: bool
+    """Whether to stand back for another provider, if this one has been failing."""
+
+
+class Deferral(Payload):
+    """Why a model was not tried just now."""
+
+    reason: Literal["quota", "rate_limited", "unhealthy"]
+    wait_s: float
 
 
 class Charge(Payload):
@@ -122,7 +132,7 @@ class CallFailure(Payload):
 
 
 class CallResult(Payload):
-    """With neither `output` nor `failure`, the call did not fit its ceiling and was not sent."""
+    """With no `output`, `failure` or `deferral`, it did not fit its ceiling and was not sent."""
 
     charges: list[Charge]
     """Every send under the path so far, oldest first."""
@@ -131,6 +141,7 @@ class CallResult(Payload):
     unusable: str | None = None
     """Why `output` is not what the level asked for."""
     failure: CallFailure | None = None
+    deferral: Deferral | None = None
     input_bound: int = 0
 
 
@@ -155,7 +166,7 @@ class Spent(Payload):
 
 
 class RenderRequest(StepRequest):
-    wording: Wording
+    wording: Wording | None
     scope: Scope
     inputs: dict[str, Any] = {}
     inputs_schema: JsonSchema | None = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -55,6 +55,10 @@ class Tally(BaseModel):
     escalated: list[str] = []
     """The conflicts that have escalated, in the whole job."""
     history: list[str] = []
+    lift: int = 0
+    """How many tiers escalation has raised this level by, for the rest of the job."""
+    can_lift: bool = False
+    """Whether its latest attempt left a stronger tier untried."""
 
     def start_visit(self) -> None:
         self.visits += 1
@@ -100,7 +104,12 @@ def verifier_failures(level: Level, reports: Mapping[str, Report]) -> list[Failu
     return failures
 
 
-def respond(level: Level, failures: Sequence[Failure], tally: Tally) -> Response:
+def respond(
+    level: Level,
+    failures: Sequence[Failure],
+    tally: Tally,
+    can_lift: Callable[[Failure], bool] = lambda _: False,
+) -> Response:
     """Answer an attempt's failures with the gravest action that any calls for, and count it."""
     tally.history += [clip(f"Attempt {tally.attempts}: {f.message}", _LINE_CHARS) for f in failures]
     del tally.history[:-_HISTORY_LINES]
@@ -115,7 +124,7 @@ def respond(level: Level, failures: Sequence[Failure], tally: Tally) -> Response
 
     rising = [failure for failure in live if _must_escalate(level, failure, tally)]
     for failure in rising:
-        if level.escalate_to is None or failure.conflict in tally.escalated:
+        if failure.conflict in tally.escalated or not (level.escalate_to or can_lift(failure)):
             return Response("exhausted", failure)
     for failure in live:
         used = tally.retries.get(failure.conflict, 0)
@@ -133,7 +142,11 @@ def final_error(level_name: str, response: Response, tally: Tally) -> Fault:
     failure = response.failure
     if response.action != "exhausted":
         return Fault(code=failure.code, message=f"Level '{level_name}': {failure.message}")
-    why = "has escalated once already" if failure.conflict in tally.escalated else "cannot escalate"
+    why = (
+        "has escalated once already"
+        if failure.conflict in tally.escalated
+        else "has nowhere to escalate to"
+    )
     # A cut reply keeps its code, because its fix is a setting and not a better answer.
     code = failure.code if failure.code == "reply_truncated" else "escalation_exhausted"
     what = f"Level '{level_name}' failed attempt {tally.attempts} and {why}"

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from pydantic import BaseModel
 
+from cerebrum import limits
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads.scope import LevelRecord
+from cerebrum.payloads.value import encode
+from cerebrum.policy import verdicts
 from cerebrum.policy.conflicts import Failure, Tally
 from cerebrum.spec.conditions import tests_rejection
 from cerebrum.spec.scenario import END, FAIL, Edge, Level, Scenario
 
+_OUTPUTS_BYTES = 256 * limits.KIB
 NOT_ANSWERS = ("human_approval", "verify")
 
 
@@ -26,6 +31,16 @@ class Progress(BaseModel):
     redo: list[str] = []
     """Levels that a retry has wound back: entering one again carries on its visit."""
     edge_uses: dict[int, int] = {}
+
+    def finished_outputs(self) -> dict[str, Any]:
+        """The latest that fit in one result. The job's events hold them all."""
+        outputs, room = {}, _OUTPUTS_BYTES
+        for record in reversed(self.records.values()):
+            if record.output and record.verdict != verdicts.FAIL:
+                room -= len(encode(record.output.shown()))
+                if room >= 0:
+                    outputs[record.id] = record.output.shown()
+        return dict(reversed(outputs.items()))
 
 
 class Route:

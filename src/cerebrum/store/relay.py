@@ -10,7 +10,6 @@ from contextlib import suppress
 from redis import RedisError
 from redis.asyncio import Redis
 
-from cerebrum.errors import InputError
 from cerebrum.store.database import Database
 from cerebrum.store.queries import Queries
 
@@ -35,14 +34,11 @@ return length
 
 
 class Relay:
-    def __init__(self, database: Database, redis_url: str) -> None:
+    def __init__(self, database: Database, redis: Redis) -> None:
         self._database = database
         self._queries = Queries(database)
-        try:
-            self.redis = Redis.from_url(redis_url, socket_timeout=2, socket_connect_timeout=2)
-        except ValueError as error:
-            raise InputError("invalid_config", f"REDIS_URL cannot be used: {error}") from None
-        self._append = self.redis.register_script(_APPEND)
+        self._redis = redis
+        self._append = self._redis.register_script(_APPEND)
         self._wanted = asyncio.Event()
         self._tokens: dict[tuple[str, str, str], list[str]] = {}
 
@@ -73,7 +69,7 @@ class Relay:
     async def catch_up(self) -> None:
         tokens, self._tokens = self._tokens, {}
         if tokens:
-            async with self.redis.pipeline(transaction=False) as pipeline:
+            async with self._redis.pipeline(transaction=False) as pipeline:
                 for (job_id, level_id, call), texts in tokens.items():
                     message = {"level_id": level_id, "call": call, "text": "".join(texts)}
                     pipeline.publish(f"cerebrum:tokens:{job_id}", json.dumps(message))

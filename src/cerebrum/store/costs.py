@@ -1,0 +1,55 @@
+"""Spend, summed from the call journal."""
+
+from __future__ import annotations
+
+from datetime import date
+from typing import Literal, get_args
+
+from pydantic import BaseModel
+
+from cerebrum.store.database import Database
+
+Heading = Literal["day", "scenario", "tenant", "model"]
+HEADINGS: tuple[Heading, ...] = get_args(Heading)
+
+
+class Spend(BaseModel):
+    cost_usd: float
+    estimated_usd: float
+    """The part charged for calls whose outcome is unknown, or which are still in flight."""
+    tokens: int
+    calls: int
+
+
+class Costs(BaseModel):
+    total: Spend
+    by: dict[Heading, dict[str, Spend]]
+
+
+async def costs(database: Database, since: date | None, tenant: str | None) -> Costs:
+    """Days are UTC. A sub-job's calls count under the scenario that a person started."""
+    rows = await database.rows(
+        """SELECT day, scenario, tenant, model,
+                  coalesce(sum(micro_usd), 0) / 1e6 AS cost_usd,
+                  coalesce(sum(micro_usd) FILTER (WHERE estimated), 0) / 1e6 AS estimated_usd,
+                  coalesce(sum(tokens), 0) AS tokens, count(*) AS calls
+           FROM (
+               SELECT (sent_at AT TIME ZONE 'UTC')::date::text AS day, root.tenant,
+                      root.scenario_id AS scenario, model, calls.micro_usd, calls.tokens,
+                      usage IS NULL AS estimated
+               FROM calls JOIN jobs USING (job_id) JOIN jobs root ON root.job_id = jobs.root_id
+               WHERE calls.tokens > 0
+                 AND sent_at >= coalesce(%(since)s::timestamp AT TIME ZONE 'UTC', '-infinity')
+                 AND (%(tenant)s::text IS NULL OR root.tenant = %(tenant)s)
+           ) billed
+           GROUP BY GROUPING SETS (day, scenario, tenant, model, ())
+           ORDER BY day DESC, cost_usd DESC, tokens DESC""",
+        {"since": since, "tenant": tenant},
+    )
+    return Costs(
+        total=next(Spend(**row) for row in rows if all(row[name] is None for name in HEADINGS)),
+        by={
+            name: {row[name]: Spend(**row) for row in rows if row[name] is not None}
+            for name in HEADINGS
+        },
+    )

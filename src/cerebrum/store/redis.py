@@ -1,0 +1,26 @@
+"""The connection to Redis. Nothing that a job depends on lives there, so it fails fast."""
+
+from __future__ import annotations
+
+from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from cerebrum.errors import InputError
+
+_TIMEOUT_S = 2
+
+
+def connect_redis(url: str) -> Redis:
+    try:
+        pool = BlockingConnectionPool.from_url(
+            url,
+            max_connections=16,
+            timeout=_TIMEOUT_S,
+            socket_timeout=_TIMEOUT_S,
+            socket_connect_timeout=_TIMEOUT_S,
+            retry=Retry(NoBackoff(), 1),  # Once, for a connection that a restart has broken.
+        )
+    except ValueError as error:
+        raise InputError("invalid_config", f"REDIS_URL cannot be used: {error}") from None
+    return Redis.from_pool(pool)
