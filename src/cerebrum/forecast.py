@@ -47,6 +47,7 @@ class LevelForecast(BaseModel):
 class Forecast(BaseModel):
     scenario: ScenarioStamp
     levels: list[LevelForecast]
+    each_level_once_usd: float
     worst_case_usd: float
     budget: Budget
     needs_confirmation: bool
@@ -64,6 +65,7 @@ def forecast(plan: Plan, scenario_id: str, given: JobInput) -> Forecast:
     return Forecast(
         scenario=planned.stamp,
         levels=levels,
+        each_level_once_usd=round(sum(level.first_call_usd for level in levels), 6),
         worst_case_usd=round(min(worst, budget.max_cost_usd), 6),
         budget=budget,
         needs_confirmation=plan.needs_confirmation(budget),

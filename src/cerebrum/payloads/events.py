@@ -60,7 +60,7 @@ class ScenarioFailed(EventData):
 
 
 class Final(JobResult, EventData):
-    """The job's result."""
+    """The job's result, whatever its status."""
 
     type = "final"
 

@@ -1,0 +1,43 @@
+"""The docs say what the code does."""
+
+import re
+
+import pytest
+
+from cerebrum.payloads import events
+from cerebrum.spec.loader import check_file
+from tests.support.docs import DOCS, PAGES, SCENARIOS
+
+
+def event_rows():
+    for model in vars(events).values():
+        if (
+            isinstance(model, type)
+            and issubclass(model, events.EventData)
+            and "type" in vars(model)
+        ):
+            fields = [info.serialization_alias or name for name, info in model.model_fields.items()]
+            yield f"| `{model.type}` | {model.__doc__} | {', '.join(f'`{f}`' for f in fields)} |"
+
+
+def test_the_events_page_lists_every_type_with_its_fields():
+    table = (DOCS / "events.md").read_text().rpartition("|---|---|---|\n")[2]
+
+    assert table.splitlines() == list(event_rows())
+
+
+@pytest.mark.parametrize("text", SCENARIOS, ids=lambda text: text.split()[1])
+def test_every_scenario_in_the_docs_is_valid(text, tmp_path):
+    (tmp_path / "example.yaml").write_text(text)
+
+    assert not check_file(tmp_path / "example.yaml", None).problems
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        text = (page.parent / target if target else page).read_text()
+        headings = re.findall(r"^#+ (.*)", text.lower(), re.MULTILINE)
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings
+        ]
