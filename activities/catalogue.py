@@ -6,6 +6,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
+from uuid import uuid4
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
@@ -20,12 +21,15 @@ from cerebrum.text import clip, storable
 
 _log = logging.getLogger(__name__)
 _MESSAGE_CHARS = 8_000
+_MOST_WORKERS = 6
+_THIS_WORKER = uuid4()
 
 
 def activities(services: Services) -> list[Callable[..., Any]]:
     return [
         _define(services, steps.OPEN_JOB, opening.open_job),
         _define(services, steps.OPEN_SUB_JOB, opening.open_sub_job),
+        _define(services, steps.CHECK_ID, opening.check_id),
         _define(services, steps.RECORD_EVENTS, recording.record_events),
         _define(services, steps.END_JOB, recording.end_job),
         _define(services, steps.PREPARE_MODEL, calls.prepare_model),
@@ -47,14 +51,17 @@ def _define(
     async def run(request: Any) -> Any:
         try:
             with heartbeating():
-                if not isinstance(request, steps.StepRequest) or request.events is None:
+                if not isinstance(request, steps.StepRequest):
                     return await work(services, request)
-                storing = asyncio.create_task(recording.record_events(services, request.events))
+                await _refuse_if_deadly(services)
+                storing = None
+                if request.events:
+                    storing = asyncio.create_task(recording.record_events(services, request.events))
                 try:
-                    result = await work(services, request)  # type: ignore[arg-type]
+                    return await work(services, request)  # type: ignore[arg-type]
                 finally:
-                    await storing
-                return result
+                    if storing:
+                        await storing
         except CerebrumError as error:
             raise _final(error.code, error.message) from None
         except Exception as error:
@@ -63,6 +70,16 @@ def _define(
 
     run.__annotations__ = {"request": step.request, "return": step.result}
     return activity.defn(name=step.name)(run)
+
+
+async def _refuse_if_deadly(services: Services) -> None:
+    """Counts workers and not tries, so that an outage of any length fails no step."""
+    info = activity.info()
+    if info.attempt > 1:
+        step = f"{info.workflow_run_id}:{info.activity_id}"
+        if await services.records.count_worker(step, _THIS_WORKER) > _MOST_WORKERS:
+            message = f"{_MOST_WORKERS} workers in a row died while running its step."
+            raise CerebrumError("step_lost", message)
 
 
 def _final(code: str, message: str) -> ApplicationError:

@@ -64,7 +64,9 @@ async def join(services: Services, request: steps.JoinRequest) -> Value:
     joined = await run_aggregator(
         plugins, fan_in.aggregator, children, fan_in.params, limits.PLUGIN_SECONDS
     )
-    return await services.blobs.pack(redact_data(joined), request.inline_bytes)
+    # Text made of several replies has no verdict of its own: reading one could hide a FAIL.
+    is_reply = isinstance(joined, str) and any(child.output == joined for child in children)
+    return await services.blobs.pack(redact_data(joined), request.inline_bytes, parsed=not is_reply)
 
 
 def _first_findings(findings: list[Any]) -> list[Any]:

@@ -15,6 +15,7 @@ from cerebrum.policy.ledger import Amount, Ledger
 from cerebrum.policy.progress import Progress
 from cerebrum.spec.bundle import Bundle
 from cerebrum.spec.loader import load_bundle
+from cerebrum.store.records import id_taken
 from cerebrum.text import clip, storable
 
 
@@ -48,6 +49,13 @@ async def open_job(services: Services, request: steps.OpenRequest) -> steps.Open
 
 async def open_sub_job(services: Services, request: steps.OpenSubJobRequest) -> steps.Nothing:
     await services.records.open(request.state.job, request.scenario, request.state)
+    return steps.Nothing()
+
+
+async def check_id(services: Services, request: steps.StepRequest) -> steps.Nothing:
+    """Fail unless the job that has this id belongs to the same root."""
+    if not await services.records.owns_id(request.job):
+        raise id_taken(request.job.job_id)
     return steps.Nothing()
 
 

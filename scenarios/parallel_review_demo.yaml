@@ -20,7 +20,6 @@ levels:
         id: risk
         system: You review for risk. Look for what could go wrong in practice.
     fan_in: {aggregator: list}
-    on_fail: abort            # each reviewer has had its own retries
 
   - id: summary
     # A reviewer that failed leaves an error object where its text would be.

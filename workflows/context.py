@@ -21,6 +21,7 @@ from cerebrum.payloads.scope import LevelRecord, Scope
 from cerebrum.payloads.state import JobState
 from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.policy.conflicts import Tally
+from cerebrum.policy.ledger import Amount
 from cerebrum.workflows.clock import Clock
 from cerebrum.workflows.endings import JobEnd
 from cerebrum.workflows.gates import Gates
@@ -35,7 +36,6 @@ Request = TypeVar("Request", bound=steps.StepRequest)
 _AFTER_A_CRASH = RetryPolicy(
     initial_interval=timedelta(milliseconds=100),
     maximum_interval=timedelta(seconds=2),
-    maximum_attempts=8,
 )
 _HEARTBEAT_TIMEOUT = timedelta(seconds=5)
 # Just short of the 51,200 events and 50 MB at which Temporal would terminate the job unrecorded.
@@ -85,11 +85,18 @@ class Job:
         self.sub_jobs: dict[str, Callable[[links.Message], None]] = {}
         self.prepared_models: dict[str, steps.Prepared] = {}
         self.preparing = asyncio.Lock()
-        self._slots = asyncio.Semaphore(limits.MAX_PARALLEL)
+        self.slots = asyncio.Semaphore(limits.MAX_PARALLEL)
 
     def emit(self, place: Place, data: events.LevelEvent) -> None:
         data.item = place.indexes[-1] if place.indexes else None
         self.recorder.emit(data, place.level_id)
+
+    def charge(self, place: Place, amount: Amount, event: events.BudgetConsumed) -> None:
+        ledger = self.state.ledger
+        ledger.spent += amount
+        event.cost_usd, event.tokens = amount.usd, amount.tokens
+        event.total_cost_usd, event.total_tokens = ledger.spent.usd, ledger.spent.tokens
+        self.emit(place, event)
 
     def unique_name(self, place: Place) -> str:
         """The place's label the first time, then `label@2` and so on."""
@@ -128,7 +135,7 @@ class Job:
         self._check_history()
         request.inline_bytes = place.inline_bytes
         with self.clock.working(), ExitStack() as riding:
-            async with self._slots:
+            async with self.slots:
                 if not place.nested and not self.recorder.all_stored:
                     request.events = riding.enter_context(self.recorder.batch())
                 return await _execute(step, request, place.label + (f": {doing}" if doing else ""))
@@ -166,9 +173,12 @@ async def _execute(
     try:
         result: steps.Result = await result_of(handle)
     except ActivityError as error:
-        if isinstance(error.cause, ApplicationError) and error.cause.non_retryable:
-            raise CerebrumError(error.cause.type or "internal_error", error.cause.message) from None
-        raise CerebrumError(
-            "step_lost", f"step '{summary}' was lost too many times: {error.cause}"
-        ) from None
+        raise failure_of(error) from None
     return result
+
+
+def failure_of(error: ActivityError | ApplicationError) -> CerebrumError:
+    cause = error.cause if isinstance(error, ActivityError) else error
+    if isinstance(cause, ApplicationError):
+        return CerebrumError(cause.type or "internal_error", cause.message)
+    return CerebrumError("internal_error", str(cause))

@@ -27,6 +27,7 @@ RunChild = Callable[[Job, Level, Place], Awaitable[Value | Fault]]
 
 # The children's outputs share this much of the workflow's memory; the rest go by reference.
 _INLINE_SUM_BYTES = 2 * limits.MIB
+_OVERDUE_EVENTS = 20_000
 
 
 async def fan_out(job: Job, level: AggregatorLevel, place: Place, run_child: RunChild) -> Produced:
@@ -91,10 +92,10 @@ async def _run_children(
         state.results[number] = result
 
     def handing_over() -> bool:
-        # Not while a gate is open: the children still to start would wait for that person.
-        return (
-            not (place.nested or job.gates.open) and workflow.info().is_continue_as_new_suggested()
-        )
+        info = workflow.info()
+        # It waits for every running child, so an open gate holds up those still to start.
+        can_wait = not job.gates.open or info.get_current_history_length() > _OVERDUE_EVENTS
+        return not place.nested and can_wait and info.is_continue_as_new_suggested()
 
     try:
         while running or len(state.results) < state.count:

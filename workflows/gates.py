@@ -18,8 +18,8 @@ from cerebrum.text import clip
 from cerebrum.workflows.recorder import Recorder
 from cerebrum.workflows.uplink import Uplink
 
-# All prompts together must fit in one answer to the `status` query.
-_SHOWN_CHARS = 256 * limits.KIB
+# All prompts together must fit in one answer to the `status` query, at up to 12 bytes a character.
+_SHOWN_CHARS = 128 * limits.KIB
 
 
 class Gates:

@@ -36,10 +36,11 @@ async def interpret(job: Job) -> Value | None:
 
         if not ledger.spent.within(job.purse.budget):
             raise out_of_money(ledger)  # A provider billed past its own cap.
-        if outcome.jump_to:
-            route.jump(outcome.jump_to, outcome.feedback)
-        elif outcome.response and outcome.response.action != "go_on":
-            error = conflicts.final_error(level.id, outcome.response, place.tally)
+        response = outcome.response
+        if response and outcome.jump_to:
+            route.jump(outcome.jump_to, outcome.feedback, is_retry=response.action == "retry")
+        elif response and (response.action != "go_on" or response.failure.code == "rejected"):
+            error = conflicts.final_error(level.id, response, place.tally)
             raise JobEnd(error.code, error.message)
         else:
             await _follow_edges(job, route, place, outcome.record)
@@ -47,12 +48,12 @@ async def interpret(job: Job) -> Value | None:
 
 
 def _place(job: Job, route: Route, level_id: str) -> Place:
-    answer = route.latest(skipping=NOT_ANSWERS)
+    answer = next(route.behind(skipping=NOT_ANSWERS), None)
     return Place(
         level_id=level_id,
         path=job.ref.path + level_id,
         feedback=job.state.progress.feedback,
-        last=route.latest(),
+        last=next(route.behind(), None),
         subject=answer.output if answer else None,
         tally=job.state.progress.tallies.get(level_id) or conflicts.Tally(),
     )
@@ -78,8 +79,8 @@ async def _follow_edges(job: Job, route: Route, place: Place, record: LevelRecor
 async def _output(job: Job, route: Route) -> Value | None:
     paths = job.scenario.output
     if paths is None:
-        last = route.latest(skipping=("human_approval",))
-        return last.output if last else None
+        outputs = (record.output for record in route.behind(skipping=("human_approval",)))
+        return next(filter(None, outputs), None)
     found = await prompts.look_up(job, _place(job, route, "output"), paths=paths)
     if found.value is None:
         raise JobEnd("output_missing", f"The scenario's output is `{paths}`, which has no value.")

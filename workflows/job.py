@@ -20,8 +20,8 @@ from cerebrum.payloads.state import JobRef, JobState
 from cerebrum.payloads.value import Value
 from cerebrum.policy.ledger import NOTHING, Amount
 from cerebrum.workflows import watchers
-from cerebrum.workflows.context import Job
-from cerebrum.workflows.endings import HandOver, JobEnd, OverBudget, out_of_time
+from cerebrum.workflows.context import Job, failure_of
+from cerebrum.workflows.endings import HandOver, JobEnd, out_of_time
 from cerebrum.workflows.gates import Gates
 from cerebrum.workflows.interpreter import interpret
 from cerebrum.workflows.recorder import UNTIL_STORED, Recorder
@@ -170,10 +170,16 @@ class JobWorkflow:
             else events.ScenarioFinished(scenario=stamp, status=status)
         )
         self._recorder.emit(events.Final(**dict(result)))
-        while not self._recorder.all_stored:
-            with self._recorder.batch(limit=None) as batch:
-                request = steps.EndRequest(job=self._ref, events=batch, result=result)
-                self._result = (await _bookkeep(steps.END_JOB, request, "record the end")).result
+        with self._recorder.batch(limit=None) as batch:
+            request = steps.EndRequest(job=self._ref, events=batch, result=result)
+        try:
+            self._result = (await _bookkeep(steps.END_JOB, request, "record the end")).result
+        except CerebrumError as error:
+            # Whatever Postgres refused must not keep the job open.
+            self._result = self._failed(JobEnd("internal_error", f"Storing the end: {error}"))
+            request.result, request.events.events = self._result, []
+            with suppress(CerebrumError):
+                await _bookkeep(steps.END_JOB, request, "record the end")
 
     def _standing(self) -> tuple[Status, Amount]:
         spent = self._job.state.ledger.spent if self._job else NOTHING
@@ -199,8 +205,8 @@ class JobWorkflow:
         return result
 
     def _failed(self, end: JobEnd) -> JobResult:
-        if isinstance(end, OverBudget):
-            self._recorder.emit(end.event)
+        if event := end.budget_event():
+            self._recorder.emit(event)
         result = self._snapshot(end.status)
         result.error = end.fault
         if self._job:
@@ -231,9 +237,7 @@ async def _bookkeep(
             summary=summary,
         )
     except (ActivityError, ApplicationError) as error:
-        cause = error.cause if isinstance(error, ActivityError) else error
-        code = cause.type if isinstance(cause, ApplicationError) else None
-        raise JobEnd(code or "internal_error", getattr(cause, "message", str(cause))) from None
+        raise failure_of(error) from None
     return result
 
 

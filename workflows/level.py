@@ -101,6 +101,7 @@ async def _attempt(job: Job, level: Level, place: Place) -> tuple[LevelRecord, l
     if job.state.fan_out is None:  # Otherwise this attempt began in the previous run.
         tally.attempts += 1
         tally.can_lift = False
+        tally.began = workflow.now()
         started = events.LevelStarted(kind=level.kind, visit=tally.visits, attempt=tally.attempts)
         job.emit(place, started)
     path = f"{place.path}.{tally.visits}.{tally.attempts}"
@@ -163,9 +164,10 @@ async def _produce(job: Job, level: Level, place: Place) -> Produced:
             raise JobEnd("unsupported", f"Level '{level.id}' is of a kind that cannot run yet.")
     if level.timeout_s is None:
         return await work
-    task = asyncio.create_task(work)
+    task, now = asyncio.create_task(work), workflow.now()
+    left_s = level.timeout_s - (now - (place.tally.began or now)).total_seconds()
     try:
-        done, _ = await workflow.wait([task], timeout=level.timeout_s)
+        done, _ = await workflow.wait([task], timeout=max(left_s, 0.001))
     finally:
         await stop([task])
     if not done:

@@ -152,21 +152,15 @@ class _Call:
         self._settle(held, found.charges)
 
     def _settle(self, held: Amount, charges: list[steps.Charge]) -> None:
-        book = self._job.state.ledger
-        book.release(held)
+        self._job.state.ledger.release(held)
         for charge in charges[len(self._charges) :]:
             self._charges.append(charge)
-            book.spent += charge.amount
             if charge.amount != NOTHING:
                 consumed = events.BudgetConsumed(
                     model=charge.model,
                     effort=charge.effort,
                     usage=charge.usage,
                     reasoning_tokens=charge.usage.reasoning if charge.usage else None,
-                    cost_usd=charge.amount.usd,
-                    tokens=charge.amount.tokens,
                     estimated=charge.usage is None,
-                    total_cost_usd=book.spent.usd,
-                    total_tokens=book.spent.tokens,
                 )
-                self._job.emit(self._place, consumed)
+                self._job.charge(self._place, charge.amount, consumed)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -11,7 +10,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 
 from cerebrum.payloads import steps
-from cerebrum.payloads.events import EventData, ScenarioFailed, ScenarioFinished
+from cerebrum.payloads.events import EventData
 from cerebrum.payloads.job import Status
 from cerebrum.policy.ledger import Amount
 from cerebrum.workflows.tasks import result_of
@@ -31,13 +30,10 @@ class Recorder:
         self._waiting: list[steps.NewEvent] = []
         self._stored = 0
         self._sent = 0
-        self._counts: Counter[str] = Counter()
 
     def emit(self, data: EventData, level_id: str | None = None, *, first: bool = False) -> None:
-        # Counted by type: a workflow task that is run again may order its events differently.
-        kind = "end" if isinstance(data, ScenarioFinished | ScenarioFailed) else data.type
-        self._counts[kind] += 1
-        event = steps.NewEvent.of(f"{kind}:{self._counts[kind]}", data, workflow.now(), level_id)
+        key = str(self._stored + len(self._waiting))
+        event = steps.NewEvent.of(key, data, workflow.now(), level_id)
         self._waiting.insert(0 if first else len(self._waiting), event)
 
     @property

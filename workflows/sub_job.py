@@ -9,11 +9,12 @@ from temporalio import workflow
 from temporalio.exceptions import (
     ApplicationError,
     ChildWorkflowError,
+    FailureError,
     WorkflowAlreadyStartedError,
 )
 
 from cerebrum.errors import CerebrumError
-from cerebrum.payloads import links, steps
+from cerebrum.payloads import events, links, steps
 from cerebrum.payloads.job import JobResult
 from cerebrum.payloads.scope import Scope
 from cerebrum.payloads.state import JobState
@@ -91,35 +92,53 @@ class _Child:
         """Its latest request for money, if the parent could not meet it."""
 
     async def run(self) -> JobResult:
-        self._job.sub_jobs[self._id] = self._receive
         self._set_busy(True)
         result = None
         try:
-            result = await self._execute()
+            while (handle := await self._start()) is None:
+                await self._stop_earlier_run()
+            result = await self._outcome(handle)
             return result
         finally:
-            del self._job.sub_jobs[self._id]
+            self._job.sub_jobs.pop(self._id, None)
             await finish(self._wind_up(result))
 
-    async def _execute(self) -> JobResult:
-        starting = asyncio.ensure_future(
-            workflow.start_child_workflow(
-                self._state.job.scenario_id,
-                args=[self._job.plan, self._state],
-                id=self._id,
-                static_summary=self._place.label,
-                # So that a sub-job whose parent is terminated still closes its own record.
-                parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+    async def _start(self) -> asyncio.Future[object] | None:
+        """None if a workflow with its id is running."""
+        self._job.sub_jobs[self._id] = self._receive
+        async with self._job.slots:
+            starting = asyncio.ensure_future(
+                workflow.start_child_workflow(
+                    self._state.job.scenario_id,
+                    args=[self._job.plan, self._state],
+                    id=self._id,
+                    static_summary=self._place.label,
+                    # So that a sub-job whose parent is terminated still closes its own record.
+                    parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+                )
             )
-        )
+            try:
+                return await finish(starting)
+            except WorkflowAlreadyStartedError:
+                return None
+            except asyncio.CancelledError:
+                with suppress(WorkflowAlreadyStartedError):
+                    await stop([starting.result()])
+                raise
+
+    async def _stop_earlier_run(self) -> None:
+        """A reset leaves the abandoned run's sub-job alive. Its answers stay in the journal."""
+        del self._job.sub_jobs[self._id]
+        await stop(self._requests.values())
+        request = steps.StepRequest(job=self._state.job)
+        await self._job.run(steps.CHECK_ID, request, self._place, "replace its earlier run")
+        with suppress(FailureError):
+            await workflow.get_external_workflow_handle(self._id).cancel()
+        await workflow.sleep(1)
+
+    async def _outcome(self, handle: asyncio.Future[object]) -> JobResult:
         try:
-            return JobResult.model_validate(await result_of(await finish(starting)))
-        except asyncio.CancelledError:
-            with suppress(WorkflowAlreadyStartedError):
-                await stop([starting.result()])
-            raise
-        except WorkflowAlreadyStartedError:
-            raise CerebrumError("job_id_taken", f"the id {self._id} is in use.") from None
+            return JobResult.model_validate(await result_of(handle))
         except ChildWorkflowError as error:
             if isinstance(error.cause, ApplicationError) and error.cause.details:
                 return JobResult.model_validate(error.cause.details[0])
@@ -161,8 +180,9 @@ class _Child:
         ledger = self._job.state.ledger
         if self._held is not None:
             ledger.release(self._held)
-        ledger.spent += spent - self._spent
-        self._held, self._spent = None, spent
+        more, self._held, self._spent = spent - self._spent, None, spent
+        if more != NOTHING:
+            self._job.charge(self._place, more, events.BudgetConsumed(sub_job=self._id))
 
     def _set_busy(self, busy: bool) -> None:
         self._job.clock.busy += busy - self._busy

@@ -14,13 +14,14 @@ from cerebrum.payloads.job import JobInput, ScenarioStamp
 from cerebrum.payloads.plan import Plan, PlannedScenario
 from cerebrum.payloads.value import encode
 from cerebrum.planning import job_budget
-from cerebrum.policy import ledger, lookups
+from cerebrum.policy import conflicts, ledger, lookups
 from cerebrum.policy.selection import COMPUTES, ROLES, TIERS, Casting, select
 from cerebrum.spec.scenario import (
     AggregatorLevel,
     Budget,
     Level,
     LlmLevel,
+    OnFail,
     Scenario,
     SubJobLevel,
     walk,
@@ -108,7 +109,8 @@ def _attempts(level: Level) -> int:
     """Each conflict may use its retries, escalate, and use them again."""
     on_fail = [use.on_fail or level.on_fail for use in level.verifiers]
     if level.kind not in ("verify", "human_approval"):
-        on_fail.append(level.on_fail)
+        once: OnFail = "escalate" if level.escalate_to else "abort"
+        on_fail.append(level.on_fail if conflicts.retries_output(level) else once)
     more = {"retry": 2 * level.max_retries + 1, "escalate": 1}
     return 1 + sum(more.get(action, 0) for action in on_fail)
 

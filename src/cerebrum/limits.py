@@ -20,6 +20,7 @@ MAX_PROMPT_BYTES = 16 * MIB
 MAX_VALUE_BYTES = 64 * MIB
 MAX_RENDER_SECONDS = 10
 MAX_PLUGIN_LOAD_SECONDS = 60  # for each file
+PATTERN_SECONDS = 2  # one regular expression of a schema, on one text
 PLUGIN_SECONDS = 600  # unless the level has a timeout_s
 MAX_DECISION_CHARS = 16_000
 MAX_SECONDS = 10 * 365 * 24 * 3600  # any timeout or duration

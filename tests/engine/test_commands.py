@@ -60,8 +60,8 @@ def test_a_file_runs_with_its_own_prompts_plugins_and_typed_inputs(engine, tmp_p
 
 
 def test_a_three_megabyte_prompt_runs(engine):
-    engine.configure([model("acme:small", context_tokens=10**7)])
-    scenario = engine.write("budget: {max_tokens: 9000000}\nlevels: [{id: a}]")
+    engine.configure([model("acme:small", context_tokens=900_000)])
+    scenario = engine.write("levels: [{id: a}]")
     prompt = engine.script("read") + "y" * 3_000_000
 
     assert engine.home.json("run", scenario, "-", input=prompt)["output"] == "read"

@@ -5,12 +5,9 @@ import json
 import os
 import signal
 import threading
-import uuid
 
+import pytest
 from redis import Redis
-from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.enums.v1 import EventType
-from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from tests.support.engine import until
 from tests.support.provider import Answer
@@ -126,22 +123,19 @@ async def test_a_reset_reuses_stored_answers_and_keeps_numbering_events(engine):
     broken = engine.script(Answer(status=400), "mended")
     job = await engine.run(f"levels: [{{id: a}}, {{id: b, prompt: {broken}}}]", marker)
     assert job.code == "models_failed"
-    history = await job.handle.fetch_history()
-    first_task = next(
-        event.event_id
-        for event in history.events
-        if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
-    )
 
-    await engine.temporal.workflow_service.reset_workflow_execution(
-        ResetWorkflowExecutionRequest(
-            namespace="default",
-            workflow_execution=WorkflowExecution(workflow_id=job.id),
-            workflow_task_finish_event_id=first_task,
-            request_id=str(uuid.uuid4()),
-        )
-    )
+    await job.reset()
 
     assert ((await job.ended()).output, len(engine.calls(marker))) == ("mended", 1)
     assert [event["status"] for event in job.data("final")] == ["failed", "succeeded"]
     assert engine.home.json("show", job.id) == job.result
+
+
+@pytest.mark.slow
+async def test_a_plugin_that_kills_every_worker_fails_its_job(engine):
+    (engine.scenarios / "plugins" / "deadly.py").write_text(
+        "import os, cerebrum\ncerebrum.register_prompt_builder('deadly')(lambda _: os._exit(9))"
+    )
+    job = await engine.run("levels: [{id: a, prompt_ref: deadly}]")
+
+    assert job.code == "step_lost"

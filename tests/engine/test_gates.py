@@ -2,8 +2,11 @@
 
 import asyncio
 import json
+from contextlib import suppress
 
 import pytest
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.service import RPCError
 
 from tests.support.engine import model, until
 
@@ -196,3 +199,45 @@ async def test_a_waiting_job_keeps_its_scenario_prompt_file_and_prices(engine):
     assert (len(engine.calls(old)), len(engine.calls(new))) == (1, 1)
     assert (job.result["cost_usd"], later.result["cost_usd"]) == (0.000004, 0.0003)
     assert job.result["scenario"]["checksum"] != later.result["scenario"]["checksum"]
+
+
+async def test_a_job_terminated_to_make_way_for_its_id_is_closed(engine):
+    job = await engine.start(SIGN_OFF)
+    await job.gates()
+
+    policy = WorkflowIDConflictPolicy.TERMINATE_EXISTING
+    await engine.start_raw("quick_qa", "again", job_id=job.id, id_conflict_policy=policy)
+
+    assert (await until(lambda: job.data("final")))[0]["error"]["code"] == "terminated"
+    assert [row["status"] for row in job.approvals()] == ["withdrawn"]
+
+
+async def test_final_is_the_last_event_however_late_a_decision_comes(engine):
+    for _ in range(4):
+        job = await engine.start("levels: [{id: g, kind: human_approval}]")
+        await job.gates()
+        await job.signal("appr\0ove")
+        await job.signal("approve")
+        with suppress(RPCError):
+            await job.signal("reject")
+
+        assert (await job.ended()).result["status"] == "succeeded"
+        assert [event["type"] for event in job.events()][-2:] == ["scenario_finished", "final"]
+
+
+async def test_the_status_query_holds_many_long_questions(engine):
+    job = await engine.start(
+        """
+        levels:
+          - id: all
+            kind: aggregator
+            for_each: inputs.items
+            fan_out: [{id: g, kind: human_approval, prompt: "{{ prompt }}"}]
+        """,
+        "😀" * 7_000,
+        inputs={"items": list(range(30))},
+    )
+    await job.gates(30)
+
+    assert len((await job.status())["gates"]) == 30
+    await job.handle.cancel()

@@ -2,6 +2,8 @@
 
 import threading
 
+import pytest
+
 from tests.support.engine import until
 from tests.support.provider import Answer
 
@@ -87,3 +89,60 @@ async def test_cancelling_a_job_cancels_its_sub_job_and_settles_its_call(engine)
     assert (cancelled["status"], own["status"]) == ("cancelled", "cancelled")
     assert cancelled["cost_usd"] == own["cost_usd"] > 0
     await until(lambda: engine.calls(marker)[0].aborted)
+
+
+@pytest.mark.parametrize(("more", "calls"), [("", 4), ("max_retries: 1", 8)])
+async def test_a_failed_sub_job_runs_again_only_if_its_level_asks(engine, more, calls):
+    marker = engine.script("bad")
+    child = engine.write("levels: [{id: a, verifiers: [{name: contains, params: {word: good}}]}]")
+    job = await engine.run(calling(child, more), marker)
+
+    assert (job.code, len(engine.calls(marker))) == ("escalation_exhausted", calls)
+    assert sum(event["tokens"] for event in job.data("budget_consumed")) == job.result["tokens"]
+
+
+async def test_a_sub_jobs_own_limit_ends_its_parent_with_the_event(engine):
+    job = await engine.run(calling(engine.write("budget: {max_tokens: 9}\nlevels: [{id: a}]")))
+
+    assert job.result["status"] == "budget_exceeded"
+    assert [event["limit"] for event in job.data("budget_exceeded")] == ["max_tokens"]
+
+
+async def test_continue_does_not_override_a_persons_no(engine):
+    job = await engine.start(calling(engine.write(GATED), "on_fail: continue"))
+    await job.gates()
+    await job.signal("reject")
+
+    assert (await job.ended()).result["status"] == "rejected"
+
+
+async def test_a_reset_replaces_a_running_sub_job_and_reuses_its_answers(engine):
+    marker = engine.script()
+    job = await engine.start(calling(engine.write(GATED)), marker)
+    await job.gates()
+
+    await job.reset()
+
+    await until(lambda: len(job.events("approval_requested")) == 2)
+    await job.signal("approve")
+    assert ((await job.ended()).output, len(engine.calls(marker))) == ("ok", 2)
+
+
+@pytest.mark.slow
+async def test_two_hundred_sub_jobs_start_at_once(engine):
+    child = engine.write(f"description: {'d' * 11_000}\nlevels: [{{id: a, max_output_tokens: 9}}]")
+    job = await engine.run(
+        f"""
+        budget: {{max_tokens: 9000000}}
+        levels:
+          - id: all
+            kind: aggregator
+            for_each: inputs.items
+            max_parallel: 200
+            fan_out: [{{id: sub, kind: scenario, scenario: {child}}}]
+        """,
+        "p" * 14_500,
+        inputs={"items": list(range(200))},
+    )
+
+    assert job.output == ["ok"] * 200

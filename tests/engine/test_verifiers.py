@@ -187,3 +187,40 @@ async def test_an_unusable_reply_is_tried_again(engine, unusable):
     )
 
     assert (job.output, job.level("a")["attempts"]) == ({"n": 2}, 2)
+
+
+async def test_a_backward_edge_after_an_escalation_starts_new_visits(engine):
+    job = await engine.run(
+        f"""
+        levels:
+          - {{id: draft}}
+          - {{id: check, kind: verify, max_retries: 0, escalate_to: help,
+             verifiers: [{NEEDS_GOOD}]}}
+          - {{id: help, prompt: other}}
+        edges: [{{from: check, to: end}}, {{from: help, to: draft, max_visits: 1}}]
+        """,
+        engine.script("bad", "good"),
+    )
+
+    assert (job.level("check")["visits"], job.level("check")["attempts"]) == (2, 1)
+
+
+async def test_a_fail_does_not_hide_behind_a_later_pass_in_joined_text(engine):
+    fails, passes = engine.script({"verdict": "FAIL"}), engine.script({"verdict": "PASS"})
+    job = await engine.run(f"""
+        levels:
+          - id: all
+            kind: aggregator
+            fan_out: [{{id: a, prompt: {fails}}}, {{id: b, prompt: {passes}}}]
+            fan_in: {{aggregator: concat}}
+            verifiers: [{{name: verdict, on_fail: abort}}]
+    """)
+
+    assert job.code == "verifier_failed"
+
+
+async def test_the_default_output_skips_a_level_that_went_on_with_nothing(engine):
+    broken = engine.script(Answer(status=400))
+    job = await engine.run(f"levels: [{{id: a}}, {{id: b, prompt: {broken}, on_fail: continue}}]")
+
+    assert (job.output, job.level("b")["verdict"]) == ("ok", "FAIL")

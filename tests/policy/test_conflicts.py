@@ -117,11 +117,11 @@ def test_every_job_ends_and_no_conflict_passes_its_counts(scenario, random, fail
             stretch = (current.id, tally.visits, escalations[current.id])
             retries[stretch] += 1
             assert retries[stretch] <= current.max_retries
-            route.jump(route.retry_target(response.failure), "")
+            route.jump(route.retry_target(response.failure), "", is_retry=True)
         elif response.action == "escalate":
             escalations[current.id] += 1
             assert escalations[current.id] == 1
-            route.jump(current.escalate_to, "")
+            route.jump(current.escalate_to, "", is_retry=False)
         else:
             assert response.action == "exhausted"
             assert current.escalate_to is None or escalations[current.id] == 1

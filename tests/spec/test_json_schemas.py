@@ -160,3 +160,15 @@ def test_an_input_of_the_wrong_kind_is_refused_by_name(kind, text):
 def test_undeclared_inputs_follow_the_schema_for_the_rest():
     assert coerce_inputs(None, {"a": "1"}) == {"a": "1"}
     assert coerce_inputs({"additionalProperties": {"type": "integer"}}, {"a": "1"}) == {"a": 1}
+
+
+@pytest.mark.parametrize("as_key", [False, True])
+def test_a_pattern_that_backtracks_without_end_is_an_error(as_key, monkeypatch):
+    monkeypatch.setattr("cerebrum.limits.PATTERN_SECONDS", 0.05)
+    pattern, text = r"^(a|aa)+$", "a" * 80 + "!"
+    schema = {"pattern": pattern, "additionalProperties": False, "patternProperties": {pattern: {}}}
+
+    with pytest.raises(InputError, match="takes too long"):
+        violations(schema, {text: 1} if as_key else text)
+    assert violations(schema, {"aa": 1}) == []
+    assert len(violations(schema, {"aa": 1, "b": 2})) == 1

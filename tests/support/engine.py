@@ -243,3 +243,9 @@ class Job:
             if b"wait for a model" in event.user_metadata.summary.data:
                 return event.timer_started_event_attributes.start_to_fire_timeout.ToSeconds()
         return None
+
+    async def reset(self):
+        """Reset the job to its start, with Temporal's own command."""
+        args = ["workflow", "reset", "-w", self.id, "--type", "FirstWorkflowTask", "--reason", "x"]
+        done = await asyncio.to_thread(self.engine.home.cli, "temporal", *args)
+        assert done.returncode == 0, done.stderr

@@ -40,7 +40,9 @@ def _words(kind: str, data: dict[str, Any]) -> str | None:
         case "budget_consumed":
             cost = dollars(data["cost_usd"]) + (" (estimated)" if data["estimated"] else "")
             total = dollars(data["total_cost_usd"])
-            return f"{data['model']}, {data['tokens']:,} tokens, {cost} ({total} so far)"
+            return (
+                f"{data['model'] or 'sub-job'}, {data['tokens']:,} tokens, {cost} ({total} so far)"
+            )
         case "verifier_finished" if data["status"] != "pass":
             return f"verifier {data['verifier']}: {data['status']}. {data['message']}"
         case "level_finished":

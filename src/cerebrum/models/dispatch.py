@@ -83,7 +83,8 @@ def input_bound(provider: Provider, model: Model, request: Request) -> int:
     outgoing = fit(provider, model, request)
     schema = as_json(outgoing.native.schema) if outgoing.native else ""
     sent = (outgoing.prompt, outgoing.system or "", schema)
-    return sum(len(text.encode()) for text in sent) + provider.framing_tokens
+    size = sum(len(text.encode()) for text in sent) + provider.framing_tokens
+    return min(size, model.context_tokens)  # A longer prompt is refused, and costs nothing.
 
 
 def _reply(model: Model, outgoing: Outgoing, incoming: Incoming) -> Reply:

@@ -188,18 +188,19 @@ class DecisionRefused(EventData):
 
 
 class BudgetConsumed(LevelEvent):
-    """A model call was charged. It is `estimated` if its outcome is unknown."""
+    """A call or a `sub_job` was charged. It is `estimated` if its outcome is unknown."""
 
     type = "budget_consumed"
-    model: str
-    effort: Effort | None
-    usage: Usage | None
-    reasoning_tokens: int | None
-    cost_usd: float
-    tokens: int
-    estimated: bool
-    total_cost_usd: float
-    total_tokens: int
+    model: str | None = None
+    sub_job: str | None = None
+    effort: Effort | None = None
+    usage: Usage | None = None
+    reasoning_tokens: int | None = None
+    estimated: bool = False
+    cost_usd: float = 0.0
+    tokens: int = 0
+    total_cost_usd: float = 0.0
+    total_tokens: int = 0
 
 
 class BudgetExceeded(EventData):

@@ -216,6 +216,7 @@ class Step(Generic[Request, Result]):
 
 OPEN_JOB = Step("open_job", OpenRequest, Opened)
 OPEN_SUB_JOB = Step("open_sub_job", OpenSubJobRequest, Nothing)
+CHECK_ID = Step("check_id", StepRequest, Nothing)
 RECORD_EVENTS = Step("record_events", EventBatch, Nothing)
 END_JOB = Step("end_job", EndRequest, Ended)
 PREPARE_MODEL = Step("prepare_model", PrepareModelRequest, Prepared)

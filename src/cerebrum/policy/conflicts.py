@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel
@@ -51,6 +52,8 @@ class Tally(BaseModel):
 
     visits: int = 0
     attempts: int = 0
+    began: datetime | None = None
+    """When the latest attempt did, so that its timeout_s outlives a Temporal run."""
     retries: dict[str, int] = {}
     escalated: list[str] = []
     """The conflicts that have escalated, in the whole job."""
@@ -78,7 +81,15 @@ def remedy_for(code: str) -> Remedy:
 
 
 def no_output(level: Level, code: str, message: str) -> Failure:
-    return Failure(NO_OUTPUT, code, message, level.on_fail, remedy_for(code), own_level_only=True)
+    remedy = remedy_for(code)
+    if remedy == "retry" and not retries_output(level):
+        remedy = "escalate"
+    return Failure(NO_OUTPUT, code, message, level.on_fail, remedy, own_level_only=True)
+
+
+def retries_output(level: Level) -> bool:
+    """Children and sub-jobs have had their own retries, which more would multiply."""
+    return level.kind not in ("aggregator", "scenario") or level.asks_for_retries
 
 
 def verifier_failures(level: Level, reports: Mapping[str, Report]) -> list[Failure]:

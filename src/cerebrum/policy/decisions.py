@@ -11,7 +11,7 @@ from cerebrum.errors import InputError
 from cerebrum.payloads.events import ApprovalDecided
 from cerebrum.payloads.job import Choice, Decided, Decision, Gate
 from cerebrum.payloads.mistakes import describe
-from cerebrum.text import clip
+from cerebrum.text import clip, storable
 from cerebrum.values import clean
 
 DECIDED: dict[Choice, Decided] = {"approve": "approved", "reject": "rejected", "answer": "answered"}
@@ -20,7 +20,7 @@ DECIDED: dict[Choice, Decided] = {"approve": "approved", "reject": "rejected", "
 def read_decision(signal: str | None, arguments: Sequence[str | None]) -> Decision:
     """Read the JSON arguments of a signal, or of the `decide` update if `signal` is None."""
     if signal is not None and signal not in DECIDED:
-        raise _malformed(f"'{clip(signal, 80)}' is none of approve, reject and answer")
+        raise _malformed(f"'{clip(storable(signal), 80)}' is none of approve, reject and answer")
     if len(arguments) > 1:
         raise _malformed(f"it takes one input, and got {len(arguments)}")
     try:

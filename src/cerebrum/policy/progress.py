@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pydantic import BaseModel
@@ -69,12 +69,11 @@ class Route:
         if afresh or not carries_on:
             progress.tallies.setdefault(level_id, Tally()).start_visit()
 
-    def latest(self, *, skipping: Sequence[str] = ()) -> LevelRecord | None:
-        """The last level on the trail that is of none of those kinds."""
+    def behind(self, *, skipping: Sequence[str] = ()) -> Iterator[LevelRecord]:
+        """The levels on the trail that are of none of those kinds, latest first."""
         for level_id in reversed(self._progress.trail):
             if self._kind(level_id) not in skipping:
-                return self._progress.records[level_id]
-        return None
+                yield self._progress.records[level_id]
 
     def open_edges(self, *, rejected: bool) -> list[tuple[int, Edge]]:
         """The current level's edges that may be taken, in file order."""
@@ -113,11 +112,11 @@ class Route:
         authors = [at for at in answers if self._kind(at) == "llm"]
         return (authors or answers or [level.id])[-1]
 
-    def jump(self, target: str, feedback: str) -> None:
+    def jump(self, target: str, feedback: str, *, is_retry: bool) -> None:
         """Retry or escalate. The levels wound back keep their counts, which ends the loop."""
         progress = self._progress
         self._extend_trail()
-        undone = [progress.current]
+        undone = [progress.current] if is_retry else []
         if target in progress.trail:
             cut = progress.trail.index(target)
             undone, progress.trail = progress.trail[cut:], progress.trail[:cut]

@@ -17,6 +17,7 @@ from temporalio.converter import (
 from cerebrum import limits
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads.base import Payload
+from cerebrum.payloads.plan import Plan
 from cerebrum.store.blobs import Blobs
 
 # With MAX_PARALLEL steps starting at once, this keeps a workflow task under Temporal's 4 MiB.
@@ -31,7 +32,8 @@ class _Json(JSONPlainPayloadConverter):
         if not isinstance(value, Payload):
             return super().to_payload(value)
         wire = Wire(metadata={"encoding": b"json/plain"}, data=value.model_dump_json().encode())
-        if len(wire.data) > _INLINE_BYTES:
+        # A plan goes with every sub-job, and is the same each time.
+        if len(wire.data) > _INLINE_BYTES or isinstance(value, Plan):
             wire.metadata[_MARK] = _LARGE
         return wire
 

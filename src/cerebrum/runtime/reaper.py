@@ -6,7 +6,7 @@ import asyncio
 import logging
 from datetime import UTC, datetime, timedelta
 
-from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
 from temporalio.service import RPCError
 
 from cerebrum.activities.recording import close_record
@@ -44,26 +44,29 @@ async def reap(client: Client, services: Services) -> None:
             f"AND CloseTime > '{since:%Y-%m-%dT%H:%M:%SZ}'"
         )
         try:
-            ended = [execution.id async for execution in client.list_workflows(query)]
-            for job in await services.records.unfinished(ended):
-                await _close(client, services, job)
+            ended = {run.id: run async for run in client.list_workflows(query)}
+            for job in await services.records.unfinished(list(ended)):
+                await _close(client, services, job, ended[job.job_id])
             since = began - _OVERLAP
         except RPCError as error:
             _log.warning("Could not ask Temporal for terminated jobs: %s", error)
         await asyncio.sleep(_EVERY_S)
 
 
-async def _close(client: Client, services: Services, job: JobRef) -> None:
+async def _close(client: Client, services: Services, job: JobRef, run: WorkflowExecution) -> None:
     latest = await client.get_workflow_handle(job.job_id).describe()
-    if latest.status not in _ENDINGS:
-        return  # A reset terminates one run and starts another.
-    status, error = _ENDINGS[latest.status]
+    # A reset terminates one run and starts another. A stranger may also have taken the id.
+    if job.parent_id or latest.raw_info.first_run_id == job.root_run:
+        run = latest
+    if run.status not in _ENDINGS:
+        return
+    status, error = _ENDINGS[run.status]
     result = await Queries(services.database).result(job.job_id)
     result.status, result.error, result.gates = status, error, []
     closing = {
-        "end:1": ScenarioFailed(scenario=result.scenario, status=status, error=error),
-        "final:1": Final(**dict(result)),
+        "end": ScenarioFailed(scenario=result.scenario, status=status, error=error),
+        "final": Final(**dict(result)),
     }
     events = [NewEvent.of(key, data, datetime.now(UTC)) for key, data in closing.items()]
     batch = EventBatch(job_id=job.job_id, events=events, status=status, spent=NOTHING)
-    await close_record(services, latest.run_id, EndRequest(job=job, events=batch, result=result))
+    await close_record(services, run.run_id, EndRequest(job=job, events=batch, result=result))

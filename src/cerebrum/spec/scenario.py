@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    SerializerFunctionWrapHandler,
+    Tag,
+    model_serializer,
+)
 
 from cerebrum import limits
 
@@ -125,6 +133,16 @@ class BaseLevel(Strict):
     """Whether commands that this level runs may use the network."""
     metadata: dict[str, Any] = {}
     """Free-form data. A gate reads `approver_role` from it."""
+
+    @property
+    def asks_for_retries(self) -> bool:
+        return bool(self.model_fields_set & {"on_fail", "max_retries"})
+
+    @model_serializer(mode="wrap")
+    def _keep_unset(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """So that `asks_for_retries` is the same after a round trip through JSON."""
+        unset = {"on_fail", "max_retries"} - self.model_fields_set
+        return {key: value for key, value in dump(self).items() if key not in unset}
 
 
 class LlmLevel(BaseLevel):

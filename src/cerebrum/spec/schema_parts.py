@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from itertools import islice
 from typing import Any
 
+import regex
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
 from jsonschema.exceptions import best_match
 from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
@@ -16,25 +16,19 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from cerebrum.errors import InputError
+from cerebrum.spec.schema_keywords import KEYWORDS, search
 from cerebrum.text import clip
-from cerebrum.values import fingerprint, path_text, preview
+from cerebrum.values import path_text, preview
 
 _MAX_REPORTED = 10
 _REFERENCES = ("$ref", "$dynamicRef")
 
-
-def _unique_items(_: Any, wanted: Any, value: Any, __: Any) -> Iterator[ValidationError]:
-    """The library compares every pair of objects, which takes minutes on a long list."""
-    if wanted and isinstance(value, list) and len(set(map(fingerprint, value))) < len(value):
-        yield ValidationError(f"{value!r} has repeated items")
-
-
 # REGISTRY holds the standard's own meta-schemas, and has no way to retrieve anything else.
-_Validator = validators.extend(Draft202012Validator, {"uniqueItems": _unique_items})  # type: ignore[no-untyped-call]
+_Validator = validators.extend(Draft202012Validator, KEYWORDS)  # type: ignore[no-untyped-call]
 _VALIDATOR = _Validator({}, registry=REGISTRY)
 _FORMATS = FormatChecker(formats=())
-_FORMATS.checks("regex", raises=(re.error, OverflowError))(
-    lambda pattern: not isinstance(pattern, str) or bool(re.compile(pattern))
+_FORMATS.checks("regex", raises=(regex.error, OverflowError))(
+    lambda pattern: not isinstance(pattern, str) or bool(regex.compile(pattern))
 )
 _META = Draft202012Validator(
     Draft202012Validator.META_SCHEMA, registry=REGISTRY, format_checker=_FORMATS
@@ -79,7 +73,7 @@ class Part:
             found, rest = get("prefixItems", [])[key : key + 1], get("items")
         else:
             patterns = get("patternProperties", {})
-            found = [patterns[pattern] for pattern in patterns if re.search(pattern, key)]
+            found = [patterns[pattern] for pattern in patterns if search(pattern, key)]
             found += [get("properties", {})[key]] if key in get("properties", {}) else []
             rest = get("additionalProperties")
         return [self.inner(schema) for schema in found or [rest] if schema is not None]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from uuid import UUID
 
 from cerebrum.errors import InputError
 from cerebrum.payloads.job import JobResult, ScenarioStamp
@@ -53,6 +54,24 @@ class Records:
             [run_id, batch.model_dump_json(), result.model_dump_json()],
         )
         return JobResult.model_validate(rows[0]["result"])
+
+    async def owns_id(self, job: JobRef) -> bool:
+        return bool(
+            await self._database.rows(
+                "SELECT 1 FROM jobs WHERE job_id = %s AND root_run = %s", [job.job_id, job.root_run]
+            )
+        )
+
+    async def count_worker(self, step: str, worker: UUID) -> int:
+        """How many workers have taken up this step since it was first lost."""
+        rows = await self._database.rows(
+            """WITH added AS (INSERT INTO repeated_steps VALUES (%(step)s, %(worker)s)
+                              ON CONFLICT DO NOTHING)
+               SELECT count(*) + 1 AS workers FROM repeated_steps
+               WHERE step = %(step)s AND worker <> %(worker)s""",
+            {"step": step, "worker": worker},
+        )
+        return int(rows[0]["workers"])
 
     async def unfinished(self, job_ids: list[str]) -> list[JobRef]:
         rows = await self._database.rows(

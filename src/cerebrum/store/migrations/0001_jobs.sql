@@ -83,6 +83,13 @@ CREATE TABLE calls (
 );
 CREATE INDEX calls_of_job ON calls (job_id);
 
+-- Steps that Temporal had to run again, and on which workers.
+CREATE TABLE repeated_steps (
+    step   text,
+    worker uuid,
+    PRIMARY KEY (step, worker)
+);
+
 -- Values too large for Temporal's history, by SHA-256.
 CREATE TABLE blobs (
     ref       text PRIMARY KEY,
@@ -104,7 +111,8 @@ BEGIN
     SELECT j.job_id, j.parent_id, j.event_seq, j.ended_run
     INTO job.job_id, job.parent_id, job.event_seq, job.ended_run
     FROM jobs j WHERE j.job_id = batch->>'job_id' FOR NO KEY UPDATE;
-    IF NOT FOUND THEN
+    -- Nothing follows a run's last event.
+    IF NOT FOUND OR job.ended_run = run THEN
         RETURN;
     END IF;
     next_seq := job.event_seq + 1;
@@ -120,7 +128,7 @@ BEGIN
         next_seq := next_seq + 1;
 
         -- A sub-job's gates are listed under its root, which decides them.
-        CONTINUE WHEN job.parent_id IS NOT NULL OR job.ended_run = run;
+        CONTINUE WHEN job.parent_id IS NOT NULL;
         IF event.type = 'approval_requested' THEN
             DELETE FROM approvals WHERE job_id = job.job_id AND gate_id = event.data->>'gate_id';
             INSERT INTO approvals
@@ -142,11 +150,7 @@ BEGIN
         END IF;
     END LOOP;
 
-    IF next_seq = job.event_seq + 1 THEN
-        RETURN;
-    ELSIF job.ended_run = run THEN
-        UPDATE jobs SET event_seq = next_seq - 1 WHERE job_id = job.job_id;
-    ELSE
+    IF next_seq > job.event_seq + 1 THEN
         UPDATE jobs SET
             event_seq = next_seq - 1,
             status = batch->>'status',
