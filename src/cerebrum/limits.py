@@ -24,3 +24,8 @@ PATTERN_SECONDS = 2  # one regular expression of a schema, on one text
 PLUGIN_SECONDS = 600  # unless the level has a timeout_s
 MAX_DECISION_CHARS = 16_000
 MAX_SECONDS = 10 * 365 * 24 * 3600  # any timeout or duration
+
+# Knowledge
+MAX_HUB_FILE_BYTES = 64 * MIB
+MAX_NOTE_CHARS = 16_000  # a rule or a fact
+MAX_DIMENSIONS = 65_536

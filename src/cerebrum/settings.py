@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 
+import platformdirs
+
 TASK_QUEUE = "cerebrum"
 
 Environment = Mapping[str, str]
@@ -31,6 +33,15 @@ def config_dir(env: Environment) -> Path:
 
 def scenarios_dir(env: Environment) -> Path | None:
     return _folder(env, "CEREBRUM_SCENARIOS_DIR")
+
+
+def knowledge_dir(env: Environment) -> Path | None:
+    folder = _folder(env, "CEREBRUM_KNOWLEDGE_DIR")
+    return folder and Path(os.path.realpath(folder))
+
+
+def home_dir(env: Environment) -> Path:
+    return (_folder(env, "CEREBRUM_HOME") or platformdirs.user_data_path("cerebrum")).resolve()
 
 
 def bundled_dir(name: str) -> Path:

@@ -11,7 +11,8 @@ def test_doctor_logs_in_to_each_service_and_notices_a_worker_that_does_not_poll(
     done = home.cli("doctor", "--json")
 
     found = checks(done)
-    assert [name for name, check in found.items() if check["status"] == "fail"] == ["worker"]
+    failed = [name for name, check in found.items() if check["status"] == "fail"]
+    assert failed == ["worker", "knowledge", "background"]
     assert {found[name]["status"] for name in ("temporal", "postgres", "redis")} == {"ok"}
     assert found["keys"]["detail"] == "Set: ACME_KEY"
     assert "sk-first" not in done.stdout

@@ -39,7 +39,7 @@ def test_after_down_only_a_command_that_starts_jobs_forgets(guest):
 
     after = start(guest, starts_jobs=False, bare=True)
     assert after.env == before.env
-    assert set(after.processes) == {"supervisor", "worker"}
+    assert set(after.processes) == {"supervisor", "worker", "knowledge", "background"}
     assert after.job_url("j") is None
 
     guest.down()

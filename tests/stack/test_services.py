@@ -23,7 +23,8 @@ from tests.support.quick_stack import sql
 def test_status_gives_addresses_that_work_as_they_are(home):
     status = home.json("status")
 
-    assert set(status["processes"]) == {"worker", "temporal", "postgres", "redis", "supervisor"}
+    roles, servers = {"worker", "knowledge", "background"}, {"temporal", "postgres", "redis"}
+    assert set(status["processes"]) == {*roles, *servers, "supervisor"}
     assert status["api_url"] is None
     with psycopg.connect(status["database_url"]) as connection:
         assert connection.execute("select upper('é')").fetchone() == ("É",)

@@ -17,7 +17,7 @@ from tests.support.quick_stack import all_gone, sql
 from tests.support.stack import eventually
 
 
-@pytest.mark.parametrize("name", ["worker", "temporal", "postgres", "redis"])
+@pytest.mark.parametrize("name", ["worker", "knowledge", "temporal", "postgres", "redis"])
 def test_a_killed_process_alone_is_replaced_at_the_same_address(home, name):
     before = home.stack()
 

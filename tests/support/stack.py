@@ -12,8 +12,8 @@ from cerebrum.stack import control
 from cerebrum.stack.home import Home as StackHome
 from cerebrum.stack.state import State
 
-_PREFIXES = ("TEMPORAL_", "CEREBRUM_", "ANTHROPIC_", "OPENAI_")
-_NAMES = ("DATABASE_URL", "REDIS_URL", "OLLAMA_HOST")
+_PREFIXES = ("TEMPORAL_", "CEREBRUM_", "ANTHROPIC_", "OPENAI_", "QDRANT_")
+_NAMES = ("DATABASE_URL", "REDIS_URL", "OLLAMA_HOST", "EMBEDDING_PROVIDER", "EMBED_DIMENSIONS")
 
 
 def is_developers_own(variable):

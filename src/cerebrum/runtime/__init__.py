@@ -1,1 +1,1 @@
-"""The worker process: what it connects to and what it runs."""
+"""The worker's roles: what each connects to and what it runs."""

@@ -1,136 +1,73 @@
-"""The worker: it knows its services only by their addresses."""
+"""The worker's entry point. A role is imported only in its own process."""
 
 from __future__ import annotations
 
+import argparse
 import asyncio
-import gc
+import importlib
 import logging
-import signal
+import os
 import sys
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from datetime import timedelta
-from pathlib import Path
-from typing import TypeVar
 
-import psycopg
-from temporalio.api.operatorservice import v1 as operator
-from temporalio.client import Client
-from temporalio.service import RPCError
-from temporalio.worker import UnsandboxedWorkflowRunner, Worker
-
-from cerebrum import limits, settings
-from cerebrum.activities import catalogue
-from cerebrum.activities.services import Services
-from cerebrum.connections import connect_temporal
-from cerebrum.errors import CerebrumError, InputError
-from cerebrum.models.dispatch import preload
-from cerebrum.payloads import attributes
-from cerebrum.runtime.converter import data_converter
-from cerebrum.runtime.reaper import reap
+from cerebrum import settings
+from cerebrum.errors import InputError
+from cerebrum.runtime import launcher
 from cerebrum.secrets import RedactingFormatter
-from cerebrum.store.database import Database
-from cerebrum.store.migrate import migrate
-from cerebrum.workflows.job import JobWorkflow
 
-_log = logging.getLogger("cerebrum.worker")
+ROLES = ("jobs", "knowledge", "background")
+
 _ADDRESSES = ("TEMPORAL_ADDRESS", "DATABASE_URL", "REDIS_URL")
-T = TypeVar("T")
+_BACKGROUND_NICENESS = 10
 
 
 def main() -> None:
+    roles = _roles()
+    launcher.end_with_launcher()
+    if roles == ["background"]:
+        os.nice(_BACKGROUND_NICENESS)  # before any thread starts, as each inherits it
     handler = logging.StreamHandler()
     handler.setFormatter(RedactingFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("cerebrum").setLevel(logging.INFO)
     try:
-        asyncio.run(_serve())
+        env = _checked_environment()
+        if len(roles) > 1:
+            sys.exit(asyncio.run(launcher.launch(roles)))
+        asyncio.run(_serve(roles[0], env))
     except InputError as error:
         print(f"The worker cannot start: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(launcher.BAD_CONFIGURATION)
     # Cached workflows are dropped at exit, and their clean-up code has no workflow to run in.
     sys.unraisablehook = lambda _: None
 
 
-async def _serve() -> None:
+def _roles() -> list[str]:
+    parser = argparse.ArgumentParser("worker.py", description="Run Cerebrum's worker roles.")
+    parser.add_argument(
+        "roles", nargs="*", metavar="ROLE", help=f"{', '.join(ROLES)}. Default: all."
+    )
+    roles = list(dict.fromkeys(parser.parse_args().roles or ROLES))
+    if unknown := [role for role in roles if role not in ROLES]:
+        parser.error(f"there is no role '{unknown[0]}'. Use one of: {', '.join(ROLES)}.")
+    return roles
+
+
+def _checked_environment() -> settings.Environment:
+    from cerebrum.knowledge.setup import Setup
+
     env = settings.environment()
-    Services.check_config()
+    Setup.read(env)
     if missing := [name for name in _ADDRESSES if name not in env]:
         raise InputError(
             "invalid_config", f"set {', '.join(missing)}, or use `cerebrum up` to embed them."
         )
-    async with Database(env["DATABASE_URL"], patient=True, size=20) as database:
-        services = Services(database, env["REDIS_URL"])
-        importing = asyncio.create_task(asyncio.to_thread(preload, services.apis_in_use()))
-        await _once_up("Postgres", lambda: migrate(database.url))
-        client = await _once_up(
-            "Temporal", lambda: connect_temporal(env, data_converter(services.blobs))
-        )
-        services.searchable = await _searchable(client)
-        await importing
-        gc.freeze()  # The SDKs' many objects would otherwise slow every full collection.
-        await _work(client, services, env.get("CEREBRUM_READY_FILE"))
+    return env
 
 
-async def _work(client: Client, services: Services, ready_file: str | None) -> None:
-    worker = Worker(
-        client,
-        task_queue=settings.TASK_QUEUE,
-        workflows=[JobWorkflow],
-        activities=catalogue.activities(services),
-        # The sandbox guards only modules that it imports again for each job, at a large cost.
-        # Import rules and replayed histories keep the workflow deterministic instead.
-        workflow_runner=UnsandboxedWorkflowRunner(),
-        max_cached_workflows=200,
-        max_concurrent_activities=5 * limits.MAX_PARALLEL,
-        # How soon another worker takes over this one's jobs, and how soon a cancellation is seen.
-        sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
-        max_heartbeat_throttle_interval=timedelta(seconds=1),
-        # A paid call is never cut short by a restart. Whoever stops the worker sets the deadline.
-        graceful_shutdown_timeout=timedelta(days=1),
-    )
-    stopping = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-
-    async with asyncio.TaskGroup() as group:
-        loops = [group.create_task(services.relay.run()), group.create_task(reap(client, services))]
-        async with worker:
-            _log.info("Serving the task queue '%s'.", settings.TASK_QUEUE)
-            if ready_file:
-                Path(ready_file).touch()
-            await stopping.wait()
-            _log.info("Stopping once the steps in flight have ended.")
-        await services.drain()
-        for loop in loops:
-            loop.cancel()
-
-
-async def _once_up(service: str, connect: Callable[[], Awaitable[T]]) -> T:
-    tries = 0
-    while True:
-        try:
-            return await connect()
-        except InputError:
-            raise
-        except (CerebrumError, psycopg.OperationalError) as error:
-            tries += 1
-            if tries % 100 == 10:
-                _log.warning("Waiting for %s: %s", service, error)
-            await asyncio.sleep(0.2)
-
-
-async def _searchable(client: Client) -> bool:
-    """Setting an attribute that the namespace lacks would stall a job, so look first."""
-    with suppress(RPCError):
-        known = await client.operator_service.list_search_attributes(
-            operator.ListSearchAttributesRequest(namespace=client.namespace)
-        )
-        found = known.custom_attributes
-        if all(found.get(key.name) == int(key.indexed_value_type) for key in attributes.ALL):
-            return True
-    _log.info("This namespace lacks Cerebrum's search attributes; jobs run without them.")
-    return False
+async def _serve(role: str, env: settings.Environment) -> None:
+    await importlib.import_module(f"cerebrum.runtime.{role}").serve(env)
+    if role != "jobs":
+        os._exit(0)  # without waiting for a thread that is downloading or embedding
 
 
 if __name__ == "__main__":

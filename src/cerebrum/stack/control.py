@@ -25,7 +25,7 @@ from cerebrum.stack.home import (
     wait_until,
     write_private,
 )
-from cerebrum.stack.state import Failure, State
+from cerebrum.stack.state import SIDE_ROLES, Failure, State
 
 _START_TIMEOUT_S = 180
 _SUSPICIOUS_S = 15
@@ -87,6 +87,7 @@ def ensure_up(env: Environment, *, starts_jobs: bool, say: Say) -> Stack:
             if starts_jobs or not live or _unready(State.load(home), handed_over) != ["worker"]:
                 raise
             say(f"warning: {error}")  # looking at jobs needs no worker
+        wait_until(lambda: _side_roles_started(State.load(home)), 2)
         return _describe(home)
 
 
@@ -170,7 +171,7 @@ def _await_ready(home: Home, handed_over: Environment, began: float) -> None:
         if not state.supervised():
             raise _failed(home, "supervisor", Failure(0, None, logs.tail(home.log("supervisor"))))
         for name, failure in state.failures.items():
-            if failure.at >= began and name != "ollama":
+            if failure.at >= began and name not in ("ollama", *SIDE_ROLES):
                 raise _failed(home, name, failure)
         return not _unready(state, handed_over)
 
@@ -218,6 +219,10 @@ def _embedded(handed_over: Environment) -> list[str]:
 def _unready(state: State, handed_over: Environment) -> list[str]:
     ready = [name for name, process in state.alive().items() if process.ready]
     return [name for name in (*_embedded(handed_over), "worker") if name not in ready]
+
+
+def _side_roles_started(state: State) -> bool:
+    return all(name in state.processes or name in state.failures for name in SIDE_ROLES)
 
 
 def _require_external(handed_over: Environment) -> None:

@@ -13,7 +13,9 @@ from typing import Literal
 
 from cerebrum import settings
 from cerebrum.errors import CerebrumError
+from cerebrum.knowledge.setup import Setup
 from cerebrum.models.config import load_config
+from cerebrum.payloads.knowledge_steps import BACKGROUND_QUEUE, KNOWLEDGE_QUEUE
 from cerebrum.settings import Environment
 from cerebrum.stack import control, probes
 from cerebrum.stack.endpoints import SERVERS
@@ -22,6 +24,11 @@ from cerebrum.stack.programs import PROGRAMS, Program, cache_dir
 from cerebrum.stack.services import server_env
 from cerebrum.stack.state import State
 
+_QUEUES = {
+    "worker": settings.TASK_QUEUE,
+    "knowledge": KNOWLEDGE_QUEUE,
+    "background": BACKGROUND_QUEUE,
+}
 _GB = 1_000_000_000
 _TIGHT_BYTES = 2 * _GB
 _FULL_BYTES = _GB // 10
@@ -49,7 +56,11 @@ def examine(env: Environment) -> list[Finding]:
         if stack or server not in embedded:
             advice = f" See {home.log(server)}." if server in embedded else ""
             findings.append(_attempt(server, partial(probe, stack.env if stack else env), advice))
-    findings.append(_worker(home, state, stack.env) if stack else _stopped(state))
+    findings += _knowledge(seen, stack.env if stack else None)
+    if stack:
+        findings += [_role(name, home, state, stack.env) for name in _QUEUES]
+    else:
+        findings.append(_stopped(state))
     return [*findings, _disk("home", home.path), _disk("cache", cache_dir())]
 
 
@@ -93,14 +104,31 @@ def _configuration(env: Environment, seen: Environment) -> Iterator[Finding]:
         yield Finding("scenarios", "fail", f"{scenarios} is no folder. Fix CEREBRUM_SCENARIOS_DIR.")
 
 
-def _worker(home: Home, state: State, env: Environment) -> Finding:
-    worker, advice = state.alive().get("worker"), f" See {home.log('worker')}."
-    if worker and worker.ready:
-        return _attempt("worker", partial(probes.polling, env, worker.pid), advice)
-    if failure := state.failures.get("worker"):
+def _knowledge(seen: Environment, running: Environment | None) -> Iterator[Finding]:
+    try:
+        setup = Setup.read(seen)
+    except CerebrumError:
+        return  # The check of the configuration has said why.
+    key = setup.embedder.api_key_env
+    if key and not seen.get(key):
+        yield Finding("embedder", "fail", f"{setup.stamp} needs a key: set {key}.")
+    else:
+        yield Finding("embedder", "ok", setup.stamp)
+    yield _attempt("qdrant", partial(probes.qdrant, setup))
+    if (folder := settings.knowledge_dir(seen)) and not folder.is_dir():
+        yield Finding("hub", "fail", f"{folder} is no folder. Fix CEREBRUM_KNOWLEDGE_DIR.")
+    elif running:
+        yield _attempt("hub", partial(probes.stored_knowledge, running, setup))
+
+
+def _role(name: str, home: Home, state: State, env: Environment) -> Finding:
+    process, advice = state.alive().get(name), f" See {home.log(name)}."
+    if process and process.ready:
+        return _attempt(name, partial(probes.polling, env, process.pid, _QUEUES[name]), advice)
+    if failure := state.failures.get(name):
         last_line = failure.reason.rpartition("\n")[2]
-        return Finding("worker", "fail", f"It keeps failing to start: {last_line}{advice}")
-    return Finding("worker", "warn", "It is starting. Try again in a moment.")
+        return Finding(name, "fail", f"It keeps failing to start: {last_line}{advice}")
+    return Finding(name, "warn", "It is starting. Try again in a moment.")
 
 
 def _stopped(state: State) -> Finding:

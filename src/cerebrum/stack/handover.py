@@ -12,8 +12,9 @@ from cerebrum.stack.endpoints import LOOPBACK, SERVERS, Endpoints
 from cerebrum.stack.home import Home, read_object
 from cerebrum.stack.programs import cache_dir
 
-_FOLDERS = ("CEREBRUM_CONFIG_DIR", "CEREBRUM_SCENARIOS_DIR")
-_SETTINGS = (*_FOLDERS, "OLLAMA_HOST", "ANTHROPIC_BASE_URL", "OPENAI_BASE_URL")
+_FOLDERS = ("CEREBRUM_CONFIG_DIR", "CEREBRUM_SCENARIOS_DIR", "CEREBRUM_KNOWLEDGE_DIR")
+_KNOWLEDGE = ("QDRANT_URL", "QDRANT_API_KEY", "EMBEDDING_PROVIDER", "EMBED_DIMENSIONS")
+_SETTINGS = (*_FOLDERS, *_KNOWLEDGE, "OLLAMA_HOST", "ANTHROPIC_BASE_URL", "OPENAI_BASE_URL")
 _TEMPORAL_OPTIONS = ("TEMPORAL_NAMESPACE", "TEMPORAL_API_KEY", "TEMPORAL_TLS", "TEMPORAL_GRPC_META")
 
 
@@ -25,6 +26,8 @@ def plan(home: Home, env: Environment, *, starts_jobs: bool, live: bool) -> dict
     if live:
         _refuse_changes({k: v for k, v in kept.items() if _names_a_service(k)}, services)
     variables = {name: value for name, value in kept.items() if not _names_a_service(name)}
+    if "QDRANT_URL" in kept and given.get("QDRANT_URL", kept["QDRANT_URL"]) != kept["QDRANT_URL"]:
+        variables.pop("QDRANT_API_KEY", None)  # one server's key must not go to another
     variables |= {name: _absolute(name, given[name]) for name in _SETTINGS if name in given}
     try:
         variables |= {name: given[name] for name in _key_variables(variables) if name in given}
@@ -51,9 +54,13 @@ def inherited(home: Home, env: Environment, handed_over: Environment) -> dict[st
 
 
 def _key_variables(variables: Environment) -> list[str]:
-    from cerebrum.models.config import load_config  # `status` and `down` do without pydantic
+    """It also refuses settings that the worker could not use."""
+    from cerebrum.knowledge.setup import Setup  # `status` and `down` do without pydantic
+    from cerebrum.models.config import load_config
 
-    return list(load_config(settings.config_dir(variables)).key_variables)
+    config = load_config(settings.config_dir(variables))
+    embedders_key = Setup.read(variables, config).embedder.api_key_env
+    return [*config.key_variables, *filter(None, [embedders_key])]
 
 
 def _services(kept: Environment, given: Environment, own: Endpoints | None) -> dict[str, str]:

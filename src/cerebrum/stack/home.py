@@ -13,10 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-import platformdirs
-
 from cerebrum.errors import InputError
-from cerebrum.settings import Environment
+from cerebrum.settings import Environment, home_dir
 
 Say = Callable[[str], None]
 
@@ -27,8 +25,7 @@ class Home:
 
     @classmethod
     def of(cls, env: Environment) -> Home:
-        chosen = env.get("CEREBRUM_HOME") or platformdirs.user_data_dir("cerebrum")
-        return cls(Path(chosen).expanduser().resolve())
+        return cls(home_dir(env))
 
     @property
     def handover_file(self) -> Path:

@@ -18,7 +18,13 @@ from temporalio.service import RPCError
 
 from cerebrum.connections import connect_temporal, masked
 from cerebrum.errors import CerebrumError, InputError
-from cerebrum.settings import TASK_QUEUE, Environment
+from cerebrum.knowledge.problems import check_embedders, mismatch
+from cerebrum.knowledge.setup import Setup
+from cerebrum.payloads.knowledge import QDRANT_NAMES
+from cerebrum.settings import Environment, knowledge_dir
+from cerebrum.store.database import Database
+from cerebrum.store.hub import Hub
+from cerebrum.store.knowledge import Knowledge
 
 _TIMEOUT_S = 5
 
@@ -70,6 +76,49 @@ def _redis(env: Environment) -> str:
     return f"at {masked(url)}"
 
 
+def qdrant(setup: Setup) -> str:
+    """Over plain HTTP, as qdrant-client takes seconds to import."""
+    import httpx2
+
+    setup.check_guard()
+    place = setup.qdrant
+    if place.url is None:
+        return f"embedded, in {place.folder}"
+    headers = {"api-key": place.key} if place.key else {}
+    with httpx2.Client(headers=headers, timeout=_TIMEOUT_S, trust_env=not place.is_local) as http:
+        for name in QDRANT_NAMES.values():
+            try:
+                response = http.get(f"{place.url}/collections/{name}")
+                if response.status_code == httpx2.codes.NOT_FOUND:
+                    continue
+                shape = response.raise_for_status().json()["result"]["config"]["params"]["vectors"]
+            except (httpx2.HTTPError, ValueError, LookupError, TypeError) as error:
+                variables = "QDRANT_URL and QDRANT_API_KEY"
+                raise _unreachable("Qdrant", variables, place.url, error) from None
+            if shape.get("size") != setup.width:
+                raise mismatch(f"{name} is {shape.get('size')} wide", setup.stamp)
+    return f"at {place.url}"
+
+
+def stored_knowledge(env: Environment, setup: Setup) -> str:
+    """Whether what is stored suits the embedder, and the followed folder is being followed."""
+
+    async def look() -> str:
+        async with Database(env["DATABASE_URL"], patient=False) as database:
+            stored = await Knowledge(database).embedders()
+            check_embedders(stored, setup.stamp)
+            folder = knowledge_dir(setup.env)
+            check = folder and await Hub(database).latest_check(str(folder))
+            if check and check.failure:
+                raise CerebrumError(check.failure.reason, check.failure.message)
+            return f"embedded by {setup.stamp}" if stored else "Nothing is stored."
+
+    try:
+        return asyncio.run(look())
+    except psycopg.errors.UndefinedTable:  # no worker has started yet
+        return "Nothing is stored."
+
+
 PROBES: dict[str, Callable[[Environment], str]] = {
     "temporal": _temporal,
     "postgres": _postgres,
@@ -83,14 +132,14 @@ def require(servers: Iterable[str], env: Environment) -> None:
         list(pool.map(lambda server: PROBES[server](env), servers))
 
 
-def polling(env: Environment, pid: int) -> str:
+def polling(env: Environment, pid: int, queue_name: str) -> str:
     """Ask Temporal whether a worker has polled the task queue lately."""
 
     async def count_pollers() -> int:
         client = await connect_temporal(env)
         queue = await client.workflow_service.describe_task_queue(
             DescribeTaskQueueRequest(
-                namespace=client.namespace, task_queue=TaskQueue(name=TASK_QUEUE)
+                namespace=client.namespace, task_queue=TaskQueue(name=queue_name)
             ),
             timeout=timedelta(seconds=_TIMEOUT_S),
         )
@@ -98,9 +147,9 @@ def polling(env: Environment, pid: int) -> str:
 
     with suppress(RPCError):
         if asyncio.run(count_pollers()):
-            return f"pid {pid}, polling the task queue {TASK_QUEUE}"
+            return f"pid {pid}, polling the task queue {queue_name}"
     raise CerebrumError(
-        "worker_idle", f"Temporal sees no worker on the task queue {TASK_QUEUE}. Restart the stack."
+        "worker_idle", f"Temporal sees no worker on the task queue {queue_name}. Restart the stack."
     )
 
 

@@ -149,10 +149,11 @@ class Ollama(Service):
 
 class Worker(Service):
     name = "worker"
+    role = "jobs"
 
     @property
     def _ready_file(self) -> Path:
-        return self.home.run_dir / "worker.ready"
+        return self.home.run_dir / f"{self.name}.ready"
 
     def prepare(self) -> Launch:
         self._ready_file.unlink(missing_ok=True)
@@ -165,11 +166,19 @@ class Worker(Service):
             "CEREBRUM_READY_FILE": str(self._ready_file),
             "PYTHONUNBUFFERED": "1",
         }
-        command = [sys.executable, "-P", "-m", "cerebrum.runtime.worker"]
+        command = [sys.executable, "-P", "-m", "cerebrum.runtime.worker", self.role]
         return Launch(command, self.home.path, env, umask=-1)
 
     def is_ready(self, pid: int) -> bool:
         return self._ready_file.exists()
+
+
+class Knowledge(Worker):
+    name = role = "knowledge"
+
+
+class Background(Worker):
+    name = role = "background"
 
 
 def _answers(port: int, method: str, path: str, body: str | None = None) -> bool:

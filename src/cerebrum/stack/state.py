@@ -17,8 +17,10 @@ from cerebrum.stack.home import Home, read_object, wait_until
 _PROC = Path("/proc")
 _HAS_PROC = (_PROC / "self/stat").exists()
 _STOP_TIMEOUT_S = 20
+SIDE_ROLES = ("background", "knowledge")
+"""The worker's other roles. A job runs without them, so no command waits for them to be ready."""
 # After the worker. Postgres is last, so that whatever is still being recorded gets there.
-_STOP_ORDER = ("ollama", "temporal", "redis", "postgres")
+_STOP_ORDER = (*SIDE_ROLES, "ollama", "temporal", "redis", "postgres")
 
 
 @dataclass

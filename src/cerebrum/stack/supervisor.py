@@ -20,7 +20,7 @@ from cerebrum.stack.endpoints import SERVERS, Endpoints
 from cerebrum.stack.home import Home, read_object, write_private
 from cerebrum.stack.keeper import Keeper
 from cerebrum.stack.postgres import Postgres, kill_stray_backends
-from cerebrum.stack.services import Ollama, Redis, Service, Temporal, Worker
+from cerebrum.stack.services import Background, Knowledge, Ollama, Redis, Service, Temporal, Worker
 from cerebrum.stack.state import Process, State
 
 _log = logging.getLogger(__name__)
@@ -50,7 +50,9 @@ class Supervisor:
         self._publish()
         self._start_services()
         housekeeping = asyncio.create_task(self._keep_house())
+        side_roles = asyncio.create_task(self._start_side_roles())
         await self._stop.wait()
+        side_roles.cancel()
         await self._shut_down()
         housekeeping.cancel()
         door.close()
@@ -64,6 +66,16 @@ class Supervisor:
                 self._keep(server)
         if Ollama.name in self._state.alive():
             self._keep(Ollama)
+
+    async def _start_side_roles(self) -> None:
+        """After the worker, so that they take no processor time from a cold start."""
+        state = self._state
+        while Worker.name not in state.failures and not (
+            (worker := state.processes.get(Worker.name)) and worker.ready
+        ):
+            await asyncio.sleep(0.02)
+        self._keep(Knowledge)
+        self._keep(Background)
 
     def _keep(self, kind: type[Service]) -> None:
         if kind.name not in self._keepers:

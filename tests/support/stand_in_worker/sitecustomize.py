@@ -15,11 +15,13 @@ def finish(*_):
     os._exit(0)
 
 
-if sys.orig_argv[-1] == "cerebrum.runtime.worker":
-    if Path("refuse").exists():
+if "cerebrum.runtime.worker" in sys.orig_argv:
+    is_jobs = sys.orig_argv[-1] == "jobs"
+    if is_jobs and Path("refuse").exists():
         print(Path("refuse").read_text(), file=sys.stderr, flush=True)
         os._exit(2)
-    signal.signal(signal.SIGTERM, finish)
+    if is_jobs:
+        signal.signal(signal.SIGTERM, finish)
     Path(os.environ["CEREBRUM_READY_FILE"]).touch()
     while True:
         time.sleep(1)

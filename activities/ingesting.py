@@ -1,0 +1,32 @@
+"""The background role's steps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from cerebrum.activities import heartbeats
+from cerebrum.activities.manners import define
+from cerebrum.knowledge.ingest import Ingester, Show
+from cerebrum.knowledge.setup import Setup
+from cerebrum.payloads import knowledge_steps as steps
+from cerebrum.payloads.steps import Nothing
+
+
+def activities(ingester: Ingester, current: Callable[[], Setup]) -> list[Callable[..., Any]]:
+    async def ingest(request: steps.IngestRequest) -> steps.Ingested:
+        return await ingester.ingest(current(), request.folder, _show(), by_command=True)
+
+    async def reembed(_: Nothing) -> steps.Reembedded:
+        return steps.Reembedded(embedded=await ingester.reembed(current(), _show()))
+
+    return [define(steps.INGEST, ingest), define(steps.REEMBED, reembed)]
+
+
+def _show() -> Show:
+    details = heartbeats.progress()
+
+    def show(line: str) -> None:
+        details[:] = [line]
+
+    return show

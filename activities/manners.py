@@ -1,0 +1,47 @@
+"""What every activity does alike: it heartbeats, and reports its own failures as final."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from cerebrum.activities.heartbeats import heartbeating
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads import steps
+from cerebrum.secrets import redact
+from cerebrum.text import clip, storable
+
+_log = logging.getLogger(__name__)
+_MESSAGE_CHARS = 8_000
+
+
+def define(
+    step: steps.Step[steps.Request, steps.Result],
+    work: Callable[[steps.Request], Awaitable[steps.Result]],
+) -> Callable[..., Any]:
+    async def run(request: Any) -> Any:
+        try:
+            with heartbeating():
+                return await work(request)
+        except CerebrumError as error:
+            raise _final(error.code, error.message) from None
+        except Exception as error:
+            _log.exception("Step %s failed", step.name)
+            raise _final("internal_error", f"{type(error).__name__}: {error}") from None
+
+    run.__annotations__ = {"request": step.request, "return": step.result}
+    return activity.defn(name=step.name)(run)
+
+
+def _final(code: str, message: str) -> ApplicationError:
+    """Trying again would fail again, and the level's own rules decide what comes next."""
+    return ApplicationError(
+        clip(redact(storable(message)), _MESSAGE_CHARS),
+        type=code,
+        non_retryable=True,
+        category=ApplicationErrorCategory.BENIGN,
+    )

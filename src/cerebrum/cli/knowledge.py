@@ -1,0 +1,263 @@
+"""`cerebrum knowledge`."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, Literal, TypeVar
+
+import click
+
+from cerebrum import limits, settings
+from cerebrum.cli import output
+from cerebrum.cli.connect import TEXT
+from cerebrum.cli.json_lines import read_texts
+from cerebrum.errors import InputError
+from cerebrum.text import clip, storable
+
+if TYPE_CHECKING:
+    from cerebrum.knowledge.desk import Answer, Desk
+    from cerebrum.payloads.knowledge import Failure
+    from cerebrum.store.knowledge import Note
+
+T = TypeVar("T")
+
+_INTERRUPTED = 130
+_PROGRESS_EVERY_S = 1
+_PREVIEW_CHARS = 300
+
+
+@click.group()
+def knowledge() -> None:
+    """The knowledge hub, and tenants' rules and facts."""
+
+
+@knowledge.command()
+@click.argument("folder", metavar="DIR")
+@output.json_option
+def ingest(folder: str, as_json: bool) -> None:
+    """Read a folder's Markdown, text, HTML and PDF files. Only what changed is embedded."""
+    path = _resolved(folder)
+    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+        raise InputError("invalid_input", f"{folder} is not a folder. Check the path.")
+    report = _with_desk(lambda desk: desk.ingest(path, _progress()))
+    for remark in report.skipped:
+        output.note(f"skipped {remark.path}: {remark.reason}", "yellow")
+    for remark in report.warnings:
+        output.note(f"warning: {remark.path}: {remark.reason}", "yellow")
+    if as_json:
+        output.emit({"folder": path, **report.model_dump()})
+    else:
+        output.say(
+            f"{path}: {report.files:,} files, {report.chunks:,} chunks. Files new or changed: "
+            f"{report.changed:,}, removed: {report.removed:,}, skipped: {len(report.skipped):,}. "
+            f"Chunks embedded: {report.embedded:,}."
+        )
+
+
+@knowledge.command()
+@click.argument("text", type=TEXT, required=False)
+@click.option("--file", type=click.File("rb"), help="JSON Lines, each with a `text` to search for.")
+@click.option("--tenant", type=TEXT, default="default", help="Whose rules and facts to include.")
+@click.option("--limit", type=click.IntRange(1, 50), default=10, show_default=True)
+@output.json_option
+def search(text: str | None, file: BinaryIO | None, tenant: str, limit: int, as_json: bool) -> None:
+    """Show the best passages, relevant or not. Exits 1 if the retrieval was degraded."""
+    if (text is None) == (file is None):
+        raise InputError("invalid_input", "Give what to search for once: as TEXT or with --file.")
+    texts = read_texts(file) if file else [text or ""]
+
+    async def work(desk: Desk) -> list[Failure]:
+        failures: dict[str, Failure] = {}
+        asked = iter(texts)
+        async for answer in desk.search(texts, tenant, limit):
+            _print_answer(next(asked) if file else None, answer, as_json)
+            failures |= {failure.label: failure for failure in answer.failures}
+        return list(failures.values())
+
+    failures = _with_desk(work)
+    for failure in failures:
+        output.note(f"error ({failure.label}): {failure.message}", "red")
+    sys.exit(bool(failures))
+
+
+@knowledge.command()
+@output.json_option
+def folders(as_json: bool) -> None:
+    """List the folders in the hub."""
+    rows = [
+        asdict(found) | {"ingested_at": found.ingested_at and found.ingested_at.isoformat()}
+        for found in _with_desk(lambda desk: desk.hub.folders())
+    ]
+    if as_json:
+        output.emit(rows)
+    else:
+        cells = ((*list(row.values())[:3], str(row["ingested_at"] or "never")[:19]) for row in rows)
+        output.table(("FOLDER", "FILES", "CHUNKS", "INGESTED"), cells)
+
+
+@knowledge.command()
+@click.argument("folder", metavar="DIR")
+@output.json_option
+def forget(folder: str, as_json: bool) -> None:
+    """Take a folder out of the hub. Its files stay on disk."""
+    from cerebrum.stack import control
+
+    path = _resolved(folder)
+
+    async def work(desk: Desk) -> None:
+        stack = control.running(os.environ)
+        if stack and str(settings.knowledge_dir(stack.env)) == path:
+            advice = "Run `CEREBRUM_KNOWLEDGE_DIR= cerebrum up` first."
+            raise InputError("invalid_input", f"The stack is following {path}. {advice}")
+        if not await desk.hub.forget(path):
+            advice = "See `cerebrum knowledge folders`."
+            raise InputError("not_found", f"{path} is not in the hub. {advice}")
+        _warn(await desk.sync("hub"))
+
+    _with_desk(work)
+    _done({"folder": path}, f"Forgot {path}.", as_json)
+
+
+@knowledge.command()
+@output.json_option
+def reembed(as_json: bool) -> None:
+    """Embed everything again with the configured embedder, and rebuild Qdrant from Postgres."""
+    count = _with_desk(lambda desk: desk.reembed(_progress()))
+    _done({"embedded": count}, f"Embedded {count:,} entries again. Qdrant is up to date.", as_json)
+
+
+def _note_commands(collection: Literal["rules", "facts"], noun: str, purpose: str) -> None:
+    @knowledge.command(f"add-{noun}", help=f"Add a {noun}, {purpose}.")
+    @click.argument("text", type=TEXT)
+    @click.option("--tenant", type=TEXT, default="default", show_default=True)
+    @output.json_option
+    def add(text: str, tenant: str, as_json: bool) -> None:
+        _check_length(f"A {noun}", text.strip(), limits.MAX_NOTE_CHARS)
+        _check_length("A tenant", tenant, limits.MAX_NAME_CHARS)
+
+        async def work(desk: Desk) -> Note:
+            note = await desk.knowledge.add_note(collection, tenant, text.strip())
+            _warn(await desk.sync(collection))
+            return note
+
+        note = _with_desk(work)
+        _done(_as_data(note), f"Added {noun} {note.id} for the tenant {tenant}.", as_json)
+
+    @knowledge.command(collection, help=f"List the {collection}.")
+    @click.option("--tenant", type=TEXT, help="Default: every tenant.")
+    @output.json_option
+    def show(tenant: str | None, as_json: bool) -> None:
+        notes = _with_desk(lambda desk: desk.knowledge.notes(collection, tenant))
+        if as_json:
+            output.emit([_as_data(note) for note in notes])
+        else:
+            output.table(("ID", "TENANT", "TEXT"), ((n.id, n.tenant, n.text) for n in notes))
+
+    @knowledge.command(f"remove-{noun}", help=f"Remove a {noun}.")
+    @click.argument("note_id", metavar="ID", type=click.IntRange(1, 2**63 - 1))
+    @output.json_option
+    def remove(note_id: int, as_json: bool) -> None:
+        async def work(desk: Desk) -> None:
+            if not await desk.knowledge.remove_note(collection, note_id):
+                advice = f"See `cerebrum knowledge {collection}`."
+                raise InputError("not_found", f"There is no {noun} {note_id}. {advice}")
+            _warn(await desk.sync(collection))
+
+        _with_desk(work)
+        _done({"id": note_id}, f"Removed {noun} {note_id}.", as_json)
+
+
+_note_commands("rules", "rule", "which every job of its tenant gets")
+_note_commands("facts", "fact", "which a job of its tenant gets when it is relevant")
+
+
+def _with_desk(work: Callable[[Desk], Awaitable[T]]) -> T:
+    from cerebrum.knowledge.desk import open_desk
+    from cerebrum.knowledge.setup import Setup
+    from cerebrum.stack import control
+
+    # On a running stack, a setting that is wrong would otherwise be passed over in silence.
+    env = control.effective_env(os.environ, starts_jobs=False)
+    Setup.read(env | {name: value for name, value in os.environ.items() if value})
+    stack = control.ensure_up(os.environ, starts_jobs=False, say=output.note)
+
+    async def connected() -> T:
+        async with open_desk(stack.env) as desk:
+            return await work(desk)
+
+    try:
+        return asyncio.run(connected())
+    except KeyboardInterrupt:
+        output.note("\nInterrupted. What was done is kept: run the command again to go on.")
+        sys.exit(_INTERRUPTED)
+
+
+def _resolved(folder: str) -> str:
+    path = os.path.realpath(Path(folder).expanduser())
+    if not folder or storable(path) != path:
+        raise InputError("invalid_input", "The folder's path is empty, or is not UTF-8.")
+    return path
+
+
+def _check_length(what: str, text: str, limit: int) -> None:
+    if not 0 < len(text) <= limit:
+        raise InputError(
+            "invalid_input", f"{what} has 1 to {limit:,} characters, not {len(text):,}."
+        )
+
+
+def _progress() -> Callable[[str], None]:
+    last, due = "", 0.0
+
+    def show(line: str) -> None:
+        nonlocal last, due
+        if line != last and time.monotonic() >= due:
+            output.note(line)
+            last, due = line, time.monotonic() + _PROGRESS_EVERY_S
+
+    return show
+
+
+def _print_answer(query: str | None, answer: Answer, as_json: bool) -> None:
+    if as_json:
+        output.emit(
+            {
+                "hits": [vars(hit) for hit in answer.hits],
+                "retrieval_degraded": bool(answer.failures),
+                "retrieval_failures": [failure.label for failure in answer.failures],
+            }
+        )
+        return
+    if query is not None:
+        output.say(f"\n? {_preview(query)}")
+    for hit in answer.hits:
+        output.say(f"{hit.score:6.2f}  {hit.source}\n        {_preview(hit.text)}")
+    if not answer.hits and not answer.failures:
+        output.say("Nothing was found.")
+
+
+def _preview(text: str) -> str:
+    return clip(" ".join(text.split()), _PREVIEW_CHARS)
+
+
+def _warn(failures: list[Failure]) -> None:
+    for failure in failures:
+        message = f"it is saved, but not yet in Qdrant ({failure.label}). {failure.message}"
+        output.note(f"warning: {message}", "yellow")
+
+
+def _as_data(note: Note) -> dict[str, object]:
+    return asdict(note) | {"added_at": note.added_at.isoformat()}
+
+
+def _done(data: dict[str, object], words: str, as_json: bool) -> None:
+    if as_json:
+        output.emit(data)
+    else:
+        output.say(words)

@@ -1,0 +1,94 @@
+"""What Postgres holds, kept in memory as words and ids, without texts or vectors."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cerebrum.knowledge.ranking import Bag, Lexicon
+from cerebrum.payloads.knowledge import Collection
+from cerebrum.store.knowledge import Entry, Knowledge
+
+_BATCH = 2_000
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    id: int
+    collection: Collection
+    tenant: str | None
+    embedder: str | None
+    standing: bool
+    bag: Bag
+
+
+class Shelf:
+    """The items of one collection, by their points: the hub's, or one tenant's."""
+
+    def __init__(self, items: dict[str, Item]) -> None:
+        self.items = items
+        self.embedders = {item.embedder for item in items.values() if item.embedder}
+        self.standing = {item.id for item in items.values() if item.standing}
+        self._lexicon: asyncio.Future[Lexicon] | None = None
+
+    async def lexicon(self) -> Lexicon:
+        if self._lexicon is None:
+            bags = {item.id: item.bag for item in self.items.values()}
+            self._lexicon = asyncio.ensure_future(asyncio.to_thread(Lexicon, bags))
+        return await asyncio.shield(self._lexicon)
+
+
+class Corpus:
+    def __init__(self, knowledge: Knowledge) -> None:
+        self._knowledge = knowledge
+        self._revision = -1
+        self._refreshing = asyncio.Lock()
+        self._items: dict[str, Item] = {}
+        self._shelves: dict[tuple[Collection, str | None], Shelf] = {}
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._items
+
+    def shelf(self, collection: Collection, tenant: str) -> Shelf | None:
+        return self._shelves.get((collection, None if collection == "hub" else tenant))
+
+    def of(self, collection: Collection) -> dict[str, Item]:
+        """Every tenant's items."""
+        items: dict[str, Item] = {}
+        for (name, _), shelf in self._shelves.items():
+            if name == collection:
+                items |= shelf.items
+        return items
+
+    async def refresh(self) -> None:
+        async with self._refreshing:
+            revision = await self._knowledge.revision()
+            if revision == self._revision:
+                return
+            points = await self._knowledge.points()
+            items = {point: item for point, item in self._items.items() if point in points}
+            new = sorted(entry for point, entry in points.items() if point not in items)
+            for start in range(0, len(new), _BATCH):
+                entries = await self._knowledge.entries(new[start : start + _BATCH])
+                items |= await asyncio.to_thread(_items, entries)
+            self._items, self._revision = items, revision
+            self._shelve()
+
+    def _shelve(self) -> None:
+        groups: defaultdict[tuple[Collection, str | None], dict[str, Item]] = defaultdict(dict)
+        for point, item in self._items.items():
+            groups[item.collection, item.tenant][point] = item
+        before, self._shelves = self._shelves, {}
+        for key, items in groups.items():
+            unchanged = key in before and before[key].items.keys() == items.keys()
+            self._shelves[key] = before[key] if unchanged else Shelf(items)
+
+
+def _items(entries: Sequence[Entry]) -> dict[str, Item]:
+    return {
+        e.point: Item(e.id, e.collection, e.tenant, e.embedder, e.standing, Bag.of(e.text))
+        for e in entries
+    }

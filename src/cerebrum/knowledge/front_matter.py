@@ -1,0 +1,69 @@
+"""The YAML block at the top of a hub file, which can mark the file as standing guidance."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from cerebrum.payloads.knowledge import Audience
+from cerebrum.spec.problems import choices, closest, quoted
+from cerebrum.spec.scenario import Role
+from cerebrum.spec.yaml_reader import read_yaml
+
+_BLOCK = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
+_UNCLOSED = re.compile(r"\s*---[ \t]*\n[\w-]+:")
+_YES, _NO = ("true", "yes", "on"), ("false", "no", "off", "none")
+_KEYS = ("scenarios", "roles")
+
+
+@dataclass(frozen=True)
+class Opening:
+    body: str
+    title: str = ""
+    audience: Audience | None = None
+    warning: str | None = None
+
+
+def split(text: str) -> Opening:
+    """A block that cannot be read stays in the text, so that nothing is lost."""
+    if not (block := _BLOCK.match(text)):
+        return _broken(text, "it has no closing ---") if _UNCLOSED.match(text) else Opening(text)
+    body, document = text[block.end() :], read_yaml(block[1].encode(), "")
+    if not re.search(r"^\s*[\w\"' -]+:", block[1], re.MULTILINE):
+        return Opening(text)  # only text between two rules
+    if document.problems or not isinstance(document.data, dict):
+        why = document.problems[0].message if document.problems else "it is not 'key: value' lines"
+        return _broken(f"{block[1]}\n{body}", why)
+    fields = {str(key).lower(): value for key, value in document.data.items()}
+    title = fields["title"] if isinstance(fields.get("title"), str) else ""
+    try:
+        return Opening(body, title, _audience(fields))
+    except ValueError as error:
+        return Opening(body, title, warning=f"It is not standing guidance: {error}")
+
+
+def _broken(text: str, why: str) -> Opening:
+    return Opening(text, warning=f"Its front matter was read as text: {why.rstrip('.')}.")
+
+
+def _audience(fields: dict[str, Any]) -> Audience | None:
+    said = str(fields.get("standing")).lower()
+    if said in _NO:
+        if "standing" not in fields and fields.keys() & set(_KEYS):
+            raise ValueError("add `standing: true` beside its scenarios or roles.")
+        return None
+    if said not in _YES:
+        raise ValueError("`standing` must be true or false. List `scenarios` or `roles` beside it.")
+    lists: dict[str, list[str]] = {}
+    for key, value in fields.items():
+        # `role` and `scenario` are meant too. Ignoring them would widen the audience to all.
+        if key != "standing" and len(key) > 3 and (meant := closest(key, _KEYS)):
+            if key[:2] != meant[:2]:
+                continue
+            names = value if isinstance(value, list) else str(value or "").split(",")
+            lists[meant] = [name for item in names if (name := str(item).strip())]
+    for role in lists.get("roles", ()):
+        if role not in get_args(Role):
+            raise ValueError(f"{quoted(role)} is no role. {choices(role, get_args(Role))}")
+    return Audience(**lists)

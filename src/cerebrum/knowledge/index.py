@@ -1,0 +1,149 @@
+"""Keeping Qdrant in line with Postgres, which is the record."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+
+from cerebrum.errors import CerebrumError
+from cerebrum.knowledge.corpus import Corpus, Item
+from cerebrum.knowledge.embedding import embed, from_bytes, to_bytes
+from cerebrum.knowledge.problems import check_embedders, failure_of, mismatch
+from cerebrum.knowledge.setup import Setup
+from cerebrum.knowledge.vectors import Point, Vectors
+from cerebrum.payloads.knowledge import QDRANT_NAMES, Collection, Failure
+from cerebrum.store.knowledge import Knowledge
+
+_log = logging.getLogger(__name__)
+_RUNTIME: tuple[Collection, ...] = ("rules", "facts")
+_EVERY_S = 2
+_NOTE_S = 20
+_BATCH = 64  # small, because searches of the embedded Qdrant wait behind a batch
+
+
+class Index:
+    def __init__(self, knowledge: Knowledge, current: Callable[[], Setup]) -> None:
+        self.corpus = Corpus(knowledge)
+        self.current = current
+        self._knowledge = knowledge
+        self._vectors: Vectors | None = None
+        self._switching = asyncio.Lock()
+        self._turns = {collection: asyncio.Lock() for collection in QDRANT_NAMES}
+        self._present: dict[Collection, set[str]] = {}
+        """The points believed to be in Qdrant."""
+        self._provisioned: object = None
+        self._reported: dict[Collection, Failure | None] = {}
+
+    async def vectors(self, setup: Setup) -> Vectors:
+        """The process's one client, replaced when the settings name another Qdrant."""
+        setup.check_guard()
+        async with self._switching:
+            if self._vectors and self._vectors.location != setup.qdrant:
+                await self._vectors.close()
+                self._vectors, self._present = None, {}
+            self._vectors = self._vectors or Vectors(setup.qdrant)
+            return self._vectors
+
+    async def close(self) -> None:
+        if self._vectors:
+            await self._vectors.close()
+
+    async def ensure_runtime_collections(self) -> list[Failure]:
+        """Create the rules and the facts if they are absent, and fill them. It never raises."""
+        return await self.sync(_RUNTIME)
+
+    async def provision_once(self, setup: Setup) -> None:
+        """So that a search just after a start, or a move to another Qdrant, misses nothing."""
+        if self._provisioned != (target := (setup.qdrant, setup.stamp)):
+            await self.ensure_runtime_collections()
+            self._provisioned = target
+
+    async def keep_up(self) -> None:
+        """Provision a Qdrant that is back or was rebuilt. Only an ingest creates the hub."""
+        while True:
+            try:
+                await self.corpus.refresh()
+                # An empty embedded Qdrant is not worth the seconds and memory that opening takes.
+                if self.current().qdrant.url or not self.corpus.is_empty:
+                    await self.ensure_runtime_collections()
+                    if self.corpus.shelf("hub", "") or self._present.get("hub"):
+                        await self.sync(["hub"], create=False)
+            except CerebrumError as error:
+                self._report("rules", failure_of("rules", error))
+            await asyncio.sleep(_EVERY_S)
+
+    async def sync(
+        self, collections: Sequence[Collection], *, create: bool = True, rebuild: bool = False
+    ) -> list[Failure]:
+        async def attempt(collection: Collection) -> Failure | None:
+            try:
+                async with self._turns[collection]:
+                    await self._sync(collection, create, rebuild)
+            except Exception as error:
+                self._present.pop(collection, None)
+                return self._report(collection, failure_of(collection, error))
+            return self._report(collection, None)
+
+        return list(filter(None, await asyncio.gather(*map(attempt, collections))))
+
+    async def check_width(self, setup: Setup, collection: Collection) -> None:
+        width = await (await self.vectors(setup)).width(collection)
+        if width != setup.width:
+            raise mismatch(f"{QDRANT_NAMES[collection]} is {width} wide", setup.stamp)
+
+    async def _sync(self, collection: Collection, create: bool, rebuild: bool) -> None:
+        setup = self.current()
+        vectors = await self.vectors(setup)
+        await self.corpus.refresh()
+        items = self.corpus.of(collection)
+        check_embedders({item.embedder for item in items.values() if item.embedder}, setup.stamp)
+        try:
+            await self.check_width(setup, collection)
+        except CerebrumError as error:
+            if error.code == "embedder_mismatch":
+                is_own_and_empty = not setup.qdrant.url and not await vectors.count(collection)
+                if not (rebuild or is_own_and_empty):
+                    raise
+                await vectors.drop(collection)
+            elif error.code != "missing" or not create:
+                raise
+            await vectors.create(collection, setup.width)
+        if waiting := [item.id for item in items.values() if item.embedder is None]:
+            await self._embed_notes(setup, waiting)
+            items = self.corpus.of(collection)
+        await self._copy(vectors, collection, {p: i for p, i in items.items() if i.embedder})
+
+    async def _embed_notes(self, setup: Setup, ids: list[int]) -> None:
+        check_embedders(await self._knowledge.embedders(), setup.stamp)
+        if notes := await self._knowledge.entries(ids):
+            vectors = to_bytes(await embed(setup, [note.text for note in notes], within_s=_NOTE_S))
+            await self._knowledge.set_vectors([note.id for note in notes], vectors, setup.stamp)
+        await self.corpus.refresh()
+
+    async def _copy(self, vectors: Vectors, collection: Collection, items: dict[str, Item]) -> None:
+        present, count = self._present.get(collection), await vectors.count(collection)
+        if present is None or len(present) != count:
+            present = await vectors.point_ids(collection) if count else set()
+            self._present[collection] = present
+        stale, absent = list(present - items.keys()), list(items.keys() - present)
+        for start in range(0, len(stale), _BATCH):
+            await vectors.delete(collection, stale[start : start + _BATCH])
+        present.difference_update(stale)
+        for start in range(0, len(absent), _BATCH):
+            ids = [items[point].id for point in absent[start : start + _BATCH]]
+            points = [
+                Point(point, from_bytes(vector), items[point].tenant)
+                for point, vector in (await self._knowledge.vectors(ids)).items()
+                if point in items
+            ]
+            if points:
+                await vectors.upsert(collection, points)
+            present.update(point.id for point in points)
+
+    def _report(self, collection: Collection, failure: Failure | None) -> Failure | None:
+        """Log a failure once, not at every round."""
+        if failure and failure != self._reported.get(collection):
+            _log.error("%s: %s", failure.label, failure.message)
+        self._reported[collection] = failure
+        return failure

@@ -1,0 +1,138 @@
+"""Finding a folder's files, and reading each as chunks. Everything here blocks."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import logging
+import os
+import stat
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+
+from cerebrum import limits
+from cerebrum.errors import InputError
+from cerebrum.knowledge import front_matter, html_text
+from cerebrum.knowledge.chunking import Section, chunks
+from cerebrum.payloads.knowledge_steps import Remark
+from cerebrum.spec.files import decode
+from cerebrum.store.hub import HubFile
+from cerebrum.text import storable
+
+_MARKDOWN = (".md", ".markdown", ".mdx")
+_HTML = (".html", ".htm", ".xhtml")
+_SUFFIXES = (*_MARKDOWN, *_HTML, ".txt", ".text", ".rst", ".pdf")
+_NOT_KNOWLEDGE = ("node_modules", "__pycache__", "__MACOSX")
+_BLOCKS = MarkdownIt("commonmark").disable(["inline", "text_join"])
+
+
+class Unreadable(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Listing:
+    files: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """For each path, what changes when the file does."""
+    unreadable: list[Remark] = field(default_factory=list)
+    other_kinds: list[Remark] = field(default_factory=list)
+
+
+def listing(folder: str) -> Listing:
+    found = Listing()
+
+    def refuse(error: OSError) -> None:
+        if error.filename == folder:
+            raise InputError("invalid_input", f"Cannot read {folder}: {error.strerror}.")
+        found.unreadable.append(remark(error.filename, f"{error.strerror}."))
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(n for n in folders if n[0] != "." and n not in _NOT_KNOWLEDGE)
+        for name in sorted(name for name in names if name[0] != "."):
+            path = f"{parent.rstrip('/')}/{name}"
+            try:
+                _list(found, path)
+            except OSError as error:
+                refuse(error)
+    return found
+
+
+def remark(path: str, reason: str) -> Remark:
+    return Remark(path=storable(path), reason=storable(reason))
+
+
+def read(path: str, known_digest: str | None) -> tuple[HubFile, str | None] | None:
+    """The file and any warning about it, or None if its content is still the known one."""
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise Unreadable(f"{error.strerror}.") from None
+    digest, suffix = hashlib.sha256(content).hexdigest(), Path(path).suffix.lower()
+    if digest == known_digest:
+        return None
+    opening = front_matter.split(_text(content) if suffix != ".pdf" else "")
+    try:
+        if suffix == ".pdf":
+            sections = [Section(0, "", _pdf(content) if content else "")]
+        elif suffix in _HTML:
+            sections = html_text.sections(opening.body)
+        elif suffix in _MARKDOWN:
+            sections = _markdown(opening.body)
+        else:
+            sections = [Section(0, "", opening.body)]
+    except Unreadable:
+        raise
+    except Exception as error:  # a parser can fail in any way on a damaged file
+        raise Unreadable(f"It is damaged: {error or type(error).__name__}") from None
+    texts = [storable(text) for text in chunks([Section(-1, opening.title, ""), *sections])]
+    return HubFile(path, digest, opening.audience, texts), opening.warning
+
+
+def _list(found: Listing, path: str) -> None:
+    if not path.lower().endswith(_SUFFIXES):
+        found.other_kinds.append(remark(path, "It is not Markdown, text, HTML or PDF."))
+        return
+    status = Path(path).stat()
+    if storable(path) != path:
+        found.unreadable.append(remark(path, "Its name is not UTF-8."))
+    elif not stat.S_ISREG(status.st_mode):
+        found.unreadable.append(remark(path, "It is not a regular file."))
+    elif status.st_size > limits.MAX_HUB_FILE_BYTES:
+        limit = limits.MAX_HUB_FILE_BYTES // limits.MIB
+        found.unreadable.append(remark(path, f"It is over the limit of {limit} MiB."))
+    else:
+        found.files[path] = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _text(content: bytes) -> str:
+    text = decode(content).rstrip("\x00\x1a")
+    start = text[:8_000]
+    if sum(char < "\t" or "\r" < char < "\x1b" for char in start) > max(1, len(start) // 100):
+        raise Unreadable("It is not text.")
+    return storable(text)
+
+
+def _markdown(text: str) -> list[Section]:
+    lines, tokens = text.split("\n"), _BLOCKS.parse(text)
+    sections: list[Section] = []
+    depth, title, start = 0, "", 0
+    for index, token in enumerate(tokens):
+        if token.type == "heading_open" and token.level == 0 and token.map:
+            sections.append(Section(depth, title, "\n".join(lines[start : token.map[0]])))
+            depth, title, start = int(token.tag[1]), tokens[index + 1].content, token.map[1]
+    return [*sections, Section(depth, title, "\n".join(lines[start:]))]
+
+
+def _pdf(content: bytes) -> str:
+    import pypdf  # slow to import, and most hubs have no PDF
+
+    logging.getLogger("pypdf").setLevel(logging.ERROR)
+    reader = pypdf.PdfReader(io.BytesIO(content))
+    if reader.is_encrypted and not reader.decrypt(""):
+        raise Unreadable("It needs a password.")
+    text = "\n\n".join(page.extract_text() for page in reader.pages)
+    if not text.strip():
+        raise Unreadable("It holds no text. A scan needs OCR first.")
+    return text

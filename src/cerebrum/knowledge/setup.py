@@ -1,0 +1,126 @@
+"""Which embedder and which Qdrant the settings ask for. Nothing here connects to anything."""
+
+from __future__ import annotations
+
+import ipaddress
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from cerebrum import limits, secrets, settings
+from cerebrum.errors import InputError
+from cerebrum.models.config import Config, load_config
+from cerebrum.models.embedders import Embedder
+from cerebrum.models.endpoints import variable
+from cerebrum.settings import Environment
+from cerebrum.spec.problems import quoted
+from cerebrum.urls import masked
+
+_QDRANT_PORT = 6333
+
+
+@dataclass(frozen=True)
+class Location:
+    """A Qdrant server, or with no `url` the embedded one's folder."""
+
+    url: str | None
+    folder: Path
+    key: str | None = field(repr=False)
+
+    @property
+    def is_local(self) -> bool:
+        """Judged by the spelling alone: looking a name up would already send something."""
+        host = urlsplit(self.url).hostname if self.url else "localhost"
+        try:
+            return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+        except ValueError:
+            return False
+
+    def __str__(self) -> str:
+        return f"Qdrant at {masked(self.url)}" if self.url else f"the Qdrant in {self.folder}"
+
+
+@dataclass(frozen=True)
+class Setup:
+    embedder: Embedder
+    width: int
+    qdrant: Location
+    env: Environment = field(repr=False)
+
+    @classmethod
+    def read(cls, env: Environment, config: Config | None = None) -> Setup:
+        embeddings = (config or load_config(settings.config_dir(env))).embeddings
+        name = variable(env, "EMBEDDING_PROVIDER") or embeddings.default
+        if name not in embeddings.providers:
+            raise InputError(
+                "invalid_config",
+                f"EMBEDDING_PROVIDER cannot be {quoted(name)}. "
+                f"Use one of: {', '.join(embeddings.providers)}.",
+            )
+        embedder = embeddings.providers[name]
+        return cls(embedder, _width(env) or embedder.dimensions, _location(env), env)
+
+    @property
+    def stamp(self) -> str:
+        """Vectors can be compared only if this is the same for both."""
+        return f"{self.embedder.api}:{self.embedder.model} ({self.width} wide)"
+
+    def check_guard(self) -> None:
+        if self.embedder.api == "hash" and not self.qdrant.is_local:
+            raise InputError(
+                "invalid_config",
+                f"The hash embedder is for tests, and refuses {self.qdrant}, which is not local. "
+                "Choose another EMBEDDING_PROVIDER, or unset QDRANT_URL.",
+            )
+
+
+class Current:
+    """The setup as it is now, or the last good one after a bad edit."""
+
+    def __init__(self) -> None:
+        self._config = load_config(settings.config_dir(settings.environment()))
+        self()
+
+    def __call__(self) -> Setup:
+        env = settings.environment()
+        with suppress(InputError):  # The jobs role reports a bad edit.
+            self._config = load_config(settings.config_dir(env))
+        return Setup.read(env, self._config)
+
+
+def _location(env: Environment) -> Location:
+    key = variable(env, "QDRANT_API_KEY")
+    secrets.remember(key)
+    return Location(_url(env), settings.home_dir(env) / "qdrant", key or None)
+
+
+def _width(env: Environment) -> int | None:
+    if not (given := variable(env, "EMBED_DIMENSIONS")):
+        return None
+    if given.isdecimal() and len(given) < 10 and 0 < int(given) <= limits.MAX_DIMENSIONS:
+        return int(given)
+    raise InputError(
+        "invalid_config",
+        f"EMBED_DIMENSIONS cannot be {quoted(given)}. "
+        f"Give a whole number from 1 to {limits.MAX_DIMENSIONS}, or unset it.",
+    )
+
+
+def _url(env: Environment) -> str | None:
+    if not (given := variable(env, "QDRANT_URL")):
+        return None
+    url = (given if "://" in given else f"http://{given}").rstrip("/")
+    try:
+        parts = urlsplit(url)
+        # With a login or a backslash, two parsers may disagree on which part is the host.
+        plain = not {"@", "\\", " "} & set(parts.netloc)
+        if plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            port = "" if parts.port else f":{_QDRANT_PORT}"
+            return parts._replace(netloc=parts.netloc + port).geturl()
+    except ValueError:
+        pass
+    raise InputError(
+        "invalid_config",
+        "QDRANT_URL cannot be read. Write it as http://host:6333, with any key in QDRANT_API_KEY.",
+    )

@@ -1,0 +1,103 @@
+"""The steps of the context engine: each one's name, request and result."""
+
+from __future__ import annotations
+
+from cerebrum.payloads.base import Payload
+from cerebrum.payloads.knowledge import Collection, Failure
+from cerebrum.payloads.steps import Nothing, Step, StepRequest
+from cerebrum.payloads.value import Value
+
+KNOWLEDGE_QUEUE = "cerebrum-knowledge"
+BACKGROUND_QUEUE = "cerebrum-background"
+
+_QUERY_CHARS = 2_000
+
+
+def as_query(text: str) -> str:
+    """What of a long text is searched for: its two ends, where a request usually stands."""
+    half = _QUERY_CHARS // 2
+    return text if len(text) <= _QUERY_CHARS + 1 else f"{text[:half]}\n{text[-half:]}"
+
+
+class SearchRequest(Payload):
+    queries: list[Value]
+    tenant: str
+    collections: list[Collection]
+    limit: int
+    for_job: bool = False
+    """Give only what is relevant, and no standing guidance: a job gets that anyway."""
+
+
+class Found(Payload):
+    hits: list[list[tuple[int, float]]] = []
+    """For each query, the best entries' ids in Postgres and their scores."""
+    failures: list[Failure] = []
+
+
+class FollowedRequest(StepRequest):
+    folder: str
+
+
+class Followed(Payload):
+    has_entries: bool
+    failures: list[Failure] = []
+
+
+class GatherRequest(StepRequest):
+    collections: list[Collection]
+    hits: list[int]
+    failures: list[Failure]
+
+
+class Gathered(Payload):
+    passages: Value | None = None
+    sources: list[str] = []
+
+
+class SyncRequest(Payload):
+    collections: list[Collection]
+    rebuild: bool = False
+    """Replace a collection of another width."""
+
+
+class Synced(Payload):
+    failures: list[Failure] = []
+
+
+class IngestRequest(Payload):
+    folder: str
+
+
+class Remark(Payload):
+    path: str
+    reason: str
+
+
+class Ingested(Payload):
+    files: int = 0
+    changed: int = 0
+    removed: int = 0
+    chunks: int = 0
+    embedded: int = 0
+    skipped: list[Remark] = []
+    warnings: list[Remark] = []
+
+
+class Reembedded(Payload):
+    embedded: int
+
+
+AWAIT_FOLLOWED = Step("await_followed", FollowedRequest, Followed)
+GATHER = Step("gather_context", GatherRequest, Gathered)
+SEARCH = Step("knowledge.search", SearchRequest, Found)
+SYNC = Step("knowledge.sync", SyncRequest, Synced)
+INGEST = Step("knowledge.ingest", IngestRequest, Ingested)
+REEMBED = Step("knowledge.reembed", Nothing, Reembedded)
+
+QUEUES = {
+    SEARCH.name: KNOWLEDGE_QUEUE,
+    SYNC.name: KNOWLEDGE_QUEUE,
+    INGEST.name: BACKGROUND_QUEUE,
+    REEMBED.name: BACKGROUND_QUEUE,
+}
+"""Where the steps go that are not the jobs role's."""

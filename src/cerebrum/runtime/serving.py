@@ -1,0 +1,82 @@
+"""What every role does to start and to stop. It knows its services only by their addresses."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import signal
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psycopg
+from temporalio.client import Client
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from cerebrum import settings
+from cerebrum.connections import connect_temporal
+from cerebrum.errors import CerebrumError, InputError
+from cerebrum.runtime.converter import data_converter
+from cerebrum.store.blobs import Blobs
+from cerebrum.store.database import Database
+from cerebrum.store.migrate import migrate
+from cerebrum.workflows.errand import Errand
+
+_log = logging.getLogger("cerebrum.worker")
+T = TypeVar("T")
+
+
+async def connect(database: Database, blobs: Blobs) -> Client:
+    """Wait for Postgres and Temporal, and bring the tables up to date."""
+    env = settings.environment()
+    await _once_up("Postgres", lambda: migrate(database.url))
+    return await _once_up("Temporal", lambda: connect_temporal(env, data_converter(blobs)))
+
+
+async def until_stopped(worker: Worker) -> None:
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    async with worker:
+        _log.info("Serving the task queue '%s'.", worker.task_queue)
+        if ready_file := settings.environment().get("CEREBRUM_READY_FILE"):
+            Path(ready_file).touch()
+        await stopping.wait()
+        _log.info("Stopping once the steps in flight have ended.")
+
+
+async def serve_errands(
+    client: Client,
+    queue: str,
+    activities: Sequence[Callable[..., Any]],
+    loop: Coroutine[Any, Any, None],
+) -> None:
+    """Serve steps that are safe to cut short, beside a loop of the role's own."""
+    worker = Worker(
+        client,
+        task_queue=queue,
+        workflows=[Errand],
+        activities=activities,
+        workflow_runner=UnsandboxedWorkflowRunner(),
+        max_cached_workflows=0,
+        max_heartbeat_throttle_interval=timedelta(milliseconds=500),
+    )
+    async with asyncio.TaskGroup() as group:
+        looping = group.create_task(loop)
+        await until_stopped(worker)
+        looping.cancel()
+
+
+async def _once_up(service: str, connect: Callable[[], Awaitable[T]]) -> T:
+    tries = 0
+    while True:
+        try:
+            return await connect()
+        except InputError:
+            raise
+        except (CerebrumError, psycopg.OperationalError) as error:
+            tries += 1
+            if tries % 100 == 10:
+                _log.warning("Waiting for %s: %s", service, error)
+            await asyncio.sleep(0.2)

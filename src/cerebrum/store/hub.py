@@ -1,0 +1,128 @@
+"""The hub's folders and files in Postgres."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from cerebrum.payloads.knowledge import Audience, Failure
+from cerebrum.store.database import Database
+
+
+@dataclass(frozen=True)
+class HubFile:
+    path: str
+    digest: str
+    audience: Audience | None
+    chunks: list[str]
+
+
+@dataclass(frozen=True)
+class Folder:
+    folder: str
+    files: int
+    chunks: int
+    ingested_at: datetime | None
+    """None until an ingest has read all of it."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """The refresher's latest look at a folder."""
+
+    age_s: float
+    failure: Failure | None
+
+
+class Hub:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def begin(self, folder: str, *, by_command: bool) -> None:
+        await self._database.rows(
+            """INSERT INTO knowledge_folders AS known VALUES (%s, %s) ON CONFLICT (folder)
+               DO UPDATE SET by_command = known.by_command OR excluded.by_command""",
+            [folder, by_command],
+        )
+
+    async def finish(self, folder: str) -> None:
+        await self._database.rows(
+            "UPDATE knowledge_folders SET ingested_at = now() WHERE folder = %s", [folder]
+        )
+
+    async def record_check(self, folder: str, failure: Failure | None) -> None:
+        await self._database.rows(
+            """INSERT INTO knowledge_folders VALUES (%s, false, NULL, now(), %s)
+               ON CONFLICT (folder) DO UPDATE SET checked_at = now(), failure = excluded.failure""",
+            [folder, failure and failure.model_dump_json()],
+        )
+
+    async def latest_check(self, folder: str) -> Check | None:
+        row = await self._database.row(
+            """SELECT extract(epoch FROM now() - checked_at)::float AS age_s, failure
+               FROM knowledge_folders WHERE folder = %s AND checked_at IS NOT NULL""",
+            [folder],
+        )
+        return Check(row["age_s"], row["failure"] and Failure(**row["failure"])) if row else None
+
+    async def folders(self) -> list[Folder]:
+        rows = await self._database.rows(
+            """SELECT folder, ingested_at,
+                   (SELECT count(*) FROM knowledge_files WHERE path ^@ prefix) AS files,
+                   (SELECT count(*) FROM knowledge_entries WHERE path ^@ prefix) AS chunks
+               FROM knowledge_folders, concat(rtrim(folder, '/'), '/') prefix ORDER BY folder"""
+        )
+        return [Folder(**row) for row in rows]
+
+    async def only_followed(self) -> list[str]:
+        rows = await self._database.rows(
+            "SELECT folder FROM knowledge_folders WHERE NOT by_command"
+        )
+        return [row["folder"] for row in rows]
+
+    async def forget(self, folder: str) -> bool:
+        """Drop a folder, and those of its files that are in no other folder of the hub."""
+        rows = await self._database.rows(
+            """WITH files AS (
+                   DELETE FROM knowledge_files WHERE path ^@ %(prefix)s AND NOT EXISTS (
+                       SELECT FROM knowledge_folders
+                       WHERE folder <> %(folder)s AND path ^@ (rtrim(folder, '/') || '/')))
+               DELETE FROM knowledge_folders WHERE folder = %(folder)s RETURNING 1""",
+            {"folder": folder, "prefix": _prefix(folder)},
+        )
+        return bool(rows)
+
+    async def digests(self, folder: str) -> dict[str, str]:
+        rows = await self._database.rows(
+            "SELECT path, digest FROM knowledge_files WHERE path ^@ %s", [_prefix(folder)]
+        )
+        return {row["path"]: row["digest"] for row in rows}
+
+    async def chunk_count(self, folder: str) -> int:
+        rows = await self._database.rows(
+            "SELECT count(*) FROM knowledge_entries WHERE path ^@ %s", [_prefix(folder)]
+        )
+        return int(rows[0]["count"])
+
+    async def replace(
+        self, files: Sequence[HubFile], vectors: Mapping[str, bytes], embedder: str
+    ) -> None:
+        described = [
+            {"path": f.path, "digest": f.digest, "audience": f.audience and dict(f.audience)}
+            for f in files
+        ]
+        paths = [file.path for file in files for _ in file.chunks]
+        texts = [text for file in files for text in file.chunks]
+        await self._database.rows(
+            "SELECT replace_files(%s, %s::text[], %s::text[], %b::bytea[], %s)",
+            [json.dumps(described), paths, texts, [vectors[text] for text in texts], embedder],
+        )
+
+    async def remove(self, paths: Sequence[str]) -> None:
+        await self._database.rows("DELETE FROM knowledge_files WHERE path = ANY(%s)", [list(paths)])
+
+
+def _prefix(folder: str) -> str:
+    return folder.rstrip("/") + "/"

@@ -1,0 +1,157 @@
+"""Hub chunks, rules and facts in Postgres."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from cerebrum.payloads.knowledge import Collection, Passage
+from cerebrum.store.database import Database, Row
+
+_NOTE_NAMES = {"rules": "rule", "facts": "fact"}
+
+
+@dataclass(frozen=True)
+class Note:
+    """A rule or a fact."""
+
+    id: int
+    tenant: str
+    text: str
+    added_at: datetime
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: int
+    point: str
+    collection: Collection
+    tenant: str | None
+    embedder: str | None
+    """None until it has a vector."""
+    standing: bool
+    text: str
+
+
+class Knowledge:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def stock(self, tenant: str) -> list[Collection]:
+        rows = await self._database.rows("SELECT knowledge_stock(%s) AS stock", [tenant])
+        return list(rows[0]["stock"])
+
+    async def add_note(self, collection: Collection, tenant: str, text: str) -> Note:
+        """The same text again gives the same note."""
+        rows = await self._database.rows(
+            """INSERT INTO knowledge_entries (collection, tenant, text) VALUES (%s, %s, %s)
+               ON CONFLICT (collection, tenant, md5(text)) WHERE tenant IS NOT NULL
+                   DO UPDATE SET tenant = excluded.tenant
+               RETURNING id, tenant, text, added_at""",
+            [collection, tenant, text],
+        )
+        return Note(**rows[0])
+
+    async def notes(self, collection: Collection, tenant: str | None) -> list[Note]:
+        rows = await self._database.rows(
+            """SELECT id, tenant, text, added_at FROM knowledge_entries
+               WHERE collection = %s AND tenant = coalesce(%s, tenant) ORDER BY id""",
+            [collection, tenant],
+        )
+        return [Note(**row) for row in rows]
+
+    async def remove_note(self, collection: Collection, note_id: int) -> bool:
+        sql = "DELETE FROM knowledge_entries WHERE collection = %s AND id = %s RETURNING 1"
+        return bool(await self._database.rows(sql, [collection, note_id]))
+
+    async def passages(self, ids: Sequence[int]) -> dict[int, Passage]:
+        rows = await self._database.rows(
+            "SELECT id, collection, path, text FROM knowledge_entries WHERE id = ANY(%s)",
+            [list(ids)],
+        )
+        return {row["id"]: _passage(row) for row in rows}
+
+    async def guidance(self, tenant: str, scenario_id: str) -> dict[int, Passage]:
+        """A tenant's rules, and then the hub's standing guidance for a scenario."""
+        rows = await self._database.rows(
+            """SELECT id, collection, path, text, NULL AS roles FROM knowledge_entries
+               WHERE collection = 'rules' AND tenant = %s
+               UNION ALL
+               SELECT id, collection, path, text, audience->'roles'
+               FROM knowledge_files JOIN knowledge_entries USING (path)
+               WHERE audience IS NOT NULL AND (
+                   json_array_length(audience->'scenarios') = 0
+                   OR (audience->'scenarios')::jsonb ? %s)
+               ORDER BY path NULLS FIRST, id""",
+            [tenant, scenario_id],
+        )
+        return {row["id"]: _passage(row, standing=True) for row in rows}
+
+    async def revision(self) -> int:
+        rows = await self._database.rows("SELECT revision FROM knowledge_revision")
+        return int(rows[0]["revision"])
+
+    async def points(self) -> dict[str, int]:
+        """Every entry's id, by its point."""
+        rows = await self._database.rows("SELECT point::text, id FROM knowledge_entries")
+        return {row["point"]: row["id"] for row in rows}
+
+    async def entries(self, ids: Sequence[int]) -> list[Entry]:
+        rows = await self._database.rows(
+            """SELECT id, point::text, collection, tenant, embedder, text,
+                      audience IS NOT NULL AS standing
+               FROM knowledge_entries LEFT JOIN knowledge_files USING (path)
+               WHERE id = ANY(%s)""",
+            [list(ids)],
+        )
+        return [Entry(**row) for row in rows]
+
+    async def vectors(self, ids: Sequence[int]) -> dict[str, bytes]:
+        """By point."""
+        rows = await self._database.rows(
+            "SELECT point::text, vector FROM knowledge_entries WHERE id = ANY(%s)", [list(ids)]
+        )
+        return {row["point"]: row["vector"] for row in rows}
+
+    async def vectors_of(self, texts: Sequence[str], embedder: str) -> dict[str, bytes]:
+        """The vectors already made for any of these texts."""
+        rows = await self._database.rows(
+            """SELECT text, vector FROM unnest(%s::text[]) wanted (text), LATERAL (
+                   SELECT vector FROM knowledge_entries e
+                   WHERE e.text = wanted.text AND embedder = %s LIMIT 1) found""",
+            [list(texts), embedder],
+        )
+        return {row["text"]: row["vector"] for row in rows}
+
+    async def set_vectors(
+        self, ids: Sequence[int], vectors: Sequence[bytes], embedder: str
+    ) -> None:
+        await self._database.rows(
+            """UPDATE knowledge_entries e
+               SET vector = new.vector, embedder = %s, point = gen_random_uuid()
+               FROM unnest(%s::bigint[], %b::bytea[]) new (id, vector) WHERE e.id = new.id""",
+            [embedder, list(ids), list(vectors)],
+        )
+
+    async def embedders(self) -> set[str]:
+        rows = await self._database.rows(
+            "SELECT DISTINCT embedder FROM knowledge_entries WHERE embedder IS NOT NULL"
+        )
+        return {row["embedder"] for row in rows}
+
+    async def not_embedded_by(self, embedder: str) -> list[int]:
+        rows = await self._database.rows(
+            "SELECT id FROM knowledge_entries WHERE embedder IS DISTINCT FROM %s", [embedder]
+        )
+        return [row["id"] for row in rows]
+
+
+def _passage(row: Row, *, standing: bool = False) -> Passage:
+    return Passage(
+        collection=row["collection"],
+        source=row["path"] or f"{_NOTE_NAMES[row['collection']]}:{row['id']}",
+        text=row["text"],
+        standing=standing,
+        roles=row.get("roles") or [],
+    )
