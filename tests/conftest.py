@@ -5,6 +5,7 @@ import pytest
 
 from cerebrum.stack import programs
 from cerebrum.stack.endpoints import SERVERS
+from tests.support import knowledge  # noqa: F401 (it notes QDRANT_URL before that is hidden)
 from tests.support.stack import Home, is_developers_own
 
 

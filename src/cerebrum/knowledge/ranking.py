@@ -26,7 +26,7 @@ _WORDS_PER_CHANCE = 4_000
 _PRIOR_ENTRIES = 30
 # How many unrelated entries may be expected to share as much with the query: for an entry that
 # has less than half of the query's words, and for one that has half or more.
-_CHANCE, _CHANCE_WITH_HALF = 0.02, 1.0
+_CHANCE, _CHANCE_WITH_HALF = 0.02, 0.25
 
 
 @dataclass(frozen=True)

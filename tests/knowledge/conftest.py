@@ -1,0 +1,110 @@
+import asyncio
+import os
+
+import pytest
+
+from cerebrum.knowledge.desk import open_desk
+from cerebrum.knowledge.setup import Setup
+from cerebrum.knowledge.vectors import Vectors
+from cerebrum.payloads.knowledge import QDRANT_NAMES
+from cerebrum.stack import control
+from tests.support.engine import Engine
+from tests.support.knowledge import REAL_QDRANT, Qdrant, write_files
+from tests.support.provider import Provider
+
+_USUAL = {
+    "EMBEDDING_PROVIDER": "hash",
+    **dict.fromkeys(("EMBED_DIMENSIONS", "CEREBRUM_KNOWLEDGE_DIR", "OLLAMA_HOST"), ""),
+    **dict.fromkeys(("QDRANT_URL", "QDRANT_API_KEY"), ""),
+    **REAL_QDRANT,
+}
+
+
+class Team:
+    """A stack's knowledge, and what its jobs make of it."""
+
+    def __init__(self, engine, desk, folder):
+        self.engine = engine
+        self.desk = desk
+        self.folder = folder
+        self.cli = engine.home.cli
+
+    def use(self, **variables):
+        """Hand settings to the running stack, as `cerebrum run` would."""
+        self.engine.home.env |= {name: str(value) for name, value in variables.items()}
+        control.ensure_up(self.engine.home.env, starts_jobs=True, say=print)
+
+    async def ingest(self, files=None, folder=None):
+        folder = write_files(folder or self.folder, files or {})
+        return await self.desk.ingest(str(folder), lambda _: None)
+
+    async def add(self, collection, text, tenant="default"):
+        note = await self.desk.knowledge.add_note(collection, tenant, text)
+        await self.desk.sync(collection)
+        return note
+
+    async def search(self, text, tenant="default"):
+        (answer,) = [answer async for answer in self.desk.search([text], tenant, 10)]
+        return answer
+
+    async def found(self, text):
+        """The file names of the hits."""
+        answer = await self.search(text)
+        assert not answer.failures
+        return [hit.source.rpartition(os.sep)[2] for hit in answer.hits]
+
+    async def ask(self, prompt, levels="levels: [{id: a}]", **fields):
+        """Run a job. It gains `step`, the context step's event, and `sent`, its prompts."""
+        marker = self.engine.script()
+        job = await self.engine.run(levels, f"{prompt} {marker}", **fields)
+        assert job.result["status"] == "succeeded", job.result["error"]
+        (job.step,) = job.data("node_finished")
+        job.prompt = f"{prompt} {marker}"
+        job.sent = [
+            "\n".join(message["content"] for message in call.body["messages"])
+            for call in self.engine.calls(marker)
+        ]
+        return job
+
+
+@pytest.fixture(scope="package")
+async def knowing_engine(make_home, tmp_path_factory):
+    await _require_an_empty_server()
+    with Provider() as provider:
+        engine = Engine(make_home, tmp_path_factory.mktemp("knowing"), provider)
+        engine.home.env |= _USUAL
+        yield await engine.up()
+        await asyncio.to_thread(engine.home.down)
+
+
+@pytest.fixture
+async def team(knowing_engine, tmp_path):
+    (tmp_path / "hub").mkdir()
+    async with open_desk(knowing_engine.stack.env) as desk:
+        team = Team(knowing_engine, desk, tmp_path.resolve() / "hub")
+        yield team
+        team.use(**_USUAL)
+        for table in ("files", "entries", "folders"):
+            knowing_engine.sql(f"DELETE FROM knowledge_{table} RETURNING 1")
+        await desk.reembed(lambda _: None)
+    await knowing_engine.replay_new_jobs()
+
+
+@pytest.fixture
+def server(team):
+    """A Qdrant server that can be made to misbehave, and that the stack is using."""
+    with Qdrant() as qdrant:
+        team.use(QDRANT_URL=qdrant.url)
+        yield qdrant
+        team.use(QDRANT_URL=_USUAL["QDRANT_URL"], QDRANT_API_KEY=_USUAL["QDRANT_API_KEY"])
+
+
+async def _require_an_empty_server():
+    """The tests would empty Cerebrum's collections."""
+    if "QDRANT_URL" not in REAL_QDRANT:
+        return
+    setup = Setup.read({"EMBEDDING_PROVIDER": "hash", **REAL_QDRANT})
+    setup.check_guard()
+    vectors = Vectors(setup.qdrant)
+    for count in await asyncio.gather(*map(vectors.count, QDRANT_NAMES), return_exceptions=True):
+        assert count == 0 or getattr(count, "code", "") == "missing", f"QDRANT_URL: {count!r}"
