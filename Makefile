@@ -13,7 +13,7 @@ INSTALLED := .venv/.installed-$(HERE)
 DEV_INSTALLED := .venv/.dev-installed-$(HERE)
 IF_BROKEN := $(shell test -x $(BIN)/python && test -x $(BIN)/cerebrum || echo always)
 
-.PHONY: run setup test test-slow lint bench clean always
+.PHONY: run setup test test-slow lint bench bench-knowledge clean always
 
 run: $(INSTALLED)
 	@$(BIN)/cerebrum run quick_qa -- "$$QUESTION" 2>&1
@@ -34,6 +34,9 @@ lint: $(DEV_INSTALLED)
 
 bench: $(DEV_INSTALLED)
 	$(BIN)/python -m benchmarks.five_levels
+
+bench-knowledge: $(DEV_INSTALLED)
+	$(BIN)/python -m benchmarks.knowledge "$(or $(DATA),$(error Name the data: make $@ DATA=folder))"
 
 clean:
 	rm -rf .venv build dist *.egg-info .*_cache .hypothesis

@@ -1,26 +1,20 @@
-"""Every step as a Temporal activity, with the manners that they all share."""
+"""The jobs role's steps, as Temporal activities."""
 
 from __future__ import annotations
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 from uuid import uuid4
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from cerebrum.activities import calls, checks, opening, recording, rendering
-from cerebrum.activities.heartbeats import heartbeating
+from cerebrum.activities import calls, checks, gathering, opening, recording, rendering
+from cerebrum.activities.manners import define
 from cerebrum.activities.services import Services
 from cerebrum.errors import CerebrumError
-from cerebrum.payloads import steps
-from cerebrum.secrets import redact
-from cerebrum.text import clip, storable
+from cerebrum.payloads import knowledge_steps, steps
 
-_log = logging.getLogger(__name__)
-_MESSAGE_CHARS = 8_000
 _MOST_WORKERS = 6
 _THIS_WORKER = uuid4()
 
@@ -32,6 +26,8 @@ def activities(services: Services) -> list[Callable[..., Any]]:
         _define(services, steps.CHECK_ID, opening.check_id),
         _define(services, steps.RECORD_EVENTS, recording.record_events),
         _define(services, steps.END_JOB, recording.end_job),
+        _define(services, knowledge_steps.AWAIT_HUB, gathering.await_hub),
+        _define(services, knowledge_steps.GATHER, gathering.gather),
         _define(services, steps.PREPARE_MODEL, calls.prepare_model),
         _define(services, steps.CALL_MODEL, calls.call_model),
         _define(services, steps.READ_CHARGES, recording.read_charges),
@@ -48,28 +44,20 @@ def _define(
     step: steps.Step[steps.Request, steps.Result],
     work: Callable[[Services, steps.Request], Awaitable[steps.Result]],
 ) -> Callable[..., Any]:
-    async def run(request: Any) -> Any:
+    async def run(request: steps.Request) -> steps.Result:
+        if not isinstance(request, steps.StepRequest):
+            return await work(services, request)
+        await _refuse_if_deadly(services)
+        storing = None
+        if request.events:
+            storing = asyncio.create_task(recording.record_events(services, request.events))
         try:
-            with heartbeating():
-                if not isinstance(request, steps.StepRequest):
-                    return await work(services, request)
-                await _refuse_if_deadly(services)
-                storing = None
-                if request.events:
-                    storing = asyncio.create_task(recording.record_events(services, request.events))
-                try:
-                    return await work(services, request)  # type: ignore[arg-type]
-                finally:
-                    if storing:
-                        await storing
-        except CerebrumError as error:
-            raise _final(error.code, error.message) from None
-        except Exception as error:
-            _log.exception("Step %s failed", step.name)
-            raise _final("internal_error", f"{type(error).__name__}: {error}") from None
+            return await work(services, request)
+        finally:
+            if storing:
+                await storing
 
-    run.__annotations__ = {"request": step.request, "return": step.result}
-    return activity.defn(name=step.name)(run)
+    return define(step, run)
 
 
 async def _refuse_if_deadly(services: Services) -> None:
@@ -80,13 +68,3 @@ async def _refuse_if_deadly(services: Services) -> None:
         if await services.records.count_worker(step, _THIS_WORKER) > _MOST_WORKERS:
             message = f"{_MOST_WORKERS} workers in a row died while running its step."
             raise CerebrumError("step_lost", message)
-
-
-def _final(code: str, message: str) -> ApplicationError:
-    """Trying again would fail again, and the level's own rules decide what comes next."""
-    return ApplicationError(
-        clip(redact(storable(message)), _MESSAGE_CHARS),
-        type=code,
-        non_retryable=True,
-        category=ApplicationErrorCategory.BENIGN,
-    )

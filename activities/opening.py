@@ -9,6 +9,7 @@ from cerebrum.activities.services import Services
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.payloads import steps
 from cerebrum.payloads.job import Fault, Handover, JobInput, ScenarioStamp
+from cerebrum.payloads.knowledge import Stock
 from cerebrum.payloads.state import JobRef, JobState
 from cerebrum.planning import compile_plan, job_budget, job_inputs, read_input
 from cerebrum.policy.ledger import Amount, Ledger
@@ -43,13 +44,16 @@ async def open_job(services: Services, request: steps.OpenRequest) -> steps.Open
         return steps.Opened(job=job, refusal=refusal)
     assert opened.plan is not None and opened.state is not None
     stamp = opened.plan.scenarios[bundle.root].stamp
-    await services.records.open(job, stamp, opened.state, bundle.folders)
+    folder = services.followed.folder()
+    stored = await services.records.open(job, stamp, opened.state, bundle.folders, folder)
+    opened.state.stock = services.followed.stock(stored)
     return opened
 
 
-async def open_sub_job(services: Services, request: steps.OpenSubJobRequest) -> steps.Nothing:
-    await services.records.open(request.state.job, request.scenario, request.state)
-    return steps.Nothing()
+async def open_sub_job(services: Services, request: steps.OpenSubJobRequest) -> Stock:
+    state, folder = request.state, services.followed.folder()
+    stored = await services.records.open(state.job, request.scenario, state, followed=folder)
+    return services.followed.stock(stored)
 
 
 async def check_id(services: Services, request: steps.StepRequest) -> steps.Nothing:

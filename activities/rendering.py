@@ -35,6 +35,8 @@ async def prompt_text(
         text = await run_prompt_builder(plugins, wording.builder, names, limits.PLUGIN_SECONDS)
     else:
         text = await template_text(wording.template or "", names)
+    if wording.adds_context and names["context"] not in text:
+        text = f"{names['context']}\n\n{text}"
     feedback = names["feedback"]
     placed = feedback in text if wording.builder else ("feedback",) in wording.reads
     if feedback and not placed:

@@ -12,6 +12,7 @@ from redis import RedisError
 
 from cerebrum import secrets, settings
 from cerebrum.errors import InputError
+from cerebrum.knowledge.followed import Followed
 from cerebrum.models.config import Config, load_config
 from cerebrum.models.dispatch import Models
 from cerebrum.models.entries import Api
@@ -20,6 +21,7 @@ from cerebrum.plugins.loading import Plugins, load_plugins
 from cerebrum.store.blobs import Blobs
 from cerebrum.store.database import Database
 from cerebrum.store.journal import Journal
+from cerebrum.store.knowledge import Knowledge
 from cerebrum.store.records import Records
 from cerebrum.store.redis import connect_redis
 from cerebrum.store.relay import Relay
@@ -37,6 +39,8 @@ class Services:
         self._redis = connect_redis(redis_url)
         self.relay = Relay(database, self._redis)
         self.traffic = Traffic(self._redis)
+        self.knowledge = Knowledge(database)
+        self.followed = Followed()
         self.models = Models()
         self.searchable = False
         self.sends: set[asyncio.Task[Any]] = set()

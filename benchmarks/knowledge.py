@@ -90,7 +90,8 @@ def scale(data: Path, embedder: str, size: int, length: int) -> float:
         latencies = asyncio.run(_latencies(home, questions[: SEARCHES + 1]))[1:]
         pids = home.stack().processes
         knowledge, background = (
-            psutil.Process(pids[role]).memory_info().rss / 1e6 for role in ("knowledge", "background")
+            psutil.Process(pids[role]).memory_info().rss / 1e6
+            for role in ("knowledge", "background")
         )
     print(
         f"{report['chunks']:,} chunks of {length} words ({embedder} embedder): "

@@ -341,3 +341,30 @@ models:
         stop: ["<|im_end|>", "<|im_start|>", "<|endoftext|>"]
         top_k: 1                # without these two it often wanders off or repeats itself
         repeat_penalty: 1.1
+
+# The one embedder is the default, or the one that EMBEDDING_PROVIDER names. docs/knowledge.md
+# explains each field. The similarities of openai and ollama are estimates, not measurements.
+embeddings:
+  default: local
+  providers:
+    local:
+      api: fastembed
+      model: Xenova/all-MiniLM-L6-v2
+      dimensions: 384
+      similarity: {enough: 0.5, needed: 0.2}
+    openai:                     # with no base_url: OPENAI_BASE_URL, or else OpenAI itself
+      api: openai
+      model: text-embedding-3-small
+      dimensions: 1536
+      api_key_env: OPENAI_API_KEY
+      similarity: {enough: 0.45, needed: 0.2}
+    ollama:                     # with no base_url: OLLAMA_HOST
+      api: ollama
+      model: nomic-embed-text
+      dimensions: 768
+      similarity: {enough: 0.7, needed: 0.45}
+    hash:                       # for tests: it sees shared words, and no meaning
+      api: hash
+      model: words
+      dimensions: 384
+      similarity: {enough: 0.8, needed: -1}

@@ -16,8 +16,7 @@ from cerebrum.workflows.context import Job, Place
 _Word = TypeVar("_Word", bound=str)
 
 
-async def choose(job: Job, level: LlmLevel, place: Place) -> Walk:
-    casting = await _cast(job, level, place)
+def choose(job: Job, level: LlmLevel, place: Place, casting: Casting) -> Walk:
     chosen = select(level, casting, job.plan.offer)
     place.tally.can_lift = chosen.can_lift
     decision = events.RoutingDecision(
@@ -36,7 +35,7 @@ async def choose(job: Job, level: LlmLevel, place: Place) -> Walk:
     )
 
 
-async def _cast(job: Job, level: LlmLevel, place: Place) -> Casting:
+async def cast(job: Job, level: LlmLevel, place: Place) -> Casting:
     said = {"role": level.role, "compute": level.compute}
     if level.role not in ROLES or level.compute not in (None, *COMPUTES):
         scope = prompts.wording(job, place)[1]

@@ -17,6 +17,7 @@ from cerebrum.workflows.approval import confirm_budget, rejection
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.endings import HandOver, JobEnd, out_of_money
 from cerebrum.workflows.level import run_level
+from cerebrum.workflows.retrieval import retrieve_context
 
 
 async def interpret(job: Job) -> Value | None:
@@ -26,6 +27,7 @@ async def interpret(job: Job) -> Value | None:
     if not progress.tallies:
         if job.ref.parent_id is None and job.plan.needs_confirmation(job.state.budget):
             await confirm_budget(job, _place(job, route, "confirm_budget"))
+        await retrieve_context(job, _place(job, route, "context"))
         route.enter(job.scenario.levels[0].id)
 
     while progress.current != END:

@@ -106,7 +106,7 @@ class JobWorkflow:
             if not state.started:
                 stamp = plan.scenarios[state.job.scenario_id].stamp
                 sub_job = steps.OpenSubJobRequest(state=state, scenario=stamp)
-                await _bookkeep(steps.OPEN_SUB_JOB, sub_job, "open the job")
+                state.stock = await _bookkeep(steps.OPEN_SUB_JOB, sub_job, "open the job")
         else:
             request = steps.OpenRequest(
                 job_id=info.workflow_id,

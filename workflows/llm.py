@@ -13,7 +13,7 @@ from cerebrum.policy.fallback import Walk
 from cerebrum.policy.ledger import NOTHING, Amount
 from cerebrum.spec.scenario import LlmLevel
 from cerebrum.workflows import prompts
-from cerebrum.workflows.casting import choose
+from cerebrum.workflows.casting import cast, choose
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.endings import out_of_money
 from cerebrum.workflows.produced import Produced
@@ -27,13 +27,15 @@ _DEFERRALS = {
 
 
 async def ask_model(job: Job, level: LlmLevel, place: Place) -> Produced:
-    return await _Call(job, level, place, await choose(job, level, place)).answer()
+    casting = await cast(job, level, place)
+    return await _Call(job, level, place, choose(job, level, place, casting), casting.role).answer()
 
 
 class _Call:
     """One attempt's call: any number of sends, under one key of the journal."""
 
-    def __init__(self, job: Job, level: LlmLevel, place: Place, walk: Walk) -> None:
+    def __init__(self, job: Job, level: LlmLevel, place: Place, walk: Walk, role: str) -> None:
+        self._role = role
         self._walk = walk
         self._job = job
         self._level = level
@@ -120,7 +122,7 @@ class _Call:
 
     async def _send(self, model: Model, cap: int, held: Amount) -> steps.CallResult:
         job, level, place = self._job, self._level, self._place
-        wording, scope = prompts.wording(job, place)
+        wording, scope = prompts.wording(job, place, self._role)
         request = steps.CallRequest(
             job=job.ref,
             level_id=level.id,

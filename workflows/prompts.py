@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from cerebrum.payloads import steps
 from cerebrum.payloads.plan import Wording
-from cerebrum.payloads.scope import Scope
+from cerebrum.payloads.scope import ContextView, Scope
 from cerebrum.payloads.value import Value
 from cerebrum.policy import lookups
 from cerebrum.spec.conditions import evaluate
@@ -14,10 +14,13 @@ from cerebrum.spec.paths import MISSING
 from cerebrum.workflows.context import Job, Place
 
 
-def wording(job: Job, place: Place) -> tuple[Wording, Scope]:
+def wording(job: Job, place: Place, role: str | None = None) -> tuple[Wording, Scope]:
     """A level's prompt, with the names that it reads."""
     planned = job.planned.wordings[place.level_id]
-    return planned, job.scope(place).narrowed(planned.reads)
+    scope = job.scope(place).narrowed(planned.reads)
+    if job.state.passages and planned.context:
+        scope.context = ContextView(passages=job.state.passages, use=planned.context, role=role)
+    return planned, scope
 
 
 async def look_up(

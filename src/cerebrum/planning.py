@@ -35,7 +35,7 @@ _Input = TypeVar("_Input", JobInput, Handover)
 _JOBS_PROMPT = "{{ prompt }}"
 _DEFAULT_QUESTION = "Go on?{% if output is defined %}\n\n{{ output }}{% endif %}"
 _EXAMPLE = 'Give one JSON object, such as {"prompt": "..."}.'
-_NOT_BUILT = ("context", "workspace")
+_NOT_BUILT = ("workspace",)
 
 
 def read_input(arguments: Sequence[str | None]) -> JobInput | Handover:
@@ -108,7 +108,7 @@ def compile_plan(
 
 def _planned(loaded: LoadedScenario) -> PlannedScenario:
     wordings = {
-        level.id: _wording(level, loaded)
+        level.id: _with_context(level, _wording(level, loaded))
         for level in walk(loaded.scenario.levels)
         if isinstance(level, LlmLevel | GateLevel | SubJobLevel)
     }
@@ -128,6 +128,17 @@ def _wording(level: LlmLevel | GateLevel | SubJobLevel, loaded: LoadedScenario) 
     return Wording(template=template, reads=sorted(reads, key=str))
 
 
+def _with_context(level: Level, wording: Wording) -> Wording:
+    """An `llm` level gets context unless it says not to. Any other gets it by reading it."""
+    placed = any(path[0] == "context" for path in wording.reads)
+    if isinstance(level, LlmLevel):
+        wording.context = True if level.context is None else level.context
+        wording.adds_context = bool(wording.builder) or not placed
+    else:
+        wording.context = placed
+    return wording
+
+
 def _strings(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
@@ -139,8 +150,6 @@ def _strings(value: Any) -> Iterator[str]:
 def _check_supported(level: Level, wording: Wording | None) -> None:
     if level.kind == "tool" or (isinstance(level, LlmLevel) and level.tools):
         raise _unsupported(f"Level '{level.id}' uses tools")
-    if isinstance(level, LlmLevel) and level.context:
-        raise _unsupported(f"Level '{level.id}' uses `context`")
     for path in wording.reads if wording else ():
         if path[0] in _NOT_BUILT:
             raise _unsupported(f"Level '{level.id}' reads `{path[0]}`")

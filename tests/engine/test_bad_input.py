@@ -45,7 +45,7 @@ async def test_a_malformed_input(engine, args, named):
         ("{id: a, prompt_ref: explode}", "plugin_error", "no such thing"),
         ("{id: a, max_retires: 1}", "invalid_scenario", "max_retries"),
         ("{id: a, tools: [read_file]}", "unsupported", "tools"),
-        ("{id: a, context: true}", "unsupported", "context"),
+        ('{id: a, prompt: "{{ workspace.diff }}"}', "unsupported", "workspace"),
         ("{id: a, model_constraint: {min_strength: 99}}", "no_model", "strength"),
     ],
 )

@@ -41,6 +41,7 @@ async def test_levels_run_in_order_and_read_earlier_outputs(engine):
     level = ["level_started", "routing_decision", "budget_consumed", "level_finished"]
     assert [event["type"] for event in job.events()] == [
         "scenario_started",
+        "node_finished",
         *level,
         *level,
         "scenario_finished",

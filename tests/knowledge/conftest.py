@@ -60,10 +60,7 @@ class Team:
         assert job.result["status"] == "succeeded", job.result["error"]
         (job.step,) = job.data("node_finished")
         job.prompt = f"{prompt} {marker}"
-        job.sent = [
-            "\n".join(message["content"] for message in call.body["messages"])
-            for call in self.engine.calls(marker)
-        ]
+        job.sent = [(call.system or "") + call.prompt for call in self.engine.calls(marker)]
         return job
 
 

@@ -80,9 +80,14 @@ async def test_a_sub_job_gets_the_guidance_for_its_own_scenario(team):
         }
     )
 
-    job = await team.ask(ASKED, f"levels: [{{id: a}}, {{id: s, kind: scenario, scenario: {inner}}}]")
+    job = await team.ask(
+        ASKED, f"levels: [{{id: a}}, {{id: s, kind: scenario, scenario: {inner}}}]"
+    )
 
-    assert [("plain words" in s, "Mind the" in s) for s in job.sent] == [(True, False), (True, True)]
+    assert [("plain words" in s, "Mind the" in s) for s in job.sent] == [
+        (True, False),
+        (True, True),
+    ]
 
 
 async def test_no_tenant_gets_anothers_rules_or_facts(team):
@@ -110,7 +115,7 @@ async def test_a_job_keeps_the_context_that_it_started_with(team):
     await job.signal("approve")
     await job.ended()
 
-    assert FERRY in team.engine.calls(marker)[0].body["messages"][-1]["content"]
+    assert FERRY in team.engine.calls(marker)[0].prompt
 
 
 @pytest.mark.parametrize(("context", "status"), [(False, "succeeded"), (True, "budget_exceeded")])

@@ -13,7 +13,9 @@ from tests.support.quick_stack import write_config
 
 def served_by(service, provider, **more):
     addresses = {"OPENAI_BASE_URL": f"{service.url}/v1", "OLLAMA_HOST": service.url}
-    return Setup.read({"EMBEDDING_PROVIDER": provider, "OPENAI_API_KEY": "sk-x", **addresses, **more})
+    return Setup.read(
+        {"EMBEDDING_PROVIDER": provider, "OPENAI_API_KEY": "sk-x", **addresses, **more}
+    )
 
 
 @pytest.mark.parametrize(
@@ -43,7 +45,9 @@ def test_a_catalog_without_embeddings_gets_the_bundled_ones(tmp_path):
     assert Setup.read(env | {"EMBED_DIMENSIONS": "16"}).width == 16
 
 
-@pytest.mark.parametrize(("provider", "path"), [("openai", "/v1/embeddings"), ("ollama", "/api/embed")])
+@pytest.mark.parametrize(
+    ("provider", "path"), [("openai", "/v1/embeddings"), ("ollama", "/api/embed")]
+)
 async def test_a_service_gives_unit_vectors_in_order_after_a_passing_fault(provider, path):
     with EmbeddingService(width=9) as service:
         service.errors = [429]
@@ -56,7 +60,11 @@ async def test_a_service_gives_unit_vectors_in_order_after_a_passing_fault(provi
 async def test_a_refusal_a_missing_key_and_a_wrong_width_are_each_named():
     with EmbeddingService(width=9) as service:
         service.errors = [401]
-        for said, more in (("HTTP 401", {}), ("9 wide", {}), ("set OPENAI", {"OPENAI_API_KEY": ""})):
+        for said, more in (
+            ("HTTP 401", {}),
+            ("9 wide", {}),
+            ("set OPENAI", {"OPENAI_API_KEY": ""}),
+        ):
             with pytest.raises(CerebrumError, match=said) as raised:
                 await embed(served_by(service, "openai", **more), ["a"])
             assert raised.value.code == "embed_failed"

@@ -48,14 +48,17 @@ async def test_provisioning_twice_creates_each_runtime_collection_once(team, ser
         (401, "Must provide an API key", "error"),
     ],
 )
-async def test_a_missing_collection_is_told_from_a_failed_query(team, server, status, message, reason):
+async def test_a_missing_collection_is_told_from_a_failed_query(
+    team, server, status, message, reason
+):
     await team.ingest(FILES)
     logged = len(team.engine.home.log("knowledge"))
     server.query_error = (status, message)
 
     assert await failures(team) == [f"{HUB}:{reason}"]
-    assert f"ERROR cerebrum.knowledge.search: Retrieval failed, {HUB}:{reason}" in (
-        team.engine.home.log("knowledge")[logged:]
+    assert (
+        f"ERROR cerebrum.knowledge.search: Retrieval failed, {HUB}:{reason}"
+        in (team.engine.home.log("knowledge")[logged:])
     )
 
 
@@ -63,8 +66,7 @@ async def test_a_rebuilt_qdrant_gets_its_facts_back_and_its_hub_at_the_next_inge
     await team.ingest(FILES)
     await team.add("facts", "The ferry is blue.")
 
-    for name in (HUB, RULES, FACTS):
-        server.lose(name)
+    server.widths.clear()
     await until(lambda: FACTS in server.widths and len(server.points[FACTS]) == 1)
 
     assert await failures(team) == [f"{HUB}:missing"]
@@ -72,7 +74,9 @@ async def test_a_rebuilt_qdrant_gets_its_facts_back_and_its_hub_at_the_next_inge
     assert (await failures(team), len(server.points[HUB])) == ([], 2)
 
 
-async def test_with_qdrant_down_a_worker_boots_and_a_job_goes_on_with_what_postgres_has(team, server):
+async def test_with_qdrant_down_a_worker_boots_and_a_job_goes_on_with_what_postgres_has(
+    team, server
+):
     await team.ingest(FILES)
     server.__exit__()
     await asyncio.to_thread(team.engine.home.kill, "knowledge")
@@ -104,7 +108,7 @@ async def test_a_collection_of_another_width_is_reported_and_left_alone(team, se
     server.create(HUB, 768)
     server.points[HUB]["kept"] = {}
 
-    with pytest.raises(CerebrumError, match="768 wide.*reembed"):
+    with pytest.raises(CerebrumError, match=r"768 wide.*reembed"):
         await team.ingest(FILES)
 
     assert await failures(team) == [f"{HUB}:error"]
@@ -119,7 +123,7 @@ async def test_another_embedder_degrades_retrieval_until_reembed(team):
     team.use(EMBED_DIMENSIONS=128)
 
     assert await failures(team) == [f"{HUB}:error", f"{FACTS}:error"]
-    with pytest.raises(InputError, match="384 wide.*reembed"):
+    with pytest.raises(InputError, match=r"384 wide.*reembed"):
         await team.ingest()
     assert team.engine.sql("SELECT * FROM knowledge_entries ORDER BY id") == stored
 
@@ -159,7 +163,9 @@ def test_the_plain_worker_runs_each_role_in_a_process_that_ends_with_it(team, en
         try:
             for _ in range(3):
                 assert "INFO" in worker.stderr.readline()
-            roles = {child.cmdline()[-1]: child.pid for child in psutil.Process(worker.pid).children()}
+            roles = {
+                child.cmdline()[-1]: child.pid for child in psutil.Process(worker.pid).children()
+            }
         finally:
             worker.send_signal(ending)
 

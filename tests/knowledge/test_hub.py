@@ -122,7 +122,9 @@ async def test_a_followed_folder_reaches_jobs_with_no_restart(team):
     await until(lambda: job_sees("at dusk"))
     assert not await job_sees("at noon")
 
-    other = write_files(team.folder.with_name("other"), {"a.md": "A ferry leaves the pier at dawn."})
+    other = write_files(
+        team.folder.with_name("other"), {"a.md": "A ferry leaves the pier at dawn."}
+    )
     team.use(CEREBRUM_KNOWLEDGE_DIR=other)
     assert await asyncio.gather(job_sees("at dawn"), job_sees("at dusk")) == [True, False]
     assert team.engine.home.stack().processes == processes

@@ -23,7 +23,9 @@ UNRELATED = [
 
 def filler(count):
     rng, vocabulary = random.Random(4), OFFICE.split()
-    return [f"Memo {n}: {' '.join(rng.choices(vocabulary, k=rng.randint(3, 40)))}" for n in range(count)]
+    return [
+        f"Memo {n}: {' '.join(rng.choices(vocabulary, k=rng.randint(3, 40)))}" for n in range(count)
+    ]
 
 
 async def relevant(texts, queries, provider="hash"):

@@ -14,7 +14,9 @@ GUIDE = "---\nstanding: true\n---\n# Café\n\nIt costs 5 € a day.\n\n## Hours\
 
 @pytest.fixture
 def read(tmp_path):
-    return lambda name, content: reading.read(str(write_files(tmp_path, {name: content}) / name), "")
+    return lambda name, content: reading.read(
+        str(write_files(tmp_path, {name: content}) / name), ""
+    )
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
@@ -105,7 +107,9 @@ def test_a_listing_names_what_it_leaves_out_except_hidden_files(tmp_path):
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)
-@given(st.lists(st.sampled_from(["word ", "End. ", "\n\n", "\n", "x" * 700, " " * 900]), max_size=60))
+@given(
+    st.lists(st.sampled_from(["word ", "End. ", "\n\n", "\n", "x" * 700, " " * 900]), max_size=60)
+)
 def test_cutting_by_size_loses_no_text(parts):
     text = "".join(parts)
 

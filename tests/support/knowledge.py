@@ -11,7 +11,9 @@ from pypdf import PdfWriter
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 # Read on import, before the suite hides the developer's variables from the tests.
-REAL_QDRANT = {name: os.environ[name] for name in ("QDRANT_URL", "QDRANT_API_KEY") if os.getenv(name)}
+REAL_QDRANT = {
+    name: os.environ[name] for name in ("QDRANT_URL", "QDRANT_API_KEY") if os.getenv(name)
+}
 
 
 class JsonServer:
@@ -74,9 +76,6 @@ class Qdrant(JsonServer):
     def create(self, name, width):
         self.points[name], self.widths[name] = {}, width
 
-    def lose(self, name):
-        del self.widths[name]
-
     def writes(self):
         return [(method, path) for method, path, _ in self.requests if method in ("PUT", "DELETE")]
 
@@ -90,7 +89,7 @@ class Qdrant(JsonServer):
         if name not in self.widths:
             return _error(404, f"Not found: Collection `{name}` doesn't exist!")
         if method == "DELETE":
-            self.lose(name)
+            del self.widths[name]
             return _ok(True)
         if action == "points/query/batch" and self.query_error:
             return _error(*self.query_error)

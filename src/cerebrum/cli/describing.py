@@ -33,6 +33,10 @@ def line(event: Event) -> str | None:
 
 def _words(kind: str, data: dict[str, Any]) -> str | None:
     match kind:
+        case "node_finished" if data["sources"] or data["retrieval_degraded"]:
+            failed = ", ".join(data["retrieval_failures"])
+            degraded = f"retrieval degraded ({failed}). " if failed else ""
+            return f"context: {degraded}{', '.join(data['sources'])}"
         case "level_started":
             return "started" + (f", attempt {data['attempt']}" if data["attempt"] > 1 else "")
         case "routing_decision" if data["note"]:

@@ -15,6 +15,7 @@ _MODULES = {
     "jobs": ("jobs", "show", "events", "cancel"),
     "gates": ("approvals", "approve", "reject", "answer"),
     "authoring": ("init", "validate", "graph", "scenarios", "schema"),
+    "knowledge": ("knowledge",),
     "spending": ("models", "costs"),
     "stack": ("up", "down", "status", "doctor", "temporal"),
 }

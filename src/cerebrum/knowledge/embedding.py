@@ -71,7 +71,7 @@ def _checked(matrix: Matrix, count: int, width: int) -> Matrix:
             f"its vectors are {matrix.shape[1]} wide. Correct EMBED_DIMENSIONS or the catalog."
         )
     lengths: Matrix = np.linalg.norm(matrix, axis=1, keepdims=True)
-    return matrix / np.maximum(lengths, np.float32(1e-12))
+    return (matrix / np.maximum(lengths, 1e-12)).astype(np.float32)
 
 
 def _hashed(text: str, width: int) -> Matrix:

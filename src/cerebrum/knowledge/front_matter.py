@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any, get_args
 
 from cerebrum.payloads.knowledge import Audience
-from cerebrum.spec.problems import choices, closest, quoted
+from cerebrum.spec.problems import choices, quoted
 from cerebrum.spec.scenario import Role
 from cerebrum.spec.yaml_reader import read_yaml
 
@@ -58,9 +59,7 @@ def _audience(fields: dict[str, Any]) -> Audience | None:
     lists: dict[str, list[str]] = {}
     for key, value in fields.items():
         # `role` and `scenario` are meant too. Ignoring them would widen the audience to all.
-        if key != "standing" and len(key) > 3 and (meant := closest(key, _KEYS)):
-            if key[:2] != meant[:2]:
-                continue
+        for meant in get_close_matches(key[:20], _KEYS, n=1, cutoff=0.85):
             names = value if isinstance(value, list) else str(value or "").split(",")
             lists[meant] = [name for item in names if (name := str(item).strip())]
     for role in lists.get("roles", ()):

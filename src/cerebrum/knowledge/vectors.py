@@ -124,9 +124,10 @@ class Vectors:
     async def _call(self, collection: Collection, work: Callable[[QdrantClient, str], T]) -> T:
         name = QDRANT_NAMES[collection]
         async with self._opening:
-            client = self._client or await asyncio.wrap_future(self._threads.submit(self._open))
+            if self._client is None:
+                await asyncio.wrap_future(self._threads.submit(self._open))
         try:
-            return await asyncio.wrap_future(self._threads.submit(work, client, name))
+            return await asyncio.wrap_future(self._threads.submit(lambda: work(self._open(), name)))
         except Exception as error:
             raise self._classified(name, error) from None
 

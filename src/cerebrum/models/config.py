@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import Field
 
 from cerebrum.models import endpoints
+from cerebrum.models.embedders import Embeddings
 from cerebrum.models.entries import Model, Provider
 from cerebrum.models.patterns import POOLS, matches
 from cerebrum.policy.selection import Band, Offer
@@ -35,7 +36,7 @@ _M = TypeVar("_M", bound=Strict)
 class Catalog(Strict):
     providers: dict[str, Provider]
     models: list[Model]
-    embeddings: Any = None
+    embeddings: Embeddings | None = None
 
 
 class TeamControls(Strict):
@@ -66,6 +67,10 @@ class Config:
             ],
             bands=self.bands.model_dump(),
         )
+
+    @property
+    def embeddings(self) -> Embeddings:
+        return self.catalog.embeddings or _bundled_embeddings()
 
     @property
     def key_variables(self) -> set[str]:
@@ -108,6 +113,13 @@ def _bundled_bands() -> Path:
     return bundled_dir("config") / BANDS_FILE
 
 
+@cache
+def _bundled_embeddings() -> Embeddings:
+    embeddings = load_config(bundled_dir("config")).catalog.embeddings
+    assert embeddings is not None
+    return embeddings
+
+
 @lru_cache(maxsize=8)
 def _parse(catalog: _File, controls: _File, bands: _File) -> Config:
     return Config(
@@ -139,6 +151,11 @@ def _checked(
 def _catalog_faults(catalog: Catalog) -> Iterator[Fault]:
     for name, provider in catalog.providers.items():
         yield from _provider_faults(name, provider, catalog.models)
+    if (embeddings := catalog.embeddings) and embeddings.default not in embeddings.providers:
+        fix = choices(embeddings.default, embeddings.providers)
+        yield Fault(
+            ("embeddings", "default"), f"unknown embedder {quoted(embeddings.default)}", fix
+        )
     seen: set[str] = set()
     for index, model in enumerate(catalog.models):
         place = ("models", index, "id")

@@ -65,6 +65,18 @@ class Final(JobResult, EventData):
     type = "final"
 
 
+class NodeFinished(EventData):
+    """The context step ended. It is `ok` unless a retrieval failed, even with no `sources`."""
+
+    type = "node_finished"
+    node: Literal["context"] = "context"
+    ok: bool
+    retrieval_degraded: bool
+    retrieval_failures: list[str]
+    messages: list[str]
+    sources: list[str]
+
+
 class LevelStarted(LevelEvent):
     """An attempt at a level began."""
 

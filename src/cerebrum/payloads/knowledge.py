@@ -39,3 +39,12 @@ class Passage(Payload):
     text: str
     standing: bool = False
     roles: list[str] = []
+
+
+class Stock(Payload):
+    """What a job finds stored as it opens, so that with nothing there it need not look."""
+
+    collections: list[Collection] = []
+    failures: list[Failure] = []
+    catching_up: bool = False
+    """CEREBRUM_KNOWLEDGE_DIR is new to this worker, and has yet to be read."""

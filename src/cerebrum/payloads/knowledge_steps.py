@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cerebrum.payloads.base import Payload
-from cerebrum.payloads.knowledge import Collection, Failure
+from cerebrum.payloads.knowledge import Collection, Failure, Stock
 from cerebrum.payloads.steps import Nothing, Step, StepRequest
 from cerebrum.payloads.value import Value
 
@@ -31,15 +31,6 @@ class SearchRequest(Payload):
 class Found(Payload):
     hits: list[list[tuple[int, float]]] = []
     """For each query, the best entries' ids in Postgres and their scores."""
-    failures: list[Failure] = []
-
-
-class FollowedRequest(StepRequest):
-    folder: str
-
-
-class Followed(Payload):
-    has_entries: bool
     failures: list[Failure] = []
 
 
@@ -87,7 +78,7 @@ class Reembedded(Payload):
     embedded: int
 
 
-AWAIT_FOLLOWED = Step("await_followed", FollowedRequest, Followed)
+AWAIT_HUB = Step("await_hub", StepRequest, Stock)
 GATHER = Step("gather_context", GatherRequest, Gathered)
 SEARCH = Step("knowledge.search", SearchRequest, Found)
 SYNC = Step("knowledge.sync", SyncRequest, Synced)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.job import ScenarioStamp
 from cerebrum.policy.selection import Offer
-from cerebrum.spec.scenario import Budget, Scenario
+from cerebrum.spec.scenario import Budget, ContextUse, Scenario
 
 PLAN_FORMAT = 1
 
@@ -17,6 +17,9 @@ class Wording(Payload):
     builder: str | None = None
     reads: list[tuple[str | int, ...]]
     """The names that the level's templates read. Its steps are sent no others."""
+    context: bool | ContextUse = False
+    adds_context: bool = False
+    """Whether the prompt gets its context even if it does not place it."""
 
 
 class PlannedScenario(Payload):

@@ -7,8 +7,11 @@ from typing import Any
 
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.job import Decided, LevelSummary
+from cerebrum.payloads.knowledge import Passage
 from cerebrum.payloads.value import INLINE_BYTES, Value
+from cerebrum.policy.context import fenced
 from cerebrum.spec.names import LEVEL_FIELDS
+from cerebrum.spec.scenario import ContextUse
 
 Path = Sequence[str | int]
 
@@ -41,11 +44,23 @@ class LevelRecord(Payload):
         return self.model_copy(update={"output": None})
 
 
+class ContextView(Payload):
+    """The job's passages, and what narrows them for one level."""
+
+    passages: Value
+    use: bool | ContextUse
+    role: str | None
+
+    def _text(self, load: Callable[[Value], Any]) -> str:
+        return fenced([Passage(**fields) for fields in load(self.passages)], self.use, self.role)
+
+
 class Scope(Payload):
     prompt: Value | None = None
     inputs: Value | None = None
     item: Value | None = None
     feedback: str = ""
+    context: ContextView | None = None
     budget: dict[str, int | float] = {}
     last: LevelRecord | None = None
     levels: dict[str, LevelRecord] = {}
@@ -76,7 +91,8 @@ class Scope(Payload):
 
     def values(self) -> Iterator[Value]:
         outputs = (record.output for record in (self.last, *self.levels.values()) if record)
-        return filter(None, (self.prompt, self.inputs, self.item, *outputs))
+        passages = self.context.passages if self.context else None
+        return filter(None, (self.prompt, self.inputs, self.item, passages, *outputs))
 
     @property
     def is_small(self) -> bool:
@@ -91,4 +107,5 @@ class Scope(Payload):
             "levels": {key: record._fields(load) for key, record in self.levels.items()},
             "budget": self.budget,
             "feedback": self.feedback,
+            "context": self.context._text(load) if self.context else "",
         }

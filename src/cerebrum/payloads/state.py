@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.job import Fault
+from cerebrum.payloads.knowledge import Stock
 from cerebrum.payloads.value import Value
 from cerebrum.policy.ledger import Ledger
 from cerebrum.policy.progress import Progress
@@ -46,6 +47,9 @@ class JobState(Payload):
     ledger: Ledger
     progress: Progress
     started: bool = False
+    stock: Stock = Stock()
+    passages: Value | None = None
+    """What the context step found: a list of `Passage`."""
     duration_s: float = 0.0
     name_prefix: str = ""
     """Put before this job's gate ids, so that they are unique in its root."""

@@ -12,6 +12,7 @@ from cerebrum.models.entries import Model
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.events import EventData
 from cerebrum.payloads.job import Fault, JobResult, ScenarioStamp, Status
+from cerebrum.payloads.knowledge import Stock
 from cerebrum.payloads.plan import Plan, Wording
 from cerebrum.payloads.scope import Scope
 from cerebrum.payloads.state import ChildResult, JobRef, JobState
@@ -215,7 +216,7 @@ class Step(Generic[Request, Result]):
 
 
 OPEN_JOB = Step("open_job", OpenRequest, Opened)
-OPEN_SUB_JOB = Step("open_sub_job", OpenSubJobRequest, Nothing)
+OPEN_SUB_JOB = Step("open_sub_job", OpenSubJobRequest, Stock)
 CHECK_ID = Step("check_id", StepRequest, Nothing)
 RECORD_EVENTS = Step("record_events", EventBatch, Nothing)
 END_JOB = Step("end_job", EndRequest, Ended)

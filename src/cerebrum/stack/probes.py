@@ -23,7 +23,6 @@ from cerebrum.knowledge.setup import Setup
 from cerebrum.payloads.knowledge import QDRANT_NAMES
 from cerebrum.settings import Environment, knowledge_dir
 from cerebrum.store.database import Database
-from cerebrum.store.hub import Hub
 from cerebrum.store.knowledge import Knowledge
 
 _TIMEOUT_S = 5
@@ -105,12 +104,12 @@ def stored_knowledge(env: Environment, setup: Setup) -> str:
 
     async def look() -> str:
         async with Database(env["DATABASE_URL"], patient=False) as database:
-            stored = await Knowledge(database).embedders()
+            knowledge = Knowledge(database)
+            stored = await knowledge.embedders()
             check_embedders(stored, setup.stamp)
             folder = knowledge_dir(setup.env)
-            check = folder and await Hub(database).latest_check(str(folder))
-            if check and check.failure:
-                raise CerebrumError(check.failure.reason, check.failure.message)
+            if folder and (failure := (await knowledge.stored("", str(folder))).failure):
+                raise CerebrumError(failure.reason, failure.message)
             return f"embedded by {setup.stamp}" if stored else "Nothing is stored."
 
     try:

@@ -28,14 +28,6 @@ class Folder:
     """None until an ingest has read all of it."""
 
 
-@dataclass(frozen=True)
-class Check:
-    """The refresher's latest look at a folder."""
-
-    age_s: float
-    failure: Failure | None
-
-
 class Hub:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -58,14 +50,6 @@ class Hub:
                ON CONFLICT (folder) DO UPDATE SET checked_at = now(), failure = excluded.failure""",
             [folder, failure and failure.model_dump_json()],
         )
-
-    async def latest_check(self, folder: str) -> Check | None:
-        row = await self._database.row(
-            """SELECT extract(epoch FROM now() - checked_at)::float AS age_s, failure
-               FROM knowledge_folders WHERE folder = %s AND checked_at IS NOT NULL""",
-            [folder],
-        )
-        return Check(row["age_s"], row["failure"] and Failure(**row["failure"])) if row else None
 
     async def folders(self) -> list[Folder]:
         rows = await self._database.rows(

@@ -6,10 +6,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from cerebrum.payloads.knowledge import Collection, Passage
+from pydantic import BaseModel
+
+from cerebrum.payloads.knowledge import Collection, Failure, Passage
 from cerebrum.store.database import Database, Row
 
 _NOTE_NAMES = {"rules": "rule", "facts": "fact"}
+
+
+class Stored(BaseModel):
+    """What there is for a tenant, and the refresher's latest look at the followed folder."""
+
+    collections: list[Collection]
+    followed: str | None
+    checked_s_ago: float | None
+    failure: Failure | None
 
 
 @dataclass(frozen=True)
@@ -38,9 +49,9 @@ class Knowledge:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def stock(self, tenant: str) -> list[Collection]:
-        rows = await self._database.rows("SELECT knowledge_stock(%s) AS stock", [tenant])
-        return list(rows[0]["stock"])
+    async def stored(self, tenant: str, followed: str | None) -> Stored:
+        rows = await self._database.rows("SELECT knowledge_stock(%s, %s)", [tenant, followed])
+        return Stored(**rows[0]["knowledge_stock"])
 
     async def add_note(self, collection: Collection, tenant: str, text: str) -> Note:
         """The same text again gives the same note."""

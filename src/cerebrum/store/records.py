@@ -10,6 +10,7 @@ from cerebrum.payloads.job import JobResult, ScenarioStamp
 from cerebrum.payloads.state import JobRef, JobState
 from cerebrum.payloads.steps import EventBatch
 from cerebrum.store.database import Database
+from cerebrum.store.knowledge import Stored
 
 _INPUT = {"prompt", "inputs", "compute", "budget"}
 
@@ -24,8 +25,12 @@ class Records:
         scenario: ScenarioStamp,
         state: JobState | None,
         plugin_folders: Sequence[str] = (),
-    ) -> None:
-        """Claim the job's id. Temporal forgets finished jobs, so Postgres is what owns ids."""
+        followed: str | None = None,
+    ) -> Stored:
+        """Claim the job's id. Temporal forgets finished jobs, so Postgres is what owns ids.
+
+        The same round trip tells what knowledge there is for the job.
+        """
         row = await self._database.row(
             """INSERT INTO jobs (job_id, root_id, root_run, path, parent_id, tenant, scenario_id,
                                  scenario, input, plugin_folders)
@@ -34,16 +39,18 @@ class Records:
                ON CONFLICT (job_id) DO UPDATE
                    SET scenario = excluded.scenario, plugin_folders = excluded.plugin_folders
                    WHERE jobs.root_run = excluded.root_run
-               RETURNING 1""",
+               RETURNING knowledge_stock(tenant, %(followed)s) AS stock""",
             dict(job)
             | {
                 "scenario": scenario.model_dump_json(),
                 "input": state and state.model_dump_json(include=_INPUT),
                 "folders": list(plugin_folders),
+                "followed": followed,
             },
         )
         if row is None:
             raise id_taken(job.job_id)
+        return Stored(**row["stock"])
 
     async def add_events(self, run_id: str, batch: EventBatch) -> None:
         await self._database.rows("SELECT record_events(%s, %s)", [run_id, batch.model_dump_json()])

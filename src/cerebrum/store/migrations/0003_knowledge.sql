@@ -67,13 +67,21 @@ BEGIN
     SELECT 'hub', *, stamp FROM unnest(paths, texts, vectors);
 END $$;
 
--- The collections that hold something for a tenant's jobs.
-CREATE FUNCTION knowledge_stock(owner text) RETURNS text[] LANGUAGE plpgsql STABLE AS $$
+-- The collections that hold something for a tenant's jobs, and how the followed folder fares.
+CREATE FUNCTION knowledge_stock(owner text, followed text) RETURNS json LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    known knowledge_folders;
 BEGIN
-    RETURN ARRAY(
-        SELECT 'hub' WHERE EXISTS (SELECT FROM knowledge_entries WHERE collection = 'hub')
-        UNION ALL
-        SELECT name FROM unnest(ARRAY['rules', 'facts']) name
-        WHERE EXISTS (SELECT FROM knowledge_entries WHERE collection = name AND tenant = owner)
+    SELECT * INTO known FROM knowledge_folders WHERE folder = followed;
+    RETURN json_build_object(
+        'collections', ARRAY(
+            SELECT 'hub' WHERE EXISTS (SELECT FROM knowledge_entries WHERE collection = 'hub')
+            UNION ALL
+            SELECT name FROM unnest(ARRAY['rules', 'facts']) name
+            WHERE EXISTS (SELECT FROM knowledge_entries WHERE collection = name AND tenant = owner)
+        ),
+        'followed', followed,
+        'checked_s_ago', extract(epoch FROM now() - known.checked_at),
+        'failure', known.failure
     );
 END $$;

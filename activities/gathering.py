@@ -1,0 +1,49 @@
+"""The jobs role's part of the context step. It needs only Postgres."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+
+from cerebrum import limits
+from cerebrum.activities import heartbeats
+from cerebrum.activities.services import Services
+from cerebrum.payloads import knowledge_steps as steps
+from cerebrum.payloads.knowledge import Stock
+from cerebrum.payloads.steps import StepRequest
+
+_log = logging.getLogger(__name__)
+_POLL_S = 0.1
+# Every call of the job carries the passages, so all but a few travel by reference.
+_INLINE_BYTES = 2 * limits.KIB
+_MOST_SOURCES = 100
+
+
+async def await_hub(services: Services, request: StepRequest) -> Stock:
+    followed = services.followed
+    heartbeats.progress()[:] = [f"Reading {followed.folder()}"]
+    while True:
+        stored = await services.knowledge.stored(request.job.tenant, followed.folder())
+        if not (stock := followed.stock(stored)).catching_up:
+            return stock
+        await asyncio.sleep(_POLL_S)
+
+
+async def gather(services: Services, request: steps.GatherRequest) -> steps.Gathered:
+    """Rules and standing guidance, and then the hits."""
+    job, knowledge = request.job, services.knowledge
+    for failure in request.failures:
+        _log.error("Job %s goes on without %s: %s", job.job_id, failure.label, failure.message)
+    guidance = await knowledge.guidance(job.tenant, job.scenario_id)
+    hits = await knowledge.passages(request.hits)
+    # Relevant rules go first, so that a cap drops the others.
+    rules = [entry for entry in request.hits if entry in guidance]
+    found = {entry: guidance[entry] for entry in rules} | guidance
+    found |= {entry: hits[entry] for entry in request.hits if entry in hits and entry not in found}
+    passages = [passage for passage in found.values() if passage.collection in request.collections]
+    if not passages:
+        return steps.Gathered()
+    return steps.Gathered(
+        passages=await services.blobs.pack([p.model_dump() for p in passages], _INLINE_BYTES),
+        sources=list(dict.fromkeys(passage.source for passage in passages))[:_MOST_SOURCES],
+    )

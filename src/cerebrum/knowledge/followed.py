@@ -1,0 +1,40 @@
+"""What the jobs role knows of CEREBRUM_KNOWLEDGE_DIR, which the background role follows."""
+
+from __future__ import annotations
+
+import time
+
+from cerebrum import settings
+from cerebrum.payloads.knowledge import Failure, Stock
+from cerebrum.store.knowledge import Stored
+
+_FRESH_S = 3
+_CATCH_UP_S = 30
+
+
+class Followed:
+    """Jobs wait for the refresher only just after a start, or after the folder is changed."""
+
+    def __init__(self) -> None:
+        self._folder: str | None = None
+        self._since = 0.0
+
+    def folder(self) -> str | None:
+        path = settings.knowledge_dir(settings.environment())
+        if (folder := str(path) if path else None) != self._folder:
+            self._folder, self._since = folder, time.monotonic()
+        return self._folder
+
+    def stock(self, stored: Stored) -> Stock:
+        stock = Stock(collections=stored.collections)
+        if stored.followed is None:
+            return stock
+        known_s, checked_s_ago = time.monotonic() - self._since, stored.checked_s_ago
+        is_stale = checked_s_ago is None or checked_s_ago > known_s + _FRESH_S
+        stock.catching_up = is_stale and known_s < _CATCH_UP_S
+        if stored.failure:
+            stock.failures = [stored.failure]
+        elif checked_s_ago is None:
+            message = f"The background role has not finished reading {stored.followed}."
+            stock.failures = [Failure(collection="hub", reason="missing", message=message)]
+        return stock
