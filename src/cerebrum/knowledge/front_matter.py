@@ -31,7 +31,7 @@ def split(text: str) -> Opening:
     if not (block := _BLOCK.match(text)):
         return _broken(text, "it has no closing ---") if _UNCLOSED.match(text) else Opening(text)
     body, document = text[block.end() :], read_yaml(block[1].encode(), "")
-    if not re.search(r"^\s*[\w\"' -]+:", block[1], re.MULTILINE):
+    if not re.search(r"^[\w\"' -]+:", block[1], re.MULTILINE):
         return Opening(text)  # only text between two rules
     if document.problems or not isinstance(document.data, dict):
         why = document.problems[0].message if document.problems else "it is not 'key: value' lines"

@@ -45,10 +45,6 @@ class Index:
             self._vectors = self._vectors or Vectors(setup.qdrant)
             return self._vectors
 
-    async def close(self) -> None:
-        if self._vectors:
-            await self._vectors.close()
-
     async def ensure_runtime_collections(self) -> list[Failure]:
         """Create the rules and the facts if they are absent, and fill them. It never raises."""
         return await self.sync(_RUNTIME)

@@ -161,5 +161,6 @@ class Vectors:
         if isinstance(getattr(error, "source", None), httpx.TransportError):
             return CerebrumError("client_unavailable", f"Cannot reach {place}: {said}.")
         if status == 404 or _ABSENT.search(said):
-            return CerebrumError("missing", f"The collection {name} is not in {place}.")
+            advice = "`cerebrum knowledge reembed` restores it from Postgres."
+            return CerebrumError("missing", f"The collection {name} is not in {place}. {advice}")
         return CerebrumError("error", f"A request for {name} failed in {place}: {said}")

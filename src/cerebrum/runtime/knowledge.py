@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import fcntl
 import logging
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from cerebrum import settings
@@ -25,7 +25,8 @@ async def serve(env: settings.Environment) -> None:
     current = Current()
     with ExitStack() as held:
         if not (qdrant := current().qdrant).url:
-            await _take_turn(qdrant.folder, held)
+            with suppress(OSError):  # a folder that cannot be used is reported by each search
+                await _take_turn(qdrant.folder, held)
         async with Database(env["DATABASE_URL"], patient=True, size=4) as database:
             blobs, index = Blobs(database), Index(Knowledge(database), current)
             client = await serving.connect(database, blobs)
