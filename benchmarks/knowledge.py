@@ -61,8 +61,18 @@ def accuracy(data: Path, embedder: str) -> bool:
             (folder / f"{paragraph['id']}.txt").write_text(paragraph["text"], encoding="utf-8")
         ingest_s, _ = _timed(home, "ingest", folder)
         search_s, answers = _timed(home, "search", "--file", data / "questions.jsonl")
+        _, relevant = _timed(home, "search", "--relevant", "--file", data / "questions.jsonl")
+        # Paragraphs on one subject are neighbours, so the two halves are on different subjects.
+        removed = {paragraph["id"] for paragraph in paragraphs[len(paragraphs) // 2 :]}
+        for name in removed:
+            (folder / f"{name}.txt").unlink()
+        _timed(home, "ingest", folder)
+        _, halved = _timed(home, "search", "--relevant", "--file", data / "questions.jsonl")
+    strays = [
+        bool(a["hits"]) for q, a in zip(questions, halved, strict=True) if q["label"] in removed
+    ]
 
-    def share(depth: int) -> float:
+    def share(depth: int, answers: list[dict] = answers) -> float:
         return statistics.mean(
             question["label"] in [Path(hit["source"]).stem for hit in answer["hits"][:depth]]
             for question, answer in zip(questions, answers, strict=True)
@@ -71,7 +81,9 @@ def accuracy(data: Path, embedder: str) -> bool:
     print(f"{len(paragraphs)} paragraphs ingested in {ingest_s:.1f} s ({embedder} embedder)")
     print(f"{len(questions)} questions searched in {search_s:.1f} s")
     print(f"Right paragraph first: {share(1):.1%} (target: {FIRST:.0%})")
-    print(f"In the top five: {share(5):.1%} (target: {TOP_FIVE:.0%})", flush=True)
+    print(f"In the top five: {share(5):.1%} (target: {TOP_FIVE:.0%})")
+    print(f"Right paragraph judged relevant: {share(8, relevant):.1%}")
+    print(f"Given a passage by a hub on other subjects: {statistics.mean(strays):.1%}", flush=True)
     return share(1) >= FIRST and share(5) >= TOP_FIVE
 
 

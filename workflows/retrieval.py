@@ -57,7 +57,7 @@ async def _search(job: Job, collections: list[Collection]) -> steps.Found:
         tenant=job.ref.tenant,
         collections=collections,
         limit=_HITS,
-        for_job=True,
+        relevant=True,
     )
     handle = workflow.start_activity(
         steps.SEARCH.name,

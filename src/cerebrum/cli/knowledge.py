@@ -65,8 +65,11 @@ def ingest(folder: str, as_json: bool) -> None:
 @click.option("--file", type=click.File("rb"), help="JSON Lines, each with a `text` to search for.")
 @click.option("--tenant", type=TEXT, default="default", help="Whose rules and facts to include.")
 @click.option("--limit", type=click.IntRange(1, 50), default=10, show_default=True)
+@click.option("--relevant", is_flag=True, help="Only what a job with this prompt would retrieve.")
 @output.json_option
-def search(text: str | None, file: BinaryIO | None, tenant: str, limit: int, as_json: bool) -> None:
+def search(
+    text: str | None, file: BinaryIO | None, tenant: str, limit: int, relevant: bool, as_json: bool
+) -> None:
     """Show the best passages, relevant or not. Exits 1 if the retrieval was degraded."""
     if (text is None) == (file is None):
         raise InputError("invalid_input", "Give what to search for once: as TEXT or with --file.")
@@ -75,7 +78,7 @@ def search(text: str | None, file: BinaryIO | None, tenant: str, limit: int, as_
     async def work(desk: Desk) -> list[Failure]:
         failures: dict[str, Failure] = {}
         asked = iter(texts)
-        async for answer in desk.search(texts, tenant, limit):
+        async for answer in desk.search(texts, tenant, limit, relevant=relevant):
             _print_answer(next(asked) if file else None, answer, as_json)
             failures |= {failure.label: failure for failure in answer.failures}
         return list(failures.values())

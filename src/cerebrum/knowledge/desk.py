@@ -67,7 +67,9 @@ class Desk:
         except CerebrumError as error:
             return [failure_of(collection, error)]
 
-    async def search(self, texts: Sequence[str], tenant: str, limit: int) -> AsyncIterator[Answer]:
+    async def search(
+        self, texts: Sequence[str], tenant: str, limit: int, *, relevant: bool = False
+    ) -> AsyncIterator[Answer]:
         """An answer for each text, in order."""
         size = max(1, min(_QUERIES_PER_ERRAND, _HITS_PER_ERRAND // limit))
         for start in range(0, len(texts), size):
@@ -76,6 +78,7 @@ class Desk:
                 tenant=tenant,
                 collections=list(QDRANT_NAMES),
                 limit=limit,
+                relevant=relevant,
             )
             found = await run_errand(self._temporal, steps.SEARCH, request)
             passages = await self.knowledge.passages([i for hits in found.hits for i, _ in hits])

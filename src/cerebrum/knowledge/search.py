@@ -17,7 +17,7 @@ from cerebrum.payloads.knowledge_steps import Found, SearchRequest
 
 _log = logging.getLogger(__name__)
 _SLICE = 20  # queries in one call, so that a job's search does not wait behind a long file
-_JOB_EMBED_S = 30
+_EMBED_S = 30
 
 
 async def search(index: Index, request: SearchRequest, queries: Sequence[str]) -> Found:
@@ -37,7 +37,7 @@ async def search(index: Index, request: SearchRequest, queries: Sequence[str]) -
     for failure in failures:
         _log.error("Retrieval failed, %s: %s", failure.label, failure.message)
     ranker = Ranker([await shelf.lexicon() for shelf in shelves.values()])
-    standing = shelves["hub"].standing if request.for_job and "hub" in shelves else set()
+    standing = shelves["hub"].standing if request.relevant and "hub" in shelves else set()
     return Found(hits=await asyncio.to_thread(run.rank, ranker, standing), failures=failures)
 
 
@@ -70,7 +70,7 @@ class _Search:
         return None
 
     def rank(self, ranker: Ranker, leave_out: set[int]) -> list[list[tuple[int, float]]]:
-        bar = self._setup.embedder.similarity if self._request.for_job else None
+        bar = self._setup.embedder.similarity if self._request.relevant else None
         best = []
         for query, nearest in zip(self._queries, self._nearest, strict=True):
             hits = [hit for hit in ranker.rank(query, nearest, bar) if hit[0] not in leave_out]
@@ -79,7 +79,6 @@ class _Search:
 
     async def _embedded(self) -> Matrix:
         if self._embedding is None:
-            for_job = self._request.for_job
-            work = embed(self._setup, self._queries, within_s=_JOB_EMBED_S if for_job else None)
+            work = embed(self._setup, self._queries, within_s=_EMBED_S)
             self._embedding = asyncio.ensure_future(work)
         return await self._embedding

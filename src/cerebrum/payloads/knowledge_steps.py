@@ -24,7 +24,7 @@ class SearchRequest(Payload):
     tenant: str
     collections: list[Collection]
     limit: int
-    for_job: bool = False
+    relevant: bool = False
     """Give only what is relevant, and no standing guidance: a job gets that anyway."""
 
 
