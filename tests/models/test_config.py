@@ -24,7 +24,7 @@ models:
     price: {input: 1, output: 2.0}
   - {id: "home:tiny", tier: free, strength: 1, context_tokens: 9, max_output_tokens: 9,
      price: {input: 0, output: 0}}
-embeddings: {anything: [goes]}
+embeddings: {default: own, providers: {own: {api: hash, model: m, dimensions: 8}}}
 """
 
 
