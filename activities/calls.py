@@ -61,9 +61,7 @@ async def _try_send(
         return _result(sends, input_bound=bound)
 
     name = f"{this_activity}:{activity.info().attempt}"
-    ticket = await services.traffic.admit(
-        provider, call.model, name, need.tokens, may_demote=call.may_demote
-    )
+    ticket = await services.traffic.admit(provider, call.model, name, need.tokens, call.standing)
     if isinstance(ticket, steps.Deferral):
         return _result(sends, deferral=ticket)
     send = Send(model=call.model.id, activity=this_activity, effort=request.effort, amount=need)
@@ -83,7 +81,7 @@ async def prepare_model(services: Services, request: steps.PrepareModelRequest) 
 
     try:
         provider = provider_of(services, request.model)
-        await ensure_model(provider, request.model, services.config()[1], show)
+        await ensure_model(provider, request.model, services.env, show)
     except ProviderError as error:
         return steps.Prepared(failure=steps.CallFailure.of(error))
     return steps.Prepared()

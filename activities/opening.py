@@ -86,7 +86,7 @@ async def _bundle(services: Services, scenario_id: str, ref: str | None) -> Bund
 async def _compile(
     services: Services, job: JobRef, given: JobInput, bundle: Bundle
 ) -> steps.Opened:
-    config, env = services.config()
+    config, env = services.reread_config()
     scenario = bundle.scenarios[bundle.root].scenario
     plan, inputs = await asyncio.to_thread(
         lambda: (

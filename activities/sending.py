@@ -18,7 +18,7 @@ from cerebrum.store.journal import LEASE_S, Send, Slot
 
 def provider_of(services: Services, model: Model) -> Provider:
     """From this worker's own catalog, so that nothing in a job can say where a key is sent."""
-    provider = services.config()[0].catalog.providers.get(model.provider)
+    provider = services.config.catalog.providers.get(model.provider)
     if provider is None:
         message = f"the provider '{model.provider}' is no longer in the catalog."
         raise ProviderError("model_not_found", message, Usage())
@@ -57,7 +57,7 @@ async def _ask(services: Services, call: steps.CallRequest, send: Send, request:
 
     outcome = send.model_copy()
     try:
-        provider, env = provider_of(services, call.model), services.config()[1]
+        provider, env = provider_of(services, call.model), services.env
         async with asyncio.timeout(call.timeout_s):
             reply = await services.models.complete(provider, call.model, request, env, stream)
         outcome.reply, outcome.usage = redact(reply.text), reply.usage
@@ -65,7 +65,7 @@ async def _ask(services: Services, call: steps.CallRequest, send: Send, request:
         outcome.failure, outcome.usage = steps.CallFailure.of(error), error.usage
     except TimeoutError:
         message = f"no whole answer within {call.timeout_s:g} s."
-        outcome.failure = steps.CallFailure(fault="timeout", message=message)
+        outcome.failure = steps.CallFailure(fault="level_timeout", message=message)
     if outcome.usage:
         micro_usd = cost(call.model.price, outcome.usage)
         outcome.amount = Amount(micro_usd=micro_usd, tokens=outcome.usage.total)

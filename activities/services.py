@@ -28,6 +28,7 @@ from cerebrum.store.relay import Relay
 from cerebrum.store.traffic import Traffic
 
 _log = logging.getLogger(__name__)
+_CONFIG_S = 0.5
 
 
 class Services:
@@ -45,35 +46,43 @@ class Services:
         self.searchable = False
         self.sends: set[asyncio.Task[Any]] = set()
         """Calls in flight, which may outlive the activity that made them."""
-        self._config = self.check_config()
+        self.config = self.check_config()
         self._config_error: str | None = None
+        self.reread_config()
 
     @staticmethod
     def check_config() -> Config:
         return load_config(settings.config_dir(settings.environment()))
 
-    def config(self) -> tuple[Config, settings.Environment]:
+    def reread_config(self) -> tuple[Config, settings.Environment]:
         """The configuration as it is now, or the last good one after a bad edit."""
-        env = settings.environment()
+        self.env = settings.environment()
         try:
-            self._config, self._config_error = load_config(settings.config_dir(env)), None
+            self.config, self._config_error = load_config(settings.config_dir(self.env)), None
         except InputError as error:
             if error.message != self._config_error:
                 _log.error("The last good configuration stays in use. %s", error)
             self._config_error = error.message
-        for variable in self._config.key_variables:
-            secrets.remember(env.get(variable, ""))
-        return self._config, env
+        for variable in self.config.key_variables:
+            secrets.remember(self.env.get(variable, ""))
+        return self.config, self.env
+
+    async def follow_config(self) -> None:
+        """For jobs under way. One that starts reads the files itself."""
+        while True:
+            await asyncio.sleep(_CONFIG_S)
+            with suppress(OSError):  # The home may just have been deleted.
+                self.reread_config()
 
     def apis_in_use(self) -> set[Api]:
-        config, env = self.config()
+        config, env = self.config, self.env
         usable = (model for model in config.catalog.models if not config.unusable(model, env))
         return {config.catalog.providers[model.provider].api for model in usable}
 
     async def plugins(self, job: JobRef) -> Plugins:
         """Those beside the job's scenario, and then this worker's own."""
         folders = [Path(folder) for folder in await self.records.plugin_folders(job.root_id)]
-        own = settings.scenarios_dir(settings.environment())
+        own = settings.scenarios_dir(self.env)
         if own and own not in folders:
             folders.append(own)
         return await asyncio.to_thread(load_plugins, folders)

@@ -1,8 +1,8 @@
 # Which models exist, what they can do and what they cost. docs/models.md explains each field.
 # To change it, copy this folder and point CEREBRUM_CONFIG_DIR at the copy.
 #
-# Prices are USD per million tokens, as of 2026-12-25. Where a price varies by the hour, or a rise
-# has been announced, the highest is listed, so that a budget always holds.
+# Prices are USD per million tokens, as of 2026-12-25. Where a price varies by the hour, the
+# highest is listed, so that a budget always holds.
 # Strengths only put models in order. They are a language model's estimates, not measurements.
 
 providers:
@@ -74,6 +74,7 @@ models:
     price: {input: 8, output: 40, cache_read: 0.2, cache_write: 10}
     features: [tools, json_schema]
     efforts: [low, medium, high, max]
+    always_reasons: true
   - id: anthropic:claude-opus-5-5
     tier: frontier
     strength: 93
@@ -82,6 +83,7 @@ models:
     price: {input: 4, output: 20, cache_read: 0.2, cache_write: 5}
     features: [tools, json_schema]
     efforts: [low, medium, high, max]
+    always_reasons: true
   - id: anthropic:claude-opus-4-7
     tier: frontier
     strength: 85
@@ -98,6 +100,7 @@ models:
     price: {input: 2, output: 10, cache_read: 0.1, cache_write: 2.5}
     features: [tools, json_schema]
     efforts: [low, medium, high, max]
+    always_reasons: true
   - id: anthropic:claude-haiku-5-5
     tier: cheap
     strength: 66
@@ -133,6 +136,7 @@ models:
       steps: [{above_tokens: 272000, input: 16, output: 60, cache_read: 0.8, cache_write: 20}]
     features: [tools, json_schema]
     efforts: [low, medium, high, max]
+    always_reasons: true
   - id: openai:gpt-6.2-sol
     tier: mid
     strength: 84
@@ -146,6 +150,7 @@ models:
       steps: [{above_tokens: 272000, input: 4, output: 15, cache_read: 0.2, cache_write: 5}]
     features: [tools, json_schema]
     efforts: [low, medium, high, max]
+    always_reasons: true
   - id: openai:gpt-6.1-terra
     tier: mid
     strength: 76
@@ -181,15 +186,17 @@ models:
     features: [tools, json_schema]
     efforts: [none, low, medium, high]
 
-  # Gemini. Flash costs half of this until 2027-01-01.
+  # Gemini
   - id: gemini:gemini-3.8-flash
     tier: mid
     strength: 77
     context_tokens: 1000000
     max_output_tokens: 65536
-    price: {input: 1.5, output: 7.5, cache_read: 0.15}
+    price: {input: 0.75, output: 3.75, cache_read: 0.075}
+    price_change: {on: "2027-01-01", input: 1.5, output: 7.5, cache_read: 0.15}
     features: [tools, json_schema]
     efforts: [low, medium, high]
+    always_reasons: true
   - id: gemini:gemini-3.5-flash-lite
     tier: cheap
     strength: 53
@@ -198,6 +205,7 @@ models:
     price: {input: 0.3, output: 2.5, cache_read: 0.03}
     features: [tools, json_schema]
     efforts: [low, medium, high]
+    always_reasons: true
 
   # DeepSeek, at peak prices; other hours cost half. The output limits are cautious guesses.
   - id: deepseek:deepseek-v4-pro
@@ -226,6 +234,7 @@ models:
     price: {input: 1.4, output: 4.4, cache_read: 0.26}
     features: [tools]
     efforts: [low, high, max]
+    always_reasons: true
   - id: zhipu:glm-5.3-flash
     tier: cheap
     strength: 60
@@ -234,6 +243,7 @@ models:
     price: {input: 0.15, output: 0.5, cache_read: 0.03}
     features: [tools]
     efforts: [low, high, max]
+    always_reasons: true
   - id: zhipu:glm-4.7-flash
     tier: free
     strength: 40
@@ -254,6 +264,7 @@ models:
     price: {input: 0.33, output: 0.71, cache_read: 0.17}
     features: [tools, json_schema]
     efforts: [low, medium, high]
+    always_reasons: true
   - id: groq:openai/gpt-oss-20b
     tier: cheap
     strength: 38
@@ -262,6 +273,7 @@ models:
     price: {input: 0.17, output: 0.36, cache_read: 0.09}
     features: [tools, json_schema]
     efforts: [low, medium, high]
+    always_reasons: true
 
   # OpenRouter. All its free models share one allowance, of 1,000 a day once you have bought credit.
   - id: openrouter:anthropic/claude-opus-5.5
@@ -272,6 +284,7 @@ models:
     price: {input: 4, output: 20, cache_read: 0.2, cache_write: 5}
     features: [tools, json_schema]
     efforts: [low, medium, high]
+    always_reasons: true
   - id: openrouter:anthropic/claude-sonnet-5.5
     tier: mid
     strength: 82
@@ -280,6 +293,7 @@ models:
     price: {input: 2, output: 10, cache_read: 0.1, cache_write: 2.5}
     features: [tools, json_schema]
     efforts: [low, medium, high]
+    always_reasons: true
   - id: openrouter:openai/gpt-6-luna
     tier: cheap
     strength: 61

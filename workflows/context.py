@@ -84,6 +84,8 @@ class Job:
         self.purse = Purse(state, self.clock, self.uplink)
         self.sub_jobs: dict[str, Callable[[links.Message], None]] = {}
         self.prepared_models: dict[str, steps.Prepared] = {}
+        self.stalled = ""
+        """Why a level that was stopped had been waiting for a model."""
         self.preparing = asyncio.Lock()
         self.slots = asyncio.Semaphore(limits.MAX_PARALLEL)
 

@@ -34,8 +34,8 @@ class HandOver(Exception):
     """History has grown long: the job carries on as a new run."""
 
 
-def out_of_time(limit_s: float) -> JobEnd:
-    message = f"max_duration_s: the job has worked for {limit_s:g} s."
+def out_of_time(limit_s: float, detail: str) -> JobEnd:
+    message = f"max_duration_s: the job has worked for {limit_s:g} s.{detail}"
     return JobEnd("budget_exceeded", message)
 
 

@@ -151,7 +151,7 @@ class JobWorkflow:
                 await stop(helpers)
         first = done[0].result()  # A helper ends only by raising.
         if done[0] is timer:
-            raise out_of_time(limit_s)
+            raise out_of_time(limit_s, job.stalled)
         return first
 
     def _hand_over(self) -> NoReturn:

@@ -44,11 +44,12 @@ async def test_tokens_are_a_limit_too_and_a_job_can_lower_but_not_raise_it(engin
         levels: [{CALL}]
         edges: [{{from: one, to: one, max_visits: 9}}]
     """
-    raised, lowered = engine.script(FULL), engine.script(FULL)
-    first = await engine.run(body, raised, budget={"max_tokens": 10**6})
-    second = await engine.run(body, lowered, budget={"max_tokens": 1200})
+    marker = engine.script(FULL)
+    first = await engine.run(body, marker, budget={"max_tokens": 10**6})
+    second = await engine.run(body, marker, budget={"max_tokens": 1200})
 
-    assert (len(engine.calls(raised)), len(engine.calls(lowered))) == (2, 1)
+    assert (len(first.events("level_finished")), len(second.events("level_finished"))) == (2, 1)
+    assert first.result["tokens"] <= 2300 and second.result["tokens"] <= 1200
     assert first.code == second.code == "budget_exceeded"
     assert "max_tokens" in first.message
 
@@ -99,3 +100,16 @@ async def test_waiting_for_a_person_does_not_count_even_in_a_sub_job(engine):
     for job in jobs:
         await job.signal("approve")
         assert (await job.ended()).output == "ok"
+
+
+async def test_short_replies_run_on_however_high_the_default_cap_is(engine):
+    marker = engine.script(Answer("done", input_tokens=10, output_tokens=100))
+    job = await engine.run(
+        "levels: [{id: all, kind: aggregator, for_each: inputs.items, fan_out: [{id: one}]}]",
+        marker,
+        inputs={"items": list(range(20))},
+        budget={"max_cost_usd": 0.00105},
+    )
+
+    assert [event["output"] for event in job.data("level_finished")] == ["done"] * 4
+    assert billed(engine.calls(marker)) <= 0.00105

@@ -1,6 +1,7 @@
 """Choosing models, and what happens when providers fail."""
 
 import json
+import threading
 
 import pytest
 from redis import Redis
@@ -44,7 +45,7 @@ async def test_a_role_and_compute_can_follow_an_earlier_classification(engine):
     routine = await run(role="architect", compute="free")
     assert (routine.output, routine.result["cost_usd"]) == ("gratis", 0)
     decision = routine.data("routing_decision")[1]
-    assert (decision["band"], decision["candidates"]) == ("free", ["p:gratis"])
+    assert (decision["band"], decision["candidates"]) == ("free", ["p:gratis", "p:small"])
     assert "outside the band" in decision["excluded"]["p:large"]
     assert (await run(role="king", compute="free")).code == "template_error"
 
@@ -280,3 +281,58 @@ async def test_costs_sums_spend_by_day_scenario_tenant_and_model(engine):
     assert (sums("tenant"), sums("model")) == ({tenant: 0.0003}, {"acme:small": 0.0003})
     assert sum(sums("day").values()) == pytest.approx(0.0003)
     assert engine.home.json("costs", "--since", "2999-01-01")["calls"] == 0
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        error(504),
+        error(413, message="Request too large on tokens per minute", code="rate_limit_exceeded"),
+        error(500, message="context deadline exceeded (Client.Timeout or context cancellation)"),
+    ],
+)
+async def test_these_failures_pass_and_use_up_no_retry(engine, failure):
+    job = await engine.run("levels: [{id: a, max_retries: 0}]", engine.script(failure, "back"))
+
+    assert job.output == "back"
+
+
+async def test_a_levels_own_timeout_does_not_count_against_the_provider(engine):
+    marker = engine.script(Answer(hold=threading.Event()))
+    job = await engine.run("levels: [{id: a, timeout_s: 0.2}]", marker)
+
+    assert (job.code, job.level("a")["attempts"]) == ("escalation_exhausted", 4)
+    assert not Redis.from_url(engine.stack.redis_url).keys("cerebrum:traffic:*:health")
+
+
+async def test_a_reply_cut_by_the_models_own_limit_moves_to_a_larger_one(engine):
+    engine.configure([model("p:terse", strength=90, max_output_tokens=50), *BAND])
+    marker = engine.script(lambda call: Answer(call.model, output_tokens=600))
+
+    assert (await engine.run(ONE, marker)).output == "first"
+
+
+@pytest.mark.parametrize(("usd", "called"), [(0.02, ["thrifty"]), (0.3, ["dear", "thrifty"])])
+async def test_a_dear_model_leaves_money_for_the_next(engine, usd, called):
+    dear = model("p:dear", strength=90, price=(10, 40), max_output_tokens=9_000)
+    engine.configure([dear, model("q:thrifty")])
+    marker = engine.by_model(dear=Answer("half", ending="cut"))
+    job = await engine.run(ONE, marker, budget={"max_cost_usd": usd})
+
+    assert (job.output, engine.models_called(marker)) == ("thrifty", called)
+
+
+async def test_a_default_that_is_too_dear_does_not_hide_an_empty_account(engine):
+    engine.configure([BAND[0], model("q:gold", "mid", price=(9e4, 9e4))], defaults=["q:gold"])
+    job = await engine.run(ONE, engine.script(error(402)), budget={"max_cost_usd": 0.05})
+
+    assert job.code == "models_failed"
+    assert "[billing]" in job.message and "[budget]" in job.message
+
+
+async def test_running_out_of_time_says_what_the_job_was_waiting_for(engine):
+    marker = engine.script(Answer(status=429, headers={"retry-after": "7200"}))
+    job = await engine.run(ONE, marker, budget={"max_duration_s": 3})
+
+    assert job.code == "budget_exceeded"
+    assert "acme:small: rate limited" in job.message

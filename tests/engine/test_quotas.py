@@ -90,3 +90,15 @@ async def test_jobs_finish_with_redis_stopped(engine):
         os.kill(redis, signal.SIGCONT)
 
     assert job.output == ["ok"] * 3
+
+
+async def test_a_small_token_quota_takes_many_small_calls_and_no_large_one(engine):
+    engine.configure([free("paced", 20, tokens_per_minute=2_000), free("other", 10)])
+    job = await engine.run(
+        """
+        levels: [{id: a}, {id: b}, {id: c, prompt: "{{ prompt }} {{ 'x' * 9000 }}"}]
+        """,
+        engine.by_model(),
+    )
+
+    assert [level["model"] for level in job.result["levels"]] == ["p:paced", "p:paced", "p:other"]

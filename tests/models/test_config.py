@@ -1,5 +1,5 @@
 import re
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import genai_prices
@@ -108,12 +108,11 @@ def test_the_embedded_ollama_is_only_for_those_without_a_key(load, variables, us
 
 
 PRICED_AS = {"gemini": "google", "zhipu": "zai"}
-# A peak hour, on the catalog's date and after the rises announced by then.
-MOMENTS = [datetime(2026, 12, 25, 2, tzinfo=UTC), datetime(2027, 2, 1, 2, tzinfo=UTC)]
+HOURS = (2, 8, 20)  # Some prices vary by the hour, and the catalog has the highest.
 BUNDLED = load_config(bundled_dir("config")).catalog.models
 
 
-def listed_cost(model, usage):
+def listed_cost(model, usage, day):
     counts = genai_prices.Usage(
         input_tokens=usage.prompt,
         cache_read_tokens=usage.cache_read,
@@ -125,17 +124,18 @@ def listed_cost(model, usage):
         genai_prices.calc_price(
             counts, model.wire_name, provider_id=vendor, genai_request_timestamp=moment
         )
-        for moment in MOMENTS
+        for moment in (datetime(day.year, day.month, day.day, hour, tzinfo=UTC) for hour in HOURS)
     )
     return max(quote.total_price for quote in quotes) * 1_000_000
 
 
 @pytest.mark.parametrize("model", [m for m in BUNDLED if m.tier != "free"], ids=lambda m: m.id)
-def test_bundled_prices_agree_with_genai_prices(model):
+@pytest.mark.parametrize("day", [date(2026, 12, 23), date(2027, 1, 6)])
+def test_bundled_prices_agree_with_genai_prices(model, day):
     for size in (10_000, 100_000, 101_000, 272_000, 273_000, 900_000):
         for kind in ("input", "cache_read", "cache_write"):
             usage = Usage(output=10_000, **{kind: size})
-            assert cost(model.price, usage) == listed_cost(model, usage), usage
+            assert cost(model.priced_on(day).price, usage) == listed_cost(model, usage, day), usage
 
 
 def test_bundled_free_models_cost_nothing():

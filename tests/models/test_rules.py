@@ -73,13 +73,17 @@ def test_patterns_select_models(pattern, expected):
         (["low", "high", "max"], "medium", "high"),
         (["low", "high"], "max", "high"),
         (["none", "low"], "none", "none"),
-        (["high", "low"], "none", "low"),
+        (["high", "low"], "none", None),
         ([], "high", None),
         (["low"], None, None),
     ],
 )
 def test_effort_fits_the_model(offered, wanted, sent):
     assert effort_for(model(efforts=offered), wanted) == sent
+
+
+def test_a_model_that_always_reasons_is_held_to_its_least_for_none():
+    assert effort_for(model(efforts=["high", "low"], always_reasons=True), "none") == "low"
 
 
 def having(part, **rest):

@@ -51,7 +51,7 @@ def test_a_lowered_cap_is_the_largest_that_fits(priced, bound, wanted, held):
     cap = affordable_cap(priced, bound, wanted, held)
 
     if cap is None:
-        assert not reservation(priced, bound, min(wanted, 256)).within(held)
+        assert not reservation(priced, bound, min(wanted, 16)).within(held)
     else:
         assert reservation(priced, bound, cap).within(held)
         assert cap == wanted or not reservation(priced, bound, cap + 1).within(held)

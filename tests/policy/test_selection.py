@@ -35,7 +35,8 @@ def chosen(job="cheap", role="executor", compute=None, lift=0, unusable=(), defa
         ({"job": "frontier"}, "b:top"),
         ({"job": "frontier", "role": "architect"}, "b:top"),
         ({"job": "frontier", "role": "qa"}, "b:cheap a:cheap"),
-        ({"job": "frontier", "compute": "free"}, "a:free"),
+        ({"job": "frontier", "compute": "free"}, "a:free b:cheap a:cheap"),
+        ({"defaults": ["a:mid"], "fallback": ["a:free"]}, "b:cheap a:cheap a:free a:mid"),
         ({"compute": "frontier"}, "b:cheap a:cheap"),
         ({"defaults": ["a:mid"]}, "b:cheap a:cheap a:mid"),
         ({"job": "free", "defaults": ["a:mid"]}, "a:free"),
@@ -60,6 +61,10 @@ def chosen(job="cheap", role="executor", compute=None, lift=0, unusable=(), defa
             "a:free b:cheap a:cheap",
         ),
         # Escalation.
+        (
+            {"lift": 1, "allow": ["c:*"], "fallback": ["b:top"], "fallback_outside_allow": True},
+            "b:top",
+        ),
         ({"lift": 1, "defaults": ["a:cheap"]}, "a:mid"),
         ({"lift": 1, "allow": ["b:*"]}, "b:top"),
         ({"lift": 1, "compute": "free"}, "b:cheap a:cheap"),

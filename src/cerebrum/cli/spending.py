@@ -125,6 +125,7 @@ def show_forecast(forecast: Forecast, as_json: bool) -> None:
             output.say(f"{level.id}: {level.note}")
     limit = dollars(forecast.budget.max_cost_usd)
     output.say(f"Each level once: up to {dollars(forecast.each_level_once_usd)}.")
-    output.say(f"Worst case: {dollars(forecast.worst_case_usd)}, under a budget of {limit}.")
+    output.say(f"Worst case: {dollars(forecast.worst_case_usd)}, if no provider fails.")
+    output.say(f"The budget, which nothing can pass: {limit}.")
     if forecast.needs_confirmation:
         output.say("A person must confirm that budget before the first level.")

@@ -22,6 +22,7 @@ Fault = Literal[
     "refused",
     "reply_truncated",
     "timeout",
+    "level_timeout",
 ]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -58,7 +59,8 @@ class Config:
     bands: Bands
 
     def offer(self, env: Environment) -> Offer:
-        models, providers = self.catalog.models, self.catalog.providers
+        today, providers = datetime.now(UTC).date(), self.catalog.providers
+        models = [model.priced_on(today) for model in self.catalog.models]
         return Offer(
             models=models,
             unusable={m.id: reason for m in models if (reason := self.unusable(m, env))},

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import date
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -54,11 +55,20 @@ class Price(Rates):
     steps: list[PriceStep] = Field(default=[])
 
 
+class PriceChange(Price):
+    on: date = Field(strict=False)
+    """The first day, in UTC."""
+
+
 class Quota(Strict):
     requests_per_minute: int | None = Field(None, gt=0)
     tokens_per_minute: int | None = Field(None, gt=0)
     requests_per_day: int | None = Field(None, gt=0)
     tokens_per_day: int | None = Field(None, gt=0)
+
+    @property
+    def fewest_tokens(self) -> int | None:
+        return min(filter(None, (self.tokens_per_minute, self.tokens_per_day)), default=None)
 
 
 class Weights(Strict):
@@ -79,10 +89,19 @@ class Model(Strict):
     context_tokens: int = Field(gt=0)
     max_output_tokens: int = Field(gt=0)
     price: Price
+    price_change: PriceChange | None = None
     features: list[str] = Field(default=[])
     efforts: list[Effort] = Field(default=[])
+    always_reasons: bool = False
+    """It reasons more with no effort sent than at its lowest, so `none` gets the lowest."""
     quota: Quota | None = None
     weights: Weights | None = None
+
+    def priced_on(self, day: date) -> Model:
+        if self.price_change is None or day < self.price_change.on:
+            return self
+        price = Price(**{name: getattr(self.price_change, name) for name in Price.model_fields})
+        return self.model_copy(update={"price": price, "price_change": None})
 
     @property
     def provider(self) -> str:

@@ -43,14 +43,15 @@ _CODES: dict[Fault, str] = {
     "refused": "content_filter|content_policy_violation|invalid_prompt|moderation.*|1301",
     "model_not_found": "model_not_found|model_decommissioned|1211",
     "auth": "invalid_api_key|authentication_error",
-    "rate_limited": "1302|1303|1305",
+    "rate_limited": "rate_limit_exceeded|1302|1303|1305",
 }
 # Narrow on purpose: ordinary rate limits also mention "quota" and "billing".
 _PHRASES: dict[Fault, str] = {
     "billing": r"credit balance|insufficient (balance|credit|funds)|spend(ing)? limit"
     r"|specified .{0,20}usage limits",
+    "rate_limited": r"(tokens|requests) per (min|day)",
     "context_overflow": r"(prompt|input) is too long|maximum context|request too large"
-    r"|exceed.{0,40}context|context (length|window|size).{0,40}exceed"
+    r"|exceed.{0,40}context (length|window|size|limit)|context (length|window|size).{0,40}exceed"
     r"|input token count.{0,40}exceeds|reduce the length",
     "refused": r"moderation|flagged|content (management |filtering )?policy",
     "auth": r"api.key.{0,20}(not valid|invalid|expired)|(valid|incorrect) api.key",

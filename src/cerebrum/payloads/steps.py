@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 
 from cerebrum.models.calls import Fault as ProviderFault
 from cerebrum.models.calls import ProviderError, Usage
@@ -17,6 +17,7 @@ from cerebrum.payloads.plan import Plan, Wording
 from cerebrum.payloads.scope import Scope
 from cerebrum.payloads.state import ChildResult, JobRef, JobState
 from cerebrum.payloads.value import INLINE_BYTES, Value
+from cerebrum.policy.fallback import Reason, Standing
 from cerebrum.policy.ledger import Amount
 from cerebrum.policy.verdicts import Report
 from cerebrum.spec.scenario import Effort, FanIn, JsonSchema, VerifierUse
@@ -102,14 +103,13 @@ class CallRequest(StepRequest):
     """The most that all sends under `path` may cost together."""
     sent_before: bool
     timeout_s: float | None
-    may_demote: bool
-    """Whether to stand back for another provider, if this one has been failing."""
+    standing: Standing
 
 
 class Deferral(Payload):
     """Why a model was not tried just now."""
 
-    reason: Literal["quota", "rate_limited", "unhealthy"]
+    reason: Reason
     wait_s: float
 
 

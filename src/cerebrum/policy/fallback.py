@@ -4,19 +4,37 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import Literal
+
+from pydantic import BaseModel
 
 from cerebrum.models.calls import Fault as ProviderFault
 from cerebrum.models.entries import Model
 from cerebrum.payloads.job import Fault
+from cerebrum.policy.ledger import output_cap
 
 PAUSES_S = (1.0, 2.0, 4.0, 8.0)
-_PASSING = ("rate_limited", "unavailable", "stream_cut")
+_PASSING = ("rate_limited", "unavailable", "stream_cut", "timeout")
 _WHOLE_PROVIDER = ("auth", "billing")
-_OWN_CODES = {
-    "refused": "refused",
-    "timeout": "level_timeout",
-    "context_overflow": "context_overflow",
+_OWN_CODES = ("refused", "reply_truncated", "level_timeout", "context_overflow")
+
+Reason = Literal["quota", "quota_too_small", "rate_limited", "unhealthy", "budget"]
+_IN_WORDS: dict[Reason, str] = {
+    "quota": "its quota is spent for now",
+    "quota_too_small": "the call could be larger than its whole quota",
+    "rate_limited": "it asked to be left alone for a while",
+    "unhealthy": "its provider has been failing",
+    "budget": "its worst case does not fit in what is left",
 }
+
+
+class Standing(BaseModel, frozen=True):
+    """What else the walk could try."""
+
+    may_demote: bool
+    """Another provider could go first, should this one be failing."""
+    last_resort: bool
+    """No other model could, so this one is worth a call even on poor terms."""
 
 
 class Walk:
@@ -25,49 +43,66 @@ class Walk:
     def __init__(
         self, candidates: Sequence[Model], roomier: Callable[[int], Sequence[Model]]
     ) -> None:
+        self.notes: dict[str, tuple[str, str]] = {}
+        """What last happened to each model, as a code and in words."""
         self._ahead = list(candidates)
         self._roomier = roomier
         self._later: list[tuple[Model, float]] = []
         self._failures: Counter[str] = Counter()
-        self._faults: dict[str, ProviderFault] = {}
-        self._notes: dict[str, str] = {}
         self._dead: dict[str, ProviderFault] = {}
         self._demoted: set[str] = set()
+        self._set_aside: set[str] = set()
 
     def next(self) -> Model | None:
         while self._ahead:
             model = self._ahead.pop(0)
             if model.provider not in self._dead:
                 return model
-            self._notes[model.id] = f"skipped ({self._dead[model.provider]} at {model.provider})"
+            why = f"{model.provider} has a problem with {self._dead[model.provider]}"
+            self.notes[model.id] = ("skipped", why)
         return None
 
-    def may_demote(self, model: Model) -> bool:
-        """Whether another provider could go first, should this one be failing."""
-        others = {other.provider for other in self._ahead} - {model.provider, *self._dead}
-        return model.provider not in self._demoted and bool(others)
+    def standing(self, model: Model) -> Standing:
+        others = {other.provider for other in self._ahead} - self._dead.keys()
+        return Standing(
+            may_demote=model.provider not in self._demoted and bool(others - {model.provider}),
+            last_resort=model.id in self._set_aside or not others,
+        )
 
-    def demote(self, model: Model) -> None:
-        self._demoted.add(model.provider)
-        self._ahead = sorted([model, *self._ahead], key=lambda m: m.provider == model.provider)
-
-    def postpone(self, model: Model, seconds: float) -> None:
-        """Nothing was sent, so this counts towards no limit but the job's duration."""
-        self._later.append((model, seconds))
+    def passed_over(self, model: Model, reason: Reason, wait_s: float = 0.0) -> None:
+        """The model is not at fault, so this counts towards none of its tries."""
+        self.notes[model.id] = (reason, _IN_WORDS[reason])
+        if reason in ("quota", "rate_limited"):
+            self._later.append((model, wait_s))
+        elif reason == "unhealthy":
+            self._demoted.add(model.provider)
+            self._ahead = sorted([model, *self._ahead], key=lambda m: m.provider == model.provider)
+        elif not self.standing(model).last_resort:
+            self._set_aside.add(model.id)
+            self._ahead.append(model)
 
     def failed(
         self, model: Model, fault: ProviderFault, message: str, retry_after_s: float | None = None
     ) -> None:
-        self._faults[model.id] = fault
-        self._notes[model.id] = f"{fault}: {message}"
+        self.notes[model.id] = (fault, message.removeprefix(f"{model.id}: "))
         earlier = self._failures[model.id]
         self._failures[model.id] += 1
         if fault in _PASSING and earlier < len(PAUSES_S):
-            self.postpone(model, max(PAUSES_S[earlier], retry_after_s or 0.0))
+            self._later.append((model, max(PAUSES_S[earlier], retry_after_s or 0.0)))
         elif fault in _WHOLE_PROVIDER:
             self._dead[model.provider] = fault
         elif fault == "context_overflow":
-            self._outgrow(model.context_tokens)
+            size = model.context_tokens
+            self._keep(lambda other: other.context_tokens > size, "its context is no larger")
+            self._ahead += [
+                other
+                for other in self._roomier(size + 1)
+                if other.id not in self.notes and other not in self._ahead
+            ]
+
+    def need_longer_reply(self, cut: Model, wanted: int | None) -> None:
+        cap = output_cap(cut, wanted)
+        self._keep(lambda model: output_cap(model, wanted) > cap, "its output cap is no larger")
 
     def pause(self) -> float | None:
         """How long to wait for the next model that is worth another try, if any is."""
@@ -80,20 +115,18 @@ class Walk:
         return wait
 
     def error(self) -> Fault:
-        codes = {_OWN_CODES.get(fault, "models_failed") for fault in self._faults.values()}
-        lines = "".join(f"\n  {model}: {note}" for model, note in self._notes.items())
-        code = codes.pop() if len(codes) == 1 else "models_failed"
+        """It is the budget's fault only if no model was left failing for a reason of its own."""
+        reasons = [reason for reason, _ in self.notes.values() if reason != "skipped"]
+        own = {r if r in _OWN_CODES else "models_failed" for r in reasons if r != "budget"}
+        if "reply_truncated" in own:
+            own = {"reply_truncated"}  # The level can still ask for a shorter one.
+        code = "models_failed" if len(own) > 1 else next(iter(own), "budget_exceeded")
+        lines = "".join(f"\n  {name}: {why} [{code}]" for name, (code, why) in self.notes.items())
         return Fault(code=code, message=f"no model gave an answer.{lines}")
 
-    def _outgrow(self, context_tokens: int) -> None:
-        waiting = [model for model, _ in self._later]
-        for model in (*self._ahead, *waiting):
-            if model.context_tokens <= context_tokens:
-                self._notes.setdefault(model.id, "skipped (its context is no larger)")
-        self._later = [(m, after) for m, after in self._later if m.context_tokens > context_tokens]
-        self._ahead = [model for model in self._ahead if model.context_tokens > context_tokens]
-        self._ahead += [
-            model
-            for model in self._roomier(context_tokens + 1)
-            if model.id not in self._failures and model not in (*self._ahead, *waiting)
-        ]
+    def _keep(self, fits: Callable[[Model], bool], why_not: str) -> None:
+        for model in (*self._ahead, *(model for model, _ in self._later)):
+            if not fits(model):
+                self.notes.setdefault(model.id, ("skipped", why_not))
+        self._later = [(model, after) for model, after in self._later if fits(model)]
+        self._ahead = list(filter(fits, self._ahead))

@@ -13,7 +13,7 @@ from cerebrum.spec.scenario import Budget
 
 MICRO = 1_000_000
 DEFAULT_OUTPUT_TOKENS = 8_192
-_USEFUL_OUTPUT_TOKENS = 256
+_AMPLE_OUTPUT_TOKENS = 2_048
 _FEWEST_OUTPUT_TOKENS = 16  # Some providers refuse a lower cap.
 
 
@@ -91,13 +91,27 @@ def reservation(model: Model, input_bound: int, output_cap: int) -> Amount:
 
 
 def output_cap(model: Model, wanted: int | None) -> int:
-    return min(wanted or DEFAULT_OUTPUT_TOKENS, model.max_output_tokens)
+    # A call is admitted at its worst case, so the usual cap could fill a small quota by itself.
+    quota = model.quota.fewest_tokens if model.quota else None
+    usual = max(_FEWEST_OUTPUT_TOKENS, quota // 4) if quota else DEFAULT_OUTPUT_TOKENS
+    return min(wanted or min(usual, DEFAULT_OUTPUT_TOKENS), model.max_output_tokens)
+
+
+def fitted_cap(
+    model: Model, input_bound: int, wanted: int | None, held: Amount, last_resort: bool
+) -> int | None:
+    """The output cap to call with, or None if the model is better passed over."""
+    full = output_cap(model, wanted)
+    if last_resort or reservation(model, input_bound, full).within(held):
+        return affordable_cap(model, input_bound, full, held)
+    # Half is kept, so that the next model can be paid if this call is lost.
+    cap = None if wanted else affordable_cap(model, input_bound, full, held // 2)
+    return cap if cap and cap >= _AMPLE_OUTPUT_TOKENS else None
 
 
 def affordable_cap(model: Model, input_bound: int, cap: int, held: Amount) -> int | None:
-    """The largest output cap that `held` covers, unless it is too small to be worth a call."""
-    useful = max(_FEWEST_OUTPUT_TOKENS, min(_USEFUL_OUTPUT_TOKENS, cap // 2))
-    low, high = min(useful, cap), cap
+    """The largest output cap that `held` covers, if any."""
+    low, high = min(_FEWEST_OUTPUT_TOKENS, cap), cap
     if not reservation(model, input_bound, low).within(held):
         return None
     while low < high:

@@ -64,8 +64,7 @@ class Selection:
 def select(level: LlmLevel, casting: Casting, offer: Offer, min_context: int = 0) -> Selection:
     constraint = level.model_constraint
     allow = ["*"] if constraint.allow is None else constraint.allow
-    # An escalated level never leaves `allow`.
-    outside = constraint.fallback if constraint.fallback_outside_allow and not casting.lift else []
+    outside = constraint.fallback if constraint.fallback_outside_allow else []
 
     excluded = {}
     for model in offer.models:
@@ -78,18 +77,22 @@ def select(level: LlmLevel, casting: Casting, offer: Offer, min_context: int = 0
 
     band = offer.band(casting.lowered, casting.role)
     tier = _nearest(band, allowed)
-    for _ in range(casting.lift):
+    lift = casting.lift if allowed else 0
+    for _ in range(lift):
         band = tier = _above(tier, allowed) or tier
     order = [
         *(model for model in allowed if model.tier == tier),
         *(model for model in allowed if model.id in allow),
-        *(model for model in allowed if model.id in offer.defaults),
+        *(model for model in allowed if band == "free" and model.tier == "cheap"),
     ]
+    defaults = [model for model in allowed if model.id in offer.defaults]
+    fallbacks = []
     for pattern in constraint.fallback:
         named = _matching([pattern], fit)
-        order += [model for model in named if model.tier == _nearest(band, named)]
-    if casting.lift:
-        order = [model for model in order if TIERS.index(model.tier) >= TIERS.index(tier)]
+        fallbacks += [model for model in named if model.tier == _nearest(band, named)]
+    order += fallbacks + defaults if constraint.allow is None else defaults + fallbacks
+    if lift:  # An escalated level never leaves `allow`, and never goes back down.
+        order = [m for m in order if m in allowed and TIERS.index(m.tier) >= TIERS.index(tier)]
 
     chosen = {model.id: model for model in order}
     excluded |= {m.id: f"{m.tier} is outside the band" for m in fit if m.id not in chosen}

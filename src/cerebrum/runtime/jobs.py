@@ -34,6 +34,7 @@ async def serve(env: settings.Environment) -> None:
         services.searchable = await _searchable(client)
         await importing
         gc.freeze()  # The SDKs' many objects would otherwise slow every full collection.
+        gc.set_threshold(20_000)
         await _work(client, services)
 
 
@@ -55,7 +56,8 @@ async def _work(client: Client, services: Services) -> None:
         graceful_shutdown_timeout=timedelta(days=1),
     )
     async with asyncio.TaskGroup() as group:
-        loops = [group.create_task(services.relay.run()), group.create_task(reap(client, services))]
+        beside = (services.relay.run(), services.follow_config(), reap(client, services))
+        loops = [group.create_task(loop) for loop in beside]
         await serving.until_stopped(worker)
         await services.drain()
         for loop in loops:

@@ -15,7 +15,7 @@ from cerebrum.store.queries import Queries
 
 _log = logging.getLogger(__name__)
 _KEEP_S = 7 * 24 * 3600
-_GATHER_S = 0.05
+_GATHER_S = 0.1
 _SWEEP_S = 1.0
 _JOBS_AT_ONCE = 200
 

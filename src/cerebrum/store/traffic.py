@@ -17,6 +17,7 @@ from redis.commands.core import AsyncScript
 
 from cerebrum.models.entries import Model, Provider, Quota
 from cerebrum.payloads.steps import CallFailure, Deferral
+from cerebrum.policy.fallback import Standing
 
 _log = logging.getLogger(__name__)
 _OUTAGE_S = 2
@@ -51,13 +52,15 @@ for i = 4, #ARGV, 3 do
     end
     if most_tokens > 0 then
         local recent = redis.call('ZREVRANGEBYSCORE', calls, '+inf', now - span, 'WITHSCORES')
-        local used, in_flight = tokens, false
+        local used, look_again = tokens, span
         for j = 1, #recent, 2 do
             -- A call in flight is stored as minus its worst case, and may soon take up less.
+            -- One that was lost never will, so the looks grow further apart.
             local size = tonumber(redis.call('HGET', sizes, recent[j]) or 0)
-            used, in_flight = used + math.abs(size), in_flight or size < 0
+            used = used + math.abs(size)
+            if size < 0 then look_again = math.min(look_again, 1 + now - recent[j + 1]) end
             if used > most_tokens and size ~= 0 then
-                wait = math.max(wait, math.min(recent[j + 1] + span - now, in_flight and 2 or span))
+                wait = math.max(wait, math.min(recent[j + 1] + span - now, look_again))
                 break
             end
         end
@@ -112,11 +115,13 @@ class Traffic:
         self._out_until = 0.0
 
     async def admit(
-        self, provider: Provider, model: Model, name: str, tokens: int, *, may_demote: bool
+        self, provider: Provider, model: Model, name: str, tokens: int, standing: Standing
     ) -> Ticket | Deferral:
         """Count a call of up to `tokens` against the model's quota, or say why it must wait."""
-        keys = _keys(provider, model)
-        args = [name, tokens, int(may_demote), *_windows(model.quota or Quota())]
+        quota, keys = model.quota or Quota(), _keys(provider, model)
+        if tokens > (quota.fewest_tokens or tokens) and not standing.last_resort:
+            return Deferral(reason="quota_too_small", wait_s=0)
+        args = [name, tokens, int(standing.may_demote), *_windows(quota)]
         word, wait_ms = await self._run(self._admit, keys, args) or (b"healthy", 0)
         if word in (b"healthy", b"recovering"):
             return Ticket(name, keys, watched=model.quota is not None or word == b"recovering")
