@@ -30,15 +30,16 @@ async def await_hub(services: Services, request: StepRequest) -> Stock:
 
 
 async def gather(services: Services, request: steps.GatherRequest) -> steps.Gathered:
-    """Rules and standing guidance, and then the hits."""
+    """Standing guidance and rules, and then the hits."""
     job, knowledge = request.job, services.knowledge
     for failure in request.failures:
         _log.error("Job %s goes on without %s: %s", job.job_id, failure.label, failure.message)
     guidance = await knowledge.guidance(job.tenant, job.scenario_id)
     hits = await knowledge.passages(request.hits)
-    # Relevant rules go first, so that a cap drops the others.
+    # A cap drops the last: the team's guidance goes first, and then the relevant rules.
     rules = [entry for entry in request.hits if entry in guidance]
-    found = {entry: guidance[entry] for entry in rules} | guidance
+    teams = {entry: passage for entry, passage in guidance.items() if passage.collection == "hub"}
+    found = teams | {entry: guidance[entry] for entry in rules} | guidance
     found |= {entry: hits[entry] for entry in request.hits if entry in hits and entry not in found}
     passages = [passage for passage in found.values() if passage.collection in request.collections]
     if not passages:

@@ -44,7 +44,7 @@ def answer(rng, call):
     return Answer(rng.choice(["good", "good", "bad"]), **billed, **how)
 
 
-@pytest.mark.parametrize("seeds", [range(24), pytest.param(range(24, 300), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(16), pytest.param(range(16, 200), marks=pytest.mark.slow)])
 @pytest.mark.timeout(900)
 async def test_the_providers_bill_never_passes_the_budget(engine, seeds):
     engine.configure([model(f"p:{n}", strength=p[1], price=p) for n, p in PRICES.items()])

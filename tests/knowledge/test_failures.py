@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import psutil
@@ -11,7 +12,7 @@ import pytest
 
 from cerebrum.errors import CerebrumError, InputError
 from tests.support.engine import until
-from tests.support.knowledge import EmbeddingService
+from tests.support.knowledge import EmbeddingService, write_files
 from tests.support.quick_stack import all_gone
 from tests.support.stack import eventually
 
@@ -174,3 +175,65 @@ def test_the_plain_worker_runs_each_role_in_a_process_that_ends_with_it(team, en
 
         assert (sorted(roles), worker.wait()) == (["background", "jobs", "knowledge"], status)
         eventually(lambda: all_gone(roles.values()))
+
+
+async def test_a_collection_that_could_not_be_filled_is_not_taken_for_no_hits(team, server):
+    answer, refusal = server.answer, (500, {"status": {"error": "No space left"}})
+    server.answer = lambda method, path, body: (
+        refusal if method == "PUT" and path.endswith("/points") else answer(method, path, body)
+    )
+    with pytest.raises(CerebrumError, match="No space left"):
+        await team.ingest(FILES)
+
+    assert await failures(team) == [f"{HUB}:error"]
+    server.answer = answer
+    assert await failures(team) == []
+
+
+async def test_a_fact_that_cannot_be_embedded_degrades_only_its_own_tenant(team):
+    with EmbeddingService(width=8) as service:
+        answer = service.answer
+        service.answer = lambda method, path, body: (
+            (400, {"error": "Too long."}) if "endless" in str(body) else answer(method, path, body)
+        )
+        team.use(EMBEDDING_PROVIDER="ollama", OLLAMA_HOST=service.url, EMBED_DIMENSIONS=8)
+        await team.desk.reembed(print)
+        await team.add("facts", "An endless fact.", "a")
+        await team.add("facts", "Priya runs the account.", "b")
+
+        own, other = await team.search("fact", "a"), await team.search("our manager", "b")
+
+    assert [failure.reason for failure in own.failures] == ["embed_failed"]
+    assert ([hit.text for hit in other.hits], other.failures) == (["Priya runs the account."], [])
+
+
+async def test_an_edit_and_a_deletion_go_ahead_of_a_long_ingest(team):
+    def stored():
+        return [row["text"] for row in team.engine.sql("SELECT text FROM knowledge_entries")]
+
+    with EmbeddingService(width=8) as service:
+        answer, slow, asked = service.answer, threading.Event(), []
+
+        def slowly(method, path, body):
+            if chapters := [text for text in body["input"] if "Chapter" in text]:
+                asked.extend(chapters)
+                slow.wait(1)
+            return answer(method, path, body)
+
+        service.answer = slowly
+        team.use(EMBEDDING_PROVIDER="ollama", OLLAMA_HOST=service.url, EMBED_DIMENSIONS=8)
+        await team.desk.reembed(print)
+        write_files(team.folder, {"a.md": "old", "b.md": "doomed"})
+        team.use(CEREBRUM_KNOWLEDGE_DIR=team.folder)
+        await until(lambda: sorted(stored()) == ["doomed", "old"])
+        book = "".join(f"# Chapter {n}\nText.\n" for n in range(800))
+        write_files(team.folder, {"book.md": book})
+        await until(lambda: asked)
+        write_files(team.folder, {"a.md": "new"})
+        (team.folder / "b.md").unlink()
+
+        await until(lambda: stored() == ["new"])
+        slow.set()
+        await until(lambda: len(stored()) == 801)
+        assert len(asked) == 800
+        team.use(CEREBRUM_KNOWLEDGE_DIR="")

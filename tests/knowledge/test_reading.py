@@ -117,3 +117,15 @@ def test_cutting_by_size_loses_no_text(parts):
 
     assert "".join("".join(pieces).split()) == "".join(text.split())
     assert all(0 < len(piece) <= MAX_CHARS for piece in pieces)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "kept"),
+    [
+        ("a.md", "Café — it".encode() + b"\x92s open", "Café — it\u2019s open"),
+        ("a.html", "<nav>Home<h1>Hours</h1><p>Nine to five.", "Nine to five."),
+        ("a.txt", "---\nNote: the port is 4821\n---\nMore.", "the port is 4821"),
+    ],
+)
+def test_a_slip_in_a_file_costs_none_of_its_text(read, name, content, kept):
+    assert kept in "".join(read(name, content)[0].chunks)

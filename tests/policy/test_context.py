@@ -32,3 +32,9 @@ def test_long_guidance_leaves_room_for_what_was_retrieved():
     text = fenced([passage("rule " * 5000, standing=True), passage("the answer")], None, None)
 
     assert text.index("rule rule") < text.index("[cut]") < text.index("the answer")
+
+
+def test_one_long_rule_does_not_push_out_short_guidance():
+    guidance = [passage("rule " * 5000, standing=True), passage("Be brief.", standing=True)]
+
+    assert "Be brief." in fenced(guidance, None, None)

@@ -33,7 +33,8 @@ class Followed:
         is_stale = checked_s_ago is None or checked_s_ago > known_s + _FRESH_S
         stock.catching_up = is_stale and known_s < _CATCH_UP_S
         if stored.failure:
-            stock.failures = [stored.failure]
+            # Whether Qdrant is in reach now, the job's own search will find out.
+            stock.failures = [stored.failure] * (stored.failure.reason != "client_unavailable")
         elif checked_s_ago is None:
             message = f"The background role has not finished reading {stored.followed}."
             stock.failures = [Failure(collection="hub", reason="missing", message=message)]

@@ -16,6 +16,7 @@ _BLOCK = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re
 _UNCLOSED = re.compile(r"\s*---[ \t]*\n[\w-]+:")
 _YES, _NO = ("true", "yes", "on"), ("false", "no", "off", "none")
 _KEYS = ("scenarios", "roles")
+_OWN = ("title", *_KEYS)
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,15 @@ def split(text: str) -> Opening:
         return _broken(f"{block[1]}\n{body}", why)
     fields = {str(key).lower(): value for key, value in document.data.items()}
     title = fields["title"] if isinstance(fields.get("title"), str) else ""
+    # A sentence there, such as a description, is worth finding. A date or an author is not.
+    body = (
+        "".join(
+            f"{key}: {value}\n\n"
+            for key, value in document.data.items()
+            if isinstance(value, str) and len(value.split()) > 2 and str(key).lower() not in _OWN
+        )
+        + body
+    )
     try:
         return Opening(body, title, _audience(fields))
     except ValueError as error:

@@ -18,9 +18,9 @@ _BREAKS = {
 
 
 def sections(html: str) -> list[Section]:
-    reader = _Reader()
-    reader.feed(html)
-    reader.close()
+    reader = _Reader(html, _UNSEEN)
+    if reader.unseen:  # One was never closed, and would hide the rest of the page.
+        reader = _Reader(html, _UNSEEN - set(reader.unseen) | {"script", "style"})
     return [
         Section(depth, "".join(title).strip(), re.sub(r" *\n( *\n)+ *", "\n\n", "".join(body)))
         for depth, title, body in reader.parts
@@ -28,17 +28,20 @@ def sections(html: str) -> list[Section]:
 
 
 class _Reader(HTMLParser):
-    def __init__(self) -> None:
+    def __init__(self, html: str, hidden: set[str]) -> None:
         super().__init__()
         self.parts: list[tuple[int, list[str], list[str]]] = [(0, [], [])]
         self._into = self.parts[0][2]
-        self._unseen: list[str] = []
+        self.unseen: list[str] = []
+        self._hidden = hidden
         self._verbatim = False
+        self.feed(html)
+        self.close()
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag in _UNSEEN:
-            self._unseen.append(tag)
-        elif self._unseen:
+        if tag in self._hidden:
+            self.unseen.append(tag)
+        elif self.unseen:
             return
         elif tag in _HEADINGS:
             self._into = []
@@ -48,8 +51,8 @@ class _Reader(HTMLParser):
             self._into.append(_BREAKS.get(tag, ""))
 
     def handle_endtag(self, tag: str) -> None:
-        if tag in self._unseen:
-            del self._unseen[self._unseen.index(tag) :]
+        if tag in self.unseen:
+            del self.unseen[self.unseen.index(tag) :]
         elif tag in _HEADINGS:
             self._into = self.parts[-1][2]
         elif tag not in ("li", "tr", "dt", "dd", "br"):
@@ -57,5 +60,5 @@ class _Reader(HTMLParser):
             self._into.append(_BREAKS.get(tag, ""))
 
     def handle_data(self, data: str) -> None:
-        if not self._unseen:
+        if not self.unseen:
             self._into.append(data if self._verbatim else re.sub(r"\s+", " ", data))

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from cerebrum.errors import CerebrumError
-from cerebrum.knowledge.corpus import Corpus, Item
+from cerebrum.knowledge.corpus import Corpus, Item, Shelf
 from cerebrum.knowledge.embedding import embed, from_bytes, to_bytes
 from cerebrum.knowledge.problems import check_embedders, failure_of, mismatch
 from cerebrum.knowledge.setup import Setup
@@ -33,6 +35,7 @@ class Index:
         self._present: dict[Collection, set[str]] = {}
         """The points believed to be in Qdrant."""
         self._provisioned: object = None
+        self._tries: Counter[int] = Counter()
         self._reported: dict[Collection, Failure | None] = {}
 
     async def vectors(self, setup: Setup) -> Vectors:
@@ -83,6 +86,18 @@ class Index:
 
         return list(filter(None, await asyncio.gather(*map(attempt, collections))))
 
+    async def shortfall(self, collection: Collection, shelf: Shelf) -> Failure | None:
+        """Why Qdrant lacks some of the shelf, if it does. A query of it would seem to succeed."""
+        failure = self._reported.get(collection)
+        if failure and failure.reason == "embed_failed":
+            return failure if any(i.embedder is None for i in shelf.items.values()) else None
+        if failure:  # It may have passed since the last round.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_EVERY_S):
+                    again = await asyncio.shield(self.sync([collection], create=False))
+                    return next(iter(again), None)
+        return failure
+
     async def check_width(self, setup: Setup, collection: Collection) -> None:
         width = await (await self.vectors(setup)).width(collection)
         if width != setup.width:
@@ -105,17 +120,25 @@ class Index:
             elif error.code != "missing" or not create:
                 raise
             await vectors.create(collection, setup.width)
-        if waiting := [item.id for item in items.values() if item.embedder is None]:
-            await self._embed_notes(setup, waiting)
-            items = self.corpus.of(collection)
-        await self._copy(vectors, collection, {p: i for p, i in items.items() if i.embedder})
+        try:
+            await self._embed_notes(setup, [i.id for i in items.values() if i.embedder is None])
+        finally:
+            embedded = {p: i for p, i in self.corpus.of(collection).items() if i.embedder}
+            await self._copy(vectors, collection, embedded)
 
     async def _embed_notes(self, setup: Setup, ids: list[int]) -> None:
+        """One by one, and those that have failed last, so that a bad one holds up no other."""
+        if not ids:
+            return
         check_embedders(await self._knowledge.embedders(), setup.stamp)
-        if notes := await self._knowledge.entries(ids):
-            vectors = to_bytes(await embed(setup, [note.text for note in notes], within_s=_NOTE_S))
-            await self._knowledge.set_vectors([note.id for note in notes], vectors, setup.stamp)
-        await self.corpus.refresh()
+        try:
+            for note in sorted(await self._knowledge.entries(ids), key=lambda n: self._tries[n.id]):
+                self._tries[note.id] += 1
+                vectors = to_bytes(await embed(setup, [note.text], within_s=_NOTE_S))
+                await self._knowledge.set_vectors([note.id], vectors, setup.stamp)
+                del self._tries[note.id]
+        finally:
+            await self.corpus.refresh()
 
     async def _copy(self, vectors: Vectors, collection: Collection, items: dict[str, Item]) -> None:
         present, count = self._present.get(collection), await vectors.count(collection)

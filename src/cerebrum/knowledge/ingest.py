@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection
+from pathlib import Path
 
 from cerebrum.errors import CerebrumError
 from cerebrum.knowledge import reading
@@ -20,6 +21,7 @@ from cerebrum.store.knowledge import Knowledge
 Show = Callable[[str], None]
 
 _BATCH = 64
+_EMBED_BATCH = 16  # An edit waits for one batch of a long ingest.
 _MOST_REMARKS = 1_000
 
 
@@ -32,6 +34,8 @@ class Ingester:
         self._knowledge = Knowledge(database)
         self._sync = sync
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._spare: dict[tuple[str, str], bytes] = {}
+        """Vectors that are in no row just now, by embedder and text."""
 
     async def ingest(
         self,
@@ -41,8 +45,12 @@ class Ingester:
         *,
         by_command: bool,
         untouched: Collection[str] = (),
+        pause: Callable[[], Awaitable[None]] | None = None,
     ) -> Ingested:
-        """Files known to be `untouched` are not even read."""
+        """Files known to be `untouched` are not even read.
+
+        `pause` is awaited between batches of embedding. If it raises, no vector is lost.
+        """
         setup.check_guard()
         check_embedders(await self._knowledge.embedders(), setup.stamp)
         show("Waiting for another ingest of this folder")
@@ -53,11 +61,25 @@ class Ingester:
             report = Ingested(skipped=list(found.unreadable))
             known = await self.hub.digests(folder)
             kept = {path for path in untouched if path in known and path in found.files}
-            todo = [path for path in found.files if path not in kept]
-            kept |= await self._store_files(setup, todo, known, report, show)
-            # Last, so that a renamed file can still take its vectors from its old name.
+            # Small files first, so that an edit does not wait behind a book.
+            todo = sorted(found.files.keys() - kept, key=lambda path: (_size(path), path))
+            deleted = list(known.keys() - found.files.keys())
+
+            async def before_embedding() -> None:
+                # Not sooner, so that a rename, which embeds nothing, leaves no gap.
+                if deleted:
+                    self._spare |= await self.hub.remove(deleted)
+                    deleted.clear()
+                if pause:
+                    await pause()
+
+            if todo and not known:
+                # So that no job finds chunks with no collection. A failure shows at the end.
+                await self._sync(SyncRequest(collections=["hub"]))
+            kept |= await self._store_files(setup, todo, known, report, show, before_embedding)
             if gone := known.keys() - kept:
                 await self.hub.remove(list(gone))
+            self._spare.clear()
             await self.hub.finish(folder)
         report.files, report.removed = len(kept), len(gone)
         report.chunks = await self.hub.chunk_count(folder)
@@ -83,7 +105,13 @@ class Ingester:
         return len(ids)
 
     async def _store_files(
-        self, setup: Setup, paths: list[str], known: dict[str, str], report: Ingested, show: Show
+        self,
+        setup: Setup,
+        paths: list[str],
+        known: dict[str, str],
+        report: Ingested,
+        show: Show,
+        before_embedding: Callable[[], Awaitable[None]],
     ) -> set[str]:
         """Store the files that have changed, a batch at a time, and give all that were read."""
         readable: set[str] = set()
@@ -108,30 +136,46 @@ class Ingester:
                     break
             return batch
 
-        def progress(embedded: int) -> None:
-            report.embedded += embedded
+        async def embed_more(texts: list[str]) -> None:
             show(f"Read {done:,} of {len(paths):,} files, embedded {report.embedded:,} chunks")
+            await before_embedding()
+            vectors = to_bytes(await embed(setup, texts))
+            self._spare.update(zip(((setup.stamp, text) for text in texts), vectors, strict=True))
+            report.embedded += len(texts)
 
-        while files := await asyncio.to_thread(next_batch):
-            progress(0)
-            texts = [text for file in files for text in file.chunks]
-            await self.hub.replace(files, await self._vectors(setup, texts, progress), setup.stamp)
-            report.changed += len(files)
+        while batch := await asyncio.to_thread(next_batch):
+            is_long = len(batch) > 1 and len(batch[-1].chunks) > _EMBED_BATCH
+            for files in (batch[:-1], batch[-1:]) if is_long else (batch,):
+                texts = list(dict.fromkeys(text for file in files for text in file.chunks))
+                vectors = await self._knowledge.vectors_of(texts, setup.stamp)
+                while missing := self._take_spare(setup, texts, vectors):
+                    await embed_more(missing)
+                await self.hub.replace(files, vectors, setup.stamp)
+                for text in vectors:
+                    self._spare.pop((setup.stamp, text), None)
+                report.changed += len(files)
         return readable
 
-    async def _vectors(
-        self, setup: Setup, texts: Sequence[str], progress: Callable[[int], None]
-    ) -> dict[str, bytes]:
-        vectors = await self._knowledge.vectors_of(texts, setup.stamp)
-        new = [text for text in dict.fromkeys(texts) if text not in vectors]
-        for start in range(0, len(new), _BATCH):
-            batch = new[start : start + _BATCH]
-            matrix = await embed(setup, batch)
-            vectors.update(zip(batch, to_bytes(matrix), strict=True))
-            progress(len(batch))
-        return vectors
+    def _take_spare(self, setup: Setup, texts: list[str], vectors: dict[str, bytes]) -> list[str]:
+        """Move texts that have a vector out of `texts`, and give the next batch that has none."""
+        missing: list[str] = []
+        while texts and len(missing) < _EMBED_BATCH:
+            text = texts.pop()
+            if spare := self._spare.get((setup.stamp, text)):
+                vectors[text] = spare
+            elif text not in vectors:
+                missing.append(text)
+        texts += missing
+        return missing
 
     async def _index(self, request: SyncRequest) -> None:
         for failure in (await self._sync(request)).failures:
             advice = "What was embedded is kept in Postgres, so the next ingest is quick."
             raise CerebrumError(failure.reason, f"{failure.message} {advice}")
+
+
+def _size(path: str) -> int:
+    try:
+        return Path(path).stat().st_size
+    except OSError:
+        return 0  # Reading it will say why.

@@ -16,9 +16,14 @@ from cerebrum.payloads.knowledge import Failure
 
 _log = logging.getLogger(__name__)
 _EVERY_S = 0.5
+_LONG_INGEST_S = 2
 _FIRST_RETRY_S, _LAST_RETRY_S = 1, 30
 # Scanning a very large folder takes at most one part in this many of a core.
 _IDLE_RATIO = 5
+
+
+class _Outdated(Exception):
+    """The folder changed during a long ingest, which starts again with the small files."""
 
 
 class Refresher:
@@ -47,6 +52,8 @@ class Refresher:
             if (setup, files) != self._tried or (self._failure and began >= self._retry_at):
                 self._tried = (setup, files)
                 await self._ingest(setup, folder, files)
+        except _Outdated:
+            return
         except Exception as error:
             if (failure := failure_of("hub", error)) != self._failure:
                 _log.error("Cannot follow %s: %s", folder, failure.message)
@@ -58,8 +65,18 @@ class Refresher:
     async def _ingest(self, setup: Setup, folder: str, files: dict[str, tuple[int, ...]]) -> None:
         untouched = [path for path, status in files.items() if self._ingested.get(path) == status]
         self._ingested = {path: files[path] for path in untouched}
+        looked = time.monotonic()
+
+        async def look_again() -> None:
+            nonlocal looked
+            if time.monotonic() - looked > max(_LONG_INGEST_S, self._scan_s * _IDLE_RATIO):
+                if (await asyncio.to_thread(reading.listing, folder)).files != files:
+                    self._tried = None
+                    raise _Outdated
+                looked = time.monotonic()
+
         report = await self._ingester.ingest(
-            setup, folder, lambda _: None, by_command=False, untouched=untouched
+            setup, folder, lambda _: None, by_command=False, untouched=untouched, pause=look_again
         )
         for earlier in await self._ingester.hub.only_followed():
             if earlier != folder:

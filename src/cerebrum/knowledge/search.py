@@ -67,7 +67,7 @@ class _Search:
                     nearest |= {shelf.items[p].id: s for p, s in hits.items() if p in shelf.items}
         except Exception as error:
             return failure_of(collection, error)
-        return None
+        return await self._index.shortfall(collection, shelf)
 
     def rank(self, ranker: Ranker, leave_out: set[int]) -> list[list[tuple[int, float]]]:
         bar = self._setup.embedder.similarity if self._request.relevant else None

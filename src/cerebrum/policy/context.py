@@ -42,19 +42,20 @@ def fenced(passages: Sequence[Passage], use: bool | ContextUse | None, role: str
 
 
 def _fitted(passages: Iterable[Passage], room: int) -> list[str]:
-    """As many as fit, in order. The last may be cut short, and then says so."""
-    blocks: list[str] = []
+    """All that fit whole, in order. Then one that did not is cut short, and says so."""
+    blocks, too_long = [], []
     for passage in passages:
-        block = _block(passage)
-        if (excess := _size(block) - room) > 0:
-            text = _escaped(passage.text).encode()
-            if (keep := len(text) - excess - _size(" [cut]")) >= _SHORTEST_CUT_BYTES:
-                cut = text[:keep].decode(errors="ignore") + " [cut]"
-                blocks.append(_block(passage.model_copy(update={"text": cut})))
-                break
-            continue
-        blocks.append(block)
-        room -= _size(block)
+        if (size := _size(_block(passage))) <= room:
+            blocks.append(_block(passage))
+            room -= size
+        else:
+            too_long.append(passage)
+    for passage in too_long:
+        text = _escaped(passage.text).encode()
+        keep = len(text) - (_size(_block(passage)) - room) - _size(" [cut]")
+        if keep >= _SHORTEST_CUT_BYTES:
+            cut = text[:keep].decode(errors="ignore") + " [cut]"
+            return [*blocks, _block(passage.model_copy(update={"text": cut}))]
     return blocks
 
 

@@ -104,8 +104,14 @@ class Hub:
             [json.dumps(described), paths, texts, [vectors[text] for text in texts], embedder],
         )
 
-    async def remove(self, paths: Sequence[str]) -> None:
-        await self._database.rows("DELETE FROM knowledge_files WHERE path = ANY(%s)", [list(paths)])
+    async def remove(self, paths: Sequence[str]) -> dict[tuple[str, str], bytes]:
+        """Gives the vectors that went with the files, by embedder and text."""
+        rows = await self._database.rows(
+            """WITH files AS (DELETE FROM knowledge_files WHERE path = ANY(%(paths)s))
+               SELECT embedder, text, vector FROM knowledge_entries WHERE path = ANY(%(paths)s)""",
+            {"paths": list(paths)},
+        )
+        return {(row["embedder"], row["text"]): row["vector"] for row in rows}
 
 
 def _prefix(folder: str) -> str:
