@@ -6,6 +6,7 @@ import pytest
 from cerebrum.knowledge.embedding import embed
 from cerebrum.knowledge.ranking import POOL, Bag, Lexicon, Ranker
 from cerebrum.knowledge.setup import Setup
+from cerebrum.models.embedders import Similarity
 
 REFUNDS = "Refunds\n\nA customer may return goods within 30 days and get a full refund."
 OTHERS = ["Standups start at nine in the big room.", "Laptops are replaced every third year."]
@@ -18,7 +19,32 @@ UNRELATED = [
     "hello",
     "?",
     "How long should I boil an egg? My grandmother always said four minutes, but the yolk runs.",
+    "Tell me a joke, and reply in one word.",
+    "How many days are in a year?",
+    "Name a big yellow bird",
+    "Tell me how to run a bath",
 ]
+# Each passage, with prompts that it should reach.
+CLINIC = {
+    "The alarm passcode is OTTER-12.": [
+        "Tell me the passcode",
+        "What is the passcode? Reply in one word.",
+    ],
+    "X-rays are archived every night to a yellow drive named coldharbour.": [
+        "What is coldharbour used for?",
+        "Please explain what coldharbour is, in two sentences.",
+    ],
+    "Our locum is Dr Okonkwo, who runs the surgery two days a week, all year.": [
+        "Tell me about Okonkwo",
+        "I'm coming in tomorrow, who is the locum?",
+    ],
+    "Autoclave\n\nDescale the autoclave on Fridays and tell the head nurse.": [
+        "Write a short checklist for a trainee who has never touched the autoclave."
+    ],
+}
+each_embedder = pytest.mark.parametrize(
+    "provider", ["hash", pytest.param("local", marks=pytest.mark.slow)]
+)
 
 
 def filler(count):
@@ -39,7 +65,7 @@ async def relevant(texts, queries, provider="hash"):
     return answers
 
 
-@pytest.mark.parametrize("provider", ["hash", pytest.param("local", marks=pytest.mark.slow)])
+@each_embedder
 @pytest.mark.parametrize("size", [1, 3, 3000])
 async def test_only_what_is_relevant_passes_whatever_the_hubs_size(size, provider):
     texts = [REFUNDS, *OTHERS, *filler(size)][:size]
@@ -49,6 +75,43 @@ async def test_only_what_is_relevant_passes_whatever_the_hubs_size(size, provide
 
     assert found == [REFUNDS]
     assert others == [[]] * len(UNRELATED)
+
+
+@each_embedder
+async def test_one_distinctive_word_is_enough_however_the_request_is_worded(provider):
+    wanted = {prompt: [text] for text, prompts in CLINIC.items() for prompt in prompts}
+    wanted |= {prompt: [] for prompt in UNRELATED}
+
+    found = await relevant(list(CLINIC), list(wanted), provider)
+
+    assert dict(zip(wanted, found, strict=True)) == wanted
+
+
+@each_embedder
+async def test_a_name_is_found_in_a_lone_fact_and_among_thousands(provider):
+    fact = "The spare keys are with Okonkwo."
+
+    for others in ([], filler(2000)):
+        assert await relevant([fact, *others], ["Tell me about Okonkwo"], provider) == [[fact]]
+
+
+async def test_everyday_words_count_when_they_are_the_whole_subject():
+    texts = ["The kitchen closes at six.", *OTHERS]
+    queries = ["When does the kitchen close?", "How do I paint a kitchen?"]
+
+    assert await relevant(texts, queries) == [texts[:1], []]
+
+
+def test_a_moderate_similarity_passes_only_with_a_shared_word():
+    texts = ["The wifi password is plum.", "Guests sign in at reception.", *filler(500)]
+    ranker = Ranker([Lexicon({n: Bag.of(text) for n, text in enumerate(texts)})])
+    asked = "My tablet and my Kindle both need wifi"
+
+    def passing(similarity):
+        hits = ranker.rank(asked, {0: similarity, 1: similarity}, Similarity())
+        return sorted(entry for entry, _ in hits)
+
+    assert [passing(0.25), passing(0.4), passing(0.6)] == [[], [0], [0, 1]]
 
 
 async def test_a_tiny_hub_answers_to_its_topic_but_not_to_a_passing_word():

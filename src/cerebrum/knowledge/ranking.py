@@ -10,23 +10,34 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cerebrum.knowledge.words import words
+from cerebrum.knowledge.words import is_everyday, is_framing, words
 from cerebrum.models.embedders import Similarity
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+Postings = tuple[Ints, Floats]
 
 POOL = 50
 """How many candidates each of the two methods puts forward."""
 
 _K1, _B = 1.2, 0.75
-# A model of unrelated text: any given word turns up once in this many.
-_WORDS_PER_CHANCE = 4_000
+# A model of unrelated text: a given word turns up once in this many.
+_DISTINCTIVE_ONCE_IN, _EVERYDAY_ONCE_IN = 12_000, 1_000
+# An everyday word's part in a query's subject, where a distinctive word's is 1.
+_EVERYDAY_WEIGHT = 0.3
 # A small hub says little about how common a word is.
 _PRIOR_ENTRIES = 30
-# How many unrelated entries may be expected to share as much with the query: for an entry that
-# has less than half of the query's words, and for one that has half or more.
-_CHANCE, _CHANCE_WITH_HALF = 0.02, 0.25
+# How many unrelated entries may be expected to share as much with the query: on the words alone,
+# and when the entry also has most of the query's subject or a moderate similarity.
+_CHANCE, _CHANCE_WITH_SUPPORT = 0.02, 0.25
+_MOST = 0.6
+# A word in this share of the entries or more picks none of them out.
+_WIDESPREAD = 0.05
+# An entry that repeats a rare word is this many times less likely to have it in passing.
+_REPEATED = 4
+# An entry of fewer words than this mentions little in passing.
+_SHORT = 40
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,20 @@ class Lexicon:
         return self._rows[found], self._counts[found]
 
 
+@dataclass(frozen=True)
+class _Overlap:
+    """What each candidate shares with the query's subject: its words, less the framing ones."""
+
+    part: Floats
+    """How much of the subject it has, from 0 to 1."""
+    rare: Bools
+    """Whether it has a distinctive word that few entries have."""
+    substantial: Bools
+    """Whether it has a distinctive word, three everyday ones, or the whole subject."""
+    by_chance: Floats
+    """How many unrelated entries would share as much: more as the hub, query or entry grows."""
+
+
 class Ranker:
     """Ranks the entries of several lexicons as one body of text."""
 
@@ -79,8 +104,8 @@ class Ranker:
 
         With a `bar`, only the relevant entries are given.
         """
-        postings = [self._postings(term) for term in Bag.of(query).terms]
-        lexical = self._bm25(postings)
+        postings = {word: self._postings(hash(word)) for word in dict.fromkeys(words(query))}
+        lexical = self._bm25(list(postings.values()))
         matching = np.flatnonzero(lexical)
         matching = matching[np.argsort(-lexical[matching], kind="stable")[:POOL]]
         near = self._by_id[np.searchsorted(self._ids, list(dense), sorter=self._by_id)]
@@ -93,46 +118,67 @@ class Ranker:
         scores = _standardised(similar) + _standardised(lexical[rows])
         order = np.argsort(-scores, kind="stable")
         if bar:
-            telling = self._too_much_for_chance(rows, postings)
-            possible = similar >= bar.needed if dense else True
-            order = order[((similar >= bar.enough) | (telling & possible))[order]]
+            subject = {word: held for word, held in postings.items() if not is_framing(word)}
+            order = order[self._relevant(rows, subject, similar if dense else None, bar)[order]]
         return list(zip(self._ids[rows[order]].tolist(), scores[order].tolist(), strict=True))
 
-    def _postings(self, term: int) -> tuple[Ints, Floats]:
+    def _postings(self, term: int) -> Postings:
         found = [lexicon.postings(term) for lexicon in self._lexicons]
         rows = [rows + start for (rows, _), start in zip(found, self._starts, strict=False)]
         return np.concatenate(rows), np.concatenate([counts for _, counts in found], dtype=float)
 
-    def _bm25(self, postings: Sequence[tuple[Ints, Floats]]) -> Floats:
+    def _bm25(self, postings: Sequence[Postings]) -> Floats:
         scores = np.zeros(len(self._ids))
         for rows, counts in postings:
             rarity = math.log(1 + (len(scores) - len(rows) + 0.5) / (len(rows) + 0.5))
             scores[rows] += rarity * counts * (_K1 + 1) / (counts + self._damping[rows])
         return scores
 
-    def _too_much_for_chance(
-        self, rows: Ints, postings: Sequence[tuple[Ints, Floats]]
-    ) -> NDArray[np.bool_]:
-        """Whether each entry shares more words with the query than any unrelated one would.
+    def _relevant(
+        self, rows: Ints, subject: Mapping[str, Postings], similar: Floats | None, bar: Similarity
+    ) -> Bools:
+        """A score says only that one entry beats another. This says whether each is any good.
 
-        A score says only that one entry beats another. This asks how many entries would match
-        as well by chance, so the bar rises with the size of the hub, the query and the entry.
+        The more similar an entry is, the less its words have to show.
         """
-        size, asked = len(self._ids), len(postings)
-        by_length = np.clip(self._lengths[rows], 1, _WORDS_PER_CHANCE) / _WORDS_PER_CHANCE
-        shared, mentions, log_chance = np.zeros((3, len(rows)))
-        for holders, counts in postings:
-            has, repeats = np.isin(rows, holders), np.isin(rows, holders[counts > 1])
-            share = (len(holders) - 1) / (size + _PRIOR_ENTRIES)
-            shared += has
-            mentions += has.astype(int) + repeats
-            log_chance += has * np.log(np.maximum(by_length, share))
-        ways = np.array([math.log(math.comb(asked, int(count))) for count in shared])
-        allowed = np.where(2 * shared >= asked, _CHANCE_WITH_HALF, _CHANCE)
-        unlikely = math.log(size) + ways + log_chance < np.log(allowed)
-        # One passing mention of one word is never enough, unless that word is the whole query.
-        telling: NDArray[np.bool_] = unlikely & (mentions >= min(2, max(1, asked)))
-        return telling
+        shared = self._overlap(rows, subject)
+        most = shared.part > _MOST
+        unlikely = shared.by_chance < np.where(most, _CHANCE_WITH_SUPPORT, _CHANCE)
+        telling: Bools = (shared.substantial & unlikely) | (shared.rare & most)
+        if similar is None:
+            return telling
+        suggestive = (shared.rare | (shared.part >= 0.5)) & (
+            (shared.by_chance < _CHANCE_WITH_SUPPORT) | (self._lengths[rows] < _SHORT)
+        )
+        # With no floor, similarity only counts shared words again, and is no second opinion.
+        moderate = bar.enough if bar.needed < 0 else (bar.needed + bar.enough) / 2
+        return similar >= np.select([telling, suggestive], [bar.needed, moderate], bar.enough)
+
+    def _overlap(self, rows: Ints, subject: Mapping[str, Postings]) -> _Overlap:
+        """The arrays here have a line for each of the subject's words and a column for each row."""
+        size = len(self._ids)
+        mentions, spread = np.zeros((len(subject), len(rows))), np.zeros((len(subject), 1))
+        for line, (holders, counts) in enumerate(subject.values()):
+            mentions[line] = np.bincount(holders, counts, minlength=size)[rows]
+            spread[line] = (len(holders) - 1) / (size + _PRIOR_ENTRIES)
+        has = mentions > 0
+        everyday = np.array([is_everyday(word) for word in subject], bool).reshape(-1, 1)
+        rare = has & ~everyday & (spread < _WIDESPREAD)
+        weights = np.where(everyday, _EVERYDAY_WEIGHT, 1)
+        once_in = np.where(everyday, _EVERYDAY_ONCE_IN, _DISTINCTIVE_ONCE_IN)
+        chances = np.maximum(self._lengths[rows] / once_in, spread).clip(max=1)
+        log_chance = np.log(np.where(has, chances, 1)).sum(axis=0)
+        for kind in (everyday[:, 0], ~everyday[:, 0]):
+            ways = (math.comb(int(kind.sum()), count) for count in has[kind].sum(axis=0).tolist())
+            log_chance += [math.log(count) for count in ways]
+        repeated = (rare & (mentions > 1)).any(axis=0)
+        count = has.sum(axis=0)
+        return _Overlap(
+            part=(has * weights).sum(axis=0) / max(weights.sum(), _EVERYDAY_WEIGHT),
+            rare=np.any(rare, axis=0),
+            substantial=(has & ~everyday).any(axis=0) | (count >= min(3, max(1, len(subject)))),
+            by_chance=size * np.exp(log_chance.clip(max=0)) / np.where(repeated, _REPEATED, 1),
+        )
 
 
 def _standardised(scores: Floats) -> Floats:
