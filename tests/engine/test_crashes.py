@@ -78,6 +78,15 @@ async def test_down_drains_a_call_and_up_resumes_every_job(engine):
     assert ((await calling.ended()).output, len(engine.calls(mid_call))) == ("drained", 1)
 
 
+async def test_a_call_that_outlasts_the_heartbeat_timeout_runs_once(engine):
+    marker = engine.script(Answer("slow", delay=6.5))
+    job = await engine.run("levels: [{id: a}]", marker)
+
+    history = await job.handle.fetch_history()
+    tries = {event.activity_task_started_event_attributes.attempt for event in history.events}
+    assert (job.output, len(engine.calls(marker)), max(tries)) == ("slow", 1, 1)
+
+
 async def test_a_call_outlives_a_stall_of_temporal_and_is_bought_once(engine):
     finish = threading.Event()
     marker = engine.script(Answer("once", hold=finish))

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -150,7 +151,7 @@ def test_the_servers_stay_up_while_the_worker_drains(home):
 
     assert down.returncode == 0
     assert home.log("worker").endswith("drained\n")
-    assert home.log("supervisor").splitlines()[-1].split()[2] == "postgres"
+    assert re.findall(r"stopping (\w+)", home.log("supervisor"))[-1] == "postgres"
     home.up()
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import re
 import signal
@@ -20,6 +21,7 @@ _STOP_TIMEOUT_S = 20
 SIDE_ROLES = ("background", "knowledge")
 """The worker's other roles. A job runs without them, so no command waits for them to be ready."""
 # After the worker. Postgres is last, so that whatever is still being recorded gets there.
+_log = logging.getLogger(__name__)
 _STOP_ORDER = (*SIDE_ROLES, "ollama", "temporal", "redis", "postgres")
 
 
@@ -99,6 +101,7 @@ class State:
     def stop_servers(self) -> None:
         for name in _STOP_ORDER:
             if process := self.processes.get(name):
+                _log.info("stopping %s", name)
                 # On SIGTERM Postgres would wait for every client to leave.
                 process.send(signal.SIGINT if name == "postgres" else signal.SIGTERM)
                 if not process.wait(_STOP_TIMEOUT_S):
