@@ -18,6 +18,8 @@ from cerebrum.store.journal import LEASE_S, Send, Slot
 
 def provider_of(services: Services, model: Model) -> Provider:
     """From this worker's own catalog, so that nothing in a job can say where a key is sent."""
+    if model.provider not in services.config.catalog.providers:
+        services.reread_config()  # Another worker may have seen an edit first.
     provider = services.config.catalog.providers.get(model.provider)
     if provider is None:
         message = f"the provider '{model.provider}' is no longer in the catalog."

@@ -2,12 +2,11 @@
 
 import asyncio
 import json
-import os
-import signal
 import threading
 
 import pytest
 from redis import Redis
+from temporalio.exceptions import ApplicationError
 
 from tests.support.engine import until
 from tests.support.provider import Answer
@@ -87,22 +86,30 @@ async def test_a_call_that_outlasts_the_heartbeat_timeout_runs_once(engine):
     assert (job.output, len(engine.calls(marker)), max(tries)) == ("slow", 1, 1)
 
 
-async def test_a_call_outlives_a_stall_of_temporal_and_is_bought_once(engine):
+async def test_a_call_that_temporal_has_lost_sight_of_runs_on_and_is_bought_once(engine):
     finish = threading.Event()
     marker = engine.script(Answer("once", hold=finish))
     job = await engine.start("levels: [{id: a}]", marker)
     await until(lambda: engine.calls(marker))
 
-    temporal = engine.home.stack().processes["temporal"]
-    os.kill(temporal, signal.SIGSTOP)
-    await asyncio.sleep(6)  # Past the heartbeat timeout.
     await asyncio.to_thread(engine.home.kill, "temporal")
 
-    async def tried_again():
+    async def calls():
         pending = (await job.handle.describe()).raw_description.pending_activities
-        return any(step.attempt > 1 and step.HasField("last_started_time") for step in pending)
+        return [step for step in pending if step.activity_type.name == "call_model"]
 
+    async def tried_again():
+        return any(
+            step.attempt > 1 and step.HasField("last_started_time") for step in await calls()
+        )
+
+    # Whether the outage alone times the heartbeat out is a race, so end that try outright.
+    lost = engine.temporal.get_async_activity_handle(
+        workflow_id=job.id, run_id=None, activity_id=(await calls())[0].activity_id
+    )
+    await lost.fail(ApplicationError("lost"))
     await until(tried_again)
+    await asyncio.sleep(2)  # For a heartbeat to tell the first try that it has been replaced.
     finish.set()
     assert ((await job.ended()).output, len(engine.calls(marker))) == ("once", 1)
     assert len(job.events("budget_consumed")) == 1

@@ -26,7 +26,7 @@ def free(name, strength, **quota):
 async def second_worker(engine, tmp_path):
     ready = tmp_path / "ready"
     env = engine.home.env | engine.stack.env | {"CEREBRUM_READY_FILE": str(ready)}
-    with subprocess.Popen([sys.executable, ROOT / "worker.py"], env=env) as worker:
+    with subprocess.Popen([sys.executable, ROOT / "worker.py", "jobs"], env=env) as worker:
         try:
             await until(ready.exists)
             yield worker
