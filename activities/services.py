@@ -65,6 +65,8 @@ class Services:
             self._config_error = error.message
         for variable in self.config.key_variables:
             secrets.remember(self.env.get(variable, ""))
+        for secret in settings.outside_secrets(self.env):
+            secrets.remember(secret)
         return self.config, self.env
 
     async def follow_config(self) -> None:

@@ -12,3 +12,9 @@ deny: []
 
 # A job with a larger budget, in USD, needs a person's yes before its first level.
 confirm_above_usd: 20
+
+# Where no sandbox can be had, whether a project's code may run: ask, allow or deny.
+without_sandbox: ask
+
+# The hosts, as globs, whose repositories a job sent over HTTP may name.
+repo_hosts: []

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from cerebrum.stack import programs
+from cerebrum.programs import conda
 from cerebrum.stack.endpoints import SERVERS
 from tests.support import knowledge  # noqa: F401 (it notes QDRANT_URL before that is hidden)
 from tests.support.stack import Home, is_developers_own
@@ -18,7 +18,7 @@ def pytest_configure():
 def pytest_collection_finish(session):
     # Here, so that the first download does not count against some test's timeout.
     if any("make_home" in getattr(item, "fixturenames", ()) for item in session.items):
-        programs.install(SERVERS, print)
+        conda.install(SERVERS, print)
 
 
 @pytest.fixture(scope="session")

@@ -112,7 +112,12 @@ def _planned(loaded: LoadedScenario) -> PlannedScenario:
         for level in walk(loaded.scenario.levels)
         if isinstance(level, LlmLevel | GateLevel | SubJobLevel)
     }
-    return PlannedScenario(scenario=loaded.scenario, checksum=loaded.checksum, wordings=wordings)
+    return PlannedScenario(
+        scenario=loaded.scenario,
+        checksum=loaded.checksum,
+        effective_checksum=loaded.effective_checksum or loaded.checksum,
+        wordings=wordings,
+    )
 
 
 def _wording(level: LlmLevel | GateLevel | SubJobLevel, loaded: LoadedScenario) -> Wording:

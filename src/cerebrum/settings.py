@@ -14,6 +14,9 @@ TASK_QUEUE = "cerebrum"
 
 Environment = Mapping[str, str]
 
+_OUTSIDE = ("SEARXNG_", "TAVILY_", "OPENALEX_", "ARXIV_", "VERCEL_", "SLACK_", "SEMGREP_RULES")
+_SECRET = ("_KEY", "_TOKEN", "_SECRET", "_HOOK_URL")
+
 
 def environment() -> dict[str, str]:
     """The process's variables, under those in the JSON file that CEREBRUM_ENV_FILE names.
@@ -25,6 +28,15 @@ def environment() -> dict[str, str]:
     if handed_over := variables.get("CEREBRUM_ENV_FILE"):
         variables.update(json.loads(Path(handed_over).read_bytes()))
     return {name: value for name, value in variables.items() if value}
+
+
+def outside_variables(env: Environment) -> list[str]:
+    """Those that set up an outside service, such as a search engine."""
+    return [name for name in env if name.startswith(_OUTSIDE)]
+
+
+def outside_secrets(env: Environment) -> list[str]:
+    return [env[name] for name in outside_variables(env) if name.endswith(_SECRET)]
 
 
 def config_dir(env: Environment) -> Path:

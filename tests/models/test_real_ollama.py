@@ -11,8 +11,8 @@ import pytest
 
 from cerebrum.models.config import load_config
 from cerebrum.models.local import ensure_model
+from cerebrum.programs.conda import install_ollama
 from cerebrum.settings import bundled_dir
-from cerebrum.stack.programs import install_ollama
 from tests.support.models import APIS, Caller
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]

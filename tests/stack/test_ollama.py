@@ -5,8 +5,8 @@ import urllib.request
 
 import pytest
 
+from cerebrum.programs.conda import PROGRAMS
 from cerebrum.stack.door import open_door
-from cerebrum.stack.programs import PROGRAMS
 
 http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

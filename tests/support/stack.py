@@ -38,6 +38,7 @@ class Home:
         self.env = {
             **{name: value for name, value in os.environ.items() if not is_developers_own(name)},
             "CEREBRUM_HOME": str(path),
+            "CEREBRUM_WITHOUT": "inference,learner,api",
             **{name: str(value) for name, value in env.items()},
         }
 

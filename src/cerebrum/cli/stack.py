@@ -85,7 +85,8 @@ def doctor(as_json: bool) -> None:
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 def temporal(args: tuple[str, ...]) -> None:
     """Run the Temporal CLI against this stack."""
-    from cerebrum.stack import control, programs
+    from cerebrum.programs import conda
+    from cerebrum.stack import control
 
     env = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
     if args and args[-1] not in ("-h", "--help", "--version"):
@@ -93,8 +94,8 @@ def temporal(args: tuple[str, ...]) -> None:
         env |= {name: value for name, value in stack.env.items() if name.startswith("TEMPORAL_")}
     # A profile in the user's temporal.toml would add its own TLS settings and API key.
     env["TEMPORAL_CONFIG_FILE"] = os.devnull
-    programs.install(["temporal"], output.note)
-    os.execve(programs.PROGRAMS["temporal"].binary, ["temporal", *args], env)
+    conda.install(["temporal"], output.note)
+    os.execve(conda.PROGRAMS["temporal"].binary, ["temporal", *args], env)
 
 
 def _report(stack: Stack, as_json: bool) -> None:

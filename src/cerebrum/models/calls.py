@@ -45,12 +45,49 @@ class Usage(BaseModel, frozen=True):
         return self.prompt + self.output
 
 
+class ToolSpec(BaseModel, frozen=True):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    """A JSON Schema for its arguments."""
+
+
+class ToolCall(BaseModel, frozen=True):
+    id: str
+    name: str
+    arguments: str
+    """JSON text as the model wrote it, which may be anything."""
+
+
+class ToolResult(BaseModel, frozen=True):
+    text: str
+    is_error: bool = False
+
+
+class Turn(BaseModel, frozen=True):
+    """A reply that calls tools."""
+
+    text: str = ""
+    calls: list[ToolCall]
+    native: Any = None
+    """What its provider wants back untouched, such as thinking blocks. None in a scripted one."""
+
+
+class Exchange(BaseModel, frozen=True):
+    turn: Turn
+    results: list[ToolResult]
+    """One for each call, in order."""
+
+
 class Request(BaseModel, frozen=True):
     prompt: str
     system: str | None = None
     reply_schema: dict[str, Any] | None = None
     effort: Effort | None = None
     max_output_tokens: int
+    tools: list[ToolSpec] = []
+    history: list[Exchange] = []
+    """What has followed the prompt, all with this model."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +97,8 @@ class Reply:
     text: str
     usage: Usage | None
     """None if the provider reported none."""
+    turn: Turn | None = None
+    """Set if the model calls tools."""
 
 
 class ProviderError(CerebrumError):

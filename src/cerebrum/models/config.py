@@ -16,6 +16,7 @@ from cerebrum.models import endpoints
 from cerebrum.models.embedders import Embeddings
 from cerebrum.models.entries import Model, Provider
 from cerebrum.models.patterns import POOLS, matches
+from cerebrum.payloads.workspace import WithoutSandbox
 from cerebrum.policy.selection import Band, Offer
 from cerebrum.settings import Environment, bundled_dir
 from cerebrum.spec import files
@@ -44,6 +45,8 @@ class TeamControls(Strict):
     allow: list[str] = Field(default=["*"])
     deny: list[str] = Field(default=[])
     confirm_above_usd: Dollars = 20.0
+    without_sandbox: WithoutSandbox = "ask"
+    repo_hosts: list[str] = Field(default=[])
 
 
 class Bands(Strict):

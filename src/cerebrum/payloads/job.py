@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from cerebrum import limits
+from cerebrum.payloads.workspace import Workspace
 from cerebrum.spec.scenario import Compute, Dollars, Seconds, Strict
 
 Status = Literal[
@@ -111,5 +112,6 @@ class JobResult(BaseModel):
     scenario: ScenarioStamp
     levels: list[LevelSummary] = []
     gates: list[Gate] = []
+    workspace: Workspace | None = None
     outputs: dict[str, Any] = {}
     """If the job stopped short, the outputs of the levels that it had finished."""

@@ -25,13 +25,16 @@ class Wording(Payload):
 class PlannedScenario(Payload):
     scenario: Scenario
     checksum: str
+    effective_checksum: str
     wordings: dict[str, Wording]
 
     @property
     def stamp(self) -> ScenarioStamp:
-        scenario, checksum = self.scenario, self.checksum
         return ScenarioStamp(
-            id=scenario.id, version=scenario.version, checksum=checksum, effective_checksum=checksum
+            id=self.scenario.id,
+            version=self.scenario.version,
+            checksum=self.checksum,
+            effective_checksum=self.effective_checksum,
         )
 
 

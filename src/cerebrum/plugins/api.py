@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -12,6 +13,9 @@ from cerebrum.plugins.declarations import Kind, declare
 from cerebrum.spec.json_replies import NoJson as NoJson
 from cerebrum.spec.json_replies import extract_json
 from cerebrum.values import as_text
+
+if TYPE_CHECKING:
+    from cerebrum.sandbox.shell import Shell
 
 _Target = TypeVar("_Target", bound=Callable[..., Any])
 
@@ -30,6 +34,12 @@ class Subject:
     item: Any = None
     level_id: str = ""
     job_id: str = ""
+    workspace: Path | None = None
+    """A copy of the job's files, if it has any. Changes to it are dropped."""
+    shell: Shell | None = None
+    """Runs commands on that copy, for a verifier that sets `runs_code`."""
+    sources: list[str] = field(default_factory=list)
+    """All that the job has retrieved so far, for a verifier that sets `reads_sources`."""
 
     @property
     def text(self) -> str:
@@ -59,6 +69,10 @@ class Verifier:
     """Subclass this, set `name` and write `verify`. One instance serves many jobs at once."""
 
     name: str = ""
+    reads_workspace: bool = True
+    """False spares the checkout, for a verifier that judges only the output."""
+    runs_code: bool = False
+    reads_sources: bool = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

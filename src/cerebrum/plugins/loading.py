@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import pkgutil
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -20,11 +21,7 @@ from cerebrum.plugins.declarations import Declaration, Kind, declared_in, explai
 from cerebrum.plugins.sources import Folder, Snapshot, plugin_folders, snapshot
 
 _ENTRY_POINT_GROUP = "cerebrum.plugins"
-_BUILT_INS = (
-    "cerebrum.aggregators.built_in",
-    "cerebrum.verifiers.schema",
-    "cerebrum.verifiers.verdict",
-)
+_BUILT_INS = ("cerebrum.aggregators", "cerebrum.verifiers")
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +73,9 @@ def _combined(sources: tuple[Plugins, ...]) -> Plugins:
 
 @cache
 def _built_in() -> Plugins:
-    for module in _BUILT_INS:
-        importlib.import_module(module)
+    for package in map(importlib.import_module, _BUILT_INS):
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            importlib.import_module(module.name)
     return _gather(Plugins(), _BUILT_INS, reserved=Plugins())
 
 

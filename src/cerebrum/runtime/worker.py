@@ -14,7 +14,7 @@ from cerebrum.errors import InputError
 from cerebrum.runtime import launcher
 from cerebrum.secrets import RedactingFormatter
 
-ROLES = ("jobs", "knowledge", "background")
+ROLES = ("jobs", "knowledge", "background", "inference", "learner")
 
 _ADDRESSES = ("TEMPORAL_ADDRESS", "DATABASE_URL", "REDIS_URL")
 _BACKGROUND_NICENESS = 10

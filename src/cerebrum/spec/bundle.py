@@ -11,6 +11,8 @@ class LoadedScenario(Strict):
     scenario: Scenario
     checksum: str
     """SHA-256 of the canonical YAML."""
+    effective_checksum: str | None = None
+    """Set when a tenant's override has been merged in."""
     prompts: dict[str, str] = Field(default_factory=dict)
     """The text of each `prompt_ref` that is a file. Any other names a prompt builder."""
 

@@ -12,19 +12,13 @@ from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from cerebrum.errors import CerebrumError, InputError
+from cerebrum.locks import is_locked, locked, try_lock, wait_until
+from cerebrum.programs import conda
 from cerebrum.settings import Environment
-from cerebrum.stack import handover, logs, programs
+from cerebrum.stack import handover, logs
 from cerebrum.stack.endpoints import SERVERS, Endpoints
-from cerebrum.stack.home import (
-    Home,
-    Say,
-    is_locked,
-    locked,
-    read_object,
-    try_lock,
-    wait_until,
-    write_private,
-)
+from cerebrum.stack.home import Home, Say, read_object, write_private
+from cerebrum.stack.services import side_roles
 from cerebrum.stack.state import SIDE_ROLES, Failure, State
 
 _START_TIMEOUT_S = 180
@@ -87,7 +81,7 @@ def ensure_up(env: Environment, *, starts_jobs: bool, say: Say) -> Stack:
             if starts_jobs or not live or _unready(State.load(home), handed_over) != ["worker"]:
                 raise
             say(f"warning: {error}")  # looking at jobs needs no worker
-        wait_until(lambda: _side_roles_started(State.load(home)), 2)
+        wait_until(lambda: _side_roles_started(State.load(home), env), 2)
         return _describe(home)
 
 
@@ -129,7 +123,7 @@ def _settled(home: Home, say: Say) -> State:
 
 
 def _start(home: Home, env: Environment, handed_over: Environment, say: Say) -> None:
-    programs.install(_embedded(handed_over), say)
+    conda.install(_embedded(handed_over), say)
     say("Starting the stack...")
     kept = Endpoints.load(home)
     if kept is None and (home.path / "postgres" / "data").exists():
@@ -221,8 +215,8 @@ def _unready(state: State, handed_over: Environment) -> list[str]:
     return [name for name in (*_embedded(handed_over), "worker") if name not in ready]
 
 
-def _side_roles_started(state: State) -> bool:
-    return all(name in state.processes or name in state.failures for name in SIDE_ROLES)
+def _side_roles_started(state: State, env: Environment) -> bool:
+    return all(kind.name in {*state.processes, *state.failures} for kind in side_roles(env))
 
 
 def _require_external(handed_over: Environment) -> None:

@@ -16,11 +16,11 @@ from cerebrum.errors import CerebrumError
 from cerebrum.knowledge.setup import Setup
 from cerebrum.models.config import load_config
 from cerebrum.payloads.knowledge_steps import BACKGROUND_QUEUE, KNOWLEDGE_QUEUE
+from cerebrum.programs.conda import PROGRAMS, Program, cache_dir
 from cerebrum.settings import Environment
 from cerebrum.stack import control, probes
 from cerebrum.stack.endpoints import SERVERS
 from cerebrum.stack.home import Home, read_object
-from cerebrum.stack.programs import PROGRAMS, Program, cache_dir
 from cerebrum.stack.services import server_env
 from cerebrum.stack.state import State
 

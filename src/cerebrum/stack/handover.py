@@ -7,10 +7,10 @@ from pathlib import Path
 
 from cerebrum import settings
 from cerebrum.errors import InputError
+from cerebrum.programs.conda import cache_dir
 from cerebrum.settings import Environment
 from cerebrum.stack.endpoints import LOOPBACK, SERVERS, Endpoints
 from cerebrum.stack.home import Home, read_object
-from cerebrum.stack.programs import cache_dir
 
 _FOLDERS = ("CEREBRUM_CONFIG_DIR", "CEREBRUM_SCENARIOS_DIR", "CEREBRUM_KNOWLEDGE_DIR")
 _KNOWLEDGE = ("QDRANT_URL", "QDRANT_API_KEY", "EMBEDDING_PROVIDER", "EMBED_DIMENSIONS")
@@ -29,6 +29,7 @@ def plan(home: Home, env: Environment, *, starts_jobs: bool, live: bool) -> dict
     if "QDRANT_URL" in kept and given.get("QDRANT_URL", kept["QDRANT_URL"]) != kept["QDRANT_URL"]:
         variables.pop("QDRANT_API_KEY", None)  # one server's key must not go to another
     variables |= {name: _absolute(name, given[name]) for name in _SETTINGS if name in given}
+    variables |= {name: given[name] for name in settings.outside_variables(given)}
     try:
         variables |= {name: given[name] for name in _key_variables(variables) if name in given}
     except InputError:

@@ -1,17 +1,14 @@
-"""CEREBRUM_HOME: where one stack keeps its files, and how they are written and locked."""
+"""CEREBRUM_HOME: where one stack keeps its files, and how they are written."""
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
 import tempfile
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from cerebrum.errors import InputError
 from cerebrum.settings import Environment, home_dir
@@ -109,36 +106,3 @@ def read_object(path: Path) -> dict[str, Any]:
     except (OSError, ValueError):
         return {}
     return value if isinstance(value, dict) else {}
-
-
-def try_lock(file: IO[bytes]) -> bool:
-    """The kernel frees such a lock when its holder dies, so a leftover file means nothing."""
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
-def is_locked(path: Path) -> bool:
-    with path.open("ab") as file:
-        return not try_lock(file)
-
-
-@contextmanager
-def locked(path: Path, on_wait: Callable[[], None]) -> Iterator[None]:
-    """Hold a lock, calling `on_wait` if it is not free almost at once."""
-    with path.open("ab") as file:
-        if not wait_until(lambda: try_lock(file), 3):
-            on_wait()
-            fcntl.flock(file, fcntl.LOCK_EX)
-        yield
-
-
-def wait_until(condition: Callable[[], bool], timeout_s: float) -> bool:
-    deadline = time.monotonic() + timeout_s
-    while not condition():
-        if time.monotonic() >= deadline:
-            return False
-        time.sleep(0.02)
-    return True

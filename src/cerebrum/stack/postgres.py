@@ -15,9 +15,9 @@ import platformdirs
 import psutil
 
 from cerebrum.errors import CerebrumError
+from cerebrum.programs.conda import PROGRAMS
 from cerebrum.stack.endpoints import LOOPBACK
 from cerebrum.stack.home import Home
-from cerebrum.stack.programs import PROGRAMS
 from cerebrum.stack.services import Launch, Service, server_env
 
 # Through this link a process reaches its own folder without passing through the parents,

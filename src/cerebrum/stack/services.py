@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
+from cerebrum.programs.conda import PROGRAMS, cache_dir
 from cerebrum.stack.endpoints import LOOPBACK, SERVERS, Endpoints
 from cerebrum.stack.home import Home, read_object, sync_folder, write_private
-from cerebrum.stack.programs import PROGRAMS, cache_dir
 
 _PROBE_TIMEOUT_S = 2
 _RETENTION_DAYS = 3650
@@ -179,6 +179,22 @@ class Knowledge(Worker):
 
 class Background(Worker):
     name = role = "background"
+
+
+class Inference(Worker):
+    name = role = "inference"
+
+
+class Learner(Worker):
+    name = role = "learner"
+
+
+def side_roles(env: Mapping[str, str]) -> list[type[Worker]]:
+    """Those to start: all but the ones that CEREBRUM_WITHOUT lists."""
+    without = env.get("CEREBRUM_WITHOUT", "").replace(",", " ").split()
+    return [
+        kind for kind in (Knowledge, Background, Inference, Learner) if kind.name not in without
+    ]
 
 
 def _answers(port: int, method: str, path: str, body: str | None = None) -> bool:

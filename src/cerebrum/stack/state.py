@@ -13,12 +13,13 @@ from pathlib import Path
 
 import psutil
 
-from cerebrum.stack.home import Home, read_object, wait_until
+from cerebrum.locks import wait_until
+from cerebrum.stack.home import Home, read_object
 
 _PROC = Path("/proc")
 _HAS_PROC = (_PROC / "self/stat").exists()
 _STOP_TIMEOUT_S = 20
-SIDE_ROLES = ("background", "knowledge")
+SIDE_ROLES = ("background", "knowledge", "inference", "learner")
 """The worker's other roles. A job runs without them, so no command waits for them to be ready."""
 # After the worker. Postgres is last, so that whatever is still being recorded gets there.
 _log = logging.getLogger(__name__)

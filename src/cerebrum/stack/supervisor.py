@@ -14,13 +14,14 @@ import time
 from contextlib import suppress
 
 from cerebrum.errors import CerebrumError
-from cerebrum.stack import logs, programs
+from cerebrum.programs import conda
+from cerebrum.stack import logs
 from cerebrum.stack.door import open_door
 from cerebrum.stack.endpoints import SERVERS, Endpoints
 from cerebrum.stack.home import Home, read_object, write_private
 from cerebrum.stack.keeper import Keeper
 from cerebrum.stack.postgres import Postgres, kill_stray_backends
-from cerebrum.stack.services import Background, Knowledge, Ollama, Redis, Service, Temporal, Worker
+from cerebrum.stack.services import Ollama, Redis, Service, Temporal, Worker, side_roles
 from cerebrum.stack.state import Process, State
 
 _log = logging.getLogger(__name__)
@@ -50,9 +51,9 @@ class Supervisor:
         self._publish()
         self._start_services()
         housekeeping = asyncio.create_task(self._keep_house())
-        side_roles = asyncio.create_task(self._start_side_roles())
+        starting = asyncio.create_task(self._start_side_roles())
         await self._stop.wait()
-        side_roles.cancel()
+        starting.cancel()
         await self._shut_down()
         housekeeping.cancel()
         door.close()
@@ -74,8 +75,8 @@ class Supervisor:
             (worker := state.processes.get(Worker.name)) and worker.ready
         ):
             await asyncio.sleep(0.02)
-        self._keep(Knowledge)
-        self._keep(Background)
+        for kind in side_roles(os.environ):
+            self._keep(kind)
 
     def _keep(self, kind: type[Service]) -> None:
         if kind.name not in self._keepers:
@@ -89,7 +90,7 @@ class Supervisor:
 
     async def _wake_ollama(self) -> int:
         async with self._installing:
-            await asyncio.to_thread(programs.install, [Ollama.name], _log.info)
+            await asyncio.to_thread(conda.install, [Ollama.name], _log.info)
         asked = time.time()
         self._keep(Ollama)
         while not ((process := self._state.alive().get(Ollama.name)) and process.ready):

@@ -13,6 +13,7 @@ class SchemaVerifier(Verifier):
     """Passes if the output is JSON that fits the param `schema`."""
 
     name = "schema"
+    reads_workspace = False
 
     def check_params(self, params: dict[str, Any]) -> list[str]:
         problems = param_problems(params, schema=object)

@@ -17,6 +17,7 @@ class VerdictVerifier(Verifier):
     """Passes if the reply's own `verdict` field is PASS, or one of the param `accept`."""
 
     name = "verdict"
+    reads_workspace = False
 
     def check_params(self, params: dict[str, Any]) -> list[str]:
         problems = param_problems(params, accept=list)

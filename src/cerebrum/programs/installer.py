@@ -1,4 +1,4 @@
-"""Installs the named programs from conda-forge. Run by `programs.install`."""
+"""Installs the named programs from conda-forge. Run by `conda.install`."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from collections.abc import Sequence
 
 import rattler
 
-from cerebrum.stack.home import locked
-from cerebrum.stack.programs import PROGRAMS, PROGRESS, Program, cache_dir
+from cerebrum.locks import locked
+from cerebrum.programs.conda import PROGRAMS, PROGRESS, Program, cache_dir
 
 _MB = 1_000_000
 

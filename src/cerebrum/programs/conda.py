@@ -1,4 +1,4 @@
-"""The servers' programs, installed once into a cache that every home shares."""
+"""Programs from conda-forge, installed once into a cache that every home shares."""
 
 from __future__ import annotations
 
@@ -6,14 +6,13 @@ import os
 import stat
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
 
 from cerebrum.errors import CerebrumError
-from cerebrum.stack.home import Say
 
 PROGRESS = "progress: "  # marks the installer's lines that are not errors
 
@@ -52,6 +51,7 @@ PROGRAMS = {
         Program("temporal", "temporalio-cli 1.7.*", "temporal", "1.7"),
         Program("postgres", "postgresql 18.*", "postgres", "18"),
         Program("redis", "redis-server 8.*", "redis-server", "8"),
+        Program("bubblewrap", "bubblewrap", "bwrap", "0"),
         Program("ollama", "ollama * cpu*", "ollama", "cpu"),
     )
 }
@@ -62,13 +62,13 @@ def cache_dir() -> Path:
     return Path(chosen).expanduser().resolve()
 
 
-def install(names: Iterable[str], say: Say) -> None:
+def install(names: Iterable[str], say: Callable[[str], None]) -> None:
     """Install those that are missing. A child process does it, so Ctrl-C really stops it."""
     missing = [name for name in names if not PROGRAMS[name].installed()]
     if not missing:
         return
     with subprocess.Popen(
-        [sys.executable, "-P", "-m", "cerebrum.stack.installer", *missing],
+        [sys.executable, "-P", "-m", "cerebrum.programs.installer", *missing],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -1,0 +1,1 @@
+"""Routing a sentence to a capability, and learning from the outcome."""

@@ -1,0 +1,1 @@
+"""Outside programs, installed on first use into a cache that every home shares."""

@@ -1,0 +1,1 @@
+"""Running a project's code, which nobody has vouched for."""

@@ -1,0 +1,1 @@
+"""What a model, or a `tool` level, can call."""

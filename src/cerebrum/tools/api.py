@@ -1,0 +1,53 @@
+"""What every tool takes and gives, whether built in, a plugin or on an MCP server."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from cerebrum.errors import CerebrumError
+from cerebrum.models.calls import ToolSpec
+from cerebrum.settings import Environment
+
+if TYPE_CHECKING:
+    from temporalio.client import Client
+
+    from cerebrum.sandbox.shell import Shell
+    from cerebrum.store.database import Database
+
+Reach = Literal["reads_files", "writes_files", "runs_code", "looks_outside", "acts_outside"]
+"""Only a tool that `acts_outside` is unsafe to run again when its outcome is unknown."""
+
+
+class ToolError(CerebrumError):
+    """A call that did not work. In a tool loop, its message goes back to the model."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Where one call runs."""
+
+    tenant: str
+    env: Environment
+    timeout_s: float
+    database: Database
+    temporal: Client
+    shell: Shell | None = None
+    """Set for a tool that reaches files. Its `root` is the checked-out workspace."""
+
+    @property
+    def root(self) -> Path:
+        assert self.shell is not None
+        return self.shell.root
+
+
+@dataclass(frozen=True)
+class Tool:
+    spec: ToolSpec
+    run: Callable[[dict[str, Any], Setting], Awaitable[Any]]
+    """Takes arguments that fit `spec`, and gives text or JSON data."""
+    reach: Reach
+    retrieves: bool = False
+    """Its result is `[{source, title, text}]`, and those sources may be cited."""

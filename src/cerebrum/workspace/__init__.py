@@ -1,0 +1,1 @@
+"""A job's files, as commits that any worker can rebuild."""
