@@ -1,4 +1,4 @@
-"""Having the knowledge or the background role do one step, and waiting for its result."""
+"""Having a role other than the jobs role do one step, and waiting for its result."""
 
 from __future__ import annotations
 
@@ -16,11 +16,19 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
 from cerebrum.errors import CerebrumError, InputError
-from cerebrum.payloads import knowledge_steps, steps
+from cerebrum.payloads import knowledge_steps, routing, steps
 
 _ABSENT_S = 45
 _LOOK_S = 0.5
-_MISTAKES = ("invalid_input", "invalid_config", "embedder_mismatch")
+_QUEUES = knowledge_steps.QUEUES | routing.QUEUES
+_MISTAKES = (
+    "invalid_input",
+    "invalid_config",
+    "embedder_mismatch",
+    "unknown_decision",
+    "unknown_capability",
+    "unknown_checkpoint",
+)
 
 
 async def run_errand(
@@ -29,7 +37,7 @@ async def run_errand(
     request: steps.Request,
     show: Callable[[str], None] = lambda _: None,
 ) -> steps.Result:
-    queue = knowledge_steps.QUEUES[step.name]
+    queue = _QUEUES[step.name]
     try:
         handle = await client.start_workflow(
             step.name,

@@ -1,0 +1,108 @@
+"""Routing and rewarding, for any caller that knows Temporal's address."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Iterator, Sequence
+
+from temporalio.client import Client
+from temporalio.contrib.pydantic import pydantic_data_converter
+
+from cerebrum import limits
+from cerebrum.connections import connect_temporal
+from cerebrum.errors import InputError
+from cerebrum.knowledge.errands import run_errand
+from cerebrum.payloads import routing, steps
+from cerebrum.payloads.knowledge_steps import as_query
+from cerebrum.payloads.routing import Decision, Request, Reward
+from cerebrum.settings import Environment
+from cerebrum.text import storable
+
+_WHOLE_CHARS = 32_000
+_BATCH_REQUESTS = 400
+_BATCH_CHARS = 64_000
+_BATCHES_AT_ONCE = 2
+
+
+class BrainClient:
+    """It connects on first use and needs no closing, so keep one for the life of a process."""
+
+    def __init__(self, env: Environment) -> None:
+        self._env = env
+        self._temporal: Client | None = None
+
+    async def route(self, texts: Sequence[str], tenant: str = "default") -> list[Decision]:
+        """A decision for each text, in order, by steps 1 and 2 of the ladder."""
+        return [decision async for decision in self.stream(texts, tenant)]
+
+    async def stream(self, texts: Sequence[str], tenant: str) -> AsyncIterator[Decision]:
+        tenant = _name("A tenant", tenant)
+        batches = _batches(texts)
+        running: deque[asyncio.Task[routing.Routed]] = deque()
+        try:
+            while True:
+                while len(running) < _BATCHES_AT_ONCE and (batch := next(batches, None)):
+                    request = routing.RouteRequest(requests=batch, tenant=tenant)
+                    running.append(asyncio.create_task(self.errand(routing.ROUTE, request)))
+                if not running:
+                    return
+                for decision in (await running.popleft()).decisions:
+                    yield decision
+        finally:
+            for task in running:
+                task.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
+
+    async def reward(
+        self,
+        decision_id: str,
+        *,
+        tenant: str | None,
+        score: float | None = None,
+        capability: str | None = None,
+    ) -> Reward:
+        """Score a decision from -1 to 1, or name the capability that was right.
+
+        A `tenant` of None may reward anyone's. Raises InputError: `invalid_input`,
+        `unknown_capability`, or `unknown_decision`, which is also what another tenant's looks like.
+        """
+        if score is None and capability is None:
+            raise InputError("invalid_input", "Give a score, or the capability that was right.")
+        if score is not None and not -1 <= score <= 1:
+            raise InputError("invalid_input", f"A score is from -1 to 1, and cannot be {score}.")
+        request = routing.RewardRequest(
+            decision_id=_name("A decision's id", decision_id),
+            tenant=None if tenant is None else _name("A tenant", tenant),
+            score=score,
+            capability=None if capability is None else _name("A capability's id", capability),
+        )
+        return await self.errand(routing.REWARD, request)
+
+    async def errand(
+        self, step: steps.Step[steps.Request, steps.Result], request: steps.Request
+    ) -> steps.Result:
+        # Messages stay inline, as the inference role could not write a large one to Postgres.
+        if self._temporal is None:
+            self._temporal = await connect_temporal(self._env, pydantic_data_converter)
+        return await run_errand(self._temporal, step, request)
+
+
+def _name(what: str, text: str) -> str:
+    if not 0 < len(text) <= limits.MAX_NAME_CHARS:
+        raise InputError("invalid_input", f"{what} has 1 to {limits.MAX_NAME_CHARS} characters.")
+    return storable(text)
+
+
+def _batches(texts: Sequence[str]) -> Iterator[list[Request]]:
+    batch: list[Request] = []
+    size = 0
+    for text in texts:
+        whole = len(text) <= _WHOLE_CHARS
+        batch.append(Request(text=storable(text if whole else as_query(text)), whole=whole))
+        size += len(batch[-1].text)
+        if len(batch) == _BATCH_REQUESTS or size >= _BATCH_CHARS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
