@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from cerebrum.plugins.declarations import Kind, declare
 from cerebrum.spec.json_replies import NoJson as NoJson
 from cerebrum.spec.json_replies import extract_json
+from cerebrum.spec.names import BUILT_IN_TOOLS
 from cerebrum.values import as_text
 
 if TYPE_CHECKING:
@@ -129,9 +132,25 @@ def register_prompt_builder(name: str) -> Callable[[_Target], _Target]:
     return _registrar("prompt_builder", name)
 
 
-def register_tool(name: str) -> Callable[[_Target], _Target]:
-    """Register a function as a tool. Its docstring is the tool's description."""
-    return _registrar("tool", name)
+def register_tool(name: str, *, safe_to_repeat: bool = False) -> Callable[[_Target], _Target]:
+    """Register a function as a tool. Its docstring and signature are what a model sees.
+
+    A call that a crash interrupts is made again only if the tool is `safe_to_repeat`.
+    """
+    register = _registrar("tool", name)
+    if name in BUILT_IN_TOOLS:
+        raise ValueError(f"the tool name {name!r} belongs to a built-in; choose another")
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise ValueError(f"{name!r} cannot name a tool; use up to 64 letters, digits, _ and -")
+
+    def register_safe(target: _Target) -> _Target:
+        # The mark goes on a wrapper, as one function may be registered under several names.
+        marked = wraps(target)(lambda **keywords: target(**keywords))
+        vars(marked)["safe_to_repeat"] = True
+        register(marked)
+        return target
+
+    return register_safe if safe_to_repeat else register
 
 
 def _registrar(kind: Kind, name: str) -> Callable[[_Target], _Target]:

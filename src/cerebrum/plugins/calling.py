@@ -55,6 +55,12 @@ async def run_prompt_builder(
     return await _call(plugins, "prompt_builder", name, (PromptNames(names),), _prompt, timeout_s)
 
 
+async def run_tool(
+    plugins: Plugins, name: str, keywords: Mapping[str, Any], timeout_s: float
+) -> Any:
+    return await _call(plugins, "tool", name, (), _output, timeout_s, keywords)
+
+
 async def _call(
     plugins: Plugins,
     kind: Kind,
@@ -62,6 +68,7 @@ async def _call(
     arguments: tuple[Any, ...],
     accept: Callable[[Any], _Result],
     timeout_s: float,
+    keywords: Mapping[str, Any] | None = None,
 ) -> _Result:
     function = _find(plugins, kind, name)
     abandoned: Future[None] = Future()
@@ -72,7 +79,8 @@ async def _call(
 
     def work() -> _Result:
         try:
-            return accept(settle(function(*deepcopy(arguments)), abandoned))
+            result = function(*deepcopy(arguments), **deepcopy(keywords or {}))
+            return accept(settle(result, abandoned))
         except _BadResult as error:
             raise failure(error.message, code=error.code) from None
         except BaseException as error:

@@ -58,10 +58,12 @@ def _key_variables(variables: Environment) -> list[str]:
     """It also refuses settings that the worker could not use."""
     from cerebrum.knowledge.setup import Setup  # `status` and `down` do without pydantic
     from cerebrum.models.config import load_config
+    from cerebrum.tools.config import secret_variables
 
     config = load_config(settings.config_dir(variables))
     embedders_key = Setup.read(variables, config).embedder.api_key_env
-    return [*config.key_variables, *filter(None, [embedders_key])]
+    for_tools = [name for name in secret_variables(variables) if not _names_a_service(name)]
+    return [*config.key_variables, *filter(None, [embedders_key]), *for_tools]
 
 
 def _services(kept: Environment, given: Environment, own: Endpoints | None) -> dict[str, str]:

@@ -1,0 +1,12 @@
+# MCP servers, whose tools a scenario names as <server>.<tool>. See docs/tool-sources.md.
+# ${NAME} is read from the environment, and is the only way to give a secret.
+#
+# mcp_servers:
+#   tickets:
+#     command: /opt/tickets/mcp-server
+#     args: [--read-only]
+#     env: {TICKETS_TOKEN: "${TICKETS_TOKEN}"}
+#   wiki:
+#     url: https://wiki.example.com/mcp
+#     headers: {Authorization: "Bearer ${WIKI_TOKEN}"}
+mcp_servers: {}

@@ -1,0 +1,131 @@
+"""`academic_search`: OpenAlex and arXiv, side by side."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import time
+from collections.abc import Awaitable
+from itertools import zip_longest
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import ElementTree
+
+from cerebrum import secrets
+from cerebrum.settings import Environment
+from cerebrum.tools import outside
+from cerebrum.tools.api import Setting, ToolError
+from cerebrum.tools.hits import REQUEST_S, Down, Hit, endpoint, report, results_of, text_of
+
+ARXIV_PAUSE_S = 3.0
+
+_OPENALEX = "https://api.openalex.org"
+_ARXIV = "https://export.arxiv.org"
+_ATOM = "{http://www.w3.org/2005/Atom}"
+_HITS_EACH = 5
+_WAIT_S = 90
+_ALL_REQUIRED_UP_TO = 4
+_FILLER = re.compile(
+    "a|an|and|andnot|are|do|does|for|how|in|is|not|of|on|or|the|to|what|which|why|with"
+)
+
+
+class Academic:
+    def __init__(self) -> None:
+        self._arxiv_turn = asyncio.Lock()
+        self._arxiv_free_at = 0.0
+
+    async def search(self, query: str, setting: Setting) -> list[dict[str, str]]:
+        # Both services read punctuation, and AND or NOT in capitals, as operators.
+        words = re.findall(r"\w+(?:[-.]\w+)*", query.lower())
+        if not words:
+            raise ToolError("invalid_arguments", "The query has no words. Give a few keywords.")
+        outages: dict[str, str] = {}
+
+        async def attempt(name: str, asking: Awaitable[list[Hit]]) -> list[Hit]:
+            try:
+                return await asyncio.wait_for(asking, min(_WAIT_S, 0.9 * setting.timeout_s))
+            except (Down, outside.NoAnswer, TimeoutError) as error:
+                outages[name] = str(error) or "it did not answer in time"
+                return []
+
+        found = await asyncio.gather(
+            attempt("OpenAlex", _openalex(words, setting.env)),
+            attempt("arXiv", self._arxiv(words, setting.env)),
+        )
+        mixed = [hit for pair in zip_longest(*found) for hit in pair if hit]
+        return report(mixed, dict(sorted(outages.items())))
+
+    async def _arxiv(self, words: list[str], env: Environment) -> list[Hit]:
+        terms = [word for word in words if not _FILLER.fullmatch(word)] or words
+        # No paper holds every word of a long question.
+        joint = " AND " if len(terms) <= _ALL_REQUIRED_UP_TO else " OR "
+        params = {
+            "search_query": joint.join(f"all:{term}" for term in terms),
+            "max_results": _HITS_EACH,
+            "sortBy": "relevance",
+        }
+        url = endpoint(env.get("ARXIV_URL") or _ARXIV, "/api/query")
+        async with self._arxiv_turn:
+            await asyncio.sleep(self._arxiv_free_at - time.monotonic())
+            try:
+                reply = await outside.request(
+                    "GET", url, REQUEST_S, params=params, follow_redirects=True
+                )
+            finally:
+                self._arxiv_free_at = time.monotonic() + ARXIV_PAUSE_S
+        return _papers(reply)
+
+
+async def _openalex(words: list[str], env: Environment) -> list[Hit]:
+    params = {
+        "search": " ".join(words),
+        "per_page": _HITS_EACH,
+        "select": "id,doi,title,display_name,abstract_inverted_index",
+    }
+    if key := env.get("OPENALEX_API_KEY", "").strip():
+        secrets.remember(key)
+        params["api_key"] = key
+    url = endpoint(env.get("OPENALEX_URL") or _OPENALEX, "/works")
+    reply = await outside.request("GET", url, REQUEST_S, params=params, follow_redirects=True)
+    if reply.status == 429:
+        raise Down("it answered HTTP 429: today's allowance is spent; OPENALEX_API_KEY raises it")
+    return [
+        Hit(
+            text_of(work, "doi", "id"),
+            text_of(work, "title", "display_name"),
+            _abstract(work.get("abstract_inverted_index")),
+        )
+        for work in results_of(reply)[:_HITS_EACH]
+    ]
+
+
+def _abstract(index: Any) -> str:
+    """OpenAlex gives each word with its positions."""
+    try:
+        return " ".join(word for _, word in sorted((at, w) for w in index for at in index[w]))
+    except (TypeError, IndexError):
+        return ""
+
+
+def _papers(reply: outside.Reply) -> list[Hit]:
+    try:
+        feed = ElementTree.fromstring(reply.body)
+    except (ParseError, ValueError, LookupError):
+        feed = None
+    if not reply.ok or feed is None or feed.tag != f"{_ATOM}feed":
+        raise Down(f"it answered {reply.summary}")
+    hits = [
+        Hit(_field(entry, "id"), _field(entry, "title"), _field(entry, "summary"))
+        for entry in feed.findall(f"{_ATOM}entry")[:_HITS_EACH]
+    ]
+    if hits and "/api/errors" in hits[0].source:
+        raise Down(f"it refused the query: {hits[0].text[:300]}")
+    if not hits and (feed.findtext("{*}totalResults") or "0").strip() != "0":
+        raise Down("it counted matches but sent none")
+    return hits
+
+
+def _field(entry: Element, name: str) -> str:
+    return " ".join(entry.findtext(_ATOM + name, "").split())

@@ -1,0 +1,124 @@
+"""tools.yaml: the MCP servers that a deployment offers."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from cerebrum import secrets, settings
+from cerebrum.errors import InputError
+from cerebrum.settings import Environment
+from cerebrum.spec import files
+from cerebrum.spec.documents import load_model
+from cerebrum.spec.problems import did_you_mean, quoted
+from cerebrum.spec.scenario import Name, Strict
+
+TOOLS_FILE = "tools.yaml"
+
+_CODE = "invalid_config"
+_REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_NAMES_A_SECRET = re.compile(
+    r"(?:^|[-_])(?:authorization|cookie|(?:api)?key|token|secret|password)$", re.IGNORECASE
+)
+# Every process has these, and masking them would garble paths.
+_ORDINARY = frozenset({"HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER"})
+
+
+class Server(Strict):
+    command: Annotated[str, Field(min_length=1)] | None = None
+    args: list[str] = []
+    env: dict[str, str] = Field(default={}, repr=False)
+    url: str | None = Field(default=None, repr=False)
+    headers: dict[str, str] = Field(default={}, repr=False)
+
+    @field_validator("env", "headers")
+    @classmethod
+    def _holds_no_secret(cls, values: dict[str, str]) -> dict[str, str]:
+        for name, value in values.items():
+            if value and _NAMES_A_SECRET.search(name) and not _REFERENCE.search(value):
+                fix = 'export it, and write "${MY_VARIABLE}" in its place'
+                raise ValueError(f"{name} is a secret, which this file must not hold; {fix}")
+        return values
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("give either `command` or `url`")
+        if self.url is None:
+            if self.headers:
+                raise ValueError("`headers` go with `url`; give a command `env`")
+        elif self.args or self.env:
+            raise ValueError("`args` and `env` go with `command`; give a url `headers`")
+        elif not self.url.startswith(("http://", "https://", "${")):
+            raise ValueError("`url` must start with http:// or https://")
+        return self
+
+    @property
+    def variables(self) -> set[str]:
+        texts = [self.command, self.url, *self.args, *self.env.values(), *self.headers.values()]
+        return {name for text in texts for name in _REFERENCE.findall(text or "")}
+
+    def filled(self, env: Environment) -> Server:
+        """With each ${NAME} replaced. Raises InputError if one is not set."""
+        if unset := sorted(name for name in self.variables if not env.get(name, "").strip()):
+            raise InputError(_CODE, f"{TOOLS_FILE} needs {', '.join(unset)}: export it.")
+        for name in self.variables - _ORDINARY:
+            secrets.remember(env[name])
+
+        def fill(text: str) -> str:
+            return _REFERENCE.sub(lambda found: env[found[1]].strip(), text)
+
+        return Server.model_construct(
+            command=self.command and fill(self.command),
+            args=[fill(argument) for argument in self.args],
+            env={name: fill(value) for name, value in self.env.items()},
+            url=self.url and fill(self.url),
+            headers={name: fill(value) for name, value in self.headers.items()},
+        )
+
+
+class _ToolsFile(Strict):
+    mcp_servers: dict[Name, Server] | None = None
+
+
+def load_servers(env: Environment) -> dict[str, Server]:
+    """Reads the file each time, and parses it only when its content is new."""
+    path = _path(env)
+    return _parse(path, files.read_bytes(path, _CODE)) if os.path.lexists(path) else {}
+
+
+def secret_variables(env: Environment) -> set[str]:
+    """The variables that the file names, which the worker needs and must hide."""
+    return {name for server in load_servers(env).values() for name in server.variables} - _ORDINARY
+
+
+def server_named(name: str, env: Environment) -> Server:
+    servers = load_servers(env)
+    if name not in servers:
+        fix = did_you_mean(name, servers) or f"Add it under mcp_servers in {_path(env)}."
+        raise InputError("tool_unavailable", f"No MCP server is named {quoted(name)}. {fix}")
+    return servers[name]
+
+
+def check_tools(names: Iterable[str], env: Environment) -> None:
+    """Raises InputError if a tool is on an MCP server that is not configured."""
+    for name in names:
+        if "." in name:
+            server_named(name.partition(".")[0], env).filled(env)
+
+
+def _path(env: Environment) -> Path:
+    return settings.config_dir(env) / TOOLS_FILE
+
+
+@lru_cache(maxsize=8)
+def _parse(path: Path, content: bytes) -> dict[str, Server]:
+    if all(line.strip()[:1] in ("", "#") for line in files.decode(content).splitlines()):
+        return {}
+    return load_model(path, _ToolsFile, _CODE).mcp_servers or {}

@@ -1,0 +1,61 @@
+"""A registered Python function as a tool."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from cerebrum.errors import CerebrumError
+from cerebrum.models.calls import ToolSpec
+from cerebrum.plugins.calling import run_tool
+from cerebrum.plugins.declarations import explain
+from cerebrum.plugins.loading import Plugins
+from cerebrum.text import clip
+from cerebrum.tools.api import Setting, Tool, ToolError
+from cerebrum.values import path_text
+
+
+@lru_cache(maxsize=1024)
+def plugin_tool(plugins: Plugins, name: str) -> Tool:
+    function = plugins.tools[name]
+    try:
+        reader = _reader(function)
+        parameters = reader.json_schema()
+    except Exception as error:
+        message = f"The tool {name!r} needs named parameters of types that JSON can hold."
+        raise ToolError("tool_unavailable", f"{message} {explain(error)[1]}") from None
+
+    async def run(arguments: dict[str, Any], setting: Setting) -> Any:
+        try:
+            keywords = reader.validate_python(arguments)
+            return await run_tool(plugins, name, keywords, setting.timeout_s)
+        except ValidationError as error:
+            faults = "; ".join(f"{path_text(e['loc'])}: {e['msg']}" for e in error.errors())
+            raise ToolError("invalid_arguments", clip(faults, 2000)) from None
+        except CerebrumError as error:
+            raise ToolError(error.code, error.message) from error
+
+    spec = ToolSpec(name=name, description=inspect.getdoc(function) or name, parameters=parameters)
+    is_safe = getattr(function, "safe_to_repeat", False)
+    return Tool(spec, run, "looks_outside" if is_safe else "acts_outside")
+
+
+def _reader(function: Callable[..., Any]) -> TypeAdapter[dict[str, Any]]:
+    """Turns JSON arguments into the function's own types, without calling it."""
+    parameters = inspect.signature(function, eval_str=True).parameters.values()
+    for parameter in parameters:
+        if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
+            raise TypeError(f"{parameter.name} cannot be passed by name")
+
+    def collect(**keywords: Any) -> dict[str, Any]:
+        return keywords
+
+    vars(collect)["__signature__"] = inspect.Signature(list(parameters))
+    collect.__annotations__ = {
+        p.name: p.annotation for p in parameters if p.annotation is not p.empty
+    }
+    return TypeAdapter(collect)

@@ -1,0 +1,161 @@
+"""One connection to an MCP server, which outlives the call that opened it."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextvars import Context
+from pathlib import Path
+from typing import TextIO
+
+import httpx2
+from mcp import Client, StdioServerParameters, types
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from cerebrum import secrets
+from cerebrum.text import clip, printable
+from cerebrum.tools import outside
+from cerebrum.tools.config import Server
+
+OPEN_S = 60
+LIST_S = 20
+_MAX_PAGES = 1_000
+_LINE_CHARS = 64_000
+
+_log = logging.getLogger(__name__)
+
+
+class Connection:
+    """The SDK's client must be entered and left in one task, so it has a task of its own."""
+
+    def __init__(self, name: str, server: Server, folder: Path) -> None:
+        self.server = server
+        self.tools: dict[str, types.Tool] = {}
+        self.listed_at = 0.0
+        self.calls = 0
+        self._name = name
+        self._folder = folder
+        self._client: Client | None = None
+        self._failure = "it was closed"
+        self._stderr: deque[str] = deque(maxlen=5)
+        self._refusal = ""
+        self._opened = asyncio.Event()
+        self._unwanted = asyncio.Event()
+        self.retired = False
+        self.task = asyncio.create_task(self._hold(), context=Context())
+
+    async def client(self) -> Client:
+        await self._opened.wait()
+        if self._client is None:
+            raise ConnectionError(self._failure)
+        return self._client
+
+    @asynccontextmanager
+    async def calling(self) -> AsyncIterator[Client]:
+        self.calls += 1
+        try:
+            yield await self.client()
+        finally:
+            self.calls -= 1
+            if self.retired:
+                self.retire()
+
+    async def relist(self) -> None:
+        await self._list(await self.client())
+
+    def retire(self) -> None:
+        """Close once the calls under way have ended."""
+        self.retired = True
+        if not self.calls:
+            self._unwanted.set()
+
+    def close(self) -> None:
+        self.retired = True
+        self._unwanted.set()
+        if not self._opened.is_set():
+            self.task.cancel()
+
+    def explain(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        cause = "no answer in time" if isinstance(error, TimeoutError) else str(error)
+        said = f"; it printed: {' | '.join(self._stderr.copy())}" if self._stderr else ""
+        text = f"{cause or type(error).__name__}{self._refusal}{said}"
+        return printable(clip(secrets.redact(text), 1_500))
+
+    async def _hold(self) -> None:
+        try:
+            async with asyncio.timeout(OPEN_S) as opening, AsyncExitStack() as stack:
+                client = await self._connect(stack)
+                await self._list(client)
+                opening.reschedule(None)
+                self._client = client
+                self._opened.set()
+                await self._unwanted.wait()
+        except Exception as error:
+            self._failure = self.explain(error)
+        finally:
+            self._client, self.retired = None, True
+            self._opened.set()
+
+    async def _connect(self, stack: AsyncExitStack) -> Client:
+        server = self.server
+        if server.url:
+            outside.keep_urls_out_of_logs()
+            http = await asyncio.to_thread(outside.client, server.url)
+            http.headers.update(server.headers)
+            http.event_hooks["response"].append(self._note_status)
+            await stack.enter_async_context(http)
+            transport = streamable_http_client(
+                server.url, http_client=http, keep_open_on_network_error=True
+            )
+        else:
+            # The SDK adds only HOME, PATH and the like, so no other key reaches the server.
+            parameters = StdioServerParameters(
+                command=os.path.expanduser(server.command or ""),  # noqa: PTH111 (keeps "./")
+                args=server.args,
+                env=server.env,
+                cwd=self._folder,
+            )
+            transport = stdio_client(parameters, stack.enter_context(self._stderr_pipe()))
+        return await stack.enter_async_context(Client(transport, cache=None))
+
+    async def _list(self, client: Client) -> None:
+        tools: dict[str, types.Tool] = {}
+        cursor = None
+        async with asyncio.timeout(LIST_S):
+            for _ in range(_MAX_PAGES):
+                page = await client.list_tools(cursor=cursor)
+                tools |= {tool.name: tool for tool in page.tools}
+                if not (cursor := page.next_cursor):
+                    self.tools, self.listed_at = tools, time.monotonic()
+                    return
+        raise ValueError(f"its list of tools is longer than {_MAX_PAGES:,} pages")
+
+    async def _note_status(self, response: httpx2.Response) -> None:
+        """The SDK's errors leave the status out, and a 401 is worth knowing."""
+        if response.request.method == "POST":
+            self._refusal = f" (HTTP {response.status_code})" if response.is_error else ""
+
+    @contextmanager
+    def _stderr_pipe(self) -> Iterator[TextIO]:
+        """The server's stderr may hold its keys, so it cannot go straight to the log."""
+        reading, writing = os.pipe()
+
+        def drain() -> None:
+            with os.fdopen(reading, errors="replace") as pipe:
+                while line := pipe.readline(_LINE_CHARS):
+                    if text := clip(secrets.redact(line.strip()), 300):
+                        self._stderr.append(text)
+                        _log.info("MCP server %s: %s", self._name, printable(text))
+
+        threading.Thread(target=drain, name="mcp-stderr", daemon=True).start()
+        with os.fdopen(writing, "w") as pipe:
+            yield pipe

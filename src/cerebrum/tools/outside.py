@@ -1,0 +1,108 @@
+"""One HTTP request to an outside service, whose URL may be a secret."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+import re
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from ssl import SSLContext
+from typing import Any
+
+import httpx2
+
+from cerebrum import limits, secrets
+from cerebrum.text import clip, printable
+
+_MAX_REPLY_BYTES = 16 * limits.MIB
+_CONNECT_S = 10
+_LOOPBACK = re.compile(r"localhost|::1|127(\.\d+){3}")
+
+_discreet = ContextVar("discreet", default=False)
+logging.getLogger("httpx2").addFilter(lambda _: not _discreet.get())
+
+
+class NoAnswer(Exception):
+    """Its message never holds the URL."""
+
+    def __init__(self, reason: str, *, sent: bool) -> None:
+        super().__init__(reason)
+        self.sent = sent
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    body: bytes
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def summary(self) -> str:
+        said = " ".join(secrets.redact(self.body.decode(errors="replace")).split())
+        return f"HTTP {self.status} {printable(clip(said, 300))}".rstrip()
+
+    def fields(self) -> dict[str, Any]:
+        """The JSON object in the body, or an empty one."""
+        try:
+            data = json.loads(self.body)
+        except (ValueError, RecursionError):
+            return {}
+        return data if isinstance(data, dict) else {}
+
+
+def keep_urls_out_of_logs() -> None:
+    """For the rest of this task. httpx logs the URL of each request."""
+    _discreet.set(True)
+
+
+def client(url: str) -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(
+        timeout=httpx2.Timeout(None, connect=_CONNECT_S),
+        verify=_tls(),
+        trust_env=not _LOOPBACK.fullmatch(httpx2.URL(url).host),
+    )
+
+
+def bearer(key: str) -> dict[str, str]:
+    secrets.remember(key)
+    if not re.fullmatch(r"[!-~]+", key.strip()):
+        raise NoAnswer("its key holds a character that no key has; copy it again", sent=False)
+    return {"Authorization": f"Bearer {key.strip()}"}
+
+
+async def request(method: str, url: str, timeout_s: float, **options: Any) -> Reply:
+    """Sent once. `options` are httpx's."""
+    before = _discreet.set(True)
+    try:
+        async with (
+            asyncio.timeout(timeout_s),
+            await asyncio.to_thread(client, url) as http,
+            http.stream(method, url, **options) as response,
+        ):
+            body = bytearray()
+            async for chunk in response.aiter_bytes():
+                body += chunk
+                if len(body) > _MAX_REPLY_BYTES:
+                    raise NoAnswer("its reply is too large", sent=True)
+            return Reply(response.status_code, bytes(body))
+    except (httpx2.InvalidURL, httpx2.UnsupportedProtocol):
+        raise NoAnswer("its address is not an http(s) URL", sent=False) from None
+    except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+        raise NoAnswer(f"no connection could be made: {error}".rstrip(": "), sent=False) from None
+    except TimeoutError:
+        raise NoAnswer(f"it did not answer in {timeout_s:g} s", sent=True) from None
+    except httpx2.HTTPError as error:
+        raise NoAnswer(f"the connection broke ({type(error).__name__})", sent=True) from None
+    finally:
+        _discreet.reset(before)
+
+
+@cache
+def _tls() -> SSLContext:
+    return httpx2.create_ssl_context()
