@@ -22,12 +22,15 @@ providers:
     api_key_env: GEMINI_API_KEY
     default_model: gemini:gemini-3.8-flash
     schemas: closed
+    call_defaults:              # its word for a call that it did not sign
+      extra_content: {google: {thought_signature: skip_thought_signature_validator}}
   deepseek:
     api: openai_chat
     base_url: https://api.deepseek.com
     api_key_env: DEEPSEEK_API_KEY
     default_model: deepseek:deepseek-flash
     framing_tokens: 128
+    turn_defaults: {reasoning_content: ""}
     effort_bodies:
       none: {thinking: {type: disabled}}
   zhipu:
@@ -323,14 +326,38 @@ models:
     context_tokens: 16384
     max_output_tokens: 2048
     price: {input: 0, output: 0}
-    features: [json_schema]
+    features: [tools, json_schema]
     weights:
       huggingface: Qwen/Qwen2.5-1.5B-Instruct-GGUF
       files: [qwen2.5-1.5b-instruct-q4_k_m.gguf]
+      # The words about tools are those that Qwen was trained on. Ollama learns how to spot a
+      # call from the text that follows `if .ToolCalls`.
       template: &chatml |
-        {{ range .Messages }}<|im_start|>{{ .Role }}
-        {{ .Content }}<|im_end|>
-        {{ end }}<|im_start|>assistant
+        {{ if .Tools }}<|im_start|>system
+        {{ if .System }}{{ .System }}
+
+        {{ end }}# Tools
+
+        You may call one or more functions to assist with the user query.
+
+        You are provided with function signatures within <tools></tools> XML tags:
+        <tools>
+        {{ range .Tools }}{"type": "function", "function": {{ json .Function }}}
+        {{ end }}</tools>
+
+        For each function call, return a json object with function name and arguments within <tool_call></tool_call> XML tags:
+        <tool_call>
+        {"name": <function-name>, "arguments": <args-json-object>}
+        </tool_call><|im_end|>
+        {{ end }}{{ range .Messages }}{{ if eq .Role "tool" }}<|im_start|>user
+        <tool_response>
+        {{ .Content }}
+        </tool_response><|im_end|>
+        {{ else if not (and $.Tools (eq .Role "system")) }}<|im_start|>{{ .Role }}
+        {{ .Content }}{{ if .ToolCalls }}{{ range .ToolCalls }}<tool_call>
+        {"name": "{{ .Function.Name }}", "arguments": {{ json .Function.Arguments }}}
+        </tool_call>{{ end }}{{ end }}<|im_end|>
+        {{ end }}{{ end }}<|im_start|>assistant
       parameters:
         stop: ["<|im_end|>", "<|im_start|>", "<|endoftext|>"]
   # The stand-by, for when the one above cannot be downloaded. It shows that a flow runs; do not
@@ -341,7 +368,7 @@ models:
     context_tokens: 8192
     max_output_tokens: 1024
     price: {input: 0, output: 0}
-    features: [json_schema]
+    features: [tools, json_schema]
     weights:
       huggingface: HuggingFaceTB/SmolLM2-135M-Instruct
       files:

@@ -10,8 +10,11 @@ from tests.support.provider import Handler, LoopbackServer, Provider, ProviderHa
 class OllamaHandler(ProviderHandler):
     def do_GET(self):
         if self.path in ("/api/tags", "/api/ps"):
-            names = [f"{recipe['model']}:latest" for recipe in self.server.recipes]
-            listed = [{"name": name, "context_length": self.server.window} for name in names]
+            listed = [
+                {"name": f"{name}:latest", "digest": str(id(recipe))}
+                | {"context_length": self.server.window}
+                for name, recipe in self.server.models.items()
+            ]
             self.reply(200, {"models": listed})
         else:
             super().do_GET()
@@ -23,6 +26,10 @@ class OllamaHandler(ProviderHandler):
         elif self.path == "/api/create":
             self.server.recipes.append(json.loads(self.read_body()))
             self.reply(200, {"status": "success"})
+        elif self.path == "/api/show":
+            recipe = self.server.models[json.loads(self.read_body())["model"]]
+            lines = (f"{name:30} {value}" for name, value in recipe.get("parameters", {}).items())
+            self.reply(200, {"template": recipe.get("template"), "parameters": "\n".join(lines)})
         else:
             super().do_POST()
 
@@ -33,6 +40,10 @@ class Ollama(Provider):
         self.blobs = {}
         self.recipes = []
         self.window = 4096
+
+    @property
+    def models(self):
+        return {recipe["model"]: recipe for recipe in self.recipes}
 
 
 class HubHandler(Handler):

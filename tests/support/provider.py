@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Literal
 
+from tests.support.provider_requests import Malformed, read_conversation
 from tests.support.provider_streams import STREAMS, Turn
 
 APIS = {
@@ -27,11 +28,17 @@ class Call:
     api: str
     model: str
     prompt: str
+    """The first user message."""
     system: str | None
     max_output_tokens: int | None
     headers: dict[str, str]
     """Names are in lower case."""
     body: dict[str, Any]
+    tools: list[str] = field(default_factory=list)
+    """The names offered, as they are on the wire: `server__tool`."""
+    results: list[str] = field(default_factory=list)
+    """Every tool result so far, oldest first."""
+    turn: int = 1
     billed: tuple[int, int] | None = None
     """Input (cached included) and output tokens. Set when the stream starts, however it ends."""
     aborted: bool = False
@@ -60,6 +67,8 @@ class Answer:
     usage: bool = True
     pieces: list[str] | None = None
     """The text, split exactly so."""
+    calls: list[tuple[str, Any]] = field(default_factory=list)
+    """Each tool's name and arguments. Arguments that are a str are sent as they are."""
 
 
 class LoopbackServer(ThreadingHTTPServer):
@@ -122,7 +131,11 @@ class ProviderHandler(Handler):
             self.do_GET()
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
-        call = _call(APIS[self.path], headers, json.loads(self.read_body()))
+        try:
+            call = _call(APIS[self.path], headers, json.loads(self.read_body()))
+        except Malformed as error:
+            self.reply(400, {"error": {"type": "invalid_request_error", "message": str(error)}})
+            return
         answer = self.server.answer(call)
         try:
             if delay := answer.delay or self.server.delay:
@@ -205,7 +218,9 @@ def _call(api, headers, body):
     system = _text(body.get("system") or body.get("instructions") or said_by("system", "developer"))
     caps = ("max_tokens", "max_completion_tokens", "max_output_tokens")
     cap = next((body[name] for name in caps if name in body), None)
-    return Call(api, body["model"], said_by("user"), system or None, cap, headers, body)
+    prompt = _text(next(m["content"] for m in messages if m.get("role") == "user"))
+    so_far = read_conversation(api, messages, body.get("tools", []))
+    return Call(api, body["model"], prompt, system or None, cap, headers, body, *so_far)
 
 
 def _tokens(text):
@@ -217,10 +232,12 @@ def _turn(call, answer):
     if not isinstance(text, str):
         text = json.dumps(text)
     prompt, output, ending = answer.input_tokens, answer.output_tokens, answer.ending
+    calls = [(name, a if isinstance(a, str) else json.dumps(a)) for name, a in answer.calls]
     if prompt is None:
-        prompt = _tokens((call.system or "") + call.prompt)
+        tools = json.dumps(call.body["tools"]) if call.tools else ""
+        prompt = _tokens("".join([call.system or "", call.prompt, tools, *call.results]))
     if output is None:
-        output = _tokens(text) + answer.reasoning
+        output = _tokens(text + "".join(map("".join, calls))) + answer.reasoning
     if call.max_output_tokens is not None and output > call.max_output_tokens:
         output, text = call.max_output_tokens, text[: 4 * call.max_output_tokens]
         ending = "length" if ending == "stop" else ending
@@ -229,6 +246,8 @@ def _turn(call, answer):
     return Turn(
         model=call.model,
         pieces=answer.pieces or [text[at : at + size] for at in range(0, len(text), size)],
+        number=call.turn,
+        calls=[(f"call_{call.turn}x{n}", *pair) for n, pair in enumerate(calls)],
         ending=ending,
         error=answer.error_body and answer.error_body.get("error", answer.error_body),
         report_usage=bool(answer.usage and asked),

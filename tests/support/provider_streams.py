@@ -12,6 +12,9 @@ class Turn:
 
     model: str
     pieces: list[str]
+    number: int
+    calls: list[tuple[str, str, str]]
+    """Each one's id, name and arguments."""
     ending: str
     error: dict | None
     report_usage: bool
@@ -24,6 +27,15 @@ class Turn:
     @property
     def prompt(self):
         return self.input + self.cache_read + self.cache_write
+
+
+def seal(number):
+    """What stands for a turn's reasoning, and must come back unchanged."""
+    return f"sealed-{number}"
+
+
+def _halves(text):
+    return text[: len(text) // 2], text[len(text) // 2 :]
 
 
 def _data(value):
@@ -56,9 +68,14 @@ def chat(turn):
         yield chunk({"reasoning_content": "Let me think."})
     for piece in turn.pieces:
         yield chunk({"content": piece})
+    for index, (id, name, arguments) in enumerate(turn.calls):
+        opening = {"id": id, "type": "function", "function": {"name": name, "arguments": ""}}
+        for part in (opening, *({"function": {"arguments": h}} for h in _halves(arguments))):
+            yield chunk({"tool_calls": [{"index": index, **part}]})
+    stop = "tool_calls" if turn.calls else "stop"
     if turn.ending == "error":
         yield _data({"error": turn.error or SERVER_ERROR})
-    if finish := {"stop": "stop", "length": "length", "refusal": "content_filter"}.get(turn.ending):
+    if finish := {"stop": stop, "length": "length", "refusal": "content_filter"}.get(turn.ending):
         yield chunk({}, finish)
         if turn.report_usage:
             usage = _openai_usage(turn, "prompt", "completion")
@@ -71,14 +88,29 @@ def responses(turn):
     place = {"item_id": "msg_1", "output_index": 0, "content_index": 0}
     kind, field = ("refusal", "refusal") if turn.ending == "refusal" else ("output_text", "text")
     yield _event("response.created", response={**head, "status": "in_progress", "output": []})
+    items = []
     if turn.reasoning:
         yield _event("response.reasoning_summary_text.delta", delta="Let me think.", **place)
+        thought = {"type": "reasoning", "id": f"rs_{turn.number}", "summary": []}
+        items.append(thought | {"encrypted_content": seal(turn.number)})
+        yield _event("response.output_item.done", output_index=0, item=items[-1])
     for piece in turn.pieces:
         yield _event(f"response.{kind}.delta", delta=piece, **place)
     content = [{"type": kind, field: "".join(turn.pieces)}]
+    if turn.pieces or kind == "refusal" or not turn.calls:
+        items.append({"type": "message", "id": "msg_1", "role": "assistant", "content": content})
+        yield _event("response.output_item.done", output_index=len(items) - 1, item=items[-1])
+    for id, name, arguments in turn.calls:
+        item = {"type": "function_call", "id": f"fc_{id}", "call_id": id, "name": name}
+        at = {"output_index": len(items)}
+        yield _event("response.output_item.added", item=item | {"arguments": ""}, **at)
+        for half in _halves(arguments):
+            yield _event("response.function_call_arguments.delta", delta=half, **at)
+        items.append(item | {"arguments": arguments, "status": "completed"})
+        yield _event("response.output_item.done", item=items[-1], **at)
     whole = {
         **head,
-        "output": [{"type": "message", "id": "msg_1", "role": "assistant", "content": content}],
+        "output": items,
         "usage": _openai_usage(turn, "input", "output") if turn.report_usage else None,
     }
     if turn.ending == "error":
@@ -108,6 +140,8 @@ def messages(turn):
         thought = {"type": "thinking_delta", "thinking": "Let me think."}
         yield _event("content_block_start", index=0, content_block={"type": "thinking"})
         yield _event("content_block_delta", index=0, delta=thought)
+        signature = {"type": "signature_delta", "signature": seal(turn.number)}
+        yield _event("content_block_delta", index=0, delta=signature)
         yield _event("content_block_stop", index=0)
         index = 1
     yield _event("content_block_start", index=index, content_block={"type": "text", "text": ""})
@@ -115,9 +149,18 @@ def messages(turn):
         yield _event(
             "content_block_delta", index=index, delta={"type": "text_delta", "text": piece}
         )
+    for id, name, arguments in turn.calls:
+        yield _event("content_block_stop", index=index)
+        index += 1
+        block = {"type": "tool_use", "id": id, "name": name, "input": {}}
+        yield _event("content_block_start", index=index, content_block=block)
+        for half in _halves(arguments):
+            delta = {"type": "input_json_delta", "partial_json": half}
+            yield _event("content_block_delta", index=index, delta=delta)
     if turn.ending == "error":
         yield _event("error", error=turn.error or {"type": "overloaded_error", "message": "Busy."})
-    if stop := {"stop": "end_turn", "length": "max_tokens", "refusal": "refusal"}.get(turn.ending):
+    done = "tool_use" if turn.calls else "end_turn"
+    if stop := {"stop": done, "length": "max_tokens", "refusal": "refusal"}.get(turn.ending):
         closing = usage(
             output_tokens=turn.output, output_tokens_details={"thinking_tokens": turn.reasoning}
         )

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from cerebrum.models.calls import ToolSpec
 from cerebrum.models.entries import Provider
+from cerebrum.models.tool_use import Draft, PastTurn
 from cerebrum.models.wire import Ending, Incoming, Json, Outgoing, Rejected, at, plausible_usage
 
 PATH = "/v1/messages"
@@ -10,22 +12,29 @@ PATH = "/v1/messages"
 _ENDINGS: dict[str, Ending] = {
     "end_turn": "answered",
     "stop_sequence": "answered",
+    "tool_use": "answered",
     "max_tokens": "reply_truncated",
     "refusal": "refused",
     "model_context_window_exceeded": "context_overflow",
 }
+_THINKING = ("thinking", "redacted_thinking")
 
 
 def body(provider: Provider, outgoing: Outgoing) -> Json:
+    history = [message for turn in outgoing.history for message in messages(provider, turn)]
     fields: Json = {
         "model": outgoing.model,
-        "messages": [{"role": "user", "content": outgoing.prompt}],
+        "messages": [{"role": "user", "content": outgoing.prompt}, *history],
         "max_tokens": outgoing.max_output_tokens,
         "stream": True,
     }
     output: Json = {}
     if outgoing.system:
         fields["system"] = outgoing.system
+    if outgoing.tools:
+        fields["tools"] = [tool(spec) for spec in outgoing.tools]
+    if outgoing.cache:
+        fields["cache_control"] = {"type": "ephemeral"}
     if outgoing.effort == "none":
         fields["thinking"] = {"type": "disabled"}
     elif outgoing.effort:
@@ -38,13 +47,35 @@ def body(provider: Provider, outgoing: Outgoing) -> Json:
     return fields
 
 
+def tool(spec: ToolSpec) -> Json:
+    return {"name": spec.name, "description": spec.description, "input_schema": spec.parameters}
+
+
+def messages(provider: Provider, turn: PastTurn) -> list[Json]:
+    blocks = [] if turn.parts else [{"type": "text", "text": turn.text}]
+    for part, call in turn.interleaved("tool_use"):
+        fields: Json = {"id": call.id, "name": call.name, "input": call.arguments} if call else {}
+        blocks.append(part | fields)
+    results = [
+        {"type": "tool_result", "tool_use_id": c.id, "content": c.result, "is_error": c.is_error}
+        for c in turn.calls
+    ]
+    said = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+    return [{"role": "assistant", "content": said}, {"role": "user", "content": results}]
+
+
+def echo(incoming: Incoming) -> list[Json]:
+    """Thinking is signed, and must keep its place among the other blocks."""
+    blocks = list(incoming.parts.values())
+    return blocks if any(block["type"] in _THINKING for block in blocks) else []
+
+
 def read(event: Json, incoming: Incoming) -> None:
     match event.get("type"):
         case "content_block_delta":
-            incoming.add(at(event, "delta", "text") or "")
+            _extend(event.get("index"), event.get("delta") or {}, incoming)
         case "content_block_start":
-            incoming.started = True
-            incoming.add(at(event, "content_block", "text") or "")
+            _open(event.get("index"), event.get("content_block") or {}, incoming)
         case "message_start":
             # The prompt has been read, and may be billed. The output count here is a placeholder.
             incoming.started = True
@@ -57,6 +88,33 @@ def read(event: Json, incoming: Incoming) -> None:
                 incoming.end(_ENDINGS.get(reason, "stream_cut"), detail)
         case "error":
             raise Rejected(event)
+
+
+def _open(index: int | None, block: Json, incoming: Incoming) -> None:
+    incoming.started = True
+    kind = block.get("type")
+    if kind == "tool_use":
+        id, name = block.get("id") or "", block.get("name") or ""
+        incoming.calls.append(Draft(id, name, index, whole=block.get("input")))
+        incoming.parts[index] = {"type": kind}
+    elif kind in _THINKING:
+        incoming.parts[index] = block
+    elif kind == "text":
+        incoming.parts[index] = {"type": kind, "text": ""}
+        _extend(index, block, incoming)
+
+
+def _extend(index: int | None, delta: Json, incoming: Incoming) -> None:
+    part = incoming.parts.get(index, {})
+    if text := delta.get("text"):
+        incoming.add(text)
+        part["text"] = part.get("text", "") + text
+    for name in ("thinking", "signature"):
+        if name in delta:
+            incoming.extend(part, name, delta[name])
+    if (piece := delta.get("partial_json")) and part.get("type") == "tool_use":
+        draft = next(call for call in reversed(incoming.calls) if call.position == index)
+        draft.pieces.append(incoming.counted(piece))
 
 
 def _count(totals: Json, incoming: Incoming) -> None:

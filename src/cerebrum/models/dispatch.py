@@ -5,11 +5,13 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Iterable
 
+from cerebrum.errors import InputError
 from cerebrum.models import anthropic_messages, openai_chat, openai_responses, sdks, silent_cuts
-from cerebrum.models.calls import Fault, ProviderError, Reply, Request, Usage
+from cerebrum.models.calls import Fault, ProviderError, Reply, Request, Turn, Usage
 from cerebrum.models.endpoints import Endpoint, endpoint_for, sdk_for
 from cerebrum.models.entries import Api, Model, Provider
 from cerebrum.models.faults import classify, failure
+from cerebrum.models.tool_use import Native, new_turn
 from cerebrum.models.wire import Adapter, Incoming, Outgoing, Rejected, as_json, fit
 from cerebrum.settings import Environment
 
@@ -18,6 +20,9 @@ _ADAPTERS: dict[Api, Adapter] = {
     "openai_responses": openai_responses,
     "openai_chat": openai_chat,
 }
+# Providers rewrite a call in markup of their own, which can be longer than its JSON.
+_TOKENS_PER_CALL = 64
+_TOKENS_PER_ARGUMENT = 16
 
 
 class Models:
@@ -58,7 +63,7 @@ class Models:
             await silent_cuts.check_reply(
                 client.http, endpoint, provider, model, outgoing, incoming
             )
-        return _reply(model, outgoing, incoming)
+        return _reply(provider.api, model, outgoing, incoming)
 
     async def aclose(self) -> None:
         while self._clients:
@@ -84,13 +89,30 @@ def input_bound(provider: Provider, model: Model, request: Request) -> int:
     schema = as_json(outgoing.native.schema) if outgoing.native else ""
     sent = (outgoing.prompt, outgoing.system or "", schema)
     size = sum(len(text.encode()) for text in sent) + provider.framing_tokens
+    size += _tool_use_bound(provider, outgoing)
     return min(size, model.context_tokens)  # A longer prompt is refused, and costs nothing.
 
 
-def _reply(model: Model, outgoing: Outgoing, incoming: Incoming) -> Reply:
+def _tool_use_bound(provider: Provider, outgoing: Outgoing) -> int:
+    adapter = _ADAPTERS[provider.api]
+    sent = [adapter.tool(tool) for tool in outgoing.tools]
+    hidden = provider.tool_framing_tokens if outgoing.tools or outgoing.history else 0
+    for turn in outgoing.history:
+        sent += adapter.messages(provider, turn)
+        hidden += turn.hidden_tokens
+        hidden += sum(
+            _TOKENS_PER_CALL + _TOKENS_PER_ARGUMENT * len(c.arguments) for c in turn.calls
+        )
+    return hidden + sum(len(as_json(part).encode()) for part in sent)
+
+
+def _reply(api: Api, model: Model, outgoing: Outgoing, incoming: Incoming) -> Reply:
     usage = _billed(incoming)
     if incoming.ending == "answered":
-        return Reply(incoming.text(), usage)
+        try:
+            return Reply(incoming.text(), usage, _turn(api, outgoing, incoming, usage))
+        except (ValueError, InputError) as error:
+            raise failure(model.id, "stream_cut", str(error), usage) from None
     if incoming.ending == "reply_truncated":
         detail = f"{outgoing.max_output_tokens:,} tokens; raise the level's max_output_tokens"
     else:
@@ -98,10 +120,26 @@ def _reply(model: Model, outgoing: Outgoing, incoming: Incoming) -> Reply:
     raise failure(model.id, incoming.ending or "stream_cut", detail, usage)
 
 
+def _turn(api: Api, outgoing: Outgoing, incoming: Incoming, usage: Usage | None) -> Turn | None:
+    if not incoming.calls:
+        if incoming.reason.lower() in ("tool_use", "tool_calls", "function_call"):
+            raise ValueError("it announced a tool call, and sent none")
+        return None
+    if not outgoing.tools:
+        raise ValueError("it called a tool, and none was offered")
+    native = None
+    if parts := _ADAPTERS[api].echo(incoming):
+        tokens = (usage.reasoning or usage.output) if usage else outgoing.max_output_tokens
+        native = Native(api=api, parts=parts, tokens=tokens)
+    number = len(outgoing.history) + 1
+    return new_turn(incoming.text(), incoming.calls, native, outgoing.names, number)
+
+
 def _billed(incoming: Incoming) -> Usage | None:
     """Counts are believed only once the model has stopped, and zero only if it wrote nothing."""
     usage = incoming.usage if incoming.ending else None
-    return None if usage is not None and usage.total == 0 and incoming.text() else usage
+    wrote = incoming.text() or incoming.calls
+    return None if usage is not None and usage.total == 0 and wrote else usage
 
 
 def _explain(error: Exception, provider: Provider, model: Model, sofar: Incoming) -> ProviderError:

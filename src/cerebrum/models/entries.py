@@ -34,6 +34,12 @@ class Provider(Strict):
     """Request fields to send always. They cannot replace Cerebrum's own."""
     framing_tokens: int = Field(default=48, ge=0)
     """The most input tokens it bills beyond the text sent."""
+    tool_framing_tokens: int = Field(default=1024, ge=0)
+    """The most that its hidden instructions add when tools are offered."""
+    turn_defaults: dict[str, Any] = Field(default={})
+    """Fields that its Chat Completions demands of a past turn, for one that came without them."""
+    call_defaults: dict[str, Any] = Field(default={})
+    """Likewise, of a past turn's first call."""
     idle_timeout_s: Seconds = 600.0
 
 

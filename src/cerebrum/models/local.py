@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import threading
 import time
 from collections.abc import AsyncIterator, Callable
@@ -18,7 +19,7 @@ from cerebrum.models.calls import Fault, ProviderError, Usage
 from cerebrum.models.endpoints import Endpoint, endpoint_for
 from cerebrum.models.entries import Model, Provider, Weights
 from cerebrum.models.faults import failure
-from cerebrum.models.wire import at
+from cerebrum.models.wire import Json, at
 from cerebrum.settings import Environment
 
 REMEMBER_FAILURE_S = 600.0
@@ -39,8 +40,7 @@ class _Setup:
         """Returns its error, because nobody may be left waiting to catch it."""
         try:
             async with await asyncio.to_thread(_client, self._endpoint) as http:
-                if await self._is_missing(http):
-                    await self._import(http, await self._download())
+                await self._bring_up_to_date(http)
         except ProviderError as error:
             return error
         except httpx2.HTTPStatusError as error:
@@ -50,13 +50,30 @@ class _Setup:
             return self._failure("unavailable", f"Ollama at {self._endpoint.host}: {error!r}")
         return None
 
-    async def _is_missing(self, http: httpx2.AsyncClient) -> bool:
-        """False also for a server without Ollama's own API: the call will say what is wrong."""
+    async def _bring_up_to_date(self, http: httpx2.AsyncClient) -> None:
         response = await http.get("/api/tags")
+        try:
+            listed = {e["name"].lower(): e.get("digest") for e in response.json()["models"] or ()}
+        except (ValueError, LookupError, TypeError):
+            return  # A server without Ollama's own API: the call will say what is wrong.
+        name = self._model.wire_name.lower()
+        digests = [listed[tag] for tag in (name, f"{name}:latest") if tag in listed]
+        if not digests:
+            await self._import(http, await self._download())
+        elif (version := (digests[0], self._model.model_dump_json())) not in _up_to_date:
+            if await self._is_outdated(http):
+                await self._create(http, {"from": self._model.wire_name})
+            else:
+                _up_to_date.add(version)
+
+    async def _is_outdated(self, http: httpx2.AsyncClient) -> bool:
+        """Whether it was imported with another template or window than the catalog now has."""
+        response = await http.post("/api/show", json={"model": self._model.wire_name})
         with suppress(ValueError, LookupError, TypeError):
-            present = {entry["name"].lower() for entry in response.json()["models"] or ()}
-            name = self._model.wire_name.lower()
-            return present.isdisjoint({name, f"{name}:latest"})
+            shown = response.json()
+            window = re.search(r"^num_ctx\s+(\S+)", shown["parameters"], re.MULTILINE)
+            resized = window is None or float(window[1]) != self._model.context_tokens
+            return resized or self._weights.template not in (None, shown["template"])
         return False
 
     async def _download(self) -> list[downloads.Blob]:
@@ -94,9 +111,11 @@ class _Setup:
                 size = {"content-length": str(blob.path.stat().st_size)}
                 response = await http.post(path, content=_read(blob.path), headers=size)
                 response.raise_for_status()
-        recipe = {
+        await self._create(http, {"files": {blob.name: blob.digest for blob in blobs}})
+
+    async def _create(self, http: httpx2.AsyncClient, source: Json) -> None:
+        recipe = source | {
             "model": self._model.wire_name,
-            "files": {blob.name: blob.digest for blob in blobs},
             "template": self._weights.template,
             "parameters": self._weights.parameters | {"num_ctx": self._model.context_tokens},
             "stream": False,
@@ -113,6 +132,7 @@ class _Setup:
 
 
 _setups: dict[tuple[str, str], _Setup] = {}
+_up_to_date: set[tuple[str | None, str]] = set()
 _failed_downloads: dict[tuple[str, ...], tuple[float, str]] = {}
 
 

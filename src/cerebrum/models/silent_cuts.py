@@ -10,7 +10,7 @@ from cerebrum.models.calls import Usage
 from cerebrum.models.endpoints import Endpoint
 from cerebrum.models.entries import Model, Provider
 from cerebrum.models.faults import failure
-from cerebrum.models.wire import Incoming, Outgoing
+from cerebrum.models.wire import Incoming, Outgoing, as_json
 
 # Far above the average of any real text, so that no prompt which fits is turned away.
 _MOST_CHARS_PER_TOKEN = 16
@@ -22,7 +22,10 @@ _ASK_TIMEOUT_S = 5
 def check_prompt(model: Model, outgoing: Outgoing) -> None:
     """Spare the CPU a prompt that cannot fit. A word is at least one token."""
     window = model.context_tokens
-    text = f"{outgoing.system or ''} {outgoing.prompt}"
+    texts = [outgoing.system or "", outgoing.prompt, *(t.description for t in outgoing.tools)]
+    for turn in outgoing.history:
+        texts += [turn.text, *(f"{as_json(call.arguments)} {call.result}" for call in turn.calls)]
+    text = " ".join(texts)
     if len(text) > window * _MOST_CHARS_PER_TOKEN or len(text.split()) > window:
         raise failure(model.id, "context_overflow", f"it holds {window:,} tokens", Usage())
 
@@ -39,8 +42,9 @@ async def check_reply(
     usage = incoming.usage
     if usage is None:
         return
-    # Its Responses endpoint calls a reply that ran into the cap completed.
-    if provider.api == "openai_responses" and usage.output >= outgoing.max_output_tokens:
+    # It calls a reply that ran into the cap finished, if it holds a call or went over Responses.
+    unsure = incoming.calls or provider.api == "openai_responses"
+    if unsure and usage.output >= outgoing.max_output_tokens:
         incoming.end("reply_truncated", "max_output_tokens")
     if usage.total >= _SMALLEST_WINDOW:
         window = await _loaded_window(http, endpoint, model) or model.context_tokens
