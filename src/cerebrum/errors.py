@@ -17,3 +17,10 @@ class CerebrumError(Exception):
 
 class InputError(CerebrumError):
     """A mistake in what the user supplied: a scenario, a job's input, or configuration."""
+
+
+class NothingToCheck(CerebrumError):
+    """A verifier found nothing of its kind, such as no tests. That is never a pass."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("nothing_to_check", message)

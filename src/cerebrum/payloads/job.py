@@ -61,6 +61,8 @@ class Decision(Strict):
     by: _Label | None = None
     comment: _Remark | None = None
     text: _Remark | None = None
+    roles: list[str] | None = None
+    """The decider's, if they came by HTTP or Slack. An operator has none, and decides any gate."""
 
 
 class Fault(BaseModel):

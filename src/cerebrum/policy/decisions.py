@@ -41,6 +41,9 @@ def read_decision(signal: str | None, arguments: Sequence[str | None]) -> Decisi
 def decide(decision: Decision, gates: Mapping[str, Gate]) -> ApprovalDecided:
     """Apply a decision to the open gates, or raise the reason for refusing it."""
     gate = _pick(decision.gate_id, gates)
+    if decision.roles is not None and gate.approver_role not in (None, *decision.roles):
+        message = f"Gate '{gate.gate_id}' needs the role '{gate.approver_role}'."
+        raise InputError("wrong_role", message)
     if decision.decision == "answer":
         _check_answer(gate, decision.text)
     return ApprovalDecided(

@@ -30,8 +30,8 @@ T = TypeVar("T")
 async def connect(database: Database, blobs: Blobs) -> Client:
     """Wait for Postgres and Temporal, and bring the tables up to date."""
     env = settings.environment()
-    await _once_up("Postgres", lambda: migrate(database.url))
-    return await _once_up("Temporal", lambda: connect_temporal(env, data_converter(blobs)))
+    await once_up("Postgres", lambda: migrate(database.url))
+    return await once_up("Temporal", lambda: connect_temporal(env, data_converter(blobs)))
 
 
 async def until_stopped(worker: Worker) -> None:
@@ -68,7 +68,7 @@ async def serve_errands(
         looping.cancel()
 
 
-async def _once_up(service: str, connect: Callable[[], Awaitable[T]]) -> T:
+async def once_up(service: str, connect: Callable[[], Awaitable[T]]) -> T:
     tries = 0
     while True:
         try:

@@ -37,7 +37,8 @@ class Records:
                VALUES (%(job_id)s, %(root_id)s, %(root_run)s, %(path)s, %(parent_id)s,
                        %(tenant)s, %(scenario_id)s, %(scenario)s, %(input)s, %(folders)s)
                ON CONFLICT (job_id) DO UPDATE
-                   SET scenario = excluded.scenario, plugin_folders = excluded.plugin_folders
+                   SET scenario = excluded.scenario, plugin_folders = excluded.plugin_folders,
+                       input = coalesce(excluded.input, jobs.input)
                    WHERE jobs.root_run = excluded.root_run
                RETURNING knowledge_stock(tenant, %(followed)s) AS stock""",
             dict(job)
