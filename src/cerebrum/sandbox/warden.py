@@ -99,9 +99,10 @@ def _watch(command: int, orders: Orders) -> int | str:
     ended, announce = os.pipe()
 
     def reap() -> None:
-        while (child := os.wait())[0] != command:
-            pass
-        os.write(announce, b"%d" % os.waitstatus_to_exitcode(child[1]))
+        with suppress(ChildProcessError):  # `_end_all` was first
+            while (child := os.wait())[0] != command:
+                pass
+            os.write(announce, b"%d" % os.waitstatus_to_exitcode(child[1]))
 
     threading.Thread(target=reap, daemon=True).start()
     while not (ready := select.select([ended, 0], [], [], _POLL_S)[0]):
