@@ -1,0 +1,115 @@
+"""Programs that ship as Python wheels, each installed once into an environment of its own."""
+
+from __future__ import annotations
+
+import importlib.util
+import logging
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from cerebrum.errors import CerebrumError
+from cerebrum.locks import locked
+from cerebrum.programs.conda import cache_dir
+from cerebrum.text import clip
+
+_INSTALL_SECONDS = 900
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Wheel:
+    """A wheel that needs no other, so that its version pins all that is installed."""
+
+    package: str
+    version: str
+    executable: str
+
+    @property
+    def prefix(self) -> Path:
+        """A link to the environment, made last, so that an interrupted install does not count."""
+        return cache_dir() / "programs" / f"{self.package}-{self.version}"
+
+    @property
+    def binary(self) -> Path:
+        return self.prefix / "bin" / self.executable
+
+    def installed(self) -> bool:
+        # The Python that it was built on may since have been removed.
+        return self.binary.exists() and self.binary.with_name("python").exists()
+
+
+SEMGREP = Wheel("semgrep", "1.189.0", "semgrep")
+KINGFISHER = Wheel("kingfisher-bin", "2.14.0", "kingfisher")
+
+
+def install(wheel: Wheel) -> Path:
+    """The program, installed first if it is missing."""
+    if wheel.installed():
+        return wheel.binary
+    try:
+        wheel.prefix.parent.mkdir(parents=True, exist_ok=True)
+        lock = wheel.prefix.with_name(f"{wheel.package}.lock")
+        with locked(lock, lambda: _log.info("Waiting for the download of %s", wheel.package)):
+            if not wheel.installed():
+                _build(wheel)
+    except (OSError, subprocess.SubprocessError) as error:
+        raise CerebrumError(
+            "install_failed",
+            f"Could not install {wheel.package} {wheel.version}, which is downloaded with pip on "
+            f"first use: {_cause(error)} Check the network, pip's settings, and that "
+            f"{cache_dir()} is writable and has room, then try again.",
+        ) from None
+    return wheel.binary
+
+
+def _build(wheel: Wheel) -> None:
+    _log.info("Installing %s %s (first use only)", wheel.package, wheel.version)
+    wheel.prefix.unlink(missing_ok=True)
+    stem = f"{wheel.prefix.name}-env-"
+    for leftover in wheel.prefix.parent.glob(f"{stem}*"):
+        shutil.rmtree(leftover, ignore_errors=True)
+    folder = Path(tempfile.mkdtemp(prefix=stem, dir=wheel.prefix.parent))
+    python = folder / "bin" / "python"
+    options = ["--no-deps", "--no-compile", "--no-input", "--only-binary=:all:"]
+    arguments = ["install", *options, f"{wheel.package}=={wheel.version}"]
+    try:
+        folder.chmod(0o755)
+        # Our own pip is quicker than a new one, and Debian's Python may be unable to make one.
+        if importlib.util.find_spec("pip"):
+            _run(sys.executable, "venv", "--without-pip", folder)
+            _run(sys.executable, "pip", "--python", python, *arguments)
+        else:
+            _run(sys.executable, "venv", folder)
+            _run(python, "pip", *arguments)
+        (folder / "bin" / wheel.executable).stat()
+        wheel.prefix.symlink_to(folder.name)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
+def _run(python: str | Path, module: str, *arguments: str | Path) -> None:
+    subprocess.run(
+        [python, "-I", "-m", module, *arguments],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=_INSTALL_SECONDS,
+        check=True,
+        umask=0o022,
+    )
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, subprocess.TimeoutExpired):
+        return f"it took more than {_INSTALL_SECONDS} s."
+    said = (
+        (error.stderr or error.stdout) if isinstance(error, subprocess.CalledProcessError) else ""
+    )
+    lines = [line for line in said.splitlines() if line.strip() and not line.startswith("[notice]")]
+    return clip(lines[-1] if lines else str(error), 400).rstrip(".") + "."

@@ -1,0 +1,31 @@
+"""Trees to scan, and made-up secrets that exist only at run time."""
+
+import random
+import string
+
+from cerebrum.plugins.api import Subject
+
+
+def made_up(seed, length=24):
+    return "".join(random.Random(seed).choices(string.ascii_letters + string.digits, k=length))
+
+
+def stripe_key(seed):
+    return "_".join(["sk", "live", made_up(seed)])
+
+
+def shows(text, secret):
+    """Whether any six characters in a row of the secret's random end are in the text."""
+    end = secret.rpartition("_")[2]
+    return any(end[start : start + 6] in text for start in range(len(end) - 5))
+
+
+def subject(folder, files, **params):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Subject(output=None, workspace=folder, params=params)
+
+
+def paths(result):
+    return {finding["path"] for finding in result.findings}
