@@ -43,7 +43,7 @@ class Deployment(BaseModel, frozen=True):
     id: str
     url: str | None = None
     state: str
-    """Vercel's, in lower case, or "triggered" for a hook's job. Only "ready" means that it is up."""
+    """Vercel's, in lower case, or "triggered" for a hook's job. Only "ready" is live."""
     via: Literal["api", "hook"]
     since_ms: int = 0
     """When a hook was called: all that tells its deployment from that hook's earlier ones."""

@@ -1,0 +1,122 @@
+"""The `citations` verifier."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+
+from cerebrum.plugins.api import NoJson, Subject, Verifier, VerifierResult
+from cerebrum.plugins.params import param_problems, require_none
+from cerebrum.text import clip
+from cerebrum.values import preview
+from cerebrum.verifiers.cited import ARXIV_ID, FIELDS, Cited, trimmed
+
+_ARXIV = re.compile(
+    r"(?:(?:export\.)?arxiv\.org/(?:abs|pdf|html)/|arxiv:? ?|(?:doi\.org/)?10\.48550/arxiv\.)?"
+    rf"{ARXIV_ID}(?:\.pdf)?"
+)
+_DOI = re.compile(r"(?:(?:dx\.)?doi\.org/|doi: ?)?(10\.\d{4,9}/.+)")
+_URL = re.compile(r"https?://|www\.", re.IGNORECASE)
+_TRACKING = re.compile(r"utm_.*|fbclid|gclid")
+_MOST_LISTED = 20
+
+
+class CitationsVerifier(Verifier):
+    """Passes if the output cites at least `min` sources, and the job retrieved every one."""
+
+    name = "citations"
+    reads_workspace = False
+    reads_sources = True
+
+    def check_params(self, params: dict[str, Any]) -> list[str]:
+        problems = param_problems(params, min=object)
+        if type(least := params.get("min", 1)) is not int or least < 0:
+            problems.append(f"the param `min` must be a whole number from 0, not {preview(least)}")
+        return problems
+
+    def verify(self, subject: Subject) -> VerifierResult:
+        require_none(self.check_params(subject.params))
+        retrieved = _Retrieved(subject.sources)
+        cited = Cited(lambda text: retrieved.match(text) is not None)
+        cited.read(_content(subject))
+        matches = {source: retrieved.match(source) for source in cited.sources}
+        good = len(set(matches.values()) - {None})
+        findings = [f"{clip(s, 300)} was not retrieved" for s, hit in matches.items() if not hit]
+        dangling = dict.fromkeys(marker for marker in cited.markers if marker not in cited.labels)
+        findings += [f"[{marker}] has no entry in a list of sources" for marker in dangling]
+        if not findings and good < (least := subject.params.get("min", 1)):
+            findings = [f"{good} retrieved sources are cited, and at least {least} must be"]
+        if not findings:
+            return VerifierResult(passed=True, message=f"Sources cited, all retrieved: {good}.")
+        message = f"{'; '.join(findings[:_MOST_LISTED])}. {_advice(subject.sources)}"
+        score = good / (good + len(findings))
+        return VerifierResult(passed=False, score=score, message=message, findings=findings)
+
+
+class _Retrieved:
+    def __init__(self, sources: Iterable[str]) -> None:
+        self._by_spelling: dict[str, str] = {}
+        for source in filter(None, sources):
+            key = _key(source)
+            self._by_spelling[key] = key
+            if not _URL.match(source) and not key.startswith("doi:"):
+                # A file may be cited by the end of its path.
+                for slash in re.finditer("/", key):
+                    self._by_spelling.setdefault(key[slash.end() :], key)
+
+    def match(self, text: str) -> str | None:
+        return self._by_spelling.get(_key(text)) if text else None
+
+
+def _key(source: str) -> str:
+    """The same for every spelling of one source."""
+    source = trimmed(source.strip())
+    if _URL.match(source):
+        with suppress(ValueError):
+            return _url_key(source)
+    if paper := _paper_key(source):
+        return paper
+    path = unquote(source).removeprefix("file://").removeprefix("./")
+    return re.sub(r"(\.\w+)(?:#[^/]*|:\d+(?:-\d+)?)$", r"\1", path)
+
+
+def _url_key(url: str) -> str:
+    parts = urlsplit(url if url.lower().startswith("http") else f"//{url}")
+    port = "" if parts.port in (None, 80, 443) else f":{parts.port}"
+    place = f"{(parts.hostname or '').removeprefix('www.')}{port}{unquote(parts.path).rstrip('/')}"
+    pairs = parse_qsl(parts.query, keep_blank_values=True)
+    query = urlencode(sorted(pair for pair in pairs if not _TRACKING.fullmatch(pair[0])))
+    route = parts.fragment if parts.fragment.startswith(("/", "!")) else ""
+    return _paper_key(place) or f"//{place}?{query}#{route}"
+
+
+def _paper_key(text: str) -> str | None:
+    if found := _ARXIV.fullmatch(text.lower()):
+        return f"arxiv:{found[1]}"
+    found = _DOI.fullmatch(text.lower())
+    return f"doi:{found[1]}" if found else None
+
+
+def _content(subject: Subject) -> Any:
+    """JSON as data, and anything else as text, along with any JSON in it that lists sources."""
+    if not isinstance(subject.output, str):
+        return subject.output
+    with suppress(NoJson):
+        if isinstance(data := subject.json(), dict):
+            bare = re.sub(r"^```\w*|```$", "", subject.output.strip())
+            with suppress(ValueError):
+                return json.loads(bare)
+            return [subject.output, {key: data[key] for key in FIELDS if key in data}]
+    return subject.output
+
+
+def _advice(sources: list[str]) -> str:
+    known = [clip(source, 200) for source in dict.fromkeys(filter(None, sources))]
+    if not known:
+        return "This job has retrieved nothing, so there is nothing to cite."
+    more = f", and {len(known) - _MOST_LISTED} more" if len(known) > _MOST_LISTED else ""
+    return f"Cite only these, by address or path: {', '.join(known[:_MOST_LISTED])}{more}"

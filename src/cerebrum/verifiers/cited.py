@@ -1,0 +1,181 @@
+"""Finding what an output cites."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from cerebrum.values import as_text
+
+FIELDS = ("sources", "citations", "references")
+
+ARXIV_ID = r"(\d{4}\.\d{4,5}|[a-z-]{2,20}(?:\.[a-z]{2})?/\d{7})(?:v\d+)?"
+_UNBROKEN = r"""(?:(?!,https?://)[^\s<>"`\[\]|“”—，。、；（）【】])+"""  # noqa: RUF001
+_ADDRESS = re.compile(
+    rf"(?:https?://|\bwww\.|\b(?:arxiv|doi)\.org/|\b10\.\d{{4,9}}/){_UNBROKEN}"
+    rf"|\barxiv:? ?{ARXIV_ID}",
+    re.IGNORECASE,
+)
+_FILE = r"\.(?:md|markdown|mdx|txt|text|rst|pdf|html?|docx?)\b"
+_PATH = re.compile(rf"(?<![\w./~-])[\w./~-]{{1,500}}{_FILE}", re.IGNORECASE)
+_WHOLE_PATH = re.compile(rf".+{_FILE}([:#].*)?|[\w.~/-]*/[\w.-]+\.[a-z]\w*|(fact|rule):\d+", re.I)
+_LINK = re.compile(
+    r"\[(?:[^\[\]\n]|\[[^\[\]\n]{0,300}\]){0,500}\]"
+    r"""\(<?((?:[^()<>"\n]|\([^()\n]{0,300}\)){1,2000})>?(?: "[^"\n]{0,300}")?\)"""
+)
+_BRACKETED = re.compile(r"\[([^\[\]\n]{1,1000})\]")
+_NUMBERS = re.compile(r"[1-9]\d{0,2}(?: ?[,;\u2013-] ?[1-9]\d{0,2})*")
+_FENCED = re.compile(r"^ {0,8}(```+|~~~+)[^\n`]*\n(.*?)^ {0,8}\1", re.MULTILINE | re.DOTALL)
+_CODE = re.compile(r"`[^`\n]{1,1000}`")
+_TITLE = re.compile(
+    r"[#*_ ]{0,9}(?:\d+\. )?(?:sources?|references?|citations?|bibliography|works cited)"
+    r"(?: used| cited| consulted)?[*_ ]{0,4}(?::[*_ ]{0,4}(.*))?",
+    re.IGNORECASE,
+)
+_HEADING = re.compile(r"#+ .*|\*\*[^*]+\*\*:?|\w[\w ]{0,60}:")
+_ENTRY = re.compile(r"(?:[-*+•] +)?\[(\^?\d{1,3}|\^[\w-]+)\](?!\():? *|(\d{1,3})[.)] +|[-*+•] +")
+_YEAR = re.compile(r"\((?:19|20)\d\d\)|[,.] (?:19|20)\d\d\.")
+_LOCATORS = ("source", "url", "uri", "link", "doi", "path", "file")
+_MOST_WORDS_IN_A_PATH = 8
+
+
+@dataclass
+class Cited:
+    is_known: Callable[[str], bool]
+    """Only a known source can be told from prose when it has spaces, or no file ending."""
+    sources: list[str] = field(default_factory=list)
+    markers: list[str] = field(default_factory=list)
+    """Such as the 3 of [3]."""
+    labels: set[str] = field(default_factory=set)
+    """The markers that an entry explains."""
+
+    def read(self, data: Any) -> None:
+        if isinstance(data, str):
+            self._read_text(data)
+        elif isinstance(data, list):
+            for item in data:
+                self.read(item)
+        elif isinstance(data, dict):
+            for key, value in data.items():
+                if key.lower() in FIELDS:
+                    self._read_field(value)
+                elif key.lower() == "source" and isinstance(value, str):
+                    self.sources += self._named_in(value)
+                else:
+                    self.read(value)
+
+    def _read_field(self, value: Any) -> None:
+        if isinstance(value, dict) and not value.keys() & {*_LOCATORS, "title"}:
+            self.labels.update(value)
+            value = list(value.values())
+        for place, entry in enumerate(value if isinstance(value, list) else [value], 1):
+            if isinstance(entry, dict):
+                self.labels.add(str(entry.get("id", place)))
+                locators = [as_text(entry[key]) for key in _LOCATORS if entry.get(key)]
+                named = [source for text in locators for source in self._named_in(text)]
+                self.sources += named or self._named_in(as_text(entry)) or [as_text(entry)]
+            elif re.fullmatch(r"\[?\d+\]?", text := as_text(entry).strip()):
+                self.markers.append(text.strip("[]"))
+            elif entry:
+                self._read_entry(text, place)
+
+    def _read_text(self, text: str) -> None:
+        whole = _FENCED.fullmatch(text.strip())
+        place: int | None = None  # how many entries the list of sources has had, if in one
+        for raw in _FENCED.sub("", whole[2] if whole else text).splitlines():
+            line = raw.strip()
+            start = _ENTRY.match(line)
+            if title := _TITLE.fullmatch(line):
+                place = None if title[1] else 0
+                self._read_run(title[1] or "")
+            elif place is not None and _HEADING.fullmatch(line) and not self._named_in(line):
+                place = None if place or line.startswith("#") else place
+            elif place and raw.startswith(("  ", "\t")) and not (start and any(start.groups())):
+                self._continue_entry(line)
+            elif place is not None and (start or self._named_in(line) or _YEAR.search(line)):
+                self._read_entry(line, place := place + 1)
+            elif start and start[1] and ("]:" in start[0] or self._named_in(line)):
+                self._read_entry(line, 0)
+            else:
+                self._read_prose(line)
+
+    def _read_entry(self, line: str, place: int) -> None:
+        start = _ENTRY.match(line)
+        self.labels.add(((start and (start[1] or start[2])) or str(place)).lstrip("^"))
+        text = line[start.end() :] if start else line
+        self.sources += self._named_in(text) or [text]
+
+    def _continue_entry(self, line: str) -> None:
+        """A title on one line, and its address on the next."""
+        named = self._named_in(line)
+        if named and self.sources and not self._named_in(self.sources[-1]):
+            self.sources.pop()
+        self.sources += named
+
+    def _read_run(self, text: str) -> None:
+        """What follows "Sources:" on its line."""
+        before = len(self.sources) + len(self.markers)
+        for place, part in enumerate(re.split(r"[;,] | (?=\[\d+\] )", text), 1):
+            if self._named_in(part):
+                self._read_entry(part, place)
+            else:
+                self._read_prose(part)
+        is_empty = text.strip(" .").lower() in ("", "none", "n/a")
+        if before == len(self.sources) + len(self.markers) and not is_empty:
+            self.sources.append(text)
+
+    def _read_prose(self, line: str) -> None:
+        self.sources += _addresses(line)
+        plain = _CODE.sub(lambda code: "" if "[" in code[0] else code[0], line)
+        self.sources += _link_targets(plain)
+        for inside in _BRACKETED.findall(_LINK.sub(" ", plain)):
+            if inside.startswith("^"):
+                self.markers.append(inside[1:])
+            elif _NUMBERS.fullmatch(inside):
+                self.markers += _numbers(inside)
+            elif not _ADDRESS.search(inside):
+                inside = re.sub(r"(?i)^(?:sources?:|see )", "", inside)
+                parts = [inside] if self.is_known(inside) else re.split(r"[;,] ", inside)
+                bare = (part.strip(" `") for part in parts)
+                self.sources += [p for p in bare if self.is_known(p) or _WHOLE_PATH.fullmatch(p)]
+
+    def _named_in(self, entry: str) -> list[str]:
+        if self.is_known(bare := entry.strip(" `*<>[].")):
+            return [bare]
+        if found := [*_addresses(entry), *_link_targets(entry)]:
+            return found
+        paths = [self._widened(entry, path) for path in _PATH.finditer(entry)]
+        return paths + re.findall(r"\b(?:fact|rule):\d+", entry)
+
+    def _widened(self, entry: str, path: re.Match[str]) -> str:
+        """The path, with the words before it if a known path has them."""
+        words = entry[max(0, path.start() - 500) : path.end()].split(" ")
+        wider = (" ".join(words[-count:]) for count in range(_MOST_WORDS_IN_A_PATH, 0, -1))
+        return next(filter(self.is_known, (text.lstrip("`*[(\"'") for text in wider)), path[0])
+
+
+def trimmed(address: str) -> str:
+    """Without the punctuation of the sentence round it."""
+    spare = address.count(")") - address.count("(")
+    end = len(address)
+    while end and (address[end - 1] in ".,;:!?'*_}\\" or (address[end - 1] == ")" and spare > 0)):
+        spare -= address[end - 1] == ")"
+        end -= 1
+    return address[:end]
+
+
+def _addresses(text: str) -> list[str]:
+    return [trimmed(found[0]) for found in _ADDRESS.finditer(text)]
+
+
+def _link_targets(text: str) -> list[str]:
+    """Those that are not addresses, and that lead out of the document."""
+    targets = (target.strip() for target in _LINK.findall(text))
+    return [t for t in targets if not _ADDRESS.search(t) and not t.startswith(("#", "mailto:"))]
+
+
+def _numbers(inside: str) -> list[str]:
+    spans = (re.findall(r"\d+", part) for part in re.split("[,;]", inside))
+    return [str(n) for span in spans for n in range(int(span[0]), int(span[-1]) + 1)]
