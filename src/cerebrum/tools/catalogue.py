@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from cerebrum.errors import InputError
+from cerebrum.spec.names import BUILT_IN_TOOLS
 from cerebrum.spec.problems import choices, quoted
 from cerebrum.text import clip
 from cerebrum.tools.api import Tool, ToolError
@@ -25,13 +26,13 @@ class Toolbox:
         self._servers: Servers | None = None
 
     async def find(self, name: str, plugins: Plugins, env: Environment) -> Tool:
-        if name in self._built_in:
-            return self._built_in[name]
+        if name in BUILT_IN_TOOLS and (tool := self._built_in(name)):
+            return tool
         if name in plugins.tools:
             return plugin_tool(plugins, name)
         if "." in name:
             return await self._on_a_server(name, env)
-        known = choices(name, [*self._built_in, *plugins.tools])
+        known = choices(name, [*BUILT_IN_TOOLS, *plugins.tools])
         message = f"There is no tool named {quoted(name)}. {known}"
         if plugins.errors:
             message += f" Some plugins failed to load: {clip('; '.join(plugins.errors), 2000)}"
@@ -41,11 +42,18 @@ class Toolbox:
         if self._servers:
             await self._servers.aclose()
 
-    @cached_property
-    def _built_in(self) -> dict[str, Tool]:
-        from cerebrum.tools import files, search
+    def _built_in(self, name: str) -> Tool | None:
+        if name.endswith("_search"):
+            return self._searches[name]
+        from cerebrum.tools.files import TOOLS
 
-        return {tool.spec.name: tool for tool in (*files.TOOLS, *search.search_tools())}
+        return next((tool for tool in TOOLS if tool.spec.name == name), None)
+
+    @cached_property
+    def _searches(self) -> dict[str, Tool]:
+        from cerebrum.tools.search import search_tools  # it needs Temporal, unlike `check_tools`
+
+        return {tool.spec.name: tool for tool in search_tools()}
 
     async def _on_a_server(self, name: str, env: Environment) -> Tool:
         from cerebrum.tools.mcp_servers import Servers  # the SDK is slow to import
