@@ -7,7 +7,7 @@ import json
 import secrets
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -35,9 +35,12 @@ from cerebrum.text import printable
 
 if TYPE_CHECKING:
     from temporalio.client import Client as Temporal
+    from temporalio.client import WorkflowExecutionDescription
 
 _G = TypeVar("_G", bound=Gate)
 _ACCEPT_S = 15
+_TICKET = "cerebrum_ticket"
+_CALL_TIMEOUT = timedelta(seconds=15)
 _DECISION_TIMEOUT = timedelta(seconds=60)
 
 
@@ -63,19 +66,48 @@ class Client:
 
     def __init__(self, database: Database, env: Environment) -> None:
         self.queries = Queries(database)
-        self._database = database
+        self.database = database
         self._blobs = Blobs(database)
         self._env = env
         self._connection: Temporal | None = None
 
     async def start(
-        self, job_id: str, scenario_id: str, given: JobInput, bundle: Bundle | None = None
-    ) -> None:
-        """With a `bundle`, that is what runs, whatever files the worker can see."""
+        self,
+        job_id: str,
+        scenario_id: str,
+        given: JobInput,
+        bundle: Bundle | None = None,
+        *,
+        ticket: str | None = None,
+    ) -> str:
+        """Start a job, and give its first run's id.
+
+        With a `bundle`, that is what runs, whatever files the worker can see. A second start with
+        the same `ticket` finds the job of the first, where any other is refused.
+        """
+        from temporalio.common import WorkflowIDReusePolicy
         from temporalio.exceptions import WorkflowAlreadyStartedError
 
-        if await self.queries.status(job_id):
+        if not await self.queries.status(job_id):
+            body = await self._handover(given, bundle)
+            with suppress(WorkflowAlreadyStartedError):
+                async with self._temporal() as temporal:
+                    handle = await temporal.start_workflow(
+                        scenario_id,
+                        body,
+                        id=job_id,
+                        task_queue=TASK_QUEUE,
+                        id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                        memo={_TICKET: ticket} if ticket else None,
+                        rpc_timeout=_CALL_TIMEOUT,
+                    )
+                return handle.first_execution_run_id or ""
+        found = await self._describe(job_id) if ticket else None
+        if found is None or await found.memo_value(_TICKET, None) != ticket:
             raise id_taken(job_id)
+        return found.raw_info.first_run_id
+
+    async def _handover(self, given: JobInput, bundle: Bundle | None) -> dict[str, Any]:
         body = given.model_dump(mode="json", exclude_defaults=True)
         if len(content := encode(body)) > INLINE_BYTES:
             body = {"input_ref": await self._blobs.put(content)}
@@ -83,27 +115,23 @@ class Client:
             body = {"input": body}
         if bundle:
             body["bundle_ref"] = await self._blobs.put_bundle(bundle)
-        try:
-            async with self._temporal() as temporal:
-                await temporal.start_workflow(scenario_id, body, id=job_id, task_queue=TASK_QUEUE)
-        except WorkflowAlreadyStartedError:
-            raise id_taken(job_id) from None
+        return body
 
     async def result(self, job_id: str) -> JobResult:
         """The job as it stands, with large values fetched."""
         result = await self.queries.result(job_id)
         if result.output_ref:
-            result.output, result.output_ref = await self._fetch(result.output_ref), None
+            result.output, result.output_ref = await self.fetch(result.output_ref), None
         result.gates = [await self.in_full(gate) for gate in result.gates]
         return result
 
     async def costs(self, since: date | None, tenant: str | None) -> Costs:
-        return await costs(self._database, since, tenant)
+        return await costs(self.database, since, tenant)
 
     async def in_full(self, gate: _G) -> _G:
         if gate.prompt_ref is None:
             return gate
-        prompt = await self._fetch(gate.prompt_ref)
+        prompt = await self.fetch(gate.prompt_ref)
         return gate.model_copy(update={"prompt": prompt, "prompt_ref": None})
 
     async def decide(self, job_id: str, decision: Decision) -> Receipt:
@@ -135,7 +163,7 @@ class Client:
         """Ask the job to stop, and wait for it to settle its calls."""
         try:
             async with self._temporal() as temporal:
-                await temporal.get_workflow_handle(job_id).cancel()
+                await temporal.get_workflow_handle(job_id).cancel(rpc_timeout=_CALL_TIMEOUT)
         except _NotRunning:
             return await self.result(job_id)
         await self._await_status(job_id, (None, *UNFINISHED), wait_s)
@@ -159,18 +187,26 @@ class Client:
 
     async def activity(self, job_id: str) -> list[str] | None:
         """What the job's steps say that they are doing, or None once Temporal has closed it."""
-        try:
-            async with self._temporal() as temporal:
-                described = await temporal.get_workflow_handle(job_id).describe()
-        except _NotRunning:
-            return None
-        if described.close_time:
+        described = await self._describe(job_id)
+        if described is None or described.close_time:
             return None
         pending = described.raw_description.pending_activities
         return [json.loads(p.data) for step in pending for p in step.heartbeat_details.payloads]
 
-    async def _fetch(self, ref: str) -> Any:
+    async def fetch(self, ref: str) -> Any:
         return json.loads(await self._blobs.get(ref))
+
+    async def check_temporal(self) -> None:
+        async with self._temporal() as temporal:
+            await temporal.service_client.check_health(timeout=_CALL_TIMEOUT)
+
+    async def _describe(self, job_id: str) -> WorkflowExecutionDescription | None:
+        try:
+            async with self._temporal() as temporal:
+                handle = temporal.get_workflow_handle(job_id)
+                return await handle.describe(rpc_timeout=_CALL_TIMEOUT)
+        except _NotRunning:
+            return None
 
     @asynccontextmanager
     async def _temporal(self) -> AsyncIterator[Temporal]:
@@ -184,6 +220,8 @@ class Client:
         except RPCError as error:
             if error.status == RPCStatusCode.NOT_FOUND:
                 raise _NotRunning("not_running", f"Temporal says: {error}") from None
+            if error.status == RPCStatusCode.INVALID_ARGUMENT:
+                raise InputError("invalid_input", f"Temporal says: {error}") from None
             raise CerebrumError("service_unreachable", f"Temporal says: {error}") from None
 
 

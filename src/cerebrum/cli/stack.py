@@ -24,7 +24,8 @@ def up(as_json: bool) -> None:
     """Start the stack, and return once it is ready."""
     from cerebrum.stack import control
 
-    _report(control.ensure_up(os.environ, starts_jobs=True, say=output.note), as_json)
+    control.ensure_up(os.environ, starts_jobs=True, say=output.note)
+    _report(control.await_api(os.environ), as_json)
 
 
 @click.command()
@@ -58,6 +59,12 @@ def status(as_json: bool) -> None:
     stack = control.running(os.environ)
     if stack is None:
         raise CerebrumError("stack_down", "The stack is not running. Start it with `cerebrum up`.")
+    try:
+        stack = control.await_api(os.environ)
+    except CerebrumError as error:
+        if error.code == "stack_down":
+            raise
+        output.note(f"warning: {error}", "yellow")
     _report(stack, as_json)
 
 
@@ -107,7 +114,7 @@ def _report(stack: Stack, as_json: bool) -> None:
                 "temporal_ui": stack.temporal_ui,
                 "redis_url": stack.redis_url,
                 "database_url": stack.database_url,
-                "api_url": None,
+                "api_url": stack.api_url,
                 "processes": stack.processes,
             }
         )
@@ -115,6 +122,8 @@ def _report(stack: Stack, as_json: bool) -> None:
     output.say(f"Temporal   {stack.temporal_address} (namespace {stack.temporal_namespace})")
     if stack.temporal_ui:
         output.say(f"Web UI     {stack.temporal_ui}")
+    if stack.api_url:
+        output.say(f"API        {stack.api_url}")
     output.say(f"Postgres   {masked(stack.database_url)}")
     output.say(f"Redis      {masked(stack.redis_url)}")
     pids = ", ".join(f"{name} {pid}" for name, pid in sorted(stack.processes.items()))

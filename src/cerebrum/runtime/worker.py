@@ -12,9 +12,8 @@ import sys
 from cerebrum import settings
 from cerebrum.errors import InputError
 from cerebrum.runtime import launcher
+from cerebrum.runtime.roles import ROLES, default_roles
 from cerebrum.secrets import RedactingFormatter
-
-ROLES = ("jobs", "knowledge", "background", "inference", "learner")
 
 _ADDRESSES = ("TEMPORAL_ADDRESS", "DATABASE_URL", "REDIS_URL")
 _BACKGROUND_NICENESS = 10
@@ -43,10 +42,9 @@ def main() -> None:
 
 def _roles() -> list[str]:
     parser = argparse.ArgumentParser("worker.py", description="Run Cerebrum's worker roles.")
-    parser.add_argument(
-        "roles", nargs="*", metavar="ROLE", help=f"{', '.join(ROLES)}. Default: all."
-    )
-    roles = list(dict.fromkeys(parser.parse_args().roles or ROLES))
+    default = "Default: all, but `api` only if CEREBRUM_API_PORT is set."
+    parser.add_argument("roles", nargs="*", metavar="ROLE", help=f"{', '.join(ROLES)}. {default}")
+    roles = list(dict.fromkeys(parser.parse_args().roles or default_roles(os.environ)))
     if unknown := [role for role in roles if role not in ROLES]:
         parser.error(f"there is no role '{unknown[0]}'. Use one of: {', '.join(ROLES)}.")
     return roles

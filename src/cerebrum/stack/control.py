@@ -18,7 +18,6 @@ from cerebrum.settings import Environment
 from cerebrum.stack import handover, logs
 from cerebrum.stack.endpoints import SERVERS, Endpoints
 from cerebrum.stack.home import Home, Say, read_object, write_private
-from cerebrum.stack.services import side_roles
 from cerebrum.stack.state import SIDE_ROLES, Failure, State
 
 _START_TIMEOUT_S = 180
@@ -33,6 +32,7 @@ class Stack:
     temporal_namespace: str
     database_url: str = field(repr=False)
     redis_url: str = field(repr=False)
+    api_url: str | None
     processes: dict[str, int]
     env: dict[str, str] = field(repr=False)
 
@@ -81,8 +81,28 @@ def ensure_up(env: Environment, *, starts_jobs: bool, say: Say) -> Stack:
             if starts_jobs or not live or _unready(State.load(home), handed_over) != ["worker"]:
                 raise
             say(f"warning: {error}")  # looking at jobs needs no worker
-        wait_until(lambda: _side_roles_started(State.load(home), env), 2)
+        wait_until(lambda: _side_roles_started(State.load(home)), 2)
         return _describe(home)
+
+
+def await_api(env: Environment) -> Stack:
+    """The running stack, once its API answers or if it has none."""
+    home, began = Home.of(env), time.time()
+
+    def answers() -> bool:
+        state = State.load(home)
+        if not state.supervised():
+            raise CerebrumError("stack_down", "The stack stopped. Start it with `cerebrum up`.")
+        if (failure := state.failures.get("api")) and failure.at >= began:
+            raise _failed(home, "api", failure)
+        api = state.alive().get("api")
+        return api.ready if api else "api" not in state.side_roles
+
+    if not answers():
+        State.load(home).processes["supervisor"].send(signal.SIGUSR1)
+        if not wait_until(answers, _START_TIMEOUT_S):
+            raise CerebrumError("stack_failed", f"Not ready in time: api. See {home.logs_dir}.")
+    return _describe(home)
 
 
 def down(env: Environment, wait_s: float, say: Say) -> bool:
@@ -215,8 +235,8 @@ def _unready(state: State, handed_over: Environment) -> list[str]:
     return [name for name in (*_embedded(handed_over), "worker") if name not in ready]
 
 
-def _side_roles_started(state: State, env: Environment) -> bool:
-    return all(kind.name in {*state.processes, *state.failures} for kind in side_roles(env))
+def _side_roles_started(state: State) -> bool:
+    return {*state.processes, *state.failures}.issuperset(state.side_roles)
 
 
 def _require_external(handed_over: Environment) -> None:
@@ -236,6 +256,7 @@ def _describe(home: Home) -> Stack:
     if endpoints is None:
         raise CerebrumError("home_unusable", f"{home.endpoints_file} is missing or damaged.")
     env = _variables(endpoints, handed_over)
+    state = State.load(home)
     has_ui = "temporal" in _embedded(handed_over)
     return Stack(
         temporal_address=env["TEMPORAL_ADDRESS"],
@@ -243,6 +264,7 @@ def _describe(home: Home) -> Stack:
         temporal_namespace=env["TEMPORAL_NAMESPACE"],
         database_url=env["DATABASE_URL"],
         redis_url=env["REDIS_URL"],
-        processes={name: process.pid for name, process in State.load(home).alive().items()},
+        api_url=f"http://{endpoints.address('api')}" if "api" in state.side_roles else None,
+        processes={name: process.pid for name, process in state.alive().items()},
         env=env,
     )

@@ -25,6 +25,7 @@ _LISTENERS = {
     "redis": "redis",
     "ollama_door": "supervisor",
     "ollama": "ollama",
+    "api": "api",
 }
 # Below the range that outgoing connections draw on, so that none takes a port during a restart.
 _PORTS = range(20_000, 32_000)

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from cerebrum.programs.conda import PROGRAMS, cache_dir
+from cerebrum.runtime.roles import left_out
 from cerebrum.stack.endpoints import LOOPBACK, SERVERS, Endpoints
 from cerebrum.stack.home import Home, read_object, sync_folder, write_private
 
@@ -164,6 +165,8 @@ class Worker(Service):
             **{k: v for k, v in self.endpoints.variables().items() if k not in replaced},
             "CEREBRUM_ENV_FILE": str(self.home.handover_file),
             "CEREBRUM_READY_FILE": str(self._ready_file),
+            "CEREBRUM_API_HOST": LOOPBACK,
+            "CEREBRUM_API_PORT": str(self.endpoints.ports[Api.name]),
             "PYTHONUNBUFFERED": "1",
         }
         command = [sys.executable, "-P", "-m", "cerebrum.runtime.worker", self.role]
@@ -171,6 +174,10 @@ class Worker(Service):
 
     def is_ready(self, pid: int) -> bool:
         return self._ready_file.exists()
+
+
+class Api(Worker):
+    name = role = "api"
 
 
 class Knowledge(Worker):
@@ -191,10 +198,8 @@ class Learner(Worker):
 
 def side_roles(env: Mapping[str, str]) -> list[type[Worker]]:
     """Those to start: all but the ones that CEREBRUM_WITHOUT lists."""
-    without = env.get("CEREBRUM_WITHOUT", "").replace(",", " ").split()
-    return [
-        kind for kind in (Knowledge, Background, Inference, Learner) if kind.name not in without
-    ]
+    kinds = (Api, Knowledge, Background, Inference, Learner)
+    return [kind for kind in kinds if kind.name not in left_out(env)]
 
 
 def _answers(port: int, method: str, path: str, body: str | None = None) -> bool:

@@ -19,10 +19,10 @@ from cerebrum.stack.home import Home, read_object
 _PROC = Path("/proc")
 _HAS_PROC = (_PROC / "self/stat").exists()
 _STOP_TIMEOUT_S = 20
-SIDE_ROLES = ("background", "knowledge", "inference", "learner")
-"""The worker's other roles. A job runs without them, so no command waits for them to be ready."""
-# After the worker. Postgres is last, so that whatever is still being recorded gets there.
 _log = logging.getLogger(__name__)
+SIDE_ROLES = ("api", "background", "knowledge", "inference", "learner")
+"""The worker's other roles. A job runs without them, so starting one does not wait for them."""
+# After the worker. Postgres is last, so that whatever is still being recorded gets there.
 _STOP_ORDER = (*SIDE_ROLES, "ollama", "temporal", "redis", "postgres")
 
 
@@ -74,6 +74,8 @@ class State:
     processes: dict[str, Process] = field(default_factory=dict)
     failures: dict[str, Failure] = field(default_factory=dict)
     stopping: bool = False
+    side_roles: list[str] = field(default_factory=list)
+    """Those that this supervisor runs, or is about to."""
 
     @classmethod
     def load(cls, home: Home) -> State:
@@ -86,6 +88,7 @@ class State:
                     {name: Process(**fields) for name, fields in saved["processes"].items()},
                     {name: Failure(**fields) for name, fields in saved["failures"].items()},
                     saved["stopping"],
+                    saved.get("side_roles", []),
                 )
         return cls(str(home.path))
 

@@ -36,6 +36,7 @@ class Supervisor:
         # Held open, so that a new home at the same path cannot get the same inode.
         self._run_dir = os.open(home.run_dir, os.O_RDONLY)
         self._state = State(str(home.path), State.load(home).processes)
+        self._state.side_roles = [kind.name for kind in side_roles(os.environ)]
         self._keepers: dict[str, Keeper] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._stop = asyncio.Event()

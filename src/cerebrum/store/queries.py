@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import datetime
+from typing import Any, LiteralString, NamedTuple
 
 from pydantic import BaseModel
 
@@ -11,6 +12,14 @@ from cerebrum.payloads.events import Event
 from cerebrum.payloads.job import Gate, JobResult, LevelSummary, ScenarioStamp, Status
 from cerebrum.policy.ledger import Amount
 from cerebrum.store.database import Database
+
+
+class Position(NamedTuple):
+    """A row's place in its list. A page starts after one, so new rows shift nothing."""
+
+    at: datetime
+    job_id: str
+    gate_id: str
 
 
 class JobRow(BaseModel):
@@ -43,23 +52,49 @@ class Queries:
     async def jobs(
         self,
         *,
+        job_id: str | None = None,
         status: str | None = None,
         scenario: str | None = None,
         tenant: str | None = None,
+        parent_id: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        after: Position | None = None,
         limit: int = 50,
     ) -> list[JobRow]:
         """The newest first."""
+        where, values = _where(
+            ("job_id = %s", job_id),
+            ("status = %s", status),
+            ("scenario_id = %s", scenario),
+            ("tenant = %s", tenant),
+            ("parent_id = %s", parent_id),
+            ("started_at >= %s", since),
+            ("started_at < %s", until),
+            ("(started_at, job_id) < (%s, %s)", after and after[:2]),
+        )
         rows = await self._database.rows(
-            """SELECT job_id, status, scenario, tenant, parent_id, micro_usd / 1e6 AS cost_usd,
-                      tokens, started_at, ended_at
-               FROM jobs
-               WHERE (%(status)s::text IS NULL OR status = %(status)s)
-                 AND (%(scenario)s::text IS NULL OR scenario_id = %(scenario)s)
-                 AND (%(tenant)s::text IS NULL OR tenant = %(tenant)s)
-               ORDER BY started_at DESC LIMIT %(limit)s""",
-            {"status": status, "scenario": scenario, "tenant": tenant, "limit": limit},
+            f"""SELECT job_id, status, scenario, tenant, parent_id, micro_usd / 1e6 AS cost_usd,
+                       tokens, started_at, ended_at
+                FROM jobs WHERE {where} ORDER BY started_at DESC, job_id DESC LIMIT %s""",
+            [*values, limit],
         )
         return [JobRow(**row) for row in rows]
+
+    async def input(self, job_id: str) -> dict[str, Any] | None:
+        """None until a worker opens the job, and if it refused the job."""
+        row = await self._database.row("SELECT input FROM jobs WHERE job_id = %s", [job_id])
+        return row["input"] if row else None
+
+    async def refers_to(self, job_id: str, ref: str) -> bool:
+        """Whether one of the job's own events stands in for this large value."""
+        return bool(
+            await self._database.rows(
+                """SELECT 1 FROM events WHERE job_id = %s
+                   AND %s IN (data->>'output_ref', data->>'prompt_ref') LIMIT 1""",
+                [job_id, ref],
+            )
+        )
 
     async def result(self, job_id: str) -> JobResult:
         row = await self._database.row(
@@ -88,13 +123,27 @@ class Queries:
         )
         return [Event(**row) for row in rows]
 
-    async def approvals(self, *, job_id: str | None = None) -> list[Approval]:
-        """The open gates, longest waiting first."""
+    async def approvals(
+        self,
+        *,
+        job_id: str | None = None,
+        tenant: str | None = None,
+        roles: list[str] | None = None,
+        after: Position | None = None,
+        limit: int | None = None,
+    ) -> list[Approval]:
+        """The open gates, longest waiting first. With `roles`, those that such a person decides."""
+        where, values = _where(
+            ("job_id = %s", job_id),
+            ("jobs.tenant = %s", tenant),
+            ("(approver_role IS NULL OR approver_role = ANY(%s))", roles),
+            ("(opened_at, job_id, gate_id) > (%s, %s, %s)", after),
+        )
         rows = await self._database.rows(
-            """SELECT a.*, jobs.tenant FROM approvals a JOIN jobs USING (job_id)
-               WHERE a.status = 'open' AND (%(job)s::text IS NULL OR job_id = %(job)s)
-               ORDER BY opened_at, gate_id""",
-            {"job": job_id},
+            f"""SELECT a.*, jobs.tenant FROM approvals a JOIN jobs USING (job_id)
+                WHERE a.status = 'open' AND {where}
+                ORDER BY opened_at, job_id, gate_id LIMIT %s""",
+            [*values, limit],
         )
         return [Approval(**row) for row in rows]
 
@@ -111,6 +160,13 @@ class Queries:
             [job_id],
         )
         return [LevelSummary(**row) for row in rows]
+
+
+def _where(*filters: tuple[LiteralString, object]) -> tuple[LiteralString, list[object]]:
+    """Only the filters that are set, so that each combination gets a plan that uses its index."""
+    used = [(test, value) for test, value in filters if value is not None]
+    values = [part for _, v in used for part in (v if isinstance(v, tuple) else [v])]
+    return " AND ".join(test for test, _ in used) or "true", values
 
 
 def unknown_job(job_id: str) -> InputError:

@@ -33,6 +33,15 @@ return length
 """
 
 
+def events_key(job_id: str) -> str:
+    """It names both the list and the channel."""
+    return f"cerebrum:events:{job_id}"
+
+
+def tokens_channel(job_id: str) -> str:
+    return f"cerebrum:tokens:{job_id}"
+
+
 class Relay:
     def __init__(self, database: Database, redis: Redis) -> None:
         self._database = database
@@ -72,7 +81,7 @@ class Relay:
             async with self._redis.pipeline(transaction=False) as pipeline:
                 for (job_id, level_id, call), texts in tokens.items():
                     message = {"level_id": level_id, "call": call, "text": "".join(texts)}
-                    pipeline.publish(f"cerebrum:tokens:{job_id}", json.dumps(message))
+                    pipeline.publish(tokens_channel(job_id), json.dumps(message))
                 await pipeline.execute()
         for row in await self._database.rows(
             "SELECT job_id, relayed_seq FROM jobs WHERE relayed_seq < event_seq LIMIT %s",
@@ -83,9 +92,7 @@ class Relay:
 
     async def _relay(self, job_id: str, after: int) -> None:
         texts = [event.model_dump_json() for event in await self._queries.events(job_id, after)]
-        length = await self._append(
-            keys=[f"cerebrum:events:{job_id}"], args=[after, _KEEP_S, *texts]
-        )
+        length = await self._append(keys=[events_key(job_id)], args=[after, _KEEP_S, *texts])
         # A shorter list means that Redis lost some, and the next pass starts from there.
         await self._database.rows(
             "UPDATE jobs SET relayed_seq = least(%s, event_seq) WHERE job_id = %s", [length, job_id]

@@ -1,0 +1,62 @@
+"""The bodies of requests and replies. The Python client reads them too, so no server is here."""
+
+from __future__ import annotations
+
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, Field
+
+from cerebrum import limits
+from cerebrum.payloads.job import Choice, Fault
+from cerebrum.spec.scenario import Budget, Compute, JsonSchema, Strict
+
+T = TypeVar("T")
+
+
+class Refusal(BaseModel):
+    error: Fault
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    next_cursor: str | None = Field(description="Give it as `cursor` for the next page.")
+
+
+class DecisionRequest(Strict):
+    decision: Choice
+    gate_id: str | None = Field(None, max_length=limits.MAX_DECISION_CHARS)
+    """Needed only when several gates are open."""
+    text: str | None = Field(None, max_length=limits.MAX_DECISION_CHARS)
+    comment: str | None = Field(None, max_length=limits.MAX_DECISION_CHARS)
+    by: str | None = None
+    """Ignored: the audit trail names the token's owner."""
+
+
+class StreamedToken(BaseModel):
+    """Text as a model writes it. It is not stored, and its reply may yet be discarded."""
+
+    level_id: str
+    call: str
+    text: str
+
+
+class JobRequested(BaseModel):
+    """What a job was asked to do, with defaults filled in."""
+
+    prompt: str
+    inputs: dict[str, Any]
+    compute: Compute
+    budget: Budget
+
+
+class ScenarioSummary(BaseModel):
+    id: str
+    version: str
+    description: str | None
+    inputs: JsonSchema | None
+    budget: Budget
+
+
+class Health(BaseModel):
+    status: Literal["ok", "unavailable"]
+    services: dict[str, bool] = {}

@@ -1,0 +1,72 @@
+"""A job's events as they happen. They come from Postgres, so a stream can resume at any `seq`."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import Header, Query
+from sse_starlette import EventSourceResponse, ServerSentEvent
+
+from cerebrum.api.access import Back, Caller, OwnJob
+from cerebrum.api.backend import Backend
+from cerebrum.api.bodies import json_router
+from cerebrum.api.paging import MAX_SEQ
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads.job import UNFINISHED
+from cerebrum.store.live import Live
+from cerebrum.store.tokens import Token
+
+router = json_router("jobs")
+_log = logging.getLogger(__name__)
+_LOOK_S = 1.0
+_BATCH = 200
+_STALLED_S = 60
+_FRAMES = {"oneOf": [{"$ref": f"#/components/schemas/{n}"} for n in ("Event", "StreamedToken")]}
+
+
+@router.get(
+    "/jobs/{job_id}/stream",
+    response_class=EventSourceResponse,
+    responses={200: {"content": {"text/event-stream": {"schema": _FRAMES}}}},
+)
+async def stream_job(
+    backend: Back,
+    caller: Caller,
+    job: OwnJob,
+    last_event_id: Annotated[int | None, Header(ge=0, le=MAX_SEQ)] = None,
+    cursor: Annotated[int, Query(ge=0, le=MAX_SEQ, description="Like `Last-Event-ID`.")] = 0,
+) -> EventSourceResponse:
+    """Server-sent events until the job ends, each named by its `type`, with its `seq` as its id.
+
+    Those named `token` carry a model's text as it is written. They have no id, and never repeat.
+    """
+    frames = _frames(
+        backend, caller, job.job_id, cursor if last_event_id is None else last_event_id
+    )
+    return EventSourceResponse(frames, sep="\n", send_timeout=_STALLED_S)
+
+
+async def _frames(
+    backend: Backend, caller: Token, job_id: str, seq: int
+) -> AsyncIterator[ServerSentEvent]:
+    try:
+        async with Live(backend.environment()["REDIS_URL"], job_id) as live:
+            while await backend.tokens.in_force(caller.token_id):
+                # Read before the events, so that none can be stored unseen between the two.
+                ended = await backend.queries.status(job_id) not in UNFINISHED
+                found = await backend.queries.events(job_id, seq, _BATCH)
+                for event in found:
+                    seq = event.seq
+                    yield ServerSentEvent(event.model_dump_json(), event=event.type, id=str(seq))
+                if len(found) == _BATCH:
+                    continue
+                if ended:
+                    return
+                until = time.monotonic() + _LOOK_S
+                while (left := until - time.monotonic()) > 0 and (text := await live.token(left)):
+                    yield ServerSentEvent(text, event="token")
+    except CerebrumError as error:
+        _log.warning("A stream ended early, for its reader to resume: %s", error)

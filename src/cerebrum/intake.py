@@ -1,0 +1,121 @@
+"""Starts the jobs that are pushed on a Redis list.
+
+The job at the head moves to one slot, where it gets the key under which it is started. Every
+consumer works on that same slot until one clears it. So order holds, and a consumer that dies
+leaves nothing to recover: repeating a start is harmless.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+import secrets
+from datetime import UTC, datetime
+
+from pydantic import ValidationError
+from redis import RedisError
+from redis.asyncio import Redis
+
+from cerebrum import limits
+from cerebrum.client import Client
+from cerebrum.errors import CerebrumError, InputError
+from cerebrum.payloads.mistakes import describe
+from cerebrum.settings import Environment
+from cerebrum.store.database import Database
+from cerebrum.store.redis import connect_redis
+from cerebrum.submissions import Submission, submit
+from cerebrum.values import clean
+
+QUEUE = "cerebrum:jobs"
+
+_log = logging.getLogger(__name__)
+_WAIT_S = 1
+
+_TAKE = """
+if redis.call('EXISTS', KEYS[2]) == 0 then
+    local job = redis.call('LINDEX', KEYS[1], 0)
+    if not job then return nil end
+    redis.call('HSET', KEYS[2], 'key', ARGV[1], 'job', job)
+    redis.call('LPOP', KEYS[1])
+end
+return redis.call('HMGET', KEYS[2], 'key', 'job')
+"""
+_CLEAR = """
+if redis.call('HGET', KEYS[1], 'key') ~= ARGV[1] then return 0 end
+if ARGV[2] then redis.call('RPUSH', KEYS[2], ARGV[2]) end
+return redis.call('DEL', KEYS[1])
+"""
+
+
+async def take_jobs(database: Database, env: Environment) -> None:
+    async with connect_redis(env["REDIS_URL"]) as redis:
+        await Intake(Client(database, env), redis).run()
+
+
+class Intake:
+    def __init__(self, client: Client, redis: Redis, queue: str = QUEUE) -> None:
+        self._client = client
+        self._redis = redis
+        self._queue, self._slot, self._dead = queue, f"{queue}:starting", f"{queue}:dead"
+        self._take = redis.register_script(_TAKE)
+        self._clear = redis.register_script(_CLEAR)
+
+    async def run(self) -> None:
+        failing = False
+        while True:
+            try:
+                if not await self.step():
+                    # Moving the head to the head changes nothing, and returns once there is one.
+                    await self._redis.blmove(self._queue, self._queue, _WAIT_S, "LEFT", "LEFT")
+                failing = False
+            except Exception as error:  # Whatever it is, the job stays and the worker lives.
+                if not failing:
+                    expected = isinstance(error, CerebrumError | RedisError)
+                    _log.warning("Jobs wait in %s: %s", self._queue, error, exc_info=not expected)
+                failing = True
+                await asyncio.sleep(_WAIT_S)
+
+    async def step(self) -> bool:
+        """Start or set aside the next job. False if there is none."""
+        fresh = f"redis:{secrets.token_hex(16)}"
+        taken = await self._take(keys=[self._queue, self._slot], args=[fresh])
+        if taken is None:
+            return False
+        key, content = taken
+        letters = []
+        try:
+            await submit(self._client, await asyncio.to_thread(_read, content), key.decode())
+        except InputError as error:
+            letters.append(_dead_letter(content, error))
+        if await self._clear(keys=[self._slot, self._dead], args=[key, *letters]) and letters:
+            _log.warning("A job could not be started. It is in %s, with the reason.", self._dead)
+        return True
+
+
+def _read(content: bytes) -> Submission:
+    if len(content) > limits.MAX_VALUE_BYTES:
+        message = f"The job has {len(content):,} bytes; the limit is {limits.MAX_VALUE_BYTES:,}."
+        raise InputError("limit_exceeded", message)
+    try:
+        fields = clean(json.loads(content))
+    except (ValueError, RecursionError) as error:
+        raise InputError("invalid_input", f"The job is not usable JSON: {error}.") from None
+    if isinstance(fields, str):
+        fields = {"prompt": fields}
+    if not isinstance(fields, dict):
+        raise InputError("invalid_input", 'A job is a JSON object, such as {"prompt": "..."}.')
+    try:
+        return Submission.model_validate(fields)
+    except ValidationError as error:
+        message = f"The job is invalid: {describe(error, Submission)}."
+        raise InputError("invalid_input", message) from None
+
+
+def _dead_letter(content: bytes, error: InputError) -> str:
+    letter = {
+        "ts": datetime.now(UTC).isoformat(),
+        "error": {"code": error.code, "message": error.message},
+        "job": content.decode(errors="backslashreplace"),
+    }
+    return json.dumps(letter)

@@ -1,0 +1,56 @@
+"""Which job each repeatable request stands for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from cerebrum.payloads.job import ScenarioStamp
+from cerebrum.payloads.state import JobRef
+from cerebrum.store.database import Database
+
+
+@dataclass(frozen=True)
+class Start:
+    fingerprint: str
+    job_id: str
+    started: bool = False
+
+
+class Starts:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def find(self, tenant: str, key: str) -> Start | None:
+        row = await self._database.row(
+            "SELECT fingerprint, job_id, started FROM starts WHERE tenant = %s AND key = %s",
+            [tenant, key],
+        )
+        return Start(**row) if row else None
+
+    async def claim(self, tenant: str, key: str, start: Start) -> Start:
+        """The first claim on a key stands, and is returned to any later one."""
+        rows = await self._database.rows(
+            """INSERT INTO starts (tenant, key, fingerprint, job_id) VALUES (%s, %s, %s, %s)
+               ON CONFLICT (tenant, key) DO UPDATE SET key = excluded.key
+               RETURNING fingerprint, job_id, started""",
+            [tenant, key, start.fingerprint, start.job_id],
+        )
+        return Start(**rows[0])
+
+    async def release(self, tenant: str, key: str) -> None:
+        await self._database.rows(
+            "DELETE FROM starts WHERE tenant = %s AND key = %s AND NOT started", [tenant, key]
+        )
+
+    async def record(self, job: JobRef, key: str | None) -> None:
+        """List a job that Temporal has taken, without waiting for a worker to open it."""
+        await self._database.rows(
+            """WITH done AS (
+                   UPDATE starts SET started = true WHERE tenant = %(tenant)s AND key = %(key)s
+               )
+               INSERT INTO jobs (job_id, root_id, root_run, path, tenant, scenario_id, scenario)
+               VALUES (%(job_id)s, %(root_id)s, %(root_run)s, %(path)s, %(tenant)s,
+                       %(scenario_id)s, %(stamp)s)
+               ON CONFLICT DO NOTHING""",
+            dict(job) | {"key": key, "stamp": ScenarioStamp(id=job.scenario_id).model_dump_json()},
+        )

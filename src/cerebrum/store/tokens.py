@@ -1,0 +1,88 @@
+"""The HTTP API's tokens. A token's secret is shown once, and only its hash is kept."""
+
+from __future__ import annotations
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Final
+
+from pydantic import BaseModel
+
+from cerebrum import limits
+from cerebrum.errors import InputError
+from cerebrum.store.database import Database
+
+_PREFIX = "cbr_"
+_IN_FORCE: Final = "revoked_at IS NULL AND (expires_at IS NULL OR expires_at > now())"
+
+
+class Token(BaseModel, frozen=True):
+    token_id: str
+    tenant: str
+    roles: list[str]
+    owner: str
+    """The name under which its decisions are recorded."""
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+
+class Tokens:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def create(
+        self, tenant: str, roles: Sequence[str], owner: str, lifetime: timedelta | None = None
+    ) -> tuple[str, Token]:
+        """The secret, and the token that it proves."""
+        check_names(tenant, roles, owner)
+        secret = _PREFIX + secrets.token_urlsafe(32)
+        rows = await self._database.rows(
+            """INSERT INTO tokens (token_id, digest, tenant, roles, owner, expires_at)
+               VALUES (%s, %b, %s, %s, %s, now() + %s::interval)
+               ON CONFLICT (digest) DO UPDATE SET digest = excluded.digest RETURNING *""",
+            [secrets.token_hex(6), _digest(secret), tenant, sorted({*roles}), owner, lifetime],
+        )
+        return secret, Token(**rows[0])
+
+    async def proved_by(self, secret: str) -> Token | None:
+        row = await self._database.row(
+            f"SELECT * FROM tokens WHERE digest = %b AND {_IN_FORCE}", [_digest(secret)]
+        )
+        return Token(**row) if row else None
+
+    async def in_force(self, token_id: str) -> Token | None:
+        row = await self._database.row(
+            f"SELECT * FROM tokens WHERE token_id = %s AND {_IN_FORCE}", [token_id]
+        )
+        return Token(**row) if row else None
+
+    async def listed(self, tenant: str | None = None) -> list[Token]:
+        rows = await self._database.rows(
+            "SELECT * FROM tokens WHERE tenant = coalesce(%s, tenant) ORDER BY created_at", [tenant]
+        )
+        return [Token(**row) for row in rows]
+
+    async def revoke(self, id_or_secret: str) -> Token:
+        row = await self._database.row(
+            """UPDATE tokens SET revoked_at = coalesce(revoked_at, now())
+               WHERE token_id = %s OR digest = %b RETURNING *""",
+            [id_or_secret, _digest(id_or_secret)],
+        )
+        if row is None:
+            message = "There is no such token. `cerebrum token list` shows their ids."
+            raise InputError("unknown_token", message)
+        return Token(**row)
+
+
+def check_names(tenant: str, roles: Sequence[str], owner: str) -> None:
+    for what, name in (("tenant", tenant), ("owner", owner), *(("role", role) for role in roles)):
+        if not name.strip() or len(name) > limits.MAX_NAME_CHARS:
+            message = f"A token's {what} has 1 to {limits.MAX_NAME_CHARS} characters."
+            raise InputError("invalid_input", message)
+
+
+def _digest(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode(errors="replace")).digest()

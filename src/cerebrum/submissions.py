@@ -1,0 +1,105 @@
+"""A job as other systems send it, over HTTP or Redis, and how it is started exactly once."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import model_validator
+
+from cerebrum.client import Client, check_job_id, new_job_id
+from cerebrum.errors import InputError
+from cerebrum.payloads.job import JobInput
+from cerebrum.payloads.state import JobRef
+from cerebrum.spec.scenario import Name
+from cerebrum.store.starts import Start, Starts
+
+BRAIN = "brain"
+"""The worker knows this workflow type without a scenario file."""
+_WITH_PROJECT = "code_build"
+
+
+class Submission(JobInput):
+    """A job's input, with its scenario and its id. A field that is null counts as left out."""
+
+    scenario: Name | None = None
+    """A scenario's id. Default: `code_build` with a `project`, and otherwise `brain`."""
+    job_id: str | None = None
+    """Default: a new one."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        return {name: value for name, value in fields.items() if value is not None}
+
+    @property
+    def scenario_id(self) -> str:
+        return self.scenario or (BRAIN if self.project is None else _WITH_PROJECT)
+
+    @property
+    def input(self) -> JobInput:
+        return JobInput(**{name: getattr(self, name) for name in JobInput.model_fields})
+
+
+@dataclass(frozen=True)
+class Submitted:
+    job_id: str
+    repeated: bool
+
+
+async def submit(
+    client: Client,
+    job: Submission,
+    key: str | None,
+    check: Callable[[], Awaitable[None]] | None = None,
+) -> Submitted:
+    """Start the job. With a `key`, any number of calls, cut short anywhere, start one job.
+
+    `check` may refuse the job, but only the first time: by the next, it may be running.
+    """
+    starts, fingerprint = Starts(client.database), _fingerprint(job)
+    start = None if key is None else await starts.find(job.tenant, key)
+    if start is None:
+        if job.job_id is not None:
+            check_job_id(job.job_id)
+        if check:
+            await check()
+        start = Start(fingerprint, job.job_id or new_job_id(job.scenario_id))
+        if key is not None:
+            start = await starts.claim(job.tenant, key, start)
+    if start.fingerprint != fingerprint:
+        message = "This idempotency key was used for a different job. Give each job its own."
+        raise InputError("idempotency_key_reused", message)
+    if not start.started:
+        await _start(client, starts, job, start.job_id, key)
+    return Submitted(start.job_id, repeated=start.started)
+
+
+async def _start(
+    client: Client, starts: Starts, job: Submission, job_id: str, key: str | None
+) -> None:
+    ticket = None if key is None else _digest([job.tenant, key])
+    try:
+        run = await client.start(job_id, job.scenario_id, job.input, ticket=ticket)
+    except InputError:
+        if key is not None:
+            await starts.release(job.tenant, key)
+        raise
+    ref = JobRef(
+        job_id=job_id, scenario_id=job.scenario_id, tenant=job.tenant, root_id=job_id, root_run=run
+    )
+    await starts.record(ref, key)
+
+
+def _fingerprint(job: Submission) -> str:
+    # Without defaults, so that a field added by an upgrade changes no fingerprint.
+    return _digest(job.model_dump(mode="json", exclude_defaults=True))
+
+
+def _digest(data: object) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
