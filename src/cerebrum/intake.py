@@ -87,6 +87,8 @@ class Intake:
         try:
             await submit(self._client, await asyncio.to_thread(_read, content), key.decode())
         except InputError as error:
+            if error.code == "invalid_config":  # The worker's fault, and not this job's.
+                raise
             letters.append(_dead_letter(content, error))
         if await self._clear(keys=[self._slot, self._dead], args=[key, *letters]) and letters:
             _log.warning("A job could not be started. It is in %s, with the reason.", self._dead)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cerebrum import settings
+from cerebrum.brain.client import BrainClient
 from cerebrum.client import Client
 from cerebrum.errors import InputError
 from cerebrum.models.config import TeamControls, load_config
@@ -25,6 +26,7 @@ class Backend:
         self.database = database
         self.environment = environment
         self.client = Client(database, environment())
+        self.brain = BrainClient(environment())
         self.queries = self.client.queries
         self.tokens = Tokens(database)
         self._controls = TeamControls()

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from cerebrum.api import access, catalog, gates, health, jobs, openapi, stream
+from cerebrum.api import access, catalog, gates, health, jobs, openapi, routing, stream
 from cerebrum.api.part import Part
+
+_JSON_API = (jobs, stream, gates, routing, catalog, openapi)
 
 PARTS = (
     Part((health.router,), open_paths=health.PATHS),
-    Part(
-        (jobs.router, stream.router, gates.router, catalog.router, openapi.router),
-        identify=access.bearer,
-    ),
+    Part(tuple(module.router for module in _JSON_API), identify=access.bearer),
 )

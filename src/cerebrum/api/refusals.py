@@ -16,15 +16,16 @@ from cerebrum.text import clip, storable
 
 _log = logging.getLogger(__name__)
 _SHOWN = 10
+_GATE_CONFLICTS = ("no_open_gate", "gate_not_open", "ambiguous_gate")
 _CODES = {
     400: ("invalid_json",),
     401: ("unauthenticated",),
     403: ("wrong_role", "wrong_tenant", "repo_not_allowed", "forbidden"),
     404: ("unknown_job", "unknown_decision", "not_found"),
-    409: ("job_id_taken", "idempotency_key_reused", "no_open_gate", "gate_not_open", "ambiguous_gate"),
+    409: ("job_id_taken", "idempotency_key_reused", *_GATE_CONFLICTS),
     413: ("body_too_large",),
     429: ("rate_limited",),
-}  # fmt: skip
+}
 _STATUS = {code: status for status, codes in _CODES.items() for code in codes}
 
 
@@ -36,7 +37,7 @@ def refusal(
 
 
 async def on_error(request: Request, error: Exception) -> Response:
-    if isinstance(error, InputError):
+    if isinstance(error, InputError) and error.code != "invalid_config":
         return refusal(error.code, error.message)
     if isinstance(error, RequestValidationError):
         return refusal("invalid_input", f"The request is invalid: {_mistakes(error)}.")

@@ -32,6 +32,17 @@ class DecisionRequest(Strict):
     """Ignored: the audit trail names the token's owner."""
 
 
+class RouteRequest(Strict):
+    text: str
+
+
+class RewardRequest(Strict):
+    decision_id: str
+    score: float | None = Field(None, ge=-1, le=1)
+    capability: str | None = None
+    """The one that was right."""
+
+
 class StreamedToken(BaseModel):
     """Text as a model writes it. It is not stored, and its reply may yet be discarded."""
 

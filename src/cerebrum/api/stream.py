@@ -60,7 +60,9 @@ async def _frames(
                 found = await backend.queries.events(job_id, seq, _BATCH)
                 for event in found:
                     seq = event.seq
-                    yield ServerSentEvent(event.model_dump_json(), event=event.type, id=str(seq))
+                    # In ASCII, as some readers end a line at U+2028.
+                    data = event.model_dump_json(ensure_ascii=True)
+                    yield ServerSentEvent(data, event=event.type, id=str(seq))
                 if len(found) == _BATCH:
                     continue
                 if ended:

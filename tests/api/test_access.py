@@ -1,0 +1,144 @@
+"""Who may do what: tokens, tenants, roles and limits."""
+
+import asyncio
+import re
+from datetime import timedelta
+
+import pytest
+
+from cerebrum.api.parts import PARTS
+from cerebrum.api.rates import Rates
+from tests.support.api import GATED, refused, served
+
+ROUTES = [
+    (method, route.path)
+    for part in PARTS
+    for router in part.routers
+    for route in router.routes
+    for method in route.methods
+    if route.path.startswith(("/v1/", "/openapi"))
+]
+OF_A_JOB = [(method, path) for method, path in ROUTES if "{job_id}" in path]
+SUB_JOB = "levels: [{{id: inner, kind: scenario, scenario: {}}}]"
+
+
+def filled(path, job_id):
+    return re.sub(r"{.*?}", "x", path.replace("{job_id}", job_id))
+
+
+async def test_no_route_but_health_answers_without_a_token_in_force(api):
+    revoked, expired = await api.user(), await api.user(lifetime=timedelta(seconds=-1))
+    await api.backend.tokens.revoke(revoked.token.token_id)
+    wrong = [{}, {"Authorization": "Bearer"}, {"Authorization": b"Bearer \xff"}]
+
+    assert len(ROUTES) > 15
+    for method, path in [*ROUTES, ("GET", "/docs"), ("GET", "/health/../v1/jobs")]:
+        for headers in (*wrong, revoked.headers, expired.headers):
+            reply = await api.http.request(method, filled(path, "j"), headers=headers, content="{")
+            assert refused(reply) == (401, "unauthenticated"), path
+    assert (await api.http.get("/health")).json()["status"] == "ok"
+    ready = (await api.http.get("/ready")).json()
+    assert ready["services"] == {"postgres": True, "temporal": True, "redis": True}
+
+
+async def test_a_tokens_secret_is_not_stored(engine, ana):
+    (row,) = engine.sql("SELECT tokens::text FROM tokens WHERE tenant = %s", ana.tenant)
+
+    assert ana.secret[4:] not in row["tokens"]
+    assert ana.secret.encode().hex() not in row["tokens"]
+    assert (await ana.get("/v1/me"))["roles"] == ["lead"]
+
+
+async def test_another_tenants_job_looks_like_no_job_on_every_route(api, engine, ana):
+    job_id = await ana.start(engine.write(GATED))
+    await ana.reaches(job_id, "waiting")
+    stranger, body = await api.user("lead", "admin"), {"decision": "approve"}
+
+    for method, path in OF_A_JOB:
+        theirs = await stranger.request(method, filled(path, job_id), json=body)
+        absent = await stranger.request(method, filled(path, "absent"), json=body)
+        assert refused(theirs) == (404, "unknown_job"), path
+        assert theirs.text.replace(job_id, "absent") == absent.text
+    assert (await stranger.get("/v1/jobs", tenant=ana.tenant))["items"] == []
+    assert (await stranger.get("/v1/approvals", job_id=job_id))["items"] == []
+    assert (await ana.get(f"/v1/jobs/{job_id}"))["status"] == "waiting"
+
+
+@pytest.mark.parametrize("through", ["", ":inner"], ids=["root", "sub-job"])
+async def test_only_the_gates_role_decides_and_the_owner_is_named(api, engine, ana, through):
+    root = await ana.start(engine.write(SUB_JOB.format(engine.write(GATED))))
+    await ana.reaches(root, "waiting")
+    other = await api.user("admin", tenant=ana.tenant, owner="bo")
+    path = f"/v1/jobs/{root}{through}/decisions"
+
+    for decision in ("approve", "reject", "answer"):
+        assert refused(await other.post(path, decision=decision, text="x")) == (403, "wrong_role")
+    assert refused(await other.post(path, decision="approve", roles=["lead"]))[0] == 422
+    assert (await other.get("/v1/approvals", mine=True))["items"] == []
+    (gate,) = (await ana.get("/v1/approvals", mine=True))["items"]
+    reply = await ana.post(path, decision="approve", gate_id=gate["gate_id"], by="the boss")
+
+    assert reply.json()["accepted"]
+    await ana.reaches(root, "succeeded")
+    assert [row["decided_by"] for row in engine.job(root).approvals()] == ["ana"]
+    assert {data["by"] for data in engine.job(root + through).data("decision_refused")} == {"bo"}
+
+
+async def test_a_large_budget_needs_an_admin(api, engine, ana):
+    job_id = await ana.start(engine.write("budget: {max_cost_usd: 99}\nlevels: [{id: say}]"))
+    await ana.reaches(job_id, "waiting")
+    admin, path = await api.user("admin", tenant=ana.tenant), f"/v1/jobs/{job_id}/decisions"
+
+    assert refused(await ana.post(path, decision="approve")) == (403, "wrong_role")
+    assert (await admin.post(path, decision="reject")).status_code == 200
+    await ana.reaches(job_id, "rejected")
+
+
+async def test_of_several_decisions_at_once_exactly_one_wins(api, engine):
+    user = await api.user()
+    job_id = await user.start(engine.write("levels: [{id: ask, kind: human_approval}]"))
+    await user.reaches(job_id, "waiting")
+    path = f"/v1/jobs/{job_id}/decisions"
+
+    by_update, *replies = await asyncio.gather(
+        engine.job(job_id).decide("approve"),
+        *(user.post(path, decision=choice) for choice in ("approve", "reject") * 3),
+        return_exceptions=True,
+    )
+
+    statuses = [reply.status_code for reply in replies]
+    assert set(statuses) <= {200, 409}
+    assert statuses.count(200) + (isinstance(by_update, dict) and by_update["accepted"]) == 1
+
+
+async def test_a_large_body_gets_413_and_a_quick_caller_429(engine):
+    async def chunks():
+        for _ in range(64):
+            yield b" " * 65_536
+
+    async with served(engine, CEREBRUM_API_MAX_BODY_BYTES="999", CEREBRUM_API_RATE="20") as api:
+        user, other = await api.user(), await api.user()
+        for content in (b" " * 1_000, b" " * 4_000_000, chunks()):
+            reply = await user.request("POST", "/v1/jobs", content=content)
+            assert refused(reply) == (413, "body_too_large")
+        replies = await asyncio.gather(*(user.request("GET", "/v1/me") for _ in range(20)))
+        guesses = await asyncio.gather(*(api.http.get("/v1/me") for _ in range(20)))
+
+        slowed = next(reply for reply in replies if reply.status_code != 200)
+        assert refused(slowed) == (429, "rate_limited")
+        assert int(slowed.headers["Retry-After"]) > 0
+        assert {reply.status_code for reply in guesses} == {401, 429}
+        assert await other.get("/v1/me")
+        assert (await api.http.get("/health")).status_code == 200
+
+
+@pytest.mark.parametrize(("per_minute", "burst"), [(1, 1), (60, 15), (240, 60)])
+def test_the_allowance_comes_back_with_time_and_a_refusal_costs_nothing(per_minute, burst):
+    now = 0.0
+    rates = Rates(per_minute, lambda: now)
+
+    waits = [rates.wait_s("a") for _ in range(100)]
+    now += waits[-1]
+
+    assert waits.count(0) == burst
+    assert [rates.wait_s("a") > 0 for _ in range(2)] == [False, True]
