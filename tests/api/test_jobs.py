@@ -18,8 +18,8 @@ TYPED = "inputs: {type: object, properties: {n: {type: integer, default: 3}}}\nl
 
 
 async def test_a_job_is_readable_at_once_and_its_large_values_are_fetched(api, engine, ana):
-    prompt, answer = engine.script("y" * 40_000) + "é" * 40_000, "y" * 40_000
-    engine.configure([model("acme:small", max_output_tokens=30_000)])
+    prompt, answer = engine.script("é" * 17_000) + "é" * 17_000, "é" * 17_000
+    engine.configure([model("acme:small", max_output_tokens=8_000)])
     job_id = f"{unique()}/50% ?#"
     started = await ana.post("/v1/jobs", scenario=engine.write(TYPED), prompt=prompt, job_id=job_id)
     path = started.headers["Location"]
