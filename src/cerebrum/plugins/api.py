@@ -39,6 +39,8 @@ class Subject:
     job_id: str = ""
     workspace: Path | None = None
     """A copy of the job's files, if it has any. Changes to it are dropped."""
+    tracked: frozenset[str] | None = None
+    """The paths in `workspace` that are in the job's commit. Git ignores the rest."""
     shell: Shell | None = None
     """Runs commands on that copy, for a verifier that sets `runs_code`."""
     sources: list[str] = field(default_factory=list)
@@ -145,7 +147,7 @@ def register_tool(name: str, *, safe_to_repeat: bool = False) -> Callable[[_Targ
 
     def register_safe(target: _Target) -> _Target:
         # The mark goes on a wrapper, as one function may be registered under several names.
-        marked = wraps(target)(lambda **keywords: target(**keywords))
+        marked = wraps(target)(lambda *args, **keywords: target(*args, **keywords))
         vars(marked)["safe_to_repeat"] = True
         register(marked)
         return target

@@ -58,4 +58,4 @@ def _reader(function: Callable[..., Any]) -> TypeAdapter[dict[str, Any]]:
     collect.__annotations__ = {
         p.name: p.annotation for p in parameters if p.annotation is not p.empty
     }
-    return TypeAdapter(collect)
+    return TypeAdapter(collect)  # type: ignore[arg-type]  # pydantic takes functions too

@@ -29,7 +29,7 @@ async def search(query: str, setting: Setting) -> list[dict[str, str]]:
         message = "Web search is not configured: set SEARXNG_URL or TAVILY_API_KEY."
         raise ToolError("source_not_configured", message)
     timeout_s = min(REQUEST_S, 0.9 * setting.timeout_s / len(engines))
-    outages = {}
+    outages: dict[str, str] = {}
     for name, ask in engines.items():
         try:
             return report(await ask(query, setting.env, timeout_s), outages)
