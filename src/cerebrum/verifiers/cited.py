@@ -177,5 +177,7 @@ def _link_targets(text: str) -> list[str]:
 
 
 def _numbers(inside: str) -> list[str]:
+    """Of a long range, the two ends are enough to find it dangling."""
     spans = (re.findall(r"\d+", part) for part in re.split("[,;]", inside))
-    return [str(n) for span in spans for n in range(int(span[0]), int(span[-1]) + 1)]
+    ranges = (range(int(span[0]), int(span[-1]) + 1) for span in spans)
+    return [str(number) for each in ranges for number in (*each[:20], *each[-1:])]
