@@ -8,7 +8,8 @@ from cerebrum.api.shapes import StreamedToken
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads.events import Event
 from cerebrum.remote import AsyncCerebrumClient, CerebrumClient
-from tests.support.api import GATED, served
+from tests.support.api import GATED, refused, served
+from tests.support.engine import until
 from tests.support.quick_stack import refusing_address
 
 GATE_THEN_ANSWER = "levels: [{id: ask, kind: human_approval}, {id: say}]"
@@ -49,6 +50,18 @@ async def test_revoking_a_token_ends_its_stream(api, engine, ana):
         await anext(frames)
         await api.backend.tokens.revoke(ana.secret)
         assert "final" not in [frame["event"] async for frame in frames]
+
+
+async def test_a_token_has_only_so_many_streams_open(api, engine, ana, monkeypatch):
+    monkeypatch.setattr("cerebrum.api.stream.MAX_STREAMS", 1)
+    job_id = await ana.start(engine.write(GATED))
+
+    async with ana.stream(job_id) as frames:
+        await anext(frames)
+        second = await ana.request("GET", f"/v1/jobs/{job_id}/stream")
+
+    assert refused(second) == (429, "too_many_streams")
+    await until(lambda: ana.token.token_id not in api.backend.streams)
 
 
 async def test_a_stream_needs_no_redis(engine):

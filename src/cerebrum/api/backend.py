@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
@@ -29,6 +30,8 @@ class Backend:
         self.brain = BrainClient(environment())
         self.queries = self.client.queries
         self.tokens = Tokens(database)
+        self.streams: Counter[str] = Counter()
+        """How many each token has open."""
         self._controls = TeamControls()
 
     @property

@@ -30,7 +30,7 @@ def _document(app: FastAPI) -> dict[str, Any]:
         for data in vars(events).values()
         if isinstance(data, type) and issubclass(data, events.EventData) and "type" in vars(data)
     }
-    models = [*envelopes.values(), StreamedToken]
+    models: list[type[BaseModel]] = [*envelopes.values(), StreamedToken]
     _, found = models_json_schema([(m, "serialization") for m in models], ref_template=_REF)
     refs = {name: _REF.format(model=model.__name__) for name, model in envelopes.items()}
     event = {
@@ -44,5 +44,5 @@ def _document(app: FastAPI) -> dict[str, Any]:
 
 
 def _envelope(data: type[events.EventData]) -> type[BaseModel]:
-    name = f"{data.__name__}Event"
-    return create_model(name, __base__=events.Event, type=Literal[data.type], data=data)
+    fields: dict[str, Any] = {"type": Literal[data.type], "data": data}
+    return create_model(f"{data.__name__}Event", __base__=events.Event, **fields)

@@ -24,7 +24,7 @@ _CODES = {
     404: ("unknown_job", "unknown_decision", "not_found"),
     409: ("job_id_taken", "idempotency_key_reused", *_GATE_CONFLICTS),
     413: ("body_too_large",),
-    429: ("rate_limited",),
+    429: ("rate_limited", "too_many_streams"),
 }
 _STATUS = {code: status for status, codes in _CODES.items() for code in codes}
 

@@ -4,31 +4,46 @@ from __future__ import annotations
 
 import logging
 import time
+from collections import Counter
 from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import Header, Query
+from fastapi import Depends, Header, Query
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
 from cerebrum.api.access import Back, Caller, OwnJob
 from cerebrum.api.backend import Backend
 from cerebrum.api.bodies import json_router
 from cerebrum.api.paging import MAX_SEQ
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, InputError
 from cerebrum.payloads.job import UNFINISHED
 from cerebrum.store.live import Live
 from cerebrum.store.tokens import Token
 
 router = json_router("jobs")
 _log = logging.getLogger(__name__)
+MAX_STREAMS = 200
 _LOOK_S = 1.0
 _BATCH = 200
 _STALLED_S = 60
 _FRAMES = {"oneOf": [{"$ref": f"#/components/schemas/{n}"} for n in ("Event", "StreamedToken")]}
 
 
+async def _counted(backend: Back, caller: Caller) -> AsyncIterator[None]:
+    """Each stream holds connections, so one token must not be able to take them all."""
+    if backend.streams[caller.token_id] >= MAX_STREAMS:
+        message = f"A token may have {MAX_STREAMS} streams open. Close one, or poll the job."
+        raise InputError("too_many_streams", message)
+    backend.streams[caller.token_id] += 1
+    try:
+        yield
+    finally:
+        backend.streams -= Counter([caller.token_id])
+
+
 @router.get(
     "/jobs/{job_id}/stream",
+    dependencies=[Depends(_counted)],
     response_class=EventSourceResponse,
     responses={200: {"content": {"text/event-stream": {"schema": _FRAMES}}}},
 )

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import resource
 import signal
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 from cerebrum import settings
@@ -21,6 +23,7 @@ _HOST, _PORT = "127.0.0.1", 8080
 
 
 async def serve(env: settings.Environment) -> None:
+    _allow_more_connections()
     async with Database(env["DATABASE_URL"], patient=False, size=10) as database:
         server = create_server(Backend(database))
         await serving.connect(database, Blobs(database))
@@ -36,6 +39,13 @@ async def serve(env: settings.Environment) -> None:
             if ready_file := env.get("CEREBRUM_READY_FILE"):
                 Path(ready_file).touch()
         await running
+
+
+def _allow_more_connections() -> None:
+    """The usual soft limit of 1,024 open files is a few hundred streams."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
 
 
 def _listen(env: settings.Environment) -> socket.socket:

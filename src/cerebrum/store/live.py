@@ -27,7 +27,7 @@ class Live:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._pubsub.aclose()  # type: ignore[no-untyped-call]
+        await self._pubsub.aclose()
         await self._redis.aclose()
 
     async def token(self, wait_s: float) -> str | None:

@@ -1,0 +1,50 @@
+"""The OpenAPI document says what the server does."""
+
+import asyncio
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from cerebrum.payloads import events
+from tests.support.api import ANSWER
+
+
+async def test_every_event_has_its_payload_and_real_events_fit(engine, ana):
+    scenario = engine.write("levels: [{id: a}]\nedges: [{from: a, to: end}]")
+    job_id = await ana.start(scenario)
+    await ana.reaches(job_id, "succeeded")
+    components = (await ana.get("/openapi.json"))["components"]
+    event = jsonschema.Draft202012Validator(
+        {"$ref": "#/components/schemas/Event", "components": components}
+    )
+
+    types = {m.type for m in vars(events).values() if isinstance(getattr(m, "type", None), str)}
+    assert set(components["schemas"]["Event"]["discriminator"]["mapping"]) == types
+    for found in (await ana.get(f"/v1/jobs/{job_id}/events"))["items"]:
+        event.validate(found)
+        assert not event.is_valid(found | {"data": {"total_tokens": "x"}})
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+async def test_schemathesis_finds_no_server_error(api, engine, ana, tmp_path):
+    job_id = await ana.start(engine.write(ANSWER))
+    await ana.reaches(job_id, "succeeded")
+    (tmp_path / "schemathesis.toml").write_text(f'[parameters]\n"path.job_id" = "{job_id}"\n')
+    command = [
+        *(Path(sys.executable).with_name("schemathesis"), "run", f"{api.url}/openapi.json"),
+        *("--header", f"Authorization: Bearer {ana.secret}", "--seed", "1", "--max-examples", "40"),
+        *("--checks", "not_a_server_error,status_code_conformance,response_schema_conformance"),
+        # The shared stack has no inference role, for which these would wait.
+        *("--exclude-path-regex", "^/v1/route"),
+    ]
+
+    done = await asyncio.to_thread(
+        subprocess.run, command, cwd=tmp_path, capture_output=True, text=True
+    )
+
+    print(done.stdout[-3_000:])
+    assert done.returncode == 0, done.stdout + done.stderr
