@@ -20,6 +20,7 @@ RULES = Path(__file__).with_name("rules")
 Severity = Literal["critical", "high", "medium", "low"]
 
 _SEVERITIES = get_args(Severity)
+_DEPENDENCY_FOLDERS = frozenset(["node_modules", ".venv", "venv"])
 _LISTED_FINDINGS = 40
 _LISTED_GAPS = 5
 
@@ -41,13 +42,22 @@ def project_files(subject: Subject) -> dict[str, Path]:
     root = subject.workspace.resolve()
     found = {}
     for path in _walk(root):
+        name = path.relative_to(root).as_posix()
+        if _is_installed(name, subject.tracked):
+            continue
         # A link counts under its own name too, or `app.py -> notes.txt` would hide code.
         real = Path(os.path.realpath(path))
         if real.is_relative_to(root) and real.is_file() and real.stat().st_size:
-            found[path.relative_to(root).as_posix()] = real
+            found[name] = real
     if not found:
         raise unable("The job's workspace is empty. Give it a repository, as with --repo.")
     return dict(sorted(found.items()))
+
+
+def _is_installed(path: str, tracked: frozenset[str] | None) -> bool:
+    """A folder's name alone proves nothing: the project may have committed files in it."""
+    untracked = tracked is not None and path not in tracked
+    return untracked and not _DEPENDENCY_FOLDERS.isdisjoint(path.split("/")[:-1])
 
 
 def _walk(root: Path) -> Iterator[Path]:

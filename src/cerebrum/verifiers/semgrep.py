@@ -132,6 +132,8 @@ async def _scan(scratch: Path) -> dict[str, Any]:
 def _kind(error: Mapping[str, Any]) -> str:
     """An error's message may quote the file, so only its kind is told."""
     kind = error["type"]
+    if isinstance(kind, list) and kind[0] == "PartialParsing":
+        return f"cannot parse line {kind[1][0]['start']['line']}"
     return str(kind[0] if isinstance(kind, list) else kind)
 
 
