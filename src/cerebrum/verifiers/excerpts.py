@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import PurePosixPath
-from typing import Literal
+from typing import Any, Literal
 
 from cerebrum.text import printable
 
@@ -79,6 +79,7 @@ def _tokens(language: str, source: str) -> Iterator[tuple[_Kind, str]]:
     from pygments.lexers import get_lexer_by_name
     from pygments.token import Comment, Error, Name, String
 
+    token: Any  # The stubs take a token type for a tuple of strings.
     for _, token, text in get_lexer_by_name(language).get_tokens_unprocessed(f"{source}\n"):
         if token in Comment:
             yield "comment", text

@@ -43,6 +43,18 @@ rules:
                       - metavariable-regex:
                           metavariable: $MODULE
                           regex: (?i)(cp|child_?process|shell(js)?)$
+          - patterns:
+              - pattern-either:
+                  - pattern-inside: |
+                      import * as $MODULE from "node:child_process"
+                      ...
+                  - pattern-inside: |
+                      import $MODULE from "node:child_process"
+                      ...
+                  - pattern-inside: |
+                      $MODULE = require("node:child_process")
+                      ...
+              - pattern: $MODULE.exec($COMMAND, ...)
           - pattern: "$SPAWN($COMMAND, ..., {..., shell: true, ...}, ...)"
       - pattern-not: $F("...", ...)
 

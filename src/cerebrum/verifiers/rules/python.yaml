@@ -14,6 +14,7 @@ rules:
               - pattern: '"..." % $X'
               - pattern: '"...".format(...)'
           - pattern-not: '"..."'
+          - pattern-not: '"..." % int(...)'
       - patterns:
           - pattern: $TEXT += $X
           - pattern-not: $TEXT += "..."
@@ -51,6 +52,10 @@ rules:
                   - metavariable-regex:
                       metavariable: $RUN
                       regex: (execute|executemany|executescript|exec_driver_sql|raw|fetchrow|fetchval|read_sql|read_sql_query)$
+              - patterns:
+                  - pattern: $DB.$RUN($SQL, ...)
+                  - metavariable-regex: {metavariable: $RUN, regex: (query|fetch|fetch_all|fetch_one|sql)$}
+                  - metavariable-regex: {metavariable: $SQL, regex: '(?is)(sql|query)$|.*\b(select|insert|update|delete)\s'}
               - pattern: sqlalchemy.text($SQL)
               - pattern: django.db.models.expressions.RawSQL($SQL, ...)
           - focus-metavariable: $SQL
