@@ -5,7 +5,15 @@ import uuid
 import pytest
 
 from cerebrum.models import downloads, local
-from cerebrum.models.calls import ProviderError, Usage
+from cerebrum.models.calls import (
+    Exchange,
+    ProviderError,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    Turn,
+    Usage,
+)
 from tests.support.models import Caller, model
 from tests.support.ollama import Ollama
 from tests.support.provider import Answer
@@ -46,6 +54,17 @@ async def test_callers_share_one_download_and_import(home, ollama, hub):
     assert (recipe["files"], recipe["template"]) == ({"tiny.gguf": digest}, "{{ .Prompt }}")
     assert recipe["parameters"] == {"stop": ["<end>"], "num_ctx": 8192}
     assert sum(method == "GET" and "tiny" in path for method, path in hub.requests) == 1
+
+
+@pytest.mark.parametrize("change", [{"template": "old"}, {"parameters": {"num_ctx": 2048}}])
+async def test_an_earlier_import_follows_the_catalog_without_a_download(home, ollama, hub, change):
+    current = {"model": "tiny", "template": "{{ .Prompt }}", "parameters": {"num_ctx": 8192}}
+    ollama.recipes.append(current | change)
+    for _ in range(3):
+        await ensure(home)
+    (_, mended), asked = ollama.recipes, hub.requests
+    assert (mended["from"], mended["template"], asked) == ("tiny", "{{ .Prompt }}", [])
+    assert mended["parameters"]["num_ctx"] == 8192
 
 
 async def test_progress_is_told_and_one_caller_may_leave(home, ollama, hub, monkeypatch):
@@ -95,6 +114,19 @@ async def test_the_users_own_server_wins_and_need_not_be_an_ollama(home, server,
 async def test_a_prompt_that_cannot_fit_is_not_sent(home, ollama):
     error = await home.failure("word " * 9000)
     assert (error.fault, error.usage, ollama.calls) == ("context_overflow", Usage(), [])
+
+
+async def test_tool_results_count_towards_what_cannot_fit(home, ollama):
+    turn = Turn(calls=[ToolCall(id="a", name="read", arguments="{}")])
+    history = [Exchange(turn=turn, results=[ToolResult(text="word " * 5000)])] * 2
+    assert ((await home.failure(history=history)).fault, ollama.calls) == ("context_overflow", [])
+
+
+async def test_calls_that_end_at_the_output_cap_are_taken_as_cut(home, ollama):
+    ollama.on("", Answer(calls=[("read", {})], output_tokens=50))
+    tools = [ToolSpec(name="read", description="", parameters={})]
+    assert (await home.ask(tools=tools, max_output_tokens=51)).turn
+    assert (await home.failure(tools=tools, max_output_tokens=50)).fault == "reply_truncated"
 
 
 async def test_a_prompt_cut_to_the_servers_window_is_no_answer(home, ollama):

@@ -9,7 +9,9 @@ import time
 import httpx2
 import pytest
 
+from cerebrum.models.calls import Exchange, Request, ToolCall, ToolResult, ToolSpec, Turn
 from cerebrum.models.config import load_config
+from cerebrum.models.dispatch import input_bound
 from cerebrum.models.local import ensure_model
 from cerebrum.programs.conda import install_ollama
 from cerebrum.settings import bundled_dir
@@ -21,6 +23,7 @@ CATALOG = load_config(bundled_dir("config")).catalog
 SMALLEST = min((model for model in CATALOG.models if model.weights), key=lambda m: m.strength)
 ANSWER = {"type": "object", "required": ["answer"], "properties": {"answer": {"type": "string"}}}
 QUESTION = "What is the capital of France?"
+FIND = ToolSpec(name="atlas.find", description="Find a capital.", parameters=ANSWER)
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +74,31 @@ async def test_each_adapter_gets_an_answer_and_notices_a_cut_one(real, api):
 async def test_a_schema_is_followed(real):
     reply = await real.ask(QUESTION, reply_schema=ANSWER)
     assert "Paris" in json.loads(reply.text)["answer"]
+
+
+@pytest.mark.parametrize("api", APIS)
+async def test_tools_and_their_results_reach_the_model(real, api):
+    real.entry["api"] = api
+    turn = Turn(calls=[ToolCall(id="a", name="atlas.find", arguments='{"country": "France"}')])
+    history = [Exchange(turn=turn, results=[ToolResult(text="Paris. " * 50)])]
+    sizes = []
+    for fields in ({}, {"tools": [FIND]}, {"tools": [FIND], "history": history}):
+        request = Request(prompt=QUESTION, max_output_tokens=2, **fields)
+        sizes.append((await real.failure(**dict(request))).usage.prompt)
+        assert sizes[-1] <= input_bound(real.provider, real.model, request)
+    assert sizes[0] + 100 < sizes[1] < sizes[2] - 100
+
+
+async def test_an_earlier_import_gains_tools(real, url):
+    def show(**recipe):
+        return httpx2.post(f"{url}/api/show", json=recipe, trust_env=False).json()
+
+    old = {"model": "old", "from": SMALLEST.wire_name, "template": "{{ .Prompt }}"}
+    httpx2.post(f"{url}/api/create", json=old, trust_env=False, timeout=60).raise_for_status()
+    assert "tools" not in show(model="old")["capabilities"]
+    real.model = SMALLEST.model_copy(update={"id": "ollama:old"})
+    await ensure_model(real.provider, real.model, real.env, print)
+    assert "tools" in show(model="old")["capabilities"]
 
 
 async def test_a_gguf_file_is_imported_and_a_cut_prompt_is_noticed(real, url, folder, hub):
