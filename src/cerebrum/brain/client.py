@@ -44,7 +44,7 @@ class BrainClient:
             while True:
                 while len(running) < _BATCHES_AT_ONCE and (batch := next(batches, None)):
                     request = routing.RouteRequest(requests=batch, tenant=tenant)
-                    running.append(asyncio.create_task(self.errand(routing.ROUTE, request)))
+                    running.append(asyncio.create_task(self._errand(routing.ROUTE, request)))
                 if not running:
                     return
                 for decision in (await running.popleft()).decisions:
@@ -62,7 +62,7 @@ class BrainClient:
         score: float | None = None,
         capability: str | None = None,
     ) -> Reward:
-        """Score a decision from -1 to 1, or name the capability that was right.
+        """Score a decision from 0 (or less) for wrong to 1 for right, or name what was right.
 
         A `tenant` of None may reward anyone's. Raises InputError: `invalid_input`,
         `unknown_capability`, or `unknown_decision`, which is also what another tenant's looks like.
@@ -70,16 +70,33 @@ class BrainClient:
         if score is None and capability is None:
             raise InputError("invalid_input", "Give a score, or the capability that was right.")
         if score is not None and not -1 <= score <= 1:
-            raise InputError("invalid_input", f"A score is from -1 to 1, and cannot be {score}.")
+            raise InputError(
+                "invalid_input",
+                f"A score cannot be {score}. Give 0 (or -1) for wrong, up to 1 for right.",
+            )
         request = routing.RewardRequest(
             decision_id=_name("A decision's id", decision_id),
             tenant=None if tenant is None else _name("A tenant", tenant),
             score=score,
             capability=None if capability is None else _name("A capability's id", capability),
         )
-        return await self.errand(routing.REWARD, request)
+        return await self._errand(routing.REWARD, request)
 
-    async def errand(
+    async def similar(self, text: str, tenant: str) -> list[routing.Past]:
+        """The tenant's past decisions of step 2 that are most like this request."""
+        request = routing.SimilarRequest(
+            text=storable(as_query(text)), tenant=_name("A tenant", tenant)
+        )
+        return (await self._errand(routing.SIMILAR, request)).decisions
+
+    async def roll_back(self, to: int | None = None) -> int | None:
+        """Gives the checkpoint that is now live."""
+        return (await self._errand(routing.ROLL_BACK, routing.RollBackRequest(to=to))).checkpoint
+
+    async def health(self) -> routing.Health:
+        return await self._errand(routing.HEALTH, steps.Nothing())
+
+    async def _errand(
         self, step: steps.Step[steps.Request, steps.Result], request: steps.Request
     ) -> steps.Result:
         # Messages stay inline, as the inference role could not write a large one to Postgres.

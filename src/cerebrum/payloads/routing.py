@@ -65,9 +65,23 @@ class Reward(Payload):
     at: datetime
 
 
+class Record(Payload):
+    """A decision as it is queued and stored."""
+
+    decision_id: str
+    tenant: str
+    text: str
+    capability: str | None
+    step: int
+    score: float
+    at: datetime
+    embedder: str | None = None
+    vector: str | None = None
+    """In base 64."""
+
+
 class Health(Payload):
-    capabilities: int = 0
-    registry: Fault | None = None
+    checkpoint: Fault | None = None
     embedder: Fault | None = None
 
 
@@ -84,6 +98,7 @@ class Trained(Payload):
     accuracy: float
     previous_accuracy: float
     """Of what was live, on the same held-out examples."""
+    refusal: str | None = None
     warnings: list[str] = []
 
 

@@ -1,11 +1,13 @@
-"""The background role: it parses and embeds, and follows CEREBRUM_KNOWLEDGE_DIR."""
+"""The background role: it parses and embeds, follows the hub, and hands out trainings."""
 
 from __future__ import annotations
 
+import asyncio
 from functools import partial
 
 from cerebrum import settings
 from cerebrum.activities import ingesting
+from cerebrum.brain import training_queue
 from cerebrum.knowledge.errands import run_errand
 from cerebrum.knowledge.ingest import Ingester
 from cerebrum.knowledge.refresher import Refresher
@@ -13,6 +15,7 @@ from cerebrum.knowledge.setup import Current
 from cerebrum.payloads.knowledge_steps import BACKGROUND_QUEUE, SYNC
 from cerebrum.runtime import serving
 from cerebrum.store.blobs import Blobs
+from cerebrum.store.checkpoints import Trainings
 from cerebrum.store.database import Database
 
 
@@ -22,5 +25,9 @@ async def serve(env: settings.Environment) -> None:
         client = await serving.connect(database, Blobs(database))
         ingester = Ingester(database, partial(run_errand, client, SYNC))
         activities = ingesting.activities(ingester, current)
-        refresher = Refresher(ingester, current)
-        await serving.serve_errands(client, BACKGROUND_QUEUE, activities, refresher.run())
+
+        async def loops() -> None:
+            trainings = training_queue.hand_out(Trainings(database), client)
+            await asyncio.gather(Refresher(ingester, current).run(), trainings)
+
+        await serving.serve_errands(client, BACKGROUND_QUEUE, activities, loops())

@@ -1,11 +1,29 @@
-"""The inference role."""
+"""The inference role: it answers routing requests, and cannot write to Postgres."""
 
 from __future__ import annotations
 
-import asyncio
+from temporalio.contrib.pydantic import pydantic_data_converter
 
 from cerebrum import settings
+from cerebrum.activities import routing_roles
+from cerebrum.brain.inference import Inference
+from cerebrum.brain.threads import one_core_for_sums
+from cerebrum.connections import connect_temporal
+from cerebrum.knowledge.setup import Current
+from cerebrum.payloads.routing import INFERENCE_QUEUE
+from cerebrum.runtime import serving
+from cerebrum.store.redis import connect_redis
+from cerebrum.store.routing import read_only
+from cerebrum.store.routing_inbox import Inbox
 
 
 async def serve(env: settings.Environment) -> None:
-    await asyncio.Event().wait()
+    one_core_for_sums()
+    async with read_only(env["DATABASE_URL"]) as database:
+        inference = Inference(database, Inbox(connect_redis(env["REDIS_URL"])), Current())
+        # Not `serving.connect`, which migrates, and stores large messages.
+        client = await serving.once_up(
+            "Temporal", lambda: connect_temporal(env, pydantic_data_converter)
+        )
+        activities = routing_roles.of_inference(inference)
+        await serving.serve_errands(client, INFERENCE_QUEUE, activities, inference.follow())

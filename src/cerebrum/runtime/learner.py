@@ -1,11 +1,32 @@
-"""The learner role."""
+"""The learner role: it trains, and makes every one of routing's writes."""
 
 from __future__ import annotations
 
-import asyncio
+import os
 
 from cerebrum import settings
+from cerebrum.activities import routing_roles
+from cerebrum.brain.keeping import Keeper
+from cerebrum.brain.learning import Learner
+from cerebrum.brain.threads import one_core_for_sums
+from cerebrum.knowledge.setup import Current
+from cerebrum.payloads.routing import LEARNER_QUEUE
+from cerebrum.runtime import serving
+from cerebrum.store.blobs import Blobs
+from cerebrum.store.database import Database
+from cerebrum.store.redis import connect_redis
+from cerebrum.store.routing import RoutingRecords
+from cerebrum.store.routing_inbox import Inbox
+
+_NICENESS = 10
 
 
 async def serve(env: settings.Environment) -> None:
-    await asyncio.Event().wait()
+    one_core_for_sums()
+    os.nice(_NICENESS)  # before any thread starts, as each inherits it
+    current = Current()
+    async with Database(env["DATABASE_URL"], patient=True, size=4) as database:
+        client = await serving.connect(database, Blobs(database))
+        keeper = Keeper(RoutingRecords(database), Inbox(connect_redis(env["REDIS_URL"])), current)
+        activities = routing_roles.of_learner(Learner(database, keeper, current), keeper)
+        await serving.serve_errands(client, LEARNER_QUEUE, activities, keeper.run())

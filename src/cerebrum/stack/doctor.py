@@ -1,4 +1,4 @@
-"""Checks of everything a job depends on. Nothing is started, installed or written."""
+"""Checks of everything a job depends on. Nothing is started, installed or changed."""
 
 from __future__ import annotations
 
@@ -12,22 +12,26 @@ from pathlib import Path
 from typing import Literal
 
 from cerebrum import settings
+from cerebrum.brain.registry import read_registry, registry_path
 from cerebrum.errors import CerebrumError
 from cerebrum.knowledge.setup import Setup
 from cerebrum.models.config import load_config
 from cerebrum.payloads.knowledge_steps import BACKGROUND_QUEUE, KNOWLEDGE_QUEUE
+from cerebrum.payloads.routing import INFERENCE_QUEUE, LEARNER_QUEUE
 from cerebrum.programs.conda import PROGRAMS, Program, cache_dir
 from cerebrum.settings import Environment
 from cerebrum.stack import control, probes
 from cerebrum.stack.endpoints import SERVERS
 from cerebrum.stack.home import Home, read_object
-from cerebrum.stack.services import server_env
+from cerebrum.stack.services import server_env, side_roles
 from cerebrum.stack.state import State
 
 _QUEUES = {
     "worker": settings.TASK_QUEUE,
     "knowledge": KNOWLEDGE_QUEUE,
     "background": BACKGROUND_QUEUE,
+    "inference": INFERENCE_QUEUE,
+    "learner": LEARNER_QUEUE,
 }
 _GB = 1_000_000_000
 _TIGHT_BYTES = 2 * _GB
@@ -58,7 +62,11 @@ def examine(env: Environment) -> list[Finding]:
             findings.append(_attempt(server, partial(probe, stack.env if stack else env), advice))
     findings += _knowledge(seen, stack.env if stack else None)
     if stack:
-        findings += [_role(name, home, state, stack.env) for name in _QUEUES]
+        wanted = {"worker", *state.alive(), *(role.name for role in side_roles(env))}
+        roles = {name: _role(name, home, state, stack.env) for name in _QUEUES if name in wanted}
+        if "inference" in roles and roles["inference"].status == "ok":
+            findings = _with_routing(findings, stack.env)
+        findings += roles.values()
     else:
         findings.append(_stopped(state))
     return [*findings, _disk("home", home.path), _disk("cache", cache_dir())]
@@ -95,6 +103,7 @@ def _configuration(env: Environment, seen: Environment) -> Iterator[Finding]:
         yield Finding("config", "fail", error.message)
         return
     yield Finding("config", "ok", str(folder))
+    yield _attempt("registry", partial(_registry, registry_path(seen)))
     if present := [name for name in variables if seen.get(name)]:
         yield Finding("keys", "ok", f"Set: {', '.join(present)}")
     elif variables:
@@ -102,6 +111,24 @@ def _configuration(env: Environment, seen: Environment) -> Iterator[Finding]:
         yield Finding("keys", "warn", f"None is set, so only keyless models run. {advice}")
     if (scenarios := settings.scenarios_dir(seen)) and not scenarios.is_dir():
         yield Finding("scenarios", "fail", f"{scenarios} is no folder. Fix CEREBRUM_SCENARIOS_DIR.")
+
+
+def _registry(path: Path) -> str:
+    return f"{len(read_registry(path).registry.enabled):,} capabilities are enabled in {path}"
+
+
+def _with_routing(findings: list[Finding], env: Environment) -> list[Finding]:
+    """What the inference role finds when it tries the embedder replaces what the settings say."""
+    try:
+        health = probes.routing(env)
+    except CerebrumError as error:
+        return [*findings, Finding("routing", "fail", error.message)]
+    if fault := health.embedder:
+        failed = Finding("embedder", "fail", f"Routing by meaning is down. {fault.message}")
+        findings = [failed if (f.name, f.status) == ("embedder", "ok") else f for f in findings]
+    if fault := health.checkpoint:
+        return [*findings, Finding("routing", "warn", fault.message)]
+    return findings
 
 
 def _knowledge(seen: Environment, running: Environment | None) -> Iterator[Finding]:

@@ -21,6 +21,7 @@ from cerebrum.errors import CerebrumError, InputError
 from cerebrum.knowledge.problems import check_embedders, mismatch
 from cerebrum.knowledge.setup import Setup
 from cerebrum.payloads.knowledge import QDRANT_NAMES
+from cerebrum.payloads.routing import Health
 from cerebrum.settings import Environment, knowledge_dir
 from cerebrum.store.database import Database
 from cerebrum.store.knowledge import Knowledge
@@ -116,6 +117,12 @@ def stored_knowledge(env: Environment, setup: Setup) -> str:
         return asyncio.run(look())
     except psycopg.errors.UndefinedTable:  # no worker has started yet
         return "Nothing is stored."
+
+
+def routing(env: Environment) -> Health:
+    from cerebrum.brain.client import BrainClient
+
+    return asyncio.run(BrainClient(env).health())
 
 
 PROBES: dict[str, Callable[[Environment], str]] = {

@@ -1,0 +1,86 @@
+"""What routing learns from: the registry's own phrases, labelled files and rewards."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from cerebrum.errors import InputError
+from cerebrum.payloads.knowledge_steps import as_query
+from cerebrum.payloads.routing_registry import Capability, Registry
+from cerebrum.spec.problems import choices, quoted
+
+
+class Example(NamedTuple):
+    text: str
+    capability: str | None
+    """None stands for declining."""
+    weight: float = 1.0
+    """Below zero, it says that `capability` is wrong for the text."""
+
+
+def plain(text: str) -> str:
+    """A request as it is embedded and stored."""
+    return as_query(" ".join(text.split()))
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
+
+
+def wording(text: str) -> str:
+    """Equal for two texts that differ only in case, spacing or their last stop."""
+    return digest(plain(text).casefold().rstrip(" .?!"))
+
+
+def phrases(capability: Capability) -> list[str]:
+    """Its description, and then its anchors."""
+    return list(dict.fromkeys(map(plain, (capability.description, *capability.anchors))))
+
+
+def fingerprints(registry: Registry) -> dict[str, str]:
+    return {name: digest(*phrases(entry)) for name, entry in registry.enabled.items()}
+
+
+def from_registry(registry: Registry) -> list[Example]:
+    return [Example(text, name) for name, c in registry.enabled.items() for text in phrases(c)]
+
+
+def from_reward(text: str, capability: str | None, score: float) -> Example:
+    return Example(text, capability, 2 * max(score, 0.0) - 1)
+
+
+def merged(examples: Iterable[Example]) -> list[Example]:
+    """The later word on a text wins. Several capabilities may be wrong for it, and one right."""
+    by_text: dict[str, list[Example]] = {}
+    for new in examples:
+        key = wording(new.text)
+        by_text[key] = [
+            old
+            for old in by_text.get(key, [])
+            if old.capability != new.capability and min(old.weight, new.weight) <= 0
+        ] + [new] * (new.weight != 0)
+    return [example for group in by_text.values() for example in group]
+
+
+def labelled(records: Iterable[tuple[str, Mapping[str, Any]]], registry: Registry) -> list[Example]:
+    """The lines of a file, each with its place. A label of null means that none applies."""
+    known = dict.fromkeys(entry.id for entry in registry.capabilities)
+    examples = []
+    for place, record in records:
+        label, text = record.get("label"), plain(record["text"])
+        label = str(label) if type(label) is int else label
+        if "label" not in record or not isinstance(label, str | None):
+            problem = "there is no label. Give a capability's id, or null for none."
+        elif label is not None and label not in known:
+            problem = f"there is no capability {quoted(label)}. {choices(label, known)}"
+        elif not text:
+            problem = "the text is empty. Remove the line."
+        else:
+            examples.append(Example(text, label))
+            continue
+        raise InputError("invalid_input", f"{place}: {problem}")
+    if not examples:
+        raise InputError("invalid_input", "The file has no examples.")
+    return examples

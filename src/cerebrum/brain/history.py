@@ -1,0 +1,72 @@
+"""The latest decisions by meaning, in a Qdrant that only the learner opens."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+from cerebrum.brain.examples import digest, plain
+from cerebrum.knowledge.embedding import embed, from_bytes
+from cerebrum.knowledge.setup import Location, Setup
+from cerebrum.knowledge.vectors import Vectors
+from cerebrum.payloads.routing import Past, Record
+
+if TYPE_CHECKING:
+    from qdrant_client import QdrantClient
+
+T = TypeVar("T")
+
+_KEPT = 10_000
+_SHOWN = 10
+_PAYLOAD = {"decision_id", "tenant", "text", "capability"}
+
+
+def place(setup: Setup) -> Location:
+    return replace(setup.qdrant, folder=setup.qdrant.folder.with_name("qdrant-routing"))
+
+
+class History(Vectors):
+    """Each embedder has a collection of its own, in which new points take the oldest ids."""
+
+    async def add(self, embedder: str, records: Mapping[int, Record]) -> None:
+        def add(client: QdrantClient, name: str) -> None:
+            from qdrant_client import models
+
+            vectors = [from_bytes(base64.b64decode(r.vector or "")) for r in records.values()]
+            if not client.collection_exists(name):
+                shape = models.VectorParams(size=len(vectors[0]), distance=models.Distance.DOT)
+                client.create_collection(name, vectors_config=shape)
+            points = [
+                models.PointStruct(id=seq % _KEPT, vector=v, payload=r.model_dump(include=_PAYLOAD))
+                for (seq, r), v in zip(records.items(), vectors, strict=True)
+            ]
+            client.upsert(name, points)
+
+        await self._run(embedder, add)
+
+    async def similar(self, setup: Setup, text: str, tenant: str) -> list[Past]:
+        (vector,) = (await embed(setup, [plain(text)])).tolist()
+
+        def similar(client: QdrantClient, name: str) -> list[Past]:
+            from qdrant_client import models
+
+            if not client.collection_exists(name):
+                return []
+            own = models.FieldCondition(key="tenant", match=models.MatchValue(value=tenant))
+            only = models.Filter(must=[own])
+            hits = client.query_points(name, vector, query_filter=only, limit=_SHOWN).points
+            return [Past(**hit.payload or {}, similarity=round(hit.score, 4)) for hit in hits]
+
+        return await self._run(setup.stamp, similar)
+
+    async def _run(self, embedder: str, work: Callable[[QdrantClient, str], T]) -> T:
+        name = f"cerebrum_routing_history_{digest(embedder)[:8]}"
+        async with self._opening:
+            client = await asyncio.wrap_future(self._threads.submit(self._open))
+        try:
+            return await asyncio.wrap_future(self._threads.submit(work, client, name))
+        except Exception as error:
+            raise self._classified(name, error) from None

@@ -1,0 +1,197 @@
+"""What the inference role does. It only reads: what should be kept is queued for the learner."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import importlib
+import logging
+import secrets
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from redis import RedisError
+
+from cerebrum.brain.examples import plain
+from cerebrum.brain.patterns import Outcome, Patterns
+from cerebrum.brain.registry import CurrentRegistry
+from cerebrum.errors import CerebrumError, InputError
+from cerebrum.knowledge.setup import Setup
+from cerebrum.payloads import routing
+from cerebrum.payloads.job import Fault
+from cerebrum.payloads.routing import Decision, Record, Request
+from cerebrum.payloads.routing_registry import Registry
+from cerebrum.payloads.steps import Nothing
+from cerebrum.secrets import redact
+from cerebrum.spec.problems import choices, quoted
+from cerebrum.store.checkpoints import Checkpoint, Checkpoints
+from cerebrum.store.database import Database
+from cerebrum.store.routing import RoutingRecords, unless_down
+from cerebrum.store.routing_inbox import Inbox
+from cerebrum.text import clip, storable
+
+if TYPE_CHECKING:
+    from cerebrum.brain.semantic import Semantic
+
+_log = logging.getLogger("cerebrum.inference")
+_FOLLOW_S = 2
+_PROBE_S = 20
+
+
+class Inference:
+    def __init__(self, database: Database, inbox: Inbox, setup: Callable[[], Setup]) -> None:
+        self._records, self._checkpoints = RoutingRecords(database), Checkpoints(database)
+        self._inbox, self._setup = inbox, setup
+        self._registry = CurrentRegistry()
+        self._reading = asyncio.Lock()
+        self._patterns: tuple[Registry, Patterns] | None = None
+        self._semantic: Semantic | None = None
+        self._checkpoint: Checkpoint | None = None
+
+    async def follow(self) -> None:
+        """Reads the registry between requests too, so that each good edit becomes the last good."""
+        while True:
+            with suppress(InputError):
+                await self._read()
+            await asyncio.sleep(_FOLLOW_S)
+
+    async def route(self, request: routing.RouteRequest) -> routing.Routed:
+        registry, patterns = await self._read()
+        decisions = await asyncio.to_thread(
+            lambda: [_first_step(patterns, one) for one in request.requests]
+        )
+        now = datetime.now(UTC)
+        records = [
+            Record(**d.model_dump(), tenant=request.tenant, text=plain(one.text), at=now)
+            for d, one in zip(decisions, request.requests, strict=True)
+        ]
+        left = [(d, r) for d, r in zip(decisions, records, strict=True) if d.step == 2 and r.text]
+        if left and any(entry.enabled for entry in registry.capabilities):
+            await self._second_step(registry, left)
+        warnings = await self._queue(records)
+        if refused := self._registry.refused:
+            warnings.append(f"The last good registry is in use. {clip(refused.message, 400)}")
+        for decision in decisions:
+            decision.warnings += warnings
+        return routing.Routed(decisions=decisions)
+
+    async def reward(self, request: routing.RewardRequest) -> routing.Reward:
+        if (named := request.capability) and named not in (
+            known := (await self._read())[0].enabled
+        ):
+            message = f"There is no enabled capability {quoted(named)}. {choices(named, known)}"
+            raise InputError("unknown_capability", message)
+        try:
+            record = await self._find(request.decision_id, request.tenant)
+            reward = routing.Reward(
+                decision_id=record.decision_id,
+                capability=named or record.capability,
+                score=1 if request.score is None else request.score,
+                at=datetime.now(UTC),
+            )
+            await self._inbox.put("rewards", {reward.decision_id: reward.model_dump_json()})
+        except RedisError as error:
+            message = f"The reward cannot be queued, as Redis says: {error} Send it again later."
+            raise CerebrumError("service_unreachable", message) from None
+        return reward
+
+    async def health(self, _: Nothing) -> routing.Health:
+        from cerebrum.knowledge.embedding import embed
+
+        health, setup = routing.Health(), self._setup()
+        if mismatch := (await self._live(setup))[1]:
+            health.checkpoint = Fault(code="embedder_mismatch", message=mismatch[0])
+        # A check must not be what downloads the local model.
+        if self._semantic or setup.embedder.api != "fastembed":
+            try:
+                await embed(setup, ["ready"], within_s=_PROBE_S)
+            except CerebrumError as error:
+                health.embedder = _fault(error)
+        return health
+
+    async def _read(self) -> tuple[Registry, Patterns]:
+        def read() -> tuple[Registry, Patterns]:
+            registry = self._registry()
+            if not (self._patterns and self._patterns[0] is registry):
+                self._patterns = (registry, Patterns(registry.enabled.values()))
+            return self._patterns
+
+        async with self._reading:
+            return await asyncio.to_thread(read)
+
+    async def _second_step(self, registry: Registry, left: list[tuple[Decision, Record]]) -> None:
+        if self._semantic is None:  # numpy is not loaded by a stack that never routes
+            module = await asyncio.to_thread(importlib.import_module, "cerebrum.brain.semantic")
+            self._semantic = self._semantic or module.Semantic(self._records, self._inbox)
+        setup = self._setup()
+        checkpoint, warnings = await self._live(setup)
+        try:
+            texts = [record.text for _, record in left]
+            matches = await self._semantic.match(setup, registry, checkpoint, texts)
+        except CerebrumError as error:
+            _log.warning("Step 2 failed: %s", error)
+            for decision, _ in left:
+                decision.error = _fault(error)
+            return
+        for (decision, record), (match, vector) in zip(left, matches, strict=True):
+            decision.capability = record.capability = match.capability
+            decision.score = record.score = round(match.score, 4)
+            decision.threshold, decision.candidates = round(match.threshold, 4), match.candidates
+            decision.checkpoint = checkpoint.number if checkpoint else None
+            decision.warnings += warnings
+            record.embedder, record.vector = setup.stamp, base64.b64encode(vector).decode()
+
+    async def _live(self, setup: Setup) -> tuple[Checkpoint | None, list[str]]:
+        held = self._checkpoint
+        live = self._checkpoint = await unless_down(self._checkpoints.live(held), held)
+        if live is None or live.embedder == setup.stamp:
+            return live, []
+        return None, [
+            f"Checkpoint {live.number} is not in use: it was trained with {live.embedder}, and "
+            f"{setup.stamp} is configured. `cerebrum learn` trains it again."
+        ]
+
+    async def _queue(self, records: Sequence[Record]) -> list[str]:
+        try:
+            await self._inbox.put(
+                "decisions", {r.decision_id: r.model_dump_json() for r in records}
+            )
+        except RedisError as error:
+            return [f"This decision was not kept, and cannot be rewarded. Redis says: {error}"]
+        return []
+
+    async def _find(self, decision_id: str, tenant: str | None) -> Record:
+        # In this order, as the learner stores a decision before it takes it off the queue.
+        if queued := await self._inbox.get("decisions", decision_id):
+            record: Record | None = Record.model_validate_json(queued)
+        else:
+            record = await self._records.decision(decision_id)
+        if record is None or tenant not in (None, record.tenant):
+            advice = "Give a decision_id that `route` returned."
+            raise InputError(
+                "unknown_decision", f"There is no decision {quoted(decision_id)}. {advice}"
+            )
+        return record
+
+
+def _first_step(patterns: Patterns, request: Request) -> Decision:
+    if not request.text.strip():
+        outcome = Outcome(warnings=["The request is empty."])
+    elif not request.whole:
+        outcome = Outcome(warnings=["The request is too long for patterns. Its ends were used."])
+    else:
+        outcome = patterns.first_hit(request.text)
+    return Decision(
+        decision_id=f"d-{secrets.token_hex(10)}",
+        capability=outcome.capability,
+        step=1 if outcome.capability else 2,
+        score=1 if outcome.capability else 0,
+        arguments=outcome.arguments,
+        warnings=outcome.warnings,
+    )
+
+
+def _fault(error: CerebrumError) -> Fault:
+    return Fault(code=error.code, message=clip(redact(storable(error.message)), 600))

@@ -1,0 +1,116 @@
+"""The learner's training: new examples join the live checkpoint's, and the gate judges them."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from redis import RedisError
+
+from cerebrum.brain.examples import Example, fingerprints, merged
+from cerebrum.brain.keeping import Keeper
+from cerebrum.brain.registry import CurrentRegistry
+from cerebrum.errors import CerebrumError, InputError
+from cerebrum.knowledge.setup import Setup
+from cerebrum.payloads import routing
+from cerebrum.payloads.steps import Nothing
+from cerebrum.store.checkpoints import Checkpoint, Checkpoints, Trainings
+from cerebrum.store.database import Database
+from cerebrum.store.routing import RoutingRecords
+
+_MOST_EXAMPLES = 200_000
+_REPORT_S = 1
+
+
+class Learner:
+    def __init__(self, database: Database, keeper: Keeper, setup: Callable[[], Setup]) -> None:
+        self._records, self._checkpoints = RoutingRecords(database), Checkpoints(database)
+        self._trainings = Trainings(database)
+        self._keeper, self._setup = keeper, setup
+        self._registry = CurrentRegistry()
+        self._turn = asyncio.Lock()
+        self._progress = ""
+
+    async def train(self, request: routing.TrainRequest) -> Nothing:
+        async with self._turn:
+            if waiting := await self._trainings.waiting(request.training):
+                self._progress = "Reading the rewards."
+                reporting = asyncio.create_task(self._report(request.training))
+                try:
+                    await self._train(request.training, *waiting)
+                finally:
+                    reporting.cancel()
+        return Nothing()
+
+    async def roll_back(self, request: routing.RollBackRequest) -> routing.Live:
+        async with self._turn:
+            return routing.Live(checkpoint=await self._checkpoints.roll_back(request.to))
+
+    async def _train(self, training: int, given: Sequence[Example], skip_rewards: bool) -> None:
+        # Late, as they load numpy.
+        from cerebrum.brain.fitting import texts_needed
+        from cerebrum.brain.gate import trial
+        from cerebrum.brain.matching import packed
+        from cerebrum.brain.phrase_vectors import PhraseVectors
+
+        setup, registry = self._setup(), await asyncio.to_thread(self._registry)
+        live = await self._checkpoints.live()
+        known = live.examples if live else []
+        rewards, last_reward = await self._rewards(live.last_reward if live else 0)
+        examples = merged([*known, *([] if skip_rewards else rewards), *given])
+        # Those of a capability that is off for now are kept for when it is back.
+        names = {*registry.enabled, None}
+        old, new = ([e for e in side if e.capability in names] for side in (known, examples))
+        _check_size(len(new) if registry.enabled else 0)
+        store = PhraseVectors(self._records.vectors, self._records.add_vectors)
+        vectors = await store.of(setup, texts_needed(registry, [*old, *new]), self._show)
+        self._show(f"Training on {len(new):,} examples.")
+        outcome = await asyncio.to_thread(trial, registry, old, new, vectors)
+        report = routing.Trained(
+            checkpoint=None,
+            promoted=outcome.model is not None,
+            examples=len(new),
+            held_out=outcome.held_out,
+            accuracy=round(outcome.accuracy, 4),
+            previous_accuracy=round(outcome.previous_accuracy, 4),
+            refusal=outcome.refusal,
+        )
+        if unused := len(examples) - len(new):
+            report.warnings.append(f"{unused:,} examples are of capabilities that are not enabled.")
+        if not (model := outcome.model):
+            return await self._trainings.end(training, report)
+        checkpoint = Checkpoint(
+            embedder=setup.stamp,
+            capabilities=model.capabilities,
+            fingerprints=fingerprints(registry),
+            matrix=packed(model),
+            threshold=model.threshold,
+            examples=examples,
+            last_reward=last_reward,
+        )
+        return await self._checkpoints.promote(training, checkpoint, report)
+
+    async def _rewards(self, after: int) -> tuple[list[Example], int]:
+        try:
+            await self._keeper.store()
+        except RedisError as error:
+            message = f"The queued rewards cannot be read, as Redis says: {error}"
+            raise CerebrumError("service_unreachable", message) from None
+        return await self._records.rewards(after)
+
+    def _show(self, line: str) -> None:
+        self._progress = line
+
+    async def _report(self, training: int) -> None:
+        while True:
+            await self._trainings.report(training, self._progress)
+            await asyncio.sleep(_REPORT_S)
+
+
+def _check_size(count: int) -> None:
+    if not count:
+        message = "There is nothing to learn from. Reward some decisions, or give --file."
+        raise InputError("invalid_input", message)
+    if count > _MOST_EXAMPLES:
+        message = f"That makes {count:,} examples, and the limit is {_MOST_EXAMPLES:,}."
+        raise InputError("invalid_input", message)

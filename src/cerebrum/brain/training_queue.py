@@ -1,0 +1,55 @@
+"""The queue of trainings: the background role hands them to the learner, one at a time."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from temporalio.client import Client
+
+from cerebrum.brain.examples import Example
+from cerebrum.errors import CerebrumError, InputError
+from cerebrum.knowledge.errands import run_errand
+from cerebrum.payloads import routing
+from cerebrum.payloads.job import Fault
+from cerebrum.store.checkpoints import Trainings
+
+_EVERY_S = 0.5
+_SILENT_S = 90
+_PASSING = ("client_unavailable", "service_unreachable")
+
+
+async def hand_out(trainings: Trainings, temporal: Client) -> None:
+    while True:
+        if training := await trainings.next():
+            try:
+                await run_errand(temporal, routing.TRAIN, routing.TrainRequest(training=training))
+                continue
+            except CerebrumError as error:
+                if error.code not in _PASSING:
+                    await trainings.end(training, Fault(code=error.code, message=error.message))
+        await asyncio.sleep(_EVERY_S)
+
+
+async def learn(
+    trainings: Trainings,
+    examples: Sequence[Example],
+    *,
+    skip_rewards: bool = False,
+    show: Callable[[str], None] = lambda _: None,
+) -> routing.Trained:
+    """Queue a training and wait for it. It is kept, and runs, whether or not anyone waits."""
+    training = await trainings.add(examples, skip_rewards=skip_rewards)
+    while not (standing := await trainings.standing(training)).result:
+        if fault := standing.error:
+            kind = InputError if fault.code.startswith("invalid_") else CerebrumError
+            raise kind(fault.code, fault.message)
+        if standing.silent_s > _SILENT_S:
+            raise CerebrumError(
+                "client_unavailable",
+                f"Nothing has worked on the training for {_SILENT_S} s. It stays queued, and runs "
+                "once the learner and background roles are back. See `cerebrum doctor`.",
+            )
+        show(standing.progress or "Waiting for the learner.")
+        await asyncio.sleep(_EVERY_S / 2)
+    return standing.result

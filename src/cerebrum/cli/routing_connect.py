@@ -1,0 +1,46 @@
+"""How the routing commands reach their roles."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sys
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from cerebrum.cli import output
+from cerebrum.settings import Environment
+
+if TYPE_CHECKING:
+    from cerebrum.brain.client import BrainClient
+
+T = TypeVar("T")
+
+_INTERRUPTED = 130
+
+
+def settings_in_use() -> Environment:
+    """What a running stack was given, under this command's own variables."""
+    from cerebrum.stack import control
+
+    stack = control.running(os.environ)
+    return {**(stack.env if stack else {}), **{k: v for k, v in os.environ.items() if v}}
+
+
+def with_brain(work: Callable[[BrainClient, Environment], Awaitable[T]]) -> T:
+    from cerebrum.brain.client import BrainClient
+    from cerebrum.knowledge.setup import Setup
+    from cerebrum.stack import control
+
+    # On a running stack, a setting that is wrong would otherwise be passed over in silence.
+    Setup.read(settings_in_use())
+    env = control.ensure_up(os.environ, starts_jobs=False, say=output.note).env
+
+    async def run() -> T:
+        return await work(BrainClient(env), env)
+
+    try:
+        return asyncio.run(run())
+    except KeyboardInterrupt:
+        output.note("\nInterrupted. What was queued is kept.")
+        sys.exit(_INTERRUPTED)

@@ -1,0 +1,125 @@
+"""`cerebrum learn`."""
+
+from __future__ import annotations
+
+import io
+import json
+import sys
+from dataclasses import asdict
+from typing import TYPE_CHECKING, BinaryIO
+
+import click
+
+from cerebrum import limits
+from cerebrum.cli import output
+from cerebrum.cli.json_lines import read_texts
+from cerebrum.cli.routing_connect import settings_in_use, with_brain
+from cerebrum.errors import InputError
+from cerebrum.settings import Environment
+
+if TYPE_CHECKING:
+    from cerebrum.brain.client import BrainClient
+    from cerebrum.brain.examples import Example
+    from cerebrum.payloads.routing import Trained
+
+
+@click.command()
+@click.option("--file", type=click.File("rb"), help="JSON Lines, each with a `text` and a `label`.")
+@click.option("--skip-rewards", is_flag=True, help="Pass over the rewards not yet learned.")
+@click.option("--list", "listing", is_flag=True, help="List the checkpoints.")
+@click.option("--rollback", is_flag=True, help="Go back to what the live checkpoint replaced.")
+@click.option("--use", type=click.IntRange(0), help="Make this checkpoint live; 0 is none.")
+@output.json_option
+def learn(
+    file: BinaryIO | None,
+    skip_rewards: bool,
+    listing: bool,
+    rollback: bool,
+    use: int | None,
+    as_json: bool,
+) -> None:
+    """Train routing on rewards and labelled requests. Exits 1 if the result does worse."""
+    if sum((bool(file or skip_rewards), listing, rollback, use is not None)) > 1:
+        raise InputError("invalid_input", "Do one at a time: train, --list, --rollback or --use.")
+    if listing:
+        return _list_checkpoints(as_json)
+    if rollback or use is not None:
+        return _roll_back(use, as_json)
+    trained = _train(_read_examples(file) if file else [], skip_rewards)
+    for warning in trained.warnings:
+        output.note(f"warning: {warning}", "yellow")
+    output.emit(trained.model_dump()) if as_json else output.say(_summary(trained))
+    sys.exit(not trained.promoted)
+
+
+def _read_examples(file: BinaryIO) -> list[Example]:
+    from cerebrum.brain.examples import labelled
+    from cerebrum.brain.registry import load_registry
+    from cerebrum.spec.files import decode
+
+    content = io.BytesIO(file.read(limits.MAX_VALUE_BYTES + 1))
+    content.name = getattr(file, "name", "-")
+    texts = iter(read_texts(content))
+    lines = (line.strip().strip("\ufeff\x1a") for line in decode(content.getvalue()).split("\n"))
+    records = (
+        (f"{content.name}:{number}", json.loads(line, strict=False) | {"text": next(texts)})
+        for number, line in enumerate(lines, 1)
+        if line
+    )
+    return labelled(records, load_registry(settings_in_use()))
+
+
+def _train(examples: list[Example], skip_rewards: bool) -> Trained:
+    from cerebrum.brain import training_queue
+    from cerebrum.store.checkpoints import Trainings
+    from cerebrum.store.database import Database
+
+    shown = [""]
+
+    def show(line: str) -> None:
+        if line != shown[0]:
+            output.note(line)
+        shown[0] = line
+
+    async def work(_: BrainClient, env: Environment) -> Trained:
+        async with Database(env["DATABASE_URL"], patient=False) as database:
+            queue = Trainings(database)
+            return await training_queue.learn(queue, examples, skip_rewards=skip_rewards, show=show)
+
+    return with_brain(work)
+
+
+def _summary(trained: Trained) -> str:
+    figures = (
+        f"Trained on {trained.examples:,} examples. Of {trained.held_out:,} held out, "
+        f"{trained.accuracy:.1%} are right, against {trained.previous_accuracy:.1%} before."
+    )
+    if trained.promoted:
+        return f"{figures} Checkpoint {trained.checkpoint} is live."
+    return f"{figures} Routing is unchanged. {trained.refusal} Check the labels and rewards."
+
+
+def _list_checkpoints(as_json: bool) -> None:
+    from cerebrum.store.checkpoints import Checkpoints, Listed
+    from cerebrum.store.database import Database
+
+    async def work(_: BrainClient, env: Environment) -> list[Listed]:
+        async with Database(env["DATABASE_URL"], patient=False) as database:
+            return await Checkpoints(database).listing()
+
+    found = with_brain(work)
+    if as_json:
+        return output.emit([asdict(c) | {"created_at": c.created_at.isoformat()} for c in found])
+    rows = (
+        (c.checkpoint, "live" * c.live, str(c.created_at)[:19], c.examples, f"{c.accuracy:.1%}")
+        for c in found
+    )
+    return output.table(("CHECKPOINT", "", "TRAINED", "EXAMPLES", "HELD-OUT ACCURACY"), rows)
+
+
+def _roll_back(to: int | None, as_json: bool) -> None:
+    live = with_brain(lambda client, _: client.roll_back(to))
+    if as_json:
+        output.emit({"checkpoint": live})
+    else:
+        output.say(f"Checkpoint {live} is live." if live else "Routing uses the registry alone.")
