@@ -24,6 +24,7 @@ from cerebrum.payloads.job import (
     ScenarioStamp,
 )
 from cerebrum.payloads.value import INLINE_BYTES, encode
+from cerebrum.payloads.workspace import Workspace
 from cerebrum.settings import TASK_QUEUE, Environment
 from cerebrum.spec.bundle import Bundle
 from cerebrum.store.blobs import Blobs
@@ -89,7 +90,7 @@ class Client:
         from temporalio.exceptions import WorkflowAlreadyStartedError
 
         if not await self.queries.status(job_id):
-            body = await self._handover(given, bundle)
+            body = await self.handover(given, bundle)
             with suppress(WorkflowAlreadyStartedError):
                 async with self._temporal() as temporal:
                     handle = await temporal.start_workflow(
@@ -107,7 +108,8 @@ class Client:
             raise id_taken(job_id)
         return found.raw_info.first_run_id
 
-    async def _handover(self, given: JobInput, bundle: Bundle | None) -> dict[str, Any]:
+    async def handover(self, given: JobInput, bundle: Bundle | None) -> dict[str, Any]:
+        """The workflow's argument, with whatever is too large for it put in Postgres."""
         body = given.model_dump(mode="json", exclude_defaults=True)
         if len(content := encode(body)) > INLINE_BYTES:
             body = {"input_ref": await self._blobs.put(content)}
@@ -124,6 +126,16 @@ class Client:
             result.output, result.output_ref = await self.fetch(result.output_ref), None
         result.gates = [await self.in_full(gate) for gate in result.gates]
         return result
+
+    async def workspace(self, job_id: str) -> Workspace | None:
+        """The job's files as they stand. Until it ends, only its worker may know them."""
+        result = await self.queries.result(job_id)
+        if result.workspace or result.status not in UNFINISHED:
+            return result.workspace
+        async with self._temporal() as temporal:
+            handle = temporal.get_workflow_handle(job_id)
+            status = await handle.query("status", rpc_timeout=_CALL_TIMEOUT)
+        return JobResult.model_validate(status).workspace
 
     async def costs(self, since: date | None, tenant: str | None) -> Costs:
         return await costs(self.database, since, tenant)

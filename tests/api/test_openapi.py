@@ -3,7 +3,6 @@
 import asyncio
 import subprocess
 import sys
-from pathlib import Path
 
 import jsonschema
 import pytest
@@ -35,7 +34,7 @@ async def test_schemathesis_finds_no_server_error(api, engine, ana, tmp_path):
     await ana.reaches(job_id, "succeeded")
     (tmp_path / "schemathesis.toml").write_text(f'[parameters]\n"path.job_id" = "{job_id}"\n')
     command = [
-        *(Path(sys.executable).with_name("schemathesis"), "run", f"{api.url}/openapi.json"),
+        *(sys.executable, "-m", "schemathesis.cli", "run", f"{api.url}/openapi.json"),
         *("--header", f"Authorization: Bearer {ana.secret}", "--seed", "1", "--max-examples", "40"),
         *("--checks", "not_a_server_error,status_code_conformance,response_schema_conformance"),
         # The shared stack has no inference role, for which these would wait.

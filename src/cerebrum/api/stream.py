@@ -26,7 +26,15 @@ MAX_STREAMS = 200
 _LOOK_S = 1.0
 _BATCH = 200
 _STALLED_S = 60
-_FRAMES = {"oneOf": [{"$ref": f"#/components/schemas/{n}"} for n in ("Event", "StreamedToken")]}
+_DATA = {"oneOf": [{"$ref": f"#/components/schemas/{n}"} for n in ("Event", "StreamedToken")]}
+_FRAME = {
+    "type": "object",
+    "properties": {
+        "id": {"type": "string"},
+        "event": {"type": "string"},
+        "data": {"type": "string", "contentMediaType": "application/json", "contentSchema": _DATA},
+    },
+}
 
 
 async def _counted(backend: Back, caller: Caller) -> AsyncIterator[None]:
@@ -45,7 +53,7 @@ async def _counted(backend: Back, caller: Caller) -> AsyncIterator[None]:
     "/jobs/{job_id}/stream",
     dependencies=[Depends(_counted)],
     response_class=EventSourceResponse,
-    responses={200: {"content": {"text/event-stream": {"schema": _FRAMES}}}},
+    responses={200: {"content": {"text/event-stream": {"schema": _FRAME}}}},
 )
 async def stream_job(
     backend: Back,
