@@ -6,6 +6,8 @@ override QUESTION := $(value QUESTION)
 export QUESTION
 
 PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11 python
+# For two cores: the tests also wait on timers, but each worker pays for a stack of its own.
+WORKERS ?= 3
 BIN := .venv/bin
 # A .venv cannot be moved, so its stamps name the folder that it was built in.
 HERE := $(shell pwd -P | cksum | cut -d ' ' -f 1)
@@ -13,7 +15,7 @@ INSTALLED := .venv/.installed-$(HERE)
 DEV_INSTALLED := .venv/.dev-installed-$(HERE)
 IF_BROKEN := $(shell test -x $(BIN)/python && test -x $(BIN)/cerebrum || echo always)
 
-.PHONY: run setup test test-slow lint bench bench-knowledge clean always
+.PHONY: run setup test test-slow lint bench bench-knowledge bench-routing clean always
 
 run: $(INSTALLED)
 	@$(BIN)/cerebrum run quick_qa -- "$$QUESTION" 2>&1
@@ -21,7 +23,7 @@ run: $(INSTALLED)
 setup: $(INSTALLED)
 
 test: $(DEV_INSTALLED)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder
 
 test-slow: $(DEV_INSTALLED)
 	$(BIN)/python -m pytest -m slow
@@ -37,6 +39,9 @@ bench: $(DEV_INSTALLED)
 
 bench-knowledge: $(DEV_INSTALLED)
 	$(BIN)/python -m benchmarks.knowledge "$(or $(DATA),$(error Name the data: make $@ DATA=folder))"
+
+bench-routing: $(DEV_INSTALLED)
+	$(BIN)/python -m benchmarks.routing "$(or $(DATA),$(error Name the data: make $@ DATA=folder))"
 
 clean:
 	rm -rf .venv build dist *.egg-info .*_cache .hypothesis

@@ -1,7 +1,5 @@
-# ruff: noqa: F811
 import pytest
 
-from tests.engine.conftest import engine, shared_engine  # noqa: F401
 from tests.support.api import served
 
 

@@ -1,6 +1,11 @@
 """Jobs whose history outgrows one Temporal run."""
 
+import threading
+
 import pytest
+
+from tests.support.engine import until
+from tests.support.provider import Answer
 
 EACH = """
     budget: {max_tokens: 100000000}
@@ -8,6 +13,7 @@ EACH = """
       - id: all
         kind: aggregator
         for_each: inputs.items
+        max_parallel: 10
         fan_out:
           - id: one
             prompt: "{{ prompt }} {{ item }}"
@@ -24,11 +30,22 @@ async def runs(job):
     return (await job.engine.temporal.count_workflows(f"WorkflowId = '{job.id}'")).count
 
 
+async def outgrow(engine, body, steps, answer, **fields):
+    """A short job has its history padded part of the way through, past Temporal's 4 MiB."""
+    padded = threading.Event()
+    marker = engine.script(answer, answer, lambda call: Answer(answer(call), hold=padded))
+    job = await engine.start(body, marker, **fields)
+    await until(lambda: len(engine.calls(marker)) > 2)
+    for _ in range(9 if steps < 1_000 else 0):
+        await job.signal("padding", text="x" * 500_000)
+    padded.set()
+    return await job.ended(), marker
+
+
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("count", [800, pytest.param(5_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [40, pytest.param(5_000, marks=pytest.mark.slow)])
 async def test_a_wide_fan_out_carries_on_in_a_new_run(engine, count):
-    marker = engine.script(echo)
-    job = await engine.run(EACH, marker, inputs={"items": list(range(count))})
+    job, marker = await outgrow(engine, EACH, count, echo, inputs={"items": list(range(count))})
 
     assert job.output == "true"
     assert len(engine.calls(marker)) == len(job.events("budget_consumed")) == count + 1
@@ -37,14 +54,16 @@ async def test_a_wide_fan_out_carries_on_in_a_new_run(engine, count):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("visits", [800, pytest.param(2_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("visits", [8, pytest.param(2_000, marks=pytest.mark.slow)])
 async def test_a_long_loop_carries_on_in_a_new_run(engine, visits):
-    job = await engine.run(
+    job, _ = await outgrow(
+        engine,
         f"""
         levels: [{{id: a, prompt: "{{{{ prompt }}}} {{{{ output | default(0) }}}}"}}]
         edges: [{{from: a, to: a, max_visits: {visits - 1}}}, {{from: a, to: end}}]
         """,
-        engine.script(lambda call: str(int(echo(call)) + 1)),
+        visits,
+        lambda call: str(int(echo(call)) + 1),
     )
 
     assert job.output == str(visits)

@@ -11,6 +11,7 @@ from cerebrum.stack import control
 from tests.support.engine import Engine
 from tests.support.knowledge import REAL_QDRANT, Qdrant, write_files
 from tests.support.provider import Provider
+from tests.support.schedule import folder_homes
 
 _USUAL = {
     "EMBEDDING_PROVIDER": "hash",
@@ -70,8 +71,8 @@ async def knowing_engine(make_home, tmp_path_factory):
     with Provider() as provider:
         engine = Engine(make_home, tmp_path_factory.mktemp("knowing"), provider)
         engine.home.env |= _USUAL
+        folder_homes.append(engine.home)
         yield await engine.up()
-        await asyncio.to_thread(engine.home.down)
 
 
 @pytest.fixture

@@ -21,6 +21,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 CATALOG = load_config(bundled_dir("config")).catalog
 SMALLEST = min((model for model in CATALOG.models if model.weights), key=lambda m: m.strength)
+SMALLEST = SMALLEST.model_copy(deep=True)
+SMALLEST.weights.parameters["num_thread"] = 1  # More wait for each other on a busy machine.
 ANSWER = {"type": "object", "required": ["answer"], "properties": {"answer": {"type": "string"}}}
 QUESTION = "What is the capital of France?"
 FIND = ToolSpec(name="atlas.find", description="Find a capital.", parameters=ANSWER)

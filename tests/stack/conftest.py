@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.quick_stack import STAND_IN, write_config
+from tests.support.schedule import folder_homes
 
 
 @pytest.fixture(scope="session")
@@ -13,9 +14,9 @@ def home(make_home, tmp_path_factory, config):
     """One running stack for the tests that leave it running."""
     path = tmp_path_factory.mktemp("home") / "it's a home" / ("long " * 30 + "é")
     home = make_home(path, PYTHONPATH=STAND_IN, CEREBRUM_CONFIG_DIR=config, ACME_KEY="sk-first")
+    folder_homes.append(home)
     home.up()
-    yield home
-    home.down()
+    return home
 
 
 @pytest.fixture
@@ -28,6 +29,6 @@ def new_home(make_home, config):
 @pytest.fixture
 def guest(new_home, home):
     """A second home whose services are, to it, external. It runs only a worker."""
-    services = home.up().env
+    services = home.stack().env
     new_home.env |= {k: services[k] for k in ("TEMPORAL_ADDRESS", "DATABASE_URL", "REDIS_URL")}
     return new_home

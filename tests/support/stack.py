@@ -12,7 +12,10 @@ from cerebrum.stack import control
 from cerebrum.stack.home import Home as StackHome
 from cerebrum.stack.state import State
 
-_PREFIXES = ("TEMPORAL_", "CEREBRUM_", "ANTHROPIC_", "OPENAI_", "QDRANT_")
+_PREFIXES = (
+    *("TEMPORAL_", "CEREBRUM_", "ANTHROPIC_", "OPENAI_", "QDRANT_"),
+    *("SEARXNG_", "TAVILY_", "OPENALEX_", "ARXIV_", "VERCEL_", "SLACK_"),
+)
 _NAMES = ("DATABASE_URL", "REDIS_URL", "OLLAMA_HOST", "EMBEDDING_PROVIDER", "EMBED_DIMENSIONS")
 
 
