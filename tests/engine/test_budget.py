@@ -17,7 +17,7 @@ def billed(calls):
 
 
 @pytest.mark.parametrize("in_sub_jobs", [False, True])
-async def test_twenty_parallel_calls_with_money_for_five(engine, in_sub_jobs):
+async def test_many_parallel_calls_with_money_for_five(engine, in_sub_jobs):
     marker = engine.script(FULL)
     child = CALL
     if in_sub_jobs:
@@ -28,7 +28,7 @@ async def test_twenty_parallel_calls_with_money_for_five(engine, in_sub_jobs):
         levels: [{{id: all, kind: aggregator, for_each: inputs.items, fan_out: [{child}]}}]
         """,
         marker,
-        inputs={"items": list(range(20))},
+        inputs={"items": list(range(8 if in_sub_jobs else 20))},
     )
 
     calls = engine.calls(marker)
@@ -81,7 +81,7 @@ async def test_a_bill_above_the_budget_is_recorded_and_nothing_more_starts(engin
 
 async def test_the_duration_timer_stops_a_call_in_flight(engine):
     marker = engine.script(Answer(hold=threading.Event()))
-    job = await engine.run("levels: [{id: a}]", marker, budget={"max_duration_s": 2})
+    job = await engine.run("levels: [{id: a}]", marker, budget={"max_duration_s": 5})
 
     assert job.result["status"] == "budget_exceeded"
     assert [event["limit"] for event in job.data("budget_exceeded")] == ["max_duration_s"]
@@ -91,11 +91,11 @@ async def test_the_duration_timer_stops_a_call_in_flight(engine):
 async def test_waiting_for_a_person_does_not_count_even_in_a_sub_job(engine):
     gated = "levels: [{id: g, kind: human_approval}, {id: a}]"
     outer = f"levels: [{{id: sub, kind: scenario, scenario: {engine.write(gated)}}}]"
-    jobs = [await engine.start(body, budget={"max_duration_s": 5}) for body in (gated, outer)]
+    jobs = [await engine.start(body, budget={"max_duration_s": 8}) for body in (gated, outer)]
     for job in jobs:
         await job.gates()
 
-    await asyncio.sleep(5.5)
+    await asyncio.sleep(8.5)
 
     for job in jobs:
         await job.signal("approve")

@@ -332,7 +332,7 @@ async def test_a_default_that_is_too_dear_does_not_hide_an_empty_account(engine)
 
 async def test_running_out_of_time_says_what_the_job_was_waiting_for(engine):
     marker = engine.script(Answer(status=429, headers={"retry-after": "7200"}))
-    job = await engine.run(ONE, marker, budget={"max_duration_s": 3})
+    job = await engine.run(ONE, marker, budget={"max_duration_s": 5})
 
     assert job.code == "budget_exceeded"
     assert "acme:small: rate limited" in job.message

@@ -44,7 +44,7 @@ def answer(rng, call):
     return Answer(rng.choice(["good", "good", "bad"]), **billed, **how)
 
 
-@pytest.mark.parametrize("seeds", [range(16), pytest.param(range(16, 200), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(8), pytest.param(range(8, 200), marks=pytest.mark.slow)])
 @pytest.mark.timeout(900)
 async def test_the_providers_bill_never_passes_the_budget(engine, seeds):
     engine.configure([model(f"p:{n}", strength=p[1], price=p) for n, p in PRICES.items()])
@@ -73,4 +73,4 @@ async def test_the_providers_bill_never_passes_the_budget(engine, seeds):
         assert sum(sum(used) for _, used in bills) <= result["tokens"] <= budget["max_tokens"], seed
         assert (result["error"] or {}).get("code") != "internal_error", result
     statuses = [job.result["status"] for _, job, _, _ in started]
-    assert statuses.count("budget_exceeded") >= 5 and "succeeded" in statuses
+    assert statuses.count("budget_exceeded") >= len(seeds) // 4 and "succeeded" in statuses

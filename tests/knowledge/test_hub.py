@@ -130,6 +130,13 @@ async def test_a_followed_folder_reaches_jobs_with_no_restart(team):
     assert team.engine.home.stack().processes == processes
 
 
+def test_doctor_passes_a_stack_with_the_real_workers(team):
+    done = team.cli("doctor", "--json")
+
+    details = {check["name"]: check["detail"] for check in json.loads(done.stdout)["checks"]}
+    assert (done.returncode, "polling" in details["worker"]) == (0, True), done.stdout
+
+
 async def test_a_followed_folder_that_is_not_there_shows_in_jobs_and_in_doctor(team):
     team.use(CEREBRUM_KNOWLEDGE_DIR=team.folder / "nowhere")
 

@@ -22,4 +22,4 @@ async def test_every_example_loads_and_runs(tmp_path):
     assert await run_aggregator(plugins, "longest", children, {}, 30) == "xx"
     names = {"prompt": "tides", "inputs": {}}
     assert await run_prompt_builder(plugins, "brief", names, 30) == "Explain to a child: tides"
-    assert plugins.tools["word_count"]("a b") == 2
+    assert plugins.tools["word_count"](text="a b") == 2

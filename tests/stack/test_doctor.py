@@ -20,16 +20,6 @@ def test_doctor_logs_in_to_each_service_and_notices_a_worker_that_does_not_poll(
     assert "ollama" not in home.stack().processes
 
 
-def test_doctor_passes_a_stack_with_the_real_worker(guest):
-    del guest.env["PYTHONPATH"]
-    guest.up()
-
-    done = guest.cli("doctor", "--json")
-
-    assert "polling" in checks(done)["worker"]["detail"]
-    assert done.returncode == 0
-
-
 def test_a_stopped_stack_is_no_fault(new_home):
     done = new_home.cli("doctor", "--json")
 

@@ -13,7 +13,8 @@ from tests.support.stack import is_developers_own
 
 
 def start(home, *, starts_jobs=True, bare=False, **variables):
-    base = {name: home.env[name] for name in ("CEREBRUM_HOME", "PYTHONPATH")} if bare else home.env
+    least = ("CEREBRUM_HOME", "CEREBRUM_WITHOUT", "PYTHONPATH")
+    base = {name: home.env[name] for name in least} if bare else home.env
     return control.ensure_up(base | variables, starts_jobs=starts_jobs, say=print)
 
 

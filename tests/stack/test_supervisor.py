@@ -65,7 +65,7 @@ def test_a_new_supervisor_takes_over_a_killed_ones_processes(home):
 
 
 def test_down_stops_a_killed_supervisors_processes(guest):
-    pids = guest.up().processes
+    pids = guest.start().processes
     os.kill(pids["supervisor"], signal.SIGKILL)
 
     assert guest.json("down") == {"was_running": True}
@@ -74,7 +74,7 @@ def test_down_stops_a_killed_supervisors_processes(guest):
 
 
 def test_a_reused_pid_is_left_alone(guest):
-    guest.up()
+    guest.start()
     state_file = guest.path / "run/state.json"
     stale = json.loads(state_file.read_text())
     guest.down()
@@ -84,13 +84,13 @@ def test_a_reused_pid_is_left_alone(guest):
         state_file.write_text(json.dumps(stale))
 
         assert control.running(guest.env) is None
-        assert bystander.pid not in guest.up().processes.values()
+        assert bystander.pid not in guest.start().processes.values()
         guest.down()
         assert bystander.poll() is None
 
 
 def test_a_copy_of_a_running_home_does_not_stop_the_original(guest, make_home, tmp_path):
-    before = guest.up().processes
+    before = guest.start().processes
 
     make_home(shutil.copytree(guest.path, tmp_path / "copy")).down()
 
@@ -106,7 +106,7 @@ def test_a_restart_keeps_data_and_ports_except_a_port_that_was_taken(home):
     assert all_gone(before.processes.values())
 
     with socket.create_server(("127.0.0.1", urlsplit(before.redis_url).port)):
-        after = home.up()
+        after = home.start()
 
     assert [name for name in before.env if after.env[name] != before.env[name]] == ["REDIS_URL"]
     assert redis.Redis.from_url(after.redis_url).get("kept") == b"yes"
@@ -152,11 +152,11 @@ def test_the_servers_stay_up_while_the_worker_drains(home):
     assert down.returncode == 0
     assert home.log("worker").endswith("drained\n")
     assert re.findall(r"stopping (\w+)", home.log("supervisor"))[-1] == "postgres"
-    home.up()
+    home.start()
 
 
 def test_down_kills_a_worker_that_outlasts_the_wait(guest):
-    pids = guest.up().processes
+    pids = guest.start().processes
     (guest.path / "hold-drain").touch()
 
     done = guest.cli("down", "--wait", "0.2")
@@ -176,7 +176,7 @@ def test_a_worker_that_refuses_to_start_fails_up_with_its_reason(guest):
 
 
 def test_a_crashing_worker_blocks_only_commands_that_start_jobs(guest):
-    worker = guest.up().processes["worker"]
+    worker = guest.start().processes["worker"]
     (guest.path / "refuse").write_text("not today")
     os.kill(worker, signal.SIGKILL)
     said = []
@@ -186,7 +186,7 @@ def test_a_crashing_worker_blocks_only_commands_that_start_jobs(guest):
     assert "not today" in said[-1]
     assert guest.cli("up").returncode == 2
     (guest.path / "refuse").unlink()
-    assert "worker" in guest.up().processes
+    assert "worker" in guest.start().processes
 
 
 def test_a_full_log_is_cut_while_its_writer_carries_on(tmp_path, monkeypatch):

@@ -15,7 +15,6 @@ def group_of(item):
     return next((folder for folder in WHOLE_FOLDERS if path.startswith(f"{folder}/")), path)
 
 
-@pytest.hookimpl(tryfirst=True)  # xdist reads the marks in this same hook.
 def pytest_collection_modifyitems(items):
     with_stack = {group_of(item) for item in items if "make_home" in item.fixturenames}
 

@@ -71,6 +71,10 @@ class Home:
         assert done.returncode == 0, done.stderr
         return self.stack()
 
+    def start(self):
+        """`up` without the cost of a new Python, for a test that is not about the command."""
+        return control.ensure_up(self.env, starts_jobs=True, say=print)
+
     def stack(self):
         stack = control.running(self.env)
         assert stack is not None, "the stack is not running"
