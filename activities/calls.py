@@ -7,12 +7,15 @@ workflow has reserved, and a stored answer is never bought again.
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Awaitable, Callable
+from functools import cache
 from typing import Any
 from uuid import uuid4
 
 from temporalio import activity
 
-from cerebrum.activities import heartbeats
+from cerebrum.activities import conversations, heartbeats
+from cerebrum.activities.leases import POLL_S
 from cerebrum.activities.rendering import names_in, prompt_text, template_text
 from cerebrum.activities.sending import provider_of, send_and_record
 from cerebrum.activities.services import Services
@@ -26,17 +29,16 @@ from cerebrum.spec.json_replies import NoJson, extract_json
 from cerebrum.spec.json_schemas import violations
 from cerebrum.store.journal import Send, Slot
 
-_POLL_S = 0.25
-
 
 async def call_model(services: Services, call: steps.CallRequest) -> steps.CallResult:
     info = activity.info()
     this_activity = f"{info.workflow_run_id}:{info.activity_id}"
+    request = cache(lambda: asyncio.ensure_future(_request(services, call)))
     # Usually the journal has nothing, and claiming the first row proves that without a read.
     is_guess = info.attempt == 1 and not call.sent_before
     sends = [] if is_guess else await _settled_sends(services, call)
-    while not (result := await _known_result(services, call, sends, this_activity)):
-        outcome = await _try_send(services, call, sends, this_activity)
+    while not (result := await _known_result(services, call, request, sends, this_activity)):
+        outcome = await _try_send(services, call, await request(), sends, this_activity)
         if isinstance(outcome, Send):
             sends.append(outcome)
         elif outcome and not is_guess:
@@ -47,14 +49,13 @@ async def call_model(services: Services, call: steps.CallRequest) -> steps.CallR
 
 
 async def _try_send(
-    services: Services, call: steps.CallRequest, sends: list[Send], this_activity: str
+    services: Services, call: steps.CallRequest, request: Request, sends: list[Send], this_activity: str
 ) -> Send | steps.CallResult | None:
     """The finished send, or why none was made, or None if `sends` was out of date."""
     try:
         provider = provider_of(services, call.model)
     except ProviderError as error:
         return _result(sends, failure=steps.CallFailure.of(error))
-    request = await _request(services, call)
     bound = input_bound(provider, call.model, request)
     need = reservation(call.model, bound, call.max_output_tokens)
     if not sum((send.amount for send in sends), need).within(call.ceiling):
@@ -74,14 +75,9 @@ async def _try_send(
 
 
 async def prepare_model(services: Services, request: steps.PrepareModelRequest) -> steps.Prepared:
-    details = heartbeats.progress()
-
-    def show(line: str) -> None:
-        details[:] = [line]
-
     try:
         provider = provider_of(services, request.model)
-        await ensure_model(provider, request.model, services.env, show)
+        await ensure_model(provider, request.model, services.env, heartbeats.shower())
     except ProviderError as error:
         return steps.Prepared(failure=steps.CallFailure.of(error))
     return steps.Prepared()
@@ -93,13 +89,21 @@ async def _settled_sends(services: Services, call: steps.CallRequest) -> list[Se
         sends = await services.journal.sends(call.job, call.path)
         if not any(send.leased for send in sends):
             return sends
-        await asyncio.sleep(_POLL_S)
+        await asyncio.sleep(POLL_S)
 
 
 async def _known_result(
-    services: Services, call: steps.CallRequest, sends: list[Send], this_activity: str
+    services: Services, call: steps.CallRequest, request: Callable[[], Awaitable[Request]], sends: list[Send], this_activity: str
 ) -> steps.CallResult | None:
     for send in sends:
+        if send.turn:
+            return _result(
+                sends,
+                model=send.model,
+                output=await services.blobs.pack(send.reply, call.inline_bytes),
+                uses=await conversations.uses_in(services, call, send.turn),
+                conversation=await conversations.extended(services, call, await request(), send.turn),
+            )
         if send.reply is not None:
             data, parsed, unusable = await _read(call, send.reply)
             output = await services.blobs.pack(data, call.inline_bytes, parsed=parsed)
@@ -111,6 +115,9 @@ async def _known_result(
 
 
 async def _request(services: Services, call: steps.CallRequest) -> Request:
+    if call.conversation:
+        request = await conversations.resumed(services, call.conversation)
+        return request.model_copy(update={"max_output_tokens": call.max_output_tokens})
     names = await names_in(services, call.scope)
     return Request(
         prompt=await prompt_text(services, call.job, call.wording, names),
@@ -118,6 +125,7 @@ async def _request(services: Services, call: steps.CallRequest) -> Request:
         reply_schema=call.reply_schema,
         effort=effort_for(call.model, call.effort),
         max_output_tokens=call.max_output_tokens,
+        tools=await conversations.tool_specs(services, call),
     )
 
 

@@ -9,11 +9,11 @@ from uuid import uuid4
 
 from temporalio import activity
 
-from cerebrum.activities import calls, checks, gathering, opening, recording, rendering
+from cerebrum.activities import calls, checks, deploying, gathering, opening, recording, rendering, tools, workspaces
 from cerebrum.activities.manners import define
 from cerebrum.activities.services import Services
 from cerebrum.errors import CerebrumError
-from cerebrum.payloads import knowledge_steps, steps
+from cerebrum.payloads import knowledge_steps, steps, work_steps
 
 _MOST_WORKERS = 6
 _THIS_WORKER = uuid4()
@@ -36,6 +36,10 @@ def activities(services: Services) -> list[Callable[..., Any]]:
         _define(services, steps.LOOK_UP, rendering.look_up),
         _define(services, steps.VERIFY, checks.verify),
         _define(services, steps.JOIN, checks.join),
+        _define(services, work_steps.RUN_TOOL, tools.run_tool),
+        _define(services, work_steps.OPEN_WORKSPACE, workspaces.open_workspace),
+        _define(services, work_steps.MERGE_WORKSPACES, workspaces.merge),
+        _define(services, work_steps.DEPLOY, deploying.deploy),
     ]
 
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from contextlib import AsyncExitStack
+from dataclasses import replace
 from typing import Any
 
 from cerebrum import limits
 from cerebrum.activities.services import Services
+from cerebrum.activities.workspaces import sandboxed, shell_in
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import steps
 from cerebrum.payloads.value import Value, encode
-from cerebrum.plugins.api import Child, Subject
+from cerebrum.plugins.api import Child, Subject, Verifier
 from cerebrum.plugins.calling import run_aggregator, run_verifier
 from cerebrum.policy.verdicts import Report
 from cerebrum.secrets import redact, redact_data
@@ -20,10 +23,34 @@ _FINDINGS_BYTES = 8 * limits.KIB
 
 
 async def verify(services: Services, request: steps.VerifyRequest) -> Report:
+    plugins = await services.plugins(request.job)
+    verifier = plugins.verifiers.get(request.use.name, Verifier())
+    subject = await _subject(services, request, verifier)
+    timeout_s = request.timeout_s or limits.PLUGIN_SECONDS
+    async with AsyncExitStack() as held:
+        if request.workspace and verifier.reads_workspace:
+            in_sandbox = verifier.runs_code and await sandboxed(request)
+            checkout = services.workspaces.checkout(request.workspace)
+            root = (await held.enter_async_context(checkout)).path
+            shell = shell_in(root, request, in_sandbox) if verifier.runs_code else None
+            subject = replace(subject, workspace=root, shell=shell)
+        try:
+            result = await run_verifier(plugins, request.use.name, subject, timeout_s)
+        except CerebrumError as error:
+            return Report(status="error", message=redact(error.message))
+    return Report(
+        status="pass" if result.passed else "fail",
+        score=result.score or 0.0,
+        message=redact(result.message),
+        findings=redact_data(_first_findings(result.findings)),
+    )
+
+
+async def _subject(services: Services, request: steps.VerifyRequest, verifier: Verifier) -> Subject:
     value = request.subject or Value()
     load = await services.blobs.loader([value, *request.scope.values()])
     names = request.scope.names(load)
-    subject = Subject(
+    return Subject(
         output=load(value),
         parsed=value.parsed,
         params=request.use.params,
@@ -32,19 +59,16 @@ async def verify(services: Services, request: steps.VerifyRequest) -> Report:
         item=names.get("item"),
         level_id=request.level_id,
         job_id=request.job.job_id,
+        sources=await _sources(services, request) if verifier.reads_sources else [],
     )
-    plugins = await services.plugins(request.job)
-    timeout_s = request.timeout_s or limits.PLUGIN_SECONDS
-    try:
-        result = await run_verifier(plugins, request.use.name, subject, timeout_s)
-    except CerebrumError as error:
-        return Report(status="error", message=redact(error.message))
-    return Report(
-        status="pass" if result.passed else "fail",
-        score=result.score or 0.0,
-        message=redact(result.message),
-        findings=redact_data(_first_findings(result.findings)),
-    )
+
+
+async def _sources(services: Services, request: steps.VerifyRequest) -> list[str]:
+    sources = await services.effects.sources(request.job)
+    if passages := request.passages:
+        load = await services.blobs.loader([passages])
+        sources += [passage["source"] for passage in load(passages)]
+    return list(dict.fromkeys(sources))
 
 
 async def join(services: Services, request: steps.JoinRequest) -> Value:

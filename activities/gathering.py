@@ -21,7 +21,7 @@ _MOST_SOURCES = 100
 
 async def await_hub(services: Services, request: StepRequest) -> Stock:
     followed = services.followed
-    heartbeats.progress()[:] = [f"Reading {followed.folder()}"]
+    heartbeats.show(f"Reading {followed.folder()}")
     while True:
         stored = await services.knowledge.stored(request.job.tenant, followed.folder())
         if not (stock := followed.stock(stored)).catching_up:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -32,6 +32,15 @@ def heartbeating() -> Iterator[None]:
         timer.cancel()
 
 
-def progress() -> list[str]:
-    """The running activity's heartbeat details, which the Web UI and `cerebrum run` show."""
-    return _progress.get()
+def shower() -> Callable[[str], None]:
+    """Sets the running activity's heartbeat details, which the Web UI and `cerebrum run` show."""
+    details = _progress.get()
+
+    def show(line: str) -> None:
+        details[:] = [line]
+
+    return show
+
+
+def show(line: str) -> None:
+    shower()(line)

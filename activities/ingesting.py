@@ -7,7 +7,7 @@ from typing import Any
 
 from cerebrum.activities import heartbeats
 from cerebrum.activities.manners import define
-from cerebrum.knowledge.ingest import Ingester, Show
+from cerebrum.knowledge.ingest import Ingester
 from cerebrum.knowledge.setup import Setup
 from cerebrum.payloads import knowledge_steps as steps
 from cerebrum.payloads.steps import Nothing
@@ -15,18 +15,9 @@ from cerebrum.payloads.steps import Nothing
 
 def activities(ingester: Ingester, current: Callable[[], Setup]) -> list[Callable[..., Any]]:
     async def ingest(request: steps.IngestRequest) -> steps.Ingested:
-        return await ingester.ingest(current(), request.folder, _show(), by_command=True)
+        return await ingester.ingest(current(), request.folder, heartbeats.shower(), by_command=True)
 
     async def reembed(_: Nothing) -> steps.Reembedded:
-        return steps.Reembedded(embedded=await ingester.reembed(current(), _show()))
+        return steps.Reembedded(embedded=await ingester.reembed(current(), heartbeats.shower()))
 
     return [define(steps.INGEST, ingest), define(steps.REEMBED, reembed)]
-
-
-def _show() -> Show:
-    details = heartbeats.progress()
-
-    def show(line: str) -> None:
-        details[:] = [line]
-
-    return show

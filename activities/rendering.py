@@ -14,7 +14,7 @@ from cerebrum.payloads.scope import Scope
 from cerebrum.payloads.state import JobRef
 from cerebrum.planning import job_inputs
 from cerebrum.plugins.calling import run_prompt_builder
-from cerebrum.policy import lookups
+from cerebrum.policy import judging, lookups
 from cerebrum.secrets import redact
 from cerebrum.spec import templates
 from cerebrum.spec.conditions import evaluate
@@ -24,12 +24,17 @@ from cerebrum.values import clean
 
 
 async def names_in(services: Services, scope: Scope) -> dict[str, Any]:
-    return scope.names(await services.blobs.loader(scope.values()))
+    names = scope.names(await services.blobs.loader(scope.values()))
+    if view := scope.workspace:
+        names["workspace"] = await services.workspaces.view(view.workspace, view.fields)
+    return names
 
 
 async def prompt_text(
     services: Services, job: JobRef, wording: Wording, names: dict[str, Any]
 ) -> str:
+    if wording.rubric is not None:
+        return redact(judging.prompt(wording.rubric, names))
     if wording.builder:
         plugins = await services.plugins(job)
         text = await run_prompt_builder(plugins, wording.builder, names, limits.PLUGIN_SECONDS)

@@ -6,13 +6,14 @@ import asyncio
 
 from temporalio import activity
 
+from cerebrum.activities.leases import under_lease
 from cerebrum.activities.services import Services
-from cerebrum.models.calls import ProviderError, Request, Usage
+from cerebrum.models.calls import ProviderError, Request, Turn, Usage
 from cerebrum.models.entries import Model, Provider
 from cerebrum.models.pricing import cost
 from cerebrum.payloads import steps
 from cerebrum.policy.ledger import Amount
-from cerebrum.secrets import redact
+from cerebrum.secrets import redact, redact_data
 from cerebrum.store.journal import LEASE_S, Send, Slot
 
 
@@ -30,27 +31,12 @@ def provider_of(services: Services, model: Model) -> Provider:
 async def send_and_record(
     services: Services, call: steps.CallRequest, slot: Slot, send: Send, request: Request
 ) -> Send:
-    asking = asyncio.create_task(_ask(services, call, send, request))
-    recording = asyncio.create_task(_record(services, slot, send, asking))
-    services.sends.add(recording)
-    recording.add_done_callback(services.sends.discard)
-    try:
-        return await asyncio.shield(recording)
-    except asyncio.CancelledError:
-        # If Temporal has merely lost sight of this try, the call runs on for the next to find.
-        details = activity.cancellation_details()
-        if details and details.cancel_requested:
-            asking.cancel()
-            await asyncio.shield(recording)
-        raise
+    async def close(outcome: Send | None) -> Send:
+        await services.journal.close(slot, outcome or send)
+        return outcome or send
 
-
-async def _record(services: Services, slot: Slot, send: Send, asking: asyncio.Task[Send]) -> Send:
-    while not (await asyncio.wait([asking], timeout=LEASE_S / 5))[0]:
-        await services.journal.renew(slot)
-    outcome = send if asking.cancelled() else asking.result()
-    await services.journal.close(slot, outcome)
-    return outcome
+    asking = _ask(services, call, send, request)
+    return await under_lease(services, asking, lambda: services.journal.renew(slot), close)
 
 
 async def _ask(services: Services, call: steps.CallRequest, send: Send, request: Request) -> Send:
@@ -63,6 +49,7 @@ async def _ask(services: Services, call: steps.CallRequest, send: Send, request:
         async with asyncio.timeout(call.timeout_s):
             reply = await services.models.complete(provider, call.model, request, env, stream)
         outcome.reply, outcome.usage = redact(reply.text), reply.usage
+        outcome.turn = reply.turn and Turn(**redact_data(reply.turn.model_dump()))
     except ProviderError as error:
         outcome.failure, outcome.usage = steps.CallFailure.of(error), error.usage
     except TimeoutError:

@@ -20,6 +20,9 @@ from cerebrum.payloads.state import JobRef
 from cerebrum.plugins.loading import Plugins, load_plugins
 from cerebrum.store.blobs import Blobs
 from cerebrum.store.database import Database
+from cerebrum.store.effects import Effects
+from cerebrum.tools.catalogue import Toolbox
+from cerebrum.workspace.workspaces import Workspaces
 from cerebrum.store.journal import Journal
 from cerebrum.store.knowledge import Knowledge
 from cerebrum.store.records import Records
@@ -44,8 +47,11 @@ class Services:
         self.followed = Followed()
         self.models = Models()
         self.searchable = False
-        self.sends: set[asyncio.Task[Any]] = set()
-        """Calls in flight, which may outlive the activity that made them."""
+        self.effects = Effects(database)
+        self.workspaces = Workspaces(database)
+        self.toolbox = Toolbox()
+        self.leased: set[asyncio.Task[Any]] = set()
+        """Calls and effects in flight, which may outlive the activity that made them."""
         self.config = self.check_config()
         self._config_error: str | None = None
         self.reread_config()
@@ -90,8 +96,9 @@ class Services:
         return await asyncio.to_thread(load_plugins, folders)
 
     async def drain(self) -> None:
-        await asyncio.gather(*self.sends, return_exceptions=True)
+        await asyncio.gather(*self.leased, return_exceptions=True)
         await self.models.aclose()
+        await self.toolbox.aclose()
         with suppress(RedisError, TimeoutError):
             await asyncio.wait_for(self.relay.catch_up(), timeout=2)
         await self._redis.aclose()

@@ -1,28 +1,29 @@
-"""Asking a person: at a `human_approval` level, and before a large budget is spent."""
+"""Asking a person: at a `human_approval` level, for a tool, and to confirm a step of the job."""
 
 from __future__ import annotations
 
-from cerebrum.payloads import steps
+from typing import Any
+
+from cerebrum.payloads import events, steps
 from cerebrum.payloads.job import Fault, Gate
 from cerebrum.payloads.links import GateRequest
+from cerebrum.payloads.plan import Wording
+from cerebrum.payloads.scope import Scope
 from cerebrum.payloads.value import Value
-from cerebrum.spec.scenario import GateLevel
+from cerebrum.spec.scenario import GateLevel, Level
 from cerebrum.workflows import prompts
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.endings import JobEnd
 from cerebrum.workflows.produced import Produced
 
+_QUESTION = Wording(template="{{ item.question }}", reads=[])
+_TOOL_CALL = Wording(template="Allow this call of {{ prompt }}?\n\n{{ item }}", reads=[])
+
 
 async def ask_person(job: Job, level: GateLevel, place: Place) -> Produced:
     wording, scope = prompts.wording(job, place)
-    request = steps.RenderRequest(job=job.ref, wording=wording, scope=scope)
-    question = (await job.run(steps.RENDER, request, place, "ask a person")).prompt
-    gate = Gate(
-        gate_id=job.state.name_prefix + job.unique_name(place),
-        prompt=question.data + ("…" if question.ref else ""),
-        prompt_ref=question.ref,
-        approver_role=level.approver_role,
-        options=level.options,
+    gate = await _gate(
+        job, place, wording, scope, approver_role=level.approver_role, options=level.options
     )
     return await _decided(
         job,
@@ -32,24 +33,53 @@ async def ask_person(job: Job, level: GateLevel, place: Place) -> Produced:
     )
 
 
-async def confirm_budget(job: Job, place: Place) -> None:
-    gate = Gate(
-        gate_id=job.unique_name(place),
-        prompt=f"Scenario {job.scenario.id} may spend up to ${job.state.budget.max_cost_usd:,.2f}, "
-        f"and the team's limit without asking is ${job.plan.confirm_above_usd:,.2f}. Start it?",
-        approver_role="admin",
+async def ask_user(job: Job, level: Level, place: Place, arguments: Value) -> Produced:
+    gate = await _gate(job, place, _QUESTION, Scope(item=arguments), kind="question")
+    job.emit(place, events.AskUser(gate_id=gate.gate_id, question=gate.prompt))
+    return await _decided(job, GateRequest(gate=gate, level_id=level.id))
+
+
+async def approve_tool(job: Job, level: Level, place: Place, use: steps.ToolUse) -> Produced:
+    scope = Scope(prompt=Value.of(use.name), item=use.arguments)
+    role = level.metadata.get("approver_role")
+    gate = await _gate(job, place, _TOOL_CALL, scope, kind="tool", approver_role=role)
+    return await _decided(job, GateRequest(gate=gate, level_id=level.id))
+
+
+async def confirm_budget(job: Job) -> None:
+    question = (
+        f"Scenario {job.scenario.id} may spend up to ${job.state.budget.max_cost_usd:,.2f}, "
+        f"and the team's limit without asking is ${job.plan.confirm_above_usd:,.2f}. Start it?"
     )
+    await confirm(job, "confirm_budget", question)
+
+
+async def confirm(job: Job, name: str, question: str) -> None:
+    """Return if an admin says yes. A no ends the job."""
+    gate_id = job.state.name_prefix + job.unique_name(name)
+    gate = Gate(gate_id=gate_id, kind="confirmation", prompt=question, approver_role="admin")
     produced = await _decided(job, GateRequest(gate=gate, level_id=None))
     if produced.decision == "rejected":
-        error = rejection(place, produced.output)
+        error = rejection(name, produced.output)
         raise JobEnd(error.code, error.message)
 
 
-def rejection(place: Place, output: Value | None) -> Fault:
+def rejection(label: str, output: Value | None) -> Fault:
     said = output.data if output else {}
     by = f" by {said['by']}" if said.get("by") else ""
     why = f": {said['comment']}" if said.get("comment") else "."
-    return Fault(code="rejected", message=f"Gate '{place.label}' was rejected{by}{why}")
+    return Fault(code="rejected", message=f"Gate '{label}' was rejected{by}{why}")
+
+
+async def _gate(job: Job, place: Place, wording: Wording, scope: Scope, **fields: Any) -> Gate:
+    request = steps.RenderRequest(job=job.ref, wording=wording, scope=scope)
+    question = (await job.run(steps.RENDER, request, place, "ask a person")).prompt
+    return Gate(
+        gate_id=job.state.name_prefix + job.unique_name(place.label),
+        prompt=question.data + ("…" if question.ref else ""),
+        prompt_ref=question.ref,
+        **fields,
+    )
 
 
 async def _decided(job: Job, request: GateRequest) -> Produced:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import partial
 from typing import TypeVar
 
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import events, steps
+from cerebrum.payloads.value import Author
+from cerebrum.policy.judging import independent
 from cerebrum.policy.fallback import Walk
-from cerebrum.policy.selection import COMPUTES, ROLES, Casting, select, why_none
+from cerebrum.policy.selection import COMPUTES, ROLES, Casting, why_none
 from cerebrum.spec.scenario import LlmLevel
 from cerebrum.text import clip
 from cerebrum.workflows import prompts
@@ -16,8 +20,13 @@ from cerebrum.workflows.context import Job, Place
 _Word = TypeVar("_Word", bound=str)
 
 
-def choose(job: Job, level: LlmLevel, place: Place, casting: Casting) -> Walk:
-    chosen = select(level, casting, job.plan.offer)
+def choose(
+    job: Job, level: LlmLevel, place: Place, casting: Casting, grading: Sequence[Author] = ()
+) -> Walk:
+    """`grading` names the authors of the work that the level is to grade."""
+    authors = list(dict.fromkeys(author.model for author in grading))
+    selection = partial(independent, level, casting, job.plan.offer, authors)
+    chosen = selection()
     place.tally.can_lift = chosen.can_lift
     decision = events.RoutingDecision(
         role=casting.role,
@@ -30,9 +39,7 @@ def choose(job: Job, level: LlmLevel, place: Place, casting: Casting) -> Walk:
     job.emit(place, decision)
     if not chosen.candidates:
         raise CerebrumError("no_model", why_none(level, chosen))
-    return Walk(
-        chosen.candidates, lambda size: select(level, casting, job.plan.offer, size).candidates
-    )
+    return Walk(chosen.candidates, lambda size: selection(size).candidates)
 
 
 async def cast(job: Job, level: LlmLevel, place: Place) -> Casting:

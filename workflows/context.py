@@ -17,8 +17,8 @@ from cerebrum import limits
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import events, links, steps
 from cerebrum.payloads.plan import Plan
-from cerebrum.payloads.scope import LevelRecord, Scope
-from cerebrum.payloads.state import JobState
+from cerebrum.payloads.scope import LevelRecord, Scope, WorkspaceView
+from cerebrum.payloads.state import Files, JobState
 from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.policy.conflicts import Tally
 from cerebrum.policy.ledger import Amount
@@ -55,6 +55,7 @@ class Place:
     subject: Value | None
     """What a `verify` level checks."""
     tally: Tally
+    files: Files
     lift: int = 0
     """Its own escalations to a stronger tier, and those of the aggregators round it."""
     item: Value | None = None
@@ -87,6 +88,7 @@ class Job:
         self.stalled = ""
         """Why a level that was stopped had been waiting for a model."""
         self.preparing = asyncio.Lock()
+        self.asking_for_leave = asyncio.Lock()
         self.slots = asyncio.Semaphore(limits.MAX_PARALLEL)
 
     def emit(self, place: Place, data: events.LevelEvent) -> None:
@@ -100,10 +102,10 @@ class Job:
         event.total_cost_usd, event.total_tokens = ledger.spent.usd, ledger.spent.tokens
         self.emit(place, event)
 
-    def unique_name(self, place: Place) -> str:
-        """The place's label the first time, then `label@2` and so on."""
-        uses = self.state.name_uses[place.label] = self.state.name_uses.get(place.label, 0) + 1
-        return place.label if uses == 1 else f"{place.label}@{uses}"
+    def unique_name(self, label: str) -> str:
+        """The label the first time, then `label@2` and so on."""
+        uses = self.state.name_uses[label] = self.state.name_uses.get(label, 0) + 1
+        return label if uses == 1 else f"{label}@{uses}"
 
     def scope(self, place: Place) -> Scope:
         state, spent, used_s = self.state, self.state.ledger.spent, self.clock.used_s
@@ -113,6 +115,7 @@ class Job:
             inputs=state.inputs,
             item=place.item,
             feedback=place.feedback,
+            workspace=place.files.workspace and WorkspaceView(workspace=place.files.workspace),
             last=place.last,
             levels=state.progress.records,
             budget={

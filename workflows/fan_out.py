@@ -21,6 +21,7 @@ from cerebrum.workflows import prompts
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.endings import HandOver
 from cerebrum.workflows.produced import Produced
+from cerebrum.workflows.workspace import join_files
 from cerebrum.workflows.tasks import stop
 
 RunChild = Callable[[Job, Level, Place], Awaitable[Value | Fault]]
@@ -44,8 +45,10 @@ async def fan_out(job: Job, level: AggregatorLevel, place: Place, run_child: Run
             "children_failed" if mendable else errors[0].code,
             f"all {len(errors)} children failed. The first: {errors[0].message}",
         )
+    await join_files(job, place, children)
     request = steps.JoinRequest(job=job.ref, fan_in=level.fan_in, children=children)
-    return Produced(await job.run(steps.JOIN, request, place, f"join by {level.fan_in.aggregator}"))
+    joined = await job.run(steps.JOIN, request, place, f"join by {level.fan_in.aggregator}")
+    return Produced(joined.by(a for child in children if child.output for a in child.output.authors))
 
 
 async def _expand(job: Job, level: AggregatorLevel, place: Place) -> FanOutState:
@@ -79,7 +82,7 @@ async def _run_children(
     async def run(number: int) -> None:
         index, position = divmod(number, len(level.fan_out))
         child = level.fan_out[position]
-        own = replace(shared, level_id=child.id, path=f"{place.path}/{child.id}")
+        own = replace(shared, level_id=child.id, path=f"{place.path}/{child.id}", files=place.files.model_copy())
         if state.items:
             item, indexes = state.items.item(index), (*place.indexes, index)
             own = replace(own, path=f"{own.path}[{index}]", item=item, indexes=indexes)
@@ -89,6 +92,7 @@ async def _run_children(
             result.error = Fault(code=ended.code, message=clip(ended.message, 1_000))
         else:
             result.output = ended
+            result.files = own.files if own.files != place.files else None
         state.results[number] = result
 
     def handing_over() -> bool:

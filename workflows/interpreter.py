@@ -16,6 +16,8 @@ from cerebrum.workflows import prompts
 from cerebrum.workflows.approval import confirm_budget, rejection
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.endings import HandOver, JobEnd, out_of_money
+from cerebrum.workflows.deploy import deploy
+from cerebrum.workflows.workspace import open_workspace
 from cerebrum.workflows.level import run_level
 from cerebrum.workflows.retrieval import retrieve_context
 
@@ -26,7 +28,8 @@ async def interpret(job: Job) -> Value | None:
     route = Route(job.scenario, progress)
     if not progress.tallies:
         if job.ref.parent_id is None and job.plan.needs_confirmation(job.state.budget):
-            await confirm_budget(job, _place(job, route, "confirm_budget"))
+            await confirm_budget(job)
+        await open_workspace(job, _place(job, route, "(workspace)"))
         await retrieve_context(job, _place(job, route, "context"))
         route.enter(job.scenario.levels[0].id)
 
@@ -46,7 +49,10 @@ async def interpret(job: Job) -> Value | None:
             raise JobEnd(error.code, error.message)
         else:
             await _follow_edges(job, route, place, outcome.record)
-    return await _output(job, route)
+    output = await _output(job, route)
+    if job.state.project and job.state.project.deploy:
+        await deploy(job, _place(job, route, "(deploy)"))
+    return output
 
 
 def _place(job: Job, route: Route, level_id: str) -> Place:
@@ -58,6 +64,7 @@ def _place(job: Job, route: Route, level_id: str) -> Place:
         last=next(route.behind(), None),
         subject=answer.output if answer else None,
         tally=job.state.progress.tallies.get(level_id) or conflicts.Tally(),
+        files=job.state.files,
     )
 
 
@@ -73,7 +80,7 @@ async def _follow_edges(job: Job, route: Route, place: Place, record: LevelRecor
         edge = taken[1]
         job.recorder.emit(events.EdgeTaken(source=record.id, to=edge.to, when=edge.when), record.id)
     elif rejected:
-        error = rejection(place, record.output)
+        error = rejection(place.label, record.output)
         raise JobEnd(error.code, error.message)
     route.leave(taken)
 
@@ -83,7 +90,10 @@ async def _output(job: Job, route: Route) -> Value | None:
     if paths is None:
         outputs = (record.output for record in route.behind(skipping=("human_approval",)))
         return next(filter(None, outputs), None)
-    found = await prompts.look_up(job, _place(job, route, "output"), paths=paths)
+    place = _place(job, route, "output")
+    if whole := job.scope(place).whole_output(paths):
+        return whole
+    found = await prompts.look_up(job, place, paths=paths)
     if found.value is None:
         raise JobEnd("output_missing", f"The scenario's output is `{paths}`, which has no value.")
     return found.value

@@ -39,8 +39,10 @@ class JobWorkflow:
 
     @workflow.run
     async def run(self, args: Sequence[RawValue]) -> dict[str, Any]:
+        output = None
         try:
-            result = self._succeeded(await self._work(await finish(self._open(args))))
+            output = await self._work(await finish(self._open(args)))
+            result = self._succeeded(output)
         except HandOver:
             self._hand_over()
         except asyncio.CancelledError:
@@ -67,7 +69,7 @@ class JobWorkflow:
                 type=result.error.code,
                 non_retryable=True,
             )
-        return result.model_dump()
+        return result.model_dump() | self._handback(output)
 
     @workflow.query
     def status(self) -> dict[str, Any]:
@@ -181,6 +183,13 @@ class JobWorkflow:
             with suppress(CerebrumError):
                 await _bookkeep(steps.END_JOB, request, "record the end")
 
+    def _handback(self, output: Value | None) -> dict[str, Any]:
+        if self._job is None or self._job.uplink is None:
+            return {}
+        bare = output and output.model_copy(update={"data": None})
+        handback = links.Handback(output=bare, files=self._job.state.files)
+        return {links.HANDBACK: handback.model_dump()}
+
     def _standing(self) -> tuple[Status, Amount]:
         spent = self._job.state.ledger.spent if self._job else NOTHING
         return "waiting" if self._gates.open else "running", spent
@@ -196,6 +205,7 @@ class JobWorkflow:
             scenario=job.planned.stamp if job else ScenarioStamp(id=info.workflow_type),
             levels=[record.summary() for record in records],
             gates=self._gates.shown(),
+            workspace=job.state.files.workspace if job else None,
         )
 
     def _succeeded(self, output: Value | None) -> JobResult:

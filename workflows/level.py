@@ -21,6 +21,7 @@ from cerebrum.spec.scenario import (
     Level,
     LlmLevel,
     SubJobLevel,
+    ToolLevel,
     VerifyLevel,
 )
 from cerebrum.values import as_text
@@ -28,7 +29,8 @@ from cerebrum.workflows.approval import ask_person, rejection
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.endings import JobEnd
 from cerebrum.workflows.fan_out import fan_out
-from cerebrum.workflows.llm import ask_model
+from cerebrum.workflows.turns import ask_model
+from cerebrum.workflows.tools import run_tool_level
 from cerebrum.workflows.produced import Produced
 from cerebrum.workflows.sub_job import run_sub_job
 from cerebrum.workflows.tasks import stop
@@ -144,6 +146,7 @@ async def _judge(job: Job, level: Level, place: Place, record: LevelRecord) -> l
     record.verdict = verdicts.verdict(level.verifiers, reports, own.verdict if own else None)
     record.confidence = own.confidence if own else None
     record.scores = {key: report.score for key, report in reports.items()}
+    record.commit = place.files.workspace.commit if place.files.workspace else None
     record.score = verdicts.weighted_score(level.verifiers, reports)
     return conflicts.verifier_failures(level, reports)
 
@@ -152,6 +155,8 @@ async def _produce(job: Job, level: Level, place: Place) -> Produced:
     match level:
         case LlmLevel():
             return await ask_model(job, level, place)
+        case ToolLevel():
+            return await run_tool_level(job, level, place)
         case GateLevel():
             return await ask_person(job, level, place)
         case VerifyLevel():
@@ -160,8 +165,6 @@ async def _produce(job: Job, level: Level, place: Place) -> Produced:
             work = fan_out(job, level, place, _run_child)
         case SubJobLevel():
             work = run_sub_job(job, level, place)
-        case _:
-            raise JobEnd("unsupported", f"Level '{level.id}' is of a kind that cannot run yet.")
     if level.timeout_s is None:
         return await work
     task, now = asyncio.create_task(work), workflow.now()
@@ -181,7 +184,7 @@ async def _run_child(job: Job, level: Level, place: Place) -> Value | Fault:
     outcome = await run_level(job, level, replace(place, tally=tally))
     place.tally.can_lift |= tally.can_lift  # The aggregator is as strong as its children.
     if outcome.record.decision == "rejected":
-        error = rejection(place, outcome.record.output)
+        error = rejection(place.label, outcome.record.output)
     elif outcome.response:
         error = conflicts.final_error(place.label, outcome.response, tally)
     else:

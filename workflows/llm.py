@@ -1,4 +1,4 @@
-"""An `llm` level: try its models in turn until one answers."""
+"""Getting one answer: try the models in turn until one gives it."""
 
 from __future__ import annotations
 
@@ -11,17 +11,15 @@ from cerebrum.errors import CerebrumError
 from cerebrum.models.entries import Model
 from cerebrum.payloads import events, steps
 from cerebrum.policy.fallback import Walk
-from cerebrum.spec.scenario import LlmLevel
-from cerebrum.workflows.casting import cast, choose
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.endings import out_of_money
-from cerebrum.workflows.paying import Call, TooDear
-from cerebrum.workflows.produced import Produced
+from cerebrum.workflows.paying import Call, Question, TooDear
 
 
-async def ask_model(job: Job, level: LlmLevel, place: Place) -> Produced:
-    casting = await cast(job, level, place)
-    walk, call = choose(job, level, place, casting), Call(job, level, place, casting.role)
+async def answer(
+    job: Job, place: Place, question: Question, walk: Walk
+) -> tuple[Model, steps.CallResult]:
+    call = Call(job, place, question)
     left: events.ModelFallback | None = None
     too_dear = None
     while model := walk.next() or await _after_a_pause(job, place, walk):
@@ -32,13 +30,14 @@ async def ask_model(job: Job, level: LlmLevel, place: Place) -> Produced:
             too_dear = result
             walk.passed_over(model, "budget")
         elif result.output:
-            return Produced(result.output, result.model, result.unusable)
+            # An answer from the journal may be another model's than the one just tried.
+            return next((m for m in job.plan.offer.models if m.id == result.model), model), result
         elif result.deferral:
             walk.passed_over(model, result.deferral.reason, result.deferral.wait_s)
         elif failure := result.failure:
             walk.failed(model, failure.fault, failure.message, failure.retry_after_s)
             if failure.fault == "reply_truncated":
-                walk.need_longer_reply(model, level.max_output_tokens)
+                walk.need_longer_reply(model, question.level.max_output_tokens)
         reason, message = walk.notes[model.id]
         left = events.ModelFallback(source=model.id, to="", reason=reason, message=message)
     error = walk.error()

@@ -1,4 +1,4 @@
-"""One attempt's call: its sends, under one key of the journal, each reserved in advance."""
+"""One call: its sends, under one key of the journal, each reserved in advance."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from cerebrum.policy import ledger
 from cerebrum.policy.fallback import Standing
 from cerebrum.policy.ledger import NOTHING, Amount
 from cerebrum.spec.scenario import LlmLevel
-from cerebrum.workflows import prompts
+from cerebrum.payloads.plan import Wording
+from cerebrum.payloads.scope import Scope
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.tasks import finish
 
@@ -20,17 +21,24 @@ class TooDear:
     need: Amount
 
 
+@dataclass(frozen=True)
+class Question:
+    level: LlmLevel
+    wording: Wording
+    scope: Scope
+    conversation: steps.Conversation | None = None
+
+
 class Call:
-    def __init__(self, job: Job, level: LlmLevel, place: Place, role: str) -> None:
+    def __init__(self, job: Job, place: Place, question: Question) -> None:
         self._job = job
-        self._level = level
         self._place = place
-        self._role = role
+        self._question = question
         self._charges: list[steps.Charge] = []
 
     async def to(self, model: Model, standing: Standing) -> steps.CallResult | TooDear:
         """Call the model if the budget allows, with a lower output cap if it must."""
-        wanted = self._level.max_output_tokens
+        wanted = self._question.level.max_output_tokens
         full_cap = ledger.output_cap(model, wanted)
         input_bound = 0  # Known once a step has rendered the prompt and found that it did not fit.
         while True:
@@ -53,15 +61,15 @@ class Call:
     async def _send(
         self, model: Model, cap: int, held: Amount, standing: Standing
     ) -> steps.CallResult:
-        job, level, place = self._job, self._level, self._place
-        wording, scope = prompts.wording(job, place, self._role)
+        job, place, question = self._job, self._place, self._question
+        level = question.level
         request = steps.CallRequest(
             job=job.ref,
             level_id=level.id,
             path=place.path,
-            wording=wording,
+            wording=question.wording,
             system=level.system,
-            scope=scope,
+            scope=question.scope,
             model=model,
             reply_schema=level.reply_schema,
             enforce_schema=level.output_schema is not None,
@@ -71,6 +79,8 @@ class Call:
             sent_before=bool(self._charges),
             timeout_s=level.timeout_s,
             standing=standing,
+            tools=level.tools,
+            conversation=question.conversation,
         )
         try:
             result = await job.run(steps.CALL_MODEL, request, place)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
+from typing import Any
 
 from temporalio import workflow
 from temporalio.exceptions import (
@@ -38,12 +39,13 @@ async def run_sub_job(job: Job, level: SubJobLevel, place: Place) -> Produced:
         if result.status == "budget_exceeded" and child.denied:
             raise out_of_money(job.state.ledger, child.denied, place.label)
         raise CerebrumError(result.error.code, f"sub-job {result.job_id}: {result.error.message}")
-    if result.output_ref is None:
-        return Produced(Value.of(result.output))
-    # Only a step can read a large output's own verdict.
-    scope = Scope(item=Value(ref=result.output_ref))
-    request = steps.LookUpRequest(job=job.ref, scope=scope, paths="item")
-    return Produced((await job.run(steps.LOOK_UP, request, place, "read a large value")).value)
+    back = child.handback
+    if place.files.workspace and state.project is None:
+        place.files.take(back.files.workspace, back.files.authors)
+    if back.output is None:
+        return Produced(Value.of(None))
+    data = result.output["preview"] if result.output_ref else result.output
+    return Produced(back.output.model_copy(update={"data": data}))
 
 
 async def _first_state(job: Job, level: SubJobLevel, place: Place) -> JobState:
@@ -57,7 +59,7 @@ async def _first_state(job: Job, level: SubJobLevel, place: Place) -> JobState:
         inputs_schema=scenario.inputs,
     )
     rendered = await job.run(steps.RENDER, request, place, f"prepare sub-job {scenario.id}")
-    name = job.unique_name(place)
+    name = job.unique_name(place.label)
     ref = {
         "job_id": f"{job.ref.job_id}:{name}",
         "scenario_id": scenario.id,
@@ -72,6 +74,8 @@ async def _first_state(job: Job, level: SubJobLevel, place: Place) -> JobState:
         budget=scenario.budget,
         ledger=Ledger(limit=NOTHING),
         progress=Progress(),
+        files=place.files.model_copy(),
+        may_run_unsandboxed=job.state.may_run_unsandboxed,
         name_prefix=f"{job.state.name_prefix}{name}/",
     )
 
@@ -88,6 +92,7 @@ class _Child:
         self._spent = NOTHING
         self._busy = False
         self._requests: dict[int, asyncio.Task[None]] = {}
+        self.handback = links.Handback()
         self.denied: Amount | None = None
         """Its latest request for money, if the parent could not meet it."""
 
@@ -136,9 +141,11 @@ class _Child:
             await workflow.get_external_workflow_handle(self._id).cancel()
         await workflow.sleep(1)
 
-    async def _outcome(self, handle: asyncio.Future[object]) -> JobResult:
+    async def _outcome(self, handle: asyncio.Future[Any]) -> JobResult:
         try:
-            return JobResult.model_validate(await result_of(handle))
+            returned = await result_of(handle)
+            self.handback = links.Handback.model_validate(returned[links.HANDBACK])
+            return JobResult.model_validate(returned)
         except ChildWorkflowError as error:
             if isinstance(error.cause, ApplicationError) and error.cause.details:
                 return JobResult.model_validate(error.cause.details[0])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from dataclasses import replace
 
 from temporalio import workflow
 
@@ -12,6 +13,9 @@ from cerebrum.payloads.value import Value
 from cerebrum.policy.verdicts import Report, is_hard_failure
 from cerebrum.spec.scenario import Level, VerifierUse
 from cerebrum.workflows.context import Job, Place
+from cerebrum.spec.names import JUDGE
+from cerebrum.workflows.judge import judge
+from cerebrum.workflows.workspace import run_on_files
 from cerebrum.workflows.tasks import stop
 
 _READS = [("prompt",), ("inputs",), ("item",)]
@@ -21,8 +25,9 @@ async def verify(job: Job, level: Level, place: Place, subject: Value | None) ->
     """The reports of those that ran, by verifier id."""
     reports: dict[str, Report] = {}
 
-    async def passes(use: VerifierUse) -> bool:
-        reports[use.key] = await _run(job, level, place, use, subject)
+    async def passes(use: VerifierUse, beside: int = 1) -> bool:
+        own = replace(place, width=place.width * beside)
+        reports[use.key] = await _run(job, level, own, use, subject)
         return not is_hard_failure(use, reports[use.key])
 
     intra = [use for use in level.verifiers if use.kind == "intra"]
@@ -32,7 +37,7 @@ async def verify(job: Job, level: Level, place: Place, subject: Value | None) ->
         if not await passes(use):
             return reports
 
-    tasks = [asyncio.create_task(passes(use)) for use in together]
+    tasks = [asyncio.create_task(passes(use, len(together))) for use in together]
     try:
         for next_done in workflow.as_completed(tasks):
             if not await next_done and level.mode == "race":
@@ -46,24 +51,36 @@ async def _run(
     job: Job, level: Level, place: Place, use: VerifierUse, subject: Value | None
 ) -> Report:
     job.emit(place, events.VerifierStarted(verifier=use.key, kind=use.kind))
-    request = steps.VerifyRequest(
-        job=job.ref,
-        level_id=level.id,
-        use=use,
-        subject=subject,
-        scope=job.scope(place).narrowed(_READS),
-        # On other kinds, timeout_s is about waiting for a person or for children.
-        timeout_s=level.timeout_s if level.kind in ("llm", "verify") else None,
-    )
+    rubric = model = None
     try:
-        report = await job.run(steps.VERIFY, request, place, f"verify {use.key}")
+        if use.name == JUDGE:
+            report, rubric, model = await judge(job, level, place, use, subject)
+        else:
+            request = _request(job, level, place, use, subject)
+            report = await run_on_files(job, steps.VERIFY, request, place, f"verify {use.key}")
     except CerebrumError as error:
         report = Report(status="error", message=error.message)
     except asyncio.CancelledError:
         job.emit(place, events.VerifierFinished(verifier=use.key, status="cancelled"))
         raise
     finished = events.VerifierFinished(
-        verifier=use.key, status=report.status, score=report.score, message=report.message
+        verifier=use.key, status=report.status, score=report.score, message=report.message, rubric=rubric, model=model
     )
     job.emit(place, finished)
     return report
+
+
+def _request(
+    job: Job, level: Level, place: Place, use: VerifierUse, subject: Value | None
+) -> steps.VerifyRequest:
+    return steps.VerifyRequest(
+        job=job.ref,
+        level_id=level.id,
+        use=use,
+        subject=subject,
+        scope=job.scope(place).narrowed(_READS),
+        passages=job.state.passages,
+        network=level.network,
+        # On other kinds, timeout_s is about waiting for a person or for children.
+        timeout_s=level.timeout_s if level.kind in ("llm", "verify", "tool") else None,
+    )

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from cerebrum import limits
+from cerebrum import limits, vercel
 from cerebrum.errors import InputError
 from cerebrum.models.config import Config
-from cerebrum.payloads.job import BudgetLimits, Handover, JobInput
+from cerebrum.payloads.job import BudgetLimits, Handover, JobInput, Project
 from cerebrum.payloads.mistakes import describe
 from cerebrum.payloads.plan import Plan, PlannedScenario, Wording
 from cerebrum.policy import selection
@@ -19,7 +19,7 @@ from cerebrum.settings import Environment
 from cerebrum.spec import templates
 from cerebrum.spec.bundle import Bundle, LoadedScenario
 from cerebrum.spec.json_schemas import violations, with_defaults
-from cerebrum.spec.names import TEMPLATE_NAMES
+from cerebrum.spec.names import TEMPLATE_NAMES, WORKSPACE_TOOLS, WORKSPACE_VERIFIERS
 from cerebrum.spec.scenario import (
     Budget,
     GateLevel,
@@ -27,6 +27,7 @@ from cerebrum.spec.scenario import (
     Level,
     LlmLevel,
     SubJobLevel,
+    ToolLevel,
     walk,
 )
 from cerebrum.values import clean
@@ -35,7 +36,6 @@ _Input = TypeVar("_Input", JobInput, Handover)
 _JOBS_PROMPT = "{{ prompt }}"
 _DEFAULT_QUESTION = "Go on?{% if output is defined %}\n\n{{ output }}{% endif %}"
 _EXAMPLE = 'Give one JSON object, such as {"prompt": "..."}.'
-_NOT_BUILT = ("workspace",)
 
 
 def read_input(arguments: Sequence[str | None]) -> JobInput | Handover:
@@ -89,16 +89,17 @@ def compile_plan(
         message = f"The prompt has {size:,} bytes, and the limit is {limits.MAX_PROMPT_BYTES:,}."
         raise InputError("limit_exceeded", message)
     if given.project is not None:
-        raise _unsupported("The job has a `project`")
+        _check_project(given.project, env)
     plan = Plan(
-        scenarios={key: _planned(loaded) for key, loaded in bundle.scenarios.items()},
+        scenarios={key: _planned(bundle, key) for key in bundle.scenarios},
         offer=config.offer(env),
         confirm_above_usd=config.controls.confirm_above_usd,
+        without_sandbox=config.controls.without_sandbox,
         searchable=searchable,
     )
     for planned in plan.scenarios.values():
         for level in walk(planned.scenario.levels):
-            _check_supported(level, planned.wordings.get(level.id))
+            check_tools(_tools(level), env)
             if isinstance(level, LlmLevel):
                 chosen = selection.select(level, selection.Casting(given.compute), plan.offer)
                 if not chosen.candidates:
@@ -106,31 +107,64 @@ def compile_plan(
     return plan
 
 
-def _planned(loaded: LoadedScenario) -> PlannedScenario:
-    wordings = {
-        level.id: _with_context(level, _wording(level, loaded))
-        for level in walk(loaded.scenario.levels)
-        if isinstance(level, LlmLevel | GateLevel | SubJobLevel)
-    }
+def _check_project(project: Project, env: Environment) -> None:
+    check_project(project)
+    if project.deploy:
+        vercel.check_configured(env)
+
+
+def _planned(bundle: Bundle, scenario_id: str) -> PlannedScenario:
+    loaded = bundle.scenarios[scenario_id]
     return PlannedScenario(
         scenario=loaded.scenario,
         checksum=loaded.checksum,
         effective_checksum=loaded.effective_checksum or loaded.checksum,
-        wordings=wordings,
+        wordings=_wordings(loaded),
+        rubrics=loaded.rubrics,
+        needs_workspace=_needs_workspace(bundle, scenario_id),
     )
 
 
-def _wording(level: LlmLevel | GateLevel | SubJobLevel, loaded: LoadedScenario) -> Wording:
+def _needs_workspace(bundle: Bundle, scenario_id: str) -> bool:
+    loaded = bundle.scenarios[scenario_id]
+    levels = list(walk(loaded.scenario.levels))
+    templated = (wording for wording in _wordings(loaded).values() if not wording.builder)
+    uses = [use for level in levels for use in level.verifiers]
+    return (
+        any(name in WORKSPACE_TOOLS for level in levels for name in _tools(level))
+        or any(use.name in WORKSPACE_VERIFIERS for use in uses)
+        or any(path[0] == "workspace" for wording in templated for path in wording.reads)
+        or any(_needs_workspace(bundle, sub.scenario) for sub in levels if sub.kind == "scenario")
+    )
+
+
+def _tools(level: Level) -> list[str]:
+    return [level.tool] if level.kind == "tool" else level.tools if level.kind == "llm" else []
+
+
+def _wordings(loaded: LoadedScenario) -> dict[str, Wording]:
+    return {
+        level.id: _with_context(level, _wording(level, loaded))
+        for level in walk(loaded.scenario.levels)
+        if isinstance(level, LlmLevel | GateLevel | SubJobLevel | ToolLevel)
+    }
+
+
+def _wording(level: LlmLevel | GateLevel | SubJobLevel | ToolLevel, loaded: LoadedScenario) -> Wording:
+    if isinstance(level, ToolLevel):
+        return Wording(reads=_reads(level.args))
     name = None if isinstance(level, SubJobLevel) else level.prompt_ref
     if name and name not in loaded.prompts:
-        return Wording(builder=name, reads=[(n,) for n in TEMPLATE_NAMES if n not in _NOT_BUILT])
+        return Wording(builder=name, reads=[(n,) for n in TEMPLATE_NAMES])
     template = loaded.prompts[name] if name else level.prompt
     if template is None:
         template = _DEFAULT_QUESTION if isinstance(level, GateLevel) else _JOBS_PROMPT
     others = [getattr(level, key, None) for key in ("system", "inputs", "role", "compute")]
-    sources = [template, *_strings(others)]
-    reads = {path for source in sources for path in templates.reads(source)}
-    return Wording(template=template, reads=sorted(reads, key=str))
+    return Wording(template=template, reads=_reads([template, others]))
+
+
+def _reads(value: Any) -> list[tuple[str | int, ...]]:
+    return sorted({path for text in _strings(value) for path in templates.reads(text)}, key=str)
 
 
 def _with_context(level: Level, wording: Wording) -> Wording:
@@ -152,17 +186,5 @@ def _strings(value: Any) -> Iterator[str]:
             yield from _strings(part)
 
 
-def _check_supported(level: Level, wording: Wording | None) -> None:
-    if level.kind == "tool" or (isinstance(level, LlmLevel) and level.tools):
-        raise _unsupported(f"Level '{level.id}' uses tools")
-    for path in wording.reads if wording else ():
-        if path[0] in _NOT_BUILT:
-            raise _unsupported(f"Level '{level.id}' reads `{path[0]}`")
-
-
 def _invalid(why: str) -> InputError:
     return InputError("invalid_input", f"The job's input is invalid: {why}")
-
-
-def _unsupported(what: str) -> InputError:
-    return InputError("unsupported", f"{what}, which this version of Cerebrum cannot run.")

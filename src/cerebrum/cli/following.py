@@ -104,9 +104,11 @@ async def _ask(client: Client, job_id: str, gate: Gate, terminal: asyncio.Lock) 
 def _decision(gate: Gate, typed: str) -> Decision | None:
     if not typed:
         return None
+    if gate.kind == "question":
+        return decision_of("answer", gate_id=gate.gate_id, text=typed.removeprefix(">").strip())
     if typed.lower() in (*_YES, *_NO) and typed not in (gate.options or ()):
         return decision_of("approve" if typed.lower() in _YES else "reject", gate_id=gate.gate_id)
-    if gate.options is None and gate.approver_role:
+    if not gate.takes_answers:
         raise InputError("answer_not_taken", "Type y or n.")
     if gate.options is None and not typed.startswith(">"):
         # Otherwise "nope" would count as an answer, and let the job go on.
@@ -116,8 +118,9 @@ def _decision(gate: Gate, typed: str) -> Decision | None:
 
 async def _read_line(gate: Gate) -> str | None:
     """Without blocking, as the gate may be decided from somewhere else."""
-    free = "" if gate.approver_role else ", or > and an answer"
-    output.note(f"Type y to approve, n to reject{', or an option' if gate.options else free}:")
+    free = ", or > and an answer" if gate.takes_answers else ""
+    usual = f"Type y to approve, n to reject{', or an option' if gate.options else free}:"
+    output.note("Type your answer:" if gate.kind == "question" else usual)
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(sys.stdin.fileno(), ready.set)
     try:

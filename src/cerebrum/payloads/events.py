@@ -130,13 +130,15 @@ class VerifierStarted(LevelEvent):
 
 
 class VerifierFinished(LevelEvent):
-    """A verifier ended, or was cancelled by another's failure."""
+    """A verifier ended, or was cancelled by another's failure. A judge names its `rubric`."""
 
     type = "verifier_finished"
     verifier: str
     status: Literal["pass", "fail", "error", "cancelled"]
     score: float | None = None
     message: str = ""
+    rubric: str | None = None
+    model: str | None = None
 
 
 class EdgeTaken(EventData):
@@ -197,6 +199,34 @@ class DecisionRefused(EventData):
     message: str
     by: str | None
     open_gates: list[str]
+
+
+class AskUser(LevelEvent):
+    """A level has a question. The gate that takes the answer opens next."""
+
+    type = "ask_user"
+    gate_id: str
+    question: str
+
+
+class FileCreated(LevelEvent):
+    """A tool wrote a file, new or not."""
+
+    type = "file_created"
+    path: str
+    change: Literal["created", "modified"]
+    tool: str
+    commit: str
+
+
+class VercelDeployed(EventData):
+    """A deployment is ready, or was triggered by a hook that gives no way to follow it."""
+
+    type = "vercel_deployed"
+    id: str | None
+    url: str | None
+    state: str
+    commit: str
 
 
 class BudgetConsumed(LevelEvent):

@@ -80,11 +80,16 @@ class Receipt(BaseModel):
 
 class Gate(BaseModel):
     gate_id: str
+    kind: Literal["level", "question", "tool", "confirmation"] = "level"
     prompt: str
     prompt_ref: str | None = None
     """Where the whole prompt is, when `prompt` is only its start."""
     approver_role: str | None = None
     options: list[str] | None = None
+
+    @property
+    def takes_answers(self) -> bool:
+        return self.options is not None or (self.approver_role is None and self.kind != "tool")
 
 
 class ScenarioStamp(BaseModel):

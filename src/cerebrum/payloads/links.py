@@ -7,10 +7,13 @@ from typing import Literal
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.events import ApprovalDecided
 from cerebrum.payloads.job import Gate
+from cerebrum.payloads.state import Files
+from cerebrum.payloads.value import Value
 from cerebrum.policy.ledger import Amount
 
 TO_PARENT = "sub_job_message"
 TO_SUB_JOB = "parent_reply"
+HANDBACK = "for_parent"
 
 
 class GateRequest(Payload):
@@ -29,6 +32,14 @@ class Message(Payload):
     number: int = 0
     want: Amount | None = None
     gate: GateRequest | None = None
+
+
+class Handback(Payload):
+    """What a sub-job's parent needs beyond its result, to which this is added."""
+
+    output: Value | None = None
+    """Without its `data`, which the result has."""
+    files: Files = Files()
 
 
 class Reply(Payload):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.job import ScenarioStamp
+from cerebrum.payloads.workspace import WithoutSandbox
+from cerebrum.spec.bundle import Rubric
 from cerebrum.policy.selection import Offer
 from cerebrum.spec.scenario import Budget, ContextUse, Scenario
 
@@ -15,6 +17,8 @@ class Wording(Payload):
 
     template: str | None = None
     builder: str | None = None
+    rubric: str | None = None
+    """Set for a judge, whose prompt is made round this text."""
     reads: list[tuple[str | int, ...]]
     """The names that the level's templates read. Its steps are sent no others."""
     context: bool | ContextUse = False
@@ -27,6 +31,8 @@ class PlannedScenario(Payload):
     checksum: str
     effective_checksum: str
     wordings: dict[str, Wording]
+    rubrics: dict[str, Rubric] = {}
+    needs_workspace: bool = False
 
     @property
     def stamp(self) -> ScenarioStamp:
@@ -43,6 +49,7 @@ class Plan(Payload):
     scenarios: dict[str, PlannedScenario]
     offer: Offer
     confirm_above_usd: float
+    without_sandbox: WithoutSandbox = "ask"
     searchable: bool
     """Whether the namespace has Cerebrum's search attributes."""
 

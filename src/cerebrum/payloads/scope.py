@@ -9,8 +9,10 @@ from cerebrum.payloads.base import Payload
 from cerebrum.payloads.job import Decided, LevelSummary
 from cerebrum.payloads.knowledge import Passage
 from cerebrum.payloads.value import INLINE_BYTES, Value
+from cerebrum.payloads.workspace import Workspace
 from cerebrum.policy.context import fenced
-from cerebrum.spec.names import LEVEL_FIELDS
+from cerebrum.spec.names import LEVEL_FIELDS, WORKSPACE_FIELDS
+from cerebrum.spec.paths import parse_path
 from cerebrum.spec.scenario import ContextUse
 
 Path = Sequence[str | int]
@@ -29,6 +31,8 @@ class LevelRecord(Payload):
     score: float | None = None
     decision: Decided | None = None
     model: str | None = None
+    commit: str | None = None
+    """What its verifiers saw of the workspace."""
 
     def summary(self) -> LevelSummary:
         return LevelSummary.model_validate(self, from_attributes=True)
@@ -55,12 +59,23 @@ class ContextView(Payload):
         return fenced([Passage(**fields) for fields in load(self.passages)], self.use, self.role)
 
 
+class WorkspaceView(Payload):
+    workspace: Workspace
+    fields: list[str] = list(WORKSPACE_FIELDS)
+
+    def _for(self, paths: Sequence[Path]) -> WorkspaceView | None:
+        fields = {str(name) for path in paths for name in path[1:2] or WORKSPACE_FIELDS}
+        read = [name for name in WORKSPACE_FIELDS if name in fields]
+        return WorkspaceView(workspace=self.workspace, fields=read) if read else None
+
+
 class Scope(Payload):
     prompt: Value | None = None
     inputs: Value | None = None
     item: Value | None = None
     feedback: str = ""
     context: ContextView | None = None
+    workspace: WorkspaceView | None = None
     budget: dict[str, int | float] = {}
     last: LevelRecord | None = None
     levels: dict[str, LevelRecord] = {}
@@ -80,6 +95,8 @@ class Scope(Payload):
             inputs=self.inputs if "inputs" in roots else None,
             item=self.item if "item" in roots else None,
             feedback=self.feedback,
+            workspace=self.workspace
+            and self.workspace._for([path for path in paths if path[0] == "workspace"]),
             budget=self.budget if "budget" in roots else {},
             last=self.last._for(into_last) if self.last and into_last else None,
             levels={
@@ -88,6 +105,15 @@ class Scope(Payload):
                 if level_id in into_levels
             },
         )
+
+    def whole_output(self, paths: str | dict[str, str]) -> Value | None:
+        """The output that a path names, as it is: read afresh, joined text could gain a verdict."""
+        match parse_path(paths) if isinstance(paths, str) else None:
+            case ("output",) if self.last:
+                return self.last.output
+            case ("levels", str(level_id), "output") if level_id in self.levels:
+                return self.levels[level_id].output
+        return None
 
     def values(self) -> Iterator[Value]:
         outputs = (record.output for record in (self.last, *self.levels.values()) if record)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from cerebrum.payloads.base import Payload
-from cerebrum.payloads.job import Fault
+from cerebrum.payloads.job import Fault, Project
 from cerebrum.payloads.knowledge import Stock
-from cerebrum.payloads.value import Value
+from cerebrum.payloads.value import Author, Value
+from cerebrum.payloads.workspace import Workspace
 from cerebrum.policy.ledger import Ledger
 from cerebrum.policy.progress import Progress
 from cerebrum.spec.scenario import Budget, Compute
@@ -24,11 +27,29 @@ class JobRef(Payload):
     parent_id: str | None = None
 
 
+class Files(Payload):
+    """The workspace as one line of work has it. Each child of a fan-out has its own."""
+
+    workspace: Workspace | None = None
+    authors: list[Author] = []
+
+    def take(self, workspace: Workspace | None, authors: Iterable[Author]) -> None:
+        if workspace and workspace != self.workspace:
+            self.workspace = workspace
+            self.authors = list(dict.fromkeys([*self.authors, *authors]))
+
+
 class ChildResult(Payload):
     id: str
     index: int | None
     output: Value | None = None
     error: Fault | None = None
+    files: Files | None = None
+    """Set if it changed them."""
+
+    @property
+    def label(self) -> str:
+        return self.id if self.index is None else f"{self.id}[{self.index}]"
 
 
 class FanOutState(Payload):
@@ -46,6 +67,9 @@ class JobState(Payload):
     budget: Budget
     ledger: Ledger
     progress: Progress
+    project: Project | None = None
+    files: Files = Files()
+    may_run_unsandboxed: bool = False
     started: bool = False
     stock: Stock = Stock()
     passages: Value | None = None

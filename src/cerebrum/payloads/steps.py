@@ -17,6 +17,7 @@ from cerebrum.payloads.plan import Plan, Wording
 from cerebrum.payloads.scope import Scope
 from cerebrum.payloads.state import ChildResult, JobRef, JobState
 from cerebrum.payloads.value import INLINE_BYTES, Value
+from cerebrum.payloads.workspace import Workspace
 from cerebrum.policy.fallback import Reason, Standing
 from cerebrum.policy.ledger import Amount
 from cerebrum.policy.verdicts import Report
@@ -88,6 +89,29 @@ class Ended(Payload):
     result: JobResult
 
 
+class ToolUse(Payload):
+    """A model's call of a tool."""
+
+    name: str
+    arguments: Value
+    problem: str | None = None
+    """Why it cannot be made."""
+
+
+class ToolOutput(Payload):
+    value: Value
+    is_error: bool = False
+
+
+class Conversation(Payload):
+    """A tool loop so far."""
+
+    ref: str
+    """Its latest turn, which refers to the one before."""
+    outputs: list[ToolOutput]
+    """What that turn's calls gave."""
+
+
 class CallRequest(StepRequest):
     level_id: str
     path: str
@@ -104,6 +128,8 @@ class CallRequest(StepRequest):
     sent_before: bool
     timeout_s: float | None
     standing: Standing
+    tools: list[str] = []
+    conversation: Conversation | None = None
 
 
 class Deferral(Payload):
@@ -141,6 +167,9 @@ class CallResult(Payload):
     output: Value | None = None
     unusable: str | None = None
     """Why `output` is not what the level asked for."""
+    uses: list[ToolUse] = []
+    conversation: str | None = None
+    """Set with `uses`: where the next turn carries on from."""
     failure: CallFailure | None = None
     deferral: Deferral | None = None
     input_bound: int = 0
@@ -178,12 +207,21 @@ class Rendered(Payload):
     inputs: Value
 
 
-class VerifyRequest(StepRequest):
+class FilesRequest(StepRequest):
+    """For a step that may work on the workspace, and run its code."""
+
+    workspace: Workspace | None = None
+    network: bool = False
+    may_run_unsandboxed: bool = False
+    timeout_s: float | None = None
+
+
+class VerifyRequest(FilesRequest):
     level_id: str
     use: VerifierUse
     subject: Value | None
     scope: Scope
-    timeout_s: float | None
+    passages: Value | None = None
 
 
 class JoinRequest(StepRequest):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from cerebrum import limits
@@ -18,6 +19,12 @@ def encode(data: Any) -> bytes:
     return json.dumps(data, ensure_ascii=False, separators=(",", ":")).encode()
 
 
+class Author(Payload, frozen=True):
+    model: str
+    held_free: bool = False
+    """Its level was held to the free band, and so is whoever judges its work."""
+
+
 class Value(Payload):
     data: Any = None
     """The value itself, or the start of its text if there is a `ref`."""
@@ -29,6 +36,7 @@ class Value(Payload):
     """False for text that nobody has read as JSON."""
     verdict: str | None = None
     confidence: float | None = None
+    authors: list[Author] = []
 
     @classmethod
     def of(cls, data: Any, *, parsed: bool = False, size: int | None = None) -> Value:
@@ -39,6 +47,9 @@ class Value(Payload):
 
     def stored_as(self, ref: str) -> Value:
         return self.model_copy(update={"ref": ref, "data": as_text(self.data)[:PREVIEW_CHARS]})
+
+    def by(self, authors: Iterable[Author]) -> Value:
+        return self.model_copy(update={"authors": list(dict.fromkeys(authors))})
 
     def item(self, index: int) -> Value:
         if self.ref:

@@ -34,7 +34,9 @@ _RETRIED = (
     "no_edge_matched",
     "edge_to_fail",
 )
-_ESCALATED = ("models_failed", "refused", "context_overflow")
+_ESCALATED = ("models_failed", "refused", "context_overflow", "workspace_conflict")
+# Another whole loop is dear, and seldom ends differently.
+_RETRIED_IF_ASKED = ("max_turns",)
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,9 @@ def remedy_for(code: str) -> Remedy:
 
 def no_output(level: Level, code: str, message: str) -> Failure:
     remedy = remedy_for(code)
-    if remedy == "retry" and not retries_output(level):
+    if code in _RETRIED_IF_ASKED or (level.kind == "tool" and code != "outcome_unknown"):
+        remedy = "retry" if level.asks_for_retries else "escalate"
+    elif remedy == "retry" and not retries_output(level):
         remedy = "escalate"
     return Failure(NO_OUTPUT, code, message, level.on_fail, remedy, own_level_only=True)
 

@@ -73,7 +73,7 @@ def _pick(gate_id: str | None, gates: Mapping[str, Gate]) -> Gate:
 def _check_answer(gate: Gate, text: str | None) -> None:
     if text is None or not text.strip():
         raise _malformed("an answer needs `text`")
-    if gate.options is None and gate.approver_role is not None:
+    if not gate.takes_answers:
         raise InputError("answer_not_taken", f"Gate '{gate.gate_id}' takes only approve or reject.")
     if gate.options is not None and text not in gate.options:
         raise InputError("not_an_option", f"The answer must be one of: {', '.join(gate.options)}.")

@@ -7,6 +7,12 @@ from pydantic import Field
 from cerebrum.spec.scenario import Scenario, Strict
 
 
+class Rubric(Strict):
+    name: str
+    """With its version, as in `rigor_v1`."""
+    text: str
+
+
 class LoadedScenario(Strict):
     scenario: Scenario
     checksum: str
@@ -15,6 +21,8 @@ class LoadedScenario(Strict):
     """Set when a tenant's override has been merged in."""
     prompts: dict[str, str] = Field(default_factory=dict)
     """The text of each `prompt_ref` that is a file. Any other names a prompt builder."""
+    rubrics: dict[str, Rubric] = Field(default_factory=dict)
+    """By `rubric_ref`."""
 
 
 class Bundle(Strict):

@@ -103,6 +103,10 @@ def _check_llm(draft: Draft, plugins: Plugins, place: Steps, level: LlmLevel) ->
     for key in ("tools", "approve_tools"):
         for index, name in enumerate(getattr(level, key)):
             _check_tool(draft, plugins, (*place, key, index), name)
+    for index, name in enumerate(level.approve_tools):
+        if name not in level.tools:
+            message = f"{quoted(name)} is in approve_tools, but not in tools"
+            draft.report((*place, "approve_tools", index), message, "List it in both.", "warning")
 
 
 def _check_tool(draft: Draft, plugins: Plugins, place: Steps, name: str) -> None:

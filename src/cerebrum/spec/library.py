@@ -121,10 +121,16 @@ def find_prompt(name: str, folders: Sequence[Path]) -> PromptFile | None:
         prompts = folder / "prompts"
         path = prompts / f"{name}.md"
         if files.is_file(path):
-            if not any(path.resolve().is_relative_to(at.resolve()) for at in (prompts, folder)):
-                raise InputError(INVALID, f"{path} links to a file outside {folder}. Copy it in.")
-            return PromptFile(str(path), files.read_text(path, INVALID))
+            return PromptFile(str(path), read_inside(path, prompts))
     return None
+
+
+def read_inside(path: Path, subfolder: Path) -> str:
+    """A file in one of a scenario folder's subfolders, unless it links out of both."""
+    folder = subfolder.parent
+    if not any(path.resolve().is_relative_to(at.resolve()) for at in (subfolder, folder)):
+        raise InputError(INVALID, f"{path} links to a file outside {folder}. Copy it in.")
+    return files.read_text(path, INVALID)
 
 
 def prompt_names(folders: Sequence[Path]) -> list[str]:

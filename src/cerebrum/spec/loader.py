@@ -27,6 +27,7 @@ from cerebrum.spec.library import (
 )
 from cerebrum.spec.paths import Steps
 from cerebrum.spec.problems import InvalidFile, Problem, did_you_mean, errors_in, quoted
+from cerebrum.spec.rubrics import find_rubrics
 from cerebrum.spec.scenario import SubJobLevel
 from cerebrum.spec.shapes import Scope
 
@@ -121,7 +122,8 @@ class _Loader:
             prompts,
         ):
             outcome = _outcomes[file.path] = _check(file, shared, plugins, prompts)
-        self._scenarios[draft.scenario.id] = outcome.loaded
+        rubrics = find_rubrics(draft, [file.path.parent, *self._folders, _BUNDLED])
+        self._scenarios[draft.scenario.id] = outcome.loaded.model_copy(update={"rubrics": rubrics})
         chain = (*callers, draft.scenario.id)
         for placed in shared.levels:
             if isinstance(placed.level, SubJobLevel):

@@ -1,4 +1,4 @@
-"""The names that conditions, paths and templates can read, and those of the built-in tools."""
+"""The names that conditions, paths and templates can read, and those of some built-ins."""
 
 LEVEL_FIELDS = (
     "verdict",
@@ -9,6 +9,7 @@ LEVEL_FIELDS = (
     "attempts",
     "visits",
     "decision",
+    "model",
 )
 BUDGET_FIELDS = (
     "max_cost_usd",
@@ -23,15 +24,11 @@ BUDGET_FIELDS = (
 )
 CONDITION_NAMES = (*LEVEL_FIELDS, "levels", "inputs", "budget")
 TEMPLATE_NAMES = (*CONDITION_NAMES, "prompt", "item", "context", "feedback", "workspace")
+WORKSPACE_FIELDS = ("branch", "diff", "files")
 
-BUILT_IN_TOOLS = (
-    "write_file",
-    "edit_file",
-    "read_file",
-    "list_files",
-    "run_command",
-    "ask_user",
-    "web_search",
-    "kb_search",
-    "academic_search",
-)
+ASK_USER = "ask_user"
+WORKSPACE_TOOLS = ("write_file", "edit_file", "read_file", "list_files", "run_command")
+BUILT_IN_TOOLS = (*WORKSPACE_TOOLS, ASK_USER, "web_search", "kb_search", "academic_search")
+
+JUDGE = "llm_judge"
+WORKSPACE_VERIFIERS = ("build", "typecheck", "lint", "test", "command", "semgrep", "gitleaks")

@@ -115,7 +115,7 @@ class Scope:
 
     def template(self, has_item: bool) -> Shape:
         known = {**dict.fromkeys(names.TEMPLATE_NAMES, ANY), **self._shared}
-        known["workspace"] = record(dict.fromkeys(("branch", "diff", "files"), ANY))
+        known["workspace"] = record(dict.fromkeys(names.WORKSPACE_FIELDS, ANY))
         return record({name: shape for name, shape in known.items() if has_item or name != "item"})
 
     def resolve(self, visible: Shape, path: Steps) -> Shape:
@@ -152,7 +152,7 @@ class Scope:
 
 def _level_shape(placed: Placed | None) -> Shape:
     fields = {**dict.fromkeys(names.LEVEL_FIELDS, NUMBER), "verdict": TEXT, "decision": DECISION}
-    fields |= {"output": ANY, "scores": record({}, closed=False)}
+    fields |= {"model": TEXT, "output": ANY, "scores": record({}, closed=False)}
     if placed is None:
         return record(fields)
     level, output = placed.level, ANY

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from cerebrum.models.calls import Request, Usage
+from cerebrum.models.calls import Request, Turn, Usage
 from cerebrum.payloads.state import JobRef
 from cerebrum.payloads.steps import CallFailure, Charge
 from cerebrum.policy.ledger import Amount
@@ -26,6 +26,7 @@ class Send(BaseModel):
     amount: Amount
     usage: Usage | None = None
     reply: str | None = None
+    turn: Turn | None = None
     failure: CallFailure | None = None
     leased: bool = False
 
@@ -61,7 +62,7 @@ class Journal:
     async def sends(self, job: JobRef, path: str) -> list[Send]:
         rows = await self._database.rows(
             """SELECT model, activity, request->>'effort' AS effort, micro_usd, tokens, usage,
-                      reply, failure, ended_at IS NULL AND lease_until > now() AS leased
+                      reply, turn, failure, ended_at IS NULL AND lease_until > now() AS leased
                FROM calls WHERE root_run = %s AND path = %s ORDER BY send""",
             [job.root_run, path],
         )
@@ -93,7 +94,7 @@ class Journal:
                 "job": slot.job.job_id,
                 "level": level_id,
                 "model": send.model,
-                "request": request.model_dump_json(),
+                "request": _news(request).model_dump_json(),
                 "activity": send.activity,
             },
         )
@@ -109,7 +110,8 @@ class Journal:
     async def close(self, slot: Slot, send: Send) -> None:
         await self._database.rows(
             """UPDATE calls SET micro_usd = %(micro_usd)s, tokens = %(tokens)s, usage = %(usage)s,
-                                reply = %(reply)s, failure = %(failure)s, ended_at = now()
+                                reply = %(reply)s, turn = %(turn)s, failure = %(failure)s,
+                                ended_at = now()
                WHERE root_run = %(run)s AND path = %(path)s AND send = %(send)s
                  AND holder = %(holder)s""",
             slot._params
@@ -117,6 +119,15 @@ class Journal:
             | {
                 "usage": send.usage and send.usage.model_dump_json(),
                 "reply": send.reply,
+                "turn": send.turn and send.turn.model_dump_json(),
                 "failure": send.failure and send.failure.model_dump_json(),
             },
         )
+
+
+def _news(request: Request) -> Request:
+    """What the rows of earlier turns do not hold already."""
+    if not request.history:
+        return request
+    latest = {"prompt": "", "system": None, "tools": [], "history": request.history[-1:]}
+    return request.model_copy(update=latest)

@@ -42,6 +42,7 @@ CREATE TABLE events (
 CREATE TABLE approvals (
     job_id        text NOT NULL REFERENCES jobs ON DELETE CASCADE,
     gate_id       text NOT NULL,
+    kind          text NOT NULL,
     level_id      text,
     prompt        text NOT NULL,
     prompt_ref    text,
@@ -131,12 +132,13 @@ BEGIN
         CONTINUE WHEN job.parent_id IS NOT NULL;
         IF event.type = 'approval_requested' THEN
             DELETE FROM approvals WHERE job_id = job.job_id AND gate_id = event.data->>'gate_id';
-            INSERT INTO approvals
-                (job_id, gate_id, level_id, prompt, prompt_ref, approver_role, options, opened_at)
+            INSERT INTO approvals (
+                job_id, gate_id, kind, level_id, prompt, prompt_ref, approver_role, options, opened_at
+            )
             VALUES (
-                job.job_id, event.data->>'gate_id', event.level_id, event.data->>'prompt',
-                event.data->>'prompt_ref', event.data->>'approver_role', event.data->'options',
-                event.ts
+                job.job_id, event.data->>'gate_id', event.data->>'kind', event.level_id,
+                event.data->>'prompt', event.data->>'prompt_ref', event.data->>'approver_role',
+                event.data->'options', event.ts
             );
         ELSIF event.type = 'approval_decided' THEN
             UPDATE approvals SET

@@ -1,0 +1,43 @@
+"""The step that deploys a workspace, once, and follows it to its end."""
+
+from __future__ import annotations
+
+from cerebrum import vercel
+from cerebrum.activities import heartbeats
+from cerebrum.activities.effects import once
+from cerebrum.activities.services import Services
+from cerebrum.payloads.value import Value
+from cerebrum.payloads.work_steps import OUTCOME_UNKNOWN, DeployRequest, Outcome
+from cerebrum.store.effects import Effect
+
+_FOLLOW_S = 45 * 60
+
+
+async def deploy(services: Services, request: DeployRequest) -> Outcome:
+    job, workspace = request.job, request.workspace
+    key = f"{job.root_run}/{request.path}"
+
+    async def trigger() -> Outcome:
+        async with services.workspaces.checkout(workspace) as checkout:
+            name = workspace.name or job.job_id
+            return _outcome(await vercel.trigger(services.env, name, checkout.path, key))
+
+    async def follow() -> Outcome:
+        sending = Effect(job, f"{request.path}/send", None, "The deployment", None, False)
+        sent = await once(services, sending, trigger)
+        if sent.output:
+            deployment = vercel.Deployment(**sent.output.data)
+        elif sent.error and sent.error.code != OUTCOME_UNKNOWN:
+            return sent
+        elif found := await vercel.find(services.env, key):
+            deployment = found
+        else:
+            return sent
+        return _outcome(await vercel.follow(services.env, deployment, _FOLLOW_S))
+
+    heartbeats.show("Deploying")
+    return await once(services, Effect(job, request.path, None, "deploy", None, True), follow)
+
+
+def _outcome(deployment: vercel.Deployment) -> Outcome:
+    return Outcome(output=Value.of(deployment.model_dump()))

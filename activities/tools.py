@@ -1,0 +1,88 @@
+"""The step that calls one tool."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import replace
+from typing import Any
+
+from temporalio import activity
+
+from cerebrum import limits
+from cerebrum.activities import effects
+from cerebrum.activities.services import Services
+from cerebrum.activities.workspaces import sandboxed, shell_in
+from cerebrum.payloads.work_steps import Outcome, ToolRequest
+from cerebrum.secrets import redact_data
+from cerebrum.spec.json_schemas import violations
+from cerebrum.store.effects import Effect
+from cerebrum.tools.api import Setting, Tool, ToolError
+from cerebrum.values import clean
+
+_MOST_CHANGES = 200
+
+
+async def run_tool(services: Services, request: ToolRequest) -> Outcome:
+    try:
+        plugins = await services.plugins(request.job)
+        tool = await services.toolbox.find(request.name, plugins, services.env)
+    except ToolError as error:
+        return effects.failed(error)
+    arguments = (await services.blobs.loader([request.arguments]))(request.arguments)
+    in_sandbox = tool.reach != "runs_code" or await sandboxed(request)
+    setting = Setting(
+        tenant=request.job.tenant,
+        env=services.env,
+        timeout_s=request.timeout_s or limits.PLUGIN_SECONDS,
+        database=services.database,
+        temporal=activity.client(),
+    )
+
+    async def work() -> Outcome:
+        if found := await asyncio.to_thread(violations, tool.spec.parameters, arguments):
+            message = f"The arguments do not fit {request.name}: {'; '.join(found)}"
+            raise ToolError("invalid_arguments", message)
+        if tool.reach in ("looks_outside", "acts_outside"):
+            return await _outside(services, request, tool, arguments, setting)
+        assert request.workspace is not None
+        async with services.workspaces.checkout(request.workspace) as checkout:
+            shell = shell_in(checkout.path, request, in_sandbox)
+            outcome = await _outcome(
+                services, request, await tool.run(arguments, replace(setting, shell=shell))
+            )
+            if tool.reach != "reads_files":
+                outcome.workspace, changes = await checkout.save(_message(request, arguments))
+                outcome.changes = changes[:_MOST_CHANGES]
+        return outcome
+
+    repeatable = tool.reach != "acts_outside"
+    effect = Effect(request.job, request.path, request.level_id, request.name, arguments, repeatable)
+    return await effects.once(services, effect, work)
+
+
+async def _outside(
+    services: Services, request: ToolRequest, tool: Tool, arguments: Any, setting: Setting
+) -> Outcome:
+    try:
+        async with asyncio.timeout(setting.timeout_s):
+            result = await tool.run(arguments, setting)
+    except TimeoutError:
+        why = f"it gave no answer within {setting.timeout_s:g} s"
+        if tool.reach == "acts_outside":
+            return effects.unknown(request.name, why)
+        raise ToolError("tool_timeout", f"{request.name} failed: {why}.") from None
+    outcome = await _outcome(services, request, result)
+    if tool.retrieves:
+        outcome.sources = redact_data(clean([hit["source"] for hit in result]))
+    return outcome
+
+
+async def _outcome(services: Services, request: ToolRequest, result: Any) -> Outcome:
+    data = await asyncio.to_thread(lambda: redact_data(clean(result)))
+    # What a tool read is no reply, so a verdict in its text is nobody's opinion.
+    return Outcome(output=await services.blobs.pack(data, request.inline_bytes, parsed=True))
+
+
+def _message(request: ToolRequest, arguments: dict[str, Any]) -> str:
+    target = " ".join(str(arguments.get("path") or arguments.get("command") or "").split())
+    return f"{request.level_id}: {request.name} {target}"[:100]

@@ -1,0 +1,44 @@
+"""Steps that open and join workspaces, and the checkout that other steps work in."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from cerebrum import limits
+from cerebrum.activities import heartbeats
+from cerebrum.activities.effects import once
+from cerebrum.activities.services import Services
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads import work_steps
+from cerebrum.payloads.steps import FilesRequest
+from cerebrum.payloads.work_steps import NO_SANDBOX, Outcome
+from cerebrum.sandbox.shell import Shell, why_no_sandbox
+from cerebrum.store.effects import Effect
+
+
+async def open_workspace(services: Services, request: work_steps.OpenWorkspaceRequest) -> Outcome:
+    async def work() -> Outcome:
+        return Outcome(workspace=await services.workspaces.open(request.job, request.project))
+
+    if request.project:
+        heartbeats.show("Preparing the workspace")
+    # The repository's address is left out, as it may hold a password.
+    asked = request.project and request.project.model_dump(exclude={"repo"}, exclude_none=True)
+    effect = Effect(request.job, request.path, None, "open_workspace", asked, repeatable=True)
+    return await once(services, effect, work)
+
+
+async def merge(services: Services, request: work_steps.MergeRequest) -> Outcome:
+    return Outcome(workspace=await services.workspaces.merge(request.base, request.children))
+
+
+async def sandboxed(request: FilesRequest) -> bool:
+    """Whether code will run in a sandbox. With none, and no leave to do without, it must not run."""
+    why = await why_no_sandbox()
+    if why and not request.may_run_unsandboxed:
+        raise CerebrumError(NO_SANDBOX, why)
+    return why is None
+
+
+def shell_in(root: Path, request: FilesRequest, in_sandbox: bool) -> Shell:
+    return Shell(root, request.network, in_sandbox, request.timeout_s or limits.PLUGIN_SECONDS)

@@ -1,0 +1,50 @@
+"""The steps that use tools, workspaces and Vercel."""
+
+from __future__ import annotations
+
+from cerebrum.payloads.base import Payload
+from cerebrum.payloads.job import Fault, Project
+from cerebrum.payloads.steps import FilesRequest, Step, StepRequest
+from cerebrum.payloads.value import Value
+from cerebrum.payloads.workspace import FileChange, Workspace
+
+NO_SANDBOX = "no_sandbox"
+OUTCOME_UNKNOWN = "outcome_unknown"
+
+
+class Outcome(Payload):
+    """What came of an effect: anything that a step does or reads outside the job."""
+
+    output: Value | None = None
+    error: Fault | None = None
+    workspace: Workspace | None = None
+    changes: list[FileChange] = []
+    sources: list[str] = []
+
+
+class ToolRequest(FilesRequest):
+    level_id: str
+    path: str
+    name: str
+    arguments: Value
+
+
+class OpenWorkspaceRequest(StepRequest):
+    path: str
+    project: Project | None
+
+
+class MergeRequest(StepRequest):
+    base: Workspace
+    children: list[tuple[str, Workspace]]
+
+
+class DeployRequest(StepRequest):
+    path: str
+    workspace: Workspace
+
+
+RUN_TOOL = Step("run_tool", ToolRequest, Outcome)
+OPEN_WORKSPACE = Step("open_workspace", OpenWorkspaceRequest, Outcome)
+MERGE_WORKSPACES = Step("merge_workspaces", MergeRequest, Outcome)
+DEPLOY = Step("deploy", DeployRequest, Outcome)

@@ -1,0 +1,98 @@
+"""The journal of effects: a row for each, written before it happens."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID, uuid4
+
+from pydantic import BaseModel
+
+from cerebrum.payloads.state import JobRef
+from cerebrum.payloads.work_steps import Outcome
+from cerebrum.store.database import Database
+from cerebrum.store.journal import LEASE_S
+
+
+@dataclass(frozen=True)
+class Effect:
+    job: JobRef
+    path: str
+    level_id: str | None
+    name: str
+    request: Any
+    """JSON data that says what is asked for."""
+    repeatable: bool
+    """Whether it may be done again when nobody knows if it was."""
+    holder: UUID = field(default_factory=uuid4)
+
+    @property
+    def _params(self) -> dict[str, object]:
+        return {"run": self.job.root_run, "path": self.path, "holder": self.holder}
+
+
+class Entry(BaseModel):
+    outcome: Outcome | None
+    leased: bool
+
+
+class Effects:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def claim(self, effect: Effect) -> bool:
+        row = await self._database.row(
+            """INSERT INTO effects (root_run, path, job_id, level_id, name, request, holder,
+                                    lease_until)
+               VALUES (%(run)s, %(path)s, %(job)s, %(level)s, %(name)s, %(request)s, %(holder)s,
+                       now() + %(lease)s * interval '1 second')
+               ON CONFLICT (root_run, path) DO UPDATE
+                   SET holder = excluded.holder, lease_until = excluded.lease_until
+                   WHERE effects.outcome IS NULL AND (effects.holder = excluded.holder
+                      OR (%(repeatable)s AND effects.lease_until < now()))
+               RETURNING 1""",
+            effect._params
+            | {
+                "job": effect.job.job_id,
+                "level": effect.level_id,
+                "name": effect.name,
+                "request": json.dumps(effect.request),
+                "lease": LEASE_S,
+                "repeatable": effect.repeatable,
+            },
+        )
+        return row is not None
+
+    async def entry(self, effect: Effect) -> Entry:
+        row = await self._database.row(
+            """SELECT outcome, lease_until > now() AS leased FROM effects
+               WHERE root_run = %(run)s AND path = %(path)s""",
+            effect._params,
+        )
+        return Entry.model_validate(row)
+
+    async def renew(self, effect: Effect) -> None:
+        await self._database.rows(
+            """UPDATE effects SET lease_until = now() + %(lease)s * interval '1 second'
+               WHERE root_run = %(run)s AND path = %(path)s AND holder = %(holder)s""",
+            effect._params | {"lease": LEASE_S},
+        )
+
+    async def close(self, effect: Effect, outcome: Outcome) -> Outcome:
+        """The first outcome stands, and is returned to any later one."""
+        rows = await self._database.rows(
+            """UPDATE effects SET outcome = coalesce(outcome, %(outcome)s), ended_at = now()
+               WHERE root_run = %(run)s AND path = %(path)s RETURNING outcome""",
+            effect._params | {"outcome": outcome.model_dump_json()},
+        )
+        return Outcome.model_validate(rows[0]["outcome"])
+
+    async def sources(self, job: JobRef) -> list[str]:
+        """What the root job and its sub-jobs have retrieved."""
+        rows = await self._database.rows(
+            """SELECT DISTINCT json_array_elements_text(outcome->'sources') AS source
+               FROM effects WHERE root_run = %s ORDER BY 1""",
+            [job.root_run],
+        )
+        return [row["source"] for row in rows]

@@ -1,0 +1,22 @@
+"""The `llm_judge` verifier's params. The workflow runs the judge, as its call must be paid for."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from cerebrum.plugins.api import Subject, Verifier, VerifierResult
+from cerebrum.spec.documents import validate
+from cerebrum.spec.names import JUDGE
+from cerebrum.spec.judges import JudgeParams
+
+
+class Judge(Verifier):
+    name = JUDGE
+    reads_workspace = False
+
+    def check_params(self, params: dict[str, Any]) -> list[str]:
+        checked = validate(JudgeParams, params)
+        return [f"{f.message}. {f.fix}" for f in checked] if isinstance(checked, list) else []
+
+    def verify(self, subject: Subject) -> VerifierResult:
+        raise RuntimeError("a judge runs only as one of a level's verifiers")
