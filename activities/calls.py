@@ -49,7 +49,11 @@ async def call_model(services: Services, call: steps.CallRequest) -> steps.CallR
 
 
 async def _try_send(
-    services: Services, call: steps.CallRequest, request: Request, sends: list[Send], this_activity: str
+    services: Services,
+    call: steps.CallRequest,
+    request: Request,
+    sends: list[Send],
+    this_activity: str,
 ) -> Send | steps.CallResult | None:
     """The finished send, or why none was made, or None if `sends` was out of date."""
     try:
@@ -93,7 +97,11 @@ async def _settled_sends(services: Services, call: steps.CallRequest) -> list[Se
 
 
 async def _known_result(
-    services: Services, call: steps.CallRequest, request: Callable[[], Awaitable[Request]], sends: list[Send], this_activity: str
+    services: Services,
+    call: steps.CallRequest,
+    request: Callable[[], Awaitable[Request]],
+    sends: list[Send],
+    this_activity: str,
 ) -> steps.CallResult | None:
     for send in sends:
         if send.turn:
@@ -102,7 +110,9 @@ async def _known_result(
                 model=send.model,
                 output=await services.blobs.pack(send.reply, call.inline_bytes),
                 uses=await conversations.uses_in(services, call, send.turn),
-                conversation=await conversations.extended(services, call, await request(), send.turn),
+                conversation=await conversations.extended(
+                    services, call, await request(), send.turn
+                ),
             )
         if send.reply is not None:
             data, parsed, unusable = await _read(call, send.reply)

@@ -9,7 +9,17 @@ from uuid import uuid4
 
 from temporalio import activity
 
-from cerebrum.activities import calls, checks, deploying, gathering, opening, recording, rendering, tools, workspaces
+from cerebrum.activities import (
+    calls,
+    checks,
+    deploying,
+    gathering,
+    opening,
+    recording,
+    rendering,
+    tools,
+    workspaces,
+)
 from cerebrum.activities.manners import define
 from cerebrum.activities.services import Services
 from cerebrum.errors import CerebrumError

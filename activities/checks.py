@@ -37,6 +37,9 @@ async def verify(services: Services, request: steps.VerifyRequest) -> Report:
         try:
             result = await run_verifier(plugins, request.use.name, subject, timeout_s)
         except CerebrumError as error:
+            if getattr(error.__cause__, "code", None) == "nothing_to_check":
+                message = redact(str(error.__cause__))
+                return Report(status="skipped" if request.use.optional else "error", message=message)
             return Report(status="error", message=redact(error.message))
     return Report(
         status="pass" if result.passed else "fail",

@@ -65,7 +65,9 @@ async def resumed(services: Services, conversation: steps.Conversation) -> Reque
         at, results = Value(ref=link.previous), link.results
 
 
-async def extended(services: Services, call: steps.CallRequest, request: Request, turn: Turn) -> str:
+async def extended(
+    services: Services, call: steps.CallRequest, request: Request, turn: Turn
+) -> str:
     if call.conversation:
         link = _Link(previous=call.conversation.ref, results=request.history[-1].results, turn=turn)
     else:

@@ -17,7 +17,9 @@ from cerebrum.text import clip, storable
 _MESSAGE_CHARS = 8_000
 
 
-async def once(services: Services, effect: Effect, work: Callable[[], Awaitable[Outcome]]) -> Outcome:
+async def once(
+    services: Services, effect: Effect, work: Callable[[], Awaitable[Outcome]]
+) -> Outcome:
     """The effect's stored outcome, or else a new one. A `CerebrumError` is an outcome too."""
     effects = services.effects
     while not await effects.claim(effect):

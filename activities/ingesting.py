@@ -15,7 +15,9 @@ from cerebrum.payloads.steps import Nothing
 
 def activities(ingester: Ingester, current: Callable[[], Setup]) -> list[Callable[..., Any]]:
     async def ingest(request: steps.IngestRequest) -> steps.Ingested:
-        return await ingester.ingest(current(), request.folder, heartbeats.shower(), by_command=True)
+        return await ingester.ingest(
+            current(), request.folder, heartbeats.shower(), by_command=True
+        )
 
     async def reembed(_: Nothing) -> steps.Reembedded:
         return steps.Reembedded(embedded=await ingester.reembed(current(), heartbeats.shower()))

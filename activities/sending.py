@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import asyncio
 
-from temporalio import activity
-
 from cerebrum.activities.leases import under_lease
 from cerebrum.activities.services import Services
 from cerebrum.models.calls import ProviderError, Request, Turn, Usage
@@ -14,7 +12,7 @@ from cerebrum.models.pricing import cost
 from cerebrum.payloads import steps
 from cerebrum.policy.ledger import Amount
 from cerebrum.secrets import redact, redact_data
-from cerebrum.store.journal import LEASE_S, Send, Slot
+from cerebrum.store.journal import Send, Slot
 
 
 def provider_of(services: Services, model: Model) -> Provider:

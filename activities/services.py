@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from cerebrum.workspace.workspaces import Workspaces
 from redis import RedisError
 
 from cerebrum import secrets, settings
@@ -21,14 +22,13 @@ from cerebrum.plugins.loading import Plugins, load_plugins
 from cerebrum.store.blobs import Blobs
 from cerebrum.store.database import Database
 from cerebrum.store.effects import Effects
-from cerebrum.tools.catalogue import Toolbox
-from cerebrum.workspace.workspaces import Workspaces
 from cerebrum.store.journal import Journal
 from cerebrum.store.knowledge import Knowledge
 from cerebrum.store.records import Records
 from cerebrum.store.redis import connect_redis
 from cerebrum.store.relay import Relay
 from cerebrum.store.traffic import Traffic
+from cerebrum.tools.catalogue import Toolbox
 
 _log = logging.getLogger(__name__)
 _CONFIG_S = 0.5

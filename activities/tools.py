@@ -56,7 +56,9 @@ async def run_tool(services: Services, request: ToolRequest) -> Outcome:
         return outcome
 
     repeatable = tool.reach != "acts_outside"
-    effect = Effect(request.job, request.path, request.level_id, request.name, arguments, repeatable)
+    effect = Effect(
+        request.job, request.path, request.level_id, request.name, arguments, repeatable
+    )
     return await effects.once(services, effect, work)
 
 

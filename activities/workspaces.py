@@ -33,7 +33,7 @@ async def merge(services: Services, request: work_steps.MergeRequest) -> Outcome
 
 
 async def sandboxed(request: FilesRequest) -> bool:
-    """Whether code will run in a sandbox. With none, and no leave to do without, it must not run."""
+    """Whether code will run in a sandbox. With none, it may run only by leave."""
     why = await why_no_sandbox()
     if why and not request.may_run_unsandboxed:
         raise CerebrumError(NO_SANDBOX, why)

@@ -9,8 +9,8 @@ from typing import TypeVar
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import events, steps
 from cerebrum.payloads.value import Author
-from cerebrum.policy.judging import independent
 from cerebrum.policy.fallback import Walk
+from cerebrum.policy.judging import independent
 from cerebrum.policy.selection import COMPUTES, ROLES, Casting, why_none
 from cerebrum.spec.scenario import LlmLevel
 from cerebrum.text import clip

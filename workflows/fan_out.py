@@ -21,8 +21,8 @@ from cerebrum.workflows import prompts
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.endings import HandOver
 from cerebrum.workflows.produced import Produced
-from cerebrum.workflows.workspace import join_files
 from cerebrum.workflows.tasks import stop
+from cerebrum.workflows.workspace import join_files
 
 RunChild = Callable[[Job, Level, Place], Awaitable[Value | Fault]]
 
@@ -48,7 +48,9 @@ async def fan_out(job: Job, level: AggregatorLevel, place: Place, run_child: Run
     await join_files(job, place, children)
     request = steps.JoinRequest(job=job.ref, fan_in=level.fan_in, children=children)
     joined = await job.run(steps.JOIN, request, place, f"join by {level.fan_in.aggregator}")
-    return Produced(joined.by(a for child in children if child.output for a in child.output.authors))
+    return Produced(
+        joined.by(a for child in children if child.output for a in child.output.authors)
+    )
 
 
 async def _expand(job: Job, level: AggregatorLevel, place: Place) -> FanOutState:
@@ -82,7 +84,12 @@ async def _run_children(
     async def run(number: int) -> None:
         index, position = divmod(number, len(level.fan_out))
         child = level.fan_out[position]
-        own = replace(shared, level_id=child.id, path=f"{place.path}/{child.id}", files=place.files.model_copy())
+        own = replace(
+            shared,
+            level_id=child.id,
+            path=f"{place.path}/{child.id}",
+            files=place.files.model_copy(),
+        )
         if state.items:
             item, indexes = state.items.item(index), (*place.indexes, index)
             own = replace(own, path=f"{own.path}[{index}]", item=item, indexes=indexes)

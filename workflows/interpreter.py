@@ -15,11 +15,11 @@ from cerebrum.spec.scenario import END
 from cerebrum.workflows import prompts
 from cerebrum.workflows.approval import confirm_budget, rejection
 from cerebrum.workflows.context import Job, Place
-from cerebrum.workflows.endings import HandOver, JobEnd, out_of_money
 from cerebrum.workflows.deploy import deploy
-from cerebrum.workflows.workspace import open_workspace
+from cerebrum.workflows.endings import HandOver, JobEnd, out_of_money
 from cerebrum.workflows.level import run_level
 from cerebrum.workflows.retrieval import retrieve_context
+from cerebrum.workflows.workspace import open_workspace
 
 
 async def interpret(job: Job) -> Value | None:

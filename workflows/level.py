@@ -29,11 +29,11 @@ from cerebrum.workflows.approval import ask_person, rejection
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.endings import JobEnd
 from cerebrum.workflows.fan_out import fan_out
-from cerebrum.workflows.turns import ask_model
-from cerebrum.workflows.tools import run_tool_level
 from cerebrum.workflows.produced import Produced
 from cerebrum.workflows.sub_job import run_sub_job
 from cerebrum.workflows.tasks import stop
+from cerebrum.workflows.tools import run_tool_level
+from cerebrum.workflows.turns import ask_model
 from cerebrum.workflows.verifying import verify
 
 
@@ -140,12 +140,13 @@ async def _attempt(job: Job, level: Level, place: Place) -> tuple[LevelRecord, l
 async def _judge(job: Job, level: Level, place: Place, record: LevelRecord) -> list[Failure]:
     own = record.output
     reports = await verify(job, level, place, place.subject if level.kind == "verify" else own)
+    reports = verdicts.without_empty_pass(reports)
     if level.kind == "verify":
         record.output = Value.of({key: report.model_dump() for key, report in reports.items()})
         record.output.verdict = None  # A verifier with the id `verdict` is no opinion.
     record.verdict = verdicts.verdict(level.verifiers, reports, own.verdict if own else None)
     record.confidence = own.confidence if own else None
-    record.scores = {key: report.score for key, report in reports.items()}
+    record.scores = verdicts.scores(reports)
     record.commit = place.files.workspace.commit if place.files.workspace else None
     record.score = verdicts.weighted_score(level.verifiers, reports)
     return conflicts.verifier_failures(level, reports)

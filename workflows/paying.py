@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from cerebrum.models.entries import Model
 from cerebrum.payloads import events, steps
+from cerebrum.payloads.plan import Wording
+from cerebrum.payloads.scope import Scope
 from cerebrum.policy import ledger
 from cerebrum.policy.fallback import Standing
 from cerebrum.policy.ledger import NOTHING, Amount
 from cerebrum.spec.scenario import LlmLevel
-from cerebrum.payloads.plan import Wording
-from cerebrum.payloads.scope import Scope
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.tasks import finish
 

@@ -17,7 +17,6 @@ from temporalio.exceptions import (
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import events, links, steps
 from cerebrum.payloads.job import JobResult
-from cerebrum.payloads.scope import Scope
 from cerebrum.payloads.state import JobState
 from cerebrum.payloads.value import Value
 from cerebrum.policy.ledger import MICRO, NOTHING, Amount, Ledger

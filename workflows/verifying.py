@@ -11,12 +11,12 @@ from cerebrum.errors import CerebrumError
 from cerebrum.payloads import events, steps
 from cerebrum.payloads.value import Value
 from cerebrum.policy.verdicts import Report, is_hard_failure
+from cerebrum.spec.names import JUDGE
 from cerebrum.spec.scenario import Level, VerifierUse
 from cerebrum.workflows.context import Job, Place
-from cerebrum.spec.names import JUDGE
 from cerebrum.workflows.judge import judge
-from cerebrum.workflows.workspace import run_on_files
 from cerebrum.workflows.tasks import stop
+from cerebrum.workflows.workspace import run_on_files
 
 _READS = [("prompt",), ("inputs",), ("item",)]
 
@@ -64,7 +64,12 @@ async def _run(
         job.emit(place, events.VerifierFinished(verifier=use.key, status="cancelled"))
         raise
     finished = events.VerifierFinished(
-        verifier=use.key, status=report.status, score=report.score, message=report.message, rubric=rubric, model=model
+        verifier=use.key,
+        status=report.status,
+        score=report.score,
+        message=report.message,
+        rubric=rubric,
+        model=model,
     )
     job.emit(place, finished)
     return report

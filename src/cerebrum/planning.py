@@ -30,6 +30,7 @@ from cerebrum.spec.scenario import (
     ToolLevel,
     walk,
 )
+from cerebrum.tools.config import check_tools
 from cerebrum.values import clean
 
 _Input = TypeVar("_Input", JobInput, Handover)
@@ -150,7 +151,9 @@ def _wordings(loaded: LoadedScenario) -> dict[str, Wording]:
     }
 
 
-def _wording(level: LlmLevel | GateLevel | SubJobLevel | ToolLevel, loaded: LoadedScenario) -> Wording:
+def _wording(
+    level: LlmLevel | GateLevel | SubJobLevel | ToolLevel, loaded: LoadedScenario
+) -> Wording:
     if isinstance(level, ToolLevel):
         return Wording(reads=_reads(level.args))
     name = None if isinstance(level, SubJobLevel) else level.prompt_ref

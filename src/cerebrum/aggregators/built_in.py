@@ -1,4 +1,4 @@
-"""The aggregators `list`, `concat`, `merge` and `vote`."""
+"""The aggregators `list`, `concat`, `merge`, `vote` and `sources`."""
 
 from __future__ import annotations
 
@@ -81,3 +81,26 @@ def _fields(outputs: list[Any], field: str) -> Iterator[Any]:
             data = extract_json(output) if isinstance(output, str) else output
             if isinstance(data, dict) and field in data:
                 yield data[field]
+
+
+@register_aggregator("sources")
+def sources(children: list[Child], params: dict[str, Any]) -> dict[str, Any]:
+    """Search results with each source once, and which children gave some or were unavailable."""
+    require_none(param_problems(params))
+    hits: dict[str, Any] = {}
+    used, unavailable = {}, {}
+    for child in children:
+        if child.error is not None:
+            unavailable[child.id] = child.error["message"]
+            continue
+        for hit in child.output if isinstance(child.output, list) else [child.output]:
+            if not isinstance(hit, dict) or not isinstance(hit.get("source"), str):
+                raise ValueError(f"'{child.id}' gave {preview(hit)}, which is no search result")
+            if not hit["source"]:  # A search's own note that part of it was down.
+                unavailable[child.id] = hit.get("text")
+                continue
+            used[child.id] = True
+            first = hits.setdefault(hit["source"], dict(hit))
+            if str(hit.get("text")) not in str(first.get("text")):
+                first["text"] = f"{first.get('text')}\n{hit.get('text')}"
+    return {"hits": list(hits.values()), "used": list(used), "unavailable": unavailable}

@@ -134,7 +134,7 @@ class VerifierFinished(LevelEvent):
 
     type = "verifier_finished"
     verifier: str
-    status: Literal["pass", "fail", "error", "cancelled"]
+    status: Literal["pass", "fail", "error", "skipped", "cancelled"]
     score: float | None = None
     message: str = ""
     rubric: str | None = None

@@ -5,8 +5,8 @@ from __future__ import annotations
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.job import ScenarioStamp
 from cerebrum.payloads.workspace import WithoutSandbox
-from cerebrum.spec.bundle import Rubric
 from cerebrum.policy.selection import Offer
+from cerebrum.spec.bundle import Rubric
 from cerebrum.spec.scenario import Budget, ContextUse, Scenario
 
 PLAN_FORMAT = 1

@@ -100,7 +100,7 @@ def verifier_failures(level: Level, reports: Mapping[str, Report]) -> list[Failu
     failures = []
     for use in level.verifiers:
         report = reports.get(use.key)
-        if report is None or report.status == "pass":
+        if report is None or report.status in ("pass", "skipped"):
             continue
         ran = report.status == "fail"
         if ran and use.on_fail == "continue":

@@ -16,9 +16,10 @@ FAIL = "FAIL"
 
 
 class Report(Payload):
-    """What one verifier found. `error` means that it could not run."""
+    """What one verifier found. `error` means that it could not run, and so does `skipped`,
+    which only an `optional` one can be."""
 
-    status: Literal["pass", "fail", "error"]
+    status: Literal["pass", "fail", "error", "skipped"]
     score: float = 0.0
     message: str = ""
     findings: list[Any] = []
@@ -50,7 +51,7 @@ def _verdict(field: Any) -> str | None:
 
 def is_hard_failure(use: VerifierUse, report: Report) -> bool:
     """Whether the other verifiers need not run. A soft signal never stops them."""
-    return report.status != "pass" and use.on_fail != "continue"
+    return report.status in ("fail", "error") and use.on_fail != "continue"
 
 
 def verdict(uses: Sequence[VerifierUse], reports: Mapping[str, Report], own: str | None) -> str:
@@ -66,3 +67,14 @@ def weighted_score(uses: Sequence[VerifierUse], reports: Mapping[str, Report]) -
     if not total:
         return None
     return sum(use.weight * reports[use.key].score for use in uses if use.key in reports) / total
+
+
+def scores(reports: Mapping[str, Report]) -> dict[str, float]:
+    return {key: report.score for key, report in reports.items() if report.status != "skipped"}
+
+
+def without_empty_pass(reports: dict[str, Report]) -> dict[str, Report]:
+    """If all were skipped then nothing was checked, and each is an error after all."""
+    if scores(reports):
+        return reports
+    return {key: report.model_copy(update={"status": "error"}) for key, report in reports.items()}

@@ -56,7 +56,12 @@ async def _work(client: Client, services: Services) -> None:
         graceful_shutdown_timeout=timedelta(days=1),
     )
     async with asyncio.TaskGroup() as group:
-        beside = (services.relay.run(), services.follow_config(), reap(client, services), services.workspaces.keep_house())
+        beside = (
+            services.relay.run(),
+            services.follow_config(),
+            reap(client, services),
+            services.workspaces.keep_house(),
+        )
         loops = [group.create_task(loop) for loop in beside]
         await serving.until_stopped(worker)
         await services.drain()

@@ -16,5 +16,3 @@ class JudgeParams(Strict):
     """Levels whose outputs the judge is shown as evidence."""
     model_constraint: ModelConstraint = ModelConstraint()
     effort: Effort | None = None
-
-

@@ -6,16 +6,14 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pydantic import Field
-
 from cerebrum.errors import InputError
 from cerebrum.spec.bundle import Rubric
 from cerebrum.spec.draft import Draft
+from cerebrum.spec.judges import JudgeParams
 from cerebrum.spec.library import read_inside
 from cerebrum.spec.names import JUDGE
 from cerebrum.spec.paths import Steps
 from cerebrum.spec.problems import choices, quoted
-from cerebrum.spec.judges import JudgeParams
 
 _VERSIONED = re.compile(r"(?P<id>\w[\w-]*)_v(?P<version>[0-9]{1,9})")
 
@@ -55,7 +53,9 @@ def _judges(draft: Draft) -> Iterator[tuple[Steps, JudgeParams]]:
 def _unreadable(draft: Draft, name: str) -> tuple[str, str] | None:
     if (placed := draft.by_id.get(name)) is None:
         return draft.unknown_level(name)
-    return (f"'{name}' runs once for each item", "Name its aggregator.") if placed.has_item else None
+    return (
+        (f"'{name}' runs once for each item", "Name its aggregator.") if placed.has_item else None
+    )
 
 
 def _rubric_files(folders: Sequence[Path]) -> dict[str, Path]:

@@ -97,6 +97,8 @@ class VerifierUse(Strict):
     """Its share of the level's `score`."""
     on_fail: OnFail | None = None
     """Replaces the level's `on_fail`. With `continue`, a failure only lowers the score."""
+    optional: bool = False
+    """If the project has nothing for it to check, it is skipped instead of being an error."""
 
     @property
     def key(self) -> str:

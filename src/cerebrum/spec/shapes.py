@@ -45,7 +45,7 @@ DECISION = of("string", "approved", "rejected", "answered")
 _GATE_OUTPUT = record(dict.fromkeys(("by", "comment", "text"), TEXT))
 _FINDING = record(
     {
-        "status": of("string", "pass", "fail", "error"),
+        "status": of("string", "pass", "fail", "error", "skipped"),
         "score": NUMBER,
         "message": TEXT,
         "findings": of("array"),

@@ -6,8 +6,8 @@ from typing import Any
 
 from cerebrum.plugins.api import Subject, Verifier, VerifierResult
 from cerebrum.spec.documents import validate
-from cerebrum.spec.names import JUDGE
 from cerebrum.spec.judges import JudgeParams
+from cerebrum.spec.names import JUDGE
 
 
 class Judge(Verifier):
