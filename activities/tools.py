@@ -75,7 +75,7 @@ async def _outside(
         raise ToolError("tool_timeout", f"{request.name} failed: {why}.") from None
     outcome = await _outcome(services, request, result)
     if tool.retrieves:
-        outcome.sources = redact_data(clean([hit["source"] for hit in result]))
+        outcome.sources = redact_data(clean([hit["source"] for hit in result if hit["source"]]))
     return outcome
 
 

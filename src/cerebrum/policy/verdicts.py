@@ -63,7 +63,8 @@ def verdict(uses: Sequence[VerifierUse], reports: Mapping[str, Report], own: str
 
 def weighted_score(uses: Sequence[VerifierUse], reports: Mapping[str, Report]) -> float | None:
     """A verifier that did not run counts as zero: stopping early must not raise the score."""
-    total = sum(use.weight for use in uses)
+    skipped = reports.keys() - scores(reports)
+    total = sum(use.weight for use in uses if use.key not in skipped)
     if not total:
         return None
     return sum(use.weight * reports[use.key].score for use in uses if use.key in reports) / total
