@@ -20,7 +20,7 @@ levels:
       - {id: web, kind: tool, tool: web_search, args: &query {query: "{{ item }}"}}
       - {id: knowledge_base, kind: tool, tool: kb_search, args: *query}
       - {id: academic, kind: tool, tool: academic_search, args: *query}
-    fan_in: {aggregator: sources}
+    fan_in: {aggregator: sources, all_may_fail: true}
 
   - id: synthesis
     prompt_ref: research_synthesis

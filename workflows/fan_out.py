@@ -39,7 +39,7 @@ async def fan_out(job: Job, level: AggregatorLevel, place: Place, run_child: Run
 
     children = [child for child in state.results if child]
     errors = [child.error for child in children if child.error]
-    if errors and len(errors) == len(children):
+    if errors and len(errors) == len(children) and not level.fan_in.all_may_fail:
         mendable = any(remedy_for(error.code) == "retry" for error in errors)
         raise CerebrumError(
             "children_failed" if mendable else errors[0].code,

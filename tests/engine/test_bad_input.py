@@ -44,8 +44,8 @@ async def test_a_malformed_input(engine, args, named):
         ('{id: a, prompt: "{{ inputs.absent }}"}', "template_error", "inputs.absent"),
         ("{id: a, prompt_ref: explode}", "plugin_error", "no such thing"),
         ("{id: a, max_retires: 1}", "invalid_scenario", "max_retries"),
-        ("{id: a, tools: [read_file]}", "unsupported", "tools"),
-        ('{id: a, prompt: "{{ workspace.diff }}"}', "unsupported", "workspace"),
+        ("{id: a, tools: [absent.tool]}", "invalid_config", "absent"),
+        ("{id: a, verifiers: [{name: llm_judge, params: {rubric_ref: rigour}}]}", "invalid_scenario", "rigor"),
         ("{id: a, model_constraint: {min_strength: 99}}", "no_model", "strength"),
     ],
 )
@@ -58,10 +58,15 @@ async def test_a_mistake_in_the_scenario(engine, level, code, named):
     assert len(job.path) <= 1
 
 
-async def test_a_project_is_refused(engine):
-    job = await engine.run("levels: [{id: a}]", project={"name": "x"})
+@pytest.mark.parametrize(
+    ("project", "named"),
+    [({"repo": "/no/such/repo"}, "/no/such/repo"), ({"name": "x", "deploy": True}, "VERCEL_TOKEN")],
+)
+async def test_a_mistake_in_the_project(engine, project, named):
+    job = await engine.run("levels: [{id: a}]", project=project)
 
-    assert job.code == "unsupported"
+    assert named in job.message
+    assert job.path == []
 
 
 async def test_a_paid_only_level_in_a_free_job_is_refused_before_the_first_level(engine):

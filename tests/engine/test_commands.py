@@ -73,7 +73,7 @@ def test_a_three_megabyte_prompt_runs(engine):
     [
         (["run", "quick_q", "x"], "unknown_scenario"),
         (["run", "quick_qa", "x", "--input", "novalue"], "invalid_input"),
-        (["run", "quick_qa", "x", "--repo", "."], "unsupported"),
+        (["run", "quick_qa", "x", "--deploy"], "invalid_config"),
         (["run", "quick_qa", "x", "--compute", "free"], "no_model"),
         (["show", "no'such"], "unknown_job"),
         (["approve", "nothing"], "unknown_job"),

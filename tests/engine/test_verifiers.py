@@ -224,3 +224,35 @@ async def test_the_default_output_skips_a_level_that_went_on_with_nothing(engine
     job = await engine.run(f"levels: [{{id: a}}, {{id: b, prompt: {broken}, on_fail: continue}}]")
 
     assert (job.output, job.level("b")["verdict"]) == ("ok", "FAIL")
+
+
+async def test_joined_text_gains_no_verdict_by_leaving_a_sub_job(engine):
+    failing, passing = engine.script({"verdict": "FAIL"}), engine.script({"verdict": "PASS"})
+    inner = engine.write(
+        f"""
+        levels:
+          - id: both
+            kind: aggregator
+            fan_out: [{{id: a, prompt: {failing}}}, {{id: b, prompt: {passing}}}]
+            fan_in: {{aggregator: concat}}
+        output: levels.both.output
+        """
+    )
+    job = await engine.run(
+        f"""
+        levels:
+          - id: sub
+            kind: scenario
+            scenario: {inner}
+            on_fail: abort
+            verifiers: [{{name: verdict}}]
+        """
+    )
+
+    assert job.code == "verifier_failed"
+
+
+async def test_optional_verifiers_that_all_check_nothing_are_no_pass(engine):
+    job = await engine.run("levels: [{id: a, verifiers: [{name: test, optional: true}]}]")
+
+    assert job.code == "verifier_error"

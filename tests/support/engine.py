@@ -2,9 +2,14 @@
 
 import asyncio
 import json
+import os
+import signal
+import subprocess
+import sys
 import textwrap
 import time
 import uuid
+from contextlib import asynccontextmanager, contextmanager
 
 import psycopg
 import yaml
@@ -12,7 +17,10 @@ from psycopg.rows import dict_row
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
+from cerebrum.payloads.workspace import Workspace
+from cerebrum.workspace.workspaces import Workspaces
 from cerebrum.runtime.converter import data_converter
+from cerebrum.stack.home import Home, write_private
 from cerebrum.store.blobs import Blobs
 from cerebrum.store.database import Database
 from cerebrum.workflows.job import JobWorkflow
@@ -20,7 +28,7 @@ from cerebrum.workflows.job import JobWorkflow
 KEY = "sk-acme-0123456789-secret"
 PLUGINS = """
 import pathlib, time
-from cerebrum import VerifierResult, register_prompt_builder, register_verifier
+from cerebrum import VerifierResult, register_prompt_builder, register_tool, register_verifier
 
 @register_verifier("contains")
 def contains(subject):
@@ -40,6 +48,15 @@ def until_file(subject):
     while not pathlib.Path(subject.params["path"]).exists():
         time.sleep(0.02)
     return True
+
+@register_tool("note")
+def note(path: str, text: str, until: str = ""):
+    "Add a line to a file outside the workspace."
+    with open(path, "a") as file:
+        print(text, file=file)
+    while until and not pathlib.Path(until).exists():
+        time.sleep(0.02)
+    return {"noted": text}
 
 @register_prompt_builder("shout")
 def shout(names):
@@ -112,6 +129,35 @@ class Engine:
         self.stack = await asyncio.to_thread(self.home.up)
         self.temporal = await Client.connect(self.stack.temporal_address)
         return self
+
+    @contextmanager
+    def exporting(self, **variables):
+        """Jobs that start meanwhile see these variables, as if a command had handed them over."""
+        file = Home.of(self.home.env).handover_file
+        before = file.read_text()
+        write_private(file, json.dumps(json.loads(before) | variables))
+        try:
+            yield
+        finally:
+            write_private(file, before)
+
+    @asynccontextmanager
+    async def another_worker(self, home, **variables):
+        """Kill the stack's worker, and let one with a home of its own serve in its place."""
+        stack = self.home.stack()
+        env = {**self.home.env, **stack.env, "CEREBRUM_HOME": home, **variables}
+        os.kill(stack.processes["supervisor"], signal.SIGSTOP)
+        os.kill(stack.processes["worker"], signal.SIGKILL)
+        command = [sys.executable, "-m", "cerebrum.runtime.worker", "jobs"]
+        worker = subprocess.Popen(command, env={name: str(value) for name, value in env.items()})
+        try:
+            yield
+        finally:
+            worker.kill()
+            worker.wait()
+            os.kill(stack.processes["supervisor"], signal.SIGCONT)
+            await until(lambda: self.home.stack().processes.get("worker") not in (None, stack.processes["worker"]))
+            await asyncio.to_thread(self.home.up)
 
     def write(self, body, scenario_id=None):
         """Save a scenario, given all but its id and version, and return its id."""
@@ -236,6 +282,15 @@ class Job:
 
     def level(self, level_id):
         return next(level for level in self.result["levels"] if level["id"] == level_id)
+
+    async def files(self):
+        """The text of each file on the job's branch."""
+        workspace = Workspace(**self.result["workspace"])
+        async with Database(self.engine.stack.database_url, patient=False) as database:
+            workspaces = Workspaces(database)
+            paths = (await workspaces.view(workspace, ["files"]))["files"]
+            async with workspaces.checkout(workspace) as checkout:
+                return {path: (checkout.path / path).read_text() for path in paths}
 
     async def sleeping_s(self):
         """How long the durable timer is on which the job waits for a model, if there is one."""

@@ -202,9 +202,11 @@ class ToolLevel(BaseLevel):
 
 class FanIn(Strict):
     aggregator: str = "list"
-    """`list`, `concat`, `merge`, `vote` or a registered aggregator."""
+    """`list`, `concat`, `merge`, `vote`, `sources` or a registered aggregator."""
     params: dict[str, Any] = {}
     """Settings for the aggregator."""
+    all_may_fail: bool = False
+    """Whether the join still runs when every child has failed."""
 
 
 class AggregatorLevel(BaseLevel):
