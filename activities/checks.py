@@ -33,7 +33,8 @@ async def verify(services: Services, request: steps.VerifyRequest) -> Report:
             checkout = services.workspaces.checkout(request.workspace)
             root = (await held.enter_async_context(checkout)).path
             shell = shell_in(root, request, in_sandbox) if verifier.runs_code else None
-            subject = replace(subject, workspace=root, shell=shell)
+            tracked = (await services.workspaces.view(request.workspace, ["files"]))["files"]
+            subject = replace(subject, workspace=root, tracked=frozenset(tracked), shell=shell)
         try:
             result = await run_verifier(plugins, request.use.name, subject, timeout_s)
         except CerebrumError as error:

@@ -29,6 +29,7 @@ from cerebrum.store.redis import connect_redis
 from cerebrum.store.relay import Relay
 from cerebrum.store.traffic import Traffic
 from cerebrum.tools.catalogue import Toolbox
+from cerebrum.tools.config import secret_variables
 
 _log = logging.getLogger(__name__)
 _CONFIG_S = 0.5
@@ -73,6 +74,9 @@ class Services:
             secrets.remember(self.env.get(variable, ""))
         for secret in settings.outside_secrets(self.env):
             secrets.remember(secret)
+        with suppress(InputError):  # A job that needs that file reports it.
+            for variable in secret_variables(self.env):
+                secrets.remember(self.env.get(variable, ""))
         return self.config, self.env
 
     async def follow_config(self) -> None:

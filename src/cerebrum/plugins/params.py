@@ -7,7 +7,7 @@ from typing import Any
 
 from cerebrum.values import preview
 
-_KINDS: dict[type, str] = {str: "a string", list: "a list"}
+_KINDS: dict[type, str] = {str: "a string", list: "a list", bool: "true or false"}
 
 
 def param_problems(params: Mapping[str, Any], **known: type) -> list[str]:
@@ -15,7 +15,7 @@ def param_problems(params: Mapping[str, Any], **known: type) -> list[str]:
     problems = []
     for key, value in params.items():
         if key not in known:
-            fix = f"the only one is `{'`, `'.join(known)}`" if known else "there are none"
+            fix = f"use only `{'`, `'.join(known)}`" if known else "there are none"
             problems.append(f"unknown param {preview(key)}; {fix}")
         elif not isinstance(value, known[key]):
             problems.append(f"the param `{key}` must be {_KINDS[known[key]]}, not {preview(value)}")
