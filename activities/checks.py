@@ -40,7 +40,9 @@ async def verify(services: Services, request: steps.VerifyRequest) -> Report:
         except CerebrumError as error:
             if getattr(error.__cause__, "code", None) == "nothing_to_check":
                 message = redact(str(error.__cause__))
-                return Report(status="skipped" if request.use.optional else "error", message=message)
+                return Report(
+                    status="skipped" if request.use.optional else "error", message=message
+                )
             return Report(status="error", message=redact(error.message))
     return Report(
         status="pass" if result.passed else "fail",

@@ -3,10 +3,19 @@
 # Importing `typing` for this flag would cost more than the rest of this file.
 TYPE_CHECKING = False
 
+_MODULES = ("plugins.api", "errors", "payloads.job", "payloads.events", "api.shapes", "remote")
 __all__ = [
+    "AsyncCerebrumClient",
+    "CerebrumClient",
+    "CerebrumError",
     "Child",
+    "Event",
+    "JobResult",
     "NoJson",
+    "NothingToCheck",
     "PromptNames",
+    "Receipt",
+    "StreamedToken",
     "Subject",
     "Verifier",
     "VerifierResult",
@@ -17,6 +26,10 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from cerebrum.api.shapes import StreamedToken
+    from cerebrum.errors import CerebrumError, NothingToCheck
+    from cerebrum.payloads.events import Event
+    from cerebrum.payloads.job import JobResult, Receipt
     from cerebrum.plugins.api import (
         Child,
         NoJson,
@@ -29,15 +42,17 @@ if TYPE_CHECKING:
         register_tool,
         register_verifier,
     )
+    from cerebrum.remote import AsyncCerebrumClient, CerebrumClient
 else:
 
     def __getattr__(name: str) -> object:
-        """Load the plugin API on first use, so that commands start without it."""
-        if name not in __all__:
-            raise AttributeError(f"module 'cerebrum' has no attribute {name!r}")
-        from cerebrum.plugins import api
+        """Load a name on first use, lightest module first, so that commands start without it."""
+        from importlib import import_module
 
-        return getattr(api, name)
+        for module in _MODULES if name in __all__ else ():
+            if found := getattr(import_module(f"cerebrum.{module}"), name, None):
+                return found
+        raise AttributeError(f"module 'cerebrum' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

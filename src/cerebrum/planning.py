@@ -32,6 +32,7 @@ from cerebrum.spec.scenario import (
 )
 from cerebrum.tools.config import check_tools
 from cerebrum.values import clean
+from cerebrum.workspace.projects import check_project
 
 _Input = TypeVar("_Input", JobInput, Handover)
 _JOBS_PROMPT = "{{ prompt }}"

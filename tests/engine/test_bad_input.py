@@ -45,7 +45,11 @@ async def test_a_malformed_input(engine, args, named):
         ("{id: a, prompt_ref: explode}", "plugin_error", "no such thing"),
         ("{id: a, max_retires: 1}", "invalid_scenario", "max_retries"),
         ("{id: a, tools: [absent.tool]}", "invalid_config", "absent"),
-        ("{id: a, verifiers: [{name: llm_judge, params: {rubric_ref: rigour}}]}", "invalid_scenario", "rigor"),
+        (
+            "{id: a, verifiers: [{name: llm_judge, params: {rubric_ref: rigour}}]}",
+            "invalid_scenario",
+            "rigor",
+        ),
         ("{id: a, model_constraint: {min_strength: 99}}", "no_model", "strength"),
     ],
 )

@@ -193,7 +193,9 @@ async def test_another_worker_with_an_empty_disk_carries_on(engine, tmp_path):
         await job.decide("approve")
         assert ((await job.ended()).output, (await other.ended()).output) == ("done", "told")
         engine.configure(controls={"without_sandbox": "deny"})
-        denied = await engine.run("levels: [{id: a, kind: tool, tool: run_command, args: {command: ls}}]")
+        denied = await engine.run(
+            "levels: [{id: a, kind: tool, tool: run_command, args: {command: ls}}]"
+        )
 
     assert [call.turn for call in engine.calls(looping)] == [1, 2, 3, 3, 4]
     assert await job.files() == {"n": "1\n2\n"}

@@ -13,12 +13,12 @@ from contextlib import asynccontextmanager, contextmanager
 
 import psycopg
 import yaml
+from cerebrum.workspace.workspaces import Workspaces
 from psycopg.rows import dict_row
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
 from cerebrum.payloads.workspace import Workspace
-from cerebrum.workspace.workspaces import Workspaces
 from cerebrum.runtime.converter import data_converter
 from cerebrum.stack.home import Home, write_private
 from cerebrum.store.blobs import Blobs
@@ -156,7 +156,12 @@ class Engine:
             worker.kill()
             worker.wait()
             os.kill(stack.processes["supervisor"], signal.SIGCONT)
-            await until(lambda: self.home.stack().processes.get("worker") not in (None, stack.processes["worker"]))
+            await until(
+                lambda: (
+                    self.home.stack().processes.get("worker")
+                    not in (None, stack.processes["worker"])
+                )
+            )
             await asyncio.to_thread(self.home.up)
 
     def write(self, body, scenario_id=None):

@@ -16,6 +16,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from cerebrum import limits, settings
 from cerebrum.activities import catalogue
 from cerebrum.activities.services import Services
+from cerebrum.intake import take_jobs
 from cerebrum.models.dispatch import preload
 from cerebrum.payloads import attributes
 from cerebrum.runtime import serving
@@ -61,6 +62,7 @@ async def _work(client: Client, services: Services) -> None:
             services.follow_config(),
             reap(client, services),
             services.workspaces.keep_house(),
+            take_jobs(services.database, services.env),
         )
         loops = [group.create_task(loop) for loop in beside]
         await serving.until_stopped(worker)
