@@ -9,7 +9,7 @@ from tests.support.search import DOI, PAGE, Search
 
 CALC = {
     "calc.py": "def add(a: int, b: int) -> int:\n    return a - b\n",
-    "test_calc.py": "from calc import add\n\n\ndef test_add() -> None:\n    assert add(2, 3) == 5\n",
+    "test_calc.py": "import calc\n\n\ndef test_add() -> None:\n    assert calc.add(2, 3) == 5\n",
 }
 MENDED = CALC["calc.py"].replace("a - b", "a + b")
 PASS = {"verdict": "PASS"}
