@@ -1,0 +1,142 @@
+"""Workspaces in Postgres: a git pack for each state, and which job began where."""
+
+from __future__ import annotations
+
+import asyncio
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import IO
+
+from cerebrum import limits
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads.workspace import Workspace
+from cerebrum.store.database import Database
+
+KEPT_DAYS = 30
+_PART_BYTES = 4 * limits.MIB
+
+
+@dataclass(frozen=True)
+class Pack:
+    state: str
+    needs: list[str]
+    pack: str
+    parts: int
+
+
+class WorkspaceStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def create(self, history: str, shallow: str) -> None:
+        await self._database.rows(
+            "INSERT INTO workspace_histories VALUES (%s, %s) ON CONFLICT DO NOTHING",
+            [history, shallow],
+        )
+
+    async def use(self, history: str) -> str:
+        """Put off its expiry, and give its shallow commits."""
+        row = await self._database.row(
+            "UPDATE workspace_histories SET used_at = now() WHERE history = %s RETURNING shallow",
+            [history],
+        )
+        if row is None:
+            raise expired()
+        return str(row["shallow"])
+
+    async def put(self, history: str, state: str, needs: Sequence[str], file: IO[bytes]) -> None:
+        """The state's row comes last, so half a pack is never found. The first writer wins."""
+        pack, parts = uuid.uuid4().hex, 0
+        while content := await asyncio.to_thread(file.read, _PART_BYTES):
+            await self._database.rows(
+                "INSERT INTO workspace_packs VALUES (%s, %s, %s, %b) ON CONFLICT DO NOTHING",
+                [history, pack, parts, content],
+            )
+            parts += 1
+        await self._database.rows(
+            "INSERT INTO workspace_states VALUES (%s, %s, %s, %s, %s) ON CONFLICT DO NOTHING",
+            [history, state, list(needs), pack, parts],
+        )
+
+    async def pack(self, history: str, state: str) -> Pack | None:
+        row = await self._database.row(
+            "SELECT state, needs, pack, parts FROM workspace_states"
+            " WHERE history = %s AND state = %s",
+            [history, state],
+        )
+        return Pack(**row) if row else None
+
+    async def read(self, history: str, pack: Pack, file: IO[bytes]) -> None:
+        for part in range(pack.parts):
+            row = await self._database.row(
+                "SELECT content FROM workspace_packs"
+                " WHERE history = %s AND pack = %s AND part = %s",
+                [history, pack.pack, part],
+            )
+            if row is None:
+                raise expired()
+            await asyncio.to_thread(file.write, row["content"])
+
+    async def opened(self, job_id: str, root_run: str) -> Workspace | None:
+        row = await self._database.row(
+            "SELECT workspace FROM workspace_jobs WHERE job_id = %s AND root_run = %s",
+            [job_id, root_run],
+        )
+        return Workspace(**row["workspace"]) if row else None
+
+    async def assign(
+        self, job_id: str, root_run: str, history: str, workspace: Workspace
+    ) -> Workspace:
+        """What the job begins with: this workspace, unless it was given one before."""
+        rows = await self._database.rows(
+            """INSERT INTO workspace_jobs VALUES (%s, %s, %s, %s)
+               ON CONFLICT (job_id, root_run) DO UPDATE SET job_id = excluded.job_id
+               RETURNING workspace""",
+            [job_id, root_run, history, workspace.model_dump_json()],
+        )
+        return Workspace(**rows[0]["workspace"])
+
+    async def latest(self, tenant: str, name: str) -> Workspace | None:
+        """What the project's last successful job left."""
+        row = await self._database.row(
+            """SELECT result_workspace(result) AS workspace FROM jobs
+               WHERE status = 'succeeded' AND parent_id IS NULL
+                 AND tenant = %s AND result_workspace(result) ->> 'name' = %s
+               ORDER BY ended_at DESC LIMIT 1""",
+            [tenant, name],
+        )
+        return Workspace(**row["workspace"]) if row else None
+
+    async def expire(self) -> None:
+        await self._database.rows(
+            """DELETE FROM workspace_histories h
+               WHERE used_at < now() - make_interval(days => %(days)s)
+                 AND NOT EXISTS (
+                     SELECT FROM workspace_jobs w JOIN jobs USING (job_id)
+                     WHERE w.history = h.history
+                       AND (ended_at IS NULL OR ended_at > now() - make_interval(days => %(days)s)))
+                 AND history NOT IN (
+                     SELECT DISTINCT ON (tenant, result_workspace(result) ->> 'name')
+                            split_part(result_workspace(result) ->> 'snapshot', ':', 1)
+                     FROM jobs
+                     WHERE status = 'succeeded' AND parent_id IS NULL
+                       AND result_workspace(result) ->> 'name' IS NOT NULL
+                     ORDER BY tenant, result_workspace(result) ->> 'name', ended_at DESC)""",
+            {"days": KEPT_DAYS},
+        )
+
+    async def running(self) -> set[str]:
+        """The histories of unfinished jobs."""
+        rows = await self._database.rows(
+            "SELECT history FROM workspace_jobs JOIN jobs USING (job_id) WHERE ended_at IS NULL"
+        )
+        return {row["history"] for row in rows}
+
+
+def expired() -> CerebrumError:
+    return CerebrumError(
+        "workspace_expired",
+        f"This workspace is no longer stored: one is deleted {KEPT_DAYS} days after its job ended "
+        "and it was last used, unless it is its project's latest. Run the job again.",
+    )

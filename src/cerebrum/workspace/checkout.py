@@ -1,0 +1,144 @@
+"""One state as files in a leased folder, and saving what a step did to them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from cerebrum import limits
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads.workspace import FileChange, Workspace
+from cerebrum.text import storable
+from cerebrum.workspace.git import SUBMODULE, Entries, GitError, joined, split
+from cerebrum.workspace.history import History, state_of
+from cerebrum.workspace.ignored import is_generated
+from cerebrum.workspace.leases import to_its_end, wipe
+from cerebrum.workspace.survey import Survey, parents, prune, survey
+
+MAX_TRACKED_FILE_BYTES = 100 * limits.MIB
+MAX_TRACKED_BYTES = 2048 * limits.MIB
+MAX_IGNORED_BYTES = 2048 * limits.MIB
+MAX_FILES = 500_000
+# More ignored files than this at once are a build's output, and are not reported one by one.
+_FEW = 10
+
+
+class Checkout:
+    def __init__(self, history: History, workspace: Workspace, folder: Path, lock: int) -> None:
+        self.path = folder / "files"
+        self._history = history
+        self._workspace = workspace
+        self._index = folder / "index"
+        git = history.git.using(GIT_WORK_TREE=self.path, GIT_INDEX_FILE=self._index)
+        self._git = replace(git, locks=(lock,))
+        self._files: Entries = {}
+
+    async def restore(self) -> None:
+        """Whatever the folder held, only what differs is written."""
+        state = state_of(self._workspace)
+        self._files = await self._history.git.entries(state)
+        empty = await self._history.empty_folders(state)
+        self._index.with_suffix(".lock").unlink(missing_ok=True)
+        try:
+            await self._reset(state, empty)
+        except (OSError, GitError):
+            await to_its_end(lambda: (wipe(self.path), wipe(self._index)))
+            await self._reset(state, empty)
+
+    async def save(self, message: str) -> tuple[Workspace, list[FileChange]]:
+        """Store the files as they are now, with one commit if tracked ones changed."""
+        history, before = self._history, self._workspace
+        found = await self._survey()
+        was = await self._history.git.entries(before.commit)
+        submodules = {path: entry for path, entry in was.items() if entry.mode == SUBMODULE}
+        ignored = await self._ignored(found.sizes.keys() - was.keys(), submodules)
+        _check_size(found, ignored, was)
+        tree = await self._write_tree(found, submodules)
+        files = await self._history.git.entries(tree)
+        tracked = {path: entry for path, entry in files.items() if path not in ignored}
+        tracked |= {path: entry for path, entry in submodules.items() if path in found.folders}
+        commit = before.commit
+        if tracked != was:
+            commit = await history.commit(await history.tree(tracked), [commit], message)
+        empty = found.folders - parents([*files, *found.folders]) - files.keys()
+        state = await history.state(tree, commit, empty)
+        if state != state_of(before):
+            await history.store(state, [state_of(before)])
+        changes = _changes(self._files, files, was.keys() | tracked.keys())
+        self._workspace, self._files = history.moved(before, commit, state), files
+        return self._workspace, changes
+
+    async def _reset(self, state: str, empty: set[str]) -> None:
+        if self.path.is_symlink():
+            self.path.unlink()
+        self.path.mkdir(exist_ok=True)
+        await to_its_end(lambda: prune(self.path, self._files, empty))
+        await self._git.run("read-tree", "--reset", "-u", state)
+        for path in empty:
+            (self.path / path).mkdir(parents=True, exist_ok=True)
+
+    async def _survey(self) -> Survey:
+        try:
+            return await to_its_end(lambda: survey(self.path))
+        except OSError as error:
+            message = f"The workspace cannot be saved, so this step is undone: {error.strerror}."
+            raise CerebrumError("workspace_failed", message) from None
+
+    async def _ignored(self, paths: set[str], submodules: Collection[str]) -> set[str]:
+        if not paths:
+            return set()
+        # With ./ in front, a name that starts with a colon is not read as a pattern.
+        asked = joined(f"./{path}" for path in sorted(paths))
+        said = await self._git.run(
+            "check-ignore", "--no-index", "-z", "--stdin", stdin=asked, ok=(0, 1)
+        )
+        inside = tuple(f"{path}/" for path in submodules)
+        return {path[2:] for path in split(said)} | {p for p in paths if p.startswith(inside)}
+
+    async def _write_tree(self, found: Survey, submodules: Collection[str]) -> str:
+        """Files are named one by one: `git add` would skip some, and enter nested repositories."""
+        untouched = found.folders.intersection(submodules) - parents(found.sizes)
+        if gone := joined(self._files.keys() - found.sizes.keys() - untouched):
+            await self._git.run("update-index", "--force-remove", "-z", "--stdin", stdin=gone)
+        present = joined(sorted(found.sizes))
+        await self._git.run("update-index", "--add", "--replace", "-z", "--stdin", stdin=present)
+        return await self._git.line("write-tree")
+
+
+def _check_size(found: Survey, ignored: set[str], was: Entries) -> None:
+    tracked = {path: size for path, size in found.sizes.items() if path not in ignored}
+    for path, size in tracked.items():
+        if size > MAX_TRACKED_FILE_BYTES and path not in was:
+            limit = MAX_TRACKED_FILE_BYTES // limits.MIB
+            raise _too_large(f"{path} is over {limit} MiB, too large to commit. Ignore it in git")
+    if len(found.sizes) > MAX_FILES:
+        raise _too_large(f"it has over {MAX_FILES:,} files")
+    groups = (("tracked", tracked, MAX_TRACKED_BYTES), ("ignored", ignored, MAX_IGNORED_BYTES))
+    for kind, paths, limit in groups:
+        by_folder: Counter[str] = Counter()
+        for path in paths:
+            by_folder[path.partition("/")[0]] += found.sizes[path]
+        if by_folder.total() > limit:
+            raise _too_large(
+                f"its {kind} files are over {limit // limits.MIB:,} MiB, "
+                f"with the most in {by_folder.most_common(1)[0][0]}"
+            )
+
+
+def _too_large(reason: str) -> CerebrumError:
+    message = f"The workspace cannot be saved, so this step is undone: {storable(reason)}."
+    return CerebrumError("workspace_too_large", message)
+
+
+def _changes(before: Entries, after: Entries, tracked: set[str]) -> list[FileChange]:
+    changed = {path for path, _ in before.items() ^ after.items()}
+    others = {path for path in changed - tracked if not is_generated(path)}
+    return [
+        FileChange(
+            path=storable(path),
+            change="created" if path not in before else "modified" if path in after else "deleted",
+        )
+        for path in sorted((changed & tracked) | (others if len(others) <= _FEW else set()))
+    ]

@@ -1,0 +1,126 @@
+"""Running git so that nothing of the user's, the project's or the worker's can steer it."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from cerebrum.errors import CerebrumError
+from cerebrum.text import clip, storable
+
+TIMEOUT_S = 1200
+SUBMODULE = "160000"
+
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.excludesFile=/dev/null",
+    "core.attributesFile=/dev/null",
+    "core.protectNTFS=false",
+    "core.quotePath=false",
+    "core.compression=1",
+    "gc.auto=0",
+    "maintenance.auto=false",
+)
+_ALONE = {
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_ATTR_NOSYSTEM": "1",
+    **{f"GIT_{who}_NAME": "Cerebrum" for who in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{who}_EMAIL": "cerebrum@localhost" for who in ("AUTHOR", "COMMITTER")},
+}
+
+
+class Entry(NamedTuple):
+    mode: str
+    oid: str
+
+
+Entries = dict[str, Entry]
+"""A tree's files, by path."""
+
+
+class GitError(CerebrumError):
+    def __init__(self, said: str) -> None:
+        super().__init__("workspace_failed", f"git failed on the workspace: {said}")
+        self.said = said
+
+
+@dataclass(frozen=True)
+class Git:
+    folder: Path
+    env: Mapping[str, str] = field(default_factory=lambda: _ALONE)
+    locks: tuple[int, ...] = ()
+    """Git inherits these, so that they stay held if it outlives a killed worker."""
+
+    def using(self, **env: str | Path) -> Git:
+        return replace(self, env={**self.env, **{name: str(to) for name, to in env.items()}})
+
+    async def run(
+        self,
+        *args: str,
+        stdin: bytes | IO[bytes] = b"",
+        stdout: IO[bytes] | None = None,
+        ok: tuple[int, ...] = (0,),
+    ) -> bytes:
+        process = await self._start(args, stdin, stdout)
+        try:
+            async with asyncio.timeout(TIMEOUT_S):
+                out, err = await process.communicate(stdin if isinstance(stdin, bytes) else None)
+        except TimeoutError:
+            raise GitError(f"it did not finish in {TIMEOUT_S} s") from None
+        finally:
+            if process.returncode is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                await process.wait()
+        if process.returncode not in ok:
+            raise GitError(clip(" ".join(storable(os.fsdecode(err)).split()), 4000))
+        return out or b""
+
+    async def line(self, *args: str, stdin: bytes = b"") -> str:
+        return os.fsdecode(await self.run(*args, stdin=stdin)).strip()
+
+    async def entries(self, tree: str) -> Entries:
+        rows = (row.split("\t", 1) for row in split(await self.run("ls-tree", "-rz", tree)))
+        return {path: Entry(*about.split()[::2]) for about, path in rows}
+
+    async def _start(
+        self, args: tuple[str, ...], stdin: bytes | IO[bytes], stdout: IO[bytes] | None
+    ) -> asyncio.subprocess.Process:
+        env = {"PATH": os.environ.get("PATH", os.defpath), **self.env, "LC_ALL": "C"}
+        pipe = asyncio.subprocess.PIPE
+        try:
+            return await asyncio.create_subprocess_exec(
+                "git",
+                *(word for setting in _SETTINGS for word in ("-c", setting)),
+                *args,
+                cwd=env.get("GIT_WORK_TREE", self.folder),
+                env={**env, "GIT_DIR": str(self.folder)},
+                stdin=pipe if isinstance(stdin, bytes) else stdin,
+                stdout=stdout or pipe,
+                stderr=pipe,
+                pass_fds=self.locks,
+                umask=0o022,
+                # With no terminal, neither git nor ssh can ask for a password.
+                start_new_session=True,
+            )
+        except FileNotFoundError as error:
+            if error.filename != "git":
+                raise
+            message = "A workspace needs git, 2.32 or newer. Install it, and put it on the PATH."
+            raise CerebrumError("git_missing", message) from None
+
+
+def split(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def joined(paths: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{path}\0" for path in paths))

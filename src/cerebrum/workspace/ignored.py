@@ -1,0 +1,17 @@
+"""What stays off the branch even in a project with no .gitignore."""
+
+from __future__ import annotations
+
+GENERATED_FOLDERS = frozenset({
+    "node_modules", ".venv", "venv", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache",
+    ".hypothesis", ".tox", ".nox", ".cache", ".npm", ".pnpm-store", ".next", ".turbo", ".vite",
+})  # fmt: skip
+PATTERNS = (
+    *(f"{name}/" for name in sorted(GENERATED_FOLDERS)),
+    *("*.egg-info/", "*.pyc", "*.tsbuildinfo", ".coverage", ".eslintcache", ".DS_Store"),
+)
+
+
+def is_generated(path: str) -> bool:
+    """Whether a file is in a folder of dependencies or a cache."""
+    return not GENERATED_FOLDERS.isdisjoint(path.split("/")[:-1])

@@ -1,0 +1,98 @@
+"""What a job's `project` may say. Light to import, so that a command can refuse early."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+from cerebrum import limits, secrets
+from cerebrum.errors import InputError
+
+if TYPE_CHECKING:
+    from cerebrum.payloads.job import Project
+
+PROTOCOLS = ("https", "http", "ssh", "git", "file")
+
+_TEMPLATES = {
+    "python": ("py", "python3"),
+    "web": ("webapp", "website", "vite", "typescript", "ts", "javascript", "js", "node"),
+}
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(.*)", re.DOTALL)
+_SSH = re.compile(r"(\w[\w.-]*@)?\w[\w.-]*:(?![:-]).+")
+_CREDENTIALS = re.compile(r"(?<=://).*(?=@)", re.DOTALL)
+_BAD_REF = re.compile(r"^[-+/]|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|[/.]$")
+
+
+def check_project(project: Project | None) -> None:
+    if project is None:
+        return
+    for field in ("name", "repo", "ref", "scaffold"):
+        value = getattr(project, field)
+        if value is not None and not (value.strip() and value.isprintable()):
+            raise invalid(f"`{field}` is empty or has control characters. Mend it or leave it out.")
+    if len(project.name or "") > limits.MAX_NAME_CHARS:
+        raise invalid(f"`name` is longer than {limits.MAX_NAME_CHARS} characters.")
+    if project.repo and project.scaffold:
+        raise invalid("`repo` and `scaffold` are two ways to begin. Give only one.")
+    if project.ref and not project.repo:
+        raise invalid("`ref` names a branch, tag or commit of `repo`. Give `repo` too.")
+    if project.ref and _BAD_REF.search(project.ref):
+        raise invalid(f"`ref` must be a branch, a tag or a commit's hash, not '{project.ref}'.")
+    if project.repo:
+        _check_repo(project.repo)
+    if project.scaffold:
+        template(project.scaffold)
+
+
+def is_local(repo: str) -> bool:
+    return not (_URL.match(repo) or _SSH.match(repo) or "::" in repo.partition("/")[0])
+
+
+def shown(repo: str) -> str:
+    """The address without its credentials, which `secrets.redact` hides from now on."""
+    if found := _CREDENTIALS.search(repo):
+        user, _, password = found[0].partition(":")
+        if not password and not repo.lower().startswith("http"):
+            return repo
+        # A token is often given in place of the user's name.
+        token = user if password in ("", "x-oauth-basic") else password
+        for secret in (found[0], token, unquote(token)):
+            secrets.remember(secret)
+    return _CREDENTIALS.sub("***", repo)
+
+
+def template(name: str) -> Path:
+    plain = re.sub(r"[\s_.-]", "", name.lower())
+    for known, aliases in _TEMPLATES.items():
+        if plain in (known, *aliases):
+            return Path(__file__).with_name("templates") / known
+    raise invalid(f"There is no scaffold '{name}'. Use {' or '.join(_TEMPLATES)}.")
+
+
+def branch_for(job_id: str) -> str:
+    """An id that git would refuse is respelt, with a hash so that two never share a branch."""
+    legal = re.sub(r"[^A-Za-z0-9_.-]+|\.{2,}|\.(?=lock$)", "-", job_id)[:100].strip(".")
+    if legal != job_id:
+        digest = hashlib.sha256(job_id.encode(errors="replace")).hexdigest()[:8]
+        legal = f"{legal.strip('-.')}-{digest}".lstrip("-")
+    return f"cerebrum/{legal}"
+
+
+def invalid(message: str) -> InputError:
+    return InputError("invalid_input", f"project: {message}")
+
+
+def _check_repo(repo: str) -> None:
+    name = shown(repo)
+    if url := _URL.match(repo):
+        sound = url[1] in PROTOCOLS and url[2][:1] not in ("", "-")
+    else:
+        sound = bool(_SSH.match(repo)) or repo.startswith(("/", "~"))
+    if not sound:
+        raise invalid(
+            f"`repo` must be an absolute path on the worker's machine, user@host:path, or a URL "
+            f"({', '.join(PROTOCOLS)}), not '{name}'."
+        )

@@ -1,0 +1,166 @@
+"""Opening, checking out, joining and cleaning up the workspaces of jobs."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+import uuid
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cerebrum import settings
+from cerebrum.locks import try_lock
+from cerebrum.payloads.workspace import Workspace
+from cerebrum.store.database import Database
+from cerebrum.store.workspaces import WorkspaceStore
+from cerebrum.text import storable
+from cerebrum.workspace import diffs, exporting, merging, sources
+from cerebrum.workspace.checkout import Checkout
+from cerebrum.workspace.history import History, key_of, state_of
+from cerebrum.workspace.leases import held, lease, wipe
+from cerebrum.workspace.projects import branch_for, check_project
+
+if TYPE_CHECKING:
+    from cerebrum.payloads.job import Project
+    from cerebrum.payloads.state import JobRef
+
+__all__ = ["Checkout", "Workspaces", "check_project"]
+
+FINISHED_IDLE_S = 3600
+UNFINISHED_IDLE_S = 24 * 3600
+_SWEEP_EVERY_S = 900
+
+_log = logging.getLogger(__name__)
+
+
+class Workspaces:
+    def __init__(self, database: Database, folder: Path | None = None) -> None:
+        self._store = WorkspaceStore(database)
+        self._folder = folder or settings.home_dir(settings.environment()) / "workspaces"
+
+    async def open(self, job: JobRef, project: Project | None) -> Workspace:
+        """A repeat gives the first answer, even if the repository has moved on."""
+        check_project(project)
+        if opened := await self._store.opened(job.job_id, job.root_run):
+            return opened
+        key, name = uuid.uuid4().hex, project.name if project else None
+        if (
+            project
+            and name
+            and not project.repo
+            and (last := await self._store.latest(job.tenant, name))
+        ):
+            commit, state = await self._copy(last, key)
+        else:
+            commit, state = await self._begin(project, key)
+        workspace = Workspace(
+            name=name,
+            branch=branch_for(job.job_id),
+            base=commit,
+            commit=commit,
+            snapshot=f"{key}:{state}",
+        )
+        return await self._store.assign(job.job_id, job.root_run, key, workspace)
+
+    async def adopt(self, job: JobRef, workspace: Workspace) -> Workspace:
+        """Begin a job from another's state, which is then kept for as long as this job's own."""
+        key, _ = key_of(workspace)
+        await self._store.use(key)
+        renamed = workspace.model_copy(update={"branch": branch_for(job.job_id)})
+        return await self._store.assign(job.job_id, job.root_run, key, renamed)
+
+    @asynccontextmanager
+    async def checkout(self, workspace: Workspace) -> AsyncIterator[Checkout]:
+        async with self._loaded(workspace) as history:
+            with lease(history.folder / "checkouts") as (folder, lock):
+                checkout = Checkout(history, workspace, folder, lock)
+                await checkout.restore()
+                yield checkout
+
+    async def merge(self, base: Workspace, children: Sequence[merging.Child]) -> Workspace:
+        """Join children that each began at `base`. Their labels name them in a conflict."""
+        changed = [(label, child) for label, child in children if child.snapshot != base.snapshot]
+        if len(changed) < 2:
+            return changed[0][1] if changed else base
+        async with self._loaded(base) as history:
+            for _, child in changed:
+                await history.load(state_of(child))
+            return await merging.merge(history, base, changed)
+
+    async def view(self, workspace: Workspace, fields: Collection[str]) -> dict[str, Any]:
+        """Those of `branch`, `diff` and `files` that a template reads."""
+        names: dict[str, Any] = {"branch": workspace.branch} if "branch" in fields else {}
+        if "diff" in fields or "files" in fields:
+            async with self._loaded(workspace) as history:
+                if "diff" in fields:
+                    names["diff"] = await diffs.diff(history, workspace.base, workspace.commit)
+                if "files" in fields:
+                    names["files"] = [*map(storable, await history.git.entries(workspace.commit))]
+        return names
+
+    async def export(self, workspace: Workspace, target: Path) -> None:
+        async with self._loaded(workspace) as history:
+            await exporting.export(history, workspace, target)
+
+    async def keep_house(self) -> None:
+        while True:
+            try:
+                await self.sweep()
+            except Exception:
+                _log.exception("Cleaning up workspaces failed")
+            await asyncio.sleep(_SWEEP_EVERY_S)
+
+    async def sweep(self) -> None:
+        await self._store.expire()
+        running = await self._store.running()
+        for lock in self._folder.glob("*.lock"):
+            idle_s = UNFINISHED_IDLE_S if lock.stem in running else FINISHED_IDLE_S
+            await asyncio.to_thread(_drop_if_idle, lock, idle_s)
+
+    async def _begin(self, project: Project | None, key: str) -> tuple[str, str]:
+        async with self._history(key) as history:
+            await history.create()
+            if project and project.repo:
+                commit = await sources.clone(history, project.repo, project.ref)
+            else:
+                commit = await sources.scaffold(history, project.scaffold if project else None)
+            state = await history.state(f"{commit}^{{tree}}", commit)
+            await self._store.create(key, history.shallow)
+            await history.store(state)
+            return commit, state
+
+    async def _copy(self, last: Workspace, key: str) -> tuple[str, str]:
+        """A whole copy, so that the earlier job's history can expire."""
+        async with self._loaded(last) as history:
+            await self._store.create(key, history.shallow)
+            await history.store(state_of(last), under=key)
+            return last.commit, state_of(last)
+
+    @asynccontextmanager
+    async def _loaded(self, workspace: Workspace) -> AsyncIterator[History]:
+        key, state = key_of(workspace)
+        async with self._history(key) as history:
+            await history.load(state)
+            yield history
+
+    @asynccontextmanager
+    async def _history(self, key: str) -> AsyncIterator[History]:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        async with held(self._folder / f"{key}.lock", shared=True):
+            (self._folder / key).mkdir(exist_ok=True)
+            yield History(key, self._folder / key, self._store)
+
+
+def _drop_if_idle(lock: Path, idle_s: float) -> None:
+    try:
+        with lock.open("rb") as file:
+            if time.time() - lock.stat().st_mtime > idle_s and try_lock(file):
+                # First the claim that anything is there, in case this stops half way.
+                wipe(lock.with_suffix("") / "states")
+                wipe(lock.with_suffix(""))
+                lock.unlink()
+    except FileNotFoundError:  # another worker was first
+        pass
