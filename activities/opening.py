@@ -17,6 +17,7 @@ from cerebrum.policy.progress import Progress
 from cerebrum.spec.bundle import Bundle
 from cerebrum.spec.loader import load_bundle
 from cerebrum.store.records import id_taken
+from cerebrum.tenants import for_tenant
 from cerebrum.text import clip, storable
 
 
@@ -37,6 +38,7 @@ async def open_job(services: Services, request: steps.OpenRequest) -> steps.Open
         given, bundle_ref = await _input(services, request)
         job.tenant = given.tenant
         bundle = await _bundle(services, job.scenario_id, bundle_ref)
+        bundle = await for_tenant(services.database, bundle, job.tenant)
         opened = await _compile(services, job, given, bundle)
     except CerebrumError as error:
         await services.records.open(job, ScenarioStamp(id=job.scenario_id), None)

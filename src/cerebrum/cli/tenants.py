@@ -1,6 +1,193 @@
+"""`cerebrum tenant`."""
+
+from __future__ import annotations
+
+import difflib
+import getpass
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 import click
 
+from cerebrum import limits, settings
+from cerebrum.cli import output
+from cerebrum.cli.connect import TEXT
+from cerebrum.cli.preflight import with_database
+from cerebrum.cli.run import _load
+from cerebrum.errors import InputError
 
-@click.command()
+if TYPE_CHECKING:
+    from cerebrum.spec.bundle import Bundle, LoadedScenario
+
+_tenant = click.argument("name", metavar="TENANT", type=TEXT)
+_scenario = click.argument("scenario", metavar="SCENARIO", type=TEXT)
+_by = click.option("--by", type=TEXT, help="Who is making the change. Default: your login name.")
+
+
+@click.group()
 def tenant() -> None:
-    raise click.UsageError("This command is not built yet.")
+    """Tune a scenario for one tenant. SCENARIO is an id or a file."""
+
+
+@tenant.command("set")
+@_tenant
+@_scenario
+@click.argument("file", type=click.Path(path_type=Path))
+@_by
+@output.json_option
+def set_(name: str, scenario: str, file: Path, by: str | None, as_json: bool) -> None:
+    """Check an override and store it, in place of any earlier one."""
+    from cerebrum import tenants
+    from cerebrum.models.config import load_config
+    from cerebrum.spec import files
+    from cerebrum.spec.yaml_reader import read_yaml
+    from cerebrum.store.overrides import Overrides
+
+    if not 0 < len(name) <= limits.MAX_NAME_CHARS:
+        message = f"A tenant's name has 1 to {limits.MAX_NAME_CHARS} characters."
+        raise InputError("invalid_input", message)
+    bundle, config = _bundle(scenario), load_config(settings.config_dir(_env()))
+    content = files.read_bytes(file.expanduser(), tenants.INVALID)
+    loaded = tenants.checked(bundle, read_yaml(content, str(file)), config)
+    source = files.decode(content)
+    changed = with_database(lambda db: Overrides(db).change(name, bundle.root, source, _who(by)))
+    if loaded.scenario.budget.max_cost_usd > (most := config.controls.confirm_above_usd):
+        output.note(f"The budget is over ${most:g}, so each job will wait for a yes.", "yellow")
+    if as_json:
+        output.emit(_view(name, bundle.root, source, loaded) | {"changed": changed})
+    else:
+        done = "Stored" if changed else "No change to"
+        output.say(f"{done} the override of {name} for {bundle.root}.")
+
+
+@tenant.command()
+@_tenant
+@_scenario
+@output.json_option
+def get(name: str, scenario: str, as_json: bool) -> None:
+    """Show an override and the scenario that results. Exits with 1 if it no longer fits."""
+    import yaml
+
+    from cerebrum.store.overrides import Overrides
+    from cerebrum.tenants import overridden
+
+    scenario_id = _id(scenario)
+    sources = with_database(lambda db: Overrides(db).sources(name, [scenario_id]))
+    source, loaded, fault = sources.get(scenario_id), None, None
+    try:
+        loaded = overridden(_bundle(scenario), name, sources).scenarios[scenario_id]
+    except InputError as error:
+        if source is None:
+            raise
+        fault = {"code": error.code, "message": error.message}
+        output.note(f"error ({error.code}): {error.message}", "red")
+    view = _view(name, scenario_id, source, loaded) | {"error": fault}
+    if as_json:
+        output.emit(view)
+    else:
+        output.say(f"# The override of {name} for {scenario_id}\n{(source or '# None').rstrip()}")
+        if loaded:
+            output.say(f"---\n# The effective scenario: {view['effective_checksum']}")
+            output.say(yaml.safe_dump(view["effective"], sort_keys=False, allow_unicode=True))
+    sys.exit(fault is not None)
+
+
+@tenant.command()
+@_tenant
+@_scenario
+@_by
+@output.json_option
+def unset(name: str, scenario: str, by: str | None, as_json: bool) -> None:
+    """Remove an override."""
+    from cerebrum.store.overrides import Overrides
+
+    scenario_id = _id(scenario)
+    if not with_database(lambda db: Overrides(db).change(name, scenario_id, None, _who(by))):
+        message = f"'{name}' has no override for '{scenario_id}'. See `cerebrum tenant list`."
+        raise InputError("unknown_override", message)
+    if as_json:
+        output.emit({"tenant": name, "scenario_id": scenario_id, "changed": True})
+    else:
+        output.say(f"Removed the override of {name} for {scenario_id}.")
+
+
+@tenant.command("list")
+@click.argument("name", metavar="[TENANT]", type=TEXT, required=False)
+@output.json_option
+def list_(name: str | None, as_json: bool) -> None:
+    """List the overrides."""
+    from cerebrum.store.overrides import Overrides
+
+    rows = with_database(lambda db: Overrides(db).find(name))
+    if as_json:
+        output.emit([row.model_dump(mode="json") for row in rows])
+        return
+    output.table(
+        ("TENANT", "SCENARIO", "SET BY", "SET AT"),
+        ((r.tenant, r.scenario_id, r.set_by, f"{r.set_at.astimezone():%F %T}") for r in rows),
+    )
+
+
+@tenant.command()
+@click.argument("name", metavar="[TENANT]", type=TEXT, required=False)
+@click.argument("scenario", type=TEXT, required=False)
+@output.json_option
+def history(name: str | None, scenario: str | None, as_json: bool) -> None:
+    """Show who changed which override, when and how, oldest first."""
+    from cerebrum.store.overrides import Overrides
+
+    scenario_id = scenario and _id(scenario)
+    changes = with_database(lambda db: Overrides(db).history(name, scenario_id))
+    if as_json:
+        output.emit([change.model_dump(mode="json") for change in changes])
+        return
+    for change in changes:
+        verb = "unset" if change.after is None else "set"
+        when = f"{change.changed_at.astimezone():%F %T}"
+        output.say(f"{when}  {change.changed_by} {verb} {change.tenant} {change.scenario_id}")
+        before, after = ((text or "").splitlines() for text in (change.before, change.after))
+        for line in list(difflib.unified_diff(before, after, lineterm=""))[2:]:
+            output.say(f"  {line}")
+
+
+def _env() -> settings.Environment:
+    from cerebrum.stack.control import effective_env
+
+    return effective_env(os.environ, starts_jobs=False)
+
+
+def _bundle(scenario: str) -> Bundle:
+    return _load(scenario, settings.scenarios_dir(_env()))[0]
+
+
+def _id(scenario: str) -> str:
+    """An override outlives its scenario, so an id need not be known."""
+    from cerebrum.spec.library import SUFFIXES, read_file
+
+    if not (scenario.lower().endswith(SUFFIXES) or os.sep in scenario):
+        return scenario
+    return read_file(Path(scenario).expanduser()).id or _bundle(scenario).root
+
+
+def _who(by: str | None) -> str:
+    try:
+        return by or getpass.getuser()
+    except (KeyError, OSError):  # A container may run as a user that has no name.
+        return f"uid {os.getuid()}"
+
+
+def _view(
+    name: str, scenario_id: str, source: str | None, loaded: LoadedScenario | None
+) -> dict[str, Any]:
+    from cerebrum.spec.yaml_reader import read_yaml
+
+    return {
+        "tenant": name,
+        "scenario_id": scenario_id,
+        "override": source and read_yaml(source.encode(), "override").data,
+        "effective": loaded and loaded.scenario.model_dump(mode="json", exclude_unset=True),
+        "checksum": loaded and loaded.checksum,
+        "effective_checksum": loaded and (loaded.effective_checksum or loaded.checksum),
+    }
