@@ -26,32 +26,35 @@ def with_database(work: Callable[[Database], Awaitable[T]], *, starts_jobs: bool
 
 
 def tenants_plan(
-    bundle: Bundle, given: JobInput, env: settings.Environment, *, dry_run: bool
+    bundle: Bundle, given: JobInput, env: settings.Environment, *, starts_jobs: bool
 ) -> Plan:
-    """Overrides are in Postgres, so they are fetched only when the answer hangs on them.
-
-    For a real run that is when the base has no model: the worker applies them in any case.
-    """
-    from cerebrum.models.config import load_config
-    from cerebrum.planning import compile_plan
+    """The plan with the tenant's overrides, for which the stack may have to start."""
     from cerebrum.tenants import for_tenant
 
-    config = load_config(settings.config_dir(env))
-    if not dry_run:
-        try:
-            return compile_plan(bundle, given, config, env)
-        except InputError as error:
-            if error.code != "no_model":
-                raise
-    if _may_have_overrides(given.tenant, dry_run):
-        base = bundle
-        bundle = with_database(
-            lambda database: for_tenant(database, base, given.tenant), starts_jobs=not dry_run
-        )
-    return compile_plan(bundle, given, config, env)
+    if not _may_have_overrides(given.tenant, starts_jobs):
+        return _plan(bundle, given, env)
+    merged = with_database(lambda db: for_tenant(db, bundle, given.tenant), starts_jobs=starts_jobs)
+    return _plan(merged, given, env)
 
 
-def _may_have_overrides(tenant: str, dry_run: bool) -> bool:
+def check_runnable(bundle: Bundle, given: JobInput, env: settings.Environment) -> None:
+    """Refuse what can be without any service. Only a lack of models can an override mend."""
+    try:
+        _plan(bundle, given, env)
+    except InputError as error:
+        if error.code != "no_model":
+            raise
+        tenants_plan(bundle, given, env, starts_jobs=True)
+
+
+def _plan(bundle: Bundle, given: JobInput, env: settings.Environment) -> Plan:
+    from cerebrum.models.config import load_config
+    from cerebrum.planning import compile_plan
+
+    return compile_plan(bundle, given, load_config(settings.config_dir(env)), env)
+
+
+def _may_have_overrides(tenant: str, starts_jobs: bool) -> bool:
     from cerebrum.stack import control
     from cerebrum.stack.home import Home
 
@@ -59,7 +62,7 @@ def _may_have_overrides(tenant: str, dry_run: bool) -> bool:
         return True
     if not (os.environ.get("DATABASE_URL") or Home.of(os.environ).handover_file.exists()):
         return False  # Nothing has ever been stored.
-    if dry_run and tenant == "default":
+    if not starts_jobs and tenant == "default":
         output.note("The stack is down, so any override of the tenant 'default' is left out.")
         return False
     return True

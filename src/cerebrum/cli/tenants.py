@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import getpass
 import os
 import sys
 from pathlib import Path
@@ -14,6 +13,7 @@ import click
 from cerebrum import limits, settings
 from cerebrum.cli import output
 from cerebrum.cli.connect import TEXT
+from cerebrum.cli.gates import _user
 from cerebrum.cli.preflight import with_database
 from cerebrum.cli.run import _load
 from cerebrum.errors import InputError
@@ -172,10 +172,7 @@ def _id(scenario: str) -> str:
 
 
 def _who(by: str | None) -> str:
-    try:
-        return by or getpass.getuser()
-    except (KeyError, OSError):  # A container may run as a user that has no name.
-        return f"uid {os.getuid()}"
+    return by or _user() or f"uid {os.getuid()}"
 
 
 def _view(
