@@ -100,6 +100,7 @@ async def _compile(
     state = JobState(
         job=job,
         prompt=await services.blobs.pack(given.prompt),
+        project=given.project,
         inputs=await services.blobs.pack(inputs),
         compute=given.compute,
         budget=budget,
