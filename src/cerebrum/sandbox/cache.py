@@ -1,0 +1,68 @@
+"""Installed dependencies, kept on the worker for every project that declares the same ones."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import json
+import os
+import platform
+import shutil
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from cerebrum.locks import try_lock
+from cerebrum.programs.conda import cache_dir
+from cerebrum.sandbox import mirrors
+from cerebrum.sandbox.shell import Ran, Shell
+from cerebrum.sandbox.warden import remove_tree
+
+_FRESH_S = 7 * 24 * 3600
+
+
+async def installed(shell: Shell, command: str, manifests: Mapping[str, str]) -> Path | Ran:
+    """The folder in which `command` ran on just these files, or else how it failed.
+
+    Tenants can share it, because the install saw nothing that the key does not cover, and because
+    nobody is given it to write to.
+    """
+    entry = cache_dir() / "dependencies" / _key(shell, command, manifests)
+    entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with entry.with_suffix(".lock").open("ab") as lock:
+        while not try_lock(lock):
+            await asyncio.sleep(0.1)
+        if entry.exists():
+            return entry
+        await asyncio.to_thread(_prune, entry.parent)
+        staging = entry.with_suffix(".partial")
+        await asyncio.to_thread(remove_tree, str(staging))
+        staging.mkdir()
+        try:
+            for name, text in manifests.items():
+                (staging / name).write_bytes(text.encode(errors="replace"))
+            ran = await replace(shell, root=staging, packages=None).run(command)
+            if ran.status != 0:
+                return ran
+            os.utime(staging)
+            return staging.rename(entry)
+        finally:
+            remove_tree(str(staging))
+
+
+def _key(shell: Shell, command: str, manifests: Mapping[str, str]) -> str:
+    node = shutil.which("node")
+    toolchain = [sys.version, platform.machine(), node and Path(node).stat().st_mtime]
+    week = time.time() // _FRESH_S  # so that an open version range is resolved again
+    facts = [command, manifests, shell.sandboxed, mirrors.variables(os.environ), toolchain, week]
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+
+
+def _prune(folder: Path) -> None:
+    for path in folder.iterdir():
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > 2 * _FRESH_S:
+                remove_tree(str(path)) if path.is_dir() else path.unlink()

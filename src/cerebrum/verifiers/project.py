@@ -1,0 +1,111 @@
+"""The `build`, `typecheck`, `lint` and `test` verifiers."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+from cerebrum.plugins.api import Subject, Verifier, VerifierResult
+from cerebrum.plugins.params import param_problems, require_none
+from cerebrum.values import preview
+from cerebrum.verifiers import node_checks, python_checks, python_manifests
+from cerebrum.verifiers.command import command_problems, run_command
+from cerebrum.verifiers.project_outcomes import BrokenManifest, Check, Outcome, conclude
+from cerebrum.verifiers.project_tree import Project, whole_tree, with_manifest
+
+
+@dataclass(frozen=True)
+class _Language:
+    manifests: tuple[str, ...]
+    suffixes: tuple[str, ...]
+    check: Callable[[Project, Check], Awaitable[Outcome]]
+    with_dependencies: Callable[[Project], Awaitable[Project]]
+
+
+_LANGUAGES = (
+    _Language(
+        python_manifests.MANIFESTS, (".py",), python_checks.check, python_checks.with_dependencies
+    ),
+    _Language(
+        ("package.json",), node_checks.SOURCES, node_checks.check, node_checks.with_dependencies
+    ),
+)
+
+
+class _ProjectVerifier(Verifier):
+    runs_code = True
+
+    def check_params(self, params: dict[str, Any]) -> list[str]:
+        problems = param_problems(params, command=str, if_empty=object) + command_problems(params)
+        if (choice := params.get("if_empty", "error")) not in ("error", "fail"):
+            problems.append(f"the param `if_empty` must be error or fail, not {preview(choice)}")
+        return problems
+
+    async def verify(self, subject: Subject) -> VerifierResult:
+        require_none(self.check_params(subject.params))
+        whole = whole_tree(subject)
+        if "command" in subject.params:
+            return await run_command(await _with_dependencies(whole), subject)
+        outcomes = await _check_all(whole, cast(Check, self.name))
+        return conclude(outcomes, empty_fails=subject.params.get("if_empty") == "fail")
+
+
+class BuildVerifier(_ProjectVerifier):
+    """Passes if the workspace's code compiles."""
+
+    name = "build"
+
+
+class TypecheckVerifier(_ProjectVerifier):
+    """Passes if the type checker finds nothing."""
+
+    name = "typecheck"
+
+
+class LintVerifier(_ProjectVerifier):
+    """Passes if the linter finds nothing."""
+
+    name = "lint"
+
+
+class TestVerifier(_ProjectVerifier):
+    """Passes if tests ran, and none failed."""
+
+    name = "test"
+
+
+async def _check_all(whole: Project, what: Check) -> list[Outcome]:
+    declared = {language: with_manifest(whole, *language.manifests) for language in _LANGUAGES}
+    outcomes = []
+    for language, projects in declared.items():
+        outcomes += [await _check(language, project, what) for project in projects]
+    passed = any(outcome.kind == "pass" for outcome in outcomes)
+    for language, projects in declared.items():
+        if not projects and whole.files(*language.suffixes):
+            loose = await _check(language, whole, what)
+            # One script in another language must not make that language's tools a requirement.
+            excused = passed and loose.kind == "error" and what != "test"
+            outcomes.append(replace(loose, kind="empty") if excused else loose)
+    return outcomes or [
+        Outcome("empty", f"The workspace has no Python or Node source file to {what}.")
+    ]
+
+
+async def _check(language: _Language, project: Project, what: Check) -> Outcome:
+    try:
+        outcome = await language.check(project, what)
+    except BrokenManifest as error:
+        return Outcome("fail", error.message, [error.finding])
+    where = f"In {project.folder}: " if project.folder.parts else ""
+    return replace(outcome, message=where + outcome.message)
+
+
+async def _with_dependencies(whole: Project) -> Project:
+    """Only the command's exit status counts, so an install that fails is left for it to notice."""
+    for language in _LANGUAGES if whole.shell.network else ():
+        for project in with_manifest(whole, *language.manifests):
+            with suppress(BrokenManifest):
+                whole = replace(whole, shell=(await language.with_dependencies(project)).shell)
+    return whole

@@ -1,0 +1,176 @@
+"""Building, type-checking, linting and testing a Python project."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from cerebrum.verifiers import python_manifests as manifests
+from cerebrum.verifiers.project_outcomes import Check, Outcome, failed_install, judge, lacking
+from cerebrum.verifiers.project_tree import Project
+
+_TOOLS = {"typecheck": "mypy", "lint": "ruff", "test": "pytest"}
+_IMPORT_PATH = 'export PYTHONPATH="$PWD:$PWD/src" MYPYPATH=src\n'
+# With -I, so that no file of the project's stands in for a module that these import.
+_COMPILE = """
+import json, os, sys
+failed = False
+for name in json.load(open(os.environ["NAMES"])):
+    try:
+        compile(open(name, "rb").read(), name, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        failed, line = True, getattr(error, "lineno", None) or 1
+        print(f"{name}:{line}: {type(error).__name__}: {getattr(error, 'msg', error)}")
+sys.exit(failed)
+"""
+_MISSING = """
+import json, os, re
+from importlib.metadata import distributions
+have = {re.sub(r"[-_.]+", "-", d.metadata["Name"] or "").lower() for d in distributions()}
+print("missing:", *(name for name in json.load(open(os.environ["NAMES"])) if name not in have))
+"""
+_NO_TESTS = "No Python test ran. Add tests of the behaviour, in files named test_*.py."
+
+
+@dataclass(frozen=True)
+class _Python:
+    """A project, and the interpreter that sees its dependencies."""
+
+    project: Project
+    program: str
+    missing: list[str]
+
+
+async def check(project: Project, what: Check) -> Outcome:
+    declared = manifests.requirements(project)
+    if not project.files(".py"):
+        return Outcome("empty", f"There is no Python source file to {what}. Write the code.")
+    if what == "build":
+        return await _build(project, declared)
+    if what == "test" and not _test_files(project) and not _names_its_tests(project):
+        return Outcome("empty", _NO_TESTS)
+    tool = _TOOLS[what]
+    if what == "lint":  # ruff imports nothing
+        declared = [line for line in declared if manifests.name_of(line) == tool]
+    python = await _prepare(project, declared, tool)
+    if isinstance(python, Outcome):
+        return python
+    run = {"typecheck": _typecheck, "lint": _lint, "test": _test}[what]
+    return lacking(await run(python), python.missing)
+
+
+async def with_dependencies(project: Project) -> Project:
+    """The project with whatever of its dependencies can be installed."""
+    python = await _prepare(project, manifests.requirements(project))
+    return project if isinstance(python, Outcome) else python.project
+
+
+async def _prepare(project: Project, declared: list[str], tool: str = "") -> _Python | Outcome:
+    from cerebrum.sandbox import cache
+
+    names = [name for line in declared if ";" not in line and (name := manifests.name_of(line))]
+    wanted = list(dict.fromkeys([*names, *filter(None, [tool])]))
+    own = await _missing(project, ".venv/bin/python", wanted) if project.has(".venv") else None
+    if own == []:
+        return _Python(project, ".venv/bin/python", [])
+    # The worker's Python comes first on the PATH that a command starts with.
+    program = '"$HOME/../python/bin/python"'
+    if own is not None:
+        program = f'PYTHONPATH="$PYTHONPATH:$(echo "$PWD"/.venv/lib/*/site-packages)" {program}'
+    missing = await _missing(project, program, wanted) if wanted else []
+    missing = wanted if missing is None else missing
+    lines = [] if own == [tool] else declared
+    lines = [*lines, tool] if tool in missing else lines
+    if not lines or not project.shell.network:
+        return _Python(project, program, missing)
+    command = "python -m pip install --quiet --no-input --target . -r requirements.txt"
+    done = await cache.installed(project.shell, command, {"requirements.txt": "\n".join(lines)})
+    if not isinstance(done, Path):
+        return failed_install(done, project, next(filter(project.has, manifests.MANIFESTS), "."))
+    return _Python(replace(project, shell=replace(project.shell, packages=done)), program, [])
+
+
+async def _missing(project: Project, program: str, names: list[str]) -> list[str] | None:
+    """None if that Python does not run."""
+    files = {"SCRIPT": _MISSING, "NAMES": json.dumps(names)}
+    ran = await project.run(f'{program} "$SCRIPT"', files)
+    found = re.search(r"^missing:(.*)", ran.output, re.MULTILINE)
+    return found[1].split() if found else None
+
+
+async def _build(project: Project, declared: list[str]) -> Outcome:
+    whole = replace(project, folder=PurePosixPath())
+    names = whole.files(".py")
+    own = project.has(".venv") and await _missing(project, ".venv/bin/python", []) is not None
+    python = '"$OLDPWD/.venv/bin/python"' if own else '"$HOME/../python/bin/python"'
+    script = f'cd {"../" * len(project.folder.parts)}. && {python} -I -W ignore "$SCRIPT"'
+    ran = await project.run(script, {"SCRIPT": _COMPILE, "NAMES": json.dumps(names)})
+    outcome = judge("Compiling the Python files", ran, whole)
+    if outcome.kind != "pass" or not declared:
+        return outcome
+    ready = await _prepare(project, declared)
+    return ready if isinstance(ready, Outcome) else lacking(outcome, ready.missing)
+
+
+async def _typecheck(python: _Python) -> Outcome:
+    if "mypy" in python.missing:
+        return Outcome("error", "mypy is neither in the project nor on the worker.")
+    project = python.project
+    ini = "".join(project.read(name) or "" for name in ("mypy.ini", ".mypy.ini", "setup.cfg"))
+    table = manifests.pyproject(project).get("tool", {}).get("mypy")
+    words = "--no-pretty --no-color-output --cache-dir=/dev/null"
+    if table is None and "[mypy]" not in ini:
+        words += " --check-untyped-defs --explicit-package-bases"
+        words += " --disable-error-code=import-untyped"
+    listed = {"files", "packages", "modules"}.intersection(table or ())
+    if not listed and not re.search(r"(?ms)^\[mypy\][^[]*^(files|packages|modules) *=", ini):
+        words += " --exclude '^(build|dist|venv|env)/' ."
+    ran = await project.run(f"{_IMPORT_PATH}{python.program} -m mypy {words}")
+    if "There are no .py[i] files" in ran.output:
+        return Outcome("empty", "mypy's settings exclude every file. Let it check the code.")
+    return judge("mypy", ran, project)
+
+
+async def _lint(python: _Python) -> Outcome:
+    ran = await python.project.run("ruff check --no-cache --no-fix --output-format=concise .")
+    if "No Python files found" in ran.output:
+        return Outcome("empty", "ruff's settings exclude every file. Let it check the code.")
+    return judge("ruff", ran, python.project)
+
+
+async def _test(python: _Python) -> Outcome:
+    project = python.project
+    if "pytest" not in python.missing:
+        runner = "pytest"
+        words = "--verbosity=-1 --tb=short --color=no --show-capture=no -o cache_dir=$TMPDIR/cache"
+    elif _only_unittest(project):
+        runner, words = "unittest", '$(cat "$NAMES")'
+    else:
+        return Outcome("error", "pytest is neither in the project nor on the worker.")
+    script = f"{_IMPORT_PATH}{python.program} -m {runner} {words}"
+    ran = await project.run(script, {"NAMES": "\n".join(_test_files(project))})
+    # A run that skipped everything, or left early, also ends with status 0.
+    some_passed = r"\b[1-9]\d* passed\b.* in \d|^Ran ([1-9]\d*) tests? in .*\n+OK(?!.*skipped=\1\))"
+    if ran.status == 5 or (ran.status == 0 and not re.search(some_passed, ran.output, re.M)):
+        return Outcome("empty", _NO_TESTS)
+    return judge(runner, ran, project)
+
+
+def _test_files(project: Project) -> list[str]:
+    return [
+        name for name in project.files(".py") if re.search(r"(^|/)test_[^/]*$|_test\.py$", name)
+    ]
+
+
+def _names_its_tests(project: Project) -> bool:
+    settings = ("pyproject.toml", "pytest.toml", "pytest.ini", "setup.cfg", "tox.ini")
+    return any(re.search("python_files|doctest", project.read(name) or "") for name in settings)
+
+
+def _only_unittest(project: Project) -> bool:
+    """unittest would pass over a test in pytest's style without a word."""
+    texts = [project.read(name) or "" for name in _test_files(project)]
+    for_pytest = re.compile(r"pytest|^(async )?def test|^class Test\w*:", re.MULTILINE)
+    return bool(texts) and not any(map(for_pytest.search, texts))
