@@ -1,0 +1,158 @@
+import asyncio
+import os
+import shutil
+
+import pytest
+
+from cerebrum.errors import CerebrumError
+from cerebrum.workspace import checkout as checkouts
+from cerebrum.workspace.workspaces import Workspaces
+from tests.support.workspaces import changed, commit, contents, git, held_in, opened, write
+
+
+async def tracked(workspaces, workspace):
+    return (await workspaces.view(workspace, ["files"]))["files"]
+
+
+async def test_a_worker_with_an_empty_disk_rebuilds_any_state_exactly(workspaces, elsewhere):
+    start = await opened(workspaces)
+    first = await changed(workspaces, start, {"a.txt": "1", "gone": "x", "swap/inner": "x"})
+    async with workspaces.checkout(first) as checkout:
+        at_first, path = contents(checkout.path), checkout.path
+        shutil.rmtree(path / "swap")
+        odd = ["-n", ":(top)x", "new\nline", "é *", os.fsdecode(b"\xff")]
+        write(path, {"a.txt": "2", "gone": None, "swap": "f", **dict.fromkeys(odd, "odd")})
+        write(path, {"node_modules/p/i.js": "js", ".venv/bin/tool": "#!"})
+        (path / ".venv/bin/tool").chmod(0o755)
+        (path / ".venv/bin/python").symlink_to("/no/such/python")
+        (path / "empty/inner").mkdir(parents=True)
+        second, changes = await checkout.save("Second")
+        at_second = contents(path)
+
+    assert await held_in(elsewhere, second) == at_second
+    assert await held_in(elsewhere, first) == at_first
+    assert await held_in(workspaces, start) == {}
+    assert len(await tracked(elsewhere, second)) == len(odd) + 2 == len(changes) - 2
+    assert {("a.txt", "modified"), ("gone", "deleted"), ("swap", "created")} < {
+        (each.path, each.change) for each in changes
+    }
+
+
+async def test_only_a_change_to_tracked_files_makes_a_commit(workspaces, elsewhere):
+    start = await changed(workspaces, await opened(workspaces), {".gitignore": ".env\n"})
+    async with workspaces.checkout(start) as checkout:
+        assert await checkout.save("Nothing") == (start, [])
+        write(checkout.path, {".env": "A=1", "__pycache__/a.pyc": "x"})
+        after, changes = await checkout.save("Ignored")
+
+    assert after.commit == start.commit
+    assert [each.path for each in changes] == [".env"]
+    assert {".env", "__pycache__/a.pyc"} < (await held_in(elsewhere, after)).keys()
+
+
+async def test_a_step_stores_only_what_it_added(workspaces, database):
+    noise = {"node_modules/big": os.urandom(300_000), "big": os.urandom(300_000)}
+    state = await changed(workspaces, await opened(workspaces), noise)
+    for number in range(3):
+        state = await changed(workspaces, state, {"a": str(number)})
+
+    stored = await database.row(
+        "SELECT sum(length(content)) AS size FROM workspace_packs WHERE history = %s",
+        [state.snapshot.partition(":")[0]],
+    )
+    assert 600_000 < stored["size"] < 620_000
+
+
+async def test_what_an_unsaved_step_left_is_undone(workspaces, tmp_path):
+    state = await changed(workspaces, await opened(workspaces), {"a": "1", "src/b": "2", "c": "3"})
+    write(tmp_path / "outside", {"b": "mine"})
+    async with workspaces.checkout(state) as checkout:
+        clean, path = contents(checkout.path), checkout.path
+        shutil.rmtree(path / "src")
+        (path / "src").symlink_to(tmp_path / "outside")
+        write(path, {"a": "9", "junk/deep/x": "x", "../index.lock": "", "../index": "torn"})
+        os.mkfifo(path / ".gitattributes")
+        (path / "c").chmod(0)
+        (path / "junk").chmod(0)
+
+    async with workspaces.checkout(state) as checkout:
+        assert (checkout.path, contents(checkout.path)) == (path, clean)
+    assert (tmp_path / "outside/b").read_text() == "mine"
+
+
+async def test_nothing_in_the_tree_steers_git(workspaces, elsewhere, tmp_path):
+    raw = b"$Id$\r\nmixed\n"
+    async with workspaces.checkout(await opened(workspaces)) as checkout:
+        for folder in (checkout.path, checkout.path / "nested"):
+            commit(folder, {"inner": "x"})
+            git(folder, "config", "core.fsmonitor", f"touch {tmp_path}/ran")
+            git(folder, "config", "filter.f.clean", f"touch {tmp_path}/ran")
+        attributes = "* text eol=crlf ident filter=f working-tree-encoding=UTF-16 -diff\n"
+        write(checkout.path, {".gitattributes": attributes, "a.txt": raw})
+        os.mkfifo(checkout.path / "nested/.gitignore")
+        state, _ = await checkout.save("Odd")
+
+    assert await tracked(elsewhere, state) == [".gitattributes", "a.txt", "inner", "nested/inner"]
+    assert (await held_in(elsewhere, state))["a.txt"][0] == raw
+    assert "+mixed" in (await elsewhere.view(state, ["diff"]))["diff"]
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("huge.bin", checkouts.MAX_TRACKED_FILE_BYTES), (".venv", checkouts.MAX_IGNORED_BYTES)],
+)
+async def test_too_much_is_refused_by_name(workspaces, name, size):
+    start = await opened(workspaces)
+    async with workspaces.checkout(start) as checkout:
+        write(checkout.path, {f"{name}/x": ""})
+        os.truncate(checkout.path / name / "x", size + 1)
+        with pytest.raises(CerebrumError, match=name) as refusal:
+            await checkout.save("Too much")
+
+    assert refusal.value.code == "workspace_too_large"
+    assert await held_in(workspaces, start) == {}
+
+
+async def test_steps_at_once_on_one_disk_each_have_their_own_files(
+    workspaces, elsewhere, database, tmp_path
+):
+    start = await changed(elsewhere, await opened(elsewhere), {"a": "0"})
+    together = asyncio.Barrier(4)
+
+    async def step(number):
+        async with Workspaces(database, tmp_path / "disk").checkout(start) as checkout:
+            write(checkout.path, {f"f{number}": "x"})
+            await together.wait()
+            return (await checkout.save("Step"))[0]
+
+    states = await asyncio.gather(*map(step, range(4)))
+
+    assert [await tracked(elsewhere, s) for s in states] == [["a", f"f{n}"] for n in range(4)]
+
+
+async def test_a_submodule_stays_on_the_branch(workspaces, elsewhere, tmp_path):
+    commit(tmp_path / "repo/vendor", {"v": "1"})
+    commit(tmp_path / "repo", {"a": "1"})
+    start = await opened(workspaces, repo=tmp_path / "repo")
+
+    assert await changed(workspaces, start, {}) == start
+    filled = await changed(workspaces, start, {"vendor/v": "1"})
+    assert filled.commit == start.commit
+    assert "vendor/v" in await held_in(elsewhere, filled)
+    assert await held_in(elsewhere, start) == await held_in(workspaces, start)
+
+
+async def test_the_diff_is_bounded_and_the_same_on_a_replay(workspaces):
+    files = {"a.py": "x = 1\n", "web/package-lock.json": "{}", "logo.png": b"\0\1"}
+    files |= {f"long{n}.txt": f"line {n}\n" * 5000 for n in range(4)} | {"z.py": "last\n"}
+    one, two = [await changed(workspaces, await opened(workspaces), files) for _ in range(2)]
+
+    diff = (await workspaces.view(one, ["diff"]))["diff"]
+
+    assert await workspaces.view(two, ["diff"]) == {"diff": diff}
+    assert len(diff) < 81_000
+    assert "\nindex " not in diff
+    for part in ("+x = 1", "+last", "Binary files", "Also changed: long2.txt, long3.txt"):
+        assert part in diff
+    assert "[Lock files changed, not shown: web/package-lock.json]" in diff

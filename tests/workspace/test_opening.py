@@ -1,0 +1,132 @@
+import functools
+import http.server
+import subprocess
+import threading
+
+import pytest
+
+from cerebrum.errors import InputError
+from cerebrum.payloads.job import Project
+from cerebrum.workspace.projects import branch_for, check_project
+from tests.support.engine import unique
+from tests.support.workspaces import changed, commit, contents, git, held_in, job_ref, opened, write
+
+
+async def test_a_clone_begins_at_the_ref_and_leaves_the_checkout_alone(workspaces, tmp_path):
+    repo = tmp_path / "my repo"
+    first = commit(repo, {"a": "1"})
+    git(repo, "tag", "-am", "One", "v1")
+    git(repo, "branch", "feature/x")
+    last = commit(repo, {"a": "2"})
+    for setting in ("core.fsmonitor", "uploadpack.packObjectsHook"):
+        git(repo, "config", setting, f"touch {tmp_path}/ran")
+    write(repo, {"a": "uncommitted"})
+    before = contents(repo)
+
+    for ref in ("v1", "feature/x", first, first[:8]):
+        assert (await opened(workspaces, repo=repo, ref=ref)).base == first
+    state = await opened(workspaces, repo=repo.as_uri())
+    await changed(workspaces, state, {"b": "new"})
+
+    assert state.base == last
+    assert (await held_in(workspaces, state))["a"][0] == b"2"
+    assert contents(repo) == before
+    assert not (tmp_path / "ran").exists()
+
+
+async def test_opening_again_gives_the_first_answer(workspaces, elsewhere, tmp_path):
+    commit(tmp_path / "repo", {"a": "1"})
+    job, project = job_ref(), Project(repo=str(tmp_path / "repo"))
+    first = await workspaces.open(job, project)
+    commit(tmp_path / "repo", {"a": "2"})
+
+    assert await elsewhere.open(job, project) == first
+    assert first.branch == f"cerebrum/{job.job_id}"
+
+
+async def test_what_cannot_be_cloned_is_explained(workspaces, tmp_path):
+    commit(tmp_path / "repo", {"src/a": "1"})
+    git(tmp_path, "init", "-q", "empty")
+    for folder, more, words in [
+        ("missing", {}, "There is no"),
+        ("repo/src", {}, "top folder"),
+        ("empty", {}, "has no commit"),
+        ("repo", {"ref": "nope"}, "no branch, tag or commit 'nope'"),
+        ("repo", {"ref": "a" * 40}, "no branch, tag or commit"),
+    ]:
+        with pytest.raises(InputError, match=words):
+            await opened(workspaces, repo=tmp_path / folder, **more)
+
+
+class Refusing(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(401)
+        self.send_header("WWW-Authenticate", "Basic")
+        self.end_headers()
+
+
+@pytest.mark.parametrize("credentials", ["", "ana:hunter2@", "hunter2@"])
+async def test_a_refused_sign_in_neither_prompts_nor_shows_the_password(workspaces, credentials):
+    with http.server.HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=functools.partial(server.serve_forever, 0.01)).start()
+        try:
+            with pytest.raises(InputError, match="Cannot clone") as refusal:
+                await opened(workspaces, repo=f"http://{credentials}127.0.0.1:{server.server_port}")
+        finally:
+            server.shutdown()
+
+    assert "hunter2" not in refusal.value.message
+
+
+async def test_a_named_project_goes_on_from_its_tenants_last_success(workspaces, elsewhere, record):
+    name = unique()
+
+    async def run(files, status, tenant="default"):
+        job = job_ref(tenant)
+        start = await workspaces.open(job, Project(name=name, scaffold="python"))
+        end = await changed(workspaces, start, files)
+        await record(job, end, status, output="a NUL: \0")
+        return end
+
+    await run({"one": "1", ".venv/x": "x"}, "succeeded")
+    good = await run({"two": "2"}, "succeeded")
+    await run({"bad": "3"}, "failed")
+    other = await run({"theirs": "4"}, "succeeded", "other")
+    state = await opened(elsewhere, name=name)
+
+    assert state.base == good.commit
+    assert await held_in(workspaces, state) == await held_in(workspaces, good)
+    assert {"pyproject.toml", ".gitignore", "one", ".venv/x"} < set(await held_in(elsewhere, state))
+    assert "one" not in await held_in(workspaces, other)
+    assert await held_in(workspaces, await opened(workspaces, name=unique())) == {}
+
+
+@pytest.mark.parametrize(
+    "project",
+    [
+        {"repo": "--upload-pack=x"},
+        {"repo": "ext::true"},
+        {"repo": "ssh://-oProxyCommand=x/y"},
+        {"repo": "ftp://example.com/x"},
+        {"repo": "relative/path"},
+        {"repo": "/x", "ref": "--all"},
+        {"repo": "/x", "ref": "a:b"},
+        {"repo": "/x", "scaffold": "python"},
+        {"ref": "main"},
+        {"scaffold": "../cobol"},
+        {"name": " "},
+        {"name": "a\0"},
+    ],
+)
+def test_a_project_that_makes_no_sense_is_refused(project):
+    with pytest.raises(InputError, match=r"^project: "):
+        check_project(Project(**project))
+
+
+def test_every_job_id_gives_a_legal_branch_of_its_own():
+    ids = ["t1", "a b", "a-b", "a/b", "a..b", "x.lock", "x.lock.", ".x", "-x", "é", "@{", "n" * 200]
+    branches = [branch_for(each) for each in ids]
+
+    assert len(set(branches)) == len(ids)
+    for branch in branches:
+        subprocess.run(["git", "check-ref-format", f"refs/heads/{branch}"], check=True)
