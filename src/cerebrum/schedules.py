@@ -21,8 +21,8 @@ from cerebrum.payloads.job import JobInput
 from cerebrum.payloads.value import INLINE_BYTES, encode
 from cerebrum.settings import TASK_QUEUE
 from cerebrum.spec.bundle import Bundle
-from cerebrum.store.blobs import Blobs
 from cerebrum.spec.problems import did_you_mean, quoted
+from cerebrum.store.blobs import Blobs
 from cerebrum.text import clip
 
 _INVALID = "invalid_schedule"
@@ -114,7 +114,7 @@ class Schedules:
             raise InputError(_INVALID, f"The cron {quoted(timing.cron)} names no time to come.")
         with suppress(TimeoutError):  # Temporal's list lags, and the next command may read it.
             async with asyncio.timeout(_LISTED_S):
-                while schedule_id not in await self._ids():  # noqa: ASYNC110
+                while schedule_id not in await self._ids():
                     await asyncio.sleep(0.1)
         return created
 

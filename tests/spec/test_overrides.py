@@ -85,7 +85,9 @@ def test_an_override_that_changes_nothing_keeps_the_checksum(bundle, text):
 def test_a_fan_out_is_retried_only_if_the_override_asks(bundle, change, asks):
     merged = apply(bundle, f"levels: [{{id: fan, {change}}}]")
 
-    assert levels(Bundle.model_validate_json(merged.model_dump_json()))["fan"].asks_for_retries is asks
+    assert (
+        levels(Bundle.model_validate_json(merged.model_dump_json()))["fan"].asks_for_retries is asks
+    )
 
 
 def test_a_merge_is_reused_until_the_override_changes(bundle):
