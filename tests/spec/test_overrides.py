@@ -74,7 +74,7 @@ def test_mappings_merge_by_key_and_levels_and_verifiers_by_id(bundle):
     assert levels(bundle)["draft"].verifiers[0].params["min_score"] == 0.7
 
 
-@pytest.mark.parametrize("text", ["{}", BASE, "levels: [{id: draft, max_retries: 3}]"])
+@pytest.mark.parametrize("text", ["", "{}", BASE, "levels: [{id: draft, max_retries: 3}]"])
 def test_an_override_that_changes_nothing_keeps_the_checksum(bundle, text):
     loaded = apply(bundle, text).scenarios["flow"]
 
@@ -113,7 +113,6 @@ def keyed(make, name, *changes):
 @pytest.mark.parametrize(
     ("text", "path"),
     [
-        ("", "the override"),
         ("[1]", "the override"),
         ("id: other", "id"),
         ("edges: [{from: draft, to: end}]", "edges"),

@@ -22,7 +22,7 @@ T = TypeVar("T")
 def with_database(work: Callable[[Database], Awaitable[T]], *, starts_jobs: bool = False) -> T:
     from cerebrum.cli.connect import with_client
 
-    return with_client(lambda client, _: work(client._database), starts_jobs=starts_jobs)
+    return with_client(lambda client, _: work(client.database), starts_jobs=starts_jobs)
 
 
 def tenants_plan(
