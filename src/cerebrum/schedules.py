@@ -18,11 +18,8 @@ from temporalio.service import RPCError, RPCStatusCode
 from cerebrum.client import new_job_id
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.payloads.job import JobInput
-from cerebrum.payloads.value import INLINE_BYTES, encode
 from cerebrum.settings import TASK_QUEUE
-from cerebrum.spec.bundle import Bundle
 from cerebrum.spec.problems import did_you_mean, quoted
-from cerebrum.store.blobs import Blobs
 from cerebrum.text import clip
 
 _INVALID = "invalid_schedule"
@@ -71,16 +68,6 @@ def check(schedule_id: str, timing: Timing) -> None:
     if not timing.cron.startswith("@") and (count := len(timing.cron.split())) not in (5, 7):
         message = f"The cron {quoted(timing.cron)} has {count} fields. {_CRON_HELP}"
         raise InputError(_INVALID, message)
-
-
-async def job_argument(blobs: Blobs, given: JobInput, bundle: Bundle | None) -> dict[str, Any]:
-    """What a job's workflow is started with."""
-    body = given.model_dump(mode="json", exclude_defaults=True)
-    if len(content := encode(body)) > INLINE_BYTES:
-        body = {"input_ref": await blobs.put(content)}
-    elif bundle:
-        body = {"input": body}
-    return body | {"bundle_ref": await blobs.put_bundle(bundle)} if bundle else body
 
 
 class Schedules:

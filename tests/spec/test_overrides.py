@@ -129,7 +129,7 @@ def keyed(make, name, *changes):
         *keyed(level, "draft", "max_retries: 4", "compute: '{{ prompt }}'", "output_schema: {}"),
         *keyed(level, "gate", "on_timeout: approve", "timeout_s: 1", "timeout_s: null"),
         *keyed(level, "gate", "kind: llm", "metadata: {}", "options: [a]", "max_retries: 0"),
-        *keyed(verifier, "judge", "on_fail: continue", "name: verdict", "kind: intra"),
+        *keyed(verifier, "judge", "on_fail: continue", "name: verdict", "optional: true"),
         *keyed(verifier, "soft", "weight: 0", "weight: -1", "params: null"),
         level("right", "verifiers: [{name: judge, weight: 0}]", "verifiers"),
         level("draft", "verifiers: [{name: schema}]", "verifiers.schema"),

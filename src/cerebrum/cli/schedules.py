@@ -57,9 +57,8 @@ def create(
 ) -> None:
     """Schedule a scenario. An id is looked up at each run; a file is copied now."""
     from cerebrum.client import new_job_id
-    from cerebrum.schedules import Timing, check, job_argument
+    from cerebrum.schedules import Timing, check
     from cerebrum.stack.control import effective_env
-    from cerebrum.store.blobs import Blobs
 
     sound = config_is_sound()
     env = effective_env(os.environ, starts_jobs=sound)
@@ -72,7 +71,7 @@ def create(
         tenants_plan(bundle, given, env, starts_jobs=True)
 
     async def work(schedules: Schedules, client: Client) -> Schedule:
-        body = await job_argument(Blobs(client.database), given, bundle if is_file else None)
+        body = await client.handover(given, bundle if is_file else None)
         return await schedules.create(name, bundle.root, given, body, timing)
 
     _show(_with_schedules(work, starts_jobs=sound), as_json)
