@@ -4,11 +4,10 @@ import pytest
 
 from cerebrum.store.database import Database
 from cerebrum.workspace.workspaces import Workspaces
-from tests.engine.conftest import shared_engine  # noqa: F401
 
 
 @pytest.fixture
-async def database(shared_engine):  # noqa: F811
+async def database(shared_engine):
     async with Database(shared_engine.stack.database_url, patient=False, size=4) as database:
         yield database
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+import shlex
 from typing import TYPE_CHECKING, Any
 
 from cerebrum.text import clip
 
 if TYPE_CHECKING:
     from cerebrum.payloads.events import Event
+    from cerebrum.payloads.job import JobResult
 
 _LINE_CHARS = 300
 
@@ -19,6 +21,16 @@ def dollars(amount: float) -> str:
 
 def as_shown(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def branch(result: JobResult) -> str | None:
+    """Where a job's work is, and how to get it."""
+    if (workspace := result.workspace) is None:
+        return None
+    if workspace.commit == workspace.base:
+        return f"Branch {workspace.branch} has no new commits."
+    job = f"{'-- ' * result.job_id.startswith('-')}{shlex.quote(result.job_id)}"
+    return f"The work is on branch {workspace.branch}. Get it with: cerebrum export {job} DIR"
 
 
 def line(event: Event) -> str | None:
@@ -61,6 +73,10 @@ def _words(kind: str, data: dict[str, Any]) -> str | None:
             )
         case "model_fallback":
             return f"using {data['to']} instead of {data['from']}: {data['message']}"
+        case "file_created":
+            return f"{data['change']} {data['path']}"
+        case "vercel_deployed":
+            return f"deployment {data['state']}" + (f": {data['url']}" if data["url"] else "")
         case "approval_decided":
             return str(data["decision"]) + (f" by {data['by']}" if data["by"] else "")
         case "decision_refused":

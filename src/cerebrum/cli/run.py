@@ -14,6 +14,7 @@ from cerebrum import limits, settings
 from cerebrum.cli import describing, output
 from cerebrum.cli.connect import TEXT, config_is_sound, with_client
 from cerebrum.cli.spending import show_forecast
+from cerebrum.cli.workspaces import project_fields
 from cerebrum.errors import InputError
 from cerebrum.text import storable
 
@@ -35,7 +36,11 @@ _INTERRUPTED = 130
 @click.option("--compute", type=click.Choice(["free", "cheap", "frontier"]))
 @click.option("--tenant", type=TEXT)
 @click.option("--max-cost", type=float, metavar="USD", help="Lower the scenario's cost limit.")
-@click.option("--repo", type=TEXT, help="The repository of a project job.")
+@click.option("--repo", type=TEXT, metavar="PATH|URL", help="Work on a clone of this repository.")
+@click.option("--ref", type=TEXT, help="The branch, tag or commit of --repo. Default: its HEAD.")
+@click.option("--project", type=TEXT, metavar="NAME", help="Go on from this project's last job.")
+@click.option("--scaffold", type=TEXT, metavar="python|web", help="Begin from a template.")
+@click.option("--deploy", is_flag=True, help="Deploy to Vercel, once checked and confirmed.")
 @click.option("--detach", is_flag=True, help="Start the job, print its id and return.")
 @click.option("--dry-run", is_flag=True, help="Show the models and the worst-case cost, and stop.")
 @output.json_option
@@ -121,7 +126,7 @@ def _job_input(
     compute: str | None,
     tenant: str | None,
     max_cost: float | None,
-    repo: str | None,
+    **project: Any,
 ) -> JobInput:
     from cerebrum.payloads.job import JobInput
     from cerebrum.planning import job_inputs, validated
@@ -140,7 +145,7 @@ def _job_input(
         "compute": compute,
         "tenant": tenant,
         "budget": {"max_cost_usd": max_cost},
-        "project": None if repo is None else {"repo": repo},
+        "project": project_fields(**project),
     }
     return validated(JobInput, fields)
 
@@ -155,5 +160,7 @@ def _report(result: JobResult, detach: bool, as_json: bool) -> None:
     if result.error:
         output.note(f"error ({result.error.code}): {result.error.message}", "red")
     if not detach:
+        if branch := describing.branch(result):
+            output.note(branch)
         cost = f"{describing.dollars(result.cost_usd)}, {result.tokens:,} tokens"
         output.note(f"{result.status}: {cost}", "red" if result.error else "green")

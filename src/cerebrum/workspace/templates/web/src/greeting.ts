@@ -1,0 +1,3 @@
+export function greet(name: string): string {
+  return `Hello, ${name.trim() || "world"}!`;
+}
