@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 
 from cerebrum import limits, settings
+from cerebrum.activities.forking import take_over
 from cerebrum.activities.services import Services
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.payloads import steps
@@ -35,11 +36,13 @@ async def open_job(services: Services, request: steps.OpenRequest) -> steps.Open
         if request.cron:
             # Every run of a cron workflow has the same id, and a job's id is its own.
             raise InputError("invalid_input", "Use a Temporal Schedule instead of `--cron`.")
-        given, bundle_ref = await _input(services, request)
+        given, handover = await _input(services, request)
         job.tenant = given.tenant
-        bundle = await _bundle(services, job.scenario_id, bundle_ref)
+        bundle = await _bundle(services, job.scenario_id, handover.bundle_ref)
         bundle = await for_tenant(services.database, bundle, job.tenant)
         opened = await _compile(services, job, given, bundle)
+        if handover.fork and opened.state:
+            await take_over(services, opened.state, handover.fork, bundle)
     except CerebrumError as error:
         await services.records.open(job, ScenarioStamp(id=job.scenario_id), None)
         refusal = Fault(code=error.code, message=clip(error.message, 16 * limits.KIB))
@@ -65,14 +68,14 @@ async def check_id(services: Services, request: steps.StepRequest) -> steps.Noth
     return steps.Nothing()
 
 
-async def _input(services: Services, request: steps.OpenRequest) -> tuple[JobInput, str | None]:
+async def _input(services: Services, request: steps.OpenRequest) -> tuple[JobInput, Handover]:
     given = read_input(request.arguments)
     if not isinstance(given, Handover):
-        return given, None
+        return given, Handover()
     whole = given.input or read_input([(await services.blobs.get(given.input_ref or "")).decode()])
     if isinstance(whole, Handover):
         raise InputError("invalid_input", "`input_ref` must refer to a job's input.")
-    return whole, given.bundle_ref
+    return whole, given
 
 
 async def _bundle(services: Services, scenario_id: str, ref: str | None) -> Bundle:

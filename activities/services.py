@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from cerebrum.workspace.workspaces import Workspaces
 from redis import RedisError
 
 from cerebrum import secrets, settings
@@ -30,6 +29,7 @@ from cerebrum.store.relay import Relay
 from cerebrum.store.traffic import Traffic
 from cerebrum.tools.catalogue import Toolbox
 from cerebrum.tools.config import secret_variables
+from cerebrum.workspace.workspaces import Workspaces
 
 _log = logging.getLogger(__name__)
 _CONFIG_S = 0.5

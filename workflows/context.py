@@ -16,9 +16,10 @@ from temporalio.exceptions import ActivityError, ApplicationError
 from cerebrum import limits
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import events, links, steps
+from cerebrum.payloads.files import Files
 from cerebrum.payloads.plan import Plan
 from cerebrum.payloads.scope import LevelRecord, Scope, WorkspaceView
-from cerebrum.payloads.state import Files, JobState
+from cerebrum.payloads.state import JobState
 from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.policy.conflicts import Tally
 from cerebrum.policy.ledger import Amount
@@ -109,13 +110,13 @@ class Job:
 
     def scope(self, place: Place) -> Scope:
         state, spent, used_s = self.state, self.state.ledger.spent, self.clock.used_s
-        left = self.purse.budget - spent
+        left, workspace = self.purse.budget - spent, place.files.workspace
         return Scope.model_construct(
             prompt=state.prompt,
             inputs=state.inputs,
             item=place.item,
             feedback=place.feedback,
-            workspace=place.files.workspace and WorkspaceView(workspace=place.files.workspace),
+            workspace=WorkspaceView(workspace=workspace) if workspace else None,
             last=place.last,
             levels=state.progress.records,
             budget={

@@ -16,15 +16,15 @@ from cerebrum.workflows import prompts
 from cerebrum.workflows.approval import confirm_budget, rejection
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.deploy import deploy
-from cerebrum.workflows.endings import HandOver, JobEnd, out_of_money
-from cerebrum.workflows.level import run_level
+from cerebrum.workflows.endings import HandOver, JobEnd
 from cerebrum.workflows.retrieval import retrieve_context
+from cerebrum.workflows.stages import diverged, take_turn
 from cerebrum.workflows.workspace import open_workspace
 
 
 async def interpret(job: Job) -> Value | None:
     """Run the job from where its state stands, and return its output."""
-    progress, ledger = job.state.progress, job.state.ledger
+    progress = job.state.progress
     route = Route(job.scenario, progress)
     if not progress.tallies:
         if job.ref.parent_id is None and job.plan.needs_confirmation(job.state.budget):
@@ -36,19 +36,15 @@ async def interpret(job: Job) -> Value | None:
     while progress.current != END:
         if workflow.info().is_continue_as_new_suggested():
             raise HandOver
-        level, place = route.level, _place(job, route, progress.current)
-        outcome = await run_level(job, level, place, route)
-
-        if not ledger.spent.within(job.purse.budget):
-            raise out_of_money(ledger)  # A provider billed past its own cap.
-        response = outcome.response
-        if response and outcome.jump_to:
-            route.jump(outcome.jump_to, outcome.feedback, is_retry=response.action == "retry")
-        elif response and (response.action != "go_on" or response.failure.code == "rejected"):
-            error = conflicts.final_error(level.id, response, place.tally)
-            raise JobEnd(error.code, error.message)
+        place = _place(job, route, progress.current)
+        stage = await take_turn(job, route, place)
+        if stage.jump:
+            route.jump(stage.jump.to, stage.jump.feedback, is_retry=stage.jump.is_retry)
         else:
-            await _follow_edges(job, route, place, outcome.record)
+            await _follow_edges(job, route, place, stage.record)
+
+    if job.state.reused is not None:
+        raise diverged(job, "its end")
     output = await _output(job, route)
     if job.state.project and job.state.project.deploy:
         await deploy(job, _place(job, route, "(deploy)"))

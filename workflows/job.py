@@ -133,6 +133,7 @@ class JobWorkflow:
                 tenant=job.ref.tenant,
                 compute=state.compute,
                 budget=state.budget,
+                forked_from=state.fork,
             )
             self._recorder.emit(started, first=True)
         return job

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from temporalio import workflow
@@ -122,9 +123,14 @@ async def _attempt(job: Job, level: Level, place: Place) -> tuple[LevelRecord, l
     else:
         failures = [] if record.decision == "rejected" else await _judge(job, level, place, record)
 
-    finished = events.LevelFinished(
-        visit=tally.visits,
-        attempt=tally.attempts,
+    job.emit(place, finished(record, failures))
+    return record, failures
+
+
+def finished(record: LevelRecord, failures: Sequence[Failure] = ()) -> events.LevelFinished:
+    return events.LevelFinished(
+        visit=record.visits,
+        attempt=record.attempts,
         verdict=record.verdict,
         confidence=record.confidence,
         score=record.score,
@@ -133,8 +139,6 @@ async def _attempt(job: Job, level: Level, place: Place) -> tuple[LevelRecord, l
         output_ref=record.output.ref if record.output else None,
         error=Fault(code=failures[0].code, message=failures[0].message) if failures else None,
     )
-    job.emit(place, finished)
-    return record, failures
 
 
 async def _judge(job: Job, level: Level, place: Place, record: LevelRecord) -> list[Failure]:

@@ -12,6 +12,7 @@ from temporalio.common import RetryPolicy
 from cerebrum.payloads import steps
 from cerebrum.payloads.events import EventData
 from cerebrum.payloads.job import Status
+from cerebrum.payloads.stages import Stage
 from cerebrum.policy.ledger import Amount
 from cerebrum.workflows.tasks import result_of
 
@@ -35,6 +36,10 @@ class Recorder:
         key = str(self._stored + len(self._waiting))
         event = steps.NewEvent.of(key, data, workflow.now(), level_id)
         self._waiting.insert(0 if first else len(self._waiting), event)
+
+    def attach(self, stage: Stage) -> None:
+        """To the event that was emitted just now, which no batch can have taken yet."""
+        self._waiting[-1].stage = stage
 
     @property
     def all_stored(self) -> bool:

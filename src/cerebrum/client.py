@@ -17,6 +17,7 @@ from cerebrum.payloads.job import (
     UNFINISHED,
     Decision,
     Fault,
+    Fork,
     Gate,
     JobInput,
     JobResult,
@@ -80,6 +81,7 @@ class Client:
         bundle: Bundle | None = None,
         *,
         ticket: str | None = None,
+        fork: Fork | None = None,
     ) -> str:
         """Start a job, and give its first run's id.
 
@@ -90,7 +92,7 @@ class Client:
         from temporalio.exceptions import WorkflowAlreadyStartedError
 
         if not await self.queries.status(job_id):
-            body = await self.handover(given, bundle)
+            body = await self.handover(given, bundle, fork)
             with suppress(WorkflowAlreadyStartedError):
                 async with self._temporal() as temporal:
                     handle = await temporal.start_workflow(
@@ -108,13 +110,17 @@ class Client:
             raise id_taken(job_id)
         return found.raw_info.first_run_id
 
-    async def handover(self, given: JobInput, bundle: Bundle | None) -> dict[str, Any]:
+    async def handover(
+        self, given: JobInput, bundle: Bundle | None, fork: Fork | None = None
+    ) -> dict[str, Any]:
         """The workflow's argument, with whatever is too large for it put in Postgres."""
         body = given.model_dump(mode="json", exclude_defaults=True)
         if len(content := encode(body)) > INLINE_BYTES:
             body = {"input_ref": await self._blobs.put(content)}
-        elif bundle:
+        elif bundle or fork:
             body = {"input": body}
+        if fork:
+            body["fork"] = fork.model_dump()
         if bundle:
             body["bundle_ref"] = await self._blobs.put_bundle(bundle)
         return body

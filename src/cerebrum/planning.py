@@ -18,6 +18,7 @@ from cerebrum.policy import selection
 from cerebrum.settings import Environment
 from cerebrum.spec import templates
 from cerebrum.spec.bundle import Bundle, LoadedScenario
+from cerebrum.spec.digests import level_digests
 from cerebrum.spec.json_schemas import violations, with_defaults
 from cerebrum.spec.names import TEMPLATE_NAMES, WORKSPACE_TOOLS, WORKSPACE_VERIFIERS
 from cerebrum.spec.scenario import (
@@ -54,7 +55,7 @@ def read_input(arguments: Sequence[str | None]) -> JobInput | Handover:
         given = {"prompt": given}
     if not isinstance(given, dict):
         raise _invalid(f"it is neither an object nor a string. {_EXAMPLE}")
-    if given.keys() & {"bundle_ref", "input_ref"}:
+    if given.keys() & {"bundle_ref", "input_ref", "fork"}:
         return validated(Handover, given)
     return validated(JobInput, given)
 
@@ -122,6 +123,7 @@ def _planned(bundle: Bundle, scenario_id: str) -> PlannedScenario:
         checksum=loaded.checksum,
         effective_checksum=loaded.effective_checksum or loaded.checksum,
         wordings=_wordings(loaded),
+        digests=level_digests(bundle, scenario_id),
         rubrics=loaded.rubrics,
         needs_workspace=_needs_workspace(bundle, scenario_id),
     )

@@ -13,7 +13,6 @@ from contextlib import asynccontextmanager, contextmanager
 
 import psycopg
 import yaml
-from cerebrum.workspace.workspaces import Workspaces
 from psycopg.rows import dict_row
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
@@ -24,6 +23,7 @@ from cerebrum.stack.home import Home, write_private
 from cerebrum.store.blobs import Blobs
 from cerebrum.store.database import Database
 from cerebrum.workflows.job import JobWorkflow
+from cerebrum.workspace.workspaces import Workspaces
 
 KEY = "sk-acme-0123456789-secret"
 PLUGINS = """

@@ -12,6 +12,8 @@ from cerebrum.errors import CerebrumError, InputError
 
 _MODULES = {
     "run": ("run",),
+    "ask": ("ask",),
+    "fork": ("fork",),
     "jobs": ("jobs", "show", "events", "cancel"),
     "gates": ("approvals", "approve", "reject", "answer"),
     "workspaces": ("export",),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -11,37 +10,37 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from cerebrum import limits, settings
-from cerebrum.cli import describing, output
-from cerebrum.cli.connect import TEXT, config_is_sound, with_client
+from cerebrum.cli import output
+from cerebrum.cli.connect import TEXT, config_is_sound
+from cerebrum.cli.preflight import check_runnable, tenants_plan
 from cerebrum.cli.spending import show_forecast
+from cerebrum.cli.starting import detach_option, id_option, max_cost_option, start_and_follow
 from cerebrum.cli.workspaces import project_fields
 from cerebrum.errors import InputError
 from cerebrum.text import storable
 
 if TYPE_CHECKING:
     from cerebrum.client import Client
-    from cerebrum.payloads.job import JobInput, JobResult
+    from cerebrum.payloads.job import JobInput
     from cerebrum.spec.bundle import Bundle
     from cerebrum.stack.control import Stack
-
-_INTERRUPTED = 130
 
 
 @click.command()
 @click.argument("scenario", metavar="SCENARIO|FILE.yaml")
 @click.argument("prompt", type=TEXT, required=False)
 @click.option("--prompt-file", type=click.File("rb"), help="Read the prompt from a file.")
-@click.option("--id", "job_id", type=TEXT, help="The job's id. Default: a new one.")
+@id_option
 @click.option("--input", "inputs", type=TEXT, multiple=True, metavar="K=V", help="One of `inputs`.")
 @click.option("--compute", type=click.Choice(["free", "cheap", "frontier"]))
 @click.option("--tenant", type=TEXT)
-@click.option("--max-cost", type=float, metavar="USD", help="Lower the scenario's cost limit.")
+@max_cost_option
 @click.option("--repo", type=TEXT, metavar="PATH|URL", help="Work on a clone of this repository.")
 @click.option("--ref", type=TEXT, help="The branch, tag or commit of --repo. Default: its HEAD.")
 @click.option("--project", type=TEXT, metavar="NAME", help="Go on from this project's last job.")
 @click.option("--scaffold", type=TEXT, metavar="python|web", help="Begin from a template.")
 @click.option("--deploy", is_flag=True, help="Deploy to Vercel, once checked and confirmed.")
-@click.option("--detach", is_flag=True, help="Start the job, print its id and return.")
+@detach_option
 @click.option("--dry-run", is_flag=True, help="Show the models and the worst-case cost, and stop.")
 @output.json_option
 def run(
@@ -55,10 +54,7 @@ def run(
     **options: Any,
 ) -> None:
     """Run a scenario, by its id or its file. A PROMPT of - is read from standard input."""
-    from cerebrum.client import check_job_id, new_job_id
     from cerebrum.forecast import forecast
-    from cerebrum.models.config import load_config
-    from cerebrum.planning import compile_plan
     from cerebrum.stack.control import effective_env
 
     # Everything that can be refused is refused here, before any service starts.
@@ -66,35 +62,18 @@ def run(
     env = effective_env(os.environ, starts_jobs=sound)
     bundle, is_file = _load(scenario, settings.scenarios_dir(env))
     given = _job_input(bundle, _prompt(prompt, prompt_file), **options)
+    if dry_run:
+        plan = tenants_plan(bundle, given, env, starts_jobs=False)
+        show_forecast(forecast(plan, bundle.root, given), as_json)
+        return
     if sound:
-        plan = compile_plan(bundle, given, load_config(settings.config_dir(env)), env)
-        if dry_run:
-            show_forecast(forecast(plan, bundle.root, given), as_json)
-            return
-    name = new_job_id(bundle.root) if job_id is None else job_id
-    check_job_id(name)
+        check_runnable(bundle, given, env)
 
-    async def work(client: Client, stack: Stack) -> JobResult:
-        from cerebrum.cli.following import watch
-
+    async def start(client: Client, _: Stack, name: str) -> str:
         await client.start(name, bundle.root, given, bundle if is_file else None)
-        url = stack.job_url(name)
-        output.note(f"Job {name}" + (f": {url}" if url else ""))
-        if detach:
-            return await client.accepted(name, bundle.root)
-        try:
-            await watch(client, name)
-        except BaseException:
-            output.note(f"\nThe job goes on. See it with: cerebrum show {shlex.quote(name)}")
-            raise
-        return await client.result(name)
+        return bundle.root
 
-    try:
-        result = with_client(work, starts_jobs=sound)
-    except KeyboardInterrupt:
-        sys.exit(_INTERRUPTED)
-    _report(result, detach, as_json)
-    sys.exit(result.error is not None)
+    start_and_follow(start, job_id, bundle.root, detach=detach, as_json=as_json, starts_jobs=sound)
 
 
 def _load(scenario: str, folder: Path | None) -> tuple[Bundle, bool]:
@@ -148,19 +127,3 @@ def _job_input(
         "project": project_fields(**project),
     }
     return validated(JobInput, fields)
-
-
-def _report(result: JobResult, detach: bool, as_json: bool) -> None:
-    if as_json:
-        output.emit(result.model_dump())
-    elif detach:
-        output.say(result.job_id)
-    elif result.output is not None:
-        output.say(describing.as_shown(result.output))
-    if result.error:
-        output.note(f"error ({result.error.code}): {result.error.message}", "red")
-    if not detach:
-        if branch := describing.branch(result):
-            output.note(branch)
-        cost = f"{describing.dollars(result.cost_usd)}, {result.tokens:,} tokens"
-        output.note(f"{result.status}: {cost}", "red" if result.error else "green")

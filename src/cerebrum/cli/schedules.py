@@ -13,7 +13,8 @@ from cerebrum import limits, settings
 from cerebrum.cli import output
 from cerebrum.cli.connect import TEXT, config_is_sound, with_client
 from cerebrum.cli.preflight import tenants_plan
-from cerebrum.cli.run import _job_input, _load, _prompt, _report, run
+from cerebrum.cli.run import _job_input, _load, _prompt, run
+from cerebrum.cli.starting import report
 
 if TYPE_CHECKING:
     from cerebrum.client import Client
@@ -142,7 +143,7 @@ def trigger(schedule_id: str, as_json: bool) -> None:
     async def work(schedules: Schedules, client: Client) -> JobResult:
         return await client.accepted(*await schedules.trigger(schedule_id))
 
-    _report(_with_schedules(work, starts_jobs=config_is_sound()), True, as_json)
+    report(_with_schedules(work, starts_jobs=config_is_sound()), True, as_json)
 
 
 def _with_schedules(

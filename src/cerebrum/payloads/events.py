@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from cerebrum.models.calls import Usage
 from cerebrum.models.entries import Tier
-from cerebrum.payloads.job import Decided, Fault, Gate, JobResult, ScenarioStamp, Status
+from cerebrum.payloads.job import Decided, Fault, Fork, Gate, JobResult, ScenarioStamp, Status
 from cerebrum.spec.scenario import Budget, Compute, Effort, Role
 
 
@@ -40,6 +40,7 @@ class ScenarioStarted(EventData):
     tenant: str
     compute: Compute
     budget: Budget
+    forked_from: Fork | None = None
 
 
 class ScenarioFinished(EventData):
@@ -87,7 +88,7 @@ class LevelStarted(LevelEvent):
 
 
 class LevelFinished(LevelEvent):
-    """An attempt at a level ended, verifiers included."""
+    """An attempt at a level ended, verifiers included, or a fork `reused` it."""
 
     type = "level_finished"
     visit: int
@@ -99,6 +100,7 @@ class LevelFinished(LevelEvent):
     output: Any
     output_ref: str | None
     error: Fault | None
+    reused: bool = False
 
 
 class LevelRetried(LevelEvent):

@@ -45,12 +45,18 @@ class JobInput(Strict):
     project: Project | None = None
 
 
+class Fork(Strict):
+    job_id: str
+    level: str
+
+
 class Handover(Strict):
     """A job's input when the client has put part of it in Postgres first."""
 
     input: JobInput | None = None
     input_ref: str | None = None
     bundle_ref: str | None = None
+    fork: Fork | None = None
 
 
 class Decision(Strict):

@@ -6,8 +6,8 @@ from typing import Literal
 
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.events import ApprovalDecided
+from cerebrum.payloads.files import Files
 from cerebrum.payloads.job import Gate
-from cerebrum.payloads.state import Files
 from cerebrum.payloads.value import Value
 from cerebrum.policy.ledger import Amount
 

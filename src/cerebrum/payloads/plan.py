@@ -31,6 +31,7 @@ class PlannedScenario(Payload):
     checksum: str
     effective_checksum: str
     wordings: dict[str, Wording]
+    digests: dict[str, str]
     rubrics: dict[str, Rubric] = {}
     needs_workspace: bool = False
 

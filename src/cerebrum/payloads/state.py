@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from cerebrum.payloads.base import Payload
-from cerebrum.payloads.job import Fault, Project
+from cerebrum.payloads.files import Files
+from cerebrum.payloads.job import Fault, Fork, Project
 from cerebrum.payloads.knowledge import Stock
-from cerebrum.payloads.value import Author, Value
-from cerebrum.payloads.workspace import Workspace
+from cerebrum.payloads.stages import Stage
+from cerebrum.payloads.value import Value
 from cerebrum.policy.ledger import Ledger
 from cerebrum.policy.progress import Progress
 from cerebrum.spec.scenario import Budget, Compute
@@ -25,18 +24,6 @@ class JobRef(Payload):
     path: str = ""
     """Where this job's calls are in the root's journal."""
     parent_id: str | None = None
-
-
-class Files(Payload):
-    """The workspace as one line of work has it. Each child of a fan-out has its own."""
-
-    workspace: Workspace | None = None
-    authors: list[Author] = []
-
-    def take(self, workspace: Workspace | None, authors: Iterable[Author]) -> None:
-        if workspace and workspace != self.workspace:
-            self.workspace = workspace
-            self.authors = list(dict.fromkeys([*self.authors, *authors]))
 
 
 class ChildResult(Payload):
@@ -70,6 +57,10 @@ class JobState(Payload):
     project: Project | None = None
     files: Files = Files()
     may_run_unsandboxed: bool = False
+    fork: Fork | None = None
+    reused: list[Stage] | None = None
+    """What a fork has yet to take over. None once it has reached its own first level."""
+    stages: int = 0
     started: bool = False
     stock: Stock = Stock()
     passages: Value | None = None

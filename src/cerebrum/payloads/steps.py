@@ -15,6 +15,7 @@ from cerebrum.payloads.job import Fault, JobResult, ScenarioStamp, Status
 from cerebrum.payloads.knowledge import Stock
 from cerebrum.payloads.plan import Plan, Wording
 from cerebrum.payloads.scope import Scope
+from cerebrum.payloads.stages import Stage
 from cerebrum.payloads.state import ChildResult, JobRef, JobState
 from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.payloads.workspace import Workspace
@@ -31,6 +32,7 @@ class NewEvent(Payload):
     ts: datetime
     level_id: str | None
     data: dict[str, Any]
+    stage: Stage | None = None
 
     @classmethod
     def of(cls, key: str, data: EventData, ts: datetime, level_id: str | None = None) -> NewEvent:

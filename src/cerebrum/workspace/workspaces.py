@@ -19,6 +19,7 @@ from cerebrum.store.workspaces import WorkspaceStore
 from cerebrum.text import storable
 from cerebrum.workspace import diffs, exporting, merging, sources
 from cerebrum.workspace.checkout import Checkout
+from cerebrum.workspace.git import SUBMODULE
 from cerebrum.workspace.history import History, key_of, state_of
 from cerebrum.workspace.leases import held, lease, wipe
 from cerebrum.workspace.projects import branch_for, check_project
@@ -100,6 +101,14 @@ class Workspaces:
                 if "files" in fields:
                     names["files"] = [*map(storable, await history.git.entries(workspace.commit))]
         return names
+
+    async def read(self, workspace: Workspace, path: str) -> bytes | None:
+        """A committed file's bytes, or a link's target. None if there is no such file."""
+        async with self._loaded(workspace) as history:
+            entry = (await history.git.entries(workspace.commit)).get(path)
+            if entry is None or entry.mode == SUBMODULE:
+                return None
+            return await history.git.run("cat-file", "blob", entry.oid)
 
     async def export(self, workspace: Workspace, target: Path) -> None:
         async with self._loaded(workspace) as history:

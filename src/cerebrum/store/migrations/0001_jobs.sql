@@ -35,6 +35,8 @@ CREATE TABLE events (
     ts       timestamptz NOT NULL,
     level_id text,
     data     json NOT NULL,
+    -- On a top-level level's last event: what a fork needs in order to reuse it.
+    stage    json,
     PRIMARY KEY (job_id, seq),
     UNIQUE (job_id, run_id, key)
 );
@@ -120,10 +122,13 @@ BEGIN
 
     FOR event IN
         SELECT * FROM json_to_recordset(batch->'events')
-        AS e (key text, type text, ts timestamptz, level_id text, data json)
+        AS e (key text, type text, ts timestamptz, level_id text, data json, stage json)
     LOOP
         INSERT INTO events
-        VALUES (job.job_id, next_seq, run, event.key, event.type, event.ts, event.level_id, event.data)
+        VALUES (
+            job.job_id, next_seq, run, event.key, event.type, event.ts, event.level_id, event.data,
+            event.stage
+        )
         ON CONFLICT (job_id, run_id, key) DO NOTHING;
         CONTINUE WHEN NOT FOUND;
         next_seq := next_seq + 1;

@@ -1,0 +1,6 @@
+import click
+
+
+@click.command()
+def ask() -> None:
+    raise click.UsageError("This command is not built yet.")

@@ -1,0 +1,82 @@
+"""What every command that starts a job does: follow it, report it, and exit as it ended."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, NoReturn
+
+import click
+
+from cerebrum.cli import describing, output
+from cerebrum.cli.connect import TEXT, with_client
+
+if TYPE_CHECKING:
+    from cerebrum.client import Client
+    from cerebrum.payloads.job import JobResult
+    from cerebrum.stack.control import Stack
+
+_INTERRUPTED = 130
+
+id_option = click.option("--id", "job_id", type=TEXT, help="The job's id. Default: a new one.")
+max_cost_option = click.option(
+    "--max-cost", type=float, metavar="USD", help="Lower the scenario's cost limit."
+)
+detach_option = click.option(
+    "--detach", is_flag=True, help="Start the job, print its id and return."
+)
+
+
+def start_and_follow(
+    start: Callable[[Client, Stack, str], Awaitable[str]],
+    job_id: str | None,
+    prefix: str,
+    *,
+    detach: bool,
+    as_json: bool,
+    starts_jobs: bool = True,
+) -> NoReturn:
+    """`start` is given the job's id, and returns its scenario's."""
+    from cerebrum.client import check_job_id, new_job_id
+
+    name = new_job_id(prefix) if job_id is None else job_id
+    check_job_id(name)
+
+    async def work(client: Client, stack: Stack) -> JobResult:
+        from cerebrum.cli.following import watch
+
+        scenario_id = await start(client, stack, name)
+        url = stack.job_url(name)
+        output.note(f"Job {name}" + (f": {url}" if url else ""))
+        if detach:
+            return await client.accepted(name, scenario_id)
+        try:
+            await watch(client, name)
+        except BaseException:
+            output.note(f"\nThe job goes on. See it with: cerebrum show {shlex.quote(name)}")
+            raise
+        return await client.result(name)
+
+    try:
+        result = with_client(work, starts_jobs=starts_jobs)
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    report(result, detach, as_json)
+    sys.exit(result.error is not None)
+
+
+def report(result: JobResult, detach: bool, as_json: bool) -> None:
+    if as_json:
+        output.emit(result.model_dump())
+    elif detach:
+        output.say(result.job_id)
+    elif result.output is not None:
+        output.say(describing.as_shown(result.output))
+    if result.error:
+        output.note(f"error ({result.error.code}): {result.error.message}", "red")
+    if not detach:
+        if branch := describing.branch(result):
+            output.note(branch)
+        cost = f"{describing.dollars(result.cost_usd)}, {result.tokens:,} tokens"
+        output.note(f"{result.status}: {cost}", "red" if result.error else "green")
