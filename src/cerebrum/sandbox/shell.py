@@ -131,6 +131,7 @@ class Shell:
         path = [seen / "python/bin", *([self.packages / "bin"] if self.packages else [])]
         rest = _SYSTEM_PATH if self.sandboxed else os.environ.get("PATH", _SYSTEM_PATH)
         return {name: str(seen / name) for name in files} | {
+            "CEREBRUM_PYTHON": str(seen / "python/bin/python"),
             "HOME": str(seen / "home"),
             "TMPDIR": "/tmp" if self.sandboxed else str(scratch / "tmp"),
             "PATH": ":".join([*map(str, path), rest]),

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, NothingToCheck
 from cerebrum.plugins.api import VerifierResult
 from cerebrum.text import clip
 from cerebrum.verifiers.project_findings import Finding, reported, stable, thrown
@@ -108,7 +108,7 @@ def conclude(outcomes: Sequence[Outcome], empty_fails: bool = False) -> Verifier
         return VerifierResult(passed=True, message=said("pass", "empty"))
     if empty_fails:
         return VerifierResult(passed=False, message=said("empty"))
-    raise CerebrumError("cannot_verify", f"Nothing was checked. {said('empty')}")
+    raise NothingToCheck(f"Nothing was checked. {said('empty')}")
 
 
 def _end(text: str, limit: int) -> str:

@@ -12,6 +12,7 @@ from cerebrum.verifiers.project_outcomes import Check, Outcome, failed_install, 
 from cerebrum.verifiers.project_tree import Project
 
 _TOOLS = {"typecheck": "mypy", "lint": "ruff", "test": "pytest"}
+_WORKERS_PYTHON = '"$CEREBRUM_PYTHON"'
 _IMPORT_PATH = 'export PYTHONPATH="$PWD:$PWD/src" MYPYPATH=src\n'
 # With -I, so that no file of the project's stands in for a module that these import.
 _COMPILE = """
@@ -30,6 +31,19 @@ import json, os, re
 from importlib.metadata import distributions
 have = {re.sub(r"[-_.]+", "-", d.metadata["Name"] or "").lower() for d in distributions()}
 print("missing:", *(name for name in json.load(open(os.environ["NAMES"])) if name not in have))
+"""
+# Plugins that only the worker happens to have would change the tests, and slow them down.
+_PYTEST = """
+import json, os, re, sys
+from importlib.metadata import distributions
+declared, own, others = json.load(open(os.environ["NAMES"])), set(), set()
+for d in distributions():
+    if plugins := {point.name for point in d.entry_points if point.group == "pytest11"}:
+        folder, name = str(d.locate_file("")), re.sub(r"[-_.]+", "-", d.metadata["Name"]).lower()
+        workers = folder.endswith("-packages") and not folder.startswith(os.getcwd() + "/")
+        (others if workers and name not in declared else own).update(plugins)
+off = [word for name in sorted(others - own) for word in ("-p", f"no:{name}")]
+os.execv(sys.executable, [sys.executable, "-m", "pytest", *off, *sys.argv[1:]])
 """
 _NO_TESTS = "No Python test ran. Add tests of the behaviour, in files named test_*.py."
 
@@ -75,8 +89,7 @@ async def _prepare(project: Project, declared: list[str], tool: str = "") -> _Py
     own = await _missing(project, ".venv/bin/python", wanted) if project.has(".venv") else None
     if own == []:
         return _Python(project, ".venv/bin/python", [])
-    # The worker's Python comes first on the PATH that a command starts with.
-    program = '"$HOME/../python/bin/python"'
+    program = _WORKERS_PYTHON
     if own is not None:
         program = f'PYTHONPATH="$PYTHONPATH:$(echo "$PWD"/.venv/lib/*/site-packages)" {program}'
     missing = await _missing(project, program, wanted) if wanted else []
@@ -104,7 +117,7 @@ async def _build(project: Project, declared: list[str]) -> Outcome:
     whole = replace(project, folder=PurePosixPath())
     names = whole.files(".py")
     own = project.has(".venv") and await _missing(project, ".venv/bin/python", []) is not None
-    python = '"$OLDPWD/.venv/bin/python"' if own else '"$HOME/../python/bin/python"'
+    python = '"$OLDPWD/.venv/bin/python"' if own else _WORKERS_PYTHON
     script = f'cd {"../" * len(project.folder.parts)}. && {python} -I -W ignore "$SCRIPT"'
     ran = await project.run(script, {"SCRIPT": _COMPILE, "NAMES": json.dumps(names)})
     outcome = judge("Compiling the Python files", ran, whole)
@@ -144,13 +157,15 @@ async def _test(python: _Python) -> Outcome:
     project = python.project
     if "pytest" not in python.missing:
         runner = "pytest"
-        words = "--verbosity=-1 --tb=short --color=no --show-capture=no -o cache_dir=$TMPDIR/cache"
+        words = '"$SCRIPT" --verbosity=-1 --tb=short --show-capture=no -o "cache_dir=$TMPDIR/cache"'
+        names = json.dumps([manifests.name_of(line) for line in manifests.requirements(project)])
     elif _only_unittest(project):
-        runner, words = "unittest", '$(cat "$NAMES")'
+        runner, words = "unittest", '-m unittest $(cat "$NAMES")'
+        names = "\n".join(_test_files(project))
     else:
         return Outcome("error", "pytest is neither in the project nor on the worker.")
-    script = f"{_IMPORT_PATH}{python.program} -m {runner} {words}"
-    ran = await project.run(script, {"NAMES": "\n".join(_test_files(project))})
+    files = {"SCRIPT": _PYTEST, "NAMES": names}
+    ran = await project.run(f"{_IMPORT_PATH}{python.program} {words}", files)
     # A run that skipped everything, or left early, also ends with status 0.
     some_passed = r"\b[1-9]\d* passed\b.* in \d|^Ran ([1-9]\d*) tests? in .*\n+OK(?!.*skipped=\1\))"
     if ran.status == 5 or (ran.status == 0 and not re.search(some_passed, ran.output, re.M)):
