@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
-from cerebrum.api.admission import check_project
+from cerebrum.api.admission import check_repo
 from cerebrum.errors import InputError
 from cerebrum.payloads.job import Project
 from cerebrum.submissions import Submission
@@ -111,6 +111,7 @@ async def test_bad_input_is_refused_before_anything_starts(engine, ana):
         ("https://other.example\\@git.example/app", False),
         ("https://other.example#@git.example/app", False),
         ("https://ana:secret@git.example/app", False),
+        ("https://secret@git.example/app", False),
         ("git@git.example:a/../../app", False),
         ("file://git.example/srv/app", False),
         ("ext::git.example/app", False),
@@ -121,7 +122,7 @@ async def test_bad_input_is_refused_before_anything_starts(engine, ana):
 )
 def test_a_repository_must_be_remote_and_on_an_allowed_host(repo, allowed):
     try:
-        check_project(Project(repo=repo), ["git.example", "*.corp.example"])
+        check_repo(repo, ["git.example", "*.corp.example"])
     except InputError:
         assert not allowed
     else:

@@ -9,20 +9,22 @@ from fnmatch import fnmatchcase
 
 from cerebrum.api.backend import Backend
 from cerebrum.errors import InputError
-from cerebrum.payloads.job import Project
 from cerebrum.planning import job_inputs
 from cerebrum.spec.loader import load_bundle
 from cerebrum.spec.scenario import Scenario
 from cerebrum.store.tokens import Token
 from cerebrum.submissions import BRAIN, Submission, Submitted, submit
+from cerebrum.tenants import for_tenant
+from cerebrum.workspace.projects import check_project
 
 # Narrower than git's own syntax, so that git cannot find another host, or a path, in the same text.
-_USER, _HOST, _PATH = r"\w[\w.-]*@", r"([A-Za-z0-9][A-Za-z0-9.-]*)", r"[\w~][\w.~%+@/-]*"
+_USER, _HOST, _PATH = r"\w[\w.-]*@", r"([A-Za-z0-9][A-Za-z0-9.-]*)", r"[\w~][\w.~%+/-]*"
 _REMOTE = re.compile(
-    rf"(?:https?|ssh|git)://(?:{_USER})?{_HOST}(?::\d{{1,5}})?/{_PATH}|{_USER}{_HOST}:/?{_PATH}",
+    # Only ssh may name a user: over HTTP that is often a key, which the job's history would keep.
+    rf"(?:https?://|git://|ssh://(?:{_USER})?){_HOST}(?::\d{{1,5}})?/{_PATH}"
+    rf"|{_USER}{_HOST}:/?{_PATH}",
     re.ASCII,
 )
-_WORD = re.compile(r"\w[\w.-]*")
 
 
 async def start_job(
@@ -37,6 +39,7 @@ async def start_job(
 
 async def scenario_for(backend: Backend, tenant: str, scenario_id: str) -> Scenario:
     bundle = await asyncio.to_thread(load_bundle, scenario_id, backend.scenarios_dir)
+    bundle = await for_tenant(backend.database, bundle, tenant)
     return bundle.scenarios[bundle.root].scenario
 
 
@@ -44,25 +47,20 @@ async def _check(backend: Backend, job: Submission) -> None:
     if job.job_id is not None and (":" in job.job_id or not job.job_id.strip(".")):
         # `JOB:LEVEL` is a sub-job's id, which another tenant's job may be about to need.
         raise InputError("invalid_input", "`job_id` cannot hold a colon, or be only dots.")
-    if job.project:
-        check_project(job.project, backend.controls().repo_hosts)
+    if job.project and job.project.repo is not None:
+        check_repo(job.project.repo, backend.controls().repo_hosts)
+    check_project(job.project)
     if job.scenario_id != BRAIN:
         scenario = await scenario_for(backend, job.tenant, job.scenario_id)
         await asyncio.to_thread(job_inputs, scenario.inputs, job.inputs)
 
 
-def check_project(project: Project, hosts: Sequence[str]) -> None:
-    if project.scaffold is not None and not _WORD.fullmatch(project.scaffold):
-        raise InputError("invalid_input", "`project.scaffold` is a template's name, not a path.")
-    if (project.ref or "").startswith("-"):
-        raise InputError("invalid_input", "`project.ref` cannot start with a dash.")
-    if project.repo is None:
-        return
-    remote = _REMOTE.fullmatch(project.repo)
-    if remote is None or ".." in project.repo:
+def check_repo(repo: str, hosts: Sequence[str]) -> None:
+    remote = _REMOTE.fullmatch(repo)
+    if remote is None or ".." in repo:
         raise InputError(
             "repo_not_allowed",
-            "`project.repo` must be a remote address with no password in it, such as "
+            "`project.repo` must be a remote address with no credentials in it, such as "
             "https://example.com/team/app.git. A path on the server cannot be used.",
         )
     host = (remote[1] or remote[2]).lower()

@@ -14,6 +14,7 @@ from cerebrum.errors import InputError
 from cerebrum.models.config import TeamControls, load_config
 from cerebrum.store.database import Database
 from cerebrum.store.tokens import Tokens
+from cerebrum.workspace.workspaces import Workspaces
 
 _log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ class Backend:
         self.brain = BrainClient(environment())
         self.queries = self.client.queries
         self.tokens = Tokens(database)
+        self.workspaces = Workspaces(database, settings.home_dir(environment()) / "workspaces")
         self.streams: Counter[str] = Counter()
         """How many each token has open."""
         self._controls = TeamControls()

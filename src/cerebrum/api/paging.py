@@ -15,6 +15,7 @@ from cerebrum.store.queries import Position
 
 T = TypeVar("T")
 PAGE, MAX_PAGE = 50, 1_000
+MAX_SEQ = 2**31 - 1
 _POSITION = TypeAdapter(Position)
 
 
@@ -42,4 +43,3 @@ async def _position(cursor: str | None = None) -> Position | None:
 
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 After = Annotated[Position | None, Depends(_position)]
-MAX_SEQ = 2**31 - 1

@@ -23,6 +23,7 @@ _CODES = {
     403: ("wrong_role", "wrong_tenant", "repo_not_allowed", "forbidden"),
     404: ("unknown_job", "unknown_decision", "not_found"),
     409: ("job_id_taken", "idempotency_key_reused", *_GATE_CONFLICTS),
+    410: ("workspace_expired",),
     413: ("body_too_large",),
     429: ("rate_limited", "too_many_streams"),
 }
@@ -37,7 +38,7 @@ def refusal(
 
 
 async def on_error(request: Request, error: Exception) -> Response:
-    if isinstance(error, InputError) and error.code != "invalid_config":
+    if isinstance(error, CerebrumError) and _is_the_callers(error):
         return refusal(error.code, error.message)
     if isinstance(error, RequestValidationError):
         return refusal("invalid_input", f"The request is invalid: {_mistakes(error)}.")
@@ -50,6 +51,11 @@ async def on_error(request: Request, error: Exception) -> Response:
         message = "A service behind the API did not answer. Try again; the API's log says more."
         return refusal(error.code, message, 503, {"Retry-After": "1"})
     return refusal("internal_error", "The server failed. Its log says why.", 500)
+
+
+def _is_the_callers(error: CerebrumError) -> bool:
+    mistake = isinstance(error, InputError) and error.code != "invalid_config"
+    return mistake or error.code in _STATUS
 
 
 def _mistakes(error: RequestValidationError) -> str:

@@ -60,6 +60,16 @@ class JobRequested(BaseModel):
     budget: Budget
 
 
+class Files(BaseModel):
+    branch: str
+    files: list[str]
+
+
+class Diff(BaseModel):
+    branch: str
+    diff: str
+
+
 class ScenarioSummary(BaseModel):
     id: str
     version: str
