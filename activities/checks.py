@@ -9,7 +9,7 @@ from typing import Any
 from cerebrum import limits
 from cerebrum.activities.services import Services
 from cerebrum.activities.workspaces import sandboxed, shell_in
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, NothingToCheck
 from cerebrum.payloads import steps
 from cerebrum.payloads.value import Value, encode
 from cerebrum.plugins.api import Child, Subject, Verifier
@@ -38,12 +38,8 @@ async def verify(services: Services, request: steps.VerifyRequest) -> Report:
         try:
             result = await run_verifier(plugins, request.use.name, subject, timeout_s)
         except CerebrumError as error:
-            if getattr(error.__cause__, "code", None) == "nothing_to_check":
-                message = redact(str(error.__cause__))
-                return Report(
-                    status="skipped" if request.use.optional else "error", message=message
-                )
-            return Report(status="error", message=redact(error.message))
+            skipped = request.use.optional and isinstance(error, NothingToCheck)
+            return Report(status="skipped" if skipped else "error", message=redact(error.message))
     return Report(
         status="pass" if result.passed else "fail",
         score=result.score or 0.0,

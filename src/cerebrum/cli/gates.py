@@ -54,13 +54,13 @@ def decision_of(choice: str, **fields: str | None) -> Decision:
 
     try:
         return Decision.model_validate(
-            fields | {"decision": choice, "by": fields.get("by") or _user()}
+            fields | {"decision": choice, "by": fields.get("by") or current_user()}
         )
     except ValidationError as error:
         raise InputError("malformed_decision", describe(error, Decision)) from None
 
 
-def _user() -> str | None:
+def current_user() -> str | None:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # A container's user may have no name.

@@ -60,8 +60,8 @@ def run(
     # Everything that can be refused is refused here, before any service starts.
     sound = dry_run or config_is_sound()
     env = effective_env(os.environ, starts_jobs=sound)
-    bundle, is_file = _load(scenario, settings.scenarios_dir(env))
-    given = _job_input(bundle, _prompt(prompt, prompt_file), **options)
+    bundle, is_file = load_scenario(scenario, settings.scenarios_dir(env))
+    given = job_input(bundle, read_prompt(prompt, prompt_file), **options)
     if dry_run:
         plan = tenants_plan(bundle, given, env, starts_jobs=False)
         show_forecast(forecast(plan, bundle.root, given), as_json)
@@ -76,7 +76,7 @@ def run(
     start_and_follow(start, job_id, bundle.root, detach=detach, as_json=as_json, starts_jobs=sound)
 
 
-def _load(scenario: str, folder: Path | None) -> tuple[Bundle, bool]:
+def load_scenario(scenario: str, folder: Path | None) -> tuple[Bundle, bool]:
     from cerebrum.spec.loader import load_bundle, load_bundle_file
 
     if scenario.lower().endswith((".yaml", ".yml")) or os.sep in scenario:
@@ -84,7 +84,7 @@ def _load(scenario: str, folder: Path | None) -> tuple[Bundle, bool]:
     return load_bundle(scenario, folder), False
 
 
-def _prompt(typed: str | None, file: BinaryIO | None) -> str:
+def read_prompt(typed: str | None, file: BinaryIO | None) -> str:
     from cerebrum.spec.files import decode
 
     if (typed is None) == (file is None):
@@ -98,7 +98,7 @@ def _prompt(typed: str | None, file: BinaryIO | None) -> str:
     return storable(decode(content))
 
 
-def _job_input(
+def job_input(
     bundle: Bundle,
     prompt: str,
     inputs: tuple[str, ...],

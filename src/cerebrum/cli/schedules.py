@@ -13,7 +13,7 @@ from cerebrum import limits, settings
 from cerebrum.cli import output
 from cerebrum.cli.connect import TEXT, config_is_sound, with_client
 from cerebrum.cli.preflight import tenants_plan
-from cerebrum.cli.run import _job_input, _load, _prompt, run
+from cerebrum.cli.run import job_input, load_scenario, read_prompt, run
 from cerebrum.cli.starting import report
 
 if TYPE_CHECKING:
@@ -63,8 +63,8 @@ def create(
 
     sound = config_is_sound()
     env = effective_env(os.environ, starts_jobs=sound)
-    bundle, is_file = _load(scenario, settings.scenarios_dir(env))
-    given = _job_input(bundle, _prompt(prompt, prompt_file), **options)
+    bundle, is_file = load_scenario(scenario, settings.scenarios_dir(env))
+    given = job_input(bundle, read_prompt(prompt, prompt_file), **options)
     name = new_job_id(bundle.root) if schedule_id is None else schedule_id
     timing = Timing(cron=cron.strip(), time_zone=time_zone, catch_up=timedelta(seconds=catch_up))
     check(name, timing)

@@ -13,7 +13,7 @@ import click
 from cerebrum import limits, settings
 from cerebrum.cli import output
 from cerebrum.cli.connect import TEXT
-from cerebrum.cli.gates import _user
+from cerebrum.cli.gates import current_user
 from cerebrum.cli.preflight import with_database
 from cerebrum.cli.run import _load
 from cerebrum.errors import InputError
@@ -172,7 +172,7 @@ def _id(scenario: str) -> str:
 
 
 def _who(by: str | None) -> str:
-    return by or _user() or f"uid {os.getuid()}"
+    return by or current_user() or f"uid {os.getuid()}"
 
 
 def _view(

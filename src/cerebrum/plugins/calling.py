@@ -84,6 +84,8 @@ async def _call(
         except _BadResult as error:
             raise failure(error.message, code=error.code) from None
         except BaseException as error:
+            if kind == "verifier" and isinstance(error, CerebrumError):
+                raise  # It is worded for people already.
             place, cause = explain(error)
             raise failure(f"raised {cause}", place) from error
 
