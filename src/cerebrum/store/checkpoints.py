@@ -66,7 +66,7 @@ class Checkpoints:
             " last_reward, number FROM routing_checkpoints WHERE number = %s",
             [number],
         )
-        return Checkpoint(**row | {"examples": _examples(row["examples"])})
+        return Checkpoint(examples=_examples(row.pop("examples")), **row)
 
     async def listing(self) -> list[Listed]:
         rows = await self._database.rows(
