@@ -1,5 +1,7 @@
 """Small registries, model-written and model-labelled: a description, anchors and other requests."""
 
+import json
+
 from cerebrum.payloads.routing_registry import Registry
 
 _OPERATIONS = {
@@ -25,8 +27,8 @@ _OPERATIONS = {
     ),
     "on_call": (
         "Say who is on call.",
-        "who is on call|who has the pager tonight|show the on-call rota|who do I page for an outage",
-        "who is carrying the pager this weekend|which engineer is on duty|next on-call shift",
+        "who is on call|who has the pager tonight|show the on-call rota|who do I page in an outage",
+        "who carries the pager this weekend|which engineer is on duty|next on-call shift",
     ),
 }
 _LIBRARY = {
@@ -80,13 +82,20 @@ REGISTRIES = {
 }
 
 
-def registry(entries, anchors):
+def entry(name, **fields):
     target = {"kind": "scenario", "scenario": "quick_qa"}
-    return Registry.model_validate(
-        {
-            "capabilities": [
-                {"id": name, "description": text, "anchors": own[:anchors], "target": target}
-                for name, (text, own, _) in entries.items()
-            ]
-        }
-    )
+    return {"id": name, "description": f"Do {name}.", "target": target, **fields}
+
+
+def entries_of(written, anchors=None):
+    return [entry(k, description=d, anchors=own[:anchors]) for k, (d, own, _) in written.items()]
+
+
+def registry(entries):
+    return Registry.model_validate({"capabilities": entries})
+
+
+def write_registry(folder, entries):
+    path = folder / "capabilities.yaml"
+    path.write_text(json.dumps({"capabilities": entries}, indent=1))
+    return path

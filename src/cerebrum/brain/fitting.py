@@ -19,9 +19,10 @@ HeldOut = tuple[NDArray[np.intp], Matrix]
 
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 2_500
-_DECLINED_IN_SCOPE = 0.05
-_EVIDENCE = 10  # held-out examples that weigh as much as the off-topic phrases do
-_DEVIATIONS = (1.5, 2, 6)
+_DECLINED_IN_SCOPE = (0.03, 0.05)
+# Held-out examples that weigh as much as the first guess. One odd anchor must not lower it.
+_TO_RAISE, _TO_LOWER = 10, 100
+_DEVIATIONS = (1, 2, 6)
 _HIGHEST = 0.9
 
 
@@ -84,9 +85,10 @@ class Course:
     def model(self, using: Mask, held_out: HeldOut) -> Model:
         places, scores = held_out
         rows = matrix.fit(self.data[using])
-        in_scope = matrix.confidence(scores[(using & self.data.in_scope)[places]])
+        counted = (using & self.data.in_scope)[places]
+        in_scope, right = matrix.confidence(scores[counted]), self.right(*held_out)[counted]
         off_topic = matrix.confidence(self._off_topic @ rows.T)
-        least = threshold(in_scope, off_topic, len(self._centre))
+        least = threshold(in_scope, right, off_topic, len(self._centre))
         return Model(self.capabilities, self._centre, rows, least)
 
     def _masks(self) -> Iterator[Mask]:
@@ -103,8 +105,8 @@ def fit_registry(registry: Registry, vectors: Mapping[str, Matrix]) -> Model:
     return course.model(everything, course.held_out(everything))
 
 
-def threshold(in_scope: Matrix, off_topic: Matrix, width: int) -> float:
-    """The score that all but a twentieth of held-out requests reach, as far as they can tell.
+def threshold(in_scope: Matrix, right: Mask, off_topic: Matrix, width: int) -> float:
+    """The score that declines about as many held-out requests as the matrix gets wrong.
 
     The off-topic scores give the first guess, and the bounds. The floor holds when anchors have
     little in common, and the ceiling when they are more alike than real requests will be.
@@ -115,8 +117,9 @@ def threshold(in_scope: Matrix, off_topic: Matrix, width: int) -> float:
     unrelated = min(3 / width**0.5, 0.25)  # what two random directions can reach
     floor, guess, ceiling = (max(middle + n * deviation, unrelated) for n in _DEVIATIONS)
     if count := len(in_scope):
-        wanted = np.clip(np.quantile(in_scope, _DECLINED_IN_SCOPE), floor, ceiling)
-        guess += (wanted - guess) * count / (count + _EVIDENCE)
+        share = np.clip(1 - right.mean(), *_DECLINED_IN_SCOPE)
+        wanted = np.clip(np.quantile(in_scope, share), floor, ceiling)
+        guess += (wanted - guess) * count / (count + (_TO_RAISE if wanted > guess else _TO_LOWER))
     return min(float(guess), _HIGHEST)
 
 

@@ -1,0 +1,131 @@
+"""Matching and the gate, called directly. Unless marked slow, the embedder sees only words."""
+
+import random
+
+import pytest
+
+from cerebrum.brain.examples import Example, fingerprints, from_reward, merged
+from cerebrum.brain.fitting import fit_registry, texts_needed
+from cerebrum.brain.gate import trial
+from cerebrum.brain.matching import Matcher, packed
+from cerebrum.knowledge.embedding import embed
+from cerebrum.knowledge.setup import Setup
+from cerebrum.store.checkpoints import Checkpoint
+from tests.brain.small_registries import REGISTRIES, entries_of, entry, registry
+
+HASH = Setup.read({"EMBEDDING_PROVIDER": "hash"})
+
+
+def requests(topic, count, words=range(6), seed=0):
+    rng = random.Random(f"{topic} {seed}")
+    return [" ".join(f"t{topic}w{n}" for n in rng.sample(words, 4)) for _ in range(count)]
+
+
+def topics(count):
+    return registry([entry(f"c{n}", anchors=requests(n, 6)) for n in range(count)])
+
+
+async def vectors(known, taught=(), setup=HASH):
+    texts = texts_needed(known, taught)
+    return dict(zip(texts, await embed(setup, texts), strict=True))
+
+
+async def answers(known, texts, checkpoint=None, setup=HASH):
+    matcher = Matcher(known, fit_registry(known, await vectors(known, setup=setup)), checkpoint)
+    return [match.capability for match in matcher.match(texts, await embed(setup, texts))]
+
+
+async def tried(known, taught, live=()):
+    return trial(known, live, taught, await vectors(known, [*live, *taught]))
+
+
+async def learned(known, taught):
+    model = (await tried(known, taught)).model
+    parts = (model.capabilities, fingerprints(known), packed(model), model.threshold)
+    return Checkpoint(HASH.stamp, *parts, taught, 0)
+
+
+def new_wordings(size, count=20, shift=0):
+    return [
+        Example(text, f"c{(n + shift) % size}")
+        for n in range(size)
+        for text in requests(n, count, range(10, 16))
+    ]
+
+
+@pytest.mark.parametrize("size", [1, 5, 40, pytest.param(1_500, marks=pytest.mark.slow)])
+async def test_the_threshold_suits_any_size_of_registry(size):
+    own = [f"{requests(n % size, 1, seed=n + 1)[0]} please" for n in range(40)]
+    strays = [requests(9_000 + n, 1)[0] for n in range(40)]
+
+    given = await answers(topics(size), own + strays)
+
+    assert given == [f"c{n % size}" for n in range(40)] + [None] * 40
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("anchors", [0, 2, 4])
+@pytest.mark.parametrize("name", REGISTRIES)
+async def test_the_real_embedder_suits_five_entries(name, anchors):
+    written, strays = REGISTRIES[name]
+    own = {text: label for label, (*_, texts) in written.items() for text in texts}
+    known = registry(entries_of(written, anchors))
+
+    given = await answers(known, [*own, *strays], setup=Setup.read({}))
+
+    assert sum(map(lambda a, b: a == b, given, own.values())) >= 0.75 * len(own)
+    assert given[len(own) :].count(None) >= 0.8 * len(strays)
+
+
+async def test_learning_reaches_wordings_that_were_not_taught():
+    texts = [requests(n, 1, range(10, 16), seed=1)[0] + " now" for n in range(3)]
+    checkpoint = await learned(topics(3), new_wordings(3))
+
+    assert await answers(topics(3), texts) == [None] * 3
+    assert await answers(topics(3), texts, checkpoint) == ["c0", "c1", "c2"]
+
+
+async def test_a_checkpoint_lets_capabilities_come_and_go():
+    checkpoint = await learned(topics(3), new_wordings(3))
+    later = registry([c.model_dump() for c in topics(4).capabilities[1:]])
+    texts = [new_wordings(3)[0].text, new_wordings(3)[-1].text, "t3w0 t3w1 t3w2 t3w3 t3w4"]
+
+    assert await answers(later, texts, checkpoint) == [None, "c2", "c3"]
+
+
+async def test_what_was_taught_word_for_word_holds():
+    one, two, three = (f"t{n}w0 t{n}w1 t{n}w2 t{n}w3 t{n}w4" for n in range(3))
+    taught = [Example(one, "c1"), from_reward(two, "c1", 0), Example(three, None)]
+    checkpoint = await learned(topics(3), [*new_wordings(3), *taught])
+
+    assert await answers(topics(3), [f"{one.upper()}?", two, three], checkpoint) == [
+        "c1",
+        None,
+        None,
+    ]
+
+
+async def test_the_gate_passes_labels_of_which_a_tenth_are_wrong():
+    taught = new_wordings(5, 40)
+    taught[::10] = new_wordings(5, 40, shift=1)[::10]
+
+    outcome = await tried(topics(5), merged(taught))
+
+    assert outcome.model
+    assert outcome.accuracy > outcome.previous_accuracy + 0.3
+
+
+@pytest.mark.parametrize("count", [5, 100])
+async def test_the_gate_refuses_labels_that_contradict_the_anchors(count):
+    swapped = [Example(t, f"c{1 - n}") for n in (0, 1) for t in requests(n, count, seed=1)]
+
+    outcome = await tried(topics(2), merged(swapped))
+
+    assert outcome.model is None
+    assert "held-out" in outcome.refusal
+
+
+def test_the_later_word_on_a_text_wins():
+    said = [Example("a", "x"), from_reward("A.", "y", -1), Example("a", "z"), Example("b", "x")]
+
+    assert merged([*said, from_reward("b", "x", 0.5)]) == [Example("A.", "y", -1), said[2]]

@@ -1,0 +1,167 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from cerebrum import settings
+from cerebrum.brain.patterns import Patterns
+from cerebrum.brain.registry import CurrentRegistry, load_registry, read_registry
+from cerebrum.brain.shadows import shadows
+from cerebrum.cli.main import main
+from cerebrum.errors import InputError
+from tests.brain.small_registries import entry, write_registry
+
+_GOOD = """\
+capabilities:
+  - id: yes
+    description: Agree to café plans.
+    patterns: ['^ok$']
+    target: {kind: scenario, scenario: quick_qa}"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("CEREBRUM_CONFIG_DIR", str(tmp_path))
+    monkeypatch.setenv("CEREBRUM_HOME", str(tmp_path / "home"))
+    return tmp_path
+
+
+def patterns_of(folder, **patterns):
+    entries = [entry(name, patterns=own) for name, own in patterns.items()]
+    return Patterns(read_registry(write_registry(folder, entries)).registry.capabilities)
+
+
+def test_a_folder_without_a_registry_gets_the_bundled_one(folder):
+    assert "quick_qa" in load_registry(settings.environment()).enabled
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_reads_alike_however_it_was_saved(folder, encoding):
+    (folder / "capabilities.yaml").write_bytes(_GOOD.replace("\n", "\r\n").encode(encoding))
+
+    (only,) = load_registry(settings.environment()).capabilities
+
+    assert (only.id, only.description) == ("yes", "Agree to café plans.")
+    assert only.target.fields == {"scenario": "quick_qa"}
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("anchros: [a]", "Did you mean 'anchors'?"),
+        ("anchors: ['  ']", "is empty"),
+        ("enabled: maybe", "true or false"),
+        ("arguments: {type: objec}", "the schema cannot be used"),
+        ("patterns: ['(a']", "missing )"),
+        ("patterns: ['((a{999}){999}){999}']", "counted repeats"),
+        ("patterns: ['(?x)(a{999} ) {9 9 9}']", "counted repeats"),
+    ],
+)
+def test_a_mistake_is_located(folder, line, said):
+    text = _GOOD.replace("patterns: ['^ok$']", line)
+    (folder / "capabilities.yaml").write_text(text)
+
+    with pytest.raises(InputError) as raised:
+        load_registry(settings.environment())
+
+    assert "capabilities.yaml:4: " in raised.value.message
+    assert said in raised.value.message
+
+
+def test_an_id_cannot_be_used_twice(folder):
+    with pytest.raises(InputError, match="'a' is listed twice"):
+        read_registry(write_registry(folder, [entry("a"), entry("a", enabled=False)]))
+
+
+def test_a_bad_edit_leaves_the_last_good_registry_until_it_is_mended(folder):
+    current = CurrentRegistry()
+    path = write_registry(folder, [entry("a")])
+    good = current()
+
+    path.write_text("capabilities: [")
+    assert current() is good
+    assert "not valid YAML" in current.refused.message
+
+    write_registry(folder, [entry("b")])
+    assert (list(current().enabled), current.refused) == (["b"], None)
+
+
+def test_the_first_hit_wins_and_its_named_groups_are_the_arguments(folder):
+    patterns = patterns_of(folder, show=[r"^show (?P<job>\w+)(?P<all> fully)?$"], other=["show"])
+
+    hit = patterns.first_hit("  Show zoë\n")
+
+    assert (hit.capability, hit.arguments) == ("show", {"job": "zoë"})
+    assert patterns.first_hit("please show it").capability == "other"
+    assert patterns.first_hit("hide it").capability is None
+
+
+def test_a_pattern_that_backtracks_is_passed_over_and_named(folder):
+    hit = patterns_of(folder, slow=["^(a|aa)+$"], next=["!$"]).first_hit("a" * 200 + "!")
+
+    assert hit.capability == "next"
+    assert "'slow' took too long" in hit.warnings[0]
+
+
+def test_many_such_patterns_share_one_time_limit(folder):
+    patterns = patterns_of(folder, slow=[f"^(a|aa)+{n}$" for n in range(1_500)])
+
+    hit = patterns.first_hit("a" * 200 + "!" + " ".join(map(str, range(1_500))))
+
+    assert hit.capability is None
+    assert "no time to try the last" in hit.warnings[-1]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "shadowed"),
+    [
+        ("^list", r"^list (my )?jobs (?P<n>\d+)$", True),
+        ("^show jobs", "^(list|show) jobs", True),
+        (".*", "[^a]b+", True),
+        ("^same$", "^same$", True),
+        ("^list jobs$", "^list", False),
+        ("^jobs", "^costs", False),
+    ],
+)
+def test_a_pattern_that_shadows_a_later_one_is_found(folder, first, second, shadowed):
+    path = write_registry(folder, [entry("a", patterns=[first]), entry("b", patterns=[second])])
+
+    found = [problem.message for problem in shadows(read_registry(path))]
+
+    assert found == ["a pattern of 'a' shadows this pattern of 'b'"] * shadowed
+
+
+def test_the_bundled_registry_has_no_shadows():
+    assert not list(shadows(read_registry(settings.bundled_dir("config") / "capabilities.yaml")))
+
+
+def test_the_command_lists_counts_and_warns(folder):
+    entries = [entry("a", patterns=["x"]), entry("b", anchors=["tax"]), entry("c", enabled=False)]
+    path = write_registry(folder, entries)
+
+    listed = json.loads(CliRunner().invoke(main, ["capabilities", "--json"]).stdout)
+
+    assert (listed["count"], listed["enabled"]) == (3, 2)
+    assert "shadows this anchor of 'b'" in listed["warnings"][0]
+    path.write_text("capabilities: 3")
+    assert CliRunner().invoke(main, ["capabilities"]).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ('{"text": "x", "label": "alpah"}', "Did you mean 'alpha'?"),
+        ('{"text": "x"}', "there is no label"),
+        ('{"text": " ", "label": null}', "the text is empty"),
+        ("label,text", "not JSON"),
+    ],
+)
+def test_a_bad_line_of_a_labelled_file_is_refused_before_anything_starts(folder, line, said):
+    write_registry(folder, [entry("alpha")])
+    (folder / "f").write_text(f'{{"text": "x", "label": "alpha"}}\r\n\r\n{line}', "utf-16")
+
+    done = CliRunner().invoke(main, ["learn", "--file", str(folder / "f")])
+
+    assert done.exit_code == 2
+    assert "f:3: " in done.stderr
+    assert said in done.stderr
