@@ -13,6 +13,7 @@ from cerebrum.knowledge.embedding import Matrix
 from cerebrum.payloads.routing_registry import Registry
 
 _TRUSTED_SLACK = 0.02
+_FEW = 10  # corrections, which one chance slip among the held-out examples should not undo
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Trial:
     previous_accuracy: float
     model: Model | None = None
     refusal: str | None = None
+    warning: str | None = None
 
 
 def trial(
@@ -35,18 +37,20 @@ def trial(
     course = Course(registry, taught, vectors)
     own = [True] * (len(course.examples) - len(taught))
     old, new = (np.array(own + [e in side for e in taught]) for side in (set(live), set(candidate)))
-    held_out = course.held_out(new)
-    counted = new[held_out[0]]
-    after, before = course.right(*held_out)[counted], course.right(*course.held_out(old))[counted]
+    with_new, with_old = course.held_out(new), course.held_out(old)
+    counted = new[with_new[0]]
+    after, before = course.right(*with_new)[counted], course.right(*with_old)[counted]
     count = len(after)
-    figures = (count, int(after.sum()) / max(count, 1), int(before.sum()) / max(count, 1))
-    if after.sum() < before.sum():
-        return Trial(*figures, refusal="It does worse on the held-out examples.")
+    accuracy, previous = (int(right.sum()) / max(count, 1) for right in (after, before))
     # Labels that are wrong in a consistent way would vouch for each other.
-    trusted = old[held_out[0]][counted]
-    if (lost := before[trusted].sum() - after[trusted].sum()) > max(
-        1, _TRUSTED_SLACK * trusted.sum()
-    ):
+    trusted = old[with_new[0]][counted]
+    lost = before[trusted].sum() - after[trusted].sum()
+    if lost > max(1, _TRUSTED_SLACK * trusted.sum()):
         refusal = f"It gets {lost:,} more of the held-out anchors and earlier examples wrong."
-        return Trial(*figures, refusal=refusal)
-    return Trial(*figures, model=course.model(new, held_out))
+        return Trial(count, accuracy, previous, refusal=refusal)
+    if accuracy >= previous:
+        return Trial(count, accuracy, previous, course.model(new, with_new))
+    if (new & ~old).sum() <= _FEW:
+        warning = "The new examples did not help the matrix, so they hold only word for word."
+        return Trial(count, previous, previous, course.model(old, with_old), warning=warning)
+    return Trial(count, accuracy, previous, refusal="It does worse on the held-out examples.")

@@ -74,6 +74,7 @@ class Learner:
             accuracy=round(outcome.accuracy, 4),
             previous_accuracy=round(outcome.previous_accuracy, 4),
             refusal=outcome.refusal,
+            warnings=[outcome.warning] if outcome.warning else [],
         )
         if unused := len(examples) - len(new):
             report.warnings.append(f"{unused:,} examples are of capabilities that are not enabled.")

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import io
-import json
 import sys
 from dataclasses import asdict
 from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
-from cerebrum import limits
 from cerebrum.cli import output
-from cerebrum.cli.json_lines import read_texts
+from cerebrum.cli.json_lines import read_records
 from cerebrum.cli.routing_connect import settings_in_use, with_brain
 from cerebrum.errors import InputError
 from cerebrum.settings import Environment
@@ -55,18 +52,8 @@ def learn(
 def _read_examples(file: BinaryIO) -> list[Example]:
     from cerebrum.brain.examples import labelled
     from cerebrum.brain.registry import load_registry
-    from cerebrum.spec.files import decode
 
-    content = io.BytesIO(file.read(limits.MAX_VALUE_BYTES + 1))
-    content.name = getattr(file, "name", "-")
-    texts = iter(read_texts(content))
-    lines = (line.strip().strip("\ufeff\x1a") for line in decode(content.getvalue()).split("\n"))
-    records = (
-        (f"{content.name}:{number}", json.loads(line, strict=False) | {"text": next(texts)})
-        for number, line in enumerate(lines, 1)
-        if line
-    )
-    return labelled(records, load_registry(settings_in_use()))
+    return labelled(read_records(file), load_registry(settings_in_use()))
 
 
 def _train(examples: list[Example], skip_rewards: bool) -> Trained:
