@@ -214,6 +214,11 @@ class Client:
     async def fetch(self, ref: str) -> Any:
         return json.loads(await self._blobs.get(ref))
 
+    async def first_run(self, job_id: str) -> str:
+        async with self._temporal() as temporal:
+            found = await temporal.get_workflow_handle(job_id).describe(rpc_timeout=_CALL_TIMEOUT)
+        return found.raw_info.first_run_id
+
     async def check_temporal(self) -> None:
         async with self._temporal() as temporal:
             await temporal.service_client.check_health(timeout=_CALL_TIMEOUT)

@@ -13,7 +13,6 @@ from pydantic import model_validator
 from cerebrum.client import Client, check_job_id, new_job_id
 from cerebrum.errors import InputError
 from cerebrum.payloads.job import JobInput
-from cerebrum.payloads.state import JobRef
 from cerebrum.spec.scenario import Name
 from cerebrum.store.starts import Start, Starts
 
@@ -90,10 +89,7 @@ async def _start(
         if key is not None:
             await starts.release(job.tenant, key)
         raise
-    ref = JobRef(
-        job_id=job_id, scenario_id=job.scenario_id, tenant=job.tenant, root_id=job_id, root_run=run
-    )
-    await starts.record(ref, key)
+    await starts.record(job_id, job.scenario_id, job.tenant, run, key)
 
 
 def _fingerprint(job: Submission) -> str:

@@ -68,11 +68,29 @@ async def test_a_used_id_is_refused_and_does_not_use_up_the_key(api, engine, ana
     assert (await ana.post("/v1/jobs", key, scenario=scenario, prompt="x")).status_code == 201
 
 
+async def test_a_fork_reuses_earlier_levels_unless_its_repository_is_out_of_bounds(engine, ana):
+    scenario, prompt = engine.write("levels: [{id: a}, {id: b}]"), engine.script("ok")
+    job_id = await ana.start(scenario, prompt)
+    await ana.reaches(job_id, "succeeded")
+    path = f"/v1/jobs/{job_id}/fork"
+
+    await ana.reaches((await ana.post(path, level="b")).json()["job_id"], "succeeded")
+
+    assert len(engine.calls(prompt)) == 3
+    assert refused(await ana.post(path, level="c")) == (422, "fork_refused")
+    assert refused(await ana.post(path, level="b", job_id=job_id)) == (409, "job_id_taken")
+    project = {"repo": str(engine.scenarios)}
+    local = await engine.run("levels: [{id: a}]", tenant=ana.tenant, project=project)
+    reply = await ana.post(f"/v1/jobs/{local.id}/fork", level="a")
+    assert refused(reply) == (403, "repo_not_allowed")
+
+
 async def test_bad_input_is_refused_before_anything_starts(engine, ana):
     scenario = engine.write(TYPED)
     fields = [
         ({"tenant": "default"}, 403, "tenant"),
         ({"bundle_ref": "a"}, 422, "bundle_ref"),
+        ({"fork": {"job_id": "a", "level": "b"}}, 422, "fork"),
         ({"input_ref": "a"}, 422, "input_ref"),
         ({"scenario": str(engine.scenarios / f"{scenario}.yaml")}, 422, "scenario"),
         ({"scenario": "no_such"}, 422, "no_such"),

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from cerebrum.api.backend import Backend
+from cerebrum.client import check_job_id
 from cerebrum.errors import InputError
 from cerebrum.planning import job_inputs
 from cerebrum.spec.loader import load_bundle
@@ -44,15 +45,22 @@ async def scenario_for(backend: Backend, tenant: str, scenario_id: str) -> Scena
 
 
 async def _check(backend: Backend, job: Submission) -> None:
-    if job.job_id is not None and (":" in job.job_id or not job.job_id.strip(".")):
-        # `JOB:LEVEL` is a sub-job's id, which another tenant's job may be about to need.
-        raise InputError("invalid_input", "`job_id` cannot hold a colon, or be only dots.")
+    check_own_id(job.job_id)
     if job.project and job.project.repo is not None:
         check_repo(job.project.repo, backend.controls().repo_hosts)
     check_project(job.project)
     if job.scenario_id != BRAIN:
         scenario = await scenario_for(backend, job.tenant, job.scenario_id)
         await asyncio.to_thread(job_inputs, scenario.inputs, job.inputs)
+
+
+def check_own_id(job_id: str | None) -> None:
+    if job_id is None:
+        return
+    check_job_id(job_id)
+    if ":" in job_id or not job_id.strip("."):
+        # `JOB:LEVEL` is a sub-job's id, which another tenant's job may be about to need.
+        raise InputError("invalid_input", "`job_id` cannot hold a colon, or be only dots.")
 
 
 def check_repo(repo: str, hosts: Sequence[str]) -> None:

@@ -2,10 +2,21 @@
 
 from __future__ import annotations
 
-from cerebrum.api import access, catalog, files, gates, health, jobs, openapi, routing, stream
+from cerebrum.api import (
+    access,
+    catalog,
+    files,
+    forks,
+    gates,
+    health,
+    jobs,
+    openapi,
+    routing,
+    stream,
+)
 from cerebrum.api.part import Part
 
-_JSON_API = (jobs, stream, files, gates, routing, catalog, openapi)
+_JSON_API = (jobs, stream, files, forks, gates, routing, catalog, openapi)
 
 PARTS = (
     Part((health.router,), open_paths=health.PATHS),

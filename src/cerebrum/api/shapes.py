@@ -7,7 +7,7 @@ from typing import Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, Field
 
 from cerebrum import limits
-from cerebrum.payloads.job import Choice, Fault
+from cerebrum.payloads.job import BudgetLimits, Choice, Fault
 from cerebrum.spec.scenario import Budget, Compute, JsonSchema, Strict
 
 T = TypeVar("T")
@@ -30,6 +30,14 @@ class DecisionRequest(Strict):
     comment: str | None = Field(None, max_length=limits.MAX_DECISION_CHARS)
     by: str | None = None
     """Ignored: the audit trail names the token's owner."""
+
+
+class ForkRequest(Strict):
+    level: str = Field(max_length=limits.MAX_NAME_CHARS)
+    """The first level to run again."""
+    job_id: str | None = None
+    """The new job's. Default: a new one."""
+    budget: BudgetLimits | None = None
 
 
 class RouteRequest(Strict):

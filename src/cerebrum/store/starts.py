@@ -42,8 +42,13 @@ class Starts:
             "DELETE FROM starts WHERE tenant = %s AND key = %s AND NOT started", [tenant, key]
         )
 
-    async def record(self, job: JobRef, key: str | None) -> None:
+    async def record(
+        self, job_id: str, scenario_id: str, tenant: str, run: str, key: str | None = None
+    ) -> None:
         """List a job that Temporal has taken, without waiting for a worker to open it."""
+        job = JobRef(
+            job_id=job_id, scenario_id=scenario_id, tenant=tenant, root_id=job_id, root_run=run
+        )
         await self._database.rows(
             """WITH done AS (
                    UPDATE starts SET started = true WHERE tenant = %(tenant)s AND key = %(key)s

@@ -1,0 +1,40 @@
+"""Running a job again from one of its levels."""
+
+from __future__ import annotations
+
+from urllib.parse import quote
+
+from fastapi import Response
+
+from cerebrum.api.access import Back, OwnJob
+from cerebrum.api.admission import check_own_id, check_repo
+from cerebrum.api.bodies import json_router
+from cerebrum.api.shapes import ForkRequest
+from cerebrum.client import new_job_id
+from cerebrum.errors import InputError
+from cerebrum.forks import Forking, start_fork
+from cerebrum.payloads.job import Fork, JobResult
+from cerebrum.store.starts import Starts
+
+router = json_router("jobs")
+
+
+@router.post("/jobs/{job_id}/fork", status_code=201)
+async def fork_job(backend: Back, job: OwnJob, body: ForkRequest, response: Response) -> JobResult:
+    """Start a job that takes this one's work before `level` as done."""
+    check_own_id(body.job_id)
+    given = await backend.queries.input(job.job_id)
+    if given is None:  # Refused here, or it could begin between this look and the start.
+        raise InputError("fork_refused", "The job has not begun, so there is nothing to reuse.")
+    # An operator may have started the job on a repository that a token could not name.
+    project = given.get("project") or {}
+    if project.get("repo") is not None:
+        check_repo(project["repo"], backend.controls().repo_hosts)
+    job_id = body.job_id or new_job_id(job.scenario.id)
+    fork = Fork(job_id=job.job_id, level=body.level)
+    forking = Forking(fork, backend.scenarios_dir, budget=body.budget)
+    scenario_id = await start_fork(backend.client, job_id, forking)
+    run = await backend.client.first_run(job_id)
+    await Starts(backend.database).record(job_id, scenario_id, job.tenant, run)
+    response.headers["Location"] = f"/v1/jobs/{quote(job_id, safe='')}"
+    return await backend.client.result(job_id)
