@@ -32,7 +32,7 @@ def export(job: str, folder: Path, as_json: bool) -> None:
     from cerebrum.workspace.exporting import check_target
     from cerebrum.workspace.workspaces import Workspaces
 
-    target = folder.absolute()
+    target = Path(os.path.realpath(folder))
     check_target(target)
 
     async def work(client: Client, stack: Stack) -> Workspace:

@@ -44,7 +44,8 @@ class Checkout:
         try:
             await self._reset(state, empty)
         except (OSError, GitError):
-            await to_its_end(lambda: (wipe(self.path), wipe(self._index)))
+            self._index.unlink(missing_ok=True)
+            await to_its_end(lambda: wipe(self.path))
             await self._reset(state, empty)
 
     async def save(self, message: str) -> tuple[Workspace, list[FileChange]]:
