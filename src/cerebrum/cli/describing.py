@@ -49,6 +49,8 @@ def _words(kind: str, data: dict[str, Any]) -> str | None:
             failed = ", ".join(data["retrieval_failures"])
             degraded = f"retrieval degraded ({failed}). " if failed else ""
             return f"context: {degraded}{', '.join(data['sources'])}"
+        case "level_finished" if data.get("reused"):
+            return "reused"
         case "level_started":
             return "started" + (f", attempt {data['attempt']}" if data["attempt"] > 1 else "")
         case "routing_decision" if data["note"]:

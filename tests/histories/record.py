@@ -1,0 +1,164 @@
+"""Records the histories that `test_histories.py` replays. Run it with `make histories`.
+
+They go in a folder named for the package's version. Those of a released version stay as they are.
+"""
+
+import base64
+import gzip
+import json
+import threading
+from importlib.metadata import version
+from pathlib import Path
+
+from cerebrum.client import connect
+from cerebrum.forks import Forking, start_fork
+from cerebrum.payloads.job import Fork
+from tests.support.engine import model, until
+from tests.support.projects import calls, writes
+from tests.support.provider import Answer
+from tests.support.vercel import Vercel
+
+FOLDER = Path(__file__).parent / version("cerebrum-flows")
+_STORED = base64.b64encode(b"stored").decode()
+
+
+async def save(job, name):
+    """Each of the job's runs, with what it kept in Postgres put back in."""
+
+    def whole(node):
+        if node.get("metadata", {}).get("cerebrum") == _STORED:
+            ref = json.loads(base64.b64decode(node["data"]))
+            (row,) = job.engine.sql("SELECT content FROM blobs WHERE ref = %s", ref)
+            node["data"] = base64.b64encode(row["content"]).decode()
+        return {key: value for key, value in node.items() if key not in ("identity", "stackTrace")}
+
+    FOLDER.mkdir(exist_ok=True)
+    run_id, runs = None, []
+    while not runs or run_id:
+        history = await job.engine.temporal.get_workflow_handle(
+            job.id, run_id=run_id
+        ).fetch_history()
+        runs.insert(0, json.loads(history.to_json(), object_hook=whole))
+        run_id = history.events[
+            0
+        ].workflow_execution_started_event_attributes.continued_execution_run_id
+    for number, run in enumerate(runs, 1):
+        text = f"{job.id}\n{json.dumps(run)}"
+        file = FOLDER / f"{name}{f'-run{number}' * (len(runs) > 1)}.json.gz"
+        file.write_bytes(gzip.compress(text.encode(), mtime=0))
+
+
+async def decide(job, count, decision="approve", **fields):
+    await until(lambda: len(job.approvals()) == count)
+    assert (await job.decide(decision, **fields))["accepted"]
+
+
+async def test_every_kind_of_level(engine):
+    inner = engine.write("levels: [{id: a}, {id: gate, kind: human_approval}]")
+    marker = engine.script(
+        lambda call: {"score": 0.9} if "<rubric>" in call.prompt else {"items": [1, 2]}
+    )
+    job = await engine.start(
+        f"""
+        levels:
+          - {{id: ask, role: "{{{{ 'qa' }}}}", output_schema: {{type: object}}}}
+          - id: check
+            kind: verify
+            mode: parallel
+            verifiers:
+              - {{name: scored, params: {{score: 1}}}}
+              - {{name: llm_judge, params: {{rubric_ref: rigor}}}}
+          - id: all
+            kind: aggregator
+            for_each: levels.ask.output.items
+            fan_out:
+              - id: put
+                kind: tool
+                tool: write_file
+                args: {{path: "f{{{{ item }}}}", content: x}}
+          - {{id: sub, kind: scenario, scenario: {inner}}}
+          - {{id: gate, kind: human_approval, options: [a, b]}}
+          - {{id: late, kind: human_approval, timeout_s: 0.1, on_timeout: approve}}
+        """,
+        marker,
+    )
+    await decide(job, 1)
+    await until(lambda: len(job.approvals()) == 2)
+    await save(job, "waiting")
+    await job.signal("answer", text="neither")
+    await decide(job, 2, "answer", text="a")
+    assert (await job.ended()).output
+    await save(job, "kinds")
+    await save(engine.job(f"{job.id}:sub"), "sub_job")
+
+    async with connect(engine.stack.env) as client:
+        forking = Forking(Fork(job_id=job.id, level="gate"), engine.scenarios)
+        await start_fork(client, "forked", forking)
+    await decide(forked := engine.job("forked"), 1, "reject")
+    assert (await forked.ended()).code == "rejected"
+    await save(forked, "fork_rejected")
+
+
+async def test_a_tool_loop_and_a_deploy(engine):
+    marker = engine.script(calls("ask_user", question="Which?"), writes("a", "x"), "done")
+    with Vercel() as vercel, engine.exporting(**vercel.api_env):
+        job = await engine.start(
+            """
+            budget: {max_cost_usd: 50}
+            levels: [{id: a, tools: [ask_user, write_file], approve_tools: [write_file]}]
+            """,
+            marker,
+            project={"name": "site", "deploy": True},
+        )
+        for count in range(1, 5):
+            await decide(job, count)
+        assert (await job.ended()).output == "done"
+    await save(job, "tools")
+
+
+async def test_retries_fallbacks_and_escalation(engine):
+    engine.configure([model("acme:small"), model("acme:big", "mid")])
+    job = await engine.run(
+        """
+        levels:
+          - {id: a}
+          - id: check
+            kind: verify
+            max_retries: 1
+            verifiers: [{name: contains, params: {word: good}}]
+          - id: b
+            on_fail: escalate
+            escalate_to: c
+            verifiers: [{name: contains, params: {word: never}}]
+          - {id: c}
+        """,
+        engine.script(Answer(status=503), "bad", "bad", "good"),
+    )
+    assert len(job.events("level_escalated")) == 2
+    await save(job, "escalation")
+
+
+async def test_endings(engine):
+    stalled = engine.script(Answer(hold=threading.Event()))
+    job = await engine.start(
+        "levels: [{id: f, kind: aggregator, fan_out: [{id: a}, {id: b}]}]", stalled
+    )
+    await until(lambda: len(engine.calls(stalled)) == 2)
+    await job.handle.cancel()
+    assert (await job.ended()).code == "cancelled"
+    await save(job, "cancelled")
+
+    for name, budget in [("no_tokens", {"max_tokens": 1}), ("no_time", {"max_duration_s": 1})]:
+        job = await engine.run("levels: [{id: a}]", stalled, budget=budget)
+        assert job.code == "budget_exceeded"
+        await save(job, name)
+
+
+async def test_continue_as_new(engine):
+    job = await engine.start("levels: [{id: gate, kind: human_approval}, {id: a}]")
+    await job.gates()
+    for _ in range(9):
+        await job.signal("padding", text="x" * 500_000)
+    await job.signal("approve")
+    assert (await job.ended()).output == "ok"
+    await save(job, "continued")
