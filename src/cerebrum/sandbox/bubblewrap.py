@@ -81,14 +81,15 @@ def arguments(root: Path, scratch: Path, network: bool, readable: Iterable[Path]
 def _system(network: bool) -> list[Path]:
     names = _ETC.split() + (["resolv.conf", "hosts", "gai.conf"] if network else [])
     in_etc = [found for name in names for found in Path("/etc").glob(name)]
-    return [Path(path) for path in (*_SYSTEM.split(), *in_etc)]
+    return [*map(Path, _SYSTEM.split()), *in_etc]
 
 
 def _private() -> list[Path]:
     env = os.environ
     named = (env.get(f"CEREBRUM_{name}") for name in ("CONFIG_DIR", "KNOWLEDGE_DIR", "ENV_FILE"))
-    found = [Path.home(), Path("/proc/self/cwd"), settings.home_dir(env), *filter(None, named)]
-    return [Path(path).expanduser().resolve() for path in found]
+    found = [Path.home(), Path("/proc/self/cwd"), settings.home_dir(env)]
+    found += [Path(path).expanduser() for path in named if path]
+    return [path.resolve() for path in found]
 
 
 def _mountable(path: Path) -> bool:

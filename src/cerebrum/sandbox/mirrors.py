@@ -52,7 +52,7 @@ def _pip_settings(env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     mac = home / "Library/Application Support/pip"
     folders = ("/etc/xdg/pip", "/etc", home / ".pip", mac, user, sys.prefix)
     parser = configparser.RawConfigParser(strict=False)
-    for file in (*(Path(folder, "pip.conf") for folder in folders), env.get("PIP_CONFIG_FILE", "")):
+    for file in (*(f"{folder}/pip.conf" for folder in folders), env.get("PIP_CONFIG_FILE", "")):
         with suppress(configparser.Error, UnicodeError):
             parser.read(file, encoding="utf-8-sig")
     for section in filter(parser.has_section, ("global", "install")):

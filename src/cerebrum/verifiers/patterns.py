@@ -73,7 +73,7 @@ def _compiled(params: dict[str, Any]) -> regex.Pattern[str]:
 def _text(subject: Subject) -> str | None:
     if "path" not in subject.params:
         return subject.text
-    return subject.workspace and read_inside(subject.workspace, subject.params["path"])
+    return read_inside(subject.workspace, subject.params["path"]) if subject.workspace else None
 
 
 def _matches(params: dict[str, Any], text: str, most: int) -> list[regex.Match[str]]:

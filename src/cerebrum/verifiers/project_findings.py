@@ -71,7 +71,9 @@ def thrown(text: str, project: Project) -> list[Finding]:
         if error := _ERROR.match(line):
             before, after = lines[max(index - 30, 0) : index], lines[index : index + 30]
             python = any(earlier.lstrip().startswith('File "') for earlier in before)
-            nearby = before[::-1] if python else after + before[::-1]
+            nearby = (
+                before[::-1] + after if python or "SyntaxError" in line else after + before[::-1]
+            )
             if places := _places("\n".join(nearby), project):
                 found.append(Finding(*places[0], error[1]))
     return list(dict.fromkeys(found))
@@ -97,7 +99,8 @@ def _pytest(text: str, project: Project) -> Iterator[Finding]:
     for title, section in zip(parts[1::2], parts[2::2], strict=True):
         body = re.split(r"^(?:-+ Captured|=+ )", section, flags=re.MULTILINE)[0]
         errors = [line[1:] for line in body.splitlines() if line.startswith("E ")]
-        file, line = (_places(body, project) or [(None, None)])[-1]
+        places = _places(body, project)
+        file, line = places[-1] if places else (None, None)
         yield Finding(file, line, _brief(title, errors or body.splitlines()))
 
 

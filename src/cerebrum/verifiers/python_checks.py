@@ -147,9 +147,11 @@ async def _typecheck(python: _Python) -> Outcome:
 
 
 async def _lint(python: _Python) -> Outcome:
-    ran = await python.project.run("ruff check --no-cache --no-fix --output-format=concise .")
-    if "No Python files found" in ran.output:
+    # ruff counts its own settings as a file checked, so it is asked what it would read.
+    ran = await python.project.run("ruff check --no-cache --show-files .")
+    if ran.status == 0 and not re.search(r"\.py$", ran.output, re.MULTILINE):
         return Outcome("empty", "ruff's settings exclude every file. Let it check the code.")
+    ran = await python.project.run("ruff check --no-cache --no-fix --output-format=concise .")
     return judge("ruff", ran, python.project)
 
 
