@@ -17,6 +17,7 @@ from cerebrum.policy.ledger import Amount, Ledger
 from cerebrum.policy.progress import Progress
 from cerebrum.spec.bundle import Bundle
 from cerebrum.spec.loader import load_bundle
+from cerebrum.spec.outline import outlines_json
 from cerebrum.store.records import id_taken
 from cerebrum.tenants import for_tenant
 from cerebrum.text import clip, storable
@@ -50,7 +51,9 @@ async def open_job(services: Services, request: steps.OpenRequest) -> steps.Open
     assert opened.plan is not None and opened.state is not None
     stamp = opened.plan.scenarios[bundle.root].stamp
     folder = services.followed.folder()
-    stored = await services.records.open(job, stamp, opened.state, bundle.folders, folder)
+    stored = await services.records.open(
+        job, stamp, opened.state, bundle.folders, folder, outlines_json(bundle)
+    )
     opened.state.stock = services.followed.stock(stored)
     return opened
 

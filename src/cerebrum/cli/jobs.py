@@ -117,6 +117,8 @@ def _describe(result: JobResult, url: str | None) -> None:
     output.say(f"Cost: {describing.dollars(result.cost_usd)}, {result.tokens:,} tokens")
     if url:
         output.say(f"History: {url}")
+    if branch := describing.branch(result):
+        output.say(branch)
     if result.levels:
         output.say("")
         output.table(

@@ -72,7 +72,8 @@ def report(result: JobResult, detach: bool, as_json: bool) -> None:
     elif detach:
         output.say(result.job_id)
     elif result.output is not None:
-        output.say(describing.as_shown(result.output))
+        is_brain = result.scenario.id == "brain"
+        output.say(describing.as_shown(result.output["reply"] if is_brain else result.output))
     if result.error:
         output.note(f"error ({result.error.code}): {result.error.message}", "red")
     if not detach:

@@ -10,6 +10,7 @@ from cerebrum import limits
 from cerebrum.errors import InputError
 from cerebrum.plugins.loading import Plugins, load_plugins
 from cerebrum.settings import bundled_dir
+from cerebrum.spec.brain import BRAIN, brain_bundle
 from cerebrum.spec.bundle import Bundle, LoadedScenario
 from cerebrum.spec.check_conditions import check_conditions
 from cerebrum.spec.check_flow import check_flow
@@ -49,6 +50,8 @@ class Checked:
 
 
 def load_bundle(reference: str, scenarios_dir: Path | None) -> Bundle:
+    if reference == BRAIN:
+        return brain_bundle(scenarios_dir)
     return check_id(reference, scenarios_dir).require()
 
 

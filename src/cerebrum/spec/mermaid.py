@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from cerebrum.spec.outline import links
 from cerebrum.spec.scenario import (
     END,
     FAIL,
@@ -23,11 +24,11 @@ def flowchart(scenario: Scenario) -> str:
     # Nodes are numbered, because a level's id may be a word that Mermaid reserves.
     names = [*(level.id for level in walk(scenario.levels)), END, FAIL]
     nodes = {name: f"n{number}" for number, name in enumerate(names)}
-    links = list(_links(scenario))
     lines = [line for level in scenario.levels for line in _node(level, nodes)]
-    targets = {target for _, _, _, target in links}
+    targets = {link.to for link in links(scenario)}
     lines += [f"{nodes[name]}([{_label(name)}])" for name in (END, FAIL) if name in targets]
-    for source, arrow, text, target in links:
+    for source, target, text, on_failure in links(scenario):
+        arrow = "-.->" if on_failure else "-->"
         label = f"|{_label(text)}|" if text else ""
         lines.append(f"{nodes[source]} {arrow}{label} {nodes[target]}")
     return "\n    ".join(["flowchart TD", *lines])
@@ -45,20 +46,6 @@ def _node(level: Level, nodes: dict[str, str]) -> Iterator[str]:
         text += f" ({level.tool if isinstance(level, ToolLevel) else level.scenario})"
     opening, closing = _BRACKETS.get(level.kind, ("[", "]"))
     yield f"{nodes[level.id]}{opening}{_label(text)}{closing}"
-
-
-def _links(scenario: Scenario) -> Iterator[tuple[str, str, str, str]]:
-    following = [*(level.id for level in scenario.levels[1:]), END]
-    for level, after in zip(scenario.levels, following, strict=True):
-        edges = [edge for edge in scenario.edges if edge.source == level.id]
-        for edge in edges:
-            bound = f" (max_visits {edge.max_visits})" if edge.max_visits else ""
-            yield level.id, "-->", f"{edge.when or ''}{bound}", edge.to
-        if not edges:
-            yield level.id, "-->", "", after
-        for text, target in (("retry", level.retry_from), ("escalate", level.escalate_to)):
-            if target:
-                yield level.id, "-.->", text, target
 
 
 def _label(text: str) -> str:

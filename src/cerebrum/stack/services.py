@@ -169,6 +169,8 @@ class Worker(Service):
             "CEREBRUM_API_PORT": str(self.endpoints.ports[Api.name]),
             "PYTHONUNBUFFERED": "1",
         }
+        if "TEMPORAL_ADDRESS" not in replaced:
+            env["CEREBRUM_TEMPORAL_UI"] = f"http://{self.endpoints.address('temporal_ui')}"
         command = [sys.executable, "-P", "-m", "cerebrum.runtime.worker", self.role]
         return Launch(command, self.home.path, env, umask=-1)
 

@@ -14,6 +14,7 @@ _LOCK = 0x63657265  # Several workers may start at once.
 async def migrate(url: str) -> None:
     folder = resources.files("cerebrum.store") / "migrations"
     scripts = {int(file.name.partition("_")[0]): file for file in folder.iterdir()}
+    assert len(scripts) == len([*folder.iterdir()]), "two migrations share a number"
     async with await psycopg.AsyncConnection.connect(url, connect_timeout=10) as connection:
         await connection.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
         await connection.execute(

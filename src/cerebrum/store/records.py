@@ -26,6 +26,7 @@ class Records:
         state: JobState | None,
         plugin_folders: Sequence[str] = (),
         followed: str | None = None,
+        outlines: str | None = None,
     ) -> Stored:
         """Claim the job's id. Temporal forgets finished jobs, so Postgres is what owns ids.
 
@@ -33,12 +34,14 @@ class Records:
         """
         row = await self._database.row(
             """INSERT INTO jobs (job_id, root_id, root_run, path, parent_id, tenant, scenario_id,
-                                 scenario, input, plugin_folders)
+                                 scenario, input, plugin_folders, outlines)
                VALUES (%(job_id)s, %(root_id)s, %(root_run)s, %(path)s, %(parent_id)s,
-                       %(tenant)s, %(scenario_id)s, %(scenario)s, %(input)s, %(folders)s)
+                       %(tenant)s, %(scenario_id)s, %(scenario)s, %(input)s, %(folders)s,
+                       %(outlines)s)
                ON CONFLICT (job_id) DO UPDATE
                    SET scenario = excluded.scenario, plugin_folders = excluded.plugin_folders,
-                       input = coalesce(excluded.input, jobs.input)
+                       input = coalesce(excluded.input, jobs.input),
+                       outlines = coalesce(excluded.outlines, jobs.outlines)
                    WHERE jobs.root_run = excluded.root_run
                RETURNING knowledge_stock(tenant, %(followed)s) AS stock""",
             dict(job)
@@ -47,6 +50,7 @@ class Records:
                 "input": state and state.model_dump_json(include=_INPUT),
                 "folders": list(plugin_folders),
                 "followed": followed,
+                "outlines": outlines,
             },
         )
         if row is None:

@@ -51,3 +51,5 @@ class Tool:
     reach: Reach
     retrieves: bool = False
     """Its result is `[{source, title, text}]`, and those sources may be cited."""
+    read_only: bool = False
+    """It says that it changes nothing, which is more than being safe to repeat."""

@@ -47,7 +47,12 @@ class Servers:
         )
         hints = listed.annotations
         is_safe = hints and (hints.read_only_hint or hints.idempotent_hint)
-        return Tool(spec, partial(self._call, name), "looks_outside" if is_safe else "acts_outside")
+        return Tool(
+            spec,
+            partial(self._call, name),
+            "looks_outside" if is_safe else "acts_outside",
+            read_only=bool(hints and hints.read_only_hint),
+        )
 
     async def aclose(self) -> None:
         for connection in self._open:
