@@ -31,6 +31,7 @@ levels:
   - id: plan
     role: "{{ levels.brief.output.lead }}"
     prompt_ref: code_plan
+    model_constraint: {allow: ["paid:*"], fallback: ["free:*"], fallback_outside_allow: true}
     tools: [list_files, read_file]
     max_turns: 25
 

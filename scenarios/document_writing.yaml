@@ -11,7 +11,7 @@ levels:
     prompt_ref: document_research
     tools: [kb_search, web_search, academic_search]
     verifiers:
-      - &real_sources {name: citations, kind: intra, params: {min: 0}}
+      - &real_sources {name: citations, kind: intra, params: {min: 0, from_prompt: true}}
 
   - id: draft
     prompt_ref: document_draft

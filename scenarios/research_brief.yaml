@@ -25,7 +25,7 @@ levels:
   - id: synthesis
     prompt_ref: research_synthesis
     verifiers:
-      - {name: citations, kind: intra, params: {min: 0}}
+      - {name: citations, kind: intra, params: {min: 0, from_prompt: true}}
       - name: llm_judge
         params: {rubric_ref: rigor, min_score: 0.7, given: [search]}
         on_fail: continue

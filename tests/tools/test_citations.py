@@ -33,6 +33,8 @@ def judge(output, **params):
         f"It rises [1][2].\n\nSources: [1] {A} [2] fact:7",
         f"It rises [1].\n\n[1] Tides. {A}",
         f"Use `rows[3]` [refunds.md].\n```\ncurl {FAKE} [4]\n```",
+        "Thirty days (policies/refunds.md), unlike the notes (README.md) or docs/setup.md.",
+        "Thirty days, says the user guide.pdf. (Source: refunds.md)",
         f"```markdown\nSee {A}\n```",
         {"brief": "It rises [2].", "sources": [A, {"title": "T", "path": "refunds.md"}]},
         {"claims": [{"citations": [1]}], "sources": ["/hub/user guide.pdf"]},
@@ -58,6 +60,10 @@ def test_what_was_retrieved_may_be_cited_in_any_usual_way(output):
         (f"{A} [funds.md]", "funds.md"),
         (f"{A} [other/refunds.md]", "other/refunds.md"),
         (f"{A} [fact:8]", "fact:8"),
+        (f"{A} Thirty days (policies/made-up.md).", "made-up.md"),
+        (f"{A} Thirty days (source: made-up.md).", "made-up.md"),
+        (f"{A} Thirty days. **Source:** `made-up.md`", "made-up.md"),
+        (f"{A} [1]\n\nSources:\n1. None", "[1] has no entry"),
         (f"It rises [1] and falls [3].\n\nSources:\n[1] {A}", "[3] has no entry"),
         (f"It rises [1-3].\n\nSources:\n1. {A}\n3. {WIKI}", "[2] has no entry"),
         (f"References\n- {A}\n- Smith, Tides of Mars", "Smith"),
@@ -79,8 +85,26 @@ def test_anything_else_fails_and_the_feedback_says_what_may_be_cited(output, sai
     assert "/hub/policies/refunds.md" in result.message
 
 
+@pytest.mark.parametrize(
+    "ending",
+    ["Sources: none", "Sources: None were retrieved.", "## Sources\n- No external sources found"],
+)
+def test_saying_that_there_are_no_sources_cites_nothing(ending):
+    assert judge(f"It rises.\n{ending}", min=0).passed
+
+
+def test_what_the_prompt_gave_may_be_repeated_only_if_allowed_and_is_no_retrieval():
+    def passes(output, **params):
+        subject = Subject(output, params=params, prompt=f"Announce {FAKE}.")
+        return CitationsVerifier().verify(subject).passed
+
+    assert passes(f"Get it at {FAKE}/.", min=0, from_prompt=True)
+    assert not passes(f"Get it at {FAKE}.", min=0)
+    assert not passes(f"Get it at {FAKE}.", from_prompt=True)
+    assert not passes(f"Get it at {FAKE}/more.", min=0, from_prompt=True)
+
+
 def test_min_counts_distinct_sources():
-    assert judge("It rises.\nSources: none", min=0).passed
     assert not judge(FAKE, min=0).passed
     assert not judge("arXiv:2401.01234, https://doi.org/10.48550/arXiv.2401.01234", min=2).passed
     assert judge(f"{A} {WIKI}", min=2).passed

@@ -33,7 +33,7 @@ class CitationsVerifier(Verifier):
     reads_sources = True
 
     def check_params(self, params: dict[str, Any]) -> list[str]:
-        problems = param_problems(params, min=object)
+        problems = param_problems(params, min=object, from_prompt=bool)
         if type(least := params.get("min", 1)) is not int or least < 0:
             problems.append(f"the param `min` must be a whole number from 0, not {preview(least)}")
         return problems
@@ -45,7 +45,9 @@ class CitationsVerifier(Verifier):
         cited.read(_content(subject))
         matches = {source: retrieved.match(source) for source in cited.sources}
         good = len(set(matches.values()) - {None})
-        findings = [f"{clip(s, 300)} was not retrieved" for s, hit in matches.items() if not hit]
+        given = subject.prompt if subject.params.get("from_prompt") else ""
+        unknown = (s for s, hit in matches.items() if not (hit or _is_in(s, given)))
+        findings = [f"{clip(source, 300)} was not retrieved" for source in unknown]
         dangling = dict.fromkeys(marker for marker in cited.markers if marker not in cited.labels)
         findings += [f"[{marker}] has no entry in a list of sources" for marker in dangling]
         if not findings and good < (least := subject.params.get("min", 1)):
@@ -70,6 +72,10 @@ class _Retrieved:
 
     def match(self, text: str) -> str | None:
         return self._by_spelling.get(_key(text)) if text else None
+
+
+def _is_in(source: str, prompt: str) -> bool:
+    return bool(source := source.rstrip("/")) and source in prompt
 
 
 def _key(source: str) -> str:
@@ -119,4 +125,4 @@ def _advice(sources: list[str]) -> str:
     if not known:
         return "This job has retrieved nothing, so there is nothing to cite."
     more = f", and {len(known) - _MOST_LISTED} more" if len(known) > _MOST_LISTED else ""
-    return f"Cite only these, by address or path: {', '.join(known[:_MOST_LISTED])}{more}"
+    return f"Cite only these, each in square brackets: {', '.join(known[:_MOST_LISTED])}{more}"

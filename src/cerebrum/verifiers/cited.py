@@ -26,6 +26,12 @@ _LINK = re.compile(
     r"""\(<?((?:[^()<>"\n]|\([^()\n]{0,300}\)){1,2000})>?(?: "[^"\n]{0,300}")?\)"""
 )
 _BRACKETED = re.compile(r"\[([^\[\]\n]{1,1000})\]")
+_LABELLED = re.compile(r"\bsources?[*_]{0,2}:([^()\[\]\n]{1,1000})", re.IGNORECASE)
+# A bare "(README.md)" is as likely to be a mention as a citation.
+_IN_PARENTHESES = re.compile(rf"\(`?([\w.~-]{{0,200}}/[\w./~-]{{1,500}}{_FILE})`?\)", re.I)
+_NOTHING = re.compile(
+    r"[*_(]{0,3}(?:none\b|n/a\b|no (?:\w+ ){0,2}(?:sources?|references?|citations?)\b)", re.I
+)
 _NUMBERS = re.compile(r"[1-9]\d{0,2}(?: ?[,;\u2013-] ?[1-9]\d{0,2})*")
 _FENCED = re.compile(r"^ {0,8}(```+|~~~+)[^\n`]*\n(.*?)^ {0,8}\1", re.MULTILINE | re.DOTALL)
 _CODE = re.compile(r"`[^`\n]{1,1000}`")
@@ -103,9 +109,10 @@ class Cited:
 
     def _read_entry(self, line: str, place: int) -> None:
         start = _ENTRY.match(line)
-        self.labels.add(((start and (start[1] or start[2])) or str(place)).lstrip("^"))
         text = line[start.end() :] if start else line
-        self.sources += self._named_in(text) or [text]
+        if (named := self._named_in(text)) or not _NOTHING.match(text):
+            self.labels.add(((start and (start[1] or start[2])) or str(place)).lstrip("^"))
+            self.sources += named or [text]
 
     def _continue_entry(self, line: str) -> None:
         """A title on one line, and its address on the next."""
@@ -122,7 +129,7 @@ class Cited:
                 self._read_entry(part, place)
             else:
                 self._read_prose(part)
-        is_empty = text.strip(" .").lower() in ("", "none", "n/a")
+        is_empty = not text.strip(" .") or _NOTHING.match(text)
         if before == len(self.sources) + len(self.markers) and not is_empty:
             self.sources.append(text)
 
@@ -130,6 +137,7 @@ class Cited:
         self.sources += _addresses(line)
         plain = _CODE.sub(lambda code: "" if "[" in code[0] else code[0], line)
         self.sources += _link_targets(plain)
+        self.sources += self._files_in(_ADDRESS.sub(" ", _LINK.sub(" ", plain)))
         for inside in _BRACKETED.findall(_LINK.sub(" ", plain)):
             if inside.startswith("^"):
                 self.markers.append(inside[1:])
@@ -141,13 +149,20 @@ class Cited:
                 bare = (part.strip(" `") for part in parts)
                 self.sources += [p for p in bare if self.is_known(p) or _WHOLE_PATH.fullmatch(p)]
 
+    def _files_in(self, prose: str) -> list[str]:
+        """Any that was retrieved, and others only where they are put forward as sources."""
+        known = filter(self.is_known, self._paths_in(prose))
+        labelled = (path for text in _LABELLED.findall(prose) for path in self._paths_in(text)[:1])
+        return [*known, *labelled, *_IN_PARENTHESES.findall(prose)]
+
     def _named_in(self, entry: str) -> list[str]:
         if self.is_known(bare := entry.strip(" `*<>[].")):
             return [bare]
-        if found := [*_addresses(entry), *_link_targets(entry)]:
-            return found
-        paths = [self._widened(entry, path) for path in _PATH.finditer(entry)]
-        return paths + re.findall(r"\b(?:fact|rule):\d+", entry)
+        return [*_addresses(entry), *_link_targets(entry)] or self._paths_in(entry)
+
+    def _paths_in(self, text: str) -> list[str]:
+        paths = [self._widened(text, path) for path in _PATH.finditer(text)]
+        return paths + re.findall(r"\b(?:fact|rule):\d+", text)
 
     def _widened(self, entry: str, path: re.Match[str]) -> str:
         """The path, with the words before it if a known path has them."""
