@@ -15,7 +15,7 @@ from cerebrum.cli import output
 from cerebrum.cli.connect import TEXT
 from cerebrum.cli.gates import current_user
 from cerebrum.cli.preflight import with_database
-from cerebrum.cli.run import _load
+from cerebrum.cli.run import load_scenario
 from cerebrum.errors import InputError
 
 if TYPE_CHECKING:
@@ -159,7 +159,7 @@ def _env() -> settings.Environment:
 
 
 def _bundle(scenario: str) -> Bundle:
-    return _load(scenario, settings.scenarios_dir(_env()))[0]
+    return load_scenario(scenario, settings.scenarios_dir(_env()))[0]
 
 
 def _id(scenario: str) -> str:
