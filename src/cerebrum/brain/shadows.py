@@ -14,20 +14,22 @@ from cerebrum.brain.registry import RegistryFile
 from cerebrum.spec.problems import Problem, quoted
 
 _SAMPLES = 8
-_MOST_S = 20
+_MOST_S = 30
+_WITH_ANCHORS_S = 2  # after which the time goes to patterns alone
 _OF_CATEGORY = {"CATEGORY_DIGIT": "7", "CATEGORY_SPACE": " ", "CATEGORY_NOT_WORD": " "}
 
 
 def shadows(file: RegistryFile) -> Iterator[Problem]:
     """By trying texts that a pattern matches, so it can miss a case but never invents one."""
     patterns = Patterns(file.registry.enabled.values())
-    deadline = time.process_time() + _MOST_S
+    began = time.process_time()
     for index, entry in enumerate(file.registry.capabilities):
         texts = [(("patterns", n), _samples(source)) for n, source in enumerate(entry.patterns)]
-        texts += [(("anchors", n), [anchor]) for n, anchor in enumerate(entry.anchors)]
+        if time.process_time() - began < _WITH_ANCHORS_S:
+            texts += [(("anchors", n), [anchor]) for n, anchor in enumerate(entry.anchors)]
         for place, samples in texts if entry.enabled else []:
             where = file.document.file, file.document.line(("capabilities", index, *place))
-            if time.process_time() > deadline:
+            if time.process_time() - began > _MOST_S:
                 message = "there was no time to look for shadows from here on"
                 yield Problem(*where, message, severity="warning")
                 return
