@@ -167,6 +167,7 @@ async def _execute(
         step.name,
         request,
         result_type=step.result,
+        task_queue=step.queue,
         summary=summary[: limits.MAX_NAME_CHARS],
         # Steps keep their own deadlines, and the job's timer bounds them all.
         start_to_close_timeout=timedelta(seconds=limits.MAX_SECONDS),

@@ -253,6 +253,8 @@ class Step(Generic[Request, Result]):
     name: str
     request: type[Request]
     result: type[Result]
+    queue: str | None = None
+    """Its task queue, if that is not the workflow's."""
 
 
 OPEN_JOB = Step("open_job", OpenRequest, Opened)
