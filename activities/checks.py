@@ -32,7 +32,11 @@ async def verify(services: Services, request: steps.VerifyRequest) -> Report:
             in_sandbox = verifier.runs_code and await sandboxed(request)
             checkout = services.workspaces.checkout(request.workspace)
             root = (await held.enter_async_context(checkout)).path
-            shell = shell_in(root, request, in_sandbox) if verifier.runs_code else None
+            shell = (
+                services.confined(shell_in(root, request, in_sandbox))
+                if verifier.runs_code
+                else None
+            )
             tracked = (await services.workspaces.view(request.workspace, ["files"]))["files"]
             subject = replace(subject, workspace=root, tracked=frozenset(tracked), shell=shell)
         try:

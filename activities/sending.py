@@ -38,14 +38,11 @@ async def send_and_record(
 
 
 async def _ask(services: Services, call: steps.CallRequest, send: Send, request: Request) -> Send:
-    def stream(text: str) -> None:
-        services.relay.stream(call.job.job_id, call.level_id, call.path, text)
-
     outcome = send.model_copy()
     try:
-        provider, env = provider_of(services, call.model), services.env
+        provider = provider_of(services, call.model)
         async with asyncio.timeout(call.timeout_s):
-            reply = await services.models.complete(provider, call.model, request, env, stream)
+            reply = await services.complete(call, provider, request)
         outcome.reply, outcome.usage = redact(reply.text), reply.usage
         outcome.turn = reply.turn and Turn(**redact_data(reply.turn.model_dump()))
     except ProviderError as error:

@@ -12,12 +12,16 @@ from redis import RedisError
 
 from cerebrum import secrets, settings
 from cerebrum.errors import InputError
+from cerebrum.evals.lineup import Lineup
 from cerebrum.knowledge.followed import Followed
+from cerebrum.models.calls import Reply, Request
 from cerebrum.models.config import Config, load_config
 from cerebrum.models.dispatch import Models
-from cerebrum.models.entries import Api
+from cerebrum.models.entries import Api, Provider
 from cerebrum.payloads.state import JobRef
+from cerebrum.payloads.steps import CallRequest
 from cerebrum.plugins.loading import Plugins, load_plugins
+from cerebrum.sandbox.shell import Shell
 from cerebrum.store.blobs import Blobs
 from cerebrum.store.database import Database
 from cerebrum.store.effects import Effects
@@ -40,7 +44,7 @@ class Services:
         self.database = database
         self.blobs = Blobs(database)
         self.journal = Journal(database)
-        self.records = Records(database)
+        self.records = Records(database, self._lineup)
         self._redis = connect_redis(redis_url)
         self.relay = Relay(database, self._redis)
         self.traffic = Traffic(self._redis)
@@ -98,6 +102,19 @@ class Services:
         if own and own not in folders:
             folders.append(own)
         return await asyncio.to_thread(load_plugins, folders)
+
+    async def complete(self, call: CallRequest, provider: Provider, request: Request) -> Reply:
+        def stream(text: str) -> None:
+            self.relay.stream(call.job.job_id, call.level_id, call.path, text)
+
+        return await self.models.complete(provider, call.model, request, self.env, stream)
+
+    def confined(self, shell: Shell) -> Shell:
+        """The shell that a project's code gets. A replay gives it less."""
+        return shell
+
+    def _lineup(self) -> str:
+        return Lineup.of(self.config, self.env).model_dump_json(exclude_defaults=True)
 
     async def drain(self) -> None:
         await asyncio.gather(*self.leased, return_exceptions=True)

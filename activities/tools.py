@@ -46,7 +46,7 @@ async def run_tool(services: Services, request: ToolRequest) -> Outcome:
             return await _outside(services, request, tool, arguments, setting)
         assert request.workspace is not None
         async with services.workspaces.checkout(request.workspace) as checkout:
-            shell = shell_in(checkout.path, request, in_sandbox)
+            shell = services.confined(shell_in(checkout.path, request, in_sandbox))
             outcome = await _outcome(
                 services, request, await tool.run(arguments, replace(setting, shell=shell))
             )

@@ -22,6 +22,7 @@ _MODULES = {
     "schedules": ("schedule",),
     "tokens": ("token",),
     "authoring": ("init", "validate", "graph", "scenarios", "schema"),
+    "evals": ("record", "eval"),
     "knowledge": ("knowledge",),
     "spending": ("models", "costs"),
     "stack": ("up", "down", "status", "doctor", "temporal"),

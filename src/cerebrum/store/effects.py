@@ -10,9 +10,12 @@ from uuid import UUID, uuid4
 from pydantic import BaseModel
 
 from cerebrum.payloads.state import JobRef
+from cerebrum.payloads.value import Value
 from cerebrum.payloads.work_steps import Outcome
 from cerebrum.store.database import Database
 from cerebrum.store.journal import LEASE_S
+
+CONTEXT = "(context)"
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,23 @@ class Effects:
             effect._params | {"outcome": outcome.model_dump_json()},
         )
         return Outcome.model_validate(rows[0]["outcome"])
+
+    async def note(self, job: JobRef, name: str, value: Value) -> None:
+        """Keep what a step read, where reading it again would do no harm."""
+        await self._database.rows(
+            """INSERT INTO effects (root_run, path, job_id, name, request, holder, lease_until,
+                                    outcome, ended_at)
+               VALUES (%s, %s, %s, %s, 'null', %s, now(), %s, now())
+               ON CONFLICT (root_run, path) DO UPDATE SET outcome = excluded.outcome""",
+            [
+                job.root_run,
+                job.path + name,
+                job.job_id,
+                name,
+                uuid4(),
+                Outcome(output=value).model_dump_json(),
+            ],
+        )
 
     async def sources(self, job: JobRef) -> list[str]:
         """What the root job and its sub-jobs have retrieved."""

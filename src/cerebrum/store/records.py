@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from uuid import UUID
 
 from cerebrum.errors import InputError
@@ -16,8 +16,10 @@ _INPUT = {"prompt", "inputs", "compute", "budget", "project", "fork"}
 
 
 class Records:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, lineup: Callable[[], str] | None = None) -> None:
+        """`lineup` gives the models on offer just now, as JSON to keep with a job that opens."""
         self._database = database
+        self._lineup = lineup
 
     async def open(
         self,
@@ -34,13 +36,13 @@ class Records:
         """
         row = await self._database.row(
             """INSERT INTO jobs (job_id, root_id, root_run, path, parent_id, tenant, scenario_id,
-                                 scenario, input, plugin_folders, outlines)
+                                 scenario, input, plugin_folders, outlines, lineup)
                VALUES (%(job_id)s, %(root_id)s, %(root_run)s, %(path)s, %(parent_id)s,
                        %(tenant)s, %(scenario_id)s, %(scenario)s, %(input)s, %(folders)s,
-                       %(outlines)s)
+                       %(outlines)s, %(lineup)s)
                ON CONFLICT (job_id) DO UPDATE
                    SET scenario = excluded.scenario, plugin_folders = excluded.plugin_folders,
-                       input = coalesce(excluded.input, jobs.input),
+                       input = coalesce(excluded.input, jobs.input), lineup = excluded.lineup,
                        outlines = coalesce(excluded.outlines, jobs.outlines)
                    WHERE jobs.root_run = excluded.root_run
                RETURNING knowledge_stock(tenant, %(followed)s) AS stock""",
@@ -51,6 +53,7 @@ class Records:
                 "folders": list(plugin_folders),
                 "followed": followed,
                 "outlines": outlines,
+                "lineup": self._lineup() if self._lineup and state and not job.parent_id else None,
             },
         )
         if row is None:

@@ -1,0 +1,199 @@
+"""Commands of the replay gate."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import textwrap
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cerebrum import secrets, settings
+from cerebrum.cli import output
+from cerebrum.cli.connect import TEXT, with_client
+from cerebrum.errors import InputError
+
+if TYPE_CHECKING:
+    from cerebrum.client import Client
+    from cerebrum.evals.cases import Found
+    from cerebrum.evals.comparing import Result
+    from cerebrum.stack.control import Stack
+
+_LIVE_USD = 1.0
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("job_id", metavar="JOB", type=TEXT)
+@click.option("--name", required=True, type=TEXT, help="The fixture's name.")
+@click.option("--scripted", is_flag=True, help="Say that the replies came from a stand-in.")
+@click.option("--force", is_flag=True, help="Replace a fixture of that name.")
+@click.option("--skip-scan", is_flag=True, help="Do not scan the project's files for secrets.")
+@output.json_option
+def record(
+    job_id: str, name: str, scripted: bool, force: bool, skip_scan: bool, as_json: bool
+) -> None:
+    """Make a golden fixture of a finished job, beside its scenario's file."""
+    from cerebrum.evals import cases, fixture
+    from cerebrum.evals.recording import SCRIPTED, Recorder
+    from cerebrum.store.overrides import Overrides
+    from cerebrum.tenants import overridden
+
+    file_name = cases.file_name(name)
+
+    async def work(client: Client, stack: Stack) -> tuple[Path, Path]:
+        _remember_keys(stack)
+        recorder = Recorder(client.database)
+        job = await recorder.recordable(job_id)
+        checked = cases.scenario_of(
+            job.scenario_id, job.plugin_folders, settings.scenarios_dir(stack.env)
+        )
+        base, path = checked.require(), cases.golden(checked.file, job.scenario_id) / file_name
+        if os.path.lexists(path) and not force:
+            raise InputError(
+                "fixture_exists", f"{path} exists. Choose another name, or pass --force."
+            )
+        overrides = await Overrides(client.database).sources(job.tenant, base.scenarios)
+        bundle = overridden(base, job.tenant, overrides)
+        now = bundle.scenarios[bundle.root]
+        if job.result and job.result.scenario.effective_checksum != (
+            now.effective_checksum or now.checksum
+        ):
+            output.note("warning: the scenario has changed since this job ran.", "yellow")
+        made = await recorder.fixture(job, bundle)
+        made.source, made.cassette.overrides = SCRIPTED if scripted else made.source, overrides
+        await recorder.add_starting_files(made.cassette, job, scan=not skip_scan)
+        fixture.save(made, path)
+        return path, checked.file
+
+    path, scenario = with_client(work)
+    if as_json:
+        output.emit({"job_id": job_id, "name": path.stem, "file": str(path)})
+    else:
+        output.say(str(path))
+        output.note(f"Replay it with: cerebrum eval {shlex.quote(str(scenario))}")
+
+
+@click.command("eval")
+@click.argument("targets", nargs=-1, metavar="[SCENARIO|FILE.yaml|FOLDER/]...", type=TEXT)
+@click.option("--live", is_flag=True, help="Ask real models, and compare the scores.")
+@click.option(
+    "--max-cost",
+    "--budget",
+    type=click.FloatRange(0, 1e6),
+    metavar="USD",
+    help=f"The most that --live may spend in all.  [default: {_LIVE_USD:.2f}]",
+)
+@click.option("--update", is_flag=True, help="Accept the changes, and rewrite the fixtures.")
+@click.option("--tenant", type=TEXT, help="Replay with this tenant's overrides.")
+@click.option("--junit", type=_FILE, help="Also write a JUnit report.")
+@click.option("--markdown", type=_FILE, help="Also write the score diff in Markdown.")
+@click.option("--allow-unsandboxed", is_flag=True, help="Run projects' code even with no sandbox.")
+@output.json_option
+@click.pass_context
+def eval(
+    ctx: click.Context,
+    targets: tuple[str, ...],
+    live: bool,
+    max_cost: float | None,
+    update: bool,
+    tenant: str | None,
+    junit: Path | None,
+    markdown: Path | None,
+    allow_unsandboxed: bool,
+    as_json: bool,
+) -> None:
+    """Replay golden fixtures, and exit with 1 if a flow got worse. It needs no key.
+
+    With no argument, replays CEREBRUM_SCENARIOS_DIR, or else ./scenarios, or else the bundled ones.
+    """
+    from cerebrum.evals import cases, reports
+    from cerebrum.stack.control import effective_env
+
+    if max_cost is not None and not (live and max_cost >= 0):  # NaN is in every range.
+        raise InputError("invalid_input", "--max-cost is a sum in dollars, and goes with --live.")
+    if update and tenant is not None:
+        message = "--update would store one tenant's results for all. Leave out --tenant."
+        raise InputError("invalid_input", message)
+    found = cases.find(targets, settings.scenarios_dir(effective_env(os.environ, starts_jobs=live)))
+    budget = _LIVE_USD if max_cost is None else max_cost
+
+    async def work(client: Client, stack: Stack) -> list[Result]:
+        from cerebrum.models.config import load_config
+        from cerebrum.runtime.evaluation import Live, Options, evaluate
+
+        _remember_keys(stack)
+        real = Live(load_config(settings.config_dir(stack.env)), budget) if live else None
+        options = Options(real, update, tenant, "allow" if allow_unsandboxed else "deny")
+        within = f" against real models, for at most ${budget:g} in all (--max-cost)" * live
+        count = len(found.cases)
+        output.note(f"Running {count} fixture{'s' * (count > 1)}{within}.")
+        return await evaluate(found.cases, client.database, {**os.environ, **stack.env}, options)
+
+    results = [*(with_client(work, starts_jobs=live) if found.cases else ()), *_lacking(found)]
+    if not as_json:
+        _show(results)
+    for path, render in ((junit, reports.junit), (markdown, reports.markdown)):
+        if path:
+            _write(path, render(results))
+    if as_json:
+        output.emit(reports.as_json(results))
+    if found.skipped:
+        output.note(
+            f"warning: not checked, for want of fixtures: {', '.join(found.skipped)}", "yellow"
+        )
+    ctx.exit(0 if all(result.passed for result in results) else 1)
+
+
+def _lacking(found: Found) -> list[Result]:
+    from cerebrum.evals.comparing import Result
+
+    advice = "Run a job, and then: cerebrum record JOB --name NAME"
+    return [
+        Result(
+            scenario=name,
+            fixture="-",
+            file=str(folder),
+            source="-",
+            problems=[f"there are no fixtures in {folder}. {advice}"],
+        )
+        for name, folder in found.lacking.items()
+    ]
+
+
+def _show(results: list[Result]) -> None:
+    from cerebrum.evals import reports
+
+    output.table(reports.HEADINGS, map(reports.row, results))
+    for result in results:
+        if lines := reports.details(result):
+            output.say(f"\n{result.file}\n" + textwrap.indent("\n".join(lines), "  "))
+    output.say(f"\n{reports.summary(results)}")
+    if any("its recording" in problem for result in results for problem in result.problems):
+        output.note(
+            "If that is meant, judge it with --live, or keep the old replies with --update."
+        )
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError("cannot_write", f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _remember_keys(stack: Stack) -> None:
+    """So that none is written to a fixture, even one that was typed into a prompt."""
+    from cerebrum.models.config import load_config
+    from cerebrum.tools.config import secret_variables
+
+    for env in (stack.env, os.environ):
+        names = {name for name in env if name.endswith("_API_KEY")}
+        with suppress(InputError):
+            names |= load_config(settings.config_dir(env)).key_variables | secret_variables(env)
+        for secret in (*(env.get(name, "") for name in names), *settings.outside_secrets(env)):
+            secrets.remember(secret)

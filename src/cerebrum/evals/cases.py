@@ -1,0 +1,109 @@
+"""Finding fixtures. They are in `<id>/golden/`, beside their scenario's file."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cerebrum.errors import InputError
+from cerebrum.evals import fixture
+from cerebrum.evals.fixture import Fixture
+from cerebrum.settings import bundled_dir
+from cerebrum.spec import library, loader
+from cerebrum.spec.bundle import Bundle
+
+_NAME = re.compile(r"\w[\w.-]{0,99}")
+
+
+@dataclass(frozen=True)
+class Case:
+    path: Path
+    fixture: Fixture
+    bundle: Bundle
+
+
+@dataclass(frozen=True)
+class Found:
+    cases: list[Case]
+    lacking: dict[str, Path]
+    """The scenarios that were asked for by name and have no fixture, with where it would be."""
+    skipped: list[str]
+    """Those of a whole folder that have none."""
+
+
+def find(targets: Sequence[str], scenarios_dir: Path | None) -> Found:
+    """With no target: the user's folder, or else `scenarios/` if it is here, or the bundled one."""
+    found, seen = Found([], {}, []), set()
+    for target in targets or [f"{_usual_folder(scenarios_dir)}{os.sep}"]:
+        is_folder = (os.sep in target or target == ".") and Path(target).is_dir()
+        checks = (
+            _in_folder(Path(target), scenarios_dir)
+            if is_folder
+            else [_check(target, scenarios_dir)]
+        )
+        for checked in checks:
+            bundle = checked.require()
+            folder = golden(checked.file, bundle.root)
+            paths = [path for path in sorted(folder.glob("*.json")) if path.name[0] != "."]
+            if folder.resolve() not in seen:
+                found.cases.extend(Case(path, fixture.load(path), bundle) for path in paths)
+            seen.add(folder.resolve())
+            if not paths and is_folder:
+                found.skipped.append(bundle.root)
+            elif not paths:
+                found.lacking[bundle.root] = folder
+        if is_folder and not any(Path(target).glob("*/golden/*.json")):
+            found.lacking[target] = Path(target, "<id>", "golden")
+    return found
+
+
+def golden(scenario_file: Path, scenario_id: str) -> Path:
+    return scenario_file.parent / scenario_id / "golden"
+
+
+def file_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        message = "A fixture's name is up to 100 letters, digits, dots, dashes and underscores."
+        raise InputError("invalid_input", message)
+    return f"{name.removesuffix('.json')}.json"
+
+
+def scenario_of(
+    scenario_id: str, folders: Sequence[str], scenarios_dir: Path | None
+) -> loader.Checked:
+    """The file that a job ran, looked for where the job found it."""
+    places = library.Library([*map(Path, folders), bundled_dir("scenarios")])
+    if (file := places.find(scenario_id)) is None:
+        where = ", ".join([*folders, "the bundled scenarios"])
+        message = (
+            f"The scenario '{scenario_id}' has no file in {where}. Put it back, and try again."
+        )
+        raise InputError("unknown_scenario", message)
+    if str(file.path.parent) in folders:
+        return loader.check_file(file.path, scenarios_dir)
+    return loader.check_id(scenario_id, None)
+
+
+def _usual_folder(scenarios_dir: Path | None) -> Path:
+    if scenarios_dir:
+        return scenarios_dir
+    return Path("scenarios") if library.yaml_files(Path("scenarios")) else bundled_dir("scenarios")
+
+
+def _check(target: str, scenarios_dir: Path | None) -> loader.Checked:
+    if target.lower().endswith(library.SUFFIXES) or os.sep in target:
+        return loader.check_file(Path(target).expanduser(), scenarios_dir)
+    return loader.check_id(target, scenarios_dir)
+
+
+def _in_folder(folder: Path, scenarios_dir: Path | None) -> list[loader.Checked]:
+    checks = [loader.check_file(path, scenarios_dir) for path in library.yaml_files(folder)]
+    known = {checked.require().root for checked in checks}
+    for path in folder.glob("*/golden/*.json"):
+        if (name := path.parent.parent.name) not in known:
+            message = f"{path} belongs to no scenario: no file in {folder} has the id '{name}'."
+            raise InputError(fixture.INVALID, f"{message} Move it, or delete it.")
+    return checks

@@ -1,0 +1,99 @@
+"""What counts as a regression, and the result of one fixture."""
+
+from __future__ import annotations
+
+from typing import Literal, TypeVar
+
+from pydantic import BaseModel, computed_field
+
+from cerebrum.evals.fixture import Expected
+from cerebrum.spec.scenario import RegressionThresholds
+
+T = TypeVar("T")
+_ROUNDING = 1e-9  # 0.8 - 0.75 is a little over 0.05.
+
+
+class Score(BaseModel):
+    kind: Literal["verifier", "rubric"]
+    name: str
+    expected: float | None
+    actual: float | None
+    regressed: bool
+
+
+class Result(BaseModel):
+    scenario: str
+    fixture: str
+    file: str
+    source: str
+    problems: list[str] = []
+    notes: list[str] = []
+    scores: list[Score] = []
+    carried_over: int = 0
+    updated: bool = False
+    cost_usd: float = 0.0
+    seconds: float = 0.0
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        return not self.problems
+
+
+def compare(
+    result: Result, old: Expected, new: Expected, allowed: RegressionThresholds, *, live: bool
+) -> None:
+    """Add the differences to `result`. Live, only each step's last outcome counts."""
+    if (old.status, old.error) != (new.status, new.error):
+        result.problems.append(f"the status was {_ending(old)}, and is now {_ending(new)}.")
+    if old.path != new.path:
+        rerouted = not live or set(old.path) != set(new.path)
+        (result.problems if rerouted else result.notes).append(path_change(old, new))
+
+    def kept(values: dict[str, T]) -> dict[str, T]:
+        return _last(values) if live else values
+
+    before, after = kept(old.verdicts), kept(new.verdicts)
+    for name, verdict in before.items():
+        if name not in after:
+            result.problems.append(f"{name} was {verdict}, and no longer runs.")
+        elif after[name] != verdict:
+            line = f"the verdict of {name} was {verdict}, and is now {after[name]}."
+            # A soft judge that now passes is what a better prompt is for.
+            (result.notes if live and after[name] == "pass" else result.problems).append(line)
+    result.notes += [f"{name} is new: {after[name]}." for name in after if name not in before]
+    was, now = kept(old.verifier_scores), kept(new.verifier_scores)
+    _scores(result, "verifier", was, now, allowed.verifier_score)
+    _scores(
+        result, "rubric", kept(old.rubric_scores), kept(new.rubric_scores), allowed.rubric_score
+    )
+
+
+def path_change(old: Expected, new: Expected) -> str:
+    was, now = (" > ".join(each.path) or "empty" for each in (old, new))
+    return f"the path was {was}, and is now {now}."
+
+
+def _scores(
+    result: Result,
+    kind: Literal["verifier", "rubric"],
+    old: dict[str, float],
+    new: dict[str, float],
+    allowed: float,
+) -> None:
+    for name in old | new:
+        was, now = old.get(name), new.get(name)
+        fell = was is not None and (now is None or was - now > allowed + _ROUNDING)
+        result.scores.append(Score(kind=kind, name=name, expected=was, actual=now, regressed=fell))
+        if fell:
+            change = "is gone" if now is None else f"fell to {now:g}, by more than {allowed:g}"
+            result.problems.append(f"the {kind} score of {name} was {was:g}, and {change}.")
+
+
+def _last(values: dict[str, T]) -> dict[str, T]:
+    in_order = sorted(values, key=lambda key: key.partition("#")[2].zfill(9))
+    return {key.partition("#")[0]: values[key] for key in in_order}
+
+
+def _ending(outcome: Expected) -> str:
+    return outcome.status + (f" ({outcome.error})" if outcome.error else "")

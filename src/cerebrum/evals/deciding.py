@@ -1,0 +1,95 @@
+"""Deciding a replay's gates as people did."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from temporalio.client import WorkflowHandle
+from temporalio.service import RPCError
+
+from cerebrum.client import Client
+from cerebrum.errors import InputError
+from cerebrum.evals.fixture import Ruling
+from cerebrum.evals.player import Player
+from cerebrum.payloads.job import Choice, Decision, Gate
+from cerebrum.policy.decisions import DECIDED, decide
+from cerebrum.spec.bundle import Bundle
+from cerebrum.spec.scenario import AggregatorLevel, GateLevel, Level, walk
+
+_POLL_S = 0.05
+_NEVER_S = 86_400.0
+_CHOICES: dict[str, Choice] = {decided: choice for choice, decided in DECIDED.items()}
+
+
+def without_timeouts(bundle: Bundle) -> Bundle:
+    """The cassette, and not the clock, says whether a gate timed out."""
+    scenarios = {}
+    for name, loaded in bundle.scenarios.items():
+        scenario = loaded.scenario.model_copy(update={"levels": _untimed(loaded.scenario.levels)})
+        scenarios[name] = loaded.model_copy(update={"scenario": scenario})
+    return bundle.model_copy(update={"scenarios": scenarios})
+
+
+def _untimed(levels: Sequence[Level]) -> list[Level]:
+    def untimed(level: Level) -> Level:
+        if isinstance(level, AggregatorLevel):
+            return level.model_copy(update={"fan_out": _untimed(level.fan_out)})
+        if isinstance(level, GateLevel) and level.timeout_s:
+            return level.model_copy(update={"timeout_s": _NEVER_S})
+        return level
+
+    return [untimed(level) for level in levels]
+
+
+class Decider:
+    def __init__(self, client: Client, job_id: str, player: Player, bundle: Bundle) -> None:
+        self._client, self._job_id, self._player = client, job_id, player
+        names = [*bundle.scenarios, bundle.root]  # The root's win over a sub-job's of the same id.
+        self._levels = {
+            level.id: level
+            for name in names
+            for level in walk(bundle.scenarios[name].scenario.levels)
+        }
+
+    async def run(self, handle: WorkflowHandle[Any, Any]) -> None:
+        tasks: dict[str, asyncio.Task[None]] = {}
+        async with asyncio.TaskGroup() as group:
+            while True:
+                gates = {
+                    g.gate_id: g for g in await self._client.queries.approvals(job_id=self._job_id)
+                }
+                for gate_id in gates.keys() - tasks.keys():
+                    gate = await self._client.in_full(gates[gate_id])
+                    tasks[gate_id] = group.create_task(self._decide(handle, gate, gate.level_id))
+                for gate_id in tasks.keys() - gates.keys():
+                    tasks[gate_id].cancel()
+                await asyncio.sleep(_POLL_S)
+
+    async def _decide(
+        self, handle: WorkflowHandle[Any, Any], gate: Gate, level_id: str | None
+    ) -> None:
+        ruling = await self._player.ruling(gate.gate_id, gate.prompt)
+        try:
+            decision = Decision(
+                decision=self._choice(ruling, level_id),
+                gate_id=gate.gate_id,
+                by=ruling.by,
+                comment=ruling.comment,
+                text=ruling.text,
+            )
+            decide(decision, {gate.gate_id: gate})
+        except (InputError, ValueError) as error:
+            await self._player.give_up(f"the gate {gate.gate_id} refuses its decision: {error}")
+        with suppress(RPCError):  # The job has ended meanwhile.
+            await handle.signal(decision.decision, decision.model_dump(exclude_none=True))
+
+    def _choice(self, ruling: Ruling, level_id: str | None) -> Choice:
+        if not ruling.timed_out:
+            return _CHOICES[ruling.decision]
+        level = self._levels.get(level_id or "")
+        if not (isinstance(level, GateLevel) and level.timeout_s):
+            raise ValueError("it timed out, and has no timeout_s now.")
+        return level.on_timeout

@@ -1,0 +1,210 @@
+"""A golden fixture: a job's input, all that reached it from outside, and how it went."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    ValidationError,
+    field_validator,
+)
+
+from cerebrum import limits
+from cerebrum.errors import InputError
+from cerebrum.evals.lineup import Lineup
+from cerebrum.models.calls import ToolCall, ToolSpec, Usage
+from cerebrum.payloads.job import Decided, Fault, JobInput, Status
+from cerebrum.payloads.knowledge import Passage
+from cerebrum.payloads.mistakes import describe
+from cerebrum.payloads.steps import CallFailure
+from cerebrum.secrets import redact_data
+from cerebrum.spec.files import decode
+from cerebrum.spec.scenario import Effort
+
+FORMAT = 1
+INVALID = "invalid_fixture"
+MAX_FIXTURE_BYTES = 32 * limits.MIB
+
+
+def _joined(value: Any) -> Any:
+    is_lines = isinstance(value, list) and all(isinstance(line, str) for line in value)
+    return "\n".join(value) if is_lines else value
+
+
+def _as_lines(text: str) -> Any:
+    return text.split("\n") if "\n" in text else text
+
+
+Text = Annotated[str, BeforeValidator(_joined), PlainSerializer(_as_lines)]
+"""Saved as a list of its lines, so that a diff shows the one that changed."""
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Asked(_Part):
+    """A request. One that follows calls of tools holds only their `results`."""
+
+    model: str
+    system: Text | None = None
+    prompt: Text = ""
+    results: list[Text] = []
+    tools: list[str] = []
+    reply_schema: dict[str, Any] | None = None
+    effort: Effort | None = None
+    max_output_tokens: int
+
+
+class Sent(_Part):
+    """With neither `reply` nor `failure`, the call was stopped before its answer."""
+
+    request: Asked
+    reply: Text | None = None
+    tool_calls: list[ToolCall] = []
+    failure: CallFailure | None = None
+    usage: Usage | None = None
+    carried_over: bool = False
+    """The reply was given to an earlier wording of the request."""
+
+    @property
+    def answered(self) -> bool:
+        return self.reply is not None or self.failure is not None
+
+
+class Used(_Part):
+    """One call of a tool, or a deployment."""
+
+    name: str
+    arguments: Any = None
+    output: Any = None
+    error: Fault | None = None
+    sources: list[str] = []
+    answered: bool = True
+    carried_over: bool = False
+
+
+class Ruling(_Part):
+    question: Text
+    decision: Decided | Literal["withdrawn"]
+    by: str | None = None
+    comment: Text | None = None
+    text: Text | None = None
+    timed_out: bool = False
+    carried_over: bool = False
+
+
+class File(_Part):
+    text: Text | None = None
+    base64: str | None = None
+    mode: Literal["100644", "100755", "120000"] = "100644"
+
+
+class StartingFiles(_Part):
+    branch: str
+    files: dict[str, File] = {}
+
+    @field_validator("files")
+    @classmethod
+    def _stay_inside(cls, files: dict[str, File]) -> dict[str, File]:
+        for path in files:
+            if {"", ".", "..", ".git"} & set(path.lower().split("/")):
+                raise ValueError(f"{path!r} is not a path inside a project")
+        return files
+
+
+class Cassette(_Part):
+    """Entries are keyed by their step's path or gate's id, so their order means nothing."""
+
+    calls: dict[str, list[Sent]] = {}
+    tools: dict[str, Used] = {}
+    decisions: dict[str, Ruling] = {}
+    context: dict[str, list[Passage]] = {}
+    workspace: StartingFiles | None = None
+    stopped: bool = False
+    """The job was cancelled or ran out of time, which a replay cannot do by itself."""
+    passed_over: dict[str, list[str]] = {}
+    """By level, the models that were busy or failing."""
+    overrides: dict[str, Text] = {}
+    tool_specs: dict[str, ToolSpec] = {}
+    lineup: Lineup
+
+    @property
+    def carried_over(self) -> int:
+        sends = [sent for sends in self.calls.values() for sent in sends]
+        entries: list[Sent | Used | Ruling] = [
+            *sends,
+            *self.tools.values(),
+            *self.decisions.values(),
+        ]
+        return sum(entry.carried_over for entry in entries)
+
+
+class Expected(_Part):
+    """Keys are `level` and `level/verifier`, with `#2` added for the second time, and so on."""
+
+    status: Status
+    error: str | None = None
+    path: list[str]
+    verdicts: dict[str, str]
+    verifier_scores: dict[str, float]
+    rubric_scores: dict[str, float]
+
+
+class Fixture(_Part):
+    format: int
+    source: str
+    """Where the replies came from."""
+    input: JobInput
+    expected: Expected
+    cassette: Cassette
+
+
+def load(path: Path) -> Fixture:
+    try:
+        if path.stat().st_size > MAX_FIXTURE_BYTES:
+            raise _invalid(path, _too_large())
+        text = decode(path.read_bytes())
+        data = json.loads(text)
+    except OSError as error:
+        raise _invalid(path, f"it cannot be read: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise _invalid(path, f"it is not JSON: {error}") from None
+    number = data.get("format") if isinstance(data, dict) else None
+    if type(number) is not int or number < 1:
+        raise _invalid(path, "it must be a JSON object with a `format` number")
+    if number > FORMAT:
+        message = f"{path} has format {number}, which is newer than this version's {FORMAT}."
+        raise InputError(INVALID, f"{message} Upgrade Cerebrum.")
+    try:
+        return Fixture.model_validate_json(text)
+    except ValidationError as error:
+        raise _invalid(path, describe(error, Fixture)) from None
+
+
+def save(fixture: Fixture, path: Path) -> None:
+    data = redact_data(fixture.model_dump(mode="json", exclude_defaults=True))
+    content = (json.dumps(data, indent=2, ensure_ascii=False) + "\n").encode()
+    if len(content) > MAX_FIXTURE_BYTES:
+        raise InputError("limit_exceeded", f"Cannot write {path}: {_too_large()}.")
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(content)
+        partial.replace(path)
+    except OSError as error:
+        raise InputError("cannot_write", f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _too_large() -> str:
+    return f"it is over the limit of {MAX_FIXTURE_BYTES // limits.MIB} MiB"
+
+
+def _invalid(path: Path, why: str) -> InputError:
+    return InputError(INVALID, f"{path} is not a fixture: {why}. Mend it, or record it again.")

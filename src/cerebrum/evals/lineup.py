@@ -1,0 +1,44 @@
+"""The part of a deployment's configuration that decides which model a level gets."""
+
+from __future__ import annotations
+
+from pydantic import BaseModel
+
+from cerebrum.models.config import Bands, Catalog, Config, TeamControls
+from cerebrum.models.entries import Model, Provider
+from cerebrum.payloads.workspace import WithoutSandbox
+from cerebrum.settings import Environment
+
+# What sizes a request. Addresses, key names and vendors' fields are left behind.
+_OF_A_PROVIDER = {"api", "schemas", "framing_tokens", "tool_framing_tokens"}
+
+
+class Lineup(BaseModel, extra="forbid"):
+    providers: dict[str, Provider]
+    models: list[Model]
+    bands: Bands
+    confirm_above_usd: float
+
+    @classmethod
+    def of(cls, config: Config, env: Environment) -> Lineup:
+        offer, known = config.offer(env), config.catalog.providers
+        usable = [model for model in offer.models if model.id not in offer.unusable]
+        defaults = {name.partition(":")[0]: name for name in offer.defaults}
+        return cls(
+            providers={
+                name: Provider(
+                    **known[name].model_dump(include=_OF_A_PROVIDER),
+                    default_model=defaults.get(name),
+                )
+                for name in dict.fromkeys(model.provider for model in usable)
+            },
+            models=[m.model_copy(update={"weights": None, "price_change": None}) for m in usable],
+            bands=config.bands,
+            confirm_above_usd=config.controls.confirm_above_usd,
+        )
+
+    def config(self, without_sandbox: WithoutSandbox) -> Config:
+        controls = TeamControls(
+            confirm_above_usd=self.confirm_above_usd, without_sandbox=without_sandbox
+        )
+        return Config(Catalog(providers=self.providers, models=self.models), controls, self.bands)

@@ -1,0 +1,115 @@
+"""How a job went, read from its events in a way that no timing can change."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from cerebrum.evals.fixture import Expected
+from cerebrum.payloads.events import Event
+from cerebrum.payloads.job import JobResult
+from cerebrum.spec.bundle import Bundle
+from cerebrum.spec.scenario import walk
+
+
+@dataclass(frozen=True)
+class Trail:
+    """The events of a job, or of one of its sub-jobs."""
+
+    path: str
+    scenario_id: str
+    events: list[Event]
+
+
+@dataclass(frozen=True)
+class Observed:
+    expected: Expected
+    cut_short: tuple[str, ...]
+    """Paths under which work was cancelled, so that what got done there is chance."""
+
+
+@dataclass
+class _Attempt:
+    """One attempt at a top-level level."""
+
+    started: Event
+    inside: list[Event] = field(default_factory=list)
+    finished: Event | None = None
+
+
+def observe(result: JobResult, trails: list[Trail], bundle: Bundle) -> Observed:
+    error = result.error.code if result.error else None
+    seen = Expected(
+        status=result.status,
+        error=error,
+        path=[],
+        verdicts={},
+        verifier_scores={},
+        rubric_scores={},
+    )
+    cut: tuple[str, ...] = ()
+    uses: Counter[str] = Counter()
+    for trail in sorted(trails, key=lambda trail: trail.path):
+        if trail.path.startswith(cut):
+            continue
+        loaded = bundle.scenarios.get(trail.scenario_id)
+        levels = walk(loaded.scenario.levels) if loaded else ()
+        races = {level.id for level in levels if level.mode == "race"}
+        for attempt in _attempts(trail.events):
+            name, data = f"{trail.path}{attempt.started.level_id}", attempt.started.data
+            end = attempt.finished
+            is_parallel = data["kind"] == "aggregator" or attempt.started.level_id in races
+            ends = [*_in_order(attempt, races), end] if end else []
+            if end is None or (is_parallel and end.data["error"]):
+                cut, ends = (*cut, f"{name}.{data['visit']}.{data['attempt']}"), ends[-1:]
+            seen.path += [name] * bool(end)
+            for event in ends:
+                _enter(seen, uses, trail.path + _label(event), event)
+    return Observed(seen, cut)
+
+
+def _attempts(events: list[Event]) -> Iterator[_Attempt]:
+    current = None
+    for event in events:
+        if current is None:
+            current = _Attempt(event) if event.type == "level_started" else None
+        elif event.type == "level_finished" and event.level_id == current.started.level_id:
+            current.finished = event
+            yield current
+            current = None
+        elif event.type in ("level_finished", "verifier_finished"):
+            current.inside.append(event)
+    if current:
+        yield current
+
+
+def _in_order(attempt: _Attempt, races: set[str]) -> list[Event]:
+    """By identity, with a child's failures before its pass. Who won a child's race is left out."""
+
+    def place(event: Event) -> tuple[str, int, bool, float, str]:
+        data, said = event.data, _verdict(event)
+        return _label(event), data.get("attempt", 0), said == "pass", data["score"] or 0, said
+
+    racing = races - {attempt.started.level_id}
+    settled = (e for e in attempt.inside if not (e.level_id in racing and "verifier" in e.data))
+    return sorted(settled, key=place)
+
+
+def _label(event: Event) -> str:
+    item, verifier = event.data.get("item"), event.data.get("verifier")
+    level = f"{event.level_id}" if item is None else f"{event.level_id}[{item}]"
+    return f"{level}/{verifier}" if verifier else level
+
+
+def _verdict(event: Event) -> str:
+    return str(event.data.get("verdict") or event.data.get("status"))
+
+
+def _enter(seen: Expected, uses: Counter[str], label: str, event: Event) -> None:
+    uses[label] += 1
+    key = label if uses[label] == 1 else f"{label}#{uses[label]}"
+    seen.verdicts[key] = _verdict(event)
+    if event.data.get("status") in ("pass", "fail"):
+        scores = seen.rubric_scores if event.data["rubric"] else seen.verifier_scores
+        scores[key] = event.data["score"] or 0.0

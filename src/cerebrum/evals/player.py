@@ -1,0 +1,166 @@
+"""Answering one replay from its cassette. What does not match is never answered."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from typing import Any, Literal, NoReturn
+
+from cerebrum.evals.fixture import Asked, Cassette, Fixture, Ruling, Sent, Used
+from cerebrum.evals.matching import Matcher
+from cerebrum.evals.recording import asked
+from cerebrum.models.calls import Request, ToolSpec
+from cerebrum.spec.bundle import Bundle
+
+Mode = Literal["replay", "carry_over", "live"]
+
+# How long a step with no answer waits to be cancelled, as it was in the recorded job.
+_SIBLING_S = 3.0
+_UNANSWERED_S = 30.0
+_MOST_DEFERRALS = 8
+
+
+class Player:
+    def __init__(self, fixture: Fixture, bundle: Bundle, mode: Mode) -> None:
+        self.mode = mode
+        self.cassette = fixture.cassette
+        self.played = self.cassette.model_copy(
+            update={"calls": {}, "tools": {}, "decisions": {}, "tool_specs": {}}
+        )
+        """What this replay has used, under its own requests."""
+        self.problems: list[str] = []
+        self.stalled = 0
+        self.stopped_as_recorded = False
+        self._closed = False
+        replies = [
+            [sent.reply, [call.arguments for call in sent.tool_calls]]
+            for sends in self.cassette.calls.values()
+            for sent in sends
+        ]
+        scenarios = bundle.model_dump(mode="json", include={"scenarios"})
+        self._matcher = Matcher([scenarios, fixture.input.model_dump(), replies])
+        self._deferrals: Counter[tuple[str, str]] = Counter()
+
+    def was_passed_over(self, path: str, level_id: str, model: str) -> bool:
+        """Whether the recorded job found this model busy here, and went on to another."""
+        sent = self._next(path)
+        if sent is None or sent.request.model == model:
+            return False
+        self._deferrals[path, model] += 1
+        listed = model in self.cassette.passed_over.get(level_id, ())
+        return listed and self._deferrals[path, model] <= _MOST_DEFERRALS
+
+    async def reply(self, path: str, model: str, request: Request, *, squeezed: bool) -> Sent:
+        """`squeezed` says that the budget may have set the output cap, which then can vary."""
+        what, sent = f"the model call {path}", self._next(path)
+        if sent is None:
+            await self._missing(what, path)
+        now, specs = asked(model, request), {tool.name: tool for tool in request.tools}
+        if squeezed and (sent.usage.output if sent.usage else 0) <= now.max_output_tokens:
+            now.max_output_tokens = sent.request.max_output_tokens
+        before = _shown(sent.request, self.cassette.tool_specs)
+        if await self._changed(what, before, _shown(now, specs)):
+            sent = sent.model_copy(update={"request": now, "carried_over": True})
+        self.played.calls.setdefault(path, []).append(sent)
+        self.played.tool_specs |= specs
+        if not sent.answered:
+            await self._stall(what, _UNANSWERED_S)
+        return sent
+
+    async def result(self, path: str, name: str, arguments: Any) -> Used:
+        what, used = f"the call of {name} at {path}", self.cassette.tools.get(path)
+        if used is None:
+            await self._missing(what, path)
+        now = {"name": name, "arguments": arguments}
+        if await self._changed(what, {"name": used.name, "arguments": used.arguments}, now):
+            used = used.model_copy(update={**now, "carried_over": True})
+        self.played.tools[path] = used
+        if not used.answered:
+            await self._stall(what, _UNANSWERED_S)
+        return used
+
+    def result_of(self, name: str, arguments: Any) -> Used | None:
+        """For a live run, whose calls come at other paths."""
+        alike = (
+            u for u in self.cassette.tools.values() if (u.name, u.arguments) == (name, arguments)
+        )
+        return next((used for used in alike if used.answered), None)
+
+    async def ruling(self, gate_id: str, question: str) -> Ruling:
+        what, ruling = f"the gate {gate_id}", self.cassette.decisions.get(gate_id)
+        if ruling is None:
+            await self._missing(what, gate_id)
+        before, now = {"question": ruling.question}, {"question": question}
+        if self.mode != "live" and await self._changed(what, before, now):
+            ruling = ruling.model_copy(update={**now, "carried_over": True})
+        self.played.decisions[gate_id] = ruling
+        if ruling.decision == "withdrawn":
+            await self._stall(what, _UNANSWERED_S)
+        return ruling
+
+    def unused(self, cut_short: tuple[str, ...] = ()) -> list[str]:
+        """Recorded answers that nothing asked for."""
+        had, played = self.cassette, self.played
+        paths = [path for path in had.calls if (sent := self._next(path)) and sent.answered]
+        paths += [p for p, used in had.tools.items() if used.answered and p not in played.tools]
+        paths += [
+            gate_id
+            for gate_id, ruling in had.decisions.items()
+            if ruling.decision != "withdrawn" and gate_id not in played.decisions
+        ]
+        return [path for path in paths if not path.startswith(cut_short)]
+
+    @property
+    def at_its_stop(self) -> bool:
+        """Whether the replay has come to where the recorded job was stopped."""
+        return self.cassette.stopped and self.stalled > 0 and not self.unused()
+
+    def close(self) -> None:
+        """The job has ended or is being cancelled, so what it asks from now on means nothing."""
+        self.stopped_as_recorded, self._closed = self.at_its_stop, True
+
+    def renewed(self) -> Cassette:
+        """What was played, in the recorded order so that a diff shows only real changes."""
+        ordered = {}
+        for name in ("calls", "tools", "decisions", "tool_specs"):
+            had, played = getattr(self.cassette, name), getattr(self.played, name)
+            ordered[name] = {key: played[key] for key in (*had, *played) if key in played}
+        return self.played.model_copy(update=ordered)
+
+    def _next(self, path: str) -> Sent | None:
+        left = self.cassette.calls.get(path, [])[len(self.played.calls.get(path, ())) :]
+        return left[0] if left else None
+
+    async def _changed(self, what: str, recorded: dict[str, Any], now: dict[str, Any]) -> bool:
+        difference = self._matcher.difference(recorded, now)
+        if difference and self.mode != "carry_over":
+            await self.give_up(f"{what} no longer matches its recording:\n{difference}")
+        return difference is not None
+
+    async def _missing(self, what: str, path: str) -> NoReturn:
+        is_parallel = any(mark in path for mark in "/:[")
+        await self._stall(
+            what, _UNANSWERED_S if self.cassette.stopped else _SIBLING_S * is_parallel
+        )
+
+    async def _stall(self, what: str, seconds: float) -> NoReturn:
+        self.stalled += 1
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            self.stalled -= 1
+        await self.give_up(f"{what} has no recorded answer.")
+
+    async def give_up(self, problem: str) -> NoReturn:
+        """Wait to be cancelled: an error would be retried, and bury the cause under others."""
+        if not self._closed:
+            self.problems.append(problem)
+        while True:
+            await asyncio.sleep(3600)
+
+
+def _shown(request: Asked, specs: dict[str, ToolSpec]) -> dict[str, Any]:
+    fields = dict(request)
+    results = {f"result {number}": text for number, text in enumerate(fields.pop("results"), 1)}
+    tools = {f"tool {name}": specs[name].model_dump() for name in request.tools if name in specs}
+    return fields | results | tools

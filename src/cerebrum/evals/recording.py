@@ -1,0 +1,173 @@
+"""Making a fixture out of what the journals hold of a finished job."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from cerebrum.errors import InputError
+from cerebrum.evals import starting_files
+from cerebrum.evals.fixture import FORMAT, Asked, Cassette, Fixture, Ruling, Sent, Used
+from cerebrum.evals.lineup import Lineup
+from cerebrum.evals.observing import Observed, Trail, observe
+from cerebrum.models.calls import Request
+from cerebrum.payloads.events import Event
+from cerebrum.payloads.job import BudgetLimits, JobInput, Project
+from cerebrum.payloads.knowledge import Passage
+from cerebrum.payloads.value import Value
+from cerebrum.payloads.work_steps import Outcome
+from cerebrum.spec.bundle import Bundle
+from cerebrum.spec.names import WORKSPACE_TOOLS
+from cerebrum.store.blobs import Blobs
+from cerebrum.store.database import Database
+from cerebrum.store.effects import CONTEXT
+from cerebrum.store.recordings import EffectRow, JobRow, Recordings
+from cerebrum.workspace.workspaces import Workspaces
+
+SCRIPTED = "scripted"
+COMMAND = "run_command"
+_WORKSPACE = "(workspace)"
+_DONE_AGAIN = {*WORKSPACE_TOOLS, "open_workspace"} - {COMMAND}
+# Whether there is a sandbox is a fact of the machine, so the replay's own option decides.
+_NO_SANDBOX_GATE = "confirm_no_sandbox"
+
+
+def asked(model: str, request: Request) -> Asked:
+    limits = request.model_dump(include={"reply_schema", "effort", "max_output_tokens"})
+    if request.history:
+        return Asked(model=model, results=[r.text for r in request.history[-1].results], **limits)
+    tools = [tool.name for tool in request.tools]
+    return Asked(model=model, system=request.system, prompt=request.prompt, tools=tools, **limits)
+
+
+class Recorder:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._stored = Recordings(database)
+        self._blobs = Blobs(database)
+
+    async def recordable(self, job_id: str) -> JobRow:
+        job = await self._stored.job(job_id)
+        if job.root_id != job.job_id:
+            raise _refusal(job, f"it is a sub-job. Record '{job.root_id}', which includes it")
+        if job.result is None:
+            raise _refusal(job, "it has not ended. Wait for it, or cancel it")
+        if job.lineup is None or job.input is None:
+            raise _refusal(job, "it was refused before it began. Run it again")
+        if fork := job.input.get("fork"):
+            message = f"as a fork it made only some of its calls. Record '{fork['job_id']}'"
+            raise _refusal(job, f"{message}, and renew that with `eval --live --update`")
+        return job
+
+    async def observed(self, job: JobRow, bundle: Bundle) -> Observed:
+        assert job.result is not None
+        return observe(job.result, await self._trails(job), bundle)
+
+    async def fixture(self, job: JobRow, bundle: Bundle) -> Fixture:
+        """All but the starting files and the overrides."""
+        assert job.result is not None
+        trails = await self._trails(job)
+        cassette = Cassette(lineup=Lineup.model_validate(job.lineup))
+        await self._add_calls(cassette, job)
+        for effect in await self._stored.effects(job):
+            await self._add_effect(cassette, effect)
+        for trail in trails:
+            await self._add_events(cassette, trail)
+        models = {s.request.model for sends in cassette.calls.values() for s in sends if s.answered}
+        return Fixture(
+            format=FORMAT,
+            source=f"recorded from {', '.join(sorted(models)) or 'a job that called no model'}",
+            input=await self._input(job, bundle),
+            expected=observe(job.result, trails, bundle).expected,
+            cassette=cassette,
+        )
+
+    async def add_starting_files(self, cassette: Cassette, job: JobRow, *, scan: bool) -> None:
+        for effect in await self._stored.effects(job):
+            if effect.path == _WORKSPACE:
+                if not (workspace := effect.outcome and effect.outcome.workspace):
+                    raise _refusal(job, "its project never opened. Run it again")
+                workspaces = Workspaces(self._database)
+                cassette.workspace = await starting_files.read(workspaces, workspace, scan=scan)
+
+    async def _question(self, gate: dict[str, Any]) -> str:
+        ref = gate.get("prompt_ref")
+        return str(await self._load(Value(ref=ref)) if ref else gate["prompt"])
+
+    async def _trails(self, root: JobRow) -> list[Trail]:
+        return [
+            Trail(job.path, job.scenario_id, await self._stored.events(job.job_id))
+            for job in await self._stored.family(root)
+        ]
+
+    async def _input(self, job: JobRow, bundle: Bundle) -> JobInput:
+        given, usual = job.input or {}, dict(bundle.scenarios[bundle.root].scenario.budget)
+        # The rest stay the scenario's, so that a change to its budget shows in a replay.
+        lower = {name: limit for name, limit in given["budget"].items() if limit < usual[name]}
+        project = given.get("project")
+        return JobInput(
+            prompt=await self._load(Value(**given["prompt"])),
+            inputs=await self._load(Value(**given["inputs"])),
+            tenant=job.tenant,
+            compute=given["compute"],
+            budget=BudgetLimits(**lower),
+            project=Project(name=project["name"], deploy=project["deploy"]) if project else None,
+        )
+
+    async def _add_calls(self, cassette: Cassette, job: JobRow) -> None:
+        for row in await self._stored.calls(job):
+            sent = Sent(
+                request=asked(row.model, row.request),
+                reply=row.reply,
+                tool_calls=row.turn.calls if row.turn else [],
+                failure=row.failure,
+                usage=row.usage,
+            )
+            # A send that was lost in a crash and made again says nothing about the flow.
+            earlier = [each for each in cassette.calls.get(row.path, []) if each.answered]
+            cassette.calls[row.path] = [*earlier, sent]
+            cassette.tool_specs |= {tool.name: tool for tool in row.request.tools}
+
+    async def _add_effect(self, cassette: Cassette, effect: EffectRow) -> None:
+        outcome = effect.outcome or Outcome()
+        output = await self._load(outcome.output) if outcome.output else None
+        if effect.name == CONTEXT:
+            cassette.context[effect.path] = [Passage(**passage) for passage in output or ()]
+        elif effect.name not in _DONE_AGAIN and not effect.path.endswith("(deploy)/send"):
+            cassette.tools[effect.path] = Used(
+                name=effect.name,
+                arguments=effect.request,
+                output=output,
+                error=outcome.error,
+                sources=outcome.sources,
+                answered=effect.outcome is not None,
+            )
+
+    async def _add_events(self, cassette: Cassette, trail: Trail) -> None:
+        questions: dict[str, str] = {}
+        for event in trail.events:
+            data = event.data
+            if event.type == "model_fallback":
+                models = cassette.passed_over.get(event.level_id or "", [])
+                cassette.passed_over[event.level_id or ""] = sorted({*models, data["from"]})
+            if trail.path or _NO_SANDBOX_GATE in data.get("gate_id", ""):
+                continue  # The root decides its sub-jobs' gates, and has their events too.
+            cassette.stopped |= _stops(event)
+            if event.type == "approval_requested":
+                questions[data["gate_id"]] = await self._question(data)
+            elif event.type == "approval_decided":
+                said = {key: value for key, value in data.items() if key in Ruling.model_fields}
+                question = questions[data["gate_id"]]
+                cassette.decisions[data["gate_id"]] = Ruling(question=question, **said)
+
+    async def _load(self, value: Value) -> Any:
+        return (await self._blobs.loader([value]))(value)
+
+
+def _stops(event: Event) -> bool:
+    if event.type == "budget_exceeded":
+        return bool(event.data["limit"] == "max_duration_s")
+    return event.type == "final" and event.data["status"] == "cancelled"
+
+
+def _refusal(job: JobRow, why: str) -> InputError:
+    return InputError("cannot_record", f"Job '{job.job_id}' cannot be recorded: {why}.")

@@ -1,0 +1,87 @@
+"""The files that a job began with: into a fixture, and from there into a repository."""
+
+from __future__ import annotations
+
+import base64
+import binascii
+import os
+from pathlib import Path
+
+from cerebrum import limits
+from cerebrum.errors import CerebrumError, InputError
+from cerebrum.evals.fixture import INVALID, File, StartingFiles
+from cerebrum.payloads.job import Project
+from cerebrum.payloads.workspace import Workspace
+from cerebrum.plugins.api import Subject
+from cerebrum.verifiers.gitleaks import GitleaksVerifier
+from cerebrum.workspace.history import create_repository
+from cerebrum.workspace.workspaces import Workspaces
+
+MAX_BYTES = 4 * limits.MIB
+_BRANCH = "start"
+_SKIP = "pass --skip-scan if you are sure that the files hold no real secret"
+
+
+async def read(workspaces: Workspaces, workspace: Workspace, *, scan: bool) -> StartingFiles:
+    names = (await workspaces.view(workspace, ["files"]))["files"]
+    async with workspaces.checkout(workspace) as checkout:
+        paths = {name: checkout.path / name for name in names}
+        # A submodule is an empty folder.
+        paths = {name: at for name, at in paths.items() if at.is_symlink() or at.is_file()}
+        if (size := sum(path.lstat().st_size for path in paths.values())) > MAX_BYTES:
+            raise InputError(
+                "limit_exceeded",
+                f"The project has {size:,} bytes, and a fixture holds at most {MAX_BYTES:,}. "
+                "Record a job on a smaller project.",
+            )
+        if scan and paths:
+            await _refuse_secrets(Subject(None, workspace=checkout.path, tracked=frozenset(names)))
+        files = {name: _file(path) for name, path in paths.items()}
+    return StartingFiles(branch=workspace.branch, files=files)
+
+
+async def as_project(start: StartingFiles, name: str | None, folder: Path) -> Project:
+    """Make a repository in `folder` whose one commit holds the files."""
+    stream = [f"commit refs/heads/{_BRANCH}\ncommitter Cerebrum <> 0 +0000\ndata 0\n".encode()]
+    for path, file in start.files.items():
+        content = _content(path, file)
+        quoted = "".join(f"\\{byte:03o}" for byte in path.encode())
+        stream += [f'M {file.mode} inline "{quoted}"\ndata {len(content)}\n'.encode(), content]
+    git = await create_repository(folder, "")
+    await git.run("fast-import", "--quiet", stdin=b"".join(stream))
+    return Project(name=name, repo=str(folder), ref=_BRANCH)
+
+
+async def _refuse_secrets(subject: Subject) -> None:
+    try:
+        found = await GitleaksVerifier().verify(subject)
+    except CerebrumError as error:
+        message = (
+            f"The project cannot be scanned for secrets: {error.message} Mend that, or {_SKIP}."
+        )
+        raise CerebrumError(error.code, message) from None
+    if not found.passed:
+        message = (
+            f"A fixture holds the project's files.\n{found.message}\nRemove these, or {_SKIP}."
+        )
+        raise InputError("secret_found", message)
+
+
+def _file(path: Path) -> File:
+    if path.is_symlink():
+        return File(text=str(path.readlink()), mode="120000")
+    file, content = File(), path.read_bytes()
+    if os.access(path, os.X_OK):
+        file.mode = "100755"
+    try:
+        file.text = content.decode()
+    except UnicodeDecodeError:
+        file.base64 = base64.b64encode(content).decode()
+    return file
+
+
+def _content(path: str, file: File) -> bytes:
+    try:
+        return base64.b64decode(file.base64) if file.base64 else (file.text or "").encode()
+    except binascii.Error:
+        raise InputError(INVALID, f"The `base64` of the file {path!r} is not base64.") from None

@@ -1,0 +1,186 @@
+"""Running a set of fixtures, judging each, and storing new recordings."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cerebrum.connections import connect_temporal
+from cerebrum.errors import InputError
+from cerebrum.evals import fixture as fixtures
+from cerebrum.evals.cases import Case
+from cerebrum.evals.comparing import Result, compare, path_change
+from cerebrum.evals.fixture import Expected, Fixture
+from cerebrum.evals.player import Mode, Player
+from cerebrum.evals.recording import Recorder
+from cerebrum.models.config import Config
+from cerebrum.payloads.job import JobInput
+from cerebrum.payloads.workspace import WithoutSandbox
+from cerebrum.policy.ledger import MICRO
+from cerebrum.runtime.converter import data_converter
+from cerebrum.runtime.replay import Stage, play
+from cerebrum.settings import Environment
+from cerebrum.spec.bundle import Bundle
+from cerebrum.store.blobs import Blobs
+from cerebrum.store.database import Database
+from cerebrum.store.overrides import Overrides
+from cerebrum.store.recordings import JobRow, Recordings
+from cerebrum.store.scratch import scratch_database
+from cerebrum.tenants import overridden
+from cerebrum.workspace.leases import wipe
+
+# Such an ending tells of the machine or the account, and must not replace a good recording.
+_MISHAPS = ("no_model", "models_failed", "budget_exceeded", "internal_error", "no_sandbox")
+
+
+@dataclass(frozen=True)
+class Live:
+    config: Config
+    max_cost_usd: float
+
+
+@dataclass(frozen=True)
+class Options:
+    live: Live | None = None
+    update: bool = False
+    tenant: str | None = None
+    without_sandbox: WithoutSandbox = "deny"
+
+
+async def evaluate(
+    cases: Sequence[Case],
+    database: Database,
+    env: Environment,
+    options: Options,
+    on_result: Callable[[Result], None] = lambda _: None,
+) -> list[Result]:
+    async with scratch_database(database) as scratch:
+        temporal = await connect_temporal(env, data_converter(Blobs(scratch)))
+        evaluation = _Evaluation(Stage(temporal, scratch, env), Overrides(database), options)
+        # Live, one at a time: each may then spend all that the others have left.
+        turns = asyncio.Semaphore(1 if options.live else min(8, 2 * (os.cpu_count() or 1)))
+
+        async def run(case: Case) -> Result:
+            async with turns:
+                result = await evaluation.run(case)
+            on_result(result)
+            return result
+
+        tasks = [asyncio.create_task(run(case)) for case in cases]
+        try:
+            return await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class _Evaluation:
+    def __init__(self, stage: Stage, overrides: Overrides, options: Options) -> None:
+        self._stage, self._overrides, self._options = stage, overrides, options
+        self._recorder = Recorder(stage.database)
+        self._left_micro_usd = int(options.live.max_cost_usd * MICRO) if options.live else 0
+        self._mode: Mode = "live" if options.live else "carry_over" if options.update else "replay"
+
+    async def run(self, case: Case) -> Result:
+        began, folder = time.monotonic(), Path(tempfile.mkdtemp(prefix="cerebrum-eval-"))
+        result = Result(
+            scenario=case.bundle.root,
+            fixture=case.path.stem,
+            file=str(case.path),
+            source=case.fixture.source,
+            carried_over=0 if self._options.live else case.fixture.cassette.carried_over,
+        )
+        try:
+            await self._run(case, await self._bundle(case, result), result, folder)
+        except InputError as error:
+            result.problems.append(error.message)
+        finally:
+            await asyncio.to_thread(wipe, folder)
+        result.seconds = round(time.monotonic() - began, 2)
+        return result
+
+    async def _bundle(self, case: Case, result: Result) -> Bundle:
+        if (tenant := self._options.tenant) is None:
+            return overridden(
+                case.bundle, case.fixture.input.tenant, case.fixture.cassette.overrides
+            )
+        if not (sources := await self._overrides.sources(tenant, case.bundle.scenarios)):
+            result.notes.append(f"the tenant '{tenant}' has no override for this scenario.")
+        return overridden(case.bundle, tenant, sources)
+
+    async def _run(self, case: Case, bundle: Bundle, result: Result, folder: Path) -> None:
+        old, live = case.fixture, self._options.live
+        player = Player(old, bundle, self._mode)
+        job_id = await play(
+            self._stage, player, bundle, self._input(old), self._config(old), folder
+        )
+        job = await Recordings(self._stage.database).job(job_id)
+        if job.result is None:
+            self._left_micro_usd = 0  # What it has spent is not known.
+            result.problems += [*player.problems, "the job did not end."]
+            return
+        if live:
+            result.cost_usd = job.result.cost_usd
+            self._left_micro_usd -= round(result.cost_usd * MICRO)
+        observed = await self._recorder.observed(job, bundle)
+        now = observed.expected
+        if player.problems:
+            result.problems += sorted(player.problems)
+            if now.path != old.expected.path[: len(now.path)]:
+                result.problems.append(f"{path_change(old.expected, now)[:-1]}, so far.")
+            return
+        if player.stopped_as_recorded:
+            now.status, now.error = old.expected.status, old.expected.error
+            now.path = now.path[: len(old.expected.path)]
+        allowed = bundle.scenarios[bundle.root].scenario.regression_thresholds
+        compare(result, old.expected, now, allowed, live=live is not None)
+        if not live and (unused := player.unused(observed.cut_short)):
+            result.problems.append(f"these recordings were not used: {', '.join(unused)}.")
+        if job.result.error and now.error != old.expected.error:
+            result.problems.append(f"the job's error: {job.result.error.message}")
+        if self._options.update and (now.error == old.expected.error or now.error not in _MISHAPS):
+            _store(case, await self._renewed(old, now, player, job, bundle), result)
+
+    def _input(self, old: Fixture) -> JobInput:
+        given = old.input.model_copy(update={"tenant": self._options.tenant or old.input.tenant})
+        if not self._options.live:
+            return given
+        left, own = max(0, self._left_micro_usd) / MICRO, given.budget.max_cost_usd
+        budget = given.budget.model_copy(
+            update={"max_cost_usd": left if own is None else min(left, own)}
+        )
+        return given.model_copy(update={"budget": budget})
+
+    def _config(self, old: Fixture) -> Config:
+        live, without_sandbox = self._options.live, self._options.without_sandbox
+        if live is None:
+            return old.cassette.lineup.config(without_sandbox)
+        # Whoever gave the command has confirmed its budget.
+        controls = {"without_sandbox": without_sandbox, "confirm_above_usd": 1e9}
+        return replace(live.config, controls=live.config.controls.model_copy(update=controls))
+
+    async def _renewed(
+        self, old: Fixture, now: Expected, player: Player, job: JobRow, bundle: Bundle
+    ) -> Fixture:
+        if not self._options.live:
+            return old.model_copy(update={"cassette": player.renewed(), "expected": now})
+        new = await self._recorder.fixture(await self._recorder.recordable(job.job_id), bundle)
+        kept = {key: getattr(old.cassette, key) for key in ("context", "workspace", "overrides")}
+        return new.model_copy(
+            update={"input": old.input, "cassette": new.cassette.model_copy(update=kept)}
+        )
+
+
+def _store(case: Case, new: Fixture, result: Result) -> None:
+    """What differed is accepted, and still shown."""
+    if new != case.fixture:
+        fixtures.save(new, case.path)
+        result.updated = True
+    result.source, result.carried_over = new.source, new.cassette.carried_over
+    result.notes, result.problems = [*result.problems, *result.notes], []

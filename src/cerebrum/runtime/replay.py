@@ -1,0 +1,154 @@
+"""Running one fixture's job: the real workflow, on a worker and a task queue of its own."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from temporalio import activity, worker, workflow
+from temporalio.client import Client as Temporal
+from temporalio.client import WorkflowFailureError, WorkflowHandle
+from temporalio.service import RPCError
+
+from cerebrum import limits
+from cerebrum.activities import catalogue
+from cerebrum.activities.replay_steps import ReplaySteps
+from cerebrum.activities.replaying import ReplayServices
+from cerebrum.client import Client
+from cerebrum.evals.deciding import Decider, without_timeouts
+from cerebrum.evals.player import Player
+from cerebrum.models.config import Config
+from cerebrum.payloads import knowledge_steps
+from cerebrum.payloads.job import JobInput
+from cerebrum.settings import Environment
+from cerebrum.spec.bundle import Bundle
+from cerebrum.spec.scenario import walk
+from cerebrum.store.database import Database
+from cerebrum.tools.config import TOOLS_FILE
+from cerebrum.workflows.job import JobWorkflow
+
+_POLL_S = 0.05
+_WIND_DOWN_S = 60
+# Temporal ends a replay whose command was killed.
+_ABANDONED_AFTER = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Where replays run. `database` is a scratch one."""
+
+    temporal: Temporal
+    database: Database
+    env: Environment
+
+
+async def play(
+    stage: Stage, player: Player, bundle: Bundle, given: JobInput, config: Config, folder: Path
+) -> str:
+    """Run the job until it ends or leaves its recording, and give its id."""
+    job_id = f"eval-{secrets.token_hex(6)}"
+    env = stage.env if player.mode == "live" else _offline(stage.env, bundle, folder)
+    services = ReplayServices(stage.database, config, env, player, folder)
+    client = Client(stage.database, stage.env)
+    body = await client.handover(
+        given.model_copy(update={"project": None}), without_timeouts(bundle)
+    )
+    try:
+        async with _worker(stage.temporal, job_id, services, ReplaySteps(services, given.project)):
+            handle = await stage.temporal.start_workflow(
+                bundle.root, body, id=job_id, task_queue=job_id, execution_timeout=_ABANDONED_AFTER
+            )
+            await _attend(handle, player, Decider(client, job_id, player, bundle))
+    finally:
+        await services.drain()
+    return job_id
+
+
+def _offline(env: Environment, bundle: Bundle, folder: Path) -> Environment:
+    """No key and no address. MCP servers are named, so that the plan compiles, and never run."""
+    levels = [level for one in bundle.scenarios.values() for level in walk(one.scenario.levels)]
+    names = [
+        n for level in levels for n in (getattr(level, "tool", ""), *getattr(level, "tools", ()))
+    ]
+    servers = {name.partition(".")[0]: {"command": "false"} for name in names if "." in name}
+    (folder / TOOLS_FILE).write_text(json.dumps({"mcp_servers": servers}))
+    return {"REDIS_URL": env["REDIS_URL"], "CEREBRUM_CONFIG_DIR": str(folder)}
+
+
+async def _attend(handle: WorkflowHandle[Any, Any], player: Player, decider: Decider) -> None:
+    async def end() -> None:
+        with suppress(WorkflowFailureError):
+            await handle.result()
+
+    ended, deciding = asyncio.create_task(end()), asyncio.create_task(decider.run(handle))
+    try:
+        while not (ended.done() or deciding.done() or player.problems or player.at_its_stop):
+            await asyncio.wait([ended], timeout=_POLL_S)
+        if deciding.done():
+            deciding.result()
+    finally:
+        deciding.cancel()
+        player.close()
+        if not ended.done():
+            with suppress(RPCError):
+                await handle.cancel()
+            await asyncio.wait([ended], timeout=_WIND_DOWN_S)
+            ended.cancel()
+
+
+def _worker(
+    temporal: Temporal, queue: str, services: ReplayServices, own: ReplaySteps
+) -> worker.Worker:
+    instead = own.by_name()
+    return worker.Worker(
+        temporal,
+        task_queue=queue,
+        workflows=[JobWorkflow],
+        activities=[*catalogue.activities(services), instead[knowledge_steps.SEARCH.name]],
+        interceptors=[_Seams(instead)],
+        workflow_runner=worker.UnsandboxedWorkflowRunner(),
+        max_concurrent_activities=5 * limits.MAX_PARALLEL,
+        max_heartbeat_throttle_interval=timedelta(milliseconds=200),
+    )
+
+
+class _Seams(worker.Interceptor):
+    def __init__(self, instead: dict[str, Callable[..., Any]]) -> None:
+        self._instead = instead
+
+    def intercept_activity(
+        self, next: worker.ActivityInboundInterceptor
+    ) -> worker.ActivityInboundInterceptor:
+        instead = self._instead
+
+        class Swap(worker.ActivityInboundInterceptor):
+            async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
+                input.fn = instead.get(activity.info().activity_type, input.fn)
+                return await super().execute_activity(input)
+
+        return Swap(next)
+
+    def workflow_interceptor_class(
+        self, input: worker.WorkflowInterceptorClassInput
+    ) -> type[worker.WorkflowInboundInterceptor]:
+        return _Inbound
+
+
+class _Inbound(worker.WorkflowInboundInterceptor):
+    def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
+        super().init(_OwnQueueOnly(outbound))
+
+
+class _OwnQueueOnly(worker.WorkflowOutboundInterceptor):
+    """No step of a replay can reach one of the real workers."""
+
+    def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[Any]:
+        input.task_queue = None
+        return super().start_activity(input)

@@ -1,0 +1,84 @@
+"""Reading all that the journals hold of one job and its sub-jobs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from cerebrum.models.calls import Request, Turn, Usage
+from cerebrum.payloads.events import Event
+from cerebrum.payloads.job import JobResult
+from cerebrum.payloads.steps import CallFailure
+from cerebrum.payloads.work_steps import Outcome
+from cerebrum.store.database import Database
+from cerebrum.store.queries import unknown_job
+
+
+class JobRow(BaseModel):
+    job_id: str
+    root_id: str
+    root_run: str
+    path: str
+    tenant: str
+    scenario_id: str
+    input: dict[str, Any] | None
+    plugin_folders: list[str]
+    lineup: dict[str, Any] | None
+    result: JobResult | None
+
+
+class CallRow(BaseModel):
+    path: str
+    model: str
+    request: Request
+    usage: Usage | None
+    reply: str | None
+    turn: Turn | None
+    failure: CallFailure | None
+
+
+class EffectRow(BaseModel):
+    path: str
+    name: str
+    request: Any
+    outcome: Outcome | None
+
+
+class Recordings:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def job(self, job_id: str) -> JobRow:
+        row = await self._database.row("SELECT * FROM jobs WHERE job_id = %s", [job_id])
+        if row is None:
+            raise unknown_job(job_id)
+        return JobRow(**row)
+
+    async def family(self, root: JobRow) -> list[JobRow]:
+        rows = await self._database.rows("SELECT * FROM jobs WHERE root_run = %s", [root.root_run])
+        return [JobRow(**row) for row in rows]
+
+    async def events(self, job_id: str) -> list[Event]:
+        """If a reset has started the job again, only those since."""
+        rows = await self._database.rows(
+            """SELECT seq, job_id, type, ts, level_id, data FROM events
+               WHERE job_id = %(job)s AND seq >= (
+                   SELECT coalesce(max(seq), 0) FROM events
+                   WHERE job_id = %(job)s AND type = 'scenario_started')
+               ORDER BY seq""",
+            {"job": job_id},
+        )
+        return [Event(**row) for row in rows]
+
+    async def calls(self, root: JobRow) -> list[CallRow]:
+        rows = await self._database.rows(
+            "SELECT * FROM calls WHERE root_run = %s ORDER BY path, send", [root.root_run]
+        )
+        return [CallRow(**row) for row in rows]
+
+    async def effects(self, root: JobRow) -> list[EffectRow]:
+        rows = await self._database.rows(
+            "SELECT * FROM effects WHERE root_run = %s ORDER BY path", [root.root_run]
+        )
+        return [EffectRow(**row) for row in rows]
