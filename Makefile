@@ -15,7 +15,7 @@ INSTALLED := .venv/.installed-$(HERE)
 DEV_INSTALLED := .venv/.dev-installed-$(HERE)
 IF_BROKEN := $(shell test -x $(BIN)/python && test -x $(BIN)/cerebrum || echo always)
 
-.PHONY: run setup test test-slow lint bench bench-knowledge bench-routing clean always
+.PHONY: run setup test test-slow eval lint bench bench-knowledge bench-routing clean always
 
 run: $(INSTALLED)
 	@$(BIN)/cerebrum run quick_qa -- "$$QUESTION" 2>&1
@@ -27,6 +27,12 @@ test: $(DEV_INSTALLED)
 
 test-slow: $(DEV_INSTALLED)
 	$(BIN)/python -m pytest -m slow
+
+# On a stack of its own, which is gone afterwards.
+eval: $(DEV_INSTALLED)
+	@export CEREBRUM_HOME="$$(mktemp -d)" CEREBRUM_WITHOUT=inference,learner,api; \
+	trap '$(BIN)/cerebrum down; rm -rf "$$CEREBRUM_HOME"' EXIT; \
+	$(BIN)/cerebrum eval scenarios/
 
 lint: $(DEV_INSTALLED)
 	$(BIN)/ruff check .

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -19,6 +21,7 @@ from cerebrum.spec.problems import InvalidFile, Problem, errors_in
 from cerebrum.spec.scenario import Scenario
 
 _STARTER = Path(__file__).with_name("starter")
+_GATE = "replay-gate.yml"
 
 
 @click.command()
@@ -88,12 +91,15 @@ def schema(as_json: bool) -> None:
 @click.argument("folder", metavar="[DIR]", default="scenarios", type=click.Path(path_type=Path))
 @output.json_option
 def init(folder: Path, as_json: bool) -> None:
-    """Write a starter scenario into DIR (default: scenarios). Existing files are kept."""
+    """Write a starter scenario into DIR (default: scenarios). Existing files are kept.
+
+    The repository that holds DIR gets a GitHub workflow that runs the replay gate.
+    """
     sources = sorted(path for path in _STARTER.rglob("*") if path.suffix in (".yaml", ".md"))
     report: dict[str, list[str]] = {"created": [], "kept": []}
-    for source in sources:
-        target = folder / source.relative_to(_STARTER)
-        report["created" if _create(target, source.read_bytes()) else "kept"].append(str(target))
+    contents = {folder / source.relative_to(_STARTER): source.read_bytes() for source in sources}
+    for target, content in (*contents.items(), _gate_workflow(folder)):
+        report["created" if _create(target, content) else "kept"].append(str(target))
     file = shlex.quote(str(folder / "hello.yaml"))
     commands = [f"cerebrum validate {file}", f'cerebrum run {file} "Why is the sky blue?"']
     if as_json:
@@ -146,6 +152,21 @@ def _describe(name: str) -> dict[str, object]:
         "file": str(checked.file),
         "checksum": loaded.checksum,
     }
+
+
+def _gate_workflow(folder: Path) -> tuple[Path, bytes]:
+    from importlib.metadata import version
+
+    inside = Path(os.path.realpath(folder))
+    # With no repository yet, a folder of another name is taken to be the whole project.
+    usual = inside.parent if inside.name == "scenarios" else inside
+    root = next((at for at in (inside, *inside.parents) if os.path.lexists(at / ".git")), usual)
+    name = inside.relative_to(root).as_posix()
+    pattern = "**" if name == "." else re.sub(r"([*?+\[\]!])", r"\\\1", name) + "/**"
+    package = f"${{{{ vars.CEREBRUM_PACKAGE || 'cerebrum-flows=={version('cerebrum-flows')}' }}}}"
+    fills = {"PATHS": json.dumps(pattern), "FOLDER": json.dumps(f"./{name}"), "PACKAGE": package}
+    text = re.sub(r"__([A-Z]+)__", lambda found: fills[found[1]], (_STARTER / _GATE).read_text())
+    return Path(os.path.relpath(root / ".github" / "workflows" / _GATE)), text.encode()
 
 
 def _create(path: Path, content: bytes) -> bool:

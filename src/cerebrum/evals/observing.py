@@ -11,6 +11,7 @@ from cerebrum.payloads.events import Event
 from cerebrum.payloads.job import JobResult
 from cerebrum.spec.bundle import Bundle
 from cerebrum.spec.scenario import walk
+from cerebrum.store.recordings import EventRow
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Trail:
 
     path: str
     scenario_id: str
-    events: list[Event]
+    events: list[EventRow]
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def observe(result: JobResult, trails: list[Trail], bundle: Bundle) -> Observed:
     return Observed(seen, cut)
 
 
-def _attempts(events: list[Event]) -> Iterator[_Attempt]:
+def _attempts(events: list[EventRow]) -> Iterator[_Attempt]:
     current = None
     for event in events:
         if current is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from cerebrum.errors import InputError
-from cerebrum.evals import starting_files
+from cerebrum.evals import journals, starting_files
 from cerebrum.evals.fixture import FORMAT, Asked, Cassette, Fixture, Ruling, Sent, Used
 from cerebrum.evals.lineup import Lineup
 from cerebrum.evals.observing import Observed, Trail, observe
@@ -20,12 +20,11 @@ from cerebrum.spec.names import WORKSPACE_TOOLS
 from cerebrum.store.blobs import Blobs
 from cerebrum.store.database import Database
 from cerebrum.store.effects import CONTEXT
-from cerebrum.store.recordings import EffectRow, JobRow, Recordings
+from cerebrum.store.recordings import CallRow, EffectRow, JobRow, Recordings
 from cerebrum.workspace.workspaces import Workspaces
 
 SCRIPTED = "scripted"
 COMMAND = "run_command"
-_WORKSPACE = "(workspace)"
 _DONE_AGAIN = {*WORKSPACE_TOOLS, "open_workspace"} - {COMMAND}
 # Whether there is a sandbox is a fact of the machine, so the replay's own option decides.
 _NO_SANDBOX_GATE = "confirm_no_sandbox"
@@ -53,37 +52,34 @@ class Recorder:
             raise _refusal(job, "it has not ended. Wait for it, or cancel it")
         if job.lineup is None or job.input is None:
             raise _refusal(job, "it was refused before it began. Run it again")
-        if fork := job.input.get("fork"):
-            message = f"as a fork it made only some of its calls. Record '{fork['job_id']}'"
-            raise _refusal(job, f"{message}, and renew that with `eval --live --update`")
         return job
 
     async def observed(self, job: JobRow, bundle: Bundle) -> Observed:
         assert job.result is not None
-        return observe(job.result, await self._trails(job), bundle)
+        return observe(job.result, (await journals.read(self._stored, job)).trails, bundle)
 
     async def fixture(self, job: JobRow, bundle: Bundle) -> Fixture:
         """All but the starting files and the overrides."""
         assert job.result is not None
-        trails = await self._trails(job)
+        done = await journals.read(self._stored, job)
         cassette = Cassette(lineup=Lineup.model_validate(job.lineup))
-        await self._add_calls(cassette, job)
-        for effect in await self._stored.effects(job):
+        _add_calls(cassette, done.calls)
+        for effect in done.effects:
             await self._add_effect(cassette, effect)
-        for trail in trails:
+        for trail in done.trails:
             await self._add_events(cassette, trail)
         models = {s.request.model for sends in cassette.calls.values() for s in sends if s.answered}
         return Fixture(
             format=FORMAT,
             source=f"recorded from {', '.join(sorted(models)) or 'a job that called no model'}",
             input=await self._input(job, bundle),
-            expected=observe(job.result, trails, bundle).expected,
+            expected=observe(job.result, done.trails, bundle).expected,
             cassette=cassette,
         )
 
     async def add_starting_files(self, cassette: Cassette, job: JobRow, *, scan: bool) -> None:
-        for effect in await self._stored.effects(job):
-            if effect.path == _WORKSPACE:
+        for effect in (await journals.read(self._stored, job)).effects:
+            if effect.path == journals.WORKSPACE:
                 if not (workspace := effect.outcome and effect.outcome.workspace):
                     raise _refusal(job, "its project never opened. Run it again")
                 workspaces = Workspaces(self._database)
@@ -92,12 +88,6 @@ class Recorder:
     async def _question(self, gate: dict[str, Any]) -> str:
         ref = gate.get("prompt_ref")
         return str(await self._load(Value(ref=ref)) if ref else gate["prompt"])
-
-    async def _trails(self, root: JobRow) -> list[Trail]:
-        return [
-            Trail(job.path, job.scenario_id, await self._stored.events(job.job_id))
-            for job in await self._stored.family(root)
-        ]
 
     async def _input(self, job: JobRow, bundle: Bundle) -> JobInput:
         given, usual = job.input or {}, dict(bundle.scenarios[bundle.root].scenario.budget)
@@ -112,20 +102,6 @@ class Recorder:
             budget=BudgetLimits(**lower),
             project=Project(name=project["name"], deploy=project["deploy"]) if project else None,
         )
-
-    async def _add_calls(self, cassette: Cassette, job: JobRow) -> None:
-        for row in await self._stored.calls(job):
-            sent = Sent(
-                request=asked(row.model, row.request),
-                reply=row.reply,
-                tool_calls=row.turn.calls if row.turn else [],
-                failure=row.failure,
-                usage=row.usage,
-            )
-            # A send that was lost in a crash and made again says nothing about the flow.
-            earlier = [each for each in cassette.calls.get(row.path, []) if each.answered]
-            cassette.calls[row.path] = [*earlier, sent]
-            cassette.tool_specs |= {tool.name: tool for tool in row.request.tools}
 
     async def _add_effect(self, cassette: Cassette, effect: EffectRow) -> None:
         outcome = effect.outcome or Outcome()
@@ -161,6 +137,21 @@ class Recorder:
 
     async def _load(self, value: Value) -> Any:
         return (await self._blobs.loader([value]))(value)
+
+
+def _add_calls(cassette: Cassette, rows: list[CallRow]) -> None:
+    for row in rows:
+        sent = Sent(
+            request=asked(row.model, row.request),
+            reply=row.reply,
+            tool_calls=row.turn.calls if row.turn else [],
+            failure=row.failure,
+            usage=row.usage,
+        )
+        # A send that was lost in a crash and made again says nothing about the flow.
+        earlier = [each for each in cassette.calls.get(row.path, []) if each.answered]
+        cassette.calls[row.path] = [*earlier, sent]
+        cassette.tool_specs |= {tool.name: tool for tool in row.request.tools}
 
 
 def _stops(event: Event) -> bool:

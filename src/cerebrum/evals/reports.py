@@ -11,6 +11,7 @@ from cerebrum.evals.comparing import Result, Score
 from cerebrum.text import clip, printable
 
 HEADINGS = ("SCENARIO", "FIXTURE", "RESULT", "SCORES", "REPLIES")
+_SCORE_HEADINGS = ("FIXTURE", "SCORE", "EXPECTED", "NOW", "CHANGE")
 # GitHub takes 65,536 characters in a comment.
 _MARKDOWN_CHARS = 60_000
 
@@ -72,24 +73,27 @@ def junit(results: Sequence[Result]) -> str:
 
 
 def markdown(results: Sequence[Result]) -> str:
-    parts = [f"## Replay gate: {summary(results)}", _table(HEADINGS, [row(r) for r in results])]
-    if scores := [_score_row(result, score) for result in results for score in result.scores]:
-        headings = ("FIXTURE", "SCORE", "EXPECTED", "NOW", "CHANGE")
-        moved, same = ([r for r in scores if (r[-1] == "0") is wanted] for wanted in (False, True))
-        parts += [_table(headings, moved)] if moved else ["No score changed."]
-        rest = f"<details><summary>Unchanged scores</summary>\n\n{_table(headings, same)}\n\n</details>"
-        return (
-            clip("\n\n".join([*parts, *_sections(results), *[rest] * bool(same)]), _MARKDOWN_CHARS)
-            + "\n"
-        )
-    return clip("\n\n".join([*parts, *_sections(results)]), _MARKDOWN_CHARS) + "\n"
+    scores = [(score, _score_row(result, score)) for result in results for score in result.scores]
+    moved = [cells for score, cells in scores if score.expected != score.actual]
+    same = [cells for score, cells in scores if score.expected == score.actual]
+    parts = [
+        f"## Replay gate: {summary(results)}",
+        _table(HEADINGS, [row(result) for result in results]),
+        _table(_SCORE_HEADINGS, moved) if moved else "No score changed.",
+        *_sections(results),
+    ]
+    if same:
+        table = _table(_SCORE_HEADINGS, same)
+        parts += ["<details><summary>Unchanged scores</summary>", table, "</details>"]
+    return clip("\n\n".join(parts), _MARKDOWN_CHARS) + "\n"
 
 
 def _sections(results: Sequence[Result]) -> Iterator[str]:
     for result in results:
         if text := printable("\n".join(details(result))):
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-            yield f"### {_code(f'{result.scenario}/{result.fixture}')}\n\n{fence}diff\n{text}\n{fence}"
+            yield f"### {_code(f'{result.scenario}/{result.fixture}')}"
+            yield f"{fence}diff\n{text}\n{fence}"
 
 
 def _score_row(result: Result, score: Score) -> list[str]:

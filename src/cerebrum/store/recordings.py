@@ -28,6 +28,11 @@ class JobRow(BaseModel):
     result: JobResult | None
 
 
+class EventRow(Event):
+    ends_a_stage: bool
+    """Whether it is the last of a top-level level that a fork can reuse."""
+
+
 class CallRow(BaseModel):
     path: str
     model: str
@@ -56,20 +61,23 @@ class Recordings:
         return JobRow(**row)
 
     async def family(self, root: JobRow) -> list[JobRow]:
-        rows = await self._database.rows("SELECT * FROM jobs WHERE root_run = %s", [root.root_run])
+        rows = await self._database.rows(
+            "SELECT * FROM jobs WHERE root_run = %s ORDER BY length(path)", [root.root_run]
+        )
         return [JobRow(**row) for row in rows]
 
-    async def events(self, job_id: str) -> list[Event]:
+    async def events(self, job_id: str) -> list[EventRow]:
         """If a reset has started the job again, only those since."""
         rows = await self._database.rows(
-            """SELECT seq, job_id, type, ts, level_id, data FROM events
+            """SELECT seq, job_id, type, ts, level_id, data, stage IS NOT NULL AS ends_a_stage
+               FROM events
                WHERE job_id = %(job)s AND seq >= (
                    SELECT coalesce(max(seq), 0) FROM events
                    WHERE job_id = %(job)s AND type = 'scenario_started')
                ORDER BY seq""",
             {"job": job_id},
         )
-        return [Event(**row) for row in rows]
+        return [EventRow(**row) for row in rows]
 
     async def calls(self, root: JobRow) -> list[CallRow]:
         rows = await self._database.rows(

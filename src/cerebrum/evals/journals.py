@@ -1,0 +1,48 @@
+"""All that a job did. For a fork, that begins with what it took over from another job."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from cerebrum.evals.observing import Trail
+from cerebrum.store.recordings import CallRow, EffectRow, JobRow, Recordings
+
+WORKSPACE = "(workspace)"
+
+
+@dataclass(frozen=True)
+class Journals:
+    trails: list[Trail]
+    """The root job's comes first."""
+    calls: list[CallRow]
+    effects: list[EffectRow]
+
+
+async def read(stored: Recordings, job: JobRow) -> Journals:
+    trails = [
+        Trail(each.path, each.scenario_id, await stored.events(each.job_id))
+        for each in await stored.family(job)
+    ]
+    own = Journals(trails, await stored.calls(job), await stored.effects(job))
+    if not (fork := (job.input or {}).get("fork")):
+        return own
+    return _spliced(await read(stored, await stored.job(fork["job_id"])), own)
+
+
+def _spliced(source: Journals, fork: Journals) -> Journals:
+    before, after = source.trails[0].events, fork.trails[0].events
+    reused = [at for at, event in enumerate(after) if event.data.get("reused")]
+    ends = [at for at, event in enumerate(before) if event.ends_a_stage]
+    before = before[: ends[len(reused) - 1] + 1] if reused else []
+    after = after[reused[-1] + 1 :] if reused else after
+    started = [event for event in before if event.type == "level_started"]
+    attempts = tuple(f"{e.level_id}.{e.data['visit']}.{e.data['attempt']}" for e in started)
+    effects = {e.path: e for e in fork.effects} | {
+        e.path: e for e in source.effects if e.path == WORKSPACE or e.path.startswith(attempts)
+    }
+    sub_jobs = [trail for trail in source.trails if trail.path.startswith(attempts)]
+    return Journals(
+        [replace(fork.trails[0], events=[*before, *after]), *sub_jobs, *fork.trails[1:]],
+        [*(call for call in source.calls if call.path.startswith(attempts)), *fork.calls],
+        list(effects.values()),
+    )
