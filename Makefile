@@ -15,7 +15,7 @@ INSTALLED := .venv/.installed-$(HERE)
 DEV_INSTALLED := .venv/.dev-installed-$(HERE)
 IF_BROKEN := $(shell test -x $(BIN)/python && test -x $(BIN)/cerebrum || echo always)
 
-.PHONY: run setup test test-slow eval lint bench bench-knowledge bench-routing clean always
+.PHONY: run setup test test-slow eval lint histories bench bench-knowledge bench-routing clean always
 
 run: $(INSTALLED)
 	@$(BIN)/cerebrum run quick_qa -- "$$QUESTION" 2>&1
@@ -39,6 +39,9 @@ lint: $(DEV_INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src worker.py
 	$(BIN)/lint-imports
+
+histories: $(DEV_INSTALLED)
+	$(BIN)/python -m pytest tests/histories/record.py
 
 bench: $(DEV_INSTALLED)
 	$(BIN)/python -m benchmarks.five_levels

@@ -162,7 +162,11 @@ async def test_a_project_is_in_its_fixture_and_its_checks_run_again(author, tmp_
 
 
 async def test_a_fork_is_recorded_whole(author, engine):
-    flow = "levels: [{id: a}, {id: b, on_fail: abort, verifiers: [{name: contains, params: {word: x}}]}]"
+    flow = """
+        levels:
+          - {id: a}
+          - {id: b, on_fail: abort, verifiers: [{name: contains, params: {word: x}}]}
+    """
     failed = await (await author.start(flow, "first", "second")).ended()
     author.edit("word: x", "word: sec")
     fork = json.loads((await author.cli("fork", failed.id, "--from", "b", "--json")).stdout)

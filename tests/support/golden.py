@@ -36,7 +36,7 @@ CLAIM = "We should cache every page for a year, since pages never change."
 AUDIT = "Review the shop before its launch."
 TRIAGE = "One small module that talks to a database. Look for injection."
 ANALYSIS = "shop.py:2 builds SQL from `name`, so a caller can read any row. Use a parameter."
-INVENTED = "The moon causes them. https://example.org/invented"
+INVENTED = "The moon causes them. [https://example.org/invented]"
 
 
 @dataclass
@@ -85,7 +85,7 @@ SCRIPTS = [
         TIDES,
         [
             {"queries": ["tides moon gravity", "tidal locking"]},
-            f"The moon's pull raises the tides ({PAGE}; {DOI}).",
+            f"The moon's pull raises the tides [{PAGE}] [{DOI}].",
             score(0.85, "Each claim has a source."),
         ],
     ),
@@ -93,7 +93,7 @@ SCRIPTS = [
         "research_brief",
         "retries_an_invented_source",
         TIDES,
-        [{"queries": ["tides"]}, INVENTED, f"The moon pulls. {PAGE}", score(0.6, "It is thin.")],
+        [{"queries": ["tides"]}, INVENTED, f"The moon pulls. [{PAGE}]", score(0.6, "It is thin.")],
     ),
     Script(
         "document_writing",
@@ -102,11 +102,11 @@ SCRIPTS = [
         [
             "1. Cause\n2. Rhythm",
             calls("web_search", query="tides"),
-            f"Notes: the moon pulls. {PAGE}",
-            f"The moon pulls on the sea. {PAGE}",
+            f"Notes: the moon pulls. [{PAGE}]",
+            f"The moon pulls on the sea. [{PAGE}]",
             PASS,
             score(0.9, "The notes bear it out."),
-            f"The moon's pull raises the sea. {PAGE}",
+            f"The moon's pull raises the sea. [{PAGE}]",
         ],
     ),
     Script(
@@ -116,13 +116,13 @@ SCRIPTS = [
         [
             "1. Cause",
             calls("academic_search", query="tides"),
-            f"Notes: tides rise and rise again. {DOI}",
-            f"Wind causes the tides. {DOI}",
+            f"Notes: tides rise and rise again. [{DOI}]",
+            f"Wind causes the tides. [{DOI}]",
             {"verdict": "FAIL", "problems": ["The notes say nothing of wind."]},
-            f"Tides rise again and again. {DOI}",
+            f"Tides rise again and again. [{DOI}]",
             PASS,
             score(0.8, "The notes bear it out."),
-            f"The tides return without end. {DOI}",
+            f"The tides return without end. [{DOI}]",
         ],
     ),
     Script("code_build", "routine_fix", FIX, [brief(), MEND, "add() now adds.", PASS], CALC),
