@@ -7,7 +7,7 @@ from cerebrum.activities import heartbeats
 from cerebrum.activities.effects import once
 from cerebrum.activities.services import Services
 from cerebrum.payloads.value import Value
-from cerebrum.payloads.work_steps import OUTCOME_UNKNOWN, DeployRequest, Outcome
+from cerebrum.payloads.work_steps import DeployRequest, Outcome
 from cerebrum.store.effects import Effect
 
 _FOLLOW_S = 45 * 60
@@ -27,9 +27,7 @@ async def deploy(services: Services, request: DeployRequest) -> Outcome:
         sent = await once(services, sending, trigger)
         if sent.output:
             deployment = vercel.Deployment(**sent.output.data)
-        elif sent.error and sent.error.code != OUTCOME_UNKNOWN:
-            return sent
-        elif found := await vercel.find(services.env, key):
+        elif found := await vercel.find(services.env, key):  # Only the answer was lost.
             deployment = found
         else:
             return sent

@@ -8,17 +8,23 @@ from cerebrum.policy.verdicts import FAIL
 from cerebrum.workflows.approval import confirm
 from cerebrum.workflows.context import Job, Place
 
+_HOOK_NOTE = "If a deploy hook is used, Vercel builds that hook's own branch instead."
+
 
 async def deploy(job: Job, place: Place) -> None:
     workspace, records = place.files.workspace, job.state.progress.records.values()
     assert workspace is not None
-    if failed := [record.id for record in records if record.verdict == FAIL]:
+    failed = [record.id for record in records if record.verdict == FAIL]
+    failed += [t.failed_item for t in job.state.progress.tallies.values() if t.failed_item]
+    if failed:
         message = f"Nothing was deployed, as these levels ended in FAIL: {', '.join(failed)}."
         raise CerebrumError("deploy_refused", message)
-    checks = [key for r in records if r.commit == workspace.commit for key in r.scores]
+    scores = [pair for r in records if r.commit == workspace.commit for pair in r.scores.items()]
+    # A soft verifier may have failed it.
+    checks = [key if score == 1 else f"{key} (scored {score:g} of 1)" for key, score in scores]
     checked = f"It was checked by: {', '.join(checks)}." if checks else "No verifier checked it."
     question = f"Deploy commit {workspace.commit[:12]} of {workspace.branch} to Vercel? {checked}"
-    await confirm(job, "confirm_deploy", question)
+    await confirm(job, "confirm_deploy", f"{question} {_HOOK_NOTE}")
 
     request = work_steps.DeployRequest(job=job.ref, path=place.path, workspace=workspace)
     outcome = await job.run(work_steps.DEPLOY, request, place)

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads.plan import Wording
-from cerebrum.payloads.scope import Scope
+from cerebrum.payloads.scope import ContextView, LevelRecord, Scope
 from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.policy import judging
 from cerebrum.policy.conflicts import Tally
 from cerebrum.policy.selection import Casting
 from cerebrum.policy.verdicts import Report
 from cerebrum.spec.judges import JudgeParams
-from cerebrum.spec.scenario import Level, LlmLevel, VerifierUse
+from cerebrum.spec.scenario import Level, VerifierUse
 from cerebrum.workflows.casting import choose
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.llm import answer
@@ -26,20 +26,13 @@ async def judge(
     """The report, with the names of the rubric and of the model."""
     params = JudgeParams.model_validate(use.params)
     rubric = job.planned.rubrics[params.rubric_ref]
-    scope = _material(job, place, params, subject)
-    authors = [*place.files.authors, *(scope.item.authors if scope.item else ())]
+    scope = _material(job, level, place, params, subject)
+    work = scope.last.output if scope.last else None
+    authors = [*place.files.authors, *(work.authors if work else ())]
     makers = place.files.authors or authors
     held_free = bool(makers) and all(author.held_free for author in makers)
-    casting = Casting(job.state.compute, "qa", "free" if held_free else None)
-    asked = LlmLevel(
-        id=level.id,
-        system=judging.SYSTEM,
-        # As a verifier's, the schema is asked for but not enforced: `report` reads the reply.
-        verifiers=[VerifierUse(name="schema", params={"schema": judging.REPLY_SCHEMA})],
-        model_constraint=params.model_constraint,
-        effort=params.effort,
-        timeout_s=level.timeout_s if level.kind in ("llm", "verify") else None,
-    )
+    casting = Casting(job.state.compute, judging.ROLE, "free" if held_free else None)
+    asked = judging.as_level(level, use)
     own = replace(place, path=f"{place.path}:{use.key}", tally=Tally(), inline_bytes=INLINE_BYTES)
     question = Question(asked, Wording(rubric=rubric.text, reads=[]), scope)
     model, result = await answer(job, own, question, choose(job, asked, own, casting, authors))
@@ -47,14 +40,22 @@ async def judge(
     return judging.report(reply, params.min_score), rubric.name, model.id
 
 
-def _material(job: Job, place: Place, params: JudgeParams, subject: Value | None) -> Scope:
-    given = [("levels", name, "output") for name in params.given]
-    scope = job.scope(place).narrowed([("prompt",), ("workspace", "diff"), *given])
+def _material(
+    job: Job, level: Level, place: Place, params: JudgeParams, subject: Value | None
+) -> Scope:
+    """The work, as `output`, and what its author had to go on."""
+    records, workspace = job.state.progress.records, place.files.workspace
     if params.of:
-        record = job.state.progress.records.get(params.of)
-        subject = record.output if record else None
-    workspace = place.files.workspace
+        subject = records[params.of].output if params.of in records else None
     if subject is None and (params.of or not workspace or workspace.commit == workspace.base):
         raise CerebrumError("nothing_to_judge", "there is no output to judge.")
-    scope.item, scope.feedback = subject, ""
+    given = [("levels", name, "output") for name in params.given]
+    scope = job.scope(place).narrowed([*judging.READS, *given])
+    author = next((key for key, r in records.items() if subject and r.output is subject), level.id)
+    scope.last = LevelRecord(id=author, verdict="", attempts=0, visits=0, output=subject)
+    scope.feedback = ""
+    wording = job.planned.wordings.get(author)
+    if job.state.passages and wording and wording.context:
+        passages = job.state.passages
+        scope.context = ContextView(passages=passages, use=wording.context, role=judging.ROLE)
     return scope

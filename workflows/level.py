@@ -103,7 +103,7 @@ async def _attempt(job: Job, level: Level, place: Place) -> tuple[LevelRecord, l
     tally = place.tally
     if job.state.fan_out is None:  # Otherwise this attempt began in the previous run.
         tally.attempts += 1
-        tally.can_lift = False
+        tally.can_lift, tally.failed_item = False, None
         tally.began = workflow.now()
         started = events.LevelStarted(kind=level.kind, visit=tally.visits, attempt=tally.attempts)
         job.emit(place, started)
@@ -188,6 +188,8 @@ async def _run_child(job: Job, level: Level, place: Place) -> Value | Fault:
     tally = Tally(visits=previous.visits + 1 if previous else 1)
     outcome = await run_level(job, level, replace(place, tally=tally))
     place.tally.can_lift |= tally.can_lift  # The aggregator is as strong as its children.
+    failed = place.label if place.indexes and outcome.record.verdict == verdicts.FAIL else None
+    place.tally.failed_item = place.tally.failed_item or tally.failed_item or failed
     if outcome.record.decision == "rejected":
         error = rejection(place.label, outcome.record.output)
     elif outcome.response:

@@ -9,13 +9,15 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from cerebrum.errors import InputError
 from cerebrum.models.entries import Model, Tier
 from cerebrum.payloads.job import JobInput, ScenarioStamp
-from cerebrum.payloads.plan import Plan, PlannedScenario
+from cerebrum.payloads.plan import Plan, PlannedScenario, Wording
 from cerebrum.payloads.value import encode
 from cerebrum.planning import job_budget
-from cerebrum.policy import conflicts, ledger, lookups
-from cerebrum.policy.selection import COMPUTES, ROLES, TIERS, Casting, select
+from cerebrum.policy import conflicts, judging, ledger, lookups
+from cerebrum.policy.selection import COMPUTES, ROLES, TIERS, Casting, Selection, select, why_none
+from cerebrum.spec.judges import JudgeParams
 from cerebrum.spec.scenario import (
     AggregatorLevel,
     Budget,
@@ -24,8 +26,10 @@ from cerebrum.spec.scenario import (
     OnFail,
     Scenario,
     SubJobLevel,
+    VerifierUse,
     walk,
 )
+from cerebrum.workspace.diffs import MAX_DIFF_CHARS
 
 # Stands for a prompt's framing and its feedback.
 _EXTRA_TOKENS = 512
@@ -34,13 +38,16 @@ _UNBOUNDED = float("inf")
 
 class LevelForecast(BaseModel):
     id: str
+    """A judge's is its level's, a colon and its own."""
     band: Tier
     candidates: list[str]
     note: str | None
     first_call_usd: float
     """One call to the first candidate, with a reply of the greatest length."""
+    once_usd: float
+    """One attempt on that model, with every turn of its tool loop."""
     worst_call_usd: float
-    """The same on the dearest model that a fallback, a template or an escalation could bring."""
+    """The largest call, on the dearest model that a fallback, template or escalation brings."""
     most_calls: int | None
     """None if it depends on a list that the job has yet to make."""
 
@@ -66,7 +73,9 @@ def forecast(plan: Plan, scenario_id: str, given: JobInput) -> Forecast:
     return Forecast(
         scenario=planned.stamp,
         levels=levels,
-        each_level_once_usd=round(sum(level.first_call_usd for level in levels), 6),
+        each_level_once_usd=round(
+            min(sum(level.once_usd for level in levels), budget.max_cost_usd), 6
+        ),
         worst_case_usd=round(min(worst, budget.max_cost_usd), 6),
         budget=budget,
         needs_confirmation=plan.needs_confirmation(budget),
@@ -93,6 +102,8 @@ def _scenario(
             elif isinstance(level, SubJobLevel):
                 inner = plan.scenarios[level.scenario]
                 yield from _scenario(plan, inner, given, {}, f"{prefix}{level.id}/", runs)
+            for use in judging.judges(level):
+                yield _judge(plan, planned, level, use, given, prefix, runs)
 
     scenario = planned.scenario
     reruns = sum(map(_rewinds, scenario.levels))
@@ -124,35 +135,82 @@ def _rewinds(level: Level) -> int:
 def _level(
     plan: Plan, planned: PlannedScenario, level: LlmLevel, given: JobInput, prefix: str, runs: float
 ) -> LevelForecast:
-    # A role or compute that is a template could turn out to be any of them.
+    castings = _castings(level, given)
+    chosen = select(level, castings[0], plan.offer)
+    tokens = _input_tokens(planned, level, planned.wordings[level.id], given)
+    return _priced(plan, prefix + level.id, level, castings, chosen, tokens, runs)
+
+
+def _judge(
+    plan: Plan,
+    planned: PlannedScenario,
+    level: Level,
+    use: VerifierUse,
+    given: JobInput,
+    prefix: str,
+    runs: float,
+) -> LevelForecast:
+    params, asked = JudgeParams.model_validate(use.params), judging.as_level(level, use)
+    author = next(at for at in walk(planned.scenario.levels) if at.id == (params.of or level.id))
+    models = []
+    if isinstance(author, LlmLevel):
+        models = select(author, _castings(author, given)[0], plan.offer).candidates[:1]
+    held_free = isinstance(author, LlmLevel) and author.compute == "free"
+    computes = ("free", None) if held_free else (None, "free")
+    castings = [Casting(given.compute, judging.ROLE, compute) for compute in computes]
+    chosen = judging.independent(asked, castings[0], plan.offer, [model.id for model in models])
+    reads = [*judging.READS, ("output",), *(("levels", name) for name in params.given)]
+    wording = Wording(template=planned.rubrics[params.rubric_ref].text, reads=reads)
+    tokens = _input_tokens(planned, asked, wording, given)
+    return _priced(plan, f"{prefix}{level.id}:{use.key}", asked, castings, chosen, tokens, runs)
+
+
+def _castings(level: LlmLevel, given: JobInput) -> list[Casting]:
+    """A role or compute that is a template could turn out to be any of them."""
     roles = [role for role in ROLES if role == level.role] or ROLES[::-1]
     computes = [c for c in (None, *COMPUTES) if c == level.compute] or (None, *COMPUTES)
-    castings = [Casting(given.compute, *choice) for choice in product(roles, computes)]
-    chosen = select(level, castings[0], plan.offer)
+    return [Casting(given.compute, *choice) for choice in product(roles, computes)]
+
+
+def _priced(
+    plan: Plan,
+    name: str,
+    level: LlmLevel,
+    castings: Sequence[Casting],
+    chosen: Selection,
+    tokens: int,
+    runs: float,
+) -> LevelForecast:
+    if not chosen.candidates:
+        raise InputError("no_model", why_none(level.model_copy(update={"id": name}), chosen))
     reachable = (
         select(level, replace(casting, lift=lift), plan.offer).candidates
         for casting, lift in product(castings, range(len(TIERS)))
     )
-    tokens = _input_tokens(planned, level, given)
+    turns, first = level.max_turns if level.tools else 1, chosen.candidates[0]
 
-    def call_usd(model: Model) -> float:
+    def call_usd(model: Model, *, late: bool) -> float:
+        # Late in a tool loop, its history can fill the whole context.
+        size = max(tokens, model.context_tokens) if late else tokens
         cap = ledger.output_cap(model, level.max_output_tokens)
-        return ledger.reservation(model, tokens, cap).usd
+        return ledger.reservation(model, size, cap).usd
 
     return LevelForecast(
-        id=prefix + level.id,
+        id=name,
         band=chosen.band,
         candidates=[model.id for model in chosen.candidates],
         note=chosen.note,
-        first_call_usd=call_usd(chosen.candidates[0]),
-        worst_call_usd=max(call_usd(model) for models in reachable for model in models),
-        most_calls=None if runs == _UNBOUNDED else int(runs),
+        first_call_usd=call_usd(first, late=False),
+        once_usd=round(call_usd(first, late=False) + (turns - 1) * call_usd(first, late=True), 6),
+        worst_call_usd=max(call_usd(m, late=turns > 1) for models in reachable for m in models),
+        most_calls=None if runs == _UNBOUNDED else int(runs) * turns,
     )
 
 
-def _input_tokens(planned: PlannedScenario, level: LlmLevel, given: JobInput) -> int:
+def _input_tokens(
+    planned: PlannedScenario, level: LlmLevel, wording: Wording, given: JobInput
+) -> int:
     """An estimate: the text that is known, and the longest reply for each output that is read."""
-    wording = planned.wordings[level.id]
     roots = {path[0] for path in wording.reads}
     text = [wording.template, level.system, level.reply_schema]
     text += [given.prompt] if "prompt" in roots else []
@@ -163,4 +221,6 @@ def _input_tokens(planned: PlannedScenario, level: LlmLevel, given: JobInput) ->
     }
     read = {name for path in wording.reads if path[0] == "levels" for name in path[1:2] or caps}
     size += sum(caps.get(str(name), 0) for name in read)
+    has_files = planned.needs_workspace or given.project is not None
+    size += MAX_DIFF_CHARS if has_files and ("workspace", "diff") in wording.reads else 0
     return size + (max(caps.values()) if "output" in roots else 0) + _EXTRA_TOKENS

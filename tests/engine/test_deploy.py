@@ -56,6 +56,41 @@ async def test_nothing_is_deployed_after_a_failed_check_or_a_no(engine, vercel):
     assert vercel.posts == []
 
 
+async def test_a_check_that_failed_for_one_item_stops_it_and_a_soft_one_is_shown(engine, vercel):
+    each = """
+        levels:
+          - id: all
+            kind: aggregator
+            for_each: inputs.words
+            fan_out:
+              - {id: a, prompt: "{{ item }}", max_retries: 0, verifiers: [%s]}
+    """
+    check = "{name: contains, params: {word: good}%s}"
+    fields = {"inputs": {"words": [engine.script("good"), engine.script("bad")]}}
+    with engine.exporting(**vercel.api_env):
+        project = {"name": unique(), "deploy": True}
+        failed = await engine.run(each % (check % ""), project=project, **fields)
+        soft = f"levels: [{{id: a, verifiers: [{check % ', on_fail: continue'}]}}]"
+        shown = await engine.start(soft, engine.script("bad"), project=project)
+        await shown.gates()
+        await shown.signal("reject")
+        await shown.ended()
+
+    assert (failed.code, "a[1]" in failed.message) == ("deploy_refused", True)
+    assert "contains (scored 0 of 1)" in shown.approvals()[0]["prompt"]
+
+
+async def test_a_deployment_whose_answer_was_lost_is_followed(engine, vercel):
+    vercel.refusal = "drop"
+    with engine.exporting(**vercel.api_env):
+        job = await start(engine)
+        await job.gates()
+        await job.signal("approve")
+        await job.ended()
+
+    assert (len(vercel.posts), job.data("vercel_deployed")[0]["state"]) == (1, "ready")
+
+
 async def test_a_hooks_address_stays_secret(engine, vercel):
     vercel.refusal = 500
     with engine.exporting(**vercel.hook_env):

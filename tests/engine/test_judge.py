@@ -57,3 +57,19 @@ async def test_the_newest_rubric_is_pinned_when_the_job_starts(engine):
 
     assert (await job.ended()).output == "the work"
     assert "Version 10." in engine.calls(marker)[1].prompt
+
+
+async def test_the_judge_is_told_the_inputs_and_the_item(engine):
+    marker = script(engine, {"score": 1})
+    body = """
+        levels:
+          - id: each
+            kind: aggregator
+            for_each: inputs.towns
+            fan_out: [{id: a, verifiers: [{name: llm_judge, params: {rubric_ref: rigor}}]}]
+    """
+    job = await engine.run(body, marker, inputs={"towns": ["Oslo"], "tone": "dry"})
+
+    asked = engine.calls(marker)[1].prompt
+    assert job.output == ["the work"]
+    assert "dry" in asked and "item: Oslo" in asked and "<work>\nthe work\n" in asked

@@ -146,3 +146,21 @@ def test_anything_else_is_refused_by_its_path(bundle, text, path):
         apply(bundle, text)
 
     assert f"override:1: {path} " in refused.value.message
+
+
+def test_a_judges_model_constraint_merges_like_a_levels(tmp_path):
+    judge = "{name: llm_judge, params: {rubric_ref: rigor, model_constraint: {min_strength: 10}}}"
+    file = tmp_path / "flow.yaml"
+    file.write_text(f"id: flow\nversion: 1.0.0\nlevels: [{{id: draft, verifiers: [{judge}]}}]")
+    base = load_bundle_file(file, None)
+
+    def tuned(params):
+        return apply(base, verifier("llm_judge", f"params: {{{params}}}", "")[0])
+
+    params = levels(tuned("model_constraint: {allow: ['a:*']}"))["draft"].verifiers[0].params
+    assert params["model_constraint"] == {"allow": ["a:*"], "min_strength": 10}
+    same = tuned("model_constraint: {fallback: []}").scenarios["flow"]
+    assert same.effective_checksum == same.checksum
+    for bad in ("model_constraint: {alow: []}", "model_constraint: null", "rubric_ref: fact_check"):
+        with pytest.raises(InputError, match=f"params.{bad.partition(':')[0]}"):
+            tuned(bad)

@@ -12,11 +12,14 @@ import uvicorn
 from mcp.server.mcpserver import MCPServer
 
 from cerebrum.errors import InputError
+from cerebrum.policy.conflicts import no_output
+from cerebrum.spec.scenario import ToolLevel
 from cerebrum.stack import handover
 from cerebrum.stack.home import Home
 from cerebrum.tools import mcp_connection
 from cerebrum.tools.api import ToolError
 from cerebrum.tools.catalogue import check_tools
+from cerebrum.tools.config import secret_values
 from tests.support.engine import until
 from tests.support.mcp_server import entry
 
@@ -55,7 +58,10 @@ async def test_a_server_gets_only_its_own_secret_and_cannot_show_it(bench, monke
 
 async def test_a_call_that_the_server_dies_in_is_not_sent_again(bench):
     bench.serve(s=entry("calls"))
-    assert (await failure(bench.call("s.die"))).code == "tool_outcome_unknown"
+    error = await failure(bench.call("s.die"))
+    retrying = ToolLevel(id="a", kind="tool", tool="s.die", max_retries=3)
+    assert error.code == "outcome_unknown"
+    assert no_output(retrying, error.code, error.message).remedy == "none"
     assert await bench.call("s.note") == "noted"
     assert (bench.folder / "calls").read_text().split() == ["die", "note"]
 
@@ -192,3 +198,12 @@ def test_the_variables_that_the_file_names_reach_the_worker(bench):
     env = bench.env | {"MINE": SECRET, "OTHER": "x", "HOME": "/h"}
     planned = handover.plan(Home(bench.folder / "home"), env, starts_jobs=True, live=False)
     assert planned == bench.env | {"MINE": SECRET}
+
+
+def test_a_folder_or_a_plain_setting_is_not_taken_for_a_secret(bench):
+    bench.env |= {"ROOT": str(bench.folder), "STAGE": "production", "DSN": "db://u:p@host/x"}
+    bench.env |= {"A": "inarguments", "B": "inpassword", "DB_PASS": "byitsname"}
+    env = {"STAGE": "${STAGE}", "DSN": "${DSN}", "PGPASSWORD": "${B}", "P": "${DB_PASS}"}
+    bench.serve(s=entry("${ROOT}", "${A}", env=env))
+
+    assert secret_values(bench.env) == {"db://u:p@host/x", "inarguments", "inpassword", "byitsname"}

@@ -64,6 +64,8 @@ class Tally(BaseModel):
     """How many tiers escalation has raised this level by, for the rest of the job."""
     can_lift: bool = False
     """Whether its latest attempt left a stronger tier untried."""
+    failed_item: str | None = None
+    """A `for_each` child that ended in FAIL in its latest attempt. Those leave no record."""
 
     def start_visit(self) -> None:
         self.visits += 1

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, get_args
 from cerebrum.plugins.loading import Plugins
 from cerebrum.spec.bundle import LoadedScenario
 from cerebrum.spec.documents import validate
+from cerebrum.spec.names import JUDGE
 from cerebrum.spec.paths import Steps, format_path
 from cerebrum.spec.problems import Problem, choices, quoted
 from cerebrum.spec.scenario import (
@@ -165,8 +166,13 @@ class _Merger:
         for key, value in self._items(given, at):
             if key in params and params[key] == value:
                 continue
-            if not (_THRESHOLD.fullmatch(key) and _is_number(params.get(key, 0))):
-                fix = "Only numbers named min_*, max_* or *threshold can."
+            if use.name == JUDGE and key == "model_constraint":
+                base = ModelConstraint.model_validate(params.get(key, {}))
+                tuned = self.model(base, value, at / key)
+                if dict(tuned) != dict(base):
+                    params[key] = tuned.model_dump(exclude_unset=True)
+            elif not (_THRESHOLD.fullmatch(key) and _is_number(params.get(key, 0))):
+                fix = "Only numbers named min_*, max_* or *threshold can, and a judge's models."
                 self._refuse(at / key, "cannot be overridden", fix)
             elif not _is_number(value):
                 self._refuse(at / key, f"must be a number, not {quoted(value)}", "")

@@ -26,6 +26,7 @@ _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _NAMES_A_SECRET = re.compile(
     r"(?:^|[-_])(?:authorization|cookie|(?:api)?key|token|secret|password)$", re.IGNORECASE
 )
+_HINTS_AT_A_SECRET = re.compile("auth|cookie|cred|key|pass|pw|secret|token", re.IGNORECASE)
 # Every process has these, and masking them would garble paths.
 _ORDINARY = frozenset({"HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER"})
 
@@ -64,12 +65,27 @@ class Server(Strict):
         texts = [self.command, self.url, *self.args, *self.env.values(), *self.headers.values()]
         return {name for text in texts for name in _REFERENCE.findall(text or "")}
 
+    def secret_values(self, env: Environment) -> set[str]:
+        """Not a path or a setting such as "production": a mask would garble prompts and files."""
+        guarded = [self.url or "", *self.headers.values(), *self.args]
+        guarded += [text for name, text in self.env.items() if _HINTS_AT_A_SECRET.search(name)]
+
+        def is_plain(name: str, value: str) -> bool:
+            if value.startswith("/") and os.path.exists(value):  # noqa: PTH110 (never raises)
+                return True
+            in_the_open = not any(f"${{{name}}}" in text for text in guarded)
+            is_word = re.fullmatch("[a-z]{1,12}", value)
+            return bool(is_word and in_the_open and not _HINTS_AT_A_SECRET.search(name))
+
+        values = {name: env.get(name, "").strip() for name in self.variables - _ORDINARY}
+        return {value for name, value in values.items() if not is_plain(name, value)}
+
     def filled(self, env: Environment) -> Server:
         """With each ${NAME} replaced. Raises InputError if one is not set."""
         if unset := sorted(name for name in self.variables if not env.get(name, "").strip()):
             raise InputError(_CODE, f"{TOOLS_FILE} needs {', '.join(unset)}: export it.")
-        for name in self.variables - _ORDINARY:
-            secrets.remember(env[name])
+        for value in self.secret_values(env):
+            secrets.remember(value)
 
         def fill(text: str) -> str:
             return _REFERENCE.sub(lambda found: env[found[1]].strip(), text)
@@ -94,8 +110,13 @@ def load_servers(env: Environment) -> dict[str, Server]:
 
 
 def secret_variables(env: Environment) -> set[str]:
-    """The variables that the file names, which the worker needs and must hide."""
+    """The variables that the file names, which the worker needs."""
     return {name for server in load_servers(env).values() for name in server.variables} - _ORDINARY
+
+
+def secret_values(env: Environment) -> set[str]:
+    """Those of their values that it must hide."""
+    return {value for server in load_servers(env).values() for value in server.secret_values(env)}
 
 
 def server_named(name: str, env: Environment) -> Server:

@@ -16,6 +16,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeou
 from cerebrum import secrets, settings
 from cerebrum.errors import InputError
 from cerebrum.models.calls import ToolSpec
+from cerebrum.payloads.work_steps import OUTCOME_UNKNOWN
 from cerebrum.settings import Environment
 from cerebrum.spec.problems import choices, quoted
 from cerebrum.text import clip, storable
@@ -49,7 +50,7 @@ class Servers:
         is_safe = hints and (hints.read_only_hint or hints.idempotent_hint)
         return Tool(
             spec,
-            partial(self._call, name),
+            partial(self._call, name, bool(is_safe)),
             "looks_outside" if is_safe else "acts_outside",
             read_only=bool(hints and hints.read_only_hint),
         )
@@ -59,7 +60,9 @@ class Servers:
             connection.close()
         await asyncio.gather(*(each.task for each in self._open), return_exceptions=True)
 
-    async def _call(self, name: str, arguments: dict[str, Any], setting: Setting) -> Any:
+    async def _call(
+        self, name: str, is_safe: bool, arguments: dict[str, Any], setting: Setting
+    ) -> Any:
         server, _, own_name = name.partition(".")
         connection = await self._connection(server, setting.env)
         try:
@@ -72,8 +75,10 @@ class Servers:
                 raise ToolError("tool_failed", f"{name} failed: {cause}") from None
             if isinstance(error, ConnectionClosedError):
                 connection.retire()
-            message = f"{name} gave no usable answer ({cause}). It may still have acted."
-            raise ToolError("tool_outcome_unknown", message) from None
+            message = f"{name} gave no usable answer ({cause})."
+            if is_safe:
+                raise ToolError("tool_failed", message) from None
+            raise ToolError(OUTCOME_UNKNOWN, f"{message} It may still have acted.") from None
         return _output(name, result)
 
     async def _connection(self, name: str, env: Environment, trusting: str = "") -> Connection:
