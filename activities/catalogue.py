@@ -10,6 +10,10 @@ from uuid import uuid4
 from temporalio import activity
 
 from cerebrum.activities import (
+    brain_binding,
+    brain_calling,
+    brain_deciding,
+    brain_replying,
     calls,
     checks,
     deploying,
@@ -23,7 +27,7 @@ from cerebrum.activities import (
 from cerebrum.activities.manners import define
 from cerebrum.activities.services import Services
 from cerebrum.errors import CerebrumError
-from cerebrum.payloads import knowledge_steps, steps, work_steps
+from cerebrum.payloads import brain_steps, knowledge_steps, steps, work_steps
 
 _MOST_WORKERS = 6
 _THIS_WORKER = uuid4()
@@ -50,7 +54,18 @@ def activities(services: Services) -> list[Callable[..., Any]]:
         _define(services, work_steps.OPEN_WORKSPACE, workspaces.open_workspace),
         _define(services, work_steps.MERGE_WORKSPACES, workspaces.merge),
         _define(services, work_steps.DEPLOY, deploying.deploy),
+        _define(services, brain_steps.DECIDE, brain_deciding.decide),
+        _define(services, brain_steps.READ_PLAN, brain_deciding.read_plan),
+        _define(services, brain_steps.BIND, brain_binding.bind),
+        _define(services, brain_steps.PREPARE, brain_calling.prepare),
+        _define(services, brain_steps.CALL, brain_calling.call),
+        _define(services, brain_steps.DIGEST, brain_replying.digest),
+        _define(services, brain_steps.ASSEMBLE, brain_replying.assemble),
     ]
+
+
+def handoffs(services: Services) -> list[Callable[..., Any]]:
+    return [_define(services, brain_steps.HAND_OFF, brain_calling.call)]
 
 
 def _define(

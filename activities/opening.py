@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 
 from cerebrum import limits, settings
+from cerebrum.activities.brain_deciding import pin_registry
 from cerebrum.activities.forking import take_over
 from cerebrum.activities.services import Services
 from cerebrum.errors import CerebrumError, InputError
@@ -15,6 +16,7 @@ from cerebrum.payloads.state import JobRef, JobState
 from cerebrum.planning import compile_plan, job_budget, job_inputs, read_input
 from cerebrum.policy.ledger import Amount, Ledger
 from cerebrum.policy.progress import Progress
+from cerebrum.spec.brain import BRAIN
 from cerebrum.spec.bundle import Bundle
 from cerebrum.spec.loader import load_bundle
 from cerebrum.spec.outline import outlines_json
@@ -43,6 +45,8 @@ async def open_job(services: Services, request: steps.OpenRequest) -> steps.Open
         bundle = await for_tenant(services.database, bundle, job.tenant)
         opened = await _compile(services, job, given, bundle)
         if handover.fork and opened.state:
+            if opened.state.brain:
+                raise InputError("fork_refused", "A `brain` job cannot be forked. Ask again.")
             await take_over(services, opened.state, handover.fork, bundle)
     except CerebrumError as error:
         await services.records.open(job, ScenarioStamp(id=job.scenario_id), None)
@@ -112,5 +116,6 @@ async def _compile(
         budget=budget,
         ledger=Ledger(limit=Amount.of(budget)),
         progress=Progress(),
+        brain=await pin_registry(services) if bundle.root == BRAIN else None,
     )
     return steps.Opened(job=job, plan=plan, state=state)

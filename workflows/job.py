@@ -20,6 +20,7 @@ from cerebrum.payloads.state import JobRef, JobState
 from cerebrum.payloads.value import Value
 from cerebrum.policy.ledger import NOTHING, Amount
 from cerebrum.workflows import watchers
+from cerebrum.workflows.brain import think
 from cerebrum.workflows.context import Job, failure_of
 from cerebrum.workflows.endings import HandOver, JobEnd, out_of_time
 from cerebrum.workflows.gates import Gates
@@ -227,7 +228,7 @@ class JobWorkflow:
 
 async def _interpret(job: Job) -> Value | None:
     try:
-        return await interpret(job)
+        return await (think(job, job.state.brain) if job.state.brain else interpret(job))
     except HandOver:
         await workflow.wait_condition(
             lambda: job.recorder.all_stored and (job.uplink is None or job.uplink.all_sent)

@@ -16,12 +16,14 @@ from temporalio.exceptions import (
 
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import events, links, steps
+from cerebrum.payloads.files import Files
 from cerebrum.payloads.job import JobResult
+from cerebrum.payloads.plan import Plan
 from cerebrum.payloads.state import JobState
 from cerebrum.payloads.value import Value
 from cerebrum.policy.ledger import MICRO, NOTHING, Amount, Ledger
 from cerebrum.policy.progress import Progress
-from cerebrum.spec.scenario import SubJobLevel
+from cerebrum.spec.scenario import Scenario, SubJobLevel
 from cerebrum.workflows import prompts
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.endings import out_of_money
@@ -31,23 +33,6 @@ from cerebrum.workflows.uplink import send
 
 
 async def run_sub_job(job: Job, level: SubJobLevel, place: Place) -> Produced:
-    state = await _first_state(job, level, place)
-    child = _Child(job, place, state)
-    result = await child.run()
-    if result.error:
-        if result.status == "budget_exceeded" and child.denied:
-            raise out_of_money(job.state.ledger, child.denied, place.label)
-        raise CerebrumError(result.error.code, f"sub-job {result.job_id}: {result.error.message}")
-    back = child.handback
-    if place.files.workspace and state.project is None:
-        place.files.take(back.files.workspace, back.files.authors)
-    if back.output is None:
-        return Produced(Value.of(None))
-    data = result.output["preview"] if result.output_ref else result.output
-    return Produced(back.output.model_copy(update={"data": data}))
-
-
-async def _first_state(job: Job, level: SubJobLevel, place: Place) -> JobState:
     scenario = job.plan.scenarios[level.scenario].scenario
     wording, scope = prompts.wording(job, place)
     request = steps.RenderRequest(
@@ -58,6 +43,28 @@ async def _first_state(job: Job, level: SubJobLevel, place: Place) -> JobState:
         inputs_schema=scenario.inputs,
     )
     rendered = await job.run(steps.RENDER, request, place, f"prepare sub-job {scenario.id}")
+    state = first_state(job, scenario, place, rendered)
+    produced, files = await run_child(job, job.plan, place, state)
+    if place.files.workspace:
+        place.files.take(files.workspace, files.authors)
+    return produced
+
+
+async def run_child(job: Job, plan: Plan, place: Place, state: JobState) -> tuple[Produced, Files]:
+    child = _Child(job, plan, place, state)
+    result = await child.run()
+    if result.error:
+        if result.status == "budget_exceeded" and child.denied:
+            raise out_of_money(job.state.ledger, child.denied, place.label)
+        raise CerebrumError(result.error.code, f"sub-job {result.job_id}: {result.error.message}")
+    back = child.handback
+    if back.output is None:
+        return Produced(Value.of(None)), back.files
+    data = result.output["preview"] if result.output_ref else result.output
+    return Produced(back.output.model_copy(update={"data": data})), back.files
+
+
+def first_state(job: Job, scenario: Scenario, place: Place, rendered: steps.Rendered) -> JobState:
     name = job.unique_name(place.label)
     ref = {
         "job_id": f"{job.ref.job_id}:{name}",
@@ -82,8 +89,9 @@ async def _first_state(job: Job, level: SubJobLevel, place: Place) -> JobState:
 class _Child:
     """The parent's side of one sub-job."""
 
-    def __init__(self, job: Job, place: Place, state: JobState) -> None:
+    def __init__(self, job: Job, plan: Plan, place: Place, state: JobState) -> None:
         self._job = job
+        self._plan = plan
         self._place = place
         self._state = state
         self._id = state.job.job_id
@@ -114,7 +122,7 @@ class _Child:
             starting = asyncio.ensure_future(
                 workflow.start_child_workflow(
                     self._state.job.scenario_id,
-                    args=[self._job.plan, self._state],
+                    args=[self._plan, self._state],
                     id=self._id,
                     static_summary=self._place.label,
                     # So that a sub-job whose parent is terminated still closes its own record.

@@ -3,7 +3,15 @@
 # Importing `typing` for this flag would cost more than the rest of this file.
 TYPE_CHECKING = False
 
-_MODULES = ("plugins.api", "errors", "payloads.job", "payloads.events", "api.shapes", "remote")
+_MODULES = (
+    "plugins.api",
+    "plugins.targets",
+    "errors",
+    "payloads.job",
+    "payloads.events",
+    "api.shapes",
+    "remote",
+)
 __all__ = [
     "AsyncCerebrumClient",
     "CerebrumClient",
@@ -17,10 +25,13 @@ __all__ = [
     "Receipt",
     "StreamedToken",
     "Subject",
+    "TargetCall",
+    "TargetKind",
     "Verifier",
     "VerifierResult",
     "register_aggregator",
     "register_prompt_builder",
+    "register_target",
     "register_tool",
     "register_verifier",
 ]
@@ -39,9 +50,11 @@ if TYPE_CHECKING:
         VerifierResult,
         register_aggregator,
         register_prompt_builder,
+        register_target,
         register_tool,
         register_verifier,
     )
+    from cerebrum.plugins.targets import TargetCall, TargetKind
     from cerebrum.remote import AsyncCerebrumClient, CerebrumClient
 else:
 

@@ -17,6 +17,7 @@ from cerebrum.payloads.plan import Plan, PlannedScenario, Wording
 from cerebrum.policy import selection
 from cerebrum.settings import Environment
 from cerebrum.spec import templates
+from cerebrum.spec.brain import BRAIN
 from cerebrum.spec.bundle import Bundle, LoadedScenario
 from cerebrum.spec.digests import level_digests
 from cerebrum.spec.json_schemas import violations, with_defaults
@@ -100,6 +101,10 @@ def compile_plan(
         without_sandbox=config.controls.without_sandbox,
         searchable=searchable,
     )
+    if bundle.root == BRAIN:
+        if not given.prompt.strip():
+            raise _invalid("the request is empty. Say what you want done.")
+        return plan  # Many requests need no model.
     for planned in plan.scenarios.values():
         for level in walk(planned.scenario.levels):
             check_tools(_tools(level), env)

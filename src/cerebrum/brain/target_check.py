@@ -4,11 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from cerebrum import settings
 from cerebrum.payloads.routing_registry import Capability
+from cerebrum.plugins.declarations import explain
+from cerebrum.plugins.loading import built_in, load_plugins
+from cerebrum.spec.check_levels import load_failures
 from cerebrum.spec.documents import Fault
+from cerebrum.spec.problems import choices, quoted
 
 
 def target_faults(capability: Capability) -> Iterator[Fault]:
     """A fault's place is counted from the entry, as in `("target", "url")`."""
-    if not capability.target.kind.strip():
-        yield Fault(("target", "kind"), "the target has no kind", "Name one, such as scenario.")
+    from cerebrum.brain.targets.base import BuiltIn
+
+    name, fields, plugins = capability.target.kind, capability.target.fields, built_in()
+    if name not in plugins.targets:
+        folder = settings.scenarios_dir(settings.environment())
+        plugins = load_plugins([folder] if folder else [])
+    if (kind := plugins.targets.get(name)) is None:
+        fix = choices(name, sorted(plugins.targets)) + load_failures(plugins)
+        yield Fault(("target", "kind"), f"unknown target kind {quoted(name)}", fix)
+    elif isinstance(kind, BuiltIn):
+        yield from (Fault(("target", *f.place), f.message, f.fix) for f in kind.faults(fields))
+    else:
+        try:
+            found = list(kind.check(fields))
+        except Exception as error:
+            found = [f"the check of the kind {quoted(name)} raised {explain(error)[1]}"]
+        yield from (Fault(("target",), str(problem), "") for problem in found)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from cerebrum.payloads.base import Payload
+from cerebrum.payloads.brain import BrainState
 from cerebrum.payloads.files import Files
 from cerebrum.payloads.job import Fault, Fork, Project
 from cerebrum.payloads.knowledge import Stock
@@ -70,5 +71,6 @@ class JobState(Payload):
     """Put before this job's gate ids, so that they are unique in its root."""
     name_uses: dict[str, int] = {}
     requests_sent: int = 0
+    brain: BrainState | None = None
     fan_out: FanOutState | None = None
     """Set when a run was handed over in the middle of a top-level aggregator."""

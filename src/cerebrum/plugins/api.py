@@ -134,6 +134,11 @@ def register_prompt_builder(name: str) -> Callable[[_Target], _Target]:
     return _registrar("prompt_builder", name)
 
 
+def register_target(name: str) -> Callable[[_Target], _Target]:
+    """Register a target kind: a subclass of `TargetKind`, or `fn(call: TargetCall)`."""
+    return _registrar("target", name)
+
+
 def register_tool(name: str, *, safe_to_repeat: bool = False) -> Callable[[_Target], _Target]:
     """Register a function as a tool. Its docstring and signature are what a model sees.
 

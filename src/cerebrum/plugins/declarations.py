@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 from cerebrum.text import clip, storable
 
-Kind = Literal["verifier", "aggregator", "tool", "prompt_builder"]
+Kind = Literal["verifier", "aggregator", "tool", "prompt_builder", "target"]
 
 _KEY = "__cerebrum_declarations__"
 _MACHINERY = ("cerebrum.plugins.", "asyncio.", "importlib", "_frozen_importlib")

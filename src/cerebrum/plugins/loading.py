@@ -19,9 +19,10 @@ from cerebrum.plugins import importing
 from cerebrum.plugins.api import Verifier
 from cerebrum.plugins.declarations import Declaration, Kind, declared_in, explain
 from cerebrum.plugins.sources import Folder, Snapshot, plugin_folders, snapshot
+from cerebrum.plugins.targets import TargetKind
 
 _ENTRY_POINT_GROUP = "cerebrum.plugins"
-_BUILT_INS = ("cerebrum.aggregators", "cerebrum.verifiers")
+_BUILT_INS = ("cerebrum.aggregators", "cerebrum.brain.targets", "cerebrum.verifiers")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,9 @@ class Plugins:
     tools: dict[str, Callable[..., Any]] = field(default_factory=dict)
     prompt_builders: dict[str, Callable[..., Any]] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
+    targets: dict[str, TargetKind] = field(default_factory=dict)
+    packages: list[str] = field(default_factory=list)
+    """What the plugins folders are imported as, nearest first."""
 
     def of_kind(self, kind: Kind) -> dict[str, Any]:
         table: dict[str, Any] = getattr(self, f"{kind}s")
@@ -57,7 +61,7 @@ def load_plugins(folders: Sequence[Path]) -> Plugins:
         if place.path not in places or not place.shared:
             places[place.path] = place
     with _lock:
-        return _combined((_built_in(), *map(_from_folder, places.values()), _installed()))
+        return _combined((built_in(), *map(_from_folder, places.values()), _installed()))
 
 
 @lru_cache(maxsize=256)
@@ -68,11 +72,13 @@ def _combined(sources: tuple[Plugins, ...]) -> Plugins:
         combined.aggregators.update(source.aggregators)
         combined.tools.update(source.tools)
         combined.prompt_builders.update(source.prompt_builders)
+        combined.targets.update(source.targets)
+        combined.packages[:0] = source.packages
     return combined
 
 
 @cache
-def _built_in() -> Plugins:
+def built_in() -> Plugins:
     for package in map(importlib.import_module, _BUILT_INS):
         for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
             importlib.import_module(module.name)
@@ -85,7 +91,7 @@ def _installed() -> Plugins:
     for entry in entry_points(group=_ENTRY_POINT_GROUP):
         _attempt(entry.load, f"entry point {entry.name} = {entry.value}", plugins)
         packages.add(entry.value.partition(":")[0].partition(".")[0].strip())
-    return _gather(plugins, sorted(packages), reserved=_built_in())
+    return _gather(plugins, sorted(packages), reserved=built_in())
 
 
 def _from_folder(folder: Folder) -> Plugins:
@@ -97,13 +103,14 @@ def _from_folder(folder: Folder) -> Plugins:
     if last:
         importing.unmount(last.package)
     plugins, package = Plugins(), importing.mount(folder.path)
+    plugins.packages.append(package)
     for module in files.modules(folder.shared):
         place = str(folder.path / (f"{module}.py" if f"{module}.py" in files.contents else module))
         if "." in module:
             plugins.errors.append(f"{place}: Python cannot import a name with a dot; rename it")
         else:
             _attempt(partial(importlib.import_module, f"{package}.{module}"), place, plugins)
-    _loaded[folder] = _Loaded(files, package, _gather(plugins, [package], reserved=_built_in()))
+    _loaded[folder] = _Loaded(files, package, _gather(plugins, [package], reserved=built_in()))
     return plugins
 
 
@@ -116,12 +123,23 @@ def _gather(plugins: Plugins, packages: Sequence[str], reserved: Plugins) -> Plu
             plugins.errors.append(f"{label} belongs to a built-in; choose another")
         elif earlier.target is not found.target:
             plugins.errors.append(f"{label} is already taken at {earlier.place}; choose another")
-        elif found.kind != "verifier":
+        elif found.kind not in ("verifier", "target"):
             plugins.of_kind(found.kind)[found.name] = found.target
         elif earlier is found:
-            for verifier in _attempt(partial(_verifier, found), found.place, plugins):
-                plugins.verifiers[found.name] = verifier
+            make = _verifier if found.kind == "verifier" else _target
+            for made in _attempt(partial(make, found), found.place, plugins):
+                plugins.of_kind(found.kind)[found.name] = made
     return plugins
+
+
+def _target(found: Declaration) -> TargetKind:
+    if not isinstance(found.target, type):
+        kind = TargetKind()
+        vars(kind)["run"] = found.target
+        return kind
+    if not issubclass(found.target, TargetKind):
+        raise TypeError(f"the target kind {found.name!r} must be a function or a TargetKind")
+    return found.target()
 
 
 def _verifier(found: Declaration) -> Verifier:

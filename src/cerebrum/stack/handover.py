@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from os.path import lexists
 from pathlib import Path
 
 from cerebrum import settings
@@ -29,7 +30,7 @@ def plan(home: Home, env: Environment, *, starts_jobs: bool, live: bool) -> dict
     if "QDRANT_URL" in kept and given.get("QDRANT_URL", kept["QDRANT_URL"]) != kept["QDRANT_URL"]:
         variables.pop("QDRANT_API_KEY", None)  # one server's key must not go to another
     variables |= {name: _absolute(name, given[name]) for name in _SETTINGS if name in given}
-    variables |= {name: given[name] for name in settings.outside_variables(given)}
+    variables |= {k: _absolute(k, given[k]) for k in settings.outside_variables(given)}
     try:
         variables |= {name: given[name] for name in _key_variables(variables) if name in given}
     except InputError:
@@ -56,13 +57,15 @@ def inherited(home: Home, env: Environment, handed_over: Environment) -> dict[st
 
 def _key_variables(variables: Environment) -> list[str]:
     """It also refuses settings that the worker could not use."""
+    from cerebrum.brain.variables import registry_variables
     from cerebrum.knowledge.setup import Setup  # `status` and `down` do without pydantic
     from cerebrum.models.config import load_config
     from cerebrum.tools.config import secret_variables
 
     config = load_config(settings.config_dir(variables))
     embedders_key = Setup.read(variables, config).embedder.api_key_env
-    for_tools = [name for name in secret_variables(variables) if not _names_a_service(name)]
+    named = secret_variables(variables) | registry_variables(variables)
+    for_tools = [name for name in named if not _names_a_service(name)]
     return [*config.key_variables, *filter(None, [embedders_key]), *for_tools]
 
 
@@ -98,6 +101,15 @@ def _without_temporal(services: Environment) -> dict[str, str]:
     return {name: value for name, value in services.items() if not name.startswith("TEMPORAL_")}
 
 
+def _rules_from_here(listed: str) -> str:
+    """One path, or several between spaces. One that is not here is left for the worker to find."""
+    here = {name: str(Path(name).absolute()) for name in (listed, *listed.split()) if lexists(name)}
+    several = {name: path for name, path in here.items() if path.split() == [path]}
+    return here.get(listed) or " ".join(several.get(name, name) for name in listed.split())
+
+
 def _absolute(variable: str, value: str) -> str:
+    if variable == "SEMGREP_RULES":
+        return _rules_from_here(value)
     is_path = variable in _FOLDERS or variable.endswith("_PATH")
     return str(Path(value).expanduser().absolute()) if value and is_path else value

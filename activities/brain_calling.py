@@ -1,0 +1,134 @@
+"""The steps that give a task its arguments, and call its target."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from copy import deepcopy
+from typing import Any
+
+from cerebrum.activities import effects
+from cerebrum.activities.brain_binding import target_of
+from cerebrum.activities.brain_deciding import pinned
+from cerebrum.activities.rendering import template_text
+from cerebrum.activities.services import Services
+from cerebrum.brain.arguments import fit, names_in
+from cerebrum.brain.targets.base import BuiltIn, Call
+from cerebrum.brain.targets.database import Query
+from cerebrum.brain.targets.http import Service
+from cerebrum.brain.targets.jobs import Flow, Worded
+from cerebrum.brain.targets.openfang import Agent, handoff
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads import brain_steps as steps
+from cerebrum.payloads.routing_registry import Capability
+from cerebrum.payloads.work_steps import Outcome
+from cerebrum.plugins.declarations import explain
+from cerebrum.plugins.targets import TargetCall, TargetKind
+from cerebrum.plugins.threads import DaemonThreads
+from cerebrum.policy import tasks
+from cerebrum.secrets import redact_data
+from cerebrum.spec.scenario import JsonSchema
+from cerebrum.store.effects import Effect
+from cerebrum.text import clip
+from cerebrum.values import as_text, clean
+
+_THREADS = DaemonThreads()
+_PASSED_ON_CHARS = 100_000
+
+
+async def prepare(services: Services, request: steps.PrepareRequest) -> steps.Prepared:
+    entries, text = await pinned(services, request)
+    task, schema, pack = request.task, request.arguments, services.blobs.pack
+    if task.capability is None:
+        return steps.Prepared(prompt=request.prompt, arguments=await pack({}))
+    entry = Capability.model_validate(entries[task.capability])
+    _, spec, _ = await target_of(services, request.job, entry)
+    values = [request.inputs, *request.earlier.values(), *filter(None, [request.extracted])]
+    load = await services.blobs.loader(values)
+    earlier = {name: load(value) for name, value in request.earlier.items()}
+    given, names = dict(tasks.resolved(task.arguments, earlier)), names_in(schema)
+    worded = isinstance(spec, Worded | Agent) and "prompt" not in names
+    own = given.pop("prompt", None) if worded else None
+    prompt = _with_results(as_text(own or task.request or text), earlier)
+    found = [load(request.inputs), load(request.extracted) if request.extracted else {}]
+    found.append({"prompt": prompt})
+    sources = [
+        spec.inputs if isinstance(spec, Flow) else {},
+        request.answers,
+        given,
+        *({name: source.get(name) for name in names} for source in found),
+    ]
+    fitted = await asyncio.to_thread(fit, schema, sources)
+    prepared = steps.Prepared(
+        prompt=await pack(prompt),
+        arguments=await pack(fitted.arguments),
+        missing={k: _question(entry.id, schema, k, why) for k, why in fitted.missing.items()},
+        problems=fitted.problems,
+    )
+    if fitted.unset:
+        about = {"capability": entry.id, "description": entry.description, "schema": schema}
+        prepared.extraction = await pack(about | {"request": prompt})
+    if fitted.problems:
+        return prepared
+    if isinstance(spec, Worded) and spec.prompt:
+        read = {"arguments": fitted.arguments, "prompt": prompt, **fitted.arguments}
+        prepared.prompt = await pack(await template_text(spec.prompt, read))
+    elif isinstance(spec, Agent):
+        bundle = handoff(spec, fitted.arguments, prompt)
+        prepared.arguments = await pack(bundle.model_dump(exclude_defaults=True))
+        prepared.criteria = [c for c in bundle.acceptance_criteria if isinstance(c, str)]
+        prepared.checks = [c for c in bundle.acceptance_criteria if not isinstance(c, str)]
+    return prepared
+
+
+async def call(services: Services, request: steps.CallRequest) -> Outcome:
+    entries, prompt = await pinned(services, request)
+    entry, job = Capability.model_validate(entries[request.capability]), request.job
+    kind, spec, worker = await target_of(services, job, entry)
+    arguments = (await services.blobs.loader([request.arguments]))(request.arguments)
+    about = (entry.id, *deepcopy((entry.target.fields, arguments)), prompt, job.tenant, job.job_id)
+    # These keep a deadline of their own, and can say more about passing it.
+    timeout_s = None if isinstance(spec, Service | Query) else worker.setting.timeout_s
+
+    async def work() -> Outcome:
+        try:
+            async with asyncio.timeout(timeout_s):
+                if isinstance(kind, BuiltIn):
+                    result = await kind.run(Call(*about, worker))
+                else:
+                    result = await _run_plugin(kind, TargetCall(*about))
+        except TimeoutError:
+            why = f"it gave no answer within {worker.setting.timeout_s:g} s"
+            if request.changes:
+                return effects.unknown(entry.id, why)
+            raise CerebrumError("target_timeout", f"{why}.") from None
+        data = await asyncio.to_thread(lambda: redact_data(clean(result)))
+        return Outcome(output=await services.blobs.pack(data, parsed=not isinstance(data, str)))
+
+    effect = Effect(job, request.path, request.level_id, entry.id, arguments, not request.changes)
+    return await effects.once(services, effect, work)
+
+
+async def _run_plugin(kind: TargetKind, call: TargetCall) -> Any:
+    try:
+        result = await asyncio.wrap_future(_THREADS.submit(kind.run, call))
+        return await result if inspect.isawaitable(result) else result
+    except CerebrumError:
+        raise
+    except (Exception, SystemExit) as error:
+        place, cause = explain(error)
+        raise CerebrumError("plugin_error", f"its kind ({place}) raised {cause}") from None
+
+
+def _with_results(prompt: str, earlier: dict[str, Any]) -> str:
+    results = (
+        f'\n\n<result step="{name}">\n{clip(as_text(result), _PASSED_ON_CHARS)}\n</result>'
+        for name, result in earlier.items()
+    )
+    return prompt + "".join(results)
+
+
+def _question(capability: str, schema: JsonSchema | None, name: str, wrong: str) -> str:
+    part = (schema or {}).get("properties", {}).get(name)
+    about = part.get("description", "") if isinstance(part, dict) else ""
+    return " ".join(filter(None, (f"What is `{name}` for {capability}?", about, wrong)))

@@ -1,0 +1,53 @@
+"""The steps that make a `brain` job's output from what its tasks returned."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from cerebrum.activities.services import Services
+from cerebrum.payloads.brain_steps import AssembleRequest
+from cerebrum.payloads.value import Value
+from cerebrum.text import clip
+from cerebrum.values import as_text
+
+_DIGEST_CHARS = 100_000
+
+
+async def digest(services: Services, request: AssembleRequest) -> Value:
+    """What the model that words the reply is shown."""
+    rows = await _rows(services, request)
+    room = _DIGEST_CHARS // len(rows)
+    return await services.blobs.pack(
+        [row | {"output": clip(as_text(row["output"]), room)} for row in rows]
+    )
+
+
+async def assemble(services: Services, request: AssembleRequest) -> Value:
+    rows = await _rows(services, request)
+    if len(rows) == 1:
+        reply = rows[0]["output"]
+    else:
+        if request.wording:
+            parts = [(await services.blobs.loader([request.wording]))(request.wording)]
+        else:
+            parts = [f"{row['id']}: {as_text(row['output'])}" for row in rows if not row["error"]]
+        # Said by us, as a model may gloss over a failure.
+        failures = [row["error"]["message"] for row in rows if row["error"]]
+        reply = "\n\n".join([*map(as_text, parts), *failures])
+    output = {"reply": reply, "decision": request.ladder.model_dump(), "steps": rows}
+    return await services.blobs.pack(output)
+
+
+async def _rows(services: Services, request: AssembleRequest) -> list[dict[str, Any]]:
+    ended = [(task, request.results[task.id]) for task in request.tasks]
+    load = await services.blobs.loader(result.output for _, result in ended if result.output)
+    return [
+        {
+            "id": task.id,
+            "capability": task.capability,
+            "status": result.status,
+            "output": result.output and load(result.output),
+            "error": result.error and result.error.model_dump(),
+        }
+        for task, result in ended
+    ]

@@ -1,0 +1,43 @@
+"""Which capabilities the classifier and the planner are shown."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cerebrum.text import clip
+
+MOST = 40
+_DESCRIPTION_CHARS = 400
+_REQUEST_CHARS = 32_000
+
+
+def shortlist(
+    entries: Mapping[str, Mapping[str, Any]], request: str, nearest: Sequence[str]
+) -> list[dict[str, Any]]:
+    """The nearest in meaning, then by rare words, which find each part of a compound request."""
+    asked = _words(request[:_REQUEST_CHARS])
+    shared = {
+        name: asked & _words(" ".join([name, entry["description"], *entry.get("anchors", ())]))
+        for name, entry in entries.items()
+    }
+    holders = Counter(word for words in shared.values() for word in words)
+    ranked = sorted(
+        entries, key=lambda name: -sum(math.log(len(entries) / holders[w]) for w in shared[name])
+    )
+    chosen = list(dict.fromkeys([*(name for name in nearest if name in entries), *ranked]))
+    return [
+        {
+            "id": name,
+            "description": clip(entries[name]["description"], _DESCRIPTION_CHARS),
+            "arguments": entries[name].get("arguments"),
+        }
+        for name in chosen[:MOST]
+    ]
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", text.casefold()))

@@ -1,0 +1,68 @@
+"""`database`: one fixed statement on Postgres."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from pydantic import Field
+
+from cerebrum.brain.targets.base import BuiltIn, Call, Timed, Traits, Worker, needing
+from cerebrum.brain.variables import filled
+from cerebrum.plugins.api import register_target
+from cerebrum.spec.scenario import Seconds
+
+_TENANT = ("tenant", "tenant_id")
+_TOKEN = re.compile(
+    r"""'(?:[^']|'')*'|"[^"]*"|--[^\n]*|/\*.*?\*/|\$(?P<tag>\w*)\$.*?\$(?P=tag)\$|::|%%?(?!\()"""
+    r"""|%\((?P<python>\w+)\)s|(?<![\w\]]):(?P<colon>[A-Za-z_]\w*)""",
+    re.DOTALL,
+)
+
+
+class Query(Timed):
+    sql: str = Field(min_length=1)
+    url: str | None = None
+    read_only: bool = True
+    max_rows: int = Field(1000, gt=0, le=1_000_000)
+    timeout_s: Seconds = 10.0
+
+
+def parameters(sql: str) -> list[str]:
+    """Those that arguments fill."""
+    names = (found["python"] or found["colon"] for found in _TOKEN.finditer(sql))
+    return [name for name in names if name and name not in _TENANT]
+
+
+def _for_psycopg(found: re.Match[str]) -> str:
+    name = found["python"] or found["colon"]
+    return f"%({name})s" if name else re.sub("%%?", "%%", found[0])
+
+
+async def query(spec: Query, call: Call) -> dict[str, Any]:
+    from cerebrum.brain.querying import Statement, execute
+
+    setting = call.worker.setting
+    values = {name: call.arguments.get(name) for name in parameters(spec.sql)}
+    statement = Statement(
+        sql=_TOKEN.sub(_for_psycopg, spec.sql),
+        values=values | dict.fromkeys(_TENANT, call.tenant),
+        tenant=call.tenant,
+        read_only=spec.read_only,
+        max_rows=spec.max_rows,
+        timeout_s=spec.timeout_s,
+    )
+    url = filled(spec.url, setting.env) if spec.url else setting.database.url
+    return await execute(statement, url, is_ours=url == setting.database.url)
+
+
+@register_target("database")
+class Database(BuiltIn[Query]):
+    model = Query
+    spellings = {"query": "sql", "statement": "sql", "dsn": "url", "row_limit": "max_rows"}
+
+    async def traits(self, spec: Query, worker: Worker) -> Traits:
+        return Traits(not spec.read_only, needing(parameters(spec.sql)))
+
+    async def run(self, call: Any) -> Any:
+        return await query(self.spec(call.fields), call)

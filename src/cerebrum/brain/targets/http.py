@@ -1,0 +1,152 @@
+"""`http` and `n8n`: one request to a host that only the registry decides."""
+
+from __future__ import annotations
+
+import json
+import re
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+
+from pydantic import field_validator
+
+from cerebrum.brain.targets.base import BuiltIn, Call, Timed, Traits, Worker, needing
+from cerebrum.brain.variables import VARIABLE, filled, value_of
+from cerebrum.errors import CerebrumError
+from cerebrum.plugins.api import register_target
+from cerebrum.values import as_text
+
+if TYPE_CHECKING:
+    from cerebrum.tools.outside import Reply
+
+Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
+_SLOT = re.compile(rf"{VARIABLE}|\{{\{{? *(\w+) *\}}?\}}")
+_PAST_THE_HOST = re.compile(r"(https?://[^/?#]|\$\{)[^/?#]*[/?]")
+
+
+class Service(Timed):
+    url: str
+    headers: dict[str, str] = {}
+    api_key_env: str | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _has_a_fixed_host(cls, url: str) -> str:
+        if not url.startswith(("http://", "https://", "${")):
+            raise ValueError("it must start with http:// or https://")
+        first = next((slot for slot in _SLOT.finditer(url) if slot[2]), None)
+        if first and not _PAST_THE_HOST.match(url[: first.start()]):
+            raise ValueError("an argument can fill part of the path or the query, never the host")
+        return url
+
+    @field_validator("headers")
+    @classmethod
+    def _holds_no_secret(cls, headers: dict[str, str]) -> dict[str, str]:
+        from cerebrum.tools.config import Server
+
+        return Server._holds_no_secret(headers)
+
+
+class Request(Service):
+    method: Method = "GET"
+    body: dict[str, Any] = {}
+    read_only: bool | None = None
+
+    @field_validator("method", mode="before")
+    @classmethod
+    def _in_any_case(cls, method: Any) -> Any:
+        return method.upper() if isinstance(method, str) else method
+
+    @property
+    def changes(self) -> bool:
+        return self.method not in ("GET", "HEAD") if self.read_only is None else not self.read_only
+
+    @property
+    def slots(self) -> list[str]:
+        return [name for _, name in _SLOT.findall(self.url) if name and name != "tenant"]
+
+
+class Webhook(Request):
+    method: Method = "POST"
+
+    @property
+    def changes(self) -> bool:
+        return not self.read_only
+
+
+@register_target("http")
+class Http(BuiltIn[Request]):
+    model = Request
+    spellings = {"json": "body", "webhook": "url", "webhook_url": "url"}
+
+    async def traits(self, spec: Request, worker: Worker) -> Traits:
+        return Traits(spec.changes, needing(spec.slots))
+
+    async def run(self, call: Any) -> Any:
+        spec = self.spec(call.fields)
+        url = _address(spec.url, call)
+        rest = {name: value for name, value in call.arguments.items() if name not in spec.slots}
+        data = rest | self._about(call) | spec.body
+        if spec.method in ("GET", "HEAD", "DELETE"):
+            reply = await send(spec, call, spec.method, _with_query(url, data), spec.changes)
+        else:
+            reply = await send(spec, call, spec.method, url, spec.changes, json=data)
+        with suppress(ValueError, RecursionError):
+            return json.loads(reply.body, parse_constant=str)
+        return reply.body.decode(errors="replace") or {"status": reply.status}
+
+    def _about(self, call: Call) -> dict[str, Any]:
+        return {"tenant": call.tenant} if "tenant" in call.arguments else {}
+
+
+@register_target("n8n")
+class N8n(Http):
+    model = Webhook
+
+    def _about(self, call: Call) -> dict[str, Any]:
+        return {"prompt": call.prompt, "tenant": call.tenant, "job_id": call.job_id}
+
+
+async def send(
+    spec: Service, call: Call, method: str, url: str, changes: bool, **options: Any
+) -> Reply:
+    """A reply in the 200s. A redirect is a failure, as it could lead to another host."""
+    from cerebrum.tools import outside
+
+    env = call.worker.setting.env
+    headers = {name: filled(value, env) for name, value in spec.headers.items()}
+    try:
+        if spec.api_key_env:
+            headers |= outside.bearer(value_of(spec.api_key_env, env))
+        reply = await outside.request(method, url, spec.timeout_s, headers=headers, **options)
+    except outside.NoAnswer as error:
+        if error.sent and changes:
+            message = f"it may or may not have taken effect, as {error}. It was not repeated."
+            raise CerebrumError("outcome_unknown", message) from None
+        raise CerebrumError("service_unreachable", f"its service failed: {error}.") from None
+    if not reply.ok:
+        raise CerebrumError("target_failed", f"its service answered {reply.summary}")
+    return reply
+
+
+def _address(template: str, call: Call) -> str:
+    values = call.arguments | {"tenant": call.tenant}
+
+    def fill(slot: re.Match[str]) -> str:
+        if slot[1]:
+            return value_of(slot[1], call.worker.setting.env)
+        text = as_text(values.get(slot[2], ""))
+        in_path = "?" not in template[: slot.start()]
+        if in_path and text in ("", ".", ".."):
+            raise CerebrumError("invalid_arguments", f"`{slot[2]}` cannot be '{text}' in a path.")
+        return quote(text, safe="")
+
+    return _SLOT.sub(fill, template)
+
+
+def _with_query(url: str, data: dict[str, Any]) -> str:
+    """What the address already sets stays as it is."""
+    parts = urlsplit(url)
+    fixed = dict(parse_qsl(parts.query, keep_blank_values=True))
+    more = urlencode({name: as_text(value) for name, value in data.items() if name not in fixed})
+    return parts._replace(query="&".join(filter(None, (parts.query, more)))).geturl()

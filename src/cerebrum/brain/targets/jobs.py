@@ -1,0 +1,77 @@
+"""`scenario`, `coding`, `research` and `llm`. They spend money, so the job itself runs them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from cerebrum.brain.targets.base import BuiltIn
+from cerebrum.errors import InputError
+from cerebrum.payloads.job import Project
+from cerebrum.plugins.api import register_target
+from cerebrum.spec.scenario import Compute, Effort, ModelConstraint, Name, Strict
+
+
+class Worded(Strict):
+    prompt: str | None = None
+    """A template, which reads `prompt` and the arguments."""
+
+    @field_validator("prompt", "system", check_fields=False)
+    @classmethod
+    def _is_a_template(cls, text: str | None) -> str | None:
+        from cerebrum.spec import templates
+
+        try:
+            templates.reads(text or "")
+        except InputError as error:
+            raise ValueError(error.message) from None
+        return text
+
+
+class Flow(Worded):
+    scenario: Name
+    inputs: dict[str, Any] = {}
+    project: Project | None = None
+
+    @field_validator("project", mode="before")
+    @classmethod
+    def _by_name(cls, project: Any) -> Any:
+        return {"name": project} if isinstance(project, str) else project
+
+
+class Build(Flow):
+    scenario: Name = "code_build"
+    project: Project | None = Project()
+
+
+class Brief(Flow):
+    scenario: Name = "research_brief"
+
+
+class Answer(Worded):
+    system: str | None = None
+    compute: Compute | None = None
+    effort: Effort | None = None
+    model_constraint: ModelConstraint = ModelConstraint()
+    max_output_tokens: int | None = Field(None, gt=0)
+
+
+@register_target("scenario")
+class Scenario(BuiltIn[Flow]):
+    model = Flow
+
+
+@register_target("coding")
+class Coding(Scenario):
+    model = Build
+
+
+@register_target("research")
+class Research(Scenario):
+    model = Brief
+
+
+@register_target("llm")
+class Llm(BuiltIn[Answer]):
+    model = Answer

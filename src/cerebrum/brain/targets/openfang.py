@@ -1,0 +1,123 @@
+"""`openfang`: handing a goal to an OpenFang agent."""
+
+from __future__ import annotations
+
+import json
+import re
+from contextlib import suppress
+from typing import Annotated, Any
+from uuid import UUID
+
+from pydantic import Field
+
+from cerebrum import limits
+from cerebrum.brain.targets.base import BuiltIn, Call, Traits, Worker
+from cerebrum.brain.targets.http import Service, send
+from cerebrum.brain.variables import filled
+from cerebrum.errors import CerebrumError
+from cerebrum.plugins.api import register_target
+from cerebrum.spec.documents import validate
+from cerebrum.spec.paths import format_path
+from cerebrum.spec.problems import choices, quoted
+from cerebrum.spec.scenario import Dollars, Seconds, Strict, VerifierUse
+
+_MESSAGE_BYTES = 64 * limits.KIB
+_PARTS = ("goal", "inputs", "limits", "acceptance_criteria")
+_PLACEHOLDER = re.compile(
+    r"\[[^\]\[\"]*(no text|no response|without a text)[^\]\[]*\]", re.IGNORECASE
+)
+_Words = Annotated[str, Field(pattern=r"\S")]
+
+
+class Limits(Strict):
+    timeout_s: Seconds = 600.0
+    max_tokens: int | None = Field(None, gt=0)
+    max_cost_usd: Dollars | None = None
+    max_iterations: int | None = Field(None, gt=0)
+
+
+class Handoff(Strict):
+    goal: _Words
+    inputs: dict[str, Any]
+    limits: Limits
+    acceptance_criteria: list[_Words | VerifierUse] = Field(min_length=1)
+
+    @property
+    def message(self) -> str:
+        bundle = json.dumps(self.model_dump(exclude_none=True), ensure_ascii=False)
+        return f"Reach this goal within its limits, and reply with the result.\n\n{bundle}"
+
+
+class Agent(Service):
+    agent: str = Field(min_length=1)
+    handoff: dict[str, Any] = {}
+
+
+def handoff(spec: Agent, arguments: dict[str, Any], prompt: str) -> Handoff:
+    """Only the registry sets limits and criteria: the one who asks must not choose the test."""
+    fixed = dict(spec.handoff)
+    if "acceptance" in fixed:
+        fixed.setdefault("acceptance_criteria", fixed.pop("acceptance"))
+    inputs = {name: value for name, value in arguments.items() if name != "goal"}
+    if "goal" in fixed:
+        inputs["request"] = arguments.get("goal", prompt)
+    own = fixed.pop("inputs", {})
+    given = {"goal": arguments.get("goal", prompt), **fixed}
+    made = validate(Handoff, given | {"inputs": inputs | own if isinstance(own, dict) else own})
+    if isinstance(made, list):
+        why = "; ".join(f"{format_path(f.place)}: {f.message}".lstrip(": ") for f in made[:5])
+    elif len(made.message.encode()) > _MESSAGE_BYTES:
+        why = "it is over OpenFang's limit of 64 KiB"
+    else:
+        return made
+    message = f"nothing was queued, as its handoff is invalid ({why})."
+    raise CerebrumError("invalid_handoff", f"{message} It needs {', '.join(_PARTS)}.")
+
+
+@register_target("openfang")
+class OpenFang(BuiltIn[Agent]):
+    """Its arguments are the handoff, which was made and confirmed before it was queued."""
+
+    model = Agent
+    spellings = {"agent_id": "agent", "base_url": "url", "bundle": "handoff"}
+
+    async def traits(self, spec: Agent, worker: Worker) -> Traits:
+        return Traits(changes=True)
+
+    async def run(self, call: Any) -> Any:
+        spec, bundle = self.spec(call.fields), Handoff.model_validate(call.arguments)
+        agents = f"{filled(spec.url, call.worker.setting.env).rstrip('/')}/api/agents"
+        url = f"{agents}/{await _agent_id(spec, call, agents)}/message"
+        patient = spec.model_copy(update={"timeout_s": bundle.limits.timeout_s})
+        reply = await send(patient, call, "POST", url, True, json={"message": bundle.message})
+        return _followed_up(reply.fields(), bundle.limits)
+
+
+async def _agent_id(spec: Agent, call: Call, url: str) -> UUID:
+    with suppress(ValueError):
+        return UUID(spec.agent)
+    reply = await send(spec, call, "GET", url, False)
+    try:
+        known = {agent["name"]: agent["id"] for agent in json.loads(reply.body)}
+        if spec.agent in known:
+            return UUID(known[spec.agent])
+    except (ValueError, TypeError, KeyError, AttributeError):
+        raise CerebrumError("target_failed", "OpenFang's list of agents cannot be read.") from None
+    message = f"OpenFang has no agent {quoted(spec.agent)}. {choices(spec.agent, known)}"
+    raise CerebrumError("invalid_config", message)
+
+
+def _followed_up(reply: dict[str, Any], allowed: Limits) -> str:
+    text = reply.get("response")
+    if not isinstance(text, str) or not text.strip() or _PLACEHOLDER.fullmatch(text.strip()):
+        raise CerebrumError("not_delivered", "the agent gave no result.")
+    said = {key: value for key, value in reply.items() if isinstance(value, int | float)}
+    used = {
+        "max_tokens": said.get("input_tokens", 0) + said.get("output_tokens", 0),
+        "max_cost_usd": said.get("cost_usd", 0),
+        "max_iterations": said.get("iterations", 0),
+    }
+    for name, amount in used.items():
+        if (limit := getattr(allowed, name)) is not None and amount > limit:
+            raise CerebrumError("not_delivered", f"the agent used {amount}, and {name} is {limit}.")
+    return text

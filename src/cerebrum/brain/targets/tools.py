@@ -1,0 +1,102 @@
+"""`python` and `mcp`: a function or an MCP server's tool, called as any tool is."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+from collections.abc import Callable
+from functools import lru_cache, reduce
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import Field, model_validator
+
+from cerebrum.brain.targets.base import BuiltIn, Timed, Traits, Worker
+from cerebrum.errors import CerebrumError
+from cerebrum.plugins.api import register_target
+from cerebrum.plugins.declarations import explain
+
+if TYPE_CHECKING:
+    from cerebrum.plugins.loading import Plugins
+    from cerebrum.tools.api import Tool
+
+
+class Function(Timed):
+    function: str = Field(min_length=1)
+    module: str | None = None
+    read_only: bool = False
+
+
+class ServersTool(Timed):
+    tool: str = Field(min_length=1)
+    server: str | None = None
+    read_only: bool | None = None
+
+    @model_validator(mode="after")
+    def _has_a_server(self) -> Self:
+        if not self.server and "." not in self.tool:
+            raise ValueError("give `server`, as tools.yaml names it")
+        return self
+
+
+@register_target("python")
+class Python(BuiltIn[Function]):
+    model = Function
+    spellings = {"callable": "function"}
+
+    async def traits(self, spec: Function, worker: Worker) -> Traits:
+        tool = await self._tool(spec, worker)
+        return Traits(not spec.read_only, tool.spec.parameters)
+
+    async def run(self, call: Any) -> Any:
+        tool = await self._tool(self.spec(call.fields), call.worker)
+        return await tool.run(call.arguments, call.worker.setting)
+
+    async def _tool(self, spec: Function, worker: Worker) -> Tool:
+        name = f"{spec.module}:{spec.function}" if spec.module else spec.function
+        return await asyncio.to_thread(_as_tool, worker.plugins, name)
+
+
+@register_target("mcp")
+class Mcp(BuiltIn[ServersTool]):
+    model = ServersTool
+
+    async def traits(self, spec: ServersTool, worker: Worker) -> Traits:
+        tool = await self._tool(spec, worker)
+        read_only = tool.read_only if spec.read_only is None else spec.read_only
+        return Traits(not read_only, tool.spec.parameters)
+
+    async def run(self, call: Any) -> Any:
+        tool = await self._tool(self.spec(call.fields), call.worker)
+        return await tool.run(call.arguments, call.worker.setting)
+
+    async def _tool(self, spec: ServersTool, worker: Worker) -> Tool:
+        name = f"{spec.server}.{spec.tool}" if spec.server else spec.tool
+        return await worker.toolbox.find(name, worker.plugins, worker.setting.env)
+
+
+@lru_cache(maxsize=256)
+def _as_tool(plugins: Plugins, name: str) -> Tool:
+    from cerebrum.plugins.loading import Plugins
+    from cerebrum.tools.functions import plugin_tool
+
+    try:
+        function = plugins.tools.get(name) or _imported(name, plugins.packages)
+    except (Exception, SystemExit) as error:
+        message = f"the function {name!r} cannot be loaded: {explain(error)[1]}"
+        fix = "Name it as module:function, in the plugins folder or installed for the worker."
+        raise CerebrumError("invalid_config", f"{message}. {fix}") from None
+    return plugin_tool(Plugins(tools={name: function}), name)
+
+
+def _imported(name: str, packages: list[str]) -> Callable[..., Any]:
+    module, _, attribute = name.rpartition(":" if ":" in name else ".")
+    for full in [*(f"{package}.{module}" for package in packages), module]:
+        try:
+            found: Any = reduce(getattr, attribute.split("."), importlib.import_module(full))
+        except ModuleNotFoundError as error:
+            if full == module or not f"{full}.".startswith(f"{error.name}."):
+                raise
+        else:
+            break
+    function: Callable[..., Any] = found
+    return function

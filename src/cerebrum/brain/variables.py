@@ -1,0 +1,33 @@
+"""The variables that the registry names in place of secrets."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+
+from cerebrum import secrets, settings
+from cerebrum.errors import CerebrumError, InputError
+from cerebrum.spec import files
+
+VARIABLE = r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}"
+_NAMED = re.compile(rf"""{VARIABLE}|\bapi_key_env["']?\s*:\s*["']?([A-Za-z_][A-Za-z0-9_]*)""")
+
+
+def registry_variables(env: settings.Environment) -> set[str]:
+    """Read from the text, so that every command need not parse and check the whole registry."""
+    with suppress(InputError):
+        text = files.read_text(settings.config_dir(env) / "capabilities.yaml", "invalid_config")
+        lines = (line for line in text.splitlines() if not line.lstrip().startswith("#"))
+        return {braced or keyed for line in lines for braced, keyed in _NAMED.findall(line)}
+    return set()
+
+
+def value_of(name: str, env: settings.Environment) -> str:
+    if not (value := env.get(name, "").strip()):
+        raise CerebrumError("invalid_config", f"capabilities.yaml needs {name}: export it.")
+    secrets.remember(value)
+    return value
+
+
+def filled(text: str, env: settings.Environment) -> str:
+    return re.sub(VARIABLE, lambda found: value_of(found[1], env), text)

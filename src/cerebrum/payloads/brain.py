@@ -1,0 +1,76 @@
+"""A `brain` job's state: its registry, its decision, and its steps."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from cerebrum.payloads.base import Payload
+from cerebrum.payloads.job import Fault, Project
+from cerebrum.payloads.plan import Plan
+from cerebrum.payloads.value import Value
+from cerebrum.spec.bundle import Rubric
+from cerebrum.spec.scenario import JsonSchema, LlmLevel, VerifierUse
+
+
+class Task(Payload):
+    """One step of a plan, as it was asked for."""
+
+    id: str
+    capability: str | None
+    """None for a direct answer."""
+    request: str | None = None
+    """None if it is the job's prompt."""
+    arguments: dict[str, Any] = {}
+    depends_on: list[str] = []
+
+
+class SubJob(Payload):
+    scenario: str
+    plan: Plan
+    project: Project | None = None
+    """For a job that has none."""
+
+
+class Binding(Payload):
+    """What a task's capability comes to, fixed before any step runs."""
+
+    how: Literal["call", "sub_job", "model", "handoff"] = "call"
+    error: Fault | None = None
+    """Why it cannot run."""
+    arguments: JsonSchema | None = None
+    changes: bool = False
+    confirm: bool = False
+    verifiers: list[VerifierUse] = []
+    rubrics: dict[str, Rubric] = {}
+    sub_job: SubJob | None = None
+    level: LlmLevel | None = None
+
+
+class TaskResult(Payload):
+    status: Literal["succeeded", "delivered", "failed", "rejected", "skipped"]
+    output: Value | None = None
+    error: Fault | None = None
+
+
+class Ladder(Payload):
+    """Who was chosen to act, and by which step."""
+
+    decision_id: str | None = None
+    """None if the inference role gave no decision."""
+    capability: str | None = None
+    step: Literal[1, 2, 3] = 2
+    route: Literal["capability", "direct", "plan"] | None = None
+    score: float = 0.0
+    arguments: dict[str, str] = {}
+    candidates: list[str] = []
+    error: Fault | None = None
+    warnings: list[str] = []
+
+
+class BrainState(Payload):
+    registry: Value
+    """The enabled capabilities by id, always by reference."""
+    ladder: Ladder | None = None
+    tasks: list[Task] = []
+    bindings: dict[str, Binding] = {}
+    results: dict[str, TaskResult] = {}

@@ -1,0 +1,25 @@
+"""The OpenFang runner. Its queue is its own, so slow agents never take the slots of other steps."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+
+from temporalio.client import Client
+from temporalio.worker import Worker
+
+from cerebrum.activities import catalogue
+from cerebrum.activities.services import Services
+from cerebrum.payloads.brain_steps import OPENFANG_QUEUE
+
+_AGENTS_AT_ONCE = 16
+
+
+def runner(client: Client, services: Services) -> Worker:
+    return Worker(
+        client,
+        task_queue=OPENFANG_QUEUE,
+        activities=catalogue.handoffs(services),
+        max_concurrent_activities=_AGENTS_AT_ONCE,
+        max_heartbeat_throttle_interval=timedelta(seconds=1),
+        graceful_shutdown_timeout=timedelta(days=1),
+    )

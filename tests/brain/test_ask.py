@@ -1,0 +1,186 @@
+"""The ladder's third step, plans, arguments and the command."""
+
+import asyncio
+import json
+
+import pytest
+
+from cerebrum.brain.arguments import fit
+from cerebrum.brain.shortlist import MOST, shortlist
+from cerebrum.policy import tasks
+from cerebrum.stack import handover
+from cerebrum.stack.home import Home
+from tests.support.brain import Brain
+from tests.support.engine import unique
+
+PLAN = {"route": "plan"}
+SUMS = """
+import threading
+together = threading.Barrier(2)
+
+def meet(x: int):
+    together.wait(60)
+    return {"n": x}
+
+def divide(a: int, b: int):
+    return a / b
+"""
+
+
+@pytest.fixture
+def brain(engine):
+    with Brain(engine) as made:
+        yield made
+
+
+@pytest.fixture
+def sums(brain):
+    module = brain.plugin(SUMS)
+    python = {"kind": "python", "read_only": True}
+    brain.offer(
+        meet=python | {"function": f"{module}:meet"},
+        divide=python | {"function": f"{module}:divide"},
+        off={"target": {"kind": "llm"}, "enabled": False},
+    )
+
+
+def step(name, capability, *after, **arguments):
+    return {"id": name, "capability": capability, "arguments": arguments, "depends_on": after}
+
+
+async def test_a_plan_runs_side_by_side_passes_results_on_and_owns_up(brain, engine, sums):
+    steps = [
+        step("a", "meet", x=6),
+        step("b", "meet", x="3"),
+        step("plan", "divide", a="$a.n", b="$b.n"),
+        step("zero", "divide", a=1, b=0),
+        step("after", "divide", "zero", a=1, b=1),
+    ]
+    marker = engine.script(PLAN, {"steps": steps}, "All went well.")
+
+    output = (await brain.ask(marker)).output
+
+    assert [s["status"] for s in output["steps"]] == [*["succeeded"] * 3, "failed", "skipped"]
+    assert output["steps"][2]["output"] == 2
+    assert output["reply"].startswith("All went well.")
+    assert "Step 'zero' (divide) failed" in output["reply"]
+    assert (output["decision"]["step"], output["decision"]["route"]) == (3, "plan")
+    assert output["decision"]["error"]["code"] == "client_unavailable"
+    assert "- off:" not in engine.calls(marker)[1].prompt
+
+
+async def test_nothing_of_an_invalid_plan_runs(brain, engine, sums):
+    marker = engine.script(PLAN, {"steps": [step("a", "divide", a=1, b=1), step("b", "off")]})
+
+    job = await brain.ask(marker)
+
+    assert job.code == "invalid_plan"
+    assert job.path == ["route", "classify", "plan", "plan", "plan"]
+    assert "'off', which is no enabled capability" in engine.calls(marker)[-1].prompt
+
+
+async def test_an_unusable_classifier_leads_to_a_direct_answer(brain, engine):
+    output = (await brain.ask(f"こんにちは {engine.script('hm', 'やあ')}")).output
+
+    assert (output["reply"], output["decision"]["route"]) == ("やあ", "direct")
+    assert "classifier" in output["decision"]["warnings"][0]
+
+
+async def test_an_empty_request_is_refused(brain):
+    assert (await brain.ask(" \n")).code == "invalid_input"
+
+
+async def test_arguments_come_from_a_model_then_a_person_under_the_pinned_registry(
+    brain, engine, sums
+):
+    job = await brain.start(f"divide {engine.script({'a': 9, 'b': None})}")
+    assert await job.gates() == ["divide"]
+    brain.offer(other={"kind": "llm"})
+    await job.decide("answer", text="many")
+    await job.decide("answer", text="2", gate_id=await second_gate(job))
+
+    assert (await job.ended()).output["reply"] == 4.5
+    assert "integer" in job.data("ask_user")[1]["question"]
+
+
+async def second_gate(job):
+    while (gates := await job.gates()) == ["divide"]:
+        await asyncio.sleep(0.03)
+    return gates[0]
+
+
+async def test_the_bundled_questions_need_no_model(brain):
+    tenant = unique()
+    jobs = await brain.ask("list my jobs", tenant=tenant)
+    status, costs, approvals = [
+        (await brain.reply(text, tenant=tenant))["rows"]
+        for text in (f"show job {jobs.id}", "how much have we spent?", "show pending approvals")
+    ]
+
+    assert [row["job_id"] for row in jobs.output["reply"]["rows"]] == [jobs.id]
+    assert status[0]["status"] == "succeeded"
+    assert [row["cost_usd"] for row in costs] == [0] * 4
+    assert approvals == []
+
+
+async def test_the_command_prints_the_reply(engine):
+    marker = engine.script({"answer": "Canberra"})
+
+    done = await asyncio.to_thread(engine.home.cli, "ask", f"qa: {marker}")
+
+    assert json.loads(done.stdout) == {"answer": "Canberra"}, done.stderr
+
+
+@pytest.mark.slow
+def test_a_request_found_by_meaning_can_be_rewarded(make_home):
+    home = make_home(CEREBRUM_WITHOUT="api,learner")
+
+    decision = home.json("ask", "is anything waiting for me to approve?")["output"]["decision"]
+
+    assert (decision["capability"], decision["step"]) == ("open_approvals", 2)
+    assert home.cli("reward", decision["decision_id"], "--score", 1).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("steps", "said"),
+    [
+        ([step("a", "c", "b"), step("b", "c", x=["$a"])], "circle"),
+        ([step("a", "c", "z")], "not a step"),
+        ([step("a", "c"), step("a", "c")], "two steps"),
+        ([step("a/b", "c")], "letters"),
+        ([step(f"s{n}", "c") for n in range(21)], "limit"),
+    ],
+)
+def test_what_makes_a_plan_invalid(steps, said):
+    (problem,) = tasks.problems(tasks.read_tasks(steps), ["c"])
+
+    assert said in problem
+
+
+def test_a_default_does_not_replace_a_wrong_value():
+    schema = {"properties": {"n": {"type": "integer", "default": 7}}}
+
+    assert fit(schema, [{}]).arguments == {"n": 7}
+    assert list(fit(schema, [{"n": "many"}]).missing) == ["n"]
+
+
+def test_a_large_registry_is_cut_to_what_the_request_is_about():
+    entries = {f"c{n}": {"description": f"Do the thing{n}."} for n in range(1500)}
+
+    listed = [c["id"] for c in shortlist(entries, "do thing700, then the thing1400", ["c9"])]
+
+    assert (listed[:3], len(listed)) == (["c9", "c700", "c1400"], MOST)
+
+
+def test_the_registrys_secrets_and_local_rules_reach_the_worker(engine, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rules").mkdir()
+    env = {"CEREBRUM_HOME": str(tmp_path), "CEREBRUM_CONFIG_DIR": str(engine.config)}
+    env |= {"HOOK": "a", "FANG": "b", "OTHER": "c", "SEMGREP_RULES": "rules elsewhere"}
+
+    with Brain(engine) as brain:
+        brain.offer(hook={"kind": "n8n", "url": "${HOOK}", "api_key_env": "FANG"})
+        handed = handover.plan(Home.of(env), env, starts_jobs=True, live=False)
+
+    assert handed.keys() & {"HOOK", "FANG", "OTHER"} == {"HOOK", "FANG"}
+    assert handed["SEMGREP_RULES"] == f"{tmp_path}/rules elsewhere"
