@@ -14,6 +14,7 @@ from cerebrum.api import (
     routing,
     stream,
 )
+from cerebrum.api.pages.part import PAGES
 from cerebrum.api.part import Part
 
 _JSON_API = (jobs, stream, files, forks, gates, routing, catalog, openapi)
@@ -21,4 +22,5 @@ _JSON_API = (jobs, stream, files, forks, gates, routing, catalog, openapi)
 PARTS = (
     Part((health.router,), open_paths=health.PATHS),
     Part(tuple(module.router for module in _JSON_API), identify=access.bearer),
+    PAGES,
 )

@@ -1,1 +1,1 @@
-"""The web pages."""
+"""The web pages. Their templates, styles and script are in `api/assets`."""

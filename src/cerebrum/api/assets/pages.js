@@ -1,0 +1,139 @@
+// Keeps a page current. The server renders everything; models' live text is only ever set as text.
+"use strict";
+
+const POLL_MS = 2000;
+const PAUSE_MS = 250;
+const LIVE_CHARS = 20000;
+const JOB_EVENTS = [
+  "level_started", "level_finished", "verifier_finished", "model_fallback", "budget_consumed",
+  "approval_requested", "approval_decided", "final",
+];
+const main = document.querySelector("main");
+const tokens = new Map(); // By level, and then by call.
+let stream = null;
+let refreshing = false;
+let stale = false;
+
+function notify(message, kind = "") {
+  const notice = document.getElementById("notice");
+  Object.assign(notice, { textContent: message, className: kind });
+  clearTimeout(notify.timer);
+  notify.timer = setTimeout(() => (notice.textContent = ""), kind ? 12000 : 4000);
+}
+
+function localise(root) {
+  const format = { day: "numeric", month: "short", hour: "2-digit", minute: "2-digit" };
+  for (const time of root.querySelectorAll("time")) {
+    time.textContent = new Date(time.dateTime).toLocaleString(undefined, format);
+  }
+}
+
+async function load() {
+  const reply = await fetch(main.dataset.refresh ?? "/dock", { signal: AbortSignal.timeout(30000) });
+  if (reply.status === 401) {
+    // Not a reload, which would lose what has been typed.
+    document.getElementById("signed-out").hidden = false;
+    return;
+  }
+  if (!reply.ok) throw new Error(reply.statusText);
+  const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
+  localise(fresh);
+  document.getElementById("signed-out").hidden = true;
+  for (const id of ["waiting", "dock", ...(main.dataset.refresh ? ["main"] : [])]) {
+    const node = document.getElementById(id);
+    if (node) morph(node, fresh.getElementById(id));
+  }
+  for (const key of document.getElementsByName("csrf_token")) {
+    key.value = fresh.getElementsByName("csrf_token")[0].value;
+  }
+  showTokens();
+  listen();
+}
+
+async function refresh() {
+  stale = true;
+  if (refreshing) return;
+  refreshing = true;
+  while (stale) {
+    stale = false;
+    const failed = await load().then(() => false, () => true);
+    document.getElementById("offline").hidden = !failed;
+    await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
+  }
+  refreshing = false;
+}
+
+// A browser has only six connections to a server, so a tab out of sight gives its stream up.
+function listen() {
+  const wanted = main.dataset.stream && !document.hidden;
+  if (stream && (!wanted || stream.readyState === EventSource.CLOSED)) {
+    stream.close();
+    stream = null;
+  }
+  if (!wanted || stream) return;
+  stream = new EventSource(main.dataset.stream);
+  for (const type of JOB_EVENTS) stream.addEventListener(type, refresh);
+  stream.addEventListener("token", (event) => {
+    const { level_id: level, call, text } = JSON.parse(event.data);
+    const calls = tokens.get(level) ?? new Map();
+    tokens.set(level, calls.set(call, ((calls.get(call) ?? "") + text).slice(-LIVE_CHARS)));
+    showTokens();
+  });
+  stream.addEventListener("level_finished", (event) => {
+    tokens.delete(JSON.parse(event.data).level_id);
+  });
+}
+
+function showTokens() {
+  for (const box of document.querySelectorAll("[data-tokens]")) {
+    const text = [...(tokens.get(box.dataset.tokens)?.values() ?? [])].slice(-3).join("\n\n");
+    if (!text || text === box.textContent) continue;
+    box.textContent = text;
+    box.scrollTop = box.scrollHeight;
+  }
+}
+
+async function decide(form, button) {
+  if (form.ariaBusy) return;
+  form.ariaBusy = "true";
+  try {
+    const body = new URLSearchParams(new FormData(form, button));
+    const headers = { Accept: "application/json" };
+    const reply = await fetch(form.action, { method: "POST", body, headers });
+    if (reply.ok) notify("Your decision is recorded.");
+    else notify((await reply.json()).error.message, "bad");
+  } catch {
+    notify("The server did not answer. If the gate stays open, try again.", "bad");
+  }
+  form.ariaBusy = null;
+  refresh();
+}
+
+function showInputs() {
+  const chosen = document.getElementById("scenario").value;
+  const box = document.getElementById("scenario-inputs");
+  if (box.dataset.scenario === chosen) return;
+  box.dataset.scenario = chosen;
+  box.replaceChildren(document.getElementById(`inputs-of-${chosen}`).content.cloneNode(true));
+}
+
+document.addEventListener("submit", (event) => {
+  if (!event.target.matches(".gate")) return;
+  event.preventDefault();
+  decide(event.target, event.submitter);
+});
+document.addEventListener("keydown", (event) => {
+  if (event.target.id === "prompt" && event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
+    event.target.form.requestSubmit();
+  }
+});
+if (document.getElementById("scenario")) {
+  document.getElementById("scenario").addEventListener("change", showInputs);
+  addEventListener("pageshow", showInputs);
+}
+localise(document);
+if (document.getElementById("waiting")) {
+  listen();
+  setInterval(() => document.hidden || refreshing || refresh(), POLL_MS);
+  document.addEventListener("visibilitychange", () => (document.hidden ? listen() : refresh()));
+}

@@ -1,0 +1,39 @@
+"""Spend over time."""
+
+from __future__ import annotations
+
+import math
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+
+from cerebrum.api.access import Back, Caller
+from cerebrum.api.pages.rendering import page_router, render
+
+router = page_router()
+
+
+@router.get("/costs")
+async def spend_page(
+    request: Request, backend: Back, caller: Caller, days: Annotated[int, Query(ge=2, le=366)] = 30
+) -> Response:
+    since = datetime.now(UTC).date() - timedelta(days - 1)
+    costs = await backend.client.costs(since, caller.tenant)
+    dates = [since + timedelta(number) for number in range(days)]
+    return await render(
+        request,
+        "spend",
+        costs=costs,
+        days=days,
+        bars=[(day, costs.by["day"].get(day.isoformat())) for day in dates],
+        top=_round_up(max((spend.cost_usd for spend in costs.by["day"].values()), default=0)),
+    )
+
+
+def _round_up(usd: float) -> float:
+    """The top of the chart's axis, whose quarters are round numbers too."""
+    if usd <= 0:
+        return 1
+    unit: float = 10 ** math.floor(math.log10(usd))
+    return min(step * unit for step in (1, 2, 4, 6, 8, 10, 20) if step * unit >= usd)

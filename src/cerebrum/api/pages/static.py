@@ -1,0 +1,34 @@
+"""The pages' styles, script and icon."""
+
+from __future__ import annotations
+
+import hashlib
+from pathlib import Path
+
+from fastapi import APIRouter, Response
+
+from cerebrum.errors import InputError
+
+router = APIRouter(include_in_schema=False)
+ASSETS = Path(__file__).parents[1] / "assets"
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_FILES = {file.name: file.read_bytes() for file in ASSETS.iterdir() if file.suffix in _TYPES}
+_VERSION = hashlib.sha256(repr(sorted(_FILES.items())).encode()).hexdigest()[:10]
+_HEADERS = {"Cache-Control": "max-age=31536000, immutable", "X-Content-Type-Options": "nosniff"}
+
+
+def asset_url(name: str) -> str:
+    """It changes with the files, so that a browser may keep them for ever."""
+    return f"/assets/{name}?v={_VERSION}"
+
+
+@router.get("/assets/{name}")
+async def asset(name: str) -> Response:
+    if name not in _FILES:
+        raise InputError("not_found", "There is no such asset.")
+    return Response(_FILES[name], media_type=_TYPES[Path(name).suffix], headers=_HEADERS)
+
+
+@router.get("/favicon.ico")
+async def icon() -> Response:
+    return await asset("icon.svg")

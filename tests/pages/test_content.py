@@ -1,0 +1,183 @@
+import html
+import re
+from urllib.parse import quote
+
+import pytest
+
+from cerebrum.api.pages.fields import fields_of, read_inputs
+from cerebrum.api.pages.showing import markdown, money
+from cerebrum.errors import InputError
+from cerebrum.payloads.events import NodeFinished
+from tests.support.api import ANSWER
+from tests.support.engine import model, unique, until
+from tests.support.provider import Answer
+
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "code": {"type": "string"},
+        "size": {"enum": [1, 2]},
+        "ratio": {"type": "number", "default": 0.5},
+        "tags": {"type": "array", "items": {"type": "string"}},
+        "extra.data": {"type": "object"},
+        "fast": {"type": "boolean"},
+        "anything": True,
+    },
+}
+
+
+def words(reply):
+    assert reply.status_code == 200, reply.text
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", reply.text)).split())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<img src=x onerror=alert(1)>",
+        "![tracker](https://example.com/a.png)",
+        "[a](javascript:alert(1)) <javascript:alert(1)> [b](data:image/png;base64,AA)",
+        '```" onclick="alert(1)\nx\n```',
+        "| a |\n|--:|\n| <style>*{}</style> |",
+    ],
+)
+def test_markdown_gives_nothing_that_runs_loads_or_styles(text):
+    tags = " ".join(re.findall(r"<[^>]*>", markdown(text)))
+
+    assert tags and not re.search(r"img|script|style|data:| on\w+=", tags)
+
+
+def test_small_amounts_are_not_shown_as_nothing():
+    amounts = [money(usd) for usd in (0, 0.000012, 0.0012, 0.5, 1234.567)]
+
+    assert amounts == ["$0.00", "$0.000012", "$0.0012", "$0.50", "$1,234.57"]
+
+
+def test_fields_are_read_as_their_schema_says():
+    typed = {"code": "007", "size": "2", "ratio": "", "tags": "a\n\n b", "extra.data": '{"a": 1}'}
+
+    inputs = read_inputs(SCHEMA, {f"inputs.{key}": text for key, text in typed.items()})
+
+    assert inputs == {"code": "007", "size": 2, "tags": ["a", "b"], "extra.data": {"a": 1}}
+    widgets = [field.widget for field in fields_of(SCHEMA)]
+    assert widgets == ["text", "choice", "number", "lines", "json", "checkbox", "text"]
+    assert read_inputs({"type": "object"}, {"inputs": '{"a": [1]}'}) == {"a": [1]}
+    with pytest.raises(InputError, match="must be an object"):
+        read_inputs({"type": "object"}, {"inputs": "[]"})
+
+
+async def test_a_refused_form_keeps_its_text_and_a_resent_one_starts_one_job(engine, ana, visitor):
+    form = {"scenario": engine.write(ANSWER), "prompt": "</textarea> hi", "nonce": unique()}
+
+    refused = await visitor.submit("/new", form | {"project.repo": "/srv/app"})
+    first, second = await visitor.submit("/new", form), await visitor.submit("/new", form)
+
+    assert refused.status_code == 403
+    assert "&lt;/textarea&gt; hi" in refused.text and 'value="/srv/app"' in refused.text
+    (job,) = (await ana.get("/v1/jobs"))["items"]
+    assert first.url.path == second.url.path == f"/jobs/{job['job_id']}"
+
+
+async def test_a_job_is_shown_as_it_ran_with_fallbacks_and_attempts(engine, ana, visitor):
+    engine.configure([model("acme:small"), model("other:spare")])
+    replies = iter(["first try", "with please"])
+    marker = engine.script(
+        lambda call: Answer(status=402) if call.model == "small" else next(replies)
+    )
+    scenario = engine.write("""
+        levels:
+          - id: write
+            model_constraint: {allow: ["acme:small", "other:spare"]}
+            verifiers: [{name: contains, params: {word: please}}]
+    """)
+    job_id = await ana.start(scenario, marker, job_id=f"a/b ?#<i>{unique()}")
+    await ana.reaches(quote(job_id, safe=""), "succeeded")
+    engine.write(ANSWER, scenario)
+
+    link = re.search(r'<td><a href="([^"]+)"', (await visitor.get("/jobs")).text)[1]
+    shown = words(await visitor.get(link))
+
+    for part in (
+        job_id,
+        "Fallback from acme:small to other:spare",
+        "Attempts 2",
+        "first try",
+        "fail contains",
+        "write to end (taken)",
+    ):
+        assert part in shown
+    spend = await visitor.get("/costs")
+    assert "other:spare 2" in words(spend) and spend.text.count("<rect") in (1, 2)
+
+
+async def test_the_budget_chip_and_the_context_say_what_went_wrong(engine, ana, visitor):
+    job_id = await ana.start(engine.write(ANSWER), budget={"max_cost_usd": 0.000001})
+    await ana.reaches(job_id, "budget_exceeded")
+    context = NodeFinished(
+        ok=False,
+        retrieval_degraded=True,
+        retrieval_failures=["hub:timeout"],
+        messages=[],
+        sources=[],
+    )
+    engine.sql(
+        """INSERT INTO events SELECT job_id, max(seq) + 1, '', 'k', 'node_finished', now(), NULL, %s
+           FROM events WHERE job_id = %s GROUP BY job_id RETURNING 1""",
+        context.model_dump_json(),
+        job_id,
+    )
+
+    page = await visitor.get(f"/jobs/{job_id}")
+
+    assert 'class="budget exceeded"' in page.text
+    assert "Context degraded" in words(page) and "hub:timeout" in words(page)
+
+
+async def test_every_kind_of_gate_is_decided_and_the_files_are_shown(api, engine, ana, visitor):
+    engine.configure(controls={"confirm_above_usd": 1})
+    await visitor.sign_in(await api.user("admin", tenant=ana.tenant))
+    marker = engine.script(
+        Answer(calls=[("ask_user", {"question": "Which name?"})]),
+        Answer(calls=[("write_file", {"path": "a b#.html", "content": "<b>hi</b>\n"})]),
+        "done",
+    )
+    scenario = engine.write("""
+        levels:
+          - {id: work, tools: [ask_user, write_file], approve_tools: [write_file]}
+          - {id: pick, kind: human_approval, prompt: Colour?, options: [red, blue]}
+    """)
+    job_id = await ana.start(scenario, marker)
+
+    for kind, about, form in (
+        ("Confirmation", "may spend up to $5.00", {"decision": "approve"}),
+        ("Question", "Which name?", {"decision": "answer", "text": "Bo"}),
+        ("Tool call", "<b>hi</b>", {"decision": "approve"}),
+        ("Sign-off", "red blue Reject", {"option": "blue"}),
+    ):
+
+        async def listed(kind=kind):
+            page = await visitor.get("/approvals")
+            return f">{kind}<" in page.text and page
+
+        page = await until(listed)
+        assert about in words(page)
+        form["gate_id"] = re.search(r'name="gate_id" value="([^"]+)"', page.text)[1]
+        assert (await visitor.submit(f"/jobs/{job_id}/decide", form)).status_code == 200
+    await ana.reaches(job_id, "succeeded")
+
+    page = await visitor.get(f"/jobs/{job_id}")
+    assert "Answered by ana Bo" in words(page) and "Answered by ana blue" in words(page)
+    assert "+<b>hi</b>" in words(page)
+    file = await visitor.get(re.search(r'href="([^"]+/files/[^"]+)"', page.text)[1])
+    assert "<b>hi</b>" in words(file)
+    assert (await visitor.submit(f"/jobs/{job_id}/decide", form)).status_code == 409
+
+
+async def test_a_job_with_no_outline_is_drawn_from_the_levels_that_ran(engine, ana, visitor):
+    job_id = await ana.start(engine.write("levels: [{id: one}, {id: two}]"), engine.script())
+    await ana.reaches(job_id, "succeeded")
+    engine.sql("UPDATE jobs SET outlines = NULL WHERE job_id = %s RETURNING 1", job_id)
+
+    shown = words(await visitor.get(f"/jobs/{job_id}"))
+
+    assert "one to two (taken) two to end (taken)" in shown

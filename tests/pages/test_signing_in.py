@@ -1,0 +1,116 @@
+import asyncio
+import json
+import re
+from datetime import timedelta
+
+from cerebrum.api.pages.part import PAGES
+from cerebrum.store.sessions import Sessions
+from tests.support.api import GATED, refused
+from tests.support.pages import Visitor, link_for
+
+ROUTES = [
+    (method, route.path)
+    for router in PAGES.routers
+    for route in router.routes
+    for method in route.methods
+    if not route.path.startswith(("/signin", "/assets", "/favicon"))
+]
+
+
+def filled(path, job_id):
+    return re.sub(r"{.*?}", "x", path.replace("{job_id}", job_id))
+
+
+async def test_every_page_sends_a_stranger_to_sign_in_and_then_back(api, ana):
+    async with Visitor(api) as visitor:
+        assert len(ROUTES) > 10
+        for method, path in ROUTES:
+            assert (await visitor.request(method, filled(path, "j"))).url.path == "/signin"
+            assert (await api.http.request(method, filled(path, "j"))).status_code == 401
+        target = (await visitor.get("/costs?days=7")).url.params["next"]
+        wrong = await visitor.post("/signin", data={"token": "cbr_no", "next": target})
+        right = await visitor.post("/signin", data={"token": f" {ana.secret}\n", "next": target})
+
+    assert wrong.status_code == 401
+    assert right.url.raw_path == b"/costs?days=7"
+    cookie = right.history[0].headers["set-cookie"]
+    assert "HttpOnly" in cookie and "SameSite=lax" in cookie and ana.secret not in cookie
+    assert "script-src 'self';" in right.headers["content-security-policy"]
+
+
+async def test_signing_in_never_leads_to_another_site(api, ana):
+    for target in ("//elsewhere.invalid", "/\\elsewhere.invalid", "/\t/x", "https://x.invalid"):
+        form = {"token": ana.secret, "next": target}
+        async with Visitor(api) as visitor:
+            reply = await visitor.post("/signin", data=form, follow_redirects=False)
+        assert reply.headers["location"] == "/jobs"
+
+
+async def test_a_link_works_once_and_only_in_time(api, ana):
+    link, sessions = await link_for(api, ana), Sessions(api.backend.database)
+    late = await sessions.link(ana.token, timedelta(seconds=-1))
+
+    assert await sessions.proved_by(link.rpartition("/")[2]) is None
+    async with Visitor(api) as visitor:
+        assert (await visitor.get(f"/signin/{late}")).status_code == 401
+        replies = await asyncio.gather(*(visitor.get(link) for _ in range(4)))
+    assert sorted(reply.status_code for reply in replies) == [200, 401, 401, 401]
+
+
+async def test_a_session_ends_with_its_token_or_on_signing_out(api, ana, visitor):
+    kept = dict(visitor.cookies)
+    await visitor.submit("/signout")
+    visitor.cookies = kept
+    assert (await visitor.get("/jobs")).url.path == "/signin"
+
+    visitor.cookies.clear()
+    await visitor.sign_in(ana)
+    await api.backend.tokens.revoke(ana.token.token_id)
+    assert (await visitor.get("/jobs")).url.path == "/signin"
+
+
+async def test_a_cookie_alone_changes_nothing(engine, ana, visitor):
+    job_id = await ana.start(engine.write(GATED))
+    await ana.reaches(job_id, "waiting")
+    form = {"decision": "approve", "gate_id": "ask"}
+
+    for path in (filled(path, job_id) for method, path in ROUTES if method == "POST"):
+        assert (await visitor.post(path, data=form)).status_code == 403, path
+        for headers in ({"Origin": "http://127.0.0.1:1"}, {"Sec-Fetch-Site": "same-site"}):
+            assert (await visitor.submit(path, form, headers=headers)).status_code == 403, path
+    by_api = await visitor.post(f"/v1/jobs/{job_id}/decisions", json=form)
+    sign_in = await visitor.post("/signin", data={"token": ana.secret}, headers={"Origin": "null"})
+
+    assert refused(by_api) == (403, "forbidden")
+    assert sign_in.status_code == 403
+    assert (await visitor.get(f"/v1/jobs/{job_id}")).json()["status"] == "waiting"
+
+
+async def test_tenants_and_roles_hold_on_the_pages(api, engine, ana):
+    job_id = await ana.start(engine.write(GATED))
+    await ana.reaches(job_id, "waiting")
+    form = {"decision": "approve", "gate_id": "ask"}
+
+    async with Visitor(api) as stranger, Visitor(api) as colleague:
+        await stranger.sign_in(await api.user("lead"))
+        for method, path in ROUTES:
+            send = stranger.submit if method == "POST" else stranger.get
+            if "{job_id}" in path:
+                assert (await send(filled(path, job_id))).status_code == 404, path
+            elif method == "GET":
+                assert job_id not in (await send(path)).text, path
+        await colleague.sign_in(await api.user("admin", tenant=ana.tenant))
+        listed = (await colleague.get("/approvals")).text
+        assert "Send it?" in listed and ">Approve<" not in listed
+        assert (await colleague.submit(f"/jobs/{job_id}/decide", form)).status_code == 403
+
+
+async def test_the_ui_command_signs_in_with_every_role_that_a_gate_names(api, engine):
+    engine.write(GATED)
+    done = await asyncio.to_thread(engine.home.cli, "ui", "--tenant", "acme", "--json")
+    assert done.returncode == 0, done.stderr
+
+    async with Visitor(api) as visitor:
+        jobs = await visitor.get(json.loads(done.stdout)["url"])
+        me = (await visitor.get(jobs.url.join("/v1/me"))).json()
+    assert me["tenant"] == "acme" and {"admin", "lead"} <= set(me["roles"])

@@ -1,0 +1,59 @@
+"""The web pages, as a browser and as plain HTTP see them."""
+
+import re
+import shutil
+from contextlib import asynccontextmanager
+
+import httpx2
+from playwright.async_api import async_playwright, expect
+
+from cerebrum.store.sessions import Sessions
+
+_PATIENCE_MS = 25_000
+
+
+async def link_for(api, user):
+    return f"{api.url}/signin/{await Sessions(api.backend.database).link(user.token)}"
+
+
+@asynccontextmanager
+async def chromium():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert program, "These tests need Chromium on PATH."
+    expect.set_options(timeout=_PATIENCE_MS)
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(
+            executable_path=program, args=["--disable-gpu", "--disable-quic"]
+        )
+        yield browser
+        await browser.close()
+
+
+@asynccontextmanager
+async def tab(browser, link, **options):
+    """A signed-in page. A script's error, or a breach of the security policy, fails the test."""
+    async with await browser.new_context(**options) as context:
+        context.set_default_timeout(_PATIENCE_MS)
+        page, problems = await context.new_page(), []
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda said: "Security Policy" in said.text and problems.append(said))
+        await page.goto(link)
+        yield page
+        assert not problems
+
+
+class Visitor(httpx2.AsyncClient):
+    """A browser with no script."""
+
+    def __init__(self, api):
+        headers = {"Accept": "text/html"}
+        super().__init__(
+            base_url=api.url, headers=headers, follow_redirects=True, timeout=90, trust_env=False
+        )
+
+    async def sign_in(self, user):
+        page = await self.post("/signin", data={"token": user.secret})
+        self.key = re.search(r'name="csrf_token" value="(\w+)"', page.text)[1]
+
+    async def submit(self, path, fields=None, **options):
+        return await self.post(path, data={"csrf_token": self.key, **(fields or {})}, **options)
