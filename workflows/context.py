@@ -65,6 +65,8 @@ class Place:
     width: int = 1
     """How many places may be at work side by side."""
     inline_bytes: int = INLINE_BYTES
+    budget: dict[str, int | float] | None = None
+    """What conditions read in place of the budget as it stands."""
 
     @property
     def label(self) -> str:
@@ -119,7 +121,8 @@ class Job:
             workspace=WorkspaceView(workspace=workspace) if workspace else None,
             last=place.last,
             levels=state.progress.records,
-            budget={
+            budget=place.budget
+            or {
                 **dict(state.budget),
                 "cost_usd": spent.usd,
                 "tokens": spent.tokens,

@@ -25,3 +25,5 @@ class Stage(Payload):
     tally: Tally
     files: Files
     jump: Jump | None = None
+    budget: dict[str, int | float] = {}
+    """As its edges read it, so that a fork, which has spent nothing, goes the same way."""
