@@ -20,6 +20,7 @@ _MODULES = {
     "routing": ("route", "reward", "learn", "capabilities"),
     "tenants": ("tenant",),
     "schedules": ("schedule",),
+    "ui": ("ui",),
     "tokens": ("token",),
     "authoring": ("init", "validate", "graph", "scenarios", "schema"),
     "evals": ("record", "eval"),

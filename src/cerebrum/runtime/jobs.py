@@ -19,7 +19,7 @@ from cerebrum.activities.services import Services
 from cerebrum.intake import take_jobs
 from cerebrum.models.dispatch import preload
 from cerebrum.payloads import attributes
-from cerebrum.runtime import serving
+from cerebrum.runtime import openfang, serving
 from cerebrum.runtime.reaper import reap
 from cerebrum.store.database import Database
 from cerebrum.workflows.job import JobWorkflow
@@ -65,7 +65,8 @@ async def _work(client: Client, services: Services) -> None:
             take_jobs(services.database, services.env),
         )
         loops = [group.create_task(loop) for loop in beside]
-        await serving.until_stopped(worker)
+        async with openfang.runner(client, services):
+            await serving.until_stopped(worker)
         await services.drain()
         for loop in loops:
             loop.cancel()
