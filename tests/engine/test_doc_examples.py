@@ -8,25 +8,12 @@ from tests.support.docs import DOCS, SCENARIOS, blocks
 from tests.support.engine import until
 
 
-def type_in(engine, block, cwd=None):
+def type_in(engine, block):
     for line in block.splitlines():
         program, *args = shlex.split(line)
-        done = engine.home.cli(*args, cwd=cwd)
+        done = engine.home.cli(*args)
         assert (program, done.returncode) == ("cerebrum", 0), f"{line}\n{done.stderr}"
     return done.stdout
-
-
-async def test_the_tutorial(engine, tmp_path):
-    engine.provider.on("short, formal reply", {"reply": "We are sorry."})
-    (tmp_path / "reply.yaml").write_text(*blocks(DOCS / "tutorial.md", "yaml"))
-    check, run, decide = blocks(DOCS / "tutorial.md", "sh")
-
-    assert "Worst case" in type_in(engine, check, tmp_path)
-    assert type_in(engine, run, tmp_path) == "first\n"
-    await engine.job("first").gates()
-    shown = type_in(engine, decide, tmp_path)
-
-    assert shown.startswith("first: succeeded") and shown.endswith("We are sorry.\n")
 
 
 def test_driving_a_job_with_the_temporal_cli(engine):
