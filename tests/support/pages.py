@@ -9,7 +9,7 @@ from playwright.async_api import async_playwright, expect
 
 from cerebrum.store.sessions import Sessions
 
-_PATIENCE_MS = 25_000
+_PATIENCE_MS = 60_000
 
 
 async def link_for(api, user):

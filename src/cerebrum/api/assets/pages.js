@@ -21,7 +21,9 @@ function notify(message, kind = "") {
   notify.timer = setTimeout(() => (notice.textContent = ""), kind ? 12000 : 4000);
 }
 
+// What the server cannot know: the reader's time zone, and whether they folded the dock away.
 function localise(root) {
+  if (sessionStorage.dockFolded === "true") root.querySelector("#dock > details")?.removeAttribute("open");
   const format = { day: "numeric", month: "short", hour: "2-digit", minute: "2-digit" };
   for (const time of root.querySelectorAll("time")) {
     time.textContent = new Date(time.dateTime).toLocaleString(undefined, format);
@@ -56,9 +58,12 @@ async function refresh() {
   refreshing = true;
   while (stale) {
     stale = false;
+    const began = performance.now();
     const failed = await load().then(() => false, () => true);
     document.getElementById("offline").hidden = !failed;
-    await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
+    // A page that is slow to make is asked for less often.
+    const pause = Math.min(Math.max(PAUSE_MS, performance.now() - began), POLL_MS);
+    await new Promise((resolve) => setTimeout(resolve, pause));
   }
   refreshing = false;
 }
@@ -121,6 +126,10 @@ document.addEventListener("submit", (event) => {
   if (!event.target.matches(".gate")) return;
   event.preventDefault();
   decide(event.target, event.submitter);
+});
+document.addEventListener("click", (event) => {
+  const summary = event.target.closest("#dock > details > summary");
+  if (summary) sessionStorage.dockFolded = summary.parentNode.open;
 });
 document.addEventListener("keydown", (event) => {
   if (event.target.id === "prompt" && event.key === "Enter" && (event.ctrlKey || event.metaKey)) {

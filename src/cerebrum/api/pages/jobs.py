@@ -24,6 +24,7 @@ from cerebrum.errors import CerebrumError, InputError
 from cerebrum.payloads.job import UNFINISHED, Status
 from cerebrum.planning import validated
 from cerebrum.store.outlines import outline_of, prompts_of
+from cerebrum.submissions import BRAIN
 
 router = page_router()
 MAX_EVENTS = 20_000
@@ -50,7 +51,8 @@ async def job_page(request: Request, backend: Back, job: OwnJob) -> Response:
     # Before the events, so that a job shown as ended is shown with all of them.
     result = await backend.client.result(job.job_id)
     events = await backend.queries.events(job.job_id, limit=MAX_EVENTS)
-    outline = await outline_of(backend.database, job.job_id)
+    # The Brain chooses its levels as it goes.
+    outline = None if job.scenario.id == BRAIN else await outline_of(backend.database, job.job_id)
     story = await asyncio.to_thread(story_of, events)
     asked = changes = None
     with suppress(InputError):  # No worker has opened the job yet, or one refused it.
