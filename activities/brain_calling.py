@@ -22,6 +22,7 @@ from cerebrum.errors import CerebrumError
 from cerebrum.payloads import brain_steps as steps
 from cerebrum.payloads.routing_registry import Capability
 from cerebrum.payloads.work_steps import Outcome
+from cerebrum.planning import job_inputs
 from cerebrum.plugins.declarations import explain
 from cerebrum.plugins.targets import TargetCall, TargetKind
 from cerebrum.plugins.threads import DaemonThreads
@@ -70,6 +71,9 @@ async def prepare(services: Services, request: steps.PrepareRequest) -> steps.Pr
         prepared.extraction = await pack(about | {"request": prompt})
     if fitted.problems:
         return prepared
+    if request.inputs_schema not in (None, schema):
+        inputs = await asyncio.to_thread(job_inputs, request.inputs_schema, fitted.arguments)
+        prepared.arguments = await pack(inputs)
     if isinstance(spec, Worded) and spec.prompt:
         read = {"arguments": fitted.arguments, "prompt": prompt, **fitted.arguments}
         prepared.prompt = await pack(await template_text(spec.prompt, read))

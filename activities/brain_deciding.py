@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -18,7 +19,7 @@ from cerebrum.brain.client import BrainClient
 from cerebrum.brain.patterns import Patterns
 from cerebrum.brain.registry import CurrentRegistry
 from cerebrum.brain.shortlist import shortlist
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, InputError
 from cerebrum.payloads import brain_steps as steps
 from cerebrum.payloads.brain import BrainState, Ladder
 from cerebrum.payloads.routing import INFERENCE_QUEUE
@@ -30,6 +31,15 @@ from cerebrum.runtime.roles import left_out
 from cerebrum.store.effects import Effect
 
 _registry = CurrentRegistry()
+_FOLLOW_S = 2
+
+
+async def follow_registry() -> None:
+    """Between jobs too, so that there is a last good registry when a bad edit comes."""
+    while True:
+        with suppress(InputError, OSError):  # The home may just have been deleted.
+            await asyncio.to_thread(_registry)
+        await asyncio.sleep(_FOLLOW_S)
 
 
 async def pin_registry(services: Services) -> BrainState:

@@ -55,12 +55,15 @@ async def _prepare(
     job: Job, brain: BrainState, task: Task, level: VerifyLevel, place: Place
 ) -> steps.Prepared:
     """What is not given is looked for by a model, and then asked of a person."""
+    binding = brain.bindings[task.id]
+    sub = binding.sub_job
     request = steps.PrepareRequest(
         job=job.ref,
         registry=brain.registry,
         prompt=job.state.prompt,
         task=task,
-        arguments=brain.bindings[task.id].arguments,
+        arguments=binding.arguments,
+        inputs_schema=sub.plan.scenarios[sub.scenario].scenario.inputs if sub else None,
         inputs=job.state.inputs,
         earlier={name: brain.results[name].output or Value() for name in task.depends_on},
     )

@@ -202,9 +202,13 @@ async def test_a_forecast_follows_the_trend_within_intervals(brain):
 
 
 async def test_a_scenario_runs_as_a_sub_job_and_a_broken_one_fails_alone(brain, engine):
-    flow = engine.write("levels: [{id: a, prompt: '{{ prompt }} and {{ inputs.x }}'}]")
+    flow = engine.write("""
+        inputs: {properties: {word: {default: and}}}
+        levels: [{id: a, prompt: '{{ prompt }} {{ inputs.word }} {{ inputs.x }}'}]
+    """)
     brain.offer(
-        flow={"kind": "scenario", "scenario": flow}, gone={"kind": "scenario", "scenario": "x"}
+        flow={"target": {"kind": "scenario", "scenario": flow}, "arguments": {"required": ["x"]}},
+        gone={"kind": "scenario", "scenario": "x"},
     )
     marker = engine.script("done")
 

@@ -44,6 +44,8 @@ class Bound(Payload):
 class PrepareRequest(BrainRequest):
     task: Task
     arguments: JsonSchema | None
+    inputs_schema: JsonSchema | None
+    """That of its sub-job, which holds even if the capability has a schema of its own."""
     inputs: Value
     earlier: dict[str, Value]
     """What the steps that it depends on returned."""
