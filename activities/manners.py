@@ -1,4 +1,4 @@
-"""What every activity does alike: it heartbeats, and reports its own failures as final."""
+"""What every activity does alike: it heartbeats, is observed, and reports failures as final."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from cerebrum.activities.heartbeats import heartbeating
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import steps
 from cerebrum.secrets import redact
+from cerebrum.telemetry.steps import observed
 from cerebrum.text import clip, storable
 
 _log = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ def define(
     async def run(request: Any) -> Any:
         try:
             with heartbeating():
-                return await work(request)
+                return await observed(step.name, work, request)
         except CerebrumError as error:
             raise _final(error.code, error.message) from None
         except Exception as error:

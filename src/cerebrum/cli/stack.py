@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -16,6 +17,16 @@ from cerebrum.urls import masked
 
 if TYPE_CHECKING:
     from cerebrum.stack.control import Stack
+
+_wait_option = click.option(
+    "--wait",
+    "wait_s",
+    type=click.FloatRange(min=0),
+    default=60,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long the worker may take to finish calls in flight before it is killed.",
+)
 
 
 @click.command()
@@ -29,15 +40,7 @@ def up(as_json: bool) -> None:
 
 
 @click.command()
-@click.option(
-    "--wait",
-    "wait_s",
-    type=click.FloatRange(min=0),
-    default=60,
-    show_default=True,
-    metavar="SECONDS",
-    help="How long the worker may take to finish calls in flight before it is killed.",
-)
+@_wait_option
 @output.json_option
 def down(wait_s: float, as_json: bool) -> None:
     """Stop the stack. Its data stays, and unfinished jobs resume at the next start."""
@@ -83,6 +86,36 @@ def doctor(as_json: bool) -> None:
             ("CHECK", "STATUS", "DETAIL"), ((f.name, f.status, f.detail) for f in findings)
         )
     sys.exit(0 if healthy else 1)
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@_wait_option
+@output.json_option
+def backup(file: Path, wait_s: float, as_json: bool) -> None:
+    """Write the stack's data to FILE. A running stack is stopped for it, and started again."""
+    from cerebrum.stack.backup import back_up
+
+    back_up(os.environ, file, wait_s, output.note)
+    if as_json:
+        output.emit({"file": str(file.absolute()), "bytes": file.stat().st_size})
+    else:
+        output.say(f"{file} holds every job and the stack's passwords. Keep it private.")
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@output.json_option
+def restore(file: Path, as_json: bool) -> None:
+    """Fill a new CEREBRUM_HOME from a backup. Unfinished jobs resume when its stack starts."""
+    from cerebrum.stack import backup
+
+    home = backup.restore(os.environ, file, output.note)
+    if as_json:
+        output.emit({"home": str(home.path)})
+    else:
+        output.say(f"Restored into {home.path}. Export your keys, then run `cerebrum up`.")
+        output.say("Keep the original stack stopped, or each unfinished job will run in both.")
 
 
 @click.command(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from cerebrum.errors import InputError
 from cerebrum.models import anthropic_messages, openai_chat, openai_responses, sdks, silent_cuts
@@ -14,6 +15,7 @@ from cerebrum.models.faults import classify, failure
 from cerebrum.models.tool_use import Native, new_turn
 from cerebrum.models.wire import Adapter, Incoming, Outgoing, Rejected, as_json, fit
 from cerebrum.settings import Environment
+from cerebrum.telemetry.calls import observed
 
 _ADAPTERS: dict[Api, Adapter] = {
     "anthropic": anthropic_messages,
@@ -41,6 +43,17 @@ class Models:
         on_text: Callable[[str], None],
     ) -> Reply:
         """Stream one answer. There is no deadline: cancel the call, and its stream is closed."""
+        call = partial(self._complete, provider, model, request, env, on_text)
+        return await observed(model, request, call)
+
+    async def _complete(
+        self,
+        provider: Provider,
+        model: Model,
+        request: Request,
+        env: Environment,
+        on_text: Callable[[str], None],
+    ) -> Reply:
         endpoint = endpoint_for(provider, env)
         adapter = _ADAPTERS[provider.api]
         try:

@@ -27,8 +27,8 @@ async def launch(roles: Sequence[str]) -> int:
     return max(await asyncio.gather(*(_keep(role, lifeline, stopping) for role in roles)))
 
 
-def end_with_launcher() -> None:
-    """A launcher that is killed sends no signal, but its end of a pipe closes."""
+def end_with_launcher() -> bool:
+    """A launcher that is killed sends no signal, but its end of a pipe closes. False if none."""
 
     def watch(lifeline: int) -> None:
         os.read(lifeline, 1)
@@ -36,6 +36,7 @@ def end_with_launcher() -> None:
 
     if lifeline := os.environ.pop(_LIFELINE, None):
         threading.Thread(target=watch, args=[int(lifeline)], daemon=True).start()
+    return bool(lifeline)
 
 
 async def _keep(role: str, lifeline: int, stopping: asyncio.Event) -> int:

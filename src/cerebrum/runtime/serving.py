@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import signal
+import threading
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -26,6 +27,9 @@ from cerebrum.workflows.errand import Errand
 _log = logging.getLogger("cerebrum.worker")
 T = TypeVar("T")
 
+ready = threading.Event()
+"""Set while this process takes work."""
+
 
 async def connect(database: Database, blobs: Blobs) -> Client:
     """Wait for Postgres and Temporal, and bring the tables up to date."""
@@ -34,15 +38,21 @@ async def connect(database: Database, blobs: Blobs) -> Client:
     return await once_up("Temporal", lambda: connect_temporal(env, data_converter(blobs)))
 
 
+def announce_ready() -> None:
+    ready.set()
+    if ready_file := settings.environment().get("CEREBRUM_READY_FILE"):
+        Path(ready_file).touch()
+
+
 async def until_stopped(worker: Worker) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     async with worker:
         _log.info("Serving the task queue '%s'.", worker.task_queue)
-        if ready_file := settings.environment().get("CEREBRUM_READY_FILE"):
-            Path(ready_file).touch()
+        announce_ready()
         await stopping.wait()
+        ready.clear()
         _log.info("Stopping once the steps in flight have ended.")
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import asyncio
 import importlib
-import logging
 import os
 import sys
 
@@ -13,7 +12,7 @@ from cerebrum import settings
 from cerebrum.errors import InputError
 from cerebrum.runtime import launcher
 from cerebrum.runtime.roles import ROLES, default_roles
-from cerebrum.secrets import RedactingFormatter
+from cerebrum.telemetry import logs, traces
 
 _ADDRESSES = ("TEMPORAL_ADDRESS", "DATABASE_URL", "REDIS_URL")
 _BACKGROUND_NICENESS = 10
@@ -21,18 +20,15 @@ _BACKGROUND_NICENESS = 10
 
 def main() -> None:
     roles = _roles()
-    launcher.end_with_launcher()
+    has_siblings = launcher.end_with_launcher() or "CEREBRUM_ENV_FILE" in os.environ
     if roles == ["background"]:
         os.nice(_BACKGROUND_NICENESS)  # before any thread starts, as each inherits it
-    handler = logging.StreamHandler()
-    handler.setFormatter(RedactingFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-    logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    logging.getLogger("cerebrum").setLevel(logging.INFO)
     try:
+        logs.configure("launcher" if roles[1:] else roles[0], os.environ)
         env = _checked_environment()
         if len(roles) > 1:
             sys.exit(asyncio.run(launcher.launch(roles)))
-        asyncio.run(_serve(roles[0], env))
+        asyncio.run(_serve(roles[0], env, ROLES.index(roles[0]) if has_siblings else 0))
     except InputError as error:
         print(f"The worker cannot start: {error}", file=sys.stderr)
         sys.exit(launcher.BAD_CONFIGURATION)
@@ -62,8 +58,17 @@ def _checked_environment() -> settings.Environment:
     return env
 
 
-async def _serve(role: str, env: settings.Environment) -> None:
-    await importlib.import_module(f"cerebrum.runtime.{role}").serve(env)
+async def _serve(role: str, env: settings.Environment, port_offset: int) -> None:
+    from cerebrum.runtime.monitor import monitored
+
+    module = importlib.import_module(f"cerebrum.runtime.{role}")
+    logs.include_temporal_core()
+    traces.start(role, env)
+    try:
+        async with monitored(role, env, port_offset):
+            await module.serve(env)
+    finally:
+        traces.stop()
     if role != "jobs":
         os._exit(0)  # without waiting for a thread that is downloading or embedding
 

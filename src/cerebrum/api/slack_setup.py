@@ -1,0 +1,80 @@
+"""slack.yaml, the SLACK_* variables, and the client that they make."""
+
+from __future__ import annotations
+
+import os
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, field_validator
+from slack_sdk import WebClient
+
+from cerebrum import limits, secrets, settings
+from cerebrum.errors import InputError
+from cerebrum.spec import files
+from cerebrum.spec.documents import load_model
+from cerebrum.spec.scenario import Strict
+
+TOKEN, SIGNING_SECRET = "SLACK_BOT_TOKEN", "SLACK_SIGNING_SECRET"
+TIMEOUT_S = 10
+
+_FILE = "slack.yaml"
+_CODE = "invalid_config"
+_UserId = Annotated[str, Field(pattern=r"^[UW][A-Z0-9]+$", examples=["U0123ABCDEF"])]
+
+
+class Member(Strict):
+    name: str | None = Field(None, min_length=1, max_length=limits.MAX_NAME_CHARS)
+    """For the audit trail. A display name would not do: anyone can choose any."""
+    roles: list[str] = []
+
+
+class Tenant(Strict):
+    channel: str = Field(pattern=r"^[CG][A-Z0-9]+$", examples=["C0123ABCDEF"])
+    users: dict[_UserId, Member] = {}
+
+
+class Setup(Strict):
+    pages_url: str | None = Field(
+        None, pattern=r"^https?://[^\s<>|]+$", max_length=500, examples=["https://example.com"]
+    )
+    tenants: dict[str, Tenant] = {}
+
+    @field_validator("tenants")
+    @classmethod
+    def _share_no_channel(cls, tenants: dict[str, Tenant]) -> dict[str, Tenant]:
+        owners: dict[str, str] = {}
+        for name, tenant in tenants.items():
+            if (other := owners.setdefault(tenant.channel, name)) != name:
+                raise ValueError(f"'{other}' and '{name}' share a channel; give each its own")
+        return tenants
+
+    def member(self, tenant: str, user_id: str) -> Member | None:
+        return self.tenants[tenant].users.get(user_id) if tenant in self.tenants else None
+
+
+def load_setup(env: settings.Environment) -> Setup:
+    """Reads the file each time, so that someone who is taken out of it decides nothing more."""
+    path = settings.config_dir(env) / _FILE
+    return _parse(path, files.read_bytes(path, _CODE)) if os.path.lexists(path) else Setup()
+
+
+def secret(env: settings.Environment, variable: str) -> str:
+    if not (value := env.get(variable, "").strip()):
+        raise InputError(_CODE, f"Slack needs {variable}: export it.")
+    secrets.remember(value)
+    return value
+
+
+def web_client(env: settings.Environment) -> WebClient:
+    url = env.get("SLACK_API_URL", WebClient.BASE_URL).strip().rstrip("/") + "/"
+    # The SDK would repeat a post whose connection broke, though it may have arrived.
+    return WebClient(secret(env, TOKEN), base_url=url, timeout=TIMEOUT_S, retry_handlers=[])
+
+
+@lru_cache(maxsize=2)
+def _parse(path: Path, content: bytes) -> Setup:
+    if all(line.strip()[:1] in ("", "#") for line in files.decode(content).splitlines()):
+        return Setup()
+    return load_model(path, Setup, _CODE)

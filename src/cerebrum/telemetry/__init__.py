@@ -1,0 +1,1 @@
+"""Logs, metrics and traces. They are made in steps and servers, never in a workflow."""

@@ -1,0 +1,81 @@
+"""What every call to a model tells the metrics, and the trace in the GenAI conventions' words."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+from cerebrum.models.calls import ProviderError, Reply, Request, Usage
+from cerebrum.models.entries import Model
+from cerebrum.models.pricing import cost
+from cerebrum.secrets import redact
+from cerebrum.telemetry import metrics, traces
+from cerebrum.telemetry.outcomes import outcome_of
+from cerebrum.text import clip, storable
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span
+
+MAX_CONTENT_CHARS = 16_000
+
+_PROVIDER_NAMES = {"gemini": "gcp.gemini"}
+
+
+async def observed(model: Model, request: Request, call: Callable[[], Awaitable[Reply]]) -> Reply:
+    name = model.id.partition(":")[2]
+    attributes: traces.Attributes = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": _PROVIDER_NAMES.get(model.provider, model.provider),
+        "gen_ai.request.model": name,
+        "gen_ai.request.max_tokens": request.max_output_tokens,
+    }
+    began, outcome = time.monotonic(), "ok"
+    with traces.span(f"chat {name}", attributes, outgoing=True) as span:
+        try:
+            reply = await call()
+        except BaseException as error:
+            outcome = outcome_of(error)
+            _count(model, error.usage if isinstance(error, ProviderError) else None, span)
+            raise
+        finally:
+            metrics.CALLS.labels(model.id, outcome).observe(time.monotonic() - began)
+        _count(model, reply.usage, span)
+        if span:
+            _describe(request, reply, span)
+        return reply
+
+
+def _count(model: Model, usage: Usage | None, span: Span | None) -> None:
+    if usage is None:
+        return
+    usd = cost(model.price, usage) / 1e6
+    metrics.SPEND.labels(model.id).inc(max(usd, 0))
+    for kind in ("input", "cache_read", "cache_write", "output"):
+        metrics.TOKENS.labels(model.id, kind).inc(max(getattr(usage, kind), 0))
+    if span:
+        span.set_attributes(
+            {
+                "gen_ai.usage.input_tokens": usage.prompt,
+                "gen_ai.usage.cache_read.input_tokens": usage.cache_read,
+                "gen_ai.usage.cache_creation.input_tokens": usage.cache_write,
+                "gen_ai.usage.output_tokens": usage.output,
+                "cerebrum.cost_usd": usd,
+            }
+        )
+
+
+def _describe(request: Request, reply: Reply, span: Span) -> None:
+    def parts(text: str) -> list[dict[str, str]]:
+        return [{"type": "text", "content": storable(clip(redact(text), MAX_CONTENT_CHARS))}]
+
+    reason = "tool_call" if reply.turn else "stop"
+    span.set_attribute("gen_ai.response.finish_reasons", [reason])
+    if traces.with_content():
+        asked = {"role": "user", "parts": parts(request.prompt)}
+        answered = {"role": "assistant", "parts": parts(reply.text), "finish_reason": reason}
+        span.set_attribute("gen_ai.input.messages", json.dumps([asked]))
+        span.set_attribute("gen_ai.output.messages", json.dumps([answered]))
+        if request.system:
+            span.set_attribute("gen_ai.system_instructions", json.dumps(parts(request.system)))

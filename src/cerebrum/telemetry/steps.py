@@ -1,0 +1,67 @@
+"""What every step tells the log, the metrics and the trace."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
+
+from cerebrum.payloads import steps
+from cerebrum.payloads.state import JobRef
+from cerebrum.payloads.work_steps import ToolRequest
+from cerebrum.telemetry import logs, metrics, traces
+from cerebrum.telemetry.outcomes import outcome_of
+
+_log = logging.getLogger("cerebrum.jobs")
+
+
+async def observed(
+    name: str, work: Callable[[steps.Request], Awaitable[steps.Result]], request: steps.Request
+) -> steps.Result:
+    job: JobRef | None = getattr(request, "job", None)
+    known = {
+        "step": name,
+        "job_id": getattr(job or request, "job_id", None),
+        "tenant": job and job.tenant,
+        "level_id": getattr(request, "level_id", None),
+    }
+    fields = {key: value for key, value in known.items() if isinstance(value, str)}
+    logs.context.set(fields)  # Each step is a task, with a context of its own.
+    began, outcome = time.monotonic(), "ok"
+    try:
+        with metrics.STEPS_RUNNING.track_inprogress(), _span(request, job, fields):
+            result = await work(request)
+    except BaseException as error:
+        outcome = outcome_of(error)
+        raise
+    finally:
+        metrics.STEPS.labels(name, outcome).observe(time.monotonic() - began)
+    _note(result)
+    return result
+
+
+def _span(
+    request: object, job: JobRef | None, fields: dict[str, str]
+) -> AbstractContextManager[object]:
+    attributes = {f"cerebrum.{key}": value for key, value in fields.items()}
+    if isinstance(request, steps.OpenRequest):
+        attributes["gen_ai.operation.name"] = "invoke_workflow"
+        attributes["gen_ai.workflow.name"] = request.scenario_id
+        name = f"invoke_workflow {request.scenario_id}"
+        return traces.span(name, attributes, root_run=request.root_run, opens=True)
+    name = fields["step"]
+    if isinstance(request, ToolRequest):
+        attributes |= {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": request.name}
+        name = f"execute_tool {request.name}"
+    return traces.span(name, attributes, root_run=job.root_run) if job else nullcontext()
+
+
+def _note(result: object) -> None:
+    if isinstance(result, steps.Opened):
+        about = {"job_id": result.job.job_id}
+        _log.info("Opened a job of the scenario '%s'.", result.job.scenario_id, extra=about)
+    elif isinstance(result, steps.Ended):
+        ended = result.result
+        metrics.JOBS_ENDED.labels(ended.status).inc()
+        _log.info("The job ended: %s.", ended.error.code if ended.error else ended.status)
