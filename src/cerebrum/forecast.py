@@ -21,6 +21,7 @@ from cerebrum.spec.judges import JudgeParams
 from cerebrum.spec.scenario import (
     AggregatorLevel,
     Budget,
+    Compute,
     Level,
     LlmLevel,
     OnFail,
@@ -156,7 +157,7 @@ def _judge(
     if isinstance(author, LlmLevel):
         models = select(author, _castings(author, given)[0], plan.offer).candidates[:1]
     held_free = isinstance(author, LlmLevel) and author.compute == "free"
-    computes = ("free", None) if held_free else (None, "free")
+    computes: list[Compute | None] = ["free", None] if held_free else [None, "free"]
     castings = [Casting(given.compute, judging.ROLE, compute) for compute in computes]
     chosen = judging.independent(asked, castings[0], plan.offer, [model.id for model in models])
     reads = [*judging.READS, ("output",), *(("levels", name) for name in params.given)]
