@@ -1,11 +1,12 @@
 import asyncio
 import copy
 import os
+import re
 import socket
 import subprocess
 import sys
 import uuid
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
@@ -16,7 +17,7 @@ from cerebrum.errors import CerebrumError
 from cerebrum.limits import MIB
 from cerebrum.locks import wait_until
 from cerebrum.programs import conda
-from cerebrum.sandbox import bubblewrap, mirrors
+from cerebrum.sandbox import bubblewrap, mirrors, ports
 from cerebrum.sandbox.shell import Ran, Shell, why_no_sandbox
 
 either_way = pytest.mark.parametrize("sandboxed", [True, False])
@@ -29,6 +30,10 @@ def sleepers(mark):
             if process.name() == "sleep" and process.cmdline() == ["sleep", mark]:
                 found.append(process)
     return found
+
+
+def linux_before(*version):
+    return tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < version
 
 
 def unique_seconds():
@@ -75,7 +80,7 @@ async def test_a_private_folder_inside_a_readable_one_is_covered(tmp_path, monke
 
 @pytest.mark.parametrize("abstract", [False, True])
 async def test_a_unix_socket_of_the_host_is_out_of_reach_even_with_network(tmp_path, abstract):
-    if abstract and tuple(map(int, os.uname().release.split(".")[:2])) < (6, 12):
+    if abstract and linux_before(6, 12):
         pytest.skip("this kernel cannot hide abstract sockets")
     address = f"\0{uuid.uuid4()}" if abstract else str(tmp_path / "s")
     (tmp_path / "work").mkdir()
@@ -86,6 +91,40 @@ async def test_a_unix_socket_of_the_host_is_out_of_reach_even_with_network(tmp_p
         for sandboxed in (True, False):
             ran = await Shell(tmp_path / "work", True, sandboxed).run(["python", "-c", code])
             assert ran.output == f"{not sandboxed}\n"
+
+
+@pytest.mark.skipif(linux_before(6, 7), reason="this kernel cannot close ports")
+async def test_with_network_the_stacks_ports_are_closed_and_others_work(tmp_path, monkeypatch):
+    code = (
+        "import socket, sys\n"
+        "own = socket.create_server(('127.0.0.1', 0))\n"
+        "for port in (*sys.argv[1:], own.getsockname()[1]):\n"
+        "    print(socket.socket().connect_ex(('127.0.0.1', int(port))) == 0)"
+    )
+    with ExitStack() as servers:
+        temporal, its_page, mirror = (
+            servers.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)
+        )
+        numbers = [str(server.getsockname()[1]) for server in (temporal, its_page, mirror)]
+        # The mirror is handed to a process of its own, so it is none of this Temporal's ports.
+        holder = subprocess.Popen(["cat"], stdin=subprocess.PIPE, pass_fds=[mirror.fileno()])
+        servers.enter_context(holder)
+        mirror.close()
+        monkeypatch.setenv("TEMPORAL_ADDRESS", f"127.0.0.1:{numbers[0]}")
+
+        ran = await Shell(tmp_path, network=True).run(["python", "-c", code, *numbers])
+
+    assert ran.output.split() == ["False", "False", "True", "True"]
+
+
+def test_the_services_ports_are_read_from_their_addresses_but_the_webs_stay_open():
+    env = {
+        "DATABASE_URL": "postgresql://ana:pw@db.test/app",
+        "REDIS_URL": "redis://:pw@[::1]:7000/0",
+        "QDRANT_URL": "https://qdrant.test:443",
+    }
+
+    assert ports.of_services(env) == [5432, 7000]
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import psutil
 
-from cerebrum import limits
+from cerebrum import limits, settings
 from cerebrum.errors import CerebrumError
-from cerebrum.sandbox import bubblewrap, mirrors, toolchains, warden
+from cerebrum.sandbox import bubblewrap, mirrors, ports, toolchains, warden
 from cerebrum.secrets import redact
 from cerebrum.text import storable
 
@@ -84,10 +84,15 @@ class Shell:
         if fault := _fault(argv):
             return Ran(126, f"The command was not run: {fault}.")
         wrapper = await asyncio.to_thread(bubblewrap.find) if self.sandboxed else None
+        closed = None
+        if self.sandboxed and self.network:
+            closed = await asyncio.to_thread(ports.of_services, settings.environment())
         scratch = tempfile.mkdtemp(prefix="cerebrum-shell-")
         try:
             orders = self._orders(wrapper, argv, Path(scratch).resolve(), env or {}, files or {})
-            return await _supervise(orders, _Output(self.output_bytes))
+            return await _supervise(
+                orders._replace(closed_ports=closed), _Output(self.output_bytes)
+            )
         finally:
             warden.remove_tree(scratch)
 
@@ -100,11 +105,11 @@ class Shell:
         files: Mapping[str, str],
     ) -> warden.Orders:
         seen = bubblewrap.SCRATCH if wrapper else scratch
-        settings = mirrors.variables(os.environ) if self.network or not wrapper else _OFFLINE
-        variables = {**_VARIABLES, **settings, **self._furnish(scratch, seen, files), **env}
+        sources = mirrors.variables(os.environ) if self.network or not wrapper else _OFFLINE
+        variables = {**_VARIABLES, **sources, **self._furnish(scratch, seen, files), **env}
         argv = ["/bin/sh", "-c", f'printf {_STARTED.decode()}; exec "$@"', "sh", *argv]
         if wrapper:
-            readable = [*mirrors.files(settings), *filter(None, [self.packages])]
+            readable = [*mirrors.files(sources), *filter(None, [self.packages])]
             walls = bubblewrap.arguments(self.root.resolve(), scratch, self.network, readable)
             # Set inside: a caller's LD_PRELOAD must not reach bubblewrap itself.
             inside = [word for pair in variables.items() for word in ("--setenv", *pair)]
@@ -118,7 +123,6 @@ class Shell:
             memory_bytes=self.memory_bytes,
             file_bytes=self.file_bytes,
             processes=self.processes,
-            hide_abstract_sockets=self.sandboxed and self.network,
         )
 
     def _furnish(self, scratch: Path, seen: Path, files: Mapping[str, str]) -> dict[str, str]:

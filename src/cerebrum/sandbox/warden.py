@@ -27,7 +27,10 @@ _POLL_S = 0.2
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
 _LANDLOCK_CREATE_RULESET = 444
+_LANDLOCK_ADD_RULE = 445
 _LANDLOCK_RESTRICT_SELF = 446
+_PORT_RULE = 2
+_CONNECT_TCP = 2
 
 
 class Orders(NamedTuple):
@@ -39,7 +42,8 @@ class Orders(NamedTuple):
     memory_bytes: int
     file_bytes: int
     processes: int
-    hide_abstract_sockets: bool
+    closed_ports: list[int] | None = None
+    """None unless a sandbox shares the host's network."""
 
 
 def remove_tree(folder: str) -> None:
@@ -55,19 +59,34 @@ def _restrict(orders: Orders) -> None:
         with suppress(ValueError):  # it is lower already
             resource.setrlimit(kind, (most, most))
     if sys.platform == "linux":
-        libc = ctypes.CDLL(None)
+        libc = ctypes.CDLL(None, use_errno=True)
         libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # so that a daemon stays ours to end
-        if orders.hide_abstract_sockets:
-            _hide_abstract_sockets(libc)
+        if orders.closed_ports is not None:
+            _fence_network(libc, orders.closed_ports)
 
 
-def _hide_abstract_sockets(libc: ctypes.CDLL) -> None:
-    """They come with the host's network, not with its files. Linux can do this from 6.12."""
-    scopes = (ctypes.c_uint64 * 3)(0, 0, 1)
-    ruleset = libc.syscall(_LANDLOCK_CREATE_RULESET, scopes, ctypes.c_size_t(24), 0)
-    if ruleset >= 0:
-        libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-        libc.syscall(_LANDLOCK_RESTRICT_SELF, ruleset, 0)
+def _fence_network(libc: ctypes.CDLL, closed_ports: list[int]) -> None:
+    """Close these TCP ports (from Linux 6.7) and the host's abstract sockets (from 6.12)."""
+    version = libc.syscall(_LANDLOCK_CREATE_RULESET, None, ctypes.c_size_t(0), 1)
+    if version < 4:
+        return
+    limited = (ctypes.c_uint64 * 3)(0, _CONNECT_TCP if closed_ports else 0, version >= 6)
+    if not any(limited):
+        return
+    ruleset = _checked(libc.syscall(_LANDLOCK_CREATE_RULESET, limited, ctypes.c_size_t(24), 0))
+    rule = (ctypes.c_uint64 * 2)(_CONNECT_TCP, 0)
+    # Landlock can only allow, and one port at a time.
+    for port in set(range(2**16)).difference(closed_ports) if closed_ports else ():
+        rule[1] = port
+        _checked(libc.syscall(_LANDLOCK_ADD_RULE, ruleset, _PORT_RULE, rule, 0))
+    libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    _checked(libc.syscall(_LANDLOCK_RESTRICT_SELF, ruleset, 0))
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        raise OSError(f"Landlock refused: {os.strerror(ctypes.get_errno())}")
+    return result
 
 
 def _memory(processes: list[psutil.Process], exact: bool) -> int:
