@@ -13,7 +13,7 @@ from cerebrum.payloads.workspace import FileChange, Workspace
 from cerebrum.text import storable
 from cerebrum.workspace.git import SUBMODULE, Entries, GitError, joined, split
 from cerebrum.workspace.history import History, state_of
-from cerebrum.workspace.ignored import is_generated
+from cerebrum.workspace.ignored import environments, is_generated
 from cerebrum.workspace.leases import to_its_end, wipe
 from cerebrum.workspace.survey import Survey, parents, prune, survey
 
@@ -54,7 +54,8 @@ class Checkout:
         found = await self._survey()
         was = await self._history.git.entries(before.commit)
         submodules = {path: entry for path, entry in was.items() if entry.mode == SUBMODULE}
-        ignored = await self._ignored(found.sizes.keys() - was.keys(), submodules)
+        new = found.sizes.keys() - was.keys()
+        ignored = await self._ignored(new, submodules.keys() | environments(new))
         _check_size(found, ignored, was)
         tree = await self._write_tree(found, submodules)
         files = await self._history.git.entries(tree)
@@ -87,7 +88,8 @@ class Checkout:
             message = f"The workspace cannot be saved, so this step is undone: {error.strerror}."
             raise CerebrumError("workspace_failed", message) from None
 
-    async def _ignored(self, paths: set[str], submodules: Collection[str]) -> set[str]:
+    async def _ignored(self, paths: set[str], folders: Collection[str]) -> set[str]:
+        """Those that git ignores, and those in any of `folders`."""
         if not paths:
             return set()
         # With ./ in front, a name that starts with a colon is not read as a pattern.
@@ -95,7 +97,7 @@ class Checkout:
         said = await self._git.run(
             "check-ignore", "--no-index", "-z", "--stdin", stdin=asked, ok=(0, 1)
         )
-        inside = tuple(f"{path}/" for path in submodules)
+        inside = tuple(f"{path}/" for path in folders)
         return {path[2:] for path in split(said)} | {p for p in paths if p.startswith(inside)}
 
     async def _write_tree(self, found: Survey, submodules: Collection[str]) -> str:

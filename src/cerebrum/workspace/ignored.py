@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 GENERATED_FOLDERS = frozenset({
     "node_modules", ".venv", "venv", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache",
     ".hypothesis", ".tox", ".nox", ".cache", ".npm", ".pnpm-store", ".next", ".turbo", ".vite",
@@ -10,6 +12,11 @@ PATTERNS = (
     *(f"{name}/" for name in sorted(GENERATED_FOLDERS)),
     *("*.egg-info/", "*.pyc", "*.tsbuildinfo", ".coverage", ".eslintcache", ".DS_Store"),
 )
+
+
+def environments(paths: Iterable[str]) -> set[str]:
+    """The folders that are Python environments, whatever they are called."""
+    return {path.rpartition("/")[0] for path in paths if path.endswith("/pyvenv.cfg")}
 
 
 def is_generated(path: str) -> bool:
