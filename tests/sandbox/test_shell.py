@@ -78,6 +78,7 @@ async def test_a_private_folder_inside_a_readable_one_is_covered(tmp_path, monke
     assert ran.output == "shared/open"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("abstract", [False, True])
 async def test_a_unix_socket_of_the_host_is_out_of_reach_even_with_network(tmp_path, abstract):
     if abstract and linux_before(6, 12):
@@ -134,7 +135,7 @@ def test_the_services_ports_are_read_from_their_addresses_but_the_webs_stay_open
         ({"processes": 10}, "for i in $(seq 20); do sleep 100 & done; wait", "10 processes"),
         ({"file_bytes": MIB}, "head -c 2000000 /dev/zero > big", "file size limit of 1 MiB"),
         ({"memory_bytes": 30 * MIB}, "python -c 'x = b\"x\" * 2**26\nwhile x: pass'", "30 MiB"),
-        ({}, "yes", "output limit of 256 MiB"),
+        pytest.param({}, "yes", "output limit of 256 MiB", marks=pytest.mark.slow),
     ],
 )
 async def test_a_limit_stops_the_command_and_is_named(tmp_path, limit, command, named):
@@ -178,7 +179,7 @@ async def test_cancelling_ends_all_that_the_command_started(tmp_path, sandboxed)
     assert not sleepers(mark)
 
 
-@either_way
+@pytest.mark.parametrize("sandboxed", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_killing_the_worker_ends_the_command_and_removes_its_files(tmp_path, sandboxed):
     mark = unique_seconds()
     code = (

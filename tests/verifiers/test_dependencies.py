@@ -14,6 +14,7 @@ import pytest
 from cerebrum.errors import CerebrumError
 from cerebrum.sandbox import cache
 from cerebrum.sandbox.shell import Shell
+from cerebrum.verifiers import python_checks
 from cerebrum.verifiers.project_tree import Project, read_inside
 from cerebrum.verifiers.python_manifests import requirements
 from tests.support.judged_trees import verify, write_tree
@@ -119,6 +120,19 @@ async def test_a_command_can_install_a_package(mirror, tmp_path, setup):
     ran = await Shell(tmp_path, network=True).run(script)
 
     assert (ran.status, ran.output.split()[-1]) == (0, "42")
+
+
+@pytest.mark.slow
+async def test_without_network_a_missing_tool_is_fetched_and_nothing_of_the_projects(
+    mirror, tmp_path
+):
+    project = Project(Shell(tmp_path))
+
+    python = await python_checks._prepare(project, ["absent"], tool="acme")
+
+    assert python.missing == ["absent"] and not python.project.shell.network
+    assert (await python.project.run("python -c 'import acme'")).status == 0
+    assert not any("absent" in path for path in mirror)
 
 
 async def test_project_code_cannot_change_the_shared_install(mirror, tmp_path):

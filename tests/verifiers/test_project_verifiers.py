@@ -6,6 +6,7 @@ import pytest
 
 from cerebrum.errors import CerebrumError
 from cerebrum.plugins.loading import load_plugins
+from cerebrum.verifiers import python_checks
 from tests.support.judged_trees import verify
 
 slow = pytest.mark.slow
@@ -17,6 +18,10 @@ require("node:test")("adds", () => {
 """
 PYTHON = {"src/calc.py": "def add(a, b):\n    return a + b\n", "tests/test_calc.py": PY_TEST}
 NODE = {"calc.js": "module.exports = (a, b) => a + b;\n", "calc.test.js": JS_TEST}
+
+
+def slowly(*values):
+    return pytest.param(*values, marks=slow)
 
 
 def package(**scripts):
@@ -43,11 +48,11 @@ async def test_both_languages_of_one_repository_are_checked(name, tools):
         ("test", {"pyproject.toml": "\n[x\n"}, "pyproject.toml:2 is not valid TOML"),
         ("lint", {"a.py": "\nprint(nope)\n"}, "a.py:2 F821"),
         ("test", PYTHON | {"src/calc.py": "add = max"}, "tests/test_calc.py:4 test_add: assert 2"),
-        ("test", PYTHON | {"src/calc.py": "\n)("}, "src/calc.py:2 ERROR collecting"),
+        slowly("test", PYTHON | {"src/calc.py": "\n)("}, "src/calc.py:2 ERROR collecting"),
         ("test", NODE | {"calc.js": "module.exports = Math.max"}, "calc.test.js:3 adds: Expected"),
-        ("test", {"a.test.js": "require('assert')\n)("}, "a.test.js:2 SyntaxError"),
-        ("build", package(build="node b.js") | {"b.js": "\nnull.x"}, "b.js:2 TypeError"),
-        pytest.param("typecheck", {"a.py": "\nx: int = ''"}, "a.py:2 error: Incomp", marks=slow),
+        slowly("test", {"a.test.js": "require('assert')\n)("}, "a.test.js:2 SyntaxError"),
+        slowly("build", package(build="node b.js") | {"b.js": "\nnull.x"}, "b.js:2 TypeError"),
+        slowly("typecheck", {"a.py": "\nx: int = ''"}, "a.py:2 error: Incomp"),
     ],
 )
 async def test_a_fault_fails_with_its_file_and_line(name, files, feedback):
@@ -55,6 +60,37 @@ async def test_a_fault_fails_with_its_file_and_line(name, files, feedback):
 
     assert not result.passed and feedback in result.message
     assert "{file}:{line} {message}".format(**result.findings[0]).startswith(feedback)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("module", "files"),
+    [
+        ("calc", ["src/calc.py", "tests/use.py"]),
+        ("shop.calc", ["src/shop/calc.py", "tests/use.py"]),
+        ("src.calc", ["src/calc.py", "tests/use.py"]),
+        ("src.calc", ["src/calc.py", "tests/use.py", "src/__init__.py"]),
+        ("calc", ["scripts/calc.py", "scripts/use.py"]),
+        ("calc", ["calc.py", "use.py", "a/main.py", "b/main.py"]),
+    ],
+)
+async def test_types_are_followed_across_files_in_the_usual_layouts(module, files):
+    texts = {files[0]: "answer = 42", files[1]: f"from {module} import answer\nanswer + ''"}
+
+    result = await verify("typecheck", dict.fromkeys(files, "") | texts)
+
+    assert [(found["file"], found["line"]) for found in result.findings] == [(files[1], 2)]
+
+
+@slow
+async def test_a_package_can_read_its_own_version():
+    files = {
+        "pyproject.toml": '[project]\nname = "My.Shop"\nversion = "1.2"',
+        "test_a.py": "from importlib.metadata import version\n"
+        "def test_it(): assert version('my-shop') == '1.2'",
+    }
+
+    assert (await verify("test", files)).passed
 
 
 @slow
@@ -70,20 +106,20 @@ async def test_feedback_is_the_same_on_each_run():
     [
         ("build", {"README.md": "Hello"}),
         ("lint", NODE),
-        ("lint", {"a.py": "", "ruff.toml": 'exclude = ["*.py"]'}),
+        slowly("lint", {"a.py": "", "ruff.toml": 'exclude = ["*.py"]'}),
         ("typecheck", NODE),
         ("test", {"a.py": ""}),
-        ("test", {"test_a.py": "import pytest\ndef test_a(): pytest.skip()"}),
+        slowly("test", {"test_a.py": "import pytest\ndef test_a(): pytest.skip()"}),
         ("test", package(test='echo "Error: no test specified" && exit 1')),
         ("test", package(test="true")),
-        ("test", package(test="node --test")),
+        slowly("test", package(test="node --test")),
     ],
 )
 async def test_checking_nothing_is_never_a_pass(name, files):
     with pytest.raises(CerebrumError, match="Nothing was checked") as raised:
         await verify(name, files)
 
-    assert raised.value.__cause__.code == "nothing_to_check"
+    assert raised.value.code == "nothing_to_check"
 
 
 async def test_a_scenario_can_ask_for_tests_when_there_are_none():
@@ -99,12 +135,21 @@ async def test_a_scenario_can_ask_for_tests_when_there_are_none():
         ({}, {"command": "no-such-runner"}, "missing or cannot run"),
         ({"a": ""}, {"command": "./a"}, "missing or cannot run"),
         ({}, {"command": "sleep 100", "timeout_s": 0.1}, "time limit"),
-        ({"requirements.txt": "acme", "test_a.py": "import acme"}, {}, "installed: acme. Set `net"),
+        slowly({"requirements.txt": "acme", "test_a.py": "import acme"}, {}, "installed: acme"),
     ],
 )
 async def test_what_cannot_run_is_an_error_even_if_empty_fails(files, options, said):
     with pytest.raises(CerebrumError, match=said):
         await verify("test", files, if_empty="fail", **options)
+
+
+@slow
+async def test_an_absent_checker_does_not_excuse_a_failed_import(monkeypatch):
+    monkeypatch.setitem(python_checks._TOOLS, "typecheck", "absent-checker")
+
+    result = await verify("test", {"requirements.txt": "absent-checker", "test_a.py": "import no"})
+
+    assert not result.passed and "No module named 'no'" in result.message
 
 
 async def test_a_command_overrides_detection():
@@ -120,7 +165,7 @@ async def test_the_output_reaches_a_command_as_a_file():
     assert not (await verify("command", {"expected": ""}, output=output, command=command)).passed
 
 
-@pytest.mark.parametrize("network", [False, True])
+@pytest.mark.parametrize("network", [False, slowly(True)])
 async def test_project_code_reaches_no_key_home_or_server(tmp_path, monkeypatch, network):
     keys = tmp_path / "keys.json"
     keys.write_text("made-up-key")

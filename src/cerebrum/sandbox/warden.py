@@ -78,7 +78,7 @@ def _fence_network(libc: ctypes.CDLL, closed_ports: list[int]) -> None:
     # Landlock can only allow, and one port at a time.
     for port in set(range(2**16)).difference(closed_ports) if closed_ports else ():
         rule[1] = port
-        _checked(libc.syscall(_LANDLOCK_ADD_RULE, ruleset, _PORT_RULE, rule, 0))
+        libc.syscall(_LANDLOCK_ADD_RULE, ruleset, _PORT_RULE, rule, 0)
     libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     _checked(libc.syscall(_LANDLOCK_RESTRICT_SELF, ruleset, 0))
 

@@ -13,7 +13,9 @@ from cerebrum.verifiers.project_tree import Project
 
 _TOOLS = {"typecheck": "mypy", "lint": "ruff", "test": "pytest"}
 _WORKERS_PYTHON = '"$CEREBRUM_PYTHON"'
-_IMPORT_PATH = 'export PYTHONPATH="$PWD:$PWD/src" MYPYPATH=src\n'
+_IMPORT_PATH = 'export PYTHONPATH="$PWD:$PWD/src"\n'
+_IMPORTS_SRC = re.compile(r"^[ \t]*(?:from|import) src\b", re.MULTILINE)
+_UNNAMED_MODULES = re.compile("Duplicate module named|found twice under|No parent module")
 # With -I, so that no file of the project's stands in for a module that these import.
 _COMPILE = """
 import json, os, sys
@@ -27,16 +29,22 @@ for name in json.load(open(os.environ["NAMES"])):
 sys.exit(failed)
 """
 _MISSING = """
-import json, os, re
+import json, os
 from importlib.metadata import distributions
-have = {re.sub(r"[-_.]+", "-", d.metadata["Name"] or "").lower() for d in distributions()}
-print("missing:", *(name for name in json.load(open(os.environ["NAMES"])) if name not in have))
+names = json.load(open(os.environ["NAMES"]))
+print("missing:", *(name for name in names if not any(distributions(name=name.replace("-", "_")))))
 """
 # Plugins that only the worker happens to have would change the tests, and slow them down.
+# The project is not installed, but its code may ask importlib.metadata for its own version.
 _PYTEST = """
-import json, os, re, sys
+import json, os, re, sys, tempfile
 from importlib.metadata import distributions
-declared, own, others = json.load(open(os.environ["NAMES"])), set(), set()
+(declared, project, version), own, others = json.load(open(os.environ["NAMES"])), set(), set()
+if project and not any(distributions(name=project)):
+    os.environ["PYTHONPATH"] += os.pathsep + (site := tempfile.mkdtemp())
+    os.mkdir(about := f"{site}/{project.replace('-', '_')}-0.dist-info")
+    with open(f"{about}/METADATA", "w") as file:
+        file.write(f"Metadata-Version: 2.1\\nName: {project}\\nVersion: {version}\\n")
 for d in distributions():
     if plugins := {point.name for point in d.entry_points if point.group == "pytest11"}:
         folder, name = str(d.locate_file("")), re.sub(r"[-_.]+", "-", d.metadata["Name"]).lower()
@@ -45,6 +53,7 @@ for d in distributions():
 off = [word for name in sorted(others - own) for word in ("-p", f"no:{name}")]
 os.execv(sys.executable, [sys.executable, "-m", "pytest", *off, *sys.argv[1:]])
 """
+_ABSENT = "{} is neither in the project nor on the worker, and pip could not install it."
 _NO_TESTS = "No Python test ran. Add tests of the behaviour, in files named test_*.py."
 
 
@@ -72,7 +81,7 @@ async def check(project: Project, what: Check) -> Outcome:
     if isinstance(python, Outcome):
         return python
     run = {"typecheck": _typecheck, "lint": _lint, "test": _test}[what]
-    return lacking(await run(python), python.missing)
+    return lacking(await run(python), _libraries(python.missing))
 
 
 async def with_dependencies(project: Project) -> Project:
@@ -95,14 +104,26 @@ async def _prepare(project: Project, declared: list[str], tool: str = "") -> _Py
     missing = await _missing(project, program, wanted) if wanted else []
     missing = wanted if missing is None else missing
     lines = [] if own == [tool] else declared
+    lines = lines if project.shell.network else []
+    # The tool is ours to provide. Alone, its install holds nothing of the project's, so it may use
+    # the network even if the level may not.
     lines = [*lines, tool] if tool in missing else lines
-    if not lines or not project.shell.network:
+    if not lines:
         return _Python(project, program, missing)
     command = "python -m pip install --quiet --no-input --target . -r requirements.txt"
-    done = await cache.installed(project.shell, command, {"requirements.txt": "\n".join(lines)})
-    if not isinstance(done, Path):
-        return failed_install(done, project, next(filter(project.has, manifests.MANIFESTS), "."))
-    return _Python(replace(project, shell=replace(project.shell, packages=done)), program, [])
+    online = replace(project.shell, network=True)
+    done = await cache.installed(online, command, {"requirements.txt": "\n".join(lines)})
+    if isinstance(done, Path):
+        left = [] if project.shell.network else [name for name in missing if name != tool]
+        return _Python(replace(project, shell=replace(project.shell, packages=done)), program, left)
+    if not project.shell.network:
+        return _Python(project, program, missing)
+    return failed_install(done, project, next(filter(project.has, manifests.MANIFESTS), "."))
+
+
+def _libraries(names: list[str]) -> list[str]:
+    """An absent checker explains no failed import, so it must not turn a failure into an error."""
+    return [name for name in names if name not in _TOOLS.values()]
 
 
 async def _missing(project: Project, program: str, names: list[str]) -> list[str] | None:
@@ -124,23 +145,28 @@ async def _build(project: Project, declared: list[str]) -> Outcome:
     if outcome.kind != "pass" or not declared:
         return outcome
     ready = await _prepare(project, declared)
-    return ready if isinstance(ready, Outcome) else lacking(outcome, ready.missing)
+    return ready if isinstance(ready, Outcome) else lacking(outcome, _libraries(ready.missing))
 
 
 async def _typecheck(python: _Python) -> Outcome:
     if "mypy" in python.missing:
-        return Outcome("error", "mypy is neither in the project nor on the worker.")
+        return Outcome("error", _ABSENT.format("mypy"))
     project = python.project
     ini = "".join(project.read(name) or "" for name in ("mypy.ini", ".mypy.ini", "setup.cfg"))
     table = manifests.pyproject(project).get("tool", {}).get("mypy")
     words = "--no-pretty --no-color-output --cache-dir=/dev/null"
     if table is None and "[mypy]" not in ini:
-        words += " --check-untyped-defs --explicit-package-bases"
-        words += " --disable-error-code=import-untyped"
+        words += " --check-untyped-defs --disable-error-code=import-untyped"
     listed = {"files", "packages", "modules"}.intersection(table or ())
     if not listed and not re.search(r"(?ms)^\[mypy\][^[]*^(files|packages|modules) *=", ini):
         words += " --exclude '^(build|dist|venv|env)/' ."
-    ran = await project.run(f"{_IMPORT_PATH}{python.program} -m mypy {words}")
+    src_is_package = any(_IMPORTS_SRC.search(project.read(n) or "") for n in project.files(".py"))
+    base = "" if src_is_package else "MYPYPATH=src "
+    command = f"{_IMPORT_PATH}{base}{python.program} -m mypy {words}"
+    # By default mypy lets a script import its neighbours, but trips on folders with no __init__.py.
+    ran = await project.run(command)
+    if ran.status and _UNNAMED_MODULES.search(ran.output):
+        ran = await project.run(f"{command} --explicit-package-bases")
     if "There are no .py[i] files" in ran.output:
         return Outcome("empty", "mypy's settings exclude every file. Let it check the code.")
     return judge("mypy", ran, project)
@@ -160,12 +186,13 @@ async def _test(python: _Python) -> Outcome:
     if "pytest" not in python.missing:
         runner = "pytest"
         words = '"$SCRIPT" --verbosity=-1 --tb=short --show-capture=no -o "cache_dir=$TMPDIR/cache"'
-        names = json.dumps([manifests.name_of(line) for line in manifests.requirements(project)])
+        declared = [manifests.name_of(line) for line in manifests.requirements(project)]
+        names = json.dumps([declared, *manifests.name_and_version(project)])
     elif _only_unittest(project):
         runner, words = "unittest", '-m unittest $(cat "$NAMES")'
         names = "\n".join(_test_files(project))
     else:
-        return Outcome("error", "pytest is neither in the project nor on the worker.")
+        return Outcome("error", _ABSENT.format("pytest"))
     files = {"SCRIPT": _PYTEST, "NAMES": names}
     ran = await project.run(f"{_IMPORT_PATH}{python.program} {words}", files)
     # A run that skipped everything, or left early, also ends with status 0.

@@ -45,6 +45,13 @@ def requirements(project: Project) -> list[str]:
     return list(dict.fromkeys(line for line in lines if line and not _LOCAL.match(line)))
 
 
+def name_and_version(project: Project) -> tuple[str, str]:
+    """The name is empty if pyproject.toml gives none."""
+    data = pyproject(project)
+    about = data.get("project") or data.get("tool", {}).get("poetry", {})
+    return name_of(str(about.get("name", ""))), str(about.get("version", "0"))
+
+
 def name_of(requirement: str) -> str:
     """Empty for a line that is an option or an address."""
     found = re.match(r"\w[\w.-]*+(?![+:/])", requirement)
