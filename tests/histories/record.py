@@ -23,7 +23,7 @@ _STORED = base64.b64encode(b"stored").decode()
 
 
 async def save(job, name):
-    """Each of the job's runs, with what it kept in Postgres put back in."""
+    """Save each of the job's runs, with what it kept in Postgres put back in, and count them."""
 
     def whole(node):
         if node.get("metadata", {}).get("cerebrum") == _STORED:
@@ -46,6 +46,7 @@ async def save(job, name):
         text = f"{job.id}\n{json.dumps(run)}"
         file = FOLDER / f"{name}{f'-run{number}' * (len(runs) > 1)}.json.gz"
         file.write_bytes(gzip.compress(text.encode(), mtime=0))
+    return len(runs)
 
 
 async def decide(job, count, decision="approve", **fields):
@@ -154,11 +155,29 @@ async def test_endings(engine):
         await save(job, name)
 
 
-async def test_continue_as_new(engine):
-    job = await engine.start("levels: [{id: gate, kind: human_approval}, {id: a}]")
-    await job.gates()
-    for _ in range(9):
+async def swell(job):
+    """Until Temporal suggests a new run, as it does for a history of 4 MiB."""
+    for _ in range(10):
         await job.signal("padding", text="x" * 500_000)
-    await job.signal("approve")
+    await until(lambda: len(job.events("decision_refused")) % 10 == 0)
+
+
+async def test_continue_as_new(engine):
+    """Between two levels, and then in the middle of an aggregator."""
+    job = await engine.start(
+        """
+        levels:
+          - {id: first, kind: human_approval}
+          - id: all
+            kind: aggregator
+            max_parallel: 1
+            fan_out: [{id: second, kind: human_approval}, {id: a}]
+          - {id: b}
+        """
+    )
+    for count in (1, 2):
+        await until(lambda count=count: len(job.approvals()) == count)
+        await swell(job)
+        await decide(job, count)
     assert (await job.ended()).output == "ok"
-    await save(job, "continued")
+    assert await save(job, "continued") == 3
