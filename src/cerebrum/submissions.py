@@ -17,7 +17,6 @@ from cerebrum.spec.brain import BRAIN as BRAIN
 from cerebrum.spec.scenario import Name
 from cerebrum.store.starts import Start, Starts
 
-"""The worker knows this workflow type without a scenario file."""
 _WITH_PROJECT = "code_build"
 
 

@@ -9,6 +9,8 @@ import pytest
 from cerebrum.api.parts import PARTS
 from cerebrum.api.rates import Rates
 from tests.support.api import GATED, refused, served
+from tests.support.engine import unique
+from tests.support.quick_stack import refusing_address
 
 ROUTES = [
     (method, route.path)
@@ -62,6 +64,20 @@ async def test_another_tenants_job_looks_like_no_job_on_every_route(api, engine,
     assert (await stranger.get("/v1/jobs", tenant=ana.tenant))["items"] == []
     assert (await stranger.get("/v1/approvals", job_id=job_id))["items"] == []
     assert (await ana.get(f"/v1/jobs/{job_id}"))["status"] == "waiting"
+
+
+async def test_no_route_gives_back_the_password_of_an_operators_repository(api, engine, ana):
+    password = unique("pw")
+    with refusing_address() as address:
+        project = {"repo": f"http://ana:{password}@{address}/app.git"}
+        job = await engine.run(GATED, tenant=ana.tenant, project=project)
+
+    replies = [await ana.post(f"/v1/jobs/{job.id}/fork", level="ask")]
+    replies += [await ana.request("GET", filled(p, job.id)) for m, p in ROUTES if m == "GET"]
+
+    assert f"***@{address}" in job.message
+    assert password not in "".join(reply.text for reply in replies)
+    assert password not in str(await api.backend.queries.input(job.id))
 
 
 @pytest.mark.parametrize("through", ["", ":inner"], ids=["root", "sub-job"])

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from cerebrum.api.shapes import StreamedToken
+from cerebrum.api.stream import _frames
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads.events import Event
 from cerebrum.remote import AsyncCerebrumClient, CerebrumClient
@@ -40,6 +41,21 @@ async def test_a_stream_resumes_at_any_event_with_no_gap_or_repeat(engine, ana):
     first = await ana.get(f"/v1/jobs/{job_id}/events", limit=2)
     rest = await ana.get(f"/v1/jobs/{job_id}/events", cursor=first["next_cursor"])
     assert first["items"] + rest["items"] == [frame["data"] for frame in seen]
+
+
+async def test_a_slow_reader_gets_a_levels_text_before_its_end(api, engine, ana):
+    job_id = await ana.start(engine.write(GATE_THEN_ANSWER), engine.script("written live"))
+    await ana.reaches(job_id, "waiting")
+    frames = _frames(api.backend, ana.token, job_id, 0)
+    await anext(frames)
+
+    await ana.post(f"/v1/jobs/{job_id}/decisions", decision="approve")
+    await ana.reaches(job_id, "succeeded")
+    relayed = "SELECT 1 FROM jobs WHERE job_id = %s AND relayed_seq = event_seq"
+    await until(lambda: engine.sql(relayed, job_id))
+
+    names = [frame.event async for frame in frames]
+    assert "level_finished" in names[names.index("token") :]
 
 
 async def test_revoking_a_token_ends_its_stream(api, engine, ana):

@@ -14,7 +14,7 @@ from cerebrum.planning import job_inputs
 from cerebrum.spec.loader import load_bundle
 from cerebrum.spec.scenario import Scenario
 from cerebrum.store.tokens import Token
-from cerebrum.submissions import BRAIN, Submission, Submitted, submit
+from cerebrum.submissions import Submission, Submitted, submit
 from cerebrum.tenants import for_tenant
 from cerebrum.workspace.projects import check_project
 
@@ -49,9 +49,8 @@ async def _check(backend: Backend, job: Submission) -> None:
     if job.project and job.project.repo is not None:
         check_repo(job.project.repo, backend.controls().repo_hosts)
     check_project(job.project)
-    if job.scenario_id != BRAIN:
-        scenario = await scenario_for(backend, job.tenant, job.scenario_id)
-        await asyncio.to_thread(job_inputs, scenario.inputs, job.inputs)
+    scenario = await scenario_for(backend, job.tenant, job.scenario_id)
+    await asyncio.to_thread(job_inputs, scenario.inputs, job.inputs)
 
 
 def check_own_id(job_id: str | None) -> None:

@@ -78,11 +78,15 @@ async def _frames(
     try:
         async with Live(backend.environment()["REDIS_URL"], job_id) as live:
             while await backend.tokens.in_force(caller.token_id):
+                live.look_again = False
                 # Read before the events, so that none can be stored unseen between the two.
                 ended = await backend.queries.status(job_id) not in UNFINISHED
                 found = await backend.queries.events(job_id, seq, _BATCH)
                 for event in found:
                     seq = event.seq
+                    if event.type == "level_finished":  # Its text comes first, or would be lost.
+                        for frame in await _tokens(live, 0):
+                            yield frame
                     # In ASCII, as some readers end a line at U+2028.
                     data = event.model_dump_json(ensure_ascii=True)
                     yield ServerSentEvent(data, event=event.type, id=str(seq))
@@ -91,7 +95,12 @@ async def _frames(
                 if ended:
                     return
                 until = time.monotonic() + _LOOK_S
-                while (left := until - time.monotonic()) > 0 and (text := await live.token(left)):
-                    yield ServerSentEvent(text, event="token")
+                while not live.look_again and (left := until - time.monotonic()) > 0:
+                    for frame in await _tokens(live, left):
+                        yield frame
     except CerebrumError as error:
         _log.warning("A stream ended early, for its reader to resume: %s", error)
+
+
+async def _tokens(live: Live, wait_s: float) -> list[ServerSentEvent]:
+    return [ServerSentEvent(text, event="token") for text in await live.tokens(wait_s)]

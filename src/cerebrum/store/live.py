@@ -20,6 +20,8 @@ class Live:
         self._redis = connect_redis(redis_url)
         self._pubsub = self._redis.pubsub()
         self._channels = (tokens_channel(job_id), events_key(job_id))
+        self.look_again = False
+        """Set when there may be new events. Its user clears it."""
 
     async def __aenter__(self) -> Live:
         with suppress(RedisError):
@@ -30,15 +32,19 @@ class Live:
         await self._pubsub.aclose()
         await self._redis.aclose()
 
-    async def token(self, wait_s: float) -> str | None:
-        """The next streamed token, as JSON. None means that it is time to look for events."""
+    async def tokens(self, wait_s: float) -> list[str]:
+        """The tokens streamed since the last call, as JSON. It waits for one, or for an event."""
+        found = []
         try:
             if not self._pubsub.subscribed:
                 await self._pubsub.subscribe(*self._channels)
-            heard = await self._pubsub.get_message(ignore_subscribe_messages=True, timeout=wait_s)
+            while heard := await self._pubsub.get_message(timeout=wait_s):
+                wait_s = 0
+                if (heard["type"], heard["channel"]) == ("message", self._channels[0].encode()):
+                    found.append(heard["data"].decode(errors="replace"))
+                else:
+                    self.look_again = True
         except RedisError:
+            self.look_again = True
             await asyncio.sleep(min(wait_s, _WITHOUT_REDIS_S))
-            return None
-        if heard and heard["channel"] == self._channels[0].encode():
-            return str(heard["data"].decode(errors="replace"))
-        return None
+        return found
