@@ -35,14 +35,16 @@ async def test_an_override_shapes_only_its_tenants_jobs_and_is_audited(engine, t
 
     stored = engine.home.json("tenant", "set", "acme", scenario, file, "--by", "ana")
     shown = engine.home.json("tenant", "get", "acme", scenario)
-    theirs, others = [
-        await (await engine.start_raw(scenario, {"prompt": engine.by_model(), "tenant": t})).ended()
-        for t in ("acme", "zeta")
-    ]
+    command = ("run", scenario, marker := engine.by_model(), "--tenant", "acme")
+    told, theirs = engine.home.json(*command, "--dry-run"), engine.home.json(*command)
+    others = await (await engine.start_raw(scenario, {"prompt": marker, "tenant": "zeta"})).ended()
     assert engine.home.cli("tenant", "unset", "acme", scenario, "--by", "bo").returncode == 0
 
-    assert (theirs.output, others.output) == ("other", "small")
-    assert theirs.result["scenario"]["effective_checksum"] == stored["effective_checksum"]
+    assert engine.models_called(marker) == ["other", "small"]
+    assert told["levels"][0]["candidates"] == ["acme:other"]
+    assert told["scenario"] == theirs["scenario"]
+    assert theirs["scenario"]["effective_checksum"] == stored["effective_checksum"]
+    assert stored["effective_checksum"] != stored["checksum"]
     assert others.result["scenario"]["effective_checksum"] == stored["checksum"]
     assert shown["effective"]["levels"] == shown["override"]["levels"]
     trail = engine.home.json("tenant", "history", "acme", scenario)
