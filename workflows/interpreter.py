@@ -41,7 +41,7 @@ async def interpret(job: Job) -> Value | None:
         if stage.jump:
             route.jump(stage.jump.to, stage.jump.feedback, is_retry=stage.jump.is_retry)
         else:
-            await _follow_edges(job, route, place, stage.record)
+            await _follow_edges(job, route, replace(place, budget=stage.budget), stage.record)
 
     if job.state.reused is not None:
         raise diverged(job, "its end")

@@ -48,6 +48,7 @@ async def _run(job: Job, route: Route, place: Place) -> Stage:
         tally=place.tally.model_copy(deep=True),
         files=place.files.model_copy(),
         jump=jump,
+        budget=job.scope(place).budget,
     )
     stops = (
         response

@@ -13,14 +13,18 @@ from cerebrum.payloads.job import BudgetLimits, Fork, JobInput
 from cerebrum.payloads.stages import Stage
 from cerebrum.payloads.value import Value
 from cerebrum.planning import validated
+from cerebrum.spec.brain import BRAIN
 from cerebrum.spec.bundle import Bundle
+from cerebrum.spec.conditions import tests_rejection
 from cerebrum.spec.digests import level_digests
 from cerebrum.spec.library import Library
 from cerebrum.spec.loader import load_bundle, load_bundle_file
-from cerebrum.spec.problems import choices, quoted
-from cerebrum.spec.scenario import END, Scenario, walk
+from cerebrum.spec.problems import InvalidFile, choices, quoted
+from cerebrum.spec.scenario import END, FAIL, Scenario, walk
 from cerebrum.store.lineage import Origin, origin
 from cerebrum.tenants import for_tenant
+
+_NAME_THE_FILE = "Name today's file with `cerebrum fork --scenario FILE`."
 
 
 @dataclass(frozen=True)
@@ -48,23 +52,45 @@ def reusable(source: Origin, level_id: str, bundle: Bundle) -> list[Stage]:
     if bundle.root != source.job.scenario_id:
         raise _refused(f"The job ran '{source.job.scenario_id}', and this is '{bundle.root}'.")
     _require_top_level(scenario, level_id)
-    stages = list(takewhile(lambda stage: stage.record.id != level_id, source.stages))
+    stages = _before(source, level_id, scenario)
     ran = list(dict.fromkeys(stage.record.id for stage in stages))
     stale = {s.record.id for s in stages if digests.get(s.record.id) != s.digest}
     if changed := [name for name in ran if name in stale]:
         what = ", ".join(f"'{name}'" + " (removed)" * (name not in digests) for name in changed)
-        advice = "Fork from the first of them, or undo the change."
+        where = "the first of them" if changed[0] in digests else "a level before them"
+        advice = f"Fork from {where}, or undo the change."
         raise _refused(f"These levels have changed since the job ran them: {what}. {advice}")
     before = None
-    for stage, name in zip(
-        [*stages, None], [*(s.record.id for s in stages), level_id], strict=True
-    ):
-        if name not in (following := _following(scenario, before)):
-            after = f"After '{before.record.id}'" if before else "At the start"
-            comes = " or ".join(f"'{other}'" for other in following)
-            raise _refused(f"{after} comes {comes}, which the job did not finish. Fork from there.")
+    for stage in stages:
+        _require_next(scenario, before, stage.record.id)
         before = stage
+    _require_next(scenario, before, level_id)
     return stages
+
+
+def _before(source: Origin, level_id: str, scenario: Scenario) -> list[Stage]:
+    """A level that the job never came to, such as a new one, joins at the last place it can."""
+    if level_id in source.reached:
+        return list(takewhile(lambda stage: stage.record.id != level_id, source.stages))
+    known = {level.id for level in scenario.levels}
+    for count, last in reversed([*enumerate([None, *source.stages])]):
+        if (last is None or last.record.id in known) and level_id in _following(scenario, last):
+            return source.stages[:count]
+    return source.stages
+
+
+def _require_next(scenario: Scenario, before: Stage | None, level_id: str) -> None:
+    following = _following(scenario, before)
+    if level_id in following:
+        return
+    if others := " or ".join(f"'{name}'" for name in following if name not in (END, FAIL)):
+        after = f"After '{before.record.id}'" if before else "At the start"
+        raise _refused(f"{after} comes {others}, which the job did not finish. Fork from there.")
+    assert before is not None
+    why = "was rejected" if before.record.decision == "rejected" else "ends the job"
+    raise _refused(
+        f"'{before.record.id}' {why}, so '{level_id}' cannot follow. Fork from it, or earlier."
+    )
 
 
 def _require_top_level(scenario: Scenario, level_id: str) -> None:
@@ -84,13 +110,18 @@ def _following(scenario: Scenario, stage: Stage | None) -> list[str]:
         return order[:1]
     if stage.jump:
         return [stage.jump.to]
-    targets = [edge.to for edge in scenario.edges if edge.source == stage.record.id]
-    return list(dict.fromkeys(targets)) or [order[order.index(stage.record.id) + 1]]
+    name = stage.record.id
+    edges = [edge for edge in scenario.edges if edge.source == name]
+    if stage.record.decision == "rejected":
+        return [edge.to for edge in edges if edge.when and tests_rejection(edge.when, name)]
+    return list(dict.fromkeys(edge.to for edge in edges)) or [order[order.index(name) + 1]]
 
 
 async def _input(client: Client, source: Origin, budget: BudgetLimits | None) -> JobInput:
     if source.job.parent_id:
         raise _refused(f"'{source.job.job_id}' is a sub-job. Fork '{source.job.root_id}'.")
+    if source.job.scenario_id == BRAIN:
+        raise _refused("The Brain chooses its steps as it goes, so it has no level to fork from.")
     if not source.input:
         raise _refused(f"'{source.job.job_id}' never began, so there is nothing to reuse.")
     fields = {name: source.input.get(name) for name in ("compute", "project")}
@@ -101,12 +132,30 @@ async def _input(client: Client, source: Origin, budget: BudgetLimits | None) ->
 
 
 def _todays(source: Origin, forking: Forking) -> tuple[Bundle, bool]:
+    name, own = source.job.scenario_id, forking.scenarios_dir
+    if path := forking.file or _file_of(name, [Path(at) for at in source.folders], own):
+        return load_bundle_file(path.expanduser(), own), True
+    try:
+        return load_bundle(name, own), False
+    except InputError as error:
+        if error.code != "unknown_scenario":
+            raise
+        raise InputError(error.code, f"{error.message} {_NAME_THE_FILE}") from None
+
+
+def _file_of(name: str, folders: list[Path], own: Path | None) -> Path | None:
     """A job that ran from a file finds today's version in that file's folder."""
-    name, own, path = source.job.scenario_id, forking.scenarios_dir, forking.file
-    if path is None and source.folders and Path(source.folders[0]) != own:
-        found = Library([Path(source.folders[0])]).find(name)
-        path = found.path if found else None
-    return (load_bundle_file(path, own), True) if path else (load_bundle(name, own), False)
+    if not folders or folders[0] == own:
+        return None
+    # A lone folder may be where the scenarios were kept before they moved, say with a release.
+    if len(folders) == 1 and own and Library([own]).find(name):
+        return None
+    try:
+        found = Library(folders[:1]).find(name)
+    except InvalidFile:
+        message = f"Several files in {folders[0]} have the id '{name}'. {_NAME_THE_FILE}"
+        raise _refused(message) from None
+    return found.path if found else None
 
 
 def _refused(message: str) -> InputError:

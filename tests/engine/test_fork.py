@@ -7,7 +7,8 @@ import pytest
 from cerebrum.client import connect
 from cerebrum.errors import InputError
 from cerebrum.forks import Forking, start_fork
-from cerebrum.payloads.job import Fork
+from cerebrum.payloads.job import Fork, JobInput
+from cerebrum.spec.loader import load_bundle_file
 from tests.support.engine import unique
 
 FLOW = """
@@ -23,10 +24,11 @@ FLOW = """
 """
 
 
-async def fork(engine, job, level):
+async def fork(engine, job, level, folder=None, file=None):
     name = unique("f")
+    forking = Forking(Fork(job_id=job.id, level=level), folder or engine.scenarios, file)
     async with connect(engine.stack.env) as client:
-        await start_fork(client, name, Forking(Fork(job_id=job.id, level=level), engine.scenarios))
+        await start_fork(client, name, forking)
     return engine.job(name)
 
 
@@ -63,6 +65,8 @@ async def test_a_fork_pays_only_from_its_level_on(engine):
     assert await again.gates() == ["early"]
     await again.signal("reject")
     assert (await again.ended()).result["tokens"] == 0
+    with pytest.raises(InputError, match="'early' was rejected"):
+        await fork(engine, again, "two")
 
 
 async def test_what_cannot_be_reused_is_refused_by_name(engine):
@@ -72,6 +76,7 @@ async def test_what_cannot_be_reused_is_refused_by_name(engine):
     for text, level, named in [
         (FLOW.replace("}} one", "}} uno"), "two", "'one'"),
         (added, "two", "'extra'"),
+        (FLOW.replace("id: early", "id: soon"), "two", r"'early' \(removed\)"),
         (FLOW, "late", "'two'"),
         (FLOW, "twoo", "two"),
     ]:
@@ -114,3 +119,39 @@ async def test_an_over_budget_job_is_forked_past_its_retries_and_fan_out(engine)
 
     assert (forked.output, len(engine.calls(marker))) == ("good", 4)
     assert forked.level("a")["attempts"] == 2
+
+
+async def test_an_edge_that_reads_the_budget_goes_as_it_did_for_the_job(engine):
+    job = await engine.run(
+        """
+        levels: [{id: a}, {id: gate, kind: human_approval}, {id: b}]
+        edges: [{from: a, to: b, when: "budget.tokens > 0"}, {from: a, to: gate}]
+        """
+    )
+
+    forked = await (await fork(engine, job, "b")).ended()
+
+    assert (forked.output, forked.path) == ("ok", ["a", "b"])
+
+
+async def test_a_fork_finds_todays_scenario_or_asks_for_it(engine, tmp_path):
+    name, file, moved = unique("s"), tmp_path / "flow.yaml", tmp_path / "moved"
+    head = f"id: {name}\nversion: 1.0.0\nlevels: [{{id: a}}, "
+    file.write_text(head + "{id: old}]")
+    async with connect(engine.stack.env) as client:
+        await client.start(name, name, JobInput(prompt="hi"), load_bundle_file(file, None))
+    job = await engine.job(name).ended()
+
+    (other := tmp_path / "flow_v2.yaml").write_text(head + "{id: new}]")
+    with pytest.raises(InputError, match=r"Several files.*--scenario"):
+        await fork(engine, job, "new")
+    assert (await (await fork(engine, job, "new", file=other)).ended()).path == ["a", "new"]
+
+    moved.mkdir()
+    other.rename(moved / "flow.yaml")
+    with pytest.raises(InputError, match=r"no level 'old'"):
+        await fork(engine, job, "old", folder=moved)
+
+    file.unlink()
+    with pytest.raises(InputError, match=r"unknown scenario.*--scenario"):
+        await fork(engine, job, "new")

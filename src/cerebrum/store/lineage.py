@@ -20,6 +20,8 @@ class Origin(BaseModel):
     """None if the job was refused at its start."""
     folders: list[str]
     stages: list[Stage]
+    reached: set[str]
+    """The levels that it began, finished or not."""
 
 
 async def origin(database: Database, job_id: str) -> Origin:
@@ -32,8 +34,16 @@ async def origin(database: Database, job_id: str) -> Origin:
     ):
         stage = Stage.model_validate(row["stage"])
         stages[stage.number :] = [stage]
+    begun = await database.rows(
+        "SELECT DISTINCT level_id FROM events WHERE job_id = %s AND type = 'level_started'",
+        [job_id],
+    )
     return Origin(
-        job=JobRef(**job), input=job["input"], folders=job["plugin_folders"], stages=stages
+        job=JobRef(**job),
+        input=job["input"],
+        folders=job["plugin_folders"],
+        stages=stages,
+        reached={row["level_id"] for row in begun},
     )
 
 
