@@ -1,13 +1,16 @@
 import asyncio
-import json
 import re
 from datetime import timedelta
+
+import httpx2
+import pytest
 
 from cerebrum.api.pages.part import PAGES
 from cerebrum.store.sessions import Sessions
 from tests.support.api import GATED, refused
 from tests.support.pages import Visitor, link_for
 
+WITHOUT = "learner,background,knowledge,inference"
 ROUTES = [
     (method, route.path)
     for router in PAGES.routers
@@ -105,12 +108,18 @@ async def test_tenants_and_roles_hold_on_the_pages(api, engine, ana):
         assert (await colleague.submit(f"/jobs/{job_id}/decide", form)).status_code == 403
 
 
-async def test_the_ui_command_signs_in_with_every_role_that_a_gate_names(api, engine):
-    engine.write(GATED)
-    done = await asyncio.to_thread(engine.home.cli, "ui", "--tenant", "acme", "--json")
-    assert done.returncode == 0, done.stderr
+@pytest.mark.slow
+def test_the_ui_command_signs_in_with_every_role_that_a_gate_names(make_home, tmp_path):
+    (tmp_path / "gated.yaml").write_text(f"id: gated\nversion: 1.0.0\n{GATED}")
+    home = make_home(CEREBRUM_SCENARIOS_DIR=tmp_path, CEREBRUM_WITHOUT=WITHOUT)
 
-    async with Visitor(api) as visitor:
-        jobs = await visitor.get(json.loads(done.stdout)["url"])
-        me = (await visitor.get(jobs.url.join("/v1/me"))).json()
+    link = home.json("ui", "--tenant", "acme")["url"]
+
+    stack = home.stack()
+    with httpx2.Client(base_url=stack.api_url, follow_redirects=True, trust_env=False) as http:
+        http.timeout = 90
+        key = re.search(r'name="csrf_token" value="(\w+)"', http.get(link).text)[1]
+        me = http.get("/v1/me").json()
+        job = http.post("/new", data={"csrf_token": key, "scenario": "gated"})
     assert me["tenant"] == "acme" and {"admin", "lead"} <= set(me["roles"])
+    assert stack.job_url(job.url.path.rpartition("/")[2]) in job.text

@@ -12,6 +12,7 @@ from cerebrum.api import (
     jobs,
     openapi,
     routing,
+    slack,
     stream,
 )
 from cerebrum.api.pages.part import PAGES
@@ -23,4 +24,5 @@ PARTS = (
     Part((health.router,), open_paths=health.PATHS),
     Part(tuple(module.router for module in _JSON_API), identify=access.bearer),
     PAGES,
+    slack.PART,
 )
