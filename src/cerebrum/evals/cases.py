@@ -38,7 +38,7 @@ def find(targets: Sequence[str], scenarios_dir: Path | None) -> Found:
     """With no target: the user's folder, or else `scenarios/` if it is here, or the bundled one."""
     found, seen = Found([], {}, []), set()
     for target in targets or [f"{_usual_folder(scenarios_dir)}{os.sep}"]:
-        is_folder = (os.sep in target or target == ".") and Path(target).is_dir()
+        is_folder = _is_folder(target)
         checks = (
             _in_folder(Path(target), scenarios_dir)
             if is_folder
@@ -85,6 +85,12 @@ def scenario_of(
     if str(file.path.parent) in folders:
         return loader.check_file(file.path, scenarios_dir)
     return loader.check_id(scenario_id, None)
+
+
+def _is_folder(target: str) -> bool:
+    """A bare name is a scenario's id even if its fixtures' folder is here."""
+    is_path = os.sep in target or target == "."
+    return Path(target).is_dir() if is_path else bool(library.yaml_files(Path(target)))
 
 
 def _usual_folder(scenarios_dir: Path | None) -> Path:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -47,12 +48,7 @@ def _untimed(levels: Sequence[Level]) -> list[Level]:
 class Decider:
     def __init__(self, client: Client, job_id: str, player: Player, bundle: Bundle) -> None:
         self._client, self._job_id, self._player = client, job_id, player
-        names = [*bundle.scenarios, bundle.root]  # The root's win over a sub-job's of the same id.
-        self._levels = {
-            level.id: level
-            for name in names
-            for level in walk(bundle.scenarios[name].scenario.levels)
-        }
+        self._bundle = bundle
 
     async def run(self, handle: WorkflowHandle[Any, Any]) -> None:
         tasks: dict[str, asyncio.Task[None]] = {}
@@ -63,18 +59,16 @@ class Decider:
                 }
                 for gate_id in gates.keys() - tasks.keys():
                     gate = await self._client.in_full(gates[gate_id])
-                    tasks[gate_id] = group.create_task(self._decide(handle, gate, gate.level_id))
+                    tasks[gate_id] = group.create_task(self._decide(handle, gate))
                 for gate_id in tasks.keys() - gates.keys():
                     tasks[gate_id].cancel()
                 await asyncio.sleep(_POLL_S)
 
-    async def _decide(
-        self, handle: WorkflowHandle[Any, Any], gate: Gate, level_id: str | None
-    ) -> None:
+    async def _decide(self, handle: WorkflowHandle[Any, Any], gate: Gate) -> None:
         ruling = await self._player.ruling(gate.gate_id, gate.prompt)
         try:
             decision = Decision(
-                decision=self._choice(ruling, level_id),
+                decision=self._choice(ruling, gate.gate_id),
                 gate_id=gate.gate_id,
                 by=ruling.by,
                 comment=ruling.comment,
@@ -86,10 +80,21 @@ class Decider:
         with suppress(RPCError):  # The job has ended meanwhile.
             await handle.signal(decision.decision, decision.model_dump(exclude_none=True))
 
-    def _choice(self, ruling: Ruling, level_id: str | None) -> Choice:
+    def _choice(self, ruling: Ruling, gate_id: str) -> Choice:
         if not ruling.timed_out:
             return _CHOICES[ruling.decision]
-        level = self._levels.get(level_id or "")
+        level = _level_of(self._bundle, gate_id)
         if not (isinstance(level, GateLevel) and level.timeout_s):
             raise ValueError("it timed out, and has no timeout_s now.")
         return level.on_timeout
+
+
+def _level_of(bundle: Bundle, gate_id: str) -> Level | None:
+    """A gate's id names the sub-jobs that lead to it, and then its own level."""
+    scenario_id, level = bundle.root, None
+    for name in re.findall(r"[\w-]+", re.sub(r"\[\d+\]|@\d+", "", gate_id)):
+        levels = walk(bundle.scenarios[scenario_id].scenario.levels)
+        level = next((each for each in levels if each.id == name), None)
+        if level and level.kind == "scenario":
+            scenario_id = level.scenario
+    return level
