@@ -11,6 +11,7 @@ from cerebrum.activities.services import Services
 from cerebrum.payloads import knowledge_steps as steps
 from cerebrum.payloads.knowledge import Stock
 from cerebrum.payloads.steps import StepRequest
+from cerebrum.store.effects import CONTEXT
 
 _log = logging.getLogger(__name__)
 _POLL_S = 0.1
@@ -44,7 +45,7 @@ async def gather(services: Services, request: steps.GatherRequest) -> steps.Gath
     passages = [passage for passage in found.values() if passage.collection in request.collections]
     if not passages:
         return steps.Gathered()
-    return steps.Gathered(
-        passages=await services.blobs.pack([p.model_dump() for p in passages], _INLINE_BYTES),
-        sources=list(dict.fromkeys(passage.source for passage in passages))[:_MOST_SOURCES],
-    )
+    packed = await services.blobs.pack([p.model_dump() for p in passages], _INLINE_BYTES)
+    await services.effects.note(job, CONTEXT, packed)
+    sources = list(dict.fromkeys(passage.source for passage in passages))[:_MOST_SOURCES]
+    return steps.Gathered(passages=packed, sources=sources)

@@ -26,7 +26,7 @@ _MODULES = {
     "evals": ("record", "eval"),
     "knowledge": ("knowledge",),
     "spending": ("models", "costs"),
-    "stack": ("up", "down", "status", "doctor", "temporal"),
+    "stack": ("up", "down", "status", "doctor", "temporal", "backup", "restore"),
 }
 _COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands}
 

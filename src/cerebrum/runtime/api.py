@@ -8,7 +8,6 @@ import resource
 import signal
 import socket
 from contextlib import suppress
-from pathlib import Path
 
 from cerebrum import settings
 from cerebrum.api.app import create_server
@@ -36,8 +35,7 @@ async def serve(env: settings.Environment) -> None:
             await asyncio.sleep(0.01)
         if server.started:
             _log.info("Serving HTTP on %s port %d.", *listener.getsockname()[:2])
-            if ready_file := env.get("CEREBRUM_READY_FILE"):
-                Path(ready_file).touch()
+            serving.announce_ready()
         await running
 
 

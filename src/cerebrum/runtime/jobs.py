@@ -14,7 +14,7 @@ from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from cerebrum import limits, settings
-from cerebrum.activities import catalogue
+from cerebrum.activities import brain_deciding, catalogue
 from cerebrum.activities.services import Services
 from cerebrum.intake import take_jobs
 from cerebrum.models.dispatch import preload
@@ -60,6 +60,7 @@ async def _work(client: Client, services: Services) -> None:
         beside = (
             services.relay.run(),
             services.follow_config(),
+            brain_deciding.follow_registry(),
             reap(client, services),
             services.workspaces.keep_house(),
             take_jobs(services.database, services.env),

@@ -44,13 +44,36 @@ class Stack:
         return f"{self.temporal_ui}/namespaces/{self.temporal_namespace}/workflows/{workflow}"
 
 
+def attached(env: Environment) -> Stack | None:
+    """With CEREBRUM_ATTACH, the servers and the workers are a deployment's, and none is started."""
+    variables = {"TEMPORAL_NAMESPACE": "default"} | {k: v for k, v in env.items() if v}
+    if "CEREBRUM_ATTACH" not in variables:
+        return None
+    if missing := [name for name in SERVERS.values() if name not in variables]:
+        raise InputError("invalid_config", f"CEREBRUM_ATTACH needs {', '.join(missing)}.")
+    return Stack(
+        temporal_address=variables["TEMPORAL_ADDRESS"],
+        temporal_ui=None,
+        temporal_namespace=variables["TEMPORAL_NAMESPACE"],
+        database_url=variables["DATABASE_URL"],
+        redis_url=variables["REDIS_URL"],
+        api_url=None,
+        processes={},
+        env=variables,
+    )
+
+
 def running(env: Environment) -> Stack | None:
+    if stack := attached(env):
+        return stack
     home = Home.of(env)
     return _describe(home) if State.load(home).supervised() else None
 
 
 def effective_env(env: Environment, *, starts_jobs: bool) -> dict[str, str]:
     """What `Stack.env` would be after `ensure_up`, but for any port not yet chosen."""
+    if stack := attached(env):
+        return stack.env
     home = Home.of(env)
     state = State.load(home)
     live = bool(state.alive()) and not state.stopping
@@ -60,6 +83,8 @@ def effective_env(env: Environment, *, starts_jobs: bool) -> dict[str, str]:
 
 def ensure_up(env: Environment, *, starts_jobs: bool, say: Say) -> Stack:
     """Hand this environment over, start whatever is not running, and wait until it is ready."""
+    if stack := attached(env):
+        return stack
     home = Home.of(env)
     home.create()
     with _turn(home, say):
@@ -87,6 +112,8 @@ def ensure_up(env: Environment, *, starts_jobs: bool, say: Say) -> Stack:
 
 def await_api(env: Environment) -> Stack:
     """The running stack, once its API answers or if it has none."""
+    if stack := attached(env):
+        return stack
     home, began = Home.of(env), time.time()
 
     def answers() -> bool:
