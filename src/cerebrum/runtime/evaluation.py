@@ -8,7 +8,10 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
+
+from temporalio.runtime import Runtime, TelemetryConfig
 
 from cerebrum.connections import connect_temporal
 from cerebrum.errors import InputError
@@ -59,6 +62,7 @@ async def evaluate(
     options: Options,
     on_result: Callable[[Result], None] = lambda _: None,
 ) -> list[Result]:
+    _quieten_temporal()
     async with scratch_database(database) as scratch:
         temporal = await connect_temporal(env, data_converter(Blobs(scratch)))
         evaluation = _Evaluation(Stage(temporal, scratch, env), Overrides(database), options)
@@ -78,6 +82,14 @@ async def evaluate(
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+
+@cache
+def _quieten_temporal() -> None:
+    """Its native code logs straight to the console, where it would garble a report."""
+    Runtime.set_default(
+        Runtime(telemetry=TelemetryConfig(logging=None)), error_if_already_set=False
+    )
 
 
 class _Evaluation:
