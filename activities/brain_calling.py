@@ -51,8 +51,8 @@ async def prepare(services: Services, request: steps.PrepareRequest) -> steps.Pr
     worded = isinstance(spec, Worded | Agent) and "prompt" not in names
     own = given.pop("prompt", None) if worded else None
     prompt = _with_results(as_text(own or task.request or text), earlier)
-    found = [load(request.inputs), load(request.extracted) if request.extracted else {}]
-    found.append({"prompt": prompt})
+    extracted = load(request.extracted) if request.extracted else {}
+    found: list[dict[str, Any]] = [load(request.inputs), extracted, {"prompt": prompt}]
     sources = [
         spec.inputs if isinstance(spec, Flow) else {},
         request.answers,
