@@ -32,7 +32,7 @@ from cerebrum.store.redis import connect_redis
 from cerebrum.store.relay import Relay
 from cerebrum.store.traffic import Traffic
 from cerebrum.tools.catalogue import Toolbox
-from cerebrum.tools.config import secret_variables
+from cerebrum.tools.config import secret_values
 from cerebrum.workspace.workspaces import Workspaces
 
 _log = logging.getLogger(__name__)
@@ -79,8 +79,8 @@ class Services:
         for secret in settings.outside_secrets(self.env):
             secrets.remember(secret)
         with suppress(InputError):  # A job that needs that file reports it.
-            for variable in secret_variables(self.env):
-                secrets.remember(self.env.get(variable, ""))
+            for secret in secret_values(self.env):
+                secrets.remember(secret)
         return self.config, self.env
 
     async def follow_config(self) -> None:

@@ -9,14 +9,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from cerebrum.errors import InputError
 from cerebrum.models.entries import Model, Tier
 from cerebrum.payloads.job import JobInput, ScenarioStamp
 from cerebrum.payloads.plan import Plan, PlannedScenario, Wording
 from cerebrum.payloads.value import encode
 from cerebrum.planning import job_budget
 from cerebrum.policy import conflicts, judging, ledger, lookups
-from cerebrum.policy.selection import COMPUTES, ROLES, TIERS, Casting, Selection, select, why_none
+from cerebrum.policy.selection import COMPUTES, ROLES, TIERS, Casting, Selection, select
 from cerebrum.spec.judges import JudgeParams
 from cerebrum.spec.scenario import (
     AggregatorLevel,
@@ -182,8 +181,6 @@ def _priced(
     tokens: int,
     runs: float,
 ) -> LevelForecast:
-    if not chosen.candidates:
-        raise InputError("no_model", why_none(level.model_copy(update={"id": name}), chosen))
     reachable = (
         select(level, replace(casting, lift=lift), plan.offer).candidates
         for casting, lift in product(castings, range(len(TIERS)))

@@ -14,7 +14,7 @@ from cerebrum.models.config import Config
 from cerebrum.payloads.job import BudgetLimits, Handover, JobInput, Project
 from cerebrum.payloads.mistakes import describe
 from cerebrum.payloads.plan import Plan, PlannedScenario, Wording
-from cerebrum.policy import selection
+from cerebrum.policy import judging, selection
 from cerebrum.settings import Environment
 from cerebrum.spec import templates
 from cerebrum.spec.brain import BRAIN
@@ -108,10 +108,10 @@ def compile_plan(
     for planned in plan.scenarios.values():
         for level in walk(planned.scenario.levels):
             check_tools(_tools(level), env)
-            if isinstance(level, LlmLevel):
-                chosen = selection.select(level, selection.Casting(given.compute), plan.offer)
+            for _, asked in judging.calls_of(level):
+                chosen = selection.select(asked, selection.Casting(given.compute), plan.offer)
                 if not chosen.candidates:
-                    raise InputError("no_model", selection.why_none(level, chosen))
+                    raise InputError("no_model", selection.why_none(asked, chosen))
     return plan
 
 

@@ -43,7 +43,14 @@ class RedactingFormatter(logging.Formatter):
 
 
 def redact_data(data: Any) -> Any:
-    """`redact` for JSON data."""
+    """`redact` for the text in JSON data."""
     text = json.dumps(data) if _secrets else ""
-    hidden = redact(text)
-    return data if hidden == text else json.loads(hidden)
+    return data if redact(text) == text else _redacted(data)
+
+
+def _redacted(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {_redacted(key): _redacted(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_redacted(item) for item in data]
+    return redact(data) if isinstance(data, str) else data

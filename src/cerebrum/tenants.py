@@ -12,7 +12,7 @@ from cerebrum.errors import InputError
 from cerebrum.models.config import Config
 from cerebrum.models.patterns import matches
 from cerebrum.plugins.loading import load_plugins
-from cerebrum.policy import selection
+from cerebrum.policy import judging, selection
 from cerebrum.spec.bundle import Bundle, LoadedScenario
 from cerebrum.spec.overrides import Merged, Spot, merge, with_scenario
 from cerebrum.spec.problems import InvalidFile, Problem, did_you_mean, errors_in, quoted
@@ -85,12 +85,14 @@ def _merge(base: Scenario, override: Document, folders: Sequence[str]) -> Merged
 def _model_problems(
     base: Scenario, merged: Merged, override: Document, config: Config
 ) -> Iterator[Problem]:
-    for before, level in zip(walk(base.levels), walk(merged.scenario.levels), strict=True):
-        if isinstance(level, LlmLevel) and isinstance(before, LlmLevel):
+    for old, new in zip(walk(base.levels), walk(merged.scenario.levels), strict=True):
+        pairs = zip(judging.calls_of(old), judging.calls_of(new), strict=True)
+        for (_, before), (judge, level) in pairs:
             if level.model_constraint == before.model_constraint:
                 continue
-            at = merged.levels[level.id] / "model_constraint"
-            for spot, message, fix in _unusable(before, level, at, config):
+            at = merged.levels[new.id]
+            at = at / "verifiers" / judge / "params" if judge else at
+            for spot, message, fix in _unusable(before, level, at / "model_constraint", config):
                 yield spot.problem(override, message, fix)
 
 

@@ -59,6 +59,15 @@ def as_level(level: Level, use: VerifierUse) -> LlmLevel:
     )
 
 
+def calls_of(level: Level) -> list[tuple[str | None, LlmLevel]]:
+    """The level's own call, if it makes one, and each judge's with the judge's id."""
+    own: list[tuple[str | None, LlmLevel]] = [(None, level)] if isinstance(level, LlmLevel) else []
+    return own + [
+        (use.key, as_level(level, use).model_copy(update={"id": f"{level.id}:{use.key}"}))
+        for use in judges(level)
+    ]
+
+
 def prompt(rubric: str, names: Mapping[str, Any]) -> str:
     asked = [as_text(names.get("prompt") or "")]
     asked += [f"Its inputs: {as_text(names['inputs'])}"] if names.get("inputs") else []
