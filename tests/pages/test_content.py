@@ -173,11 +173,13 @@ async def test_every_kind_of_gate_is_decided_and_the_files_are_shown(api, engine
     assert (await visitor.submit(f"/jobs/{job_id}/decide", form)).status_code == 409
 
 
-async def test_a_job_with_no_outline_is_drawn_from_the_levels_that_ran(engine, ana, visitor):
-    job_id = await ana.start(engine.write("levels: [{id: one}, {id: two}]"), engine.script())
+async def test_a_brain_job_is_drawn_from_the_levels_that_it_ran(ana, visitor):
+    started = await visitor.submit("/new", {"prompt": "list my jobs", "scenario": ""})
+    job_id = started.url.path.rpartition("/")[2]
     await ana.reaches(job_id, "succeeded")
-    engine.sql("UPDATE jobs SET outlines = NULL WHERE job_id = %s RETURNING 1", job_id)
 
-    shown = words(await visitor.get(f"/jobs/{job_id}"))
+    page = await visitor.get(started.url)
 
-    assert "one to two (taken) two to end (taken)" in shown
+    assert "route to recent_jobs (taken) recent_jobs to end (taken)" in words(page)
+    assert f"<td>{job_id}</td>" in page.text
+    assert "not run" not in words(page)

@@ -133,6 +133,7 @@ async def test_a_models_text_shows_as_it_is_written(api, engine, ana, page):
     await expect(page.locator(".live")).to_have_count(0)
 
 
+@pytest.mark.slow
 async def test_no_page_is_wider_than_a_phone(api, engine, ana, page):
     long = "w" * 150
     job_id = await ana.start(engine.write(TRIAGE), engine.script(long), inputs={"ticket": 1})

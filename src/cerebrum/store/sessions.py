@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import secrets
 from datetime import timedelta
 
 from cerebrum.store.database import Database
-from cerebrum.store.tokens import Token, Tokens
+from cerebrum.store.tokens import Token, Tokens, digest_of
 
 SESSION_LIFETIME = timedelta(days=7)
 LINK_LIFETIME = timedelta(minutes=5)
@@ -28,7 +27,7 @@ class Sessions:
         row = await self._database.row(
             """SELECT token_id FROM sessions
                WHERE digest = %b AND NOT is_link AND expires_at > now()""",
-            [_digest(secret)],
+            [digest_of(secret)],
         )
         return await Tokens(self._database).in_force(row["token_id"]) if row else None
 
@@ -36,13 +35,13 @@ class Sessions:
         row = await self._database.row(
             """DELETE FROM sessions WHERE digest = %b AND is_link AND expires_at > now()
                RETURNING token_id""",
-            [_digest(secret)],
+            [digest_of(secret)],
         )
         return await Tokens(self._database).in_force(row["token_id"]) if row else None
 
     async def end(self, secret: str) -> None:
         await self._database.rows(
-            "DELETE FROM sessions WHERE digest = %b RETURNING 1", [_digest(secret)]
+            "DELETE FROM sessions WHERE digest = %b RETURNING 1", [digest_of(secret)]
         )
 
     async def _add(self, token: Token, lifetime: timedelta, *, is_link: bool) -> str:
@@ -51,10 +50,6 @@ class Sessions:
             """WITH swept AS (DELETE FROM sessions WHERE expires_at < now())
                INSERT INTO sessions VALUES (%b, %s, %s, now() + %s)
                ON CONFLICT DO NOTHING RETURNING 1""",
-            [_digest(secret), token.token_id, is_link, lifetime],
+            [digest_of(secret), token.token_id, is_link, lifetime],
         )
         return secret
-
-
-def _digest(secret: str) -> bytes:
-    return hashlib.sha256(secret.encode(errors="replace")).digest()

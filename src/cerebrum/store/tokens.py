@@ -43,13 +43,13 @@ class Tokens:
             """INSERT INTO tokens (token_id, digest, tenant, roles, owner, expires_at)
                VALUES (%s, %b, %s, %s, %s, now() + %s::interval)
                ON CONFLICT (digest) DO UPDATE SET digest = excluded.digest RETURNING *""",
-            [secrets.token_hex(6), _digest(secret), tenant, sorted({*roles}), owner, lifetime],
+            [secrets.token_hex(6), digest_of(secret), tenant, sorted({*roles}), owner, lifetime],
         )
         return secret, Token(**rows[0])
 
     async def proved_by(self, secret: str) -> Token | None:
         row = await self._database.row(
-            f"SELECT * FROM tokens WHERE digest = %b AND {_IN_FORCE}", [_digest(secret)]
+            f"SELECT * FROM tokens WHERE digest = %b AND {_IN_FORCE}", [digest_of(secret)]
         )
         return Token(**row) if row else None
 
@@ -69,7 +69,7 @@ class Tokens:
         row = await self._database.row(
             """UPDATE tokens SET revoked_at = coalesce(revoked_at, now())
                WHERE token_id = %s OR digest = %b RETURNING *""",
-            [id_or_secret, _digest(id_or_secret)],
+            [id_or_secret, digest_of(id_or_secret)],
         )
         if row is None:
             message = "There is no such token. `cerebrum token list` shows their ids."
@@ -84,5 +84,5 @@ def check_names(tenant: str, roles: Sequence[str], owner: str) -> None:
             raise InputError("invalid_input", message)
 
 
-def _digest(secret: str) -> bytes:
+def digest_of(secret: str) -> bytes:
     return hashlib.sha256(secret.encode(errors="replace")).digest()

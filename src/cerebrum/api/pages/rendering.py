@@ -43,6 +43,7 @@ _TEMPLATES.filters |= {
     "as_shown": as_shown,
     "asset_url": asset_url,
     "clip": clip,
+    "columns": showing.columns,
     "duration": showing.duration,
     "job_url": showing.job_url,
     "markdown": showing.markdown,

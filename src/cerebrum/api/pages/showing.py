@@ -12,6 +12,7 @@ from markupsafe import Markup
 # With images off, nothing that a model writes makes the browser fetch an address.
 _MARKDOWN = MarkdownIt("js-default", {"breaks": True}).disable("image")
 _TAGS = nh3.ALLOWED_TAGS - {"img", "area", "map"}
+_ROWS, _COLUMNS, _CELL_CHARS = 200, 8, 300
 
 
 def markdown(text: str) -> Markup:
@@ -23,6 +24,19 @@ def markdown(text: str) -> Markup:
         link_rel="noopener noreferrer nofollow",
     )
     return Markup(html)
+
+
+def columns(value: object) -> list[str]:
+    """The keys of a list of like objects, if it is small and flat enough to read as a table."""
+    if not (isinstance(value, list) and 0 < len(value) <= _ROWS and isinstance(value[0], dict)):
+        return []
+    fits = len(value[0]) <= _COLUMNS and all(
+        isinstance(row, dict)
+        and row.keys() == value[0].keys()
+        and not any(isinstance(c, dict | list) or len(str(c)) > _CELL_CHARS for c in row.values())
+        for row in value
+    )
+    return list(value[0]) if fits else []
 
 
 def job_url(job_id: str) -> str:
