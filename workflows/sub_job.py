@@ -23,6 +23,7 @@ from cerebrum.payloads.state import JobState
 from cerebrum.payloads.value import Value
 from cerebrum.policy.ledger import MICRO, NOTHING, Amount, Ledger
 from cerebrum.policy.progress import Progress
+from cerebrum.policy.verdicts import FAIL
 from cerebrum.spec.scenario import Scenario, SubJobLevel
 from cerebrum.workflows import prompts
 from cerebrum.workflows.context import Job, Place
@@ -57,6 +58,8 @@ async def run_child(job: Job, plan: Plan, place: Place, state: JobState) -> tupl
         if result.status == "budget_exceeded" and child.denied:
             raise out_of_money(job.state.ledger, child.denied, place.label)
         raise CerebrumError(result.error.code, f"sub-job {result.job_id}: {result.error.message}")
+    if failed := [level.id for level in result.levels if level.verdict == FAIL]:
+        place.tally.failed_item = f"{place.label}/{failed[0]}"
     back = child.handback
     if back.output is None:
         return Produced(Value.of(None)), back.files

@@ -48,10 +48,13 @@ async def test_it_deploys_once_after_a_yes(engine, vercel):
 async def test_nothing_is_deployed_after_a_failed_check_or_a_no(engine, vercel):
     with engine.exporting(**vercel.api_env):
         failed, refused = await start(engine, "bye"), await start(engine)
+        outer = f"levels: [{{id: sub, kind: scenario, scenario: {engine.write(SITE % 'bye')}}}]"
+        nested = await engine.start(outer, project={"name": unique(), "deploy": True})
         await refused.gates()
         await refused.signal("reject")
 
         assert (await failed.ended()).code == "deploy_refused"
+        assert "sub/check" in (await nested.ended()).message
         assert (await refused.ended()).code == "rejected"
     assert vercel.posts == []
 

@@ -65,7 +65,7 @@ class Tally(BaseModel):
     can_lift: bool = False
     """Whether its latest attempt left a stronger tier untried."""
     failed_item: str | None = None
-    """A `for_each` child that ended in FAIL in its latest attempt. Those leave no record."""
+    """A `for_each` child or a sub-job's level that ended in FAIL. Those leave no record here."""
 
     def start_visit(self) -> None:
         self.visits += 1
