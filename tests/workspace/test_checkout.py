@@ -50,12 +50,16 @@ async def test_only_a_change_to_tracked_files_makes_a_commit(workspaces, elsewhe
     assert {".env", "__pycache__/a.pyc"} < (await held_in(elsewhere, after)).keys()
 
 
-async def test_a_python_environment_of_any_name_stays_off_the_branch(workspaces):
+async def test_a_python_environment_of_any_name_is_neither_committed_nor_exported(
+    workspaces, tmp_path
+):
     files = {"env/pyvenv.cfg": "", "env/lib/six.py": "", "app/env/settings.py": ""}
 
     state = await changed(workspaces, await opened(workspaces), files)
 
     assert await tracked(workspaces, state) == ["app/env/settings.py"]
+    await workspaces.export(state, tmp_path / "out")
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {".git", "app"}
 
 
 async def test_a_step_stores_only_what_it_added(workspaces, database):

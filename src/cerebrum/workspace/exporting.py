@@ -9,7 +9,7 @@ from cerebrum.errors import InputError
 from cerebrum.payloads.workspace import Workspace
 from cerebrum.workspace.git import joined
 from cerebrum.workspace.history import History, create_repository, state_of
-from cerebrum.workspace.ignored import is_generated
+from cerebrum.workspace.ignored import environments, is_generated
 from cerebrum.workspace.leases import wipe
 
 
@@ -56,7 +56,9 @@ async def _write_ignored(history: History, workspace: Workspace, target: Path) -
     """A job may have been asked for a file that git ignores. Dependencies can be installed anew."""
     state = state_of(workspace)
     files, tracked = [await history.git.entries(each) for each in (state, workspace.commit)]
-    if paths := [path for path in files if path not in tracked and not is_generated(path)]:
+    ignored = [path for path in files if path not in tracked and not is_generated(path)]
+    installed = tuple(f"{folder}/" for folder in environments(ignored))
+    if paths := [path for path in ignored if not path.startswith(installed)]:
         with tempfile.TemporaryDirectory(dir=history.folder) as scratch:
             git = history.git.using(GIT_WORK_TREE=target, GIT_INDEX_FILE=Path(scratch, "index"))
             await git.run("read-tree", state)
