@@ -28,6 +28,7 @@ from cerebrum.spec.scenario import (
     JsonSchema,
     Level,
     LlmLevel,
+    Strict,
     SubJobLevel,
     ToolLevel,
     walk,
@@ -36,7 +37,7 @@ from cerebrum.tools.config import check_tools
 from cerebrum.values import clean
 from cerebrum.workspace.projects import check_project
 
-_Input = TypeVar("_Input", JobInput, Handover)
+_Input = TypeVar("_Input", bound=Strict)
 _JOBS_PROMPT = "{{ prompt }}"
 _DEFAULT_QUESTION = "Go on?{% if output is defined %}\n\n{{ output }}{% endif %}"
 _EXAMPLE = 'Give one JSON object, such as {"prompt": "..."}.'
