@@ -142,6 +142,23 @@ async def test_a_gate_is_decided_while_slack_is_down_and_is_not_posted_late(engi
     assert not team.slack.sent("chat.postMessage", job.id)
 
 
+@pytest.mark.slow
+async def test_a_gate_that_a_reset_opens_anew_gets_a_new_message(engine, team):
+    job = await engine.start(GATED, tenant=ACME)
+    old = await team.sent("postMessage", job.id)
+    await job.reset()
+    new = await team.sent("postMessage", job.id, 2)
+
+    assert (await team.sent("update", job.id))["ts"] == old["ts"]
+    assert "Withdrawn" in await team.told(old, "Reject", "UANA")
+    await team.press(new, "Approve", "UANA")
+    assert (await job.ended()).result["status"] == "succeeded"
+
+
+def test_a_timeout_is_not_shown_as_a_persons_decision():
+    assert slack_blocks.summary(message("timed_out", prompt="")).startswith("Timed out")
+
+
 def message(status="open", **gate):
     unset = dict.fromkeys(["channel", "ts", "decided_by", "comment", "answer"])
     names = {"job_id": "<@U1>", "tenant": "t", "scenario_id": "s"}

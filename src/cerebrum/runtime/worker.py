@@ -7,6 +7,7 @@ import asyncio
 import importlib
 import os
 import sys
+import warnings
 
 from cerebrum import settings
 from cerebrum.errors import InputError
@@ -34,6 +35,7 @@ def main() -> None:
         sys.exit(launcher.BAD_CONFIGURATION)
     # Cached workflows are dropped at exit, and their clean-up code has no workflow to run in.
     sys.unraisablehook = lambda _: None
+    warnings.simplefilter("ignore", RuntimeWarning)
 
 
 def _roles() -> list[str]:

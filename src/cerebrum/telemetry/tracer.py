@@ -18,6 +18,7 @@ from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 
 from cerebrum.telemetry.outcomes import outcome_of
 from cerebrum.telemetry.traces import Attributes
@@ -76,7 +77,6 @@ class Tracer:
     def _root(self, root_run: str) -> trace.SpanContext:
         digest = hashlib.sha256(root_run.encode()).digest()
         trace_id, span_id = int.from_bytes(digest[:16]), int.from_bytes(digest[16:24])
-        sampled = self._provider.sampler.should_sample(
-            Context(), trace_id, ""
-        ).decision.is_sampled()
+        decision = self._provider.sampler.should_sample(Context(), trace_id, "").decision
+        sampled = decision is Decision.RECORD_AND_SAMPLE
         return trace.SpanContext(trace_id, span_id, True, trace.TraceFlags(sampled))

@@ -1,0 +1,97 @@
+"""One gate, and every way there is to decide it."""
+
+import asyncio
+
+import pytest
+import yaml
+
+from cerebrum.api.slack import PATH
+from tests.support.api import served
+from tests.support.engine import unique, until
+from tests.support.pages import Visitor
+from tests.support.slack import Slack, click, signed
+
+TENANT = unique("t")
+WAYS = ("by_temporal", "by_cli", "by_http", "by_page", "by_slack")
+LEVELS = """
+levels:
+  - {id: ask, kind: human_approval, metadata: {approver_role: lead}}
+  - {id: after}
+"""
+
+
+class Ways:
+    """Each method approves, under its own name."""
+
+    def __init__(self, engine, api, slack, user, visitor):
+        self.engine, self.api, self.slack, self.user, self.visitor = (
+            engine,
+            api,
+            slack,
+            user,
+            visitor,
+        )
+
+    async def gate(self):
+        marker = self.engine.script("done")
+        job = await self.engine.start(LEVELS, marker, tenant=TENANT)
+        await until(lambda: self.slack.sent("chat.postMessage", job.id))
+        return job, marker
+
+    async def by_temporal(self, job):
+        signal = ["signal", "-w", job.id, "--name", "approve", "--input", '{"by": "by_temporal"}']
+        await asyncio.to_thread(self.engine.home.cli, "temporal", "workflow", *signal)
+
+    async def by_cli(self, job):
+        await asyncio.to_thread(self.engine.home.cli, "approve", job.id, "--by", "by_cli")
+
+    async def by_http(self, job):
+        await self.user.post(f"/v1/jobs/{job.id}/decisions", decision="approve")
+
+    async def by_page(self, job):
+        await self.visitor.submit(
+            f"/jobs/{job.id}/decide", {"decision": "approve", "gate_id": "ask"}
+        )
+
+    async def by_slack(self, job):
+        body = click(self.slack.sent("chat.postMessage", job.id)[0], "Approve", "U1")
+        await self.api.http.post(PATH, content=body, headers=signed(body))
+
+    async def winner(self, job, marker):
+        assert (await job.ended()).output == "done"
+        (decided,) = job.data("approval_decided")
+        (update,) = await until(lambda: self.slack.sent("chat.update", job.id))
+        assert update["text"].startswith(f"Approved by {decided['by']}.")
+        assert len(self.engine.calls(marker)) == 1
+        return decided["by"]
+
+
+@pytest.fixture(scope="module")
+async def ways(shared_engine):
+    tenant = {"channel": "C1", "users": {"U1": {"name": "by_slack", "roles": ["lead"]}}}
+    file = shared_engine.config / "slack.yaml"
+    file.write_text(yaml.safe_dump({"tenants": {TENANT: tenant}}))
+    with Slack() as slack:
+        async with served(shared_engine, **slack.env) as api, Visitor(api) as visitor:
+            await visitor.sign_in(await api.user("lead", tenant=TENANT, owner="by_page"))
+            user = await api.user("lead", tenant=TENANT, owner="by_http")
+            yield Ways(shared_engine, api, slack, user, visitor)
+    file.unlink()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", WAYS)
+async def test_each_way_decides_the_gate(engine, ways, way):
+    job, marker = await ways.gate()
+
+    await getattr(ways, way)(job)
+
+    assert await ways.winner(job, marker) == way
+
+
+async def test_of_all_five_at_once_exactly_one_wins(engine, ways):
+    job, marker = await ways.gate()
+
+    await asyncio.gather(*(getattr(ways, way)(job) for way in WAYS))
+
+    assert await ways.winner(job, marker) in WAYS
