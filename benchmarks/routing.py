@@ -13,7 +13,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import cycle
 from pathlib import Path
 
@@ -34,35 +34,50 @@ TIMED = 300
 
 def accuracy(data: Path, peer_python: Path, plot_file: Path | None) -> bool:
     validation = data / "validation.jsonl"
+    curves: dict[str, dict[int, float]] = {}
+
+    def trace(name: str, stack: Rig, wrong: float) -> bool:
+        curve = curves[name] = {0: anchors.right}
+        for count, result in _curve(stack, data, wrong):
+            curve[count] = result.right
+            if plot_file:
+                plot_file.write_text(plot(curves))
+        return _holds(f"{name}: accuracy rose", curve[REWARDS[-1]] > anchors.right)
+
     with rig(data) as stack:
         anchors = stack.judge(validation)
         passed = _meets("With anchors", anchors, WITH_ANCHORS)
+        passed &= _beats_peer(peer_python, data, anchors)
         stack.command("learn", "--file", data / "train.jsonl")
         passed &= _meets("After learn", stack.judge(validation), AFTER_LEARNING)
-        stack.command("learn", "--rollback")
-        clean = {0: anchors.right} | _curve(stack, data, 0)
+        stack.command("learn", "--use", 0)
+        passed &= trace("All rewards right", stack, 0)
     with rig(data) as stack:
-        noisy = {0: anchors.right} | _curve(stack, data, WRONG)
-    if plot_file:
-        plot_file.write_text(plot({"All rewards right": clean, "A tenth of them wrong": noisy}))
-    lines = records(validation)
-    answers = _peer(peer_python, data, [line["text"] for line in lines])
+        return trace("A tenth of them wrong", stack, WRONG) and passed
+
+
+def _beats_peer(python: Path, data: Path, ours: Result) -> bool:
+    lines = records(data / "validation.jsonl")
+    answers = _peer(python, data, [line["text"] for line in lines])
     # It has no threshold of its own, so it gets the best one that declines as much as we do.
     strays = sorted(a[1] for a, line in zip(answers, lines, strict=True) if line["label"] is None)
-    least = strays[max(0, round(anchors.declined * len(strays)) - 1)]
+    least = strays[max(0, round(ours.declined * len(strays)) - 1)]
     peer = Result.of(lines, [name if score > least else None for name, score, _ in answers])
     print(f"semantic-router, never declining: {Result.of(lines, [a[0] for a in answers])}")
-    print(f"semantic-router, declining as often: {peer}", flush=True)
-    rising = all(curve[REWARDS[-1]] > anchors.right for curve in (clean, noisy))
-    return passed and rising and anchors.right > peer.right
+    return _holds(f"semantic-router, declining as often: {peer}", ours.right > peer.right)
 
 
 def _meets(name: str, result: Result, target: Result) -> bool:
-    print(f"{name}: {result} (targets: {target.right:.0%}, {target.declined:.0%})", flush=True)
-    return result.right >= target.right and result.declined >= target.declined
+    met = result.right >= target.right and result.declined >= target.declined
+    return _holds(f"{name}: {result} (targets: {target.right:.0%}, {target.declined:.0%})", met)
 
 
-def _curve(stack: Rig, data: Path, wrong: float) -> dict[int, float]:
+def _holds(figure: str, met: bool) -> bool:
+    print(f"{figure} [{'met' if met else 'MISSED'}]")
+    return met
+
+
+def _curve(stack: Rig, data: Path, wrong: float) -> Iterator[tuple[int, Result]]:
     """Route requests from the training split, name the right capability for each, and learn."""
     anchors = {line["text"] for line in records(data / "anchors.jsonl")}
     lines = [r for r in records(data / "train.jsonl") if r["label"] and r["text"] not in anchors]
@@ -70,15 +85,13 @@ def _curve(stack: Rig, data: Path, wrong: float) -> dict[int, float]:
     lines = rng.sample(lines, REWARDS[-1])
     for line in lines[:: round(1 / wrong)] if wrong else []:
         line["label"] = rng.choice([label for label in labels if label != line["label"]])
-    curve = {}
     for start, count in zip((0, *REWARDS), REWARDS, strict=False):
         asyncio.run(_reward(stack, lines[start:count]))
         _, (trained,) = stack.command("learn")
         result = stack.judge(data / "validation.jsonl")
         refused = "" if trained["promoted"] else " (the gate refused the checkpoint)"
-        print(f"{count:,} rewards, {wrong:.0%} wrong: {result}{refused}", flush=True)
-        curve[count] = result.right
-    return curve
+        print(f"{count:,} rewards, {wrong:.0%} wrong: {result}{refused}")
+        yield count, result
 
 
 async def _reward(stack: Rig, lines: list[dict]) -> None:
@@ -103,10 +116,10 @@ def timing(data: Path, peer_python: Path) -> bool:
         began, quiet = time.perf_counter(), subprocess.DEVNULL
         with subprocess.Popen(command, env=stack.home.env, stdout=quiet, stderr=quiet) as learning:
             latencies = _latencies(stack, texts, lambda _: learning.poll() is None)
-        if learning.returncode:
-            sys.exit("`cerebrum learn` failed.")
         busy = _report(f"During a training of {time.perf_counter() - began:.0f} s", latencies)
-        stack.command("learn", "--rollback")
+        passed = _holds(f"That training exited with {learning.returncode}", not learning.returncode)
+        passed &= _within("during training", busy / idle, MOST_DURING_TRAINING)
+        stack.command("learn", "--use", 0)
         many = {
             f"{label}_{part}": own[part::10]
             for label, own in by_label(records(train)).items()
@@ -116,16 +129,16 @@ def timing(data: Path, peer_python: Path) -> bool:
         first_s, _ = stack.command("route", "warm up")
         name = f"At {len(many):,} capabilities (the first request took {first_s:.0f} s)"
         large = _report(name, _latencies(stack, texts))
+        passed &= _within("at ten times the capabilities", large / idle, MOST_AT_TEN_TIMES)
         stack.register(by_label(records(data / "anchors.jsonl")))
         stack.command("route", "warm up")
         file_s, _ = stack.command("route", "--file", data / "validation.jsonl")
-    print(
-        f"{len(texts):,} requests: route --file {file_s:.1f} s, semantic-router {sum(peer):.1f} s"
-    )
-    print(f"p95 during training over idle: {busy / idle:.2f} (at most {MOST_DURING_TRAINING})")
-    print(f"p95 at ten times the capabilities: {large / idle:.2f} (at most {MOST_AT_TEN_TIMES})")
-    steady = busy <= MOST_DURING_TRAINING * idle and large <= MOST_AT_TEN_TIMES * idle
-    return steady and file_s <= sum(peer)
+        times = f"route --file {file_s:.1f} s, semantic-router {sum(peer):.1f} s"
+        return _holds(f"{len(texts):,} requests: {times}", file_s <= sum(peer)) and passed
+
+
+def _within(when: str, ratio: float, most: float) -> bool:
+    return _holds(f"p95 {when}: {ratio:.2f} times idle (at most {most})", ratio <= most)
 
 
 def _latencies(
@@ -186,6 +199,7 @@ def main() -> bool:
     parser.add_argument("--plot", type=Path, help="the SVG file to write")
     parser.add_argument("--peer", type=Path, help="a Python that has semantic-router and fastembed")
     args = parser.parse_args()
+    sys.stdout.reconfigure(line_buffering=True)  # A run that is cut short keeps its figures.
     peer = args.peer or _installed_peer()
     accurate = args.only == "timing" or accuracy(args.data, peer, args.plot)
     return (args.only == "accuracy" or timing(args.data, peer)) and accurate

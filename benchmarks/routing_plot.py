@@ -27,7 +27,7 @@ def plot(curves: dict[str, dict[int, float]]) -> str:
     for percent in range(low, high + 1, math.ceil((high - low) / 10)):
         parts.append(f'<path d="M{_LEFT} {y(percent)}H{_RIGHT}" stroke="#ddd"/>')
         parts.append(_text(_LEFT - 8, y(percent) + 4, f"{percent}%", "end"))
-    for number, ((name, curve), colour) in enumerate(zip(curves.items(), _COLOURS, strict=True)):
+    for number, ((name, curve), colour) in enumerate(zip(curves.items(), _COLOURS, strict=False)):
         points = [(x(count), y(100 * share)) for count, share in curve.items()]
         line = " ".join(f"{a},{b}" for a, b in points)
         parts.append(f'<polyline points="{line}" fill="none" stroke="{colour}" stroke-width="2"/>')

@@ -174,6 +174,23 @@ async def test_work_queued_while_the_learner_is_stopped_is_learned_and_can_be_un
     assert (await brain.one(text)).capability is None
 
 
+async def test_a_low_score_beside_a_correction_is_not_held_against_the_correction(brain):
+    decision = await brain.one("restart nginx now")
+
+    for named, kept in (("disk", 1), (decision.capability, 0)):
+        given = await brain.reward(decision.decision_id, tenant=None, score=0, capability=named)
+        assert (given.capability, given.score) == (named, kept)
+    await brain.learn()  # so that no other test finds the reward queued
+
+
+async def test_rewards_can_be_passed_over_before_anything_was_learned(brain):
+    await brain.reward((await brain.one("violins")).decision_id, tenant=None, capability="disk")
+
+    assert (await brain.learn(skip_rewards=True)).promoted
+
+    assert (await brain.learn(Example("cellos", "logs"))).examples == 1
+
+
 async def test_a_refused_file_changes_nothing_and_is_forgotten(brain):
     wrong = [
         Example(f"{text} {n}", "on_call")

@@ -85,10 +85,12 @@ class Inference:
             raise InputError("unknown_capability", message)
         try:
             record = await self._find(request.decision_id, request.tenant)
+            # Beside a correction, a score is about the choice that was made, not the right one.
+            corrects = named not in (None, record.capability)
             reward = routing.Reward(
                 decision_id=record.decision_id,
                 capability=named or record.capability,
-                score=1 if request.score is None else request.score,
+                score=1 if corrects or request.score is None else request.score,
                 at=datetime.now(UTC),
             )
             await self._inbox.put("rewards", {reward.decision_id: reward.model_dump_json()})

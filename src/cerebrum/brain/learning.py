@@ -61,7 +61,11 @@ class Learner:
         # Those of a capability that is off for now are kept for when it is back.
         names = {*registry.enabled, None}
         old, new = ([e for e in side if e.capability in names] for side in (known, examples))
-        _check_size(len(new) if registry.enabled else 0)
+        # Passing over rewards takes a checkpoint to record it, even one with no examples.
+        if not (registry.enabled and (new or (skip_rewards and rewards))):
+            message = "There is nothing to learn from. Reward some decisions, or give --file."
+            raise InputError("invalid_input", message)
+        _check_size(len(new))
         store = PhraseVectors(self._records.vectors, self._records.add_vectors)
         vectors = await store.of(setup, texts_needed(registry, [*old, *new]), self._show)
         self._show(f"Training on {len(new):,} examples.")
@@ -79,6 +83,11 @@ class Learner:
         if unused := len(examples) - len(new):
             report.warnings.append(f"{unused:,} examples are of capabilities that are not enabled.")
         if not (model := outcome.model):
+            if rewards and not skip_rewards:
+                report.warnings.append(
+                    f"{len(rewards):,} rewards were among the examples, and will be again. "
+                    "If they are wrong, `cerebrum learn --skip-rewards` passes over them."
+                )
             return await self._trainings.end(training, report)
         checkpoint = Checkpoint(
             embedder=setup.stamp,
@@ -109,9 +118,6 @@ class Learner:
 
 
 def _check_size(count: int) -> None:
-    if not count:
-        message = "There is nothing to learn from. Reward some decisions, or give --file."
-        raise InputError("invalid_input", message)
     if count > _MOST_EXAMPLES:
         message = f"That makes {count:,} examples, and the limit is {_MOST_EXAMPLES:,}."
         raise InputError("invalid_input", message)

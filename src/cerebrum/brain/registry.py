@@ -16,7 +16,7 @@ from cerebrum.payloads.routing_registry import Capability, Registry
 from cerebrum.spec import files
 from cerebrum.spec.documents import Fault, validate
 from cerebrum.spec.json_schemas import schema_problems
-from cerebrum.spec.problems import InvalidFile, Problem, quoted
+from cerebrum.spec.problems import InvalidFile, quoted
 from cerebrum.spec.yaml_reader import Document, read_yaml
 from cerebrum.text import printable
 
@@ -41,10 +41,7 @@ def load_registry(env: settings.Environment) -> Registry:
 
 
 def read_registry(path: Path) -> RegistryFile:
-    parsed = _parse(path, files.read_bytes(path, _CODE))
-    if isinstance(parsed, list):
-        raise InvalidFile(_CODE, parsed)
-    return parsed
+    return _checked(path, files.read_bytes(path, _CODE))
 
 
 class CurrentRegistry:
@@ -66,12 +63,20 @@ class CurrentRegistry:
 
 
 @lru_cache(maxsize=2)
-def _parse(path: Path, content: bytes) -> RegistryFile | list[Problem]:
+def _parse(path: Path, content: bytes) -> tuple[Document, Registry | list[Fault]]:
     document = read_yaml(content, str(path))
-    result = validate(Registry, document.data) if document.root else []
+    return document, validate(Registry, document.data) if document.root else []
+
+
+@lru_cache(maxsize=2)
+def _checked(path: Path, content: bytes) -> RegistryFile:
+    """A refusal is not remembered, as adding a plugin can mend it."""
+    document, result = _parse(path, content)
     faults = result if isinstance(result, list) else _faults(result)
     problems = [*document.problems, *(fault.problem(document) for fault in faults)]
-    return problems if problems or isinstance(result, list) else RegistryFile(result, document)
+    if problems or isinstance(result, list):
+        raise InvalidFile(_CODE, problems)
+    return RegistryFile(result, document)
 
 
 def _faults(registry: Registry) -> Iterator[Fault]:

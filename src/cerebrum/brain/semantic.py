@@ -34,9 +34,12 @@ class Semantic:
         self, setup: Setup, registry: Registry, checkpoint: Checkpoint | None, texts: Sequence[str]
     ) -> list[tuple[Match, bytes]]:
         """Each text's match and vector."""
+        # First, so that a service that hangs is found here, and not by the patient embedding of
+        # the anchors, which holds up every request. The local model may have to be downloaded.
+        within_s = None if setup.embedder.api == "fastembed" else _EMBED_S
+        vectors = await embed(setup, texts, within_s=within_s)
         async with self._building:
             matcher = await self._current(setup, registry, checkpoint)
-        vectors = await embed(setup, texts, within_s=_EMBED_S)
         return list(zip(matcher.match(texts, vectors), to_bytes(vectors), strict=True))
 
     async def _current(
