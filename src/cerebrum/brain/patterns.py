@@ -36,9 +36,10 @@ class Patterns:
         """A pattern that runs out of time is a miss, and is named in a warning."""
         outcome, text = Outcome(), text.strip()
         # Processor time, so that a busy machine decides as an idle one does.
-        began = time.thread_time()
+        began, soonest = time.thread_time(), time.monotonic() + _ALL_PATTERNS_S
         for number, (capability, pattern) in enumerate(self._all):
-            if time.thread_time() - began > _ALL_PATTERNS_S:
+            # The wall clock is asked first, as reading the other costs more than most patterns.
+            if time.monotonic() > soonest and time.thread_time() - began > _ALL_PATTERNS_S:
                 untried = len(self._all) - number
                 outcome.warnings.append(f"There was no time to try the last {untried:,} patterns.")
                 break
