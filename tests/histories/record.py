@@ -13,6 +13,7 @@ from pathlib import Path
 from cerebrum.client import connect
 from cerebrum.forks import Forking, start_fork
 from cerebrum.payloads.job import Fork
+from tests.support.brain import Brain
 from tests.support.engine import model, until
 from tests.support.projects import calls, writes
 from tests.support.provider import Answer
@@ -181,3 +182,21 @@ async def test_continue_as_new(engine):
         await decide(job, count)
     assert (await job.ended()).output == "ok"
     assert await save(job, "continued") == 3
+
+
+async def test_the_brain(engine):
+    steps = [
+        {"id": "a", "capability": "count", "arguments": {}, "depends_on": []},
+        {"id": "b", "capability": "sub", "arguments": {}, "depends_on": []},
+        {"id": "c", "capability": "say", "arguments": {}, "depends_on": ["a", "b"]},
+    ]
+    with Brain(engine) as brain:
+        brain.offer(
+            count={"target": {"kind": "database", "sql": "SELECT 1 AS n"}, "confirm": True},
+            sub={"kind": "scenario", "scenario": engine.write("levels: [{id: a}]")},
+            say={"kind": "llm"},
+        )
+        job = await brain.start(engine.script({"route": "plan"}, {"steps": steps}, "ok"))
+        await decide(job, 1)
+        assert [step["status"] for step in (await job.ended()).output["steps"]] == ["succeeded"] * 3
+    await save(job, "brain")

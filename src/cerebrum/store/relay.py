@@ -10,6 +10,7 @@ from contextlib import suppress
 from redis import RedisError
 from redis.asyncio import Redis
 
+from cerebrum.secrets import redact
 from cerebrum.store.database import Database
 from cerebrum.store.queries import Queries
 
@@ -80,7 +81,7 @@ class Relay:
         if tokens:
             async with self._redis.pipeline(transaction=False) as pipeline:
                 for (job_id, level_id, call), texts in tokens.items():
-                    message = {"level_id": level_id, "call": call, "text": "".join(texts)}
+                    message = {"level_id": level_id, "call": call, "text": redact("".join(texts))}
                     pipeline.publish(tokens_channel(job_id), json.dumps(message))
                 await pipeline.execute()
         for row in await self._database.rows(
