@@ -1,3 +1,4 @@
+import asyncio
 import html
 import re
 from urllib.parse import quote
@@ -76,6 +77,20 @@ async def test_a_refused_form_keeps_its_text_and_a_resent_one_starts_one_job(eng
     assert "&lt;/textarea&gt; hi" in refused.text and 'value="/srv/app"' in refused.text
     (job,) = (await ana.get("/v1/jobs"))["items"]
     assert first.url.path == second.url.path == f"/jobs/{job['job_id']}"
+
+
+async def test_a_fork_that_is_sent_twice_starts_one_job(engine, ana, visitor):
+    job_id = await ana.start(engine.write(ANSWER))
+    await ana.reaches(job_id, "succeeded")
+    nonce = re.search(r'name="nonce" value="(\w+)"', (await visitor.get(f"/jobs/{job_id}")).text)[1]
+    form = {"level": "say", "nonce": nonce}
+
+    sent = await asyncio.gather(*(visitor.submit(f"/jobs/{job_id}/fork", form) for _ in range(2)))
+
+    fork, _ = (await ana.get("/v1/jobs"))["items"]
+    assert {(page.status_code, page.url.path) for page in sent} == {
+        (200, f"/jobs/{fork['job_id']}")
+    }
 
 
 async def test_a_job_is_shown_as_it_ran_with_fallbacks_and_attempts(engine, ana, visitor):

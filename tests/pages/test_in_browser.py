@@ -6,7 +6,7 @@ import pytest
 from playwright.async_api import expect
 from redis import Redis
 
-from tests.support.api import ANSWER, GATED
+from tests.support.api import GATED
 from tests.support.engine import until
 from tests.support.pages import chromium, link_for, tab
 from tests.support.provider import Answer
@@ -30,6 +30,17 @@ levels:
 edges:
   - {from: sign_off, to: end, when: "decision == 'approved'"}
   - {from: sign_off, to: redo}
+"""
+EACH = """
+levels:
+  - id: each
+    kind: aggregator
+    for_each: inputs.items
+    fan_in: {aggregator: list}
+    fan_out:
+      - id: say
+        prompt: "{{ prompt }} {{ item }}"
+        verifiers: [{name: until_file, params: {path: %s}}]
 """
 
 
@@ -97,6 +108,7 @@ async def test_a_job_is_started_watched_approved_and_forked(api, engine, ana, pa
     assert len(engine.calls(marker)) == 1
 
 
+@pytest.mark.slow
 async def test_a_gate_decided_elsewhere_goes_and_what_was_typed_stays(api, engine, ana, page):
     scenario = engine.write(GATED)
     first, second = await ana.start(scenario), await ana.start(scenario)
@@ -116,20 +128,45 @@ async def test_a_gate_decided_elsewhere_goes_and_what_was_typed_stays(api, engin
     await expect(page.get_by_label("Prompt")).to_have_value("half a thought")
 
 
-async def test_a_models_text_shows_as_it_is_written(api, engine, ana, page):
-    hold = threading.Event()
-    job_id = await ana.start(engine.write(ANSWER), engine.script(Answer("done", hold=hold)))
+@pytest.mark.slow
+async def test_a_gate_that_takes_the_place_of_another_takes_no_click_yet(api, engine, ana, page):
+    scenario = engine.write(GATED)
+    first = await ana.start(scenario)
+    old = button(page.get_by_label(f"Gate ask of {first}"), "Approve")
+    await old.hover()
+    place = await old.bounding_box()
+    cdp = await page.context.new_cdp_session(page)
+    await cdp.send("Animation.setPlaybackRate", {"playbackRate": 0})
+
+    second = await ana.start(scenario)
+    new = button(page.get_by_label(f"Gate ask of {second}"), "Approve")
+    assert await new.bounding_box() == place
+    await page.mouse.down()
+    await page.mouse.up()
+    await cdp.send("Animation.setPlaybackRate", {"playbackRate": 1})
+
+    await button(page.get_by_label(f"Gate ask of {second}"), "Reject").click()
+    await ana.reaches(second, "rejected")
+
+
+async def test_a_models_text_shows_on_its_own_card_before_the_level_ends(
+    api, engine, ana, page, tmp_path
+):
+    hold, passing = threading.Event(), tmp_path / "passing"
+    marker = engine.script(lambda call: Answer(f"{call.prompt[-3:]} {SCRIPT}", hold=hold))
+    scenario = engine.write(EACH % json.dumps(str(passing)))
+    job_id = await ana.start(scenario, marker, inputs={"items": ["one", "two"]})
     async with page.expect_response(re.compile("/stream")):
         await page.goto(f"{api.url}/jobs/{job_id}")
-    await expect(page.get_by_label("Level say")).to_contain_text("running")
-    token = json.dumps({"level_id": "say", "call": "1", "text": SCRIPT})
-
     with Redis.from_url(engine.stack.redis_url) as redis:
-        await until(lambda: redis.publish(f"cerebrum:tokens:{job_id}", token))
+        await until(lambda: redis.pubsub_numsub(f"cerebrum:tokens:{job_id}")[0][1])
+    replies = [f"one {SCRIPT}", f"two {SCRIPT}"]
 
-    await expect(page.locator(".live")).to_have_text(SCRIPT)
     hold.set()
-    await expect(page.locator("#result")).to_contain_text("done")
+
+    await expect(page.get_by_label("Level say").locator(".live")).to_have_text(replies)
+    passing.touch()
+    await expect(page.locator("#result li")).to_have_text(replies)
     await expect(page.locator(".live")).to_have_count(0)
 
 

@@ -3,13 +3,14 @@
 
 const POLL_MS = 2000;
 const PAUSE_MS = 250;
+const SETTLE_MS = 800;
 const LIVE_CHARS = 20000;
 const JOB_EVENTS = [
   "level_started", "level_finished", "verifier_finished", "model_fallback", "budget_consumed",
   "approval_requested", "approval_decided", "final",
 ];
 const main = document.querySelector("main");
-const tokens = new Map(); // By level, and then by call.
+const tokens = new Map(); // By card, and then by call.
 let stream = null;
 let refreshing = false;
 let stale = false;
@@ -30,6 +31,19 @@ function localise(root) {
   }
 }
 
+function gatePlaces() {
+  const gates = [...document.querySelectorAll(".gate")];
+  return new Map(gates.map((gate) => [gate, gate.getBoundingClientRect().top]));
+}
+
+// A gate that has just moved takes no click, which would have been meant for another.
+function settleGates(before) {
+  for (const [gate, top] of gatePlaces()) {
+    if (before.get(gate) === top) continue;
+    gate.animate({ opacity: [0.3, 1], pointerEvents: ["none", "none"] }, SETTLE_MS);
+  }
+}
+
 async function load() {
   const reply = await fetch(main.dataset.refresh ?? "/dock", { signal: AbortSignal.timeout(30000) });
   if (reply.status === 401) {
@@ -41,10 +55,12 @@ async function load() {
   const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
   localise(fresh);
   document.getElementById("signed-out").hidden = true;
+  const before = gatePlaces();
   for (const id of ["waiting", "dock", ...(main.dataset.refresh ? ["main"] : [])]) {
     const node = document.getElementById(id);
     if (node) morph(node, fresh.getElementById(id));
   }
+  if (before.size) settleGates(before);
   for (const key of document.getElementsByName("csrf_token")) {
     key.value = fresh.getElementsByName("csrf_token")[0].value;
   }
@@ -80,12 +96,15 @@ function listen() {
   for (const type of JOB_EVENTS) stream.addEventListener(type, refresh);
   stream.addEventListener("token", (event) => {
     const { level_id: level, call, text } = JSON.parse(event.data);
-    const calls = tokens.get(level) ?? new Map();
-    tokens.set(level, calls.set(call, ((calls.get(call) ?? "") + text).slice(-LIVE_CHARS)));
+    // A call for one item of a list has that item's number in its name: `review.1.1/look[0].1.1`.
+    const card = `${level}:${call.match(/.*\[(\d+)\]/)?.[1] ?? ""}`;
+    const calls = tokens.get(card) ?? new Map();
+    tokens.set(card, calls.set(call, ((calls.get(call) ?? "") + text).slice(-LIVE_CHARS)));
     showTokens();
   });
   stream.addEventListener("level_finished", (event) => {
-    tokens.delete(JSON.parse(event.data).level_id);
+    const { level_id: level, data } = JSON.parse(event.data);
+    tokens.delete(`${level}:${data.item ?? ""}`);
   });
 }
 

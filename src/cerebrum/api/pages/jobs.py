@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import hashlib
+import secrets
 from contextlib import suppress
 from typing import Literal, get_args
 from urllib.parse import quote
@@ -72,6 +74,7 @@ async def job_page(request: Request, backend: Back, job: OwnJob) -> Response:
         is_cut=len(events) == MAX_EVENTS,
         graph=await asyncio.to_thread(graph_of, outline, story, result.status),
         can_fork=outline is not None and job.parent_id is None,
+        nonce=secrets.token_hex(16),
         changes=changes,
         sub_jobs=await backend.queries.jobs(tenant=job.tenant, parent_id=job.job_id),
         temporal_url=_temporal_url(backend, job.job_id),
@@ -86,9 +89,17 @@ async def cancel(backend: Back, job: OwnJob, _: Posted) -> Response:
 
 @router.post("/jobs/{job_id}/fork")
 async def fork(backend: Back, job: OwnJob, form: Posted) -> Response:
-    asked = validated(ForkRequest, {"level": form.get("level")})
-    started = await forks.fork_job(backend, job, asked, Response())
-    return redirect(job_url(started.job_id))
+    """The form names the new job, so a second click finds the fork of the first."""
+    sent = repr((form.get("nonce") or secrets.token_hex(), job.job_id, form.get("level")))
+    job_id = f"{job.scenario.id[:100]}-{hashlib.sha256(sent.encode()).hexdigest()[:10]}"
+    asked = validated(ForkRequest, {"level": form.get("level"), "job_id": job_id})
+    try:
+        await forks.fork_job(backend, job, asked, Response())
+    except CerebrumError as error:
+        if error.code != "job_id_taken":
+            raise
+        await backend.client.accepted(job_id, job.scenario.id)
+    return redirect(job_url(job_id))
 
 
 def _temporal_url(backend: Backend, job_id: str) -> str | None:
