@@ -10,6 +10,7 @@ from cerebrum.activities.manners import define
 from cerebrum.activities.replaying import ReplayServices
 from cerebrum.evals import starting_files
 from cerebrum.evals.fixture import Used
+from cerebrum.evals.matching import printed_alike
 from cerebrum.evals.recording import COMMAND
 from cerebrum.payloads import knowledge_steps, steps, work_steps
 from cerebrum.payloads.job import Fault, Project
@@ -84,9 +85,9 @@ class ReplaySteps:
         )
 
     async def _call_model(self, call: steps.CallRequest) -> steps.CallResult:
-        if not self._live and self._player.was_passed_over(call.path, call.level_id, call.model.id):
+        if not self._live and self._player.must_wait(call.path, call.level_id, call.model.id):
             return steps.CallResult(
-                charges=[], deferral=steps.Deferral(reason="quota", wait_s=0.01)
+                charges=[], deferral=steps.Deferral(reason="quota", wait_s=0.05)
             )
         return await calls.call_model(self._services, call)
 
@@ -105,11 +106,14 @@ class ReplaySteps:
         services, name = self._services, request.name
         arguments = (await services.blobs.loader([request.arguments]))(request.arguments)
         if name in WORKSPACE_TOOLS:
+            if name != COMMAND or self._live:
+                return await tools.run_tool(services, request)
+            used = await self._player.result(request.path, name, arguments)
             outcome = await tools.run_tool(services, request)
-            if name == COMMAND and not self._live:
-                used = await self._player.result(request.path, name, arguments)
-                if request.network and outcome.output and used.output is not None:
-                    # It has had its effect on the files, but what it prints offline may differ.
+            if outcome.output and used.output is not None:
+                printed = (await services.blobs.loader([outcome.output]))(outcome.output)
+                # It has had its effect on the files. What it prints offline may be anything.
+                if request.network or printed_alike(str(used.output), str(printed)):
                     outcome.output = (await self._outcome(request, used)).output
             return outcome
         try:

@@ -201,9 +201,11 @@ async def test_a_model_that_was_resting_is_passed_over_again(author, engine):
 
 async def test_no_key_enters_a_fixture_and_none_is_overwritten(author, engine):
     engine.write(ONE_CALL, author.id)
-    job = await engine.start_raw(author.id, f"my key is {KEY}")
+    job = await engine.start_raw(author.id, f"{KEY} {stripe_key(1)} db://me:pa55word@db/x")
 
-    assert (await author.record(job))["input"]["prompt"] == "my key is [redacted]"
+    masked = "[redacted] [redacted] db://[redacted]@db/x"
+    assert (await author.record(job))["input"]["prompt"] == masked
+    assert (await author.eval())["passed"]
     assert KEY not in author.golden.read_text()
     assert engine.provider.url not in author.golden.read_text()
     assert "--force" in (await author.cli("record", job.id, "--name", "one", status=2)).stderr

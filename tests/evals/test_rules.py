@@ -2,16 +2,23 @@
 
 import json
 import shutil
+import subprocess
+from importlib import metadata
+from unittest.mock import Mock
 from xml.etree import ElementTree
 
 import pytest
+import yaml
 from click.testing import CliRunner
 
+from cerebrum.cli import gate_workflow
 from cerebrum.cli.main import main
 from cerebrum.evals import cases, fixture, reports
 from cerebrum.evals.comparing import Result, compare
-from cerebrum.evals.matching import Matcher
+from cerebrum.evals.matching import Matcher, printed_alike
+from cerebrum.evals.player import Player
 from cerebrum.settings import bundled_dir
+from cerebrum.spec.bundle import Bundle
 from cerebrum.spec.scenario import RegressionThresholds
 
 BUNDLED = bundled_dir("scenarios")
@@ -77,6 +84,8 @@ def test_a_fixture_saved_on_windows_reads_the_same(tmp_path, encoding):
         ("1 failed in 0.12s", "2 failed in 0.12s", False),
         ("/tmp/a/x.py", "/tmp/a/y.py", False),
         ("Wait 5s", "Wait 10s", False),
+        ("Allow 5 seconds", "Allow 20 seconds", False),
+        ("Fri Dec 25 16:09:58 UTC", "Mon Jan  4 01:00:00 UTC", True),
         ("By 2026-01-01", "By 2027-01-01", False),
         ("a b", "a  b", False),
     ],
@@ -84,6 +93,48 @@ def test_a_fixture_saved_on_windows_reads_the_same(tmp_path, encoding):
 def test_only_what_nobody_wrote_may_vary(recorded, now, same):
     matcher = Matcher({"prompts": ["Wait 10s", "By 2027-01-01"]})
     assert (matcher.difference({"prompt": recorded}, {"prompt": now}) is None) == same
+
+
+@pytest.mark.parametrize(
+    ("now", "alike"),
+    [
+        ("Exit status 1\n= took 12.5s, pid 7 =\nFAILED a", True),
+        ("Exit status 2\nFAILED a\n== took 1.5s, pid 41 ==", False),
+        ("Exit status 1\nFAILED b\n== took 1.5s, pid 41 ==", False),
+    ],
+)
+def test_a_command_must_end_and_speak_as_it_did(now, alike):
+    assert printed_alike("Exit status 1\nFAILED a\n== took 1.5s, pid 41 ==", now) == alike
+
+
+async def test_a_date_that_a_prompt_builder_spells_out_may_not_vary(tmp_path):
+    (tmp_path / "plugins").mkdir()
+    (tmp_path / "plugins" / "words.py").write_text('DUE = "By 2027-01-01"')
+    old = fixture.load(GOOD)
+    old.cassette.tools["t"] = fixture.Used(name="say", arguments="By 2026-01-01")
+    player = Player(old, Bundle(root="s", scenarios={}, folders=[str(tmp_path)]), "carry_over")
+
+    assert (await player.result("t", "say", "By 2027-01-01")).carried_over
+    assert not (await player.result("t", "say", "By 2028-01-01")).carried_over
+
+
+@pytest.mark.parametrize(
+    ("url", "default"),
+    [
+        ("https://me:token@example.org/a/b.git", " || 'git+https://example.org/a/b.git@c0ffee'"),
+        ("file:///src/b", ""),
+        ("https://example.org/a'b", ""),
+    ],
+)
+def test_a_users_workflow_never_installs_by_name(tmp_path, monkeypatch, url, default):
+    noted = json.dumps({"url": url, "vcs_info": {"vcs": "git", "commit_id": "c0ffee"}})
+    monkeypatch.setattr(metadata, "distribution", lambda _: Mock(read_text=lambda _: noted))
+    _, content = gate_workflow.render(tmp_path, gate_workflow.installed_from())
+
+    install = yaml.safe_load(content)["jobs"]["replay"]["steps"][2]
+    assert install["env"] == {"PACKAGE": "${{ vars.CEREBRUM_PACKAGE" + default + " }}"}
+    done = subprocess.run(["/bin/sh", "-c", install["run"]], env={}, capture_output=True, text=True)
+    assert done.returncode == 1 and "CEREBRUM_PACKAGE" in done.stdout
 
 
 def test_a_change_at_the_end_of_a_long_line_is_shown():

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
-import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -13,7 +11,7 @@ from pathlib import Path
 import click
 
 from cerebrum import settings
-from cerebrum.cli import output
+from cerebrum.cli import gate_workflow, output
 from cerebrum.errors import InputError
 from cerebrum.spec import files, library, loader
 from cerebrum.spec.mermaid import flowchart
@@ -21,7 +19,6 @@ from cerebrum.spec.problems import InvalidFile, Problem, errors_in
 from cerebrum.spec.scenario import Scenario
 
 _STARTER = Path(__file__).with_name("starter")
-_GATE = "replay-gate.yml"
 
 
 @click.command()
@@ -98,7 +95,9 @@ def init(folder: Path, as_json: bool) -> None:
     sources = sorted(path for path in _STARTER.rglob("*") if path.suffix in (".yaml", ".md"))
     report: dict[str, list[str]] = {"created": [], "kept": []}
     contents = {folder / source.relative_to(_STARTER): source.read_bytes() for source in sources}
-    for target, content in (*contents.items(), _gate_workflow(folder)):
+    origin = gate_workflow.installed_from()
+    workflow, contents[workflow] = gate_workflow.render(folder, origin)
+    for target, content in contents.items():
         report["created" if _create(target, content) else "kept"].append(str(target))
     file = shlex.quote(str(folder / "hello.yaml"))
     commands = [f"cerebrum validate {file}", f'cerebrum run {file} "Why is the sky blue?"']
@@ -109,6 +108,11 @@ def init(folder: Path, as_json: bool) -> None:
         for path in paths:
             output.say(f"{action} {path}")
     output.say("\n  ".join(["\nNext:", *commands]))
+    if origin is None and str(workflow) in report["created"]:
+        output.note(
+            "\nThe workflow must be told where to get Cerebrum. On GitHub, set the repository"
+            " variable CEREBRUM_PACKAGE to its git URL, as git+https://HOST/PATH@COMMIT."
+        )
 
 
 def _scenarios_dir() -> Path | None:
@@ -152,21 +156,6 @@ def _describe(name: str) -> dict[str, object]:
         "file": str(checked.file),
         "checksum": loaded.checksum,
     }
-
-
-def _gate_workflow(folder: Path) -> tuple[Path, bytes]:
-    from importlib.metadata import version
-
-    inside = Path(os.path.realpath(folder))
-    # With no repository yet, a folder of another name is taken to be the whole project.
-    usual = inside.parent if inside.name == "scenarios" else inside
-    root = next((at for at in (inside, *inside.parents) if os.path.lexists(at / ".git")), usual)
-    name = inside.relative_to(root).as_posix()
-    pattern = "**" if name == "." else re.sub(r"([*?+\[\]!])", r"\\\1", name) + "/**"
-    package = f"${{{{ vars.CEREBRUM_PACKAGE || 'cerebrum-flows=={version('cerebrum-flows')}' }}}}"
-    fills = {"PATHS": json.dumps(pattern), "FOLDER": json.dumps(f"./{name}"), "PACKAGE": package}
-    text = re.sub(r"__([A-Z]+)__", lambda found: fills[found[1]], (_STARTER / _GATE).read_text())
-    return Path(os.path.relpath(root / ".github" / "workflows" / _GATE)), text.encode()
 
 
 def _create(path: Path, content: bytes) -> bool:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import shlex
 import textwrap
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from cerebrum import secrets, settings
+from cerebrum import settings
 from cerebrum.cli import output
 from cerebrum.cli.connect import TEXT, with_client
 from cerebrum.errors import InputError
@@ -37,7 +36,7 @@ def record(
     job_id: str, name: str, scripted: bool, force: bool, skip_scan: bool, as_json: bool
 ) -> None:
     """Make a golden fixture of a finished job, beside its scenario's file."""
-    from cerebrum.evals import cases, fixture
+    from cerebrum.evals import cases, fixture, keys
     from cerebrum.evals.recording import SCRIPTED, Recorder
     from cerebrum.store.overrides import Overrides
     from cerebrum.tenants import overridden
@@ -45,7 +44,7 @@ def record(
     file_name = cases.file_name(name)
 
     async def work(client: Client, stack: Stack) -> tuple[Path, Path]:
-        _remember_keys(stack)
+        keys.remember_configured(stack.env, os.environ)
         recorder = Recorder(client.database)
         job = await recorder.recordable(job_id)
         checked = cases.scenario_of(
@@ -66,6 +65,7 @@ def record(
         made = await recorder.fixture(job, bundle)
         made.source, made.cassette.overrides = SCRIPTED if scripted else made.source, overrides
         await recorder.add_starting_files(made.cassette, job, scan=not skip_scan)
+        keys.remember_pasted(made.input)
         fixture.save(made, path)
         return path, checked.file
 
@@ -122,10 +122,11 @@ def eval(
     budget = _LIVE_USD if max_cost is None else max_cost
 
     async def work(client: Client, stack: Stack) -> list[Result]:
+        from cerebrum.evals import keys
         from cerebrum.models.config import load_config
         from cerebrum.runtime.evaluation import Live, Options, evaluate
 
-        _remember_keys(stack)
+        keys.remember_configured(stack.env, os.environ)
         real = Live(load_config(settings.config_dir(stack.env)), budget) if live else None
         options = Options(real, update, tenant, "allow" if allow_unsandboxed else "deny")
         within = f" against real models, for at most ${budget:g} in all (--max-cost)" * live
@@ -184,16 +185,3 @@ def _write(path: Path, text: str) -> None:
         path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError("cannot_write", f"Cannot write {path}: {error.strerror}.") from None
-
-
-def _remember_keys(stack: Stack) -> None:
-    """So that none is written to a fixture, even one that was typed into a prompt."""
-    from cerebrum.models.config import load_config
-    from cerebrum.tools.config import secret_variables
-
-    for env in (stack.env, os.environ):
-        names = {name for name in env if name.endswith("_API_KEY")}
-        with suppress(InputError):
-            names |= load_config(settings.config_dir(env)).key_variables | secret_variables(env)
-        for secret in (*(env.get(name, "") for name in names), *settings.outside_secrets(env)):
-            secrets.remember(secret)

@@ -69,6 +69,15 @@ def compare(
     )
 
 
+def up_to(stopped: Expected, new: Expected) -> Expected:
+    """`new`, as if it had been stopped where the recorded job was."""
+    cut = {
+        name: {key: value for key, value in getattr(new, name).items() if key in stopped.verdicts}
+        for name in ("verdicts", "verifier_scores", "rubric_scores")
+    }
+    return stopped.model_copy(update={**cut, "path": new.path[: len(stopped.path)]})
+
+
 def path_change(old: Expected, new: Expected) -> str:
     was, now = (" > ".join(each.path) or "empty" for each in (old, new))
     return f"the path was {was}, and is now {now}."

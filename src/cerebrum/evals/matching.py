@@ -17,22 +17,36 @@ _VOLATILE = re.compile(
       (?:/[\w.@+-]+){1,40}/checkouts/\d+/files
     | (?:/private)?(?:/tmp|/var/tmp|/var/folders/[\w-]+/[\w-]+/T)/[\w.-]+(?:/pytest-\d+)?
     | \b\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?
-    | \b[A-Z][a-z]{2}\ [\ \d]\d\ \d\d:\d\d\b
+    | \b(?:[A-Z][a-z]{2}\ ){1,2}[\ \d]\d\ \d\d:\d\d(?::\d\d)?\b
     | \b\d\d?:\d\d:\d\d(?:\.\d+)?
     | \b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b
     | \b0x[0-9a-f]{6,16}\b
     | \b(?:[0-9a-f]{12}|(?=\d*[a-f])[0-9a-f]{7,64})\b
-    | \b\d{1,9}(?:\.\d+)?\ ?(?:ms|s|secs?|seconds)\b
+    | \b\d{1,9}\.\d+\ ?(?:ms|s|secs?|seconds)\b
+    | \b\d{1,9}\ ?ms\b
+    | (?<=\bin\ )\d{1,9}s\b
     )""",
     re.VERBOSE,
 )
+
+_MEASURED = re.compile(r"\d+|[\s=_-]+")
+
+
+def printed_alike(recorded: str, now: str) -> bool:
+    """Whether a command ended the same way and said the same, but for figures and line order."""
+
+    def gist(text: str) -> tuple[str, list[str]]:
+        ending, *lines = text.split("\n")
+        return ending, sorted(_MEASURED.sub("", _VOLATILE.sub("", line)) for line in lines)
+
+    return gist(recorded) == gist(now)
 
 
 class Matcher:
     """Temp paths, ids and times may differ, unless they are words of a prompt or of a reply."""
 
     def __init__(self, written: object) -> None:
-        self._written = {word for text in _texts(written) for word in _VOLATILE.findall(text)}
+        self._written = {word for text in texts(written) for word in _VOLATILE.findall(text)}
 
     def difference(self, recorded: Mapping[str, Any], now: Mapping[str, Any]) -> str | None:
         old, new = list(_lines(recorded)), list(_lines(now))
@@ -81,9 +95,9 @@ def _lines(fields: Mapping[str, Any]) -> Iterator[str]:
             yield from (f"  {line}" for line in text.split("\n"))
 
 
-def _texts(value: object) -> Iterator[str]:
+def texts(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for part in value.values() if isinstance(value, dict) else value:
-            yield from _texts(part)
+            yield from texts(part)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
+from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 from cerebrum.evals.fixture import Asked, Cassette, Fixture, Ruling, Sent, Used
 from cerebrum.evals.matching import Matcher
 from cerebrum.evals.recording import asked
 from cerebrum.models.calls import Request, ToolSpec
+from cerebrum.plugins.sources import plugin_folders, snapshot
 from cerebrum.spec.bundle import Bundle
 
 Mode = Literal["replay", "carry_over", "live"]
@@ -18,12 +20,13 @@ Mode = Literal["replay", "carry_over", "live"]
 _SIBLING_S = 3.0
 _UNANSWERED_S = 30.0
 _MOST_DEFERRALS = 8
+_MOST_YIELDS = 100
 
 
 class Player:
     def __init__(self, fixture: Fixture, bundle: Bundle, mode: Mode) -> None:
         self.mode = mode
-        self.cassette = fixture.cassette
+        self.cassette, self._expected = fixture.cassette, fixture.expected
         self.played = self.cassette.model_copy(
             update={"calls": {}, "tools": {}, "decisions": {}, "tool_specs": {}}
         )
@@ -38,13 +41,19 @@ class Player:
             for sent in sends
         ]
         scenarios = bundle.model_dump(mode="json", include={"scenarios"})
-        self._matcher = Matcher([scenarios, fixture.input.model_dump(), replies])
+        self._matcher = Matcher(
+            [scenarios, fixture.input.model_dump(), replies, _plugin_texts(bundle)]
+        )
         self._deferrals: Counter[tuple[str, str]] = Counter()
 
-    def was_passed_over(self, path: str, level_id: str, model: str) -> bool:
-        """Whether the recorded job found this model busy here, and went on to another."""
-        sent = self._next(path)
-        if sent is None or sent.request.model == model:
+    def must_wait(self, path: str, level_id: str, model: str) -> bool:
+        """Whether the recorded job found this model busy here, or gave the money to a sibling."""
+        if (sent := self._next(path)) is None:
+            self._deferrals[path, model] += 1
+            ran_out = self._expected.status == "budget_exceeded" and not self.cassette.stopped
+            most = _MOST_YIELDS if self.unused() else _MOST_DEFERRALS
+            return ran_out and _is_parallel(path) and self._deferrals[path, model] <= most
+        if sent.request.model == model:
             return False
         self._deferrals[path, model] += 1
         listed = model in self.cassette.passed_over.get(level_id, ())
@@ -113,7 +122,14 @@ class Player:
     @property
     def at_its_stop(self) -> bool:
         """Whether the replay has come to where the recorded job was stopped."""
-        return self.cassette.stopped and self.stalled > 0 and not self.unused()
+        if not (self.cassette.stopped and self.stalled) or self.unused():
+            return False
+        return _awaits(self.played) or not _awaits(self.cassette)
+
+    def ran_past_its_stop(self, path: list[str]) -> bool:
+        """The recorded job was stopped in work that a replay finishes, such as a verifier."""
+        stopped_inside = self.cassette.stopped and not _awaits(self.cassette)
+        return stopped_inside and len(path) > len(self._expected.path) and not self.unused()
 
     def close(self) -> None:
         """The job has ended or is being cancelled, so what it asks from now on means nothing."""
@@ -138,10 +154,9 @@ class Player:
         return difference is not None
 
     async def _missing(self, what: str, path: str) -> NoReturn:
-        is_parallel = any(mark in path for mark in "/:[")
-        await self._stall(
-            what, _UNANSWERED_S if self.cassette.stopped else _SIBLING_S * is_parallel
-        )
+        had_setback = self._expected.error or "FAIL" in self._expected.verdicts.values()
+        patient = self.cassette.stopped or (had_setback and _is_parallel(path) and self.unused())
+        await self._stall(what, _UNANSWERED_S if patient else _SIBLING_S * _is_parallel(path))
 
     async def _stall(self, what: str, seconds: float) -> NoReturn:
         self.stalled += 1
@@ -157,6 +172,26 @@ class Player:
             self.problems.append(problem)
         while True:
             await asyncio.sleep(3600)
+
+
+def _is_parallel(path: str) -> bool:
+    return any(mark in path for mark in "/:[")
+
+
+def _awaits(cassette: Cassette) -> bool:
+    """Whether it holds a call or a gate that was never answered."""
+    return (
+        any(not sent.answered for sends in cassette.calls.values() for sent in sends)
+        or any(not used.answered for used in cassette.tools.values())
+        or any(ruling.decision == "withdrawn" for ruling in cassette.decisions.values())
+    )
+
+
+def _plugin_texts(bundle: Bundle) -> list[str]:
+    """A prompt builder's words are in its source."""
+    places = [place for folder in bundle.folders for place in plugin_folders(Path(folder))]
+    contents = [text for place in places for text in snapshot(place.path, None).contents.values()]
+    return [text.decode(errors="replace") for text in contents if text]
 
 
 def _shown(request: Asked, specs: dict[str, ToolSpec]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from cerebrum.payloads.job import BudgetLimits, JobInput, Project
 from cerebrum.payloads.knowledge import Passage
 from cerebrum.payloads.value import Value
 from cerebrum.payloads.work_steps import Outcome
+from cerebrum.spec.brain import BRAIN
 from cerebrum.spec.bundle import Bundle
 from cerebrum.spec.names import WORKSPACE_TOOLS
 from cerebrum.store.blobs import Blobs
@@ -48,6 +49,9 @@ class Recorder:
         job = await self._stored.job(job_id)
         if job.root_id != job.job_id:
             raise _refusal(job, f"it is a sub-job. Record '{job.root_id}', which includes it")
+        if job.scenario_id == BRAIN:
+            why = "a `brain` job has no scenario file. Run the scenario that it chose by its id"
+            raise _refusal(job, f"{why}, and record that job")
         if job.result is None:
             raise _refusal(job, "it has not ended. Wait for it, or cancel it")
         if job.lineup is None or job.input is None:

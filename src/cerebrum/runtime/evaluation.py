@@ -17,7 +17,7 @@ from cerebrum.connections import connect_temporal
 from cerebrum.errors import InputError
 from cerebrum.evals import fixture as fixtures
 from cerebrum.evals.cases import Case
-from cerebrum.evals.comparing import Result, compare, path_change
+from cerebrum.evals.comparing import Result, compare, path_change, up_to
 from cerebrum.evals.fixture import Expected, Fixture
 from cerebrum.evals.player import Mode, Player
 from cerebrum.evals.recording import Recorder
@@ -147,9 +147,8 @@ class _Evaluation:
             if now.path != old.expected.path[: len(now.path)]:
                 result.problems.append(f"{path_change(old.expected, now)[:-1]}, so far.")
             return
-        if player.stopped_as_recorded:
-            now.status, now.error = old.expected.status, old.expected.error
-            now.path = now.path[: len(old.expected.path)]
+        if player.stopped_as_recorded or player.ran_past_its_stop(now.path):
+            now = up_to(old.expected, now)
         allowed = bundle.scenarios[bundle.root].scenario.regression_thresholds
         compare(result, old.expected, now, allowed, live=live is not None)
         if not live and (unused := player.unused(observed.cut_short)):

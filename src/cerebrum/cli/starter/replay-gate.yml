@@ -27,7 +27,12 @@ jobs:
       - name: Install Cerebrum
         env:
           PACKAGE: __PACKAGE__
-        run: python -m pip install "$PACKAGE"
+        run: |
+          if [ -z "$PACKAGE" ]; then
+            echo "::error::Set the repository variable CEREBRUM_PACKAGE to Cerebrum's git URL, as git+https://HOST/PATH@COMMIT, or to a wheel."
+            exit 1
+          fi
+          python -m pip install "$PACKAGE"
       - name: Let the sandbox make its namespaces
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - name: Replay

@@ -1,0 +1,46 @@
+"""What is masked wherever it appears in a fixture."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+
+from cerebrum import secrets, settings
+from cerebrum.errors import InputError
+from cerebrum.evals.matching import texts
+from cerebrum.models.config import load_config
+from cerebrum.payloads.job import JobInput
+from cerebrum.settings import Environment
+from cerebrum.tools.config import secret_variables
+
+_TELLING_NAME = re.compile(r"(?:TOKEN|SECRET|PASSWORD|_KEY)$")
+# A shorter value may be a plain word, and to mask that would change the prompts.
+_RANDOM_CHARS = 16
+_PASTED = re.compile(
+    r"""\b(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abpr]-|AIza|hf_)
+          (?=[\w-]{0,200}\d)[\w-]{20,}
+    | \b(?:AKIA|ASIA)[A-Z0-9]{16}\b
+    | (?<=://)[^\s/:@]{0,100}:[^\s/@]{4,200}(?=@)""",
+    re.VERBOSE,
+)
+
+
+def remember_configured(*environments: Environment) -> None:
+    for env in environments:
+        names = {
+            name
+            for name, value in env.items()
+            if name.endswith("_API_KEY")
+            or (_TELLING_NAME.search(name) and len(value) >= _RANDOM_CHARS)
+        }
+        with suppress(InputError):
+            names |= load_config(settings.config_dir(env)).key_variables | secret_variables(env)
+        for secret in (*(env.get(name, "") for name in names), *settings.outside_secrets(env)):
+            secrets.remember(secret)
+
+
+def remember_pasted(given: JobInput) -> None:
+    """Keys of well-known shapes, and URLs' passwords, that someone put in the job's input."""
+    for text in texts([given.prompt, given.inputs]):
+        for secret in _PASTED.findall(text):
+            secrets.remember(secret)
