@@ -8,6 +8,7 @@ export QUESTION
 PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11 python
 # For two cores: the tests also wait on timers, but each worker pays for a stack of its own.
 WORKERS ?= 3
+SIDE_ROLES := knowledge,background,inference,learner,api
 BIN := .venv/bin
 # A .venv cannot be moved, so its stamps name the folder that it was built in.
 HERE := $(shell pwd -P | cksum | cut -d ' ' -f 1)
@@ -22,7 +23,9 @@ run: $(INSTALLED)
 
 setup: $(INSTALLED)
 
+# Compiled first: where Python writes no bytecode, each of hundreds of commands would do it again.
 test: $(DEV_INSTALLED)
+	@$(BIN)/python -m compileall -q -x templates src workflows activities
 	$(BIN)/python -m pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder
 
 test-slow: $(DEV_INSTALLED)
@@ -30,7 +33,7 @@ test-slow: $(DEV_INSTALLED)
 
 # On a stack of its own, which is gone afterwards.
 eval: $(DEV_INSTALLED)
-	@export CEREBRUM_HOME="$$(mktemp -d)" CEREBRUM_WITHOUT=inference,learner,api; \
+	@export CEREBRUM_HOME="$$(mktemp -d)" CEREBRUM_WITHOUT=$(SIDE_ROLES); \
 	trap '$(BIN)/cerebrum down; rm -rf "$$CEREBRUM_HOME"' EXIT; \
 	$(BIN)/cerebrum eval scenarios/
 

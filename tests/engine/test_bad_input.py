@@ -44,7 +44,7 @@ async def test_a_malformed_input(engine, args, named):
         ('{id: a, prompt: "{{ inputs.absent }}"}', "template_error", "inputs.absent"),
         ("{id: a, prompt_ref: explode}", "plugin_error", "no such thing"),
         ("{id: a, max_retires: 1}", "invalid_scenario", "max_retries"),
-        ("{id: a, tools: [absent.tool]}", "invalid_config", "absent"),
+        ("{id: a, tools: [absent.tool]}", "tool_unavailable", "absent"),
         (
             "{id: a, verifiers: [{name: llm_judge, params: {rubric_ref: rigour}}]}",
             "invalid_scenario",
