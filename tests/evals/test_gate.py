@@ -161,6 +161,7 @@ async def test_a_project_is_in_its_fixture_and_its_checks_run_again(author, tmp_
     assert "the status was succeeded, and is now failed" in await author.problems()
 
 
+@pytest.mark.slow
 async def test_a_fork_is_recorded_whole(author, engine):
     flow = """
         levels:

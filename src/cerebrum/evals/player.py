@@ -20,7 +20,7 @@ Mode = Literal["replay", "carry_over", "live"]
 _SIBLING_S = 3.0
 _UNANSWERED_S = 30.0
 _MOST_DEFERRALS = 8
-_MOST_YIELDS = 100
+_MOST_YIELDS = 30
 
 
 class Player:
@@ -51,8 +51,8 @@ class Player:
         if (sent := self._next(path)) is None:
             self._deferrals[path, model] += 1
             ran_out = self._expected.status == "budget_exceeded" and not self.cassette.stopped
-            most = _MOST_YIELDS if self.unused() else _MOST_DEFERRALS
-            return ran_out and _is_parallel(path) and self._deferrals[path, model] <= most
+            may_yield = _is_parallel(path) and self._deferrals[path, model] <= _MOST_YIELDS
+            return ran_out and may_yield and bool(self.unused())
         if sent.request.model == model:
             return False
         self._deferrals[path, model] += 1
