@@ -12,6 +12,7 @@ from cerebrum import limits, settings
 from cerebrum.activities import effects
 from cerebrum.activities.brain_deciding import pinned
 from cerebrum.activities.services import Services
+from cerebrum.brain.target_check import verifier_problem
 from cerebrum.brain.targets.base import BuiltIn, Timed, Traits, Worker
 from cerebrum.brain.targets.jobs import Answer, Flow
 from cerebrum.brain.targets.openfang import Agent
@@ -32,7 +33,7 @@ from cerebrum.spec.library import read_inside
 from cerebrum.spec.loader import load_bundle
 from cerebrum.spec.names import JUDGE
 from cerebrum.spec.problems import choices, quoted
-from cerebrum.spec.rubrics import _rubric_files
+from cerebrum.spec.rubrics import rubric_files
 from cerebrum.spec.scenario import LlmLevel, Strict, VerifierUse, walk
 from cerebrum.tenants import for_tenant
 from cerebrum.tools.api import Setting
@@ -87,9 +88,9 @@ async def _bind(services: Services, request: steps.BindRequest, entry: Capabilit
     elif isinstance(spec, Agent):
         binding.how = "handoff"
     binding.arguments = entry.arguments or binding.arguments
-    if use := entry.validator:
-        binding.verifiers = [use]
-        binding.rubrics = await asyncio.to_thread(_check_validator, use, worker.plugins, services)
+    binding.verifiers = [entry.validator] if entry.validator else []
+    for use in [*binding.verifiers, *(spec.verifiers if isinstance(spec, Agent) else ())]:
+        binding.rubrics |= await asyncio.to_thread(_check_verifier, use, worker.plugins, services)
     return binding
 
 
@@ -121,19 +122,16 @@ def _depth(bundle: Bundle, name: str) -> int:
     return 1 + max((_depth(bundle, x.scenario) for x in levels if x.kind == "scenario"), default=0)
 
 
-def _check_validator(use: VerifierUse, plugins: Plugins, services: Services) -> dict[str, Rubric]:
+def _check_verifier(use: VerifierUse, plugins: Plugins, services: Services) -> dict[str, Rubric]:
     """Beforehand, so that nothing is done whose result could never be checked."""
-    if (verifier := plugins.verifiers.get(use.name)) is None:
-        fix = choices(use.name, plugins.verifiers) + load_failures(plugins)
-        raise _unusable(f"its validator {quoted(use.name)} is unknown. {fix}")
-    if problems := verifier.check_params(use.params):
-        raise _unusable(f"its validator cannot be used: {'; '.join(problems)}")
+    if why := verifier_problem(use, plugins):
+        raise _unusable(why)
     if use.name != JUDGE:
         return {}
     folders: list[Path | None] = [settings.scenarios_dir(services.env)]
-    known = _rubric_files([*filter(None, folders), settings.bundled_dir("scenarios")])
+    known = rubric_files([*filter(None, folders), settings.bundled_dir("scenarios")])
     if (path := known.get(ref := use.params["rubric_ref"])) is None:
-        raise _unusable(f"its validator's rubric {quoted(ref)} is unknown. {choices(ref, known)}")
+        raise _unusable(f"the rubric {quoted(ref)} is unknown. {choices(ref, known)}")
     return {ref: Rubric(name=path.stem, text=read_inside(path, path.parent))}
 
 

@@ -15,7 +15,7 @@ from temporalio.service import RPCError
 from cerebrum import settings
 from cerebrum.activities import effects
 from cerebrum.activities.services import Services
-from cerebrum.brain.client import BrainClient
+from cerebrum.brain.client import WHOLE_CHARS, BrainClient
 from cerebrum.brain.patterns import Patterns
 from cerebrum.brain.registry import CurrentRegistry
 from cerebrum.brain.shortlist import shortlist
@@ -84,6 +84,10 @@ async def read_plan(services: Services, request: steps.ReadPlanRequest) -> steps
 
 
 async def _route(services: Services, entries: dict[str, Any], text: str, tenant: str) -> Ladder:
+    if len(text) > WHOLE_CHARS:  # The inference role would be sent only its two ends.
+        ladder = await asyncio.to_thread(_by_pattern, entries, text)
+        if ladder.capability:
+            return ladder
     try:
         await _expect_inference(services)
         (decision,) = await _client().route([text], tenant)

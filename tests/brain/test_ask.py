@@ -86,6 +86,16 @@ async def test_an_unusable_classifier_leads_to_a_direct_answer(brain, engine):
     assert "classifier" in output["decision"]["warnings"][0]
 
 
+@pytest.mark.slow
+async def test_a_huge_request_reaches_its_target_whole(brain, engine):
+    module = brain.plugin("def size(x: str):\n    return len(x)\n")
+    brain.offer(size={"kind": "python", "function": f"{module}:size", "read_only": True})
+
+    done = await asyncio.to_thread(engine.home.cli, "ask", "-", input="size " + "é" * 1_500_000)
+
+    assert done.stdout == "1500000\n", done.stderr
+
+
 async def test_an_empty_request_is_refused(brain):
     assert (await brain.ask(" \n")).code == "invalid_input"
 

@@ -52,6 +52,8 @@ def test_a_file_reads_alike_however_it_was_saved(folder, encoding):
         ("anchors: ['  ']", "is empty"),
         ("enabled: maybe", "true or false"),
         ("arguments: {type: objec}", "the schema cannot be used"),
+        ("validator: {name: shema}", "Did you mean 'schema'?"),
+        ("validator: {name: regex, params: {patern: a}}", "'regex' cannot be used"),
         ("patterns: ['(a']", "missing )"),
         ("patterns: ['((a{999}){999}){999}']", "counted repeats"),
         ("patterns: ['(?x)(a{999} ) {9 9 9}']", "counted repeats"),
@@ -71,6 +73,20 @@ def test_a_mistake_is_located(folder, line, said):
 def test_an_id_cannot_be_used_twice(folder):
     with pytest.raises(InputError, match="'a' is listed twice"):
         read_registry(write_registry(folder, [entry("a"), entry("a", enabled=False)]))
+
+
+def test_a_registry_is_accepted_once_the_plugin_that_it_needs_is_there(folder, monkeypatch):
+    monkeypatch.setenv("CEREBRUM_SCENARIOS_DIR", str(folder))
+    path = write_registry(folder, [entry("a") | {"target": {"kind": "late"}}])
+    with pytest.raises(InputError, match="unknown target kind"):
+        read_registry(path)
+
+    (folder / "plugins").mkdir()
+    (folder / "plugins" / "late.py").write_text(
+        "from cerebrum import register_target\n@register_target('late')\ndef run(call): pass\n"
+    )
+
+    assert list(read_registry(path).registry.enabled) == ["a"]
 
 
 def test_a_bad_edit_leaves_the_last_good_registry_until_it_is_mended(folder):

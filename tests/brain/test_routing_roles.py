@@ -109,6 +109,17 @@ async def test_any_request_gets_a_decision(brain):
     assert all(d.candidates and not d.error for d in decisions[2:])
 
 
+def test_a_job_tries_the_patterns_on_a_request_too_long_for_the_inference_role(home, brain):
+    target = {"kind": "database", "sql": "SELECT length(:text) AS n"}
+    write_registry(
+        brain.config, [entry("size", patterns=["^size (?P<text>.+)"]) | {"target": target}]
+    )
+
+    output = home.json("ask", "-", input="size " + "x" * 40_000)["output"]
+
+    assert (output["decision"]["step"], output["reply"]["rows"]) == (1, [{"n": 40_000}])
+
+
 def test_a_file_gets_a_line_for_each_request_in_order(home):
     lines = "".join(json.dumps({"text": f"show job {n}"}) + "\n" for n in range(1_000))
 
@@ -204,6 +215,7 @@ async def test_a_refused_file_changes_nothing_and_is_forgotten(brain):
     assert (await brain.learn(Example("violins", "disk"))).examples == 1
 
 
+@pytest.mark.slow
 async def test_another_embedder_sets_the_checkpoint_aside_until_it_is_trained_again(brain):
     await brain.learn(Example("violins", "disk"))
     brain.use(EMBED_DIMENSIONS="512")
@@ -219,10 +231,11 @@ async def test_another_embedder_sets_the_checkpoint_aside_until_it_is_trained_ag
 
 async def test_a_failing_embedder_shows_in_the_decision_and_in_doctor(brain):
     with EmbeddingService(768) as service:
-        service.errors = [400] * 10
+        service.errors = [503] * 10
         brain.use(EMBEDDING_PROVIDER="ollama", OLLAMA_HOST=service.url)
         try:
             by_pattern, by_meaning = await brain.route(["show job 1", "restart nginx"])
+            tries = 10 - len(service.errors)
             found = await brain.doctor()
             service.errors.clear()
             recovered = await brain.one("restart nginx")
@@ -231,10 +244,12 @@ async def test_a_failing_embedder_shows_in_the_decision_and_in_doctor(brain):
 
     assert (by_pattern.capability, by_pattern.error) == ("show", None)
     assert (by_meaning.capability, by_meaning.error.code) == (None, "embed_failed")
+    assert tries == 1  # A request does not wait out the service's faults.
     assert (found["embedder"].status, found["inference"].status) == ("fail", "ok")
     assert (recovered.capability, recovered.error) == ("restart", None)
 
 
+@pytest.mark.slow
 async def test_a_tenant_finds_only_its_own_past_decisions(brain):
     mine = await brain.one("purple elephants dancing", "mine")
     await brain.one("purple elephants dancing", "theirs")

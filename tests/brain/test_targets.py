@@ -187,6 +187,22 @@ async def test_a_handoff_is_delivered_only_after_its_checks(brain, engine, servi
         assert (await brain.ask("scout again")).code == "not_delivered"
 
 
+async def test_a_handoffs_verifiers_are_found_before_it_is_queued(brain, engine, service):
+    def agent(**criterion):
+        handoff = {"limits": {}, "acceptance_criteria": [criterion]}
+        target = {"kind": "openfang", "url": service.url, "agent": AGENT, "handoff": handoff}
+        return {"target": target, "confirm": False}
+
+    brain.offer(
+        typo=agent(name="regx"), judged=agent(name="llm_judge", params={"rubric_ref": "rigor"})
+    )
+    service.answers[MESSAGE] = (200, {"response": engine.script({"score": 1})})
+
+    assert "Did you mean 'regex'?" in (await brain.ask("typo")).message
+    assert not service.asked
+    assert (await brain.ask("judged")).output["steps"][0]["status"] == "delivered"
+
+
 async def test_a_forecast_follows_the_trend_within_intervals(brain):
     sql = "SELECT n, 10 * n + n % 3 AS sales FROM generate_series(1, 30) n"
     brain.offer(

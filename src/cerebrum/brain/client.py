@@ -19,7 +19,7 @@ from cerebrum.payloads.routing import Decision, Request, Reward
 from cerebrum.settings import Environment
 from cerebrum.text import storable
 
-_WHOLE_CHARS = 32_000
+WHOLE_CHARS = 32_000
 _BATCH_REQUESTS = 400
 _BATCH_CHARS = 64_000
 _BATCHES_AT_ONCE = 2
@@ -115,7 +115,7 @@ def _batches(texts: Sequence[str]) -> Iterator[list[Request]]:
     batch: list[Request] = []
     size = 0
     for text in texts:
-        whole = len(text) <= _WHOLE_CHARS
+        whole = len(text) <= WHOLE_CHARS
         batch.append(Request(text=storable(text if whole else as_query(text)), whole=whole))
         size += len(batch[-1].text)
         if len(batch) == _BATCH_REQUESTS or size >= _BATCH_CHARS:

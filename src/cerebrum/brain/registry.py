@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cerebrum import settings
 from cerebrum.brain.patterns import compiled
-from cerebrum.brain.target_check import target_faults
+from cerebrum.brain.target_check import target_faults, validator_faults
 from cerebrum.errors import InputError
 from cerebrum.payloads.routing_registry import Capability, Registry
 from cerebrum.spec import files
@@ -82,7 +82,7 @@ def _checked(path: Path, content: bytes) -> RegistryFile:
 def _faults(registry: Registry) -> Iterator[Fault]:
     seen: set[str] = set()
     for index, entry in enumerate(registry.capabilities):
-        faults = [*_entry_faults(entry), *target_faults(entry)]
+        faults = [*_entry_faults(entry), *target_faults(entry), *validator_faults(entry)]
         if entry.id in seen:
             faults.append(Fault(("id",), f"{quoted(entry.id)} is listed twice", "Rename one."))
         seen.add(entry.id)

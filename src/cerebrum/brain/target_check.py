@@ -1,4 +1,4 @@
-"""Where the registry has each target checked by its kind."""
+"""Where the registry has each target checked by its kind, and each validator by its verifier."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from cerebrum import settings
 from cerebrum.payloads.routing_registry import Capability
 from cerebrum.plugins.declarations import explain
-from cerebrum.plugins.loading import built_in, load_plugins
+from cerebrum.plugins.loading import Plugins, built_in, load_plugins
 from cerebrum.spec.check_levels import load_failures
 from cerebrum.spec.documents import Fault
 from cerebrum.spec.problems import choices, quoted
+from cerebrum.spec.scenario import VerifierUse
 
 
 def target_faults(capability: Capability) -> Iterator[Fault]:
@@ -19,8 +20,7 @@ def target_faults(capability: Capability) -> Iterator[Fault]:
 
     name, fields, plugins = capability.target.kind, capability.target.fields, built_in()
     if name not in plugins.targets:
-        folder = settings.scenarios_dir(settings.environment())
-        plugins = load_plugins([folder] if folder else [])
+        plugins = _users_plugins()
     if (kind := plugins.targets.get(name)) is None:
         fix = choices(name, sorted(plugins.targets)) + load_failures(plugins)
         yield Fault(("target", "kind"), f"unknown target kind {quoted(name)}", fix)
@@ -32,3 +32,22 @@ def target_faults(capability: Capability) -> Iterator[Fault]:
         except Exception as error:
             found = [f"the check of the kind {quoted(name)} raised {explain(error)[1]}"]
         yield from (Fault(("target",), str(problem), "") for problem in found)
+
+
+def validator_faults(capability: Capability) -> Iterator[Fault]:
+    if (use := capability.validator) and (why := verifier_problem(use, _users_plugins())):
+        yield Fault(("validator",), why, "")
+
+
+def verifier_problem(use: VerifierUse, plugins: Plugins) -> str | None:
+    if (verifier := plugins.verifiers.get(use.name)) is None:
+        fix = choices(use.name, plugins.verifiers) + load_failures(plugins)
+        return f"the verifier {quoted(use.name)} is unknown. {fix}"
+    if problems := verifier.check_params(use.params):
+        return f"the verifier {quoted(use.name)} cannot be used: {'; '.join(problems)}"
+    return None
+
+
+def _users_plugins() -> Plugins:
+    folder = settings.scenarios_dir(settings.environment())
+    return load_plugins([folder] if folder else [])

@@ -25,7 +25,7 @@ def find_rubrics(draft: Draft, folders: Sequence[Path]) -> dict[str, Rubric]:
         for key, name in [("of", params.of), *(("given", name) for name in params.given)]:
             if name is not None and (problem := _unreadable(draft, name)):
                 draft.report((*place, key), *problem)
-        known, ref = _rubric_files(folders), params.rubric_ref
+        known, ref = rubric_files(folders), params.rubric_ref
         try:
             if ref not in known:
                 fix = f"{choices(ref, sorted(known))} A rubric is a file rubrics/<id>_v<N>.md."
@@ -58,7 +58,7 @@ def _unreadable(draft: Draft, name: str) -> tuple[str, str] | None:
     )
 
 
-def _rubric_files(folders: Sequence[Path]) -> dict[str, Path]:
+def rubric_files(folders: Sequence[Path]) -> dict[str, Path]:
     """By each name that they answer to. A bare id means the newest, and then the nearest."""
     found = [
         (int(named["version"]), -distance, named["id"], path)

@@ -31,6 +31,15 @@ _HINTS_AT_A_SECRET = re.compile("auth|cookie|cred|key|pass|pw|secret|token", re.
 _ORDINARY = frozenset({"HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER"})
 
 
+def without_secrets(values: dict[str, str]) -> dict[str, str]:
+    """Headers or variables, unless a secret is written out in them."""
+    for name, value in values.items():
+        if value and _NAMES_A_SECRET.search(name) and not _REFERENCE.search(value):
+            fix = 'export it, and write "${MY_VARIABLE}" in its place'
+            raise ValueError(f"{name} is a secret, which this file must not hold; {fix}")
+    return values
+
+
 class Server(Strict):
     command: Annotated[str, Field(min_length=1)] | None = None
     args: list[str] = []
@@ -41,11 +50,7 @@ class Server(Strict):
     @field_validator("env", "headers")
     @classmethod
     def _holds_no_secret(cls, values: dict[str, str]) -> dict[str, str]:
-        for name, value in values.items():
-            if value and _NAMES_A_SECRET.search(name) and not _REFERENCE.search(value):
-                fix = 'export it, and write "${MY_VARIABLE}" in its place'
-                raise ValueError(f"{name} is a secret, which this file must not hold; {fix}")
-        return values
+        return without_secrets(values)
 
     @model_validator(mode="after")
     def _has_one_transport(self) -> Self:

@@ -42,9 +42,9 @@ class Service(Timed):
     @field_validator("headers")
     @classmethod
     def _holds_no_secret(cls, headers: dict[str, str]) -> dict[str, str]:
-        from cerebrum.tools.config import Server
+        from cerebrum.tools.config import without_secrets
 
-        return Server._holds_no_secret(headers)
+        return without_secrets(headers)
 
 
 class Request(Service):

@@ -52,12 +52,25 @@ class Agent(Service):
     agent: str = Field(min_length=1)
     handoff: dict[str, Any] = {}
 
+    @property
+    def parts(self) -> dict[str, Any]:
+        """A copy of `handoff`, under the usual names."""
+        parts = dict(self.handoff)
+        if "acceptance" in parts:
+            parts.setdefault("acceptance_criteria", parts.pop("acceptance"))
+        return parts
+
+    @property
+    def verifiers(self) -> list[VerifierUse]:
+        """The criteria that are verifiers. Any that is malformed is left for `handoff` to name."""
+        criteria = self.parts.get("acceptance_criteria")
+        read = (validate(VerifierUse, c) for c in criteria) if isinstance(criteria, list) else ()
+        return [use for use in read if isinstance(use, VerifierUse)]
+
 
 def handoff(spec: Agent, arguments: dict[str, Any], prompt: str) -> Handoff:
     """Only the registry sets limits and criteria: the one who asks must not choose the test."""
-    fixed = dict(spec.handoff)
-    if "acceptance" in fixed:
-        fixed.setdefault("acceptance_criteria", fixed.pop("acceptance"))
+    fixed = spec.parts
     inputs = {name: value for name, value in arguments.items() if name != "goal"}
     if "goal" in fixed:
         inputs["request"] = arguments.get("goal", prompt)
