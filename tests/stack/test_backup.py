@@ -94,8 +94,10 @@ def test_a_waiting_job_is_restored_into_another_home(make_home, tmp_path):
         old.json("run", tmp_path / "gated.yaml", "ticket", "--id", "w", "--detach")
         eventually(lambda: old.json("show", "w")["gates"])
 
-        assert old.json("backup", tmp_path / "saved", timeout=300)["bytes"]
-        assert old.stack()
+        as_from_cron = dict.fromkeys(env)
+        assert old.json("backup", tmp_path / "saved", env=as_from_cron, timeout=300)["bytes"]
+        assert "api" not in old.stack().processes
+        assert old.stack().env["ACME_KEY"] == env["ACME_KEY"]
         old.down()
         assert new.json("restore", tmp_path / "saved") == {"home": str(new.path)}
         assert new.json("show", "w")["status"] == "waiting"

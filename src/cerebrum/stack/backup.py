@@ -11,10 +11,12 @@ import tarfile
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path, PurePosixPath
 from typing import IO
+
+import psutil
 
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.limits import KIB, MIB
@@ -37,6 +39,7 @@ def back_up(env: Environment, target: Path, wait_s: float, say: Say) -> None:
     home = Home.of(env)
     _check_can_back_up(home, target)
     home.create()
+    as_started = _started_with(home) or env
     with _draft_of(target) as draft:
         was_running = control.down(env, wait_s, say)
         try:
@@ -44,11 +47,11 @@ def back_up(env: Environment, target: Path, wait_s: float, say: Say) -> None:
                 _pack(home, draft)
         except BaseException:
             if was_running:
-                control.ensure_up(env, starts_jobs=False, say=say)
+                control.ensure_up(as_started, starts_jobs=False, say=say)
             raise
     if was_running:
         say(f"Wrote {target}.")
-        control.ensure_up(env, starts_jobs=False, say=say)
+        control.ensure_up(as_started, starts_jobs=False, say=say)
 
 
 def restore(env: Environment, source: Path, say: Say) -> Home:
@@ -74,6 +77,14 @@ def restore(env: Environment, source: Path, say: Say) -> Home:
                 unpacked.rename(home.path / part)
         sync_folder(home.path)
     return home
+
+
+def _started_with(home: Home) -> Environment | None:
+    """The running stack's variables. A backup's own, as from cron, may lack its ports and roles."""
+    if supervisor := State.load(home).alive().get("supervisor"):
+        with suppress(psutil.Error):
+            return psutil.Process(supervisor.pid).environ()
+    return None
 
 
 def _check_can_back_up(home: Home, target: Path) -> None:
