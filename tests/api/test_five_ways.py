@@ -1,14 +1,17 @@
 """One gate, and every way there is to decide it."""
 
 import asyncio
+import threading
+from dataclasses import dataclass
 
 import pytest
 import yaml
 
 from cerebrum.api.slack import PATH
-from tests.support.api import served
-from tests.support.engine import unique, until
+from tests.support.api import Api, User, served
+from tests.support.engine import Engine, unique, until
 from tests.support.pages import Visitor
+from tests.support.provider import Answer
 from tests.support.slack import Slack, click, signed
 
 TENANT = unique("t")
@@ -20,20 +23,18 @@ levels:
 """
 
 
+@dataclass
 class Ways:
     """Each method approves, under its own name."""
 
-    def __init__(self, engine, api, slack, user, visitor):
-        self.engine, self.api, self.slack, self.user, self.visitor = (
-            engine,
-            api,
-            slack,
-            user,
-            visitor,
-        )
+    engine: Engine
+    api: Api
+    slack: Slack
+    user: User
+    visitor: Visitor
 
-    async def gate(self):
-        marker = self.engine.script("done")
+    async def gate(self, hold=None):
+        marker = self.engine.script(Answer("done", hold=hold))
         job = await self.engine.start(LEVELS, marker, tenant=TENANT)
         await until(lambda: self.slack.sent("chat.postMessage", job.id))
         return job, marker
@@ -89,9 +90,17 @@ async def test_each_way_decides_the_gate(engine, ways, way):
     assert await ways.winner(job, marker) == way
 
 
-async def test_of_all_five_at_once_exactly_one_wins(engine, ways):
-    job, marker = await ways.gate()
+async def test_of_all_five_at_once_one_wins_and_four_are_refused(engine, ways):
+    hold = threading.Event()  # So that the job still runs, and puts each refusal on record.
+    job, marker = await ways.gate(hold)
+
+    def refused():
+        told = ["by_slack"] if ways.slack.sent("chat.postEphemeral", "Nothing changed") else []
+        return {*told, *(refusal["by"] for refusal in job.data("decision_refused"))}
 
     await asyncio.gather(*(getattr(ways, way)(job) for way in WAYS))
 
-    assert await ways.winner(job, marker) in WAYS
+    await until(lambda: len(refused()) >= 4)
+    hold.set()
+    winner = await ways.winner(job, marker)
+    assert sorted([winner, *refused()]) == sorted(WAYS)

@@ -173,8 +173,23 @@ def test_any_text_fits_slacks_limits_and_holds_no_markup(text):
 
     check_blocks(blocks)
     assert "<" not in json.dumps([blocks, slack_blocks.summary(shown)])
-    assert len(buttons({"blocks": blocks})) == slack_blocks.MAX_BUTTONS + 3
+    assert len(buttons({"blocks": blocks})) == slack_blocks.MAX_BUTTONS + 2
     assert ("only the start" in json.dumps(blocks)) == bool(text)
+
+
+@pytest.mark.parametrize(
+    ("gate", "labels"),
+    [
+        ({}, ["Send answer", "Approve", "Reject"]),
+        ({"options": ["red"]}, ["red", "Reject"]),
+        ({"kind": "question"}, ["Send answer", "Reject"]),
+        ({"kind": "tool"}, ["Approve", "Reject"]),
+    ],
+)
+def test_a_gate_that_wants_an_answer_cannot_just_be_approved(gate, labels):
+    blocks = slack_blocks.blocks(message(prompt="", **gate), None)
+
+    assert list(buttons({"blocks": blocks})) == labels
 
 
 def test_text_is_cut_between_characters():

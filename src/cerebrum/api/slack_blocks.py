@@ -78,13 +78,12 @@ def _form(message: Message) -> list[Block]:
         button(f"{OPTION}{index}", label)
         for index, label in enumerate(_labels(options[:MAX_BUTTONS]))
     ]
-    buttons = [
-        button("approve", "Approve", style="primary"),
-        button("reject", "Reject", style="danger"),
-    ]
     typed = gate.takes_answers and not 0 < len(options) <= MAX_BUTTONS
-    if typed:
-        buttons.insert(0, button("answer", "Send answer"))
+    buttons = [button("answer", "Send answer")] if typed else []
+    # As on the pages: where an answer is wanted, Approve would let the job go on without one.
+    if not options and gate.kind != "question":
+        buttons.append(button("approve", "Approve", style="primary"))
+    buttons.append(button("reject", "Reject", style="danger"))
     box = {
         "type": "input",
         "block_id": BOX,

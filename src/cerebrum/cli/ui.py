@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from cerebrum.stack.control import Stack
 
 _SIGNED_IN_FOR = timedelta(hours=12)
+_NO_PAGES = (
+    "No `api` role runs in the embedded stack, so there is no address to open. For a deployment, "
+    "make a token with `cerebrum token create`, and paste it at its /signin."
+)
 
 
 @click.command()
@@ -43,7 +47,7 @@ def ui(tenant: str, roles: tuple[str, ...], no_browser: bool, as_json: bool) -> 
     async def work(client: Client, stack: Stack) -> str:
         address = control.await_api(os.environ).api_url
         if address is None:
-            raise InputError("invalid_config", "This stack runs no `api` role, so it has no pages.")
+            raise InputError("invalid_config", _NO_PAGES)
         held = roles or await _every_role(client, stack, tenant)
         _, token = await Tokens(client.database).create(tenant, held, owner, _SIGNED_IN_FOR)
         return f"{address}/signin/{await Sessions(client.database).link(token)}"
