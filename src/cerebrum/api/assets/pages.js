@@ -10,7 +10,7 @@ const JOB_EVENTS = [
   "approval_requested", "approval_decided", "final",
 ];
 const main = document.querySelector("main");
-const tokens = new Map(); // By card, and then by call.
+const tokens = new Map(); // By level, and then by call.
 let stream = null;
 let refreshing = false;
 let stale = false;
@@ -96,21 +96,28 @@ function listen() {
   for (const type of JOB_EVENTS) stream.addEventListener(type, refresh);
   stream.addEventListener("token", (event) => {
     const { level_id: level, call, text } = JSON.parse(event.data);
-    // A call for one item of a list has that item's number in its name: `review.1.1/look[0].1.1`.
-    const card = `${level}:${call.match(/.*\[(\d+)\]/)?.[1] ?? ""}`;
-    const calls = tokens.get(card) ?? new Map();
-    tokens.set(card, calls.set(call, ((calls.get(call) ?? "") + text).slice(-LIVE_CHARS)));
+    const calls = tokens.get(level) ?? new Map();
+    tokens.set(level, calls.set(call, ((calls.get(call) ?? "") + text).slice(-LIVE_CHARS)));
     showTokens();
   });
   stream.addEventListener("level_finished", (event) => {
     const { level_id: level, data } = JSON.parse(event.data);
-    tokens.delete(`${level}:${data.item ?? ""}`);
+    for (const call of callsOf(level, data.item)) tokens.get(level).delete(call);
   });
+}
+
+// A call for one item of a list has that item's number in its name: `review.1.1/look[0].1.1`.
+function callsOf(level, item) {
+  const calls = [...(tokens.get(level)?.keys() ?? [])];
+  const itemOf = (call) => call.match(/.*\[(\d+)\]/)?.[1] ?? item;
+  return item == null ? calls : calls.filter((call) => `${itemOf(call)}` === `${item}`);
 }
 
 function showTokens() {
   for (const box of document.querySelectorAll("[data-tokens]")) {
-    const text = [...(tokens.get(box.dataset.tokens)?.values() ?? [])].slice(-3).join("\n\n");
+    const { tokens: level, item } = box.dataset;
+    const latest = callsOf(level, item).slice(-3);
+    const text = latest.map((call) => tokens.get(level).get(call)).join("\n\n");
     if (!text || text === box.textContent) continue;
     box.textContent = text;
     box.scrollTop = box.scrollHeight;
