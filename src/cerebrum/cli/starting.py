@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 import sys
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -71,9 +71,10 @@ def report(result: JobResult, detach: bool, as_json: bool) -> None:
         output.emit(result.model_dump())
     elif detach:
         output.say(result.job_id)
+    elif result.output is not None and result.scenario.id == "brain":
+        _show_reply(result.output)
     elif result.output is not None:
-        is_brain = result.scenario.id == "brain"
-        output.say(describing.as_shown(result.output["reply"] if is_brain else result.output))
+        output.say(describing.as_shown(result.output))
     if result.error:
         output.note(f"error ({result.error.code}): {result.error.message}", "red")
     if not detach:
@@ -81,3 +82,13 @@ def report(result: JobResult, detach: bool, as_json: bool) -> None:
             output.note(branch)
         cost = f"{describing.dollars(result.cost_usd)}, {result.tokens:,} tokens"
         output.note(f"{result.status}: {cost}", "red" if result.error else "green")
+
+
+def _show_reply(answered: dict[str, Any]) -> None:
+    output.say(describing.as_shown(answered["reply"]))
+    decision = answered["decision"]
+    errors = [decision["error"]["message"]] if decision["error"] else []
+    for warning in (*decision["warnings"], *errors):
+        output.note(f"warning: {warning}", "yellow")
+    if decision["decision_id"]:
+        output.note(f"decision: {decision['decision_id']}")

@@ -126,7 +126,10 @@ class _Loader:
         ):
             outcome = _outcomes[file.path] = _check(file, shared, plugins, prompts)
         rubrics = find_rubrics(draft, [file.path.parent, *self._folders, _BUNDLED])
-        self._scenarios[draft.scenario.id] = outcome.loaded.model_copy(update={"rubrics": rubrics})
+        self._scenarios[draft.scenario.id] = outcome.loaded
+        if rubrics:
+            loaded = outcome.loaded.model_copy(update={"rubrics": rubrics})
+            self._scenarios[draft.scenario.id] = loaded
         chain = (*callers, draft.scenario.id)
         for placed in shared.levels:
             if isinstance(placed.level, SubJobLevel):
