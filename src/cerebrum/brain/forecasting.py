@@ -1,4 +1,4 @@
-"""A program that reads a series as JSON, and writes its forecast by exponential smoothing."""
+"""A program that reads a series as JSON, and writes its forecast."""
 
 from __future__ import annotations
 
@@ -7,32 +7,48 @@ import sys
 import warnings
 from typing import Any
 
-_ENOUGH_FOR_A_TREND = 6
+# Smoothing fits four parameters, which would leave a shorter series no error to measure.
+_ENOUGH_TO_SMOOTH = 8
 
 
 def forecast(values: list[float], horizon: int, season: int | None, level: float) -> dict[str, Any]:
-    import pandas  # type: ignore[import-untyped]
-    from statsmodels.tsa.exponential_smoothing.ets import ETSModel  # type: ignore[import-untyped]
-
-    trend = "add" if len(values) >= _ENOUGH_FOR_A_TREND else None
-    model = ETSModel(
-        pandas.Series(values, dtype=float),
-        error="add",
-        trend=trend,
-        seasonal="add" if season else None,
-        seasonal_periods=season,
-    )
-    ahead = model.fit(disp=False).get_prediction(len(values), len(values) + horizon - 1)
-    rows = ahead.summary_frame(alpha=1 - level)[["mean", "pi_lower", "pi_upper"]]
+    if season or len(values) >= _ENOUGH_TO_SMOOTH:
+        model = f"ETS(A,A,{'A' if season else 'N'})"
+        rows = _smoothed(values, horizon, season, 1 - level)
+    else:
+        model, rows = "linear trend", _line(values, horizon, 1 - level)
     return {
         "forecast": [
             {"step": step, "value": value, "lower": lower, "upper": upper}
             for step, (value, lower, upper) in enumerate(rows.to_numpy().tolist(), 1)
         ],
         "level": level,
-        "model": f"ETS(A,{'A' if trend else 'N'},{'A' if season else 'N'})",
+        "model": model,
         "observations": len(values),
     }
+
+
+def _smoothed(values: list[float], horizon: int, season: int | None, alpha: float) -> Any:
+    import pandas  # type: ignore[import-untyped]
+    from statsmodels.tsa.exponential_smoothing.ets import ETSModel  # type: ignore[import-untyped]
+
+    model = ETSModel(
+        pandas.Series(values, dtype=float),
+        error="add",
+        trend="add",
+        seasonal="add" if season else None,
+        seasonal_periods=season,
+    )
+    ahead = model.fit(disp=False).get_prediction(len(values), len(values) + horizon - 1)
+    return ahead.summary_frame(alpha=alpha)[["mean", "pi_lower", "pi_upper"]]
+
+
+def _line(values: list[float], horizon: int, alpha: float) -> Any:
+    from statsmodels.regression.linear_model import OLS  # type: ignore[import-untyped]
+
+    times = [[1, time] for time in range(len(values) + horizon)]
+    ahead = OLS(values, times[: len(values)]).fit().get_prediction(times[len(values) :])
+    return ahead.summary_frame(alpha=alpha)[["mean", "obs_ci_lower", "obs_ci_upper"]]
 
 
 if __name__ == "__main__":
