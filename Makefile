@@ -70,10 +70,10 @@ $(INSTALLED): pyproject.toml $(IF_BROKEN)
 	    exit 1; \
 	}
 	@echo "Installing Cerebrum and its dependencies into .venv"
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_FLAGS) --editable .
 	@touch $@
 
 $(DEV_INSTALLED): $(INSTALLED)
 	@echo "Installing the development tools into .venv"
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_FLAGS) --editable '.[dev]'
 	@touch $@
