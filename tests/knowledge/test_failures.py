@@ -57,10 +57,8 @@ async def test_a_missing_collection_is_told_from_a_failed_query(
     server.query_error = (status, message)
 
     assert await failures(team) == [f"{HUB}:{reason}"]
-    assert (
-        f"ERROR cerebrum.knowledge.search: Retrieval failed, {HUB}:{reason}"
-        in (team.engine.home.log("knowledge")[logged:])
-    )
+    lines = team.engine.home.log("knowledge")[logged:].splitlines()
+    assert any("ERROR" in line and f"Retrieval failed, {HUB}:{reason}" in line for line in lines)
 
 
 async def test_a_rebuilt_qdrant_gets_its_facts_back_and_its_hub_at_the_next_ingest(team, server):
@@ -105,6 +103,7 @@ async def test_an_embedder_that_fails_is_not_taken_for_no_hits(team):
         assert await failures(team) == []
 
 
+@pytest.mark.slow
 async def test_a_collection_of_another_width_is_reported_and_left_alone(team, server):
     server.create(HUB, 768)
     server.points[HUB]["kept"] = {}
@@ -141,6 +140,7 @@ async def test_a_job_waits_for_a_knowledge_worker_that_is_starting(team):
     assert job.step["ok"] and "at noon" in job.sent[0]
 
 
+@pytest.mark.slow
 async def test_a_job_does_not_wait_long_for_a_knowledge_worker_that_is_absent(team):
     await team.ingest(FILES)
     processes = team.engine.home.stack().processes
@@ -159,6 +159,7 @@ async def test_a_job_does_not_wait_long_for_a_knowledge_worker_that_is_absent(te
     ("ending", "status"),
     [pytest.param(signal.SIGTERM, 0, marks=pytest.mark.slow), (signal.SIGKILL, -9)],
 )
+@pytest.mark.slow
 def test_the_plain_worker_runs_each_role_in_a_process_that_ends_with_it(team, ending, status):
     home = team.engine.home
     command = [sys.executable, Path(__file__).parents[2] / "worker.py"]

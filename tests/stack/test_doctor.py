@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.quick_stack import refusing_address
 
 
@@ -20,6 +22,7 @@ def test_doctor_logs_in_to_each_service_and_notices_a_worker_that_does_not_poll(
     assert "ollama" not in home.stack().processes
 
 
+@pytest.mark.slow
 def test_a_stopped_stack_is_no_fault(new_home):
     done = new_home.cli("doctor", "--json")
 

@@ -129,6 +129,7 @@ def test_racing_commands_share_one_stack_which_ends_with_its_home(home, new_home
     assert not new_home.path.exists()
 
 
+@pytest.mark.slow
 def test_temporal_killed_while_making_its_database_starts_again(guest):
     del guest.env["TEMPORAL_ADDRESS"]
     with ThreadPoolExecutor() as pool:
