@@ -157,7 +157,7 @@ async def test_a_job_does_not_wait_long_for_a_knowledge_worker_that_is_absent(te
 
 @pytest.mark.parametrize(
     ("ending", "status"),
-    [pytest.param(signal.SIGTERM, 0, marks=pytest.mark.slow), (signal.SIGKILL, -9)],
+    [(signal.SIGTERM, 0), (signal.SIGKILL, -9)],
 )
 @pytest.mark.slow
 def test_the_plain_worker_runs_each_role_in_a_process_that_ends_with_it(team, ending, status):
