@@ -30,6 +30,7 @@ class Gates:
         self.uplink: Uplink | None = None
         self._recorder = recorder
         self._closed: dict[str, ApprovalDecided] = {}
+        self._updated_at = 0
 
     def shown(self) -> list[Gate]:
         room = _SHOWN_CHARS // max(1, len(self.open))
@@ -54,6 +55,9 @@ class Gates:
         finally:
             self.open.pop(gate_id, None)
             self._recorder.emit(self._closed.get(gate_id, decided), request.level_id)
+        # An update is in no history until its workflow task completes, and the job's end would
+        # be stored sooner. Storing the event above brings on the next task.
+        await workflow.wait_condition(lambda: _history_length() > self._updated_at)
         return decided
 
     async def _wait(self, request: GateRequest) -> ApprovalDecided:
@@ -97,6 +101,8 @@ class Gates:
         else:
             self._closed[decided.gate_id] = decided
             del self.open[decided.gate_id]
+            if signal is None:
+                self._updated_at = _history_length()
         return decided
 
     async def receipt(self, submitted: ApprovalDecided | Fault) -> Receipt:
@@ -109,6 +115,10 @@ class Gates:
             return Receipt(accepted=True, gate_id=gate_id)
         refusal = Fault(code="gate_not_open", message=f"Gate '{gate_id}' was closed first.")
         return Receipt(accepted=False, gate_id=gate_id, refusal=refusal)
+
+
+def _history_length() -> int:
+    return workflow.info().get_current_history_length()
 
 
 def _code(text: str | None) -> str:

@@ -37,13 +37,14 @@ from cerebrum.text import printable
 
 if TYPE_CHECKING:
     from temporalio.client import Client as Temporal
-    from temporalio.client import WorkflowExecutionDescription
+    from temporalio.client import WorkflowExecutionDescription, WorkflowHandle
 
 _G = TypeVar("_G", bound=Gate)
 _ACCEPT_S = 15
 _TICKET = "cerebrum_ticket"
 _CALL_TIMEOUT = timedelta(seconds=15)
 _DECISION_TIMEOUT = timedelta(seconds=60)
+_DECISION_TRIES = 5
 
 
 @asynccontextmanager
@@ -164,9 +165,7 @@ class Client:
         )
         try:
             async with self._temporal() as temporal:
-                receipt = await temporal.get_workflow_handle(job_id).execute_update(
-                    "decide", decision.model_dump(exclude_none=True), rpc_timeout=_DECISION_TIMEOUT
-                )
+                receipt = await _update(temporal.get_workflow_handle(job_id), decision)
         except WorkflowUpdateFailedError:
             return ended
         except WorkflowUpdateRPCTimeoutOrCancelledError:
@@ -246,6 +245,21 @@ class Client:
             if error.status == RPCStatusCode.INVALID_ARGUMENT:
                 raise InputError("invalid_input", f"Temporal says: {error}") from None
             raise CerebrumError("service_unreachable", f"Temporal says: {error}") from None
+
+
+async def _update(handle: WorkflowHandle[Any, Any], decision: Decision) -> Any:
+    """Temporal drops an update whose workflow task fails, as one may when the job closes."""
+    from temporalio.service import RPCError, RPCStatusCode
+
+    body, tries_left = decision.model_dump(exclude_none=True), _DECISION_TRIES
+    while True:
+        try:
+            return await handle.execute_update("decide", body, rpc_timeout=_DECISION_TIMEOUT)
+        except RPCError as error:
+            tries_left -= 1
+            if error.status != RPCStatusCode.FAILED_PRECONDITION or not tries_left:
+                raise
+        await asyncio.sleep(0.2)
 
 
 class _NotRunning(CerebrumError):

@@ -4,6 +4,7 @@ import asyncio
 import json
 from contextlib import suppress
 
+import psycopg
 import pytest
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
@@ -241,3 +242,20 @@ async def test_the_status_query_holds_many_long_questions(engine):
 
     assert len((await job.status())["gates"]) == 30
     await job.handle.cancel()
+
+
+async def test_an_update_is_in_history_before_the_end_that_it_brings_is_stored(engine):
+    """A signal that arrives while a job closes fails that workflow task, and its updates."""
+    job = await engine.start("levels: [{id: g, kind: human_approval}]")
+    await job.gates()
+    blocked = "SELECT 1 FROM pg_stat_activity WHERE %s = ANY(pg_blocking_pids(pid))"
+
+    with psycopg.connect(engine.stack.database_url) as holder:
+        holder.execute("SELECT FROM jobs WHERE job_id = %s FOR UPDATE", [job.id])
+        deciding = asyncio.create_task(job.decide("approve"))
+        await until(lambda: engine.sql(blocked, holder.info.backend_pid))
+        await job.signal("reject")
+
+    assert (await deciding)["accepted"]
+    assert (await job.ended()).result["status"] == "succeeded"
+    assert [row["status"] for row in job.approvals()] == ["approved"]
