@@ -4,7 +4,7 @@ import pytest
 
 from cerebrum import vercel
 from cerebrum.errors import CerebrumError, InputError
-from tests.support.knowledge import write_files
+from tests.support.files import write_files
 from tests.support.vercel import HOOK_ID, TOKEN, Vercel
 
 

@@ -11,12 +11,13 @@ import yaml
 
 from cerebrum.runtime.roles import ROLES
 from tests.support.collector import Collector
-from tests.support.compose import PASSWORDS, ROOT, Deployment, config
+from tests.support.compose import PASSWORDS, Deployment, config
 from tests.support.knowledge import Qdrant
 from tests.support.provider import Provider
 from tests.support.quick_stack import write_config
 from tests.support.slack import Slack, click, signed
 from tests.support.stack import eventually
+from tests.support.tree import ROOT
 
 SECRETS = {name: f"made-up-{name.lower()}" for name in PASSWORDS}
 FLOW = "id: gated\nversion: 1.0.0\nlevels: [{id: draft}, {id: ask, kind: human_approval}]"

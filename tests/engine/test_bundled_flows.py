@@ -3,16 +3,12 @@
 import pytest
 
 from tests.support.engine import model, unique
+from tests.support.golden import CALC, PASS, brief
 from tests.support.projects import calls, git, repository, writes
 from tests.support.provider import Answer
 from tests.support.search import DOI, PAGE, Search
 
-CALC = {
-    "calc.py": "def add(a: int, b: int) -> int:\n    return a - b\n",
-    "test_calc.py": "import calc\n\n\ndef test_add() -> None:\n    assert calc.add(2, 3) == 5\n",
-}
 MENDED = CALC["calc.py"].replace("a - b", "a + b")
-PASS = {"verdict": "PASS"}
 
 
 @pytest.fixture(autouse=True)
@@ -24,10 +20,6 @@ def models(engine):
 def search(engine):
     with Search() as server, engine.exporting(**server.env):
         yield server
-
-
-def brief(complexity="routine", **more):
-    return {"brief": "Mend add.", "complexity": complexity, "lead": "qa", "gate": "none", **more}
 
 
 async def start(engine, scenario, *answers, **fields):

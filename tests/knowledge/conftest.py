@@ -9,7 +9,8 @@ from cerebrum.knowledge.vectors import Vectors
 from cerebrum.payloads.knowledge import QDRANT_NAMES
 from cerebrum.stack import control
 from tests.support.engine import Engine
-from tests.support.knowledge import REAL_QDRANT, Qdrant, write_files
+from tests.support.files import write_files
+from tests.support.knowledge import REAL_QDRANT, Qdrant
 from tests.support.provider import Provider
 from tests.support.schedule import folder_homes
 

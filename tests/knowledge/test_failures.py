@@ -12,7 +12,8 @@ import pytest
 
 from cerebrum.errors import CerebrumError, InputError
 from tests.support.engine import until
-from tests.support.knowledge import EmbeddingService, write_files
+from tests.support.files import write_files
+from tests.support.knowledge import EmbeddingService
 from tests.support.quick_stack import all_gone
 from tests.support.stack import eventually
 

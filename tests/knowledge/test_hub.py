@@ -5,7 +5,8 @@ import pytest
 
 from cerebrum.errors import CerebrumError
 from tests.support.engine import until
-from tests.support.knowledge import EmbeddingService, write_files, write_pdf
+from tests.support.files import write_files
+from tests.support.knowledge import EmbeddingService, write_pdf
 
 FILES = {
     "gulls.md": "# Gulls\nGulls nest on the harbour roof in May.\n# Terns\nTerns dive for eels.",

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from cerebrum.knowledge import reading
 from cerebrum.knowledge.chunking import MAX_CHARS, Section, chunks
 from cerebrum.payloads.knowledge import Audience
-from tests.support.knowledge import write_files, write_pdf
+from tests.support.files import write_files
+from tests.support.knowledge import write_pdf
 
 GUIDE = "---\nstanding: true\n---\n# Café\n\nIt costs 5 € a day.\n\n## Hours\nNine to five.\n"
 

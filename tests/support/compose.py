@@ -17,8 +17,8 @@ from cerebrum.stack.endpoints import SERVERS, Endpoints
 from cerebrum.stack.home import Home
 from cerebrum.stack.postgres import Postgres
 from tests.support.stack import eventually, is_developers_own
+from tests.support.tree import ROOT
 
-ROOT = Path(__file__).parents[2]
 PASSWORDS = ("POSTGRES_PASSWORD", "REDIS_PASSWORD", "QDRANT_API_KEY")
 _PROGRAM = conda.Program("compose", "docker-compose", "docker-compose", "5")
 

@@ -3,69 +3,31 @@
 import asyncio
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import textwrap
-import time
 import uuid
 from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
 
 import psycopg
 import yaml
 from psycopg.rows import dict_row
-from temporalio.client import Client, WorkflowFailureError
+from temporalio.client import Client
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
-from cerebrum.payloads.workspace import Workspace
 from cerebrum.runtime.converter import data_converter
 from cerebrum.stack.home import Home, write_private
 from cerebrum.store.blobs import Blobs
 from cerebrum.store.database import Database
 from cerebrum.workflows.job import JobWorkflow
-from cerebrum.workspace.workspaces import Workspaces
+from tests.support.jobs import Job
+from tests.support.stack import until
 
 KEY = "sk-acme-0123456789-secret"
-PLUGINS = """
-import pathlib, time
-from cerebrum import VerifierResult, register_prompt_builder, register_tool, register_verifier
-
-@register_verifier("contains")
-def contains(subject):
-    word = subject.params["word"]
-    return VerifierResult(passed=word in subject.text, message=f"needs {word}")
-
-@register_verifier("scored")
-def scored(subject):
-    return VerifierResult(passed=True, score=subject.params["score"])
-
-@register_verifier("raises")
-def raises(subject):
-    raise RuntimeError("broken on purpose")
-
-@register_verifier("until_file")
-def until_file(subject):
-    while not pathlib.Path(subject.params["path"]).exists():
-        time.sleep(0.02)
-    return True
-
-@register_tool("note")
-def note(path: str, text: str, until: str = ""):
-    "Add a line to a file outside the workspace."
-    with open(path, "a") as file:
-        print(text, file=file)
-    while until and not pathlib.Path(until).exists():
-        time.sleep(0.02)
-    return {"noted": text}
-
-@register_prompt_builder("shout")
-def shout(names):
-    return names["prompt"].upper()
-
-@register_prompt_builder("explode")
-def explode(names):
-    raise KeyError("no such thing")
-"""
+PLUGINS = Path(__file__).with_name("engine_plugins.py")
 
 
 def model(model_id, tier="cheap", strength=40, price=(1.0, 2.0), **more):
@@ -85,17 +47,6 @@ def unique(prefix="m"):
     return f"{prefix}{uuid.uuid4().hex[:10]}"
 
 
-async def until(condition, timeout_s=90):
-    """The first true value of `condition`, which may be async."""
-    deadline = time.monotonic() + timeout_s
-    while True:
-        value = condition()
-        if value := await value if asyncio.iscoroutine(value) else value:
-            return value
-        assert time.monotonic() < deadline, f"still false after {timeout_s} s"
-        await asyncio.sleep(0.03)
-
-
 class Engine:
     def __init__(self, make_home, folder, provider):
         self.provider = provider
@@ -104,7 +55,7 @@ class Engine:
         self.scenarios = folder / "flows"
         self.config.mkdir()
         (self.scenarios / "plugins").mkdir(parents=True)
-        (self.scenarios / "plugins" / "helpers.py").write_text(PLUGINS)
+        shutil.copy(PLUGINS, self.scenarios / "plugins" / "helpers.py")
         self.configure()
         self.home = make_home(
             CEREBRUM_CONFIG_DIR=self.config, CEREBRUM_SCENARIOS_DIR=self.scenarios, ACME_KEY=KEY
@@ -219,93 +170,3 @@ class Engine:
     def sql(self, query, *params):
         with psycopg.connect(self.stack.database_url, row_factory=dict_row) as connection:
             return connection.execute(query, params).fetchall()
-
-
-class Job:
-    def __init__(self, engine, job_id):
-        self.engine = engine
-        self.id = job_id
-        self.result = None
-
-    @property
-    def handle(self):
-        return self.engine.temporal.get_workflow_handle(self.id)
-
-    async def status(self):
-        return await self.handle.query("status")
-
-    async def ended(self):
-        try:
-            self.result = await self.handle.result()
-        except WorkflowFailureError:
-            self.result = await self.status()
-        return self
-
-    async def gates(self, count=1):
-        """The ids of the open gates, once that many are on record."""
-
-        def found():
-            rows = [row["gate_id"] for row in self.approvals() if row["status"] == "open"]
-            return sorted(rows) if len(rows) == count else None
-
-        return await until(found)
-
-    async def signal(self, name, **body):
-        await self.handle.signal(name, body)
-
-    async def decide(self, decision, **body):
-        return await self.handle.execute_update("decide", {"decision": decision, **body})
-
-    def approvals(self):
-        return self.engine.sql("SELECT * FROM approvals WHERE job_id = %s ORDER BY 2", self.id)
-
-    def events(self, *types):
-        rows = self.engine.sql("SELECT * FROM events WHERE job_id = %s ORDER BY seq", self.id)
-        assert [row["seq"] for row in rows] == list(range(1, len(rows) + 1))
-        return [row for row in rows if not types or row["type"] in types]
-
-    def data(self, kind):
-        return [event["data"] for event in self.events(kind)]
-
-    @property
-    def path(self):
-        return [event["level_id"] for event in self.events("level_started")]
-
-    @property
-    def output(self):
-        assert self.result["status"] == "succeeded", json.dumps(self.result["error"])
-        return self.result["output"]
-
-    @property
-    def code(self):
-        assert self.result["error"], self.result
-        return self.result["error"]["code"]
-
-    @property
-    def message(self):
-        return self.result["error"]["message"]
-
-    def level(self, level_id):
-        return next(level for level in self.result["levels"] if level["id"] == level_id)
-
-    async def files(self):
-        """The text of each file on the job's branch."""
-        workspace = Workspace(**self.result["workspace"])
-        async with Database(self.engine.stack.database_url, patient=False) as database:
-            workspaces = Workspaces(database)
-            paths = (await workspaces.view(workspace, ["files"]))["files"]
-            async with workspaces.checkout(workspace) as checkout:
-                return {path: (checkout.path / path).read_text() for path in paths}
-
-    async def sleeping_s(self):
-        """How long the durable timer is on which the job waits for a model, if there is one."""
-        for event in (await self.handle.fetch_history()).events:
-            if b"wait for a model" in event.user_metadata.summary.data:
-                return event.timer_started_event_attributes.start_to_fire_timeout.ToSeconds()
-        return None
-
-    async def reset(self):
-        """Reset the job to its start, with Temporal's own command."""
-        args = ["workflow", "reset", "-w", self.id, "--type", "FirstWorkflowTask", "--reason", "x"]
-        done = await asyncio.to_thread(self.engine.home.cli, "temporal", *args)
-        assert done.returncode == 0, done.stderr

@@ -7,18 +7,12 @@ from cerebrum import Subject
 from cerebrum.plugins.calling import run_verifier
 from cerebrum.plugins.loading import load_plugins
 from cerebrum.sandbox.shell import Shell
-
-
-def write_tree(root, files):
-    for name, content in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+from tests.support.files import write_files
 
 
 async def verify(name, files, *, output="", network=False, timeout_s=120, **params):
     with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder)
-        write_tree(root, files)
+        root = write_files(Path(folder), files)
         shell = Shell(root, network=network, timeout_s=timeout_s)
         subject = Subject(output, params=params, workspace=root, shell=shell)
         return await run_verifier(load_plugins([]), name, subject, 170)

@@ -166,13 +166,6 @@ class EmbeddingService(JsonServer):
         return 200, {"data": [{"index": n, "embedding": v} for n, v in enumerate(vectors)][::-1]}
 
 
-def write_files(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return folder
-
-
 def write_pdf(path, text, password=None):
     def names(**entries):
         return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})

@@ -1,22 +1,31 @@
 """Small real repositories, and a model's calls of tools."""
 
+import os
 import subprocess
 
+from tests.support.files import write_files
 from tests.support.provider import Answer
 
 
 def git(folder, *args):
-    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]
-    return subprocess.check_output(["git", *identity, *args], cwd=folder, text=True).strip()
+    env = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
+    who = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
+    done = subprocess.run(["git", *who, *args], cwd=folder, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def commit(folder, files):
+    """Commit files, in a new repository if there is none, and give the commit."""
+    write_files(folder, files)
+    git(folder, "init", "-q", "-b", "main")
+    git(folder, "add", "-A")
+    git(folder, "commit", "-qm", "Change")
+    return git(folder, "rev-parse", "HEAD")
 
 
 def repository(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    git(folder, "init", "-qb", "main")
-    git(folder, "add", ".")
-    git(folder, "commit", "-qm", "Start")
+    commit(folder, files)
     return str(folder)
 
 

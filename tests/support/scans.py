@@ -4,6 +4,7 @@ import random
 import string
 
 from cerebrum.plugins.api import Subject
+from tests.support.files import write_files
 
 
 def made_up(seed, length=24):
@@ -21,10 +22,7 @@ def shows(text, secret):
 
 
 def subject(folder, files, **params):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return Subject(output=None, workspace=folder, params=params)
+    return Subject(output=None, workspace=write_files(folder, files), params=params)
 
 
 def paths(result):

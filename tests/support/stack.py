@@ -1,5 +1,6 @@
 """A CEREBRUM_HOME with its own real stack, driven as a user would."""
 
+import asyncio
 import json
 import os
 import signal
@@ -33,6 +34,17 @@ def eventually(condition, timeout_s=60):
         assert time.monotonic() < deadline, f"still false after {timeout_s} s: {condition}"
         time.sleep(0.05)
     return value
+
+
+async def until(condition, timeout_s=90):
+    """The first true value of `condition`, which may be async."""
+    deadline = time.monotonic() + timeout_s
+    while True:
+        value = condition()
+        if value := await value if asyncio.iscoroutine(value) else value:
+            return value
+        assert time.monotonic() < deadline, f"still false after {timeout_s} s"
+        await asyncio.sleep(0.03)
 
 
 class Home:

@@ -1,38 +1,9 @@
-"""Repositories and workspaces for tests."""
-
-import os
-import subprocess
+"""Workspaces for tests."""
 
 from cerebrum.payloads.job import Project
 from cerebrum.payloads.state import JobRef
 from tests.support.engine import unique
-
-
-def git(folder, *args):
-    env = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
-    who = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
-    done = subprocess.run(["git", *who, *args], cwd=folder, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
-
-
-def write(folder, files):
-    """A file given as None is deleted."""
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        if content is None:
-            (folder / name).unlink()
-        else:
-            (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-
-
-def commit(folder, files):
-    """Commit files, in a new repository if there is none, and give the commit."""
-    write(folder, files)
-    git(folder, "init", "-q", "-b", "main")
-    git(folder, "add", "-A")
-    git(folder, "commit", "-qm", "Change")
-    return git(folder, "rev-parse", "HEAD")
+from tests.support.files import write_files
 
 
 def contents(folder):
@@ -58,7 +29,7 @@ async def opened(workspaces, tenant="default", **project):
 
 async def changed(workspaces, workspace, files):
     async with workspaces.checkout(workspace) as checkout:
-        write(checkout.path, files)
+        write_files(checkout.path, files)
         return (await checkout.save("Change"))[0]
 
 

@@ -5,7 +5,8 @@ import pytest
 from cerebrum.sandbox.shell import Shell
 from cerebrum.tools.api import Setting, ToolError
 from cerebrum.tools.files import TOOLS
-from tests.support.workspaces import contents, write
+from tests.support.files import write_files
+from tests.support.workspaces import contents
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def use(root):
 
 
 async def test_files_are_written_listed_and_read(use, root):
-    write(root, {"node_modules/p/i.js": "x"})
+    write_files(root, {"node_modules/p/i.js": "x"})
     (root / "link").symlink_to("/workspace/src")
 
     await use("write_file", path="/workspace/src/a.py", content="1\n2\n3\n")
@@ -40,7 +41,7 @@ async def test_files_are_written_listed_and_read(use, root):
     ],
 )
 async def test_a_path_that_is_no_file_of_the_workspace_is_refused(use, root, tmp_path, path):
-    write(tmp_path, {"mine": "private", "root/file": "x"})
+    write_files(tmp_path, {"mine": "private", "root/file": "x"})
     links = {"up": "..", "out": tmp_path / "mine", "dangling": "../new", "loop": "loop"}
     for name, target in {**links, "to_git": ".git"}.items():
         (root / name).symlink_to(target)
@@ -61,7 +62,7 @@ async def test_a_change_keeps_line_ends_encoding_and_mode(use, root, encoding, e
     def saved(text):
         return text.replace("\n", end).encode(encoding)
 
-    write(root, {"a": saved("café\none\ntwo\nend")})
+    write_files(root, {"a": saved("café\none\ntwo\nend")})
     (root / "a").chmod(0o755)
 
     assert await use("read_file", path="a") == "café\none\ntwo\nend"
@@ -83,7 +84,7 @@ async def test_a_change_keeps_line_ends_encoding_and_mode(use, root, encoding, e
     ],
 )
 async def test_an_edit_that_cannot_be_made_says_why(use, root, path, old, words):
-    write(root, {"a.py": "x = 1\n    return total\nx = 1\naaa", "logo": b"\x89PNG\0\0x"})
+    write_files(root, {"a.py": "x = 1\n    return total\nx = 1\naaa", "logo": b"\x89PNG\0\0x"})
     before = contents(root)
 
     with pytest.raises(ToolError, match=words):

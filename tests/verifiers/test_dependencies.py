@@ -17,7 +17,8 @@ from cerebrum.sandbox.shell import Shell
 from cerebrum.verifiers import python_checks
 from cerebrum.verifiers.project_tree import Project, read_inside
 from cerebrum.verifiers.python_manifests import requirements
-from tests.support.judged_trees import verify, write_tree
+from tests.support.files import write_files
+from tests.support.judged_trees import verify
 
 WHEEL = "acme-1.0-py3-none-any.whl"
 NODE_TEST = "require('assert').equal(require('acme'), 42)"
@@ -159,7 +160,7 @@ c = "^0.2.1"
         "more/base.txt": "e  # why\n-r ../requirements.txt",
         "setup.py": "setup(install_requires=['f'])",
     }
-    write_tree(tmp_path, files)
+    write_files(tmp_path, files)
 
     found = requirements(Project(Shell(tmp_path)))
 
@@ -167,7 +168,7 @@ c = "^0.2.1"
 
 
 def test_a_link_out_of_the_workspace_is_not_read(tmp_path):
-    write_tree(tmp_path, {"keys": "made-up-key", "work/real": "mine"})
+    write_files(tmp_path, {"keys": "made-up-key", "work/real": "mine"})
     (tmp_path / "work/out").symlink_to(tmp_path / "keys")
     (tmp_path / "work/in").symlink_to("real")
 

@@ -7,7 +7,9 @@ import pytest
 from cerebrum.errors import CerebrumError
 from cerebrum.workspace import checkout as checkouts
 from cerebrum.workspace.workspaces import Workspaces
-from tests.support.workspaces import changed, commit, contents, git, held_in, opened, write
+from tests.support.files import write_files
+from tests.support.projects import commit, git
+from tests.support.workspaces import changed, contents, held_in, opened
 
 
 async def tracked(workspaces, workspace):
@@ -21,8 +23,8 @@ async def test_a_worker_with_an_empty_disk_rebuilds_any_state_exactly(workspaces
         at_first, path = contents(checkout.path), checkout.path
         shutil.rmtree(path / "swap")
         odd = ["-n", ":(top)x", "new\nline", "é *", os.fsdecode(b"\xff")]
-        write(path, {"a.txt": "2", "gone": None, "swap": "f", **dict.fromkeys(odd, "odd")})
-        write(path, {"node_modules/p/i.js": "js", ".venv/bin/tool": "#!"})
+        write_files(path, {"a.txt": "2", "gone": None, "swap": "f", **dict.fromkeys(odd, "odd")})
+        write_files(path, {"node_modules/p/i.js": "js", ".venv/bin/tool": "#!"})
         (path / ".venv/bin/tool").chmod(0o755)
         (path / ".venv/bin/python").symlink_to("/no/such/python")
         (path / "empty/inner").mkdir(parents=True)
@@ -42,7 +44,7 @@ async def test_only_a_change_to_tracked_files_makes_a_commit(workspaces, elsewhe
     start = await changed(workspaces, await opened(workspaces), {".gitignore": ".env\n"})
     async with workspaces.checkout(start) as checkout:
         assert await checkout.save("Nothing") == (start, [])
-        write(checkout.path, {".env": "A=1", "__pycache__/a.pyc": "x"})
+        write_files(checkout.path, {".env": "A=1", "__pycache__/a.pyc": "x"})
         after, changes = await checkout.save("Ignored")
 
     assert after.commit == start.commit
@@ -77,12 +79,12 @@ async def test_a_step_stores_only_what_it_added(workspaces, database):
 
 async def test_what_an_unsaved_step_left_is_undone(workspaces, tmp_path):
     state = await changed(workspaces, await opened(workspaces), {"a": "1", "src/b": "2", "c": "3"})
-    write(tmp_path / "outside", {"b": "mine"})
+    write_files(tmp_path / "outside", {"b": "mine"})
     async with workspaces.checkout(state) as checkout:
         clean, path = contents(checkout.path), checkout.path
         shutil.rmtree(path / "src")
         (path / "src").symlink_to(tmp_path / "outside")
-        write(path, {"a": "9", "junk/deep/x": "x", "../index.lock": "", "../index": "torn"})
+        write_files(path, {"a": "9", "junk/deep/x": "x", "../index.lock": "", "../index": "torn"})
         os.mkfifo(path / ".gitattributes")
         (path / "c").chmod(0)
         (path / "junk").chmod(0)
@@ -100,7 +102,7 @@ async def test_nothing_in_the_tree_steers_git(workspaces, elsewhere, tmp_path):
             git(folder, "config", "core.fsmonitor", f"touch {tmp_path}/ran")
             git(folder, "config", "filter.f.clean", f"touch {tmp_path}/ran")
         attributes = "* text eol=crlf ident filter=f working-tree-encoding=UTF-16 -diff\n"
-        write(checkout.path, {".gitattributes": attributes, "a.txt": raw})
+        write_files(checkout.path, {".gitattributes": attributes, "a.txt": raw})
         os.mkfifo(checkout.path / "nested/.gitignore")
         state, _ = await checkout.save("Odd")
 
@@ -117,7 +119,7 @@ async def test_nothing_in_the_tree_steers_git(workspaces, elsewhere, tmp_path):
 async def test_too_much_is_refused_by_name(workspaces, name, size):
     start = await opened(workspaces)
     async with workspaces.checkout(start) as checkout:
-        write(checkout.path, {f"{name}/x": ""})
+        write_files(checkout.path, {f"{name}/x": ""})
         os.truncate(checkout.path / name / "x", size + 1)
         with pytest.raises(CerebrumError, match=name) as refusal:
             await checkout.save("Too much")
@@ -134,7 +136,7 @@ async def test_steps_at_once_on_one_disk_each_have_their_own_files(
 
     async def step(number):
         async with Workspaces(database, tmp_path / "disk").checkout(start) as checkout:
-            write(checkout.path, {f"f{number}": "x"})
+            write_files(checkout.path, {f"f{number}": "x"})
             await together.wait()
             return (await checkout.save("Step"))[0]
 

@@ -4,7 +4,9 @@ import pytest
 
 from cerebrum.cli.workspaces import project_fields
 from cerebrum.errors import InputError
-from tests.support.workspaces import changed, commit, contents, git, job_ref, opened, write
+from tests.support.files import write_files
+from tests.support.projects import commit, git
+from tests.support.workspaces import changed, contents, job_ref, opened
 
 
 async def test_the_user_can_fetch_even_a_failed_jobs_branch(
@@ -41,7 +43,7 @@ def test_a_local_repo_is_made_absolute_and_its_changes_are_pointed_out(
 
     assert project_fields(repo=".") == {"repo": str(repo)}
     assert not capsys.readouterr().err
-    write(repo, {"a": "2"})
+    write_files(repo, {"a": "2"})
     before = contents(tmp_path)
     project_fields(repo=".")
     assert "uncommitted changes" in capsys.readouterr().err

@@ -9,7 +9,9 @@ from cerebrum.errors import InputError
 from cerebrum.payloads.job import Project
 from cerebrum.workspace.projects import branch_for, check_project
 from tests.support.engine import unique
-from tests.support.workspaces import changed, commit, contents, git, held_in, job_ref, opened, write
+from tests.support.files import write_files
+from tests.support.projects import commit, git
+from tests.support.workspaces import changed, contents, held_in, job_ref, opened
 
 
 async def test_a_clone_begins_at_the_ref_and_leaves_the_checkout_alone(workspaces, tmp_path):
@@ -20,7 +22,7 @@ async def test_a_clone_begins_at_the_ref_and_leaves_the_checkout_alone(workspace
     last = commit(repo, {"a": "2"})
     for setting in ("core.fsmonitor", "uploadpack.packObjectsHook"):
         git(repo, "config", setting, f"touch {tmp_path}/ran")
-    write(repo, {"a": "uncommitted"})
+    write_files(repo, {"a": "uncommitted"})
     before = contents(repo)
 
     for ref in ("v1", "feature/x", first, first[:8]):
