@@ -1,0 +1,39 @@
+"""Print each speed and scale figure beside its target. Exits with 1 if a target is missed."""
+
+import argparse
+import asyncio
+import sys
+
+from benchmarks import growth, speed, stored
+
+PARTS = {
+    "latency": speed.latency,
+    "throughput": speed.throughput,
+    "slow-provider": speed.slow_provider,
+    "http": speed.over_http,
+    "for-each": speed.for_each,
+    "ten-times": growth.ten_times,
+    "waiting": growth.waiting,
+    "imports": speed.imports,
+    "long-jobs": growth.long_jobs,
+    "stored": stored.stored,
+}
+
+
+async def main(names: list[str]) -> bool:
+    print(f"{'Work':<50} {'Ratio':>7}  {'Target':<14}  Medians", flush=True)
+    missed = False
+    for name in names:
+        async for line in PARTS[name]():
+            print(line, flush=True)
+            missed |= line.missed
+    return missed
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}, or all")
+    names = parser.parse_args().parts or list(PARTS)
+    if unknown := [name for name in names if name not in PARTS]:
+        parser.error(f"there is no part '{unknown[0]}'. Use: {', '.join(PARTS)}.")
+    sys.exit(asyncio.run(main(names)))
