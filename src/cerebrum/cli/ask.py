@@ -9,7 +9,8 @@ import click
 from cerebrum.cli.connect import TEXT
 from cerebrum.cli.run import run
 
-_SHARED = [param for param in run.params if param.name not in ("scenario", "prompt", "dry_run")]
+_NOT_SHARED = ("scenario", "prompt", "inputs_file", "dry_run")
+_SHARED = [param for param in run.params if param.name not in _NOT_SHARED]
 
 
 @click.command(
@@ -17,5 +18,8 @@ _SHARED = [param for param in run.params if param.name not in ("scenario", "prom
 )
 @click.pass_context
 def ask(context: click.Context, /, **options: Any) -> None:
-    """Have the Brain decide who should act on a request, and run that. - reads standard input."""
+    """Have the Brain choose what to do with a request, and do it.
+
+    A TEXT of - is read from standard input.
+    """
     context.invoke(run, scenario="brain", **options)

@@ -26,13 +26,14 @@ _STARTER = Path(__file__).with_name("starter")
 @output.json_option
 @click.pass_context
 def validate(ctx: click.Context, targets: tuple[str, ...], as_json: bool) -> None:
-    """Check scenarios, and report every problem with its line and likely fix.
+    """Report every problem in scenarios, with its line and likely fix.
 
-    With no argument, checks CEREBRUM_SCENARIOS_DIR, or else the current folder.
+    With no argument, checks CEREBRUM_SCENARIOS_DIR, or else ./scenarios, or else this folder.
     """
+    usual = _scenarios_dir() or ("scenarios" if library.yaml_files(Path("scenarios")) else ".")
     results = {
         name: problems
-        for target in targets or (str(_scenarios_dir() or "."),)
+        for target in targets or (str(usual),)
         for name, problems in _validate(target)
     }
     problems = list(dict.fromkeys(problem for found in results.values() for problem in found))

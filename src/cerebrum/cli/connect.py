@@ -52,10 +52,13 @@ def config_is_sound() -> bool:
 
 
 def with_client(work: Callable[[Client, Stack], Awaitable[T]], *, starts_jobs: bool = False) -> T:
-    from cerebrum.client import connect
     from cerebrum.stack import control
 
-    stack = control.ensure_up(os.environ, starts_jobs=starts_jobs, say=output.note)
+    return on_stack(control.ensure_up(os.environ, starts_jobs=starts_jobs, say=output.note), work)
+
+
+def on_stack(stack: Stack, work: Callable[[Client, Stack], Awaitable[T]]) -> T:
+    from cerebrum.client import connect
 
     async def connected() -> T:
         async with connect(stack.env) as client:

@@ -85,7 +85,7 @@ def record(
     "--budget",
     type=click.FloatRange(0, 1e6),
     metavar="USD",
-    help=f"The most that --live may spend in all.  [default: {_LIVE_USD:.2f}]",
+    help=f"The most that --live may spend in all. Default: {_LIVE_USD:g}.",
 )
 @click.option("--update", is_flag=True, help="Accept the changes, and rewrite the fixtures.")
 @click.option("--tenant", type=TEXT, help="Replay with this tenant's overrides.")

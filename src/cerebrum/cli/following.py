@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import os
-import shlex
 import sys
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from cerebrum.cli import describing, output
-from cerebrum.cli.gates import decision_of, question
+from cerebrum.cli.gates import decision_of, how_to_decide, question
 from cerebrum.client import Client
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.payloads.events import Event
@@ -19,8 +18,10 @@ from cerebrum.payloads.job import UNFINISHED, Decision, Gate
 _POLL_S = 0.05
 _QUIET_POLL_S = 0.3
 _ACTIVITY_S = 2
-_YES = ("y", "yes", "approve")
-_NO = ("n", "no", "reject")
+_CHOICES = {
+    **dict.fromkeys(("y", "yes", "approve"), "approve"),
+    **dict.fromkeys(("n", "no", "reject"), "reject"),
+}
 
 
 async def job_events(client: Client, job_id: str, *, follow: bool) -> AsyncIterator[Event]:
@@ -97,8 +98,7 @@ async def _ask(client: Client, job_id: str, gate: Gate, terminal: asyncio.Lock) 
                 continue
             if refusal is None or refusal.code in ("gate_not_open", "no_open_gate"):
                 return
-        target = f"{shlex.quote(job_id)} --gate {shlex.quote(gate.gate_id)}"
-        output.note(f"Waiting. Decide with: cerebrum approve {target} (or reject, or answer)")
+        output.note(f"Waiting. {how_to_decide(job_id, gate)}")
 
 
 def _decision(gate: Gate, typed: str) -> Decision | None:
@@ -106,8 +106,9 @@ def _decision(gate: Gate, typed: str) -> Decision | None:
         return None
     if gate.kind == "question":
         return decision_of("answer", gate_id=gate.gate_id, text=typed.removeprefix(">").strip())
-    if typed.lower() in (*_YES, *_NO) and typed not in (gate.options or ()):
-        return decision_of("approve" if typed.lower() in _YES else "reject", gate_id=gate.gate_id)
+    word, _, comment = typed.partition(":")
+    if (choice := _CHOICES.get(word.strip().lower())) and typed not in (gate.options or ()):
+        return decision_of(choice, gate_id=gate.gate_id, comment=comment.strip() or None)
     if not gate.takes_answers:
         raise InputError("answer_not_taken", "Type y or n.")
     if gate.options is None and not typed.startswith(">"):
@@ -118,8 +119,8 @@ def _decision(gate: Gate, typed: str) -> Decision | None:
 
 async def _read_line(gate: Gate) -> str | None:
     """Without blocking, as the gate may be decided from somewhere else."""
-    free = ", or > and an answer" if gate.takes_answers else ""
-    usual = f"Type y to approve, n to reject{', or an option' if gate.options else free}:"
+    other = ", or an option" if gate.options else ", or > and an answer" * gate.takes_answers
+    usual = f'Type y to approve, n or "n: the reason" to reject{other}:'
     output.note("Type your answer:" if gate.kind == "question" else usual)
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(sys.stdin.fileno(), ready.set)

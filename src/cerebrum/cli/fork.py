@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("job", type=TEXT)
-@click.option("--from", "level", type=TEXT, required=True, help="The first level to run again.")
+@click.option(
+    "--from", "level", type=TEXT, metavar="LEVEL", required=True, help="The first to run again."
+)
 @click.option("--scenario", "file", type=Path, help="Today's scenario file, if it has moved.")
 @id_option
 @max_cost_option
@@ -34,7 +36,10 @@ def fork(
     detach: bool,
     as_json: bool,
 ) -> None:
-    """Start a new job that reuses all of JOB before a level, and runs today's scenario from it."""
+    """Run a job again from one of its levels.
+
+    The new job reuses all that JOB did before that level, and runs today's scenario from there.
+    """
     from cerebrum.forks import Forking, start_fork
     from cerebrum.payloads.job import Fork, JobInput
     from cerebrum.planning import validated

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import getpass
+import shlex
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from cerebrum.payloads.job import Decision, Gate
     from cerebrum.stack.control import Stack
 
+_DONE = {"approve": "Approved", "reject": "Rejected", "answer": "Answered"}
+
 
 @click.command()
 @output.json_option
@@ -31,7 +34,8 @@ def approvals(as_json: bool) -> None:
             return
         for approval in found:
             since = f"{approval.opened_at.astimezone():%Y-%m-%d %H:%M}"
-            output.say(f"Job {approval.job_id}, since {since}\n{question(approval)}\n")
+            output.say(f"Job {approval.job_id}, since {since}\n{question(approval)}")
+            output.say(f"{how_to_decide(approval.job_id, approval)}\n")
         if not found:
             output.say("No gate is open.")
 
@@ -41,8 +45,16 @@ def approvals(as_json: bool) -> None:
 def question(gate: Gate) -> str:
     role = f", for {gate.approver_role}" if gate.approver_role else ""
     options = f"\nOptions: {', '.join(gate.options)}" if gate.options else ""
-    quoted = "\n".join(f"  | {line}" for line in gate.prompt.splitlines())
+    quoted = "\n".join(f"  | {line}".rstrip() for line in gate.prompt.splitlines())
     return f"Gate {gate.gate_id}{role}:\n{quoted}{options}"
+
+
+def how_to_decide(job_id: str, gate: Gate) -> str:
+    target = f"--gate {shlex.quote(gate.gate_id)} {'-- ' * job_id.startswith('-')}"
+    target += shlex.quote(job_id)
+    if gate.kind == "question" or gate.options:
+        return f"Decide with: cerebrum answer {target} TEXT (or reject)"
+    return f"Decide with: cerebrum approve {target} (or reject{', or answer' * gate.takes_answers})"
 
 
 def decision_of(choice: str, **fields: str | None) -> Decision:
@@ -70,7 +82,7 @@ def current_user() -> str | None:
 def _deciding(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         output.json_option,
-        click.option("--comment", type=TEXT, help="Kept in the audit trail."),
+        click.option("--comment", type=TEXT, help="Why. Later levels can read it."),
         click.option("--by", type=TEXT, help="Who decides. Default: your user name."),
         click.option("--gate", "gate_id", type=TEXT, help="Which gate, if several are open."),
     ):
@@ -112,4 +124,4 @@ def _decide(choice: str, job: str, as_json: bool, **fields: str | None) -> None:
         output.note(f"refused ({receipt.refusal.code}): {receipt.refusal.message}", "red")
         sys.exit(1)
     if not as_json:
-        output.say(f"Gate {receipt.gate_id} of {job} is decided: {choice}.")
+        output.say(f"{_DONE[choice]} gate {receipt.gate_id} of job {job}.")

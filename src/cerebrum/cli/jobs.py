@@ -10,6 +10,7 @@ import click
 
 from cerebrum.cli import describing, output
 from cerebrum.cli.connect import TEXT, with_client
+from cerebrum.cli.gates import how_to_decide, question
 from cerebrum.text import clip
 
 if TYPE_CHECKING:
@@ -21,10 +22,12 @@ _STATUSES = "running waiting succeeded failed rejected budget_exceeded cancelled
 
 
 @click.command()
-@click.option("--status", type=click.Choice(_STATUSES.split()))
-@click.option("--scenario", type=TEXT)
-@click.option("--tenant", type=TEXT)
-@click.option("--limit", type=click.IntRange(1, 10**9), default=50, show_default=True)
+@click.option("--status", type=click.Choice(_STATUSES.split()), help="Only those in this state.")
+@click.option("--scenario", type=TEXT, metavar="ID", help="Only this scenario's.")
+@click.option("--tenant", type=TEXT, help="Only this tenant's.")
+@click.option(
+    "--limit", type=click.IntRange(1, 10**9), default=50, metavar="N", help="Default: 50."
+)
 @output.json_option
 def jobs(
     status: str | None, scenario: str | None, tenant: str | None, limit: int, as_json: bool
@@ -113,7 +116,7 @@ def _brief(data: dict[str, object]) -> str:
 def _describe(result: JobResult, url: str | None) -> None:
     scenario = result.scenario
     output.say(f"{result.job_id}: {result.status}")
-    output.say(f"Scenario: {scenario.id} {scenario.version or ''}")
+    output.say(f"Scenario: {scenario.id} {scenario.version or ''}".rstrip())
     output.say(f"Cost: {describing.dollars(result.cost_usd)}, {result.tokens:,} tokens")
     if url:
         output.say(f"History: {url}")
@@ -122,11 +125,11 @@ def _describe(result: JobResult, url: str | None) -> None:
     if result.levels:
         output.say("")
         output.table(
-            ("LEVEL", "VERDICT", "ATTEMPTS", "MODEL"),
-            ((at.id, at.verdict, at.attempts, at.model or "") for at in result.levels),
+            ("LEVEL", "VERDICT", "VISITS", "ATTEMPTS", "MODEL"),
+            ((at.id, at.verdict, at.visits, at.attempts, at.model or "") for at in result.levels),
         )
     for gate in result.gates:
-        output.say(f"\nWaiting at {gate.gate_id}:\n{gate.prompt}")
+        output.say(f"\n{question(gate)}\n{how_to_decide(result.job_id, gate)}")
     if result.error:
         output.say(f"\nError ({result.error.code}): {result.error.message}")
     if result.output is not None:

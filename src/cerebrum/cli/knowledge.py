@@ -34,7 +34,7 @@ _PREVIEW_CHARS = 300
 
 @click.group()
 def knowledge() -> None:
-    """The knowledge hub, and tenants' rules and facts."""
+    """Manage the knowledge hub, and tenants' rules and facts."""
 
 
 @knowledge.command()
@@ -64,7 +64,7 @@ def ingest(folder: str, as_json: bool) -> None:
 @click.argument("text", type=TEXT, required=False)
 @click.option("--file", type=click.File("rb"), help="JSON Lines, each with a `text` to search for.")
 @click.option("--tenant", type=TEXT, default="default", help="Whose rules and facts to include.")
-@click.option("--limit", type=click.IntRange(1, 50), default=10, show_default=True)
+@click.option("--limit", type=click.IntRange(1, 50), default=10, metavar="N", help="Default: 10.")
 @click.option("--relevant", is_flag=True, help="Only what a job with this prompt would retrieve.")
 @output.json_option
 def search(
@@ -138,7 +138,7 @@ def reembed(as_json: bool) -> None:
 def _note_commands(collection: Literal["rules", "facts"], noun: str, purpose: str) -> None:
     @knowledge.command(f"add-{noun}", help=f"Add a {noun}, {purpose}.")
     @click.argument("text", type=TEXT)
-    @click.option("--tenant", type=TEXT, default="default", show_default=True)
+    @click.option("--tenant", type=TEXT, default="default", show_default=True, help="Whose it is.")
     @output.json_option
     def add(text: str, tenant: str, as_json: bool) -> None:
         _check_length(f"A {noun}", text.strip(), limits.MAX_NOTE_CHARS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import importlib
 import sys
 
@@ -10,25 +11,48 @@ import click
 from cerebrum.cli import output
 from cerebrum.errors import CerebrumError, InputError
 
-_MODULES = {
-    "run": ("run",),
-    "ask": ("ask",),
-    "fork": ("fork",),
-    "jobs": ("jobs", "show", "events", "cancel"),
-    "gates": ("approvals", "approve", "reject", "answer"),
-    "workspaces": ("export",),
-    "routing": ("route", "reward", "learn", "capabilities"),
-    "tenants": ("tenant",),
-    "schedules": ("schedule",),
-    "ui": ("ui",),
-    "tokens": ("token",),
-    "authoring": ("init", "validate", "graph", "scenarios", "schema"),
-    "evals": ("record", "eval"),
-    "knowledge": ("knowledge",),
-    "spending": ("models", "costs"),
-    "stack": ("up", "down", "status", "doctor", "temporal", "backup", "restore"),
+# Under each heading of --help, the commands by their module.
+_SECTIONS = {
+    "Write and check scenarios": {
+        "authoring": ("init", "validate", "graph", "scenarios", "schema"),
+        "evals": ("record", "eval"),
+    },
+    "Start jobs": {
+        "run": ("run",),
+        "ask": ("ask",),
+        "fork": ("fork",),
+        "schedules": ("schedule",),
+    },
+    "Follow and decide jobs": {
+        "jobs": ("jobs", "show", "events", "cancel"),
+        "gates": ("approvals", "approve", "reject", "answer"),
+        "workspaces": ("export",),
+        "ui": ("ui",),
+    },
+    "Set up for a team": {
+        "spending": ("models", "costs"),
+        "knowledge": ("knowledge",),
+        "tenants": ("tenant",),
+        "tokens": ("token",),
+    },
+    "Teach the Brain": {"routing": ("route", "reward", "learn", "capabilities")},
+    "Operate the stack": {
+        "stack": ("up", "down", "status", "doctor", "temporal", "backup", "restore")
+    },
 }
-_COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands}
+_COMMANDS = {
+    command: module
+    for modules in _SECTIONS.values()
+    for module, commands in modules.items()
+    for command in commands
+}
+_WHOLE_SENTENCE = 200  # Click would cut a summary at the end of the line.
+
+
+def _command(name: str) -> click.Command:
+    module = importlib.import_module(f"cerebrum.cli.{_COMMANDS[name]}")
+    command: click.Command = getattr(module, name)
+    return command
 
 
 class _Commands(click.Group):
@@ -36,11 +60,27 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        module = importlib.import_module(f"cerebrum.cli.{_COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name)
-        return command
+        return _command(cmd_name) if cmd_name in _COMMANDS else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _COMMANDS and not ctx.resilient_parsing:
+            for meant in difflib.get_close_matches(args[0], _COMMANDS, n=1):
+                ctx.fail(f"No such command {args[0]!r}. Did you mean '{meant}'?")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for heading, modules in _SECTIONS.items():
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [
+                        (name.ljust(width), _command(name).get_short_help_str(_WHOLE_SENTENCE))
+                        for names in modules.values()
+                        for name in names
+                    ]
+                )
 
     def invoke(self, ctx: click.Context) -> object:
         try:
@@ -50,7 +90,10 @@ class _Commands(click.Group):
             sys.exit(2 if isinstance(error, InputError) else 1)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="cerebrum-flows")
 def main() -> None:
     """Run agent flows, described in YAML, as durable Temporal workflows."""

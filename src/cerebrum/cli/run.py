@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 import os
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from cerebrum import limits, settings
+from cerebrum import settings
 from cerebrum.cli import output
 from cerebrum.cli.connect import TEXT, config_is_sound
+from cerebrum.cli.job_options import job_input
 from cerebrum.cli.preflight import check_runnable, tenants_plan
 from cerebrum.cli.spending import show_forecast
 from cerebrum.cli.starting import detach_option, id_option, max_cost_option, start_and_follow
-from cerebrum.cli.workspaces import project_fields
-from cerebrum.errors import InputError
-from cerebrum.text import storable
 
 if TYPE_CHECKING:
     from cerebrum.client import Client
-    from cerebrum.payloads.job import JobInput
     from cerebrum.spec.bundle import Bundle
     from cerebrum.stack.control import Stack
 
@@ -31,9 +27,14 @@ if TYPE_CHECKING:
 @click.argument("prompt", type=TEXT, required=False)
 @click.option("--prompt-file", type=click.File("rb"), help="Read the prompt from a file.")
 @id_option
-@click.option("--input", "inputs", type=TEXT, multiple=True, metavar="K=V", help="One of `inputs`.")
-@click.option("--compute", type=click.Choice(["free", "cheap", "frontier"]))
-@click.option("--tenant", type=TEXT)
+@click.option("--input", "inputs", type=TEXT, multiple=True, metavar="K=V", help="Set one input.")
+@click.option("--inputs-file", type=click.File("rb"), help="Read inputs from a JSON object.")
+@click.option(
+    "--compute",
+    type=click.Choice(["free", "cheap", "frontier"]),
+    help="How strong a model the job may use. Default: cheap.",
+)
+@click.option("--tenant", type=TEXT, help="Whose job it is. Default: the tenant 'default'.")
 @max_cost_option
 @click.option("--repo", type=TEXT, metavar="PATH|URL", help="Work on a clone of this repository.")
 @click.option("--ref", type=TEXT, help="The branch, tag or commit of --repo. Default: its HEAD.")
@@ -45,15 +46,16 @@ if TYPE_CHECKING:
 @output.json_option
 def run(
     scenario: str,
-    prompt: str | None,
-    prompt_file: BinaryIO | None,
     job_id: str | None,
     detach: bool,
     dry_run: bool,
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Run a scenario, by its id or its file. A PROMPT of - is read from standard input."""
+    """Run a scenario, by its id or its file.
+
+    A PROMPT of - is read from standard input. With --inputs-file it may be left out.
+    """
     from cerebrum.forecast import forecast
     from cerebrum.stack.control import effective_env
 
@@ -61,7 +63,7 @@ def run(
     sound = dry_run or config_is_sound()
     env = effective_env(os.environ, starts_jobs=sound)
     bundle, is_file = load_scenario(scenario, settings.scenarios_dir(env))
-    given = job_input(bundle, read_prompt(prompt, prompt_file), **options)
+    given = job_input(bundle, **options)
     if dry_run:
         plan = tenants_plan(bundle, given, env, starts_jobs=False)
         show_forecast(forecast(plan, bundle.root, given), as_json)
@@ -82,48 +84,3 @@ def load_scenario(scenario: str, folder: Path | None) -> tuple[Bundle, bool]:
     if scenario.lower().endswith((".yaml", ".yml")) or os.sep in scenario:
         return load_bundle_file(Path(scenario).expanduser(), folder), True
     return load_bundle(scenario, folder), False
-
-
-def read_prompt(typed: str | None, file: BinaryIO | None) -> str:
-    from cerebrum.spec.files import decode
-
-    if (typed is None) == (file is None):
-        raise InputError("invalid_input", "Give the prompt once: as an argument or --prompt-file.")
-    if typed is not None and typed != "-":
-        return typed
-    content = (file or sys.stdin.buffer).read(limits.MAX_PROMPT_BYTES + 1)
-    if len(content) > limits.MAX_PROMPT_BYTES:
-        message = f"The prompt is over the limit of {limits.MAX_PROMPT_BYTES:,} bytes."
-        raise InputError("limit_exceeded", message)
-    return storable(decode(content))
-
-
-def job_input(
-    bundle: Bundle,
-    prompt: str,
-    inputs: tuple[str, ...],
-    compute: str | None,
-    tenant: str | None,
-    max_cost: float | None,
-    **project: Any,
-) -> JobInput:
-    from cerebrum.payloads.job import JobInput
-    from cerebrum.planning import job_inputs, validated
-    from cerebrum.spec.json_schemas import coerce_inputs
-
-    pairs: dict[str, str] = {}
-    for pair in inputs:
-        key, equals, value = pair.partition("=")
-        if not (key and equals) or key in pairs:
-            raise InputError("invalid_input", f"--input takes K=V, each key once, not '{pair}'.")
-        pairs[key] = value
-    schema = bundle.scenarios[bundle.root].scenario.inputs
-    fields = {
-        "prompt": prompt,
-        "inputs": job_inputs(schema, coerce_inputs(schema, pairs)),
-        "compute": compute,
-        "tenant": tenant,
-        "budget": {"max_cost_usd": max_cost},
-        "project": project_fields(**project),
-    }
-    return validated(JobInput, fields)

@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from cerebrum import limits, settings
 from cerebrum.cli import output
 from cerebrum.cli.connect import TEXT, config_is_sound, with_client
+from cerebrum.cli.job_options import job_input
 from cerebrum.cli.preflight import tenants_plan
-from cerebrum.cli.run import job_input, load_scenario, read_prompt, run
+from cerebrum.cli.run import load_scenario, run
 from cerebrum.cli.starting import report
 
 if TYPE_CHECKING:
@@ -30,25 +31,28 @@ _id = click.argument("schedule_id", metavar="SCHEDULE", type=TEXT)
 
 @click.group()
 def schedule() -> None:
-    """Run a scenario by the clock. Each run is a job of its own."""
+    """Run a scenario by the clock, each time as a new job."""
 
 
 @schedule.command(params=[param for param in run.params if param.name not in _NOT_OF_THE_JOB])
 @click.option("--cron", type=TEXT, required=True, help='When, such as "0 9 * * MON-FRI".')
-@click.option("--time-zone", "--timezone", "--tz", type=TEXT, default="UTC", show_default=True)
+@click.option(
+    *("--time-zone", "--timezone", "--tz"),
+    type=TEXT,
+    default="UTC",
+    metavar="ZONE",
+    help="An IANA name, such as Europe/Paris. Default: UTC.",
+)
 @click.option("--id", "schedule_id", type=TEXT, help="The schedule's id. Default: a new one.")
 @click.option(
     "--catch-up",
     type=click.IntRange(10, limits.MAX_SECONDS),
     default=600,
-    show_default=True,
     metavar="SECONDS",
-    help="How late a run may still start, after Temporal was down.",
+    help="How late a run may still start, after Temporal was down. Default: 600.",
 )
 def create(
     scenario: str,
-    prompt: str | None,
-    prompt_file: BinaryIO | None,
     cron: str,
     time_zone: str,
     schedule_id: str | None,
@@ -64,7 +68,7 @@ def create(
     sound = config_is_sound()
     env = effective_env(os.environ, starts_jobs=sound)
     bundle, is_file = load_scenario(scenario, settings.scenarios_dir(env))
-    given = job_input(bundle, read_prompt(prompt, prompt_file), **options)
+    given = job_input(bundle, **options)
     name = new_job_id(bundle.root) if schedule_id is None else schedule_id
     timing = Timing(cron=cron.strip(), time_zone=time_zone, catch_up=timedelta(seconds=catch_up))
     check(name, timing)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @click.command()
 @output.json_option
 def models(as_json: bool) -> None:
-    """Show which models can be used, why the others cannot, and what each role would get."""
+    """Show which models can be used, and what each role would get."""
     from cerebrum.models.config import load_config
     from cerebrum.stack.control import effective_env
 
@@ -72,9 +72,16 @@ def _bands(offer: Offer) -> dict[str, dict[str, dict[str, Any]]]:
 
 
 @click.command()
-@click.option("--by", type=click.Choice(["day", "scenario", "tenant", "model"]), multiple=True)
-@click.option("--since", type=click.DateTime(["%Y-%m-%d"]), help="The first day, in UTC.")
-@click.option("--tenant", type=TEXT)
+@click.option(
+    "--by",
+    type=click.Choice(["day", "scenario", "tenant", "model"]),
+    multiple=True,
+    help="Only this table. Default: all four.",
+)
+@click.option(
+    "--since", type=click.DateTime(["%Y-%m-%d"]), metavar="YYYY-MM-DD", help="The first day (UTC)."
+)
+@click.option("--tenant", type=TEXT, help="Only this tenant's.")
 @output.json_option
 def costs(by: tuple[str, ...], since: datetime | None, tenant: str | None, as_json: bool) -> None:
     """Sum spend by day, scenario, tenant and model."""

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _tenant = click.argument("name", metavar="TENANT", type=TEXT)
 _scenario = click.argument("scenario", metavar="SCENARIO", type=TEXT)
-_by = click.option("--by", type=TEXT, help="Who is making the change. Default: your login name.")
+_by = click.option("--by", type=TEXT, help="Who is making the change. Default: your user name.")
 
 
 @click.group()

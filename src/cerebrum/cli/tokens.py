@@ -24,10 +24,12 @@ def token() -> None:
 
 
 @token.command()
-@click.option("--tenant", type=TEXT, default="default", show_default=True)
-@click.option("--role", "roles", type=TEXT, multiple=True, help="May be given several times.")
+@click.option(
+    "--tenant", type=TEXT, default="default", show_default=True, help="Whose jobs it reaches."
+)
+@click.option("--role", "roles", type=TEXT, multiple=True, help="A role for gates. Repeatable.")
 @click.option("--owner", type=TEXT, help="Named in the audit trail. Default: your user name.")
-@click.option("--days", type=click.IntRange(1, 36_500), help="Expire after this many days.")
+@click.option("--days", type=click.IntRange(1, 36_500), metavar="N", help="Expire after N days.")
 @output.json_option
 def create(
     tenant: str, roles: tuple[str, ...], owner: str | None, days: int | None, as_json: bool
@@ -53,7 +55,7 @@ def create(
 
 
 @token.command("list")
-@click.option("--tenant", type=TEXT)
+@click.option("--tenant", type=TEXT, help="Only this tenant's.")
 @output.json_option
 def list_tokens(tenant: str | None, as_json: bool) -> None:
     """List tokens, oldest first."""

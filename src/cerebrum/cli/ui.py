@@ -29,9 +29,15 @@ _NO_PAGES = (
 
 
 @click.command()
-@click.option("--tenant", type=TEXT, default="default", show_default=True)
 @click.option(
-    "--role", "roles", type=TEXT, multiple=True, help="Default: every role that a gate names."
+    "--tenant", type=TEXT, default="default", show_default=True, help="Whose jobs to show."
+)
+@click.option(
+    "--role",
+    "roles",
+    type=TEXT,
+    multiple=True,
+    help="A role to hold. Default: all that gates name.",
 )
 @click.option("--no-browser", is_flag=True, help="Only print the link.")
 @output.json_option
