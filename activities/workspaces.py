@@ -22,8 +22,7 @@ async def open_workspace(services: Services, request: work_steps.OpenWorkspaceRe
 
     if request.project:
         heartbeats.show("Preparing the workspace")
-    # The repository's address is left out, as it may hold a password.
-    asked = request.project and request.project.model_dump(exclude={"repo"}, exclude_none=True)
+    asked = request.project and request.project.model_dump(exclude_none=True)
     effect = Effect(request.job, request.path, None, "open_workspace", asked, repeatable=True)
     return await once(services, effect, work)
 

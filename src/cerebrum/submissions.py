@@ -16,6 +16,7 @@ from cerebrum.payloads.job import JobInput
 from cerebrum.spec.brain import BRAIN as BRAIN
 from cerebrum.spec.scenario import Name
 from cerebrum.store.starts import Start, Starts
+from cerebrum.workspace.projects import refuse_credentials
 
 _WITH_PROJECT = "code_build"
 
@@ -67,6 +68,8 @@ async def submit(
             check_job_id(job.job_id)
         if check:
             await check()
+        if job.project and job.project.repo:
+            refuse_credentials(job.project.repo)
         start = Start(fingerprint, job.job_id or new_job_id(job.scenario_id))
         if key is not None:
             start = await starts.claim(job.tenant, key, start)

@@ -115,6 +115,7 @@ async def test_malformed_jobs_are_set_aside_with_their_reasons(queue):
         queue.job(scenario="../a.yaml").encode(): "scenario",
         queue.job(job_id="a\nb").encode(): "one line",
         queue.job(job_id=taken).encode(): "another job",
+        queue.job(project={"repo": "http://ana:hunter2@127.0.0.1:1/a"}).encode(): "password",
     }
     saved_on_windows = f"{queue.job()}\r\n".encode("utf-16")
     await queue.redis.rpush(queue.name, queue.job(job_id=taken), *bad, saved_on_windows)

@@ -68,12 +68,17 @@ class Refusing(http.server.BaseHTTPRequestHandler):
 
 
 @pytest.mark.parametrize("credentials", ["", "ana:hunter2@", "hunter2@"])
-async def test_a_refused_sign_in_neither_prompts_nor_shows_the_password(workspaces, credentials):
+async def test_a_refused_sign_in_neither_prompts_nor_shows_the_password(
+    workspaces, monkeypatch, credentials
+):
+    monkeypatch.setenv("GIT_CONFIG_COUNT", "1")
+    monkeypatch.setenv("GIT_CONFIG_KEY_0", f"url.http://{credentials}.insteadOf")
+    monkeypatch.setenv("GIT_CONFIG_VALUE_0", "http://")
     with http.server.HTTPServer(("127.0.0.1", 0), Refusing) as server:
         threading.Thread(target=functools.partial(server.serve_forever, 0.01)).start()
         try:
             with pytest.raises(InputError, match="Cannot clone") as refusal:
-                await opened(workspaces, repo=f"http://{credentials}127.0.0.1:{server.server_port}")
+                await opened(workspaces, repo=f"http://127.0.0.1:{server.server_port}")
         finally:
             server.shutdown()
 
@@ -123,6 +128,41 @@ async def test_a_named_project_goes_on_from_its_tenants_last_success(workspaces,
 def test_a_project_that_makes_no_sense_is_refused(project):
     with pytest.raises(InputError, match=r"^project: "):
         check_project(Project(**project))
+
+
+@pytest.mark.parametrize(
+    "repo",
+    [
+        "https://ana:hunter2@git.example/app",
+        "https://hunter2@git.example/app",
+        "https://:hunter2@git.example:8443/app",
+        "https://ana:a/b@hunter2@git.example/app",
+        "https://ana@corp.example:hunter2@git.example/app",
+        "ssh://ana:hunter2@git.example/app",
+        "ftp://ana:hunter2@git.example/app",
+        "ana:hunter2@git.example:app",
+    ],
+)
+def test_an_address_with_credentials_is_refused_without_showing_them(repo):
+    with pytest.raises(InputError, match="credential helper") as refusal:
+        check_project(Project(repo=repo))
+
+    assert "***@git.example" in refusal.value.message and "hunter2" not in refusal.value.message
+
+
+@pytest.mark.parametrize(
+    "repo",
+    [
+        "git@git.example:team/app@2.git",
+        "ssh://git@git.example:2222/app@2",
+        "https://git.example:8443/@team/app",
+        "https://[2001:db8::1]/@team/app",
+        "file:///home/ana@corp/app",
+        "/home/a:b@corp/app",
+    ],
+)
+def test_an_at_sign_elsewhere_is_no_credential(repo):
+    check_project(Project(repo=repo))
 
 
 def test_every_job_id_gives_a_legal_branch_of_its_own():

@@ -61,6 +61,7 @@ def project_fields(
     deploy: bool = False,
 ) -> dict[str, Any] | None:
     """A job's `project`, from a command's options."""
+    projects.refuse_credentials(repo or "")
     if repo and not repo.startswith("-") and projects.is_local(repo):
         repo = _local(repo, warn=ref is None)
     fields = {"name": project, "repo": repo, "ref": ref, "scaffold": scaffold}
@@ -72,7 +73,7 @@ def _local(repo: str, warn: bool) -> str:
     path = os.path.realpath(os.path.expanduser(repo))  # noqa: PTH111 (Path raises for an unknown user)
     # A worker on another machine may have a folder that this one lacks.
     if not os.path.exists(path) and not os.environ.get("TEMPORAL_ADDRESS"):  # noqa: PTH110
-        raise projects.invalid(f"There is no {projects.shown(repo)}. Check --repo.")
+        raise projects.invalid(f"There is no {repo}. Check --repo.")
     if warn and _has_uncommitted_changes(path):
         output.note(
             f"warning: {path} has uncommitted changes. The job will not see them.", "yellow"

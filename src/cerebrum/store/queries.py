@@ -12,7 +12,6 @@ from cerebrum.payloads.events import Event
 from cerebrum.payloads.job import Gate, JobResult, LevelSummary, ScenarioStamp, Status
 from cerebrum.policy.ledger import Amount
 from cerebrum.store.database import Database
-from cerebrum.workspace.projects import shown
 
 
 class Position(NamedTuple):
@@ -83,12 +82,9 @@ class Queries:
         return [JobRow(**row) for row in rows]
 
     async def input(self, job_id: str) -> dict[str, Any] | None:
-        """Fit to be shown. None until a worker opens the job, and if it refused the job."""
+        """None until a worker opens the job, and if it refused the job."""
         row = await self._database.row("SELECT input FROM jobs WHERE job_id = %s", [job_id])
-        given = row["input"] if row else None
-        if given and (project := given.get("project")) and project.get("repo"):
-            project["repo"] = shown(project["repo"])
-        return given
+        return row["input"] if row else None
 
     async def refers_to(self, job_id: str, ref: str) -> bool:
         """Whether one of the job's own events stands in for this large value."""

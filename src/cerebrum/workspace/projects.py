@@ -6,9 +6,8 @@ import hashlib
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import unquote
 
-from cerebrum import limits, secrets
+from cerebrum import limits
 from cerebrum.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,7 +21,13 @@ _TEMPLATES = {
 }
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(.*)", re.DOTALL)
 _SSH = re.compile(r"(\w[\w.-]*@)?\w[\w.-]*:(?![:-]).+")
-_CREDENTIALS = re.compile(r"(?<=://).*(?=@)", re.DOTALL)
+_CREDENTIALS = re.compile(
+    r"""(?: (?<=://)[^/:\[]*:(?!\d+/).*    # a password, in which people leave @ and / unescaped
+          | (?<!ssh://)(?<=://)[^/]+       # a user alone, which outside ssh is often a token
+          | ^[^/:@]+:[^/]*                 # user:password@host:path
+        )(?=@)""",
+    re.DOTALL | re.VERBOSE,
+)
 _BAD_REF = re.compile(r"^[-+/]|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|[/.]$")
 
 
@@ -47,21 +52,18 @@ def check_project(project: Project | None) -> None:
         template(project.scaffold)
 
 
+def refuse_credentials(repo: str) -> None:
+    """Call it before a job is started too: Temporal's history keeps a refused job's input."""
+    if _CREDENTIALS.search(repo):
+        raise invalid(
+            f"`repo` holds a user name or a password ({_CREDENTIALS.sub('***', repo)}), which "
+            "would be stored with the job. Take it out, and give the worker's account a git "
+            "credential helper or an ssh key."
+        )
+
+
 def is_local(repo: str) -> bool:
     return not (_URL.match(repo) or _SSH.match(repo) or "::" in repo.partition("/")[0])
-
-
-def shown(repo: str) -> str:
-    """The address without its credentials, which `secrets.redact` hides from now on."""
-    if found := _CREDENTIALS.search(repo):
-        user, _, password = found[0].partition(":")
-        if not password and not repo.lower().startswith("http"):
-            return repo
-        # A token is often given in place of the user's name.
-        token = user if password in ("", "x-oauth-basic") else password
-        for secret in (found[0], token, unquote(token)):
-            secrets.remember(secret)
-    return _CREDENTIALS.sub("***", repo)
 
 
 def template(name: str) -> Path:
@@ -86,7 +88,7 @@ def invalid(message: str) -> InputError:
 
 
 def _check_repo(repo: str) -> None:
-    name = shown(repo)
+    refuse_credentials(repo)
     if url := _URL.match(repo):
         sound = url[1] in PROTOCOLS and url[2][:1] not in ("", "-")
     else:
@@ -94,5 +96,5 @@ def _check_repo(repo: str) -> None:
     if not sound:
         raise invalid(
             f"`repo` must be an absolute path on the worker's machine, user@host:path, or a URL "
-            f"({', '.join(PROTOCOLS)}), not '{name}'."
+            f"({', '.join(PROTOCOLS)}), not '{repo}'."
         )

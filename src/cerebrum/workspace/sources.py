@@ -32,25 +32,25 @@ _UNATTENDED = {
 
 async def clone(history: History, repo: str, ref: str | None) -> str:
     """The commit at `ref`, with its ancestors. The source is only read."""
-    name = projects.shown(repo)
     if projects.is_local(repo):
         repo = os.path.expanduser(repo)  # noqa: PTH111 (Path raises for an unknown user)
         if not os.path.exists(repo):  # noqa: PTH110 (and for a name that is too long)
-            raise projects.invalid(f"There is no {name} on the worker's machine. Check `repo`.")
+            raise projects.invalid(f"There is no {repo} on the worker's machine. Check `repo`.")
     try:
         commit = await _fetch(_as_user(history.git), repo, ref)
     except GitError as error:
-        said = re.sub(r"(?<=://)\S*@", "", secrets.redact(error.said.replace(repo, name)))
+        # Git's own settings may have rewritten the address, and put a token in it.
+        said = re.sub(r"(?<=://)\S*@", "", secrets.redact(error.said))
         raise projects.invalid(
-            f"Cannot clone {name}. Check that it is the top folder or the URL of a git repository, "
+            f"Cannot clone {repo}. Check that it is the top folder or the URL of a git repository, "
             f"and that the worker can read it without a prompt. git said: {clip(said, 600)}"
         ) from None
     if commit is None and ref is None:
         raise projects.invalid(
-            f"{name} has no commit on its current branch. Commit, or give `ref`."
+            f"{repo} has no commit on its current branch. Commit, or give `ref`."
         )
     if commit is None:
-        raise projects.invalid(f"{name} has no branch, tag or commit '{ref}'. Check `ref`.")
+        raise projects.invalid(f"{repo} has no branch, tag or commit '{ref}'. Check `ref`.")
     return commit
 
 
