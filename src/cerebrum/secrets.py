@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import threading
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
 
@@ -33,6 +34,40 @@ def redact(text: str) -> str:
     for secret in _secrets:
         text = text.replace(secret, _MASK)
     return text
+
+
+class RedactingStream:
+    """Passes text on as it comes, but holds back an end that may be the start of a secret."""
+
+    def __init__(self, on_text: Callable[[str], None]) -> None:
+        self._on_text = on_text
+        self._held = ""
+
+    def write(self, piece: str) -> None:
+        text = self._held + piece
+        cut = _open_end(text)
+        ready, self._held = redact(text[:cut]), text[cut:]
+        if self._held and ready + redact(self._held) != redact(text):  # The cut is inside a secret.
+            self._held = text
+        elif ready:
+            self._on_text(ready)
+
+    def close(self) -> None:
+        """For a text that is whole. One that was cut short may end in half a secret."""
+        if self._held:
+            self._on_text(redact(self._held))
+
+
+def _open_end(text: str) -> int:
+    """Where the longest end begins that more text could make into a secret."""
+    cut = len(text)
+    for secret in _secrets:
+        start = text.find(secret[0], max(0, len(text) - len(secret)), cut)
+        while start >= 0 and not secret.startswith(text[start:]):
+            start = text.find(secret[0], start + 1, cut)
+        if start >= 0:
+            cut = start
+    return cut
 
 
 class RedactingFormatter(logging.Formatter):

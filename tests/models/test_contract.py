@@ -48,6 +48,16 @@ async def test_an_answer_is_streamed_and_returned_whole(caller, server):
     assert call.headers["authorization"] == f"Bearer {KEY}"
 
 
+async def test_a_key_is_masked_in_the_stream_even_in_pieces_or_cut_short(caller, server):
+    pieces = ["It is ", KEY[:10], KEY[10:], ", yes"]
+    server.on("", Answer(pieces=pieces), Answer(pieces=pieces[:2], ending="cut"))
+
+    await caller.ask()
+    await caller.failure()
+
+    assert "".join(caller.streamed) == "It is [redacted], yes" + "It is "
+
+
 async def test_cached_and_reasoning_tokens_are_each_counted_once(caller, server):
     counts = {"cache_read": 200, "cache_write": 30, "reasoning": 40}
     server.on("", Answer("yes", input_tokens=10, output_tokens=45, **counts))

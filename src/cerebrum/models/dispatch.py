@@ -14,6 +14,7 @@ from cerebrum.models.entries import Api, Model, Provider
 from cerebrum.models.faults import classify, failure
 from cerebrum.models.tool_use import Native, new_turn
 from cerebrum.models.wire import Adapter, Incoming, Outgoing, Rejected, as_json, fit
+from cerebrum.secrets import RedactingStream
 from cerebrum.settings import Environment
 from cerebrum.telemetry.calls import observed
 
@@ -43,8 +44,11 @@ class Models:
         on_text: Callable[[str], None],
     ) -> Reply:
         """Stream one answer. There is no deadline: cancel the call, and its stream is closed."""
-        call = partial(self._complete, provider, model, request, env, on_text)
-        return await observed(model, request, call)
+        shown = RedactingStream(on_text)
+        call = partial(self._complete, provider, model, request, env, shown.write)
+        reply = await observed(model, request, call)
+        shown.close()
+        return reply
 
     async def _complete(
         self,
