@@ -94,3 +94,11 @@ def test_authoring_imports_no_service_client():
     words = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "quick_qa" in words
     assert not words & {"temporalio", "psycopg", "redis", "openai", "anthropic"}
+
+
+def test_validate_with_no_argument_checks_what_init_wrote(monkeypatch):
+    monkeypatch.delenv("CEREBRUM_SCENARIOS_DIR")
+    Path("docker-compose.yml").write_text("services: {}")
+    run("init")
+
+    assert run("validate") == "scenarios/hello.yaml: ok\n"

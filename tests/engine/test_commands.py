@@ -113,12 +113,27 @@ async def test_run_asks_at_a_gate_on_a_terminal(engine):
     keyboard, terminal = pty.openpty()
     command = [sys.executable, "-m", "cerebrum", "run", scenario, "x", "--id", job.id, "--json"]
     with subprocess.Popen(command, env=engine.home.env, stdin=terminal, stdout=-1) as running:
-        os.write(keyboard, b"nope\nn\n")
+        os.write(keyboard, b"nope\nN: too soon: wait\n")
         printed, _ = await asyncio.to_thread(running.communicate, timeout=60)
     os.close(keyboard)
     os.close(terminal)
 
     assert (running.returncode, json.loads(printed)["status"]) == (1, "rejected")
+    trail = engine.home.cli("events", job.id).stdout
+    assert job.data("approval_decided")[0]["comment"] == "too soon: wait"
+    assert "g: gate g: " in trail and trail.endswith("rejected: $0.0000, 0 tokens\n")
+
+
+def test_a_dry_run_hands_nothing_to_the_running_stack(engine, tmp_path):
+    for file in engine.config.iterdir():
+        (tmp_path / file.name).write_text(file.read_text().replace("small", "other"))
+    trial = {"CEREBRUM_CONFIG_DIR": str(tmp_path), "ACME_KEY": "sk-trial-0123456789"}
+    before = engine.home.stack().env
+
+    told = engine.home.json("run", "quick_qa", "x", "--dry-run", env=trial)
+
+    assert told["levels"][0]["candidates"] == ["acme:other"]
+    assert engine.home.stack().env == before
 
 
 def test_a_key_exported_after_the_stack_started_is_used_by_the_next_run(engine):

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import sys
 from typing import TYPE_CHECKING
 
 import click
 
-from cerebrum.cli import describing, output
+from cerebrum.cli import audit_trail, describing, output
 from cerebrum.cli.connect import TEXT, with_client
 from cerebrum.cli.gates import how_to_decide, question
-from cerebrum.text import clip
 
 if TYPE_CHECKING:
     from cerebrum.client import Client
@@ -75,7 +73,7 @@ def show(job: str, as_json: bool) -> None:
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the job ends.")
 @output.json_option
 def events(job: str, follow: bool, as_json: bool) -> None:
-    """Print a job's events, one to a line."""
+    """Print a job's events, one to a line. --json gives each in full."""
     from cerebrum.cli.following import job_events
 
     async def work(client: Client, _: Stack) -> None:
@@ -83,11 +81,8 @@ def events(job: str, follow: bool, as_json: bool) -> None:
         async for event in job_events(client, job, follow=follow):
             if as_json:
                 output.emit(event.model_dump(mode="json"))
-                continue
-            words = describing.line(event) or f"{event.level_id or ''} {_brief(event.data)}".strip()
-            output.say(
-                f"{event.seq:>4}  {event.ts.astimezone():%H:%M:%S}  {event.type:<18}  {words}"
-            )
+            else:
+                output.say(audit_trail.entry(event))
 
     with_client(work)
 
@@ -105,12 +100,6 @@ def cancel(job: str, as_json: bool) -> None:
     else:
         output.say(f"{job} was not cancelled: its status is {result.status}.")
     sys.exit(result.status != "cancelled")
-
-
-def _brief(data: dict[str, object]) -> str:
-    return clip(
-        json.dumps({k: v for k, v in data.items() if v is not None}, ensure_ascii=False), 160
-    )
 
 
 def _describe(result: JobResult, url: str | None) -> None:

@@ -1,0 +1,33 @@
+"""The commands of examples/README.md, run as written. `make eval` replays the fixtures."""
+
+import json
+import shlex
+
+from tests.support import examples
+from tests.support.docs import blocks
+from tests.support.examples import CASES, EXAMPLES, play
+from tests.support.tree import ROOT
+
+
+async def test_the_examples_have_no_warnings(author):
+    report = json.loads((await author.cli("validate", EXAMPLES, "--json")).stdout)
+
+    assert (len(report["files"]), report["problems"]) == (3, [])
+
+
+async def test_the_examples_give_what_their_readme_says(author, engine, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    commands = blocks(EXAMPLES / "README.md", "sh")[0].splitlines()
+    names = ("refund_signed_off", "one_is_no_invoice", "revised_once")
+
+    ticket, batch, announcement = [
+        (await play(author, CASES[name], *shlex.split(command)[1:])).output
+        for name, command in zip(names, commands, strict=True)
+    ]
+
+    assert (ticket["reply"], ticket["signed_off_by"]) == (examples.SENT, "lee")
+    assert engine.calls("Their reason: Apologise, and say when.")
+    assert batch["read"] == [{"index": 0, **examples.PAPER}, {"index": 1, **examples.COURIERS}]
+    assert [unread["index"] for unread in batch["unread"]] == [2]
+    assert announcement == {"text": examples.ANNOUNCED, "drafts": 2, "style": 0.8}
+    assert engine.calls("- The date is missing.")
