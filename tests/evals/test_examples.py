@@ -20,10 +20,12 @@ async def test_the_examples_give_what_their_readme_says(author, engine, monkeypa
     commands = blocks(EXAMPLES / "README.md", "sh")[0].splitlines()
     names = ("refund_signed_off", "one_is_no_invoice", "revised_once")
 
-    ticket, batch, announcement = [
-        (await play(author, CASES[name], *shlex.split(command)[1:])).output
+    jobs = [
+        await play(author, CASES[name], *shlex.split(command)[1:])
         for name, command in zip(names, commands, strict=True)
     ]
+    ticket, batch, announcement = (job.output for job in jobs)
+    trail = "".join([(await author.cli("events", job.id)).stdout for job in jobs])
 
     assert (ticket["reply"], ticket["signed_off_by"]) == (examples.SENT, "lee")
     assert engine.calls("Their reason: Apologise, and say when.")
@@ -31,3 +33,5 @@ async def test_the_examples_give_what_their_readme_says(author, engine, monkeypa
     assert [unread["index"] for unread in batch["unread"]] == [2]
     assert announcement == {"text": examples.ANNOUNCED, "drafts": 2, "style": 0.8}
     assert engine.calls("- The date is missing.")
+    for words in ("rejected by lee: Apologise", "draft: started, visit 2", "pass, score 0.8"):
+        assert words in trail

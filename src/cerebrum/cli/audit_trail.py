@@ -5,20 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from cerebrum.cli import describing
-from cerebrum.text import clip
 
 if TYPE_CHECKING:
     from cerebrum.payloads.events import Event
 
-_DETAIL_CHARS = 160
-
 
 def entry(event: Event) -> str:
-    words = describing.line(event)
-    if words is None:
-        item = event.data.get("item")
-        where = f"{event.level_id}{'' if item is None else f'[{item}]'}: " if event.level_id else ""
-        words = where + clip(" ".join(_detail(event.type, event.data).split()), _DETAIL_CHARS)
+    words = describing.line(event) or describing.placed(event, _detail(event.type, event.data))
     return f"{event.seq:>4}  {event.ts.astimezone():%H:%M:%S}  {event.type:<18}  {words}".rstrip()
 
 

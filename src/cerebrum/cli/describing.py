@@ -36,11 +36,15 @@ def branch(result: JobResult) -> str | None:
 def line(event: Event) -> str | None:
     """One line of progress, or None for an event that is only detail."""
     words = _words(event.type, event.data)
-    if words is None:
-        return None
+    return None if words is None else placed(event, words)
+
+
+def placed(event: Event, words: str) -> str:
+    """The words on one line, after the event's level."""
     item = event.data.get("item")
     where = f"{event.level_id}{'' if item is None else f'[{item}]'}: " if event.level_id else ""
-    return where + clip(" ".join(words.split()), _LINE_CHARS)
+    parts = (" ".join(part.split()) for part in words.splitlines())
+    return where + clip(" | ".join(filter(None, parts)), _LINE_CHARS)
 
 
 def _words(kind: str, data: dict[str, Any]) -> str | None:
@@ -52,7 +56,10 @@ def _words(kind: str, data: dict[str, Any]) -> str | None:
         case "level_finished" if data.get("reused"):
             return "reused"
         case "level_started":
-            return "started" + (f", attempt {data['attempt']}" if data["attempt"] > 1 else "")
+            again = (
+                f", {count} {data[count]}" for count in ("visit", "attempt") if data[count] > 1
+            )
+            return "started" + "".join(again)
         case "routing_decision" if data["note"]:
             return str(data["note"])
         case "budget_consumed":
@@ -61,6 +68,8 @@ def _words(kind: str, data: dict[str, Any]) -> str | None:
             return (
                 f"{data['model'] or 'sub-job'}, {data['tokens']:,} tokens, {cost} ({total} so far)"
             )
+        case "verifier_finished" if data["rubric"] and data["status"] == "pass":
+            return f"verifier {data['verifier']}: pass, score {data['score']:g}"
         case "verifier_finished" if data["status"] != "pass":
             return f"verifier {data['verifier']}: {data['status']}. {data['message']}"
         case "level_finished":
@@ -80,7 +89,8 @@ def _words(kind: str, data: dict[str, Any]) -> str | None:
         case "vercel_deployed":
             return f"deployment {data['state']}" + (f": {data['url']}" if data["url"] else "")
         case "approval_decided":
-            return str(data["decision"]) + (f" by {data['by']}" if data["by"] else "")
+            by = " at the timeout" if data["timed_out"] else f" by {data['by']}" * bool(data["by"])
+            return f"{data['decision']}{by}" + f": {data['comment']}" * bool(data["comment"])
         case "decision_refused":
             return f"a decision was refused: {data['message']}"
     return None
