@@ -1,0 +1,213 @@
+"""What must hold for any input to each parser. Each returns whether the input was accepted."""
+
+import json
+import tempfile
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from cerebrum.errors import InputError
+from cerebrum.payloads.job import Decision, Gate
+from cerebrum.plugins.loading import load_plugins
+from cerebrum.policy.decisions import DECIDED, decide, read_decision
+from cerebrum.settings import bundled_dir
+from cerebrum.spec import conditions, templates
+from cerebrum.spec.bundle import Bundle
+from cerebrum.spec.digests import level_digests
+from cerebrum.spec.json_replies import NoJson, extract_json
+from cerebrum.spec.json_schemas import violations, with_defaults
+from cerebrum.spec.loader import check_file, load_bundle
+from cerebrum.spec.mermaid import flowchart
+from cerebrum.spec.overrides import merge
+from cerebrum.spec.paths import format_path, parse_path
+from cerebrum.spec.problems import errors_in
+from cerebrum.spec.scenario import Scenario, walk
+from cerebrum.spec.yaml_reader import read_yaml
+from cerebrum.text import storable
+from cerebrum.values import clean, fingerprint
+
+NAMES = {
+    "prompt": "Say <b>{{ 7 * 7 }}</b>",
+    "verdict": "PASS",
+    "confidence": 0.75,
+    "output": {"items": [1, 2.5, "three", None, [True]], "a b": {"c": ""}},
+    "inputs": {"topic": "café", "count": 3},
+    "levels": {"draft": {"output": "one\ntwo", "verdict": "FAIL", "scores": {"lint": 0}}},
+}
+GATES = {
+    "open": Gate(gate_id="open", prompt="?"),
+    "lead": Gate(gate_id="lead", prompt="?", approver_role="lead"),
+    "pick": Gate(gate_id="pick", prompt="?", options=["red", "green"]),
+}
+_TUNABLE = {
+    *("model_constraint", "compute", "effort", "max_output_tokens", "max_turns"),
+    *("max_retries", "max_parallel", "fan_out", "verifiers"),
+}
+_NOT_JSON = object()
+
+
+def condition(data):
+    text = _text(data)
+    try:
+        holds = conditions.evaluate(text, NAMES)
+    except InputError as error:
+        assert error.code == "invalid_condition"
+        return _refused(error)
+    paths = conditions.reads(text)
+    assert conditions.evaluate(text, _only(paths)) is holds
+    for path in paths:
+        assert parse_path(format_path(path)) == path
+        _assert_showable(format_path(path))
+    try:
+        assert conditions.evaluate(f"!({text})", NAMES) is not holds
+    except InputError as error:
+        assert "limit" in error.message
+    return True
+
+
+def template(data):
+    text = _text(data)
+    try:
+        rendered = templates.render(text, NAMES)
+        value = templates.render_value(text, NAMES)
+        # A step is sent only what `reads` names. The same text also shows that a render repeats.
+        again = templates.render(text, _only(templates.reads(text)))
+    except templates.TemplateError as error:
+        assert 1 <= error.line <= len(text.splitlines()) + 1
+        return _refused(error)
+    assert rendered == again == storable(rendered)
+    assert clean(value) == value
+    return True
+
+
+def reply(data):
+    text = _text(data)
+    if (expected := _json(text)) is not _NOT_JSON:
+        for wrapped in (text, f"Here it is:\n```json\n{text}\n```\nAnything else?"):
+            assert fingerprint(extract_json(wrapped)) == fingerprint(expected)
+    try:
+        value = extract_json(text)
+    except NoJson as error:
+        return _refused(error)
+    assert clean(value) == value
+    if isinstance(value, dict) and value:
+        whole = json.dumps(value)
+        assert extract_json(f"The answer is {whole}, I think.") == value
+        with suppress(NoJson):
+            raise AssertionError(f"a reply that was cut off gave {extract_json(whole[:-1])!r}")
+    return True
+
+
+def signal(data):
+    """The first line is the signal's name, or empty for the update. Each other is an argument."""
+    name, *arguments = _text(data).split("\n")
+    try:
+        decision = read_decision(name or None, arguments)
+        decided = decide(decision, GATES)
+    except InputError as error:
+        return _refused(error)
+    assert Decision.model_validate_json(decision.model_dump_json()) == decision
+    assert decided.decision == DECIDED[name or decision.decision]
+    assert decided.gate_id == decision.gate_id
+    if decided.gate_id == "lead":
+        assert decided.decision != "answered"
+        assert decision.roles is None or "lead" in decision.roles
+    if (decided.gate_id, decided.decision) == ("pick", "answered"):
+        assert decided.text in ("red", "green")
+    return True
+
+
+def yaml_file(data):
+    document = read_yaml(data, "file")
+    if document.problems:
+        return _refused(*document.problems)
+    assert clean(document.data) == document.data
+    if document.data:
+        again = read_yaml(json.dumps(document.data, indent=1).encode(), "file")
+        long_key = any("not valid YAML" in each.message for each in again.problems)
+        assert fingerprint(again.data) == fingerprint(document.data) or (
+            long_key and len(data) > 150  # YAML allows a key 1,024 characters, escapes included
+        )
+    return True
+
+
+def scenario(data):
+    path = Path(_folder().name, "scenario.yaml")
+    path.write_bytes(data)
+    checked = check_file(path, None)
+    for problem in checked.problems:
+        assert 1 <= problem.line <= len(Path(problem.file).read_bytes().splitlines()) + 1
+    if (bundle := checked.bundle) is None:
+        return _refused(*checked.problems)
+    assert Bundle.model_validate_json(bundle.model_dump_json()) == bundle
+    root = bundle.scenarios[bundle.root].scenario
+    assert level_digests(bundle, root.id).keys() == {level.id for level in root.levels}
+    _assert_showable(flowchart(root))
+    for edge in root.edges:
+        conditions.evaluate(edge.when or "true", NAMES)
+    if root.inputs is not None:
+        with suppress(InputError):
+            violations(root.inputs, with_defaults(root.inputs, NAMES["inputs"]))
+    return True
+
+
+def override(data):
+    """The file's `id` picks the bundled scenario that it is merged over."""
+    document = read_yaml(data, "file")
+    named = document.data.get("id") if isinstance(document.data, dict) else None
+    base = next((each for each in _bases() if each.id == named), _bases()[0])
+    merged = merge(base, document, load_plugins([]))
+    # Even when it is refused, nothing but what is tunable may differ.
+    assert _fixed(merged.scenario) == _fixed(base)
+    if errors_in(merged.problems):
+        return _refused(*merged.problems)
+    assert Scenario.model_validate_json(merged.scenario.model_dump_json()) == merged.scenario
+    assert merge(merged.scenario, document, load_plugins([])).scenario == merged.scenario
+    return True
+
+
+def _text(data):
+    return storable(data.decode(errors="replace"))
+
+
+def _json(text):
+    try:
+        return clean(json.loads(text))
+    except (ValueError, RecursionError, InputError):
+        return _NOT_JSON
+
+
+def _only(paths):
+    return {path[0]: NAMES[path[0]] for path in paths if path[0] in NAMES}
+
+
+def _assert_showable(message):
+    assert message and storable(message) == message, ascii(message)
+
+
+def _refused(*reasons):
+    assert reasons
+    for reason in reasons:
+        _assert_showable(str(reason))
+    return False
+
+
+def _fixed(scenario):
+    return scenario.model_dump(exclude={"budget", "levels"}), [
+        (
+            level.model_dump(exclude=_TUNABLE),
+            [use.model_dump(exclude={"weight", "params"}) for use in level.verifiers],
+        )
+        for level in walk(scenario.levels)
+    ]
+
+
+@cache
+def _folder():
+    return tempfile.TemporaryDirectory()
+
+
+@cache
+def _bases():
+    names = sorted(path.stem for path in bundled_dir("scenarios").glob("*.yaml"))
+    return [load_bundle(name, None).scenarios[name].scenario for name in names]

@@ -1,0 +1,99 @@
+"""Fuzz with atheris: python -m tests.fuzz.run [--seconds N] [HARNESS...]
+
+What it learns stays in .fuzz/, and so does an input that breaks a property or takes too long.
+"""
+
+import argparse
+import json
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["cerebrum"]):
+    from cerebrum import limits
+    from cerebrum.spec.yaml_reader import read_yaml
+    from tests.fuzz.harnesses import HARNESSES
+
+_HANG_S = 20
+_ODD_VALUES = [None, True, 0, -1, 0.5, 10**30, 1e308, "", " ", "é\n", [], [[]], [None], {}]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="HARNESS", help=", ".join(HARNESSES))
+    parser.add_argument("--seconds", type=int, default=60, help="for each harness")
+    options = parser.parse_args()
+    names = options.names or list(HARNESSES)
+    if unknown := set(names) - HARNESSES.keys():
+        parser.error(f"no harness is named {min(unknown)}; there are {', '.join(HARNESSES)}")
+    if len(names) == 1:
+        fuzz(names[0], options.seconds)
+    # libFuzzer ends its process, so each gets its own.
+    command = [sys.executable, "-m", __spec__.name, f"--seconds={options.seconds}"]
+    if failed := [name for name in names if subprocess.call([*command, name])]:
+        sys.exit(f"Failed: {', '.join(failed)}. The inputs are in .fuzz/.")
+
+
+def fuzz(name, seconds):
+    harness, corpus, words = HARNESSES[name], Path(".fuzz", name), Path(".fuzz", f"{name}.dict")
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(harness.seeds):
+        (corpus / f"seed-{number}").write_bytes(seed.encode())
+    escaped = ("".join(f"\\x{byte:02x}" for byte in word.encode()) for word in harness.words)
+    words.write_text("".join(f'"{word}"\n' for word in escaped))
+    limits.MAX_RENDER_SECONDS = 1  # or a few slow templates would take the whole run
+
+    def mutate(data, most, seed):
+        chance = random.Random(seed)
+        if harness.structured and chance.random() < 0.8 and (tree := read_yaml(data, "").data):
+            return _with_one_change(tree, harness.words, chance)[:most]
+        return atheris.Mutate(data, most)
+
+    def check(data):
+        harness.check(data)
+
+    flags = {
+        "max_total_time": seconds,
+        "timeout": _HANG_S,
+        "dict": words,
+        "artifact_prefix": f"{corpus}-",
+        "verbosity": 0,
+        "print_final_stats": 1,
+    }
+    arguments = [name, str(corpus), *(f"-{flag}={value}" for flag, value in flags.items())]
+    print(f"Fuzzing {name} for {seconds} s", flush=True)
+    atheris.Setup(arguments, check, custom_mutator=mutate)
+    atheris.Fuzz()
+
+
+def _with_one_change(tree, words, chance):
+    """Changed bytes seldom get past YAML's syntax, and so miss the checks behind it."""
+    root = [tree]
+    slots = list(_slots(root))
+    (holder, key), (other, its_key) = chance.choices(slots, k=2)
+    borrowed = json.loads(json.dumps(other[its_key]))
+    value = chance.choice([borrowed, chance.choice(_ODD_VALUES), chance.choice(words)])
+    match chance.randrange(4):
+        case 0 if holder is not root:
+            del holder[key]
+        case 1 if isinstance(holder, dict):
+            holder[chance.choice([str(its_key), chance.choice(words)])] = value
+        case 2 if isinstance(holder[key], str):
+            holder[key] = atheris.Mutate(holder[key].encode(), 4096).decode(errors="replace")
+        case _:
+            holder[key] = value
+    return json.dumps(root[0], ensure_ascii=False).encode()
+
+
+def _slots(holder):
+    for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
+        yield holder, key
+        if isinstance(value, dict | list):
+            yield from _slots(value)
+
+
+if __name__ == "__main__":
+    main()
