@@ -1,4 +1,4 @@
-"""Every stated limit. Each is far above real use, and passing one is refused at once."""
+"""The limits on scenarios, jobs and knowledge. Any other stands beside the code that keeps it."""
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -10,6 +10,8 @@ MAX_YAML_NODES = 200_000  # counted with aliases expanded
 MAX_LEVELS = 1_000
 MAX_VERIFIERS = 50
 MAX_CONDITION_CHARS = 4_000
+MAX_TEMPLATE_CODE_CHARS = 100_000  # inside its tags
+MAX_PATTERN_CHARS = 20_000  # a regular expression, with its counted repeats written out
 MAX_NAME_CHARS = 200
 
 # Jobs

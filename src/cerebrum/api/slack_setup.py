@@ -13,8 +13,9 @@ from slack_sdk import WebClient
 from cerebrum import limits, secrets, settings
 from cerebrum.errors import InputError
 from cerebrum.spec import files
-from cerebrum.spec.documents import load_model
+from cerebrum.spec.documents import checked
 from cerebrum.spec.scenario import Strict
+from cerebrum.spec.yaml_reader import read_yaml
 
 TOKEN, SIGNING_SECRET = "SLACK_BOT_TOKEN", "SLACK_SIGNING_SECRET"
 TIMEOUT_S = 10
@@ -75,6 +76,4 @@ def web_client(env: settings.Environment) -> WebClient:
 
 @lru_cache(maxsize=2)
 def _parse(path: Path, content: bytes) -> Setup:
-    if all(line.strip()[:1] in ("", "#") for line in files.decode(content).splitlines()):
-        return Setup()
-    return load_model(path, Setup, _CODE)
+    return checked(read_yaml(content, str(path)), Setup, _CODE)

@@ -111,7 +111,7 @@ def _text(content: bytes) -> str:
     start = text[:8_000]
     if sum(char < "\t" or "\r" < char < "\x1b" for char in start) > max(1, len(start) // 100):
         raise Unreadable("It is not text.")
-    return storable(text)
+    return "\n".join(map(str.rstrip, storable(text).split("\n")))
 
 
 def _markdown(text: str) -> list[Section]:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import Field
 
@@ -20,10 +19,10 @@ from cerebrum.payloads.workspace import WithoutSandbox
 from cerebrum.policy.selection import Band, Offer
 from cerebrum.settings import Environment, bundled_dir
 from cerebrum.spec import files
-from cerebrum.spec.documents import Fault, validate
-from cerebrum.spec.problems import InvalidFile, choices, quoted
+from cerebrum.spec.documents import Fault, checked
+from cerebrum.spec.problems import choices, quoted
 from cerebrum.spec.scenario import Dollars, Strict
-from cerebrum.spec.yaml_reader import read_yaml
+from cerebrum.spec.yaml_reader import Document, read_yaml
 
 CATALOG_FILE = "model_catalog.yaml"
 CONTROLS_FILE = "team_controls.yaml"
@@ -32,7 +31,6 @@ BANDS_FILE = "bands.yaml"
 _CODE = "invalid_config"
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _File = tuple[Path, bytes]
-_M = TypeVar("_M", bound=Strict)
 
 
 class Catalog(Strict):
@@ -128,29 +126,14 @@ def _bundled_embeddings() -> Embeddings:
 @lru_cache(maxsize=8)
 def _parse(catalog: _File, controls: _File, bands: _File) -> Config:
     return Config(
-        _checked(*catalog, Catalog, _catalog_faults),
-        TeamControls()
-        if _only_comments(controls[1])
-        else _checked(*controls, TeamControls, _controls_faults),
-        _checked(*bands, Bands, _bands_faults),
+        checked(_document(*catalog), Catalog, _CODE, _catalog_faults),
+        checked(_document(*controls), TeamControls, _CODE, _controls_faults),
+        checked(_document(*bands), Bands, _CODE, _bands_faults),
     )
 
 
-def _only_comments(content: bytes) -> bool:
-    lines = files.decode(content).splitlines()
-    return all(line.partition("#")[0].strip() in ("", "---") for line in lines)
-
-
-def _checked(
-    path: Path, content: bytes, shape: type[_M], check: Callable[[_M], Iterator[Fault]]
-) -> _M:
-    document = read_yaml(content, str(path))
-    result = validate(shape, document.data) if document.root else []
-    faults = result if isinstance(result, list) else check(result)
-    problems = [*document.problems, *(fault.problem(document) for fault in faults)]
-    if problems or isinstance(result, list):
-        raise InvalidFile(_CODE, problems)
-    return result
+def _document(path: Path, content: bytes) -> Document:
+    return read_yaml(content, str(path))
 
 
 def _catalog_faults(catalog: Catalog) -> Iterator[Fault]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pydantic import BaseModel, ValidationError
 
+from cerebrum.spec.documents import locate
 from cerebrum.spec.problems import did_you_mean
 from cerebrum.text import clip
 
@@ -15,7 +16,8 @@ def describe(error: ValidationError, model: type[BaseModel]) -> str:
     for found in error.errors()[:_SHOWN]:
         where = clip(".".join(map(str, found["loc"])), 100)
         if found["type"] == "extra_forbidden":
-            hint = did_you_mean(where, list(model.model_fields))
+            _, owner = locate(model, found["loc"])
+            hint = did_you_mean(str(found["loc"][-1]), owner.model_fields)
             parts.append(f"`{where}` is not a known field" + (f" ({hint})" if hint else ""))
         elif found["type"] == "missing":
             parts.append(f"`{where}` is missing")

@@ -1,10 +1,11 @@
-"""Checking the `params` of a built-in plugin."""
+"""Checking the `params` of a plugin."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
+from cerebrum.plugins.api import Verifier
 from cerebrum.values import preview
 
 _KINDS: dict[type, str] = {str: "a string", list: "a list", bool: "true or false"}
@@ -20,6 +21,13 @@ def param_problems(params: Mapping[str, Any], **known: type) -> list[str]:
         elif not isinstance(value, known[key]):
             problems.append(f"the param `{key}` must be {_KINDS[known[key]]}, not {preview(value)}")
     return problems
+
+
+def complaints_of(verifier: Verifier, params: dict[str, Any]) -> list[str]:
+    try:
+        return list(map(str, verifier.check_params(params)))
+    except Exception as error:  # a user's plugin can raise anything
+        return [f"its check_params raised {error!r}"]
 
 
 def require_none(problems: list[str]) -> None:

@@ -6,7 +6,6 @@ from collections import defaultdict
 from contextlib import suppress
 from itertools import pairwise
 
-from cerebrum import limits
 from cerebrum.errors import InputError
 from cerebrum.spec import conditions
 from cerebrum.spec.draft import Draft, Placed
@@ -41,9 +40,6 @@ def _shapes_flow(place: Steps) -> bool:
 
 
 def _check_ids(draft: Draft) -> None:
-    if len(draft.levels) > limits.MAX_LEVELS:
-        message = f"{len(draft.levels):,} levels pass the limit of {limits.MAX_LEVELS:,}"
-        draft.report(("levels",), message, "Use for_each, or move some to another scenario.")
     for placed in draft.levels:
         name, place = placed.level.id, (*placed.place, "id")
         first = draft.by_id.get(name, placed)

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import Any, get_args
 
 from cerebrum.plugins.loading import Plugins
-from cerebrum.spec.check_templates import is_template
+from cerebrum.plugins.params import complaints_of
 from cerebrum.spec.draft import Draft
 from cerebrum.spec.json_schemas import schema_problems
 from cerebrum.spec.names import BUILT_IN_TOOLS
@@ -23,6 +23,7 @@ from cerebrum.spec.scenario import (
     ToolLevel,
     VerifyLevel,
 )
+from cerebrum.spec.templates import is_template
 
 _MODEL_PATTERN = re.compile(r"\*|[^:\s]+:\S+")
 _SERVER_TOOL = re.compile(r"[\w-]+\.\S+")
@@ -80,11 +81,7 @@ def _check_verifiers(draft: Draft, plugins: Plugins, level_place: Steps, level: 
             draft.report(place, message, "Give each one an id of its own.")
         seen.add(use.key)
         if verifier := plugins.verifiers.get(use.name):
-            try:
-                complaints = list(verifier.check_params(use.params))
-            except Exception as error:  # a user's plugin can raise anything
-                complaints = [f"its check_params raised {error!r}"]
-            for complaint in complaints:
+            for complaint in complaints_of(verifier, use.params):
                 draft.report((*place, "params"), f"verifier {quoted(use.name)}: {complaint}", "")
 
 

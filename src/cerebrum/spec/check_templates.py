@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,25 +16,25 @@ from cerebrum.spec.shapes import Scope, Shape, Unresolved
 
 _TEMPLATED = ("prompt", "system", "role", "compute", "args", "inputs")
 _METHODS = frozenset((*dir(dict), *dir(str), *dir(list)))
-
-
-def is_template(text: str) -> bool:
-    return any(opening in text for opening in ("{{", "{%", "{#"))
+_MOST_FAULTS = 50  # of each severity, in one template
 
 
 def check_templates(draft: Draft, scope: Scope, prompts: Mapping[str, PromptFile]) -> None:
+    seen: set[tuple[str, bool]] = set()
     for placed in draft.levels:
         visible = scope.template(placed.has_item)
         for key in _TEMPLATED:
             for place, text in _texts(getattr(placed.level, key, None), (*placed.place, key)):
                 for line, message, fix, severity in _faults(text, scope, visible):
                     draft.report(place, message, fix, severity, within=line)
-        if file := prompts.get(getattr(placed.level, "prompt_ref", None) or ""):
+        file = prompts.get(getattr(placed.level, "prompt_ref", None) or "")
+        if file and (file.path, placed.has_item) not in seen:
+            seen.add((file.path, placed.has_item))
             draft.problems += [Problem(file.path, *f) for f in _faults(file.text, scope, visible)]
 
 
 def _texts(value: Any, place: Steps) -> Iterator[tuple[Steps, str]]:
-    if isinstance(value, str) and is_template(value):
+    if isinstance(value, str) and templates.is_template(value):
         yield place, value
     elif isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
@@ -46,7 +47,8 @@ def _faults(text: str, scope: Scope, visible: Shape) -> Iterator[tuple[int, str,
     except templates.TemplateError as error:
         yield error.line, error.message, "", "error"
         return
-    for path in paths:
+    counts: Counter[Severity] = Counter()
+    for path in sorted(paths, key=str):
         try:
             scope.resolve(visible, path)
         except Unresolved as error:
@@ -55,8 +57,11 @@ def _faults(text: str, scope: Scope, visible: Shape) -> Iterator[tuple[int, str,
                 continue
             # A template can guard a field of the user's own data, as with `default`.
             own_data = path[0] == "inputs" or error.depth > 2
-            fix = _hyphen_fix(str(step), text) or error.fix
-            yield _line_of(str(step), text), error.message, fix, "warning" if own_data else "error"
+            severity: Severity = "warning" if own_data else "error"
+            counts[severity] += 1
+            if counts[severity] <= _MOST_FAULTS:
+                fix = _hyphen_fix(str(step), text) or error.fix
+                yield _line_of(str(step), text), error.message, fix, severity
 
 
 def _hyphen_fix(name: str, text: str) -> str | None:

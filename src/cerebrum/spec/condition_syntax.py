@@ -117,9 +117,9 @@ class _Parser:
         return Operation(operator, (left, self._operand())) if operator else left
 
     def _operand(self) -> Expression:
-        self._depth += 1
         if self._depth > limits.MAX_NESTING:
             _refuse(f"the condition nests deeper than the limit of {limits.MAX_NESTING}.")
+        self._depth += 1
         operand: Expression
         if self._take("!"):
             operand = Operation("!", (self._operand(),))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from types import NoneType, UnionType
@@ -55,15 +56,22 @@ class Fault:
 
 
 def load_model(path: Path, model: type[M], code: str) -> M:
-    document = read_yaml(files.read_bytes(path, code), str(path))
-    problems = list(document.problems)
-    if document.root:
-        result = validate(model, document.data)
-        if isinstance(result, list):
-            problems += [fault.problem(document) for fault in result]
-        elif not problems:
-            return result
-    raise InvalidFile(code, problems)
+    return checked(read_yaml(files.read_bytes(path, code), str(path)), model, code)
+
+
+def checked(
+    document: Document,
+    model: type[M],
+    code: str,
+    check: Callable[[M], Iterable[Fault]] = lambda _: (),
+) -> M:
+    """Raises InvalidFile, with every problem. `check` finds the faults that span fields."""
+    result = validate(model, document.data) if document.root else []
+    faults = result if isinstance(result, list) else check(result)
+    problems = [*document.problems, *(fault.problem(document) for fault in faults)]
+    if problems or isinstance(result, list):
+        raise InvalidFile(code, problems)
+    return result
 
 
 def validate(model: type[M], data: Any) -> M | list[Fault]:
@@ -79,7 +87,7 @@ def validate(model: type[M], data: Any) -> M | list[Fault]:
 
 
 def _fault(model: type[BaseModel], error: ErrorDetails) -> Fault:
-    place, owner = _locate(model, error["loc"])
+    place, owner = locate(model, error["loc"])
     kind, value = error["type"], error["input"]
     fields = {field.alias or name: field for name, field in owner.model_fields.items()}
     key = str(place[-1]) if place else ""
@@ -124,7 +132,7 @@ def _explain(error: ErrorDetails, name: str) -> tuple[str, str]:
     return f"{name} cannot be {quoted(value)}", f"{reason.replace('Input', 'It', 1).rstrip('.')}."
 
 
-def _locate(model: type[BaseModel], loc: Steps) -> tuple[Steps, type[BaseModel]]:
+def locate(model: type[BaseModel], loc: Steps) -> tuple[Steps, type[BaseModel]]:
     """An error's place in the data, without union labels, and the model whose field it is."""
     place: list[str | int] = []
     owner = model

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from cerebrum import limits
 from cerebrum.spec.documents import Fault, validate
-from cerebrum.spec.paths import Steps, lookup
+from cerebrum.spec.paths import MISSING, Steps, lookup
 from cerebrum.spec.problems import Problem, Severity, choices, quoted
 from cerebrum.spec.scenario import LEVEL_KINDS, AggregatorLevel, Level, Scenario
 from cerebrum.spec.yaml_reader import Document
@@ -28,6 +29,7 @@ _ENTRY_STAND_INS: dict[str | int, Any] = {
     "verifiers": {"name": _UNKNOWN},
 }
 _MOST_ROUNDS = 4
+_MOST_SUGGESTIONS = 20  # Each compares a name with every level's.
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,12 @@ class Draft:
 
     @cached_property
     def _lost_ids(self) -> set[str]:
-        return set(_written_ids(self.document.data.get("levels"))) - self.by_id.keys()
+        ids = (lookup(level, ("id",)) for level in _written(self.document.data.get("levels")))
+        return {str(name) for name in ids if name not in (None, MISSING)} - self.by_id.keys()
+
+    @cached_property
+    def _suggestions(self) -> dict[tuple[str, ...], str]:
+        return {}
 
     def intact(self, place: Steps) -> bool:
         return not any(patch[: len(place)] == place[: len(patch)] for patch in self.patched)
@@ -80,8 +87,10 @@ class Draft:
         """The message and fix for a name that is no level's, unless patching lost that level."""
         if name in self._lost_ids:
             return None
-        known = [*reversed(self.by_id), *sorted(self._lost_ids), *others]
-        return f"unknown level {quoted(name)}", choices(name, known)
+        key, fixes = (name, *others), self._suggestions
+        if key not in fixes and len(fixes) < _MOST_SUGGESTIONS:
+            fixes[key] = choices(name, [*reversed(self.by_id), *sorted(self._lost_ids), *others])
+        return f"unknown level {quoted(name)}", fixes.get(key, "")
 
 
 def read_draft(document: Document) -> tuple[Draft | None, list[Problem]]:
@@ -89,6 +98,10 @@ def read_draft(document: Document) -> tuple[Draft | None, list[Problem]]:
     problems = list(document.problems)
     if document.root is None:
         return None, problems
+    if (count := len([*_written(lookup(document.data, ("levels",)))])) > limits.MAX_LEVELS:
+        message = f"{count:,} levels pass the limit of {limits.MAX_LEVELS:,}"
+        fault = Fault(("levels",), message, "Use for_each, or move some to another scenario.")
+        return None, [*problems, fault.problem(document)]
     data = json.loads(json.dumps(document.data))  # a copy in which aliases share nothing
     result = validate(Scenario, data)
     if isinstance(result, list):
@@ -152,9 +165,8 @@ def _place(
             yield from _place(level.fan_out, (*place, index, "fan_out"), (*parents, level))
 
 
-def _written_ids(levels: Any) -> Iterator[str]:
+def _written(levels: Any) -> Iterator[Any]:
+    """Like `walk`, for levels that have not been validated."""
     for level in levels if isinstance(levels, list) else ():
-        if isinstance(level, dict):
-            if level.get("id") is not None:
-                yield str(level["id"])
-            yield from _written_ids(level.get("fan_out"))
+        yield level
+        yield from _written(lookup(level, ("fan_out",)))

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import codecs
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from cerebrum import limits
 from cerebrum.errors import InputError
 from cerebrum.text import storable
 
-# UTF-32 first: its little-endian mark begins with UTF-16's.
 _NOT_UTF8 = re.compile("[\udc80-\udcff]+")
+# UTF-32 first: its little-endian mark begins with UTF-16's.
 _MARKS = (
     ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
     ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
@@ -57,6 +58,8 @@ def _decoded(content: bytes) -> str:
             return content.decode(encoding, "replace")
     if content[:2].count(0) == 1:  # UTF-16 with no mark
         return content.decode("utf-16-le" if content[0] else "utf-16-be", "replace")
+    with suppress(UnicodeDecodeError):
+        return content.decode()
     # Byte by byte, as a UTF-8 file may hold a few characters pasted from Windows.
     return _NOT_UTF8.sub(
         lambda found: found[0].encode(errors="surrogateescape").decode("cp1252", "replace"),

@@ -93,6 +93,8 @@ class Library:
         known = self.ids()
         hints = [did_you_mean(scenario_id, known), f"Known scenarios: {', '.join(known)}."]
         hints += [f"The folder {at} does not exist." for at in self._folders if not at.is_dir()]
+        if len(self._folders) == 1:  # only the bundled ones
+            hints.append("For your own, give its file, or its folder as CEREBRUM_SCENARIOS_DIR.")
         return f"unknown scenario {quoted(scenario_id)}", " ".join(filter(None, hints))
 
     def _files(self, folder: Path) -> list[ScenarioFile]:
@@ -130,7 +132,10 @@ def read_inside(path: Path, subfolder: Path) -> str:
     folder = subfolder.parent
     if not any(path.resolve().is_relative_to(at.resolve()) for at in (subfolder, folder)):
         raise InputError(INVALID, f"{path} links to a file outside {folder}. Copy it in.")
-    return files.read_text(path, INVALID)
+    # However an editor ends the file, a model is sent the same text and a fixture still matches.
+    if not (text := files.read_text(path, INVALID).rstrip()):
+        raise InputError(INVALID, f"{path} is empty. Write its text.")
+    return f"{text}\n"
 
 
 def prompt_names(folders: Sequence[Path]) -> list[str]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, get_args
 
 from cerebrum.plugins.loading import Plugins
+from cerebrum.plugins.params import complaints_of
 from cerebrum.spec.bundle import LoadedScenario
 from cerebrum.spec.documents import validate
 from cerebrum.spec.names import JUDGE
@@ -182,11 +183,7 @@ class _Merger:
             else:
                 params[key] = value
         if params != use.params and (verifier := self._plugins.verifiers.get(use.name)):
-            try:
-                complaints = list(verifier.check_params(params))
-            except Exception as error:  # a user's plugin can raise anything
-                complaints = [f"its check_params raised {error!r}"]
-            for complaint in complaints:
+            for complaint in complaints_of(verifier, params):
                 self._refuse(at, f"do not suit {quoted(use.name)}: {complaint}", "")
         return params
 

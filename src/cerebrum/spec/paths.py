@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Final
 
 from cerebrum.errors import InputError
+from cerebrum.text import storable
 
 Steps = tuple[str | int, ...]
 
@@ -47,7 +48,7 @@ def format_path(path: Sequence[str | int]) -> str:
 
 def unquote(literal: str) -> str:
     """A quoted string's text. A backslash that begins no known escape stays as it is."""
-    return re.sub(r"\\(u[0-9a-fA-F]{4}|.)", _unescape, literal[1:-1])
+    return storable(re.sub(r"\\(u[0-9a-fA-F]{4}|.)", _unescape, literal[1:-1]))
 
 
 def _unescape(found: re.Match[str]) -> str:

@@ -26,14 +26,14 @@ def find_rubrics(draft: Draft, folders: Sequence[Path]) -> dict[str, Rubric]:
             if name is not None and (problem := _unreadable(draft, name)):
                 draft.report((*place, key), *problem)
         known, ref = rubric_files(folders), params.rubric_ref
+        if ref not in known:
+            fix = f"{choices(ref, sorted(known))} A rubric is a file rubrics/<id>_v<N>.md."
+            draft.report((*place, "rubric_ref"), f"unknown rubric {quoted(ref)}", fix)
+            continue
         try:
-            if ref not in known:
-                fix = f"{choices(ref, sorted(known))} A rubric is a file rubrics/<id>_v<N>.md."
-                draft.report((*place, "rubric_ref"), f"unknown rubric {quoted(ref)}", fix)
-            elif (text := read_inside(known[ref], known[ref].parent)).strip():
-                rubrics[ref] = Rubric(name=known[ref].stem, text=text)
-            else:
-                draft.report((*place, "rubric_ref"), f"{known[ref]} is empty", "Write the rubric.")
+            rubrics[ref] = Rubric(
+                name=known[ref].stem, text=read_inside(known[ref], known[ref].parent)
+            )
         except InputError as error:
             draft.report((*place, "rubric_ref"), error.message, "")
     return rubrics

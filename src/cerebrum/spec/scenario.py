@@ -93,7 +93,7 @@ class VerifierUse(Strict):
     """`intra` verifiers judge the reply alone, before the `inter` ones run."""
     params: dict[str, Any] = {}
     """Settings for the verifier."""
-    weight: float = Field(1.0, ge=0)
+    weight: float = Field(1.0, ge=0, le=1e9)
     """Its share of the level's `score`."""
     on_fail: OnFail | None = None
     """Replaces the level's `on_fail`. With `continue`, a failure only lowers the score."""

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-import regex
 from jsonschema import Draft202012Validator, ValidationError
 
 from cerebrum import limits
+from cerebrum.spec.regexes import compile_pattern
 from cerebrum.values import fingerprint
 
 _Errors = Iterator[ValidationError]
@@ -16,8 +16,9 @@ _Errors = Iterator[ValidationError]
 
 def search(pattern: str, text: str) -> bool:
     """Python's `re` can backtrack for hours, and no other thread runs meanwhile."""
+    compiled = compile_pattern(pattern)
     try:
-        return bool(regex.search(pattern, text, timeout=limits.PATTERN_SECONDS, concurrent=True))
+        return bool(compiled.search(text, timeout=limits.PATTERN_SECONDS, concurrent=True))
     except TimeoutError:
         raise TimeoutError(f"the pattern {pattern} takes too long; simplify it") from None
 

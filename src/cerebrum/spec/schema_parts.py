@@ -8,7 +8,6 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import islice
 from typing import Any
 
-import regex
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
 from jsonschema.exceptions import best_match
 from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
@@ -16,6 +15,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from cerebrum.errors import InputError
+from cerebrum.spec.regexes import compile_pattern
 from cerebrum.spec.schema_keywords import KEYWORDS, search
 from cerebrum.text import clip
 from cerebrum.values import path_text, preview
@@ -27,8 +27,8 @@ _REFERENCES = ("$ref", "$dynamicRef")
 _Validator = validators.extend(Draft202012Validator, KEYWORDS)  # type: ignore[no-untyped-call]
 _VALIDATOR = _Validator({}, registry=REGISTRY)
 _FORMATS = FormatChecker(formats=())
-_FORMATS.checks("regex", raises=(regex.error, OverflowError))(
-    lambda pattern: not isinstance(pattern, str) or bool(regex.compile(pattern))
+_FORMATS.checks("regex", raises=ValueError)(
+    lambda pattern: not isinstance(pattern, str) or bool(compile_pattern(pattern))
 )
 _META = Draft202012Validator(
     Draft202012Validator.META_SCHEMA, registry=REGISTRY, format_checker=_FORMATS

@@ -8,9 +8,9 @@ from difflib import get_close_matches
 from jinja2 import TemplateSyntaxError, meta, nodes
 from jinja2.visitor import NodeTransformer, NodeVisitor
 
+from cerebrum import limits
+from cerebrum.spec.paths import Steps
 from cerebrum.spec.template_sandbox import SANDBOX
-
-Path = tuple[str | int, ...]
 
 _REFUSED_TAGS: dict[type, str] = {
     nodes.Include: "include",
@@ -24,11 +24,23 @@ _REFUSED_TAGS: dict[type, str] = {
 
 
 def parse(source: str) -> nodes.Template:
+    if len(source) > limits.MAX_TEMPLATE_CODE_CHARS:
+        _check_size(source)
     tree = SANDBOX.parse(source)
     for node in tree.find_all(nodes.Node):
         if problem := _problem(node):
             raise TemplateSyntaxError(problem, node.lineno)
     return tree
+
+
+def _check_size(source: str) -> None:
+    """Plain text costs little to compile, but megabytes of tags take minutes."""
+    size = 0
+    for line, kind, text in SANDBOX.lex(source):
+        size += 0 if kind in ("data", "comment") else len(text)
+        if size > limits.MAX_TEMPLATE_CODE_CHARS:
+            most = f"{limits.MAX_TEMPLATE_CODE_CHARS:,} characters"
+            raise TemplateSyntaxError(f"its tags pass the limit of {most}; use a loop", line)
 
 
 def _problem(node: nodes.Node) -> str | None:
@@ -63,7 +75,7 @@ def _chain(node: nodes.Node) -> tuple[nodes.Node, str, list[nodes.Node]]:
         node = node.node
 
 
-def paths_read(tree: nodes.Template) -> frozenset[Path]:
+def paths_read(tree: nodes.Template) -> frozenset[Steps]:
     reader = _Reader()
     reader.visit(tree, {*SANDBOX.globals, "self"})
     if tree.find(nodes.Macro):
@@ -77,7 +89,7 @@ class _Reader(NodeVisitor):
     """Walks in order of execution. `local` holds the names that are certain to be set by then."""
 
     def __init__(self) -> None:
-        self.paths: set[Path] = set()
+        self.paths: set[Steps] = set()
 
     def _block(self, body: Iterable[nodes.Node | None], local: set[str]) -> set[str]:
         inner = set(local)

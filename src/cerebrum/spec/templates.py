@@ -15,6 +15,7 @@ from jinja2 import nodes
 
 from cerebrum.errors import InputError
 from cerebrum.spec import template_limits, template_syntax
+from cerebrum.spec.paths import Steps
 from cerebrum.spec.template_sandbox import SANDBOX, to_json
 from cerebrum.text import clip, storable
 from cerebrum.values import clean
@@ -36,9 +37,13 @@ class TemplateError(InputError):
 @dataclass(frozen=True)
 class _Compiled:
     template: jinja2.Template
-    reads: frozenset[template_syntax.Path]
+    reads: frozenset[Steps]
     gives_value: bool
     """The template sets `_RESULT` instead of printing."""
+
+
+def is_template(text: str) -> bool:
+    return bool(_TAG_START.search(text))
 
 
 def render(source: str, names: Mapping[str, Any]) -> str:
@@ -62,9 +67,9 @@ def render_value(value: Any, names: Mapping[str, Any]) -> Any:
         return walk(value)
 
 
-def reads(source: str) -> frozenset[tuple[str | int, ...]]:
+def reads(source: str) -> frozenset[Steps]:
     """The paths that the template may read. It needs the whole value at each, and nothing else."""
-    return _compile(source, False).reads if _TAG_START.search(source) else frozenset()
+    return _compile(source, False).reads if is_template(source) else frozenset()
 
 
 @lru_cache(maxsize=4096)
@@ -97,7 +102,7 @@ def _lone_expression(tree: nodes.Template) -> nodes.Expr | None:
 
 
 def _run(source: str, names: Mapping[str, Any], *, keep_type: bool) -> Any:
-    compiled = _compile(source, keep_type) if _TAG_START.search(source) else None
+    compiled = _compile(source, keep_type) if is_template(source) else None
     try:
         if compiled is None:
             return storable(template_limits.joined([source]))

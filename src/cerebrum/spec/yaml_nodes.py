@@ -26,6 +26,7 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,300}")
 _OTHER_BASE = re.compile(r"0o[0-7]{1,200}|0x[0-9a-fA-F]{1,200}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)(?P<exponent>[eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+_GLUED = re.compile(r"[\w-]+:[^ ]")
 _CORE = "tag:yaml.org,2002:"
 _TAGS = {_CORE + name for name in ("str", "int", "float", "bool", "null", "map", "seq")}
 _MOST_CHARS = 4 * limits.MAX_FILE_BYTES
@@ -70,6 +71,14 @@ def core_scalar(text: str) -> Any:
     return math.nan if _NOT_FINITE.fullmatch(text) else text
 
 
+def _glued(key: Node, value: Node) -> Node | None:
+    """A `key: value` that lacks its space, as in `{a:b}`, or has a non-breaking one."""
+    if value.text == "" and not (key.style or value.style) and _GLUED.match(key.text or ""):
+        return key
+    below = value.line > key.line and not value.style
+    return value if below and re.match(r"[\w-]+:\xa0", value.text or "") else None
+
+
 class Composer:
     def __init__(self, file: str, events: Iterator[Any]) -> None:
         self.problems: list[Problem] = []
@@ -97,10 +106,11 @@ class Composer:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(str(event.anchor), line, depth)
         nodes, chars = self._nodes, self._chars
-        self._grow(line, depth, 1, len(getattr(event, "value", "")))
+        is_scalar = isinstance(event, yaml.ScalarEvent)
+        self._grow(line, depth + (not is_scalar), 1, len(event.value) if is_scalar else 0)
         if event.tag and event.tag not in _TAGS:
             self._report(line, f"YAML reads {quoted(event.tag)} as a tag", QUOTE_IT)
-        if isinstance(event, yaml.ScalarEvent):
+        if is_scalar:
             node = self._scalar(event, line)
         else:
             is_list = isinstance(event, yaml.SequenceStartEvent)
@@ -159,6 +169,9 @@ class Composer:
                 return Node("", line)
             if key.text == "<<" and not key.style:
                 self._merge(merged, value, at)
+            elif glued := _glued(key, value):
+                message = f"YAML reads {quoted(glued.text)} as one word"
+                self._report(glued.line, message, "Put a plain space after the colon.")
             elif key.text in own:
                 message = f"the key {quoted(key.text)} is repeated"
                 self._report(at, message, f"Keep this one or the one on line {own[key.text][0]}.")

@@ -15,9 +15,10 @@ from cerebrum import secrets, settings
 from cerebrum.errors import InputError
 from cerebrum.settings import Environment
 from cerebrum.spec import files
-from cerebrum.spec.documents import load_model
+from cerebrum.spec.documents import checked
 from cerebrum.spec.problems import did_you_mean, quoted
 from cerebrum.spec.scenario import Name, Strict
+from cerebrum.spec.yaml_reader import read_yaml
 
 TOOLS_FILE = "tools.yaml"
 
@@ -145,6 +146,4 @@ def _path(env: Environment) -> Path:
 
 @lru_cache(maxsize=8)
 def _parse(path: Path, content: bytes) -> dict[str, Server]:
-    if all(line.strip()[:1] in ("", "#") for line in files.decode(content).splitlines()):
-        return {}
-    return load_model(path, _ToolsFile, _CODE).mcp_servers or {}
+    return checked(read_yaml(content, str(path)), _ToolsFile, _CODE).mcp_servers or {}

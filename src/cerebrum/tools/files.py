@@ -110,7 +110,8 @@ def _text(path: Path, name: str) -> Text:
             "invalid_path", f"{name} is not a plain file. For a folder, use list_files."
         )
     if (size := path.stat().st_size) > MAX_TEXT_BYTES:
-        message = f"{name} has {size:,} bytes, too many to open. Use a command such as grep or sed."
+        most = f"the limit of {MAX_TEXT_BYTES // limits.MIB} MiB"
+        message = f"{name} has {size:,} bytes, over {most}. Use a command such as grep or sed."
         raise ToolError("limit_exceeded", message)
     if (text := Text.of(path.read_bytes())) is None:
         raise ToolError("not_text", f"{name} is a binary file of {size:,} bytes.")

@@ -12,6 +12,7 @@ from cerebrum import limits
 from cerebrum.errors import CerebrumError
 from cerebrum.plugins.api import Subject, Verifier, VerifierResult
 from cerebrum.plugins.params import param_problems, require_none
+from cerebrum.spec.regexes import compile_pattern
 from cerebrum.text import clip
 from cerebrum.values import preview
 from cerebrum.verifiers.project_tree import read_inside
@@ -39,7 +40,7 @@ class RegexVerifier(Verifier):
             return [*problems, "the param `flags` takes only the letters i, m, s and x"]
         try:
             _compiled(params)
-        except (regex.error, ValueError, RecursionError) as error:
+        except ValueError as error:
             problems.append(f"the param `pattern` is not a regular expression: {error}")
         return problems
 
@@ -67,7 +68,7 @@ class RegexVerifier(Verifier):
 
 def _compiled(params: dict[str, Any]) -> regex.Pattern[str]:
     flags = sum(flag for letter, flag in _FLAGS.items() if letter in params.get("flags", ""))
-    return regex.compile(params["pattern"], flags)
+    return compile_pattern(params["pattern"], flags)
 
 
 def _text(subject: Subject) -> str | None:
