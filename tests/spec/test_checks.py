@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cerebrum import limits
 from cerebrum.spec.loader import check_file
 from cerebrum.spec.paths import lookup
 from cerebrum.spec.yaml_reader import read_yaml
@@ -53,7 +52,8 @@ def test_five_kinds_of_mistake_are_reported_together(check):
 ERRORS = {
     "duplicate level id": flow(EACH % "{id: a}"),
     "reserved": flow("{id: end}"),
-    "pass the limit": flow(",".join(f"{{id: l{n}}}" for n in range(limits.MAX_LEVELS + 1))),
+    "weight cannot be 1e+308": flow("{id: a, verifiers: [{name: verdict, weight: 1e308}]}"),
+    "is not a 'regex'": flow("{id: a, output_schema: {pattern: '(?V0V1)'}}"),
     "unknown level 'b' in 'from'": flow("{id: a}", "{from: b, to: a}"),
     "inside an aggregator. Name": flow(EACH % "{id: c}", "{from: a, to: c}"),
     "comes after": flow("{id: a, retry_from: b}, {id: b}"),

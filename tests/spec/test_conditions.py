@@ -11,6 +11,7 @@ from cerebrum.spec import conditions
 from cerebrum.spec.condition_syntax import COMPARISONS
 from cerebrum.spec.conditions import evaluate
 from cerebrum.spec.paths import MISSING, format_path, lookup, parse_path
+from cerebrum.text import storable
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None)
 NAMES = {"n": 1, "s": "abc", "t": True, "z": None, "xs": [1, "a"], "o": {"my-key": [True]}}
@@ -138,7 +139,7 @@ def test_only_a_positive_test_follows_a_rejection(text, expected):
 
 
 @seeded
-@given(st.lists(st.text(max_size=5) | st.integers(0, 3), max_size=4))
+@given(st.lists(st.text(max_size=5).map(storable) | st.integers(0, 3), max_size=4))
 def test_a_path_survives_printing_and_finds_its_value(steps):
     path, value = ("root", *steps), "found"
     for step in reversed(path):
@@ -152,3 +153,8 @@ def test_conditions_import_nothing_that_a_workflow_cannot():
     code = "import sys, json, cerebrum.spec.conditions; print(json.dumps(list(sys.modules)))"
     loaded = json.loads(subprocess.check_output([sys.executable, "-c", code]))
     assert not {"yaml", "jinja2", "jsonschema"} & set(loaded)
+
+
+def test_escapes_give_the_same_text_as_they_do_in_json():
+    assert evaluate(r'a == "\ud83d\ude00" && b == "\ud83d"', {"a": "😀", "b": "\ufffd"})
+    assert parse_path(r'a["\udd41"]') == ("a", "\ufffd")

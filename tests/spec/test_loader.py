@@ -61,7 +61,7 @@ def test_a_broken_file_stops_only_itself(tmp_path):
 
 def test_edits_to_the_scenario_its_prompt_and_its_plugins_are_seen_at_once(tmp_path):
     scenario(tmp_path / "s.yaml", "s", "prompt_ref: p")
-    for text in ("one", "two"):
+    for text in ("one\n", "two\n"):
         write(tmp_path / "prompts" / "p.md", text)
         assert root(load_bundle("s", tmp_path)).prompts == {"p": text}
     assert root(load_bundle("s", tmp_path)) is root(load_bundle("s", tmp_path))
@@ -122,3 +122,15 @@ def test_sub_scenarios_come_from_beside_the_file_first_and_nest_two_deep(tmp_pat
         scenario(far / "low.yaml", "low", calls(name))
         with pytest.raises(InvalidFile, match=words):
             load_bundle_file(top, far)
+
+
+def test_an_empty_prompt_file_is_refused(tmp_path):
+    scenario(tmp_path / "s.yaml", "s", "prompt_ref: p")
+    write(tmp_path / "prompts" / "p.md", " \n")
+    with pytest.raises(InvalidFile, match=r"s\.yaml:3: .*p\.md is empty"):
+        load_bundle("s", tmp_path)
+
+
+def test_with_no_folder_an_unknown_id_says_how_ones_own_are_found():
+    with pytest.raises(InputError, match="CEREBRUM_SCENARIOS_DIR"):
+        load_bundle("hello", None)

@@ -75,6 +75,8 @@ REFUSED = {
     "U+001B": "a: \x1b",
     "code fence": "```yaml\na: 1\n```",
     ":1: this is not valid YAML: mapping values": "a:\xa0x\nb: 1",
+    "reads 'approver_role:lead' as one word": "metadata: {approver_role:lead}",
+    r"reads 'b:\xa01' as one word": "a:\n  b:\xa01",
     "merges only": "<<: 1",
 }
 

@@ -1,0 +1,14 @@
+import pytest
+from pydantic import ValidationError
+
+from cerebrum.payloads.job import JobInput
+from cerebrum.payloads.mistakes import describe
+
+
+def test_a_misspelt_inner_field_is_matched_with_its_own_neighbours():
+    with pytest.raises(ValidationError) as caught:
+        JobInput.model_validate({"prompt": "", "project": {"rep": "x"}})
+
+    assert describe(caught.value, JobInput) == (
+        "`project.rep` is not a known field (Did you mean 'repo'?)"
+    )

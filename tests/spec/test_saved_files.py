@@ -1,0 +1,90 @@
+"""Every kind of file that people write reads the same however their editor saved it."""
+
+import io
+import shutil
+
+import pytest
+
+from cerebrum.api.slack_setup import load_setup
+from cerebrum.brain.registry import read_registry
+from cerebrum.cli.json_lines import read_texts
+from cerebrum.evals import fixture
+from cerebrum.knowledge import reading
+from cerebrum.models.config import TeamControls, load_config
+from cerebrum.settings import bundled_dir
+from cerebrum.spec.loader import load_bundle
+from cerebrum.spec.overrides import merge
+from cerebrum.spec.yaml_reader import read_yaml
+from cerebrum.tools.config import load_servers
+
+CONFIG = bundled_dir("config")
+GOLDEN = min(bundled_dir("scenarios").glob("quick_qa/golden/*.json"))
+WAYS = {
+    "Notepad": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "Windows-1252": lambda text: text.encode("cp1252"),
+    "no final newline": lambda text: text.rstrip().encode(),
+    "blank lines at the end": lambda text: f"{text}\n  \n".encode(),
+}
+FILES = {
+    "s.yaml": "id: s\nversion: 1.0.0\ndescription: café\nlevels:\n  - id: a\n    prompt_ref: p\n"
+    "    verifiers: [{name: llm_judge, params: {rubric_ref: r}}]\n",
+    "prompts/p.md": "Café:\n{{ prompt }}\n",
+    "rubrics/r_v1.md": "Is it\n5 €?\n",
+    "override": "# café\nbudget:\n  max_tokens: 7\n",
+    "model_catalog.yaml": (CONFIG / "model_catalog.yaml").read_text("utf-8"),
+    "bands.yaml": (CONFIG / "bands.yaml").read_text("utf-8"),
+    "team_controls.yaml": "deny:\n  - 'café:*'\n",
+    "tools.yaml": "mcp_servers:\n  docs:\n    command: café\n",
+    "slack.yaml": "tenants:\n  café:\n    channel: C1\n",
+    "capabilities.yaml": "capabilities:\n  - {id: a, description: café, target: {kind: llm}}\n",
+    "fixture.json": GOLDEN.read_text("utf-8"),
+    "lines.jsonl": '{"text": "café"}\n{"text": "5 €"}\n',
+    "hub.md": "---\nstanding: true\n---\n# Café\n\nPay 5 €\nback.\n",
+}
+
+
+def read_all(folder, save):
+    for name, text in FILES.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(save(text))
+    env, loaded = {"CEREBRUM_CONFIG_DIR": str(folder)}, load_bundle("s", folder).scenarios["s"]
+    hub, _ = reading.read(str(folder / "hub.md"), None)
+    return {
+        "scenario": loaded,
+        "override": merge(loaded.scenario, read_yaml(save(FILES["override"]), ""), None).scenario,
+        "config": load_config(folder),
+        "tools": load_servers(env),
+        "slack": load_setup(env),
+        "registry": read_registry(folder / "capabilities.yaml").registry,
+        "fixture": fixture.load(folder / "fixture.json"),
+        "lines": read_texts(io.BytesIO(save(FILES["lines.jsonl"]))),
+        "hub": (hub.audience, hub.chunks),
+    }
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_saved_file_reads_like_a_clean_one(tmp_path, way):
+    found = read_all(tmp_path, WAYS[way])
+
+    assert found == read_all(tmp_path, str.encode)
+    assert found["scenario"].prompts == {"p": "Café:\n{{ prompt }}\n"}
+    assert found["override"].budget.max_tokens == 7
+    assert found["lines"] == ["café", "5 €"]
+
+
+def test_spaces_at_the_ends_of_lines_stay_out_of_the_hub(tmp_path):
+    (tmp_path / "a.txt").write_text("Pay 5 \t\nback. \n")
+
+    assert reading.read(str(tmp_path / "a.txt"), None)[0].chunks == ["Pay 5\nback."]
+
+
+@pytest.mark.parametrize("text", ["", "# later\n", "---\n\t# later\n...\n"])
+def test_an_optional_config_file_may_hold_nothing(tmp_path, text):
+    shutil.copy(CONFIG / "model_catalog.yaml", tmp_path)
+    for name in ("team_controls", "tools", "slack"):
+        (tmp_path / f"{name}.yaml").write_text(text)
+    env = {"CEREBRUM_CONFIG_DIR": str(tmp_path)}
+
+    assert load_config(tmp_path).controls == TeamControls()
+    assert (load_servers(env), load_setup(env).tenants) == ({}, {})
