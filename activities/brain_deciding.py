@@ -29,6 +29,7 @@ from cerebrum.payloads.work_steps import Outcome
 from cerebrum.policy import tasks
 from cerebrum.runtime.roles import left_out
 from cerebrum.store.effects import Effect
+from cerebrum.store.routing import RoutingRecords
 
 _registry = CurrentRegistry()
 _FOLLOW_S = 2
@@ -38,16 +39,17 @@ async def follow_registry() -> None:
     """Between jobs too, so that there is a last good registry when a bad edit comes."""
     while True:
         with suppress(InputError, OSError):  # The home may just have been deleted.
-            await asyncio.to_thread(_registry)
+            await _registry.read()
         await asyncio.sleep(_FOLLOW_S)
 
 
 async def pin_registry(services: Services) -> BrainState:
-    def read() -> dict[str, Any]:
-        enabled = _registry().enabled.items()
-        return {name: entry.model_dump(exclude_defaults=True) for name, entry in enabled}
+    enabled = (await _registry.read(RoutingRecords(services.database).registry)).enabled
 
-    return BrainState(registry=await services.blobs.pack(await asyncio.to_thread(read), 0))
+    def dumped() -> dict[str, Any]:
+        return {name: entry.model_dump(exclude_defaults=True) for name, entry in enabled.items()}
+
+    return BrainState(registry=await services.blobs.pack(await asyncio.to_thread(dumped), 0))
 
 
 async def pinned(services: Services, request: steps.BrainRequest) -> tuple[dict[str, Any], str]:

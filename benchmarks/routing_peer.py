@@ -26,7 +26,10 @@ def main(job: dict) -> dict:
         began = time.perf_counter()
         choice = router(text)
         answers.append((choice.name, choice.confidence, time.perf_counter() - began))
-    return {"answers": answers}
+    began = time.perf_counter()
+    if batch := job["batch"]:
+        router.evaluate(batch, [None] * len(batch))  # its public way to route many at once
+    return {"answers": answers, "batch_s": time.perf_counter() - began}
 
 
 if __name__ == "__main__":

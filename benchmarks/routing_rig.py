@@ -1,18 +1,23 @@
 """A throwaway stack for the routing benchmark, driven by the product's own commands."""
 
 import json
+import os
 import shutil
 import statistics
+import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from huggingface_hub import hf_hub_download
+
 from cerebrum import settings
 from cerebrum.brain.client import BrainClient
+from cerebrum.knowledge.setup import Setup
 from tests.support.stack import Home
 
 
@@ -92,3 +97,29 @@ def rig(data: Path) -> Iterator[Rig]:
             yield made
         finally:
             made.home.down()
+
+
+def ask_peer(python: Path, data: Path, texts: list[str], batch: Sequence[str] = ()) -> dict:
+    """`answers` has each text's route, score and seconds. `batch_s` is the time for `batch`."""
+    embedder = Setup.read({}).embedder
+    for name in ("tokenizer.json", "tokenizer_config.json", embedder.model_file, "config.json"):
+        folder = Path(hf_hub_download(embedder.model, name)).parent
+    anchors = by_label(records(data / "anchors.jsonl"))
+    job = {
+        "model": embedder.model,
+        "width": embedder.dimensions,
+        "folder": str(folder),
+        "threads": max(1, (os.cpu_count() or 1) - 1),
+        "phrases": {name: [name.replace("_", " "), *own] for name, own in anchors.items()},
+        "texts": texts,
+        "batch": batch,
+    }
+    command = [python, "-P", Path(__file__).with_name("routing_peer.py")]
+    done = subprocess.run(command, input=json.dumps(job), stdout=subprocess.PIPE, text=True)
+    done.check_returncode()
+    return json.loads(done.stdout)
+
+
+def holds(figure: str, met: bool) -> bool:
+    print(f"{figure} [{'met' if met else 'MISSED'}]")
+    return met

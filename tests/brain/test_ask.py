@@ -10,8 +10,10 @@ from cerebrum.brain.shortlist import MOST, shortlist
 from cerebrum.policy import tasks
 from cerebrum.stack import handover
 from cerebrum.stack.home import Home
+from tests.support.api import served
 from tests.support.brain import Brain
 from tests.support.engine import unique
+from tests.support.vercel import Vercel
 
 PLAN = {"route": "plan"}
 SUMS = """
@@ -24,6 +26,13 @@ def meet(x: int):
 
 def divide(a: int, b: int):
     return a / b
+"""
+COUNTING = """
+import itertools
+calls = itertools.count(1)
+
+def count(after: int):
+    return 10 * after + next(calls)
 """
 
 
@@ -67,6 +76,56 @@ async def test_a_plan_runs_side_by_side_passes_results_on_and_owns_up(brain, eng
     assert (output["decision"]["step"], output["decision"]["route"]) == (3, "plan")
     assert output["decision"]["error"]["code"] == "client_unavailable"
     assert "- off:" not in engine.calls(marker)[1].prompt
+
+
+@pytest.mark.slow
+async def test_a_plan_goes_on_in_a_new_run_and_repeats_no_step(brain, engine):
+    module = brain.plugin(COUNTING)
+    target = {"kind": "python", "function": f"{module}:count"}
+    brain.offer(first=target, then=target | {"read_only": True})
+    steps = [step("a", "first", after=0), step("b", "then", after="$a")]
+    job = await brain.start(engine.script(PLAN, {"steps": steps}, "Done."))
+    await job.gates()
+    for _ in range(10):  # Temporal suggests a new run for a history of 4 MiB.
+        await job.signal("padding", text="x" * 500_000)
+
+    await job.signal("approve")
+
+    assert [s["output"] for s in (await job.ended()).output["steps"]] == [1, 12]
+    started = (await job.handle.fetch_history()).events[0]
+    assert started.workflow_execution_started_event_attributes.continued_execution_run_id
+    assert job.path == ["route", "classify", "plan", "a", "b", "reply"]
+
+
+async def test_a_job_over_http_that_names_no_scenario_is_the_brains(brain, engine, sums):
+    async with served(engine) as api:
+        user = await api.user()
+        started = await user.post("/v1/jobs", prompt="divide", inputs={"a": 6, "b": 4})
+        job = await user.reaches(started.json()["job_id"], "succeeded")
+
+    assert (job["scenario"]["id"], job["output"]["reply"]) == ("brain", 1.5)
+
+
+@pytest.mark.slow
+async def test_only_a_request_that_one_scenario_meets_is_deployed(brain, engine):
+    put = "{id: a, kind: tool, tool: write_file, args: {path: index.html, content: hi}}"
+    flow = engine.write(f"levels: [{put}]")
+    brain.offer(site={"kind": "coding", "scenario": flow}, say={"kind": "llm"})
+    options = ("--project", unique(), "--deploy", "--detach")
+
+    with Vercel() as vercel, engine.exporting(**vercel.api_env):
+        vercel.states = ["READY"]
+        refused = await brain.ask("say", project={"name": unique(), "deploy": True})
+        started = await asyncio.to_thread(
+            engine.home.json, "ask", "site", *options, env=vercel.api_env
+        )
+        await (job := engine.job(started["job_id"])).gates()
+        await job.signal("approve")
+
+        assert (await job.ended()).result["status"] == "succeeded"
+
+    assert refused.code == "deploy_refused"
+    assert (len(vercel.posts), vercel.files) == (1, {"index.html": b"hi"})
 
 
 async def test_nothing_of_an_invalid_plan_runs(brain, engine, sums):

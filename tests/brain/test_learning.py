@@ -116,6 +116,39 @@ async def test_the_gate_passes_labels_of_which_a_tenth_are_wrong():
     assert outcome.accuracy > outcome.previous_accuracy + 0.3
 
 
+def among_anchors(size, count):
+    return [Example(f"{t} x", f"c{n}") for n in range(size) for t in requests(n, count, seed=2)]
+
+
+@pytest.mark.parametrize(("shift", "weight"), [(1, 1), (0, -1)])
+async def test_slips_among_good_rewards_leave_no_mark_on_the_matrix(shift, weight):
+    good = merged(among_anchors(5, 8))
+    slips = [Example(f"t{n}w0 t{n}w1 t{n}w2", f"c{n + shift}", weight) for n in range(4)]
+
+    clean, slipped = await tried(topics(5), good), await tried(topics(5), good + slips)
+
+    assert clean.warning is None
+    assert "4, such as 't0w0 t0w1 t0w2'" in slipped.warning
+    assert (slipped.model.rows == clean.model.rows).all()
+
+
+async def test_corrections_that_agree_with_each_other_are_no_slips():
+    texts = {f"t{n}w0 t{n}w1 t{n}w2 t{n}w3 t{n}w4 also{n}": f"c{n + 1}" for n in range(4)}
+    corrections = [Example(text + end, c) for text, c in texts.items() for end in ("", " please")]
+
+    outcome = await tried(topics(5), merged([*among_anchors(5, 8), *corrections]))
+
+    assert outcome.model
+    assert outcome.warning is None
+
+
+async def test_the_gate_refuses_labels_given_at_random():
+    rng = random.Random(0)
+    shuffled = [Example(text, f"c{rng.randrange(5)}") for text, *_ in among_anchors(5, 60)]
+
+    assert (await tried(topics(5), merged(shuffled))).model is None
+
+
 @pytest.mark.parametrize("count", [5, 100])
 async def test_the_gate_refuses_labels_that_contradict_the_anchors(count):
     swapped = [Example(t, f"c{1 - n}") for n in (0, 1) for t in requests(n, count, seed=1)]

@@ -89,17 +89,30 @@ def test_a_registry_is_accepted_once_the_plugin_that_it_needs_is_there(folder, m
     assert list(read_registry(path).registry.enabled) == ["a"]
 
 
-def test_a_bad_edit_leaves_the_last_good_registry_until_it_is_mended(folder):
+async def test_a_bad_edit_leaves_the_last_good_registry_until_it_is_mended(folder, monkeypatch):
+    monkeypatch.setattr("cerebrum.brain.registry._COARSEST_CLOCK_S", -1)  # Trust the file's time.
     current = CurrentRegistry()
     path = write_registry(folder, [entry("a")])
-    good = current()
+    good = await current.read()
 
     path.write_text("capabilities: [")
-    assert current() is good
+    assert await current.read() is good
     assert "not valid YAML" in current.refused.message
 
-    write_registry(folder, [entry("b")])
-    assert (list(current().enabled), current.refused) == (["b"], None)
+    write_registry(folder, [entry("bb")])
+    assert (list((await current.read()).enabled), current.refused) == (["bb"], None)
+
+
+async def test_the_last_good_registry_of_one_folder_is_not_anothers(folder, monkeypatch):
+    current = CurrentRegistry()
+    write_registry(folder, [entry("a")])
+    await current.read()
+    (other := folder / "other").mkdir()
+    (other / "capabilities.yaml").write_text("capabilities: [")
+    monkeypatch.setenv("CEREBRUM_CONFIG_DIR", str(other))
+
+    with pytest.raises(InputError, match="not valid YAML"):
+        await current.read()
 
 
 def test_the_first_hit_wins_and_its_named_groups_are_the_arguments(folder):

@@ -5,7 +5,8 @@ import json
 import os
 import shutil
 import signal
-from contextlib import contextmanager
+import socket
+from contextlib import aclosing, contextmanager
 
 import psycopg
 import pytest
@@ -14,12 +15,14 @@ from cerebrum import settings
 from cerebrum.brain import training_queue
 from cerebrum.brain.client import BrainClient
 from cerebrum.brain.examples import Example
+from cerebrum.brain.registry import CurrentRegistry
 from cerebrum.errors import InputError
 from cerebrum.stack import control, doctor
 from cerebrum.store.checkpoints import Checkpoints, Trainings
 from cerebrum.store.database import Database
 from cerebrum.store.routing import RoutingRecords, read_only
 from tests.brain.small_registries import REGISTRIES, entries_of, entry, write_registry
+from tests.support.engine import until
 from tests.support.knowledge import EmbeddingService
 from tests.support.stack import eventually
 
@@ -74,7 +77,8 @@ def home(make_home, tmp_path_factory):
 @pytest.fixture
 async def brain(home):
     async with Database(home.stack().env["DATABASE_URL"], patient=False) as database:
-        yield (made := Brain(home, database))
+        async with aclosing(Brain(home, database)) as made:
+            yield made
         write_registry(made.config, ENTRIES)
         await database.rows("UPDATE routing_live SET checkpoint = NULL")
         await database.rows("DELETE FROM routing_rewards")
@@ -140,6 +144,37 @@ async def test_an_edit_takes_effect_and_a_bad_one_does_not(brain):
     assert decision.capability == "tea"
     assert "capabilities.yaml:1" in decision.warnings[0]
     await brain.reward(decision.decision_id, tenant=None, capability="tea", score=0.5)
+
+
+async def test_the_last_good_registry_outlives_the_processes_that_saw_it(brain, monkeypatch):
+    path, stored = brain.config / "capabilities.yaml", RoutingRecords(brain.database).registry
+
+    async def is_stored():
+        return await stored(str(path)) == path.read_bytes()
+
+    await until(is_stored)
+    path.write_text("capabilities: [")
+    monkeypatch.setenv("CEREBRUM_CONFIG_DIR", str(brain.config))
+
+    assert "show" in (await (fresh := CurrentRegistry()).read(stored)).enabled
+    assert "not valid YAML" in fresh.refused.message
+
+
+async def test_a_request_and_a_reward_start_no_workflow(brain):
+    await brain.reward((await brain.one("restart nginx")).decision_id, tenant=None, score=0.5)
+    await brain.learn(Example("violins", "disk"))  # so that no other test finds the reward queued
+
+    assert brain._temporal is None
+
+
+async def test_a_caller_that_cannot_reach_redis_goes_through_temporal(brain):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        env = brain.home.stack().env | {"REDIS_URL": f"redis://127.0.0.1:{closed.getsockname()[1]}"}
+
+        (decision,) = await BrainClient(env).route(["restart nginx now"])
+
+    assert decision.capability == "restart"
 
 
 async def test_inference_cannot_write(brain):

@@ -45,6 +45,20 @@ async def test_sql_binds_arguments_and_sees_only_its_tenant(brain):
     assert job.result["tokens"] == 0
 
 
+async def test_no_way_of_naming_a_table_or_the_database_shows_another_tenant(brain, engine):
+    names = ("public.jobs", '"public" /* . */ . "jobs"', "ONLY PUBLIC.Jobs")
+    counts = ", ".join(f"(SELECT count(*) FROM {name})" for name in names)
+    sql = rf"""WITH jobs AS (SELECT public.jobs.job_id FROM public.jobs)
+        SELECT E'\'' AS quote, 'public.jobs' AS text, ARRAY[{counts}] AS counts,
+            (SELECT count(*) FROM public.events WHERE job_id NOT IN (TABLE jobs)) AS others"""
+    brain.offer(count=database(sql, url=engine.stack.database_url + "?application_name=other"))
+    await brain.ask("count")
+
+    rows = (await brain.reply("count", tenant=unique()))["rows"]
+
+    assert rows == [{"quote": "'", "text": "public.jobs", "counts": [1, 1, 1], "others": 0}]
+
+
 async def test_sql_keeps_to_its_limits(brain):
     brain.offer(
         many=database("SELECT generate_series(1, 100000000) AS n", max_rows=2),

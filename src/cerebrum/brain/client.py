@@ -1,23 +1,24 @@
-"""Routing and rewarding, for any caller that knows Temporal's address."""
+"""Routing and rewarding, for any caller that knows the services' addresses."""
 
 from __future__ import annotations
 
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Iterator, Sequence
-
-from temporalio.client import Client
-from temporalio.contrib.pydantic import pydantic_data_converter
+from typing import TYPE_CHECKING
 
 from cerebrum import limits
-from cerebrum.connections import connect_temporal
-from cerebrum.errors import InputError
-from cerebrum.knowledge.errands import run_errand
+from cerebrum.errors import CerebrumError, InputError
 from cerebrum.payloads import routing, steps
 from cerebrum.payloads.knowledge_steps import as_query
 from cerebrum.payloads.routing import Decision, Request, Reward
 from cerebrum.settings import Environment
+from cerebrum.store.redis import connect_redis
+from cerebrum.store.routing_line import Line
 from cerebrum.text import storable
+
+if TYPE_CHECKING:
+    from temporalio.client import Client
 
 WHOLE_CHARS = 32_000
 _BATCH_REQUESTS = 400
@@ -26,11 +27,15 @@ _BATCHES_AT_ONCE = 2
 
 
 class BrainClient:
-    """It connects on first use and needs no closing, so keep one for the life of a process."""
+    """It connects on first use. Keep one for the life of a process, or close it."""
 
     def __init__(self, env: Environment) -> None:
         self._env = env
+        self._line = Line(connect_redis(env["REDIS_URL"]))
         self._temporal: Client | None = None
+
+    async def aclose(self) -> None:
+        await self._line.aclose()
 
     async def route(self, texts: Sequence[str], tenant: str = "default") -> list[Decision]:
         """A decision for each text, in order, by steps 1 and 2 of the ladder."""
@@ -44,7 +49,7 @@ class BrainClient:
             while True:
                 while len(running) < _BATCHES_AT_ONCE and (batch := next(batches, None)):
                     request = routing.RouteRequest(requests=batch, tenant=tenant)
-                    running.append(asyncio.create_task(self._errand(routing.ROUTE, request)))
+                    running.append(asyncio.create_task(self._ask(routing.ROUTE, request)))
                 if not running:
                     return
                 for decision in (await running.popleft()).decisions:
@@ -80,7 +85,7 @@ class BrainClient:
             score=score,
             capability=None if capability is None else _name("A capability's id", capability),
         )
-        return await self._errand(routing.REWARD, request)
+        return await self._ask(routing.REWARD, request)
 
     async def similar(self, text: str, tenant: str) -> list[routing.Past]:
         """The tenant's past decisions of step 2 that are most like this request."""
@@ -96,9 +101,26 @@ class BrainClient:
     async def health(self) -> routing.Health:
         return await self._errand(routing.HEALTH, steps.Nothing())
 
+    async def _ask(
+        self, step: steps.Step[steps.Request, steps.Result], request: steps.Request
+    ) -> steps.Result:
+        """By the direct line, or else through Temporal, which waits for the role to be back."""
+        heard = await self._line.ask(f"{step.name} {request.model_dump_json()}".encode())
+        if heard is None:
+            return await self._errand(step, request)
+        answer = routing.Answer.model_validate_json(heard)
+        if fault := answer.error:
+            raise (InputError if answer.is_mistake else CerebrumError)(fault.code, fault.message)
+        return step.result.model_validate_json(answer.result)
+
     async def _errand(
         self, step: steps.Step[steps.Request, steps.Result], request: steps.Request
     ) -> steps.Result:
+        from temporalio.contrib.pydantic import pydantic_data_converter  # slow, and seldom needed
+
+        from cerebrum.connections import connect_temporal
+        from cerebrum.knowledge.errands import run_errand
+
         # Messages stay inline, as the inference role could not write a large one to Postgres.
         if self._temporal is None:
             self._temporal = await connect_temporal(self._env, pydantic_data_converter)

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cerebrum.brain import matrix
+from cerebrum.brain import doubts, matrix
 from cerebrum.brain.examples import Example, digest, from_registry, phrases
+from cerebrum.brain.matrix import Mask
 from cerebrum.brain.off_topic import OFF_TOPIC
 from cerebrum.knowledge.embedding import Matrix
 from cerebrum.payloads.routing_registry import Registry
 
-Mask = NDArray[np.bool_]
 HeldOut = tuple[NDArray[np.intp], Matrix]
 
 _FOLDS = 5
@@ -54,8 +54,9 @@ class Course:
         rows = {name: row for row, name in enumerate([*entries, None])}
         raw = np.stack([vectors[example.text] for example in self.examples])
         off_topic = np.stack([vectors[text] for text in OFF_TOPIC])
+        self._sure = np.arange(len(raw)) < len(raw) - len(taught)
         # What all requests share says nothing, and with some embedders it is most of a vector.
-        self._centre = np.vstack([raw[: len(raw) - len(taught)], off_topic]).mean(axis=0)
+        self._centre = np.vstack([raw[self._sure], off_topic]).mean(axis=0)
         self._off_topic = matrix.unit(off_topic - self._centre)
         self.data = matrix.Data(
             matrix.unit(raw - self._centre),
@@ -65,6 +66,12 @@ class Course:
             len(entries),
         )
         self._folds = _dealt(self.examples, {phrases(entry)[0] for entry in entries.values()})
+
+    def slips(self, among: Mask) -> Mask:
+        """The taught examples that look mislabelled."""
+        found = np.zeros_like(among)
+        found[among] = doubts.slips(self.data[among], self._sure[among])
+        return found
 
     def held_out(self, using: Mask) -> HeldOut:
         """Some examples' places, and their scores from a matrix that was fitted without them."""

@@ -11,8 +11,10 @@ from cerebrum.brain.examples import Example
 from cerebrum.brain.fitting import Course, Model
 from cerebrum.knowledge.embedding import Matrix
 from cerebrum.payloads.routing_registry import Registry
+from cerebrum.spec.problems import quoted
 
 _TRUSTED_SLACK = 0.02
+_MOST_SLIPS = 1 / 3
 _FEW = 10  # corrections, which one chance slip among the held-out examples should not undo
 
 
@@ -37,7 +39,11 @@ def trial(
     course = Course(registry, taught, vectors)
     own = [True] * (len(course.examples) - len(taught))
     old, new = (np.array(own + [e in side for e in taught]) for side in (set(live), set(candidate)))
-    with_new, with_old = course.held_out(new), course.held_out(old)
+    slips, added = course.slips(new), new & ~old
+    if (slips & added).sum() > _MOST_SLIPS * added.sum():
+        slips &= old  # So many are no accident, and are judged as they stand.
+    fit_new, fit_old = new & ~slips, old & ~course.slips(old)
+    with_new, with_old = course.held_out(fit_new), course.held_out(fit_old)
     counted = new[with_new[0]]
     after, before = course.right(*with_new)[counted], course.right(*with_old)[counted]
     count = len(after)
@@ -49,8 +55,20 @@ def trial(
         refusal = f"It gets {lost:,} more of the held-out anchors and earlier examples wrong."
         return Trial(count, accuracy, previous, refusal=refusal)
     if accuracy >= previous:
-        return Trial(count, accuracy, previous, course.model(new, with_new))
-    if (new & ~old).sum() <= _FEW:
+        doubted = [course.examples[place] for place in np.flatnonzero(slips & added)]
+        model = course.model(fit_new, with_new)
+        return Trial(count, accuracy, previous, model, warning=_about(doubted))
+    if added.sum() <= _FEW:
         warning = "The new examples did not help the matrix, so they hold only word for word."
-        return Trial(count, previous, previous, course.model(old, with_old), warning=warning)
+        return Trial(count, previous, previous, course.model(fit_old, with_old), warning=warning)
     return Trial(count, accuracy, previous, refusal="It does worse on the held-out examples.")
+
+
+def _about(doubted: Sequence[Example]) -> str | None:
+    if not doubted:
+        return None
+    text, capability, _ = doubted[0]
+    return (
+        f"New examples that look mislabelled hold only word for word: {len(doubted):,}, "
+        f"such as {quoted(text)} for {capability}."
+    )

@@ -7,10 +7,10 @@ import base64
 import importlib
 import logging
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from redis import RedisError
 
@@ -20,16 +20,19 @@ from cerebrum.brain.registry import CurrentRegistry
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.knowledge.setup import Setup
 from cerebrum.payloads import routing
+from cerebrum.payloads.base import Payload
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.routing import Decision, Record, Request
 from cerebrum.payloads.routing_registry import Registry
-from cerebrum.payloads.steps import Nothing
+from cerebrum.payloads.steps import Nothing, Step
 from cerebrum.secrets import redact
 from cerebrum.spec.problems import choices, quoted
 from cerebrum.store.checkpoints import Checkpoint, Checkpoints
 from cerebrum.store.database import Database
 from cerebrum.store.routing import RoutingRecords, unless_down
 from cerebrum.store.routing_inbox import Inbox
+from cerebrum.store.routing_line import Line
+from cerebrum.telemetry.steps import observed
 from cerebrum.text import clip, storable
 
 if TYPE_CHECKING:
@@ -38,6 +41,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger("cerebrum.inference")
 _FOLLOW_S = 2
 _PROBE_S = 20
+_FAULT_CHARS = 2_000
 
 
 class Inference:
@@ -45,17 +49,16 @@ class Inference:
         self._records, self._checkpoints = RoutingRecords(database), Checkpoints(database)
         self._inbox, self._setup = inbox, setup
         self._registry = CurrentRegistry()
-        self._reading = asyncio.Lock()
+        self._direct: dict[str, tuple[Step[Any, Any], Callable[[Any], Awaitable[Payload]]]] = {
+            routing.ROUTE.name: (routing.ROUTE, self.route),
+            routing.REWARD.name: (routing.REWARD, self.reward),
+        }
         self._patterns: tuple[Registry, Patterns] | None = None
         self._semantic: Semantic | None = None
         self._checkpoint: Checkpoint | None = None
 
-    async def follow(self) -> None:
-        """Reads the registry between requests too, so that each good edit becomes the last good."""
-        while True:
-            with suppress(InputError):
-                await self._read()
-            await asyncio.sleep(_FOLLOW_S)
+    async def run(self, line: Line) -> None:
+        await asyncio.gather(line.serve(self._answer), self._follow())
 
     async def route(self, request: routing.RouteRequest) -> routing.Routed:
         registry, patterns = await self._read()
@@ -113,15 +116,32 @@ class Inference:
                 health.embedder = _fault(error)
         return health
 
-    async def _read(self) -> tuple[Registry, Patterns]:
-        def read() -> tuple[Registry, Patterns]:
-            registry = self._registry()
-            if not (self._patterns and self._patterns[0] is registry):
-                self._patterns = (registry, Patterns(registry.enabled.values()))
-            return self._patterns
+    async def _answer(self, question: bytes) -> bytes:
+        name, _, body = question.decode().partition(" ")
+        step, work = self._direct[name]
+        try:
+            result = await observed(name, work, step.request.model_validate_json(body))
+            answer = routing.Answer(result=result.model_dump_json())
+        except CerebrumError as error:
+            answer = routing.Answer(error=_fault(error), is_mistake=isinstance(error, InputError))
+        return answer.model_dump_json().encode()
 
-        async with self._reading:
-            return await asyncio.to_thread(read)
+    async def _follow(self) -> None:
+        """Reads the registry between requests too, so that each good edit becomes the last good."""
+        queued = None
+        while True:
+            with suppress(InputError, RedisError):
+                await self._read()
+                if (good := self._registry.good) and good is not queued:
+                    await self._inbox.put("registries", {good.document.file: good.content})
+                    queued = good
+            await asyncio.sleep(_FOLLOW_S)
+
+    async def _read(self) -> tuple[Registry, Patterns]:
+        registry = await self._registry.read(self._records.registry)
+        if not (self._patterns and self._patterns[0] is registry):
+            self._patterns = (registry, Patterns(registry.enabled.values()))
+        return self._patterns
 
     async def _second_step(self, registry: Registry, left: list[tuple[Decision, Record]]) -> None:
         if self._semantic is None:  # numpy is not loaded by a stack that never routes
@@ -196,4 +216,4 @@ def _first_step(patterns: Patterns, request: Request) -> Decision:
 
 
 def _fault(error: CerebrumError) -> Fault:
-    return Fault(code=error.code, message=clip(redact(storable(error.message)), 600))
+    return Fault(code=error.code, message=clip(redact(storable(error.message)), _FAULT_CHARS))

@@ -49,6 +49,9 @@ class Keeper:
             while vectors := await self._inbox.some("vectors"):
                 await self._records.add_vectors(vectors)
                 await self._inbox.remove("vectors", vectors)
+            if registries := await self._inbox.some("registries"):
+                await self._records.set_registries(registries)
+                await self._inbox.remove("registries", registries)
 
     async def similar(self, request: routing.SimilarRequest) -> routing.Similar:
         await self.store()

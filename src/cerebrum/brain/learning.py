@@ -53,7 +53,7 @@ class Learner:
         from cerebrum.brain.matching import packed
         from cerebrum.brain.phrase_vectors import PhraseVectors
 
-        setup, registry = self._setup(), await asyncio.to_thread(self._registry)
+        setup, registry = self._setup(), await self._registry.read(self._records.registry)
         live = await self._checkpoints.live()
         known = live.examples if live else []
         rewards, last_reward = await self._rewards(live.last_reward if live else 0)

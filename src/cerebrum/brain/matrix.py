@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from cerebrum.knowledge.embedding import Matrix
 
+Mask = NDArray[np.bool_]
+
 _SHARPNESS = 7  # a low one also bears wrong labels well
 _NONE_SCORE = 0.6
 _PULL = 0.02  # back towards the centroid
@@ -37,7 +39,7 @@ class Data:
         return Data(*columns, self.lots[chosen], self.size)
 
     @property
-    def in_scope(self) -> NDArray[np.bool_]:
+    def in_scope(self) -> Mask:
         return (self.weights > 0) & (self.labels < self.size)
 
 
@@ -46,16 +48,16 @@ def unit(vectors: Matrix) -> Matrix:
     return (vectors / np.maximum(lengths, 1e-6)).astype(np.float32)
 
 
-def centroids(data: Data) -> Matrix:
+def centroid_sums(data: Data) -> Matrix:
     own = data[data.in_scope]
     sums = np.zeros((data.size, data.vectors.shape[1]), np.float32)
     np.add.at(sums, own.labels, own.vectors * own.weights[:, None])
-    return unit(sums)
+    return sums
 
 
 def fit(data: Data) -> Matrix:
     """Softmax regression, which moves each row away from its rivals. It is repeatable."""
-    start = centroids(data)
+    start = unit(centroid_sums(data))
     rows, velocity = start.copy(), np.zeros_like(start)
     count = len(data.labels)
     batches = math.ceil(count / _BATCH)
@@ -86,16 +88,16 @@ def confidence(scores: Matrix) -> Matrix:
 
 def _errors(rows: Matrix, data: Data) -> Matrix:
     logits = _SHARPNESS * with_none(data.vectors @ rows.T)
-    errors, right = _softmax(logits), data.weights > 0
+    errors, right = softmax(logits), data.weights > 0
     errors[right, data.labels[right]] -= 1
     # Of a wrong answer it is only known that one of the others was right.
     others = logits[~right]
     others[np.arange(len(others)), data.labels[~right]] = -np.inf
-    errors[~right] -= _softmax(others)
+    errors[~right] -= softmax(others)
     return errors[:, :-1]
 
 
-def _softmax(logits: Matrix) -> Matrix:
+def softmax(logits: Matrix) -> Matrix:
     powers: Matrix = np.exp(logits - logits.max(axis=1, keepdims=True))
     powers /= powers.sum(axis=1, keepdims=True)
     return powers

@@ -6,7 +6,7 @@ import asyncio
 import json
 import math
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
@@ -16,6 +16,7 @@ from psycopg import sql
 from psycopg.rows import dict_row
 from psycopg.types.json import Jsonb
 
+from cerebrum.brain.sql_text import through_views
 from cerebrum.errors import CerebrumError
 from cerebrum.store.database import Row
 
@@ -34,7 +35,7 @@ class Statement:
     timeout_s: float
 
 
-async def execute(statement: Statement, url: str, *, is_ours: bool) -> dict[str, Any]:
+async def execute(statement: Statement, url: str) -> dict[str, Any]:
     """On a connection of its own, so that nothing it sets outlives it."""
     try:
         connection = await psycopg.AsyncConnection.connect(
@@ -46,8 +47,7 @@ async def execute(statement: Statement, url: str, *, is_ours: bool) -> dict[str,
         raise CerebrumError("service_unreachable", f"Postgres says: {error}") from None
     try:
         async with asyncio.timeout(statement.timeout_s + 2 * _CONNECT_S):
-            await _confine(connection, statement, is_ours)
-            return await _run(connection, statement)
+            return await _run(connection, await _confined(connection, statement))
     except (psycopg.errors.QueryCanceled, TimeoutError):
         message = f"its statement took over {statement.timeout_s:g} s, its timeout_s."
         raise CerebrumError("target_timeout", message) from None
@@ -58,29 +58,37 @@ async def execute(statement: Statement, url: str, *, is_ours: bool) -> dict[str,
         await connection.close()
 
 
-async def _confine(connection: _Connection, statement: Statement, is_ours: bool) -> None:
-    if is_ours:
-        await _hide_other_tenants(connection, statement.tenant)
+async def _confined(connection: _Connection, statement: Statement) -> Statement:
+    hidden = await _hide_other_tenants(connection, statement.tenant)
     await connection.execute(
         "SELECT set_config('statement_timeout', %s, true), set_config('cerebrum.tenant', %s, true)",
         [str(min(math.ceil(statement.timeout_s * 1000), _LONGEST_MS)), statement.tenant],
     )
     if statement.read_only:
         await connection.execute("SET TRANSACTION READ ONLY")
+    return replace(statement, sql=through_views(statement.sql, hidden))
 
 
-async def _hide_other_tenants(connection: _Connection, tenant: str) -> None:
-    """A temporary view is found before the table of its name, even if the SQL forgets to filter."""
+async def _hide_other_tenants(connection: _Connection, tenant: str) -> set[tuple[str, str]]:
+    """A temporary view is found before the table of its name, even if the SQL forgets to filter.
+
+    Gives each table's schema and name. There are none in a database that is not Cerebrum's.
+    """
     found = await connection.execute(
-        """SELECT current_schema() AS schema, relname, bool_or(attname = 'tenant') AS by_tenant
-           FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid
-           WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema())
-             AND relkind IN ('r', 'p') AND attname IN ('tenant', 'job_id')
-           GROUP BY relname"""
+        """SELECT nspname AS schema, relname, bool_or(attname = 'tenant') AS by_tenant,
+               relkind IN ('r', 'p') AS is_table
+           FROM pg_class
+           JOIN pg_attribute ON attrelid = pg_class.oid
+           JOIN pg_namespace ON pg_namespace.oid = relnamespace
+           WHERE relkind IN ('r', 'p', 'v', 'm') AND attname IN ('tenant', 'job_id')
+             AND relnamespace =
+                 (SELECT relnamespace FROM pg_class WHERE oid = to_regclass('cerebrum_migrations'))
+           GROUP BY nspname, relname, relkind"""
     )
+    tables = await found.fetchall()
     own = sql.SQL("tenant = {}").format(tenant)
     views = [
-        sql.SQL("CREATE TEMP VIEW {} AS SELECT * FROM {} WHERE {} WITH CHECK OPTION").format(
+        sql.SQL("CREATE TEMP VIEW {} AS SELECT * FROM {} WHERE {} {}").format(
             sql.Identifier(table["relname"]),
             sql.Identifier(table["schema"], table["relname"]),
             own
@@ -88,10 +96,12 @@ async def _hide_other_tenants(connection: _Connection, tenant: str) -> None:
             else sql.SQL("job_id::text IN (SELECT job_id FROM {} WHERE {})").format(
                 sql.Identifier(table["schema"], "jobs"), own
             ),
+            sql.SQL("WITH CHECK OPTION" if table["is_table"] else ""),
         )
-        for table in await found.fetchall()
+        for table in tables
     ]
     await connection.execute(sql.SQL(";").join(views))
+    return {(table["schema"], table["relname"]) for table in tables}
 
 
 async def _run(connection: _Connection, statement: Statement) -> dict[str, Any]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from os.path import lexists
@@ -20,6 +22,9 @@ from cerebrum.spec.problems import InvalidFile, quoted
 from cerebrum.spec.yaml_reader import Document, read_yaml
 from cerebrum.text import printable
 
+Stored = Callable[[str], Awaitable[bytes | None]]
+
+_COARSEST_CLOCK_S = 2
 _FILE = "capabilities.yaml"
 _CODE = "invalid_config"
 
@@ -28,6 +33,7 @@ _CODE = "invalid_config"
 class RegistryFile:
     registry: Registry
     document: Document
+    content: bytes
 
 
 def registry_path(env: settings.Environment) -> Path:
@@ -48,18 +54,40 @@ class CurrentRegistry:
     """The registry as it is now, or the last good one after a bad edit."""
 
     def __init__(self) -> None:
+        self.good: RegistryFile | None = None
         self.refused: InputError | None = None
-        """What is wrong with the file, as of the last call."""
-        self._good: Registry | None = None
+        """What is wrong with the file, as of the last reading."""
+        self._stamp: object = None
+        self._reading = asyncio.Lock()
 
-    def __call__(self) -> Registry:
-        try:
-            self._good, self.refused = load_registry(settings.environment()), None
-        except InputError as error:
-            self.refused = error
-            if self._good is None:
-                raise
-        return self._good
+    async def read(self, stored: Stored | None = None) -> Registry:
+        """`stored` finds the last good content of a path, for a process that has seen none."""
+        path = registry_path(settings.environment())
+        async with self._reading:
+            stamp = _stamp(path)
+            if self.good and stamp and stamp == self._stamp:
+                return self.good.registry
+            self._stamp = None
+            try:
+                self.good = await asyncio.to_thread(read_registry, path)
+                self._stamp, self.refused = stamp, None
+            except InputError as error:
+                self.refused = error
+                if not (self.good and self.good.document.file == str(path)):
+                    if not (content := stored and await stored(str(path))):
+                        raise
+                    self.good = await asyncio.to_thread(_checked, path, content)
+            return self.good.registry
+
+
+def _stamp(path: Path) -> object:
+    """It changes with the file. None while a second edit could still get the same time."""
+    try:
+        now = path.stat()
+    except OSError:
+        return None
+    settled = time.time() - now.st_ctime > _COARSEST_CLOCK_S
+    return (path, now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns) if settled else None
 
 
 @lru_cache(maxsize=2)
@@ -76,7 +104,7 @@ def _checked(path: Path, content: bytes) -> RegistryFile:
     problems = [*document.problems, *(fault.problem(document) for fault in faults)]
     if problems or isinstance(result, list):
         raise InvalidFile(_CODE, problems)
-    return RegistryFile(result, document)
+    return RegistryFile(result, document, content)
 
 
 def _faults(registry: Registry) -> Iterator[Fault]:

@@ -6,6 +6,7 @@ import asyncio
 import os
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing
 from typing import TYPE_CHECKING, TypeVar
 
 from cerebrum.cli import output
@@ -37,7 +38,8 @@ def with_brain(work: Callable[[BrainClient, Environment], Awaitable[T]]) -> T:
     env = control.ensure_up(os.environ, starts_jobs=False, say=output.note).env
 
     async def run() -> T:
-        return await work(BrainClient(env), env)
+        async with aclosing(BrainClient(env)) as client:
+            return await work(client, env)
 
     try:
         return asyncio.run(run())

@@ -80,6 +80,14 @@ class Record(Payload):
     """In base 64."""
 
 
+class Answer(Payload):
+    """What comes back on the direct line: a step's result as JSON, or why there is none."""
+
+    result: str = ""
+    error: Fault | None = None
+    is_mistake: bool = False
+
+
 class Health(Payload):
     checkpoint: Fault | None = None
     embedder: Fault | None = None

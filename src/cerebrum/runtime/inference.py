@@ -15,15 +15,17 @@ from cerebrum.runtime import serving
 from cerebrum.store.redis import connect_redis
 from cerebrum.store.routing import read_only
 from cerebrum.store.routing_inbox import Inbox
+from cerebrum.store.routing_line import Line
 
 
 async def serve(env: settings.Environment) -> None:
     one_core_for_sums()
     async with read_only(env["DATABASE_URL"]) as database:
-        inference = Inference(database, Inbox(connect_redis(env["REDIS_URL"])), Current())
+        redis = connect_redis(env["REDIS_URL"])
+        inference = Inference(database, Inbox(redis), Current())
         # Not `serving.connect`, which migrates, and stores large messages.
         client = await serving.once_up(
             "Temporal", lambda: connect_temporal(env, pydantic_data_converter)
         )
         activities = routing_roles.of_inference(inference)
-        await serving.serve_errands(client, INFERENCE_QUEUE, activities, inference.follow())
+        await serving.serve_errands(client, INFERENCE_QUEUE, activities, inference.run(Line(redis)))

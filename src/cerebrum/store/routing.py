@@ -1,4 +1,4 @@
-"""Routing's decisions, rewards and vectors in Postgres."""
+"""Routing's decisions, rewards, vectors and last good registries in Postgres."""
 
 from __future__ import annotations
 
@@ -100,4 +100,17 @@ class RoutingRecords:
             "INSERT INTO routing_vectors SELECT * FROM unnest(%s::text[], %b::bytea[])"
             " ON CONFLICT DO NOTHING",
             [list(vectors), list(vectors.values())],
+        )
+
+    async def registry(self, path: str) -> bytes | None:
+        """The last good content of that file."""
+        reading = self._database.row("SELECT * FROM routing_registries WHERE path = %s", [path])
+        row = await unless_down(reading, None)
+        return row["content"] if row else None
+
+    async def set_registries(self, contents: Mapping[str, bytes]) -> None:
+        await self._database.rows(
+            "INSERT INTO routing_registries SELECT * FROM unnest(%s::text[], %b::bytea[])"
+            " ON CONFLICT (path) DO UPDATE SET content = excluded.content",
+            [list(contents), list(contents.values())],
         )

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from redis.asyncio import Redis
 
-Tray = Literal["decisions", "rewards", "vectors"]
+Tray = Literal["decisions", "rewards", "vectors", "registries"]
 
 _PAGE = 500
 # An entry that was replaced since it was read stays.

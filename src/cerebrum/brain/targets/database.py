@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from pydantic import Field
 
+from cerebrum.brain.sql_text import for_psycopg, placeholders
 from cerebrum.brain.targets.base import BuiltIn, Call, Timed, Traits, Worker, needing
 from cerebrum.brain.variables import filled
 from cerebrum.plugins.api import register_target
 from cerebrum.spec.scenario import Seconds
 
 _TENANT = ("tenant", "tenant_id")
-_TOKEN = re.compile(
-    r"""'(?:[^']|'')*'|"[^"]*"|--[^\n]*|/\*.*?\*/|\$(?P<tag>\w*)\$.*?\$(?P=tag)\$|::|%%?(?!\()"""
-    r"""|%\((?P<python>\w+)\)s|(?<![\w\]]):(?P<colon>[A-Za-z_]\w*)""",
-    re.DOTALL,
-)
 
 
 class Query(Timed):
@@ -30,13 +25,7 @@ class Query(Timed):
 
 def parameters(sql: str) -> list[str]:
     """Those that arguments fill."""
-    names = (found["python"] or found["colon"] for found in _TOKEN.finditer(sql))
-    return [name for name in names if name and name not in _TENANT]
-
-
-def _for_psycopg(found: re.Match[str]) -> str:
-    name = found["python"] or found["colon"]
-    return f"%({name})s" if name else re.sub("%%?", "%%", found[0])
+    return [name for name in placeholders(sql) if name not in _TENANT]
 
 
 async def query(spec: Query, call: Call) -> dict[str, Any]:
@@ -45,7 +34,7 @@ async def query(spec: Query, call: Call) -> dict[str, Any]:
     setting = call.worker.setting
     values = {name: call.arguments.get(name) for name in parameters(spec.sql)}
     statement = Statement(
-        sql=_TOKEN.sub(_for_psycopg, spec.sql),
+        sql=for_psycopg(spec.sql),
         values=values | dict.fromkeys(_TENANT, call.tenant),
         tenant=call.tenant,
         read_only=spec.read_only,
@@ -53,7 +42,7 @@ async def query(spec: Query, call: Call) -> dict[str, Any]:
         timeout_s=spec.timeout_s,
     )
     url = filled(spec.url, setting.env) if spec.url else setting.database.url
-    return await execute(statement, url, is_ours=url == setting.database.url)
+    return await execute(statement, url)
 
 
 @register_target("database")

@@ -28,6 +28,11 @@ CREATE TABLE routing_vectors (
     vector bytea NOT NULL
 );
 
+CREATE TABLE routing_registries (
+    path text PRIMARY KEY,
+    content bytea NOT NULL  -- the last that was good
+);
+
 CREATE TABLE routing_trainings (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     examples text NOT NULL,

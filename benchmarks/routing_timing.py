@@ -1,0 +1,77 @@
+"""How fast routing is: beside its peer, during a training, and with a large registry."""
+
+import asyncio
+import statistics
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
+from itertools import cycle
+from pathlib import Path
+
+from benchmarks.routing_rig import Rig, ask_peer, by_label, holds, records
+
+MOST_DURING_TRAINING, MOST_AT_TEN_TIMES = 1.5, 2
+TIMED = 1_000
+
+
+def timing(stack: Rig, data: Path, peer_python: Path) -> bool:
+    texts = [line["text"] for line in records(data / "validation.jsonl")]
+    peer = ask_peer(peer_python, data, texts[:TIMED], batch=texts)
+    theirs = [seconds for *_, seconds in peer["answers"]]
+    _report("semantic-router, one at a time, in its caller's process", theirs)
+    _latencies(stack, texts, lambda count: count < TIMED / 2)  # while the learner opens its Qdrant
+    idle = _report("One at a time", ours := _latencies(stack, texts))
+    passed = _no_slower("One request", statistics.median(ours), statistics.median(theirs))
+
+    with ThreadPoolExecutor() as pool:
+        learning = pool.submit(stack.command, "learn", "--file", data / "train.jsonl")
+        latencies = _latencies(stack, texts, lambda _: not learning.done())
+    busy = _report(f"During a training of {learning.result()[0]:.0f} s", latencies)
+    passed &= _within("during training", busy / idle, MOST_DURING_TRAINING)
+    stack.command("learn", "--use", 0)
+
+    train = by_label(records(data / "train.jsonl"))
+    stack.register({f"{name}_{n}": own[n::10] for name, own in train.items() for n in range(10)})
+    first_s, _ = stack.command("route", "warm up")
+    name = f"At {10 * len(train):,} capabilities (the first request took {first_s:.0f} s)"
+    large = _report(name, _latencies(stack, texts))
+    passed &= _within("at ten times the capabilities", large / idle, MOST_AT_TEN_TIMES)
+
+    stack.register(by_label(records(data / "anchors.jsonl")))
+    stack.command("route", "warm up")
+    file_s, _ = stack.command("route", "--file", data / "validation.jsonl")
+    return _no_slower(f"route --file of {len(texts):,}", file_s, peer["batch_s"]) and passed
+
+
+def _no_slower(what: str, ours: float, theirs: float) -> bool:
+    times = f"{ours * 1000:,.1f} ms, semantic-router {theirs * 1000:,.1f} ms"
+    return holds(f"{what}: {times}", ours <= theirs)
+
+
+def _within(when: str, ratio: float, most: float) -> bool:
+    return holds(f"p95 {when}: {ratio:.2f} times idle (at most {most})", ratio <= most)
+
+
+def _latencies(
+    stack: Rig, texts: list[str], going: Callable[[int], bool] = lambda count: count < TIMED
+) -> list[float]:
+    async def measure() -> list[float]:
+        latencies = []
+        async with aclosing(stack.client()) as client:
+            for text in cycle(texts):
+                if not going(len(latencies)):
+                    break
+                began = time.perf_counter()
+                (decision,) = await client.route([text])
+                latencies.append(time.perf_counter() - began)
+                assert decision.candidates, decision
+        return latencies
+
+    return asyncio.run(measure())
+
+
+def _report(name: str, latencies: list[float]) -> float:
+    p95 = statistics.quantiles(latencies, n=20)[-1]
+    print(f"{name}: median {statistics.median(latencies) * 1000:.1f} ms, p95 {p95 * 1000:.1f} ms")
+    return p95
