@@ -1,0 +1,57 @@
+"""Which processes die, in what order, and for how long."""
+
+import random
+from dataclasses import dataclass
+
+WORKERS = ("worker", "second")
+
+
+@dataclass(frozen=True)
+class Fault:
+    victims: tuple[str, ...]
+    down_s: float = 0
+    """How long they stay dead."""
+    late: tuple[str, ...] = ()
+    """These die near the end of that time, with work done that the others have not heard of."""
+
+    @property
+    def is_one_worker(self):
+        return len(self.victims) == 1 and self.victims[0] in WORKERS and not self.late
+
+    def __str__(self):
+        late = f", then {' and '.join(self.late)}" if self.late else ""
+        return f"{', '.join(self.victims)} for {self.down_s:g} s{late}"
+
+
+@dataclass(frozen=True)
+class Kill:
+    name: str
+    at: float
+    back_at: float
+    alone: bool = False
+    """A worker died while all else was well, so the time that its jobs lost is its own."""
+
+
+SHORT = (
+    Fault(("worker",)),
+    Fault(("postgres", "redis", "api")),
+    Fault(("temporal",), 1.5, late=("second",)),
+)
+# An outage of 7 s outlasts a heartbeat and a lease.
+_FULL = (
+    Fault(("worker",)),
+    Fault(("second",)),
+    Fault(("worker",), 8),
+    Fault(("second",), 8),
+    Fault(WORKERS),
+    Fault(("api", "redis"), 3),
+    Fault(("postgres",)),
+    Fault(("postgres",), 7, late=("second",)),
+    Fault(("temporal",), 3, late=("worker",)),
+    Fault(("temporal", "postgres"), 7),
+    Fault((*WORKERS, "api", "redis", "postgres", "temporal")),
+)
+
+
+def full(seed):
+    return random.Random(f"{seed}/faults").sample(_FULL, len(_FULL))

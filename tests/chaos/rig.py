@@ -1,0 +1,115 @@
+"""A stack of the run's own, with a second worker beside it, and the means to kill their parts."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, suppress
+
+import yaml
+
+from cerebrum.stack.home import Home as StackHome
+from cerebrum.stack.state import State
+from tests.chaos.faults import Kill
+from tests.chaos.provider import PRICE
+from tests.chaos.workload import SCENARIOS
+from tests.support.engine import PLUGINS, model, until
+from tests.support.stack import Home
+
+_SERVED = ("postgres", "temporal", "redis", "worker", "api")
+
+
+class Rig(ExitStack):
+    def __init__(self, folder, provider_url, idle_timeout_s, **variables):
+        super().__init__()
+        self.kills = []
+        self._folder = folder
+        self._second = None
+        self.home = Home(
+            folder / "home",
+            CEREBRUM_CONFIG_DIR=_write_config(folder / "config", provider_url, idle_timeout_s),
+            CEREBRUM_SCENARIOS_DIR=_write_scenarios(folder / "flows"),
+            CEREBRUM_WITHOUT="knowledge,background,inference,learner",
+            CEREBRUM_API_RATE=1_000_000,
+            ACME_KEY="sk-chaos-key-of-worker",
+            **variables,
+        )
+
+    async def up(self):
+        self.callback(self.home.down, wait_s=0)
+        self.callback(lambda: self._second and (self._second.kill(), self._second.wait()))
+        self.stack = await asyncio.to_thread(self.home.start)
+        self._start_second()
+        create = ("token", "create", "--tenant", "default", "--role", "admin")
+        self.token = (await asyncio.to_thread(self.home.json, *create))["token"]
+        await self._well()
+
+    async def inflict(self, fault):
+        """Kill the victims, keep them dead for a while, and return once all is well again."""
+        supervisor = self._processes()["supervisor"]
+        supervisor.send(signal.SIGSTOP)  # It would bring them back at once.
+        try:
+            died = {name: self._kill(name) for name in fault.victims}
+            await asyncio.sleep(fault.down_s)
+            died |= {name: self._kill(name) for name in fault.late}
+        finally:
+            supervisor.send(signal.SIGCONT)
+        if "second" in died:
+            self._start_second()
+        await self._well()
+        self.kills += [Kill(n, at, time.time(), fault.is_one_worker) for n, at in died.items()]
+
+    def _kill(self, name):
+        if name == "second":
+            self._second.kill()
+            self._second.wait()
+        else:
+            self._processes()[name].send(signal.SIGKILL)
+        return time.time()
+
+    def _processes(self):
+        return State.load(StackHome.of(self.home.env)).alive()
+
+    async def _well(self):
+        def well():
+            ready = [name for name, process in self._processes().items() if process.ready]
+            return {*ready} >= {*_SERVED} and (self._folder / "second.ready").exists()
+
+        await until(well, 150)
+
+    def _start_second(self):
+        with suppress(FileNotFoundError):
+            (self._folder / "second.ready").unlink()
+        own = {
+            "CEREBRUM_HOME": self._folder / "second",
+            "CEREBRUM_READY_FILE": self._folder / "second.ready",
+            "ACME_KEY": "sk-chaos-key-of-second",
+        }
+        env = {name: os.fspath(v) for name, v in (self.home.env | self.stack.env | own).items()}
+        command = [sys.executable, "-P", "-m", "cerebrum.runtime.worker", "jobs"]
+        with (self._folder / "second.log").open("ab") as log:
+            self._second = subprocess.Popen(command, env=env, stdout=log, stderr=log)
+
+
+def _write_config(folder, url, idle_timeout_s):
+    entry = {"api": "openai_chat", "base_url": f"{url}/v1", "api_key_env": "ACME_KEY"}
+    names = ("acme", "other")
+    catalog = {
+        "providers": {name: entry | {"idle_timeout_s": idle_timeout_s} for name in names},
+        "models": [model(f"{name}:small", price=PRICE) for name in names],
+    }
+    folder.mkdir()
+    (folder / "model_catalog.yaml").write_text(yaml.safe_dump(catalog))
+    (folder / "team_controls.yaml").write_text("{}")
+    return folder
+
+
+def _write_scenarios(folder):
+    (folder / "plugins").mkdir(parents=True)
+    (folder / "plugins" / "helpers.py").write_text(PLUGINS)
+    for name, levels in SCENARIOS.items():
+        scenario = {"id": name, "version": "1.0.0", "levels": levels}
+        (folder / f"{name}.yaml").write_text(yaml.safe_dump(scenario))
+    return folder

@@ -1,0 +1,108 @@
+"""One run: waves of jobs, with a fault in the middle of each."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+import httpx2
+from redis.asyncio import Redis
+from temporalio.client import Client
+
+from tests.chaos import checks, workload
+from tests.chaos.evidence import Evidence, read_records, sql
+from tests.chaos.faults import Fault
+from tests.chaos.provider import Moody
+from tests.chaos.rig import Rig
+from tests.chaos.users import Users
+from tests.support.engine import until
+
+
+@dataclass(frozen=True)
+class Plan:
+    seed: int
+    jobs: int
+    faults: tuple[Fault, ...]
+    timed: bool = False
+    """Stall for long, and leave room round a worker's death in which to time its jobs."""
+    patience_s: float = 120
+    """For the last jobs to end, and again for the records to settle."""
+
+
+async def run(plan, folder, say=print, **variables):
+    """The run's evidence. `variables` reach every process of the stack."""
+    orders, notes = workload.orders(plan.seed, plan.jobs), folder / "notes"
+    notes.touch()
+    with (
+        Moody(plan.seed, notes, long_stalls=plan.timed) as provider,
+        Rig(folder, provider.url, 8 if plan.timed else 600, **variables) as rig,
+    ):
+        await rig.up()
+        bearer = {"Authorization": f"Bearer {rig.token}"}
+        async with (
+            httpx2.AsyncClient(
+                base_url=rig.stack.api_url, headers=bearer, timeout=90, trust_env=False
+            ) as http,
+            Redis.from_url(rig.stack.redis_url) as redis,
+            asyncio.TaskGroup() as group,
+        ):
+            users = Users(http, redis, await Client.connect(rig.stack.temporal_address))
+
+            def gather():
+                sales, lines = list(provider.sales), notes.read_text().split()
+                records = read_records(rig.stack)
+                return Evidence(
+                    orders, users.accepted_at, rig.kills, sales, users.verdicts, lines, records
+                )
+
+            attending = group.create_task(users.attend())
+            for fault, wave in zip(plan.faults, _waves(orders, plan.faults), strict=True):
+                await _play(plan, fault, wave, rig, users, provider)
+                say(f"Killed {fault}: {len(users.accepted_at)} of {plan.jobs} jobs accepted.")
+            await _all_ended(rig, users, plan.patience_s)
+            evidence = await _settled(gather, plan.patience_s)
+            attending.cancel()
+    return evidence
+
+
+def _waves(orders, faults):
+    """A lone worker dies on a stack that is twice as busy."""
+    turns = [n for n, fault in enumerate(faults) for _ in range(1 + fault.is_one_worker)]
+    waves = [[] for _ in faults]
+    for number, order in enumerate(orders):
+        waves[turns[number * len(turns) // len(orders)]].append(order)
+    return waves
+
+
+async def _play(plan, fault, wave, rig, users, provider):
+    """Most of the wave is under way when the fault strikes, and the rest arrives during it."""
+    timing = plan.timed and fault.is_one_worker
+    if timing:  # The waits that earlier faults caused are not this worker's doing.
+        await _all_ended(rig, users, 30)
+    early, sold = len(wave) - len(wave) // 4, len(provider.sales)
+    await asyncio.gather(*map(users.submit, wave[:early]))
+    with suppress(AssertionError):  # A product that sells nothing is for the checks to report.
+        await until(lambda: len(provider.sales) - sold >= early * 3 // 2, plan.patience_s / 4)
+    await asyncio.gather(rig.inflict(fault), *map(users.submit, wave[early:]))
+    if timing:
+        await _all_ended(rig, users, 30)
+
+
+async def _all_ended(rig, users, patience_s):
+    deadline = time.monotonic() + patience_s
+    while time.monotonic() < deadline:
+        rows = await asyncio.to_thread(sql, rig.stack, "SELECT job_id, ended_at FROM jobs")
+        listed = {row["job_id"] for row in rows}
+        if listed >= users.accepted_at.keys() and all(row["ended_at"] for row in rows):
+            return
+        await asyncio.sleep(0.3)
+
+
+async def _settled(gather, patience_s):
+    """Redis follows Postgres by a moment."""
+    deadline = time.monotonic() + patience_s / 4
+    while True:
+        evidence = await asyncio.to_thread(gather)
+        if not any(checks.events(evidence)) or time.monotonic() > deadline:
+            return evidence
+        await asyncio.sleep(0.5)
