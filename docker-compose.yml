@@ -110,7 +110,8 @@ services:
   redis:
     image: redis:8.6.4
     restart: unless-stopped
-    command: [redis-server, --appendonly, "yes", --requirepass, "${REDIS_PASSWORD:?set it in .env}"]
+    command: [redis-server, --appendonly, "yes", --appendfsync, always,
+              --requirepass, "${REDIS_PASSWORD:?set it in .env}"]
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in .env}
     volumes: ["redis:/data"]

@@ -103,7 +103,8 @@ async def _known_result(
     sends: list[Send],
     this_activity: str,
 ) -> steps.CallResult | None:
-    for send in sends:
+    # The latest, as an earlier one can only have come too late to be used.
+    for send in reversed(sends):
         if send.turn:
             return _result(
                 sends,

@@ -3,3 +3,6 @@ history.transferProcessorMaxPollRPS:
   - value: 2000
 system.enableActivityEagerExecution:
   - value: true
+# How long a job stands still if its worker dies between two steps.
+history.defaultWorkflowTaskTimeout:
+  - value: 6s

@@ -16,6 +16,7 @@ from temporalio.exceptions import (
 
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import events, links, steps
+from cerebrum.payloads.attributes import sub_job_id
 from cerebrum.payloads.files import Files
 from cerebrum.payloads.job import JobResult
 from cerebrum.payloads.plan import Plan
@@ -70,7 +71,7 @@ async def run_child(job: Job, plan: Plan, place: Place, state: JobState) -> tupl
 def first_state(job: Job, scenario: Scenario, place: Place, rendered: steps.Rendered) -> JobState:
     name = job.unique_name(place.label)
     ref = {
-        "job_id": f"{job.ref.job_id}:{name}",
+        "job_id": sub_job_id(job.ref.job_id, name),
         "scenario_id": scenario.id,
         "path": f"{place.path}/",
         "parent_id": job.ref.job_id,
@@ -128,6 +129,7 @@ class _Child:
                     args=[self._plan, self._state],
                     id=self._id,
                     static_summary=self._place.label,
+                    task_timeout=workflow.info().task_timeout,
                     # So that a sub-job whose parent is terminated still closes its own record.
                     parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
                 )

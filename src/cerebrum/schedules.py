@@ -18,7 +18,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from cerebrum.client import new_job_id
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.payloads.job import JobInput
-from cerebrum.settings import TASK_QUEUE
+from cerebrum.settings import TASK_QUEUE, TASK_TIMEOUT
 from cerebrum.spec.problems import did_you_mean, quoted
 from cerebrum.text import clip
 
@@ -80,7 +80,7 @@ class Schedules:
         """`body` is what each job is started with."""
         schedule = temporal.Schedule(
             action=temporal.ScheduleActionStartWorkflow(
-                scenario_id, body, id=schedule_id, task_queue=TASK_QUEUE
+                scenario_id, body, id=schedule_id, task_queue=TASK_QUEUE, task_timeout=TASK_TIMEOUT
             ),
             spec=temporal.ScheduleSpec(
                 cron_expressions=[timing.cron], time_zone_name=timing.time_zone
@@ -152,7 +152,11 @@ class Schedules:
         job_id = new_job_id(schedule_id)
         with _explained(schedule_id):
             await self._client.start_workflow(
-                action.workflow, args=list(map(RawValue, inputs)), id=job_id, task_queue=TASK_QUEUE
+                action.workflow,
+                args=list(map(RawValue, inputs)),
+                id=job_id,
+                task_queue=TASK_QUEUE,
+                task_timeout=TASK_TIMEOUT,
             )
         return job_id, action.workflow
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
+from datetime import timedelta
 from importlib import resources
 from pathlib import Path
 
 import platformdirs
 
 TASK_QUEUE = "cerebrum"
+TASK_TIMEOUT = timedelta(seconds=6)
+"""How long a job stands still if its worker dies between two steps. Temporal's default is 10 s."""
 
 Environment = Mapping[str, str]
 

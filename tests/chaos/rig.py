@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,8 +16,8 @@ from cerebrum.stack.state import State
 from tests.chaos.faults import Kill
 from tests.chaos.provider import PRICE
 from tests.chaos.workload import SCENARIOS
-from tests.support.engine import PLUGINS, model, until
-from tests.support.stack import Home
+from tests.support.engine import PLUGINS, model
+from tests.support.stack import Home, until
 
 _SERVED = ("postgres", "temporal", "redis", "worker", "api")
 
@@ -108,7 +109,7 @@ def _write_config(folder, url, idle_timeout_s):
 
 def _write_scenarios(folder):
     (folder / "plugins").mkdir(parents=True)
-    (folder / "plugins" / "helpers.py").write_text(PLUGINS)
+    shutil.copy(PLUGINS, folder / "plugins")
     for name, levels in SCENARIOS.items():
         scenario = {"id": name, "version": "1.0.0", "levels": levels}
         (folder / f"{name}.yaml").write_text(yaml.safe_dump(scenario))

@@ -15,7 +15,7 @@ from tests.chaos.faults import Fault
 from tests.chaos.provider import Moody
 from tests.chaos.rig import Rig
 from tests.chaos.users import Users
-from tests.support.engine import until
+from tests.support.stack import until
 
 
 @dataclass(frozen=True)

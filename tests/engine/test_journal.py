@@ -5,12 +5,19 @@ import os
 import signal
 import threading
 from contextlib import asynccontextmanager
+from uuid import uuid4
 
 import pytest
 from temporalio.exceptions import ApplicationError
 
-from tests.support.engine import until
+from cerebrum.models.calls import Request
+from cerebrum.payloads.state import JobRef
+from cerebrum.policy.ledger import NOTHING
+from cerebrum.store.database import Database
+from cerebrum.store.journal import Journal, Send, Slot
+from tests.support.engine import unique
 from tests.support.provider import Answer
+from tests.support.stack import until
 
 
 def rows(engine, job):
@@ -32,7 +39,7 @@ async def pending_call(job):
 
 
 async def lose_try(engine, job):
-    """Have Temporal give up on the call's try, as it does when heartbeats stop, and start another."""
+    """Have Temporal give up on the call's try, as when heartbeats stop, and start another."""
     step = await pending_call(job)
     await engine.temporal.get_async_activity_handle(
         workflow_id=job.id, run_id=None, activity_id=step.activity_id
@@ -143,8 +150,29 @@ async def test_without_postgres_a_call_waits_at_no_cost(engine):
     assert [charge["estimated"] for charge in job.data("budget_consumed")] == [False]
 
 
+async def test_no_lease_lapses_just_after_an_outage_and_no_send_follows_an_answer(engine):
+    job = JobRef(job_id="x", scenario_id="x", tenant="x", root_id="x", root_run=unique())
+    first, second = (Slot(job, "a", number, uuid4()) for number in (1, 2))
+    send = Send(model="m", activity="a", effort=None, amount=NOTHING)
+    request = Request(prompt="p", max_output_tokens=1)
+    async with Database(engine.stack.database_url, patient=True) as database:
+        journal = Journal(database)
+        await journal.claim(first, "a", send, request)
+        (ours,) = await database.rows(
+            """UPDATE calls SET lease_until = now() - interval '1 hour' WHERE root_run = %s
+               RETURNING pg_backend_pid() AS pid""",
+            [job.root_run],
+        )
+        engine.sql("SELECT pg_terminate_backend(%s, 60000)", ours["pid"])
+
+        assert [found.leased for found in await journal.sends(job, "a")] == [True]
+        await journal.close(first, send.model_copy(update={"reply": "late"}))
+        assert not await journal.claim(second, "a", send, request)
+        await database.rows("DELETE FROM calls WHERE root_run = %s", [job.root_run])
+
+
 @pytest.mark.slow
-async def test_leases_that_could_not_be_renewed_in_an_outage_still_hold(engine, tmp_path):
+async def test_leases_that_could_not_be_renewed_in_an_outage_still_hold(engine):
     calling = [await held_call(engine, "levels: [{id: a}]", "kept", "again") for _ in range(8)]
 
     async with without_postgres(engine):

@@ -1,12 +1,18 @@
-"""Closes the records of jobs that Temporal ended from outside, which run no code of their own."""
+"""Closes the records of jobs that Temporal has ended, and that could not close their own."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 
-from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
+from temporalio.client import (
+    Client,
+    WorkflowExecution,
+    WorkflowExecutionStatus,
+    WorkflowHistoryEventFilterType,
+)
 from temporalio.service import RPCError
 
 from cerebrum.activities.recording import close_record
@@ -16,11 +22,14 @@ from cerebrum.payloads.job import Fault, Status
 from cerebrum.payloads.state import JobRef
 from cerebrum.payloads.steps import EndRequest, EventBatch, NewEvent
 from cerebrum.policy.ledger import NOTHING
+from cerebrum.secrets import redact
 from cerebrum.settings import TASK_QUEUE
 from cerebrum.store.queries import Queries
+from cerebrum.text import clip, storable
 
 _log = logging.getLogger(__name__)
 _EVERY_S = 3
+_REASON_CHARS = 2_000
 # Temporal's lists lag behind its histories.
 _OVERLAP = timedelta(minutes=2)
 _ENDINGS: dict[WorkflowExecutionStatus | None, tuple[Status, Fault]] = {
@@ -33,34 +42,56 @@ _ENDINGS: dict[WorkflowExecutionStatus | None, tuple[Status, Fault]] = {
         Fault(code="timed_out", message="The job passed the timeout it was started with."),
     ),
 }
+# A job that ends so has closed its own record, unless it never got as far as opening it.
+_OWN_ENDINGS: dict[WorkflowExecutionStatus | None, tuple[Status, Fault]] = {
+    WorkflowExecutionStatus.CANCELED: (
+        "cancelled",
+        Fault(code="cancelled", message="The job was cancelled."),
+    ),
+    WorkflowExecutionStatus.FAILED: (
+        "failed",
+        Fault(code="internal_error", message="The job failed before it could record why."),
+    ),
+}
 
 
 async def reap(client: Client, services: Services) -> None:
-    since = datetime.fromtimestamp(0, UTC)
+    oldest = await services.database.rows(
+        "SELECT coalesce(min(started_at), now()) AS at FROM jobs WHERE ended_at IS NULL"
+    )
+    since = oldest[0]["at"].astimezone(UTC) - _OVERLAP
     while True:
         began = datetime.now(UTC)
         query = (
-            f"TaskQueue = '{TASK_QUEUE}' AND ExecutionStatus IN ('Terminated', 'TimedOut') "
-            f"AND CloseTime > '{since:%Y-%m-%dT%H:%M:%SZ}'"
+            f"TaskQueue = '{TASK_QUEUE}' AND CloseTime > '{since:%Y-%m-%dT%H:%M:%SZ}' "
+            "AND ExecutionStatus IN ('Terminated', 'TimedOut', 'Canceled', 'Failed')"
         )
         try:
-            ended = {run.id: run async for run in client.list_workflows(query)}
+            ended = defaultdict(list)
+            async for run in client.list_workflows(query):
+                ended[run.id].append(run)
             for job in await services.records.unfinished(list(ended)):
                 await _close(client, services, job, ended[job.job_id])
             since = began - _OVERLAP
         except RPCError as error:
-            _log.warning("Could not ask Temporal for terminated jobs: %s", error)
+            _log.warning("Could not ask Temporal for ended jobs: %s", error)
         await asyncio.sleep(_EVERY_S)
 
 
-async def _close(client: Client, services: Services, job: JobRef, run: WorkflowExecution) -> None:
+async def _close(
+    client: Client, services: Services, job: JobRef, runs: list[WorkflowExecution]
+) -> None:
+    """`runs` are those with the job's id that have ended, newest first."""
     latest = await client.get_workflow_handle(job.job_id).describe()
     # A reset terminates one run and starts another. A stranger may also have taken the id.
-    if job.parent_id or latest.raw_info.first_run_id == job.root_run:
-        run = latest
-    if run.status not in _ENDINGS:
+    is_own = job.parent_id or latest.raw_info.first_run_id == job.root_run
+    endings = _ENDINGS | _OWN_ENDINGS if is_own else _ENDINGS
+    run = next((run for run in ([latest] if is_own else runs[::-1]) if run.status in endings), None)
+    if run is None:
         return
-    status, error = _ENDINGS[run.status]
+    status, error = endings[run.status]
+    if reason := await _reason(client, run):
+        error = Fault(code=error.code, message=f"{error.message} The reason given: {reason}")
     result = await Queries(services.database).result(job.job_id)
     result.status, result.error, result.gates = status, error, []
     closing = {
@@ -70,3 +101,15 @@ async def _close(client: Client, services: Services, job: JobRef, run: WorkflowE
     events = [NewEvent.of(key, data, datetime.now(UTC)) for key, data in closing.items()]
     batch = EventBatch(job_id=job.job_id, events=events, status=status, spent=NOTHING)
     await close_record(services, run.run_id, EndRequest(job=job, events=batch, result=result))
+
+
+async def _reason(client: Client, run: WorkflowExecution) -> str:
+    """What Temporal, or the operator, said of the end."""
+    handle = client.get_workflow_handle(run.id, run_id=run.run_id)
+    only_the_end = WorkflowHistoryEventFilterType.CLOSE_EVENT
+    end = (await handle.fetch_history(event_filter_type=only_the_end)).events[-1]
+    reason = (
+        end.workflow_execution_terminated_event_attributes.reason
+        or end.workflow_execution_failed_event_attributes.failure.message
+    )
+    return clip(redact(storable(reason)), _REASON_CHARS)

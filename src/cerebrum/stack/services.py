@@ -16,6 +16,7 @@ from typing import ClassVar
 
 from cerebrum.programs.conda import PROGRAMS, cache_dir
 from cerebrum.runtime.roles import left_out
+from cerebrum.settings import TASK_TIMEOUT
 from cerebrum.stack.endpoints import LOOPBACK, SERVERS, Endpoints
 from cerebrum.stack.home import Home, read_object, sync_folder, write_private
 
@@ -30,6 +31,8 @@ _TEMPORAL_TUNING = {
     # The stock poll rate makes each activity wait about 100 ms for its turn.
     "history.transferProcessorMaxPollRPS": "2000",
     "system.enableActivityEagerExecution": "true",
+    # For jobs that Temporal's own clients start.
+    "history.defaultWorkflowTaskTimeout": f'"{TASK_TIMEOUT.seconds}s"',
 }
 
 
@@ -118,6 +121,7 @@ class Redis(Service):
             f"port {self.port}",
             f"requirepass {self.endpoints.redis_password}",
             "appendonly yes",
+            "appendfsync always",  # or a job that was pushed could be lost to a kill
             'save ""',
         )
         write_private(folder / "redis.conf", "\n".join(settings) + "\n")

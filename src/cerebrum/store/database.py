@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import math
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any, LiteralString
 
@@ -32,6 +34,7 @@ class Database:
             raise InputError("invalid_config", "DATABASE_URL is not a Postgres URL.") from None
         self.url = url
         self._patient = patient
+        self._failed_at = -math.inf
         self._pool: AsyncConnectionPool[psycopg.AsyncConnection[Row]] = AsyncConnectionPool(
             url,
             kwargs={
@@ -55,6 +58,11 @@ class Database:
     async def __aexit__(self, *_: object) -> None:
         await self._pool.close()
 
+    @property
+    def steady_s(self) -> float:
+        """How long it is since Postgres last failed to answer."""
+        return time.monotonic() - self._failed_at
+
     async def rows(self, sql: LiteralString, params: Params = ()) -> list[Row]:
         failures = 0
         while True:
@@ -66,6 +74,7 @@ class Database:
                 failures += 1
                 if (error.sqlstate or "").startswith(_PROGRAM_LIMIT):
                     raise
+                self._failed_at = time.monotonic()
                 # Even an impatient caller outlives a restart, which breaks its one connection.
                 if not self._patient and failures > 1:
                     message = f"Cannot reach Postgres at {masked(self.url)}: {error}"

@@ -13,7 +13,7 @@ from cerebrum.payloads.state import JobRef
 from cerebrum.payloads.value import Value
 from cerebrum.payloads.work_steps import Outcome
 from cerebrum.store.database import Database
-from cerebrum.store.journal import LEASE_S
+from cerebrum.store.journal import LEASE_HOLDS, LEASE_S, just_back
 
 CONTEXT = "(context)"
 
@@ -69,11 +69,13 @@ class Effects:
 
     async def entry(self, effect: Effect) -> Entry:
         row = await self._database.row(
-            """SELECT outcome, lease_until > now() AS leased FROM effects
-               WHERE root_run = %(run)s AND path = %(path)s""",
-            effect._params,
+            f"""SELECT outcome, {LEASE_HOLDS} AS leased FROM effects
+                WHERE root_run = %(run)s AND path = %(path)s""",
+            effect._params | {"lease": LEASE_S},
         )
-        return Entry.model_validate(row)
+        entry = Entry.model_validate(row)
+        entry.leased |= just_back(self._database)
+        return entry
 
     async def renew(self, effect: Effect) -> None:
         await self._database.rows(

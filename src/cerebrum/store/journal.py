@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import LiteralString
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -15,6 +16,10 @@ from cerebrum.spec.scenario import Effort
 from cerebrum.store.database import Database
 
 LEASE_S = 5
+# Nobody can renew a lease while Postgres is away, so none lapses until its holder has had time to
+# come back. A restart is known to all; any other outage, only to those who lived through it.
+LEASE_HOLDS: LiteralString = """now() < greatest(
+    lease_until, pg_postmaster_start_time() + 2 * %(lease)s * interval '1 second')"""
 
 
 class Send(BaseModel):
@@ -61,11 +66,13 @@ class Journal:
 
     async def sends(self, job: JobRef, path: str) -> list[Send]:
         rows = await self._database.rows(
-            """SELECT model, activity, request->>'effort' AS effort, micro_usd, tokens, usage,
-                      reply, turn, failure, ended_at IS NULL AND lease_until > now() AS leased
-               FROM calls WHERE root_run = %s AND path = %s ORDER BY send""",
-            [job.root_run, path],
+            f"""SELECT model, activity, request->>'effort' AS effort, micro_usd, tokens, usage,
+                       reply, turn, failure, ended_at IS NULL AS open, {LEASE_HOLDS} AS leased
+                FROM calls WHERE root_run = %(run)s AND path = %(path)s ORDER BY send""",
+            {"run": job.root_run, "path": path, "lease": LEASE_S},
         )
+        for row in rows:
+            row["leased"] = row.pop("open") and (row["leased"] or just_back(self._database))
         return [Send(**row, amount=Amount.model_validate(row)) for row in rows]
 
     async def spent(self, job: JobRef, prefix: str) -> Amount:
@@ -77,14 +84,26 @@ class Journal:
         )
         return Amount.model_validate(row)
 
+    async def lost(self, job: JobRef) -> Amount:
+        """The part of a job's cost that went on calls which broke off."""
+        row = await self._database.row(
+            """SELECT coalesce(sum(micro_usd), 0) AS micro_usd, coalesce(sum(tokens), 0) AS tokens
+               FROM calls WHERE root_run = %s AND path >= %s AND path < %s AND reply IS NULL
+                AND (failure->>'fault' = ANY(%s) OR (failure IS NULL AND ended_at IS NULL))""",
+            [job.root_run, job.path, job.path + "~", ["stream_cut", "timeout", "unavailable"]],
+        )
+        return Amount.model_validate(row)
+
     async def claim(self, slot: Slot, level_id: str, send: Send, request: Request) -> bool:
-        """Commit the row. False if another sender has that number: then send nothing."""
+        """Commit the row. False if another sender has that number, or an answer has come late."""
         row = await self._database.row(
             """INSERT INTO calls (root_run, path, send, job_id, level_id, model, request,
                                   activity, holder, lease_until, micro_usd, tokens)
-               VALUES (%(run)s, %(path)s, %(send)s, %(job)s, %(level)s, %(model)s, %(request)s,
-                       %(activity)s, %(holder)s, now() + %(lease)s * interval '1 second',
-                       %(micro_usd)s, %(tokens)s)
+               SELECT %(run)s, %(path)s, %(send)s, %(job)s, %(level)s, %(model)s, %(request)s,
+                      %(activity)s, %(holder)s, now() + %(lease)s * interval '1 second',
+                      %(micro_usd)s, %(tokens)s
+               WHERE NOT EXISTS (SELECT FROM calls WHERE root_run = %(run)s AND path = %(path)s
+                                                     AND reply IS NOT NULL)
                ON CONFLICT (root_run, path, send) DO UPDATE SET lease_until = excluded.lease_until
                    WHERE calls.holder = excluded.holder
                RETURNING 1""",
@@ -123,6 +142,10 @@ class Journal:
                 "failure": send.failure and send.failure.model_dump_json(),
             },
         )
+
+
+def just_back(database: Database) -> bool:
+    return database.steady_s < LEASE_S
 
 
 def _news(request: Request) -> Request:

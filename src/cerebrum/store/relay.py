@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import json
 import logging
+import math
+import time
 from contextlib import suppress
 
-from redis import RedisError
+from redis import RedisError, ResponseError
 from redis.asyncio import Redis
 
 from cerebrum.secrets import redact
@@ -19,6 +21,7 @@ _KEEP_S = 7 * 24 * 3600
 _GATHER_S = 0.1
 _SWEEP_S = 1.0
 _JOBS_AT_ONCE = 200
+_AUDIT_S = 3600
 
 # The list's length is the cursor, so any number of relays leave no gap and no repeat.
 _APPEND = """
@@ -50,6 +53,8 @@ class Relay:
         self._redis = redis
         self._append = self._redis.register_script(_APPEND)
         self._wanted = asyncio.Event()
+        self._server: str | None = None
+        self._server_seen_at = -math.inf
         self._tokens: dict[tuple[str, str, str], list[str]] = {}
 
     def wake(self) -> None:
@@ -68,6 +73,7 @@ class Relay:
             await asyncio.sleep(_GATHER_S)
             self._wanted.clear()
             try:
+                await self._audit_a_new_server()
                 await self.catch_up()
                 reachable = True
             except RedisError as error:
@@ -91,10 +97,40 @@ class Relay:
             await self._relay(row["job_id"], row["relayed_seq"])
             self.wake()  # There may be more than one pass takes.
 
+    async def _audit_a_new_server(self) -> None:
+        """A Redis that has restarted may have lost the last that it acknowledged."""
+        if time.monotonic() < self._server_seen_at + _SWEEP_S:
+            return
+        server = ""
+        with suppress(ResponseError):  # Some hosts forbid the command.
+            server = (await self._redis.info("server")).get("run_id", "")
+        if server != self._server:
+            await self._rewind_short_lists()
+        self._server, self._server_seen_at = server, time.monotonic()
+
+    async def _rewind_short_lists(self) -> None:
+        rows = await self._database.rows(
+            """SELECT job_id, relayed_seq FROM jobs
+               WHERE ended_at IS NULL OR ended_at > now() - %s * interval '1 second'""",
+            [_AUDIT_S],
+        )
+        for start in range(0, len(rows), _JOBS_AT_ONCE):
+            some = rows[start : start + _JOBS_AT_ONCE]
+            async with self._redis.pipeline(transaction=False) as pipeline:
+                for row in some:
+                    pipeline.llen(events_key(row["job_id"]))
+                lengths = await pipeline.execute()
+            for row, length in zip(some, lengths, strict=True):
+                if length < row["relayed_seq"]:
+                    await self._note_length(row["job_id"], length)
+
     async def _relay(self, job_id: str, after: int) -> None:
         texts = [event.model_dump_json() for event in await self._queries.events(job_id, after)]
         length = await self._append(keys=[events_key(job_id)], args=[after, _KEEP_S, *texts])
         # A shorter list means that Redis lost some, and the next pass starts from there.
+        await self._note_length(job_id, length)
+
+    async def _note_length(self, job_id: str, length: int) -> None:
         await self._database.rows(
             "UPDATE jobs SET relayed_seq = least(%s, event_seq) WHERE job_id = %s", [length, job_id]
         )
