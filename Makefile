@@ -8,6 +8,9 @@ export QUESTION
 PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11 python
 # For two cores: the tests also wait on timers, but each worker pays for a stack of its own.
 WORKERS ?= 3
+SEED ?= 1
+JOBS ?= 200
+SECONDS_EACH ?= 60
 SIDE_ROLES := knowledge,background,inference,learner,api
 BIN := .venv/bin
 # A .venv cannot be moved, so its stamps name the folder that it was built in.
@@ -16,7 +19,8 @@ INSTALLED := .venv/.installed-$(HERE)
 DEV_INSTALLED := .venv/.dev-installed-$(HERE)
 IF_BROKEN := $(shell test -x $(BIN)/python && test -x $(BIN)/cerebrum || echo always)
 
-.PHONY: run setup test test-slow eval lint histories bench bench-knowledge bench-routing clean always
+.PHONY: run setup test test-slow eval lint freeze chaos fuzz clean always
+.PHONY: bench bench-knowledge bench-routing
 
 run: $(INSTALLED)
 	@$(BIN)/cerebrum run quick_qa -- "$$QUESTION" 2>&1
@@ -35,7 +39,7 @@ test-slow: $(DEV_INSTALLED)
 eval: $(DEV_INSTALLED)
 	@export CEREBRUM_HOME="$$(mktemp -d)" CEREBRUM_WITHOUT=$(SIDE_ROLES); \
 	trap '$(BIN)/cerebrum down; rm -rf "$$CEREBRUM_HOME"' EXIT; \
-	$(BIN)/cerebrum eval scenarios/
+	$(BIN)/cerebrum eval scenarios/ examples/
 
 lint: $(DEV_INSTALLED)
 	$(BIN)/ruff check .
@@ -43,11 +47,18 @@ lint: $(DEV_INSTALLED)
 	$(BIN)/mypy --strict src worker.py
 	$(BIN)/lint-imports
 
-histories: $(DEV_INSTALLED)
-	$(BIN)/python -m pytest tests/histories/record.py
+freeze: $(DEV_INSTALLED)
+	$(BIN)/python -m pytest -x tests/releases/record.py tests/histories/record.py
+
+chaos: $(DEV_INSTALLED)
+	$(BIN)/python -m tests.chaos --seed $(SEED) --jobs $(JOBS)
+
+fuzz: $(INSTALLED)
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_FLAGS) --editable '.[fuzz]'
+	$(BIN)/python -m tests.fuzz.run --seconds $(SECONDS_EACH)
 
 bench: $(DEV_INSTALLED)
-	$(BIN)/python -m benchmarks.five_levels
+	$(BIN)/python -m benchmarks $(PARTS)
 
 bench-knowledge: $(DEV_INSTALLED)
 	$(BIN)/python -m benchmarks.knowledge "$(or $(DATA),$(error Name the data: make $@ DATA=folder))"
@@ -56,7 +67,7 @@ bench-routing: $(DEV_INSTALLED)
 	$(BIN)/python -m benchmarks.routing "$(or $(DATA),$(error Name the data: make $@ DATA=folder))"
 
 clean:
-	rm -rf .venv build dist *.egg-info .*_cache .hypothesis
+	rm -rf .venv build dist *.egg-info .*_cache .hypothesis .fuzz
 	find . -name __pycache__ -type d -prune -exec rm -rf {} +
 
 $(INSTALLED): pyproject.toml $(IF_BROKEN)
@@ -69,7 +80,7 @@ $(INSTALLED): pyproject.toml $(IF_BROKEN)
 	    echo "Install one, or name it: make PYTHON=/path/to/python3" >&2; \
 	    exit 1; \
 	}
-	@echo "Installing Cerebrum and its dependencies into .venv"
+	@echo "Installing Cerebrum and its dependencies into .venv (a minute or two)"
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_FLAGS) --editable .
 	@touch $@
 

@@ -1,4 +1,4 @@
-"""Records the histories that `test_histories.py` replays. Run it with `make histories`.
+"""Records the histories that `test_histories.py` replays. Run it with `make freeze`.
 
 They go in a folder named for the package's version. Those of a released version stay as they are.
 """

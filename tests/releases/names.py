@@ -1,0 +1,145 @@
+"""Every public name, as `{owner: {member: whether a caller must give it}}`."""
+
+import dataclasses
+import hashlib
+import inspect
+from importlib import resources
+
+import click
+from pydantic import BaseModel
+
+import cerebrum
+from cerebrum.api import calls
+from cerebrum.cli.main import main
+from cerebrum.plugins.loading import built_in
+from cerebrum.sandbox.shell import Ran, Shell
+from cerebrum.spec.loader import known_ids
+from cerebrum.spec.names import BUILT_IN_TOOLS
+from cerebrum.spec.scenario import Scenario
+from tests.support.api import served
+
+# Not exported, but handed to callers or taken from them.
+_REACHED = (Shell.run, Ran, calls.JobFields, calls.DecisionFields)
+_SPECIAL = ("__init__", "__enter__", "__aenter__")
+
+
+async def public_names(engine):
+    async with served(engine) as api:
+        openapi = await (await api.user()).get("/openapi.json")
+    exported = [getattr(cerebrum, name) for name in cerebrum.__all__]
+    plugins = built_in()
+    migrations = (resources.files("cerebrum.store") / "migrations").iterdir()
+    return {
+        "python cerebrum": _optional(cerebrum.__all__),
+        **dict(entry for thing in (*exported, *_REACHED) for entry in _python(thing)),
+        **dict(_command("cerebrum", main)),
+        **dict(_http(openapi)),
+        **dict(_keys("scenario", schema := Scenario.model_json_schema(), schema["$defs"])),
+        "verifiers": _optional(plugins.verifiers),
+        "aggregators": _optional(plugins.aggregators),
+        "targets": _optional(plugins.targets),
+        "tools": _optional(BUILT_IN_TOOLS),
+        "bundled scenarios": _optional(known_ids(None)),
+        "migrations": _optional(f"{file.name} {_digest(file)}" for file in migrations),
+    }
+
+
+def breaks(released, current):
+    """What a program written against `released` would trip over."""
+    for owner, members in released.items():
+        now = current.get(owner, {})
+        yield from (f"{owner}: {name} is gone" for name in members if name not in now)
+        needed = (name for name in now if now[name] and not members.get(name))
+        yield from (f"{owner}: {name} is newly required" for name in needed)
+
+
+def _optional(names):
+    return dict.fromkeys(sorted(names), False)
+
+
+def _digest(file):
+    return hashlib.sha256(file.read_text().encode()).hexdigest()[:16]
+
+
+def _python(thing):
+    owner = f"python {thing.__qualname__}"
+    if not inspect.isclass(thing):
+        yield owner, _parameters(thing)
+        return
+    ours = [base for base in thing.__mro__ if base.__module__.startswith("cerebrum")]
+    members = {name: value for base in reversed(ours) for name, value in vars(base).items()}
+    if issubclass(thing, BaseModel):
+        members = dict.fromkeys(thing.model_fields)
+    elif dataclasses.is_dataclass(thing):
+        members |= dict.fromkeys(field.name for field in dataclasses.fields(thing))
+    else:
+        members = dict.fromkeys(getattr(thing, "__annotations__", ())) | members
+    members = {name: v for name, v in members.items() if name[0] != "_" or name in _SPECIAL}
+    yield owner, _optional(members)
+    for name, value in members.items():
+        if inspect.isfunction(value) and (name != "__init__" or thing not in _REACHED):
+            yield f"{owner}.{name}", _parameters(value)
+
+
+def _parameters(function):
+    found = {}
+    for place, given in enumerate(inspect.signature(function).parameters.values()):
+        gathers = given.kind in (given.VAR_POSITIONAL, given.VAR_KEYWORD)
+        found[given.name] = given.default is given.empty and not gathers
+        if given.kind is given.POSITIONAL_OR_KEYWORD:
+            found[f"{given.name} in place {place}"] = False
+    return found
+
+
+def _command(path, command):
+    members = {}
+    arguments = [given for given in command.params if isinstance(given, click.Argument)]
+    for given in command.params:
+        names = [f"argument {arguments.index(given) + 1}"] if given in arguments else given.opts
+        members |= dict.fromkeys([*names, *given.secondary_opts], given.required)
+        members |= _optional(f"{names[-1]} {c}" for c in getattr(given.type, "choices", ()))
+    if isinstance(command, click.Group):
+        for name in command.list_commands(None):
+            members[name] = False
+            yield from _command(f"{path} {name}", command.get_command(None, name))
+    yield path, members
+
+
+def _http(document):
+    schemas = document["components"]["schemas"]
+    yield "http", _optional(document["paths"])
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            owner = f"http {method.upper()} {path}"
+            given = {p["name"]: p.get("required", False) for p in operation.get("parameters", ())}
+            yield owner, given | _optional([operation["operationId"], *operation["responses"]])
+            for body in operation.get("requestBody", {}).get("content", {}).values():
+                yield from _keys(f"{owner} body", body["schema"], schemas)
+    for name, schema in schemas.items():
+        fields = schema.get("properties", {})
+        values = (f"{key} {value}" for key, field in fields.items() for value in _values(field))
+        yield f"http schema {name}", _optional([*fields, *values])
+
+
+def _values(schema):
+    own = schema.get("enum", [schema["const"]] if "const" in schema else [])
+    return [*own, *(value for branch in schema.get("anyOf", ()) for value in _values(branch))]
+
+
+def _keys(path, schema, definitions, within=()):
+    """By their path, as the models' own names are private."""
+    if name := schema.get("$ref", "").rpartition("/")[2]:
+        if name not in within:
+            yield from _keys(path, definitions[name], definitions, (*within, name))
+        return
+    fields = schema.get("properties", {})
+    if kinds := _values(fields.get("kind", {})):
+        path += f"[{kinds[0]}]"
+    if fields:
+        values = (f"{key} {value}" for key, field in fields.items() for value in _values(field))
+        yield path, {key: key in schema.get("required", ()) for key in fields} | _optional(values)
+    for key, field in fields.items():
+        yield from _keys(f"{path}.{key}", field, definitions, within)
+    for part in (*schema.get("anyOf", ()), *schema.get("oneOf", ()), schema.get("items")):
+        if part:
+            yield from _keys(path, part, definitions, within)

@@ -1,0 +1,156 @@
+"""What a released version stored opens whole, and what it exported is still there."""
+
+import gzip
+import json
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from cerebrum import AsyncCerebrumClient
+from cerebrum.api.slack_setup import load_setup
+from cerebrum.brain.registry import load_registry
+from cerebrum.evals import fixture
+from cerebrum.models.config import load_config
+from cerebrum.tools.config import load_servers
+from tests.releases.names import breaks, public_names
+from tests.releases.team import TENANT, Team, checksum, postgres_program
+from tests.support.api import served
+from tests.support.engine import unique, until
+from tests.support.provider import Provider
+from tests.support.quick_stack import sql
+
+RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/names.json"))
+
+
+class Release:
+    def __init__(self, folder):
+        self.folder = folder
+        self.kept = json.loads(self.read("kept.json.gz"))
+
+    def read(self, name):
+        return gzip.decompress((self.folder / name).read_bytes())
+
+    def unpack(self, name, into):
+        with tarfile.open(self.folder / name) as archive:
+            archive.extractall(into, filter="data")
+
+
+@pytest.fixture(scope="module", params=RELEASES, ids=lambda folder: folder.name)
+def release(request):
+    return Release(request.param)
+
+
+@pytest.fixture(scope="module")
+async def team(release, shared_engine, make_home, tmp_path_factory):
+    """Today's code, started on the release's data."""
+    name, folder = unique("thawed"), tmp_path_factory.mktemp("thawed")
+    sql(shared_engine.stack, f"CREATE DATABASE {name}")
+    url = f"{shared_engine.stack.database_url.rpartition('/')[0]}/{name}"
+    restore = [postgres_program("psql"), "--quiet", "--set=ON_ERROR_STOP=1", url]
+    subprocess.run(restore, input=release.read("postgres.sql.gz"), check=True)
+    with Provider() as provider:
+        without = "api,background,learner"
+        team = Team(make_home, folder, provider, DATABASE_URL=url, CEREBRUM_WITHOUT=without)
+        release.unpack("files.tar.gz", folder)
+        release.unpack("home.tar.gz", team.home.path)
+        yield await team.up()
+        team.home.down(wait_s=0)
+
+
+def lost(then, now, path=""):
+    """A later version may say more, but nothing else."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        for key, value in then.items():
+            yield from lost(value, now.get(key, "nothing"), f"{path}.{key}")
+    elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        for index, pair in enumerate(zip(then, now, strict=True)):
+            yield from lost(*pair, f"{path}[{index}]")
+    elif now != (pytest.approx(then, abs=1e-7, rel=1e-4) if isinstance(then, float) else then):
+        yield f"{path} was {then!r}, and is {now!r}"
+
+
+def test_the_checks_here_can_fail():
+    released = {"run": {"--id": False, "--tenant": False}}
+    current = {"run": {"--id": True, "--new": False}, "new": {"x": True}}
+
+    assert RELEASES
+    assert list(breaks(released, current)) == [
+        "run: --tenant is gone",
+        "run: --id is newly required",
+    ]
+    assert list(lost({"a": [1, 2], "b": None}, {"a": [1, 3], "c": 0})) == [
+        ".a[1] was 2, and is 3",
+        ".b was None, and is 'nothing'",
+    ]
+
+
+async def test_every_public_name_is_still_there(release, shared_engine):
+    released = json.loads((release.folder / "names.json").read_text())
+
+    assert list(breaks(released, await public_names(shared_engine))) == []
+
+
+def test_scenarios_keep_their_checksums_and_other_files_load(release, tmp_path):
+    release.unpack("files.tar.gz", tmp_path)
+    checksums, config = release.kept["checksums"], tmp_path / "bundled" / "config"
+    fixtures = list(tmp_path.glob("**/golden/*.json"))
+
+    assert {name: checksum(tmp_path / name) for name in checksums} == checksums
+    assert fixtures and all(fixture.load(file).expected.path for file in fixtures)
+    assert load_config(config)
+    for load in (load_registry, load_servers, load_setup):
+        assert load({"CEREBRUM_CONFIG_DIR": str(config)}) is not None
+
+
+async def test_the_commands_say_what_they_said(release, team):
+    for asked, then in release.kept["answers"]:
+        assert list(lost(then, await team.says(*asked))) == [], asked
+
+
+async def test_waiting_jobs_carry_on_and_buy_nothing_again(release, team):
+    reviewing, editing = team.job("reviewing"), team.job("editing")
+    async with served(team) as api, AsyncCerebrumClient(api.url, release.kept["token"]) as client:
+        assert (await client.decide(reviewing.id, "approve")).accepted
+    await editing.signal("answer", text="Change it.")
+
+    assert (await reviewing.ended()).output == {"points": ["fine", "fine"], "sent": "fine"}
+    assert (await editing.ended()).output == "done"
+    assert await editing.files() == {"notes.txt": "two\n"}
+    assert sorted(call.turn for call in team.calls("")) == [1, 3, 4]
+    assert reviewing.events()[-1]["type"] == "final"
+
+
+async def test_a_finished_job_forks_with_its_tenants_override(team):
+    await team.says("fork", "reviewed", "--from", "send", "--id", "forked")
+
+    assert team.calls("Send")[-1].max_output_tokens == 77
+    assert (await team.says("show", "forked"))["output"]["points"] == ["fine", "fine"]
+    assert await (await team.job("edited").ended()).files() == {"notes.txt": "two\n"}
+
+
+async def test_stored_vectors_are_searched(team):
+    found = await team.says("knowledge", "search", "how long is parental leave", "--tenant", TENANT)
+
+    assert "twenty weeks" in found["hits"][0]["text"]
+    assert (len(found["hits"]), found["retrieval_degraded"]) == (3, False)
+
+
+async def test_the_schedule_runs_and_the_checkpoint_routes(team):
+    started = await team.says("schedule", "trigger", "yearly")
+    decision = await team.says("route", "reverse the charge", "--tenant", TENANT)
+
+    assert await until(team.job(started["job_id"]).approvals)
+    assert (decision["capability"], decision["checkpoint"]) == ("refund", 1)
+
+
+async def test_the_teams_fixtures_replay(team):
+    assert len((await team.says("eval", f"{team.scenarios}/"))["fixtures"]) == 3
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("part", ["scenarios", "examples"])
+async def test_copies_of_the_bundled_fixtures_replay(team, part):
+    assert (await team.says("eval", f"{team.scenarios.parent}/bundled/{part}/"))["fixtures"]
