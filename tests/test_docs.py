@@ -2,8 +2,10 @@
 
 import re
 
+import click
 import pytest
 
+from cerebrum.cli.main import main
 from cerebrum.payloads import events
 from cerebrum.spec.loader import check_file
 from tests.support.docs import DOCS, PAGES, SCENARIOS
@@ -36,8 +38,23 @@ def test_every_scenario_in_the_docs_is_valid(text, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / target if target else page).read_text(errors="replace")
+        path = page.parent / target if target else page
+        text = "" if path.is_dir() else path.read_text(errors="replace")
         headings = re.findall(r"^#+ (.*)", text.lower(), re.MULTILINE)
         assert not anchor or anchor in [
             re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings
         ]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_and_option_exists(page):
+    context = click.Context(main)
+    typed = re.findall(r"(?:^|[`(/]|\$ )cerebrum ([a-z][^`\n)]*)", page.read_text(), re.MULTILINE)
+    for line in typed:
+        name, *words = re.sub(r"\"[^\"]*\"| \| .*|&&.*", "", line).split()
+        command = main.get_command(context, name)
+        if isinstance(command, click.Group) and words:
+            command = command.get_command(context, words[0])
+        assert command, line
+        known = {option for param in command.get_params(context) for option in param.opts}
+        assert name == "temporal" or set(re.findall(r"--[a-z-]+", " ".join(words))) <= known, line

@@ -169,6 +169,8 @@ class Client:
         except WorkflowUpdateFailedError:
             return ended
         except WorkflowUpdateRPCTimeoutOrCancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError from None  # The SDK reports that as a timeout.
             message = "No worker took the decision in time. Check the job, and send it again."
             raise CerebrumError("service_unreachable", message) from None
         except _NotRunning:

@@ -9,6 +9,8 @@ import sys
 
 import pytest
 
+from cerebrum.client import connect
+from cerebrum.payloads.job import Decision
 from tests.support.engine import model, unique
 from tests.support.provider import Answer
 from tests.support.tree import ROOT
@@ -56,7 +58,7 @@ def test_a_file_runs_with_its_own_prompts_plugins_and_typed_inputs(engine, tmp_p
     )
 
     assert (done.returncode, json.loads(done.stdout)["error"]["code"]) == (1, "verifier_failed")
-    assert engine.calls(marker)[0].prompt == f"{marker} 3 007"
+    assert engine.calls(marker)[0].prompt == f"{marker} 3 007\n"
 
 
 def test_a_three_megabyte_prompt_runs(engine):
@@ -122,6 +124,18 @@ async def test_run_asks_at_a_gate_on_a_terminal(engine):
     trail = engine.home.cli("events", job.id).stdout
     assert job.data("approval_decided")[0]["comment"] == "too soon: wait"
     assert "g: gate g: " in trail and trail.endswith("rejected: $0.0000, 0 tokens\n")
+
+
+async def test_a_decision_that_is_cancelled_in_flight_is_not_reported_as_lost(engine):
+    handle = await engine.temporal.start_workflow("any", id=unique(), task_queue="nobody-polls")
+    async with connect(engine.stack.env) as client:
+        deciding = asyncio.create_task(client.decide(handle.id, Decision(decision="approve")))
+        await asyncio.wait([deciding], timeout=0.5)
+        deciding.cancel()
+        await asyncio.wait([deciding])
+    await handle.terminate()
+
+    assert deciding.cancelled()
 
 
 def test_a_dry_run_hands_nothing_to_the_running_stack(engine, tmp_path):
