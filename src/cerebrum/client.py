@@ -26,7 +26,7 @@ from cerebrum.payloads.job import (
 )
 from cerebrum.payloads.value import INLINE_BYTES, encode
 from cerebrum.payloads.workspace import Workspace
-from cerebrum.settings import TASK_QUEUE, Environment
+from cerebrum.settings import TASK_QUEUE, TASK_TIMEOUT, Environment
 from cerebrum.spec.bundle import Bundle
 from cerebrum.store.blobs import Blobs
 from cerebrum.store.costs import Costs, costs
@@ -101,6 +101,7 @@ class Client:
                         body,
                         id=job_id,
                         task_queue=TASK_QUEUE,
+                        task_timeout=TASK_TIMEOUT,
                         id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                         memo={_TICKET: ticket} if ticket else None,
                         rpc_timeout=_CALL_TIMEOUT,
