@@ -7,7 +7,7 @@ import pytest
 
 from cerebrum.api.pages.part import PAGES
 from cerebrum.store.sessions import Sessions
-from tests.support.api import GATED, refused
+from tests.support.api import GATED, refused, served
 from tests.support.pages import Visitor, link_for
 
 WITHOUT = "learner,background,knowledge,inference"
@@ -106,6 +106,25 @@ async def test_tenants_and_roles_hold_on_the_pages(api, engine, ana):
         listed = (await colleague.get("/approvals")).text
         assert "Send it?" in listed and ">Approve<" not in listed
         assert (await colleague.submit(f"/jobs/{job_id}/decide", form)).status_code == 403
+
+
+async def test_a_browser_is_refused_with_a_page_and_a_program_with_json(ana, visitor):
+    for path, status in [("/no/such/page", 404), ("/signout", 405), ("/jobs?status=%00", 422)]:
+        page = await visitor.get(path)
+        assert (page.status_code, "Back to jobs" in page.text) == (status, True), path
+        assert "default-src 'none'" in page.headers["content-security-policy"]
+
+    assert refused(await visitor.get("/v1/no/such/route")) == (404, "not_found")
+    assert refused(await ana.request("GET", "/no/such/page")) == (404, "not_found")
+
+
+async def test_the_rate_limit_is_a_page_too(engine):
+    async with served(engine, CEREBRUM_API_RATE="1") as api, Visitor(api) as visitor:
+        await visitor.get("/jobs")
+        page = await visitor.get("/jobs")
+
+    assert page.status_code == 429 and int(page.headers["retry-after"]) > 0
+    assert "requests a minute" in page.text and "Back to jobs" in page.text
 
 
 @pytest.mark.slow

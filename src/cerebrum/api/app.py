@@ -8,13 +8,13 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 import uvicorn
-from fastapi import FastAPI
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from cerebrum.api.backend import Backend
 from cerebrum.api.guard import Guard, Limits
-from cerebrum.api.part import Part
+from cerebrum.api.part import Part, shown
 from cerebrum.api.parts import PARTS
 from cerebrum.api.refusals import on_error
 from cerebrum.errors import CerebrumError
@@ -32,6 +32,9 @@ def create_app(backend: Backend, parts: Sequence[Part] = PARTS) -> FastAPI:
             for loop in loops:
                 loop.cancel()
 
+    async def refuse(request: Request, error: Exception) -> Response:
+        return await shown(parts, request, await on_error(request, error))
+
     app = FastAPI(
         title="Cerebrum",
         version=version("cerebrum-flows"),
@@ -44,7 +47,7 @@ def create_app(backend: Backend, parts: Sequence[Part] = PARTS) -> FastAPI:
         for router in part.routers:
             app.include_router(router)
     for kind in (CerebrumError, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(kind, on_error)
+        app.add_exception_handler(kind, refuse)
     app.add_middleware(Guard, backend, parts, Limits(backend))
     return app
 

@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cerebrum import limits
 from cerebrum.api.backend import Backend, whole_number
-from cerebrum.api.part import Part
+from cerebrum.api.part import Part, shown
 from cerebrum.api.rates import Rates
 from cerebrum.api.refusals import on_error, refusal
 from cerebrum.errors import CerebrumError, InputError
@@ -52,6 +52,7 @@ class Guard:
         scope["path"] = _routable(scope["raw_path"])
         upload = _Upload(receive)
         request = Request(scope, upload.receive)
+        request.state.token = None
         try:
             admitted = await self._admit(request)
         except CerebrumError as error:
@@ -59,7 +60,7 @@ class Guard:
         except ClientDisconnect:
             return None
         if isinstance(admitted, Response):
-            return await upload.refuse(admitted, send)
+            return await upload.refuse(await shown(self._parts, request, admitted), send)
         upload.read = admitted
         return await self._app(scope, upload.receive, send)
 

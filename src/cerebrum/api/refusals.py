@@ -27,6 +27,7 @@ _CODES = {
     413: ("body_too_large",),
     429: ("rate_limited", "too_many_streams"),
 }
+_PLAINER = {404: "There is nothing at this address. Check its spelling."}
 _STATUS = {code: status for status, codes in _CODES.items() for code in codes}
 
 
@@ -44,7 +45,9 @@ async def on_error(request: Request, error: Exception) -> Response:
         return refusal("invalid_input", f"The request is invalid: {_mistakes(error)}.")
     if isinstance(error, HTTPException):
         code = HTTPStatus(error.status_code).name.lower()
-        return refusal(code, str(error.detail), error.status_code, error.headers)
+        return refusal(
+            code, _PLAINER.get(error.status_code, error.detail), error.status_code, error.headers
+        )
     if isinstance(error, CerebrumError):
         # Its message is for the operator: it may name addresses.
         _log.warning("%s %r failed: %s", request.method, request.scope["path"], error)

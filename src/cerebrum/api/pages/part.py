@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from cerebrum.api.pages import approvals, cookies, files, jobs, new, signin, spend, static
+from cerebrum.api.pages.rendering import show_refusal
 from cerebrum.api.part import Part
 
 PAGES = Part(
@@ -10,4 +11,5 @@ PAGES = Part(
     open_paths=("/signin", "/signin/*", "/assets/*", "/favicon.ico"),
     identify=cookies.identify,
     turn_away=signin.turn_away,
+    show_refusal=show_refusal,
 )

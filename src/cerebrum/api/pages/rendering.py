@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -18,7 +17,7 @@ from cerebrum.api.pages.cookies import form_key
 from cerebrum.api.pages.dock import dock_for
 from cerebrum.api.pages.static import ASSETS, asset_url
 from cerebrum.api.refusals import on_error
-from cerebrum.cli.describing import as_shown
+from cerebrum.api.shapes import Refusal
 from cerebrum.errors import CerebrumError
 from cerebrum.text import clip, printable, storable
 
@@ -40,7 +39,7 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters |= {
-    "as_shown": as_shown,
+    "as_shown": showing.as_shown,
     "asset_url": asset_url,
     "clip": clip,
     "columns": showing.columns,
@@ -81,10 +80,34 @@ def wants_json(request: Request) -> bool:
     return request.headers.get("accept") == "application/json"
 
 
+def wants_a_page(request: Request) -> bool:
+    is_api = request.scope["raw_path"].startswith(b"/v1/")
+    return "text/html" in request.headers.get("accept", "") and not is_api
+
+
 async def refused(request: Request, error: Exception) -> tuple[int, str]:
     """The status and the words that the API would give."""
-    response = await on_error(request, error)
-    return response.status_code, json.loads(bytes(response.body))["error"]["message"]
+    refusal = await on_error(request, error)
+    return refusal.status_code, _words(refusal)
+
+
+async def show_refusal(request: Request, refusal: Response) -> Response | None:
+    """For one that no page's route made, such as that of an unknown path or of the rate limit."""
+    is_for_a_page = refusal.status_code >= 400 and wants_a_page(request)
+    return await _error_page(request, refusal) if is_for_a_page else None
+
+
+async def _error_page(request: Request, refusal: Response) -> Response:
+    status = refusal.status_code
+    # With no dock, which needs the database that may be what failed.
+    page = await render(request, "error", status, code=status, message=_words(refusal), dock=None)
+    page.headers.update({k: v for k, v in refusal.headers.items() if k not in page.headers})
+    page.headers.update(_HEADERS)
+    return page
+
+
+def _words(refusal: Response) -> str:
+    return Refusal.model_validate_json(bytes(refusal.body)).error.message
 
 
 class _Route(APIRoute):
@@ -97,10 +120,7 @@ class _Route(APIRoute):
             except (CerebrumError, RequestValidationError) as error:
                 if wants_json(request):
                     raise
-                status, message = await refused(request, error)
-                # With no dock, which needs the database that may be what failed.
-                names: dict[str, Any] = {"code": status, "message": message, "dock": None}
-                response = await render(request, "error", status, **names)
+                return await _error_page(request, await on_error(request, error))
             response.headers.update(_HEADERS)
             return response
 

@@ -10,7 +10,7 @@ from fastapi import Request, Response
 from cerebrum.api.access import Back
 from cerebrum.api.backend import Backend
 from cerebrum.api.pages.cookies import Posted, session_secret, set_cookie
-from cerebrum.api.pages.rendering import page_router, redirect, render
+from cerebrum.api.pages.rendering import page_router, redirect, render, wants_a_page
 from cerebrum.store.sessions import Sessions
 from cerebrum.store.tokens import Token
 
@@ -23,7 +23,7 @@ _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 def turn_away(request: Request) -> Response | None:
     """A browser is sent to sign in, and then on to where it was going."""
     path, query = request.scope["raw_path"], request.scope["query_string"]
-    if "text/html" not in request.headers.get("accept", "") or path.startswith(b"/v1/"):
+    if not wants_a_page(request):
         return None
     if request.method != "GET":
         return redirect("/signin")
