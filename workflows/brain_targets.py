@@ -54,9 +54,7 @@ async def produce(
         outcome = await job.run(steps.HAND_OFF, request, place, "hand off")
     else:
         outcome = await job.run(steps.CALL, request, place, "run")
-    if outcome.error:
-        raise CerebrumError(outcome.error.code, outcome.error.message)
-    return Produced(outcome.output)
+    return Produced(outcome.require().output)
 
 
 async def _sub_job(

@@ -27,8 +27,6 @@ async def deploy(job: Job, place: Place) -> None:
     await confirm(job, "confirm_deploy", f"{question} {_HOOK_NOTE}")
 
     request = work_steps.DeployRequest(job=job.ref, path=place.path, workspace=workspace)
-    outcome = await job.run(work_steps.DEPLOY, request, place)
-    if outcome.error:
-        raise CerebrumError(outcome.error.code, outcome.error.message)
+    outcome = (await job.run(work_steps.DEPLOY, request, place)).require()
     assert outcome.output is not None
     job.recorder.emit(events.VercelDeployed(**outcome.output.data, commit=workspace.commit))

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cerebrum.errors import CerebrumError
-from cerebrum.payloads import events, steps, work_steps
+from cerebrum.payloads import events, questions, steps, work_steps
 from cerebrum.payloads.value import Author, Value
 from cerebrum.spec.names import ASK_USER
 from cerebrum.spec.scenario import Level, ToolLevel
@@ -15,12 +14,6 @@ from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.produced import Produced
 from cerebrum.workflows.workspace import run_on_files
 
-_QUESTION = {
-    "type": "object",
-    "required": ["question"],
-    "properties": {"question": {"type": "string", "minLength": 1}},
-}
-
 
 async def run_tool_level(job: Job, level: ToolLevel, place: Place) -> Produced:
     request = steps.RenderRequest(
@@ -28,15 +21,13 @@ async def run_tool_level(job: Job, level: ToolLevel, place: Place) -> Produced:
         wording=None,
         scope=prompts.wording(job, place)[1],
         inputs=level.args,
-        inputs_schema=_QUESTION if level.tool == ASK_USER else None,
+        inputs_schema=questions.ACCEPTED if level.tool == ASK_USER else None,
     )
     arguments = (await job.run(steps.RENDER, request, place, "fill in its args")).inputs
     if level.tool == ASK_USER:
         return await ask_user(job, level, place, arguments)
     outcome = await call(job, level, place, level.tool, arguments)
-    if outcome.error:
-        raise CerebrumError(outcome.error.code, outcome.error.message)
-    return Produced(outcome.output)
+    return Produced(outcome.require().output)
 
 
 async def call(

@@ -20,9 +20,7 @@ async def open_workspace(job: Job, place: Place) -> None:
     if project or (job.planned.needs_workspace and not place.files.workspace):
         request = work_steps.OpenWorkspaceRequest(job=job.ref, path=place.path, project=project)
         opened = await job.run(work_steps.OPEN_WORKSPACE, request, place, "open")
-        if opened.error:
-            raise CerebrumError(opened.error.code, opened.error.message)
-        place.files.workspace = opened.workspace
+        place.files.workspace = opened.require().workspace
 
 
 async def run_on_files(

@@ -130,6 +130,16 @@ async def test_tool_levels(engine):
     assert job.result["status"] == "failed" and "'miss'" in job.message
 
 
+async def test_a_tool_level_asks_no_blank_question(engine):
+    body = 'levels: [{id: ask, kind: tool, tool: ask_user, args: {question: "{{ prompt }}"}}]'
+    blank, asking = await engine.run(body, " "), await engine.start(body, "Why?")
+    await asking.gates()
+    await asking.decide("answer", text="So.")
+
+    assert "question" in blank.message and blank.approvals() == []
+    assert (await asking.ended()).level("ask")["verdict"] == "PASS"
+
+
 async def test_parallel_children_work_apart_and_are_merged(engine):
     body = """
         levels:

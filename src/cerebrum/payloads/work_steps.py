@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from cerebrum.errors import CerebrumError
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.job import Fault, Project
 from cerebrum.payloads.steps import FilesRequest, Step, StepRequest
@@ -20,6 +21,12 @@ class Outcome(Payload):
     workspace: Workspace | None = None
     changes: list[FileChange] = []
     sources: list[str] = []
+
+    def require(self) -> Outcome:
+        """Itself, unless it has an error, which is raised."""
+        if self.error:
+            raise CerebrumError(self.error.code, self.error.message)
+        return self
 
 
 class ToolRequest(FilesRequest):

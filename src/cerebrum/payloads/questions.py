@@ -1,0 +1,19 @@
+"""The tool `ask_user`, which the workflow runs itself, as a gate."""
+
+from __future__ import annotations
+
+from cerebrum.models.calls import ToolSpec
+from cerebrum.spec.names import ASK_USER
+
+OFFERED = ToolSpec(
+    name=ASK_USER,
+    description="Ask the person who made the request one question, and wait for the answer. "
+    "Use it only for what you cannot find out or reasonably decide yourself.",
+    parameters={
+        "type": "object",
+        "properties": {"question": {"type": "string"}},
+        "required": ["question"],
+    },
+)
+ACCEPTED = {"allOf": [OFFERED.parameters, {"properties": {"question": {"pattern": r"\S"}}}]}
+"""The arguments that are taken, from a model or a `tool` level: a blank question is none."""
