@@ -104,14 +104,14 @@ class ReplaySteps:
 
     async def _run_tool(self, request: work_steps.ToolRequest) -> Outcome:
         services, name = self._services, request.name
-        arguments = (await services.blobs.loader([request.arguments]))(request.arguments)
+        arguments = await services.blobs.load(request.arguments)
         if name in WORKSPACE_TOOLS:
             if name != COMMAND or self._live:
                 return await tools.run_tool(services, request)
             used = await self._player.result(request.path, name, arguments)
             outcome = await tools.run_tool(services, request)
             if outcome.output and used.output is not None:
-                printed = (await services.blobs.loader([outcome.output]))(outcome.output)
+                printed = await services.blobs.load(outcome.output)
                 # It has had its effect on the files. What it prints offline may be anything.
                 if request.network or printed_alike(str(used.output), str(printed)):
                     outcome.output = (await self._outcome(request, used)).output

@@ -28,7 +28,7 @@ async def run_tool(services: Services, request: ToolRequest) -> Outcome:
         tool = await services.toolbox.find(request.name, plugins, services.env)
     except ToolError as error:
         return effects.failed(error)
-    arguments = (await services.blobs.loader([request.arguments]))(request.arguments)
+    arguments = await services.blobs.load(request.arguments)
     in_sandbox = tool.reach != "runs_code" or await sandboxed(request)
     setting = Setting(
         tenant=request.job.tenant,

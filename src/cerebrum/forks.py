@@ -11,7 +11,6 @@ from cerebrum.client import Client
 from cerebrum.errors import InputError
 from cerebrum.payloads.job import BudgetLimits, Fork, JobInput
 from cerebrum.payloads.stages import Stage
-from cerebrum.payloads.value import Value
 from cerebrum.planning import validated
 from cerebrum.spec.brain import BRAIN
 from cerebrum.spec.bundle import Bundle
@@ -21,6 +20,7 @@ from cerebrum.spec.library import Library
 from cerebrum.spec.loader import load_bundle, load_bundle_file
 from cerebrum.spec.problems import InvalidFile, choices, quoted
 from cerebrum.spec.scenario import END, FAIL, Scenario, walk
+from cerebrum.store.blobs import Blobs
 from cerebrum.store.lineage import Origin, origin
 from cerebrum.tenants import for_tenant
 
@@ -124,10 +124,8 @@ async def _input(client: Client, source: Origin, budget: BudgetLimits | None) ->
         raise _refused("The Brain chooses its steps as it goes, so it has no level to fork from.")
     if not source.input:
         raise _refused(f"'{source.job.job_id}' never began, so there is nothing to reuse.")
-    fields = {name: source.input.get(name) for name in ("compute", "project")}
-    for name in ("prompt", "inputs"):
-        value = Value.model_validate(source.input[name])
-        fields[name] = await client.fetch(value.ref) if value.ref else value.data
+    given = await Blobs(client.database).job_input(source.input)
+    fields = {name: given.get(name) for name in ("prompt", "inputs", "compute", "project")}
     return validated(JobInput, fields | {"tenant": source.job.tenant, "budget": budget})
 
 

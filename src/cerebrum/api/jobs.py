@@ -17,7 +17,7 @@ from cerebrum.api.shapes import JobRequested, Page
 from cerebrum.errors import InputError
 from cerebrum.payloads.events import Event
 from cerebrum.payloads.job import UNFINISHED, JobResult, Status
-from cerebrum.payloads.value import Value
+from cerebrum.store.blobs import Blobs
 from cerebrum.store.queries import JobRow, Position
 from cerebrum.submissions import Submission
 
@@ -90,10 +90,7 @@ async def get_input(backend: Back, job: OwnJob) -> JobRequested:
     stored = await backend.queries.input(job.job_id)
     if stored is None:
         raise InputError("not_found", "No worker has accepted this job's input.")
-    for name in ("prompt", "inputs"):
-        value = Value.model_validate(stored[name])
-        stored[name] = await backend.client.fetch(value.ref) if value.ref else value.data
-    return JobRequested.model_validate(stored)
+    return JobRequested.model_validate(await Blobs(backend.database).job_input(stored))
 
 
 @router.get("/jobs/{job_id}/events")

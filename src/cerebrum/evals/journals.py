@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from cerebrum.evals.observing import Trail
-from cerebrum.store.recordings import CallRow, EffectRow, JobRow, Recordings
+from cerebrum.store.recordings import CallRow, EffectRow, RecordedJob, Recordings
 
 WORKSPACE = "(workspace)"
 
@@ -18,7 +18,7 @@ class Journals:
     effects: list[EffectRow]
 
 
-async def read(stored: Recordings, job: JobRow) -> Journals:
+async def read(stored: Recordings, job: RecordedJob) -> Journals:
     trails = [
         Trail(each.path, each.scenario_id, await stored.events(each.job_id))
         for each in await stored.family(job)

@@ -21,7 +21,7 @@ from cerebrum.spec.names import WORKSPACE_TOOLS
 from cerebrum.store.blobs import Blobs
 from cerebrum.store.database import Database
 from cerebrum.store.effects import CONTEXT
-from cerebrum.store.recordings import CallRow, EffectRow, JobRow, Recordings
+from cerebrum.store.recordings import CallRow, EffectRow, RecordedJob, Recordings
 from cerebrum.workspace.workspaces import Workspaces
 
 SCRIPTED = "scripted"
@@ -45,7 +45,7 @@ class Recorder:
         self._stored = Recordings(database)
         self._blobs = Blobs(database)
 
-    async def recordable(self, job_id: str) -> JobRow:
+    async def recordable(self, job_id: str) -> RecordedJob:
         job = await self._stored.job(job_id)
         if job.root_id != job.job_id:
             raise _refusal(job, f"it is a sub-job. Record '{job.root_id}', which includes it")
@@ -58,11 +58,11 @@ class Recorder:
             raise _refusal(job, "it was refused before it began. Run it again")
         return job
 
-    async def observed(self, job: JobRow, bundle: Bundle) -> Observed:
+    async def observed(self, job: RecordedJob, bundle: Bundle) -> Observed:
         assert job.result is not None
         return observe(job.result, (await journals.read(self._stored, job)).trails, bundle)
 
-    async def fixture(self, job: JobRow, bundle: Bundle) -> Fixture:
+    async def fixture(self, job: RecordedJob, bundle: Bundle) -> Fixture:
         """All but the starting files and the overrides."""
         assert job.result is not None
         done = await journals.read(self._stored, job)
@@ -81,7 +81,7 @@ class Recorder:
             cassette=cassette,
         )
 
-    async def add_starting_files(self, cassette: Cassette, job: JobRow, *, scan: bool) -> None:
+    async def add_starting_files(self, cassette: Cassette, job: RecordedJob, *, scan: bool) -> None:
         for effect in (await journals.read(self._stored, job)).effects:
             if effect.path == journals.WORKSPACE:
                 if not (workspace := effect.outcome and effect.outcome.workspace):
@@ -91,16 +91,17 @@ class Recorder:
 
     async def _question(self, gate: dict[str, Any]) -> str:
         ref = gate.get("prompt_ref")
-        return str(await self._load(Value(ref=ref)) if ref else gate["prompt"])
+        return str(await self._blobs.load(Value(ref=ref)) if ref else gate["prompt"])
 
-    async def _input(self, job: JobRow, bundle: Bundle) -> JobInput:
-        given, usual = job.input or {}, dict(bundle.scenarios[bundle.root].scenario.budget)
+    async def _input(self, job: RecordedJob, bundle: Bundle) -> JobInput:
+        given = await self._blobs.job_input(job.input or {})
+        usual = dict(bundle.scenarios[bundle.root].scenario.budget)
         # The rest stay the scenario's, so that a change to its budget shows in a replay.
         lower = {name: limit for name, limit in given["budget"].items() if limit < usual[name]}
         project = given.get("project")
         return JobInput(
-            prompt=await self._load(Value(**given["prompt"])),
-            inputs=await self._load(Value(**given["inputs"])),
+            prompt=given["prompt"],
+            inputs=given["inputs"],
             tenant=job.tenant,
             compute=given["compute"],
             budget=BudgetLimits(**lower),
@@ -109,7 +110,7 @@ class Recorder:
 
     async def _add_effect(self, cassette: Cassette, effect: EffectRow) -> None:
         outcome = effect.outcome or Outcome()
-        output = await self._load(outcome.output) if outcome.output else None
+        output = await self._blobs.load(outcome.output) if outcome.output else None
         if effect.name == CONTEXT:
             cassette.context[effect.path] = [Passage(**passage) for passage in output or ()]
         elif effect.name not in _DONE_AGAIN and not effect.path.endswith("(deploy)/send"):
@@ -139,9 +140,6 @@ class Recorder:
                 question = questions[data["gate_id"]]
                 cassette.decisions[data["gate_id"]] = Ruling(question=question, **said)
 
-    async def _load(self, value: Value) -> Any:
-        return (await self._blobs.loader([value]))(value)
-
 
 def _add_calls(cassette: Cassette, rows: list[CallRow]) -> None:
     for row in rows:
@@ -164,5 +162,5 @@ def _stops(event: Event) -> bool:
     return event.type == "final" and event.data["status"] == "cancelled"
 
 
-def _refusal(job: JobRow, why: str) -> InputError:
+def _refusal(job: RecordedJob, why: str) -> InputError:
     return InputError("cannot_record", f"Job '{job.job_id}' cannot be recorded: {why}.")

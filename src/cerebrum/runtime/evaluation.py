@@ -32,7 +32,7 @@ from cerebrum.spec.bundle import Bundle
 from cerebrum.store.blobs import Blobs
 from cerebrum.store.database import Database
 from cerebrum.store.overrides import Overrides
-from cerebrum.store.recordings import JobRow, Recordings
+from cerebrum.store.recordings import RecordedJob, Recordings
 from cerebrum.store.scratch import scratch_database
 from cerebrum.tenants import overridden
 from cerebrum.workspace.leases import wipe
@@ -177,7 +177,7 @@ class _Evaluation:
         return replace(live.config, controls=live.config.controls.model_copy(update=controls))
 
     async def _renewed(
-        self, old: Fixture, now: Expected, player: Player, job: JobRow, bundle: Bundle
+        self, old: Fixture, now: Expected, player: Player, job: RecordedJob, bundle: Bundle
     ) -> Fixture:
         if not self._options.live:
             return old.model_copy(update={"cassette": player.renewed(), "expected": now})

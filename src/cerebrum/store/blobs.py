@@ -6,7 +6,7 @@ import asyncio
 import hashlib
 import json
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from cerebrum import limits
@@ -43,6 +43,15 @@ class Blobs:
         check_size(len(content))
         value = Value.of(data, parsed=parsed, size=len(content))
         return value if len(content) <= inline_bytes else value.stored_as(await self.put(content))
+
+    async def load(self, value: Value) -> Any:
+        """The data is shared: do not change it."""
+        return (await self.loader([value]))(value)
+
+    async def job_input(self, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """The `input` of a job's row, with its prompt and its inputs in full."""
+        whole = {name: await self.load(Value(**stored[name])) for name in ("prompt", "inputs")}
+        return {**stored, **whole}
 
     async def loader(self, values: Iterable[Value]) -> Callable[[Value], Any]:
         """Fetch what those values refer to. The data is shared: do not change it."""

@@ -7,11 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from cerebrum.errors import InputError
 from cerebrum.payloads.stages import Stage
 from cerebrum.payloads.state import JobRef
 from cerebrum.store.database import Database
-from cerebrum.text import clip
+from cerebrum.store.queries import unknown_job
 
 
 class Origin(BaseModel):
@@ -27,7 +26,7 @@ class Origin(BaseModel):
 async def origin(database: Database, job_id: str) -> Origin:
     job = await database.row("SELECT * FROM jobs WHERE job_id = %s", [job_id])
     if job is None:
-        raise InputError("unknown_job", f"There is no job '{clip(job_id, 200)}'.")
+        raise unknown_job(job_id)
     stages: list[Stage] = []
     for row in await database.rows(
         "SELECT stage FROM events WHERE job_id = %s AND stage IS NOT NULL ORDER BY seq", [job_id]

@@ -12,6 +12,7 @@ from cerebrum.payloads.events import Event
 from cerebrum.payloads.job import Gate, JobResult, LevelSummary, ScenarioStamp, Status
 from cerebrum.policy.ledger import Amount
 from cerebrum.store.database import Database
+from cerebrum.text import clip
 
 
 class Position(NamedTuple):
@@ -170,4 +171,5 @@ def _where(*filters: tuple[LiteralString, object]) -> tuple[LiteralString, list[
 
 
 def unknown_job(job_id: str) -> InputError:
-    return InputError("unknown_job", f"There is no job '{job_id}'. `cerebrum jobs` lists them.")
+    message = f"There is no job '{clip(job_id, 300)}'. `cerebrum jobs` lists them."
+    return InputError("unknown_job", message)

@@ -15,7 +15,7 @@ from cerebrum.store.database import Database
 from cerebrum.store.queries import unknown_job
 
 
-class JobRow(BaseModel):
+class RecordedJob(BaseModel):
     job_id: str
     root_id: str
     root_run: str
@@ -54,17 +54,17 @@ class Recordings:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def job(self, job_id: str) -> JobRow:
+    async def job(self, job_id: str) -> RecordedJob:
         row = await self._database.row("SELECT * FROM jobs WHERE job_id = %s", [job_id])
         if row is None:
             raise unknown_job(job_id)
-        return JobRow(**row)
+        return RecordedJob(**row)
 
-    async def family(self, root: JobRow) -> list[JobRow]:
+    async def family(self, root: RecordedJob) -> list[RecordedJob]:
         rows = await self._database.rows(
             "SELECT * FROM jobs WHERE root_run = %s ORDER BY length(path)", [root.root_run]
         )
-        return [JobRow(**row) for row in rows]
+        return [RecordedJob(**row) for row in rows]
 
     async def events(self, job_id: str) -> list[EventRow]:
         """If a reset has started the job again, only those since."""
@@ -79,13 +79,13 @@ class Recordings:
         )
         return [EventRow(**row) for row in rows]
 
-    async def calls(self, root: JobRow) -> list[CallRow]:
+    async def calls(self, root: RecordedJob) -> list[CallRow]:
         rows = await self._database.rows(
             "SELECT * FROM calls WHERE root_run = %s ORDER BY path, send", [root.root_run]
         )
         return [CallRow(**row) for row in rows]
 
-    async def effects(self, root: JobRow) -> list[EffectRow]:
+    async def effects(self, root: RecordedJob) -> list[EffectRow]:
         rows = await self._database.rows(
             "SELECT * FROM effects WHERE root_run = %s ORDER BY path", [root.root_run]
         )
