@@ -8,8 +8,8 @@ from typing import Any
 
 import httpx2
 
+from cerebrum.http_clients import client_for
 from cerebrum.knowledge.setup import Setup
-from cerebrum.models import sdks
 from cerebrum.models.endpoints import Endpoint, endpoint_for
 from cerebrum.models.entries import Provider
 from cerebrum.text import clip
@@ -42,12 +42,8 @@ async def fetch(setup: Setup, texts: Sequence[str], *, patient: bool) -> list[li
 
 
 def _client(endpoint: Endpoint, patient: bool) -> httpx2.AsyncClient:
-    return httpx2.AsyncClient(
-        headers=endpoint.authorization,
-        timeout=httpx2.Timeout(_PATIENT_TIMEOUT_S if patient else _TIMEOUT_S, connect=5),
-        verify=sdks.tls(),
-        trust_env=not endpoint.is_loopback,
-    )
+    timeout = httpx2.Timeout(_PATIENT_TIMEOUT_S if patient else _TIMEOUT_S, connect=5)
+    return client_for(endpoint.url, timeout, headers=endpoint.authorization)
 
 
 async def _post(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +14,7 @@ from cerebrum.models.embedders import Embedder
 from cerebrum.models.endpoints import variable
 from cerebrum.settings import Environment
 from cerebrum.spec.problems import quoted
-from cerebrum.urls import masked
+from cerebrum.urls import is_loopback, masked
 
 _QDRANT_PORT = 6333
 
@@ -30,12 +29,7 @@ class Location:
 
     @property
     def is_local(self) -> bool:
-        """Judged by the spelling alone: looking a name up would already send something."""
-        host = urlsplit(self.url).hostname if self.url else "localhost"
-        try:
-            return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-        except ValueError:
-            return False
+        return not self.url or is_loopback(self.url)
 
     def __str__(self) -> str:
         return f"Qdrant at {masked(self.url)}" if self.url else f"the Qdrant in {self.folder}"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 from urllib.parse import urlsplit
 
-from cerebrum import secrets
+from cerebrum import secrets, urls
 from cerebrum.models.calls import ProviderError, Usage
 from cerebrum.models.entries import Api, Provider
 from cerebrum.settings import Environment
@@ -51,8 +51,7 @@ class Endpoint:
 
     @property
     def is_loopback(self) -> bool:
-        name = urlsplit(self.url).hostname or ""
-        return bool(re.fullmatch(r"localhost|::1|127(\.\d+){3}", name))
+        return urls.is_loopback(self.url)
 
 
 def variable(env: Environment, name: str) -> str:

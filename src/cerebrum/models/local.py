@@ -14,6 +14,7 @@ from pathlib import Path
 import httpx2
 
 from cerebrum import limits
+from cerebrum.http_clients import client_for
 from cerebrum.models import downloads, sdks
 from cerebrum.models.calls import Fault, ProviderError, Usage
 from cerebrum.models.endpoints import Endpoint, endpoint_for
@@ -154,13 +155,8 @@ async def ensure_model(
 
 
 def _client(endpoint: Endpoint) -> httpx2.AsyncClient:
-    return httpx2.AsyncClient(
-        base_url=endpoint.root,
-        headers=endpoint.authorization,
-        timeout=httpx2.Timeout(endpoint.idle_timeout_s, connect=sdks.CONNECT_TIMEOUT_S),
-        verify=sdks.tls(),
-        trust_env=not endpoint.is_loopback,
-    )
+    timeout = httpx2.Timeout(endpoint.idle_timeout_s, connect=sdks.CONNECT_TIMEOUT_S)
+    return client_for(endpoint.url, timeout, base_url=endpoint.root, headers=endpoint.authorization)
 
 
 async def _read(path: Path) -> AsyncIterator[bytes]:

@@ -8,19 +8,16 @@ import logging
 import re
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
-from ssl import SSLContext
 from typing import Any
 
 import httpx2
 
 from cerebrum import limits, secrets
+from cerebrum.http_clients import client_for
 from cerebrum.text import clip, printable
 
 _MAX_REPLY_BYTES = 16 * limits.MIB
 _CONNECT_S = 10
-_LOOPBACK = re.compile(r"localhost|::1|127(\.\d+){3}")
-
 _discreet = ContextVar("discreet", default=False)
 logging.getLogger("httpx2").addFilter(lambda _: not _discreet.get())
 
@@ -62,11 +59,7 @@ def keep_urls_out_of_logs() -> None:
 
 
 def client(url: str) -> httpx2.AsyncClient:
-    return httpx2.AsyncClient(
-        timeout=httpx2.Timeout(None, connect=_CONNECT_S),
-        verify=_tls(),
-        trust_env=not _LOOPBACK.fullmatch(httpx2.URL(url).host),
-    )
+    return client_for(url, httpx2.Timeout(None, connect=_CONNECT_S))
 
 
 def bearer(key: str) -> dict[str, str]:
@@ -101,8 +94,3 @@ async def request(method: str, url: str, timeout_s: float, **options: Any) -> Re
         raise NoAnswer(f"the connection broke ({type(error).__name__})", sent=True) from None
     finally:
         _discreet.reset(before)
-
-
-@cache
-def _tls() -> SSLContext:
-    return httpx2.create_ssl_context()
