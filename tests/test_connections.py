@@ -2,8 +2,9 @@ import socket
 
 import pytest
 
-from cerebrum.connections import connect_temporal, masked
+from cerebrum.connections import connect_temporal
 from cerebrum.errors import CerebrumError, InputError
+from cerebrum.urls import masked
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,6 @@ from cerebrum.errors import CerebrumError, InputError
 from cerebrum.settings import Environment
 from cerebrum.urls import masked
 
-__all__ = ["connect_temporal", "masked"]
-
 _CONNECT_TIMEOUT_S = 10
 
 

@@ -13,7 +13,7 @@ from pydantic import model_validator
 from cerebrum.client import Client, check_job_id, new_job_id
 from cerebrum.errors import InputError
 from cerebrum.payloads.job import JobInput
-from cerebrum.spec.brain import BRAIN as BRAIN
+from cerebrum.spec.brain import BRAIN
 from cerebrum.spec.scenario import Name
 from cerebrum.store.starts import Start, Starts
 from cerebrum.workspace.projects import refuse_credentials

@@ -13,7 +13,7 @@ from cerebrum.models.calls import Exchange, Request, ToolCall, ToolResult, ToolS
 from cerebrum.models.config import load_config
 from cerebrum.models.dispatch import input_bound
 from cerebrum.models.local import ensure_model
-from cerebrum.programs.conda import install_ollama
+from cerebrum.programs import conda
 from cerebrum.settings import bundled_dir
 from tests.support.models import APIS, Caller
 
@@ -40,7 +40,10 @@ def url(folder):
         address = free.getsockname()
     url = f"http://127.0.0.1:{address[1]}"
     own = {"HOME": folder, "OLLAMA_MODELS": folder, "OLLAMA_HOST": url, "OLLAMA_NO_CLOUD": "1"}
-    with subprocess.Popen([install_ollama(), "serve"], env=os.environ | own) as server:
+    conda.install(["ollama"], print)
+    with subprocess.Popen(
+        [conda.PROGRAMS["ollama"].binary, "serve"], env=os.environ | own
+    ) as server:
         try:
             while not is_listening(address):
                 assert server.poll() is None

@@ -18,8 +18,7 @@ from cerebrum.stack import handover
 from cerebrum.stack.home import Home
 from cerebrum.tools import mcp_connection
 from cerebrum.tools.api import ToolError
-from cerebrum.tools.catalogue import check_tools
-from cerebrum.tools.config import secret_values
+from cerebrum.tools.config import check_tools, secret_values
 from tests.support.engine import until
 from tests.support.mcp_server import entry
 

@@ -90,11 +90,6 @@ def install(names: Iterable[str], say: Callable[[str], None]) -> None:
         )
 
 
-def install_ollama() -> Path:
-    install(["ollama"], lambda line: print(line, file=sys.stderr, flush=True))
-    return PROGRAMS["ollama"].binary
-
-
 def _open_to_all(path: Path) -> bool:
     folders = [folder for folder in (path, *path.parents) if os.path.lexists(folder)]
     return all(folder.stat().st_mode & stat.S_IXOTH for folder in folders)

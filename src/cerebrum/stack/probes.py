@@ -16,7 +16,7 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
 from temporalio.service import RPCError
 
-from cerebrum.connections import connect_temporal, masked
+from cerebrum.connections import connect_temporal
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.knowledge.problems import check_embedders, mismatch
 from cerebrum.knowledge.setup import Setup
@@ -25,6 +25,7 @@ from cerebrum.payloads.routing import Health
 from cerebrum.settings import Environment, knowledge_dir
 from cerebrum.store.database import Database
 from cerebrum.store.knowledge import Knowledge
+from cerebrum.urls import masked
 
 _TIMEOUT_S = 5
 

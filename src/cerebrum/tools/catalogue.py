@@ -10,7 +10,6 @@ from cerebrum.spec.names import BUILT_IN_TOOLS
 from cerebrum.spec.problems import choices, quoted
 from cerebrum.text import clip
 from cerebrum.tools.api import Tool, ToolError
-from cerebrum.tools.config import check_tools as check_tools
 from cerebrum.tools.functions import plugin_tool
 
 if TYPE_CHECKING:
@@ -51,7 +50,7 @@ class Toolbox:
 
     @cached_property
     def _searches(self) -> dict[str, Tool]:
-        from cerebrum.tools.search import search_tools  # it needs Temporal, unlike `check_tools`
+        from cerebrum.tools.search import search_tools  # it imports Temporal
 
         return {tool.spec.name: tool for tool in search_tools()}
 

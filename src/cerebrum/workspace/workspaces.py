@@ -28,8 +28,6 @@ if TYPE_CHECKING:
     from cerebrum.payloads.job import Project
     from cerebrum.payloads.state import JobRef
 
-__all__ = ["Checkout", "Workspaces", "check_project"]
-
 FINISHED_IDLE_S = 3600
 UNFINISHED_IDLE_S = 24 * 3600
 _SWEEP_EVERY_S = 900

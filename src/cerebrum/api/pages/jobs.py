@@ -25,8 +25,8 @@ from cerebrum.api.shapes import ForkRequest
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.payloads.job import UNFINISHED, Status
 from cerebrum.planning import validated
+from cerebrum.spec.brain import BRAIN
 from cerebrum.store.outlines import outline_of, prompts_of
-from cerebrum.submissions import BRAIN
 
 router = page_router()
 MAX_EVENTS = 20_000

@@ -18,8 +18,9 @@ from cerebrum.api.pages.rendering import page_router, redirect, refused, render
 from cerebrum.api.pages.showing import job_url
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.planning import validated
+from cerebrum.spec.brain import BRAIN
 from cerebrum.store.tokens import Token
-from cerebrum.submissions import BRAIN, Submission
+from cerebrum.submissions import Submission
 
 router = page_router()
 _PROJECT = ("name", "repo", "ref", "scaffold")
