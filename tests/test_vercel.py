@@ -4,6 +4,7 @@ import pytest
 
 from cerebrum import vercel
 from cerebrum.errors import CerebrumError, InputError
+from cerebrum.workspace.deployable import MAX_BYTES
 from tests.support.files import write_files
 from tests.support.vercel import HOOK_ID, TOKEN, Vercel
 
@@ -93,7 +94,7 @@ async def test_a_hook_is_followed_only_with_a_token_and_not_to_an_older_deployme
 
 
 async def test_a_project_that_is_too_large_is_not_sent(server, site):
-    (site / "film").write_bytes(bytes(vercel.MAX_BYTES))
+    (site / "film").write_bytes(bytes(MAX_BYTES))
     assert "7 MiB" in await failure(vercel.trigger(server.api_env, "site", site, "k"))
     assert not server.posts
 

@@ -3,29 +3,24 @@
 from __future__ import annotations
 
 import asyncio
-import base64
-import os
 import re
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote, urlsplit
 
 from pydantic import BaseModel
 
-from cerebrum import limits, secrets
+from cerebrum import secrets
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.settings import Environment
 from cerebrum.text import clip, storable
+from cerebrum.workspace.deployable import files_to_send
 
 if TYPE_CHECKING:
     from cerebrum.tools.outside import Reply
 
 POLL_S = 2.0
-MAX_BYTES = 7 * limits.MIB  # the files travel in the one request, as base64
-MAX_FILES = 15_000
-
 _API = "https://api.vercel.com"
 _HOOK = "VERCEL_DEPLOY_HOOK_URL"
 _META = "cerebrumKey"
@@ -33,10 +28,6 @@ _POST_S = 120
 _GET_S = 20
 _FIND_TRIES = 3
 _FAILED = ("error", "canceled", "blocked", "deleted")
-_LEFT_OUT = re.compile(
-    r"\.git|\.vercel|\.next|node_modules|\.?venv|__pycache__|\.npmrc|\.envrc|\.env(\..*)?|.*\.env",
-    re.IGNORECASE,
-)
 
 
 class Deployment(BaseModel, frozen=True):
@@ -122,7 +113,7 @@ async def _by_api(env: Environment, name: str, root: Path, key: str) -> Deployme
         "project": project,
         "target": _get(env, "VERCEL_TARGET"),
         "meta": {_META: key},
-        "files": await asyncio.to_thread(_files, root),
+        "files": await asyncio.to_thread(files_to_send, root),
     }
     query = {"forceNew": "1", "skipAutoDetectionConfirmation": "1"}
     reply = await _ask(env, "/v13/deployments", query, {k: v for k, v in body.items() if v})
@@ -206,35 +197,6 @@ def _deployment(said: dict[str, Any], via: Literal["api", "hook"]) -> Deployment
 def _created(item: dict[str, Any]) -> int:
     created = item.get("createdAt") or item.get("created")
     return created if isinstance(created, int) else 0
-
-
-def _files(root: Path) -> list[dict[str, str]]:
-    files: list[dict[str, str]] = []
-    size = 0
-    for path in _deployable(root := root.resolve()):
-        size += path.stat().st_size
-        if size > MAX_BYTES or len(files) == MAX_FILES:
-            most = f"{MAX_BYTES / limits.MIB:g} MiB or {MAX_FILES:,} files"
-            raise _failed(f"The project is over {most}, so it was not sent. Use a deploy hook.")
-        name, data = (
-            storable(path.relative_to(root).as_posix()),
-            base64.b64encode(path.read_bytes()),
-        )
-        files.append({"file": name, "data": data.decode(), "encoding": "base64"})
-    if not files:
-        raise _failed("The project has no files to deploy.")
-    return files
-
-
-def _deployable(root: Path) -> Iterator[Path]:
-    for folder, folders, names in os.walk(root):
-        folders[:] = sorted(name for name in folders if not _LEFT_OUT.fullmatch(name))
-        for name in sorted(names):
-            target = Path(os.path.realpath(path := Path(folder, name)))
-            if target.is_relative_to(root) and target.is_file():
-                steps = (name, *target.relative_to(root).parts)
-                if not any(map(_LEFT_OUT.fullmatch, steps)):
-                    yield path
 
 
 def _via(env: Environment) -> str:
