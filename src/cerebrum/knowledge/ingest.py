@@ -114,36 +114,17 @@ class Ingester:
         before_embedding: Callable[[], Awaitable[None]],
     ) -> set[str]:
         """Store the files that have changed, a batch at a time, and give all that were read."""
-        readable: set[str] = set()
-        remaining, done = iter(paths), 0
-
-        def next_batch() -> list[HubFile]:
-            nonlocal done
-            batch: list[HubFile] = []
-            for path in remaining:
-                done += 1
-                try:
-                    changed = reading.read(path, known.get(path))
-                except reading.Unreadable as error:
-                    report.skipped.append(reading.remark(path, str(error)))
-                    continue
-                readable.add(path)
-                if changed:
-                    batch.append(changed[0])
-                    if changed[1]:
-                        report.warnings.append(reading.remark(path, changed[1]))
-                if sum(max(1, len(file.chunks)) for file in batch) >= _BATCH:
-                    break
-            return batch
+        reader = _Reader(paths, known, report)
 
         async def embed_more(texts: list[str]) -> None:
-            show(f"Read {done:,} of {len(paths):,} files, embedded {report.embedded:,} chunks")
+            read = f"Read {reader.done:,} of {len(paths):,} files"
+            show(f"{read}, embedded {report.embedded:,} chunks")
             await before_embedding()
             vectors = to_bytes(await embed(setup, texts))
             self._spare.update(zip(((setup.stamp, text) for text in texts), vectors, strict=True))
             report.embedded += len(texts)
 
-        while batch := await asyncio.to_thread(next_batch):
+        while batch := await asyncio.to_thread(reader.next_batch):
             is_long = len(batch) > 1 and len(batch[-1].chunks) > _EMBED_BATCH
             for files in (batch[:-1], batch[-1:]) if is_long else (batch,):
                 texts = list(dict.fromkeys(text for file in files for text in file.chunks))
@@ -154,7 +135,7 @@ class Ingester:
                 for text in vectors:
                     self._spare.pop((setup.stamp, text), None)
                 report.changed += len(files)
-        return readable
+        return reader.readable
 
     def _take_spare(self, setup: Setup, texts: list[str], vectors: dict[str, bytes]) -> list[str]:
         """Move texts that have a vector out of `texts`, and give the next batch that has none."""
@@ -172,6 +153,36 @@ class Ingester:
         for failure in (await self._sync(request)).failures:
             advice = "What was embedded is kept in Postgres, so the next ingest is quick."
             raise CerebrumError(failure.reason, f"{failure.message} {advice}")
+
+
+class _Reader:
+    """Gives the files that have changed, and notes in the report what is wrong with any."""
+
+    def __init__(self, paths: list[str], known: dict[str, str], report: Ingested) -> None:
+        self._remaining, self._known, self._report = iter(paths), known, report
+        self.done = 0
+        self.readable: set[str] = set()
+
+    def next_batch(self) -> list[HubFile]:
+        batch: list[HubFile] = []
+        for path in self._remaining:
+            self.done += 1
+            if file := self._read(path):
+                batch.append(file)
+            if sum(max(1, len(each.chunks)) for each in batch) >= _BATCH:
+                break
+        return batch
+
+    def _read(self, path: str) -> HubFile | None:
+        try:
+            file, warning = reading.read(path, self._known.get(path)) or (None, None)
+        except reading.Unreadable as error:
+            self._report.skipped.append(reading.remark(path, str(error)))
+            return None
+        self.readable.add(path)
+        if warning:
+            self._report.warnings.append(reading.remark(path, warning))
+        return file
 
 
 def _size(path: str) -> int:
