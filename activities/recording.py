@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from temporalio import activity
 
+from cerebrum.activities.losses import name_losses
 from cerebrum.activities.services import Services
 from cerebrum.payloads import steps
 from cerebrum.payloads.job import JobResult
@@ -20,6 +21,7 @@ async def end_job(services: Services, request: steps.EndRequest) -> steps.Ended:
 
 
 async def close_record(services: Services, run_id: str, request: steps.EndRequest) -> JobResult:
+    await name_losses(services.journal, request)
     # The journal, not the ledger, has the last word: it also knows of late answers and resets.
     spent = request.events.spent = await services.journal.spent(request.job, request.job.path)
     totals = {"cost_usd": spent.usd, "tokens": spent.tokens}

@@ -42,7 +42,7 @@ async def _index(job: Job) -> None:
     workflow.upsert_search_attributes(
         [
             attributes.SCENARIO.value_set(job.scenario.id),
-            attributes.TENANT.value_set(job.ref.tenant),
+            attributes.TENANT.value_set(attributes.keyword(job.ref.tenant)),
             attributes.WAITING.value_set(False),
         ]
     )
