@@ -125,6 +125,23 @@ def test_the_first_hit_wins_and_its_named_groups_are_the_arguments(folder):
     assert patterns.first_hit("hide it").capability is None
 
 
+@pytest.mark.parametrize(
+    ("pattern", "text"),
+    [
+        ("^List (my )?JOBS?$", "lIST job"),
+        ("yes|no", "no"),
+        ("(?:colour){e<=1}", "color"),
+        ("^[[:digit:]x] up", "7 up"),
+        (r"(?x) a{ 2 } \  b  # comment", "aa b"),
+        (r"^\p{L}+ kg$", "two kg"),
+        ("^kiss$", "\u212ai\u017fs"),
+        ("^\u212a$", "k"),
+    ],
+)
+def test_no_pattern_that_could_match_is_left_untried(folder, pattern, text):
+    assert patterns_of(folder, it=[pattern]).first_hit(text).capability == "it"
+
+
 def test_a_pattern_that_backtracks_is_passed_over_and_named(folder):
     hit = patterns_of(folder, slow=["^(a|aa)+$"], next=["!$"]).first_hit("a" * 200 + "!")
 

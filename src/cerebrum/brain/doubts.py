@@ -12,6 +12,7 @@ from cerebrum.knowledge.embedding import Matrix
 
 _SHARPNESSES = (5, 7, 10, 14, 20, 28)  # Which one suits depends on the embedder.
 _PRESUMED_RIGHT = 20  # imaginary examples, so that a few surprising ones are believed
+_ABOUT_AS_LIKELY = 1  # in log-likelihood
 _ROUNDS = 20
 _CHUNK = 256
 
@@ -23,8 +24,10 @@ def slips(data: Data, sure: Mask) -> Mask:
     if data.size < 2 or not (named & ~sure).any():
         return found
     judged = data[named]
-    tries = (_doubts(judged, sure[named], chances) for chances in _chances(judged))
-    found[named] = max(tries, key=lambda one: one[0])[1] > 0.5
+    tries = [_doubts(judged, sure[named], chances) for chances in _chances(judged)]
+    # A blunt sharpness can explain slips away, so the sharpest that fits about as well is taken.
+    least = max(fit for fit, _ in tries) - _ABOUT_AS_LIKELY
+    found[named] = [doubts for fit, doubts in tries if fit >= least][-1] > 0.5
     for places in _chunks(np.flatnonzero(found)):
         found[places] = ~_seconded(data, places)
     return found

@@ -7,18 +7,20 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 import regex
 
 from cerebrum.payloads.routing_registry import Capability
 from cerebrum.spec.problems import quoted
+from cerebrum.spec.regexes import compile_pattern
 
 _PATTERN_S = 0.05
 _ALL_PATTERNS_S = 0.5
 _MAX_CHARS = 4_000
-_MAX_UNROLLED = 20_000
 _MOST_WARNINGS = 3
-_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{[\s0-9]+(?:,[\s0-9]*)?\}|.", re.DOTALL)
+_CACHED = 20_000
+_READ_OTHERWISE = re.compile(r"\[[\[:]|\{(?![\d,]+\})|--|&&|~~|\|\||\(\?[a-z]*x")
 
 
 @dataclass
@@ -30,17 +32,20 @@ class Outcome:
 
 class Patterns:
     def __init__(self, capabilities: Iterable[Capability]) -> None:
-        self._all = [(c.id, compiled(source)) for c in capabilities for source in c.patterns]
+        self._all = [(c.id, compiled(s), _needed(s)) for c in capabilities for s in c.patterns]
 
     def first_hit(self, text: str) -> Outcome:
         """A pattern that runs out of time is a miss, and is named in a warning."""
         outcome, text = Outcome(), text.strip()
         # Processor time, so that a busy machine decides as an idle one does.
         began, soonest = time.thread_time(), time.monotonic() + _ALL_PATTERNS_S
-        for number, (capability, pattern) in enumerate(self._all):
+        # A search with a time limit is costly to start. Beyond ASCII, case is not this simple.
+        lower = text.lower() if text.isascii() else None
+        possible = [(c, p) for c, p, needed in self._all if lower is None or needed in lower]
+        for number, (capability, pattern) in enumerate(possible):
             # The wall clock is asked first, as reading the other costs more than most patterns.
             if time.monotonic() > soonest and time.thread_time() - began > _ALL_PATTERNS_S:
-                untried = len(self._all) - number
+                untried = len(possible) - number
                 outcome.warnings.append(f"There was no time to try the last {untried:,} patterns.")
                 break
             try:
@@ -57,32 +62,25 @@ class Patterns:
         return outcome
 
 
-@lru_cache(maxsize=20_000)
+@lru_cache(maxsize=_CACHED)
 def compiled(source: str) -> regex.Pattern[str]:
     """Raises ValueError, with the reason."""
     if len(source) > _MAX_CHARS:
         raise ValueError(f"it is longer than {_MAX_CHARS:,} characters")
-    if _unrolled(source) > _MAX_UNROLLED:
-        raise ValueError(f"its counted repeats come to more than {_MAX_UNROLLED:,} characters")
+    return compile_pattern(source, regex.IGNORECASE)
+
+
+def parts_of(source: str) -> Any:
+    """Only the standard library shows a pattern's parts. There are none where it would misread."""
     try:
-        return regex.compile(source, regex.IGNORECASE, cache_pattern=False)
-    except Exception as error:  # not only regex.error: odd flags and deep nesting raise others
-        raise ValueError(str(error) or type(error).__name__) from None
+        return [] if _READ_OTHERWISE.search(source) else re._parser.parse(source)  # type: ignore[attr-defined]
+    except Exception:
+        return []
 
 
-def _unrolled(source: str) -> int:
-    """Compiling writes out each `{n}`, and has no time limit of its own."""
-    sizes, last = [0], 0
-    for token in _TOKEN.findall(source):
-        if token == "(":
-            sizes.append(0)
-        elif token == ")" and len(sizes) > 1:
-            last = sizes.pop()
-            sizes[-1] += last
-        elif token[0] == "{" and len(token) > 1:
-            times = max(1, int("".join(token[1:-1].partition(",")[0].split()) or 0))
-            sizes[-1] += last * (times - 1)
-            last *= times
-        elif not token.isspace():
-            sizes[-1] += (last := 1)
-    return sum(sizes)
+@lru_cache(maxsize=_CACHED)
+def _needed(source: str) -> str:
+    """The longest run of characters that every match holds, in lower case."""
+    parts = parts_of(source)
+    fixed = (chr(code) if kind.name == "LITERAL" and code < 128 else "\0" for kind, code in parts)
+    return max("".join(fixed).split("\0"), key=len).lower()

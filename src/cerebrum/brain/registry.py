@@ -16,9 +16,9 @@ from cerebrum.brain.target_check import target_faults, validator_faults
 from cerebrum.errors import InputError
 from cerebrum.payloads.routing_registry import Capability, Registry
 from cerebrum.spec import files
-from cerebrum.spec.documents import Fault, validate
+from cerebrum.spec.documents import Fault, checked
 from cerebrum.spec.json_schemas import schema_problems
-from cerebrum.spec.problems import InvalidFile, quoted
+from cerebrum.spec.problems import quoted
 from cerebrum.spec.yaml_reader import Document, read_yaml
 from cerebrum.text import printable
 
@@ -90,21 +90,14 @@ def _stamp(path: Path) -> object:
     return (path, now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns) if settled else None
 
 
-@lru_cache(maxsize=2)
-def _parse(path: Path, content: bytes) -> tuple[Document, Registry | list[Fault]]:
-    document = read_yaml(content, str(path))
-    return document, validate(Registry, document.data) if document.root else []
+_parse = lru_cache(maxsize=2)(read_yaml)
 
 
 @lru_cache(maxsize=2)
 def _checked(path: Path, content: bytes) -> RegistryFile:
     """A refusal is not remembered, as adding a plugin can mend it."""
-    document, result = _parse(path, content)
-    faults = result if isinstance(result, list) else _faults(result)
-    problems = [*document.problems, *(fault.problem(document) for fault in faults)]
-    if problems or isinstance(result, list):
-        raise InvalidFile(_CODE, problems)
-    return RegistryFile(result, document, content)
+    document = _parse(content, str(path))
+    return RegistryFile(checked(document, Registry, _CODE, _faults), document, content)
 
 
 def _faults(registry: Registry) -> Iterator[Fault]:

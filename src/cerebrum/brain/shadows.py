@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice, product
 from typing import Any
 
-from cerebrum.brain.patterns import Patterns, compiled
+from cerebrum.brain.patterns import Patterns, compiled, parts_of
 from cerebrum.brain.registry import RegistryFile
 from cerebrum.spec.problems import Problem, quoted
 
@@ -43,9 +42,8 @@ def shadows(file: RegistryFile) -> Iterator[Problem]:
 
 
 def _samples(source: str) -> list[str]:
-    # Only the standard library shows a pattern's parts. It lacks some of `regex`'s syntax.
     with suppress(Exception):
-        written = _written(re._parser.parse(source))  # type: ignore[attr-defined]
+        written = _written(parts_of(source))
         return [text for text in written if compiled(source).search(text.strip(), timeout=0.05)]
     return []
 

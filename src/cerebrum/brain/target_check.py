@@ -8,6 +8,7 @@ from cerebrum import settings
 from cerebrum.payloads.routing_registry import Capability
 from cerebrum.plugins.declarations import explain
 from cerebrum.plugins.loading import Plugins, built_in, load_plugins
+from cerebrum.plugins.params import complaints_of
 from cerebrum.spec.check_levels import load_failures
 from cerebrum.spec.documents import Fault
 from cerebrum.spec.problems import choices, quoted
@@ -43,7 +44,7 @@ def verifier_problem(use: VerifierUse, plugins: Plugins) -> str | None:
     if (verifier := plugins.verifiers.get(use.name)) is None:
         fix = choices(use.name, plugins.verifiers) + load_failures(plugins)
         return f"the verifier {quoted(use.name)} is unknown. {fix}"
-    if problems := verifier.check_params(use.params):
+    if problems := complaints_of(verifier, use.params):
         return f"the verifier {quoted(use.name)} cannot be used: {'; '.join(problems)}"
     return None
 
