@@ -1,0 +1,36 @@
+"""Running one attempt under a cap on memory and processor time. This is the child's side."""
+
+import asyncio
+import inspect
+import math
+import resource
+import sys
+import time
+from contextlib import chdir
+
+import psutil
+
+from cerebrum.errors import CerebrumError
+from cerebrum.limits import MIB
+from tests.limits.table import FLOODS, LIMITS
+
+_MEMORY = 1024 * MIB
+
+
+def refusal(folder, name, size, seconds):
+    """The message that refused the attempt, or None. With no `size`, it is one of the floods."""
+    _cap(resource.RLIMIT_CPU, math.ceil(time.process_time()) + seconds)
+    if sys.platform == "linux":  # macOS does not enforce it
+        _cap(resource.RLIMIT_AS, psutil.Process().memory_info().vms + _MEMORY)
+    try:
+        with chdir(folder):
+            result = FLOODS[name][0]() if size is None else LIMITS[name].attempt(size)
+            if inspect.iscoroutine(result):
+                asyncio.run(result)
+    except CerebrumError as error:
+        return error.message
+    return None
+
+
+def _cap(kind, most):
+    resource.setrlimit(kind, (most, resource.getrlimit(kind)[1]))

@@ -1,0 +1,60 @@
+import shutil
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from multiprocessing import get_context
+
+import pytest
+
+from tests.limits.capped import refusal
+from tests.limits.table import FLOODS, LIMITS
+from tests.support.docs import DOCS
+
+CPU_S, SLOW_CPU_S = 10, 60
+
+
+@pytest.fixture(scope="module")
+def children():
+    """One child serves every row, until a cap kills it."""
+    pools = []
+    yield pools
+    for pool in pools:
+        pool.shutdown()
+
+
+@pytest.fixture
+def attempt(children, tmp_path):
+    def run(name, size=None, seconds=CPU_S):
+        if not children:
+            children.append(ProcessPoolExecutor(1, get_context("spawn")))
+        try:
+            return children[0].submit(refusal, tmp_path, name, size, seconds).result()
+        except BrokenProcessPool:
+            children.pop().shutdown()
+            pytest.fail(f"It was killed, as it is after {seconds} s of processor time.")
+
+    yield run
+    shutil.rmtree(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.slow] * row.slow) for name, row in LIMITS.items()],
+)
+def test_the_edge_works_and_one_more_is_refused_by_name(attempt, name):
+    limit = LIMITS[name]
+
+    assert attempt(name, limit.edge, SLOW_CPU_S if limit.slow else CPU_S) is None
+    assert limit.refusal in (attempt(name, limit.edge + 1) or "It was accepted.")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", FLOODS)
+def test_a_flood_is_refused_within_the_caps(attempt, name):
+    assert FLOODS[name][1] in attempt(name)
+
+
+def test_the_docs_give_the_same_figures():
+    stated = {limit.stated for limit in LIMITS.values() if limit.stated}
+    pages = {page: " ".join((DOCS / f"{page}.md").read_text().split()) for page, _ in stated}
+
+    assert [(page, words) for page, words in stated if words not in pages[page]] == []
