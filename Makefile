@@ -13,6 +13,7 @@ JOBS ?= 200
 SECONDS_EACH ?= 60
 SIDE_ROLES := knowledge,background,inference,learner,api
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # A .venv cannot be moved, so its stamps name the folder that it was built in.
 HERE := $(shell pwd -P | cksum | cut -d ' ' -f 1)
 INSTALLED := .venv/.installed-$(HERE)
@@ -54,7 +55,7 @@ chaos: $(DEV_INSTALLED)
 	$(BIN)/python -m tests.chaos --seed $(SEED) --jobs $(JOBS)
 
 fuzz: $(INSTALLED)
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_FLAGS) --editable '.[fuzz]'
+	@$(INSTALL) --editable '.[fuzz]'
 	$(BIN)/python -m tests.fuzz.run --seconds $(SECONDS_EACH)
 
 bench: $(DEV_INSTALLED)
@@ -81,10 +82,10 @@ $(INSTALLED): pyproject.toml $(IF_BROKEN)
 	    exit 1; \
 	}
 	@echo "Installing Cerebrum and its dependencies into .venv (a minute or two)"
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_FLAGS) --editable .
+	@$(INSTALL) --editable .
 	@touch $@
 
 $(DEV_INSTALLED): $(INSTALLED)
 	@echo "Installing the development tools into .venv"
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_FLAGS) --editable '.[dev]'
+	@$(INSTALL) --editable '.[dev]'
 	@touch $@
