@@ -37,6 +37,8 @@ def _detail(kind: str, data: dict[str, Any]) -> str:
             return str(data["question"])
         case "budget_exceeded":
             return str(data["message"])
+        case "scenario_finished":
+            return str(data["status"])
         case "scenario_failed":
             return f"{data['error']['code']}: {data['error']['message']}"
         case "final":
