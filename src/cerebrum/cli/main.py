@@ -12,7 +12,7 @@ from cerebrum.cli import output
 from cerebrum.errors import CerebrumError, InputError
 
 # Under each heading of --help, the commands by their module.
-_SECTIONS = {
+_SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
     "Write and check scenarios": {
         "authoring": ("init", "validate", "graph", "scenarios", "schema"),
         "evals": ("record", "eval"),
