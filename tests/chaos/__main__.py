@@ -27,7 +27,8 @@ def main():
     plan = Plan(options.seed, options.jobs, faults.full(options.seed), timed=True, patience_s=60)
     evidence = asyncio.run(run(plan, folder))
     print(f"\nIt took {time.monotonic() - began:.0f} s.", *_figures(evidence), "", sep="\n")
-    if not all([_passes(check, evidence) for check in checks.CHECKS + timed_checks.TIMED_CHECKS]):
+    passed = [_passes(check, evidence) for check in checks.CHECKS + timed_checks.TIMED_CHECKS]
+    if not all(passed):
         sys.exit(1)
     shutil.rmtree(folder)
 

@@ -35,16 +35,12 @@ def names_its_fault(evidence, order, result):
     """There are two such endings, and each counts only if its fault really happened."""
     status, output, _ = outcome(result)
     sales = evidence.sales_by("job")[order.id]
-    began, ended = min(s.asked_at for s in sales or ()) if sales else 0, _end(evidence, order.id)
-    crashed = any(k.name in WORKERS and began - 60 < k.at < ended for k in evidence.kills)
+    times = [event["at"] for event in evidence.events_under(order.id)] or [0]
+    crashed = any(k.name in WORKERS and min(times) < k.at < max(times) for k in evidence.kills)
     if status == "budget_exceeded" and order.kind == "snug":
         lost = crashed or any(sale.micro_usd and not sale.whole for sale in sales)
         return lost and "no answer" in result["error"]["message"]
     return crashed and output == "tools(may or may not,kept)"
-
-
-def _end(evidence, job_id):
-    return max((event["at"] for event in evidence.events_under(job_id)), default=0)
 
 
 def purchases(evidence):

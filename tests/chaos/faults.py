@@ -4,6 +4,8 @@ import random
 from dataclasses import dataclass
 
 WORKERS = ("worker", "second")
+DISK = "disk"
+"""As a victim, the home's disk is filled. The home must be a small file system of its own."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ _FULL = (
     Fault(("postgres",), 7, late=("second",)),
     Fault(("temporal",), 3, late=("worker",)),
     Fault(("temporal", "postgres"), 7),
-    Fault((*WORKERS, "api", "redis", "postgres", "temporal")),
+    Fault((*WORKERS, "api", "redis", "postgres", "temporal", "supervisor")),
 )
 
 

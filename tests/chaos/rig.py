@@ -13,7 +13,7 @@ import yaml
 
 from cerebrum.stack.home import Home as StackHome
 from cerebrum.stack.state import State
-from tests.chaos.faults import Kill
+from tests.chaos.faults import DISK, Kill
 from tests.chaos.provider import PRICE
 from tests.chaos.workload import SCENARIOS
 from tests.support.engine import PLUGINS, model
@@ -50,20 +50,26 @@ class Rig(ExitStack):
     async def inflict(self, fault):
         """Kill the victims, keep them dead for a while, and return once all is well again."""
         supervisor = self._processes()["supervisor"]
-        supervisor.send(signal.SIGSTOP)  # It would bring them back at once.
+        if DISK not in fault.victims:
+            supervisor.send(signal.SIGSTOP)  # It would bring them back at once.
         try:
             died = {name: self._kill(name) for name in fault.victims}
             await asyncio.sleep(fault.down_s)
             died |= {name: self._kill(name) for name in fault.late}
         finally:
             supervisor.send(signal.SIGCONT)
+            (self.home.path / "ballast").unlink(missing_ok=True)
         if "second" in died:
             self._start_second()
+        if "supervisor" in died:  # Only a command brings it back.
+            await asyncio.to_thread(self.home.start)
         await self._well()
         self.kills += [Kill(n, at, time.time(), fault.is_one_worker) for n, at in died.items()]
 
     def _kill(self, name):
-        if name == "second":
+        if name == DISK:
+            fill(self.home.path)
+        elif name == "second":
             self._second.kill()
             self._second.wait()
         else:
@@ -81,8 +87,7 @@ class Rig(ExitStack):
         await until(well, 150)
 
     def _start_second(self):
-        with suppress(FileNotFoundError):
-            (self._folder / "second.ready").unlink()
+        (self._folder / "second.ready").unlink(missing_ok=True)
         own = {
             "CEREBRUM_HOME": self._folder / "second",
             "CEREBRUM_READY_FILE": self._folder / "second.ready",
@@ -92,6 +97,13 @@ class Rig(ExitStack):
         command = [sys.executable, "-P", "-m", "cerebrum.runtime.worker", "jobs"]
         with (self._folder / "second.log").open("ab") as log:
             self._second = subprocess.Popen(command, env=env, stdout=log, stderr=log)
+
+
+def fill(disk):
+    assert disk.is_mount(), f"{disk} shares its disk"
+    with suppress(OSError), (disk / "ballast").open("ab", buffering=0) as ballast:
+        while True:
+            ballast.write(bytes(2**20))
 
 
 def _write_config(folder, url, idle_timeout_s):

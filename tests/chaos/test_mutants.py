@@ -1,0 +1,125 @@
+"""Each check fails on a copy of the product in which what it guards is broken."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.chaos import checks, timed_checks
+from tests.chaos.faults import WORKERS, Fault
+from tests.chaos.run import Plan, run
+
+ROOT = Path(__file__).parents[2]
+MILD = Fault(("redis",))
+MIGRATION = "store/migrations/0001_jobs.sql"
+
+
+@dataclass(frozen=True)
+class Mutant:
+    check: object
+    finds: str
+    edits: list[tuple[str, str, str]]
+    """A file, the text in it, and what replaces that."""
+    fault: Fault = MILD
+
+
+MUTANTS = {
+    "a lost step is not run again": Mutant(
+        checks.results,
+        "ended as",
+        [
+            (
+                "workflows/context.py",
+                "CRASH = RetryPolicy(",
+                "CRASH = RetryPolicy(maximum_attempts=1,",
+            )
+        ],
+        Fault(WORKERS),
+    ),
+    "a repeated step ignores the journal's answer": Mutant(
+        checks.purchases,
+        "after its answer was stored",
+        [
+            ("store/journal.py", " reply, turn, failure, ", " NULL AS reply, failure, "),
+            ("store/journal.py", "AND reply IS NOT NULL)", "AND false)"),
+        ],
+        Fault(("temporal",), 3, late=WORKERS),
+    ),
+    "a lease holds nobody back": Mutant(
+        timed_checks.second_purchases,
+        "bought twice",
+        [("activities/calls.py", "any(send.leased for send in sends)", "False")],
+        Fault(("temporal",), 7),
+    ),
+    "parallel calls reserve nothing": Mutant(
+        checks.budgets,
+        "was billed",
+        [
+            (
+                "policy/ledger.py",
+                "self.limit - self.spent - self.reserved",
+                "self.limit - self.spent",
+            )
+        ],
+    ),
+    "a decision that came second is acknowledged": Mutant(
+        checks.decisions,
+        "was accepted, but",
+        [("workflows/gates.py", "accepted=False, refusal=submitted", "accepted=True")],
+    ),
+    "a job's end leaves its gates open": Mutant(
+        checks.decisions,
+        "still open",
+        [(MIGRATION, "WHERE job_id = id AND status = 'open'", "WHERE false")],
+    ),
+    "a batch that is sent again is stored again": Mutant(
+        checks.events,
+        "is there 2 times",
+        [(MIGRATION, "run, event.key, event.type", "run, random()::text, event.type")],
+        Fault(WORKERS),
+    ),
+    "two relays do not look at the list": Mutant(
+        checks.events,
+        "and Redis has",
+        [("store/relay.py", "for i = length - after + 3,", "for i = 3,")],
+    ),
+    "a dead worker is noticed late": Mutant(
+        timed_checks.resumption,
+        "stood still",
+        [
+            (
+                "workflows/context.py",
+                "TIMEOUT = timedelta(seconds=5)",
+                "TIMEOUT = timedelta(seconds=25)",
+            )
+        ],
+        Fault(("worker",)),
+    ),
+}
+
+
+def broken_copy(folder, edits):
+    package = shutil.copytree(ROOT / "src/cerebrum", folder / "cerebrum")
+    for name in ("scenarios", "config"):
+        shutil.copytree(ROOT / name, package / name)
+    for name, old, new in edits:
+        text = (package / name).read_text()
+        assert text.count(old) == 1, f"{name} has changed: find another way to break it"
+        (package / name).write_text(text.replace(old, new))
+    return folder
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+@pytest.mark.usefixtures("make_home")
+@pytest.mark.parametrize("name", MUTANTS)
+async def test_a_check_notices_when(name, tmp_path):
+    mutant = MUTANTS[name]
+    plan = Plan(seed=1, jobs=18, faults=(mutant.fault,), patience_s=60)
+
+    evidence = await run(plan, tmp_path, PYTHONPATH=broken_copy(tmp_path / "code", mutant.edits))
+
+    found = list(mutant.check(evidence))
+    print(*found, sep="\n")
+    assert any(mutant.finds in problem for problem in found)

@@ -1,0 +1,42 @@
+"""What a power cut leaves in a home is no obstacle to the next start."""
+
+import json
+import os
+import signal
+import subprocess
+
+import redis
+
+from tests.support.quick_stack import all_gone, sql
+from tests.support.stack import eventually
+
+
+def test_the_whole_stack_starts_over_stale_files_whose_pids_are_now_a_strangers(home):
+    before = home.stack()
+    sql(before, "create table outlasts as select 7 as n")
+    redis.Redis.from_url(before.redis_url).set("outlasts", 7)
+    home.cli("temporal", "workflow", "start", "-t", "unserved", "--type", "any", "-w", "outlasts")
+    for name in sorted(before.processes, key=lambda name: name != "supervisor"):
+        os.kill(before.processes[name], signal.SIGKILL)
+    eventually(lambda: all_gone(before.processes.values()))
+
+    # Every signal that the stack sends would end `cat`.
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as stranger:
+        state_file, pid_file = (
+            home.path / n for n in ("run/state.json", "postgres/data/postmaster.pid")
+        )
+        state = json.loads(state_file.read_text())
+        for process in state["processes"].values():
+            process["pid"] = stranger.pid
+        state_file.write_text(json.dumps(state))
+        pid_file.write_text("\n".join([str(stranger.pid), *pid_file.read_text().split("\n")[1:]]))
+        for lock in ("command.lock", "supervisor.lock"):
+            (home.path / "run" / lock).write_text(str(stranger.pid))
+
+        after = home.start()
+
+        assert stranger.poll() is None and stranger.pid not in after.processes.values()
+    assert after.env == before.env
+    assert sql(after, "select n from outlasts") == 7
+    assert redis.Redis.from_url(after.redis_url).get("outlasts") == b"7"
+    assert "unserved" in home.cli("temporal", "workflow", "describe", "-w", "outlasts").stdout
