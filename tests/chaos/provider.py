@@ -75,6 +75,8 @@ class Moody(Provider):
     def __init__(self, seed, notes, long_stalls):
         super().__init__(record=False, handler=_Handler)
         self.sales = []
+        self.never_limited = set()
+        """Jobs that get a 503 in place of a 429, which would hold up their neighbours too."""
         self._seed, self._notes, self._long_stalls = seed, notes, long_stalls
         self._serials = itertools.count(1)
         self._asked = Counter()
@@ -103,6 +105,8 @@ class Moody(Provider):
         seconds = rng.uniform(0.05, 0.8)
         if nth <= _MOST_TROUBLES and rng.random() < 0.15:
             sale.trouble = rng.choice([t for t in _TROUBLES if self._long_stalls or t != "silent"])
+        if sale.trouble == "429" and sale.job in self.never_limited:
+            sale.trouble = "503"
         if sale.trouble == "silent":
             seconds = math.inf
         elif rng.random() < 0.05:

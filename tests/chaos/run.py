@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import httpx2
 from redis.asyncio import Redis
 from temporalio.client import Client
+from temporalio.runtime import Runtime, TelemetryConfig
 
 from tests.chaos import checks, workload
 from tests.chaos.evidence import Evidence, read_records, sql
@@ -46,7 +47,9 @@ async def run(plan, folder, say=print, **variables):
             Redis.from_url(rig.stack.redis_url) as redis,
             asyncio.TaskGroup() as group,
         ):
-            users = Users(http, redis, await Client.connect(rig.stack.temporal_address))
+            quiet = Runtime(telemetry=TelemetryConfig(logging=None))  # about its retries
+            temporal = await Client.connect(rig.stack.temporal_address, runtime=quiet)
+            users = Users(http, redis, temporal)
 
             def gather():
                 sales, lines = list(provider.sales), notes.read_text().split()
@@ -77,7 +80,8 @@ def _waves(orders, faults):
 async def _play(plan, fault, wave, rig, users, provider):
     """Most of the wave is under way when the fault strikes, and the rest arrives during it."""
     timing = plan.timed and fault.is_one_worker
-    if timing:  # The waits that earlier faults caused are not this worker's doing.
+    if timing:  # Waits that other faults cause are not this worker's doing.
+        provider.never_limited |= {order.id for order in wave}
         await _all_ended(rig, users, 30)
     early, sold = len(wave) - len(wave) // 4, len(provider.sales)
     await asyncio.gather(*map(users.submit, wave[:early]))

@@ -47,8 +47,10 @@ def test_commands_name_a_full_disk_and_work_again_once_there_is_room(disk, make_
     stack = home.up()
     sql(stack, "create table kept as select 7 as n")
     fill(disk)
+    home.kill("worker")
+    pids = home.stack().processes.values()
     assert home.json("down") == {"was_running": True}
-    assert all_gone(stack.processes.values())
+    assert all_gone(pids)
     assert refused()
     assert sql(home.up(), "select n from kept") == 7
     home.down()

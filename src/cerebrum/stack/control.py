@@ -7,11 +7,13 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from cerebrum.errors import CerebrumError, InputError
+from cerebrum.limits import MIB
 from cerebrum.locks import is_locked, locked, try_lock, wait_until
 from cerebrum.programs import conda
 from cerebrum.settings import Environment
@@ -22,6 +24,7 @@ from cerebrum.stack.state import SIDE_ROLES, Failure, State
 
 _START_TIMEOUT_S = 180
 _SUSPICIOUS_S = 15
+_ROOM_TO_START = 64 * MIB  # a new database, or a few segments of its log
 _BAD_CONFIGURATION = 2  # the worker's exit status
 
 
@@ -87,7 +90,7 @@ def ensure_up(env: Environment, *, starts_jobs: bool, say: Say) -> Stack:
         return stack
     home = Home.of(env)
     home.create()
-    with _turn(home, say):
+    with _turn(home, say), _blaming_a_full_disk(home):
         state = _settled(home, say)
         live = bool(state.alive())
         handed_over = handover.plan(home, env, starts_jobs=starts_jobs, live=live)
@@ -149,6 +152,17 @@ def _turn(home: Home, say: Say) -> AbstractContextManager[None]:
     return locked(home.command_lock, lambda: say("Waiting for another command on this stack..."))
 
 
+@contextmanager
+def _blaming_a_full_disk(home: Home) -> Iterator[None]:
+    """A server that has no room to start may have had none to say so in its log."""
+    try:
+        yield
+    except (OSError, CerebrumError) as error:
+        if isinstance(error, OSError) or error.code == "stack_failed":
+            home.require_room(_ROOM_TO_START)
+        raise
+
+
 def _is_accounted_for(home: Home) -> bool:
     """False while a new supervisor has yet to name itself."""
     return "supervisor" in State.load(home).alive() or not is_locked(home.supervisor_lock)
@@ -170,6 +184,7 @@ def _settled(home: Home, say: Say) -> State:
 
 
 def _start(home: Home, env: Environment, handed_over: Environment, say: Say) -> None:
+    home.require_room()
     conda.install(_embedded(handed_over), say)
     say("Starting the stack...")
     kept = Endpoints.load(home)
@@ -208,6 +223,7 @@ def _await_ready(home: Home, handed_over: Environment, began: float) -> None:
         supervisor.send(signal.SIGUSR1)
 
     def ready() -> bool:
+        home.require_room()
         state = State.load(home)
         if not state.supervised():
             raise _failed(home, "supervisor", Failure(0, None, logs.tail(home.log("supervisor"))))

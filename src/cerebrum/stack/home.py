@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cerebrum.errors import InputError
+from cerebrum.errors import CerebrumError, InputError
+from cerebrum.limits import MIB
 from cerebrum.settings import Environment, home_dir
 
 Say = Callable[[str], None]
@@ -63,6 +66,15 @@ class Home:
         path.mkdir(mode=0o700, exist_ok=True)
         return path
 
+    def require_room(self, least_bytes: int = MIB) -> None:
+        existing = next(folder for folder in (self.path, *self.path.parents) if folder.exists())
+        if (free := shutil.disk_usage(existing).free) < least_bytes:
+            raise CerebrumError(
+                "disk_full",
+                f"The disk that holds {self.path} has {free // MIB} MiB free. Make room and try "
+                "again. Jobs under way will carry on from where they were.",
+            )
+
     def create(self) -> None:
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -70,6 +82,8 @@ class Home:
                 folder.mkdir(mode=0o700, exist_ok=True)
             self.command_lock.touch(mode=0o600)
         except OSError as error:
+            if error.errno == errno.ENOSPC:
+                self.require_room()
             raise InputError(
                 "home_unusable",
                 f"Cannot use {self.path} for the stack's data: {error.strerror}. "

@@ -8,13 +8,13 @@ import os
 import re
 import signal
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import psutil
 
 from cerebrum.locks import wait_until
-from cerebrum.stack.home import Home, read_object
+from cerebrum.stack.home import Home, read_object, write_private
 
 _PROC = Path("/proc")
 _HAS_PROC = (_PROC / "self/stat").exists()
@@ -92,8 +92,16 @@ class State:
                 )
         return cls(str(home.path))
 
-    def dump(self) -> str:
-        return json.dumps(asdict(self), indent=2)
+    def save(self, home: Home) -> None:
+        try:
+            write_private(home.state_file, json.dumps(asdict(self), indent=2))
+        except OSError as error:
+            # A process that is not listed would outlive `down`. On a full disk the old file's own
+            # block is still there to write on, and holds all but the logs of failures.
+            brief = {name: replace(f, reason=str(error)) for name, f in self.failures.items()}
+            text = json.dumps(asdict(replace(self, failures=brief)))
+            with home.state_file.open("r+b", buffering=0) as file:
+                file.write(text.encode().ljust(os.fstat(file.fileno()).st_size))
 
     def alive(self) -> dict[str, Process]:
         return {name: process for name, process in self.processes.items() if process.alive()}

@@ -18,7 +18,7 @@ from cerebrum.programs import conda
 from cerebrum.stack import logs
 from cerebrum.stack.door import open_door
 from cerebrum.stack.endpoints import SERVERS, Endpoints
-from cerebrum.stack.home import Home, read_object, write_private
+from cerebrum.stack.home import Home, read_object
 from cerebrum.stack.keeper import Keeper
 from cerebrum.stack.postgres import Postgres, kill_stray_backends
 from cerebrum.stack.services import Ollama, Redis, Service, Temporal, Worker, side_roles
@@ -139,8 +139,8 @@ class Supervisor:
 
     def _publish(self) -> None:
         if self._home_exists() and State.load(self._home) != self._state:
-            with suppress(OSError):  # a full disk: the next tick tries again
-                write_private(self._home.state_file, self._state.dump())
+            with suppress(OSError):  # the next tick tries again
+                self._state.save(self._home)
 
 
 def _main() -> None:
