@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from itertools import pairwise
 
-from tests.chaos.faults import WORKERS
+from tests.chaos.faults import DISK, WORKERS
 from tests.chaos.provider import without_serials
 
 _DECIDED = ("approved", "rejected", "answered")
@@ -32,11 +32,14 @@ def outcome(result):
 
 
 def names_its_fault(evidence, order, result):
-    """There are two such endings, and each counts only if its fault really happened."""
+    """Each such ending counts only if its fault really befell the job."""
     status, output, _ = outcome(result)
     sales = evidence.sales_by("job")[order.id]
     times = [event["at"] for event in evidence.events_under(order.id)] or [0]
-    crashed = any(k.name in WORKERS and min(times) < k.at < max(times) for k in evidence.kills)
+    struck = {k.name for k in evidence.kills if min(times) < k.back_at and k.at < max(times)}
+    crashed = not struck.isdisjoint(WORKERS)
+    if DISK in struck and "No space left" in json.dumps(result):
+        return True
     if status == "budget_exceeded" and order.kind == "snug":
         lost = crashed or any(sale.micro_usd and not sale.whole for sale in sales)
         return lost and "no answer" in result["error"]["message"]

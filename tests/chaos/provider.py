@@ -82,6 +82,9 @@ class Moody(Provider):
         self._asked = Counter()
         self._counting = threading.Lock()
 
+    def in_flight(self):
+        return sum(sale.ended_at == math.inf for sale in self.sales)
+
     def answer(self, call):
         question = f"{without_serials(call.prompt)} (turn {call.turn})"
         job, worker = re.match(r"[^/ ]+", question)[0], call.headers["authorization"].split("-")[-1]

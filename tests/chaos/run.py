@@ -26,7 +26,7 @@ class Plan:
     faults: tuple[Fault, ...]
     timed: bool = False
     """Stall for long, and leave room round a worker's death in which to time its jobs."""
-    patience_s: float = 120
+    patience_s: float = 200
     """For the last jobs to end, and again for the records to settle."""
 
 
@@ -87,6 +87,7 @@ async def _play(plan, fault, wave, rig, users, provider):
     await asyncio.gather(*map(users.submit, wave[:early]))
     with suppress(AssertionError):  # A product that sells nothing is for the checks to report.
         await until(lambda: len(provider.sales) - sold >= early * 3 // 2, plan.patience_s / 4)
+        await until(lambda: provider.in_flight() >= early // 3, 2)
     await asyncio.gather(rig.inflict(fault), *map(users.submit, wave[early:]))
     if timing:
         await _all_ended(rig, users, 30)

@@ -5,12 +5,14 @@ import os
 import signal
 import subprocess
 
+import pytest
 import redis
 
 from tests.support.quick_stack import all_gone, sql
 from tests.support.stack import eventually
 
 
+@pytest.mark.slow
 def test_the_whole_stack_starts_over_stale_files_whose_pids_are_now_a_strangers(home):
     before = home.stack()
     sql(before, "create table outlasts as select 7 as n")

@@ -7,25 +7,18 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from cerebrum.errors import CerebrumError, InputError
-from cerebrum.limits import MIB
 from cerebrum.locks import is_locked, locked, try_lock, wait_until
 from cerebrum.programs import conda
 from cerebrum.settings import Environment
-from cerebrum.stack import handover, logs
+from cerebrum.stack import handover, readiness
 from cerebrum.stack.endpoints import SERVERS, Endpoints
 from cerebrum.stack.home import Home, Say, read_object, write_private
-from cerebrum.stack.state import SIDE_ROLES, Failure, State
-
-_START_TIMEOUT_S = 180
-_SUSPICIOUS_S = 15
-_ROOM_TO_START = 64 * MIB  # a new database, or a few segments of its log
-_BAD_CONFIGURATION = 2  # the worker's exit status
+from cerebrum.stack.state import State
 
 
 @dataclass(frozen=True)
@@ -90,26 +83,30 @@ def ensure_up(env: Environment, *, starts_jobs: bool, say: Say) -> Stack:
         return stack
     home = Home.of(env)
     home.create()
-    with _turn(home, say), _blaming_a_full_disk(home):
+    with _turn(home, say), readiness.blaming_a_full_disk(home):
         state = _settled(home, say)
         live = bool(state.alive())
         handed_over = handover.plan(home, env, starts_jobs=starts_jobs, live=live)
         if not live:
-            _require_external(handed_over)
+            readiness.require_external(handed_over)
         if handed_over != read_object(home.handover_file) or not home.handover_file.exists():
             write_private(home.handover_file, json.dumps(handed_over, indent=2))
         began = time.time()
         if not state.supervised():
             _start(home, env, handed_over, say)
         try:
-            _await_ready(home, handed_over, began)
+            readiness.await_ready(home, handed_over, began)
         except CerebrumError as error:
             if not live:
                 _stop(home, 0, lambda _: None)
-            if starts_jobs or not live or _unready(State.load(home), handed_over) != ["worker"]:
+            if (
+                starts_jobs
+                or not live
+                or readiness.unready(State.load(home), handed_over) != ["worker"]
+            ):
                 raise
             say(f"warning: {error}")  # looking at jobs needs no worker
-        wait_until(lambda: _side_roles_started(State.load(home)), 2)
+        wait_until(lambda: readiness.side_roles_started(State.load(home)), 2)
         return _describe(home)
 
 
@@ -124,13 +121,13 @@ def await_api(env: Environment) -> Stack:
         if not state.supervised():
             raise CerebrumError("stack_down", "The stack stopped. Start it with `cerebrum up`.")
         if (failure := state.failures.get("api")) and failure.at >= began:
-            raise _failed(home, "api", failure)
+            raise readiness.failed(home, "api", failure)
         api = state.alive().get("api")
         return api.ready if api else "api" not in state.side_roles
 
     if not answers():
         State.load(home).processes["supervisor"].send(signal.SIGUSR1)
-        if not wait_until(answers, _START_TIMEOUT_S):
+        if not wait_until(answers, readiness.START_TIMEOUT_S):
             raise CerebrumError("stack_failed", f"Not ready in time: api. See {home.logs_dir}.")
     return _describe(home)
 
@@ -150,17 +147,6 @@ def down(env: Environment, wait_s: float, say: Say) -> bool:
 
 def _turn(home: Home, say: Say) -> AbstractContextManager[None]:
     return locked(home.command_lock, lambda: say("Waiting for another command on this stack..."))
-
-
-@contextmanager
-def _blaming_a_full_disk(home: Home) -> Iterator[None]:
-    """A server that has no room to start may have had none to say so in its log."""
-    try:
-        yield
-    except (OSError, CerebrumError) as error:
-        if isinstance(error, OSError) or error.code == "stack_failed":
-            home.require_room(_ROOM_TO_START)
-        raise
 
 
 def _is_accounted_for(home: Home) -> bool:
@@ -185,7 +171,7 @@ def _settled(home: Home, say: Say) -> State:
 
 def _start(home: Home, env: Environment, handed_over: Environment, say: Say) -> None:
     home.require_room()
-    conda.install(_embedded(handed_over), say)
+    conda.install(readiness.embedded(handed_over), say)
     say("Starting the stack...")
     kept = Endpoints.load(home)
     if kept is None and (home.path / "postgres" / "data").exists():
@@ -212,41 +198,7 @@ def _start(home: Home, env: Environment, handed_over: Environment, say: Say) -> 
                 pass_fds=[lock.fileno()],
                 start_new_session=True,
             )
-    wait_until(lambda: _is_accounted_for(home), _START_TIMEOUT_S)
-
-
-def _await_ready(home: Home, handed_over: Environment, began: float) -> None:
-    state = State.load(home)
-    if not _unready(state, handed_over) and state.supervised():
-        return
-    if supervisor := state.processes.get("supervisor"):
-        supervisor.send(signal.SIGUSR1)
-
-    def ready() -> bool:
-        home.require_room()
-        state = State.load(home)
-        if not state.supervised():
-            raise _failed(home, "supervisor", Failure(0, None, logs.tail(home.log("supervisor"))))
-        for name, failure in state.failures.items():
-            if failure.at >= began and name not in ("ollama", *SIDE_ROLES):
-                raise _failed(home, name, failure)
-        return not _unready(state, handed_over)
-
-    if wait_until(ready, _SUSPICIOUS_S):
-        return
-    _require_external(handed_over)  # the worker would wait for a lost one for ever
-    if not wait_until(ready, _START_TIMEOUT_S):
-        late = ", ".join(_unready(State.load(home), handed_over))
-        raise CerebrumError("stack_failed", f"Not ready in time: {late}. See {home.logs_dir}.")
-
-
-def _failed(home: Home, name: str, failure: Failure) -> CerebrumError:
-    if name == "worker" and failure.status == _BAD_CONFIGURATION:
-        return InputError("invalid_config", f"The worker refused to start:\n{failure.reason}")
-    last_lines = "\n".join(failure.reason.splitlines()[-12:])
-    return CerebrumError(
-        "stack_failed", f"The stack's {name} did not start:\n{last_lines}\nSee {home.logs_dir}."
-    )
+    wait_until(lambda: _is_accounted_for(home), readiness.START_TIMEOUT_S)
 
 
 def _stop(home: Home, wait_s: float, say: Say) -> None:
@@ -269,26 +221,6 @@ def _stop(home: Home, wait_s: float, say: Say) -> None:
     home.state_file.unlink(missing_ok=True)
 
 
-def _embedded(handed_over: Environment) -> list[str]:
-    return [server for server, variable in SERVERS.items() if variable not in handed_over]
-
-
-def _unready(state: State, handed_over: Environment) -> list[str]:
-    ready = [name for name, process in state.alive().items() if process.ready]
-    return [name for name in (*_embedded(handed_over), "worker") if name not in ready]
-
-
-def _side_roles_started(state: State) -> bool:
-    return {*state.processes, *state.failures}.issuperset(state.side_roles)
-
-
-def _require_external(handed_over: Environment) -> None:
-    if external := [server for server, variable in SERVERS.items() if variable in handed_over]:
-        from cerebrum.stack import probes  # slow to import, and rarely needed
-
-        probes.require(external, handed_over)
-
-
 def _variables(endpoints: Endpoints, handed_over: Environment) -> dict[str, str]:
     variables = {"TEMPORAL_NAMESPACE": "default", **endpoints.variables(), **handed_over}
     return {name: value for name, value in variables.items() if value}
@@ -300,7 +232,7 @@ def _describe(home: Home) -> Stack:
         raise CerebrumError("home_unusable", f"{home.endpoints_file} is missing or damaged.")
     env = _variables(endpoints, handed_over)
     state = State.load(home)
-    has_ui = "temporal" in _embedded(handed_over)
+    has_ui = "temporal" in readiness.embedded(handed_over)
     return Stack(
         temporal_address=env["TEMPORAL_ADDRESS"],
         temporal_ui=f"http://{endpoints.address('temporal_ui')}" if has_ui else None,
