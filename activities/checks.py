@@ -28,7 +28,7 @@ async def verify(services: Services, request: steps.VerifyRequest) -> Report:
     subject = await _subject(services, request, verifier)
     timeout_s = request.timeout_s or limits.PLUGIN_SECONDS
     async with AsyncExitStack() as held:
-        if request.workspace and verifier.reads_workspace:
+        if request.workspace and (verifier.reads_workspace or verifier.runs_code):
             in_sandbox = verifier.runs_code and await sandboxed(request)
             checkout = services.workspaces.checkout(request.workspace)
             root = (await held.enter_async_context(checkout)).path

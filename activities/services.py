@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import logging
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from redis import RedisError
@@ -20,7 +19,8 @@ from cerebrum.models.dispatch import Models
 from cerebrum.models.entries import Api, Provider
 from cerebrum.payloads.state import JobRef
 from cerebrum.payloads.steps import CallRequest
-from cerebrum.plugins.loading import Plugins, load_plugins
+from cerebrum.planning import plugins_for
+from cerebrum.plugins.loading import Plugins
 from cerebrum.sandbox.shell import Shell
 from cerebrum.store.blobs import Blobs
 from cerebrum.store.database import Database
@@ -57,6 +57,8 @@ class Services:
         self.toolbox = Toolbox()
         self.leased: set[asyncio.Task[Any]] = set()
         """Calls and effects in flight, which may outlive the activity that made them."""
+        self._plugin_folders: dict[str, list[str]] = {}
+        """Of the root jobs that were at work since the configuration was last read."""
         self.config = self.check_config()
         self._config_error: str | None = None
         self.reread_config()
@@ -87,6 +89,7 @@ class Services:
         """For jobs under way. One that starts reads the files itself."""
         while True:
             await asyncio.sleep(_CONFIG_S)
+            self._plugin_folders.clear()
             with suppress(OSError):  # The home may just have been deleted.
                 self.reread_config()
 
@@ -96,12 +99,10 @@ class Services:
         return {config.catalog.providers[model.provider].api for model in usable}
 
     async def plugins(self, job: JobRef) -> Plugins:
-        """Those beside the job's scenario, and then this worker's own."""
-        folders = [Path(folder) for folder in await self.records.plugin_folders(job.root_id)]
-        own = settings.scenarios_dir(self.env)
-        if own and own not in folders:
-            folders.append(own)
-        return await asyncio.to_thread(load_plugins, folders)
+        if (folders := self._plugin_folders.get(job.root_id)) is None:
+            folders = await self.records.plugin_folders(job.root_id)
+            self._plugin_folders[job.root_id] = folders
+        return await asyncio.to_thread(plugins_for, folders, self.env)
 
     async def complete(self, call: CallRequest, provider: Provider, request: Request) -> Reply:
         def stream(text: str) -> None:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from cerebrum import limits, vercel
+from cerebrum import limits, settings, vercel
 from cerebrum.errors import InputError
 from cerebrum.models.config import Config
 from cerebrum.payloads.job import BudgetLimits, Handover, JobInput, Project
 from cerebrum.payloads.mistakes import describe
 from cerebrum.payloads.plan import Plan, PlannedScenario, Wording
+from cerebrum.plugins.loading import Plugins, load_plugins
 from cerebrum.policy import judging, selection
 from cerebrum.settings import Environment
 from cerebrum.spec import templates
@@ -21,7 +23,7 @@ from cerebrum.spec.brain import BRAIN
 from cerebrum.spec.bundle import Bundle, LoadedScenario
 from cerebrum.spec.digests import level_digests
 from cerebrum.spec.json_schemas import violations, with_defaults
-from cerebrum.spec.names import TEMPLATE_NAMES, WORKSPACE_TOOLS, WORKSPACE_VERIFIERS
+from cerebrum.spec.names import TEMPLATE_NAMES, WORKSPACE_TOOLS
 from cerebrum.spec.scenario import (
     Budget,
     GateLevel,
@@ -95,8 +97,11 @@ def compile_plan(
         raise InputError("limit_exceeded", message)
     if given.project is not None:
         _check_project(given.project, env)
+    scenarios = {key: _planned(bundle, key) for key in bundle.scenarios}
+    for key, planned in scenarios.items():
+        planned.needs_workspace = _needs_workspace(scenarios, key, bundle.folders, env)
     plan = Plan(
-        scenarios={key: _planned(bundle, key) for key in bundle.scenarios},
+        scenarios=scenarios,
         offer=config.offer(env),
         confirm_above_usd=config.controls.confirm_above_usd,
         without_sandbox=config.controls.without_sandbox,
@@ -116,6 +121,12 @@ def compile_plan(
     return plan
 
 
+def plugins_for(folders: Sequence[str], env: Environment) -> Plugins:
+    """Those beside a job's scenario, and then this process's own."""
+    own = settings.scenarios_dir(env)
+    return load_plugins(list(dict.fromkeys([*map(Path, folders), *([own] if own else [])])))
+
+
 def _check_project(project: Project, env: Environment) -> None:
     check_project(project)
     if project.deploy:
@@ -131,20 +142,23 @@ def _planned(bundle: Bundle, scenario_id: str) -> PlannedScenario:
         wordings=_wordings(loaded),
         digests=level_digests(bundle, scenario_id),
         rubrics=loaded.rubrics,
-        needs_workspace=_needs_workspace(bundle, scenario_id),
     )
 
 
-def _needs_workspace(bundle: Bundle, scenario_id: str) -> bool:
-    loaded = bundle.scenarios[scenario_id]
-    levels = list(walk(loaded.scenario.levels))
-    templated = (wording for wording in _wordings(loaded).values() if not wording.builder)
-    uses = [use for level in levels for use in level.verifiers]
+def _needs_workspace(
+    scenarios: Mapping[str, PlannedScenario], key: str, folders: Sequence[str], env: Environment
+) -> bool:
+    """A verifier that only reads files is no reason: an empty workspace would show it nothing."""
+    levels = list(walk(scenarios[key].scenario.levels))
+    templated = (wording for wording in scenarios[key].wordings.values() if not wording.builder)
+    used = {use.name for level in levels for use in level.verifiers}
+    verifiers = plugins_for(folders, env).verifiers if used else {}
+    sub_jobs = (level.scenario for level in levels if level.kind == "scenario")
     return (
         any(name in WORKSPACE_TOOLS for level in levels for name in _tools(level))
-        or any(use.name in WORKSPACE_VERIFIERS for use in uses)
+        or any(verifiers[name].runs_code for name in used & verifiers.keys())
         or any(path[0] == "workspace" for wording in templated for path in wording.reads)
-        or any(_needs_workspace(bundle, sub.scenario) for sub in levels if sub.kind == "scenario")
+        or any(_needs_workspace(scenarios, sub_job, folders, env) for sub_job in sub_jobs)
     )
 
 
