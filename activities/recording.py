@@ -30,7 +30,7 @@ async def close_record(services: Services, run_id: str, request: steps.EndReques
             event.data |= totals
     result = request.result.model_copy(update=totals)
     result = await services.records.end(run_id, request.events, result)
-    services.relay.wake()
+    services.relay.hurry()
     return result
 
 
