@@ -10,24 +10,15 @@ from pydantic import BaseModel
 from cerebrum.activities.services import Services
 from cerebrum.errors import InputError
 from cerebrum.models.calls import Exchange, Request, ToolCall, ToolResult, ToolSpec, Turn
-from cerebrum.payloads import steps
+from cerebrum.payloads import questions, steps
 from cerebrum.payloads.value import Value
+from cerebrum.spec.json_schemas import violations
 from cerebrum.spec.names import ASK_USER
 from cerebrum.text import clip
 from cerebrum.values import as_text, clean
 
 _OUTPUT_CHARS = 24_000
 _MOST_CALLS = 100
-_ASK_USER = ToolSpec(
-    name=ASK_USER,
-    description="Ask the person who made the request one question, and wait for the answer. "
-    "Use it only for what you cannot find out or reasonably decide yourself.",
-    parameters={
-        "type": "object",
-        "properties": {"question": {"type": "string"}},
-        "required": ["question"],
-    },
-)
 
 
 class _Link(BaseModel):
@@ -44,7 +35,7 @@ async def tool_specs(services: Services, call: steps.CallRequest) -> list[ToolSp
         return []
     plugins, find = await services.plugins(call.job), services.toolbox.find
     return [
-        _ASK_USER if name == ASK_USER else (await find(name, plugins, services.env)).spec
+        questions.OFFERED if name == ASK_USER else (await find(name, plugins, services.env)).spec
         for name in dict.fromkeys(call.tools)
     ]
 
@@ -58,7 +49,7 @@ async def resumed(services: Services, conversation: steps.Conversation) -> Reque
     ]
     history, at = [], Value(ref=conversation.ref)
     while True:
-        link = _Link.model_validate((await services.blobs.loader([at]))(at))
+        link = _Link.model_validate(await services.blobs.load(at))
         history.append(Exchange(turn=link.turn, results=results))
         if link.opening:
             return link.opening.model_copy(update={"history": history[::-1]})
@@ -95,8 +86,7 @@ def _read(made: ToolCall, offered: list[str]) -> tuple[dict[str, Any], str | Non
         return {}, f"The arguments are not usable JSON: {error}"
     if not isinstance(arguments, dict):
         return {}, "The arguments must be one JSON object."
-    question = arguments.get("question")
-    if made.name == ASK_USER and not (isinstance(question, str) and question.strip()):
+    if made.name == ASK_USER and violations(questions.ACCEPTED, arguments):
         return {}, "Give the `question`, as text."
     return arguments, None
 

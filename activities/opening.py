@@ -40,6 +40,7 @@ async def open_job(services: Services, request: steps.OpenRequest) -> steps.Open
             # Every run of a cron workflow has the same id, and a job's id is its own.
             raise InputError("invalid_input", "Use a Temporal Schedule instead of `--cron`.")
         given, handover = await _input(services, request)
+        services.reread_config()
         job.tenant = given.tenant
         bundle = await _bundle(services, job.scenario_id, handover.bundle_ref)
         bundle = await for_tenant(services.database, bundle, job.tenant)
@@ -87,7 +88,7 @@ async def _input(services: Services, request: steps.OpenRequest) -> tuple[JobInp
 
 async def _bundle(services: Services, scenario_id: str, ref: str | None) -> Bundle:
     if ref is None:
-        folder = settings.scenarios_dir(settings.environment())
+        folder = settings.scenarios_dir(services.env)
         return await asyncio.to_thread(load_bundle, scenario_id, folder)
     bundle = await services.blobs.get_bundle(ref)
     if bundle.root != scenario_id:
@@ -98,7 +99,7 @@ async def _bundle(services: Services, scenario_id: str, ref: str | None) -> Bund
 async def _compile(
     services: Services, job: JobRef, given: JobInput, bundle: Bundle
 ) -> steps.Opened:
-    config, env = services.reread_config()
+    config, env = services.config, services.env
     scenario = bundle.scenarios[bundle.root].scenario
     plan, inputs = await asyncio.to_thread(
         lambda: (

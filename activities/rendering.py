@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from typing import Any
 
 from cerebrum import limits
@@ -18,9 +19,12 @@ from cerebrum.policy import judging, lookups
 from cerebrum.secrets import redact
 from cerebrum.spec import templates
 from cerebrum.spec.conditions import evaluate
-from cerebrum.spec.paths import MISSING
+from cerebrum.spec.paths import MISSING, lookup
 from cerebrum.text import storable
 from cerebrum.values import clean
+
+_SHORT_CHARS = 8_000
+_TAG_WITH_CODE = re.compile(r"\{%|\{\{(?!\s*[A-Za-z_][\w.]*\s*\}\})")
 
 
 async def names_in(services: Services, scope: Scope) -> dict[str, Any]:
@@ -50,11 +54,22 @@ async def prompt_text(
 
 
 async def template_text(template: str, names: dict[str, Any]) -> str:
-    text = storable(await asyncio.to_thread(templates.render, template, names))
+    if _is_quick(template, names):
+        text = storable(templates.render(template, names))
+    else:
+        text = storable(await asyncio.to_thread(templates.render, template, names))
     if (size := len(text.encode())) > limits.MAX_PROMPT_BYTES:
         message = f"its prompt has {size:,} bytes, and the limit is {limits.MAX_PROMPT_BYTES:,}."
         raise InputError("limit_exceeded", message)
     return text
+
+
+def _is_quick(template: str, names: dict[str, Any]) -> bool:
+    """Whether it only fills in short texts, which is less work than handing it to a thread."""
+    if len(template) > _SHORT_CHARS or _TAG_WITH_CODE.search(template):
+        return False
+    values = (lookup(names, path) for path in templates.reads(template))
+    return all(isinstance(value, str) and len(value) <= _SHORT_CHARS for value in values)
 
 
 async def render(services: Services, request: steps.RenderRequest) -> steps.Rendered:

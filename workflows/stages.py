@@ -45,7 +45,7 @@ async def _run(job: Job, route: Route, place: Place) -> Stage:
         digest=job.planned.digests[level.id],
         record=outcome.record,
         children=[records[c.id] for c in walk(getattr(level, "fan_out", ())) if c.id in records],
-        tally=place.tally.model_copy(deep=True),
+        tally=conflicts.Tally(**dict(place.tally)),
         files=place.files.model_copy(),
         jump=jump,
         budget=job.scope(place).budget,

@@ -8,13 +8,12 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
-from ssl import SSLContext
 from types import ModuleType
 
 import httpx2
 
 from cerebrum import limits
+from cerebrum.http_clients import tls
 from cerebrum.models.endpoints import Endpoint, Sdk
 from cerebrum.models.wire import Json, Rejected
 
@@ -127,12 +126,6 @@ def load(sdk: Sdk) -> ModuleType:
                 importlib.import_module(name)
         tls()
         return importlib.import_module(sdk)
-
-
-@cache
-def tls() -> SSLContext:
-    """Shared, because loading the certificates is slow."""
-    return httpx2.create_ssl_context()
 
 
 async def _expect_stream(response: httpx2.Response) -> None:

@@ -48,6 +48,9 @@ async def _work(client: Client, services: Services) -> None:
         # The sandbox guards only modules that it imports again for each job, at a large cost.
         # Import rules and replayed histories keep the workflow deterministic instead.
         workflow_runner=UnsandboxedWorkflowRunner(),
+        # All that this does here is run workflow code on the event loop, without a deadlock timer.
+        # Handing each task to a thread costs more than most tasks do.
+        debug_mode=True,
         max_cached_workflows=200,
         max_concurrent_activities=5 * limits.MAX_PARALLEL,
         # How soon another worker takes over this one's jobs, and how soon a cancellation is seen.

@@ -21,6 +21,8 @@ from cerebrum.policy.fallback import Standing
 
 _log = logging.getLogger(__name__)
 _OUTAGE_S = 2
+# A model with no quota that was just found healthy is taken to be so for this long.
+_HEALTHY_S = 0.25
 _UNHEALTHY = ("unavailable", "stream_cut", "timeout")
 
 # Keys: the model's calls scored by time, their tokens, its rest, and its provider's health.
@@ -113,6 +115,7 @@ class Traffic:
         self._admit = redis.register_script(_COMMON + _ADMIT)
         self._report = redis.register_script(_COMMON + _REPORT)
         self._out_until = 0.0
+        self._healthy_until: dict[str, float] = {}
 
     async def admit(
         self, provider: Provider, model: Model, name: str, tokens: int, standing: Standing
@@ -121,8 +124,13 @@ class Traffic:
         quota, keys = model.quota or Quota(), _keys(provider, model)
         if tokens > (quota.fewest_tokens or tokens) and not standing.last_resort:
             return Deferral(reason="quota_too_small", wait_s=0)
+        asked_at, healthy_until = time.monotonic(), self._healthy_until
+        if model.quota is None and asked_at < healthy_until.get(keys[0], 0):
+            return Ticket(name, keys, watched=False)
         args = [name, tokens, int(standing.may_demote), *_windows(quota)]
         word, wait_ms = await self._run(self._admit, keys, args) or (b"healthy", 0)
+        if word == b"healthy":
+            healthy_until[keys[0]] = asked_at + _HEALTHY_S
         if word in (b"healthy", b"recovering"):
             return Ticket(name, keys, watched=model.quota is not None or word == b"recovering")
         return Deferral(reason=word.decode(), wait_s=wait_ms / 1000)
@@ -135,6 +143,9 @@ class Traffic:
         await self._run(
             self._report, ticket.keys, [ticket.name, tokens, outcome, int(1000 * (rest_s or 0))]
         )
+        if failure:
+            # A new one, so that an `admit` still under way cannot put back what it heard before.
+            self._healthy_until = {}
 
     async def _run(self, script: AsyncScript, keys: list[str], args: list[Any]) -> Any:
         if time.monotonic() < self._out_until:
