@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import signal
 import sys
 
 from benchmarks import growth, speed, stored
@@ -36,4 +37,6 @@ if __name__ == "__main__":
     names = parser.parse_args().parts or list(PARTS)
     if unknown := [name for name in names if name not in PARTS]:
         parser.error(f"there is no part '{unknown[0]}'. Use: {', '.join(PARTS)}.")
+    # As an interrupt, so that the stacks are taken down.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     sys.exit(asyncio.run(main(names)))
