@@ -46,11 +46,11 @@ MUTANTS = {
         ],
         Fault(("temporal",), 3, late=WORKERS),
     ),
-    "a lease holds nobody back": Mutant(
+    "the journal keeps no answer": Mutant(
         timed_checks.second_purchases,
         "bought twice",
-        [("activities/calls.py", "any(send.leased for send in sends)", "False")],
-        Fault(("temporal",), 7),
+        [("store/journal.py", '"reply": send.reply', '"reply": None')],
+        Fault(("temporal",), 5, late=WORKERS),
     ),
     "parallel calls reserve nothing": Mutant(
         checks.budgets,
