@@ -27,9 +27,9 @@ from cerebrum.spec.loader import load_bundle_file
 from cerebrum.store.blobs import check_size
 from cerebrum.store.tokens import check_names
 from cerebrum.tools.files import _list_files, _read_file
-from cerebrum.vercel import _files
 from cerebrum.verifiers.project_tree import read_inside
 from cerebrum.workspace.checkout import _check_size
+from cerebrum.workspace.deployable import files_to_send
 from cerebrum.workspace.projects import check_project
 from cerebrum.workspace.survey import Survey
 
@@ -185,7 +185,7 @@ def file_to_verify(n):
 def deployment(sizes):
     for at, size in enumerate(sizes):
         sparse(f"site/{at}.html", size)
-    assert len(_files(Path("site"))) == len(sizes)
+    assert len(files_to_send(Path("site"))) == len(sizes)
 
 
 def workspace(sizes, ignored=False):
