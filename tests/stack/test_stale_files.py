@@ -8,8 +8,21 @@ import subprocess
 import pytest
 import redis
 
+from cerebrum.locks import is_locked
 from tests.support.quick_stack import all_gone, sql
 from tests.support.stack import eventually
+
+
+def test_a_server_that_is_slow_to_die_keeps_its_address(home, monkeypatch):
+    before, lock = home.stack(), home.path / "run/supervisor.lock"
+    os.kill(before.processes["supervisor"], signal.SIGKILL)
+    eventually(lambda: all_gone([before.processes["supervisor"]]))
+    monkeypatch.setattr(
+        "cerebrum.stack.state._being_killed",
+        lambda pid: pid == before.processes["redis"] and not is_locked(lock),
+    )
+
+    assert home.start().env == before.env
 
 
 @pytest.mark.slow

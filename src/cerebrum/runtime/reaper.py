@@ -86,7 +86,8 @@ async def _close(
     # A reset terminates one run and starts another. A stranger may also have taken the id.
     is_own = job.parent_id or latest.raw_info.first_run_id == job.root_run
     endings = _ENDINGS | _OWN_ENDINGS if is_own else _ENDINGS
-    run = next((run for run in ([latest] if is_own else runs[::-1]) if run.status in endings), None)
+    oldest_first = [latest] if is_own else reversed(runs)
+    run = next((run for run in oldest_first if run.status in endings), None)
     if run is None:
         return
     status, error = endings[run.status]

@@ -180,7 +180,9 @@ def _start(home: Home, env: Environment, handed_over: Environment, say: Say) -> 
             f"{home.endpoints_file} is missing or damaged, and it held the database's password. "
             "Restore it, or delete the home to start empty.",
         )
-    endpoints = (kept or Endpoints.fresh()).with_free_ports(State.load(home).alive())
+    # One that has just been killed still holds its port, and is about to let go of it.
+    ours = [name for name, process in State.load(home).processes.items() if process.exists()]
+    endpoints = (kept or Endpoints.fresh()).with_free_ports(ours)
     if endpoints != kept:
         _stop(home, 0, say)  # a dead supervisor's worker would keep the old addresses
         endpoints.save(home)
