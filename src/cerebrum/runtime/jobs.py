@@ -53,6 +53,8 @@ async def _work(client: Client, services: Services) -> None:
         debug_mode=True,
         max_cached_workflows=200,
         max_concurrent_activities=5 * limits.MAX_PARALLEL,
+        # A fan-out's steps start here at once, which spares Temporal a write for each.
+        max_eager_activity_reservations_per_workflow_task=limits.MAX_PARALLEL,
         # How soon another worker takes over this one's jobs, and how soon a cancellation is seen.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         max_heartbeat_throttle_interval=timedelta(seconds=1),

@@ -29,18 +29,21 @@ class Costs(BaseModel):
 async def costs(database: Database, since: date | None, tenant: str | None) -> Costs:
     """Days are UTC. A sub-job's calls count under the scenario that a person started."""
     rows = await database.rows(
-        """SELECT day, scenario, tenant, model,
+        """SELECT day::text, scenario, tenant, model,
                   coalesce(sum(micro_usd), 0) / 1e6 AS cost_usd,
                   coalesce(sum(micro_usd) FILTER (WHERE estimated), 0) / 1e6 AS estimated_usd,
-                  coalesce(sum(tokens), 0) AS tokens, count(*) AS calls
+                  coalesce(sum(tokens), 0) AS tokens, coalesce(sum(calls), 0) AS calls
            FROM (
-               SELECT (sent_at AT TIME ZONE 'UTC')::date::text AS day, root.tenant,
-                      root.scenario_id AS scenario, model, calls.micro_usd, calls.tokens,
-                      usage IS NULL AS estimated
+               -- Summed here first, as grouping sets over each call would be several times slower.
+               SELECT (sent_at AT TIME ZONE 'UTC')::date AS day, root.tenant,
+                      root.scenario_id AS scenario, model, usage IS NULL AS estimated,
+                      sum(calls.micro_usd) AS micro_usd, sum(calls.tokens) AS tokens,
+                      count(*) AS calls
                FROM calls JOIN jobs USING (job_id) JOIN jobs root ON root.job_id = jobs.root_id
                WHERE calls.tokens > 0
                  AND sent_at >= coalesce(%(since)s::timestamp AT TIME ZONE 'UTC', '-infinity')
                  AND (%(tenant)s::text IS NULL OR root.tenant = %(tenant)s)
+               GROUP BY 1, 2, 3, 4, 5
            ) billed
            GROUP BY GROUPING SETS (day, scenario, tenant, model, ())
            ORDER BY day DESC, cost_usd DESC, tokens DESC""",
