@@ -39,4 +39,7 @@ if __name__ == "__main__":
         parser.error(f"there is no part '{unknown[0]}'. Use: {', '.join(PARTS)}.")
     # As an interrupt, so that the stacks are taken down.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    sys.exit(asyncio.run(main(names)))
+    try:
+        sys.exit(asyncio.run(main(names)))
+    except KeyboardInterrupt:
+        sys.exit("Interrupted.")

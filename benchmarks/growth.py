@@ -47,6 +47,7 @@ _SIZES: dict[str, tuple[Callable[[Rig, int], Work], int]] = {
     "tool turns": (_turns, 10),
     "kB of prompt": (_prompt, 200),
 }
+_LONG = (("visits", _visits, 2_000), ("items", _items, 5_000))
 
 
 async def ten_times() -> AsyncIterator[Line]:
@@ -105,7 +106,7 @@ async def waiting() -> AsyncIterator[Line]:
 
 async def long_jobs() -> AsyncIterator[Line]:
     """The ratio is the fullest history's share of the size at which Temporal ends a run."""
-    for name, make, count in (("visits", _visits, 2_000), ("items", _items, 5_000)):
+    for name, make, count in _LONG:
         async with rig() as on:
             seconds = await timed(make(on, count))
             job_id = on.engine.sql("SELECT job_id FROM jobs")[0]["job_id"]

@@ -20,7 +20,7 @@ FOR_EACH = """
         fan_out: [{id: one, prompt: "{{ prompt }} {{ item }}"}]
 """
 _IN_FLIGHT = 50
-_BATCH = 150
+_BATCH = 100
 _HEAVY = {"anthropic", "openai", "qdrant_client", "temporalio"}
 
 
