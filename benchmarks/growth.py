@@ -14,6 +14,7 @@ from tests.support.engine import until
 _ROUNDS = 3
 _MB = 1_000_000
 _AT_MOST = 12
+_NOISE_MB = 5
 _ROOM = "budget: {max_tokens: 1000000000}\n"
 
 
@@ -58,8 +59,8 @@ async def ten_times() -> AsyncIterator[Line]:
             idle, small_s, small, large_s, large = map(statistics.median, zip(*rounds, strict=True))
             work = f"{10 * size:,} {name} to {size:,}"
             yield compared(f"{work}: time", large_s, small_s, _AT_MOST)
-            detail = f"{large:.0f} MB to {small:.0f} MB, of which {idle:.0f} MB before either"
-            yield Line(f"{work}: worker's peak memory", detail, large / small, _AT_MOST)
+            detail = f"{large:.0f} MB to {small:.0f} MB, above the worker's idle {idle:.0f} MB"
+            yield Line(f"{work}: memory", detail, large / max(small, _NOISE_MB), _AT_MOST)
 
 
 async def _on_a_new_worker(on: Rig, warm_up: Work, small: Work, large: Work) -> list[float]:
@@ -67,15 +68,16 @@ async def _on_a_new_worker(on: Rig, warm_up: Work, small: Work, large: Work) -> 
     await asyncio.to_thread(on.engine.home.kill, "worker")
     worker = on.process("worker")
     await timed(warm_up)
-    return [_megabytes(worker), *await _watched(worker, small), *await _watched(worker, large)]
+    idle = _megabytes(worker)
+    return [idle, *await _watched(worker, small, idle), *await _watched(worker, large, idle)]
 
 
-async def _watched(worker: psutil.Process, work: Work) -> tuple[float, float]:
-    """Its seconds, and the worker's peak memory meanwhile."""
+async def _watched(worker: psutil.Process, work: Work, idle: float) -> tuple[float, float]:
+    """Its seconds, and how far the worker's memory rose above idle."""
     running, peak = asyncio.create_task(timed(work)), 0.0
     while not running.done():
         await asyncio.wait([running], timeout=0.02)
-        peak = max(peak, _megabytes(worker))
+        peak = max(peak, _megabytes(worker) - idle)
     return running.result(), peak
 
 
