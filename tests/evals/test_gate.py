@@ -172,6 +172,7 @@ async def test_a_brain_job_is_neither_recorded_nor_forked(author, engine):
     assert "no level to fork from" in forked.stderr
 
 
+@pytest.mark.slow
 async def test_a_fork_is_recorded_whole(author, engine):
     flow = """
         levels:

@@ -6,21 +6,40 @@ import inspect
 from importlib import resources
 
 import click
+from prometheus_client.metrics import MetricWrapperBase
 from pydantic import BaseModel
 
 import cerebrum
 from cerebrum.api import calls
+from cerebrum.api.slack_setup import Setup
 from cerebrum.cli.main import main
+from cerebrum.models.config import Bands, Catalog, TeamControls
+from cerebrum.payloads import attributes, events
+from cerebrum.payloads.job import Decision, JobInput
+from cerebrum.payloads.routing_registry import Registry
 from cerebrum.plugins.loading import built_in
 from cerebrum.sandbox.shell import Ran, Shell
 from cerebrum.spec.loader import known_ids
 from cerebrum.spec.names import BUILT_IN_TOOLS
 from cerebrum.spec.scenario import Scenario
+from cerebrum.telemetry import metrics
+from cerebrum.tools.config import Server
 from tests.support.api import served
 
 # Not exported, but handed to callers or taken from them.
 _REACHED = (Shell.run, Ran, calls.JobFields, calls.DecisionFields)
 _SPECIAL = ("__init__", "__enter__", "__aenter__")
+_WRITTEN_BY_USERS = {
+    "scenario": Scenario,
+    "job input": JobInput,
+    "decision": Decision,
+    "catalog": Catalog,
+    "team controls": TeamControls,
+    "bands": Bands,
+    "capabilities": Registry,
+    "slack": Setup,
+    "tool server": Server,
+}
 
 
 async def public_names(engine):
@@ -34,7 +53,10 @@ async def public_names(engine):
         **dict(entry for thing in (*exported, *_REACHED) for entry in _python(thing)),
         **dict(_command("cerebrum", main)),
         **dict(_http(openapi)),
-        **dict(_keys("scenario", schema := Scenario.model_json_schema(), schema["$defs"])),
+        **dict(entry for named in _WRITTEN_BY_USERS.items() for entry in _model(*named)),
+        **dict(_events()),
+        "search attributes": _optional(key.name for key in attributes.ALL),
+        "metrics": _optional(_metrics()),
         "verifiers": _optional(plugins.verifiers),
         "aggregators": _optional(plugins.aggregators),
         "targets": _optional(plugins.targets),
@@ -121,6 +143,24 @@ def _http(document):
         yield f"http schema {name}", _optional([*fields, *values])
 
 
+def _model(path, model, mode="validation"):
+    schema = model.model_json_schema(mode=mode)
+    return _keys(path, schema, schema.get("$defs", {}))
+
+
+def _events():
+    for model in filter(inspect.isclass, vars(events).values()):
+        if issubclass(model, events.EventData) and "type" in vars(model):
+            for owner, fields in _model(f"event {model.type}", model, "serialization"):
+                yield owner, _optional(fields)
+
+
+def _metrics():
+    for metric in vars(metrics).values():
+        if isinstance(metric, MetricWrapperBase):
+            yield from (f"{family.name} {family.type}" for family in metric.describe())
+
+
 def _values(schema):
     own = schema.get("enum", [schema["const"]] if "const" in schema else [])
     return [*own, *(value for branch in schema.get("anyOf", ()) for value in _values(branch))]
@@ -140,6 +180,7 @@ def _keys(path, schema, definitions, within=()):
         yield path, {key: key in schema.get("required", ()) for key in fields} | _optional(values)
     for key, field in fields.items():
         yield from _keys(f"{path}.{key}", field, definitions, within)
-    for part in (*schema.get("anyOf", ()), *schema.get("oneOf", ()), schema.get("items")):
-        if part:
+    held = schema.get("items"), schema.get("additionalProperties")
+    for part in (*schema.get("anyOf", ()), *schema.get("oneOf", ()), *held):
+        if isinstance(part, dict):
             yield from _keys(path, part, definitions, within)

@@ -49,7 +49,9 @@ async def team(release, shared_engine, make_home, tmp_path_factory):
     sql(shared_engine.stack, f"CREATE DATABASE {name}")
     url = f"{shared_engine.stack.database_url.rpartition('/')[0]}/{name}"
     restore = [postgres_program("psql"), "--quiet", "--set=ON_ERROR_STOP=1", url]
-    subprocess.run(restore, input=release.read("postgres.sql.gz"), check=True)
+    # Or the finished job's workspace would expire a month after the release.
+    just_used = b"UPDATE public.workspace_histories SET used_at = now();"
+    subprocess.run(restore, input=release.read("postgres.sql.gz") + just_used, check=True)
     with Provider() as provider:
         without = "api,background,learner"
         team = Team(make_home, folder, provider, DATABASE_URL=url, CEREBRUM_WITHOUT=without)
@@ -127,7 +129,9 @@ async def test_a_finished_job_forks_with_its_tenants_override(team):
 
     assert team.calls("Send")[-1].max_output_tokens == 77
     assert (await team.says("show", "forked"))["output"]["points"] == ["fine", "fine"]
-    assert await (await team.job("edited").ended()).files() == {"notes.txt": "two\n"}
+    edited = team.job("edited")
+    edited.result = await team.says("show", edited.id)  # Temporal forgets it in the end.
+    assert await edited.files() == {"notes.txt": "two\n"}
 
 
 async def test_stored_vectors_are_searched(team):
