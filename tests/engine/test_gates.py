@@ -248,6 +248,9 @@ async def test_an_update_is_in_history_before_the_end_that_it_brings_is_stored(e
     """A signal that arrives while a job closes fails that workflow task, and its updates."""
     job = await engine.start("levels: [{id: g, kind: human_approval}]")
     await job.gates()
+    # Or it would be the relay that waits for the lock.
+    caught_up = "SELECT 1 FROM jobs WHERE job_id = %s AND relayed_seq = event_seq"
+    await until(lambda: engine.sql(caught_up, job.id))
     blocked = "SELECT 1 FROM pg_stat_activity WHERE %s = ANY(pg_blocking_pids(pid))"
 
     with psycopg.connect(engine.stack.database_url) as holder:
