@@ -14,8 +14,8 @@ from contextlib import aclosing
 from pathlib import Path
 
 from benchmarks.routing_plot import plot
-from benchmarks.routing_rig import Result, Rig, ask_peer, by_label, holds, records, rig
-from benchmarks.routing_timing import timing
+from benchmarks.routing_rig import Peer, Result, Rig, ask_peer, by_label, holds, records, rig
+from benchmarks.routing_timing import beside_peer, under_load
 from cerebrum.programs.conda import cache_dir
 
 WITH_ANCHORS, AFTER_LEARNING = Result(0.87, 0.75), Result(0.91, 0.78)
@@ -24,11 +24,11 @@ REWARDS = (300, 1_000, 3_000)
 CURVES = {"All rewards right": 0, "A tenth of them wrong": 0.1}
 
 
-def accuracy(stack: Rig, data: Path, peer_python: Path, plot_file: Path | None) -> bool:
+def accuracy(stack: Rig, data: Path, peer: Peer, plot_file: Path | None) -> bool:
     validation = data / "validation.jsonl"
     anchors = stack.judge(validation)
     passed = _meets("With anchors", anchors, WITH_ANCHORS)
-    passed &= _beats_peer(peer_python, data, anchors)
+    passed &= _beats_peer(peer, data, anchors)
     stack.command("learn", "--file", data / "train.jsonl")
     passed &= _meets("After learn", stack.judge(validation), AFTER_LEARNING)
     stack.command("learn", "--use", 0)
@@ -43,15 +43,15 @@ def accuracy(stack: Rig, data: Path, peer_python: Path, plot_file: Path | None) 
     return passed
 
 
-def _beats_peer(python: Path, data: Path, ours: Result) -> bool:
+def _beats_peer(peer: Peer, data: Path, ours: Result) -> bool:
     lines = records(data / "validation.jsonl")
-    answers = ask_peer(python, data, [line["text"] for line in lines])["answers"]
+    answers = peer.answers
     # It has no threshold of its own, so it gets the best one that declines as much as we do.
     strays = sorted(a[1] for a, line in zip(answers, lines, strict=True) if line["label"] is None)
     least = strays[max(0, round(ours.declined * len(strays)) - 1)]
-    peer = Result.of(lines, [name if score > least else None for name, score, _ in answers])
+    theirs = Result.of(lines, [name if score > least else None for name, score in answers])
     print(f"semantic-router, never declining: {Result.of(lines, [a[0] for a in answers])}")
-    return holds(f"semantic-router, declining as often: {peer}", ours.right > peer.right)
+    return holds(f"semantic-router, declining as often: {theirs}", ours.right > theirs.right)
 
 
 def _meets(name: str, result: Result, target: Result) -> bool:
@@ -98,10 +98,13 @@ def main() -> bool:
     parser.add_argument("--peer", type=Path, help="a Python that has semantic-router and fastembed")
     args = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)  # A run that is cut short keeps its figures.
-    peer = args.peer or _installed_peer()
+    peer, passed = ask_peer(args.peer or _installed_peer(), args.data), True
     with rig(args.data) as stack:
-        fast = args.only == "accuracy" or timing(stack, args.data, peer)
-        return (args.only == "timing" or accuracy(stack, args.data, peer, args.plot)) and fast
+        if args.only != "accuracy":
+            passed &= beside_peer(stack, args.data, peer) & under_load(stack, args.data)
+        if args.only != "timing":
+            passed &= accuracy(stack, args.data, peer, args.plot)
+    return passed
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The `semantic-router` package on the same phrases and encoder. It runs in its own environment."""
 
+import asyncio
 import json
 import sys
 import time
@@ -21,15 +22,20 @@ def main(job: dict) -> dict:
 
     routes = [Route(name=name, utterances=texts) for name, texts in job["phrases"].items()]
     router = IndexedRouter(Encoder(name="peer"), routes)
-    answers = []
-    for text in job["texts"]:
+    latencies = []
+    for text in job["texts"][: job["alone"]]:
         began = time.perf_counter()
-        choice = router(text)
-        answers.append((choice.name, choice.confidence, time.perf_counter() - began))
+        router(text)
+        latencies.append(time.perf_counter() - began)
     began = time.perf_counter()
-    if batch := job["batch"]:
-        router.evaluate(batch, [None] * len(batch))  # its public way to route many at once
-    return {"answers": answers, "batch_s": time.perf_counter() - began}
+    # What its `evaluate` does, which is its way to route many at once but gives no answers.
+    scored = asyncio.run(router._scores_many(job["texts"]))
+    choices = [router._choose(scores, 1, None) for scores in scored]
+    return {
+        "batch_s": time.perf_counter() - began,
+        "latencies": latencies,
+        "answers": [(choice.name, choice.confidence) for choice in choices],
+    }
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,9 +20,15 @@ from cerebrum.brain.client import BrainClient
 from cerebrum.knowledge.setup import Setup
 from tests.support.stack import Home
 
+TIMED = 500
+
 
 def records(path: Path) -> list[dict]:
     return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
+
+
+def requests(data: Path) -> list[str]:
+    return [line["text"] for line in records(data / "validation.jsonl")]
 
 
 def by_label(lines: list[dict]) -> dict[str, list[str]]:
@@ -82,6 +88,10 @@ class Rig:
             sys.exit(done.stderr)
         return time.perf_counter() - began, lines
 
+    def settle(self) -> None:
+        """Wait until the learner has stored and indexed every decision, as a search does."""
+        self.command("route", "--similar", "anything")
+
     def judge(self, path: Path) -> Result:
         _, decisions = self.command("route", "--file", path)
         return Result.of(records(path), [decision["capability"] for decision in decisions])
@@ -94,13 +104,21 @@ def rig(data: Path) -> Iterator[Rig]:
         made.register(by_label(records(data / "anchors.jsonl")))
         try:
             made.command("route", "warm up")
+            made.settle()
             yield made
         finally:
             made.home.down()
 
 
-def ask_peer(python: Path, data: Path, texts: list[str], batch: Sequence[str] = ()) -> dict:
-    """`answers` has each text's route, score and seconds. `batch_s` is the time for `batch`."""
+@dataclass(frozen=True)
+class Peer:
+    answers: list[tuple[str, float]]
+    latencies: list[float]
+    batch_s: float
+
+
+def ask_peer(python: Path, data: Path) -> Peer:
+    """It routes the first of the validation requests one at a time, and then all as a batch."""
     embedder = Setup.read({}).embedder
     for name in ("tokenizer.json", "tokenizer_config.json", embedder.model_file, "config.json"):
         folder = Path(hf_hub_download(embedder.model, name)).parent
@@ -111,13 +129,13 @@ def ask_peer(python: Path, data: Path, texts: list[str], batch: Sequence[str] = 
         "folder": str(folder),
         "threads": max(1, (os.cpu_count() or 1) - 1),
         "phrases": {name: [name.replace("_", " "), *own] for name, own in anchors.items()},
-        "texts": texts,
-        "batch": batch,
+        "texts": requests(data),
+        "alone": TIMED,
     }
     command = [python, "-P", Path(__file__).with_name("routing_peer.py")]
     done = subprocess.run(command, input=json.dumps(job), stdout=subprocess.PIPE, text=True)
     done.check_returncode()
-    return json.loads(done.stdout)
+    return Peer(**json.loads(done.stdout))
 
 
 def holds(figure: str, met: bool) -> bool:

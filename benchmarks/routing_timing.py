@@ -9,39 +9,39 @@ from contextlib import aclosing
 from itertools import cycle
 from pathlib import Path
 
-from benchmarks.routing_rig import Rig, ask_peer, by_label, holds, records
+from benchmarks.routing_rig import TIMED, Peer, Rig, by_label, holds, records, requests
 
 MOST_DURING_TRAINING, MOST_AT_TEN_TIMES = 1.5, 2
-TIMED = 1_000
 
 
-def timing(stack: Rig, data: Path, peer_python: Path) -> bool:
-    texts = [line["text"] for line in records(data / "validation.jsonl")]
-    peer = ask_peer(peer_python, data, texts[:TIMED], batch=texts)
-    theirs = [seconds for *_, seconds in peer["answers"]]
-    _report("semantic-router, one at a time, in its caller's process", theirs)
-    _latencies(stack, texts, lambda count: count < TIMED / 2)  # while the learner opens its Qdrant
-    idle = _report("One at a time", ours := _latencies(stack, texts))
-    passed = _no_slower("One request", statistics.median(ours), statistics.median(theirs))
+def beside_peer(stack: Rig, data: Path, peer: Peer) -> bool:
+    _report("semantic-router, in its caller's process", peer.latencies)
+    _report("Cerebrum, from another process", ours := _latencies(stack, requests(data)))
+    passed = _no_slower("One request", *map(statistics.median, (ours, peer.latencies)))
+    file_s, decisions = stack.command("route", "--file", data / "validation.jsonl")
+    return _no_slower(f"route --file of {len(decisions):,}", file_s, peer.batch_s) and passed
 
+
+def under_load(stack: Rig, data: Path) -> bool:
+    texts = requests(data)
+    stack.settle()
+    idle = _report("Idle", _latencies(stack, texts))
     with ThreadPoolExecutor() as pool:
         learning = pool.submit(stack.command, "learn", "--file", data / "train.jsonl")
         latencies = _latencies(stack, texts, lambda _: not learning.done())
     busy = _report(f"During a training of {learning.result()[0]:.0f} s", latencies)
-    passed &= _within("during training", busy / idle, MOST_DURING_TRAINING)
+    passed = _within("during training", busy / idle, MOST_DURING_TRAINING)
     stack.command("learn", "--use", 0)
 
     train = by_label(records(data / "train.jsonl"))
     stack.register({f"{name}_{n}": own[n::10] for name, own in train.items() for n in range(10)})
     first_s, _ = stack.command("route", "warm up")
     name = f"At {10 * len(train):,} capabilities (the first request took {first_s:.0f} s)"
+    stack.settle()
     large = _report(name, _latencies(stack, texts))
     passed &= _within("at ten times the capabilities", large / idle, MOST_AT_TEN_TIMES)
-
     stack.register(by_label(records(data / "anchors.jsonl")))
-    stack.command("route", "warm up")
-    file_s, _ = stack.command("route", "--file", data / "validation.jsonl")
-    return _no_slower(f"route --file of {len(texts):,}", file_s, peer["batch_s"]) and passed
+    return passed
 
 
 def _no_slower(what: str, ours: float, theirs: float) -> bool:

@@ -148,10 +148,12 @@ class Inference:
             module = await asyncio.to_thread(importlib.import_module, "cerebrum.brain.semantic")
             self._semantic = self._semantic or module.Semantic(self._records, self._inbox)
         setup = self._setup()
-        checkpoint, warnings = await self._live(setup)
+        texts = [record.text for _, record in left]
         try:
-            texts = [record.text for _, record in left]
-            matches = await self._semantic.match(setup, registry, checkpoint, texts)
+            vectors, (checkpoint, warnings) = await asyncio.gather(
+                self._semantic.embed(setup, texts), self._live(setup)
+            )
+            matches = await self._semantic.match(setup, registry, checkpoint, texts, vectors)
         except CerebrumError as error:
             _log.warning("Step 2 failed: %s", error)
             for decision, _ in left:

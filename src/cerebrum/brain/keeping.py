@@ -30,10 +30,12 @@ class Keeper:
         self._records, self._inbox, self._setup = records, inbox, setup
         self._storing, self._indexing = asyncio.Lock(), asyncio.Lock()
         self._history: History | None = None
+        self.learning = asyncio.Lock()
+        """Indexing waits for whoever holds it, so that the learner takes one core and not two."""
 
     async def run(self) -> None:
         # Apart, so that a Qdrant that is slow or down holds up no reward.
-        await asyncio.gather(_again("The queue", self.store), _again("Qdrant", self._index))
+        await asyncio.gather(_again("The queue", self.store), _again("Qdrant", self._index_all))
 
     async def store(self) -> None:
         """Empty the queue. An entry leaves it only once it is stored."""
@@ -55,7 +57,8 @@ class Keeper:
 
     async def similar(self, request: routing.SimilarRequest) -> routing.Similar:
         await self.store()
-        await self._index()
+        while await self._index_some():
+            pass
         async with self._indexing:
             setup = self._setup()
             found = await (await self._opened(setup)).similar(setup, request.text, request.tenant)
@@ -66,14 +69,19 @@ class Keeper:
             await self._records.add_decisions(_parsed(Record, decisions))
             await self._inbox.remove("decisions", decisions)
 
-    async def _index(self) -> None:
+    async def _index_all(self) -> None:
+        while not self.learning.locked() and await self._index_some():
+            pass
+
+    async def _index_some(self) -> bool:
         async with self._indexing:
-            while records := await self._records.unindexed(_INDEXED_AT_ONCE):
+            if records := await self._records.unindexed(_INDEXED_AT_ONCE):
                 history = await self._opened(self._setup())
                 for embedder in {record.embedder for record in records.values()}:
                     own = {seq: r for seq, r in records.items() if r.embedder == embedder}
                     await history.add(embedder or "", own)
                 await self._records.mark_indexed(list(records.values()))
+        return bool(records)
 
     async def _opened(self, setup: Setup) -> History:
         from cerebrum.brain.history import History, place

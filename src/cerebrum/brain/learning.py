@@ -28,7 +28,7 @@ class Learner:
         self._trainings = Trainings(database)
         self._keeper, self._setup = keeper, setup
         self._registry = CurrentRegistry()
-        self._turn = asyncio.Lock()
+        self._turn = keeper.learning
         self._progress = ""
 
     async def train(self, request: routing.TrainRequest) -> Nothing:

@@ -80,7 +80,7 @@ def with_none(scores: Matrix) -> Matrix:
 
 def confidence(scores: Matrix) -> Matrix:
     """The best score, less half of its rivals': what is a little like many things is like none."""
-    padded = np.pad(np.maximum(scores, 0), ((0, 0), (0, _RIVALS)))
+    padded = np.hstack([np.maximum(scores, 0), np.zeros((len(scores), _RIVALS), np.float32)])
     top = np.sort(np.partition(padded, -_RIVALS - 1)[:, -_RIVALS - 1 :])
     result: Matrix = np.minimum(top[:, -1] - top[:, :-1].mean(axis=1) / 2, 1)
     return result

@@ -12,7 +12,7 @@ from cerebrum.brain.examples import fingerprints
 from cerebrum.brain.fitting import Model, fit_registry, texts_needed
 from cerebrum.brain.matching import Match, Matcher, unlearned
 from cerebrum.brain.phrase_vectors import PhraseVectors, Vectors
-from cerebrum.knowledge.embedding import embed, to_bytes
+from cerebrum.knowledge.embedding import Matrix, embed, to_bytes
 from cerebrum.knowledge.setup import Setup
 from cerebrum.payloads.routing_registry import Registry
 from cerebrum.store.checkpoints import Checkpoint
@@ -30,14 +30,21 @@ class Semantic:
         self._matcher: tuple[Registry, object, Matcher] | None = None
         self._own: tuple[object, Model] | None = None
 
-    async def match(
-        self, setup: Setup, registry: Registry, checkpoint: Checkpoint | None, texts: Sequence[str]
-    ) -> list[tuple[Match, bytes]]:
-        """Each text's match and vector."""
-        # First, so that a service that hangs is found here, and not by the patient embedding of
-        # the anchors, which holds up every request. The local model may have to be downloaded.
+    async def embed(self, setup: Setup, texts: Sequence[str]) -> Matrix:
+        # Before `match`, so that a service that hangs is found here, and not by the patient
+        # embedding of the anchors. The local model may have to be downloaded.
         within_s = None if setup.embedder.api == "fastembed" else _EMBED_S
-        vectors = await embed(setup, texts, within_s=within_s)
+        return await embed(setup, texts, within_s=within_s)
+
+    async def match(
+        self,
+        setup: Setup,
+        registry: Registry,
+        checkpoint: Checkpoint | None,
+        texts: Sequence[str],
+        vectors: Matrix,
+    ) -> list[tuple[Match, bytes]]:
+        """Each text's match, and its vector as it is stored."""
         async with self._building:
             matcher = await self._current(setup, registry, checkpoint)
         return list(zip(matcher.match(texts, vectors), to_bytes(vectors), strict=True))
