@@ -89,7 +89,7 @@ async def call(services: Services, request: steps.CallRequest) -> Outcome:
     entries, prompt = await pinned(services, request)
     entry, job = Capability.model_validate(entries[request.capability]), request.job
     kind, spec, worker = await target_of(services, job, entry)
-    arguments = (await services.blobs.loader([request.arguments]))(request.arguments)
+    arguments = await services.blobs.load(request.arguments)
     about = (entry.id, *deepcopy((entry.target.fields, arguments)), prompt, job.tenant, job.job_id)
     # These keep a deadline of their own, and can say more about passing it.
     timeout_s = None if isinstance(spec, Service | Query) else worker.setting.timeout_s

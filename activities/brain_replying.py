@@ -28,7 +28,7 @@ async def assemble(services: Services, request: AssembleRequest) -> Value:
         reply = rows[0]["output"]
     else:
         if request.wording:
-            parts = [(await services.blobs.loader([request.wording]))(request.wording)]
+            parts = [await services.blobs.load(request.wording)]
         else:
             parts = [f"{row['id']}: {as_text(row['output'])}" for row in rows if not row["error"]]
         # Said by us, as a model may gloss over a failure.

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.routing_plot import plot
 from benchmarks.routing_rig import Peer, Result, Rig, ask_peer, by_label, holds, records, rig
-from benchmarks.routing_timing import beside_peer, under_load
+from benchmarks.routing_timing import beside_peer, pickup, under_load
 from cerebrum.programs.conda import cache_dir
 
 WITH_ANCHORS, AFTER_LEARNING = Result(0.87, 0.75), Result(0.91, 0.78)
@@ -102,6 +102,7 @@ def main() -> bool:
     with rig(args.data) as stack:
         if args.only != "accuracy":
             passed &= beside_peer(stack, args.data, peer) & under_load(stack, args.data)
+            passed &= pickup(stack, args.data)
         if args.only != "timing":
             passed &= accuracy(stack, args.data, peer, args.plot)
     return passed

@@ -75,6 +75,9 @@ class Rig:
             }
             for number, (name, texts) in enumerate(anchors.items())
         ]
+        self.offer(entries)
+
+    def offer(self, entries: list[dict]) -> None:
         (self._config / "capabilities.yaml").write_text(json.dumps({"capabilities": entries}))
 
     def client(self) -> BrainClient:

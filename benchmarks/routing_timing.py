@@ -3,6 +3,7 @@
 import asyncio
 import statistics
 import time
+import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
@@ -10,8 +11,12 @@ from itertools import cycle
 from pathlib import Path
 
 from benchmarks.routing_rig import TIMED, Peer, Rig, by_label, holds, records, requests
+from cerebrum.connections import connect_temporal
+from cerebrum.payloads.brain_steps import OPENFANG_QUEUE
+from tests.support.brain import Service
 
 MOST_DURING_TRAINING, MOST_AT_TEN_TIMES = 1.5, 2
+HANDOFFS, MOST_PICKUP_S = 5, 1
 
 
 def beside_peer(stack: Rig, data: Path, peer: Peer) -> bool:
@@ -42,6 +47,38 @@ def under_load(stack: Rig, data: Path) -> bool:
     passed &= _within("at ten times the capabilities", large / idle, MOST_AT_TEN_TIMES)
     stack.register(by_label(records(data / "anchors.jsonl")))
     return passed
+
+
+def pickup(stack: Rig, data: Path) -> bool:
+    """From queueing a handoff to storing the answer of an agent that takes no time."""
+    with Service() as openfang:
+        openfang.answers["/"] = (200, {"response": "done"})
+        check = {"name": "regex", "params": {"pattern": "done"}}
+        target = {"kind": "openfang", "url": openfang.url, "agent": str(uuid.uuid4())}
+        target["handoff"] = {"limits": {}, "acceptance_criteria": [check]}
+        entry = {"id": "go", "description": "go", "patterns": ["go"], "confirm": False}
+        stack.offer([entry | {"target": target}])
+        jobs = [stack.command("ask", "go")[1][0]["job_id"] for _ in range(HANDOFFS)]
+    stack.register(by_label(records(data / "anchors.jsonl")))
+    times = [asyncio.run(_handoff_s(stack, job)) for job in jobs]
+    figures = f"median {statistics.median(times) * 1000:.0f} ms, slowest {max(times) * 1000:.0f} ms"
+    return holds(f"An OpenFang handoff: {figures}", max(times) < MOST_PICKUP_S)
+
+
+async def _handoff_s(stack: Rig, job_id: str) -> float:
+    client = await connect_temporal(stack.home.stack().env)
+    events = (await client.get_workflow_handle(job_id).fetch_history()).events
+    (queued,) = (
+        event
+        for event in events
+        if event.activity_task_scheduled_event_attributes.task_queue.name == OPENFANG_QUEUE
+    )
+    (done,) = (
+        event
+        for event in events
+        if event.activity_task_completed_event_attributes.scheduled_event_id == queued.event_id
+    )
+    return (done.event_time - queued.event_time).total_seconds()
 
 
 def _no_slower(what: str, ours: float, theirs: float) -> bool:

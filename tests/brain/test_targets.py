@@ -303,6 +303,7 @@ async def test_a_models_answer_is_held_to_the_validator(brain, engine):
         ({"kind": "http", "url": "https://example.com{x}"}, "never the host"),
         ({"kind": "n8n", "url": "${BASE}{x}"}, "never the host"),
         ({"kind": "http", "url": "${U}", "headers": {"Authorization": "abc"}}, "secret"),
+        ({"kind": "coding", "project": {"repo": "https://a:pw@example.com/r"}}, "a password"),
         ({"kind": "mcp", "tool": "echo"}, "server"),
         ({"kind": "llm", "prompt": "{{ x"}, "prompt"),
     ],
@@ -315,3 +316,4 @@ def test_a_bad_target_is_refused_when_the_registry_is_loaded(tmp_path, target, s
         read_registry(file)
 
     assert said in caught.value.message.replace(str(file), "")
+    assert ":pw@" not in caught.value.message

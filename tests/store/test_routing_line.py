@@ -7,17 +7,18 @@ import pytest
 
 from cerebrum.store import routing_line
 from cerebrum.store.redis import connect_redis
-from tests.support.engine import unique
+from tests.support.engine import unique, until
 
 
 @pytest.fixture
 def line(engine, monkeypatch):
-    monkeypatch.setattr(routing_line, "_ASKED", unique())
+    monkeypatch.setattr(routing_line, "_PREFIX", unique())
 
     @asynccontextmanager
     async def line(answering=None):
         async with aclosing(routing_line.Line(connect_redis(engine.stack.redis_url))) as made:
             serving = asyncio.create_task(made.serve(answering) if answering else asyncio.sleep(0))
+            await until(made._server) if answering else None
             yield made
             serving.cancel()
             await asyncio.wait([serving])
@@ -40,14 +41,13 @@ async def test_each_question_goes_to_one_of_several_processes(line):
 
 
 async def test_a_slow_answer_is_waited_for_and_a_lost_one_is_not(line, monkeypatch):
-    monkeypatch.setattr(routing_line, "_BEAT_S", 0.1)
-    taken = []
+    monkeypatch.setattr(routing_line, "_BEAT_S", 0.05)
+    monkeypatch.setattr(routing_line, "_SILENT_S", 0.5)
 
     async def slowly(question):
-        taken.append(question)
         if question == b"lost":
             raise RuntimeError
-        return await asyncio.sleep(1, b"at last")
+        return await asyncio.sleep(0.7, b"at last")
 
     async with line() as caller:
         assert await caller.ask(b"unheard") is None
@@ -55,4 +55,20 @@ async def test_a_slow_answer_is_waited_for_and_a_lost_one_is_not(line, monkeypat
             answers = await asyncio.gather(caller.ask(b"slow"), caller.ask(b"lost"))
 
     assert answers == [b"at last", None]
-    assert b"unheard" not in taken
+
+
+async def test_the_answer_to_a_question_that_was_given_up_reaches_no_other(line):
+    taken, go = asyncio.Event(), asyncio.Event()
+
+    async def echo(question):
+        (go if taken.is_set() else taken).set()
+        await go.wait()
+        return await asyncio.sleep(0.05 * (question == b"second"), question)
+
+    async with line(echo), line() as caller:
+        first = asyncio.create_task(caller.ask(b"first"))
+        await taken.wait()
+        first.cancel()
+        await asyncio.wait([first])
+
+        assert await caller.ask(b"second") == b"second"

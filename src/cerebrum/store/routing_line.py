@@ -1,89 +1,125 @@
-"""A direct line to the inference role through Redis, as a workflow takes longer than routing."""
+"""A direct line to the inference role, as a workflow takes longer than routing does.
+
+It is made of Redis channels, which unlike lists never wait for the disk. Each process that answers
+has a channel, and so has each question under way.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import logging
+import random
 import secrets
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from redis import RedisError
 from redis.asyncio import Redis
+from redis.asyncio.client import PubSub
 
 Answering = Callable[[bytes], Awaitable[bytes]]
 
 _log = logging.getLogger("cerebrum.inference")
-_ASKED = "cerebrum:routing:asked"
+_PREFIX = "cerebrum:routing"
 _STILL_WORKING = b""
-_BEAT_S = 1  # under the connection's own timeout
-_SILENT_BEATS = 3
-_KEEP_S = 30
-_ASKING_AT_ONCE = 16  # Each holds one of the pool's connections.
-_ANSWERING_AT_ONCE = 100
+_BEAT_S = 1
+_SILENT_S = 3
+_LOOK_S = 1  # for processes that have joined
+_ASKING_AT_ONCE = 12  # Each holds one of the pool's connections.
+
+
+class _Listener(NamedTuple):
+    channel: bytes
+    pubsub: PubSub
+
+    async def hear(self, within_s: float) -> bytes | None:
+        while heard := await self.pubsub.get_message(timeout=within_s):
+            if heard["type"] == "message":
+                return bytes(heard["data"])
+        return None
+
+    async def aclose(self) -> None:
+        await self.pubsub.aclose()  # type: ignore[no-untyped-call]
 
 
 class Line:
     def __init__(self, redis: Redis) -> None:
         self._redis: Any = redis
+        # All the databases of one server share its channels.
+        self._prefix = f"{_PREFIX}:{redis.get_connection_kwargs().get('db', 0)}"
         self._asking = asyncio.Semaphore(_ASKING_AT_ONCE)
+        self._idle: list[_Listener] = []
+        self._servers: list[bytes] = []
+        self._looked = 0.0
 
     async def ask(self, question: bytes) -> bytes | None:
-        """None if Redis is down, no process takes the question, or the one that did is lost."""
-        ticket = secrets.token_hex(12).encode()
+        """None if Redis is down, no process answers, or the one that was asked is lost."""
         async with self._asking:
             with suppress(RedisError):
-                await self._push(_ASKED, message := ticket + b" " + question)
-                if answer := await self._hear(ticket):
-                    return answer
-                await self._redis.lrem(_ASKED, 1, message)
+                if server := await self._server():
+                    return await self._ask(server, question)
         return None
 
     async def serve(self, answering: Answering) -> None:
         """Any number of processes may serve one line, and each question goes to one of them."""
-        room = asyncio.Semaphore(_ANSWERING_AT_ONCE)
         async with asyncio.TaskGroup() as group:
-            while await room.acquire():
-                task = group.create_task(self._answer(await self._next(), answering))
-                task.add_done_callback(lambda _: room.release())
-
-    async def aclose(self) -> None:
-        await self._redis.aclose()
-
-    async def _hear(self, ticket: bytes) -> bytes | None:
-        silent = 0
-        while silent < _SILENT_BEATS:
-            heard: tuple[bytes, bytes] | None = await self._redis.blpop([_key(ticket)], _BEAT_S)
-            if heard and heard[1] != _STILL_WORKING:
-                return heard[1]
-            silent = 0 if heard else silent + 1
-        return None
-
-    async def _next(self) -> bytes:
-        while True:
-            try:
-                if taken := await self._redis.blpop([_ASKED], _BEAT_S):
-                    return bytes(taken[1])
-            except RedisError:
+            while True:
+                with suppress(RedisError):
+                    listener = await self._listen("questions")
+                    try:
+                        while True:
+                            if message := await listener.hear(_SILENT_S):
+                                group.create_task(self._answer(message, answering))
+                            else:  # Only writing finds out that a connection is gone.
+                                await listener.pubsub.ping()
+                    finally:
+                        await listener.aclose()
                 await asyncio.sleep(_BEAT_S)
 
+    async def aclose(self) -> None:
+        while self._idle:
+            await self._idle.pop().aclose()
+        await self._redis.aclose()
+
+    async def _server(self) -> bytes | None:
+        if not self._servers or time.monotonic() - self._looked > _LOOK_S:
+            self._servers = await self._redis.pubsub_channels(f"{self._prefix}:questions:*")
+            self._looked = time.monotonic()
+        return random.choice(self._servers) if self._servers else None
+
+    async def _ask(self, server: bytes, question: bytes) -> bytes | None:
+        listener = self._idle.pop() if self._idle else await self._listen("answers")
+        answer = None
+        try:
+            if await self._redis.publish(server, listener.channel + b" " + question):
+                while (answer := await listener.hear(_SILENT_S)) == _STILL_WORKING:
+                    pass
+        finally:
+            # One that an answer may yet reach would give it to the next question.
+            self._idle.append(listener) if answer else await listener.aclose()
+        return answer
+
+    async def _listen(self, purpose: str) -> _Listener:
+        channel = f"{self._prefix}:{purpose}:{secrets.token_hex(12)}".encode()
+        listener = _Listener(channel, self._redis.pubsub())
+        try:
+            await listener.pubsub.subscribe(channel)
+            await listener.pubsub.get_message(timeout=_SILENT_S)  # Redis confirms it.
+        except BaseException:
+            await listener.aclose()
+            raise
+        return listener
+
     async def _answer(self, message: bytes, answering: Answering) -> None:
-        ticket, _, question = message.partition(b" ")
+        channel, _, question = message.partition(b" ")
         work = asyncio.ensure_future(answering(question))
         try:
             while not (await asyncio.wait([work], timeout=_BEAT_S))[0]:
-                await self._push(_key(ticket), _STILL_WORKING)
-            await self._push(_key(ticket), work.result())
+                await self._redis.publish(channel, _STILL_WORKING)
+            await self._redis.publish(channel, work.result())
         except Exception as error:  # The caller hears nothing, and goes through Temporal.
             _log.warning("A question through Redis got no answer: %r", error)
         finally:
             work.cancel()
-
-    async def _push(self, key: str | bytes, message: bytes) -> None:
-        async with self._redis.pipeline(transaction=False) as pipeline:
-            await pipeline.rpush(key, message).expire(key, _KEEP_S).execute()
-
-
-def _key(ticket: bytes) -> bytes:
-    return b"cerebrum:routing:answer:" + ticket

@@ -11,6 +11,7 @@ from cerebrum.errors import InputError
 from cerebrum.payloads.job import Project
 from cerebrum.plugins.api import register_target
 from cerebrum.spec.scenario import Compute, Effort, ModelConstraint, Name, Strict
+from cerebrum.workspace.projects import refuse_credentials
 
 
 class Worded(Strict):
@@ -38,6 +39,15 @@ class Flow(Worded):
     @classmethod
     def _by_name(cls, project: Any) -> Any:
         return {"name": project} if isinstance(project, str) else project
+
+    @field_validator("project")
+    @classmethod
+    def _holds_no_password(cls, project: Project | None) -> Project | None:
+        try:
+            refuse_credentials((project and project.repo) or "")
+        except InputError as error:
+            raise ValueError(error.message) from None
+        return project
 
 
 class Build(Flow):
