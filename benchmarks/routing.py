@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.routing_plot import plot
 from benchmarks.routing_rig import Peer, Result, Rig, ask_peer, by_label, holds, records, rig
-from benchmarks.routing_timing import beside_peer, pickup, under_load
+from benchmarks.routing_timing import pickup, timing
 from cerebrum.programs.conda import cache_dir
 
 WITH_ANCHORS, AFTER_LEARNING = Result(0.87, 0.75), Result(0.91, 0.78)
@@ -26,6 +26,7 @@ CURVES = {"All rewards right": 0, "A tenth of them wrong": 0.1}
 
 def accuracy(stack: Rig, data: Path, peer: Peer, plot_file: Path | None) -> bool:
     validation = data / "validation.jsonl"
+    stack.register(by_label(records(data / "anchors.jsonl")))
     anchors = stack.judge(validation)
     passed = _meets("With anchors", anchors, WITH_ANCHORS)
     passed &= _beats_peer(peer, data, anchors)
@@ -79,8 +80,11 @@ def _curve(stack: Rig, data: Path, wrong: float) -> Iterator[tuple[int, float]]:
 async def _reward(stack: Rig, lines: list[dict]) -> None:
     async with aclosing(stack.client()) as client:
         decisions = await client.route([line["text"] for line in lines])
-        for decision, line in zip(decisions, lines, strict=True):
-            await client.reward(decision.decision_id, tenant=None, capability=line["label"])
+        rewards = (
+            client.reward(decision.decision_id, tenant=None, capability=line["label"])
+            for decision, line in zip(decisions, lines, strict=True)
+        )
+        await asyncio.gather(*rewards)
 
 
 def _installed_peer() -> Path:
@@ -101,8 +105,7 @@ def main() -> bool:
     peer, passed = ask_peer(args.peer or _installed_peer(), args.data), True
     with rig(args.data) as stack:
         if args.only != "accuracy":
-            passed &= beside_peer(stack, args.data, peer) & under_load(stack, args.data)
-            passed &= pickup(stack, args.data)
+            passed &= timing(stack, args.data, peer) & pickup(stack)
         if args.only != "timing":
             passed &= accuracy(stack, args.data, peer, args.plot)
     return passed

@@ -91,10 +91,6 @@ class Rig:
             sys.exit(done.stderr)
         return time.perf_counter() - began, lines
 
-    def settle(self) -> None:
-        """Wait until the learner has stored and indexed every decision, as a search does."""
-        self.command("route", "--similar", "anything")
-
     def judge(self, path: Path) -> Result:
         _, decisions = self.command("route", "--file", path)
         return Result.of(records(path), [decision["capability"] for decision in decisions])
@@ -107,7 +103,7 @@ def rig(data: Path) -> Iterator[Rig]:
         made.register(by_label(records(data / "anchors.jsonl")))
         try:
             made.command("route", "warm up")
-            made.settle()
+            made.command("route", "--similar", "warm up")  # Now the learner has opened its Qdrant.
             yield made
         finally:
             made.home.down()

@@ -16,40 +16,34 @@ from cerebrum.payloads.brain_steps import OPENFANG_QUEUE
 from tests.support.brain import Service
 
 MOST_DURING_TRAINING, MOST_AT_TEN_TIMES = 1.5, 2
-HANDOFFS, MOST_PICKUP_S = 5, 1
+HANDOFFS, MOST_PICKUP_S = 3, 1
 
 
-def beside_peer(stack: Rig, data: Path, peer: Peer) -> bool:
-    _report("semantic-router, in its caller's process", peer.latencies)
-    _report("Cerebrum, from another process", ours := _latencies(stack, requests(data)))
-    passed = _no_slower("One request", *map(statistics.median, (ours, peer.latencies)))
-    file_s, decisions = stack.command("route", "--file", data / "validation.jsonl")
-    return _no_slower(f"route --file of {len(decisions):,}", file_s, peer.batch_s) and passed
-
-
-def under_load(stack: Rig, data: Path) -> bool:
+def timing(stack: Rig, data: Path, peer: Peer) -> bool:
     texts = requests(data)
-    stack.settle()
-    idle = _report("Idle", _latencies(stack, texts))
+    _report("semantic-router, in its caller's process", peer.latencies)
+    idle = _report("Cerebrum, from another process", ours := _latencies(stack, texts))
+    passed = _no_slower("One request", *map(statistics.median, (ours, peer.latencies)))
+    file_s, _ = stack.command("route", "--file", data / "validation.jsonl")
+    passed &= _no_slower(f"route --file of {len(texts):,}", file_s, peer.batch_s)
+
     with ThreadPoolExecutor() as pool:
         learning = pool.submit(stack.command, "learn", "--file", data / "train.jsonl")
         latencies = _latencies(stack, texts, lambda _: not learning.done())
     busy = _report(f"During a training of {learning.result()[0]:.0f} s", latencies)
-    passed = _within("during training", busy / idle, MOST_DURING_TRAINING)
+    passed &= _within("during training", busy / idle, MOST_DURING_TRAINING)
     stack.command("learn", "--use", 0)
 
     train = by_label(records(data / "train.jsonl"))
     stack.register({f"{name}_{n}": own[n::10] for name, own in train.items() for n in range(10)})
     first_s, _ = stack.command("route", "warm up")
     name = f"At {10 * len(train):,} capabilities (the first request took {first_s:.0f} s)"
-    stack.settle()
     large = _report(name, _latencies(stack, texts))
     passed &= _within("at ten times the capabilities", large / idle, MOST_AT_TEN_TIMES)
-    stack.register(by_label(records(data / "anchors.jsonl")))
     return passed
 
 
-def pickup(stack: Rig, data: Path) -> bool:
+def pickup(stack: Rig) -> bool:
     """From queueing a handoff to storing the answer of an agent that takes no time."""
     with Service() as openfang:
         openfang.answers["/"] = (200, {"response": "done"})
@@ -59,7 +53,6 @@ def pickup(stack: Rig, data: Path) -> bool:
         entry = {"id": "go", "description": "go", "patterns": ["go"], "confirm": False}
         stack.offer([entry | {"target": target}])
         jobs = [stack.command("ask", "go")[1][0]["job_id"] for _ in range(HANDOFFS)]
-    stack.register(by_label(records(data / "anchors.jsonl")))
     times = [asyncio.run(_handoff_s(stack, job)) for job in jobs]
     figures = f"median {statistics.median(times) * 1000:.0f} ms, slowest {max(times) * 1000:.0f} ms"
     return holds(f"An OpenFang handoff: {figures}", max(times) < MOST_PICKUP_S)

@@ -39,10 +39,11 @@ class History(Vectors):
             if not client.collection_exists(name):
                 shape = models.VectorParams(size=len(vectors[0]), distance=models.Distance.DOT)
                 client.create_collection(name, vectors_config=shape)
-            points = [
-                models.PointStruct(id=seq % _KEPT, vector=v, payload=r.model_dump(include=_PAYLOAD))
-                for (seq, r), v in zip(records.items(), vectors, strict=True)
-            ]
+            points = models.Batch(
+                ids=[seq % _KEPT for seq in records],
+                vectors=vectors,
+                payloads=[record.model_dump(include=_PAYLOAD) for record in records.values()],
+            )
             client.upsert(name, points)
 
         await self._run(embedder, add)
