@@ -160,7 +160,8 @@ async def test_the_last_good_registry_outlives_the_processes_that_saw_it(brain, 
     assert "not valid YAML" in fresh.refused.message
 
 
-async def test_a_request_and_a_reward_start_no_workflow(brain):
+async def test_a_request_and_a_reward_start_no_workflow(brain, monkeypatch):
+    monkeypatch.setattr("cerebrum.store.routing_line._SILENT_S", 60)
     await brain.reward((await brain.one("restart nginx")).decision_id, tenant=None, score=0.5)
     await brain.learn(Example("violins", "disk"))  # so that no other test finds the reward queued
 

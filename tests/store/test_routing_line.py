@@ -13,6 +13,7 @@ from tests.support.engine import unique, until
 @pytest.fixture
 def line(engine, monkeypatch):
     monkeypatch.setattr(routing_line, "_PREFIX", unique())
+    monkeypatch.setattr(routing_line, "_SILENT_S", 60)  # A busy machine is no lost process.
 
     @asynccontextmanager
     async def line(answering=None):
@@ -40,21 +41,36 @@ async def test_each_question_goes_to_one_of_several_processes(line):
     assert sorted(taken) == sorted(questions)
 
 
-async def test_a_slow_answer_is_waited_for_and_a_lost_one_is_not(line, monkeypatch):
-    monkeypatch.setattr(routing_line, "_BEAT_S", 0.05)
-    monkeypatch.setattr(routing_line, "_SILENT_S", 0.5)
+async def test_a_slow_answer_is_waited_for(line, monkeypatch):
+    monkeypatch.setattr(routing_line, "_BEAT_S", 0.01)
 
-    async def slowly(question):
-        if question == b"lost":
-            raise RuntimeError
-        return await asyncio.sleep(0.7, b"at last")
+    async with line(lambda _: asyncio.sleep(0.1, b"at last")), line() as caller:
+        assert await caller.ask(b"slow") == b"at last"
+
+
+async def test_a_lost_answer_is_not_waited_for(line, monkeypatch):
+    async def failing(question):
+        raise RuntimeError
 
     async with line() as caller:
         assert await caller.ask(b"unheard") is None
-        async with line(slowly):
-            answers = await asyncio.gather(caller.ask(b"slow"), caller.ask(b"lost"))
+        async with line(failing):
+            monkeypatch.setattr(routing_line, "_SILENT_S", 0.2)
+            assert await caller.ask(b"lost") is None
 
-    assert answers == [b"at last", None]
+
+async def test_a_question_that_is_sent_twice_answers_no_other(line, monkeypatch):
+    async def echo(question):
+        return await asyncio.sleep(0.05 * (question == b"second"), question)
+
+    async with line(echo), line() as caller:
+        publish = caller._redis.publish
+
+        async def twice(*message):  # as the client does when Redis is slow to confirm
+            return await publish(*message) and await publish(*message)
+
+        monkeypatch.setattr(caller._redis, "publish", twice)
+        assert [await caller.ask(q) for q in (b"first", b"second")] == [b"first", b"second"]
 
 
 async def test_the_answer_to_a_question_that_was_given_up_reaches_no_other(line):

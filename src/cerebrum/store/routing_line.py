@@ -23,7 +23,6 @@ Answering = Callable[[bytes], Awaitable[bytes]]
 
 _log = logging.getLogger("cerebrum.inference")
 _PREFIX = "cerebrum:routing"
-_STILL_WORKING = b""
 _BEAT_S = 1
 _SILENT_S = 3
 _LOOK_S = 1  # for processes that have joined
@@ -91,15 +90,15 @@ class Line:
 
     async def _ask(self, server: bytes, question: bytes) -> bytes | None:
         listener = self._idle.pop() if self._idle else await self._listen("answers")
-        answer = None
+        # A send that Redis was slow to confirm is repeated, so an answer can come twice.
+        mark, answer = secrets.token_hex(8).encode(), None
         try:
-            if await self._redis.publish(server, listener.channel + b" " + question):
-                while (answer := await listener.hear(_SILENT_S)) == _STILL_WORKING:
-                    pass
+            if await self._redis.publish(server, b" ".join((listener.channel, mark, question))):
+                while not answer and (heard := await listener.hear(_SILENT_S)):
+                    answer = heard.removeprefix(mark) if heard.startswith(mark) else None
         finally:
-            # One that an answer may yet reach would give it to the next question.
             self._idle.append(listener) if answer else await listener.aclose()
-        return answer
+        return answer or None
 
     async def _listen(self, purpose: str) -> _Listener:
         channel = f"{self._prefix}:{purpose}:{secrets.token_hex(12)}".encode()
@@ -113,12 +112,13 @@ class Line:
         return listener
 
     async def _answer(self, message: bytes, answering: Answering) -> None:
-        channel, _, question = message.partition(b" ")
+        channel, _, rest = message.partition(b" ")
+        mark, _, question = rest.partition(b" ")
         work = asyncio.ensure_future(answering(question))
         try:
             while not (await asyncio.wait([work], timeout=_BEAT_S))[0]:
-                await self._redis.publish(channel, _STILL_WORKING)
-            await self._redis.publish(channel, work.result())
+                await self._redis.publish(channel, mark)  # alone, it says "still working"
+            await self._redis.publish(channel, mark + work.result())
         except Exception as error:  # The caller hears nothing, and goes through Temporal.
             _log.warning("A question through Redis got no answer: %r", error)
         finally:
