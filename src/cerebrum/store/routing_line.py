@@ -40,14 +40,14 @@ class _Listener(NamedTuple):
         return None
 
     async def aclose(self) -> None:
-        await self.pubsub.aclose()  # type: ignore[no-untyped-call]
+        await self.pubsub.aclose()
 
 
 class Line:
     def __init__(self, redis: Redis) -> None:
         self._redis: Any = redis
         # All the databases of one server share its channels.
-        self._prefix = f"{_PREFIX}:{redis.get_connection_kwargs().get('db', 0)}"
+        self._prefix = f"{_PREFIX}:{self._redis.get_connection_kwargs().get('db', 0)}"
         self._asking = asyncio.Semaphore(_ASKING_AT_ONCE)
         self._idle: list[_Listener] = []
         self._servers: list[bytes] = []
@@ -64,11 +64,11 @@ class Line:
     async def serve(self, answering: Answering) -> None:
         """Any number of processes may serve one line, and each question goes to one of them."""
         async with asyncio.TaskGroup() as group:
-            while True:
+            while _wanted():
                 with suppress(RedisError):
                     listener = await self._listen("questions")
                     try:
-                        while True:
+                        while _wanted():
                             if message := await listener.hear(_SILENT_S):
                                 group.create_task(self._answer(message, answering))
                             else:  # Only writing finds out that a connection is gone.
@@ -123,3 +123,9 @@ class Line:
             _log.warning("A question through Redis got no answer: %r", error)
         finally:
             work.cancel()
+
+
+def _wanted() -> bool:
+    """On Python 3.11, a cancellation that comes just as a send ends is swallowed."""
+    task = asyncio.current_task()
+    return not (task and task.cancelling())
