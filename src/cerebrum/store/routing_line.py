@@ -47,7 +47,7 @@ class Line:
     def __init__(self, redis: Redis) -> None:
         self._redis: Any = redis
         # All the databases of one server share its channels.
-        self._prefix = f"{_PREFIX}:{self._redis.get_connection_kwargs().get('db', 0)}"
+        self._prefix = f"{_PREFIX}:{redis.connection_pool.connection_kwargs.get('db', 0)}"
         self._asking = asyncio.Semaphore(_ASKING_AT_ONCE)
         self._idle: list[_Listener] = []
         self._servers: list[bytes] = []
