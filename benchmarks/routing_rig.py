@@ -64,7 +64,7 @@ class Rig:
         )
 
     def register(self, anchors: dict[str, list[str]]) -> None:
-        """A capability for each label. Its pattern is tried on every request, and takes none."""
+        """A capability for each label. Its pattern takes no request."""
         entries = [
             {
                 "id": name,

@@ -142,6 +142,13 @@ def test_no_pattern_that_could_match_is_left_untried(folder, pattern, text):
     assert patterns_of(folder, it=[pattern]).first_hit(text).capability == "it"
 
 
+@pytest.mark.parametrize("later", ["^deploy --force$", r"(?x) ^deploy \s now", r"^deploy \{x\}"])
+def test_a_shadowed_pattern_is_found_whatever_its_syntax(folder, later):
+    entries = [entry("a", patterns=["^deploy"]), entry("b", patterns=[later])]
+
+    assert len(list(shadows(read_registry(write_registry(folder, entries))))) == 1
+
+
 def test_a_pattern_that_backtracks_is_passed_over_and_named(folder):
     hit = patterns_of(folder, slow=["^(a|aa)+$"], next=["!$"]).first_hit("a" * 200 + "!")
 

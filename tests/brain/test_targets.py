@@ -59,6 +59,12 @@ async def test_no_way_of_naming_a_table_or_the_database_shows_another_tenant(bra
     assert rows == [{"quote": "'", "text": "public.jobs", "counts": [1, 1, 1], "others": 0}]
 
 
+async def test_other_tenants_rows_are_hidden_before_any_condition_is_tried(brain):
+    brain.offer(view=database("SELECT reloptions FROM pg_class WHERE oid = 'events'::regclass"))
+
+    assert "security_barrier=true" in (await brain.reply("view"))["rows"][0]["reloptions"]
+
+
 async def test_sql_keeps_to_its_limits(brain):
     brain.offer(
         many=database("SELECT generate_series(1, 100000000) AS n", max_rows=2),
@@ -304,6 +310,7 @@ async def test_a_models_answer_is_held_to_the_validator(brain, engine):
         ({"kind": "n8n", "url": "${BASE}{x}"}, "never the host"),
         ({"kind": "http", "url": "${U}", "headers": {"Authorization": "abc"}}, "secret"),
         ({"kind": "coding", "project": {"repo": "https://a:pw@example.com/r"}}, "a password"),
+        ({"kind": "coding", "project": "https://a:pw@example.com/r"}, "a password"),
         ({"kind": "mcp", "tool": "echo"}, "server"),
         ({"kind": "llm", "prompt": "{{ x"}, "prompt"),
     ],

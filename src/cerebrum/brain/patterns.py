@@ -71,9 +71,9 @@ def compiled(source: str) -> regex.Pattern[str]:
 
 
 def parts_of(source: str) -> Any:
-    """Only the standard library shows a pattern's parts. There are none where it would misread."""
+    """Only the standard library shows a pattern's parts. It misreads some of `regex`'s syntax."""
     try:
-        return [] if _READ_OTHERWISE.search(source) else re._parser.parse(source)  # type: ignore[attr-defined]
+        return re._parser.parse(source)  # type: ignore[attr-defined]
     except Exception:
         return []
 
@@ -81,6 +81,6 @@ def parts_of(source: str) -> Any:
 @lru_cache(maxsize=_CACHED)
 def _needed(source: str) -> str:
     """The longest run of characters that every match holds, in lower case."""
-    parts = parts_of(source)
+    parts = [] if _READ_OTHERWISE.search(source) else parts_of(source)
     fixed = (chr(code) if kind.name == "LITERAL" and code < 128 else "\0" for kind, code in parts)
     return max("".join(fixed).split("\0"), key=len).lower()

@@ -22,6 +22,8 @@ from cerebrum.store.database import Row
 
 _CONNECT_S = 10
 _LONGEST_MS = 2**31 - 1
+# Without the barrier a statement's conditions can run on others' rows, and errors quote them.
+_VIEW = "CREATE TEMP VIEW {} WITH (security_barrier) AS SELECT * FROM {} WHERE {} {}"
 _Connection = psycopg.AsyncConnection[Row]
 
 
@@ -88,7 +90,7 @@ async def _hide_other_tenants(connection: _Connection, tenant: str) -> set[tuple
     tables = await found.fetchall()
     own = sql.SQL("tenant = {}").format(tenant)
     views = [
-        sql.SQL("CREATE TEMP VIEW {} AS SELECT * FROM {} WHERE {} {}").format(
+        sql.SQL(_VIEW).format(
             sql.Identifier(table["relname"]),
             sql.Identifier(table["schema"], table["relname"]),
             own

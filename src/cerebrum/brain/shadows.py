@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice, product
@@ -42,7 +43,7 @@ def shadows(file: RegistryFile) -> Iterator[Problem]:
 
 
 def _samples(source: str) -> list[str]:
-    with suppress(Exception):
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
         written = _written(parts_of(source))
         return [text for text in written if compiled(source).search(text.strip(), timeout=0.05)]
     return []

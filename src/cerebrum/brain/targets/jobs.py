@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from cerebrum.brain.targets.base import BuiltIn
 from cerebrum.errors import InputError
@@ -40,14 +40,15 @@ class Flow(Worded):
     def _by_name(cls, project: Any) -> Any:
         return {"name": project} if isinstance(project, str) else project
 
-    @field_validator("project")
-    @classmethod
-    def _holds_no_password(cls, project: Project | None) -> Project | None:
+    @model_validator(mode="after")  # A field's own error would quote the password.
+    def _holds_no_password(self) -> Self:
+        project = self.project
         try:
-            refuse_credentials((project and project.repo) or "")
+            for given in (project.repo, project.name) if project else ():
+                refuse_credentials(given or "")
         except InputError as error:
             raise ValueError(error.message) from None
-        return project
+        return self
 
 
 class Build(Flow):
