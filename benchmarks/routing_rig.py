@@ -1,7 +1,6 @@
 """A throwaway stack for the routing benchmark, driven by the product's own commands."""
 
 import json
-import os
 import shutil
 import statistics
 import subprocess
@@ -126,7 +125,6 @@ def ask_peer(python: Path, data: Path) -> Peer:
         "model": embedder.model,
         "width": embedder.dimensions,
         "folder": str(folder),
-        "threads": max(1, (os.cpu_count() or 1) - 1),
         "phrases": {name: [name.replace("_", " "), *own] for name, own in anchors.items()},
         "texts": requests(data),
         "alone": TIMED,

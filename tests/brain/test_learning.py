@@ -1,6 +1,9 @@
 """Matching and the gate, called directly. Unless marked slow, the embedder sees only words."""
 
 import random
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -172,3 +175,22 @@ def test_the_later_word_on_a_text_wins():
     said = [Example("a", "x"), from_reward("A.", "y", -1), Example("a", "z"), Example("b", "x")]
 
     assert merged([*said, from_reward("b", "x", 0.5)]) == [Example("A.", "y", -1), said[2]]
+
+
+@pytest.mark.skipif(not Path("/proc/self/autogroup").exists(), reason="no scheduling by session")
+def test_a_long_training_lowers_its_own_session_for_a_while_and_nobody_elses():
+    script = """if True:
+        import subprocess, sys, time
+        from cerebrum.brain.threads import giving_way
+        def niceness(): return open("/proc/self/autogroup").read().split()[-1]
+        member = "from cerebrum.brain.threads import giving_way as g; c = g(); c.__enter__(); "
+        subprocess.run([sys.executable, "-c", member + "import os; os._exit(0)"], check=True)
+        print(niceness())
+        with giving_way():
+            print(niceness())
+            time.sleep(0.2)
+        print(niceness())
+    """
+    said = subprocess.check_output([sys.executable, "-c", script], start_new_session=True)
+
+    assert said.split() == [b"0", b"10", b"0"]

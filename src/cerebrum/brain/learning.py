@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 from redis import RedisError
 
 from cerebrum.brain.examples import Example, fingerprints, merged
 from cerebrum.brain.keeping import Keeper
 from cerebrum.brain.registry import CurrentRegistry
+from cerebrum.brain.threads import giving_way
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.knowledge.setup import Setup
 from cerebrum.payloads import routing
@@ -19,6 +21,7 @@ from cerebrum.store.database import Database
 from cerebrum.store.routing import RoutingRecords
 
 _MOST_EXAMPLES = 200_000
+_LONG_TRAINING = 1_000  # Fewer examples are done too soon to be in anyone's way.
 _REPORT_S = 1
 
 
@@ -67,9 +70,10 @@ class Learner:
             raise InputError("invalid_input", message)
         _check_size(len(new))
         store = PhraseVectors(self._records.vectors, self._records.add_vectors)
-        vectors = await store.of(setup, texts_needed(registry, [*old, *new]), self._show)
-        self._show(f"Training on {len(new):,} examples.")
-        outcome = await asyncio.to_thread(trial, registry, old, new, vectors)
+        with giving_way() if len(new) >= _LONG_TRAINING else nullcontext():
+            vectors = await store.of(setup, texts_needed(registry, [*old, *new]), self._show)
+            self._show(f"Training on {len(new):,} examples.")
+            outcome = await asyncio.to_thread(trial, registry, old, new, vectors)
         report = routing.Trained(
             checkpoint=None,
             promoted=outcome.model is not None,

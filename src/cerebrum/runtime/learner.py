@@ -8,7 +8,7 @@ from cerebrum import settings
 from cerebrum.activities import routing_roles
 from cerebrum.brain.keeping import Keeper
 from cerebrum.brain.learning import Learner
-from cerebrum.brain.threads import one_core_for_sums
+from cerebrum.brain.threads import NICENESS, one_core_for_sums
 from cerebrum.knowledge.setup import Current
 from cerebrum.payloads.routing import LEARNER_QUEUE
 from cerebrum.runtime import serving
@@ -18,12 +18,10 @@ from cerebrum.store.redis import connect_redis
 from cerebrum.store.routing import RoutingRecords
 from cerebrum.store.routing_inbox import Inbox
 
-_NICENESS = 10
-
 
 async def serve(env: settings.Environment) -> None:
     one_core_for_sums()
-    os.nice(_NICENESS)  # before any thread starts, as each inherits it
+    os.nice(NICENESS)  # before any thread starts, as each inherits it
     current = Current()
     async with Database(env["DATABASE_URL"], patient=True, size=4) as database:
         client = await serving.connect(database, Blobs(database))
