@@ -35,7 +35,8 @@ async def serve(env: settings.Environment) -> None:
         services.searchable = await _searchable(client)
         await importing
         gc.freeze()  # The SDKs' many objects would otherwise slow every full collection.
-        gc.set_threshold(20_000)
+        # Few young collections, but soon a full one: only that frees a job that left the cache.
+        gc.set_threshold(10_000, 1, 1)
         await _work(client, services)
 
 

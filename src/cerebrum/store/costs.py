@@ -34,7 +34,6 @@ async def costs(database: Database, since: date | None, tenant: str | None) -> C
                   coalesce(sum(micro_usd) FILTER (WHERE estimated), 0) / 1e6 AS estimated_usd,
                   coalesce(sum(tokens), 0) AS tokens, coalesce(sum(calls), 0) AS calls
            FROM (
-               -- Summed here first, as grouping sets over each call would be several times slower.
                SELECT (sent_at AT TIME ZONE 'UTC')::date AS day, root.tenant,
                       root.scenario_id AS scenario, model, usage IS NULL AS estimated,
                       sum(calls.micro_usd) AS micro_usd, sum(calls.tokens) AS tokens,
