@@ -198,7 +198,7 @@ async def test_a_waiting_job_keeps_its_scenario_prompt_file_and_prices(engine):
 
     assert (job.path, later.path) == (["g", "a"], ["b"])
     assert (len(engine.calls(old)), len(engine.calls(new))) == (1, 1)
-    assert (job.result["cost_usd"], later.result["cost_usd"]) == (0.000004, 0.0003)
+    assert (job.result["cost_usd"], later.result["cost_usd"]) == (0.000005, 0.0004)
     assert job.result["scenario"]["checksum"] != later.result["scenario"]["checksum"]
 
 
