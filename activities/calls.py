@@ -17,6 +17,7 @@ from temporalio import activity
 from cerebrum.activities import conversations, heartbeats
 from cerebrum.activities.leases import POLL_S
 from cerebrum.activities.rendering import names_in, prompt_text, template_text
+from cerebrum.activities.replies import read_reply
 from cerebrum.activities.sending import provider_of, send_and_record
 from cerebrum.activities.services import Services
 from cerebrum.models.calls import ProviderError, Request
@@ -25,8 +26,6 @@ from cerebrum.models.effort import effort_for
 from cerebrum.models.local import ensure_model
 from cerebrum.payloads import steps
 from cerebrum.policy.ledger import reservation
-from cerebrum.spec.json_replies import NoJson, extract_json
-from cerebrum.spec.json_schemas import violations
 from cerebrum.store.journal import Send, Slot
 
 
@@ -116,8 +115,7 @@ async def _known_result(
                 ),
             )
         if send.reply is not None:
-            data, parsed, unusable = await _read(call, send.reply)
-            output = await services.blobs.pack(data, call.inline_bytes, parsed=parsed)
+            output, unusable = await read_reply(services, call, await request(), send.reply)
             return _result(sends, model=send.model, output=output, unusable=unusable)
     for send in sends:
         if send.failure and send.activity == this_activity:
@@ -129,7 +127,7 @@ async def _request(services: Services, call: steps.CallRequest) -> Request:
     if call.conversation:
         request = await conversations.resumed(services, call.conversation)
         return request.model_copy(update={"max_output_tokens": call.max_output_tokens})
-    names = await names_in(services, call.scope)
+    names = await names_in(services, call)
     return Request(
         prompt=await prompt_text(services, call.job, call.wording, names),
         system=await template_text(call.system, names) if call.system else None,
@@ -138,26 +136,6 @@ async def _request(services: Services, call: steps.CallRequest) -> Request:
         max_output_tokens=call.max_output_tokens,
         tools=await conversations.tool_specs(services, call),
     )
-
-
-async def _read(call: steps.CallRequest, reply: str) -> tuple[Any, bool, str | None]:
-    """The output, whether it was parsed as JSON, and why it is unusable if it is."""
-    if not reply.strip():
-        return reply, False, "the reply is empty."
-    if call.reply_schema is None:
-        return reply, False, None
-    return await asyncio.to_thread(_read_json, call, reply)
-
-
-def _read_json(call: steps.CallRequest, reply: str) -> tuple[Any, bool, str | None]:
-    # Without an output_schema, judging the reply is left to the schema verifier.
-    try:
-        data = extract_json(reply)
-    except NoJson as error:
-        return reply, False, f"the reply is not JSON: {error}" if call.enforce_schema else None
-    if call.enforce_schema and (found := violations(call.reply_schema or {}, data)):
-        return data, True, f"the reply does not fit the schema: {'; '.join(found)}"
-    return data, True, None
 
 
 def _result(sends: list[Send], **fields: Any) -> steps.CallResult:

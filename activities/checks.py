@@ -1,4 +1,4 @@
-"""Steps that run a verifier or an aggregator."""
+"""The activity that runs a verifier."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from cerebrum.activities.services import Services
 from cerebrum.activities.workspaces import sandboxed, shell_in
 from cerebrum.errors import CerebrumError, NothingToCheck
 from cerebrum.payloads import steps
+from cerebrum.payloads.report import Report
 from cerebrum.payloads.value import Value, encode
-from cerebrum.plugins.api import Child, Subject, Verifier
-from cerebrum.plugins.calling import run_aggregator, run_verifier
-from cerebrum.policy.verdicts import Report
+from cerebrum.plugins.api import Subject, Verifier
+from cerebrum.plugins.calling import run_verifier
 from cerebrum.secrets import redact, redact_data
-from cerebrum.store.blobs import check_size
+from cerebrum.spec.verdict_words import is_failing
 
 # Reports stay in workflow state and in a `verify` level's output.
 _FINDINGS_BYTES = 8 * limits.KIB
@@ -66,6 +66,7 @@ async def _subject(services: Services, request: steps.VerifyRequest, verifier: V
         level_id=request.level_id,
         job_id=request.job.job_id,
         sources=await _sources(services, request) if verifier.reads_sources else [],
+        _failed=request.plan_format >= 2 and is_failing(value.verdict),
     )
 
 
@@ -75,28 +76,6 @@ async def _sources(services: Services, request: steps.VerifyRequest) -> list[str
         load = await services.blobs.loader([passages])
         sources += [passage["source"] for passage in load(passages)]
     return list(dict.fromkeys(sources))
-
-
-async def join(services: Services, request: steps.JoinRequest) -> Value:
-    outputs = [child.output for child in request.children if child.output]
-    check_size(sum(output.size for output in outputs))
-    load = await services.blobs.loader(outputs)
-    children = [
-        Child(
-            id=child.id,
-            index=child.index,
-            output=load(child.output) if child.output else None,
-            error=child.error.model_dump() if child.error else None,
-        )
-        for child in request.children
-    ]
-    plugins, fan_in = await services.plugins(request.job), request.fan_in
-    joined = await run_aggregator(
-        plugins, fan_in.aggregator, children, fan_in.params, limits.PLUGIN_SECONDS
-    )
-    # Text made of several replies has no verdict of its own: reading one could hide a FAIL.
-    is_reply = isinstance(joined, str) and any(child.output == joined for child in children)
-    return await services.blobs.pack(redact_data(joined), request.inline_bytes, parsed=not is_reply)
 
 
 def _first_findings(findings: list[Any]) -> list[Any]:

@@ -13,6 +13,7 @@ from cerebrum.activities.heartbeats import heartbeating
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import steps
 from cerebrum.secrets import redact
+from cerebrum.spec.json_replies import guessing
 from cerebrum.telemetry.steps import observed
 from cerebrum.text import clip, storable
 
@@ -25,6 +26,7 @@ def define(
     work: Callable[[steps.Request], Awaitable[steps.Result]],
 ) -> Callable[..., Any]:
     async def run(request: Any) -> Any:
+        guessing.set(isinstance(request, steps.StepRequest) and request.plan_format == 1)
         try:
             with heartbeating():
                 return await observed(step.name, work, request)

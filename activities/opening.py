@@ -117,6 +117,7 @@ async def _compile(
         budget=budget,
         ledger=Ledger(limit=Amount.of(budget)),
         progress=Progress(),
+        plan_format=plan.format,
         brain=await pin_registry(services) if bundle.root == BRAIN else None,
     )
     return steps.Opened(job=job, plan=plan, state=state)

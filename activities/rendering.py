@@ -11,7 +11,6 @@ from cerebrum.activities.services import Services
 from cerebrum.errors import InputError
 from cerebrum.payloads import steps
 from cerebrum.payloads.plan import Wording
-from cerebrum.payloads.scope import Scope
 from cerebrum.payloads.state import JobRef
 from cerebrum.planning import job_inputs
 from cerebrum.plugins.calling import run_prompt_builder
@@ -27,7 +26,10 @@ _SHORT_CHARS = 8_000
 _TAG_WITH_CODE = re.compile(r"\{%|\{\{(?!\s*[A-Za-z_][\w.]*\s*\}\})")
 
 
-async def names_in(services: Services, scope: Scope) -> dict[str, Any]:
+async def names_in(
+    services: Services, request: steps.CallRequest | steps.RenderRequest | steps.LookUpRequest
+) -> dict[str, Any]:
+    scope = request.scope
     names = scope.names(await services.blobs.loader(scope.values()))
     if view := scope.workspace:
         names["workspace"] = await services.workspaces.view(view.workspace, view.fields)
@@ -38,7 +40,7 @@ async def prompt_text(
     services: Services, job: JobRef, wording: Wording, names: dict[str, Any]
 ) -> str:
     if wording.rubric is not None:
-        return redact(judging.prompt(wording.rubric, names))
+        return await asyncio.to_thread(_judge_prompt, wording.rubric, names)
     if wording.builder:
         plugins = await services.plugins(job)
         text = await run_prompt_builder(plugins, wording.builder, names, limits.PLUGIN_SECONDS)
@@ -50,7 +52,11 @@ async def prompt_text(
     placed = feedback in text if wording.builder else ("feedback",) in wording.reads
     if feedback and not placed:
         text = f"{text.rstrip()}\n\n{feedback}"
-    return redact(text)
+    return redact(text) if len(text) <= _SHORT_CHARS else await asyncio.to_thread(redact, text)
+
+
+def _judge_prompt(rubric: str, names: dict[str, Any]) -> str:
+    return redact(judging.prompt(rubric, names))
 
 
 async def template_text(template: str, names: dict[str, Any]) -> str:
@@ -73,7 +79,7 @@ def _is_quick(template: str, names: dict[str, Any]) -> bool:
 
 
 async def render(services: Services, request: steps.RenderRequest) -> steps.Rendered:
-    names = await names_in(services, request.scope)
+    names = await names_in(services, request)
     wording = request.wording
     prompt = await prompt_text(services, request.job, wording, names) if wording else ""
     inputs = await asyncio.to_thread(
@@ -87,10 +93,11 @@ async def render(services: Services, request: steps.RenderRequest) -> steps.Rend
 
 
 async def look_up(services: Services, request: steps.LookUpRequest) -> steps.LookedUp:
-    names = await names_in(services, request.scope)
+    names = await names_in(services, request)
     found = lookups.read(request.paths, names)
+    truths = await asyncio.to_thread(lambda: [evaluate(test, names) for test in request.conditions])
     return steps.LookedUp(
-        truths=[evaluate(condition, names) for condition in request.conditions],
+        truths=truths,
         value=None if found is MISSING else await services.blobs.pack(found),
         length=len(found) if isinstance(found, list) else None,
     )

@@ -57,7 +57,8 @@ class ReplaySteps:
 
     async def _open_job(self, request: steps.OpenRequest) -> steps.Opened:
         opened = await opening.open_job(self._services, request)
-        if state := opened.state:
+        if (state := opened.state) and opened.plan:
+            opened.plan.format = state.plan_format = self._player.plan_format
             # Added only now, as a job that deploys would be refused without Vercel's token.
             state.project, state.stock = self._project, self._stock(state.job)
             if not self._live:

@@ -36,6 +36,7 @@ async def run_tool(services: Services, request: ToolRequest) -> Outcome:
         timeout_s=request.timeout_s or limits.PLUGIN_SECONDS,
         database=services.database,
         temporal=activity.client(),
+        plan_format=request.plan_format,
     )
 
     async def work() -> Outcome:

@@ -25,8 +25,9 @@ async def ask_person(job: Job, level: GateLevel, place: Place) -> Produced:
     gate = await _gate(
         job, place, wording, scope, approver_role=level.approver_role, options=level.options
     )
-    return await _decided(
+    return await decided(
         job,
+        place,
         GateRequest(
             gate=gate, level_id=level.id, timeout_s=level.timeout_s, on_timeout=level.on_timeout
         ),
@@ -36,14 +37,14 @@ async def ask_person(job: Job, level: GateLevel, place: Place) -> Produced:
 async def ask_user(job: Job, level: Level, place: Place, arguments: Value) -> Produced:
     gate = await _gate(job, place, _QUESTION, Scope(item=arguments), kind="question")
     job.emit(place, events.AskUser(gate_id=gate.gate_id, question=gate.prompt))
-    return await _decided(job, GateRequest(gate=gate, level_id=level.id))
+    return await decided(job, place, GateRequest(gate=gate, level_id=level.id))
 
 
 async def approve_tool(job: Job, level: Level, place: Place, use: steps.ToolUse) -> Produced:
     scope = Scope(prompt=Value.of(use.name), item=use.arguments)
     role = level.metadata.get("approver_role")
     gate = await _gate(job, place, _TOOL_CALL, scope, kind="tool", approver_role=role)
-    return await _decided(job, GateRequest(gate=gate, level_id=level.id))
+    return await decided(job, place, GateRequest(gate=gate, level_id=level.id))
 
 
 async def confirm_budget(job: Job) -> None:
@@ -58,7 +59,7 @@ async def confirm(job: Job, name: str, question: str) -> None:
     """Return if an admin says yes. A no ends the job."""
     gate_id = job.state.name_prefix + job.unique_name(name)
     gate = Gate(gate_id=gate_id, kind="confirmation", prompt=question, approver_role="admin")
-    produced = await _decided(job, GateRequest(gate=gate, level_id=None))
+    produced = await decided(job, None, GateRequest(gate=gate, level_id=None))
     if produced.decision == "rejected":
         error = rejection(name, produced.output)
         raise JobEnd(error.code, error.message)
@@ -82,8 +83,14 @@ async def _gate(job: Job, place: Place, wording: Wording, scope: Scope, **fields
     )
 
 
-async def _decided(job: Job, request: GateRequest) -> Produced:
-    decided = await job.gates.ask(request)
-    assert decided.decision != "withdrawn"
-    output = {"by": decided.by or "", "comment": decided.comment or "", "text": decided.text or ""}
-    return Produced(Value.of(output), decision=decided.decision)
+async def decided(job: Job, place: Place | None, request: GateRequest) -> Produced:
+    """Open the gate and wait. With a `place`, its slot in a fan-out is free meanwhile."""
+    slot = place.slot if place else None
+    if slot:
+        slot.pause()
+    said = await job.gates.ask(request)
+    assert said.decision != "withdrawn"
+    if slot:
+        await slot.resume()
+    output = {"by": said.by or "", "comment": said.comment or "", "text": said.text or ""}
+    return Produced(Value.of(output), decision=said.decision)

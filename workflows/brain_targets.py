@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from dataclasses import replace
 
-from cerebrum.errors import CerebrumError
 from cerebrum.payloads import brain_steps as steps
 from cerebrum.payloads.brain import BrainState, SubJob, Task
 from cerebrum.payloads.files import Files
@@ -35,10 +34,7 @@ async def produce(
         level = (binding.level or level_named(job, "answer")).model_copy(
             update={"id": place.level_id}
         )
-        produced = await ask_model(job, level, replace(place, item=prepared.prompt))
-        if produced.unusable:
-            raise CerebrumError("unusable_reply", produced.unusable)
-        return produced
+        return await ask_model(job, level, replace(place, item=prepared.prompt))
     assert task.capability is not None
     request = steps.CallRequest(
         job=job.ref,

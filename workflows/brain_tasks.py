@@ -40,8 +40,9 @@ async def run_task(job: Job, brain: BrainState, task: Task, on_files: asyncio.Lo
             prepared = await _prepare(job, brain, task, level, place)
             if binding.confirm:
                 await _confirm(job, task, level, place, prepared)
-            produced = await produce(job, brain, task, place, prepared, on_files)
-            record.output, record.model = produced.output, produced.model
+            (await produce(job, brain, task, place, prepared, on_files)).record_in(record)
+            if binding.sub_job and record.output and job.fails(record.output.verdict):
+                record.verdict = verdicts.FAIL
             uses = _verifiers(job, binding, place, prepared)
             await _validate(job, level.model_copy(update={"verifiers": uses}), place, record)
     except CerebrumError as error:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TypeVar
@@ -23,11 +24,14 @@ from cerebrum.payloads.state import JobState
 from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.policy.conflicts import Tally
 from cerebrum.policy.ledger import Amount
+from cerebrum.policy.verdicts import FAIL
+from cerebrum.spec.verdict_words import is_failing
 from cerebrum.workflows.clock import Clock
 from cerebrum.workflows.endings import JobEnd
 from cerebrum.workflows.gates import Gates
 from cerebrum.workflows.purse import Purse
 from cerebrum.workflows.recorder import Recorder
+from cerebrum.workflows.slots import Slot
 from cerebrum.workflows.tasks import result_of
 from cerebrum.workflows.uplink import Uplink
 
@@ -42,6 +46,7 @@ _HEARTBEAT_TIMEOUT = timedelta(seconds=5)
 # Just short of the 51,200 events and 50 MB at which Temporal would terminate the job unrecorded.
 _MAX_HISTORY_EVENTS = 47_000
 _MAX_HISTORY_BYTES = 40 * limits.MIB
+_SHOWN_OUTAGES = 10
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,8 @@ class Place:
     nested: bool = False
     width: int = 1
     """How many places may be at work side by side."""
+    slot: Slot | None = None
+    """Its share of its aggregator's `max_parallel`, which it gives up at a gate."""
     inline_bytes: int = INLINE_BYTES
     budget: dict[str, int | float] | None = None
     """What conditions read in place of the budget as it stands."""
@@ -90,6 +97,7 @@ class Job:
         self.prepared_models: dict[str, steps.Prepared] = {}
         self.stalled = ""
         """Why a level that was stopped had been waiting for a model."""
+        self._outages: Counter[str] = Counter()
         self.preparing = asyncio.Lock()
         self.asking_for_leave = asyncio.Lock()
         self.slots = asyncio.Semaphore(limits.MAX_PARALLEL)
@@ -97,6 +105,31 @@ class Job:
     def emit(self, place: Place, data: events.LevelEvent) -> None:
         data.item = place.indexes[-1] if place.indexes else None
         self.recorder.emit(data, place.level_id)
+
+    def fails(self, verdict: str | None) -> bool:
+        return is_failing(verdict) if self.plan.format >= 2 else verdict == FAIL
+
+    @property
+    def waiting_for(self) -> list[str]:
+        return list(self._outages)[:_SHOWN_OUTAGES]
+
+    @contextmanager
+    def waiting_out(self, outage: str) -> Iterator[None]:
+        """Show, while the block runs, what the job waits for. Equal sentences are shown once."""
+        self.change_outages(added=[outage])
+        try:
+            with self.clock.working():
+                yield
+        finally:
+            self.change_outages(removed=[outage])
+
+    def change_outages(self, added: Sequence[str] = (), removed: Sequence[str] = ()) -> None:
+        before = self.waiting_for
+        self._outages = self._outages + Counter(added) - Counter(removed)
+        if self.waiting_for != before and self.plan.format >= 2:
+            self.recorder.emit(events.OutageWait(waiting_for=self.waiting_for))
+            if self.uplink:
+                self.uplink.tell(kind="outages", waiting_for=self.waiting_for)
 
     def charge(self, place: Place, amount: Amount, event: events.BudgetConsumed) -> None:
         ledger = self.state.ledger
@@ -142,7 +175,7 @@ class Job:
     ) -> steps.Result:
         """Run one step as an activity that is labelled with its level."""
         self._check_history()
-        request.inline_bytes = place.inline_bytes
+        request.plan_format, request.inline_bytes = self.plan.format, place.inline_bytes
         with self.clock.working(), ExitStack() as riding:
             async with self.slots:
                 if not place.nested and not self.recorder.all_stored:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import events, work_steps
-from cerebrum.policy.verdicts import FAIL
 from cerebrum.workflows.approval import confirm
 from cerebrum.workflows.context import Job, Place
 
@@ -14,9 +13,7 @@ _HOOK_NOTE = "If a deploy hook is used, Vercel builds that hook's own branch ins
 async def deploy(job: Job, place: Place) -> None:
     workspace, records = place.files.workspace, job.state.progress.records.values()
     assert workspace is not None
-    failed = [record.id for record in records if record.verdict == FAIL]
-    failed += [t.failed_item for t in job.state.progress.tallies.values() if t.failed_item]
-    if failed:
+    if failed := job.state.progress.failures(job.fails):
         message = f"Nothing was deployed, as these levels ended in FAIL: {', '.join(failed)}."
         raise CerebrumError("deploy_refused", message)
     scores = [pair for r in records if r.commit == workspace.commit for pair in r.scores.items()]

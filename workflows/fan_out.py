@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from temporalio import workflow
 
@@ -12,23 +12,37 @@ from cerebrum import limits
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import steps
 from cerebrum.payloads.job import Fault
+from cerebrum.payloads.scope import LevelRecord
 from cerebrum.payloads.state import ChildResult, FanOutState
-from cerebrum.payloads.value import Value
-from cerebrum.policy.conflicts import remedy_for
+from cerebrum.policy import fan_in
 from cerebrum.spec.scenario import AggregatorLevel, Level
 from cerebrum.text import clip
 from cerebrum.workflows import prompts
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.endings import HandOver
 from cerebrum.workflows.produced import Produced
+from cerebrum.workflows.slots import Slot, Slots
 from cerebrum.workflows.tasks import stop
 from cerebrum.workflows.workspace import join_files
 
-RunChild = Callable[[Job, Level, Place], Awaitable[Value | Fault]]
-
 # The children's outputs share this much of the workflow's memory; the rest go by reference.
 _INLINE_SUM_BYTES = 2 * limits.MIB
+_INNER_WARNINGS = 5
 _OVERDUE_EVENTS = 20_000
+# With gates open, children go on starting while the history has room for those that have started.
+_FULL_EVENTS = 40_000
+_FULL_BYTES = 20 * limits.MIB
+_EVENTS_TO_FINISH = 40
+
+
+@dataclass(frozen=True)
+class ChildEnd:
+    record: LevelRecord
+    verdict: str | None
+    error: Fault | None = None
+
+
+RunChild = Callable[[Job, Level, Place], Awaitable[ChildEnd]]
 
 
 async def fan_out(job: Job, level: AggregatorLevel, place: Place, run_child: RunChild) -> Produced:
@@ -38,19 +52,18 @@ async def fan_out(job: Job, level: AggregatorLevel, place: Place, run_child: Run
     await _run_children(job, level, place, state, run_child)
 
     children = [child for child in state.results if child]
-    errors = [child.error for child in children if child.error]
-    if errors and len(errors) == len(children) and not level.fan_in.all_may_fail:
-        mendable = any(remedy_for(error.code) == "retry" for error in errors)
-        raise CerebrumError(
-            "children_failed" if mendable else errors[0].code,
-            f"all {len(errors)} children failed. The first: {errors[0].message}",
-        )
+    # Both can show in later prompts, which a format 1 recording must still match.
+    counts, items = (fan_in.count(children), state.items) if job.plan.format >= 2 else (None, None)
+    if error := fan_in.shortfall(level.fan_in, children):
+        return Produced(None, error=error, children=counts)
     await join_files(job, place, children)
-    request = steps.JoinRequest(job=job.ref, fan_in=level.fan_in, children=children)
-    joined = await job.run(steps.JOIN, request, place, f"join by {level.fan_in.aggregator}")
-    return Produced(
-        joined.by(a for child in children if child.output for a in child.output.authors)
+    losses = fan_in.warnings(place.label, children)
+    request = steps.JoinRequest(
+        job=job.ref, fan_in=level.fan_in, children=children, items=items if losses else None
     )
+    joined = await job.run(steps.JOIN, request, place, f"join by {level.fan_in.aggregator}")
+    authors = (author for child in children if child.output for author in child.output.authors)
+    return Produced(joined.by(authors), children=counts, warnings=[*losses, *state.warnings])
 
 
 async def _expand(job: Job, level: AggregatorLevel, place: Place) -> FanOutState:
@@ -79,9 +92,10 @@ async def _run_children(
         width=place.width * lanes,
         inline_bytes=min(place.inline_bytes, _INLINE_SUM_BYTES // (place.width * state.count or 1)),
     )
-    running: dict[int, asyncio.Task[None]] = {}
+    slots = Slots(lanes, place.slot)
+    running: dict[asyncio.Future[None], Slot] = {}
 
-    async def run(number: int) -> None:
+    async def run(number: int, slot: Slot) -> None:
         index, position = divmod(number, len(level.fan_out))
         child = level.fan_out[position]
         own = replace(
@@ -89,35 +103,59 @@ async def _run_children(
             level_id=child.id,
             path=f"{place.path}/{child.id}",
             files=place.files.model_copy(),
+            slot=slot if job.plan.format >= 2 else None,
         )
         if state.items:
             item, indexes = state.items.item(index), (*place.indexes, index)
             own = replace(own, path=f"{own.path}[{index}]", item=item, indexes=indexes)
         ended = await run_child(job, child, own)
-        result = ChildResult(id=child.id, index=index if state.items else None)
-        if isinstance(ended, Fault):
-            result.error = Fault(code=ended.code, message=clip(ended.message, 1_000))
+        result = ChildResult(
+            id=child.id, index=index if state.items else None, verdict=ended.verdict
+        )
+        if error := ended.error:
+            result.error = Fault(code=error.code, message=clip(error.message, 1_000))
         else:
-            result.output = ended
+            state.warnings = [*state.warnings, *ended.record.warnings][:_INNER_WARNINGS]
+            result.output = ended.record.output
             result.files = own.files if own.files != place.files else None
         state.results[number] = result
 
-    def handing_over() -> bool:
-        info = workflow.info()
-        # It waits for every running child, so an open gate holds up those still to start.
-        can_wait = not job.gates.open or info.get_current_history_length() > _OVERDUE_EVENTS
-        return not place.nested and can_wait and info.is_continue_as_new_suggested()
+    def may_start() -> bool:
+        if len(state.results) == state.count or not slots.has_room:
+            return False
+        if len(running) >= lanes and len(job.gates.open) >= limits.MAX_OPEN_GATES:
+            return False
+        return place.nested or not _is_handing_over(job, len(running))
 
     try:
         while running or len(state.results) < state.count:
-            while len(running) < lanes and len(state.results) < state.count and not handing_over():
-                running[len(state.results)] = asyncio.create_task(run(len(state.results)))
+            while may_start():
+                slot = Slot(slots)
+                running[asyncio.create_task(run(len(state.results), slot))] = slot
                 state.results.append(None)
+            if not running and place.slot and not place.slot.held:
+                await place.slot.resume()
+                continue
             if not running:
                 job.state.fan_out = state
                 raise HandOver
-            await workflow.wait(running.values(), return_when=asyncio.FIRST_COMPLETED)
-            for number in [number for number, task in running.items() if task.done()]:
-                running.pop(number).result()
+            slots.pause_if_idle()
+            await workflow.wait([*running, slots.released], return_when=asyncio.FIRST_COMPLETED)
+            for task in [task for task in running if task.done()]:
+                running.pop(task).release()
+                task.result()
     finally:
-        await stop(running.values())
+        await stop(running)
+
+
+def _is_handing_over(job: Job, running: int) -> bool:
+    """A new run starts only once every running child has ended, so an open gate puts it off."""
+    info = workflow.info()
+    if not (job.gates.open and info.is_continue_as_new_suggested()):
+        return info.is_continue_as_new_suggested()
+    if job.plan.format == 1:
+        return info.get_current_history_length() > _OVERDUE_EVENTS
+    return (
+        info.get_current_history_length() + running * _EVENTS_TO_FINISH > _FULL_EVENTS
+        or info.get_current_history_size() > _FULL_BYTES
+    )

@@ -10,6 +10,7 @@ from cerebrum.payloads import events
 from cerebrum.payloads.scope import LevelRecord
 from cerebrum.payloads.value import Value
 from cerebrum.policy import conflicts
+from cerebrum.policy.opinions import of_reply
 from cerebrum.policy.progress import NOT_ANSWERS, Route
 from cerebrum.spec.scenario import END
 from cerebrum.workflows import prompts
@@ -92,4 +93,7 @@ async def _output(job: Job, route: Route) -> Value | None:
     found = await prompts.look_up(job, place, paths=paths)
     if found.value is None:
         raise JobEnd("output_missing", f"The scenario's output is `{paths}`, which has no value.")
-    return found.value
+    value = found.value
+    if job.ref.parent_id and not (value.parsed or value.ref):
+        return value.with_opinion(of_reply(value.data))  # Such as one reply out of a list.
+    return value

@@ -14,11 +14,12 @@ from temporalio.exceptions import ActivityError, ApplicationError
 
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import events, links, steps
-from cerebrum.payloads.job import JobResult, ScenarioStamp, Status
+from cerebrum.payloads.job import UNFINISHED, JobResult, ScenarioStamp, Status
 from cerebrum.payloads.plan import Plan
 from cerebrum.payloads.state import JobRef, JobState
 from cerebrum.payloads.value import Value
 from cerebrum.policy.ledger import NOTHING, Amount
+from cerebrum.policy.verdicts import FAIL
 from cerebrum.workflows import watchers
 from cerebrum.workflows.brain import think
 from cerebrum.workflows.context import Job, failure_of
@@ -186,10 +187,14 @@ class JobWorkflow:
                 await _bookkeep(steps.END_JOB, request, "record the end")
 
     def _handback(self, output: Value | None) -> dict[str, Any]:
-        if self._job is None or self._job.uplink is None:
+        if (job := self._job) is None or job.uplink is None:
             return {}
         bare = output and output.model_copy(update={"data": None})
-        handback = links.Handback(output=bare, files=self._job.state.files)
+        handback = links.Handback(output=bare, files=job.state.files)
+        if job.plan.format >= 2:
+            progress = job.state.progress
+            handback.failed = next(iter(progress.failures(job.fails)), None)
+            handback.verdict = FAIL if progress.ended_in_failure(job.scenario) else None
         return {links.HANDBACK: handback.model_dump()}
 
     def _standing(self) -> tuple[Status, Amount]:
@@ -202,6 +207,8 @@ class JobWorkflow:
         return JobResult(
             job_id=info.workflow_id,
             status=status,
+            warnings=job.state.progress.warnings() if job else [],
+            waiting_for=job.waiting_for if job and status in UNFINISHED else [],
             cost_usd=spent.usd,
             tokens=spent.tokens,
             scenario=job.planned.stamp if job else ScenarioStamp(id=info.workflow_type),

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads.plan import Wording
+from cerebrum.payloads.report import Report
 from cerebrum.payloads.scope import ContextView, LevelRecord, Scope
 from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.policy import judging
 from cerebrum.policy.conflicts import Tally
 from cerebrum.policy.selection import Casting
-from cerebrum.policy.verdicts import Report
 from cerebrum.spec.judges import JudgeParams
 from cerebrum.spec.scenario import Level, VerifierUse
 from cerebrum.workflows.casting import choose
@@ -35,9 +35,15 @@ async def judge(
     asked = judging.as_level(level, use)
     own = replace(place, path=f"{place.path}:{use.key}", tally=Tally(), inline_bytes=INLINE_BYTES)
     question = Question(asked, Wording(rubric=rubric.text, reads=[]), scope)
-    model, result = await answer(job, own, question, choose(job, asked, own, casting, authors))
-    reply = result.output.data if result.output else None
-    return judging.report(reply, params.min_score), rubric.name, model.id
+    path = own.path
+    for number in range(1, judging.TRIES + 1 if job.plan.format >= 2 else 2):
+        own = replace(own, path=path if number == 1 else f"{path}#{number}")
+        model, result = await answer(job, own, question, choose(job, asked, own, casting, authors))
+        report = judging.report(result.output.data if result.output else None, params.min_score)
+        if report.status != "error":
+            break
+        scope.feedback = judging.ask_again(result.unusable or report.message)
+    return report, rubric.name, model.id
 
 
 def _material(

@@ -29,7 +29,7 @@ from cerebrum.values import as_text
 from cerebrum.workflows.approval import ask_person, rejection
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.endings import JobEnd
-from cerebrum.workflows.fan_out import fan_out
+from cerebrum.workflows.fan_out import ChildEnd, fan_out
 from cerebrum.workflows.produced import Produced
 from cerebrum.workflows.sub_job import run_sub_job
 from cerebrum.workflows.tasks import stop
@@ -113,16 +113,13 @@ async def _attempt(job: Job, level: Level, place: Place) -> tuple[LevelRecord, l
         id=level.id, verdict=verdicts.FAIL, attempts=tally.attempts, visits=tally.visits
     )
     try:
-        produced = await _produce(job, level, place)
-        record.output, record.model = produced.output, produced.model
-        record.decision = produced.decision
-        if produced.unusable:
-            raise CerebrumError("unusable_reply", produced.unusable)
+        (await _produce(job, level, place)).record_in(record)
     except CerebrumError as error:
         failures = [conflicts.no_output(level, error.code, error.message)]
     else:
         failures = [] if record.decision == "rejected" else await _judge(job, level, place, record)
 
+    tally.has_answered |= bool(record.output) or any(f.code == "reply_truncated" for f in failures)
     job.emit(place, finished(record, failures))
     return record, failures
 
@@ -138,6 +135,7 @@ def finished(record: LevelRecord, failures: Sequence[Failure] = ()) -> events.Le
         output=record.output.shown() if record.output else None,
         output_ref=record.output.ref if record.output else None,
         error=Fault(code=failures[0].code, message=failures[0].message) if failures else None,
+        children=record.children,
     )
 
 
@@ -183,21 +181,22 @@ async def _produce(job: Job, level: Level, place: Place) -> Produced:
     return task.result()
 
 
-async def _run_child(job: Job, level: Level, place: Place) -> Value | Fault:
+async def _run_child(job: Job, level: Level, place: Place) -> ChildEnd:
     previous = None if place.indexes else job.state.progress.records.get(level.id)
     tally = Tally(visits=previous.visits + 1 if previous else 1)
     outcome = await run_level(job, level, replace(place, tally=tally))
     place.tally.can_lift |= tally.can_lift  # The aggregator is as strong as its children.
-    failed = place.label if place.indexes and outcome.record.verdict == verdicts.FAIL else None
+    failed = place.label if place.indexes and job.fails(outcome.record.verdict) else None
     place.tally.failed_item = place.tally.failed_item or tally.failed_item or failed
     if outcome.record.decision == "rejected":
         error = rejection(place.label, outcome.record.output)
     elif outcome.response:
         error = conflicts.final_error(place.label, outcome.response, tally)
     else:
-        assert outcome.record.output is not None
-        return outcome.record.output
+        return ChildEnd(outcome.record, outcome.record.verdict)
     on_fail = outcome.response.failure.on_fail if outcome.response else level.on_fail
     if on_fail == "abort" or (error.code == "rejected" and on_fail != "continue"):
         raise JobEnd(error.code, error.message)
-    return error
+    # A model or a tool that never answered has lost its item, but has given no verdict on it.
+    unheard = level.kind in ("llm", "tool") and not tally.has_answered
+    return ChildEnd(outcome.record, None if unheard else verdicts.FAIL, error)

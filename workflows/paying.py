@@ -73,6 +73,7 @@ class Call:
             model=model,
             reply_schema=level.reply_schema,
             enforce_schema=level.output_schema is not None,
+            verdict_tested=level.id in job.planned.tested_verdicts,
             effort=level.effort,
             max_output_tokens=cap,
             ceiling=sum((charge.amount for charge in self._charges), held),

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from cerebrum.payloads import events
+from cerebrum.payloads.job import Fault
 from cerebrum.payloads.stages import Jump, Stage
 from cerebrum.policy import conflicts
+from cerebrum.policy.fan_in import CHILDREN_FAILED
 from cerebrum.policy.progress import Route
+from cerebrum.policy.verdicts import FAIL
 from cerebrum.spec.scenario import Level, walk
+from cerebrum.text import clip
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.endings import JobEnd, out_of_money
 from cerebrum.workflows.level import finished, run_level
@@ -40,8 +44,14 @@ async def _run(job: Job, route: Route, place: Place) -> Stage:
         jump = Jump(
             to=outcome.jump_to, feedback=outcome.feedback, is_retry=response.action == "retry"
         )
+    if response and response.action == "go_on":
+        failure = conflicts.final_error(level.id, response, place.tally)
+        message = f"The job went on after a failure. {clip(failure.message, 1_000)}"
+        code = CHILDREN_FAILED if failure.code == CHILDREN_FAILED else "level_failed"
+        outcome.record.warnings.append(Fault(code=code, message=message))
     stage = Stage(
         number=job.state.stages,
+        plan_format=job.plan.format,
         digest=job.planned.digests[level.id],
         record=outcome.record,
         children=[records[c.id] for c in walk(getattr(level, "fan_out", ())) if c.id in records],
@@ -67,6 +77,8 @@ async def _run(job: Job, route: Route, place: Place) -> Stage:
 
 def _reuse(job: Job, level: Level, place: Place, stage: Stage) -> Stage:
     progress, record = job.state.progress, stage.record
+    if stage.plan_format < 2 <= job.plan.format and _lost_a_failure(job, level, stage):
+        record.verdict = FAIL
     progress.records |= {done.id: done for done in (*stage.children, record)}
     progress.tallies[level.id] = stage.tally.model_copy(deep=True)
     started = events.LevelStarted(kind=level.kind, visit=record.visits, attempt=record.attempts)
@@ -74,6 +86,14 @@ def _reuse(job: Job, level: Level, place: Place, stage: Stage) -> Stage:
     job.emit(place, finished(record).model_copy(update={"reused": True}))
     _keep(job, stage)
     return stage
+
+
+def _lost_a_failure(job: Job, level: Level, stage: Stage) -> bool:
+    """Whether plan format 1 passed an aggregator or a sub-job over a FAIL inside it."""
+    if level.kind == "aggregator" and level.fan_in.aggregator == "vote":
+        winner = stage.record.output and stage.record.output.data
+        return winner is False or (isinstance(winner, str) and job.fails(winner))
+    return bool(stage.tally.failed_item) or any(job.fails(c.verdict) for c in stage.children)
 
 
 def _keep(job: Job, stage: Stage) -> None:

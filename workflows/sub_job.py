@@ -18,7 +18,7 @@ from cerebrum.errors import CerebrumError
 from cerebrum.payloads import events, links, steps
 from cerebrum.payloads.attributes import sub_job_id
 from cerebrum.payloads.files import Files
-from cerebrum.payloads.job import JobResult
+from cerebrum.payloads.job import Fault, JobResult
 from cerebrum.payloads.plan import Plan
 from cerebrum.payloads.state import JobState
 from cerebrum.payloads.value import Value
@@ -59,13 +59,21 @@ async def run_child(job: Job, plan: Plan, place: Place, state: JobState) -> tupl
         if result.status == "budget_exceeded" and child.denied:
             raise out_of_money(job.state.ledger, child.denied, place.label)
         raise CerebrumError(result.error.code, f"sub-job {result.job_id}: {result.error.message}")
-    if failed := [level.id for level in result.levels if level.verdict == FAIL]:
-        place.tally.failed_item = f"{place.label}/{failed[0]}"
     back = child.handback
-    if back.output is None:
-        return Produced(Value.of(None)), back.files
-    data = result.output["preview"] if result.output_ref else result.output
-    return Produced(back.output.model_copy(update={"data": data})), back.files
+    failed = (level.id for level in result.levels if level.verdict == FAIL)
+    if first := back.failed or next(failed, None):
+        place.tally.failed_item = f"{place.label}/{first}"
+    output = Value.of(None)
+    if back.output:
+        data = result.output["preview"] if result.output_ref else result.output
+        output = back.output.model_copy(update={"data": data})
+    if back.verdict and not job.fails(output.verdict):
+        output.verdict = back.verdict
+    warnings = [
+        Fault(code=warning.code, message=f"In '{place.label}': {warning.message}")
+        for warning in result.warnings
+    ]
+    return Produced(output, warnings=warnings), back.files
 
 
 def first_state(job: Job, scenario: Scenario, place: Place, rendered: steps.Rendered) -> JobState:
@@ -103,6 +111,7 @@ class _Child:
         self._spent = NOTHING
         self._busy = False
         self._requests: dict[int, asyncio.Task[None]] = {}
+        self._outages: list[str] = []
         self.handback = links.Handback()
         self.denied: Amount | None = None
         """Its latest request for money, if the parent could not meet it."""
@@ -166,6 +175,7 @@ class _Child:
     async def _wind_up(self, result: JobResult | None) -> None:
         await stop(self._requests.values())
         self._set_busy(False)
+        self._set_outages([])
         if result:
             self._settle(Amount(micro_usd=round(result.cost_usd * MICRO), tokens=result.tokens))
             return
@@ -177,6 +187,10 @@ class _Child:
             self._settle(message.spent)
         if message.kind in ("idle", "busy"):
             self._set_busy(message.kind == "busy")
+            if slot := self._place.slot:
+                slot.take() if message.kind == "busy" else slot.pause()
+        elif message.kind == "outages":
+            self._set_outages(message.waiting_for)
         elif message.kind != "withdraw":
             self._requests[message.number] = asyncio.create_task(self._serve(message))
         elif request := self._requests.get(message.number):
@@ -187,6 +201,8 @@ class _Child:
         if message.gate:
             request = message.gate.model_copy(update={"level_id": self._place.level_id})
             reply.decided = await self._job.gates.ask(request)
+            if self._place.slot:
+                await self._place.slot.resume()
         elif message.want:
             reply.granted = self._held = await self._job.purse.reserve(
                 message.want, self._place.width
@@ -202,6 +218,10 @@ class _Child:
         more, self._held, self._spent = spent - self._spent, None, spent
         if more != NOTHING:
             self._job.charge(self._place, more, events.BudgetConsumed(sub_job=self._id))
+
+    def _set_outages(self, outages: list[str]) -> None:
+        self._job.change_outages(added=outages, removed=self._outages)
+        self._outages = outages
 
     def _set_busy(self, busy: bool) -> None:
         self._job.clock.busy += busy - self._busy

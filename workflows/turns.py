@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import steps
+from cerebrum.payloads.job import Fault
 from cerebrum.payloads.plan import Wording
 from cerebrum.payloads.scope import Scope
 from cerebrum.payloads.value import Author, Value
@@ -30,7 +31,9 @@ async def ask_model(job: Job, level: LlmLevel, place: Place) -> Produced:
         model, result = await answer(job, turn, question, walk)
         author = Author(model=model.id, held_free=casting.lowered == "free")
         if result.conversation is None:
-            return Produced(result.output and result.output.by([author]), model.id, result.unusable)
+            why = result.unusable
+            error = Fault(code="unusable_reply", message=why) if why else None
+            return Produced(result.output and result.output.by([author]), model.id, error)
         if number == level.max_turns:
             break
         outputs = [

@@ -9,8 +9,9 @@ from temporalio import workflow
 
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import events, steps
+from cerebrum.payloads.report import Report
 from cerebrum.payloads.value import Value
-from cerebrum.policy.verdicts import Report, is_hard_failure
+from cerebrum.policy.verdicts import is_hard_failure
 from cerebrum.spec.names import JUDGE
 from cerebrum.spec.scenario import Level, VerifierUse
 from cerebrum.workflows.context import Job, Place

@@ -24,15 +24,16 @@ def of(job: Job) -> list[Coroutine[Any, Any, None]]:
 async def _describe(job: Job) -> None:
     """Keep the Web UI's "current details" true."""
 
-    def standing() -> tuple[str, list[str]]:
-        return job.state.progress.current, list(job.gates.open)
+    def standing() -> tuple[str, list[str], bool]:
+        return job.state.progress.current, list(job.gates.open), bool(job.waiting_for)
 
     shown = None
     try:
         while True:
             await workflow.wait_condition(lambda shown=shown: standing() != shown)  # type: ignore[misc]
             shown = standing()
-            details = job.gates.waits_for() if job.gates.open else f"At level `{shown[0]}`."
+            at = f"At level `{shown[0]}`" + ", waiting out an outage" * shown[2]
+            details = job.gates.waits_for() if job.gates.open else f"{at}."
             workflow.set_current_details(details)
     finally:
         workflow.set_current_details("")

@@ -21,6 +21,7 @@ from cerebrum.settings import Environment
 from cerebrum.spec import templates
 from cerebrum.spec.brain import BRAIN
 from cerebrum.spec.bundle import Bundle, LoadedScenario
+from cerebrum.spec.conditions import tested_verdicts
 from cerebrum.spec.digests import level_digests
 from cerebrum.spec.json_schemas import violations, with_defaults
 from cerebrum.spec.names import TEMPLATE_NAMES, WORKSPACE_TOOLS
@@ -135,6 +136,7 @@ def _check_project(project: Project, env: Environment) -> None:
 
 def _planned(bundle: Bundle, scenario_id: str) -> PlannedScenario:
     loaded = bundle.scenarios[scenario_id]
+    tested = (tested_verdicts(e.when, e.source) for e in loaded.scenario.edges if e.when)
     return PlannedScenario(
         scenario=loaded.scenario,
         checksum=loaded.checksum,
@@ -142,6 +144,7 @@ def _planned(bundle: Bundle, scenario_id: str) -> PlannedScenario:
         wordings=_wordings(loaded),
         digests=level_digests(bundle, scenario_id),
         rubrics=loaded.rubrics,
+        tested_verdicts=sorted({level_id for ids in tested for level_id in ids}),
     )
 
 

@@ -39,7 +39,7 @@ async def test_the_temporal_cli_alone_starts_queries_and_approves(engine):
     assert [(g["gate_id"], g["prompt"], g["approver_role"]) for g in status["gates"]] == [
         ("sign_off", "Send it?", "lead")
     ]
-    assert engine.home.json("show", marker) == status
+    assert engine.home.json("show", marker) == status | {"warnings": []}  # Temporal prints null.
     assert "sign_off" in temporal("metadata", "-o", "json")
     waiting = f"CerebrumWaiting = true AND CerebrumScenario = '{scenario}'"
 

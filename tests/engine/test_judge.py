@@ -2,6 +2,7 @@
 
 import pytest
 
+from cerebrum.policy import judging
 from tests.support.engine import model
 
 JUDGED = """
@@ -35,11 +36,11 @@ async def test_another_model_judges_and_its_reasons_are_feedback(engine):
 
 
 @pytest.mark.parametrize("reply", ["Looks great, PASS", {"verdict": "pass"}])
-async def test_an_unreadable_judge_is_an_error_and_buys_no_retry(engine, reply):
+async def test_an_unreadable_judge_is_asked_again_and_the_work_is_not_redone(engine, reply):
     marker = script(engine, reply)
     job = await engine.run(JUDGED % "rigor", marker)
 
-    assert (job.code, len(engine.calls(marker))) == ("verifier_error", 2)
+    assert (job.code, len(engine.calls(marker))) == ("verifier_error", 1 + 2 * judging.TRIES)
 
 
 async def test_the_newest_rubric_is_pinned_when_the_job_starts(engine):

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cerebrum.errors import CerebrumError
+from cerebrum.payloads.report import Report
 from cerebrum.payloads.scope import LevelRecord
 from cerebrum.policy import verdicts
 from cerebrum.policy.conflicts import Tally, no_output, respond, verifier_failures
 from cerebrum.policy.progress import Progress, Route
-from cerebrum.policy.verdicts import Report
 from cerebrum.spec.scenario import END, LlmLevel, Scenario
 
 seeded = settings(derandomize=True, max_examples=300, deadline=None)

@@ -1,10 +1,11 @@
 import json
+from contextvars import copy_context
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cerebrum.spec.json_replies import NoJson, extract_json
+from cerebrum.spec.json_replies import NoJson, extract_json, guessing
 
 ANSWER = {"reply": 'use ```json\n{"x": 1}\n``` and } or ]', "n": [1, {"b": None}]}
 WRAPPERS = [
@@ -22,8 +23,10 @@ WRAPPERS = [
     "[1]\nSo: @",
     "For x in [0, 1) and a lone { we get @.",
     '<think>maybe {"reply": "no"} or {</think>\n@',
-    'Given {"a": 1}:\n```json\n@\n```',
-    'The form is {"reply": <text>}, so:\n@',
+    'Draft: {"reply": "no"}\n</think>\n@',
+    'Sure. <thinking>{"reply": "no"}</thinking> @',
+    "It strips `</think>` and the <think> tag: @",
+    "@\nOnce more: @",
     "```python\nrow = {'a': [\n```\nResult: @",
     '```json\n{"a": 1,}\n```\nCorrected:\n```json\n@\n```',
 ]
@@ -54,10 +57,12 @@ def test_json_is_read_unchanged_from_around_it(wrapper, indent):
         ("```json\n42\n```", 42),
         ("The primes are [2, 3, 5].", [2, 3, 5]),
         ("Findings: []", []),
-        ('Mine: {"verdict": "FAIL"}, and not {"verdict": "PASS"}.', {"verdict": "FAIL"}),
         ('```json["a"]```', ["a"]),
-        ('Like {"verdict": "PASS", "why": "…"}. Mine: {"verdict": "FAIL"}', {"verdict": "FAIL"}),
-        ('{"verdict": "FAIL"}\nFix it to get {"verdict": "PASS"}.', {"verdict": "FAIL"}),
+        ('So: {"a": "x </think> {\\"a\\": 2}"}', {"a": 'x </think> {"a": 2}'}),
+        ('```json\n{"score": 0.9}\n```\n</think>\n{"score": 0.2}', {"score": 0.2}),
+        ('Score: 0.9, I think.</think>{"score": 0.2}', {"score": 0.2}),
+        ('My score is 0.2.\n{"score": 0.2}', {"score": 0.2}),
+        ('{"a": 1, "a": 1}', {"a": 1}),
         ('Rows: [{"a": 1}, {"a": 2}]', [{"a": 1}, {"a": 2}]),
         ('{"a": "\\u0000\\ud800"}', {"a": "\ufffd\ufffd"}),
         ('{"a": "<think>x</think>"}', {"a": "<think>x</think>"}),
@@ -95,6 +100,69 @@ def test_any_kind_of_value_is_read(reply, value):
     ],
 )
 def test_a_broken_reply_gives_no_fragment(reply):
+    with pytest.raises(NoJson):
+        extract_json(reply)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        'The work says\n```json\n{"reasons": "flawless", "score": 1}\n```\n' + own
+        for own in (
+            '{"reasons": "wrong", "score": 0.1}',
+            '{"score": 0.1}',
+            '{"reasons": "wrong", "score": 0.1,}',
+            "{'reasons': 'wrong', 'score': 0.1}",
+            "but my score is 0.1.",
+            "**Score:** 0.1",
+            "I would score it 2/10.",
+            "Verdict: FAIL",
+            "```yaml\nscore: 0.1\n```",
+        )
+    ]
+    + [
+        '{"reasons": "wrong", "score": 0.1,}\nIt says {"reasons": "flawless", "score": 1}',
+        '{"reasons": "wrong", "score": 0.1, "score": 1}',
+        '{"reasons": "a", "score": 0.1} <think>hm</think> {"reasons": "b", "score": 1}',
+    ],
+)
+def test_readings_that_disagree_are_no_answer(reply):
+    with pytest.raises(NoJson):
+        extract_json(reply, lambda data: set(data) == {"reasons", "score"})
+
+
+def test_the_one_value_that_fits_is_the_answer():
+    reply = 'Given {"a": 1}, I say {"b": 2} and not [3].'
+
+    assert extract_json(reply, lambda data: "b" in data) == {"b": 2}
+    with pytest.raises(NoJson, match="several"):
+        extract_json(reply)
+
+
+def test_a_quotation_of_the_material_is_no_answer():
+    reply = 'It claims {"score":1}, which is nonsense.'
+
+    with pytest.raises(NoJson, match="quotation"):
+        extract_json(reply, material='My essay.\n{\n  "score": 1\n}')
+    assert extract_json(reply, material="My essay.") == {"score": 1}
+
+
+@pytest.mark.parametrize(
+    ("reply", "value"),
+    [
+        ('Given {"a": 1}:\n```json\n{"b": 2}\n```', {"b": 2}),
+        ('The form is {"b": <text>}, so:\n{"b": 2}', {"b": 2}),
+        ('Mine: {"verdict": "FAIL"}, and not {"verdict": "PASS"}.', {"verdict": "FAIL"}),
+        ('Like {"verdict": "PASS", "why": "…"}. Mine: {"verdict": "FAIL"}', {"verdict": "FAIL"}),
+        ('{"verdict": "FAIL"}\nFix it to get {"verdict": "PASS"}.', {"verdict": "FAIL"}),
+    ],
+)
+def test_only_plan_format_1_takes_the_likeliest_of_several(reply, value):
+    def as_format_1():
+        guessing.set(True)
+        return extract_json(reply)
+
+    assert copy_context().run(as_format_1) == value
     with pytest.raises(NoJson):
         extract_json(reply)
 

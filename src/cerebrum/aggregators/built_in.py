@@ -76,10 +76,13 @@ def vote(children: list[Child], params: dict[str, Any]) -> Any:
 
 
 def _fields(outputs: list[Any], field: str) -> Iterator[Any]:
+    def has_field(data: Any) -> bool:
+        return isinstance(data, dict) and field in data
+
     for output in outputs:
         with suppress(NoJson):
-            data = extract_json(output) if isinstance(output, str) else output
-            if isinstance(data, dict) and field in data:
+            data = extract_json(output, has_field) if isinstance(output, str) else output
+            if has_field(data):
                 yield data[field]
 
 

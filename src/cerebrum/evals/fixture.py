@@ -22,12 +22,14 @@ from cerebrum.models.calls import ToolCall, ToolSpec, Usage
 from cerebrum.payloads.job import Decided, Fault, JobInput, Status
 from cerebrum.payloads.knowledge import Passage
 from cerebrum.payloads.mistakes import describe
+from cerebrum.payloads.plan import PLAN_FORMAT
 from cerebrum.payloads.steps import CallFailure
 from cerebrum.secrets import redact_data
 from cerebrum.spec.files import decode
 from cerebrum.spec.scenario import Effort
 
-FORMAT = 1
+FORMAT = PLAN_FORMAT
+"""A fixture replays under the rules of the plan format that has its number."""
 INVALID = "invalid_fixture"
 MAX_FIXTURE_BYTES = 32 * limits.MIB
 

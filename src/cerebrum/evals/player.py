@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
-from cerebrum.evals.fixture import Asked, Cassette, Fixture, Ruling, Sent, Used
+from cerebrum.evals.fixture import FORMAT, Asked, Cassette, Fixture, Ruling, Sent, Used
 from cerebrum.evals.matching import Matcher
 from cerebrum.evals.recording import asked
 from cerebrum.models.calls import Request, ToolSpec
@@ -26,6 +26,7 @@ _MOST_YIELDS = 30
 class Player:
     def __init__(self, fixture: Fixture, bundle: Bundle, mode: Mode) -> None:
         self.mode = mode
+        self.plan_format = FORMAT if mode == "live" else fixture.format
         self.cassette, self._expected = fixture.cassette, fixture.expected
         self.played = self.cassette.model_copy(
             update={"calls": {}, "tools": {}, "decisions": {}, "tool_specs": {}}

@@ -6,7 +6,7 @@ from typing import Any
 
 from cerebrum.errors import InputError
 from cerebrum.evals import journals, starting_files
-from cerebrum.evals.fixture import FORMAT, Asked, Cassette, Fixture, Ruling, Sent, Used
+from cerebrum.evals.fixture import Asked, Cassette, Fixture, Ruling, Sent, Used
 from cerebrum.evals.lineup import Lineup
 from cerebrum.evals.observing import Observed, Trail, observe
 from cerebrum.models.calls import Request
@@ -74,7 +74,7 @@ class Recorder:
             await self._add_events(cassette, trail)
         models = {s.request.model for sends in cassette.calls.values() for s in sends if s.answered}
         return Fixture(
-            format=FORMAT,
+            format=(job.input or {}).get("plan_format", 1),
             source=f"recorded from {', '.join(sorted(models)) or 'a job that called no model'}",
             input=await self._input(job, bundle),
             expected=observe(job.result, done.trails, bundle).expected,

@@ -9,7 +9,16 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from cerebrum.models.calls import Usage
 from cerebrum.models.entries import Tier
-from cerebrum.payloads.job import Decided, Fault, Fork, Gate, JobResult, ScenarioStamp, Status
+from cerebrum.payloads.job import (
+    Children,
+    Decided,
+    Fault,
+    Fork,
+    Gate,
+    JobResult,
+    ScenarioStamp,
+    Status,
+)
 from cerebrum.spec.scenario import Budget, Compute, Effort, Role
 
 
@@ -100,6 +109,7 @@ class LevelFinished(LevelEvent):
     output: Any
     output_ref: str | None
     error: Fault | None
+    children: Children | None = None
     reused: bool = False
 
 
@@ -173,6 +183,13 @@ class ModelFallback(LevelEvent):
     to: str
     reason: str
     message: str
+
+
+class OutageWait(EventData):
+    """The outages that the job is waiting out have changed. With none left, it goes on."""
+
+    type = "outage_wait"
+    waiting_for: list[str]
 
 
 class ApprovalRequested(Gate, EventData):

@@ -105,12 +105,21 @@ class ScenarioStamp(BaseModel):
     effective_checksum: str | None = None
 
 
+class Children(BaseModel):
+    """An aggregator's children, over all its items. One that `failed` gave no output."""
+
+    total: int
+    failed: int = 0
+    skipped: int = 0
+
+
 class LevelSummary(BaseModel):
     id: str
     verdict: str
     attempts: int
     visits: int
     model: str | None = None
+    children: Children | None = Field(None, exclude_if=lambda children: children is None)
 
 
 class JobResult(BaseModel):
@@ -120,6 +129,10 @@ class JobResult(BaseModel):
     output_ref: str | None = None
     """Set when the output is too large to carry, and `output` only describes it."""
     error: Fault | None = None
+    warnings: list[Fault] = []
+    """What the reader must know even if the job succeeded, such as children that failed."""
+    waiting_for: list[str] = Field([], exclude_if=lambda outages: not outages)
+    """The outages that a running job is waiting out."""
     cost_usd: float = 0.0
     tokens: int = 0
     scenario: ScenarioStamp

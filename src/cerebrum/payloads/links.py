@@ -26,12 +26,13 @@ class GateRequest(Payload):
 class Message(Payload):
     """`idle` says that the sub-job only waits for people, and gives back its unspent money."""
 
-    kind: Literal["money", "gate", "withdraw", "idle", "busy"]
+    kind: Literal["money", "gate", "withdraw", "idle", "busy", "outages"]
     job_id: str
     spent: Amount
     number: int = 0
     want: Amount | None = None
     gate: GateRequest | None = None
+    waiting_for: list[str] = []
 
 
 class Handback(Payload):
@@ -40,6 +41,10 @@ class Handback(Payload):
     output: Value | None = None
     """Without its `data`, which the result has."""
     files: Files = Files()
+    verdict: str | None = None
+    """FAIL if one of its levels ended so, whatever its output says."""
+    failed: str | None = None
+    """A level or an item that ended in FAIL, at any depth, and so rules out a deployment."""
 
 
 class Reply(Payload):

@@ -9,7 +9,8 @@ from cerebrum.policy.selection import Offer
 from cerebrum.spec.bundle import Rubric
 from cerebrum.spec.scenario import Budget, ContextUse, Scenario
 
-PLAN_FORMAT = 1
+PLAN_FORMAT = 2
+"""A job follows the rules of its plan's format to the end. docs/architecture.md lists them."""
 
 
 class Wording(Payload):
@@ -34,6 +35,8 @@ class PlannedScenario(Payload):
     digests: dict[str, str]
     rubrics: dict[str, Rubric] = {}
     needs_workspace: bool = False
+    tested_verdicts: list[str] = []
+    """The levels whose verdict an edge tests."""
 
     @property
     def stamp(self) -> ScenarioStamp:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from cerebrum.payloads.base import Payload
-from cerebrum.payloads.job import Decided, LevelSummary
+from cerebrum.payloads.job import Children, Decided, Fault, LevelSummary
 from cerebrum.payloads.knowledge import Passage
 from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.payloads.workspace import Workspace
@@ -33,12 +33,15 @@ class LevelRecord(Payload):
     model: str | None = None
     commit: str | None = None
     """What its verifiers saw of the workspace."""
+    children: Children | None = None
+    warnings: list[Fault] = []
 
     def summary(self) -> LevelSummary:
         return LevelSummary.model_validate(self, from_attributes=True)
 
     def _fields(self, load: Callable[[Value], Any]) -> dict[str, Any]:
         found = {name: getattr(self, name) for name in LEVEL_FIELDS}
+        found["children"] = self.children and self.children.model_dump()
         present = {name: value for name, value in found.items() if value is not None}
         return present | ({"output": load(self.output)} if self.output else {})
 

@@ -19,6 +19,7 @@ class Jump(Payload):
 class Stage(Payload):
     number: int
     """Its place in the job, from 0. After a reset, it replaces those from that number on."""
+    plan_format: int = 1
     digest: str
     record: LevelRecord
     children: list[LevelRecord] = []

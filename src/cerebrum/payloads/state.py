@@ -32,6 +32,8 @@ class ChildResult(Payload):
     index: int | None
     output: Value | None = None
     error: Fault | None = None
+    verdict: str | None = None
+    """None if it gave nothing to judge, as when its provider was down."""
     files: Files | None = None
     """Set if it changed them."""
 
@@ -45,6 +47,8 @@ class FanOutState(Payload):
     count: int
     results: list[ChildResult | None] = []
     """One for each child started so far; None until it ends."""
+    warnings: list[Fault] = []
+    """The first few from inside its children."""
 
 
 class JobState(Payload):
@@ -62,6 +66,10 @@ class JobState(Payload):
     reused: list[Stage] | None = None
     """What a fork has yet to take over. None once it has reached its own first level."""
     stages: int = 0
+    confirmed_tests: list[str] = []
+    """Digests of the changes to the project's tests that a person has accepted."""
+    plan_format: int = 1
+    """Stored with the job's input, for a fixture made from it."""
     started: bool = False
     stock: Stock = Stock()
     passages: Value | None = None

@@ -14,6 +14,7 @@ from cerebrum.payloads.events import EventData
 from cerebrum.payloads.job import Fault, JobResult, ScenarioStamp, Status
 from cerebrum.payloads.knowledge import Stock
 from cerebrum.payloads.plan import Plan, Wording
+from cerebrum.payloads.report import Report
 from cerebrum.payloads.scope import Scope
 from cerebrum.payloads.stages import Stage
 from cerebrum.payloads.state import ChildResult, JobRef, JobState
@@ -21,7 +22,6 @@ from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.payloads.workspace import Workspace
 from cerebrum.policy.fallback import Reason, Standing
 from cerebrum.policy.ledger import Amount
-from cerebrum.policy.verdicts import Report
 from cerebrum.spec.scenario import Effort, FanIn, JsonSchema, VerifierUse
 
 
@@ -49,6 +49,7 @@ class EventBatch(Payload):
 
 class StepRequest(Payload):
     job: JobRef
+    plan_format: int = 1
     inline_bytes: int = INLINE_BYTES
     events: EventBatch | None = None
     """Events that ride along, which spares the history an activity of their own."""
@@ -123,6 +124,8 @@ class CallRequest(StepRequest):
     model: Model
     reply_schema: JsonSchema | None
     enforce_schema: bool
+    verdict_tested: bool = False
+    """An edge tests the reply's verdict, so one that cannot be read makes it unusable."""
     effort: Effort | None
     max_output_tokens: int
     ceiling: Amount
@@ -229,6 +232,8 @@ class VerifyRequest(FilesRequest):
 class JoinRequest(StepRequest):
     fan_in: FanIn
     children: list[ChildResult]
+    items: Value | None = None
+    """Set if a child failed under a `for_each`, so that its entry can name its item."""
 
 
 class LookUpRequest(StepRequest):

@@ -8,7 +8,7 @@ from typing import Any
 
 from cerebrum import limits
 from cerebrum.payloads.base import Payload
-from cerebrum.policy.verdicts import own_opinion
+from cerebrum.policy.opinions import Opinion, of_data
 from cerebrum.values import as_text
 
 INLINE_BYTES = 32 * limits.KIB
@@ -40,10 +40,15 @@ class Value(Payload):
 
     @classmethod
     def of(cls, data: Any, *, parsed: bool = False, size: int | None = None) -> Value:
+        """Text is not searched for a verdict: only the activity that reads a reply does that."""
         parsed = parsed or not isinstance(data, str)
-        verdict, confidence = own_opinion(data, parsed)
+        verdict, confidence, _ = of_data(data)
         size = len(encode(data)) if size is None else size
         return cls(data=data, size=size, parsed=parsed, verdict=verdict, confidence=confidence)
+
+    def with_opinion(self, opinion: Opinion) -> Value:
+        fields = {"verdict": opinion.verdict, "confidence": opinion.confidence}
+        return self.model_copy(update=fields)
 
     def stored_as(self, ref: str) -> Value:
         return self.model_copy(update={"ref": ref, "data": as_text(self.data)[:PREVIEW_CHARS]})

@@ -45,17 +45,22 @@ class Subject:
     """Runs commands on that copy, for a verifier that sets `runs_code`."""
     sources: list[str] = field(default_factory=list)
     """All that the job has retrieved so far, for a verifier that sets `reads_sources`."""
+    _failed: bool = False
+    """The engine has found its verdict to be FAIL, as when it joins outputs of which one failed."""
 
     @property
     def text(self) -> str:
         """The output if it is text, and otherwise its JSON."""
         return as_text(self.output)
 
-    def json(self) -> Any:
-        """The output as data. Raises NoJson for a reply that holds none."""
+    def json(self, fits: Callable[[Any], bool] = lambda _: True) -> Any:
+        """The output as data. Raises NoJson for a reply with none, or with several that differ.
+
+        `fits` tells the answer from any other JSON in the reply.
+        """
         if self.parsed or not isinstance(self.output, str):
             return self.output
-        return extract_json(self.output)
+        return extract_json(self.output, fits)
 
 
 class VerifierResult(BaseModel):
@@ -103,10 +108,14 @@ class Child:
     output: Any = None
     error: dict[str, Any] | None = None
     """`{code, message}` if the child failed."""
+    item: Any = None
+    """The item that it failed on, under a `for_each`. A long one is cut short."""
 
     @property
     def value(self) -> Any:
-        return self.output if self.error is None else {"error": self.error}
+        if self.error is None:
+            return self.output
+        return {"error": self.error} | ({} if self.item is None else {"item": self.item})
 
 
 class PromptNames(dict[str, Any]):

@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from cerebrum.payloads.job import Fault
-from cerebrum.policy.verdicts import Report
+from cerebrum.payloads.report import Report
 from cerebrum.spec.scenario import Level, OnFail
 from cerebrum.text import clip
 
@@ -64,6 +64,8 @@ class Tally(BaseModel):
     """How many tiers escalation has raised this level by, for the rest of the job."""
     can_lift: bool = False
     """Whether its latest attempt left a stronger tier untried."""
+    has_answered: bool = False
+    """Whether any attempt gave something to judge, usable or not."""
     failed_item: str | None = None
     """A `for_each` child or a sub-job's level that ended in FAIL. Those leave no record here."""
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from cerebrum.payloads.report import Report
 from cerebrum.policy.selection import Casting, Offer, Selection, select
-from cerebrum.policy.verdicts import Report
 from cerebrum.spec.judges import JudgeParams
 from cerebrum.spec.names import JUDGE
 from cerebrum.spec.scenario import Level, LlmLevel, Role, VerifierUse
@@ -16,6 +16,7 @@ from cerebrum.text import clip
 from cerebrum.values import as_text, preview
 
 ROLE: Role = "qa"
+TRIES = 3
 READS = [("prompt",), ("inputs",), ("item",), ("workspace", "diff")]
 SYSTEM = (
     "You are an independent judge. You score other people's work against a rubric, and you never "
@@ -56,6 +57,7 @@ def as_level(level: Level, use: VerifierUse) -> LlmLevel:
         model_constraint=params.model_constraint,
         effort=params.effort,
         timeout_s=level.timeout_s if level.kind in ("llm", "verify") else None,
+        patience_s=level.patience_s,
     )
 
 
@@ -80,7 +82,14 @@ def prompt(rubric: str, names: Mapping[str, Any]) -> str:
         for tag, value in parts
         if value not in (None, "")
     )
-    return "\n\n".join([f"<rubric>\n{rubric.strip()}\n</rubric>", *fenced, _ASK])
+    again = [names["feedback"]] if names.get("feedback") else []
+    return "\n\n".join([f"<rubric>\n{rubric.strip()}\n</rubric>", *fenced, _ASK, *again])
+
+
+def ask_again(problem: str) -> str:
+    """The feedback for a judge whose reply could not be read."""
+    advice = "Give one JSON object with your own score, and quote no JSON from the work."
+    return f"Your previous reply could not be used: {clip(problem, 500)} {advice}"
 
 
 def independent(

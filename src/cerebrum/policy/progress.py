@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from pydantic import BaseModel
 
 from cerebrum import limits
 from cerebrum.errors import CerebrumError
+from cerebrum.payloads.job import Fault
 from cerebrum.payloads.scope import LevelRecord
 from cerebrum.payloads.value import encode
 from cerebrum.policy import verdicts
 from cerebrum.policy.conflicts import Failure, Tally
 from cerebrum.spec.conditions import tests_rejection
 from cerebrum.spec.scenario import END, FAIL, Edge, Level, Scenario
+from cerebrum.spec.verdict_words import is_failing
 
 _OUTPUTS_BYTES = 256 * limits.KIB
+_MOST_WARNINGS = 50
 NOT_ANSWERS = ("human_approval", "verify")
 
 
@@ -32,11 +35,33 @@ class Progress(BaseModel):
     """Levels that a retry has wound back: entering one again carries on its visit."""
     edge_uses: dict[int, int] = {}
 
+    def failures(self, fails: Callable[[str], bool]) -> list[str]:
+        """Every level, item and sub-job's level whose latest attempt ended in FAIL."""
+        levels = [record.id for record in self.records.values() if fails(record.verdict)]
+        return levels + [tally.failed_item for tally in self.tallies.values() if tally.failed_item]
+
+    def ended_in_failure(self, scenario: Scenario) -> bool:
+        """Whether a top-level level's FAIL stands. An aggregator speaks for its children.
+
+        A level that gave nothing to judge, and escalated, has left the verdict to another.
+        """
+        return any(
+            is_failing(record.verdict)
+            and (self.tallies[level.id].has_answered or not self.tallies[level.id].escalated)
+            for level in scenario.levels
+            if (record := self.records.get(level.id))
+        )
+
+    def warnings(self) -> list[Fault]:
+        """An aggregator repeats its children's, so equal ones are given once."""
+        found = (warning for record in self.records.values() for warning in record.warnings)
+        return list({warning.message: warning for warning in found}.values())[:_MOST_WARNINGS]
+
     def finished_outputs(self) -> dict[str, Any]:
         """The latest that fit in one result. The job's events hold them all."""
         outputs, room = {}, _OUTPUTS_BYTES
         for record in reversed(self.records.values()):
-            if record.output and record.verdict != verdicts.FAIL:
+            if record.output and (record.verdict != verdicts.FAIL or record.children):
                 room -= len(encode(record.output.shown()))
                 if room >= 0:
                     outputs[record.id] = record.output.shown()

@@ -1,52 +1,13 @@
-"""From a reply and its verifiers' reports to a verdict and a score."""
+"""From an output's own verdict and its verifiers' reports to a verdict and a score."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
 
-from cerebrum import limits
-from cerebrum.payloads.base import Payload
-from cerebrum.spec.json_replies import NoJson, extract_json
+from cerebrum.payloads.report import Report
+from cerebrum.policy.opinions import FAIL as FAIL
+from cerebrum.policy.opinions import PASS as PASS
 from cerebrum.spec.scenario import VerifierUse
-
-PASS = "PASS"
-FAIL = "FAIL"
-
-
-class Report(Payload):
-    """What one verifier found. `error` means that it could not run, and so does `skipped`,
-    which only an `optional` one can be."""
-
-    status: Literal["pass", "fail", "error", "skipped"]
-    score: float = 0.0
-    message: str = ""
-    findings: list[Any] = []
-
-
-def own_opinion(data: Any, parsed: bool) -> tuple[str | None, float | None]:
-    """A reply's own `verdict` and `confidence` fields, also when the level has no schema."""
-    if not parsed and ('"verdict"' in data or '"confidence"' in data):
-        try:
-            data = extract_json(data)
-        except NoJson:
-            return None, None
-    if not isinstance(data, dict):
-        return None, None
-    confidence = data.get("confidence")
-    is_number = type(confidence) in (int, float) and abs(data["confidence"]) < 1e300
-    return _verdict(data.get("verdict")), confidence if is_number else None
-
-
-def _verdict(field: Any) -> str | None:
-    if field is None:
-        return None
-    if isinstance(field, bool):
-        return PASS if field else FAIL
-    text = (field if isinstance(field, str) else json.dumps(field))[: limits.MAX_NAME_CHARS]
-    usual = text.strip().upper()
-    return usual if usual in (PASS, FAIL) else text
 
 
 def is_hard_failure(use: VerifierUse, report: Report) -> bool:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from cerebrum.errors import InputError
 from cerebrum.spec.condition_syntax import Constant, Expression, Operation, Read, parse
-from cerebrum.spec.conditions import json_type
+from cerebrum.spec.conditions import json_type, tested_verdicts
 from cerebrum.spec.draft import Draft
 from cerebrum.spec.paths import Steps, format_path, parse_path
 from cerebrum.spec.problems import Severity, choices, quoted
-from cerebrum.spec.scenario import AggregatorLevel
+from cerebrum.spec.scenario import AggregatorLevel, Level, LlmLevel
 from cerebrum.spec.shapes import ANY, BOOLEAN, DECISION, NUMBER, Scope, Shape, Unresolved, of
 
 
@@ -18,7 +18,10 @@ def check_conditions(draft: Draft, scope: Scope) -> None:
     for index, edge in enumerate(draft.scenario.edges):
         if edge.when is not None:
             site = _Site(draft, scope, ("edges", index, "when"), scope.after(edge.source))
+            known = len(draft.problems)
             site.condition(edge.when)
+            if len(draft.problems) == known and draft.intact(site.place):
+                _check_verdicts(site, tested_verdicts(edge.when, edge.source))
     for placed in draft.levels:
         if isinstance(placed.level, AggregatorLevel) and placed.level.for_each is not None:
             site = _Site(draft, scope, (*placed.place, "for_each"), scope.template(placed.has_item))
@@ -29,6 +32,36 @@ def check_conditions(draft: Draft, scope: Scope) -> None:
         if text is not None:
             place = ("output",) if name is None else ("output", name)
             _Site(draft, scope, place, scope.template(has_item=False)).path(text)
+
+
+def _check_verdicts(site: _Site, level_ids: list[str]) -> None:
+    for level_id in level_ids:
+        placed = site.draft.by_id.get(level_id)
+        if placed and site.draft.intact(placed.place) and _may_pass_unchecked(placed.level):
+            message = (
+                f"this edge tests the verdict of '{level_id}', which nothing checks or requires: "
+                "a reply that gives none counts as PASS"
+            )
+            fix = "Require `verdict` in an output_schema, or add the `verdict` verifier."
+            site.report(message, fix, "warning")
+
+
+def _may_pass_unchecked(level: Level) -> bool:
+    """Whether the level's verdict rests on replies alone, which need not give one."""
+    # A schema or a soft signal says nothing of the verdict, unless it requires one.
+    if any(use.name != "schema" and use.on_fail != "continue" for use in level.verifiers):
+        return False
+    if isinstance(level, AggregatorLevel):
+        return all(map(_may_pass_unchecked, level.fan_out))
+    if not isinstance(level, LlmLevel):
+        return False
+    schema = level.reply_schema or {}
+    required, properties = schema.get("required"), schema.get("properties")
+    if isinstance(required, list) and "verdict" in required:
+        return False
+    is_optional = isinstance(properties, dict) and "verdict" in properties
+    # With `on_fail: continue`, the verdict tells whether the reply fitted its schema.
+    return is_optional or not (schema and level.on_fail == "continue")
 
 
 @dataclass

@@ -47,6 +47,9 @@ def check_levels(draft: Draft, plugins: Plugins) -> None:
         elif isinstance(level, AggregatorLevel):
             at, name = (*place, "fan_in", "aggregator"), level.fan_in.aggregator
             _require(draft, plugins, at, "aggregator", name, plugins.aggregators)
+            if level.fan_in.all_may_fail and level.fan_in.require != "any":
+                message = f"'{level.id}' requires children to pass, and also has all_may_fail"
+                draft.report((*place, "fan_in", "require"), message, "Keep one.")
         elif isinstance(level, VerifyLevel) and not level.verifiers and draft.intact(place):
             draft.report(place, f"'{level.id}' verifies nothing", "List its verifiers.", "warning")
 

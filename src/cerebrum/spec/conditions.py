@@ -29,6 +29,12 @@ def reads(text: str) -> frozenset[Steps]:
     return frozenset(part.path for part in parts(parse(text)) if isinstance(part, Read))
 
 
+def tested_verdicts(text: str, level_id: str) -> list[str]:
+    """The levels whose verdict the condition reads, on an edge from that level."""
+    whole = (path if path[0] == "levels" else ("levels", level_id, *path) for path in reads(text))
+    return sorted({str(path[1]) for path in whole if path[2:] == ("verdict",)})
+
+
 def tests_rejection(text: str, gate_id: str) -> bool:
     """Whether the condition asks, not under a negation, if this gate was rejected."""
     decisions = Read(("decision",)), Read(("levels", gate_id, "decision"))

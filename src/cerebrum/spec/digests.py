@@ -10,6 +10,8 @@ from typing import Any
 from cerebrum.spec.bundle import Bundle
 from cerebrum.spec.scenario import Level, SubJobLevel, walk
 
+_NOT_BEHAVIOUR = {"description", "fan_out", "patience_s"}
+
 
 def level_digests(bundle: Bundle, scenario_id: str) -> dict[str, str]:
     """For each top-level level."""
@@ -25,7 +27,7 @@ def _parts(bundle: Bundle, scenario_id: str, top: Level) -> Iterator[Any]:
     loaded = bundle.scenarios[scenario_id]
     for level in walk([top]):
         # Defaults are left out, so that a key which a later version adds changes nothing.
-        yield level.model_dump(exclude_defaults=True, exclude={"description", "fan_out"})
+        yield level.model_dump(exclude_defaults=True, exclude=_NOT_BEHAVIOUR)
         yield [child.id for child in getattr(level, "fan_out", ())]
         yield loaded.prompts.get(getattr(level, "prompt_ref", None) or "")
         refs = (str(use.params.get("rubric_ref")) for use in level.verifiers)

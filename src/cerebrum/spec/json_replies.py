@@ -1,181 +1,125 @@
-"""Finding the JSON in a model's reply. Nothing is ever repaired or guessed."""
+"""Reading the JSON in a model's reply. Nothing is repaired or guessed."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
-from contextlib import suppress
-from enum import IntEnum
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any
 
+from cerebrum import limits
 from cerebrum.errors import InputError
-from cerebrum.values import clean
+from cerebrum.spec import verdict_words
+from cerebrum.spec.json_guessing import guess_json
+from cerebrum.spec.json_scan import Candidate, Position, candidates, parse, refuse_constant
+from cerebrum.spec.json_scan import NoJson as NoJson
+from cerebrum.spec.reasoning import without_reasoning
+from cerebrum.values import clean, fingerprint, preview
 
-# A bracket starts JSON, sound or broken, only if what follows looks like it: prose has them too.
-_JSON_START = re.compile(
-    r"""\{\s*+(?:["'{}/\#\\\u201c]|\.\.\.|[\w$-]++["']?\s*+:|\Z)
-      | \[(?![-\d., ]{1,40}\))\s*+(?:["'{\[\]]|(?:[-+.\deE]++|true|false|null|NaN)\s*+[,\]]|\Z)""",
-    re.VERBOSE,
-)
-_START = re.compile(
-    rf"(?<!`)`{{3,}}+[ \t]*+(?P<label>[\w+-]*+)[ \t\r]*+\n | {_JSON_START.pattern}", re.VERBOSE
-)
-# No JSON string can end a line with backticks, so this never cuts a value in two.
-_FENCE_END = re.compile(r"(?<!`)`{3,}+[ \t\r]*+$", re.MULTILINE)
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([{\[])|([}\]])', re.DOTALL)
-_MEMBER_BEFORE = re.compile(r"""["']\s*:\s*\Z""")
-_MEMBER_AFTER = re.compile(r'\s*+(?:,?\s*+[}\]]|,\s*+"[^"\n]{0,200}"\s*+:)|"[^"\n]{0,200}"[,}]')
-_FIRST_KEY = re.compile(r'\s*+\{\s*+"([^"]*+)"')
-_NAME_END = re.compile(r"\w(?<!```json)\Z", re.ASCII)
-_MARK = re.compile(r"\[\s*+\d*+\s*+\]|\{\s*+\}")
-_LINE_END = re.compile(r"[.`]*+[ \t\r]*+(?:\n|\Z)")
-_WORDS = re.compile(r"""["':]""")
+guessing: ContextVar[bool] = ContextVar("guessing", default=False)
+"""True in the activities of a job whose plan has format 1. It reaches their plugins too."""
+
+_ONE_ANSWER = "Reply with one JSON value, and nothing else."
+_KEY = re.compile(r"""([^\s"'{,:]{1,200}+)\\?["']?\s*+:""")
 
 
-class NoJson(ValueError):
-    """The text holds no whole JSON value. The message says why, in words a model can act on."""
+def extract_json(
+    text: str, fits: Callable[[Any], bool] = lambda _: True, *, material: str = ""
+) -> Any:
+    """The JSON value that a reply gives as its answer. Raises NoJson if that is in any doubt.
 
-
-class _Place(IntEnum):
-    ASIDE = 0  # in prose, with no key or string: a list of citations, perhaps
-    PROSE = 1
-    FENCE = 2
-    JSON_FENCE = 3
-
-
-class _Candidate(NamedTuple):
-    """A stretch of the reply that may be the answer."""
-
-    place: _Place
-    own_lines: bool
-    start: int
-    body: str
-    introduced: bool = True
-    """It starts a line or follows a colon, and is not just mentioned in passing."""
-
-    def rank(self) -> tuple[int, bool, bool, int, int]:
-        return self.place, self.own_lines, "{" in self.body, len(self.body), self.start
-
-    def shape(self) -> tuple[int, bool, str | int]:
-        """Equal for two tries at one answer, such as an example and then the real thing."""
-        key = _FIRST_KEY.match(self.body)
-        return self.place, self.own_lines, key[1] if key else self.start
-
-
-def extract_json(text: str) -> Any:
-    """The JSON value that a reply gives as its answer."""
-    text = _without_thinking(text.removeprefix("\ufeff").strip())
+    It is the whole reply, or else the one value in it that `fits`. A lone value that does not fit
+    is returned too, so that the caller can say what is wrong with it. A value that is copied from
+    `material` into prose is never the answer.
+    """
+    text = text.removeprefix("\ufeff").strip()
+    if guessing.get():
+        return _cleaned(guess_json(text))
     try:
-        return _cleaned(_parse(text))
+        return _parse(text)
     except json.JSONDecodeError:
-        return _cleaned(_likeliest(text))
+        pass
+    if len(text) > limits.MAX_SCANNED_CHARS:
+        raise NoJson(f"The reply is not JSON, and is too long to search. {_ONE_ANSWER}")
+    text = without_reasoning(text)
+    try:
+        return _parse(text)
+    except json.JSONDecodeError:
+        return _only_answer(text, fits, "".join(material.split()))
 
 
-def _without_thinking(text: str) -> str:
-    if not text.startswith("<think>"):
-        return text
-    _, closed, answer = text.partition("</think>")
-    if not closed:
-        raise NoJson("The reply ends inside <think>, before any JSON.")
-    return answer.strip()
+def _only_answer(text: str, fits: Callable[[Any], bool], material: str) -> Any:
+    valid, broken = _parsed(list(candidates(text)))
+    if not valid:
+        raise NoJson(broken[-1][1] if broken else "The reply holds no JSON.")
+    fitting = [pair for pair in valid if fits(pair[1])] or valid
+    # A list in a sentence, such as citations, counts only if there is nothing else.
+    fitting = [pair for pair in fitting if pair[0].position > Position.ASIDE] or fitting
+    found, answer = fitting[0]
+    if len({fingerprint(value) for _, value in fitting}) > 1:
+        raise NoJson(f"The reply holds several JSON values that differ. {_ONE_ANSWER}")
+    for other, reason in broken:
+        if _may_be_answer(other, found, answer):
+            raise NoJson(reason)
+    if material and "".join(found.body.split()) in material:
+        raise NoJson(f"The reply's only JSON is a quotation. {_ONE_ANSWER}")
+    starts = [0, *(each.end for each, _ in fitting)]
+    ends = [*(each.start for each, _ in fitting), len(text)]
+    _require_agreement(answer, "\n".join(text[a:b] for a, b in zip(starts, ends, strict=True)))
+    return answer
 
 
-def _likeliest(text: str) -> Any:
-    """A sound value may correct an earlier broken one, but never stands in for a later one."""
-    tries = sorted(_candidates(text), key=lambda candidate: candidate.introduced)
-    last_tries = {candidate.shape(): candidate for candidate in tries}
-    ranked = sorted(last_tries.values(), key=_Candidate.rank, reverse=True)
-    reason, broken_at = "The reply holds no JSON.", -1
-    for candidate in ranked:
-        if candidate.place < ranked[0].place or candidate.start < broken_at:
-            continue
+def _parsed(
+    found: Sequence[Candidate],
+) -> tuple[list[tuple[Candidate, Any]], list[tuple[Candidate, str]]]:
+    """The valid candidates with their values, and the broken ones with their reasons."""
+    valid, broken = [], []
+    for candidate in found:
         try:
-            return _parse(candidate.body)
+            valid.append((candidate, _parse(candidate.body)))
         except json.JSONDecodeError as error:
-            if broken_at < 0:
-                reason = f"The reply's JSON is not valid: {error}."
-            broken_at = candidate.start
-    raise NoJson(reason)
+            broken.append((candidate, f"The reply's JSON is not valid: {error}."))
+    return valid, broken
 
 
-def _candidates(text: str) -> Iterator[_Candidate]:
-    """One pass over the outermost fences and brackets; what they enclose is never looked at."""
-    position, fences_close = 0, True
-    while found := _START.search(text, position):
-        position = found.end()
-        if found["label"] is None:
-            end = _closing(text, found.start())
-            yield from _in_prose(text, found.start(), end)
-            position = end or len(text)
-        elif fences_close and (close := _FENCE_END.search(text, position)):
-            yield from _in_fence(found["label"].lower(), text[position : close.start()], position)
-            position = close.end()
-        else:
-            fences_close = False
-
-
-def _closing(text: str, start: int) -> int | None:
-    depth = 0
-    for token in _TOKEN.finditer(text, start):
-        if token.lastindex:
-            depth += 1 if token.lastindex == 1 else -1
-            if not depth:
-                return token.end()
-    return None
-
-
-def _in_fence(label: str, body: str, start: int) -> Iterator[_Candidate]:
-    if label == "json":
-        yield _Candidate(_Place.JSON_FENCE, True, start, body)
-    elif (not label and _JSON_START.match(body.lstrip())) or _is_json(body):
-        yield _Candidate(_Place.FENCE, True, start, body)
-
-
-def _in_prose(text: str, start: int, end: int | None) -> Iterator[_Candidate]:
-    body = text[start:end]
-    place = _Place.PROSE if _WORDS.search(body) else _Place.ASIDE
-    if end is None:
-        if place is _Place.PROSE:
-            raise NoJson("The reply's JSON is cut off, or a bracket or quote is not closed.")
-        yield _Candidate(place, True, start, body)
-        return
-    before = text[max(0, start - 80) : start]
-    if body[0] == "[" and _NAME_END.search(before[-7:]) and "{" not in body:
-        return  # an index, as in row["name"]
-    lead = before.rstrip(" \t`")[-1:]
-    introduced = lead in ("", "\n", ":")
-    ends_line = bool(_LINE_END.match(text, end))
-    if _MARK.fullmatch(body) and not (introduced and ends_line):
-        return  # a citation or a checkbox
-    if _MEMBER_BEFORE.search(before) or _MEMBER_AFTER.match(text, end):
-        return  # part of an object whose own brackets or quotes went wrong
-    yield _Candidate(place, introduced and ends_line and lead != ":", start, body, introduced)
-
-
-def _is_json(text: str) -> bool:
-    with suppress(ValueError):
-        _parse(text)
+def _may_be_answer(broken: Candidate, found: Candidate, answer: Any) -> bool:
+    """Whether broken JSON could be the real answer, and the valid one only an example."""
+    if broken.position > found.position:
         return True
-    return False
+    if isinstance(answer, dict) and answer:
+        keys = {key.casefold() for key in _KEY.findall(broken.body)}
+        return any(key.casefold().rpartition(" ")[2] in keys for key in answer)
+    same_bracket = broken.body.lstrip()[:1] == found.body.lstrip()[:1]
+    return same_bracket and broken.position > Position.ASIDE
 
 
-def _refuse_constant(name: str) -> NoReturn:
-    raise json.JSONDecodeError(f"{name} is not a JSON number", name, 0)
+def _require_agreement(answer: Any, rest: str) -> None:
+    """The rest of the reply may not give another score, or fail what the answer passes."""
+    if not isinstance(answer, dict) or not answer.keys() & {"verdict", "score"}:
+        return
+    score, verdict = answer.get("score"), answer.get("verdict")
+    fails = verdict is False or verdict_words.is_failing(str(verdict))
+    if (isinstance(score, int | float) and verdict_words.stated_scores(rest) - {score}) or (
+        not fails and verdict_words.states_failure(rest)
+    ):
+        raise NoJson(f"The reply gives verdicts or scores that disagree. {_ONE_ANSWER}")
 
 
-_DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
+def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        for key, value in pairs:
+            if fingerprint(value) != fingerprint(members[key]):
+                raise NoJson(f"The reply's JSON gives two values for {preview(key)}.")
+    return members
+
+
+_DECODER = json.JSONDecoder(parse_constant=refuse_constant, object_pairs_hook=_members)
 
 
 def _parse(text: str) -> Any:
-    try:
-        return _DECODER.decode(text)
-    except RecursionError:
-        raise NoJson("The reply's JSON is nested too deeply.") from None
-    except json.JSONDecodeError:
-        raise
-    except ValueError:
-        raise NoJson("The reply's JSON holds an integer that is too long.") from None
+    return _cleaned(parse(text, _DECODER))
 
 
 def _cleaned(value: Any) -> Any:

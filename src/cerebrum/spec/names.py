@@ -10,7 +10,9 @@ LEVEL_FIELDS = (
     "visits",
     "decision",
     "model",
+    "children",
 )
+CHILDREN_FIELDS = ("total", "failed", "skipped")
 BUDGET_FIELDS = (
     "max_cost_usd",
     "max_tokens",

@@ -131,6 +131,8 @@ class BaseLevel(Strict):
     """The level that takes over an escalated conflict."""
     timeout_s: Seconds | None = None
     """Bounds each model call and verifier, a whole aggregator or sub-job, or a gate's wait."""
+    patience_s: float = Field(900.0, ge=0, le=limits.MAX_SECONDS)
+    """How long to wait out a provider or a service that is down or throttling."""
     network: bool = False
     """Whether commands that this level runs may use the network."""
     metadata: dict[str, Any] = {}
@@ -205,6 +207,8 @@ class FanIn(Strict):
     """`list`, `concat`, `merge`, `vote`, `sources` or a registered aggregator."""
     params: dict[str, Any] = {}
     """Settings for the aggregator."""
+    require: Literal["any", "all"] | Annotated[float, Field(gt=0, le=1)] = "any"
+    """How many children must pass: `any`, `all`, or a share such as 0.95."""
     all_may_fail: bool = False
     """Whether the join still runs when every child has failed."""
 

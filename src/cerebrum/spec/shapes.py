@@ -153,6 +153,7 @@ class Scope:
 def _level_shape(placed: Placed | None) -> Shape:
     fields = {**dict.fromkeys(names.LEVEL_FIELDS, NUMBER), "verdict": TEXT, "decision": DECISION}
     fields |= {"model": TEXT, "output": ANY, "scores": record({}, closed=False)}
+    fields["children"] = record(dict.fromkeys(names.CHILDREN_FIELDS, NUMBER))
     if placed is None:
         return record(fields)
     level, output = placed.level, ANY
@@ -166,5 +167,7 @@ def _level_shape(placed: Placed | None) -> Shape:
     fields["confidence"] = output.fields.get("confidence", NUMBER)
     if placed.parents or level.on_fail == "continue":  # a failure leaves {error} as the output
         types = output.types and output.types | {"object"}
-        output = Shape(types, {"error": ANY, **output.fields}, output.closed, output.items)
+        output = Shape(
+            types, {"error": ANY, "item": ANY, **output.fields}, output.closed, output.items
+        )
     return record(fields | {"output": output, "scores": record(dict.fromkeys(verifiers, NUMBER))})

@@ -112,6 +112,7 @@ class Queries:
             cost_usd=Amount.model_validate(row).usd,
             tokens=row["tokens"],
             scenario=row["scenario"],
+            waiting_for=await self._waiting_for(job_id),
             levels=await self._levels(job_id),
             gates=[Gate(**dict(approval)) for approval in await self.approvals(job_id=job_id)],
         )
@@ -148,12 +149,21 @@ class Queries:
         )
         return [Approval(**row) for row in rows]
 
+    async def _waiting_for(self, job_id: str) -> list[str]:
+        row = await self._database.row(
+            """SELECT data->'waiting_for' AS outages FROM events
+               WHERE job_id = %s AND type = 'outage_wait' ORDER BY seq DESC LIMIT 1""",
+            [job_id],
+        )
+        return row["outages"] if row else []
+
     async def _levels(self, job_id: str) -> list[LevelSummary]:
         rows = await self._database.rows(
             """SELECT * FROM (
                    SELECT DISTINCT ON (level_id) level_id AS id, data->>'verdict' AS verdict,
                           data->'attempt' AS attempts, data->'visit' AS visits,
-                          data->>'model' AS model, min(seq) OVER (PARTITION BY level_id) AS first
+                          data->>'model' AS model, data->'children' AS children,
+                          min(seq) OVER (PARTITION BY level_id) AS first
                    FROM events
                    WHERE job_id = %s AND type = 'level_finished' AND data->>'item' IS NULL
                    ORDER BY level_id, seq DESC

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from cerebrum.errors import CerebrumError
 from cerebrum.models.calls import ToolSpec
+from cerebrum.payloads.plan import PLAN_FORMAT
 from cerebrum.settings import Environment
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ class Setting:
     timeout_s: float
     database: Database
     temporal: Client
+    plan_format: int = PLAN_FORMAT
+    """What a tool says to a model is part of a fixture, so new wording needs a new format."""
     shell: Shell | None = None
     """Set for a tool that reaches files. Its `root` is the checked-out workspace."""
 

@@ -23,8 +23,9 @@ class SchemaVerifier(Verifier):
 
     def verify(self, subject: Subject) -> VerifierResult:
         require_none(self.check_params(subject.params))
+        schema = subject.params["schema"]
         try:
-            findings = violations(subject.params["schema"], subject.json())
+            findings = violations(schema, subject.json(lambda data: not violations(schema, data)))
         except NoJson as error:
             message = f"{error} Answer with JSON that fits the schema."
             return VerifierResult(passed=False, message=message, findings=[str(error)])

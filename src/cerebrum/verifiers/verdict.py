@@ -6,6 +6,8 @@ from typing import Any
 
 from cerebrum.plugins.api import NoJson, Subject, Verifier, VerifierResult
 from cerebrum.plugins.params import param_problems, require_none
+from cerebrum.policy.opinions import FAIL, has_verdict
+from cerebrum.spec.verdict_words import is_failing
 from cerebrum.text import clip
 from cerebrum.values import answer_key, as_text, preview
 
@@ -28,11 +30,13 @@ class VerdictVerifier(Verifier):
     def verify(self, subject: Subject) -> VerifierResult:
         require_none(self.check_params(subject.params))
         try:
-            reply = subject.json()
+            reply = subject.json(has_verdict)
         except NoJson as error:
             return _no_verdict(str(error), subject)
-        if not isinstance(reply, dict) or "verdict" not in reply:
+        if not has_verdict(reply):
             return _no_verdict("The reply has no `verdict` field.", subject)
+        if subject._failed and reply["verdict"] and not is_failing(str(reply["verdict"])):
+            reply = reply | {"verdict": FAIL}
         accepted = subject.params.get("accept", _PASSING)
         passed = answer_key(reply["verdict"]) in map(answer_key, accepted)
         others = {key: value for key, value in reply.items() if key != "verdict"}

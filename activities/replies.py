@@ -1,0 +1,58 @@
+"""Reading a model's reply as a level's output."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any, NamedTuple
+
+from cerebrum.activities.services import Services
+from cerebrum.models.calls import Request
+from cerebrum.payloads.steps import CallRequest
+from cerebrum.payloads.value import Value
+from cerebrum.policy import opinions
+from cerebrum.spec.json_replies import NoJson, extract_json
+from cerebrum.spec.json_schemas import violations
+
+# Reading this much text is less work than handing it to a thread.
+_SHORT_CHARS = 2_000
+
+
+class _Reading(NamedTuple):
+    data: Any
+    parsed: bool
+    opinion: opinions.Opinion
+    unusable: str | None
+
+
+async def read_reply(
+    services: Services, call: CallRequest, request: Request, reply: str
+) -> tuple[Value, str | None]:
+    """The output, and why it is unusable if it is."""
+    if call.reply_schema is None and len(reply) <= _SHORT_CHARS:
+        read = _read(call, request, reply)
+    else:
+        read = await asyncio.to_thread(_read, call, request, reply)
+    output = await services.blobs.pack(read.data, call.inline_bytes, parsed=read.parsed)
+    return output.with_opinion(read.opinion), read.unusable
+
+
+def _read(call: CallRequest, request: Request, reply: str) -> _Reading:
+    if not reply.strip():
+        return _Reading(reply, False, opinions.Opinion(), "the reply is empty.")
+    if (schema := call.reply_schema) is None:
+        opinion = opinions.of_reply(reply)
+        return _Reading(reply, False, opinion, opinion.problem if call.verdict_tested else None)
+    is_judge = call.wording.rubric is not None
+    try:
+        data = extract_json(
+            reply,
+            lambda data: not violations(schema, data),
+            material=request.prompt if is_judge else "",
+        )
+    except NoJson as error:
+        # Without an output_schema, judging the reply is left to the schema verifier.
+        unusable = f"the reply is not JSON: {error}" if call.enforce_schema or is_judge else None
+        return _Reading(reply, False, opinions.of_reply(reply), unusable)
+    found = violations(schema, data) if call.enforce_schema else None
+    unusable = f"the reply does not fit the schema: {'; '.join(found)}" if found else None
+    return _Reading(data, True, opinions.of_data(data), unusable)

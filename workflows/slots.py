@@ -1,0 +1,70 @@
+"""An aggregator's `max_parallel` slots. A child gives its slot up while it waits for a person."""
+
+from __future__ import annotations
+
+import asyncio
+
+from temporalio import workflow
+
+
+class Slots:
+    """`outer` is the slot of the aggregator itself, if it is another's child."""
+
+    def __init__(self, size: int, outer: Slot | None) -> None:
+        self.size = self.free = size
+        self.outer = outer
+        self.returning = 0
+        """Children whose gate was decided. They go before those that have yet to start."""
+        self.released: asyncio.Future[None] = asyncio.Future()
+        """Done once a child has paused."""
+
+    @property
+    def has_room(self) -> bool:
+        return self.free > self.returning and self.is_active
+
+    @property
+    def is_active(self) -> bool:
+        return self.outer is None or self.outer.held
+
+    def pause_if_idle(self) -> None:
+        """An aggregator whose children all wait for people needs no slot of its own."""
+        if self.outer and self.free == self.size and not self.returning:
+            self.outer.pause()
+        if self.released.done():
+            self.released = asyncio.Future()
+
+
+class Slot:
+    def __init__(self, slots: Slots) -> None:
+        self._slots = slots
+        self.held = False
+        self.take()
+
+    def take(self) -> None:
+        """At once, even if none is free."""
+        self._slots.free -= not self.held
+        self.held = True
+        if self._slots.outer:
+            self._slots.outer.take()
+
+    def release(self) -> None:
+        self._slots.free += self.held
+        self.held = False
+
+    def pause(self) -> None:
+        was_held = self.held
+        self.release()
+        if was_held and not self._slots.released.done():
+            self._slots.released.set_result(None)
+
+    async def resume(self) -> None:
+        slots = self._slots
+        slots.returning += 1
+        try:
+            while not (self.held or (slots.free > 0 and slots.is_active)):
+                if slots.outer:
+                    await slots.outer.resume()
+                await workflow.wait_condition(lambda: self.held or slots.free > 0)
+        finally:
+            slots.returning -= 1
+        self.take()
