@@ -7,8 +7,7 @@ workflow has reserved, and a stored answer is never bought again.
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from functools import cache
+import random
 from typing import Any
 from uuid import uuid4
 
@@ -20,24 +19,26 @@ from cerebrum.activities.rendering import names_in, prompt_text, template_text
 from cerebrum.activities.replies import read_reply
 from cerebrum.activities.sending import provider_of, send_and_record
 from cerebrum.activities.services import Services
+from cerebrum.errors import CerebrumError
 from cerebrum.models.calls import ProviderError, Request
 from cerebrum.models.dispatch import input_bound
 from cerebrum.models.effort import effort_for
 from cerebrum.models.local import ensure_model
 from cerebrum.payloads import steps
-from cerebrum.policy.ledger import reservation
+from cerebrum.policy.ledger import NOTHING, affordable_cap, binding_limit, reservation
 from cerebrum.store.journal import Send, Slot
 
 
 async def call_model(services: Services, call: steps.CallRequest) -> steps.CallResult:
     info = activity.info()
     this_activity = f"{info.workflow_run_id}:{info.activity_id}"
-    request = cache(lambda: asyncio.ensure_future(_request(services, call)))
+    request = await _request(services, call)
     # Usually the journal has nothing, and claiming the first row proves that without a read.
-    is_guess = info.attempt == 1 and not call.sent_before
+    seen_before = call.sent_before or call.job.is_retry or call.job.after_reset
+    is_guess = info.attempt == 1 and not seen_before
     sends = [] if is_guess else await _settled_sends(services, call)
     while not (result := await _known_result(services, call, request, sends, this_activity)):
-        outcome = await _try_send(services, call, await request(), sends, this_activity)
+        outcome = await _try_send(services, call, request, sends, this_activity)
         if isinstance(outcome, Send):
             sends.append(outcome)
         elif outcome and not is_guess:
@@ -60,7 +61,9 @@ async def _try_send(
     except ProviderError as error:
         return _result(sends, failure=steps.CallFailure.of(error))
     bound = input_bound(provider, call.model, request)
-    need = reservation(call.model, bound, call.max_output_tokens)
+    if call.job.after_reset:
+        request = await _within_budget(services, call, request, bound)
+    need = reservation(call.model, bound, request.max_output_tokens)
     if not sum((send.amount for send in sends), need).within(call.ceiling):
         return _result(sends, input_bound=bound)
 
@@ -70,11 +73,43 @@ async def _try_send(
         return _result(sends, deferral=ticket)
     send = Send(model=call.model.id, activity=this_activity, effort=request.effort, amount=need)
     slot = Slot(call.job, call.path, len(sends) + 1, uuid4())
-    if not await services.journal.claim(slot, call.level_id, send, request):
+    if not await services.journal.claim(slot, call.level_id, send, request, sends):
+        return None
+    if call.job.after_reset and not await _fits_after_reset(services, slot):
         return None
     send = await send_and_record(services, call, slot, send, request)
     await services.traffic.report(ticket, send.amount.tokens, send.failure)
     return send
+
+
+async def _within_budget(
+    services: Services, call: steps.CallRequest, request: Request, bound: int
+) -> Request:
+    """A reset makes the ledger forget spend, so the journal sets the output cap instead."""
+    while True:
+        left, in_flight = await services.journal.room(call.job)
+        cap = affordable_cap(call.model, bound, request.max_output_tokens, left)
+        if cap == request.max_output_tokens or in_flight == NOTHING:
+            break
+        await asyncio.sleep(POLL_S * random.uniform(1, 2))
+    if cap is None:
+        limit = binding_limit(reservation(call.model, bound, request.max_output_tokens), left)
+        message = (
+            f"{limit}: the job has ${max(0, left.usd):f} and {max(0, left.tokens):,} tokens left, "
+            f"counting what it spent before it was reset, and level '{call.level_id}' needs more."
+        )
+        raise CerebrumError("budget_exceeded", message)
+    return request.model_copy(update={"max_output_tokens": cap})
+
+
+async def _fits_after_reset(services: Services, slot: Slot) -> bool:
+    """Checked once the row is committed, so that of two calls at once, one sees the other."""
+    left, _ = await services.journal.room(slot.job)
+    if NOTHING.within(left):
+        return True
+    await services.journal.withdraw(slot)
+    await asyncio.sleep(POLL_S * random.random())
+    return False
 
 
 async def prepare_model(services: Services, request: steps.PrepareModelRequest) -> steps.Prepared:
@@ -98,24 +133,26 @@ async def _settled_sends(services: Services, call: steps.CallRequest) -> list[Se
 async def _known_result(
     services: Services,
     call: steps.CallRequest,
-    request: Callable[[], Awaitable[Request]],
+    request: Request,
     sends: list[Send],
     this_activity: str,
 ) -> steps.CallResult | None:
     # The latest, as an earlier one can only have come too late to be used.
+    this_run = this_activity.partition(":")[0]
     for send in reversed(sends):
+        # Another run's reply is from before a reset, or from the job that this one retries.
+        if not (send.activity.startswith(this_run) or send.was_for(request)):
+            continue
         if send.turn:
             return _result(
                 sends,
                 model=send.model,
                 output=await services.blobs.pack(send.reply, call.inline_bytes),
                 uses=await conversations.uses_in(services, call, send.turn),
-                conversation=await conversations.extended(
-                    services, call, await request(), send.turn
-                ),
+                conversation=await conversations.extended(services, call, request, send.turn),
             )
         if send.reply is not None:
-            output, unusable = await read_reply(services, call, await request(), send.reply)
+            output, unusable = await read_reply(services, call, request, send.reply)
             return _result(sends, model=send.model, output=output, unusable=unusable)
     for send in sends:
         if send.failure and send.activity == this_activity:

@@ -17,6 +17,7 @@ from cerebrum.activities import (
     calls,
     checks,
     deploying,
+    forking,
     gathering,
     joining,
     opening,
@@ -28,7 +29,7 @@ from cerebrum.activities import (
 from cerebrum.activities.manners import define
 from cerebrum.activities.services import Services
 from cerebrum.errors import CerebrumError
-from cerebrum.payloads import brain_steps, knowledge_steps, steps, work_steps
+from cerebrum.payloads import brain_steps, knowledge_steps, retry_steps, steps, work_steps
 
 _MOST_WORKERS = 6
 _THIS_WORKER = uuid4()
@@ -47,6 +48,8 @@ def activities(services: Services) -> list[Callable[..., Any]]:
         _define(services, steps.CALL_MODEL, calls.call_model),
         _define(services, steps.READ_CHARGES, recording.read_charges),
         _define(services, steps.READ_SPENT, recording.read_spent),
+        _define(services, retry_steps.CHECK_REUSE, forking.check_reuse),
+        _define(services, retry_steps.FIND_DECISION, forking.find_decision),
         _define(services, steps.RENDER, rendering.render),
         _define(services, steps.LOOK_UP, rendering.look_up),
         _define(services, steps.VERIFY, checks.verify),

@@ -23,7 +23,8 @@ async def deploy(services: Services, request: DeployRequest) -> Outcome:
             return _outcome(await vercel.trigger(services.env, name, checkout.path, key))
 
     async def follow() -> Outcome:
-        sending = Effect(job, f"{request.path}/send", None, "The deployment", None, False)
+        path = f"{request.path}/send"
+        sending = Effect(job, path, None, "The deployment", None, False, workspace.commit)
         sent = await once(services, sending, trigger)
         if sent.output:
             deployment = vercel.Deployment(**sent.output.data)
@@ -34,7 +35,8 @@ async def deploy(services: Services, request: DeployRequest) -> Outcome:
         return _outcome(await vercel.follow(services.env, deployment, _FOLLOW_S))
 
     heartbeats.show("Deploying")
-    return await once(services, Effect(job, request.path, None, "deploy", None, True), follow)
+    following = Effect(job, request.path, None, "deploy", None, True, workspace.commit)
+    return await once(services, following, follow)
 
 
 def _outcome(deployment: vercel.Deployment) -> Outcome:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from cerebrum.activities.leases import POLL_S, under_lease
 from cerebrum.activities.services import Services
@@ -24,11 +25,15 @@ async def once(
     effects = services.effects
     while not await effects.claim(effect):
         entry = await effects.entry(effect)
-        if entry.outcome:
-            return entry.outcome
-        if not (entry.leased or effect.repeatable):
-            return unknown(effect.name, "its worker was lost")
-        await asyncio.sleep(POLL_S)
+        if (outcome := entry.outcome) is None:
+            if not (entry.leased or effect.repeatable):
+                why = "the earlier job stopped" if entry.reused else "its worker was lost"
+                return unknown(effect.name, why)
+            await asyncio.sleep(POLL_S)
+        elif entry.is_for(effect) or (is_unknown(outcome) and entry.name == effect.name):
+            return outcome
+        else:
+            effect = replace(effect, path=f"{effect.path}={effect.fingerprint[:16]}")
 
     async def attempt() -> Outcome:
         try:
@@ -47,6 +52,10 @@ async def once(
 def failed(error: CerebrumError) -> Outcome:
     message = clip(redact(storable(error.message)), _MESSAGE_CHARS)
     return Outcome(error=Fault(code=error.code, message=message))
+
+
+def is_unknown(outcome: Outcome) -> bool:
+    return outcome.error is not None and outcome.error.code == OUTCOME_UNKNOWN
 
 
 def unknown(name: str, why: str) -> Outcome:

@@ -43,9 +43,12 @@ async def gather(services: Services, request: steps.GatherRequest) -> steps.Gath
     found = teams | {entry: guidance[entry] for entry in rules} | guidance
     found |= {entry: hits[entry] for entry in request.hits if entry in hits and entry not in found}
     passages = [passage for passage in found.values() if passage.collection in request.collections]
-    if not passages:
+    packed = None
+    if passages:
+        packed = await services.blobs.pack([p.model_dump() for p in passages], _INLINE_BYTES)
+    if packed or job.is_retry:
+        packed = await services.effects.note(job, CONTEXT, packed)
+    if packed is None:
         return steps.Gathered()
-    packed = await services.blobs.pack([p.model_dump() for p in passages], _INLINE_BYTES)
-    await services.effects.note(job, CONTEXT, packed)
-    sources = list(dict.fromkeys(passage.source for passage in passages))[:_MOST_SOURCES]
-    return steps.Gathered(passages=packed, sources=sources)
+    sources = dict.fromkeys(passage["source"] for passage in await services.blobs.load(packed))
+    return steps.Gathered(passages=packed, sources=list(sources)[:_MOST_SOURCES])

@@ -6,7 +6,7 @@ import asyncio
 
 from cerebrum import limits, settings
 from cerebrum.activities.brain_deciding import pin_registry
-from cerebrum.activities.forking import take_over
+from cerebrum.activities.forking import go_on_from, take_over
 from cerebrum.activities.services import Services
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.payloads import steps
@@ -49,6 +49,8 @@ async def open_job(services: Services, request: steps.OpenRequest) -> steps.Open
             if opened.state.brain:
                 raise InputError("fork_refused", "A `brain` job cannot be forked. Ask again.")
             await take_over(services, opened.state, handover.fork, bundle)
+        elif handover.retry and opened.state:
+            await go_on_from(services, opened.state, handover.retry, bundle)
     except CerebrumError as error:
         await services.records.open(job, ScenarioStamp(id=job.scenario_id), None)
         refusal = Fault(code=error.code, message=clip(error.message, 16 * limits.KIB))
@@ -115,6 +117,7 @@ async def _compile(
         inputs=await services.blobs.pack(inputs),
         compute=given.compute,
         budget=budget,
+        limits=given.budget,
         ledger=Ledger(limit=Amount.of(budget)),
         progress=Progress(),
         plan_format=plan.format,

@@ -48,7 +48,7 @@ class Gates:
     async def ask(self, request: GateRequest) -> ApprovalDecided:
         gate_id = request.gate.gate_id
         self.open[gate_id] = request.gate
-        self._recorder.emit(ApprovalRequested(**dict(request.gate)), request.level_id)
+        self._announce(request)
         decided = ApprovalDecided(gate_id=gate_id, decision="withdrawn")
         try:
             decided = await self._wait(request)
@@ -59,6 +59,15 @@ class Gates:
         # be stored sooner. Storing the event above brings on the next task.
         await workflow.wait_condition(lambda: _history_length() > self._updated_at)
         return decided
+
+    def repeat(self, request: GateRequest, decided: ApprovalDecided) -> None:
+        """Record a decision that a retry takes from the earlier job. No gate opens."""
+        self._announce(request)
+        self._recorder.emit(decided, request.level_id)
+
+    def _announce(self, request: GateRequest) -> None:
+        asked = ApprovalRequested(**dict(request.gate), step=request.step)
+        self._recorder.emit(asked, request.level_id)
 
     async def _wait(self, request: GateRequest) -> ApprovalDecided:
         gate_id = request.gate.gate_id

@@ -44,7 +44,7 @@ async def interpret(job: Job) -> Value | None:
         else:
             await _follow_edges(job, route, replace(place, budget=stage.budget), stage.record)
 
-    if job.state.reused is not None:
+    if job.state.fork and job.state.reused is not None:
         raise diverged(job, "its end")
     output = await _output(job, route)
     if job.state.project and job.state.project.deploy:

@@ -127,6 +127,7 @@ class JobWorkflow:
             plan, state = opened.plan, opened.state
 
         self._ref = state.job
+        state.job.after_reset |= info.run_id != info.original_execution_run_id
         job = self._job = Job(plan, state, self._recorder, self._gates)
         if not state.started:
             state.started = True
@@ -136,6 +137,7 @@ class JobWorkflow:
                 compute=state.compute,
                 budget=state.budget,
                 forked_from=state.fork,
+                retry_of=state.retry_of,
             )
             self._recorder.emit(started, first=True)
         return job

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import count
 
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads.plan import Wording
@@ -35,12 +36,14 @@ async def judge(
     asked = judging.as_level(level, use)
     own = replace(place, path=f"{place.path}:{use.key}", tally=Tally(), inline_bytes=INLINE_BYTES)
     question = Question(asked, Wording(rubric=rubric.text, reads=[]), scope)
-    path = own.path
-    for number in range(1, judging.TRIES + 1 if job.plan.format >= 2 else 2):
+    path, tries_left = own.path, judging.TRIES if job.plan.format >= 2 else 1
+    for number in count(1):
         own = replace(own, path=path if number == 1 else f"{path}#{number}")
         model, result = await answer(job, own, question, choose(job, asked, own, casting, authors))
         report = judging.report(result.output.data if result.output else None, params.min_score)
-        if report.status != "error":
+        # A reply that a retry has from the earlier job is free, and uses up no try.
+        tries_left -= not job.ref.is_retry or any(c.amount.tokens for c in result.charges)
+        if report.status != "error" or not tries_left:
             break
         scope.feedback = judging.ask_again(result.unusable or report.message)
     return report, rubric.name, model.id

@@ -31,6 +31,7 @@ from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.endings import JobEnd
 from cerebrum.workflows.fan_out import ChildEnd, fan_out
 from cerebrum.workflows.produced import Produced
+from cerebrum.workflows.retrying import earns_new_attempts
 from cerebrum.workflows.sub_job import run_sub_job
 from cerebrum.workflows.tasks import stop
 from cerebrum.workflows.tools import run_tool_level
@@ -64,12 +65,21 @@ async def run_level(job: Job, level: Level, place: Place, route: Route | None = 
             response = conflicts.respond(
                 level, failures, place.tally, lambda failure: rerun(failure)[1].can_lift
             )
+            failure = response.failure
             if response.action not in ("retry", "escalate"):
-                return Outcome(record, response)
+                if not job.ref.is_retry:
+                    return Outcome(record, response)
+                target, its_tally = rerun(failure)
+                path = place.path if target == level.id else job.ref.path + target
+                attempt = f"{path}.{its_tally.visits}.{its_tally.attempts}"
+                if not await earns_new_attempts(job, level, place, failure, attempt):
+                    return Outcome(record, response)
+                place.tally.retries, place.tally.escalated = {failure.conflict: 0}, []
+                response = Response("retry", failure)
 
             judged = place.subject if level.kind == "verify" else record.output
             answer = as_text(judged.data) if judged else None
-            target, its_tally = rerun(response.failure)
+            target, its_tally = rerun(failure)
             if response.action == "retry":
                 feedback = conflicts.retry_feedback(failures, answer)
             else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from cerebrum.errors import CerebrumError
 from cerebrum.models.entries import Model
 from cerebrum.payloads import events, steps
 from cerebrum.payloads.plan import Wording
@@ -13,6 +14,7 @@ from cerebrum.policy.fallback import Standing
 from cerebrum.policy.ledger import NOTHING, Amount
 from cerebrum.spec.scenario import LlmLevel
 from cerebrum.workflows.context import Job, Place
+from cerebrum.workflows.endings import JobEnd
 from cerebrum.workflows.tasks import finish
 
 
@@ -85,8 +87,10 @@ class Call:
         )
         try:
             result = await job.run(steps.CALL_MODEL, request, place)
-        except BaseException:
+        except BaseException as error:
             await finish(self._settle_from_journal(held))
+            if isinstance(error, CerebrumError) and error.code == "budget_exceeded":
+                raise JobEnd(error.code, error.message) from None
             raise
         self._settle(held, result.charges)
         return result

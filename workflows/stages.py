@@ -1,4 +1,4 @@
-"""A top-level level's turn: run it, or in a fork take it as the earlier job left it."""
+"""A top-level level's turn: run it, or in a fork or a retry take it as the earlier job left it."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ from cerebrum.workflows.level import finished, run_level
 async def take_turn(job: Job, route: Route, place: Place) -> Stage:
     state, level = job.state, route.level
     if state.fork and level.id == state.fork.level and not state.reused:
+        state.reused = None
+    if state.retry_of and not (state.reused and state.reused[0].record.id == level.id):
         state.reused = None
     if state.reused is None:
         return await _run(job, route, place)
@@ -80,6 +82,8 @@ def _reuse(job: Job, level: Level, place: Place, stage: Stage) -> Stage:
     if stage.plan_format < 2 <= job.plan.format and _lost_a_failure(job, level, stage):
         record.verdict = FAIL
     progress.records |= {done.id: done for done in (*stage.children, record)}
+    if job.state.retry_of:  # A fork begins with the files of the last level that it reuses.
+        place.files.take(stage.files.workspace, stage.files.authors)
     progress.tallies[level.id] = stage.tally.model_copy(deep=True)
     started = events.LevelStarted(kind=level.kind, visit=record.visits, attempt=record.attempts)
     job.emit(place, started)

@@ -197,7 +197,7 @@ class _Child:
             request.cancel()
 
     async def _serve(self, message: links.Message) -> None:
-        reply = links.Reply(number=message.number)
+        reply = links.Reply(number=message.number, after_reset=self._job.ref.after_reset)
         if message.gate:
             request = message.gate.model_copy(update={"level_id": self._place.level_id})
             reply.decided = await self._job.gates.ask(request)

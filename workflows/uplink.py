@@ -49,6 +49,7 @@ class Uplink:
         return reply
 
     def receive(self, reply: links.Reply) -> None:
+        self._state.job.after_reset |= reply.after_reset
         if reply.number in self._replies:
             self._replies[reply.number] = reply
 

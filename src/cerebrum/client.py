@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import math
 import secrets
 import time
 from collections.abc import AsyncIterator
@@ -83,6 +84,7 @@ class Client:
         *,
         ticket: str | None = None,
         fork: Fork | None = None,
+        retry: str | None = None,
     ) -> str:
         """Start a job, and give its first run's id.
 
@@ -93,7 +95,7 @@ class Client:
         from temporalio.exceptions import WorkflowAlreadyStartedError
 
         if not await self.queries.status(job_id):
-            body = await self.handover(given, bundle, fork)
+            body = await self.handover(given, bundle, fork, retry)
             with suppress(WorkflowAlreadyStartedError):
                 async with self._temporal() as temporal:
                     handle = await temporal.start_workflow(
@@ -113,16 +115,22 @@ class Client:
         return found.raw_info.first_run_id
 
     async def handover(
-        self, given: JobInput, bundle: Bundle | None, fork: Fork | None = None
+        self,
+        given: JobInput,
+        bundle: Bundle | None,
+        fork: Fork | None = None,
+        retry: str | None = None,
     ) -> dict[str, Any]:
         """The workflow's argument, with whatever is too large for it put in Postgres."""
         body = given.model_dump(mode="json", exclude_defaults=True)
         if len(content := encode(body)) > INLINE_BYTES:
             body = {"input_ref": await self._blobs.put(content)}
-        elif bundle or fork:
+        elif bundle or fork or retry:
             body = {"input": body}
         if fork:
             body["fork"] = fork.model_dump()
+        if retry:
+            body["retry"] = retry
         if bundle:
             body["bundle_ref"] = await self._blobs.put_bundle(bundle)
         return body
@@ -195,6 +203,11 @@ class Client:
             return await self.result(job_id)
         return JobResult(job_id=job_id, status="running", scenario=ScenarioStamp(id=scenario_id))
 
+    async def settled(self, job_id: str) -> JobResult:
+        """The job once it has ended, or waits for a person."""
+        await self._await_status(job_id, (None, "running"), math.inf)
+        return await self.result(job_id)
+
     async def _await_status(
         self, job_id: str, passing: tuple[str | None, ...], wait_s: float
     ) -> bool:
@@ -220,6 +233,18 @@ class Client:
         async with self._temporal() as temporal:
             found = await temporal.get_workflow_handle(job_id).describe(rpc_timeout=_CALL_TIMEOUT)
         return found.raw_info.first_run_id
+
+    async def arguments(self, job_id: str, run: str) -> list[str | None]:
+        """The JSON texts that the job was started with, while Temporal has its history."""
+        try:
+            async with self._temporal() as temporal:
+                handle = temporal.get_workflow_handle(job_id, run_id=run)
+                events = handle.fetch_history_events(page_size=1, rpc_timeout=_CALL_TIMEOUT)
+                started = (await anext(events)).workflow_execution_started_event_attributes
+        except _NotRunning:
+            message = f"'{job_id}' never began, and Temporal no longer has its input."
+            raise InputError("invalid_input", message) from None
+        return [payload.data.decode(errors="replace") for payload in started.input.payloads]
 
     async def check_temporal(self) -> None:
         async with self._temporal() as temporal:

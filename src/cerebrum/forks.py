@@ -24,7 +24,7 @@ from cerebrum.store.blobs import Blobs
 from cerebrum.store.lineage import Origin, origin
 from cerebrum.tenants import for_tenant
 
-_NAME_THE_FILE = "Name today's file with `cerebrum fork --scenario FILE`."
+_NAME_THE_FILE = "Name today's file with `fork --scenario FILE`, or `retry --file FILE`."
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,9 @@ async def start_fork(client: Client, job_id: str, forking: Forking) -> str:
     """Start the fork, unless it must be refused, and give its scenario's id."""
     source = await origin(client.database, forking.fork.job_id)
     given = await _input(client, source, forking.budget)
-    bundle, is_file = await asyncio.to_thread(_todays, source, forking)
+    bundle, is_file = await asyncio.to_thread(
+        todays_bundle, source, forking.scenarios_dir, forking.file
+    )
     reusable(source, forking.fork.level, await for_tenant(client.database, bundle, given.tenant))
     await client.start(job_id, bundle.root, given, bundle if is_file else None, fork=forking.fork)
     return bundle.root
@@ -124,14 +126,20 @@ async def _input(client: Client, source: Origin, budget: BudgetLimits | None) ->
         raise _refused("The Brain chooses its steps as it goes, so it has no level to fork from.")
     if not source.input:
         raise _refused(f"'{source.job.job_id}' never began, so there is nothing to reuse.")
-    given = await Blobs(client.database).job_input(source.input)
+    return await stored_input(client, source, budget)
+
+
+async def stored_input(client: Client, source: Origin, budget: BudgetLimits | None) -> JobInput:
+    """The job's input, under another budget."""
+    given = await Blobs(client.database).job_input(source.input or {})
     fields = {name: given.get(name) for name in ("prompt", "inputs", "compute", "project")}
     return validated(JobInput, fields | {"tenant": source.job.tenant, "budget": budget})
 
 
-def _todays(source: Origin, forking: Forking) -> tuple[Bundle, bool]:
-    name, own = source.job.scenario_id, forking.scenarios_dir
-    if path := forking.file or _file_of(name, [Path(at) for at in source.folders], own):
+def todays_bundle(source: Origin, own: Path | None, file: Path | None) -> tuple[Bundle, bool]:
+    """The job's scenario as it is now, and whether it is a file that workers may not have."""
+    name = source.job.scenario_id
+    if path := file or _file_of(name, [Path(at) for at in source.folders], own):
         return load_bundle_file(path.expanduser(), own), True
     try:
         return load_bundle(name, own), False

@@ -60,7 +60,7 @@ def read_input(arguments: Sequence[str | None]) -> JobInput | Handover:
         given = {"prompt": given}
     if not isinstance(given, dict):
         raise _invalid(f"it is neither an object nor a string. {_EXAMPLE}")
-    if given.keys() & {"bundle_ref", "input_ref", "fork"}:
+    if given.keys() & {"bundle_ref", "input_ref", "fork", "retry"}:
         return validated(Handover, given)
     return validated(JobInput, given)
 

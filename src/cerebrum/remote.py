@@ -79,6 +79,12 @@ class CerebrumClient:
     def cancel(self, job_id: str) -> JobResult:
         return self._send(calls.cancel(job_id))
 
+    def retry(
+        self, job_id: str, *, new_id: str | None = None, max_cost_usd: float | None = None
+    ) -> JobResult:
+        """Start a job that goes on from where an ended one stopped, or redoes its failed items."""
+        return self._send(calls.retry(job_id, new_id, max_cost_usd))
+
     def _send(self, call: Call[T]) -> T:
         patience = Patience(self._retry_s, repeatable=call.repeatable)
         while True:
@@ -146,6 +152,11 @@ class AsyncCerebrumClient:
 
     async def cancel(self, job_id: str) -> JobResult:
         return await self._send(calls.cancel(job_id))
+
+    async def retry(
+        self, job_id: str, *, new_id: str | None = None, max_cost_usd: float | None = None
+    ) -> JobResult:
+        return await self._send(calls.retry(job_id, new_id, max_cost_usd))
 
     async def _send(self, call: Call[T]) -> T:
         patience = Patience(self._retry_s, repeatable=call.repeatable)

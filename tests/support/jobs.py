@@ -94,8 +94,8 @@ class Job:
                 return event.timer_started_event_attributes.start_to_fire_timeout.ToSeconds()
         return None
 
-    async def reset(self):
+    async def reset(self, *options):
         """Reset the job to its start, with Temporal's own command."""
         args = ["workflow", "reset", "-w", self.id, "--type", "FirstWorkflowTask", "--reason", "x"]
-        done = await asyncio.to_thread(self.engine.home.cli, "temporal", *args)
+        done = await asyncio.to_thread(self.engine.home.cli, "temporal", *args, *options)
         assert done.returncode == 0, done.stderr

@@ -86,6 +86,12 @@ def cancel(job_id: str) -> Call[JobResult]:
     return Call("POST", f"{_path(job_id)}/cancel", JobResult)
 
 
+def retry(job_id: str, new_id: str | None, max_cost_usd: float | None) -> Call[JobResult]:
+    # Sent twice, it could retry the retry.
+    body = {"job_id": new_id, "budget": {"max_cost_usd": max_cost_usd}}
+    return Call("POST", f"{_path(job_id)}/retry", JobResult, body, repeatable=False)
+
+
 def decide(job_id: str, decision: Choice, fields: DecisionFields) -> Call[Receipt]:
     # Sent twice, it could decide the next gate as well.
     body = {"decision": decision, **fields}

@@ -1,4 +1,4 @@
-"""Running a job again from one of its levels."""
+"""Running a job again: from one of its levels, or from where it stopped."""
 
 from __future__ import annotations
 
@@ -8,12 +8,15 @@ from fastapi import Response
 
 from cerebrum.api.access import Back, OwnJob
 from cerebrum.api.admission import check_own_id, check_repo
+from cerebrum.api.backend import Backend
 from cerebrum.api.bodies import json_router
-from cerebrum.api.shapes import ForkRequest
+from cerebrum.api.shapes import ForkRequest, RetryRequest
 from cerebrum.client import new_job_id
 from cerebrum.errors import InputError
 from cerebrum.forks import Forking, start_fork
-from cerebrum.payloads.job import Fork, JobResult
+from cerebrum.payloads.job import Fork, JobInput, JobResult
+from cerebrum.retries import RetryOptions, start_retry
+from cerebrum.store.queries import JobRow
 from cerebrum.store.starts import Starts
 
 router = json_router("jobs")
@@ -34,6 +37,32 @@ async def fork_job(backend: Back, job: OwnJob, body: ForkRequest, response: Resp
     fork = Fork(job_id=job.job_id, level=body.level)
     forking = Forking(fork, backend.scenarios_dir, budget=body.budget)
     scenario_id = await start_fork(backend.client, job_id, forking)
+    return await _started(backend, job, job_id, scenario_id, response)
+
+
+@router.post("/jobs/{job_id}/retry", status_code=201)
+async def retry_job(
+    backend: Back, job: OwnJob, response: Response, body: RetryRequest | None = None
+) -> JobResult:
+    """Start a job that goes on from where this one stopped, and buys only what is missing."""
+    body = body or RetryRequest()
+    check_own_id(body.job_id)
+
+    def admit(given: JobInput) -> None:
+        if given.tenant != job.tenant:
+            raise InputError("wrong_tenant", "The job's input names another tenant.")
+        if given.project and given.project.repo is not None:
+            check_repo(given.project.repo, backend.controls().repo_hosts)
+
+    job_id = body.job_id or new_job_id(job.scenario.id)
+    options = RetryOptions(backend.scenarios_dir, budget=body.budget, admit=admit)
+    scenario_id = await start_retry(backend.client, job_id, job.job_id, options)
+    return await _started(backend, job, job_id, scenario_id, response)
+
+
+async def _started(
+    backend: Backend, job: JobRow, job_id: str, scenario_id: str, response: Response
+) -> JobResult:
     run = await backend.client.first_run(job_id)
     await Starts(backend.database).record(job_id, scenario_id, job.tenant, run)
     response.headers["Location"] = f"/v1/jobs/{quote(job_id, safe='')}"

@@ -40,6 +40,13 @@ class ForkRequest(Strict):
     budget: BudgetLimits | None = None
 
 
+class RetryRequest(Strict):
+    job_id: str | None = None
+    """The new job's. Default: a new one."""
+    budget: BudgetLimits | None = None
+    """Replaces the limits that the job was started with."""
+
+
 class RouteRequest(Strict):
     text: str
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import shlex
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from cerebrum.text import clip
 
 if TYPE_CHECKING:
     from cerebrum.payloads.events import Event
-    from cerebrum.payloads.job import JobResult
+    from cerebrum.payloads.job import Fault, JobResult
 
 _LINE_CHARS = 300
 
@@ -31,6 +32,16 @@ def branch(result: JobResult) -> str | None:
         return f"Branch {workspace.branch} has no new commits."
     job = f"{'-- ' * result.job_id.startswith('-')}{shlex.quote(result.job_id)}"
     return f"The work is on branch {workspace.branch}. Get it with: cerebrum export {job} DIR"
+
+
+def status(word: str, warnings: Sequence[Fault]) -> str:
+    return f"{word}, with warnings" if warnings and word == "succeeded" else word
+
+
+def cautions(result: JobResult) -> list[str]:
+    """A line for each of the job's warnings, and for each outage that it waits out."""
+    warnings = [f"warning ({warning.code}): {warning.message}" for warning in result.warnings]
+    return warnings + [f"waiting: {outage}" for outage in result.waiting_for]
 
 
 def line(event: Event) -> str | None:
@@ -75,6 +86,9 @@ def _words(kind: str, data: dict[str, Any]) -> str | None:
         case "level_finished":
             error = data["error"]
             by_verifier = not error or error["code"].startswith("verifier_")
+            lost = (data.get("children") or {}).get("failed")
+            if lost and not error:
+                return f"{data['verdict']}, and {lost:,} of {data['children']['total']:,} failed"
             return str(data["verdict"]) + ("" if by_verifier else f": {error['message']}")
         case "level_retried":
             return f"retry {data['retry']}, from {data['retry_from']}"
@@ -84,12 +98,17 @@ def _words(kind: str, data: dict[str, Any]) -> str | None:
             )
         case "model_fallback":
             return f"using {data['to']} instead of {data['from']}: {data['message']}"
+        case "outage_wait":
+            return (
+                f"waiting: {' '.join(data['waiting_for'])}" if data["waiting_for"] else "going on"
+            )
         case "file_created":
             return f"{data['change']} {data['path']}"
         case "vercel_deployed":
             return f"deployment {data['state']}" + (f": {data['url']}" if data["url"] else "")
         case "approval_decided":
             by = " at the timeout" if data["timed_out"] else f" by {data['by']}" * bool(data["by"])
+            by += " in the earlier job" * bool(data.get("reused"))
             return f"{data['decision']}{by}" + f": {data['comment']}" * bool(data["comment"])
         case "decision_refused":
             return f"a decision was refused: {data['message']}"

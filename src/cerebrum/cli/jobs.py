@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -16,26 +17,49 @@ if TYPE_CHECKING:
     from cerebrum.payloads.job import JobResult
     from cerebrum.stack.control import Stack
 
-_STATUSES = "running waiting succeeded failed rejected budget_exceeded cancelled"
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+_STATUSES = (
+    "running",
+    "waiting",
+    "succeeded",
+    "failed",
+    "rejected",
+    "budget_exceeded",
+    "cancelled",
+)
+
+
+def filter_options(command: _Command) -> _Command:
+    """The options that choose jobs: `status`, `scenario`, `tenant` and `since`."""
+    options = (
+        click.option("--status", type=click.Choice(_STATUSES), help="Only those in this state."),
+        click.option("--scenario", type=TEXT, metavar="ID", help="Only this scenario's."),
+        click.option("--tenant", type=TEXT, help="Only this tenant's."),
+        click.option(
+            "--since",
+            type=click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M"]),
+            metavar="TIME",
+            callback=lambda _, __, local: local and local.astimezone(),
+            help="Only those started since this local time, such as '2026-03-01 18:00'.",
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+limit_option = click.option(
+    "--limit", type=click.IntRange(1, 10**9), default=50, metavar="N", help="Default: 50."
+)
 
 
 @click.command()
-@click.option("--status", type=click.Choice(_STATUSES.split()), help="Only those in this state.")
-@click.option("--scenario", type=TEXT, metavar="ID", help="Only this scenario's.")
-@click.option("--tenant", type=TEXT, help="Only this tenant's.")
-@click.option(
-    "--limit", type=click.IntRange(1, 10**9), default=50, metavar="N", help="Default: 50."
-)
+@filter_options
+@limit_option
 @output.json_option
-def jobs(
-    status: str | None, scenario: str | None, tenant: str | None, limit: int, as_json: bool
-) -> None:
+def jobs(limit: int, as_json: bool, **filters: Any) -> None:
     """List jobs, newest first."""
-    rows = with_client(
-        lambda client, _: client.queries.jobs(
-            status=status, scenario=scenario, tenant=tenant, limit=limit
-        )
-    )
+    rows = with_client(lambda client, _: client.queries.jobs(**filters, limit=limit))
     if as_json:
         output.emit([row.model_dump(mode="json") for row in rows])
         return
@@ -43,7 +67,8 @@ def jobs(
         ("JOB", "SCENARIO", "STATUS", "TENANT", "COST", "STARTED"),
         (
             (
-                *(row.job_id, row.scenario.id, row.status, row.tenant),
+                *(row.job_id, row.scenario.id),
+                *(describing.status(row.status, row.warnings), row.tenant),
                 describing.dollars(row.cost_usd),
                 f"{row.started_at.astimezone():%Y-%m-%d %H:%M:%S}",
             )
@@ -119,6 +144,8 @@ def _describe(result: JobResult, url: str | None) -> None:
         )
     for gate in result.gates:
         output.say(f"\n{question(gate)}\n{how_to_decide(result.job_id, gate)}")
+    for caution in describing.cautions(result):
+        output.say(f"\n{caution}")
     if result.error:
         output.say(f"\nError ({result.error.code}): {result.error.message}")
     if result.output is not None:

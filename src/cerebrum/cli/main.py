@@ -21,6 +21,7 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "run": ("run",),
         "ask": ("ask",),
         "fork": ("fork",),
+        "retry": ("retry",),
         "schedules": ("schedule",),
     },
     "Follow and decide jobs": {

@@ -75,13 +75,16 @@ def report(result: JobResult, detach: bool, as_json: bool) -> None:
         _show_reply(result.output)
     elif result.output is not None:
         output.say(describing.as_shown(result.output))
+    for caution in describing.cautions(result):
+        output.note(caution, "yellow")
     if result.error:
         output.note(f"error ({result.error.code}): {result.error.message}", "red")
     if not detach:
         if branch := describing.branch(result):
             output.note(branch)
         cost = f"{describing.dollars(result.cost_usd)}, {result.tokens:,} tokens"
-        output.note(f"{result.status}: {cost}", "red" if result.error else "green")
+        colour = "red" if result.error else "yellow" if result.warnings else "green"
+        output.note(f"{describing.status(result.status, result.warnings)}: {cost}", colour)
 
 
 def _show_reply(answered: dict[str, Any]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from cerebrum.errors import InputError
 from cerebrum.evals.observing import Trail
 from cerebrum.store.recordings import CallRow, EffectRow, RecordedJob, Recordings
 
@@ -19,6 +20,9 @@ class Journals:
 
 
 async def read(stored: Recordings, job: RecordedJob) -> Journals:
+    if retried := (job.input or {}).get("retry_of"):
+        message = f"'{job.job_id}' is a retry of '{retried}', which no replay can follow."
+        raise InputError("cannot_record", f"{message} Run the scenario again, and record that job.")
     trails = [
         Trail(each.path, each.scenario_id, await stored.events(each.job_id))
         for each in await stored.family(job)

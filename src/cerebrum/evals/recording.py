@@ -150,8 +150,8 @@ def _add_calls(cassette: Cassette, rows: list[CallRow]) -> None:
             failure=row.failure,
             usage=row.usage,
         )
-        # A send that was lost in a crash and made again says nothing about the flow.
-        earlier = [each for each in cassette.calls.get(row.path, []) if each.answered]
+        # A send that was lost in a crash, or a reply from before a reset, is no part of the flow.
+        earlier = [each for each in cassette.calls.get(row.path, []) if each.failure]
         cassette.calls[row.path] = [*earlier, sent]
         cassette.tool_specs |= {tool.name: tool for tool in row.request.tools}
 

@@ -50,6 +50,7 @@ class ScenarioStarted(EventData):
     compute: Compute
     budget: Budget
     forked_from: Fork | None = None
+    retry_of: str | None = None
 
 
 class ScenarioFinished(EventData):
@@ -97,7 +98,7 @@ class LevelStarted(LevelEvent):
 
 
 class LevelFinished(LevelEvent):
-    """An attempt at a level ended, verifiers included, or a fork `reused` it."""
+    """An attempt at a level ended, verifiers included, or a fork or a retry `reused` it."""
 
     type = "level_finished"
     visit: int
@@ -196,10 +197,12 @@ class ApprovalRequested(Gate, EventData):
     """A gate opened."""
 
     type = "approval_requested"
+    step: str | None = None
+    """Where in the job it opened, by which a retry finds the decision."""
 
 
 class ApprovalDecided(EventData):
-    """A gate closed. It is `withdrawn` if its level was stopped first."""
+    """A gate closed. It is `withdrawn` if its level was stopped first, and `reused` by a retry."""
 
     type = "approval_decided"
     gate_id: str
@@ -208,6 +211,7 @@ class ApprovalDecided(EventData):
     comment: str | None = None
     text: str | None = None
     timed_out: bool = False
+    reused: bool = False
 
 
 class DecisionRefused(EventData):

@@ -57,6 +57,8 @@ class Handover(Strict):
     input_ref: str | None = None
     bundle_ref: str | None = None
     fork: Fork | None = None
+    retry: str | None = None
+    """The id of the job to go on from."""
 
 
 class Decision(Strict):

@@ -19,6 +19,7 @@ HANDBACK = "for_parent"
 class GateRequest(Payload):
     gate: Gate
     level_id: str | None
+    step: str | None = None
     timeout_s: float | None = None
     on_timeout: Literal["reject", "approve"] = "reject"
 
@@ -50,4 +51,5 @@ class Handback(Payload):
 class Reply(Payload):
     number: int
     granted: Amount | None = None
+    after_reset: bool = False
     decided: ApprovalDecided | None = None

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from pydantic import Field
+
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.brain import BrainState
 from cerebrum.payloads.files import Files
-from cerebrum.payloads.job import Fault, Fork, Project
+from cerebrum.payloads.job import BudgetLimits, Fault, Fork, Project
 from cerebrum.payloads.knowledge import Stock
 from cerebrum.payloads.stages import Stage
 from cerebrum.payloads.value import Value
@@ -25,6 +27,13 @@ class JobRef(Payload):
     path: str = ""
     """Where this job's calls are in the root's journal."""
     parent_id: str | None = None
+    is_retry: bool = Field(False, exclude_if=lambda value: not value)
+    """The root's journals began as copies of another job's."""
+    after_reset: bool = Field(False, exclude_if=lambda value: not value)
+    """The journal may hold spend that the ledger does not know of.
+
+    Only activities may read this: a replay of the events before the reset would see it too.
+    """
 
 
 class ChildResult(Payload):
@@ -63,8 +72,11 @@ class JobState(Payload):
     files: Files = Files()
     may_run_unsandboxed: bool = False
     fork: Fork | None = None
+    retry_of: str | None = None
+    limits: BudgetLimits | None = None
+    """Those that the job's input set. A retry keeps them."""
     reused: list[Stage] | None = None
-    """What a fork has yet to take over. None once it has reached its own first level."""
+    """What a fork or a retry has yet to take over. None once it has run a level of its own."""
     stages: int = 0
     confirmed_tests: list[str] = []
     """Digests of the changes to the project's tests that a person has accepted."""

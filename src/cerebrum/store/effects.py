@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -28,7 +30,14 @@ class Effect:
     """JSON data that says what is asked for."""
     repeatable: bool
     """Whether it may be done again when nobody knows if it was."""
+    files: str | None = None
+    """The state of the workspace, if the outcome depends on it."""
     holder: UUID = field(default_factory=uuid4)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        asked = json.dumps([self.name, self.request, self.files], sort_keys=True)
+        return hashlib.sha256(asked.encode()).hexdigest()
 
     @property
     def _params(self) -> dict[str, object]:
@@ -38,6 +47,16 @@ class Effect:
 class Entry(BaseModel):
     outcome: Outcome | None
     leased: bool
+    reused: bool
+    name: str
+    request: Any
+    fingerprint: str | None
+
+    def is_for(self, effect: Effect) -> bool:
+        """After a reset or in a retry, the row at an effect's path may be another request's."""
+        if self.fingerprint is None:
+            return (self.name, self.request) == (effect.name, effect.request)
+        return self.fingerprint == effect.fingerprint
 
 
 class Effects:
@@ -47,11 +66,13 @@ class Effects:
     async def claim(self, effect: Effect) -> bool:
         row = await self._database.row(
             """INSERT INTO effects (root_run, path, job_id, level_id, name, request, holder,
-                                    lease_until)
+                                    lease_until, fingerprint)
                VALUES (%(run)s, %(path)s, %(job)s, %(level)s, %(name)s, %(request)s, %(holder)s,
-                       now() + %(lease)s * interval '1 second')
+                       now() + %(lease)s * interval '1 second', %(fingerprint)s)
                ON CONFLICT (root_run, path) DO UPDATE
-                   SET holder = excluded.holder, lease_until = excluded.lease_until
+                   SET holder = excluded.holder, lease_until = excluded.lease_until,
+                       name = excluded.name, request = excluded.request,
+                       fingerprint = excluded.fingerprint, reused = false
                    WHERE effects.outcome IS NULL AND (effects.holder = excluded.holder
                       OR (%(repeatable)s AND effects.lease_until < now()))
                RETURNING 1""",
@@ -61,6 +82,7 @@ class Effects:
                 "level": effect.level_id,
                 "name": effect.name,
                 "request": json.dumps(effect.request),
+                "fingerprint": effect.fingerprint,
                 "lease": LEASE_S,
                 "repeatable": effect.repeatable,
             },
@@ -69,8 +91,8 @@ class Effects:
 
     async def entry(self, effect: Effect) -> Entry:
         row = await self._database.row(
-            f"""SELECT outcome, {LEASE_HOLDS} AS leased FROM effects
-                WHERE root_run = %(run)s AND path = %(path)s""",
+            f"""SELECT outcome, reused, name, request, fingerprint, {LEASE_HOLDS} AS leased
+                FROM effects WHERE root_run = %(run)s AND path = %(path)s""",
             effect._params | {"lease": LEASE_S},
         )
         entry = Entry.model_validate(row)
@@ -93,13 +115,18 @@ class Effects:
         )
         return Outcome.model_validate(rows[0]["outcome"])
 
-    async def note(self, job: JobRef, name: str, value: Value) -> None:
-        """Keep what a step read, where reading it again would do no harm."""
-        await self._database.rows(
+    async def note(
+        self, job: JobRef, name: str, value: Value | None, *, reused: bool = False
+    ) -> Value | None:
+        """Keep what a step read, and return it. In a retry, what the earlier job read stands."""
+        (row,) = await self._database.rows(
             """INSERT INTO effects (root_run, path, job_id, name, request, holder, lease_until,
-                                    outcome, ended_at)
-               VALUES (%s, %s, %s, %s, 'null', %s, now(), %s, now())
-               ON CONFLICT (root_run, path) DO UPDATE SET outcome = excluded.outcome""",
+                                    outcome, ended_at, reused)
+               VALUES (%s, %s, %s, %s, 'null', %s, now(), %s, now(), %s)
+               ON CONFLICT (root_run, path) DO UPDATE
+                   SET outcome = CASE WHEN effects.reused THEN effects.outcome
+                                      ELSE excluded.outcome END
+               RETURNING outcome""",
             [
                 job.root_run,
                 job.path + name,
@@ -107,8 +134,10 @@ class Effects:
                 name,
                 uuid4(),
                 Outcome(output=value).model_dump_json(),
+                reused,
             ],
         )
+        return Outcome.model_validate(row["outcome"]).output
 
     async def sources(self, job: JobRef) -> list[str]:
         """What the root job and its sub-jobs have retrieved."""

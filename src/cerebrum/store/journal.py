@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import LiteralString
 from uuid import UUID
@@ -12,7 +14,7 @@ from cerebrum.models.calls import Request, Turn, Usage
 from cerebrum.payloads.state import JobRef
 from cerebrum.payloads.steps import CallFailure, Charge
 from cerebrum.policy.ledger import Amount
-from cerebrum.spec.scenario import Effort
+from cerebrum.spec.scenario import Budget, Effort
 from cerebrum.store.database import Database
 
 LEASE_S = 5
@@ -34,6 +36,14 @@ class Send(BaseModel):
     turn: Turn | None = None
     failure: CallFailure | None = None
     leased: bool = False
+    fingerprint: str | None = None
+    request: Request | None = None
+    """Only if it has no fingerprint, as in a row that version 0.1.0 wrote."""
+
+    def was_for(self, request: Request) -> bool:
+        if self.request:
+            return fingerprint(self.request) == fingerprint(_news(request))
+        return self.fingerprint == fingerprint(request)
 
     @property
     def charge(self) -> Charge:
@@ -67,7 +77,8 @@ class Journal:
     async def sends(self, job: JobRef, path: str) -> list[Send]:
         rows = await self._database.rows(
             f"""SELECT model, activity, request->>'effort' AS effort, micro_usd, tokens, usage,
-                       reply, turn, failure, ended_at IS NULL AS open, {LEASE_HOLDS} AS leased
+                       reply, turn, failure, ended_at IS NULL AS open, {LEASE_HOLDS} AS leased,
+                       fingerprint, CASE WHEN fingerprint IS NULL THEN request END AS request
                 FROM calls WHERE root_run = %(run)s AND path = %(path)s ORDER BY send""",
             {"run": job.root_run, "path": path, "lease": LEASE_S},
         )
@@ -94,16 +105,43 @@ class Journal:
         )
         return Amount.model_validate(row)
 
-    async def claim(self, slot: Slot, level_id: str, send: Send, request: Request) -> bool:
-        """Commit the row. False if another sender has that number, or an answer has come late."""
+    async def room(self, job: JobRef) -> tuple[Amount, Amount]:
+        """What the root job's budget has left, and how much of its spend is in flight."""
+        (row,) = await self._database.rows(
+            f"""SELECT (SELECT input->'budget' FROM jobs WHERE job_id = %(root)s) AS budget,
+                       coalesce(sum(micro_usd), 0) AS micro_usd, coalesce(sum(tokens), 0) AS tokens,
+                       coalesce(sum(micro_usd) FILTER (WHERE open), 0) AS open_micro_usd,
+                       coalesce(sum(tokens) FILTER (WHERE open), 0) AS open_tokens
+                FROM (SELECT *, ended_at IS NULL AND {LEASE_HOLDS} AS open FROM calls
+                      WHERE root_run = %(run)s) sends""",
+            {"root": job.root_id, "run": job.root_run, "lease": LEASE_S},
+        )
+        left = Amount.of(Budget.model_validate(row["budget"])) - Amount.model_validate(row)
+        return left, Amount(micro_usd=row["open_micro_usd"], tokens=row["open_tokens"])
+
+    async def withdraw(self, slot: Slot) -> None:
+        """Delete a claimed row whose request was not sent."""
+        await self._database.rows(
+            """DELETE FROM calls WHERE root_run = %(run)s AND path = %(path)s AND send = %(send)s
+                                   AND holder = %(holder)s""",
+            slot._params,
+        )
+
+    async def claim(
+        self, slot: Slot, level_id: str, send: Send, request: Request, seen: Sequence[Send]
+    ) -> bool:
+        """Commit the row. False if another sender has that number, or an answer has come late.
+
+        `seen` are the path's earlier sends, as the caller has read them.
+        """
         row = await self._database.row(
             """INSERT INTO calls (root_run, path, send, job_id, level_id, model, request,
-                                  activity, holder, lease_until, micro_usd, tokens)
+                                  activity, holder, lease_until, micro_usd, tokens, fingerprint)
                SELECT %(run)s, %(path)s, %(send)s, %(job)s, %(level)s, %(model)s, %(request)s,
                       %(activity)s, %(holder)s, now() + %(lease)s * interval '1 second',
-                      %(micro_usd)s, %(tokens)s
-               WHERE NOT EXISTS (SELECT FROM calls WHERE root_run = %(run)s AND path = %(path)s
-                                                     AND reply IS NOT NULL)
+                      %(micro_usd)s, %(tokens)s, %(fingerprint)s
+               WHERE (SELECT count(reply) FROM calls
+                      WHERE root_run = %(run)s AND path = %(path)s) = %(replies)s
                ON CONFLICT (root_run, path, send) DO UPDATE SET lease_until = excluded.lease_until
                    WHERE calls.holder = excluded.holder
                RETURNING 1""",
@@ -115,6 +153,8 @@ class Journal:
                 "model": send.model,
                 "request": _news(request).model_dump_json(),
                 "activity": send.activity,
+                "fingerprint": fingerprint(request),
+                "replies": sum(earlier.reply is not None for earlier in seen),
             },
         )
         return row is not None
@@ -146,6 +186,12 @@ class Journal:
 
 def just_back(database: Database) -> bool:
     return database.steady_s < LEASE_S
+
+
+def fingerprint(request: Request) -> str:
+    """A hash of what is asked. The output cap and the effort vary with the budget and the model."""
+    asked = request.model_dump_json(exclude={"max_output_tokens", "effort"}, exclude_defaults=True)
+    return hashlib.sha256(asked.encode()).hexdigest()
 
 
 def _news(request: Request) -> Request:

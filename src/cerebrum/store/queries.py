@@ -9,10 +9,16 @@ from pydantic import BaseModel
 
 from cerebrum.errors import InputError
 from cerebrum.payloads.events import Event
-from cerebrum.payloads.job import Gate, JobResult, LevelSummary, ScenarioStamp, Status
+from cerebrum.payloads.job import Fault, Gate, JobResult, LevelSummary, ScenarioStamp, Status
 from cerebrum.policy.ledger import Amount
 from cerebrum.store.database import Database
 from cerebrum.text import clip
+
+_RETRIABLE: LiteralString = """
+    AND ended_at IS NOT NULL AND parent_id IS NULL AND scenario_id <> 'brain'
+    AND (status <> 'succeeded' OR json_array_length(result->'warnings') > 0)
+    AND coalesce(result->'error'->>'code', '') <> 'retry_refused'
+    AND NOT EXISTS (SELECT FROM jobs later WHERE later.retry_of = jobs.job_id)"""
 
 
 class Position(NamedTuple):
@@ -29,6 +35,9 @@ class JobRow(BaseModel):
     scenario: ScenarioStamp
     tenant: str
     parent_id: str | None
+    retry_of: str | None = None
+    retried_by: str | None = None
+    warnings: list[Fault] = []
     cost_usd: float
     tokens: int
     started_at: datetime
@@ -60,10 +69,11 @@ class Queries:
         parent_id: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
+        retriable: bool = False,
         after: Position | None = None,
         limit: int = 50,
     ) -> list[JobRow]:
-        """The newest first."""
+        """The newest first. A `retriable` one has ended with work left, and has no retry yet."""
         where, values = _where(
             ("job_id = %s", job_id),
             ("status = %s", status),
@@ -76,8 +86,12 @@ class Queries:
         )
         rows = await self._database.rows(
             f"""SELECT job_id, status, scenario, tenant, parent_id, micro_usd / 1e6 AS cost_usd,
-                       tokens, started_at, ended_at
-                FROM jobs WHERE {where} ORDER BY started_at DESC, job_id DESC LIMIT %s""",
+                       tokens, started_at, ended_at, retry_of,
+                       coalesce(result->'warnings', '[]') AS warnings,
+                       (SELECT job_id FROM jobs later WHERE later.retry_of = jobs.job_id)
+                           AS retried_by
+                FROM jobs WHERE {where} {_RETRIABLE if retriable else ""}
+                ORDER BY started_at DESC, job_id DESC LIMIT %s""",
             [*values, limit],
         )
         return [JobRow(**row) for row in rows]

@@ -81,12 +81,16 @@ class Recordings:
 
     async def calls(self, root: RecordedJob) -> list[CallRow]:
         rows = await self._database.rows(
-            "SELECT * FROM calls WHERE root_run = %s ORDER BY path, send", [root.root_run]
+            "SELECT * FROM calls WHERE root_run = %s AND NOT reused ORDER BY path, send",
+            [root.root_run],
         )
         return [CallRow(**row) for row in rows]
 
     async def effects(self, root: RecordedJob) -> list[EffectRow]:
+        """After a reset, the row of a later request at the same path comes after the first."""
         rows = await self._database.rows(
-            "SELECT * FROM effects WHERE root_run = %s ORDER BY path", [root.root_run]
+            """SELECT split_part(path, '=', 1) AS path, name, request, outcome FROM effects
+               WHERE root_run = %s ORDER BY 1, started_at""",
+            [root.root_run],
         )
         return [EffectRow(**row) for row in rows]

@@ -12,7 +12,17 @@ from cerebrum.payloads.steps import EventBatch
 from cerebrum.store.database import Database
 from cerebrum.store.knowledge import Stored
 
-_INPUT = {"prompt", "inputs", "compute", "budget", "project", "fork", "plan_format"}
+_INPUT = {
+    "prompt",
+    "inputs",
+    "compute",
+    "budget",
+    "project",
+    "fork",
+    "plan_format",
+    "retry_of",
+    "limits",
+}
 
 
 class Records:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import secrets
+from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Literal, get_args
 from urllib.parse import quote
@@ -21,12 +22,13 @@ from cerebrum.api.pages.rendering import page_router, redirect, render
 from cerebrum.api.pages.showing import job_url
 from cerebrum.api.pages.story import story_of
 from cerebrum.api.paging import After
-from cerebrum.api.shapes import ForkRequest
+from cerebrum.api.shapes import ForkRequest, RetryRequest
 from cerebrum.errors import CerebrumError, InputError
-from cerebrum.payloads.job import UNFINISHED, Status
+from cerebrum.payloads.job import UNFINISHED, JobResult, Status
 from cerebrum.planning import validated
 from cerebrum.spec.brain import BRAIN
 from cerebrum.store.outlines import outline_of, prompts_of
+from cerebrum.store.queries import JobRow
 
 router = page_router()
 MAX_EVENTS = 20_000
@@ -74,6 +76,7 @@ async def job_page(request: Request, backend: Back, job: OwnJob) -> Response:
         is_cut=len(events) == MAX_EVENTS,
         graph=await asyncio.to_thread(graph_of, outline, story, result.status),
         can_fork=outline is not None and job.parent_id is None,
+        can_retry=job.parent_id is None and job.scenario.id != BRAIN,
         nonce=secrets.token_hex(16),
         changes=changes,
         sub_jobs=await backend.queries.jobs(tenant=job.tenant, parent_id=job.job_id),
@@ -89,12 +92,29 @@ async def cancel(backend: Back, job: OwnJob, _: Posted) -> Response:
 
 @router.post("/jobs/{job_id}/fork")
 async def fork(backend: Back, job: OwnJob, form: Posted) -> Response:
-    """The form names the new job, so a second click finds the fork of the first."""
-    sent = repr((form.get("nonce") or secrets.token_hex(), job.job_id, form.get("level")))
-    job_id = f"{job.scenario.id[:100]}-{hashlib.sha256(sent.encode()).hexdigest()[:10]}"
+    job_id = _new_id(job, form.get("nonce"), form.get("level"))
     asked = validated(ForkRequest, {"level": form.get("level"), "job_id": job_id})
+    return await _go_to(backend, job, job_id, forks.fork_job(backend, job, asked, Response()))
+
+
+@router.post("/jobs/{job_id}/retry")
+async def retry(backend: Back, job: OwnJob, form: Posted) -> Response:
+    job_id = _new_id(job, form.get("nonce"), None)
+    starting = forks.retry_job(backend, job, Response(), RetryRequest(job_id=job_id))
+    return await _go_to(backend, job, job_id, starting)
+
+
+def _new_id(job: JobRow, nonce: object, level: object) -> str:
+    """The form names the new job, so a second click finds the job of the first."""
+    sent = repr((nonce or secrets.token_hex(), job.job_id, level))
+    return f"{job.scenario.id[:100]}-{hashlib.sha256(sent.encode()).hexdigest()[:10]}"
+
+
+async def _go_to(
+    backend: Backend, job: JobRow, job_id: str, starting: Awaitable[JobResult]
+) -> Response:
     try:
-        await forks.fork_job(backend, job, asked, Response())
+        await starting
     except CerebrumError as error:
         if error.code != "job_id_taken":
             raise

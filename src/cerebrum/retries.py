@@ -1,0 +1,131 @@
+"""Starting a retry: a new job that goes on from where an ended one stopped."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+from cerebrum.client import Client
+from cerebrum.errors import InputError
+from cerebrum.forks import stored_input, todays_bundle
+from cerebrum.payloads.job import UNFINISHED, BudgetLimits, Handover, JobInput, JobResult
+from cerebrum.payloads.stages import Stage
+from cerebrum.planning import read_input
+from cerebrum.policy.verdicts import FAIL
+from cerebrum.spec.brain import BRAIN
+from cerebrum.spec.bundle import Bundle
+from cerebrum.spec.digests import level_digests
+from cerebrum.store.blobs import Blobs
+from cerebrum.store.lineage import Origin, latest_retry, origin
+from cerebrum.store.records import id_taken
+
+REFUSED = "retry_refused"
+
+
+@dataclass(frozen=True)
+class RetryOptions:
+    scenarios_dir: Path | None
+    file: Path | None = None
+    """Today's scenario, if it is not where the job had it from."""
+    budget: BudgetLimits | None = None
+    admit: Callable[[JobInput], None] = lambda _: None
+    """Raises if the caller may not start a job with that input."""
+
+
+async def start_retry(client: Client, job_id: str, retried: str, options: RetryOptions) -> str:
+    """Start the retry as `job_id`, unless it must be refused, and give its scenario's id."""
+    result = await client.queries.result(retried)
+    if await client.queries.status(job_id):
+        raise id_taken(job_id)
+    if result.status not in UNFINISHED and not _has_work_left(result):
+        raise refused(f"'{retried}' succeeded and lost nothing, so there is nothing to retry.")
+    # Going on from the latest retry repeats nothing that any of them did.
+    source = await origin(client.database, await latest_retry(client.database, retried))
+    check_retriable(source)
+    if source.input is None:
+        given, began = await _refused_input(client, source)
+        if began.retry:
+            return await start_retry(client, job_id, began.retry, options)
+    else:
+        given = await stored_input(client, source, _own_limits(source))
+    asked = options.budget.model_dump(exclude_none=True) if options.budget else {}
+    given = given.model_copy(update={"budget": given.budget.model_copy(update=asked)})
+    options.admit(given)
+    bundle, is_file = await asyncio.to_thread(
+        todays_bundle, source, options.scenarios_dir, options.file
+    )
+    check_same_scenario(source, bundle)
+    handed = bundle if is_file else None
+    await client.start(job_id, bundle.root, given, handed, retry=source.job.job_id)
+    return bundle.root
+
+
+def _has_work_left(result: JobResult) -> bool:
+    """Version 0.1.0 recorded no warnings, so one of its jobs may have lost items."""
+    is_old = "warnings" not in result.model_fields_set
+    return result.status != "succeeded" or bool(result.warnings) or is_old
+
+
+def check_retriable(source: Origin) -> None:
+    job = source.job
+    if job.parent_id:
+        raise refused(f"'{job.job_id}' is a sub-job. Retry '{job.root_id}'.")
+    if job.scenario_id == BRAIN:
+        raise refused("The Brain chooses its steps as it goes, so it cannot go on. Ask again.")
+    if source.status in UNFINISHED:
+        raise refused(f"'{job.job_id}' has not ended. Wait for it, or cancel it.")
+
+
+def check_same_scenario(source: Origin, bundle: Bundle) -> None:
+    if bundle.root != source.job.scenario_id:
+        raise refused(f"The job ran '{source.job.scenario_id}', and this is '{bundle.root}'.")
+
+
+def finished_stages(source: Origin, bundle: Bundle) -> list[Stage]:
+    """The levels that a retry takes as done: up to the first that changed or left work undone."""
+    digests = level_digests(bundle, bundle.root)
+
+    def is_finished(stage: Stage) -> bool:
+        record = stage.record
+        if digests.get(record.id) != stage.digest:
+            return False
+        if stage.jump:
+            return True
+        if record.decision == "rejected":
+            return stage is not source.stages[-1]
+        if stage.plan_format >= 2:
+            return not record.warnings
+        failed = (each.verdict == FAIL for each in (record, *stage.children))
+        return not (stage.tally.failed_item or any(failed))
+
+    return list(takewhile(is_finished, source.stages))
+
+
+def _own_limits(source: Origin) -> BudgetLimits:
+    """The limits that the job was started with, below its scenario's. A retry keeps them."""
+    assert source.input is not None
+    if (limits := source.input.get("limits")) is not None:
+        return BudgetLimits(**limits)
+    return BudgetLimits(max_cost_usd=source.input["budget"]["max_cost_usd"])
+
+
+async def _refused_input(client: Client, source: Origin) -> tuple[JobInput, Handover]:
+    """Only Temporal has the input of a job that was refused at its start."""
+    job, blobs = source.job, Blobs(client.database)
+    began = read_input(await client.arguments(job.job_id, job.root_run))
+    if isinstance(began, JobInput):
+        return began, Handover()
+    if began.fork:
+        raise refused(f"'{job.job_id}' is a fork that never began. Fork '{began.fork.job_id}'.")
+    if began.bundle_ref:
+        source.folders = (await blobs.get_bundle(began.bundle_ref)).folders
+    if began.input:
+        return began.input, began
+    return JobInput.model_validate_json(await blobs.get(began.input_ref or "")), began
+
+
+def refused(message: str) -> InputError:
+    return InputError(REFUSED, message)

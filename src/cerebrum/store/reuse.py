@@ -1,0 +1,127 @@
+"""Copying an earlier job's journals to a fork or a retry, and asking what has been reused."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from cerebrum.payloads.events import ApprovalDecided
+from cerebrum.payloads.job import Gate
+from cerebrum.payloads.stages import Stage
+from cerebrum.payloads.state import JobRef
+from cerebrum.payloads.work_steps import OUTCOME_UNKNOWN
+from cerebrum.spec.names import WORKSPACE_TOOLS
+from cerebrum.store.database import Database
+from cerebrum.store.effects import CONTEXT
+
+_ITEM = re.compile(r"/[^/\[]+\[(\d+)\]")
+
+
+async def copy_journals(
+    database: Database, source: JobRef, job: JobRef, stages: Sequence[Stage] | None = None
+) -> None:
+    """Copy the answers and the outcomes, at no cost. With `stages`, only those levels' rows.
+
+    A tool's error is left behind so that the call is made again, unless a model has seen it in a
+    tool loop, or nobody knows whether the call took effect.
+    """
+    attempts = [
+        f"{stage.record.id}.{stage.record.visits}.{attempt}"
+        for stage in stages or ()
+        for attempt in range(1, stage.record.attempts + 1)
+    ]
+    await database.rows(
+        r"""WITH copied_calls AS (
+                INSERT INTO calls (root_run, path, send, job_id, level_id, model, request, activity,
+                                   holder, lease_until, micro_usd, tokens, usage, reply, turn,
+                                   sent_at, ended_at, fingerprint, reused)
+                SELECT %(run)s, path, row_number() OVER (PARTITION BY path ORDER BY send), %(job)s,
+                       level_id, model, request, activity, holder, lease_until, 0, 0, usage, reply,
+                       turn, sent_at, ended_at, fingerprint, true
+                FROM calls
+                WHERE root_run = %(source)s AND reply IS NOT NULL
+                  AND (%(all)s OR substring(path FROM '^[^.]+\.\d+\.\d+') = ANY(%(attempts)s))
+                ON CONFLICT DO NOTHING
+            )
+            INSERT INTO effects (root_run, path, job_id, level_id, name, request, holder,
+                                 lease_until, outcome, started_at, ended_at, fingerprint, reused)
+            SELECT %(run)s, path, %(job)s, level_id, name, request, holder, '-infinity', outcome,
+                   started_at, ended_at, fingerprint, true
+            FROM effects
+            WHERE root_run = %(source)s AND CASE WHEN %(all)s THEN
+                path NOT LIKE '%%(workspace)' AND path NOT LIKE '%%(deploy)%%'
+                AND (fingerprint IS NOT NULL OR name <> ALL(%(on_files)s))
+                AND (path LIKE '%%>%%'
+                     OR coalesce(outcome->'error'->>'code', %(unknown)s) = %(unknown)s)
+            ELSE substring(path FROM '^[^.]+\.\d+\.\d+') = ANY(%(attempts)s) END
+            ON CONFLICT DO NOTHING""",
+        {
+            "run": job.root_run,
+            "job": job.job_id,
+            "source": source.root_run,
+            "all": stages is None,
+            "attempts": attempts,
+            # With no fingerprint, nothing tells which files such a call saw.
+            "on_files": list(WORKSPACE_TOOLS),
+            "unknown": OUTCOME_UNKNOWN,
+        },
+    )
+
+
+async def is_all_reused(database: Database, job: JobRef, attempt: str) -> bool:
+    """Whether the journals have copied rows under an attempt's path, and no others."""
+    row = await database.row(
+        """SELECT bool_and(reused) AS all_reused
+           FROM (SELECT root_run, path, reused FROM calls
+                 UNION ALL SELECT root_run, path, reused FROM effects) journals
+           WHERE root_run = %(run)s AND path >= %(path)s AND path < %(path)s || '~'
+             AND substr(path, length(%(path)s) + 1, 1) !~ '[0-9]'""",
+        {"run": job.root_run, "path": attempt},
+    )
+    return bool(row and row["all_reused"])
+
+
+async def earlier_decision(
+    database: Database, job: JobRef, path: str, gate: Gate
+) -> ApprovalDecided | None:
+    """What a person decided at this gate of the retried job, if it was about the same work."""
+    row = await database.row(
+        """SELECT asked.data AS gate, decided.data AS decided
+           FROM jobs retry
+           JOIN jobs ON jobs.root_id = retry.retry_of
+           JOIN events asked ON asked.job_id = jobs.job_id AND asked.type = 'approval_requested'
+           JOIN events decided ON decided.job_id = jobs.job_id AND decided.type = 'approval_decided'
+           WHERE retry.job_id = %(root)s AND asked.data->>'step' = %(path)s
+             AND decided.data->>'gate_id' = asked.data->>'gate_id' AND decided.seq > asked.seq
+           ORDER BY asked.ts DESC, decided.seq LIMIT 1""",
+        {"root": job.root_id, "path": path},
+    )
+    if row is None or Gate(**row["gate"] | {"gate_id": gate.gate_id}) != gate:
+        return None
+    decided = ApprovalDecided(**row["decided"] | {"gate_id": gate.gate_id, "reused": True})
+    # A model went on from a no in a tool loop. Any other no is what stopped the job or the item.
+    stopped = decided.decision == "rejected" and ">" not in path
+    if stopped or decided.timed_out or decided.decision == "withdrawn":
+        return None
+    return None if await _has_new_work(database, job, path) else decided
+
+
+async def _has_new_work(database: Database, job: JobRef, path: str) -> bool:
+    """Whether the retry has done anything new, other than for the items beside this path's."""
+    beside = "|".join(
+        rf"{re.escape(path[: item.start()])}/[^/[]+\[(?!{item[1]}\])"
+        for item in _ITEM.finditer(path)
+    )
+    rows = await database.rows(
+        """SELECT FROM (SELECT root_run, path, reused FROM calls
+                        UNION ALL SELECT root_run, path, reused FROM effects
+                        WHERE name <> ALL(%(setting_up)s)) journals
+           WHERE root_run = %(run)s AND NOT reused AND (%(beside)s = '' OR path !~ %(beside)s)
+           LIMIT 1""",
+        {
+            "run": job.root_run,
+            "beside": beside and f"^(?:{beside})",
+            "setting_up": [CONTEXT, "open_workspace"],
+        },
+    )
+    return bool(rows)
