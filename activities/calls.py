@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import random
-from typing import Any
+from typing import Any, NoReturn
 from uuid import uuid4
 
 from temporalio import activity
@@ -72,14 +72,23 @@ async def _try_send(
     if isinstance(ticket, steps.Deferral):
         return _result(sends, deferral=ticket)
     send = Send(model=call.model.id, activity=this_activity, effort=request.effort, amount=need)
-    slot = Slot(call.job, call.path, len(sends) + 1, uuid4())
+    slot = Slot(call.job, call.path, len(sends) + 1, uuid4(), activity.info().workflow_run_id or "")
     if not await services.journal.claim(slot, call.level_id, send, request, sends):
+        if await services.journal.is_stopped(slot):
+            _abandon()
         return None
     if call.job.after_reset and not await _fits_after_reset(services, slot):
         return None
     send = await send_and_record(services, call, slot, send, request)
     await services.traffic.report(ticket, send.amount.tokens, send.failure)
+    if send.reply is None and send.failure is None:  # It was broken off, as the job is stopping.
+        _abandon()
     return send
+
+
+def _abandon() -> NoReturn:
+    """End with no result. Temporal drops the activity with its workflow, which a result delays."""
+    activity.raise_complete_async()
 
 
 async def _within_budget(

@@ -29,7 +29,14 @@ from cerebrum.activities import (
 from cerebrum.activities.manners import define
 from cerebrum.activities.services import Services
 from cerebrum.errors import CerebrumError
-from cerebrum.payloads import brain_steps, knowledge_steps, retry_steps, steps, work_steps
+from cerebrum.payloads import (
+    brain_steps,
+    knowledge_steps,
+    retry_steps,
+    steps,
+    stop_steps,
+    work_steps,
+)
 
 _MOST_WORKERS = 6
 _THIS_WORKER = uuid4()
@@ -47,6 +54,7 @@ def activities(services: Services) -> list[Callable[..., Any]]:
         _define(services, steps.PREPARE_MODEL, calls.prepare_model),
         _define(services, steps.CALL_MODEL, calls.call_model),
         _define(services, steps.READ_CHARGES, recording.read_charges),
+        _define(services, stop_steps.STOP_CALLS, recording.stop_calls),
         _define(services, steps.READ_SPENT, recording.read_spent),
         _define(services, retry_steps.CHECK_REUSE, forking.check_reuse),
         _define(services, retry_steps.FIND_DECISION, forking.find_decision),

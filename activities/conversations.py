@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 from typing import Any
 
@@ -43,10 +44,12 @@ async def tool_specs(services: Services, call: steps.CallRequest) -> list[ToolSp
 async def resumed(services: Services, conversation: steps.Conversation) -> Request:
     """The loop's first request, with all that has followed it."""
     load = await services.blobs.loader(output.value for output in conversation.outputs)
-    results = [
-        ToolResult(text=_cut(as_text(load(output.value))), is_error=output.is_error)
-        for output in conversation.outputs
-    ]
+    results = await asyncio.to_thread(
+        lambda: [
+            ToolResult(text=_cut(as_text(load(output.value))), is_error=output.is_error)
+            for output in conversation.outputs
+        ]
+    )
     history, at = [], Value(ref=conversation.ref)
     while True:
         link = _Link.model_validate(await services.blobs.load(at))

@@ -10,6 +10,10 @@ from contextvars import ContextVar
 from temporalio import activity
 
 _EVERY_S = 0.5
+# Each heartbeat is a write in Temporal, so a busy worker spaces them out.
+_PER_SECOND = 100
+_SHARE_OF_TIMEOUT = 0.5
+_running: set[object] = set()
 _progress: ContextVar[list[str]] = ContextVar("progress")
 
 
@@ -19,17 +23,24 @@ def heartbeating() -> Iterator[None]:
     details: list[str] = []
     _progress.set(details)
     timer: asyncio.TimerHandle
+    timeout = activity.info().heartbeat_timeout
+    longest_s = timeout.total_seconds() * _SHARE_OF_TIMEOUT if timeout else _EVERY_S
+
+    def pause_s() -> float:
+        return min(longest_s, max(_EVERY_S, len(_running) / _PER_SECOND))
 
     def beat() -> None:
         nonlocal timer
         activity.heartbeat(*details)
-        timer = loop.call_later(_EVERY_S, beat)
+        timer = loop.call_later(pause_s(), beat)
 
-    timer = loop.call_later(_EVERY_S, beat)
+    _running.add(beat)
+    timer = loop.call_later(pause_s(), beat)
     try:
         yield
     finally:
         timer.cancel()
+        _running.discard(beat)
 
 
 def shower() -> Callable[[str], None]:

@@ -18,15 +18,19 @@ POLL_S = 0.25
 async def under_lease(
     services: Services,
     work: Coroutine[Any, Any, T],
-    renew: Callable[[], Awaitable[None]],
+    renew: Callable[[], Awaitable[bool | None]],
     close: Callable[[T | None], Awaitable[T]],
 ) -> T:
-    """`close` stores what the work gave, which is None if it was cancelled."""
+    """`close` stores what the work gave, which is None if it was cancelled.
+
+    `renew` returns True if the work is to stop.
+    """
     working = asyncio.create_task(work)
 
     async def record() -> T:
         while not (await asyncio.wait([working], timeout=LEASE_S / 5))[0]:
-            await renew()
+            if await renew():
+                working.cancel()
         return await close(None if working.cancelled() else working.result())
 
     recording = asyncio.create_task(record())

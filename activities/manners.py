@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -30,6 +31,10 @@ def define(
         try:
             with heartbeating():
                 return await observed(step.name, work, request)
+        except asyncio.CancelledError:
+            if (details := activity.cancellation_details()) and details.not_found:
+                activity.raise_complete_async()  # Temporal has dropped it, and wants no result.
+            raise
         except CerebrumError as error:
             raise _final(error.code, error.message) from None
         except Exception as error:

@@ -13,6 +13,7 @@ from cerebrum.payloads import steps
 from cerebrum.payloads.job import Fault, Handover, JobInput, ScenarioStamp
 from cerebrum.payloads.knowledge import Stock
 from cerebrum.payloads.state import JobRef, JobState
+from cerebrum.payloads.value import INLINE_BYTES
 from cerebrum.planning import compile_plan, job_budget, job_inputs, read_input
 from cerebrum.policy.ledger import Amount, Ledger
 from cerebrum.policy.progress import Progress
@@ -79,13 +80,19 @@ async def check_id(services: Services, request: steps.StepRequest) -> steps.Noth
 
 
 async def _input(services: Services, request: steps.OpenRequest) -> tuple[JobInput, Handover]:
-    given = read_input(request.arguments)
+    given = await _read(request.arguments)
     if not isinstance(given, Handover):
         return given, Handover()
-    whole = given.input or read_input([(await services.blobs.get(given.input_ref or "")).decode()])
+    whole = given.input or await _read([(await services.blobs.get(given.input_ref or "")).decode()])
     if isinstance(whole, Handover):
         raise InputError("invalid_input", "`input_ref` must refer to a job's input.")
     return whole, given
+
+
+async def _read(arguments: list[str | None]) -> JobInput | Handover:
+    if sum(len(text or "") for text in arguments) <= INLINE_BYTES:
+        return read_input(arguments)
+    return await asyncio.to_thread(read_input, arguments)
 
 
 async def _bundle(services: Services, scenario_id: str, ref: str | None) -> Bundle:

@@ -8,6 +8,7 @@ from cerebrum.activities.losses import name_losses
 from cerebrum.activities.services import Services
 from cerebrum.payloads import steps
 from cerebrum.payloads.job import JobResult
+from cerebrum.payloads.stop_steps import Stopped, StopRequest
 
 
 async def record_events(services: Services, batch: steps.EventBatch) -> steps.Nothing:
@@ -35,8 +36,13 @@ async def close_record(services: Services, run_id: str, request: steps.EndReques
 
 
 async def read_charges(services: Services, request: steps.JournalRequest) -> steps.Charges:
-    sends = await services.journal.sends(request.job, request.path)
-    return steps.Charges(charges=[send.charge for send in sends])
+    found = await services.journal.charges(request.job, [request.path])
+    return steps.Charges(charges=found[request.path])
+
+
+async def stop_calls(services: Services, request: StopRequest) -> Stopped:
+    await services.journal.stop(request.job.job_id, _run_id())
+    return Stopped(charges=await services.journal.charges(request.job, request.paths))
 
 
 async def read_spent(services: Services, request: steps.JournalRequest) -> steps.Spent:

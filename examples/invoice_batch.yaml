@@ -23,18 +23,26 @@ levels:
         context: false                      # the team's knowledge would only add cost here
         prompt: |
           Extract this invoice's fields. Copy each one exactly as it is written.
+          If the text is no invoice, give null for "invoice".
 
           <invoice>{{ item }}</invoice>
         max_output_tokens: 1000
         output_schema:
           type: object
           additionalProperties: false
-          required: [supplier, number, total]
+          required: [invoice]
           properties:
-            supplier: {type: string}
-            number: {type: string}
-            total: {type: string}
+            invoice:
+              type: [object, "null"]
+              additionalProperties: false
+              required: [supplier, number, total]
+              properties:
+                supplier: {type: string}
+                number: {type: string}
+                total: {type: string}
         max_retries: 1
         verifiers:
           - {name: quoted, kind: intra}     # plugins/invoices.py
-    fan_in: {aggregator: read_and_unread}   # plugins/invoices.py
+    fan_in:
+      aggregator: invoices_and_others       # plugins/invoices.py
+      require: all                          # an invoice that is lost would go unpaid

@@ -11,7 +11,7 @@ levels:
 
   - id: scan
     kind: aggregator
-    # Findings are data for the analysis. The job fails only if neither scanner can run.
+    # Findings are data for the analysis. A scanner that cannot run is named in a warning.
     fan_out:
       - id: semgrep
         kind: verify

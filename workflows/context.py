@@ -11,7 +11,7 @@ from datetime import timedelta
 from typing import TypeVar
 
 from temporalio import workflow
-from temporalio.common import RetryPolicy
+from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from cerebrum import limits
@@ -21,6 +21,7 @@ from cerebrum.payloads.files import Files
 from cerebrum.payloads.plan import Plan
 from cerebrum.payloads.scope import LevelRecord, Scope, WorkspaceView
 from cerebrum.payloads.state import JobState
+from cerebrum.payloads.stop_steps import Stopped
 from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.policy.conflicts import Tally
 from cerebrum.policy.ledger import Amount
@@ -42,7 +43,9 @@ _AFTER_A_CRASH = RetryPolicy(
     initial_interval=timedelta(milliseconds=100),
     maximum_interval=timedelta(seconds=2),
 )
-_HEARTBEAT_TIMEOUT = timedelta(seconds=5)
+_HEARTBEAT_S = 5
+# Steps that run side by side get longer, as Temporal takes one job's heartbeats in turn.
+_HEARTBEAT_S_EACH = 0.05
 # Just short of the 51,200 events and 50 MB at which Temporal would terminate the job unrecorded.
 _MAX_HISTORY_EVENTS = 47_000
 _MAX_HISTORY_BYTES = 40 * limits.MIB
@@ -98,6 +101,10 @@ class Job:
         self.stalled = ""
         """Why a level that was stopped had been waiting for a model."""
         self._outages: Counter[str] = Counter()
+        self.calls_in_flight: dict[str, None] = {}
+        self.stopping: asyncio.Task[Stopped] | None = None
+        """Set once the whole job is being stopped. It gives the charges of those calls."""
+        self._encoded: tuple[Plan, RawValue] | None = None
         self.preparing = asyncio.Lock()
         self.asking_for_leave = asyncio.Lock()
         self.slots = asyncio.Semaphore(limits.MAX_PARALLEL)
@@ -105,6 +112,12 @@ class Job:
     def emit(self, place: Place, data: events.LevelEvent) -> None:
         data.item = place.indexes[-1] if place.indexes else None
         self.recorder.emit(data, place.level_id)
+
+    def encoded(self, plan: Plan) -> RawValue:
+        """A plan for a sub-job, written as JSON only once however many start."""
+        if self._encoded is None or self._encoded[0] is not plan:
+            self._encoded = plan, RawValue(workflow.payload_converter().to_payloads([plan])[0])
+        return self._encoded[1]
 
     def fails(self, verdict: str | None) -> bool:
         return is_failing(verdict) if self.plan.format >= 2 else verdict == FAIL
@@ -180,7 +193,7 @@ class Job:
             async with self.slots:
                 if not place.nested and not self.recorder.all_stored:
                     request.events = riding.enter_context(self.recorder.batch())
-                return await _execute(step, request, place.label + (f": {doing}" if doing else ""))
+                return await _execute(self, step, request, place, doing)
 
     def _check_history(self) -> None:
         info = workflow.info()
@@ -196,8 +209,10 @@ class Job:
 
 
 async def _execute(
-    step: steps.Step[Request, steps.Result], request: Request, summary: str
+    job: Job, step: steps.Step[Request, steps.Result], request: Request, place: Place, doing: str
 ) -> steps.Result:
+    summary = place.label + (f": {doing}" if doing else "")
+    heartbeat_s = _HEARTBEAT_S + _HEARTBEAT_S_EACH * min(place.width - 1, limits.MAX_PARALLEL)
     cancellation = workflow.ActivityCancellationType
     handle = workflow.start_activity(
         step.name,
@@ -207,14 +222,14 @@ async def _execute(
         summary=summary[: limits.MAX_NAME_CHARS],
         # Steps keep their own deadlines, and the job's timer bounds them all.
         start_to_close_timeout=timedelta(seconds=limits.MAX_SECONDS),
-        heartbeat_timeout=_HEARTBEAT_TIMEOUT,
+        heartbeat_timeout=timedelta(seconds=heartbeat_s),
         retry_policy=_AFTER_A_CRASH,
         cancellation_type=cancellation.WAIT_CANCELLATION_COMPLETED
         if step.name == steps.CALL_MODEL.name
         else cancellation.TRY_CANCEL,
     )
     try:
-        result: steps.Result = await result_of(handle)
+        result: steps.Result = await result_of(handle, abandon=lambda: job.stopping is not None)
     except ActivityError as error:
         raise failure_of(error) from None
     return result

@@ -27,6 +27,7 @@ from cerebrum.workflows.workspace import join_files
 
 # The children's outputs share this much of the workflow's memory; the rest go by reference.
 _INLINE_SUM_BYTES = 2 * limits.MIB
+_REQUESTS_BYTES = 48 * limits.MIB
 _INNER_WARNINGS = 5
 _OVERDUE_EVENTS = 20_000
 # With gates open, children go on starting while the history has room for those that have started.
@@ -85,7 +86,7 @@ async def _expand(job: Job, level: AggregatorLevel, place: Place) -> FanOutState
 async def _run_children(
     job: Job, level: AggregatorLevel, place: Place, state: FanOutState, run_child: RunChild
 ) -> None:
-    lanes = max(1, min(level.max_parallel, state.count, limits.MAX_PARALLEL // place.width))
+    lanes = max(1, min(level.max_parallel, state.count, _most_at_once(job) // place.width))
     shared = replace(
         place,
         nested=True,
@@ -146,6 +147,18 @@ async def _run_children(
                 task.result()
     finally:
         await stop(running)
+
+
+def _most_at_once(job: Job) -> int:
+    """Each child's request may hold parts of the plan and the outputs so far.
+
+    Those that start together are all written in one workflow task, which must stay short.
+    """
+    if job.plan.format == 1:
+        return limits.MAX_PARALLEL
+    outputs = (record.output for record in job.state.progress.records.values())
+    size = job.plan.size + sum(output.size for output in outputs if output and not output.ref)
+    return min(limits.MAX_PARALLEL, _REQUESTS_BYTES // max(1, size))
 
 
 def _is_handing_over(job: Job, running: int) -> bool:

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from temporalio import workflow
 
+from cerebrum import limits
 from cerebrum.payloads import events
 from cerebrum.payloads.scope import LevelRecord
-from cerebrum.payloads.value import Value
+from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.policy import conflicts
 from cerebrum.policy.opinions import of_reply
 from cerebrum.policy.progress import NOT_ANSWERS, Route
@@ -21,6 +22,9 @@ from cerebrum.workflows.endings import HandOver, JobEnd
 from cerebrum.workflows.retrieval import retrieve_context
 from cerebrum.workflows.stages import diverged, take_turn
 from cerebrum.workflows.workspace import open_workspace
+
+# The levels' outputs share this much of the workflow's state; the rest go by reference.
+_INLINE_SUM_BYTES = 2 * limits.MIB
 
 
 async def interpret(job: Job) -> Value | None:
@@ -54,6 +58,7 @@ async def interpret(job: Job) -> Value | None:
 
 def _place(job: Job, route: Route, level_id: str) -> Place:
     answer = next(route.behind(skipping=NOT_ANSWERS), None)
+    inline_bytes = min(INLINE_BYTES, _INLINE_SUM_BYTES // len(job.scenario.levels))
     return Place(
         level_id=level_id,
         path=job.ref.path + level_id,
@@ -62,6 +67,7 @@ def _place(job: Job, route: Route, level_id: str) -> Place:
         subject=answer.output if answer else None,
         tally=job.state.progress.tallies.get(level_id) or conflicts.Tally(),
         files=job.state.files,
+        inline_bytes=inline_bytes if job.plan.format >= 2 else INLINE_BYTES,
     )
 
 

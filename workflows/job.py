@@ -17,6 +17,7 @@ from cerebrum.payloads import events, links, steps
 from cerebrum.payloads.job import UNFINISHED, JobResult, ScenarioStamp, Status
 from cerebrum.payloads.plan import Plan
 from cerebrum.payloads.state import JobRef, JobState
+from cerebrum.payloads.stop_steps import STOP_CALLS, StopRequest
 from cerebrum.payloads.value import Value
 from cerebrum.policy.ledger import NOTHING, Amount
 from cerebrum.policy.verdicts import FAIL
@@ -152,8 +153,14 @@ class JobWorkflow:
                 [body, timer, *helpers], return_when=asyncio.FIRST_COMPLETED
             )
         finally:
+            if job.plan.format >= 2 and not body.done() and (job.calls_in_flight or job.sub_jobs):
+                # One write stops every call, where cancelling each would wait on its heartbeat.
+                request = StopRequest(job=job.ref, paths=list(job.calls_in_flight))
+                job.stopping = asyncio.create_task(_bookkeep(STOP_CALLS, request, "stop its calls"))
             try:
                 await stop([body, timer])
+                if job.stopping:
+                    await finish(job.stopping)
             finally:
                 await stop(helpers)
         first = done[0].result()  # A helper ends only by raising.

@@ -85,6 +85,7 @@ class Call:
             tools=level.tools,
             conversation=question.conversation,
         )
+        job.calls_in_flight[place.path] = None
         try:
             result = await job.run(steps.CALL_MODEL, request, place)
         except BaseException as error:
@@ -92,10 +93,15 @@ class Call:
             if isinstance(error, CerebrumError) and error.code == "budget_exceeded":
                 raise JobEnd(error.code, error.message) from None
             raise
+        finally:
+            del job.calls_in_flight[place.path]
         self._settle(held, result.charges)
         return result
 
     async def _settle_from_journal(self, held: Amount) -> None:
+        if stopping := self._job.stopping:
+            self._settle(held, (await stopping).charges.get(self._place.path, []))
+            return
         request = steps.JournalRequest(job=self._job.ref, path=self._place.path)
         found = await self._job.run(steps.READ_CHARGES, request, self._place, "settle")
         self._settle(held, found.charges)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
 from temporalio import workflow
@@ -28,15 +28,19 @@ async def stop(tasks: Iterable[asyncio.Future[Any]]) -> None:
         raise asyncio.CancelledError
 
 
-async def result_of(handle: asyncio.Future[T]) -> T:
+async def result_of(handle: asyncio.Future[T], abandon: Callable[[], bool] = lambda: False) -> T:
     """Await an activity or child workflow.
 
     Awaited directly, one that completes despite being cancelled would swallow the cancellation.
+    If `abandon` is true by then, it is left for Temporal to drop when the workflow ends.
     """
     try:
         await workflow.wait([handle])
     except asyncio.CancelledError:
-        await stop([handle])
+        if abandon():
+            handle.add_done_callback(lambda done: done.cancelled() or done.exception())
+        else:
+            await stop([handle])
         raise
     return handle.result()
 

@@ -8,19 +8,20 @@ from cerebrum import Child, Subject, VerifierResult, register_aggregator, regist
 @register_verifier("quoted")
 def quoted(subject: Subject) -> VerifierResult:
     """Pass only if each extracted value is in the item's own text, so that none is invented."""
-    fields = subject.json()
+    fields = subject.json()["invoice"] or {}
     missing = [
-        name for name in fields if not fields[name].strip() or fields[name] not in subject.item
+        name for name, text in fields.items() if not text.strip() or text not in subject.item
     ]
     if missing:
         return VerifierResult(passed=False, message=f"Not in the text: {', '.join(missing)}.")
     return VerifierResult(passed=True)
 
 
-@register_aggregator("read_and_unread")
-def read_and_unread(children: list[Child], params: dict[str, Any]) -> dict[str, Any]:
-    """Keep the failures apart, so that no reader takes one for an invoice."""
+@register_aggregator("invoices_and_others")
+def invoices_and_others(children: list[Child], params: dict[str, Any]) -> dict[str, Any]:
+    """The invoices, and the positions of the texts that are none."""
+    found = {child.index: child.output["invoice"] for child in children}
     return {
-        "read": [{"index": child.index, **child.output} for child in children if not child.error],
-        "unread": [{"index": child.index, **child.value} for child in children if child.error],
+        "invoices": [{"index": index, **fields} for index, fields in found.items() if fields],
+        "others": [index for index, fields in found.items() if not fields],
     }

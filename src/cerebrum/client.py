@@ -32,6 +32,7 @@ from cerebrum.spec.bundle import Bundle
 from cerebrum.store.blobs import Blobs
 from cerebrum.store.costs import Costs, costs
 from cerebrum.store.database import Database
+from cerebrum.store.journal import Journal
 from cerebrum.store.queries import Queries
 from cerebrum.store.records import id_taken
 from cerebrum.text import printable
@@ -194,6 +195,7 @@ class Client:
                 await temporal.get_workflow_handle(job_id).cancel(rpc_timeout=_CALL_TIMEOUT)
         except _NotRunning:
             return await self.result(job_id)
+        await Journal(self.database).stop(job_id)  # A busy worker may be slow to hear of it.
         await self._await_status(job_id, (None, *UNFINISHED), wait_s)
         return await self.result(job_id)
 

@@ -108,6 +108,7 @@ def compile_plan(
         without_sandbox=config.controls.without_sandbox,
         searchable=searchable,
     )
+    plan.size = len(plan.model_dump_json())
     if bundle.root == BRAIN:
         if not given.prompt.strip():
             raise _invalid("the request is empty. Say what you want done.")

@@ -6,12 +6,14 @@ from urllib.parse import quote
 
 import pytest
 
+from cerebrum import AsyncCerebrumClient
 from cerebrum.api.admission import check_repo
 from cerebrum.errors import InputError
 from cerebrum.payloads.job import Project
 from cerebrum.submissions import Submission
 from tests.support.api import ANSWER, GATED, refused, served
 from tests.support.engine import model, unique
+from tests.support.provider import Answer
 from tests.support.quick_stack import refusing_address
 
 TYPED = "inputs: {type: object, properties: {n: {type: integer, default: 3}}}\nlevels: [{id: say}]"
@@ -83,6 +85,25 @@ async def test_a_fork_reuses_earlier_levels_unless_its_repository_is_out_of_boun
     local = await engine.run("levels: [{id: a}]", tenant=ana.tenant, project=project)
     reply = await ana.post(f"/v1/jobs/{local.id}/fork", level="a")
     assert refused(reply) == (403, "repo_not_allowed")
+
+
+async def test_a_retry_goes_on_from_a_failed_job_of_the_same_tenant(api, engine, ana):
+    prompt = engine.script("ok", Answer(status=400), "done")
+    job_id = await ana.start(engine.write("levels: [{id: a}, {id: b}]"), prompt)
+    await ana.reaches(job_id, "failed")
+
+    async with AsyncCerebrumClient(api.url, ana.secret) as client:
+        result = await client.wait((await client.retry(job_id)).job_id)
+
+    assert (result.output, len(engine.calls(prompt))) == ("done", 3)
+    rows = {row["job_id"]: row for row in (await ana.get("/v1/jobs"))["items"]}
+    assert (rows[job_id]["retried_by"], rows[result.job_id]["retry_of"]) == (result.job_id, job_id)
+    assert refused(await ana.post(f"/v1/jobs/{result.job_id}/retry")) == (422, "retry_refused")
+    project = {"repo": str(engine.scenarios)}
+    local = await engine.run("levels: [{id: a}]", tenant=ana.tenant, project=project)
+    assert refused(await ana.post(f"/v1/jobs/{local.id}/retry")) == (403, "repo_not_allowed")
+    others = await engine.run("levels: [{id: a}]", engine.script(Answer(status=400)))
+    assert refused(await ana.post(f"/v1/jobs/{others.id}/retry")) == (404, "unknown_job")
 
 
 async def test_bad_input_is_refused_before_anything_starts(engine, ana):

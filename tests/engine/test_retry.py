@@ -66,7 +66,7 @@ async def test_a_retry_buys_only_the_failed_items(engine, require):
 
 
 async def test_retries_go_on_from_one_another_until_the_budget_has_sufficed(engine):
-    marker = by_item(engine, {})
+    marker = engine.script(lambda call: Answer(f"ok {item_of(call)}", output_tokens=50))
     body, items = BATCH.replace("REQUIRE", "all"), [str(number) for number in range(12)]
     job = await engine.run(body, marker, inputs={"items": items}, budget={"max_tokens": 290})
     assert job.code == "budget_exceeded"
@@ -141,7 +141,10 @@ async def test_a_verify_level_that_gave_up_sends_its_author_back_with_new_attemp
     body = """
         levels:
           - {id: write}
-          - {id: check, kind: verify, max_retries: 1, verifiers: [{name: contains, params: {word: ok}}]}
+          - id: check
+            kind: verify
+            max_retries: 1
+            verifiers: [{name: contains, params: {word: ok}}]
         output: levels.write.output
     """
     marker = engine.script("no", "no", "no", "ok")
@@ -164,7 +167,10 @@ async def test_a_sub_job_keeps_its_finished_levels(engine):
             kind: aggregator
             for_each: inputs.items
             fan_out:
-              - {{id: one, kind: scenario, scenario: {inner}, prompt: "{marker} item={{{{ item }}}}"}}
+              - id: one
+                kind: scenario
+                scenario: {inner}
+                prompt: "{marker} item={{{{ item }}}}"
     """
     job = await engine.run(body, inputs={"items": ["a", "b"]})
     bad.clear()

@@ -1,5 +1,6 @@
 """A child that waits for a person holds no `max_parallel` slot."""
 
+import json
 import threading
 
 import pytest
@@ -7,14 +8,13 @@ import pytest
 from tests.support.provider import Answer
 from tests.support.stack import until
 
-ASKING = '{id: one, prompt: "{{ prompt }} {{ item }}", tools: [ask_user]}'
+PROMPT = "{{ prompt }} {{ item }}"
+ASKING = {"id": "one", "prompt": PROMPT, "tools": ["ask_user"]}
 
 
 def outer(child):
-    return f"""
-        levels:
-          - {{id: all, kind: aggregator, for_each: inputs.items, max_parallel: 2, fan_out: [{child}]}}
-    """
+    batch = {"id": "all", "kind": "aggregator", "for_each": "inputs.items", "max_parallel": 2}
+    return f"levels: {json.dumps([batch | {'fan_out': [child]}])}"
 
 
 @pytest.mark.parametrize("kind", ["own", "nested", "sub_job"])
@@ -29,8 +29,13 @@ async def test_the_batch_goes_on_past_open_gates_and_keeps_its_limit_after_them(
     inner = engine.write("levels: [{id: one, tools: [ask_user]}]")
     child = {
         "own": ASKING,
-        "nested": f"{{id: n, kind: aggregator, fan_in: {{aggregator: concat}}, fan_out: [{ASKING}]}}",
-        "sub_job": f'{{id: s, kind: scenario, scenario: {inner}, prompt: "{{{{ prompt }}}} {{{{ item }}}}"}}',
+        "nested": {
+            "id": "n",
+            "kind": "aggregator",
+            "fan_in": {"aggregator": "concat"},
+            "fan_out": [ASKING],
+        },
+        "sub_job": {"id": "s", "kind": "scenario", "scenario": inner, "prompt": PROMPT},
     }[kind]
     marker, items = engine.script(answer), ["ask", "ask", "ask", "x", "x", "x"]
     job = await engine.start(outer(child), marker, inputs={"items": items})

@@ -29,8 +29,8 @@ async def test_the_examples_give_what_their_readme_says(author, engine, monkeypa
 
     assert (ticket["reply"], ticket["signed_off_by"]) == (examples.SENT, "lee")
     assert engine.calls("Their reason: Apologise, and say when.")
-    assert batch["read"] == [{"index": 0, **examples.PAPER}, {"index": 1, **examples.COURIERS}]
-    assert [unread["index"] for unread in batch["unread"]] == [2]
+    assert batch["invoices"] == [{"index": 0, **examples.PAPER}, {"index": 1, **examples.COURIERS}]
+    assert batch["others"] == [2]
     assert announcement == {"text": examples.ANNOUNCED, "drafts": 2, "style": 0.8}
     assert engine.calls("- The date is missing.")
     for words in ("rejected by lee: Apologise", "draft: started, visit 2", "pass, score 0.8"):

@@ -89,6 +89,18 @@ async def test_update_carries_old_replies_over_and_live_renews_them(recorded, en
     assert (result["carried_over"], result["scores"][-1]["expected"]) == (0, 0.95)
 
 
+async def test_a_live_run_reports_another_model_and_another_output(author, engine):
+    await author.record(await author.start(ONE_CALL, "billing"))
+    engine.configure([model("acme:newer")])
+    engine.provider.on(author.marker, "other")
+
+    report = (await author.cli("eval", author.id, "--live")).stdout
+
+    assert 'the model of a was "acme:small", and is now "acme:newer"' in report
+    assert 'the output of a was "billing", and is now "other"' in report
+    assert "1 passed, 0 failed, 1 with another model or output" in report
+
+
 async def test_live_fixtures_share_one_budget(author, engine):
     await author.record(await author.start(ONE_CALL, Answer("ok", output_tokens=100)))
     for name in ("two", "three"):

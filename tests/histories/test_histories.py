@@ -1,6 +1,7 @@
 """Today's workflow code must carry on every job that an earlier version began."""
 
 import gzip
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,9 +11,11 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
+from cerebrum.payloads import events
 from cerebrum.runtime.converter import data_converter
 from cerebrum.workflows import interpreter
 from cerebrum.workflows.job import JobWorkflow
+from cerebrum.workflows.recorder import Recorder
 
 FILES = sorted(Path(__file__).parent.glob("*/*.json.gz"))
 
@@ -32,9 +35,49 @@ async def replay(file):
     return done.replay_failure
 
 
+def stored_events(file):
+    """By key, the events that the history's activities took to Postgres."""
+    found = {}
+    for event in read(file).events:
+        for payload in event.activity_task_scheduled_event_attributes.input.payloads:
+            request = json.loads(payload.data)
+            batch = request if "job_id" in request else request.get("events") or {"events": []}
+            found |= {each["key"]: (each["type"], each["level_id"]) for each in batch["events"]}
+    return found
+
+
+async def changed_events(file, monkeypatch):
+    """The stored events that today's code does not emit in the same place."""
+    emitted, emit = {}, Recorder.emit
+
+    def note(recorder, *args, **options):
+        emit(recorder, *args, **options)
+        emitted.update({each.key: (each.type, each.level_id) for each in recorder._waiting})
+
+    monkeypatch.setattr(Recorder, "emit", note)
+    await replay(file)
+    return stored_events(file).items() - emitted.items()
+
+
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.name}")
-async def test_a_committed_history_replays(file):
+async def test_a_committed_history_replays_with_the_same_events(file, monkeypatch):
+    """Another event may break no history here, and yet one whose activities fell differently."""
     assert await replay(file) is None
+    assert not await changed_events(file, monkeypatch)
+
+
+async def test_one_more_event_is_caught_even_where_the_replay_goes_through(monkeypatch):
+    file = next(file for file in FILES if file.name == "escalation.json.gz")
+    retrieve = interpreter.retrieve_context
+
+    async def one_more_event(job, place):
+        job.recorder.emit(events.OutageWait(waiting_for=[]))
+        await retrieve(job, place)
+
+    monkeypatch.setattr(interpreter, "retrieve_context", one_more_event)
+
+    assert await replay(file) is None
+    assert await changed_events(file, monkeypatch)
 
 
 def test_the_histories_end_in_every_way_that_a_run_can():

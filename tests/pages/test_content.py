@@ -93,6 +93,24 @@ async def test_a_fork_that_is_sent_twice_starts_one_job(engine, ana, visitor):
     }
 
 
+async def test_a_job_that_lost_an_item_says_so_and_is_retried_once(engine, ana, visitor):
+    body = "levels: [{id: all, kind: aggregator, max_parallel: 1, fan_out: [{id: a}, {id: b}]}]"
+    marker = engine.script("ok", Answer(status=400), "ok")
+    job_id = await ana.start(engine.write(body), marker)
+    await ana.reaches(job_id, "succeeded")
+    page = (await visitor.get(f"/jobs/{job_id}")).text
+    assert "1 of 2 children failed: b" in page and "2, of which 1 failed" in page
+    assert "children failed" in (await visitor.get("/jobs")).text
+    form = {"nonce": re.search(r'name="nonce" value="(\w+)"', page)[1]}
+
+    sent = await asyncio.gather(*(visitor.submit(f"/jobs/{job_id}/retry", form) for _ in range(2)))
+
+    retry, _ = (await ana.get("/v1/jobs"))["items"]
+    assert {page.url.path for page in sent} == {f"/jobs/{retry['job_id']}"}
+    assert (await ana.reaches(retry["job_id"], "succeeded"))["output"] == ["ok", "ok"]
+    assert 'id="retry"' not in (await visitor.get(f"/jobs/{job_id}")).text
+
+
 async def test_a_job_is_shown_as_it_ran_with_fallbacks_and_attempts(engine, ana, visitor):
     engine.configure([model("acme:small"), model("other:spare")])
     replies = iter(["first try", "with please"])

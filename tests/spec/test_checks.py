@@ -80,6 +80,9 @@ ERRORS = {
     "unknown compute": flow("{id: a, compute: mid}"),
     "not a model pattern": flow("{id: a, model_constraint: {allow: [free]}}"),
     "approver_role": flow("{id: a, kind: human_approval, metadata: {approver_role: [x]}}"),
+    "also has all_may_fail": flow(
+        "{id: a, kind: aggregator, fan_out: [{id: b}], fan_in: {require: all, all_may_fail: true}}"
+    ),
     "Write ==": when("verdict = 'PASS'"),
     "mean 'confidence'": when("confidance > 1"),
     "put it in quotes": when("verdict == PASS"),
@@ -101,6 +104,7 @@ ERRORS = {
     "needs a list": flow(EACH % "{id: c}") + "inputs: {properties: {xs: {type: string}}}",
 }
 WARNINGS = {
+    "nothing checks or requires": when("verdict == 'PASS'"),
     "runs on into its sibling 'c'": flow(
         "{id: a}, {id: b}, {id: c}", "{from: a, to: b, when: score > 0}, {from: a, to: c}"
     ),

@@ -58,9 +58,15 @@ CASES = {
         "invoice_batch",
         ["--inputs-file", EXAMPLES / "samples" / "invoices.json"],
         {
-            "Harbour Paper Ltd": [PAPER],
-            "Northside Couriers": [COURIERS | {"total": "EUR 76,80"}, COURIERS],
-            "Thanks for lunch": [{"supplier": "unknown", "number": "", "total": ""}],
+            "Harbour Paper Ltd": [{"invoice": PAPER}],
+            "Northside Couriers": [
+                {"invoice": COURIERS | {"total": "EUR 76,80"}},
+                {"invoice": COURIERS},
+            ],
+            "Thanks for lunch": [
+                {"invoice": {"supplier": "unknown", "number": "", "total": ""}},
+                {"invoice": None},
+            ],
         },
     ),
     "revised_once": Case(

@@ -6,6 +6,7 @@ from typing import Literal, TypeVar
 
 from pydantic import BaseModel, computed_field
 
+from cerebrum.evals.changes import Change
 from cerebrum.evals.fixture import Expected
 from cerebrum.spec.scenario import RegressionThresholds
 
@@ -29,6 +30,7 @@ class Result(BaseModel):
     problems: list[str] = []
     notes: list[str] = []
     scores: list[Score] = []
+    changes: list[Change] = []
     carried_over: int = 0
     updated: bool = False
     cost_usd: float = 0.0

@@ -62,12 +62,18 @@ class Recorder:
         assert job.result is not None
         return observe(job.result, (await journals.read(self._stored, job)).trails, bundle)
 
+    async def calls(self, job: RecordedJob) -> dict[str, list[Sent]]:
+        return _calls(await self._stored.calls(job))
+
     async def fixture(self, job: RecordedJob, bundle: Bundle) -> Fixture:
         """All but the starting files and the overrides."""
         assert job.result is not None
         done = await journals.read(self._stored, job)
-        cassette = Cassette(lineup=Lineup.model_validate(job.lineup))
-        _add_calls(cassette, done.calls)
+        cassette = Cassette(
+            lineup=Lineup.model_validate(job.lineup),
+            calls=_calls(done.calls),
+            tool_specs={tool.name: tool for row in done.calls for tool in row.request.tools},
+        )
         for effect in done.effects:
             await self._add_effect(cassette, effect)
         for trail in done.trails:
@@ -141,7 +147,8 @@ class Recorder:
                 cassette.decisions[data["gate_id"]] = Ruling(question=question, **said)
 
 
-def _add_calls(cassette: Cassette, rows: list[CallRow]) -> None:
+def _calls(rows: list[CallRow]) -> dict[str, list[Sent]]:
+    calls: dict[str, list[Sent]] = {}
     for row in rows:
         sent = Sent(
             request=asked(row.model, row.request),
@@ -151,9 +158,9 @@ def _add_calls(cassette: Cassette, rows: list[CallRow]) -> None:
             usage=row.usage,
         )
         # A send that was lost in a crash, or a reply from before a reset, is no part of the flow.
-        earlier = [each for each in cassette.calls.get(row.path, []) if each.failure]
-        cassette.calls[row.path] = [*earlier, sent]
-        cassette.tool_specs |= {tool.name: tool for tool in row.request.tools}
+        earlier = [each for each in calls.get(row.path, []) if each.failure]
+        calls[row.path] = [*earlier, sent]
+    return calls
 
 
 def _stops(event: Event) -> bool:

@@ -18,6 +18,7 @@ _MARKDOWN_CHARS = 60_000
 
 def row(result: Result) -> list[str]:
     word = "FAIL" if result.problems else "updated" if result.updated else "pass"
+    word += ", changed" * (word == "pass" and bool(result.changes))
     moved = sum(score.expected != score.actual for score in result.scores)
     scores = f"{moved} changed" if moved else f"{len(result.scores)} same" if result.scores else "-"
     carried = f", {result.carried_over} carried over" if result.carried_over else ""
@@ -28,6 +29,7 @@ def details(result: Result) -> list[str]:
     moved = [score for score in result.scores if score.expected != score.actual]
     return [
         *result.problems,
+        *(f"changed: {change}" for change in result.changes),
         *(f"note: {note}" for note in result.notes),
         *(
             f"note: the score of {s.name} went from {_number(s.expected)} to {_number(s.actual)}."
@@ -41,6 +43,8 @@ def summary(results: Sequence[Result]) -> str:
     failed, spent = sum(not r.passed for r in results), sum(r.cost_usd for r in results)
     updated = sum(result.updated for result in results)
     parts = [f"{len(results) - failed} passed", f"{failed} failed"]
+    if changed := sum(bool(result.changes) for result in results):
+        parts.append(f"{changed} with another model or output")
     return ", ".join(
         parts + [f"{updated} updated"] * bool(updated) + [f"${spent:.4f} spent"] * bool(spent)
     )

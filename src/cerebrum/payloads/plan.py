@@ -56,6 +56,8 @@ class Plan(Payload):
     without_sandbox: WithoutSandbox = "ask"
     searchable: bool
     """Whether the namespace has Cerebrum's search attributes."""
+    size: int = 0
+    """Its length as JSON."""
 
     def needs_confirmation(self, budget: Budget) -> bool:
         return budget.max_cost_usd > self.confirm_above_usd

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import ValidationError
 
+from cerebrum import limits
 from cerebrum.errors import InputError
 from cerebrum.payloads.events import ApprovalDecided
 from cerebrum.payloads.job import Choice, Decided, Decision, Gate
@@ -16,6 +17,10 @@ from cerebrum.values import clean
 
 DECIDED: dict[Choice, Decided] = {"approve": "approved", "reject": "rejected", "answer": "answered"}
 
+# Room for three texts of the greatest length, however they are escaped.
+_MOST_CHARS = 40 * limits.MAX_DECISION_CHARS
+_MOST_VALUES = 4 * limits.MAX_DECISION_CHARS
+
 
 def read_decision(signal: str | None, arguments: Sequence[str | None]) -> Decision:
     """Read the JSON arguments of a signal, or of the `decide` update if `signal` is None."""
@@ -23,6 +28,8 @@ def read_decision(signal: str | None, arguments: Sequence[str | None]) -> Decisi
         raise _malformed(f"'{clip(storable(signal), 80)}' is none of approve, reject and answer")
     if len(arguments) > 1:
         raise _malformed(f"it takes one input, and got {len(arguments)}")
+    if arguments and _is_too_large(arguments[0] or ""):
+        raise _malformed("its input is far too large")
     try:
         body = clean(json.loads(arguments[0] or "")) if arguments else None
     except (ValueError, RecursionError, InputError):
@@ -36,6 +43,11 @@ def read_decision(signal: str | None, arguments: Sequence[str | None]) -> Decisi
         return Decision.model_validate(fields)
     except ValidationError as error:
         raise _malformed(describe(error, Decision)) from None
+
+
+def _is_too_large(text: str) -> bool:
+    """Checked before parsing, which runs in workflow code. Commas bound the number of values."""
+    return len(text) > _MOST_CHARS or text.count(",") + text.count("[") > _MOST_VALUES
 
 
 def decide(decision: Decision, gates: Mapping[str, Gate]) -> ApprovalDecided:

@@ -65,7 +65,12 @@ class Ledger(BaseModel):
         return self.limit - self.spent - self.reserved
 
     def fits(self, want: Amount) -> bool:
-        return want.within(self.free)
+        """Every waiting call asks this after every event, so it builds no amounts."""
+        limit, spent, reserved = self.limit, self.spent, self.reserved
+        return (
+            want.micro_usd + spent.micro_usd + reserved.micro_usd <= limit.micro_usd
+            and want.tokens + spent.tokens + reserved.tokens <= limit.tokens
+        )
 
     def reserve(self, want: Amount, width: int) -> Amount:
         """Hold `want`, or as much of it as is free.

@@ -12,8 +12,16 @@ Paths = str | dict[str, str] | None
 
 
 def needs(tests: Iterable[str], paths: Paths) -> list[tuple[str | int, ...]]:
-    written = [paths] if isinstance(paths, str) else (paths or {}).values()
-    return [*(path for test in tests for path in conditions.reads(test)), *map(parse_path, written)]
+    tested = (path for test in tests for path in conditions.reads(test))
+    return [*tested, *map(parse_path, _written(paths))]
+
+
+def size(tests: Iterable[str], paths: Paths) -> int:
+    return sum(map(len, (*tests, *_written(paths))))
+
+
+def _written(paths: Paths) -> Iterable[str]:
+    return [paths] if isinstance(paths, str) else (paths or {}).values()
 
 
 def read(paths: Paths, names: Mapping[str, Any]) -> Any:

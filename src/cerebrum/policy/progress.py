@@ -61,6 +61,8 @@ class Progress(BaseModel):
         """The latest that fit in one result. The job's events hold them all."""
         outputs, room = {}, _OUTPUTS_BYTES
         for record in reversed(self.records.values()):
+            if room < 0:
+                break
             if record.output and (record.verdict != verdicts.FAIL or record.children):
                 room -= len(encode(record.output.shown()))
                 if room >= 0:

@@ -17,6 +17,7 @@ from cerebrum.connections import connect_temporal
 from cerebrum.errors import InputError
 from cerebrum.evals import fixture as fixtures
 from cerebrum.evals.cases import Case
+from cerebrum.evals.changes import changes
 from cerebrum.evals.comparing import Result, compare, path_change, up_to
 from cerebrum.evals.fixture import Expected, Fixture
 from cerebrum.evals.player import Mode, Player
@@ -140,6 +141,7 @@ class _Evaluation:
         if live:
             result.cost_usd = job.result.cost_usd
             self._left_micro_usd -= round(result.cost_usd * MICRO)
+            result.changes = [*changes(old.cassette.calls, await self._recorder.calls(job))]
         observed = await self._recorder.observed(job, bundle)
         now = observed.expected
         if player.problems:

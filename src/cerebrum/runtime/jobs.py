@@ -20,6 +20,7 @@ from cerebrum.intake import take_jobs
 from cerebrum.models.dispatch import preload
 from cerebrum.payloads import attributes
 from cerebrum.runtime import openfang, serving
+from cerebrum.runtime.executor import WorkflowExecutor
 from cerebrum.runtime.reaper import reap
 from cerebrum.store.database import Database
 from cerebrum.workflows.job import JobWorkflow
@@ -49,9 +50,7 @@ async def _work(client: Client, services: Services) -> None:
         # The sandbox guards only modules that it imports again for each job, at a large cost.
         # Import rules and replayed histories keep the workflow deterministic instead.
         workflow_runner=UnsandboxedWorkflowRunner(),
-        # All that this does here is run workflow code on the event loop, without a deadlock timer.
-        # Handing each task to a thread costs more than most tasks do.
-        debug_mode=True,
+        workflow_task_executor=WorkflowExecutor(),
         max_cached_workflows=200,
         max_concurrent_activities=5 * limits.MAX_PARALLEL,
         # A fan-out's steps start here at once, which spares Temporal a write for each.

@@ -104,7 +104,7 @@ def _fault(model: type[BaseModel], error: ErrorDetails) -> Fault:
         return Fault((*place, "kind"), f"unknown kind {quoted(tag)}", fix)
     message, fix = _explain(error, format_path(place) or "the file")
     if key in fields and (examples := fields[key].examples):
-        fix = f"Write it like {examples[0]}."
+        fix = f"Write it like {' or '.join(map(str, examples))}."
     return Fault(place, message, fix)
 
 

@@ -47,6 +47,7 @@ NAME_PATTERN = r"^[A-Za-z_][A-Za-z0-9_-]*$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=limits.MAX_NAME_CHARS)]
 Seconds = Annotated[float, Field(gt=0, le=limits.MAX_SECONDS)]
 Dollars = Annotated[float, Field(ge=0, le=1e9)]
+Share = Annotated[float, Field(gt=0, le=1)]
 
 
 class Strict(BaseModel):
@@ -207,7 +208,7 @@ class FanIn(Strict):
     """`list`, `concat`, `merge`, `vote`, `sources` or a registered aggregator."""
     params: dict[str, Any] = {}
     """Settings for the aggregator."""
-    require: Literal["any", "all"] | Annotated[float, Field(gt=0, le=1)] = "any"
+    require: Literal["any", "all"] | Share = Field("any", examples=["all", "any", 0.95])
     """How many children must pass: `any`, `all`, or a share such as 0.95."""
     all_may_fail: bool = False
     """Whether the join still runs when every child has failed."""

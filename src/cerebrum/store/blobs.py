@@ -28,10 +28,13 @@ class Blobs:
 
     async def put(self, content: bytes) -> str:
         ref = hashlib.sha256(content).hexdigest()
+        await self._insert(ref, content)
+        return ref
+
+    async def _insert(self, ref: str, content: bytes) -> None:
         await self._database.rows(
             "INSERT INTO blobs VALUES (%s, %b) ON CONFLICT DO NOTHING", [ref, content]
         )
-        return ref
 
     async def get(self, ref: str) -> bytes:
         return (await self._get_all([ref]))[ref]
@@ -39,10 +42,13 @@ class Blobs:
     async def pack(
         self, data: Any, inline_bytes: int = INLINE_BYTES, *, parsed: bool = False
     ) -> Value:
-        content = encode(data)
-        check_size(len(content))
-        value = Value.of(data, parsed=parsed, size=len(content))
-        return value if len(content) <= inline_bytes else value.stored_as(await self.put(content))
+        if not data or (isinstance(data, str) and len(data) <= INLINE_BYTES):
+            value, content = _packed(data, inline_bytes, parsed)
+        else:
+            value, content = await asyncio.to_thread(_packed, data, inline_bytes, parsed)
+        if value.ref:
+            await self._insert(value.ref, content)
+        return value
 
     async def load(self, value: Value) -> Any:
         """The data is shared: do not change it."""
@@ -83,7 +89,7 @@ class Blobs:
         async with self._fetching:
             if absent := [ref for ref in refs if ref not in self._parsed]:
                 for ref, content in (await self._get_all(absent)).items():
-                    self._parsed[ref] = (json.loads(content), len(content))
+                    self._parsed[ref] = (await asyncio.to_thread(json.loads, content), len(content))
                     self._parsed_bytes += len(content)
             for ref in refs:
                 self._parsed.move_to_end(ref)
@@ -101,6 +107,15 @@ class Blobs:
             if ref not in found:
                 raise _missing(ref)
         return found
+
+
+def _packed(data: Any, inline_bytes: int, parsed: bool) -> tuple[Value, bytes]:
+    content = encode(data)
+    check_size(len(content))
+    value = Value.of(data, parsed=parsed, size=len(content))
+    if len(content) > inline_bytes:
+        value = value.stored_as(hashlib.sha256(content).hexdigest())
+    return value, content
 
 
 def check_size(size: int) -> None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import LiteralString
@@ -22,6 +24,15 @@ LEASE_S = 5
 # come back. A restart is known to all; any other outage, only to those who lived through it.
 LEASE_HOLDS: LiteralString = """now() < greatest(
     lease_until, pg_postmaster_start_time() + 2 * %(lease)s * interval '1 second')"""
+
+# A root job's mark stops its sub-jobs too, unless a reset has started it again since.
+_IS_STOPPED: LiteralString = """EXISTS (
+    SELECT FROM jobs WHERE job_id IN (caller.job_id, caller.root_id) AND (
+        cancelled_run = caller.run_id
+        OR (cancelled_run IS NOT NULL AND job_id = caller.root_id AND NOT caller.after_reset)))"""
+_CALLER: LiteralString = """(SELECT %(job)s::text AS job_id, %(root)s::text AS root_id,
+    %(run_id)s::text AS run_id, %(after_reset)s::boolean AS after_reset) caller"""
+_RENEWALS_S = 0.2
 
 
 class Send(BaseModel):
@@ -58,6 +69,8 @@ class Slot:
     path: str
     number: int
     holder: UUID
+    run_id: str = ""
+    """The Temporal run that makes the call."""
 
     @property
     def _params(self) -> dict[str, object]:
@@ -67,12 +80,17 @@ class Slot:
             "send": self.number,
             "holder": self.holder,
             "lease": LEASE_S,
+            "job": self.job.job_id,
+            "root": self.job.root_id,
+            "run_id": self.run_id,
+            "after_reset": self.job.after_reset,
         }
 
 
 class Journal:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._renewing: tuple[list[Slot], asyncio.Task[set[UUID]]] | None = None
 
     async def sends(self, job: JobRef, path: str) -> list[Send]:
         rows = await self._database.rows(
@@ -130,25 +148,26 @@ class Journal:
     async def claim(
         self, slot: Slot, level_id: str, send: Send, request: Request, seen: Sequence[Send]
     ) -> bool:
-        """Commit the row. False if another sender has that number, or an answer has come late.
+        """Commit the row. False if another sender has that number, an answer has come late, or
+        the job is stopping.
 
         `seen` are the path's earlier sends, as the caller has read them.
         """
         row = await self._database.row(
-            """INSERT INTO calls (root_run, path, send, job_id, level_id, model, request,
+            f"""INSERT INTO calls (root_run, path, send, job_id, level_id, model, request,
                                   activity, holder, lease_until, micro_usd, tokens, fingerprint)
                SELECT %(run)s, %(path)s, %(send)s, %(job)s, %(level)s, %(model)s, %(request)s,
                       %(activity)s, %(holder)s, now() + %(lease)s * interval '1 second',
                       %(micro_usd)s, %(tokens)s, %(fingerprint)s
-               WHERE (SELECT count(reply) FROM calls
-                      WHERE root_run = %(run)s AND path = %(path)s) = %(replies)s
+               FROM {_CALLER}
+               WHERE NOT {_IS_STOPPED} AND %(replies)s = (
+                   SELECT count(reply) FROM calls WHERE root_run = %(run)s AND path = %(path)s)
                ON CONFLICT (root_run, path, send) DO UPDATE SET lease_until = excluded.lease_until
                    WHERE calls.holder = excluded.holder
                RETURNING 1""",
             slot._params
             | dict(send.amount)
             | {
-                "job": slot.job.job_id,
                 "level": level_id,
                 "model": send.model,
                 "request": _news(request).model_dump_json(),
@@ -159,12 +178,56 @@ class Journal:
         )
         return row is not None
 
-    async def renew(self, slot: Slot) -> None:
-        await self._database.rows(
-            """UPDATE calls SET lease_until = now() + %(lease)s * interval '1 second'
-               WHERE root_run = %(run)s AND path = %(path)s AND send = %(send)s""",
-            slot._params,
+    async def renew(self, slot: Slot) -> bool:
+        """Extend the lease, and say whether the job is stopping.
+
+        One statement serves all the calls that ask at about the same time.
+        """
+        if self._renewing is None:
+            self._renewing = [], asyncio.create_task(self._renew_all())
+        slots, renewing = self._renewing
+        slots.append(slot)
+        return slot.holder in await asyncio.shield(renewing)
+
+    async def _renew_all(self) -> set[UUID]:
+        await asyncio.sleep(_RENEWALS_S)
+        assert self._renewing is not None
+        slots, self._renewing = self._renewing[0], None
+        rows = await self._database.rows(
+            f"""UPDATE calls SET lease_until = now() + %(lease)s * interval '1 second'
+                FROM (SELECT *, job AS job_id, root AS root_id FROM json_to_recordset(%(slots)s)
+                      AS slot (run text, path text, send integer, job text, root text, run_id text,
+                               after_reset boolean)) caller
+                WHERE (root_run, calls.path, calls.send) = (run, caller.path, caller.send)
+                RETURNING holder, {_IS_STOPPED} AS stopped""",
+            {"slots": json.dumps([slot._params for slot in slots], default=str), "lease": LEASE_S},
         )
+        return {row["holder"] for row in rows if row["stopped"]}
+
+    async def stop(self, job_id: str, run_id: str = "") -> None:
+        """Refuse the job's new sends, and have every worker break off those in flight."""
+        await self._database.rows(
+            """UPDATE jobs SET cancelled_run = coalesce(nullif(%s, ''), cancelled_run, '')
+               WHERE job_id = %s""",
+            [run_id, job_id],
+        )
+
+    async def is_stopped(self, slot: Slot) -> bool:
+        found = await self._database.rows(
+            f"SELECT FROM {_CALLER} WHERE {_IS_STOPPED}", slot._params
+        )
+        return bool(found)
+
+    async def charges(self, job: JobRef, paths: list[str]) -> dict[str, list[Charge]]:
+        rows = await self._database.rows(
+            """SELECT path, model, request->>'effort' AS effort, micro_usd, tokens, usage
+               FROM calls WHERE root_run = %s AND path = ANY(%s) ORDER BY send""",
+            [job.root_run, paths],
+        )
+        charges: dict[str, list[Charge]] = {path: [] for path in paths}
+        for row in rows:
+            charges[row["path"]].append(Charge(**row, amount=Amount.model_validate(row)))
+        return charges
 
     async def close(self, slot: Slot, send: Send) -> None:
         await self._database.rows(

@@ -1,0 +1,58 @@
+"""What a live run did differently from its recording, beyond verdicts and scores."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import BaseModel
+
+from cerebrum.evals.fixture import Sent
+from cerebrum.values import preview
+
+# A call's path is `level.visit.attempt`, then perhaps `:judge`, and `#turn` in a tool loop.
+_COUNTS = re.compile(r"\.\d+\.\d+|#\d+")
+_SHOWN_CHARS = 300
+_Calls = dict[str, list[Sent]]
+
+
+class Change(BaseModel):
+    kind: Literal["model", "output"]
+    level: str
+    was: str
+    now: str
+
+    def __str__(self) -> str:
+        was, now = (preview(text, _SHOWN_CHARS) for text in (self.was, self.now))
+        return f"the {self.kind} of {self.level} was {was}, and is now {now}."
+
+
+def changes(recorded: _Calls, live: _Calls) -> Iterator[Change]:
+    """Each level's last answer is compared. Of a judge, only the model is: its score is shown."""
+    before, after = _last_answers(recorded), _last_answers(live)
+    for level in filter(after.__contains__, before):
+        was, now = before[level], after[level]
+        if was.request.model != now.request.model:
+            yield Change(kind="model", level=level, was=was.request.model, now=now.request.model)
+        if ":" not in level and _comparable(was) != _comparable(now):
+            yield Change(kind="output", level=level, was=was.reply or "", now=now.reply or "")
+
+
+def _last_answers(calls: _Calls) -> dict[str, Sent]:
+    in_order = sorted(calls, key=lambda path: [int(n) for n in re.findall(r"\d+", path)])
+    return {
+        _COUNTS.sub("", path): sent
+        for path in in_order
+        for sent in calls[path]
+        if sent.reply is not None
+    }
+
+
+def _comparable(sent: Sent) -> object:
+    """JSON is the same whatever its layout."""
+    try:
+        return json.loads(sent.reply or "")
+    except (ValueError, RecursionError):
+        return (sent.reply or "").strip()

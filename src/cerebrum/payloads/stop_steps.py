@@ -1,0 +1,19 @@
+"""The activity that stops all of a job's model calls at once."""
+
+from __future__ import annotations
+
+from cerebrum.payloads.base import Payload
+from cerebrum.payloads.steps import Charge, Step, StepRequest
+
+
+class StopRequest(StepRequest):
+    paths: list[str]
+    """Of the calls in flight."""
+
+
+class Stopped(Payload):
+    charges: dict[str, list[Charge]]
+    """Every send so far under each of those paths."""
+
+
+STOP_CALLS = Step("stop_calls", StopRequest, Stopped)
