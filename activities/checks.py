@@ -11,11 +11,12 @@ from cerebrum.activities.services import Services
 from cerebrum.activities.workspaces import sandboxed, shell_in
 from cerebrum.errors import CerebrumError, NothingToCheck
 from cerebrum.payloads import steps
-from cerebrum.payloads.report import Report
+from cerebrum.payloads.report import Report, SuiteChanges
 from cerebrum.payloads.value import Value, encode
-from cerebrum.plugins.api import Subject, Verifier
-from cerebrum.plugins.calling import run_verifier
+from cerebrum.plugins.api import Subject, Verifier, VerifierResult
+from cerebrum.plugins.calling import Unconfirmed, run_verifier
 from cerebrum.secrets import redact, redact_data
+from cerebrum.spec.names import PROTECT_TESTS
 from cerebrum.spec.verdict_words import is_failing
 
 # Reports stay in workflow state and in a `verify` level's output.
@@ -27,11 +28,14 @@ async def verify(services: Services, request: steps.VerifyRequest) -> Report:
     verifier = plugins.verifiers.get(request.use.name, Verifier())
     subject = await _subject(services, request, verifier)
     timeout_s = request.timeout_s or limits.PLUGIN_SECONDS
+    if isinstance(verifier, Verifier):
+        timeout_s = verifier._time_limit(subject.params, timeout_s)
     async with AsyncExitStack() as held:
         if request.workspace and (verifier.reads_workspace or verifier.runs_code):
             in_sandbox = verifier.runs_code and await sandboxed(request)
-            checkout = services.workspaces.checkout(request.workspace)
-            root = (await held.enter_async_context(checkout)).path
+            opened = services.workspaces.checkout(request.workspace)
+            checkout = await held.enter_async_context(opened)
+            root = checkout.path
             shell = (
                 services.confined(shell_in(root, request, in_sandbox))
                 if verifier.runs_code
@@ -39,11 +43,22 @@ async def verify(services: Services, request: steps.VerifyRequest) -> Report:
             )
             tracked = (await services.workspaces.view(request.workspace, ["files"]))["files"]
             subject = replace(subject, workspace=root, tracked=frozenset(tracked), shell=shell)
+            if request.plan_format >= 2 or subject.params.get(PROTECT_TESTS):
+                subject = replace(subject, _change=checkout.change)
         try:
             result = await run_verifier(plugins, request.use.name, subject, timeout_s)
+        except Unconfirmed as error:
+            changes = SuiteChanges(**redact_data(error.changes.model_dump()))
+            return _report(request, error.outcome).model_copy(update={"unconfirmed": changes})
         except CerebrumError as error:
-            skipped = request.use.optional and isinstance(error, NothingToCheck)
-            return Report(status="skipped" if skipped else "error", message=redact(error.message))
+            return _report(request, error)
+    return _report(request, result)
+
+
+def _report(request: steps.VerifyRequest, result: VerifierResult | CerebrumError) -> Report:
+    if isinstance(result, CerebrumError):
+        skipped = request.use.optional and isinstance(result, NothingToCheck)
+        return Report(status="skipped" if skipped else "error", message=redact(result.message))
     return Report(
         status="pass" if result.passed else "fail",
         score=result.score or 0.0,

@@ -32,7 +32,9 @@ async def names_in(
     scope = request.scope
     names = scope.names(await services.blobs.loader(scope.values()))
     if view := scope.workspace:
-        names["workspace"] = await services.workspaces.view(view.workspace, view.fields)
+        names["workspace"] = await services.workspaces.view(
+            view.workspace, view.fields, name_all=request.plan_format >= 2
+        )
     return names
 
 

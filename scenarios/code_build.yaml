@@ -1,5 +1,5 @@
 id: code_build
-version: 1.0.0
+version: 2.0.0
 description: Make a change to a project, and hand back a branch that was built, tested and accepted.
 budget: {max_cost_usd: 10, max_tokens: 10000000, max_duration_s: 7200}
 levels:
@@ -52,14 +52,16 @@ levels:
     network: true
     verifiers:
       - name: build
-      - {name: test, optional: true}
+      - {name: test, optional: true, params: {protect_tests: true}}
     retry_from: execute
     escalate_to: plan
 
   - id: accept
     role: acceptance
     compute: free
-    prompt_ref: code_accept
+    prompt_ref: code_accept_v2
+    tools: [list_files, read_file]
+    max_turns: 25
     max_output_tokens: 4096
     output_schema:
       type: object

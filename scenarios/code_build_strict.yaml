@@ -1,5 +1,5 @@
 id: code_build_strict
-version: 1.0.0
+version: 2.0.0
 description: Like code_build, with type checks, a linter and an architecture review as well.
 budget: {max_cost_usd: 10, max_tokens: 10000000, max_duration_s: 7200}
 levels:
@@ -55,14 +55,16 @@ levels:
       - name: build
       - name: typecheck
       - name: lint
-      - {name: test, optional: true}
+      - {name: test, optional: true, params: {protect_tests: true}}
     retry_from: execute
     escalate_to: plan
 
   - id: accept
     role: acceptance
     compute: free
-    prompt_ref: code_accept
+    prompt_ref: code_accept_v2
+    tools: [list_files, read_file]
+    max_turns: 25
     max_output_tokens: 4096
     output_schema:
       type: object

@@ -14,6 +14,7 @@ from cerebrum.payloads.value import Value
 from cerebrum.policy.verdicts import is_hard_failure
 from cerebrum.spec.names import JUDGE
 from cerebrum.spec.scenario import Level, VerifierUse
+from cerebrum.workflows.confirm_tests import confirm_tests
 from cerebrum.workflows.context import Job, Place
 from cerebrum.workflows.judge import judge
 from cerebrum.workflows.tasks import stop
@@ -24,6 +25,24 @@ _READS = [("prompt",), ("inputs",), ("item",)]
 
 async def verify(job: Job, level: Level, place: Place, subject: Value | None) -> dict[str, Report]:
     """The reports of those that ran, by verifier id."""
+    reports = await _run_all(job, level, place, subject)
+    ran = [use for use in level.verifiers if use.key in reports]
+    for use in ran:
+        if changes := reports[use.key].unconfirmed:
+            reports[use.key] = report = reports[use.key].model_copy(update={"unconfirmed": None})
+            # Nobody is asked about an attempt that is going to be sent back anyway.
+            if not any(_stops(level, other, reports[other.key]) for other in ran):
+                reports[use.key] = await confirm_tests(job, level, place, use, report, changes)
+    return reports
+
+
+def _stops(level: Level, use: VerifierUse, report: Report) -> bool:
+    return is_hard_failure(use, report) and (use.on_fail or level.on_fail) != "continue"
+
+
+async def _run_all(
+    job: Job, level: Level, place: Place, subject: Value | None
+) -> dict[str, Report]:
     reports: dict[str, Report] = {}
 
     async def passes(use: VerifierUse, beside: int = 1) -> bool:

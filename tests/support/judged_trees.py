@@ -4,10 +4,13 @@ import tempfile
 from pathlib import Path
 
 from cerebrum import Subject
-from cerebrum.plugins.calling import run_verifier
+from cerebrum.plugins.calling import Unconfirmed, run_verifier
 from cerebrum.plugins.loading import load_plugins
 from cerebrum.sandbox.shell import Shell
+from cerebrum.workspace.change import Change
+from cerebrum.workspace.git import Git
 from tests.support.files import write_files
+from tests.support.projects import commit, git
 
 
 async def verify(name, files, *, output="", network=False, timeout_s=120, **params):
@@ -16,3 +19,28 @@ async def verify(name, files, *, output="", network=False, timeout_s=120, **para
         shell = Shell(root, network=network, timeout_s=timeout_s)
         subject = Subject(output, params=params, workspace=root, shell=shell)
         return await run_verifier(load_plugins([]), name, subject, 170)
+
+
+async def review(base, edits, *, name="test", network=False, timeout_s=120, **params):
+    """Commit `base`, then `edits`, and run a check on that change as a job would.
+
+    Gives the result, and the summary of what a person would be asked, which is empty for nothing.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        source, root = Path(folder, "source"), Path(folder, "files")
+        commits = [commit(source, {"README": "A project"} | base), commit(source, edits)]
+        git(source, "add", "--force", "--all")
+        state = git(source, "write-tree")
+        root.mkdir()
+        tools = Git(source / ".git").using(GIT_WORK_TREE=root, GIT_INDEX_FILE=Path(folder, "index"))
+        subject = Subject(
+            "",
+            params={"protect_tests": True, **params} if name == "test" else params,
+            workspace=root,
+            shell=Shell(root, network=network, timeout_s=timeout_s),
+            _change=Change(tools, root, *commits, state),
+        )
+        try:
+            return await run_verifier(load_plugins([]), name, subject, 4 * timeout_s), ""
+        except Unconfirmed as asked:
+            return asked.outcome, asked.changes.summary

@@ -17,7 +17,7 @@ def root(tmp_path):
 
 @pytest.fixture
 def use(root):
-    setting = Setting("default", {}, 60, None, None, Shell(root, sandboxed=False))
+    setting = Setting("default", {}, 60, None, None, shell=Shell(root, sandboxed=False))
     return lambda name, **args: next(t for t in TOOLS if t.spec.name == name).run(args, setting)
 
 

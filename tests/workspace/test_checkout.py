@@ -170,3 +170,15 @@ async def test_the_diff_is_bounded_and_the_same_on_a_replay(workspaces):
     for part in ("+x = 1", "+last", "Binary files", "Also changed: long2.txt, long3.txt"):
         assert part in diff
     assert "[Lock files changed, not shown: web/package-lock.json]" in diff
+
+
+async def test_the_diff_names_every_file_past_its_cut(workspaces, monkeypatch):
+    monkeypatch.setattr("cerebrum.workspace.diffs._READ_BYTES", 100_000)
+    files = {f"some/long/folder/module_{n:04}.py": f"line {n}\n" * 50 for n in range(600)}
+    state = await changed(workspaces, await opened(workspaces), files)
+
+    diff = (await workspaces.view(state, ["diff"]))["diff"]
+    released = (await workspaces.view(state, ["diff"], name_all=False))["diff"]
+
+    assert [name for name in files if name not in diff] == []
+    assert released.endswith("[More files changed than can be listed.]\n")

@@ -19,6 +19,7 @@ from cerebrum.values import as_text
 
 if TYPE_CHECKING:
     from cerebrum.sandbox.shell import Shell
+    from cerebrum.workspace.change import Change
 
 _Target = TypeVar("_Target", bound=Callable[..., Any])
 
@@ -47,6 +48,8 @@ class Subject:
     """All that the job has retrieved so far, for a verifier that sets `reads_sources`."""
     _failed: bool = False
     """The engine has found its verdict to be FAIL, as when it joins outputs of which one failed."""
+    _change: Change | None = None
+    """Lets the project checks test the job's commit, and compare it with its base."""
 
     @property
     def text(self) -> str:
@@ -96,6 +99,10 @@ class Verifier:
     def check_params(self, params: dict[str, Any]) -> list[str]:
         """What is wrong with a scenario's `params`, for `cerebrum validate`."""
         return []
+
+    def _time_limit(self, params: dict[str, Any], timeout_s: float) -> float:
+        """How long `verify` may take, if each command that it runs may take `timeout_s`."""
+        return timeout_s
 
 
 @dataclass(frozen=True)

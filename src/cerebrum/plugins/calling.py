@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from cerebrum import limits
 from cerebrum.errors import CerebrumError, InputError
+from cerebrum.payloads.report import SuiteChanges
 from cerebrum.plugins.api import Child, PromptNames, Subject, VerifierResult
 from cerebrum.plugins.declarations import Kind, explain
 from cerebrum.plugins.loading import Plugins
@@ -31,11 +32,27 @@ class _BadResult(CerebrumError):
     """The plugin returned, but not what it should."""
 
 
+class Unconfirmed(CerebrumError):
+    """A verifier's outcome, which stands only if a person accepts these changes to the tests.
+
+    It is an error so that a caller that cannot ask anyone never takes it for a pass.
+    """
+
+    def __init__(self, changes: SuiteChanges, outcome: VerifierResult | CerebrumError) -> None:
+        super().__init__("cannot_verify", f"The existing tests were changed:\n{changes.summary}")
+        self.changes, self.outcome = changes, outcome
+
+
 async def run_verifier(
     plugins: Plugins, name: str, subject: Subject, timeout_s: float
 ) -> VerifierResult:
     """The verifier's judgement, with its score filled in."""
-    return await _call(plugins, "verifier", name, (subject,), _judgement, timeout_s)
+    try:
+        return await _call(plugins, "verifier", name, (subject,), _judgement, timeout_s)
+    except Unconfirmed as error:
+        if isinstance(error.outcome, VerifierResult):
+            error.outcome = _judgement(error.outcome)
+        raise
 
 
 async def run_aggregator(

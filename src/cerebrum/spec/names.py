@@ -33,3 +33,4 @@ WORKSPACE_TOOLS = ("write_file", "edit_file", "read_file", "list_files", "run_co
 BUILT_IN_TOOLS = (*WORKSPACE_TOOLS, ASK_USER, "web_search", "kb_search", "academic_search")
 
 JUDGE = "llm_judge"
+PROTECT_TESTS = "protect_tests"

@@ -15,11 +15,18 @@ from cerebrum.text import clip, storable
 from cerebrum.tools.api import Reach, Setting, Tool, ToolError
 from cerebrum.tools.edits import Text, edited, lines_of
 from cerebrum.tools.paths import inside, is_git
+from cerebrum.workspace.checkout import Checkout
 from cerebrum.workspace.ignored import GENERATED_FOLDERS
 from cerebrum.workspace.leases import to_its_end
 
 MAX_TEXT_BYTES = 16 * limits.MIB
 MAX_LISTED = 1_000
+
+_DIFF_PREFIX = "diff:"
+_IGNORED = (
+    "Warning: this path is ignored by git, so the file is not committed and the checks will not "
+    "see it. If it is part of the change, use another path or edit .gitignore."
+)
 
 _Args = dict[str, Any]
 _Run = Callable[[_Args, Setting], Awaitable[str]]
@@ -44,7 +51,11 @@ def _edit_file(path: Path, name: str, args: _Args) -> str:
 
 
 def _read_file(path: Path, name: str, args: _Args) -> str:
-    text = "\n".join(lines_of(storable(_text(path, name).characters)))
+    return _excerpt(_text(path, name).characters, name, args)
+
+
+def _excerpt(characters: str, name: str, args: _Args) -> str:
+    text = "\n".join(lines_of(storable(characters)))
     if not text:
         return f"[{name} is empty]"
     lines = text.removesuffix("\n").split("\n")
@@ -148,6 +159,58 @@ def _on_path(work: Callable[[Path, str, _Args], str]) -> _Run:
     return run
 
 
+def _checkout(setting: Setting) -> Checkout | None:
+    """None under plan format 1, whose tools say nothing about git."""
+    return Checkout.at(setting.root) if setting.plan_format >= 2 else None
+
+
+def _relative(setting: Setting, given: str) -> str:
+    try:
+        return str(inside(setting.root, given).relative_to(setting.root))
+    except OSError as error:
+        message = f"Cannot use {clip(storable(given), 200)}: {error.strerror}."
+        raise ToolError("invalid_path", message) from None
+
+
+def _writing(work: Callable[[Path, str, _Args], str]) -> _Run:
+    """Refuse a write inside a submodule, and warn of one that git ignores."""
+
+    async def run(args: _Args, setting: Setting) -> str:
+        if (checkout := _checkout(setting)) is None:
+            return await _on_path(work)(args, setting)
+        path = _relative(setting, args["path"])
+        if submodule := await checkout.submodule_of(path):
+            raise ToolError(
+                "invalid_path",
+                f"{clip(args['path'], 200)} is refused: {storable(submodule)} is a git submodule, "
+                "so no change inside it can be committed to this project.",
+            )
+        said = await _on_path(work)(args, setting)
+        return f"{said} {_IGNORED}" if await checkout.is_ignored(path) else said
+
+    return run
+
+
+async def _read(args: _Args, setting: Setting) -> str:
+    """Read a file. For `diff:PATH`, or a file that the job deleted, read the job's change to it."""
+    try:
+        return await _on_path(_read_file)(args, setting)
+    except ToolError:
+        given, checkout = args["path"], _checkout(setting)
+        wants_diff = given.startswith(_DIFF_PREFIX)
+        if checkout is None:
+            raise
+        path = _relative(setting, given.removeprefix(_DIFF_PREFIX))
+        if not wants_diff and os.path.lexists(setting.root / path):
+            raise
+        patch, name = await checkout.change.patch(path), clip(storable(path), 200)
+        if wants_diff:
+            return _excerpt(patch or f"[{name} was not changed]", given, args)
+        if not patch:
+            raise
+        return f"[{name} was deleted by this job. The diff follows.]\n{_excerpt(patch, name, args)}"
+
+
 def _tool(
     name: str, run: _Run, reach: Reach, about: str, required: _Args, optional: _Args | None = None
 ) -> Tool:
@@ -173,7 +236,7 @@ _PATH = _string("From the project's top folder, such as src/app.py.")
 TOOLS: list[Tool] = [
     _tool(
         "write_file",
-        _on_path(_write_file),
+        _writing(_write_file),
         "writes_files",
         "Create a text file, with its folders, or replace all of one. To change part of a file, "
         "use edit_file. A file that .gitignore covers is kept, but is not committed.",
@@ -181,7 +244,7 @@ TOOLS: list[Tool] = [
     ),
     _tool(
         "edit_file",
-        _on_path(_edit_file),
+        _writing(_edit_file),
         "writes_files",
         "Replace one passage of a file. Read the file first: `old` must match exactly once, "
         "or nothing is changed. The file keeps its line ends and encoding.",
@@ -193,7 +256,7 @@ TOOLS: list[Tool] = [
     ),
     _tool(
         "read_file",
-        _on_path(_read_file),
+        _read,
         "reads_files",
         "Read a text file. A long result is cut, so read a large file a range of lines at a time.",
         {"path": _PATH},

@@ -6,8 +6,9 @@ from typing import Any
 
 from cerebrum.plugins.api import Subject, Verifier, VerifierResult
 from cerebrum.plugins.params import param_problems, require_none
-from cerebrum.verifiers.project_outcomes import conclude, judge
+from cerebrum.verifiers.project_outcomes import Outcome, conclude, judge
 from cerebrum.verifiers.project_tree import Project, whole_tree
+from cerebrum.verifiers.suite_results import record, run_tests
 
 
 class CommandVerifier(Verifier):
@@ -24,7 +25,7 @@ class CommandVerifier(Verifier):
 
     async def verify(self, subject: Subject) -> VerifierResult:
         require_none(self.check_params(subject.params))
-        return await run_command(whole_tree(subject), subject)
+        return conclude([await run_command(whole_tree(subject), subject)])
 
 
 def command_problems(params: dict[str, Any]) -> list[str]:
@@ -34,7 +35,8 @@ def command_problems(params: dict[str, Any]) -> list[str]:
     return []
 
 
-async def run_command(project: Project, subject: Subject) -> VerifierResult:
+async def run_command(project: Project, subject: Subject) -> Outcome:
     """The output is a model's text, so it goes in a file and never into the command."""
-    ran = await project.run(subject.params["command"], {"CEREBRUM_OUTPUT_FILE": subject.text})
-    return conclude([judge("The command", ran, project)])
+    files = {"CEREBRUM_OUTPUT_FILE": subject.text}
+    ran = await run_tests(project, subject.params["command"], files)
+    return record(project, ran, judge("The command", ran, project))

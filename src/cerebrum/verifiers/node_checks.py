@@ -9,7 +9,7 @@ import shlex
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cerebrum.verifiers.project_outcomes import (
     BrokenManifest,
@@ -20,6 +20,10 @@ from cerebrum.verifiers.project_outcomes import (
     lacking,
 )
 from cerebrum.verifiers.project_tree import Project
+from cerebrum.verifiers.suite_results import record, run_tests
+
+if TYPE_CHECKING:
+    from cerebrum.sandbox.shell import Ran
 
 _JAVASCRIPT = (".js", ".mjs", ".cjs")
 SOURCES = (*_JAVASCRIPT, ".jsx", ".ts", ".mts", ".cts", ".tsx")
@@ -48,6 +52,7 @@ _NONE_RAN = re.compile(
     r"|^ *Tests:? +(?:\d+ (?:skipped|todo)[ ,|]*)+(?:\(\d+\)|\d+ total)",
     re.MULTILINE,
 )
+_MISSING_FILE = re.compile(r"Cannot find module|Could not find|ENOENT|Failed to (?:load|resolve)")
 _SOME_RAN = re.compile(r"\b[1-9]\d* (?:pass|fail)|^\W+(?:pass|fail) [1-9]", re.MULTILINE)
 # `node --check` takes one file at a time, and lets through a broken module that is named .js.
 _PARSE = r"""
@@ -85,12 +90,22 @@ async def check(project: Project, what: Check) -> Outcome:
     missing = [] if project.shell.network else _missing(project, package)
     if command is None:
         return lacking(await _parse(project), missing)
-    ran = await project.run(command)
+    ran = await (_test(project, package, command) if what == "test" else project.run(command))
     none_ran = _NONE_RAN.search(ran.output) and not _SOME_RAN.search(ran.output)
     if ran.status is not None and ((what == "test" and none_ran) or "TS18003" in ran.output):
-        return Outcome("empty", _ADVICE[what])
+        return record(project, ran, Outcome("empty", _ADVICE[what]))
     label = "node --test" if command.startswith("node") else command.replace(" --silent", "")
-    return lacking(judge(f"`{label}`", ran, project), missing)
+    return record(project, ran, lacking(judge(f"`{label}`", ran, project), missing))
+
+
+async def _test(project: Project, package: _Package, command: str) -> Ran:
+    ran = await run_tests(project, command)
+    # Tests may import the build's output, which is not in the commit.
+    unbuilt = ran.status and project.only_committed and _MISSING_FILE.search(ran.output)
+    if unbuilt and "build" in package.scripts:
+        await project.run(f"{package.manager} run build")
+        return await run_tests(project, command)
+    return ran
 
 
 async def with_dependencies(project: Project) -> Project:

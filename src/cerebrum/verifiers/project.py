@@ -5,15 +5,22 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, cast
 
+from cerebrum.errors import CerebrumError, NothingToCheck
 from cerebrum.plugins.api import Subject, Verifier, VerifierResult
+from cerebrum.plugins.calling import Unconfirmed
 from cerebrum.plugins.params import param_problems, require_none
+from cerebrum.spec.names import PROTECT_TESTS
+from cerebrum.text import clip
 from cerebrum.values import preview
 from cerebrum.verifiers import node_checks, python_checks, python_manifests
 from cerebrum.verifiers.command import command_problems, run_command
 from cerebrum.verifiers.project_outcomes import BrokenManifest, Check, Outcome, conclude
 from cerebrum.verifiers.project_tree import Project, whole_tree, with_manifest
+from cerebrum.verifiers.suite_protection import MOST_RUNS, run_protected
+from cerebrum.workspace.ignored import is_generated
 
 
 @dataclass(frozen=True)
@@ -36,20 +43,27 @@ _LANGUAGES = (
 
 class _ProjectVerifier(Verifier):
     runs_code = True
+    _params: dict[str, type] = {"command": str, "if_empty": object}
 
     def check_params(self, params: dict[str, Any]) -> list[str]:
-        problems = param_problems(params, command=str, if_empty=object) + command_problems(params)
+        problems = param_problems(params, **self._params) + command_problems(params)
         if (choice := params.get("if_empty", "error")) not in ("error", "fail"):
             problems.append(f"the param `if_empty` must be error or fail, not {preview(choice)}")
         return problems
 
     async def verify(self, subject: Subject) -> VerifierResult:
         require_none(self.check_params(subject.params))
-        whole = whole_tree(subject)
+        ignored: list[str] = []
+        if change := subject._change:
+            committed, installed, ignored = await change.split_state()
+            await change.check_out(installed | committed)
+        whole = replace(whole_tree(subject), only_committed=change is not None)
+        return _conclude(subject, await self._run(subject, whole), ignored)
+
+    async def _run(self, subject: Subject, whole: Project) -> list[Outcome]:
         if "command" in subject.params:
-            return await run_command(await _with_dependencies(whole), subject)
-        outcomes = await _check_all(whole, cast(Check, self.name))
-        return conclude(outcomes, empty_fails=subject.params.get("if_empty") == "fail")
+            return [await run_command(await _with_dependencies(whole), subject)]
+        return await _check_all(whole, cast(Check, self.name))
 
 
 class BuildVerifier(_ProjectVerifier):
@@ -74,6 +88,37 @@ class TestVerifier(_ProjectVerifier):
     """Passes if tests ran, and none failed."""
 
     name = "test"
+    _params = _ProjectVerifier._params | {PROTECT_TESTS: bool}
+
+    def _time_limit(self, params: dict[str, Any], timeout_s: float) -> float:
+        return timeout_s * (MOST_RUNS if params.get(PROTECT_TESTS) else 1)
+
+    async def verify(self, subject: Subject) -> VerifierResult:
+        if not subject.params.get(PROTECT_TESTS):
+            return await super().verify(subject)
+        require_none(self.check_params(subject.params))
+        change, shell = subject._change, subject.shell
+        if change is None or shell is None:
+            raise CerebrumError("cannot_verify", f"`{PROTECT_TESTS}` needs a job's workspace.")
+        outcomes, changes = await run_protected(change, shell, partial(self._run, subject))
+        _, _, ignored = await change.split_state()
+        try:
+            result = _conclude(subject, outcomes, ignored)
+        except NothingToCheck as error:
+            raise Unconfirmed(changes, error) if changes else error from None
+        if changes and result.passed:
+            raise Unconfirmed(changes, result)
+        return result
+
+
+def _conclude(subject: Subject, outcomes: list[Outcome], ignored: list[str]) -> VerifierResult:
+    result = conclude(outcomes, empty_fails=subject.params.get("if_empty") == "fail")
+    written = [path for path in ignored if not is_generated(path)]
+    if result.passed or not written:
+        return result
+    names = clip(", ".join(written), 500)
+    note = f"The check ran on the commit, which lacks these files as git ignores them: {names}"
+    return result.model_copy(update={"message": f"{note}\n{result.message}"})
 
 
 async def _check_all(whole: Project, what: Check) -> list[Outcome]:

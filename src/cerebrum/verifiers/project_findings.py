@@ -47,9 +47,13 @@ class Finding:
         return f"{place} {self.message}".lstrip()
 
 
+def without_colour(output: str) -> str:
+    return _COLOUR.sub("", output)
+
+
 def stable(output: str, project: Project) -> str:
     """The same text on every run: no timings, addresses or temporary paths."""
-    lines = _COLOUR.sub("", output).splitlines()
+    lines = without_colour(output).splitlines()
     root = re.escape(str(project.shell.workspace / project.folder))
     text = re.sub(rf"(?:file://|(?<![\w.])){root}/", "", "\n".join(lines))
     text = "\n".join(clip(line.rstrip(), _MAX_LINE_CHARS) for line in text.split("\n"))

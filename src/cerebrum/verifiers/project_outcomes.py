@@ -29,6 +29,10 @@ _NOT_FOUND = re.compile(
     r"No module named|Cannot find (?:module|package|name|type definition|implementation)"
     r"|not found|(?:not|Failed to) resolve|unrecognized arguments|not natively supported"
 )
+_NO_DEPENDENCY = re.compile(
+    r"No module named|Cannot find (?:module|package) '[^./]|needs a program|cannot be installed"
+    r"|could not download|unrecognized arguments|not natively supported|fixture '\w+' not found"
+)
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,11 @@ def lacking(outcome: Outcome, missing: Sequence[str]) -> Outcome:
         return Outcome("error", f"{note}\n{outcome.message}")
     lines = (note, outcome.message) if outcome.kind == "error" else (outcome.message, note)
     return replace(outcome, message="\n".join(lines))
+
+
+def lacks_dependency(outcome: Outcome) -> bool:
+    """Whether the check failed because a package or a program is missing."""
+    return outcome.kind in ("fail", "error") and bool(_NO_DEPENDENCY.search(outcome.message))
 
 
 def conclude(outcomes: Sequence[Outcome], empty_fails: bool = False) -> VerifierResult:

@@ -16,6 +16,7 @@ from cerebrum.plugins.api import Subject
 
 if TYPE_CHECKING:
     from cerebrum.sandbox.shell import Ran, Shell
+    from cerebrum.verifiers.suite_results import Results
 
 _NOT_SOURCE = {"node_modules", "__pycache__", "vendor", "fixtures", "__fixtures__", "testdata"}
 _BUILT = {"build", "dist", "coverage", "htmlcov"}
@@ -32,6 +33,10 @@ class Project:
     tree: frozenset[str] = frozenset()
     """Every source file of the workspace, from its root."""
     folder: PurePosixPath = field(default_factory=PurePosixPath)
+    only_committed: bool = False
+    """Whether ignored files, such as a build's output, have been removed."""
+    results: Results | None = None
+    """If set, each run of tests adds its results here."""
 
     def files(self, *suffixes: str) -> list[str]:
         """The project's own source files, from its folder."""
@@ -58,7 +63,11 @@ class Project:
 def whole_tree(subject: Subject) -> Project:
     if subject.shell is None:
         raise CerebrumError("cannot_verify", "There is no workspace to run a command in.")
-    return Project(subject.shell, _source_files(subject.shell.root))
+    return tree_of(subject.shell)
+
+
+def tree_of(shell: Shell) -> Project:
+    return Project(shell, _source_files(shell.root))
 
 
 def with_manifest(whole: Project, *patterns: str) -> list[Project]:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from cerebrum.verifiers import python_manifests as manifests
 from cerebrum.verifiers.project_outcomes import Check, Outcome, failed_install, judge, lacking
 from cerebrum.verifiers.project_tree import Project
+from cerebrum.verifiers.suite_results import record, run_tests
 
 _TOOLS = {"typecheck": "mypy", "lint": "ruff", "test": "pytest"}
+_SETTINGS = ("pyproject.toml", "pytest.toml", "pytest.ini", "setup.cfg", "tox.ini")
 _WORKERS_PYTHON = '"$CEREBRUM_PYTHON"'
 _IMPORT_PATH = 'export PYTHONPATH="$PWD:$PWD/src"\n'
 _IMPORTS_SRC = re.compile(r"^[ \t]*(?:from|import) src\b", re.MULTILINE)
@@ -72,7 +75,9 @@ async def check(project: Project, what: Check) -> Outcome:
         return Outcome("empty", f"There is no Python source file to {what}. Write the code.")
     if what == "build":
         return await _build(project, declared)
-    if what == "test" and not _test_files(project) and not _names_its_tests(project):
+    if what == "test" and not (
+        _test_files(project) or _names_its_tests(project) or _unittest_modules(project)
+    ):
         return Outcome("empty", _NO_TESTS)
     tool = _TOOLS[what]
     if what == "lint":  # ruff imports nothing
@@ -186,6 +191,7 @@ async def _test(python: _Python) -> Outcome:
     if "pytest" not in python.missing:
         runner = "pytest"
         words = '"$SCRIPT" --verbosity=-1 --tb=short --show-capture=no -o "cache_dir=$TMPDIR/cache"'
+        words += "".join(f" {shlex.quote(f'./{name}')}" for name in _unittest_modules(project))
         declared = [manifests.name_of(line) for line in manifests.requirements(project)]
         names = json.dumps([declared, *manifests.name_and_version(project)])
     elif _only_unittest(project):
@@ -194,12 +200,12 @@ async def _test(python: _Python) -> Outcome:
     else:
         return Outcome("error", _ABSENT.format("pytest"))
     files = {"SCRIPT": _PYTEST, "NAMES": names}
-    ran = await project.run(f"{_IMPORT_PATH}{python.program} {words}", files)
+    ran = await run_tests(project, f"{_IMPORT_PATH}{python.program} {words}", files)
     # A run that skipped everything, or left early, also ends with status 0.
     some_passed = r"\b[1-9]\d* passed\b.* in \d|^Ran ([1-9]\d*) tests? in .*\n+OK(?!.*skipped=\1\))"
     if ran.status == 5 or (ran.status == 0 and not re.search(some_passed, ran.output, re.M)):
-        return Outcome("empty", _NO_TESTS)
-    return judge(runner, ran, project)
+        return record(project, ran, Outcome("empty", _NO_TESTS))
+    return record(project, ran, judge(runner, ran, project))
 
 
 def _test_files(project: Project) -> list[str]:
@@ -208,9 +214,20 @@ def _test_files(project: Project) -> list[str]:
     ]
 
 
+def _unittest_modules(project: Project) -> list[str]:
+    """With `protect_tests`: files such as tests.py, which unittest finds and pytest does not."""
+    if project.results is None or _names_its_tests(project):
+        return []
+    usual = _test_files(project)
+    named = (name for name in project.files(".py") if re.search(r"(^|/)test[^/]*$", name))
+    others = [n for n in named if n not in usual and "TestCase)" in (project.read(n) or "")]
+    # Naming files overrides `testpaths`, so a project that configures pytest is left to it.
+    configured = usual and any("testpaths" in (project.read(name) or "") for name in _SETTINGS)
+    return [*others, *usual] if others and not configured else []
+
+
 def _names_its_tests(project: Project) -> bool:
-    settings = ("pyproject.toml", "pytest.toml", "pytest.ini", "setup.cfg", "tox.ini")
-    return any(re.search("python_files|doctest", project.read(name) or "") for name in settings)
+    return any(re.search("python_files|doctest", project.read(name) or "") for name in _SETTINGS)
 
 
 def _only_unittest(project: Project) -> bool:

@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from cerebrum import limits
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads.workspace import FileChange, Workspace
 from cerebrum.text import storable
+from cerebrum.workspace.change import Change
 from cerebrum.workspace.git import SUBMODULE, Entries, GitError, joined, split
 from cerebrum.workspace.history import History, state_of
 from cerebrum.workspace.ignored import environments, is_generated
@@ -23,6 +25,7 @@ MAX_IGNORED_BYTES = 2048 * limits.MIB
 MAX_FILES = 500_000
 # More ignored files than this at once are a build's output, and are not reported one by one.
 _FEW = 10
+_BY_PATH: WeakValueDictionary[Path, Checkout] = WeakValueDictionary()
 
 
 class Checkout:
@@ -34,6 +37,29 @@ class Checkout:
         git = history.git.using(GIT_WORK_TREE=self.path, GIT_INDEX_FILE=self._index)
         self._git = replace(git, locks=(lock,))
         self._files: Entries = {}
+        _BY_PATH[self.path] = self
+
+    @staticmethod
+    def at(path: Path) -> Checkout | None:
+        """The checkout that is open in this folder, for a tool that is given only the folder."""
+        return _BY_PATH.get(path)
+
+    @property
+    def change(self) -> Change:
+        workspace = self._workspace
+        return Change(self._git, self.path, workspace.base, workspace.commit, state_of(workspace))
+
+    async def submodule_of(self, path: str) -> str | None:
+        """The submodule that the path is in, if any."""
+        tracked = await self._git.entries(self._workspace.commit)
+        submodules = (name for name, entry in tracked.items() if entry.mode == SUBMODULE)
+        return next((name for name in submodules if f"{path}/".startswith(f"{name}/")), None)
+
+    async def is_ignored(self, path: str) -> bool:
+        """Whether `save` would leave this file out of the commit."""
+        if path in await self._git.entries(self._workspace.commit):
+            return False
+        return bool(await self._ignored({path}, environments(self._files)))
 
     async def restore(self) -> None:
         """Whatever the folder held, only what differs is written."""

@@ -16,10 +16,12 @@ _READ_BYTES = 8 * limits.MIB
 _LOCK_FILES = ("*.lock", "*.lockb", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml")
 # A file over the threshold is summarised as a binary one is.
 _DIFF = ("-c", "core.bigFileThreshold=1m", "diff-tree", "-r", "--no-ext-diff", "--no-textconv")
+_RENAMED = re.compile(r"(?m)^rename from (.*)")
 _HASHES = re.compile(r"(?m)^index [0-9a-f]+\.\.[0-9a-f]+.*\n")
 
 
-async def diff(history: History, base: str, commit: str) -> str:
+async def diff(history: History, base: str, commit: str, name_all: bool) -> str:
+    """Without `name_all`, the lists of files that are not shown are cut too (plan format 1)."""
     locks = [f":(glob)**/{name}" for name in _LOCK_FILES]
     others = [f":(glob,exclude)**/{name}" for name in _LOCK_FILES]
     with tempfile.TemporaryFile(dir=history.folder) as file:
@@ -27,12 +29,27 @@ async def diff(history: History, base: str, commit: str) -> str:
         file.seek(0)
         text = _HASHES.sub("", file.read(_READ_BYTES).decode(errors="replace"))
         unread = bool(file.read(1))
-    shown, notes = _bounded(re.split(r"(?m)^(?=diff --git )", text)[1:])
-    if unread:
+    shown, left_out = _bounded(re.split(r"(?m)^(?=diff --git )", text)[1:])
+
+    async def changed(patterns: list[str]) -> list[str]:
+        printed = await history.git.run(*_DIFF, "--name-only", "-z", base, commit, "--", *patterns)
+        return split(printed)
+
+    def listed(names: list[str], limit: int) -> str:
+        return ", ".join(names) if name_all else clip(", ".join(names), limit)
+
+    if name_all and (left_out or unread):
+        named = {*map(_name, shown), *_RENAMED.findall("".join(shown))}
+        left_out = [name for name in await changed(others) if name not in named]
+    notes = []
+    if left_out:
+        notes.append(
+            f"[The diff is too long to show whole. Also changed: {listed(left_out, 4000)}]\n"
+        )
+    if unread and not name_all:
         notes.append("[More files changed than can be listed.]\n")
-    names = split(await history.git.run(*_DIFF, "--name-only", "-z", base, commit, "--", *locks))
-    if names:
-        notes.append(f"[Lock files changed, not shown: {clip(', '.join(names), 2000)}]\n")
+    if names := await changed(locks):
+        notes.append(f"[Lock files changed, not shown: {listed(names, 2000)}]\n")
     return storable("".join(shown + notes))
 
 
@@ -44,7 +61,9 @@ def _bounded(patches: list[str]) -> tuple[list[str], list[str]]:
             shown.append(cut)
             room -= len(cut)
         else:
-            left_out.append(patch.partition("\n")[0].rpartition(" b/")[2])
-    names = clip(", ".join(left_out), 4000)
-    note = f"[The diff is too long to show whole. Also changed: {names}]\n"
-    return shown, [note] if left_out else []
+            left_out.append(_name(patch))
+    return shown, left_out
+
+
+def _name(patch: str) -> str:
+    return patch.partition("\n")[0].rpartition(" b/")[2]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import signal
+import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -90,6 +91,13 @@ class Git:
     async def entries(self, tree: str) -> Entries:
         rows = (row.split("\t", 1) for row in split(await self.run("ls-tree", "-rz", tree)))
         return {path: Entry(*about.split()[::2]) for about, path in rows}
+
+    async def write_tree(self, entries: Entries) -> str:
+        rows = (f"{mode} {oid}\t{path}" for path, (mode, oid) in sorted(entries.items()))
+        with tempfile.TemporaryDirectory(dir=self.folder.parent) as scratch:
+            git = self.using(GIT_INDEX_FILE=Path(scratch, "index"))
+            await git.run("update-index", "-z", "--index-info", stdin=joined(rows))
+            return await git.line("write-tree")
 
     async def _start(
         self, args: tuple[str, ...], stdin: bytes | IO[bytes], stdout: IO[bytes] | None

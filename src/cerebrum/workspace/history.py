@@ -18,7 +18,7 @@ from cerebrum.payloads.workspace import Workspace
 from cerebrum.store.workspaces import Pack, WorkspaceStore, expired
 from cerebrum.text import clip, storable
 from cerebrum.workspace import ignored
-from cerebrum.workspace.git import Entries, Git, joined
+from cerebrum.workspace.git import Entries, Git
 from cerebrum.workspace.leases import held
 
 # This outranks every .gitattributes in the tree, so bytes pass through git unchanged.
@@ -102,11 +102,7 @@ class History:
         (self._whole / state).touch()
 
     async def tree(self, entries: Entries) -> str:
-        rows = (f"{mode} {oid}\t{path}" for path, (mode, oid) in sorted(entries.items()))
-        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
-            git = self.git.using(GIT_INDEX_FILE=Path(scratch, "index"))
-            await git.run("update-index", "-z", "--index-info", stdin=joined(rows))
-            return await git.line("write-tree")
+        return await self.git.write_tree(entries)
 
     async def commit(self, tree: str, parents: Iterable[str], message: str) -> str:
         text = clip(storable(message).strip(), 2000) or "Change files"

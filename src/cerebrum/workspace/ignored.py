@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable
 
 GENERATED_FOLDERS = frozenset({
     "node_modules", ".venv", "venv", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache",
@@ -12,11 +13,18 @@ PATTERNS = (
     *(f"{name}/" for name in sorted(GENERATED_FOLDERS)),
     *("*.egg-info/", "*.pyc", "*.tsbuildinfo", ".coverage", ".eslintcache", ".DS_Store"),
 )
+_INSTALLED = re.compile(r"(?:^|/)(?:node_modules/|\.venv/|\.yarn/|\.pnp\.)")
 
 
 def environments(paths: Iterable[str]) -> set[str]:
     """The folders that are Python environments, whatever they are called."""
     return {path.rpartition("/")[0] for path in paths if path.endswith("/pyvenv.cfg")}
+
+
+def installed(paths: Collection[str]) -> set[str]:
+    """Those of the paths that are in installed dependencies."""
+    folders = tuple(f"{folder}/" for folder in environments(paths))
+    return {path for path in paths if path.startswith(folders) or _INSTALLED.search(path)}
 
 
 def is_generated(path: str) -> bool:

@@ -89,13 +89,17 @@ class Workspaces:
                 await history.load(state_of(child))
             return await merging.merge(history, base, changed)
 
-    async def view(self, workspace: Workspace, fields: Collection[str]) -> dict[str, Any]:
+    async def view(
+        self, workspace: Workspace, fields: Collection[str], *, name_all: bool = True
+    ) -> dict[str, Any]:
         """Those of `branch`, `diff` and `files` that a template reads."""
         names: dict[str, Any] = {"branch": workspace.branch} if "branch" in fields else {}
         if "diff" in fields or "files" in fields:
             async with self._loaded(workspace) as history:
                 if "diff" in fields:
-                    names["diff"] = await diffs.diff(history, workspace.base, workspace.commit)
+                    names["diff"] = await diffs.diff(
+                        history, workspace.base, workspace.commit, name_all
+                    )
                 if "files" in fields:
                     names["files"] = [*map(storable, await history.git.entries(workspace.commit))]
         return names

@@ -1,0 +1,204 @@
+"""Finding the changed files that belong to a project's test suite, and what each edit does."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from cerebrum import limits
+from cerebrum.verifiers import suite_javascript, suite_python, suite_settings
+from cerebrum.verifiers.node_checks import SOURCES as NODE_SOURCES
+from cerebrum.workspace.change import Change
+from cerebrum.workspace.git import SUBMODULE, Entries
+
+_SOURCES = (".py", *NODE_SOURCES)
+_MAX_COMPARED_CHARS = limits.MIB
+_TEST_NAME = re.compile(
+    r"(?:test[-_].*|tests?|.*[._-](?:test|spec)s?)\.(?:py|[cm]?[jt]sx?|go|rb|rs|sh)"
+)
+_TEST_FOLDER = re.compile(r"_*(?:unit_?)?tests?_*|__(?:mocks|snapshots|fixtures)__|test[-_]?data")
+# These name a test folder in some projects, and a part of the product in others.
+_POSSIBLE_TEST_FOLDER = re.compile(r"specs?|testing|e2e")
+_TEST_DATA = re.compile(r"expect|golden|fixture|snapshot|cases|baseline|vectors|test", re.I)
+_HELPER = re.compile(r"helper|support|common|assert|check|util", re.I)
+_ASSERTS = re.compile(r"\bassert|\bexpect\(|\bpytest\b|\bunittest\b|def test|AssertionError")
+# Python loads these in place of the runner, or before it.
+_RUNNER_CODE = re.compile(
+    r"^(?:[^/]+/){0,3}?(?:(?:site|user)customize|_?pytest|pluggy|iniconfig|unittest)"
+    r"(?:\.py[co]?|/__(?:init|main)__\.py)$|^(?:src/)?[^/]+\.pth$|(?:^|/)(?:node_modules|\.venv)/"
+)
+_TOUCHES_RUNNER = re.compile(
+    r"\b_pytest\b|PYTEST_CURRENT_TEST|NODE_TEST_CONTEXT|JEST_WORKER_ID|env\.VITEST\b|\bpytest11\b"
+    r"""|["'](?:pytest|unittest)["'] in sys\.modules|setattr\((?:unittest\.)?TestCase"""
+    r"""|\b(?:TestCase|assert(?:["']\))?(?:\.strict)?)\.\w+ *=(?![=>])"""
+)
+_DOCTEST = re.compile(r"^[ \t]*>>> .*(?:\n(?![ \t]*(?:>>>|\"\"\"|'''|$)).*)*", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Edit:
+    path: str
+    concerns: list[str]
+    """How it affects the existing tests. Empty if it only adds to them."""
+    revert: bool = True
+    """Whether the file is put back as it was, to run the original tests on the new code."""
+
+
+class Suite:
+    """The tests of a change's base commit."""
+
+    def __init__(self, change: Change, base: Entries, now: Entries, found: Collection[str]) -> None:
+        """`found` names the files in which the runner found tests, whatever they are called."""
+        self._change, self._base, self._now = change, base, now
+        named = (path for path in base if _is_test_name(path) and "node_modules/" not in path)
+        self._test_files = {*named, *base.keys() & found}
+        self._folders = {
+            folder
+            for path in self._test_files
+            for folder in PurePosixPath(path).parents
+            if _POSSIBLE_TEST_FOLDER.fullmatch(folder.name)
+        }
+        self._tests = [path for path in base if path.endswith(_SOURCES) and self._contains(path)]
+        self.has_tests = bool(self._test_files) or any(
+            self._has_tests(PurePosixPath(), language) for language in ("python", "node")
+        )
+        self._settings: dict[str, suite_settings.Settings] = {}
+
+    async def edits(self) -> list[Edit]:
+        for path in self._base:
+            if suite_settings.language_of(name := PurePosixPath(path).name):
+                self._settings[path] = suite_settings.read(name, await self._text(self._base, path))
+        changed = sorted({path for path, _ in self._base.items() ^ self._now.items()})
+        return [edit for path in changed if (edit := await self._edit(path))]
+
+    async def _edit(self, path: str) -> Edit | None:
+        file = PurePosixPath(path)
+        before, after = await self._text(self._base, path), await self._text(self._now, path)
+        if _RUNNER_CODE.search(path) and self.has_tests and not self._is_product_module(file):
+            return Edit(path, ["can replace or alter the test runner"])
+        if language := suite_settings.language_of(file.name):
+            return self._settings_edit(file, language, after)
+        if await self._belongs(file, before if before is not None else after or ""):
+            return Edit(path, self._concerns(file, before, after) if self.has_tests else [])
+        concerns = self._in_product_code(file, before or "", after or "")
+        return Edit(path, concerns, revert=False) if concerns else None
+
+    def _is_product_module(self, file: PurePosixPath) -> bool:
+        """A module inside a package, such as `shop/pytest.py`, shadows nothing."""
+        folder = file.parent.parent if file.stem.startswith("__") else file.parent
+        return bool(folder.parts) and str(folder / "__init__.py") in self._base
+
+    def _contains(self, path: str) -> bool:
+        return path in self._test_files or self._in_test_folder(PurePosixPath(path))
+
+    def _in_test_folder(self, file: PurePosixPath) -> bool:
+        return any(_TEST_FOLDER.fullmatch(up.name) or up in self._folders for up in file.parents)
+
+    async def _belongs(self, file: PurePosixPath, text: str) -> bool:
+        path = str(file)
+        if file.stem.upper() == "README" or file.name == ".gitignore":
+            return False
+        if self._in_test_folder(file) or file.name == "conftest.py" or file.suffix == ".snap":
+            return True
+        if path in self._test_files or _is_test_name(path):
+            return file.suffix != ".py" or bool(_ASSERTS.search(text))
+        if path not in self._base:
+            return False
+        if "test" in file.stem.lower() and file.name in str(self._settings):
+            return True  # A script that the test command runs.
+        is_source = file.suffix in _SOURCES
+        is_helper = is_source and _HELPER.search(file.stem) and _ASSERTS.search(text)
+        if not (is_helper or _TEST_DATA.search(path.lower().replace("latest", ""))):
+            return False
+        # Helpers and data outside a test folder belong to the suite if only tests refer to them.
+        if is_source and not is_helper and re.search(r"\bdef |\bfunction\b|=>|\bclass ", text):
+            return False
+        users = await self._change.mentions(file.stem if is_source else file.name)
+        if not users and _TEST_DATA.search(file.parent.name):
+            users = await self._change.mentions(file.parent.name)
+        code = [user for user in users if user.endswith(_SOURCES) and user != path]
+        return bool(code) and all(self._contains(u) or u.endswith("conftest.py") for u in code)
+
+    def _concerns(self, file: PurePosixPath, before: str | None, after: str | None) -> list[str]:
+        if after is None:
+            return ["is deleted or renamed"] if (before or "").strip() else []
+        if before is None and file.suffix not in _SOURCES:
+            return []
+        if max(len(before or ""), len(after)) > _MAX_COMPARED_CHARS:
+            return [] if before is None else ["is changed, and too large to compare"]
+        if file.suffix in _SOURCES:
+            side_effects, changes = (
+                (suite_python.side_effects, suite_python.changes)
+                if file.suffix == ".py"
+                else (suite_javascript.side_effects, suite_javascript.changes)
+            )
+            # The runner loads these for the tests beside them, so even a new one affects those.
+            is_shared = file.name in ("conftest.py", "__init__.py")
+            try:
+                if before is None and not (is_shared and self._has_tests(file.parent, "python")):
+                    return side_effects(after)
+                return changes(before or "", after)
+            except (SyntaxError, ValueError, RecursionError):
+                pass  # It is compared as data instead.
+        return [] if _only_inserts(before or "", after) else ["is changed"]
+
+    def _settings_edit(self, file: PurePosixPath, language: str, text: str | None) -> Edit | None:
+        before, after = self._settings.get(str(file), {}), suite_settings.read(file.name, text)
+        if not self._has_tests(file.parent, language) and not before:
+            return None
+        prefix = f"{file.parent}/" if file.parent.parts else ""
+        added = (path for path in self._now.keys() - self._base.keys() if self._is_test(path))
+        keys = suite_settings.differences(before, after, [p.removeprefix(prefix) for p in added])
+        concerns = [f"changes the runner's settings: {', '.join(keys)}"] if keys else []
+        # pytest reads one file only, and prefers these even when they are empty.
+        if "pytest" in file.name and str(file) not in self._base:
+            used = (path for path, found in self._settings.items() if found)
+            others = (path for path in used if path.endswith(suite_settings.PYTEST_FILES))
+            concerns += [f"takes the place of the settings in {path}" for path in others]
+        if not self._has_tests(file.parent, language):
+            concerns = []
+        return Edit(str(file), concerns) if concerns or before != after else None
+
+    def _is_test(self, path: str) -> bool:
+        return _is_test_name(path) or self._contains(path)
+
+    def _has_tests(self, folder: PurePosixPath, language: str) -> bool:
+        suffixes = ".py" if language == "python" else NODE_SOURCES
+        return any(
+            path.endswith(suffixes)
+            and not path.endswith(("__init__.py", "conftest.py"))
+            and PurePosixPath(path).is_relative_to(folder)
+            for path in self._tests
+        )
+
+    def _in_product_code(self, file: PurePosixPath, before: str, after: str) -> list[str]:
+        concerns = []
+        if self.has_tests and (file.suffix in _SOURCES or file.name == "entry_points.txt"):
+            added = set(_TOUCHES_RUNNER.findall(after)) - set(_TOUCHES_RUNNER.findall(before))
+            concerns += [f"refers to the test runner: `{text}`" for text in sorted(added)]
+        if "doctest" in str(self._settings):
+            old, new = (
+                Counter(" ".join(example.split()) for example in _DOCTEST.findall(text))
+                for text in (before, after)
+            )
+            concerns += [f"changes or removes a doctest: `{each[:100]}`" for each in old - new]
+        return concerns
+
+    async def _text(self, files: Entries, path: str) -> str | None:
+        if (entry := files.get(path)) is None:
+            return None
+        return entry.oid if entry.mode == SUBMODULE else await self._change.text(entry)
+
+
+def _is_test_name(path: str) -> bool:
+    return bool(_TEST_NAME.fullmatch(PurePosixPath(path).name))
+
+
+def _only_inserts(before: str, after: str) -> bool:
+    """Whether all the words and signs of `before` are still there, in order."""
+    old, new = (re.findall(r"-?\w+(?:\.\w+)*|[^\s,]", text) for text in (before, after))
+    remaining = iter(new)
+    return all(token in remaining for token in old)

@@ -1,0 +1,235 @@
+"""Comparing two versions of a JavaScript or TypeScript test file, to tell new tests from changes.
+
+A file is read as tokens nested by their brackets, which is enough to find statements and blocks.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from pygments.lexers.javascript import JavascriptLexer
+from pygments.token import Comment, Punctuation, String, is_token_subtype
+
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_CONTINUES = re.compile(r"[-+*/%&|^<>=?:.,]+|[!=]==?|else|catch|finally|from")
+_IMPORT = re.compile(
+    r'import (.*) from ("[^"]*")|(?:const|let|var) (.*?) = (?:await import|require) \( ("[^"]*") \)'
+    r"(?: \. \w+)*"
+)
+_DECLARATION = re.compile(
+    r"(?:export )?(?:(?:async )?function|class) (?:\* )?([\w$]+)"
+    r"|(?:(?:export )?(?:const|let|var) )?([\w$]+|[{[] [^=]*? [}\]])(?: : [^=]+)? = "
+)
+_TEST = re.compile(r'(?:await )?(?:\w+ \. |require \( "node:test" \) )?(?:x?test|x?it|\()')
+_NEW_TESTS = re.compile(
+    r"(?:await )?(?:t \. )?x?(?:test|it|describe|suite|context)\b(?! \. (?:before|after|mock))"
+)
+_ASSERTION = re.compile(r"\b(?:assert|expect|should)\b|^(?:await )?t \. (?!test)")
+_FOCUS = re.compile(
+    r"\b(?:test|it|describe|suite|context) (?:\. \w+ )?\. only\b|\b(?:fit|fdescribe) \( \""
+)
+_SKIP_MARK = re.compile(r"(?<=\w) \. (?:skip|todo)(?= \()|\bx(?=(?:it|test|describe) \()")
+_SKIPS = re.compile(r"\b(?:t|this|ctx|context) \. (?:skip|todo|runOnly) \(|\bprocess \. exit\b")
+_LEAVES = re.compile(r"\b(?:return|break|continue)\b")
+_MOCKS = re.compile(
+    r"\b(?:jest|vi|mock|sinon) \. (?:mock|doMock|spyOn|method|module|stub|replace)\b"
+    r"|\bexpect \. extend\b|\brequire \. cache\b"
+)
+_MEMBER_ASSIGNMENT = re.compile(r"(?<![\w$])(?<!\. )([\w$]+)(?: \( \S+ \))?((?: \. [\w$]+)+) = ")
+
+
+@dataclass
+class _Node:
+    """A token, or an opening bracket with what it encloses."""
+
+    text: str
+    starts_line: bool = False
+    children: list[_Node] = field(default_factory=list)
+    is_block: bool = False
+
+
+_Statement = Sequence[_Node]
+
+
+def changes(before: str, after: str) -> list[str]:
+    """What the edit does to the tests that were there. Empty if it only adds tests."""
+    return list(_block(_parse(before), _parse(after), in_test=False))
+
+
+def side_effects(text: str) -> list[str]:
+    """What a new test file does that reaches other files' tests."""
+    statements = _statements(_parse(text))
+    imported = {name for each in statements for name in _imported(each)}
+    found = [_line(s, "runs only some tests") for s in statements if _FOCUS.search(_text(s))]
+    patching = (s for s in statements if _assigns_to(_text(s, blocks=False), imported))
+    return found + [_line(each, "patches code") for each in patching]
+
+
+def _block(before: list[_Node], after: list[_Node], in_test: bool) -> Iterator[str]:
+    old, new = _statements(before), _statements(after)
+    taken = {name for each in old for name in _free_names(each)}
+    sources = {name: source for each in old for name, source in _imported(each).items()}
+    unmatched = defaultdict(list)
+    for index, each in enumerate(new):
+        if not (imported := _imported(each)):
+            unmatched[_outline(each)].append(index)
+        for name, source in imported.items():
+            if name in taken and sources.get(name) != source:
+                yield f"imports another `{name}`"
+    last = -1
+    for each in (each for each in old if not _imported(each)):
+        outline = _outline(each)
+        if not (candidates := unmatched[outline] or unmatched[_SKIP_MARK.sub("", outline)]):
+            yield _line(each, "changes or removes")
+            continue
+        index = next((i for i in candidates if _text(new[i]) == _text(each)), candidates[0])
+        candidates.remove(index)
+        last = max(last, index)
+        yield from _inside(each, new[index], in_test or bool(_TEST.match(outline)))
+    for index in sorted(index for indexes in unmatched.values() for index in indexes):
+        if _FOCUS.search(_text(new[index])):
+            yield _line(new[index], "runs only some tests")
+        # What follows a test's last statement cannot undo its assertions.
+        elif not (in_test and index > last):
+            yield from _addition(new[index], taken)
+
+
+def _inside(old: _Statement, new: _Statement, in_test: bool) -> Iterator[str]:
+    """Compare the blocks and the lists of two statements that have the same outline."""
+    for was, now in zip(_left_out(old), _left_out(new), strict=True):
+        if _text([was]) == _text([now]):
+            continue
+        if was.is_block:
+            yield from _block(was.children, now.children, in_test)
+        elif _items(was) - _items(now) or _ASSERTION.search(_text(old, blocks=False)):
+            yield _line(old, "changes")
+
+
+def _addition(statement: _Statement, taken: set[str]) -> Iterator[str]:
+    text = _text(statement)
+    if _NEW_TESTS.match(text):
+        return
+    declared = _DECLARATION.match(text)
+    for name in sorted(taken.intersection(_declared(statement))):
+        yield f"redefines `{name}`"
+    running = _text(statement, blocks=False) if declared else text
+    if _MOCKS.search(running) or _assigns_to(running, taken):
+        yield _line(statement, "patches code")
+    if _SKIPS.search(running) or (_LEAVES.search(running) and re.match(r"return|if", text)):
+        yield _line(statement, "skips")
+
+
+def _assigns_to(text: str, names: set[str]) -> bool:
+    """Whether it sets a property of one of these objects, or of a required module."""
+    return any(
+        (root == "require" or root in names) and not rest.startswith((" . env", " . exports"))
+        for root, rest in _MEMBER_ASSIGNMENT.findall(text)
+    )
+
+
+def _declared(statement: _Statement) -> list[str]:
+    found = _DECLARATION.match(_text(statement, blocks=False))
+    return _names(found[1] or found[2]) if found else []
+
+
+def _imported(statement: _Statement) -> dict[str, str]:
+    found = _IMPORT.fullmatch(_text(statement))
+    if found is None:
+        return {}
+    source = (found[2] or found[4]).replace("node:", "").replace("assert/strict", "assert")
+    return dict.fromkeys(_names(found[1] or found[3]), source)
+
+
+def _names(pattern: str) -> list[str]:
+    """The names that an import or a destructuring pattern binds."""
+    return re.findall(r"(?<!\S)(?!as |type )([\w$]+)(?!\S| as | :)", pattern)
+
+
+def _free_names(nodes: _Statement) -> set[str]:
+    """The names that a statement declares or reads, without those that are local to its blocks."""
+    names: set[str] = set()
+    for index, node in enumerate(nodes):
+        is_key = index + 1 < len(nodes) and nodes[index + 1].text == ":"
+        if node.text.isidentifier() and not is_key and (not index or nodes[index - 1].text != "."):
+            names.add(node.text)
+        inner = _statements(node.children) if node.is_block else []
+        local = {n for s in inner if s[0].text in ("const", "let", "var") for n in _declared(s)}
+        names |= _free_names(node.children) - local
+    return names
+
+
+def _parse(source: str) -> list[_Node]:
+    """Raises SyntaxError if the brackets do not match."""
+    stack, starts_line = [_Node("")], False
+    for kind, text in JavascriptLexer().get_tokens(source):
+        is_sign = kind is Punctuation
+        if is_token_subtype(kind, Comment) or not text.strip():
+            starts_line |= "\n" in text
+            continue
+        siblings = stack[-1].children
+        if is_sign and text in _CLOSERS.values():
+            if _CLOSERS.get(stack.pop().text) != text:
+                raise SyntaxError("unmatched bracket")
+            if siblings and siblings[-1].text == ",":
+                siblings.pop()
+        else:
+            is_quoted = kind in (String.Single, String.Double)
+            node = _Node(f'"{text[1:-1]}"' if is_quoted else text, starts_line)
+            if is_sign and text in _CLOSERS:
+                opens_block = siblings and siblings[-1].text in ("=>", "(", "else", "try")
+                node.is_block = text == "{" and bool(opens_block)
+                stack.append(node)
+            elif text in _CLOSERS:  # inside a template string
+                node.text = f'"{text}"'
+            siblings.append(node)
+        starts_line = False
+    if len(stack) > 1:
+        raise SyntaxError("unclosed bracket")
+    return stack[0].children
+
+
+def _statements(nodes: Sequence[_Node]) -> list[_Statement]:
+    found: list[list[_Node]] = [[]]
+    for node in nodes:
+        current = found[-1]
+        continues = current and any(_CONTINUES.fullmatch(n.text) for n in (current[-1], node))
+        if node.text == ";" or (node.starts_line and not continues and not node.is_block):
+            found.append([])
+        if node.text != ";":
+            found[-1].append(node)
+    return [each for each in found if each]
+
+
+def _text(nodes: _Statement, blocks: bool = True, lists: bool = True) -> str:
+    words = []
+    for node in nodes:
+        words.append(node.text)
+        if node.text in _CLOSERS:
+            shown = blocks if node.is_block else lists or node.text != "["
+            words += [_text(node.children, blocks, lists) if shown else "", _CLOSERS[node.text]]
+    return " ".join(word for word in words if word not in ("", ";"))
+
+
+def _outline(statement: _Statement) -> str:
+    return _text(statement, blocks=False, lists=False)
+
+
+def _left_out(nodes: _Statement) -> Iterator[_Node]:
+    """The blocks and lists whose contents are not in the outline."""
+    for node in nodes:
+        yield from [node] if node.is_block or node.text == "[" else _left_out(node.children)
+
+
+def _items(array: _Node) -> Counter[str]:
+    items: list[list[_Node]] = [[]]
+    for node in array.children:
+        items.append([]) if node.text == "," else items[-1].append(node)
+    return Counter(_text(item) for item in items if item)
+
+
+def _line(statement: _Statement, what: str) -> str:
+    text = re.sub(r" (?=[.,()\]])|(?<=[.(\[]) ", "", _text(statement, blocks=False))
+    return f"{what}: `{text[:100]}`"

@@ -1,0 +1,127 @@
+"""The `protect_tests` param: finding out whether a change passes by altering the tests.
+
+Up to three trees are tested: the job's commit, its base, and the commit with the base's test files.
+The runs show which tests were lost. The edits show which were weakened but still pass.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from cerebrum.payloads.report import SuiteChanges
+from cerebrum.text import clip, storable
+from cerebrum.verifiers.project_outcomes import Outcome, lacks_dependency
+from cerebrum.verifiers.project_tree import Project, tree_of
+from cerebrum.verifiers.suite_edits import Edit, Suite
+from cerebrum.verifiers.suite_results import Results
+from cerebrum.workspace.change import Change
+from cerebrum.workspace.git import Entries
+
+if TYPE_CHECKING:
+    from cerebrum.sandbox.shell import Shell
+
+RunTests = Callable[[Project], Awaitable[list[Outcome]]]
+
+MOST_RUNS = 4
+# The bug may be an endless loop, so the base gets a multiple of the time that the commit took.
+_BASE_TIME_FACTOR = 5
+_BASE_MIN_S = 30
+_SHOWN = 30
+_SUMMARY_CHARS = 6_000
+_DIFF_CHARS = 20_000
+
+
+@dataclass(frozen=True)
+class _Run:
+    outcomes: list[Outcome]
+    results: Results
+    seconds: float
+
+    def ended(self, *kinds: str) -> bool:
+        return any(outcome.kind in kinds for outcome in self.outcomes)
+
+    def lost_since(self, base: _Run) -> list[str]:
+        if lost := self.results.lost_since(base.results):
+            return lost
+        if not self.ended("pass", "fail", "error"):
+            return ["no test runs any more"] if base.results.started else []
+        # Without its new tests, new code may miss a coverage threshold. That is no lost test.
+        failures = [each.message for each in self.outcomes if each.kind in ("fail", "error")]
+        if self.results.failed or (self.results.passed and self.results.misses_coverage):
+            return []
+        return [clip(message, 500) for message in failures]
+
+
+async def run_protected(
+    change: Change, shell: Shell, run_tests: RunTests
+) -> tuple[list[Outcome], SuiteChanges | None]:
+    """The outcomes of the commit's tests. If none failed, also what a person must accept."""
+    commit, installed, _ = await change.split_state()
+    # The job could have edited the installed runner, so install afresh where that is possible.
+    dependencies = {} if shell.network else installed
+
+    async def run(files: Entries, timeout_s: float = shell.timeout_s) -> _Run:
+        await change.check_out(dependencies | files)
+        results, began = Results(), time.monotonic()
+        project = replace(tree_of(replace(shell, timeout_s=timeout_s)), results=results)
+        outcomes = await run_tests(replace(project, only_committed=True))
+        return _Run(outcomes, results, time.monotonic() - began)
+
+    now = await run(commit)
+    if installed and not dependencies and any(map(lacks_dependency, now.outcomes)):
+        dependencies = installed
+        now = await run(commit)
+    base = await change.git.entries(change.base)
+    if now.ended("fail", "error") or base == commit:
+        return now.outcomes, None
+
+    base_s = min(shell.timeout_s, max(_BASE_MIN_S, _BASE_TIME_FACTOR * now.seconds))
+    before = await run(base, base_s)
+    suite = Suite(change, base, commit, before.results.files)
+    if not (suite.has_tests or before.ended("pass") or before.results.failed):
+        return now.outcomes, None
+    edits = await suite.edits()
+    lost = [f"With this change, {line}" for line in now.lost_since(before)]
+    reverted = {edit.path for edit in edits if edit.revert}
+    if reverted:
+        kept = {path: entry for path, entry in commit.items() if path not in reverted}
+        original = await run(kept | {path: base[path] for path in reverted & base.keys()})
+        lost += [
+            f"With the original tests on the new code, {line}"
+            for line in original.lost_since(before)
+        ]
+    return now.outcomes, await _describe(change, commit, edits, lost)
+
+
+async def _describe(
+    change: Change, commit: Entries, edits: Sequence[Edit], lost: Sequence[str]
+) -> SuiteChanges | None:
+    flagged = [edit for edit in edits if edit.concerns]
+    if not flagged and not lost:
+        return None
+    # If no edit explains the lost tests, the cause may be in any test file, or in the code.
+    shown = flagged or edits
+    lines = [f"{edit.path}: {'; '.join(edit.concerns[:5])}" for edit in flagged]
+    summary = "\n".join(filter(None, (_listed(lines), _listed(lost))))
+    diff = await change.patch(*(edit.path for edit in shown[:_SHOWN]))
+    files = [[edit.path, commit.get(edit.path) if edit.revert else edit.concerns] for edit in shown]
+    parts = [files] if len(files) > _SHOWN else files
+    return SuiteChanges(
+        summary=storable(clip(summary, _SUMMARY_CHARS)),
+        diff=storable(clip(diff, _DIFF_CHARS)),
+        digests=[*map(_digest, parts), *map(_digest, lost if len(lost) <= _SHOWN else [lost])],
+    )
+
+
+def _listed(lines: Sequence[str]) -> str:
+    more = [f"and {len(lines) - _SHOWN:,} more"] if len(lines) > _SHOWN else []
+    return "\n".join(f"- {line}" for line in (*lines[:_SHOWN], *more))
+
+
+def _digest(data: object) -> str:
+    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:32]
