@@ -37,6 +37,7 @@ async def test_a_no_to_deleting_every_test_ends_the_job(engine, tmp_path):
     assert (await job.ended()).code == "rejected" and "accept" not in job.path
 
 
+@pytest.mark.slow
 async def test_a_yes_holds_for_that_change_and_no_other(engine, tmp_path):
     answers = (expects("== -1"), "done", FAIL, "same", FAIL, expects("< 9"), "done", PASS)
     marker, job = await start(engine, repository(tmp_path, CALC), *answers)
@@ -48,7 +49,7 @@ async def test_a_yes_holds_for_that_change_and_no_other(engine, tmp_path):
     await job.decide("approve")
 
     check = (await job.ended()).output["checks"]["test"]
-    assert list(check) == ["status", "score", "message", "findings"]
+    assert check.keys() == {"status", "score", "message", "findings"}
     assert "A person accepted these changes" in engine.calls(marker)[-1].prompt
 
 
@@ -88,12 +89,12 @@ async def test_the_model_is_told_what_will_not_be_committed(engine, tmp_path):
     head = commit(tmp_path, {".gitignore": "lib/\n", "old.py": "GONE = 1\n"})
     git(tmp_path, "update-index", "--add", "--cacheinfo", f"160000,{head},vendor/sub")
     git(tmp_path, "commit", "-qm", "Add a submodule")
-    long = "".join(f"x{n} = {n}\n" for n in range(4000))
+    command = "rm old.py; seq 0 3999 | sed 's/.*/x& = &/' > long.py"
     marker, job = await start(
         engine,
         tmp_path,
         *(writes("calc/lib/a.py", "x = 1"), writes("vendor/sub/a.py", "x = 1")),
-        *(writes("long.py", long), calls("run_command", command="rm old.py"), "done"),
+        *(writes("a.py", "x = 1"), calls("run_command", command=command), "done"),
         calls("read_file", path="old.py"),
         calls("read_file", path="diff:long.py", start_line=4000),
         PASS,

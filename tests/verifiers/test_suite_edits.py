@@ -92,6 +92,12 @@ def test_python_tests_can_be_added_to(old, new):
     assert suite_python.changes(PYTHON, edited(PYTHON, old, new)) == []
 
 
+def test_an_import_that_the_old_tests_made_themselves_can_be_shared():
+    old = "from calc import *\ndef test_a():\n    import os\n    assert add(os.sep, '')\n"
+
+    assert suite_python.changes(old, "import os\nfrom calc import add\n" + old) == []
+
+
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [

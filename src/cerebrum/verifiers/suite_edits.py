@@ -22,8 +22,11 @@ _TEST_NAME = re.compile(
 _TEST_FOLDER = re.compile(r"_*(?:unit_?)?tests?_*|__(?:mocks|snapshots|fixtures)__|test[-_]?data")
 # These name a test folder in some projects, and a part of the product in others.
 _POSSIBLE_TEST_FOLDER = re.compile(r"specs?|testing|e2e")
-_TEST_DATA = re.compile(r"expect|golden|fixture|snapshot|cases|baseline|vectors|test", re.I)
-_HELPER = re.compile(r"helper|support|common|assert|check|util", re.I)
+_TEST_DATA = re.compile(r"expect|golden|fixture|snapshot|cases|baseline|vectors|\btest", re.I)
+_ANY_DATA = re.compile(r"data|answer|sample|example|result|output|input|reference", re.I)
+_CODE = re.compile(r"\bdef |\bfunction\b|=>|\bclass ")
+_HELPER = re.compile(r"helper|support|assert|fixture|\btest", re.I)
+_ASSERTION_HELPER = re.compile(r"\b(?:def|function) (?:assert|expect)|@pytest\.fixture")
 _ASSERTS = re.compile(r"\bassert|\bexpect\(|\bpytest\b|\bunittest\b|def test|AssertionError")
 # Python loads these in place of the runner, or before it.
 _RUNNER_CODE = re.compile(
@@ -105,16 +108,27 @@ class Suite:
             return True
         if path in self._test_files or _is_test_name(path):
             return file.suffix != ".py" or bool(_ASSERTS.search(text))
-        if path not in self._base:
-            return False
-        if "test" in file.stem.lower() and file.name in str(self._settings):
-            return True  # A script that the test command runs.
-        is_source = file.suffix in _SOURCES
-        is_helper = is_source and _HELPER.search(file.stem) and _ASSERTS.search(text)
-        if not (is_helper or _TEST_DATA.search(path.lower().replace("latest", ""))):
-            return False
-        # Helpers and data outside a test folder belong to the suite if only tests refer to them.
-        if is_source and not is_helper and re.search(r"\bdef |\bfunction\b|=>|\bclass ", text):
+        return path in self._base and (self._is_run(file) or await self._only_tests_use(file, text))
+
+    def _is_run(self, file: PurePosixPath) -> bool:
+        """Whether the runner's settings start this script."""
+        name, settings = re.escape(file.name), str(self._settings)
+        if re.search("test|setup", file.stem, re.IGNORECASE):
+            return bool(re.search(rf"\b{name}\b", settings))
+        starts = r"(?:\b(?:node|sh|bash|tsx)|--require|--import) (?:--\S+ )*(?:\S*/)?"
+        return bool(re.search(rf"{starts}{name}\b", settings))
+
+    async def _only_tests_use(self, file: PurePosixPath, text: str) -> bool:
+        """Whether a file outside the test folders is a helper or data, and only tests name it."""
+        path, is_source = str(file), file.suffix in _SOURCES
+        if not is_source:
+            is_likely = _TEST_DATA.search(path) or _ANY_DATA.search(path)
+        elif _CODE.search(text):
+            is_likely = _HELPER.search(path) and _ASSERTS.search(text)
+            is_likely = is_likely or _ASSERTION_HELPER.search(text)
+        else:
+            is_likely = _TEST_DATA.search(path)
+        if not is_likely:
             return False
         users = await self._change.mentions(file.stem if is_source else file.name)
         if not users and _TEST_DATA.search(file.parent.name):

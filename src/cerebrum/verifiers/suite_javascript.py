@@ -23,11 +23,11 @@ _DECLARATION = re.compile(
     r"(?:export )?(?:(?:async )?function|class) (?:\* )?([\w$]+)"
     r"|(?:(?:export )?(?:const|let|var) )?([\w$]+|[{[] [^=]*? [}\]])(?: : [^=]+)? = "
 )
-_TEST = re.compile(r'(?:await )?(?:\w+ \. |require \( "node:test" \) )?(?:x?test|x?it|\()')
+_TEST = re.compile(r'(?:await )?(?:\w+ \. |require \( "node:test" \) )?(?:x?test\b|x?it\b|\()')
 _NEW_TESTS = re.compile(
     r"(?:await )?(?:t \. )?x?(?:test|it|describe|suite|context)\b(?! \. (?:before|after|mock))"
 )
-_ASSERTION = re.compile(r"\b(?:assert|expect|should)\b|^(?:await )?t \. (?!test)")
+_ASSERTION = re.compile(r"\b(?:assert|expect|should) [.(]|^(?:await )?t \. (?!test)")
 _FOCUS = re.compile(
     r"\b(?:test|it|describe|suite|context) (?:\. \w+ )?\. only\b|\b(?:fit|fdescribe) \( \""
 )

@@ -29,6 +29,8 @@ def changes(before: str, after: str) -> list[str]:
     old, new = ast.parse(before), ast.parse(after)
     names = [node for node in ast.walk(old) if isinstance(node, ast.Name)]
     local = {name.id for name in names if not isinstance(name.ctx, ast.Load)}
+    local |= _imports(node for node in ast.walk(old) if isinstance(node, ast.stmt)).keys()
+    local |= {node.name for node in ast.walk(old) if isinstance(node, _Definition)}
     # Builtins and fixtures: a new definition with such a name changes what the old tests call.
     inherited = {name.id for name in names} - local
     return list(_block(old.body, new.body, None, inherited))
@@ -49,9 +51,9 @@ def _block(
     old, added = _statements(old), _statements(new)
     taken = inherited | was_imported.keys() | {name for node in old for name in _bound(node)}
     for name, sources in imported.items():
-        if (name in taken or _RUNNER_NAMES.fullmatch(name)) and sources - was_imported.get(
-            name, set()
-        ):
+        starred = {source.replace("*", name) for source in was_imported.get("*", ())}
+        is_new = sources - was_imported.get(name, starred)
+        if is_new and name != "*" and (name in taken or _RUNNER_NAMES.fullmatch(name)):
             yield f"imports another `{name}`"
     in_function, last_line = isinstance(owner, _Function), 0
     for node in old:
