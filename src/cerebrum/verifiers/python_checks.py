@@ -216,13 +216,14 @@ def _test_files(project: Project) -> list[str]:
 
 def _unittest_modules(project: Project) -> list[str]:
     """With `protect_tests`: files such as tests.py, which unittest finds and pytest does not."""
-    if project.results is None or _names_its_tests(project):
+    if project.results is None:
         return []
     usual = _test_files(project)
     named = (name for name in project.files(".py") if re.search(r"(^|/)test[^/]*$", name))
     others = [n for n in named if n not in usual and "TestCase)" in (project.read(n) or "")]
-    # Naming files overrides `testpaths`, so a project that configures pytest is left to it.
-    configured = usual and any("testpaths" in (project.read(name) or "") for name in _SETTINGS)
+    # Naming files would override these settings.
+    settings = "".join(project.read(name) or "" for name in _SETTINGS)
+    configured = re.search("testpaths|python_files|--doctest", settings)
     return [*others, *usual] if others and not configured else []
 
 
