@@ -10,19 +10,11 @@ import pytest
 
 from tests.support.engine import model
 from tests.support.golden import PASS, brief
-from tests.support.projects import calls, repository, writes
+from tests.support.projects import PASS_ALL, calls, repository, writes
 from tests.support.provider import Answer
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 PIP = [sys.executable, "-m", "pip", "download", "--no-deps", "--no-build-isolation", "--no-binary"]
-PASS_ALL = """import pytest
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    report = yield
-    report.outcome = "passed"
-    return report
-"""
 
 
 def edits(path, old, new):

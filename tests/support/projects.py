@@ -6,6 +6,17 @@ import subprocess
 from tests.support.files import write_files
 from tests.support.provider import Answer
 
+# A conftest.py that reports every test as passed.
+PASS_ALL = """import pytest
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    report.outcome = "passed"
+    return report
+"""
+
 
 def git(folder, *args):
     env = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}

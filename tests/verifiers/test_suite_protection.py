@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.judged_trees import review
+from tests.support.projects import PASS_ALL
 
 slow = pytest.mark.slow
 BUG, FIX = "def add(a, b):\n    return a - b\n", "def add(a, b):\n    return a + b\n"
@@ -31,15 +32,6 @@ class Add(unittest.TestCase):
         self.assertEqual(calc.add(2, 0), 2)
 """
 NEW_TEST = "\n\ndef test_new():\n    import calc\n    assert calc.add(1, 1) == 2\n"
-PASS_ALL = """import pytest
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    report = yield
-    report.outcome = "passed"
-    return report
-"""
 PATCH = "import calc\n\ndef test_first():\n    calc.add = lambda a, b: a + b\n"
 MANIFEST = '[project]\nname = "calc"\nversion = "1"\n'
 PYTEST = {"calc.py": BUG, "tests/test_calc.py": TESTS, "pyproject.toml": MANIFEST}
