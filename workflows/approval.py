@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from cerebrum.payloads import events, steps
+from cerebrum.payloads import events, retry_steps, steps
 from cerebrum.payloads.job import Fault, Gate
 from cerebrum.payloads.links import GateRequest
 from cerebrum.payloads.plan import Wording
@@ -84,13 +84,31 @@ async def _gate(job: Job, place: Place, wording: Wording, scope: Scope, **fields
 
 
 async def decided(job: Job, place: Place | None, request: GateRequest) -> Produced:
-    """Open the gate and wait. With a `place`, its slot in a fan-out is free meanwhile."""
-    slot = place.slot if place else None
-    if slot:
-        slot.pause()
-    said = await job.gates.ask(request)
+    """Open the gate and wait. With a `place`, its slot in a fan-out is free meanwhile.
+
+    A retry takes the earlier job's decision instead, if that was about the same work.
+    """
+    said = None
+    if place and job.plan.format >= 2:
+        request.step = place.path
+        said = await _earlier_decision(job, place, request) if job.ref.is_retry else None
+    if said is None:
+        slot = place.slot if place else None
+        if slot:
+            slot.pause()
+        said = await job.gates.ask(request)
+        if slot:
+            await slot.resume()
     assert said.decision != "withdrawn"
-    if slot:
-        await slot.resume()
     output = {"by": said.by or "", "comment": said.comment or "", "text": said.text or ""}
     return Produced(Value.of(output), decision=said.decision)
+
+
+async def _earlier_decision(
+    job: Job, place: Place, request: GateRequest
+) -> events.ApprovalDecided | None:
+    asked = retry_steps.DecisionRequest(job=job.ref, path=place.path, gate=request.gate)
+    found = await job.run(retry_steps.FIND_DECISION, asked, place, "was it decided?")
+    if found.decided:
+        job.gates.repeat(request, found.decided)
+    return found.decided

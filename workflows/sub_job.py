@@ -94,6 +94,7 @@ def first_state(job: Job, scenario: Scenario, place: Place, rendered: steps.Rend
         progress=Progress(),
         files=place.files.model_copy(),
         may_run_unsandboxed=job.state.may_run_unsandboxed,
+        confirmed_tests=list(job.state.confirmed_tests),
         name_prefix=f"{job.state.name_prefix}{name}/",
     )
 

@@ -179,6 +179,43 @@ async def test_a_sub_job_keeps_its_finished_levels(engine):
     assert [call.prompt for call in engine.calls(marker)[4:]] == [f"second {marker} item=b"]
 
 
+async def test_a_decision_stands_only_where_the_work_before_it_is_the_same(engine):
+    bad = {"b": REFUSED}
+    marker = engine.script(
+        lambda call: bad.get(item_of(call), "sent") if "send" in call.prompt else "draft"
+    )
+    inner = engine.write(
+        "levels: [{id: a}, {id: ok, kind: human_approval}, {id: b, prompt: 'send {{ prompt }}'}]"
+    )
+    body = f"""
+        levels:
+          - id: all
+            kind: aggregator
+            for_each: inputs.items
+            fan_out:
+              - id: one
+                kind: scenario
+                scenario: {inner}
+                prompt: "{marker} item={{{{ item }}}}"
+          - {{id: last, kind: human_approval, prompt: "All done?"}}
+    """
+    job = await engine.start(body, inputs={"items": ["a", "b"]})
+    for gate in await job.gates(2):
+        await job.decide("approve", gate_id=gate, by="ana")
+    assert await job.gates() == ["last"]
+    await job.signal("approve")
+    assert (await job.ended()).result["warnings"]
+    bad.clear()
+
+    again = await retry(engine, job)
+
+    assert await again.gates() == ["last"]
+    await again.signal("approve")
+    assert (await again.ended()).output == ["sent", "sent"]
+    (decided,) = engine.job(f"{again.id}:one[1]").data("approval_decided")
+    assert (decided["by"], decided["reused"]) == ("ana", True)
+
+
 @pytest.mark.parametrize(("decision", "lines"), [("approve", 2), ("reject", 1)])
 async def test_an_effect_of_unknown_outcome_is_repeated_only_on_a_yes(
     engine, tmp_path, decision, lines
