@@ -103,7 +103,7 @@ async def test_an_error_after_output_has_an_unknown_cost(caller, server):
     ("body", "headers", "fault", "usage"),
     [
         ({"error": {"code": 402, "message": "Top up."}}, {}, "billing", Usage()),
-        ({"error": {"message": "Upstream died."}}, {}, "unavailable", None),
+        ({"error": {"message": "Upstream died."}}, {}, "unavailable", Usage()),
         ("<html>Sign in to the Wi-Fi</html>", {}, "unavailable", None),
         ("event: x\ndata: {oops\n\n", {"content-type": "text/event-stream"}, "stream_cut", None),
     ],

@@ -55,6 +55,10 @@ class Answer:
     delay: float = 0
     hold: threading.Event | None = None
     """The stream starts, then waits for this."""
+    keep_alive: str = ""
+    """Sent again and again during `hold`."""
+    hold_after: int = 1
+    """How many of the stream's events come before `hold`."""
     input_tokens: int | None = None
     """Besides `cache_read` and `cache_write`."""
     output_tokens: int | None = None
@@ -151,7 +155,8 @@ class ProviderHandler(Handler):
     def _stream(self, call, answer):
         turn = _turn(call, answer)
         call.billed = (turn.prompt, turn.output)
-        first, *rest = STREAMS[call.api](turn)
+        parts = list(STREAMS[call.api](turn))
+        first, rest = "".join(parts[: answer.hold_after]), parts[answer.hold_after :]
         headers = {"content-type": "text/event-stream", "transfer-encoding": "chunked"}
         start = self.head(200, headers | answer.headers) + _chunk(first)
         if answer.hold:
@@ -159,6 +164,7 @@ class ProviderHandler(Handler):
             start = b""
             while not answer.hold.wait(0.02):
                 self._expect_listener()
+                self.wfile.write(_chunk(answer.keep_alive))
         self._expect_listener()
         self.close_connection = answer.ending == "drop"
         end = b"" if self.close_connection else b"0\r\n\r\n"

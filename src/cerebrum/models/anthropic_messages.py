@@ -79,7 +79,11 @@ def read(event: Json, incoming: Incoming) -> None:
         case "message_start":
             # The prompt has been read, and may be billed. The output count here is a placeholder.
             incoming.started = True
-            incoming.counts = (at(event, "message", "usage") or {}) | {"output_tokens": None}
+            _count({"output_tokens": 0} | (at(event, "message", "usage") or {}), incoming)
+            incoming.opening_usage, incoming.usage = incoming.usage, None
+            incoming.counts["output_tokens"] = None
+        case "content_block_stop":
+            incoming.reasoning = False
         case "message_delta":
             _count(event.get("usage") or {}, incoming)
             if reason := at(event, "delta", "stop_reason"):
@@ -93,6 +97,8 @@ def read(event: Json, incoming: Incoming) -> None:
 def _open(index: int | None, block: Json, incoming: Incoming) -> None:
     incoming.started = True
     kind = block.get("type")
+    incoming.reasoning = kind in _THINKING
+    incoming.outputs += kind != "text"
     if kind == "tool_use":
         id, name = block.get("id") or "", block.get("name") or ""
         incoming.calls.append(Draft(id, name, index, whole=block.get("input")))

@@ -9,9 +9,11 @@ from functools import partial
 from cerebrum.errors import InputError
 from cerebrum.models import anthropic_messages, openai_chat, openai_responses, sdks, silent_cuts
 from cerebrum.models.calls import Fault, ProviderError, Reply, Request, Turn, Usage
+from cerebrum.models.effort import effort_for
 from cerebrum.models.endpoints import Endpoint, endpoint_for, sdk_for
 from cerebrum.models.entries import Api, Model, Provider
 from cerebrum.models.faults import classify, failure
+from cerebrum.models.silence import idle_timeout, may_reason
 from cerebrum.models.tool_use import Native, new_turn
 from cerebrum.models.wire import Adapter, Incoming, Outgoing, Rejected, as_json, fit
 from cerebrum.secrets import RedactingStream
@@ -70,8 +72,13 @@ class Models:
             silent_cuts.check_prompt(model, outgoing)
 
         incoming = Incoming(on_text)
+        reasons = may_reason(model, effort_for(model, request.effort))
         try:
-            await client.stream(adapter.PATH, body, lambda event: adapter.read(event, incoming))
+            try:
+                async with idle_timeout(provider.idle_timeout_s, incoming, reasons=reasons):
+                    await client.stream(adapter.PATH, body, lambda e: adapter.read(e, incoming))
+            except TimeoutError:
+                raise sdks.Broken(f"{endpoint.host} sent no output", timed_out=True) from None
         except Exception as error:
             # Once the model has finished, a broken connection loses only the usage.
             if incoming.ending is None or not isinstance(error, sdks.Broken):
@@ -130,6 +137,8 @@ def _reply(api: Api, model: Model, outgoing: Outgoing, incoming: Incoming) -> Re
             return Reply(incoming.text(), usage, _turn(api, outgoing, incoming, usage))
         except (ValueError, InputError) as error:
             raise failure(model.id, "stream_cut", str(error), usage) from None
+    if incoming.ending == "unavailable" and not incoming.outputs:
+        usage = _reported(incoming)
     if incoming.ending == "reply_truncated":
         detail = f"{outgoing.max_output_tokens:,} tokens; raise the level's max_output_tokens"
     else:
@@ -159,11 +168,18 @@ def _billed(incoming: Incoming) -> Usage | None:
     return None if usage is not None and usage.total == 0 and wrote else usage
 
 
+def _reported(incoming: Incoming) -> Usage:
+    """The cost of an error that came inside a 200, before any output."""
+    return incoming.usage or incoming.opening_usage or Usage()
+
+
 def _explain(error: Exception, provider: Provider, model: Model, sofar: Incoming) -> ProviderError:
     if isinstance(error, Rejected):
         rejection = classify(error.status, error.body, error.headers)
         usage = _billed(sofar)
-        if usage is None and rejection.turned_away and not sofar.started:
+        if error.status < 300 and not sofar.outputs:
+            usage = _reported(sofar)
+        elif usage is None and rejection.turned_away and not sofar.started:
             usage = Usage()
         detail = rejection.detail
         if rejection.fault == "auth" and provider.api_key_env:

@@ -148,7 +148,10 @@ def _fault(status: int, codes: list[str], message: str, error: dict[str, Any]) -
 
 
 def _retry_after(headers: Mapping[str, str], error: dict[str, Any], fault: Fault) -> float | None:
-    waits = [_seconds(headers.get("retry-after-ms"), 0.001), _wait(headers.get("retry-after"))]
+    waits = [
+        _seconds(headers.get("retry-after-ms"), 0.001),
+        retry_after(headers.get("retry-after")),
+    ]
     if isinstance(details := error.get("details"), list):
         waits += [_seconds(at(detail, "retryDelay")) for detail in details]
     if fault == "rate_limited":
@@ -160,7 +163,7 @@ def _retry_after(headers: Mapping[str, str], error: dict[str, Any], fault: Fault
     return None if wait is None else min(wait, limits.MAX_SECONDS)
 
 
-def _wait(value: str | None) -> float | None:
+def retry_after(value: str | None) -> float | None:
     """Retry-After holds seconds or a date."""
     with suppress(ValueError, OverflowError):
         return max(0.0, parsedate_to_datetime(value or "").timestamp() - time.time())

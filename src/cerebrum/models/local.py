@@ -85,6 +85,8 @@ class _Setup:
                 return await asyncio.wrap_future(self._fetch_in_background())
             except Exception as error:
                 detail = f"cannot download {repository} from Hugging Face: {_cause(error)}"
+                if re.fullmatch(r"HTTP (429|5\d\d)", _cause(error)):
+                    raise self._failure("unavailable", detail) from None
             until = time.monotonic() + REMEMBER_FAILURE_S
             _failed_downloads[repository, *self._weights.files] = (until, detail)
         raise self._failure("model_not_found", detail)

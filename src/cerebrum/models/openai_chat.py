@@ -87,10 +87,12 @@ def echo(incoming: Incoming) -> list[Json]:
 
 
 def read(event: Json, incoming: Incoming) -> None:
-    for choice in event.get("choices") or ():
-        _read_choice(choice, incoming)
-    if usage := event.get("usage") or at(event, "x_groq", "usage"):
-        incoming.usage = _usage(usage)
+    try:
+        for choice in event.get("choices") or ():
+            _read_choice(choice, incoming)
+    finally:  # An error may come with its usage.
+        if usage := event.get("usage") or at(event, "x_groq", "usage"):
+            incoming.usage = _usage(usage)
 
 
 def _read_choice(choice: Json, incoming: Incoming) -> None:
@@ -99,6 +101,7 @@ def _read_choice(choice: Json, incoming: Incoming) -> None:
     delta = choice.get("delta") or {}
     if any(value for name, value in delta.items() if name != "role"):
         incoming.started = True
+        incoming.outputs += 1
         incoming.usage = None  # a running total, now out of date
     incoming.refusing |= bool(delta.get("refusal"))
     content = delta.get("content") or ""

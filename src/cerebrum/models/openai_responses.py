@@ -74,6 +74,11 @@ def echo(incoming: Incoming) -> list[Json]:
 
 
 def read(event: Json, incoming: Incoming) -> None:
+    if event.get("type") in ("response.output_item.added", "response.output_item.done"):
+        kind = at(event, "item", "type")
+        incoming.reasoning = kind == "reasoning" and event["type"].endswith("added")
+        incoming.outputs += kind != "message"
+    incoming.outputs += bool(event.get("delta"))
     match event.get("type"):
         case "response.output_text.delta":
             incoming.add(event["delta"])
@@ -91,7 +96,7 @@ def read(event: Json, incoming: Incoming) -> None:
             _close(event["response"], kind.removeprefix("response."), incoming)
         case "error":
             raise Rejected(event)
-        case "response.created" | "response.queued" | "response.in_progress":
+        case "response.created" | "response.queued" | "response.in_progress" | "keepalive":
             pass
         case _:
             incoming.started = True

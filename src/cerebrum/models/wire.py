@@ -78,6 +78,12 @@ class Incoming:
     def __init__(self, on_text: Callable[[str], None]) -> None:
         self.started = False
         """The model has generated something, if only reasoning."""
+        self.outputs = 0
+        """How many pieces of output have come. A ping or an empty delta is none."""
+        self.reasoning = False
+        """The provider has opened a block of reasoning, whose text it may not send."""
+        self.opening_usage: Usage | None = None
+        """What the provider reported before any output."""
         self.ending: Ending | None = None
         self.reason = ""
         """The provider's own word for the ending."""
@@ -104,6 +110,7 @@ class Incoming:
     def counted(self, piece: str) -> str:
         """All that is kept passes through here, so that an endless stream cannot fill memory."""
         self.started = True
+        self.outputs += bool(piece)
         self._length += len(piece)
         if self._length > limits.MAX_VALUE_BYTES:
             raise ValueError(f"the reply passed {limits.MAX_VALUE_BYTES // limits.MIB} MiB")
@@ -117,6 +124,10 @@ class Incoming:
         self.reason = "refusal" if self.refusing else reason
         self._emit(self._half_pair)
         self._half_pair = ""
+
+    @property
+    def is_answering(self) -> bool:
+        return bool(self._pieces or self.calls)
 
     def text(self) -> str:
         return "".join(self._pieces)
