@@ -86,11 +86,17 @@ class ReplaySteps:
         )
 
     async def _call_model(self, call: steps.CallRequest) -> steps.CallResult:
-        if not self._live and self._player.must_wait(call.path, call.level_id, call.model.id):
-            return steps.CallResult(
-                charges=[], deferral=steps.Deferral(reason="quota", wait_s=0.05)
-            )
-        return await calls.call_model(self._services, call)
+        if self._live:
+            return await calls.call_model(self._services, call)
+        asked = call.path, call.level_id, call.model.id
+        if self._player.must_wait(*asked):
+            deferral = steps.Deferral(reason="quota", wait_s=0.05)
+        elif await self._player.gave_up(*asked):
+            deferral = steps.Deferral(reason="rate_limited", wait_s=0, final=True)
+        else:
+            result = await calls.call_model(self._services, call)
+            return result.model_copy(update={"replayed": True})
+        return steps.CallResult(charges=[], deferral=deferral, replayed=True)
 
     async def _open_workspace(self, request: work_steps.OpenWorkspaceRequest) -> Outcome:
         start = None if request.job.parent_id else self._cassette.workspace
@@ -104,6 +110,16 @@ class ReplaySteps:
         return outcome
 
     async def _run_tool(self, request: work_steps.ToolRequest) -> Outcome:
+        if request.only_find:
+            return await tools.run_tool(self._services, request)
+        outcome = await self._tool_outcome(request)
+        if self._live:
+            return outcome
+        waited = outcome.error and await self._player.waited_after(request.path)
+        outage = work_steps.Outage(service=request.name) if waited else None
+        return outcome.model_copy(update={"replayed": True, "outage": outage})
+
+    async def _tool_outcome(self, request: work_steps.ToolRequest) -> Outcome:
         services, name = self._services, request.name
         arguments = await services.blobs.load(request.arguments)
         if name in WORKSPACE_TOOLS:

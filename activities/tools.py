@@ -27,7 +27,9 @@ async def run_tool(services: Services, request: ToolRequest) -> Outcome:
         plugins = await services.plugins(request.job)
         tool = await services.toolbox.find(request.name, plugins, services.env)
     except ToolError as error:
-        return effects.failed(error)
+        return await _not_found(services, request, error)
+    if request.only_find:
+        return Outcome()
     arguments = await services.blobs.load(request.arguments)
     in_sandbox = tool.reach != "runs_code" or await sandboxed(request)
     setting = Setting(
@@ -63,6 +65,24 @@ async def run_tool(services: Services, request: ToolRequest) -> Outcome:
     return await effects.once(services, effect, work)
 
 
+async def _not_found(services: Services, request: ToolRequest, error: ToolError) -> Outcome:
+    if request.only_find or error.outage is None:
+        return _failed(error)
+
+    async def fail() -> Outcome:
+        return _failed(error)
+
+    # Through the journal: an earlier run of this step may have reached the tool, and must not be
+    # followed by another try.
+    arguments = await services.blobs.load(request.arguments)
+    effect = Effect(request.job, request.path, request.level_id, request.name, arguments, False)
+    return await effects.once(services, effect, fail)
+
+
+def _failed(error: ToolError) -> Outcome:
+    return effects.failed(error).model_copy(update={"outage": error.outage})
+
+
 async def _outside(
     services: Services, request: ToolRequest, tool: Tool, arguments: Any, setting: Setting
 ) -> Outcome:
@@ -74,6 +94,8 @@ async def _outside(
         if tool.reach == "acts_outside":
             return effects.unknown(request.name, why)
         raise ToolError("tool_timeout", f"{request.name} failed: {why}.") from None
+    except ToolError as error:
+        return _failed(error)
     outcome = await _outcome(services, request, result)
     if tool.retrieves:
         outcome.sources = redact_data(clean([hit["source"] for hit in result if hit["source"]]))

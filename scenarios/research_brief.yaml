@@ -17,9 +17,9 @@ levels:
     kind: aggregator
     for_each: levels.decompose.output.queries
     fan_out:
-      - {id: web, kind: tool, tool: web_search, args: &query {query: "{{ item }}"}}
-      - {id: knowledge_base, kind: tool, tool: kb_search, args: *query}
-      - {id: academic, kind: tool, tool: academic_search, args: *query}
+      - {id: web, kind: tool, tool: web_search, patience_s: 5, args: &query {query: "{{ item }}"}}
+      - {id: knowledge_base, kind: tool, tool: kb_search, patience_s: 5, args: *query}
+      - {id: academic, kind: tool, tool: academic_search, patience_s: 5, args: *query}
     fan_in: {aggregator: sources, all_may_fail: true}
 
   - id: synthesis

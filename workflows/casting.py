@@ -9,7 +9,7 @@ from typing import TypeVar
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import events, steps
 from cerebrum.payloads.value import Author
-from cerebrum.policy.fallback import Walk
+from cerebrum.policy.fallback import Walk, walk_for
 from cerebrum.policy.judging import independent
 from cerebrum.policy.selection import COMPUTES, ROLES, Casting, why_none
 from cerebrum.spec.scenario import LlmLevel
@@ -39,7 +39,7 @@ def choose(
     job.emit(place, decision)
     if not chosen.candidates:
         raise CerebrumError("no_model", why_none(level, chosen))
-    return Walk(chosen.candidates, lambda size: selection(size).candidates)
+    return walk_for(job.plan.format, chosen.candidates, lambda size: selection(size).candidates)
 
 
 async def cast(job: Job, level: LlmLevel, place: Place) -> Casting:

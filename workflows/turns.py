@@ -10,7 +10,7 @@ from cerebrum.payloads.job import Fault
 from cerebrum.payloads.plan import Wording
 from cerebrum.payloads.scope import Scope
 from cerebrum.payloads.value import Author, Value
-from cerebrum.policy.fallback import Walk
+from cerebrum.policy.fallback import walk_for
 from cerebrum.spec.names import ASK_USER
 from cerebrum.spec.scenario import LlmLevel
 from cerebrum.workflows import prompts, tools
@@ -43,7 +43,8 @@ async def ask_model(job: Job, level: LlmLevel, place: Place) -> Produced:
         conversation = steps.Conversation(ref=result.conversation, outputs=outputs)
         question = Question(level, Wording(reads=[]), Scope(), conversation)
         # A history belongs to the model that made it, so there is no fallback from here on.
-        walk, turn = Walk([model], lambda _: []), replace(place, path=f"{place.path}#{number + 1}")
+        walk = walk_for(job.plan.format, [model], lambda _: [])
+        turn = replace(place, path=f"{place.path}#{number + 1}")
     message = f"the model was still calling tools after {level.max_turns} turns, its max_turns."
     raise CerebrumError("max_turns", message)
 

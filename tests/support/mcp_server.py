@@ -19,7 +19,7 @@ def _text(text, **more):
 
 
 def _call(name, arguments):
-    if sys.argv[1:]:
+    if __name__ == "__main__" and sys.argv[1:]:
         with Path(sys.argv[1]).open("a") as calls:
             print(name, file=calls)
     if name == "die":
@@ -42,7 +42,7 @@ def _page(start):
     return {"tools": tools} | ({"nextCursor": str(start + 3)} if _TOOLS[start + 3 :] else {})
 
 
-def _answer(method, params):
+def answer(method, params):
     if method == "initialize":
         about = {"serverInfo": {"name": "small", "version": "1"}, "capabilities": {"tools": {}}}
         return {"result": {"protocolVersion": "2025-06-18", **about}}
@@ -57,5 +57,5 @@ def _answer(method, params):
 if __name__ == "__main__":
     for line in sys.stdin:
         asked = json.loads(line)
-        if "id" in asked and (answer := _answer(asked["method"], asked.get("params") or {})):
-            print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **answer}), flush=True)
+        if "id" in asked and (reply := answer(asked["method"], asked.get("params") or {})):
+            print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **reply}), flush=True)

@@ -12,6 +12,7 @@ from cerebrum.evals.matching import Matcher
 from cerebrum.evals.recording import asked
 from cerebrum.models.calls import Request, ToolSpec
 from cerebrum.plugins.sources import plugin_folders, snapshot
+from cerebrum.policy.fallback import PASSING
 from cerebrum.spec.bundle import Bundle
 
 Mode = Literal["replay", "carry_over", "live"]
@@ -19,6 +20,7 @@ Mode = Literal["replay", "carry_over", "live"]
 # How long a step with no answer waits to be cancelled, as it was in the recorded job.
 _SIBLING_S = 3.0
 _UNANSWERED_S = 30.0
+_POLL_S = 0.1
 _MOST_DEFERRALS = 8
 _MOST_YIELDS = 30
 
@@ -60,6 +62,40 @@ class Player:
         listed = model in self.cassette.passed_over.get(level_id, ())
         return listed and self._deferrals[path, model] <= _MOST_DEFERRALS
 
+    async def gave_up(self, path: str, level_id: str, model: str) -> bool:
+        """Whether the recorded job waited for this model here until its patience ended."""
+        if self.plan_format == 1 or self._next(path):
+            return False
+        sends = self.cassette.calls.get(path, [])
+        if sends and not sends[-1].failure:
+            return False
+        if own := [sent.failure for sent in sends if sent.request.model == model]:
+            was_waiting = own[-1] is not None and own[-1].fault in PASSING
+        else:
+            was_busy = model in self.cassette.passed_over.get(level_id, ())
+            was_waiting = was_busy and self._had_setback
+        return was_waiting and not await self._stopped_while_waiting(path)
+
+    async def waited_after(self, path: str) -> bool:
+        """Whether the recorded job waited for the service after this failed try of a tool."""
+        first, _, number = path.partition("+")
+        if f"{first}+{int(number or 1) + 1}" in self.cassette.tools:
+            return True
+        return bool(number) and await self._stopped_while_waiting(path)
+
+    async def _stopped_while_waiting(self, path: str) -> bool:
+        """Whether a wait with no later try was ended from outside, by a sibling for example."""
+        if self.cassette.stopped and not _is_parallel(path):
+            return not self.unused()
+        if not (_is_parallel(path) and self._expected.error):
+            return False
+        # The siblings go first. If one of them ends the job, this step is cancelled meanwhile.
+        for _ in range(int(_SIBLING_S / _POLL_S)):
+            await asyncio.sleep(_POLL_S)
+            if self.cassette.stopped and not self.unused():
+                return True
+        return False
+
     async def reply(self, path: str, model: str, request: Request, *, squeezed: bool) -> Sent:
         """`squeezed` says that the budget may have set the output cap, which then can vary."""
         what, sent = f"the model call {path}", self._next(path)
@@ -72,6 +108,8 @@ class Player:
         if await self._changed(what, before, _shown(now, specs)):
             sent = sent.model_copy(update={"request": now, "carried_over": True})
         self.played.calls.setdefault(path, []).append(sent)
+        for key in [key for key in self._deferrals if key[0] == path]:
+            del self._deferrals[key]
         self.played.tool_specs |= specs
         if not sent.answered:
             await self._stall(what, _UNANSWERED_S)
@@ -91,10 +129,12 @@ class Player:
 
     def result_of(self, name: str, arguments: Any) -> Used | None:
         """For a live run, whose calls come at other paths."""
-        alike = (
-            u for u in self.cassette.tools.values() if (u.name, u.arguments) == (name, arguments)
-        )
-        return next((used for used in alike if used.answered), None)
+        alike = [
+            used
+            for used in self.cassette.tools.values()
+            if used.answered and (used.name, used.arguments) == (name, arguments)
+        ]
+        return min(alike, key=lambda used: used.error is not None, default=None)
 
     async def ruling(self, gate_id: str, question: str) -> Ruling:
         what, ruling = f"the gate {gate_id}", self.cassette.decisions.get(gate_id)
@@ -144,6 +184,10 @@ class Player:
             ordered[name] = {key: played[key] for key in (*had, *played) if key in played}
         return self.played.model_copy(update=ordered)
 
+    @property
+    def _had_setback(self) -> bool:
+        return bool(self._expected.error) or "FAIL" in self._expected.verdicts.values()
+
     def _next(self, path: str) -> Sent | None:
         left = self.cassette.calls.get(path, [])[len(self.played.calls.get(path, ())) :]
         return left[0] if left else None
@@ -155,7 +199,7 @@ class Player:
         return difference is not None
 
     async def _missing(self, what: str, path: str) -> NoReturn:
-        had_setback = self._expected.error or "FAIL" in self._expected.verdicts.values()
+        had_setback = self._had_setback
         patient = self.cassette.stopped or (had_setback and _is_parallel(path) and self.unused())
         await self._stall(what, _UNANSWERED_S if patient else _SIBLING_S * _is_parallel(path))
 

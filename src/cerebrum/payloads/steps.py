@@ -142,6 +142,10 @@ class Deferral(Payload):
 
     reason: Reason
     wait_s: float
+    answered_s_ago: float | None = None
+    """When the throttled model last answered any job, if that is known."""
+    final: bool = False
+    """In a replay: the recorded job gave up waiting here."""
 
 
 class Charge(Payload):
@@ -178,6 +182,8 @@ class CallResult(Payload):
     failure: CallFailure | None = None
     deferral: Deferral | None = None
     input_bound: int = 0
+    replayed: bool = False
+    """It comes from a fixture, so no outage needs waiting out."""
 
 
 class PrepareModelRequest(StepRequest):

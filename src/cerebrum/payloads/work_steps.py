@@ -13,6 +13,14 @@ NO_SANDBOX = "no_sandbox"
 OUTCOME_UNKNOWN = "outcome_unknown"
 
 
+class Outage(Payload):
+    """A tool's service is down or throttling, and the call may safely be made again."""
+
+    service: str
+    throttled: bool = False
+    retry_after_s: float | None = None
+
+
 class Outcome(Payload):
     """What came of an effect: anything that a step does or reads outside the job."""
 
@@ -21,6 +29,10 @@ class Outcome(Payload):
     workspace: Workspace | None = None
     changes: list[FileChange] = []
     sources: list[str] = []
+    outage: Outage | None = None
+    """Set with `error`, if that is likely to pass."""
+    replayed: bool = False
+    """It comes from a fixture, so nothing needs waiting for."""
 
     def require(self) -> Outcome:
         """Itself, unless it has an error, which is raised."""
@@ -34,6 +46,8 @@ class ToolRequest(FilesRequest):
     path: str
     name: str
     arguments: Value
+    only_find: bool = False
+    """Check that the tool can be reached, and do not call it."""
 
 
 class OpenWorkspaceRequest(StepRequest):

@@ -66,6 +66,10 @@ class Tally(BaseModel):
     """Whether its latest attempt left a stronger tier untried."""
     has_answered: bool = False
     """Whether any attempt gave something to judge, usable or not."""
+    spaces_retries: bool = False
+    """Whether a `tool` level pauses before its next attempt."""
+    gave_up_waiting: bool = False
+    """Whether a `tool` level has spent its patience in this visit."""
     failed_item: str | None = None
     """A `for_each` child or a sub-job's level that ended in FAIL. Those leave no record here."""
 

@@ -12,12 +12,17 @@ from cerebrum.models.calls import Fault as ProviderFault
 from cerebrum.models.entries import Model
 from cerebrum.payloads.job import Fault
 from cerebrum.policy.ledger import output_cap
+from cerebrum.policy.outages import Cause, Setback
 
 PAUSES_S = (1.0, 2.0, 4.0, 8.0)
-_PASSING = ("rate_limited", "unavailable", "stream_cut", "timeout")
+# After a provider has read the prompt, billed that, and said that it is overloaded.
+_BILLED_PAUSES_S = (1.0, 5.0, 20.0, 60.0)
+_QUEUE_S = 3.0
+PASSING = ("rate_limited", "unavailable", "stream_cut", "timeout")
 _WHOLE_PROVIDER = ("auth", "billing")
 _OWN_CODES = ("refused", "reply_truncated", "level_timeout", "context_overflow")
 
+Cost = Literal["nothing", "reported", "unknown"]
 Reason = Literal["quota", "quota_too_small", "rate_limited", "unhealthy", "budget"]
 _IN_WORDS: dict[Reason, str] = {
     "quota": "its quota is spent for now",
@@ -35,16 +40,25 @@ class Standing(BaseModel, frozen=True):
     """Another provider could go first, should this one be failing."""
     last_resort: bool
     """No other model could, so this one is worth a call even on poor terms."""
+    queue_s: float | None = None
+    """How long the step may wait for its turn at a throttled model. None ignores the pace."""
+    only_look: bool = False
+    """Send nothing, and report when the model last answered."""
 
 
 class Walk:
-    """`roomier` gives the level's candidates when it needs a context of at least that size."""
+    """The order of tries under plan format 1, in which a model gets five.
+
+    `roomier` gives the level's candidates when it needs a context of at least that size.
+    """
 
     def __init__(
         self, candidates: Sequence[Model], roomier: Callable[[int], Sequence[Model]]
     ) -> None:
         self.notes: dict[str, tuple[str, str]] = {}
         """What last happened to each model, as a code and in words."""
+        self.waited_s: float | None = None
+        """Set once an outage has outlasted the level's patience."""
         self._ahead = list(candidates)
         self._roomier = roomier
         self._later: list[tuple[Model, float]] = []
@@ -82,13 +96,17 @@ class Walk:
             self._ahead.append(model)
 
     def failed(
-        self, model: Model, fault: ProviderFault, message: str, retry_after_s: float | None = None
+        self,
+        model: Model,
+        fault: ProviderFault,
+        message: str,
+        retry_after_s: float | None = None,
+        cost: Cost = "unknown",
     ) -> None:
         self.notes[model.id] = (fault, message.removeprefix(f"{model.id}: "))
-        earlier = self._failures[model.id]
-        self._failures[model.id] += 1
-        if fault in _PASSING and earlier < len(PAUSES_S):
-            self._later.append((model, max(PAUSES_S[earlier], retry_after_s or 0.0)))
+        pause_s = self._count_failure(model, fault, cost)
+        if fault in PASSING and pause_s is not None:
+            self._later.append((model, max(pause_s, retry_after_s or 0.0)))
         elif fault in _WHOLE_PROVIDER:
             self._dead[model.provider] = fault
         elif fault == "context_overflow":
@@ -122,7 +140,14 @@ class Walk:
             own = {"reply_truncated"}  # The level can still ask for a shorter one.
         code = "models_failed" if len(own) > 1 else next(iter(own), "budget_exceeded")
         lines = "".join(f"\n  {name}: {why} [{code}]" for name, (code, why) in self.notes.items())
-        return Fault(code=code, message=f"no model gave an answer.{lines}")
+        waited = f" in {self.waited_s:g} s of waiting (patience_s)" if self.waited_s else ""
+        return Fault(code=code, message=f"no model gave an answer{waited}.{lines}")
+
+    def _count_failure(self, model: Model, fault: ProviderFault, cost: Cost) -> float | None:
+        """The least pause before the model's next try, or None if it has had its last."""
+        earlier = self._failures[model.id]
+        self._failures[model.id] += 1
+        return PAUSES_S[earlier] if earlier < len(PAUSES_S) else None
 
     def _keep(self, fits: Callable[[Model], bool], why_not: str) -> None:
         for model in (*self._ahead, *(model for model, _ in self._later)):
@@ -130,3 +155,76 @@ class Walk:
                 self.notes.setdefault(model.id, ("skipped", why_not))
         self._later = [(model, after) for model, after in self._later if fits(model)]
         self._ahead = list(filter(fits, self._ahead))
+
+
+class PatientWalk(Walk):
+    """A walk in which only failures that cost money count towards a model's five tries.
+
+    The caller waits between rounds, and says when to give up.
+    """
+
+    def __init__(
+        self, candidates: Sequence[Model], roomier: Callable[[int], Sequence[Model]]
+    ) -> None:
+        super().__init__(candidates, roomier)
+        self._rank = {model.id: rank for rank, model in enumerate(candidates)}
+        self._causes: dict[str, Cause] = {}
+        self._refused: set[str] = set()
+        self._has_waited = False
+
+    def standing(self, model: Model) -> Standing:
+        """A call queues at a throttled model only once the other candidates have been tried."""
+        queue_s = _QUEUE_S if self._has_waited or not self._ahead else 0.0
+        return super().standing(model).model_copy(update={"queue_s": queue_s})
+
+    def passed_over(self, model: Model, reason: Reason, wait_s: float = 0.0) -> None:
+        before = self.notes.get(model.id)
+        super().passed_over(model, reason, wait_s)
+        if reason in ("quota", "rate_limited"):
+            self._causes[model.id] = "quota" if reason == "quota" else "throttled"
+            if before and before[0] in PASSING:
+                self.notes[model.id] = before  # The provider's own words say more.
+
+    def setbacks(self) -> list[Setback]:
+        """The models that are worth another try."""
+        self._later = [(m, after) for m, after in self._later if m.provider not in self._dead]
+        return [
+            Setback(model.id, self._causes[model.id], after, model.id in self._refused)
+            for model, after in self._later
+        ]
+
+    def throttled(self) -> list[Model]:
+        return [model for model, _ in self._later if self._causes[model.id] == "throttled"]
+
+    def resume(self, waited_s: float) -> None:
+        """Start a round with the models whose pause is over."""
+        due = [model for model, after in self._later if after <= waited_s]
+        self._ahead = sorted(due, key=lambda model: self._rank.get(model.id, len(self._rank)))
+        self._later = [(m, after - waited_s) for m, after in self._later if after > waited_s]
+        self._has_waited = True
+        self._refused.clear()
+
+    def give_up(self, waited_s: float, only: Model | None = None) -> None:
+        """Stop waiting for one model, or for all but those that wait for their quota."""
+        self.waited_s = waited_s
+        self._later = [
+            (model, after)
+            for model, after in self._later
+            if (model.id != only.id if only else self._causes[model.id] == "quota")
+        ]
+
+    def _count_failure(self, model: Model, fault: ProviderFault, cost: Cost) -> float | None:
+        self._causes[model.id] = "throttled" if fault == "rate_limited" else "down"
+        self._refused.add(model.id)
+        if cost == "nothing":
+            return 0.0
+        earlier, pause_s = self._failures[model.id], super()._count_failure(model, fault, cost)
+        if pause_s and cost == "reported" and fault in ("unavailable", "rate_limited"):
+            return _BILLED_PAUSES_S[earlier]
+        return pause_s
+
+
+def walk_for(
+    plan_format: int, candidates: Sequence[Model], roomier: Callable[[int], Sequence[Model]]
+) -> Walk:
+    return (Walk if plan_format == 1 else PatientWalk)(candidates, roomier)

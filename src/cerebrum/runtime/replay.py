@@ -29,13 +29,14 @@ from cerebrum.payloads import knowledge_steps
 from cerebrum.payloads.job import JobInput
 from cerebrum.settings import Environment
 from cerebrum.spec.bundle import Bundle
-from cerebrum.spec.scenario import walk
+from cerebrum.spec.scenario import AggregatorLevel, Level, walk
 from cerebrum.store.database import Database
 from cerebrum.tools.config import TOOLS_FILE
 from cerebrum.workflows.job import JobWorkflow
 
 _POLL_S = 0.05
 _WIND_DOWN_S = 60
+_LIVE_PATIENCE_S = 90.0  # Longer than a rate limit's usual window.
 # Temporal ends a replay whose command was killed.
 _ABANDONED_AFTER = timedelta(days=1)
 
@@ -57,6 +58,8 @@ async def play(
     env = stage.env if player.mode == "live" else _offline(stage.env, bundle, folder)
     services = ReplayServices(stage.database, config, env, player, folder)
     client = Client(stage.database, stage.env)
+    if player.mode == "live":
+        bundle = _impatient(bundle)
     body = await client.handover(
         given.model_copy(update={"project": None}), without_timeouts(bundle)
     )
@@ -69,6 +72,23 @@ async def play(
     finally:
         await services.drain()
     return job_id
+
+
+def _impatient(bundle: Bundle) -> Bundle:
+    """Someone is waiting for a live evaluation, which would sit out an outage for each fixture."""
+
+    def capped(level: Level) -> Level:
+        changes: dict[str, Any] = {"patience_s": min(level.patience_s, _LIVE_PATIENCE_S)}
+        if isinstance(level, AggregatorLevel):
+            changes["fan_out"] = [capped(child) for child in level.fan_out]
+        return level.model_copy(update=changes)
+
+    scenarios = {}
+    for name, loaded in bundle.scenarios.items():
+        levels = [capped(level) for level in loaded.scenario.levels]
+        scenario = loaded.scenario.model_copy(update={"levels": levels})
+        scenarios[name] = loaded.model_copy(update={"scenario": scenario})
+    return bundle.model_copy(update={"scenarios": scenarios})
 
 
 def _offline(env: Environment, bundle: Bundle, folder: Path) -> Environment:

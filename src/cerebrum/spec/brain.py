@@ -13,6 +13,8 @@ from cerebrum.spec.scenario import Budget, LlmLevel, Scenario
 
 BRAIN = "brain"
 
+# Without its classifier the Brain answers directly, and without its writer it gives plain results.
+_BRIEF = {"patience_s": 60.0}
 _TEXT = {"type": "string"}
 _ROUTE = {
     "type": "object",
@@ -51,11 +53,13 @@ def _loaded() -> LoadedScenario:
         # That of code_build, the dearest bundled target.
         budget=Budget(max_cost_usd=10, max_tokens=10_000_000, max_duration_s=7200),
         levels=[
-            _aide("classify", compute="cheap", max_output_tokens=1024, output_schema=_ROUTE),
+            _aide(
+                "classify", **_BRIEF, compute="cheap", max_output_tokens=1024, output_schema=_ROUTE
+            ),
             _aide("plan", max_output_tokens=4096, output_schema=_PLAN),
             _aide("arguments", compute="cheap", output_schema={"type": "object"}),
             LlmLevel(id="answer", prompt="{{ item }}"),
-            _aide("reply"),
+            _aide("reply", **_BRIEF),
         ],
     )
     files = sorted((bundled_dir("scenarios") / "prompts").glob("brain_*.md"))

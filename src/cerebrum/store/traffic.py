@@ -1,14 +1,15 @@
-"""What all workers know about each model's traffic: quotas, rests and provider health.
+"""What all workers know about each model's traffic: quotas, rests, pace and provider health.
 
 It fails open: with Redis out of reach every call goes through. So it never guards money.
 """
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 import logging
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from redis import RedisError
@@ -18,21 +19,21 @@ from redis.commands.core import AsyncScript
 from cerebrum.models.entries import Model, Provider, Quota
 from cerebrum.payloads.steps import CallFailure, Deferral
 from cerebrum.policy.fallback import Standing
+from cerebrum.store.pacing import CLOCK, Pacing
 
 _log = logging.getLogger(__name__)
 _OUTAGE_S = 2
 # A model with no quota that was just found healthy is taken to be so for this long.
 _HEALTHY_S = 0.25
 _UNHEALTHY = ("unavailable", "stream_cut", "timeout")
+_PACE = slice(4, None)
 
-# Keys: the model's calls scored by time, their tokens, its rest, and its provider's health.
-# Time is Redis's own, so that workers' clocks need not agree. A failure counts half as much
-# after each minute.
+# Keys: the model's calls scored by time, their tokens, its rest, its provider's health, and the
+# keys of its pace. Time is Redis's own, so that workers' clocks need not agree. A failure counts
+# half as much after each minute.
 _COMMON = """
-local calls, sizes, rest, health = unpack(KEYS)
+local calls, sizes, rest, health, pace = unpack(KEYS)
 local ticket, tokens = ARGV[1], tonumber(ARGV[2])
-local clock = redis.call('TIME')
-local now = clock[1] + clock[2] / 1e6
 local stored = redis.call('HMGET', health, 'failures', 'at')
 local failures = stored[1] and stored[1] * 0.5 ^ ((now - stored[2]) / 60) or 0
 """
@@ -42,9 +43,10 @@ _ADMIT = """
 local resting = redis.call('PTTL', rest)
 if resting > 0 then return {'rate_limited', resting} end
 if ARGV[3] == '1' and failures > 2.5 then return {'unhealthy', 0} end
+if ARGV[4] == '1' and redis.call('EXISTS', pace) == 1 then return {'paced', 0} end
 local wait, keep = 0, 0
 redis.call('ZREM', calls, ticket)
-for i = 4, #ARGV, 3 do
+for i = 5, #ARGV, 3 do
     local span = tonumber(ARGV[i])
     local most_calls, most_tokens = tonumber(ARGV[i + 1]), tonumber(ARGV[i + 2])
     keep = span
@@ -108,12 +110,15 @@ class Ticket:
     keys: list[str]
     watched: bool
     """Whether a plain answer is news: for a quota, or for a provider that has been failing."""
+    paced: bool = False
+    issued_at: float = field(default_factory=time.monotonic)
 
 
 class Traffic:
     def __init__(self, redis: Redis) -> None:
-        self._admit = redis.register_script(_COMMON + _ADMIT)
-        self._report = redis.register_script(_COMMON + _REPORT)
+        self._admit = redis.register_script(CLOCK + _COMMON + _ADMIT)
+        self._report = redis.register_script(CLOCK + _COMMON + _REPORT)
+        self._pacing = Pacing(redis, self._run)
         self._out_until = 0.0
         self._healthy_until: dict[str, float] = {}
 
@@ -124,18 +129,51 @@ class Traffic:
         quota, keys = model.quota or Quota(), _keys(provider, model)
         if tokens > (quota.fewest_tokens or tokens) and not standing.last_resort:
             return Deferral(reason="quota_too_small", wait_s=0)
+        if standing.only_look:
+            turn = await self._pacing.take(keys[_PACE], name, -1)
+            return Deferral(reason="rate_limited", wait_s=0, answered_s_ago=turn.answered_s_ago)
         asked_at, healthy_until = time.monotonic(), self._healthy_until
         if model.quota is None and asked_at < healthy_until.get(keys[0], 0):
             return Ticket(name, keys, watched=False)
-        args = [name, tokens, int(standing.may_demote), *_windows(quota)]
-        word, wait_ms = await self._run(self._admit, keys, args) or (b"healthy", 0)
-        if word == b"healthy":
+
+        async def ask(minds_pace: bool) -> Any:
+            args = [name, tokens, int(standing.may_demote), int(minds_pace), *_windows(quota)]
+            return await self._run(self._admit, keys, args) or (b"healthy", 0)
+
+        word, wait_ms = await ask(standing.queue_s is not None)
+        if paced := word == b"paced":
+            if deferral := await self._take_turn(keys[_PACE], name, standing.queue_s or 0):
+                return deferral
+            word, wait_ms = await ask(False)
+        elif word == b"healthy" and standing.queue_s is not None:
             healthy_until[keys[0]] = asked_at + _HEALTHY_S
         if word in (b"healthy", b"recovering"):
-            return Ticket(name, keys, watched=model.quota is not None or word == b"recovering")
-        return Deferral(reason=word.decode(), wait_s=wait_ms / 1000)
+            watched = model.quota is not None or word == b"recovering"
+            return Ticket(name, keys, watched, paced)
+        answered_s_ago = None
+        if word == b"rate_limited":
+            answered_s_ago = (await self._pacing.take(keys[_PACE], name, -1)).answered_s_ago
+        return Deferral(reason=word.decode(), wait_s=wait_ms / 1000, answered_s_ago=answered_s_ago)
+
+    async def _take_turn(self, keys: list[str], name: str, queue_s: float) -> Deferral | None:
+        """Wait here for a turn that is seconds away, as a durable timer is too coarse for that."""
+        leaves_at = time.monotonic() + queue_s
+        while True:
+            turn = await self._pacing.take(keys, name, max(0.0, leaves_at - time.monotonic()))
+            if turn.word == "go":
+                return None
+            if turn.word == "later":
+                return Deferral(
+                    reason="rate_limited", wait_s=turn.wait_s, answered_s_ago=turn.answered_s_ago
+                )
+            await asyncio.sleep(turn.wait_s)
 
     async def report(self, ticket: Ticket, tokens: int, failure: CallFailure | None) -> None:
+        if failure and failure.fault == "rate_limited":
+            self._healthy_until = {}
+            await self._pacing.refused(ticket.keys[_PACE], time.monotonic() - ticket.issued_at)
+        elif failure is None and ticket.paced:
+            await self._pacing.answered(ticket.keys[_PACE])
         if failure is None and not ticket.watched:
             return
         outcome = "answered" if failure is None else "failed" * (failure.fault in _UNHEALTHY)
@@ -164,7 +202,8 @@ def _keys(provider: Provider, model: Model) -> list[str]:
     address = hashlib.sha256((provider.base_url or "").encode()).hexdigest()[:8]
     prefix = f"cerebrum:traffic:{{{model.provider}:{address}}}"
     own = (f"{prefix}:{kind}:{model.wire_name}" for kind in ("calls", "tokens", "rest"))
-    return [*own, f"{prefix}:health"]
+    pace = (f"{prefix}:{kind}:{model.wire_name}" for kind in ("pace", "queued", "away"))
+    return [*own, f"{prefix}:health", *pace]
 
 
 def _windows(quota: Quota) -> list[int]:

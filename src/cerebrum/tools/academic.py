@@ -13,6 +13,7 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import ElementTree
 
 from cerebrum import secrets
+from cerebrum.payloads.work_steps import Outage
 from cerebrum.settings import Environment
 from cerebrum.tools import outside
 from cerebrum.tools.api import Setting, ToolError
@@ -41,14 +42,16 @@ class Academic:
         words = re.findall(r"\w+(?:[-.]\w+)*", query.lower())
         if not words:
             raise ToolError("invalid_arguments", "The query has no words. Give a few keywords.")
-        outages: dict[str, str] = {}
+        outages: dict[str, Down | outside.NoAnswer] = {}
 
         async def attempt(name: str, asking: Awaitable[list[Hit]]) -> list[Hit]:
             try:
                 return await asyncio.wait_for(asking, min(_WAIT_S, 0.9 * setting.timeout_s))
-            except (Down, outside.NoAnswer, TimeoutError) as error:
-                outages[name] = str(error) or "it did not answer in time"
-                return []
+            except (Down, outside.NoAnswer) as error:
+                outages[name] = error
+            except TimeoutError:
+                outages[name] = Down("it did not answer in time", Outage(service=name))
+            return []
 
         found = await asyncio.gather(
             attempt("OpenAlex", _openalex(words, setting.env)),
@@ -115,7 +118,7 @@ def _papers(reply: outside.Reply) -> list[Hit]:
     except (ParseError, ValueError, LookupError):
         feed = None
     if not reply.ok or feed is None or feed.tag != f"{_ATOM}feed":
-        raise Down(f"it answered {reply.summary}")
+        raise Down(f"it answered {reply.summary}", reply.outage)
     hits = [
         Hit(_field(entry, "id"), _field(entry, "title"), _field(entry, "summary"))
         for entry in feed.findall(f"{_ATOM}entry")[:_HITS_EACH]

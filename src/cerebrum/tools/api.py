@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from cerebrum.errors import CerebrumError
 from cerebrum.models.calls import ToolSpec
 from cerebrum.payloads.plan import PLAN_FORMAT
+from cerebrum.payloads.work_steps import Outage
 from cerebrum.settings import Environment
 
 if TYPE_CHECKING:
@@ -23,7 +24,14 @@ Reach = Literal["reads_files", "writes_files", "runs_code", "looks_outside", "ac
 
 
 class ToolError(CerebrumError):
-    """A call that did not work. In a tool loop, its message goes back to the model."""
+    """A call that did not work. In a tool loop, its message goes back to the model.
+
+    `outage` is set only if the call took no effect, or is safe to repeat.
+    """
+
+    def __init__(self, code: str, message: str, outage: Outage | None = None) -> None:
+        super().__init__(code, message)
+        self.outage = outage
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,22 @@ import inspect
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
+from urllib.error import HTTPError
 
 from pydantic import TypeAdapter, ValidationError
 
 from cerebrum.errors import CerebrumError
 from cerebrum.models.calls import ToolSpec
+from cerebrum.payloads.work_steps import Outage
 from cerebrum.plugins.calling import run_tool
 from cerebrum.plugins.declarations import explain
 from cerebrum.plugins.loading import Plugins
 from cerebrum.text import clip
 from cerebrum.tools.api import Setting, Tool, ToolError
+from cerebrum.tools.outside import outage_of
 from cerebrum.values import path_text
+
+_MOST_CAUSES = 10
 
 
 @lru_cache(maxsize=1024)
@@ -37,11 +42,29 @@ def plugin_tool(plugins: Plugins, name: str) -> Tool:
             faults = "; ".join(f"{path_text(e['loc'])}: {e['msg']}" for e in error.errors())
             raise ToolError("invalid_arguments", clip(faults, 2000)) from None
         except CerebrumError as error:
-            raise ToolError(error.code, error.message) from error
+            outage = _outage_behind(error, name) if is_safe else None
+            raise ToolError(error.code, error.message, outage) from error
 
     spec = ToolSpec(name=name, description=inspect.getdoc(function) or name, parameters=parameters)
     is_safe = getattr(function, "safe_to_repeat", False)
     return Tool(spec, run, "looks_outside" if is_safe else "acts_outside")
+
+
+def _outage_behind(error: BaseException, name: str) -> Outage | None:
+    """The outage, if the function raised a connection error or an HTTP client's status error."""
+    cause: BaseException | None = error
+    for _ in range(_MOST_CAUSES):
+        if (cause := cause and (cause.__cause__ or cause.__context__)) is None:
+            break
+        response = getattr(cause, "response", None)
+        is_urllibs = isinstance(cause, HTTPError)
+        status = getattr(cause, "code", None) if is_urllibs else getattr(response, "status_code", 0)
+        if isinstance(status, int) and status:
+            headers = getattr(cause if is_urllibs else response, "headers", None) or {}
+            return outage_of(name, status, headers.get("retry-after"))
+        if isinstance(cause, ConnectionError):
+            return Outage(service=name)
+    return None
 
 
 def _reader(function: Callable[..., Any]) -> TypeAdapter[dict[str, Any]]:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
 from cerebrum import secrets
+from cerebrum.payloads.work_steps import Outage
 from cerebrum.text import clip, storable
 from cerebrum.tools.api import ToolError
-from cerebrum.tools.outside import Reply
+from cerebrum.tools.outside import NoAnswer, Reply
 
 MAX_HITS = 8
 """From each source."""
@@ -28,19 +29,30 @@ class Hit:
 
 
 class Down(Exception):
-    """Why a source could not be searched."""
+    """Why a source could not be searched. It has an `outage` if that is likely to pass."""
+
+    def __init__(self, why: str, outage: Outage | None = None) -> None:
+        super().__init__(why)
+        self.outage = outage
 
 
-def report(hits: Sequence[Hit], outages: dict[str, str]) -> list[dict[str, str]]:
+def report(hits: Sequence[Hit], outages: Mapping[str, Down | NoAnswer]) -> list[dict[str, str]]:
     """A tool's result. Each outage is an entry with no source, which cannot be cited."""
     notices = [
-        Hit("", f"{name} is unavailable", f"{name} could not be searched: {secrets.redact(why)}.")
+        Hit("", f"{name} is unavailable", secrets.redact(f"{name} could not be searched: {why}."))
         for name, why in outages.items()
     ]
     hits = [hit for hit in hits if 0 < len(hit.source) <= _MAX_SOURCE_CHARS]
     if notices and not hits:
         said = " ".join(notice.text for notice in notices)
-        raise ToolError("source_unavailable", f"{said} This does not mean that nothing matches.")
+        passing = [
+            why.outage.model_copy(update={"service": name})
+            for name, why in outages.items()
+            if why.outage
+        ]
+        soonest = min(passing, key=lambda outage: outage.retry_after_s or 0, default=None)
+        message = f"{said} This does not mean that nothing matches."
+        raise ToolError("source_unavailable", message, soonest)
     return [
         {
             "source": storable(hit.source),
@@ -66,7 +78,7 @@ def endpoint(base: str, path: str) -> str:
 def results_of(reply: Reply) -> list[dict[str, Any]]:
     results = reply.fields().get("results")
     if not reply.ok or not isinstance(results, list):
-        raise Down(f"it answered {reply.summary}")
+        raise Down(f"it answered {reply.summary}", reply.outage)
     return [result for result in results if isinstance(result, dict)]
 
 

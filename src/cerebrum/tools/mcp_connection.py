@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from contextvars import Context
+from contextvars import Context, ContextVar
 from pathlib import Path
 from typing import TextIO
 
@@ -20,6 +20,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from cerebrum import secrets
+from cerebrum.payloads.work_steps import Outage
 from cerebrum.text import clip, printable
 from cerebrum.tools import outside
 from cerebrum.tools.config import Server
@@ -28,8 +29,11 @@ OPEN_S = 60
 LIST_S = 20
 _MAX_PAGES = 1_000
 _LINE_CHARS = 64_000
+_NO_CONNECTION = (httpx2.ConnectError, httpx2.ConnectTimeout)
 
 _log = logging.getLogger(__name__)
+# The SDK sends each request in its caller's context, so calls side by side get their own.
+responses: ContextVar[list[httpx2.Response] | None] = ContextVar("responses", default=None)
 
 
 class Connection:
@@ -40,6 +44,9 @@ class Connection:
         self.tools: dict[str, types.Tool] = {}
         self.listed_at = 0.0
         self.calls = 0
+        self.outage: Outage | None = None
+        """Set if it failed to open for a reason that is likely to pass."""
+        self._last_response: httpx2.Response | None = None
         self._name = name
         self._folder = folder
         self._client: Client | None = None
@@ -90,6 +97,24 @@ class Connection:
         text = f"{cause or type(error).__name__}{self._refusal}{said}"
         return printable(clip(secrets.redact(text), 1_500))
 
+    def outage_in(
+        self, error: BaseException, response: httpx2.Response | None, *, is_safe: bool
+    ) -> Outage | None:
+        """The outage behind a failed request, if the request may be sent again."""
+        service = f"The MCP server {self._name!r}"
+        if response is not None and response.is_error:
+            # After any other status, such as a gateway's 502, the server may have acted.
+            if not is_safe and response.status_code not in (429, 503, 529):
+                return None
+            asked_wait = response.headers.get("retry-after")
+            return outside.outage_of(service, response.status_code, asked_wait)
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        cause = error if isinstance(error, httpx2.HTTPError) else error.__cause__
+        never_sent = response is None and isinstance(cause, _NO_CONNECTION)
+        is_lost = isinstance(cause, httpx2.NetworkError | httpx2.RemoteProtocolError)
+        return Outage(service=service) if never_sent or (is_safe and is_lost) else None
+
     async def _hold(self) -> None:
         try:
             async with asyncio.timeout(OPEN_S) as opening, AsyncExitStack() as stack:
@@ -101,6 +126,7 @@ class Connection:
                 await self._unwanted.wait()
         except Exception as error:
             self._failure = self.explain(error)
+            self.outage = self.outage_in(error, self._last_response, is_safe=True)
         finally:
             self._client, self.retired = None, True
             self._opened.set()
@@ -142,6 +168,9 @@ class Connection:
     async def _note_status(self, response: httpx2.Response) -> None:
         """The SDK's errors leave the status out, and a 401 is worth knowing."""
         if response.request.method == "POST":
+            self._last_response = response
+            if (own := responses.get()) is not None:
+                own.append(response)
             self._refusal = f" (HTTP {response.status_code})" if response.is_error else ""
 
     @contextmanager

@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import httpx2
 from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 
@@ -22,7 +23,7 @@ from cerebrum.spec.problems import choices, quoted
 from cerebrum.text import clip, storable
 from cerebrum.tools.api import Setting, Tool, ToolError
 from cerebrum.tools.config import server_named
-from cerebrum.tools.mcp_connection import Connection
+from cerebrum.tools.mcp_connection import Connection, responses
 from cerebrum.values import as_text, clean
 
 _LIST_KEPT_S = 60
@@ -65,20 +66,29 @@ class Servers:
     ) -> Any:
         server, _, own_name = name.partition(".")
         connection = await self._connection(server, setting.env)
+        seen: list[httpx2.Response] = []
+        before = responses.set(seen)
         try:
             async with connection.calling() as client:
                 result = await client.call_tool(own_name, arguments, setting.timeout_s)
         except Exception as error:
             cause = connection.explain(error)
             is_lost = isinstance(error, ConnectionClosedError | RequestTimeoutError)
+            outage = None
+            if len(seen) <= 1 or is_safe:  # A call of several requests may have acted in its first.
+                outage = connection.outage_in(error, seen[-1] if seen else None, is_safe=is_safe)
             if isinstance(error, MCPError) and not is_lost:
-                raise ToolError("tool_failed", f"{name} failed: {cause}") from None
+                in_doubt = seen and seen[-1].status_code >= 500 and not (is_safe or outage)
+                if not in_doubt or setting.plan_format == 1:
+                    raise ToolError("tool_failed", f"{name} failed: {cause}", outage) from None
             if isinstance(error, ConnectionClosedError):
                 connection.retire()
             message = f"{name} gave no usable answer ({cause})."
-            if is_safe:
-                raise ToolError("tool_failed", message) from None
+            if is_safe or (outage and setting.plan_format >= 2):
+                raise ToolError("tool_failed", message, outage) from None
             raise ToolError(OUTCOME_UNKNOWN, f"{message} It may still have acted.") from None
+        finally:
+            responses.reset(before)
         return _output(name, result)
 
     async def _connection(self, name: str, env: Environment, trusting: str = "") -> Connection:
@@ -102,7 +112,7 @@ class Servers:
             await fresh.client()
         except ConnectionError as error:
             message = f"The MCP server {name!r} cannot be reached: {error}. Check tools.yaml."
-            raise ToolError("tool_unavailable", message) from None
+            raise ToolError("tool_unavailable", message, fresh.outage) from None
         return fresh
 
 

@@ -14,6 +14,8 @@ import httpx2
 
 from cerebrum import limits, secrets
 from cerebrum.http_clients import client_for
+from cerebrum.models.faults import retry_after
+from cerebrum.payloads.work_steps import Outage
 from cerebrum.text import clip, printable
 
 _MAX_REPLY_BYTES = 16 * limits.MIB
@@ -25,15 +27,21 @@ logging.getLogger("httpx2").addFilter(lambda _: not _discreet.get())
 class NoAnswer(Exception):
     """Its message never holds the URL."""
 
-    def __init__(self, reason: str, *, sent: bool) -> None:
+    def __init__(self, reason: str, *, sent: bool, passing: bool = False) -> None:
         super().__init__(reason)
         self.sent = sent
+        self.outage = Outage(service="") if passing else None
 
 
 @dataclass(frozen=True)
 class Reply:
     status: int
     body: bytes
+    retry_after: str | None = None
+
+    @property
+    def outage(self) -> Outage | None:
+        return outage_of("", self.status, self.retry_after)
 
     @property
     def ok(self) -> bool:
@@ -51,6 +59,13 @@ class Reply:
         except (ValueError, RecursionError):
             return {}
         return data if isinstance(data, dict) else {}
+
+
+def outage_of(service: str, status: int, asked_wait: str | None = None) -> Outage | None:
+    """The outage that an HTTP status stands for, if any. `asked_wait` is its Retry-After."""
+    if status not in (408, 429) and (status < 500 or status in (501, 505)):
+        return None
+    return Outage(service=service, throttled=status == 429, retry_after_s=retry_after(asked_wait))
 
 
 def keep_urls_out_of_logs() -> None:
@@ -83,14 +98,16 @@ async def request(method: str, url: str, timeout_s: float, **options: Any) -> Re
                 body += chunk
                 if len(body) > _MAX_REPLY_BYTES:
                     raise NoAnswer("its reply is too large", sent=True)
-            return Reply(response.status_code, bytes(body))
+            return Reply(response.status_code, bytes(body), response.headers.get("retry-after"))
     except (httpx2.InvalidURL, httpx2.UnsupportedProtocol):
         raise NoAnswer("its address is not an http(s) URL", sent=False) from None
     except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-        raise NoAnswer(f"no connection could be made: {error}".rstrip(": "), sent=False) from None
+        why = f"no connection could be made: {error}".rstrip(": ")
+        raise NoAnswer(why, sent=False, passing=True) from None
     except TimeoutError:
-        raise NoAnswer(f"it did not answer in {timeout_s:g} s", sent=True) from None
+        raise NoAnswer(f"it did not answer in {timeout_s:g} s", sent=True, passing=True) from None
     except httpx2.HTTPError as error:
-        raise NoAnswer(f"the connection broke ({type(error).__name__})", sent=True) from None
+        why = f"the connection broke ({type(error).__name__})"
+        raise NoAnswer(why, sent=True, passing=isinstance(error, httpx2.TransportError)) from None
     finally:
         _discreet.reset(before)

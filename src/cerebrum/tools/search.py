@@ -9,11 +9,12 @@ from typing import Any
 from cerebrum.errors import CerebrumError
 from cerebrum.knowledge.desk import Desk
 from cerebrum.models.calls import ToolSpec
+from cerebrum.payloads.work_steps import Outage
 from cerebrum.text import storable
 from cerebrum.tools import web
 from cerebrum.tools.academic import Academic
 from cerebrum.tools.api import Setting, Tool, ToolError
-from cerebrum.tools.hits import MAX_HITS, Hit, report
+from cerebrum.tools.hits import MAX_HITS, Down, Hit, report
 
 _MAX_QUERY_CHARS = 400  # Tavily refuses more
 _PARAMETERS = {
@@ -56,8 +57,15 @@ async def _knowledge(query: str, setting: Setting) -> list[dict[str, str]]:
     try:
         (answer,) = [a async for a in desk.search([query], setting.tenant, MAX_HITS, relevant=True)]
     except CerebrumError as error:
-        return report([], {"The knowledge base": error.message.rstrip(".")})
+        return report([], {"The knowledge base": _down(error.code, error.message)})
     return report(
         [Hit(hit.source, PurePath(hit.source).name, hit.text) for hit in answer.hits],
-        {f"The knowledge base ({f.collection})": f.message.rstrip(".") for f in answer.failures},
+        {
+            f"The knowledge base ({f.collection})": _down(f.reason, f.message)
+            for f in answer.failures
+        },
     )
+
+
+def _down(reason: str, message: str) -> Down:
+    return Down(message.rstrip("."), Outage(service="") if reason == "client_unavailable" else None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from cerebrum.payloads.work_steps import Outage
 from cerebrum.settings import Environment
 from cerebrum.tools import outside
 from cerebrum.tools.api import Setting, ToolError
@@ -29,12 +30,12 @@ async def search(query: str, setting: Setting) -> list[dict[str, str]]:
         message = "Web search is not configured: set SEARXNG_URL or TAVILY_API_KEY."
         raise ToolError("source_not_configured", message)
     timeout_s = min(REQUEST_S, 0.9 * setting.timeout_s / len(engines))
-    outages: dict[str, str] = {}
+    outages: dict[str, Down | outside.NoAnswer] = {}
     for name, ask in engines.items():
         try:
             return report(await ask(query, setting.env, timeout_s), outages)
         except (Down, outside.NoAnswer) as error:
-            outages[name] = str(error)
+            outages[name] = error
     return report([], outages)
 
 
@@ -48,7 +49,7 @@ async def _searxng(query: str, env: Environment, timeout_s: float) -> list[Hit]:
         raise Down("it answered HTTP 403; add json to search.formats in its settings.yml")
     hits = _hits(results_of(reply))
     if not hits and (silent := reply.fields().get("unresponsive_engines")):
-        raise Down(f"its engines did not answer: {preview(silent, 300)}")
+        raise Down(f"its engines did not answer: {preview(silent, 300)}", Outage(service=""))
     return hits
 
 
