@@ -5,7 +5,7 @@ import asyncio
 import signal
 import sys
 
-from benchmarks import growth, speed, stored
+from benchmarks import growth, speed, stored, throttling
 
 PARTS = {
     "latency": speed.latency,
@@ -18,7 +18,12 @@ PARTS = {
     "imports": speed.imports,
     "long-jobs": growth.long_jobs,
     "stored": stored.stored,
+    "throttled": throttling.fixed,
+    "throttled-sliding": throttling.sliding,
+    "throttled-bucket": throttling.bucket,
 }
+# Four minutes each.
+ON_REQUEST = ("throttled-sliding", "throttled-bucket")
 
 
 async def main(names: list[str]) -> bool:
@@ -34,7 +39,7 @@ async def main(names: list[str]) -> bool:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}, or all")
-    names = parser.parse_args().parts or list(PARTS)
+    names = parser.parse_args().parts or [name for name in PARTS if name not in ON_REQUEST]
     if unknown := [name for name in names if name not in PARTS]:
         parser.error(f"there is no part '{unknown[0]}'. Use: {', '.join(PARTS)}.")
     # As an interrupt, so that the stacks are taken down.

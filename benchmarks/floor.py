@@ -31,10 +31,8 @@ async def serve(address: str) -> None:
         task_queue=QUEUE,
         workflows=[Floor],
         activities=[nothing],
-        # As Cerebrum's worker does. The sandbox, or a thread for each task, would raise the floor
-        # and flatter the ratio.
+        # As Cerebrum's worker does. The sandbox would raise the floor and flatter the ratio.
         workflow_runner=UnsandboxedWorkflowRunner(),
-        debug_mode=True,
     ).run()
 
 

@@ -106,15 +106,16 @@ class Peer:
 
 
 @asynccontextmanager
-async def rig(*, api: bool = False) -> AsyncIterator[Rig]:
+async def rig(*, api: bool = False, url: str | None = None) -> AsyncIterator[Rig]:
+    """`url` names a provider to use in place of the usual one."""
     without = "knowledge,background,inference,learner" + ("" if api else ",api")
     with ExitStack() as running:
         folder = Path(running.enter_context(TemporaryDirectory()))
-        provider = _start(running, sys.executable, "-m", "benchmarks.provider")
+        url = url or _start(running, sys.executable, "-m", "benchmarks.provider").stdout.readline()
         engine = Engine(
             lambda **env: Home(folder / "home", CEREBRUM_WITHOUT=without, **env),
             folder,
-            SimpleNamespace(url=provider.stdout.readline().strip()),
+            SimpleNamespace(url=url.strip()),
         )
         engine.configure([model("acme:small", price=(0.01, 0.02), context_tokens=100_000_000)])
         (engine.scenarios / "plugins" / "echo.py").write_text(_ECHO)

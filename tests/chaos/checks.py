@@ -9,7 +9,13 @@ from tests.chaos.provider import without_serials
 
 _DECIDED = ("approved", "rejected", "answered")
 # Events that two parallel or successive steps can rightly emit alike.
-_REPEATABLE = ("model_fallback", "decision_refused", "routing_decision", "verifier_started")
+_REPEATABLE = (
+    "model_fallback",
+    "decision_refused",
+    "routing_decision",
+    "verifier_started",
+    "outage_wait",
+)
 
 
 def results(evidence):

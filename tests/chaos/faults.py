@@ -1,4 +1,4 @@
-"""Which processes die, in what order, and for how long."""
+"""Which processes die and when the provider fails, in what order, and for how long."""
 
 import random
 from dataclasses import dataclass
@@ -15,14 +15,20 @@ class Fault:
     """How long they stay dead."""
     late: tuple[str, ...] = ()
     """These die near the end of that time, with work done that the others have not heard of."""
+    provider: str = ""
+    """From the same moment the provider is `down` or `throttling`, for `provider_s`."""
+    provider_s: float = 0
 
     @property
     def is_one_worker(self):
-        return len(self.victims) == 1 and self.victims[0] in WORKERS and not self.late
+        is_lone = len(self.victims) == 1 and not (self.late or self.provider)
+        return is_lone and self.victims[0] in WORKERS
 
     def __str__(self):
         late = f", then {' and '.join(self.late)}" if self.late else ""
-        return f"{', '.join(self.victims)} for {self.down_s:g} s{late}"
+        killed = f"Killed {', '.join(self.victims)} for {self.down_s:g} s{late}"
+        provider = f"Provider {self.provider} for {self.provider_s:g} s"
+        return ". ".join([killed] * bool(self.victims) + [provider] * bool(self.provider))
 
 
 @dataclass(frozen=True)
@@ -35,8 +41,8 @@ class Kill:
 
 
 SHORT = (
-    Fault(("worker",)),
-    Fault(("postgres", "redis", "api")),
+    Fault(("worker",), provider="throttling", provider_s=4),
+    Fault(("postgres", "redis", "api"), provider="down", provider_s=4),
     Fault(("temporal",), 1.5, late=("second",)),
 )
 # An outage of 7 s outlasts a heartbeat and a lease.
@@ -52,6 +58,10 @@ _FULL = (
     Fault(("temporal",), 3, late=("worker",)),
     Fault(("temporal", "postgres"), 7),
     Fault((*WORKERS, "api", "redis", "postgres", "temporal", "supervisor")),
+    Fault((), provider="down", provider_s=25),
+    Fault(("worker",), provider="down", provider_s=12),
+    Fault((), provider="throttling", provider_s=20),
+    Fault(("redis", "second"), 3, provider="throttling", provider_s=15),
 )
 
 

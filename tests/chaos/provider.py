@@ -1,4 +1,4 @@
-"""A provider that stalls, cuts streams and returns errors, and logs what it sold to whom."""
+"""A provider that stalls, cuts streams, goes down and throttles, and logs what it sold to whom."""
 
 import itertools
 import math
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from tests.chaos.workload import OUTPUT_TOKENS
 from tests.support.provider import Answer, Provider, ProviderHandler
+from tests.support.provider_limits import token_bucket
 
 PRICE = (1, 2)
 """Micro-dollars for a token in, and for a token out."""
@@ -81,6 +82,20 @@ class Moody(Provider):
         self._serials = itertools.count(1)
         self._asked = Counter()
         self._counting = threading.Lock()
+        self._spell, self._spell_ends, self._admits = "", 0, None
+
+    def suffer(self, spell, seconds):
+        """Be `down`, or be `throttling` to one request a second with no Retry-After."""
+        with self._counting:
+            self._spell, self._spell_ends = spell, time.monotonic() + seconds
+            self._admits = token_bucket(1, 1)
+
+    def _turns_away(self, sale):
+        now = time.monotonic()
+        if now >= self._spell_ends or (self._spell == "throttling" and self._admits(now)):
+            return None
+        sale.trouble, sale.ended_at = self._spell, sale.asked_at
+        return Answer(status=(502, 503, 529)[sale.serial % 3] if self._spell == "down" else 429)
 
     def in_flight(self):
         return sum(sale.ended_at == math.inf for sale in self.sales)
@@ -91,6 +106,8 @@ class Moody(Provider):
         with self._counting:
             sale = call.sale = Sale(next(self._serials), job, question, worker, time.time())
             self.sales.append(sale)
+            if refusal := self._turns_away(sale):
+                return refusal
             self._asked[question] += 1
             nth = self._asked[question]
         how = self._mood(sale, nth)

@@ -61,7 +61,7 @@ async def run(plan, folder, say=print, **variables):
             attending = group.create_task(users.attend())
             for fault, wave in zip(plan.faults, _waves(orders, plan.faults), strict=True):
                 await _play(plan, fault, wave, rig, users, provider)
-                say(f"Killed {fault}: {len(users.accepted_at)} of {plan.jobs} jobs accepted.")
+                say(f"{fault}: {len(users.accepted_at)} of {plan.jobs} jobs accepted.")
             await _all_ended(rig, users, plan.patience_s)
             evidence = await _settled(gather, plan.patience_s)
             attending.cancel()
@@ -88,7 +88,9 @@ async def _play(plan, fault, wave, rig, users, provider):
     with suppress(AssertionError):  # A product that sells nothing is for the checks to report.
         await until(lambda: len(provider.sales) - sold >= early * 3 // 2, plan.patience_s / 4)
         await until(lambda: provider.in_flight() >= early // 3, 2)
-    await asyncio.gather(rig.inflict(fault), *map(users.submit, wave[early:]))
+    provider.suffer(fault.provider, fault.provider_s)
+    lasting = asyncio.sleep(fault.provider_s)
+    await asyncio.gather(rig.inflict(fault), lasting, *map(users.submit, wave[early:]))
     if timing:
         await _all_ended(rig, users, 30)
 

@@ -12,4 +12,5 @@ async def test_the_promises_hold_while_every_process_is_killed(tmp_path):
     evidence = await run(Plan(seed=1, jobs=13, faults=faults.SHORT), tmp_path)
 
     assert (len(evidence.accepted_at), len(evidence.kills)) == (13, 6)
+    assert {"down", "throttling"} & {sale.trouble for sale in evidence.sales}
     assert [problem for check in checks.CHECKS for problem in check(evidence)] == []
