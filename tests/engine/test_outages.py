@@ -106,9 +106,9 @@ async def test_one_child_probes_while_the_others_wait(engine, lanes, seconds):
     asked, events = len(engine.calls(marker)), await size()
     await asyncio.sleep(seconds)
 
-    # If each child polled, it would make a request and write ten events every ten seconds.
+    # If each child polled, it would make a request and write ten events every few seconds.
     assert len(engine.calls(marker)) - asked <= 3 + seconds / 10
-    assert await size() - events < 200 + 4 * seconds
+    assert await size() - events < 100 + 4 * (lanes + seconds)
     back.set()
     assert (await job.ended()).output == ["ok"] * lanes
     assert waits(job) == [["acme:small is unavailable"], []]
