@@ -82,17 +82,22 @@ class Moody(Provider):
         self._serials = itertools.count(1)
         self._asked = Counter()
         self._counting = threading.Lock()
-        self._spell, self._spell_ends, self._admits = "", 0, None
+        self._spell, self._spell_s, self._spell_began, self._admits = "", 0, None, None
 
     def suffer(self, spell, seconds):
-        """Be `down`, or be `throttling` to one request a second with no Retry-After."""
+        """Be `down`, or be `throttling` to one request a second with no Retry-After.
+
+        The time counts from the next request, so that a slow machine does not miss it.
+        """
         with self._counting:
-            self._spell, self._spell_ends = spell, time.monotonic() + seconds
+            self._spell, self._spell_s, self._spell_began = spell, seconds, None
             self._admits = token_bucket(1, 1)
 
     def _turns_away(self, sale):
         now = time.monotonic()
-        if now >= self._spell_ends or (self._spell == "throttling" and self._admits(now)):
+        self._spell_began = self._spell_began or now
+        is_over = now >= self._spell_began + self._spell_s
+        if is_over or (self._spell == "throttling" and self._admits(now)):
             return None
         sale.trouble, sale.ended_at = self._spell, sale.asked_at
         return Answer(status=(502, 503, 529)[sale.serial % 3] if self._spell == "down" else 429)

@@ -88,7 +88,8 @@ async def _play(plan, fault, wave, rig, users, provider):
     with suppress(AssertionError):  # A product that sells nothing is for the checks to report.
         await until(lambda: len(provider.sales) - sold >= early * 3 // 2, plan.patience_s / 4)
         await until(lambda: provider.in_flight() >= early // 3, 2)
-    provider.suffer(fault.provider, fault.provider_s)
+    if fault.provider:
+        provider.suffer(fault.provider, fault.provider_s)
     lasting = asyncio.sleep(fault.provider_s)
     await asyncio.gather(rig.inflict(fault), lasting, *map(users.submit, wave[early:]))
     if timing:

@@ -71,12 +71,7 @@ LIMITS = {
 @pytest.mark.parametrize("lanes", [20, pytest.param(200, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "kind",
-    [
-        k
-        if k in ("fixed window", "bucket with no burst")
-        else pytest.param(k, marks=pytest.mark.slow)
-        for k in LIMITS
-    ],
+    [k if k == "bucket with no burst" else pytest.param(k, marks=pytest.mark.slow) for k in LIMITS],
 )
 async def test_sending_finds_the_limit_with_fewer_refusals_than_items(engine, kind, lanes):
     seconds, refusals = await simulate(engine, LIMITS[kind](), 500, lanes)
