@@ -43,10 +43,10 @@ class Setting:
     timeout_s: float
     database: Database
     temporal: Client
-    plan_format: int = PLAN_FORMAT
-    """What a tool says to a model is part of a fixture, so new wording needs a new format."""
     shell: Shell | None = None
     """Set for a tool that reaches files. Its `root` is the checked-out workspace."""
+    plan_format: int = PLAN_FORMAT
+    """What a tool says to a model is part of a fixture, so new wording needs a new format."""
 
     @property
     def root(self) -> Path:
