@@ -1,4 +1,4 @@
-"""A provider that stalls, cuts streams and returns errors, and logs what it sold to whom."""
+"""A provider that stalls, cuts streams, goes down and throttles, and logs what it sold to whom."""
 
 import itertools
 import math
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from tests.chaos.workload import OUTPUT_TOKENS
 from tests.support.provider import Answer, Provider, ProviderHandler
+from tests.support.provider_limits import token_bucket
 
 PRICE = (1, 2)
 """Micro-dollars for a token in, and for a token out."""
@@ -81,6 +82,25 @@ class Moody(Provider):
         self._serials = itertools.count(1)
         self._asked = Counter()
         self._counting = threading.Lock()
+        self._spell, self._spell_s, self._spell_began, self._admits = "", 0, None, None
+
+    def suffer(self, spell, seconds):
+        """Be `down`, or be `throttling` to one request a second with no Retry-After.
+
+        The time counts from the next request, so that a slow machine does not miss it.
+        """
+        with self._counting:
+            self._spell, self._spell_s, self._spell_began = spell, seconds, None
+            self._admits = token_bucket(1, 1)
+
+    def _turns_away(self, sale):
+        now = time.monotonic()
+        self._spell_began = self._spell_began or now
+        is_over = now >= self._spell_began + self._spell_s
+        if is_over or (self._spell == "throttling" and self._admits(now)):
+            return None
+        sale.trouble, sale.ended_at = self._spell, sale.asked_at
+        return Answer(status=(502, 503, 529)[sale.serial % 3] if self._spell == "down" else 429)
 
     def in_flight(self):
         return sum(sale.ended_at == math.inf for sale in self.sales)
@@ -91,6 +111,8 @@ class Moody(Provider):
         with self._counting:
             sale = call.sale = Sale(next(self._serials), job, question, worker, time.time())
             self.sales.append(sale)
+            if refusal := self._turns_away(sale):
+                return refusal
             self._asked[question] += 1
             nth = self._asked[question]
         how = self._mood(sale, nth)
