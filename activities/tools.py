@@ -59,8 +59,10 @@ async def run_tool(services: Services, request: ToolRequest) -> Outcome:
         return outcome
 
     repeatable = tool.reach != "acts_outside"
+    on_files = tool.reach not in ("looks_outside", "acts_outside")
+    files = request.workspace.snapshot if request.workspace and on_files else None
     effect = Effect(
-        request.job, request.path, request.level_id, request.name, arguments, repeatable
+        request.job, request.path, request.level_id, request.name, arguments, repeatable, files
     )
     return await effects.once(services, effect, work)
 

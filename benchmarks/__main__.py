@@ -5,7 +5,7 @@ import asyncio
 import signal
 import sys
 
-from benchmarks import growth, speed, stored, throttling
+from benchmarks import growth, isolation, speed, stored, throttling
 
 PARTS = {
     "latency": speed.latency,
@@ -18,6 +18,8 @@ PARTS = {
     "imports": speed.imports,
     "long-jobs": growth.long_jobs,
     "stored": stored.stored,
+    "pauses": isolation.pauses,
+    "cancelling": isolation.cancelling,
     "throttled": throttling.fixed,
     "throttled-sliding": throttling.sliding,
     "throttled-bucket": throttling.bucket,

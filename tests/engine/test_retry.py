@@ -202,7 +202,7 @@ async def test_a_decision_stands_only_where_the_work_before_it_is_the_same(engin
     job = await engine.start(body, inputs={"items": ["a", "b"]})
     for gate in await job.gates(2):
         await job.decide("approve", gate_id=gate, by="ana")
-    assert await job.gates() == ["last"]
+    await until(lambda: len(job.approvals()) == 3)
     await job.signal("approve")
     assert (await job.ended()).result["warnings"]
     bad.clear()

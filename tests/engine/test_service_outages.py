@@ -1,5 +1,6 @@
 """A tool's service that is down is waited for, where a second call can do no harm."""
 
+import asyncio
 import json
 from itertools import pairwise
 
@@ -8,6 +9,7 @@ import pytest
 from tests.support.engine import until
 from tests.support.mcp_http import HttpServer
 from tests.support.projects import calls
+from tests.support.provider import Answer
 from tests.support.quick_stack import refusing_address
 from tests.support.search import PAGE, Search
 
@@ -39,6 +41,22 @@ async def test_a_search_level_waits_and_each_try_has_its_own_path(engine, search
     assert (await job.ended()).output[0]["source"] == PAGE
     paths = engine.sql("SELECT path FROM effects WHERE job_id = %s ORDER BY 1", job.id)
     assert [row["path"] for row in paths][:2] == ["a.1.1", "a.1.1+2"]
+
+
+async def test_a_retry_does_not_repeat_a_call_that_got_through_on_a_later_try(engine, search):
+    well, search.answers["searxng"] = search.answers["searxng"], (503, "down")
+    body = (SEARCH % "").replace("}]", "}, {id: b}]")
+    job = await engine.start(body, engine.script(Answer(status=400), "done"))
+    await until(lambda: job.data("outage_wait"))
+    search.answers["searxng"] = well
+    await job.ended()
+    asked = len(search.asked)
+    # A changed level is not taken as done, so its call is looked up.
+    engine.write(body.replace("id: a,", "id: a, max_retries: 2,"), job.result["scenario"]["id"])
+
+    result = await asyncio.to_thread(engine.home.json, "retry", job.id)
+
+    assert (result["output"], len(search.asked)) == ("done", asked)
 
 
 async def test_patience_is_spent_once_and_retries_are_spaced_out(engine, search):

@@ -50,7 +50,7 @@ def test_every_bundled_scenario_has_fixtures_with_a_setback_among_them():
     [
         (lambda text: text[:200], "it is not JSON"),
         (lambda text: "[]", "a `format` number"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "format 2, which is newer"),
+        (lambda text: text.replace('"format": 1', '"format": 3'), "format 3, which is newer"),
         (lambda text: text.replace('"expected"', '"expectd"'), "`expected` is missing"),
         (lambda text: text.replace(": 1.0\n", ": NaN\n"), "verifier_scores.answer/schema"),
     ],

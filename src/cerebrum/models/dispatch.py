@@ -28,13 +28,14 @@ _ADAPTERS: dict[Api, Adapter] = {
 # Providers rewrite a call in markup of their own, which can be longer than its JSON.
 _TOKENS_PER_CALL = 64
 _TOKENS_PER_ARGUMENT = 16
+_STREAMS_EACH = 50
 
 
 class Models:
     """Calls models, and keeps the connections. Use one from a single event loop."""
 
     def __init__(self) -> None:
-        self._clients: dict[Endpoint, sdks.Client] = {}
+        self._clients: dict[Endpoint, list[sdks.Client]] = {}
         self._opening = asyncio.Lock()
 
     async def complete(
@@ -91,14 +92,21 @@ class Models:
 
     async def aclose(self) -> None:
         while self._clients:
-            await self._clients.popitem()[1].aclose()
+            for client in self._clients.popitem()[1]:
+                await client.aclose()
 
     async def _client(self, endpoint: Endpoint) -> sdks.Client:
-        if endpoint not in self._clients:
+        """A connection pool checks all its streams on each request, so no client gets many."""
+        clients = self._clients.setdefault(endpoint, [])
+
+        def with_room() -> sdks.Client | None:
+            return next((client for client in clients if client.streams < _STREAMS_EACH), None)
+
+        while not (client := with_room()):
             async with self._opening:
-                if endpoint not in self._clients:
-                    self._clients[endpoint] = await asyncio.to_thread(sdks.Client, endpoint)
-        return self._clients[endpoint]
+                if not with_room():
+                    clients.append(await asyncio.to_thread(sdks.Client, endpoint))
+        return client
 
 
 def preload(apis: Iterable[Api]) -> None:

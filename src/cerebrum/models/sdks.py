@@ -55,6 +55,7 @@ class Client:
         # The two SDKs share their shape, but no base class.
         self._sdk = load(endpoint.sdk)
         self._host = endpoint.host
+        self.streams = 0
         timeout = httpx2.Timeout(endpoint.idle_timeout_s, connect=CONNECT_TIMEOUT_S)
         self.http: httpx2.AsyncClient = self._sdk.DefaultAsyncHttpxClient(
             limits=_POOL, timeout=timeout, verify=tls(), trust_env=not endpoint.is_loopback
@@ -74,6 +75,7 @@ class Client:
 
         The SDKs' typed events are not validated, so they would add cost and no safety.
         """
+        self.streams += 1
         try:
             events = await self._client.post(
                 path,
@@ -94,6 +96,8 @@ class Client:
             raise Rejected(error.body, response.status_code, response.headers) from None
         except self._sdk.APIError as error:
             raise Rejected(error.body) from None
+        finally:
+            self.streams -= 1
 
     async def aclose(self) -> None:
         await self._client.close()

@@ -177,7 +177,7 @@ class RoutingDecision(LevelEvent):
 
 
 class ModelFallback(LevelEvent):
-    """A model gave no answer, and the next is being tried."""
+    """A model gave no answer, and the next is being tried. `to` is empty if none is left."""
 
     type = "model_fallback"
     source: str = Field(serialization_alias="from")

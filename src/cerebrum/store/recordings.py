@@ -90,7 +90,7 @@ class Recordings:
         """After a reset, the row of a later request at the same path comes after the first."""
         rows = await self._database.rows(
             """SELECT split_part(path, '=', 1) AS path, name, request, outcome FROM effects
-               WHERE root_run = %s ORDER BY 1, started_at""",
+               WHERE root_run = %s AND NOT reused ORDER BY 1, started_at""",
             [root.root_run],
         )
         return [EffectRow(**row) for row in rows]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import LiteralString
 
 from cerebrum.payloads.events import ApprovalDecided
 from cerebrum.payloads.job import Gate
@@ -15,6 +16,38 @@ from cerebrum.store.database import Database
 from cerebrum.store.effects import CONTEXT
 
 _ITEM = re.compile(r"/[^/\[]+\[(\d+)\]")
+_CHOSEN: LiteralString = r"""root_run = %(source)s
+    AND (%(all)s OR substring(path FROM '^[^.]+\.\d+\.\d+') = ANY(%(attempts)s))"""
+_COPY_CALLS: LiteralString = f"""
+    INSERT INTO calls (root_run, path, send, job_id, level_id, model, request, activity, holder,
+                       lease_until, micro_usd, tokens, usage, reply, turn, sent_at, ended_at,
+                       fingerprint, reused)
+    SELECT %(run)s, path, row_number() OVER (PARTITION BY path ORDER BY send), %(job)s, level_id,
+           model, request, activity, holder, lease_until, 0, 0, usage, reply, turn, sent_at,
+           ended_at, fingerprint, true
+    FROM calls WHERE {_CHOSEN} AND reply IS NOT NULL
+    ON CONFLICT DO NOTHING"""
+# A call's last try (`path+3`) moves to the path of its first, where a retry looks. Rows of other
+# requests at that path keep their fingerprint in it. One of unknown outcome comes before them.
+_COPY_EFFECTS: LiteralString = rf"""
+    WITH last_tries AS (
+        SELECT DISTINCT ON (first_path, fingerprint) *,
+               outcome IS NULL OR outcome->'error'->>'code' = %(unknown)s AS is_unknown
+        FROM effects, regexp_replace(path, '[+=].*', '') AS first_path
+        WHERE {_CHOSEN} ORDER BY first_path, fingerprint, started_at DESC
+    )
+    INSERT INTO effects (root_run, path, job_id, level_id, name, request, holder, lease_until,
+                         outcome, started_at, ended_at, fingerprint, reused)
+    SELECT %(run)s,
+           CASE row_number() OVER (PARTITION BY first_path ORDER BY is_unknown IS TRUE DESC, path)
+               WHEN 1 THEN first_path ELSE concat(first_path, '=', left(fingerprint, 16)) END,
+           %(job)s, level_id, name, request, holder, '-infinity', outcome, started_at, ended_at,
+           fingerprint, true
+    FROM last_tries
+    WHERE path NOT LIKE '%%(workspace)' AND path NOT LIKE '%%(deploy)%%'
+      AND (fingerprint IS NOT NULL OR name <> ALL(%(on_files)s))
+      AND (outcome->>'error' IS NULL OR is_unknown OR path LIKE '%%>%%')
+    ON CONFLICT DO NOTHING"""
 
 
 async def copy_journals(
@@ -30,42 +63,18 @@ async def copy_journals(
         for stage in stages or ()
         for attempt in range(1, stage.record.attempts + 1)
     ]
-    await database.rows(
-        r"""WITH copied_calls AS (
-                INSERT INTO calls (root_run, path, send, job_id, level_id, model, request, activity,
-                                   holder, lease_until, micro_usd, tokens, usage, reply, turn,
-                                   sent_at, ended_at, fingerprint, reused)
-                SELECT %(run)s, path, row_number() OVER (PARTITION BY path ORDER BY send), %(job)s,
-                       level_id, model, request, activity, holder, lease_until, 0, 0, usage, reply,
-                       turn, sent_at, ended_at, fingerprint, true
-                FROM calls
-                WHERE root_run = %(source)s AND reply IS NOT NULL
-                  AND (%(all)s OR substring(path FROM '^[^.]+\.\d+\.\d+') = ANY(%(attempts)s))
-                ON CONFLICT DO NOTHING
-            )
-            INSERT INTO effects (root_run, path, job_id, level_id, name, request, holder,
-                                 lease_until, outcome, started_at, ended_at, fingerprint, reused)
-            SELECT %(run)s, path, %(job)s, level_id, name, request, holder, '-infinity', outcome,
-                   started_at, ended_at, fingerprint, true
-            FROM effects
-            WHERE root_run = %(source)s AND CASE WHEN %(all)s THEN
-                path NOT LIKE '%%(workspace)' AND path NOT LIKE '%%(deploy)%%'
-                AND (fingerprint IS NOT NULL OR name <> ALL(%(on_files)s))
-                AND (path LIKE '%%>%%'
-                     OR coalesce(outcome->'error'->>'code', %(unknown)s) = %(unknown)s)
-            ELSE substring(path FROM '^[^.]+\.\d+\.\d+') = ANY(%(attempts)s) END
-            ON CONFLICT DO NOTHING""",
-        {
-            "run": job.root_run,
-            "job": job.job_id,
-            "source": source.root_run,
-            "all": stages is None,
-            "attempts": attempts,
-            # With no fingerprint, nothing tells which files such a call saw.
-            "on_files": list(WORKSPACE_TOOLS),
-            "unknown": OUTCOME_UNKNOWN,
-        },
-    )
+    params = {
+        "run": job.root_run,
+        "job": job.job_id,
+        "source": source.root_run,
+        "all": stages is None,
+        "attempts": attempts,
+        # With no fingerprint, nothing tells which files such a call saw.
+        "on_files": list(WORKSPACE_TOOLS),
+        "unknown": OUTCOME_UNKNOWN,
+    }
+    await database.rows(_COPY_CALLS, params)
+    await database.rows(_COPY_EFFECTS, params)
 
 
 async def is_all_reused(database: Database, job: JobRef, attempt: str) -> bool:
