@@ -81,7 +81,7 @@ async def _try_send(
         return None
     send = await send_and_record(services, call, slot, send, request)
     await services.traffic.report(ticket, send.amount.tokens, send.failure)
-    if send.reply is None and send.failure is None:  # It was broken off, as the job is stopping.
+    if send.job_stopped:
         _abandon()
     return send
 

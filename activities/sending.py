@@ -30,8 +30,9 @@ async def send_and_record(
     services: Services, call: steps.CallRequest, slot: Slot, send: Send, request: Request
 ) -> Send:
     async def close(outcome: Send | None) -> Send:
-        await services.journal.close(slot, outcome or send)
-        return outcome or send
+        closed = outcome or send
+        closed.job_stopped = await services.journal.close(slot, closed)
+        return closed
 
     asking = _ask(services, call, send, request)
     return await under_lease(services, asking, lambda: services.journal.renew(slot), close)

@@ -6,6 +6,7 @@ import socket
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
+from subprocess import DEVNULL
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -73,7 +74,7 @@ async def pauses() -> AsyncIterator[Line]:
         port = spare.getsockname()[1]
     async with rig() as on, httpx2.AsyncClient(trust_env=False, timeout=60) as http:
         with TemporaryDirectory() as home:
-            async with on.engine.another_worker(home, CEREBRUM_METRICS_PORT=port):
+            async with on.engine.another_worker(home, DEVNULL, CEREBRUM_METRICS_PORT=port):
                 await on.job("levels: [{id: a}]", calls=1)()
                 for name, given in _large_inputs(on).items():
                     job, longest = on.engine.job(await _start(on, given)), 0.0

@@ -93,14 +93,15 @@ class Engine:
             write_private(file, before)
 
     @asynccontextmanager
-    async def another_worker(self, home, **variables):
+    async def another_worker(self, home, log=None, **variables):
         """Kill the stack's worker, and let one with a home of its own serve in its place."""
         stack = self.home.stack()
         env = {**self.home.env, **stack.env, "CEREBRUM_HOME": home, **variables}
         os.kill(stack.processes["supervisor"], signal.SIGSTOP)
         os.kill(stack.processes["worker"], signal.SIGKILL)
         command = [sys.executable, "-m", "cerebrum.runtime.worker", "jobs"]
-        worker = subprocess.Popen(command, env={name: str(value) for name, value in env.items()})
+        env = {name: str(value) for name, value in env.items()}
+        worker = subprocess.Popen(command, env=env, stdout=log, stderr=log)
         try:
             yield
         finally:

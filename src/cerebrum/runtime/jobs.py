@@ -52,7 +52,7 @@ async def _work(client: Client, services: Services) -> None:
         workflow_runner=UnsandboxedWorkflowRunner(),
         workflow_task_executor=WorkflowExecutor(),
         max_cached_workflows=200,
-        max_concurrent_activities=5 * limits.MAX_PARALLEL,
+        max_concurrent_activities=6 * limits.MAX_PARALLEL,
         # A fan-out's steps start here at once, which spares Temporal a write for each.
         max_eager_activity_reservations_per_workflow_task=limits.MAX_PARALLEL,
         # How soon another worker takes over this one's jobs, and how soon a cancellation is seen.

@@ -47,6 +47,7 @@ class Send(BaseModel):
     turn: Turn | None = None
     failure: CallFailure | None = None
     leased: bool = False
+    job_stopped: bool = False
     fingerprint: str | None = None
     request: Request | None = None
     """Only if it has no fingerprint, as in a row that version 0.1.0 wrote."""
@@ -229,13 +230,15 @@ class Journal:
             charges[row["path"]].append(Charge(**row, amount=Amount.model_validate(row)))
         return charges
 
-    async def close(self, slot: Slot, send: Send) -> None:
-        await self._database.rows(
-            """UPDATE calls SET micro_usd = %(micro_usd)s, tokens = %(tokens)s, usage = %(usage)s,
+    async def close(self, slot: Slot, send: Send) -> bool:
+        """Store the outcome, and say whether the job is stopping."""
+        row = await self._database.row(
+            f"""UPDATE calls SET micro_usd = %(micro_usd)s, tokens = %(tokens)s, usage = %(usage)s,
                                 reply = %(reply)s, turn = %(turn)s, failure = %(failure)s,
                                 ended_at = now()
                WHERE root_run = %(run)s AND path = %(path)s AND send = %(send)s
-                 AND holder = %(holder)s""",
+                 AND holder = %(holder)s
+               RETURNING (SELECT {_IS_STOPPED} FROM {_CALLER}) AS stopped""",
             slot._params
             | dict(send.amount)
             | {
@@ -245,6 +248,7 @@ class Journal:
                 "failure": send.failure and send.failure.model_dump_json(),
             },
         )
+        return bool(row and row["stopped"])
 
 
 def just_back(database: Database) -> bool:
