@@ -11,8 +11,8 @@ from temporalio import activity
 
 _EVERY_S = 0.5
 # Each heartbeat is a write in Temporal, so a busy worker spaces them out.
-_PER_SECOND = 100
-_SHARE_OF_TIMEOUT = 0.5
+_PER_SECOND = 50
+_SHARE_OF_TIMEOUT = 0.6
 _running: set[object] = set()
 _progress: ContextVar[list[str]] = ContextVar("progress")
 

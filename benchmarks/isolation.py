@@ -136,9 +136,9 @@ async def _cancel(on: Rig, ids: list[str], in_flight: int) -> tuple[float, int]:
     await asyncio.sleep(5)  # So that every call has begun to heartbeat.
     jobs, before, began = [on.engine.job(job_id) for job_id in ids], sent(), time.perf_counter()
     await asyncio.gather(*(job.handle.cancel() for job in jobs))
-    await asyncio.gather(*(job.ended() for job in jobs))
+    await asyncio.gather(*(job.handle.result() for job in jobs), return_exceptions=True)
     seconds = time.perf_counter() - began
-    assert {job.result["status"] for job in jobs} == {"cancelled"}
+    assert all(job.data("final")[0]["status"] == "cancelled" for job in jobs)
     await asyncio.sleep(_CANCEL_S)
     return seconds, sent() - before
 

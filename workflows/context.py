@@ -44,8 +44,9 @@ _AFTER_A_CRASH = RetryPolicy(
     maximum_interval=timedelta(seconds=2),
 )
 _HEARTBEAT_S = 5
-# Steps that run side by side get longer, as Temporal takes one job's heartbeats in turn.
-_HEARTBEAT_S_EACH = 0.05
+# Temporal takes one job's heartbeats in turn, and each costs it more as the job has more steps
+# running. So the widest fan-outs send few: the timeout is 8 s at 100 steps, and this at 200.
+_WIDEST_HEARTBEAT_S = 30
 # Just short of the 51,200 events and 50 MB at which Temporal would terminate the job unrecorded.
 _MAX_HISTORY_EVENTS = 47_000
 _MAX_HISTORY_BYTES = 40 * limits.MIB
@@ -104,6 +105,8 @@ class Job:
         self.calls_in_flight: dict[str, None] = {}
         self.stopping: asyncio.Task[Stopped] | None = None
         """Set once the whole job is being stopped. It gives the charges of those calls."""
+        self.leaves_sub_jobs = False
+        """It is ending without waiting for them. Temporal then cancels each."""
         self._encoded: tuple[Plan, RawValue] | None = None
         self.preparing = asyncio.Lock()
         self.asking_for_leave = asyncio.Lock()
@@ -212,7 +215,8 @@ async def _execute(
     job: Job, step: steps.Step[Request, steps.Result], request: Request, place: Place, doing: str
 ) -> steps.Result:
     summary = place.label + (f": {doing}" if doing else "")
-    heartbeat_s = _HEARTBEAT_S + _HEARTBEAT_S_EACH * min(place.width - 1, limits.MAX_PARALLEL)
+    share = min(1, place.width / limits.MAX_PARALLEL) ** 3
+    heartbeat_s = round(_HEARTBEAT_S + (_WIDEST_HEARTBEAT_S - _HEARTBEAT_S) * share)
     cancellation = workflow.ActivityCancellationType
     handle = workflow.start_activity(
         step.name,

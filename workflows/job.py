@@ -30,6 +30,9 @@ from cerebrum.workflows.interpreter import interpret
 from cerebrum.workflows.recorder import UNTIL_STORED, Recorder
 from cerebrum.workflows.tasks import finish, stop
 
+# Each takes Temporal a tenth of a second or so to end, and the stop has already halted their calls.
+_SUB_JOBS_AWAITED = 10
+
 
 @workflow.defn(dynamic=True)
 class JobWorkflow:
@@ -157,6 +160,7 @@ class JobWorkflow:
                 # One write stops every call, where cancelling each would wait on its heartbeat.
                 request = StopRequest(job=job.ref, paths=list(job.calls_in_flight))
                 job.stopping = asyncio.create_task(_bookkeep(STOP_CALLS, request, "stop its calls"))
+                job.leaves_sub_jobs = len(job.sub_jobs) > _SUB_JOBS_AWAITED
             try:
                 await stop([body, timer])
                 if job.stopping:

@@ -165,7 +165,7 @@ class _Child:
 
     async def _outcome(self, handle: asyncio.Future[Any]) -> JobResult:
         try:
-            returned = await result_of(handle)
+            returned = await result_of(handle, abandon=lambda: self._job.leaves_sub_jobs)
             self.handback = links.Handback.model_validate(returned[links.HANDBACK])
             return JobResult.model_validate(returned)
         except ChildWorkflowError as error:
@@ -180,6 +180,8 @@ class _Child:
         if result:
             self._settle(Amount(micro_usd=round(result.cost_usd * MICRO), tokens=result.tokens))
             return
+        if self._job.leaves_sub_jobs:
+            return  # The job's end takes its whole cost from the journal.
         request = steps.JournalRequest(job=self._job.ref, path=self._state.job.path)
         self._settle((await self._job.run(steps.READ_SPENT, request, self._place, "settle")).amount)
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from cerebrum import limits, settings, vercel
+from cerebrum import large_json, limits, settings, vercel
 from cerebrum.errors import InputError
 from cerebrum.models.config import Config
 from cerebrum.payloads.job import BudgetLimits, Handover, JobInput, Project
@@ -51,7 +50,7 @@ def read_input(arguments: Sequence[str | None]) -> JobInput | Handover:
     if len(arguments) != 1:
         raise _invalid(f"there are {len(arguments)} inputs. {_EXAMPLE}")
     try:
-        given = clean(json.loads(arguments[0] or ""))
+        given = clean(large_json.loads(arguments[0] or ""))
     except InputError as error:
         raise _invalid(error.message) from None
     except (ValueError, RecursionError):

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
 
+from cerebrum import large_json
+
 _MASK = "[redacted]"
 # Masking a placeholder such as "none" or "ollama" would garble ordinary text.
 _SHORTEST_KEY = 8
@@ -79,7 +81,7 @@ class RedactingFormatter(logging.Formatter):
 
 def redact_data(data: Any) -> Any:
     """`redact` for the text in JSON data."""
-    text = json.dumps(data) if _secrets else ""
+    text = large_json.dumps(data, ensure_ascii=True) if _secrets else ""
     return data if redact(text) == text else _redacted(data)
 
 

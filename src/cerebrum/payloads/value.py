@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 from cerebrum import limits
 from cerebrum.payloads.base import Payload
 from cerebrum.policy.opinions import Opinion, of_data
-from cerebrum.values import as_text
 
 INLINE_BYTES = 32 * limits.KIB
 PREVIEW_CHARS = 200
@@ -51,7 +51,11 @@ class Value(Payload):
         return self.model_copy(update=fields)
 
     def stored_as(self, ref: str) -> Value:
-        return self.model_copy(update={"ref": ref, "data": as_text(self.data)[:PREVIEW_CHARS]})
+        start = self.data
+        if not isinstance(start, str):
+            pieces = json.JSONEncoder(ensure_ascii=False).iterencode(start)
+            start = "".join(islice(pieces, PREVIEW_CHARS))
+        return self.model_copy(update={"ref": ref, "data": start[:PREVIEW_CHARS]})
 
     def by(self, authors: Iterable[Author]) -> Value:
         return self.model_copy(update={"authors": list(dict.fromkeys(authors))})

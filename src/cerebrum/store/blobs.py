@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
-import json
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from cerebrum import limits
+from cerebrum import large_json, limits
 from cerebrum.errors import CerebrumError
-from cerebrum.payloads.value import INLINE_BYTES, Value, encode
+from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.spec.bundle import Bundle
 from cerebrum.store.database import Database
 
@@ -89,7 +88,10 @@ class Blobs:
         async with self._fetching:
             if absent := [ref for ref in refs if ref not in self._parsed]:
                 for ref, content in (await self._get_all(absent)).items():
-                    self._parsed[ref] = (await asyncio.to_thread(json.loads, content), len(content))
+                    self._parsed[ref] = (
+                        await asyncio.to_thread(large_json.loads, content),
+                        len(content),
+                    )
                     self._parsed_bytes += len(content)
             for ref in refs:
                 self._parsed.move_to_end(ref)
@@ -110,7 +112,7 @@ class Blobs:
 
 
 def _packed(data: Any, inline_bytes: int, parsed: bool) -> tuple[Value, bytes]:
-    content = encode(data)
+    content = large_json.dumps(data).encode()
     check_size(len(content))
     value = Value.of(data, parsed=parsed, size=len(content))
     if len(content) > inline_bytes:

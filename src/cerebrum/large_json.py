@@ -1,0 +1,36 @@
+"""JSON of any size, read and written so that other threads keep running.
+
+`json.dumps` and `json.loads` hold the interpreter lock for a whole call, which for tens of
+megabytes is seconds. These return to Python code as they work, where the lock can change hands.
+"""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+_SLICE = 1_000
+_DEPTH = 3
+
+
+def dumps(data: Any, *, ensure_ascii: bool = False, depth: int = _DEPTH) -> str:
+    """Compact JSON. Long lists and objects near the top are written a slice at a time."""
+
+    def part(value: Any, depth: int = 0) -> str:
+        return dumps(value, ensure_ascii=ensure_ascii, depth=depth)
+
+    if not depth or not isinstance(data, list | dict):
+        return json.dumps(data, ensure_ascii=ensure_ascii, separators=(",", ":"))
+    members = list(data.items()) if isinstance(data, dict) else data
+    if len(members) > _SLICE:
+        slices = (members[start : start + _SLICE] for start in range(0, len(members), _SLICE))
+        parts = [part(dict(each) if isinstance(data, dict) else each)[1:-1] for each in slices]
+    elif isinstance(data, dict):
+        parts = [part({key: 0})[1:-2] + part(value, depth - 1) for key, value in members]
+    else:
+        parts = [part(value, depth - 1) for value in members]
+    return ("{%s}" if isinstance(data, dict) else "[%s]") % ",".join(parts)
+
+
+def loads(text: str | bytes) -> Any:
+    return json.loads(text, object_hook=lambda members: members, parse_int=lambda text: int(text))
