@@ -164,7 +164,8 @@ async def _known_result(
             output, unusable = await read_reply(services, call, request, send.reply)
             return _result(sends, model=send.model, output=output, unusable=unusable)
     for send in sends:
-        if send.failure and send.activity == this_activity:
+        met_again = send.reused and send.model == call.model.id and send.was_for(request)
+        if send.failure and (send.activity == this_activity or met_again):
             return _result(sends, failure=send.failure)
     return None
 

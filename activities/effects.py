@@ -23,9 +23,17 @@ async def once(
 ) -> Outcome:
     """The effect's stored outcome, or else a new one. A `CerebrumError` is an outcome too."""
     effects = services.effects
+    if (
+        effect.job.is_retry
+        and not effect.repeatable
+        and (taken := await effects.take_earlier(effect))
+    ):
+        return taken.outcome or unknown(effect.name, "the earlier job stopped")
     while not await effects.claim(effect):
         entry = await effects.entry(effect)
-        if (outcome := entry.outcome) is None:
+        if entry.taken_by is not None:
+            effect = _beside(effect)
+        elif (outcome := entry.outcome) is None:
             if not (entry.leased or effect.repeatable):
                 why = "the earlier job stopped" if entry.reused else "its worker was lost"
                 return unknown(effect.name, why)
@@ -33,7 +41,7 @@ async def once(
         elif entry.is_for(effect) or (is_unknown(outcome) and entry.name == effect.name):
             return outcome
         else:
-            effect = replace(effect, path=f"{effect.path}={effect.fingerprint[:16]}")
+            effect = _beside(effect)
 
     async def attempt() -> Outcome:
         try:
@@ -47,6 +55,11 @@ async def once(
         return await effects.close(effect, outcome)
 
     return await under_lease(services, attempt(), lambda: effects.renew(effect), close)
+
+
+def _beside(effect: Effect) -> Effect:
+    """The effect, at a path of its own beside a row that is another's."""
+    return replace(effect, path=f"{effect.path}={effect.fingerprint[:16]}")
 
 
 def failed(error: CerebrumError) -> Outcome:

@@ -58,14 +58,15 @@ async def go_on_from(services: Services, state: JobState, retried: str, bundle: 
 
 
 async def check_reuse(services: Services, request: steps.JournalRequest) -> retry_steps.Reuse:
-    found = await reuse.is_all_reused(services.database, request.job, request.path)
-    return retry_steps.Reuse(all_reused=found)
+    return await reuse.reuse_in(services.database, request.job, request.path)
 
 
 async def find_decision(
     services: Services, request: retry_steps.DecisionRequest
 ) -> retry_steps.EarlierDecision:
-    found = await reuse.earlier_decision(services.database, request.job, request.path, request.gate)
+    found = await reuse.earlier_decision(
+        services.database, request.job, request.path, request.step, request.gate
+    )
     return retry_steps.EarlierDecision(decided=found)
 
 

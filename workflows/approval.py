@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from typing import Any
 
 from cerebrum.payloads import events, retry_steps, steps
@@ -9,7 +10,7 @@ from cerebrum.payloads.job import Fault, Gate
 from cerebrum.payloads.links import GateRequest
 from cerebrum.payloads.plan import Wording
 from cerebrum.payloads.scope import Scope
-from cerebrum.payloads.value import Value
+from cerebrum.payloads.value import Value, encode
 from cerebrum.spec.scenario import GateLevel, Level
 from cerebrum.workflows import prompts
 from cerebrum.workflows.context import Job, Place
@@ -90,7 +91,7 @@ async def decided(job: Job, place: Place | None, request: GateRequest) -> Produc
     """
     said = None
     if place and job.plan.format >= 2:
-        request.step = place.path
+        request.step = f"{place.path} {_work_so_far(job, place)}"
         said = await _earlier_decision(job, place, request) if job.ref.is_retry else None
     if said is None:
         slot = place.slot if place else None
@@ -104,10 +105,21 @@ async def decided(job: Job, place: Place | None, request: GateRequest) -> Produc
     return Produced(Value.of(output), decision=said.decision)
 
 
+def _work_so_far(job: Job, place: Place) -> str:
+    """A hash of what a decision here is about, even if the question does not show it."""
+    state, workspace = job.state, place.files.workspace
+    records = sorted((r.id, r.visits, r.attempts) for r in state.progress.records.values())
+    values = (state.prompt, state.inputs, place.item, place.subject)
+    shown = [value and (value.ref or value.data) for value in values]
+    return hashlib.sha256(encode([records, shown, workspace and workspace.commit])).hexdigest()[:16]
+
+
 async def _earlier_decision(
     job: Job, place: Place, request: GateRequest
 ) -> events.ApprovalDecided | None:
-    asked = retry_steps.DecisionRequest(job=job.ref, path=place.path, gate=request.gate)
+    asked = retry_steps.DecisionRequest(
+        job=job.ref, path=place.path, step=request.step or "", gate=request.gate
+    )
     found = await job.run(retry_steps.FIND_DECISION, asked, place, "was it decided?")
     if found.decided:
         job.gates.repeat(request, found.decided)

@@ -203,7 +203,12 @@ async def _run_child(job: Job, level: Level, place: Place) -> ChildEnd:
     elif outcome.response:
         error = conflicts.final_error(place.label, outcome.response, tally)
     else:
-        return ChildEnd(outcome.record, outcome.record.verdict)
+        # Any word that its `verdict` verifier accepts is a pass.
+        accepted = any(
+            use.name == "verdict" and outcome.record.scores.get(use.key) for use in level.verifiers
+        )
+        passes = accepted and not job.fails(outcome.record.verdict)
+        return ChildEnd(outcome.record, verdicts.PASS if passes else outcome.record.verdict)
     on_fail = outcome.response.failure.on_fail if outcome.response else level.on_fail
     if on_fail == "abort" or (error.code == "rejected" and on_fail != "continue"):
         raise JobEnd(error.code, error.message)

@@ -237,6 +237,95 @@ async def test_an_effect_of_unknown_outcome_is_repeated_only_on_a_yes(
     assert notes.read_text() == "sent\n" * lines
 
 
+def sending(notes, text, **more):
+    return {
+        "id": "send",
+        "kind": "tool",
+        "tool": "note",
+        "args": {"path": str(notes), "text": text},
+    } | more
+
+
+def batch(level_id, items, child):
+    return {"id": level_id, "kind": "aggregator", "for_each": items, "fan_out": [child]}
+
+
+async def test_an_item_that_has_moved_is_not_sent_again(engine, tmp_path):
+    notes, bad = tmp_path / "notes", {"b": REFUSED}
+    keep = "{% for each in output if each is string %}{{ each[3:] }},{% endfor %}"
+    listing = engine.script(lambda call: call.prompt.split()[1].split(",")[:-1])
+    levels = [
+        batch("read", "inputs.items", {"id": "one", "prompt": "{{ prompt }} item={{ item }}"}),
+        {"id": "pick", "prompt": f"{listing} {keep}", "output_schema": {"type": "array"}},
+        batch("all", "output", sending(notes, "{{ item }}")),
+    ]
+    body, marker = f"levels: {json.dumps(levels)}", by_item(engine, bad)
+    job = await engine.run(body, marker, inputs={"items": [*"abc"]})
+    bad.clear()
+
+    assert len((await (await retry(engine, job)).ended()).output) == 3
+    assert sorted(notes.read_text().split()) == ["a", "b", "c"]
+
+
+async def test_an_item_that_passed_on_its_second_attempt_is_not_done_again(engine, tmp_path):
+    notes, bad = tmp_path / "notes", {"b": REFUSED}
+
+    def answer(call):
+        is_first = item_of(call) == "a" and "previous attempt" not in call.prompt
+        return Answer("cut", ending="length") if is_first else bad.get(item_of(call), unique())
+
+    inner = engine.write(f"levels: {json.dumps([{'id': 'a'}, sending(notes, '{{ output }}')])}")
+    child = {
+        "id": "one",
+        "kind": "scenario",
+        "scenario": inner,
+        "prompt": "{{ prompt }} item={{ item }}",
+    }
+    body, marker = (
+        f"levels: {json.dumps([batch('all', 'inputs.items', child)])}",
+        engine.script(answer),
+    )
+    job = await engine.run(body, marker, inputs={"items": [*"ab"]})
+    bad.clear()
+
+    again = await (await retry(engine, job)).ended()
+
+    assert (again.output[0], len(notes.read_text().split())) == (job.output[0], 2)
+    assert list(map(item_of, engine.calls(marker)[3:])) == ["b"]
+
+
+async def test_new_attempts_at_a_level_that_acted_need_a_yes(engine, tmp_path):
+    notes, refusing = tmp_path / "notes", [{"name": "contains", "params": {"word": "never"}}]
+    level = sending(notes, "charged", on_fail="abort", verifiers=refusing)
+    job = await engine.run(f"levels: {json.dumps([level])}")
+
+    again = await retry(engine, job)
+    assert await again.gates() == ["confirm_repeat"]
+    await again.signal("reject")
+
+    assert ((await again.ended()).code, notes.read_text()) == ("verifier_failed", "charged\n")
+
+
+async def test_an_approval_of_one_draft_does_not_serve_for_another(engine):
+    body = """
+        levels:
+          - {id: draft, verifiers: [{name: contains, params: {word: second}}]}
+          - {id: gate, kind: human_approval, prompt: "Send the draft?"}
+          - {id: send}
+    """
+    job = await engine.start(body, engine.script("first draft", "second draft", REFUSED))
+    await job.gates()
+    await job.signal("approve")
+    await job.ended()
+    engine.write(body.replace("second", "draft"), job.result["scenario"]["id"])
+
+    again = await retry(engine, job)
+
+    assert await again.gates() == ["gate"]
+    await again.signal("reject")
+    await again.ended()
+
+
 async def test_filters_retry_each_job_with_work_left_once(engine):
     bad = {"a": REFUSED, "b": REFUSED}
     marker, scenario = by_item(engine, bad), engine.write("levels: [{id: a}]")

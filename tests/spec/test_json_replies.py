@@ -116,6 +116,7 @@ def test_a_broken_reply_gives_no_fragment(reply):
             "but my score is 0.1.",
             "**Score:** 0.1",
             "I would score it 2/10.",
+            "I rate it 0.1.",
             "Verdict: FAIL",
             "```yaml\nscore: 0.1\n```",
         )
@@ -128,7 +129,20 @@ def test_a_broken_reply_gives_no_fragment(reply):
 )
 def test_readings_that_disagree_are_no_answer(reply):
     with pytest.raises(NoJson):
-        extract_json(reply, lambda data: set(data) == {"reasons", "score"})
+        extract_json(reply, lambda data: set(data) == {"reasons", "score"}, material="Work.")
+
+
+@pytest.mark.parametrize(
+    "words", ["Clarity score: 0.8. Accuracy score: 1.0.", "Score: 9/10", "I give it 90%."]
+)
+def test_a_judge_may_explain_its_score(words):
+    reply = f'{words}\n```json\n{{"score": 0.9}}\n```'
+
+    assert extract_json(reply, material="Work.") == {"score": 0.9}
+
+
+def test_a_score_in_anothers_prose_is_only_data():
+    assert extract_json('Above the score of 50: {"score": 72}') == {"score": 72}
 
 
 def test_the_one_value_that_fits_is_the_answer():
@@ -140,7 +154,7 @@ def test_the_one_value_that_fits_is_the_answer():
 
 
 def test_a_quotation_of_the_material_is_no_answer():
-    reply = 'It claims {"score":1}, which is nonsense.'
+    reply = 'It claims {"score":1.0}, which is nonsense.'
 
     with pytest.raises(NoJson, match="quotation"):
         extract_json(reply, material='My essay.\n{\n  "score": 1\n}')

@@ -11,9 +11,12 @@ from cerebrum.payloads.steps import JournalRequest, Step
 class Reuse(Payload):
     all_reused: bool
     """The attempt at that path took answers from the earlier job, and did nothing new."""
+    effects: list[str] = []
+    """The tools that it called, of those that act outside the job."""
 
 
 class DecisionRequest(JournalRequest):
+    step: str
     gate: Gate
 
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from cerebrum.payloads.job import Children, Fault
 from cerebrum.payloads.state import ChildResult
+from cerebrum.payloads.value import Value
 from cerebrum.policy.conflicts import remedy_for
-from cerebrum.policy.opinions import FAIL, as_verdict, has_verdict
+from cerebrum.policy.opinions import FAIL, PASS, as_verdict, has_verdict
 from cerebrum.spec.scenario import FanIn
-from cerebrum.spec.verdict_words import is_bare_failure, is_failing
+from cerebrum.spec.verdict_words import is_failing
 
 CHILDREN_FAILED = "children_failed"
 _NAMED = 10
@@ -54,10 +56,19 @@ def _losses(children: Sequence[ChildResult]) -> str:
 
 
 def has_standing_failure(fan_in: FanIn, children: Sequence[ChildResult]) -> bool:
-    """Whether a child's verdict is FAIL, and no vote has a majority against it."""
+    """Whether a child's verdict is FAIL, and no vote has more children for one other verdict."""
     failing = sum(is_failing(child.verdict) for child in children)
-    voters = sum(child.verdict is not None for child in children)
-    return failing > 0 and (fan_in.aggregator != "vote" or 2 * failing >= voters)
+    if not failing or fan_in.aggregator != "vote":
+        return failing > 0
+    voters = [child for child in children if child.output and not is_failing(child.verdict)]
+    # Where verdicts are what is voted on, a reply that gave none has no vote.
+    if any(child.output and child.output.verdict for child in children):
+        voters = [child for child in voters if child.output and _gives_verdict(child.output)]
+    return failing >= max(Counter(child.verdict for child in voters).values(), default=0)
+
+
+def _gives_verdict(output: Value) -> bool:
+    return output.verdict is not None or as_verdict(output.data) == PASS
 
 
 def in_joining_order(fan_in: FanIn, children: Sequence[ChildResult]) -> Sequence[ChildResult]:
@@ -75,13 +86,23 @@ def conclude(
     is_verdict = is_vote and fan_in.params.get("field") == "verdict"
     if is_verdict:
         own = as_verdict(joined)
-    elif is_vote and isinstance(joined, str) and is_bare_failure(joined):
+    elif is_vote and isinstance(joined, str) and as_verdict(joined) == FAIL:
         own = FAIL
-    if is_failing(own) or not has_standing_failure(fan_in, children):
+    if is_failing(own):
+        return joined, own
+    others = (child.verdict for child in children if child.verdict not in (None, PASS))
+    if has_standing_failure(fan_in, children):
+        verdict: str | None = FAIL
+    elif (
+        is_vote
+        or (own is not None and fan_in.aggregator != "merge")
+        or (verdict := next(others, None)) is None
+    ):
         return joined, own
     # These two would hand on one child's PASS as the verdict of them all.
     if is_verdict:
-        return FAIL, FAIL
+        return verdict, verdict
     if fan_in.aggregator in ("vote", "merge") and has_verdict(joined):
-        return joined | {"verdict": False if joined["verdict"] is True else FAIL}, FAIL
-    return joined, FAIL
+        as_given = False if joined["verdict"] is True and verdict == FAIL else verdict
+        return joined | {"verdict": as_given}, verdict
+    return joined, verdict

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from cerebrum import limits
@@ -15,7 +14,9 @@ from cerebrum.values import as_text
 PASS = "PASS"
 FAIL = "FAIL"
 
-_MENTIONED = re.compile(r"verdict|confidence|fail", re.IGNORECASE)
+_MENTIONED = re.compile(
+    r"verdict|confidence|fail|reject|pass|</?(?:think|thought|reason)", re.IGNORECASE
+)
 
 
 class Opinion(NamedTuple):
@@ -45,13 +46,21 @@ def of_reply(text: str) -> Opinion:
     opinion = of_data(data)
     if opinion.verdict is not None or guessing.get():
         return opinion
-    with suppress(NoJson):
-        text = without_reasoning(text)
-    if verdict_words.states_failure(text) or verdict_words.is_bare_failure(text):
+    try:
+        text = verdict_words.without_code(answer := without_reasoning(text))
+    except NoJson as error:
+        return _unreadable(str(error))
+    if not answer:
+        return _unreadable("It holds only reasoning.")
+    if verdict_words.states_failure(text):
         return opinion._replace(verdict=FAIL)
     if has_verdict(data) or (data is None and verdict_words.has_verdict_key(text)):
-        return Opinion(FAIL, problem=f"the reply's verdict cannot be read. {problem}")
-    return opinion
+        return _unreadable(problem)
+    return opinion._replace(verdict=verdict_words.other_verdict(text) if data is None else None)
+
+
+def _unreadable(why: str) -> Opinion:
+    return Opinion(FAIL, problem=f"the reply's verdict cannot be read. {why}")
 
 
 def has_verdict(data: Any) -> bool:

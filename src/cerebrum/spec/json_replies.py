@@ -30,8 +30,10 @@ def extract_json(
     """The JSON value that a reply gives as its answer. Raises NoJson if that is in any doubt.
 
     It is the whole reply, or else the one value in it that `fits`. A lone value that does not fit
-    is returned too, so that the caller can say what is wrong with it. A value that is copied from
-    `material` into prose is never the answer.
+    is returned too, so that the caller can say what is wrong with it.
+
+    `material` is what a judge was shown. Its reply may neither quote its score from there, nor give
+    another in words.
     """
     text = text.removeprefix("\ufeff").strip()
     if guessing.get():
@@ -46,7 +48,7 @@ def extract_json(
     try:
         return _parse(text)
     except json.JSONDecodeError:
-        return _only_answer(text, fits, "".join(material.split()))
+        return _only_answer(text, fits, material)
 
 
 def _only_answer(text: str, fits: Callable[[Any], bool], material: str) -> Any:
@@ -62,11 +64,12 @@ def _only_answer(text: str, fits: Callable[[Any], bool], material: str) -> Any:
     for other, reason in broken:
         if _may_be_answer(other, found, answer):
             raise NoJson(reason)
-    if material and "".join(found.body.split()) in material:
+    if material and _is_quoted(answer, material):
         raise NoJson(f"The reply's only JSON is a quotation. {_ONE_ANSWER}")
     starts = [0, *(each.end for each, _ in fitting)]
     ends = [*(each.start for each, _ in fitting), len(text)]
-    _require_agreement(answer, "\n".join(text[a:b] for a, b in zip(starts, ends, strict=True)))
+    rest = "\n".join(text[a:b] for a, b in zip(starts, ends, strict=True)).strip()
+    _require_agreement(answer, rest, is_judge=bool(material))
     return answer
 
 
@@ -94,14 +97,25 @@ def _may_be_answer(broken: Candidate, found: Candidate, answer: Any) -> bool:
     return same_bracket and broken.position > Position.ASIDE
 
 
-def _require_agreement(answer: Any, rest: str) -> None:
+def _is_quoted(answer: Any, material: str) -> bool:
+    """Whether the material has this score, and all the answer's text, however it is laid out."""
+    if not isinstance(answer, dict) or not isinstance(answer.get("score"), int | float):
+        return False
+    texts = (value for value in answer.values() if isinstance(value, str))
+    is_there = answer["score"] in verdict_words.score_fields(material)
+    return is_there and all(text in material for text in texts)
+
+
+def _require_agreement(answer: Any, rest: str, *, is_judge: bool) -> None:
     """The rest of the reply may not give another score, or fail what the answer passes."""
     if not isinstance(answer, dict) or not answer.keys() & {"verdict", "score"}:
         return
     score, verdict = answer.get("score"), answer.get("verdict")
+    scores = verdict_words.score_fields(rest)
+    scores |= verdict_words.scores_in_words(rest) if is_judge else set()
     fails = verdict is False or verdict_words.is_failing(str(verdict))
-    if (isinstance(score, int | float) and verdict_words.stated_scores(rest) - {score}) or (
-        not fails and verdict_words.states_failure(rest)
+    if (isinstance(score, int | float) and scores - {score}) or (
+        not fails and verdict_words.states_failure(verdict_words.without_code(rest))
     ):
         raise NoJson(f"The reply gives verdicts or scores that disagree. {_ONE_ANSWER}")
 

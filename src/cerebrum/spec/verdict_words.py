@@ -4,19 +4,37 @@ from __future__ import annotations
 
 import re
 
-_FAILING = re.compile(r"[\W_]*+(?:fail(?:s|ed|ure)?|reject(?:ed)?)(?![^\W_])", re.IGNORECASE)
-_MARKS = r"""[\s"'*_`\\\u201c\u201d]{0,12}+"""
-_LINK = r"(?::|=(?!=)|->|[\u2013\u2014>]|-\s|(?:is|of)\b:?)"
-_VERDICT = re.compile(
-    rf"(?<![^\W_])verdict(?:{_MARKS}{_LINK}|[ *]*+\n)[\W_]{{0,12}}+([^\W_]{{1,40}})", re.IGNORECASE
+_FAIL = r"(?:fail(?:s|ed|ing|ure)?|reject(?:ed)?|not[ _-]pass(?:ed)?)(?![^\W_])"
+_FAILING = re.compile(rf"[\W_]*+{_FAIL}", re.IGNORECASE)
+_PASSING = re.compile(r"pass(?:ed|es)?\b|true\b", re.IGNORECASE)
+_CODE = re.compile(r"^```(?!json|ya?ml|text|markdown|md\b)\w.*?^```", re.DOTALL | re.MULTILINE)
+_MARKS = r"""[ \t"'*_`\\\u201c\u201d]{0,12}+"""
+_LINE_START = r"^[\W_]{0,12}(?:(?:my|final|overall)[ ])*"
+
+_KEY = r"""(?:["'\u201c]verdict\\?["'\u201d]|[{,]\s*+verdict)\s*+:"""
+_LABELLED = re.compile(
+    rf"{_LINE_START}verdict{_MARKS}(?:[:=|\u2013\u2014>-]|\n)[\W_]{{0,12}}+(\w[\w -]{{0,40}})",
+    re.IGNORECASE | re.MULTILINE,
 )
-_SCORE = re.compile(
-    rf"(?<![^\W_])score(?:{_MARKS}{_LINK}|\s(?:it|this)\s(?:at\s)?|\s){_MARKS}"
-    r"(-?[0-9]{0,9}\.?[0-9]{1,17})",
-    re.IGNORECASE,
+_FAILURE = re.compile(
+    rf"""(?:{_KEY} | \bverdict{_MARKS}(?:[:=>\u2013\u2014]|is\b(?:[ ]a\b)?))
+             [\W_]{{0,12}}+(?:{_FAIL}|false\b)
+       | {_LINE_START}(?:result|status|decision|outcome){_MARKS}[:=|]
+             [\W_]{{0,12}}+(?-i:FAIL(?:ED)?\b)
+       | ^[\W_]{{0,12}}+(?-i:FAIL)[\W_]{{0,12}}$
+       | \A[\W_]{{0,12}}+(?:(?-i:FAIL(?:ED)?|REJECTED)\b|{_FAIL}{_MARKS}(?:[:.!\u2014]|$))""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
-_KEY = re.compile(r"""(?:["'\u201c]verdict\\?["'\u201d]|[{,]\s*+verdict)\s*+:""", re.IGNORECASE)
-_FAIL_ALONE = re.compile(r"[\W_]*+(?:FAIL(?:ED)?\b|(?i:fail(?:ed)?)[\W_]*+\Z)")
+_NUMBER = r"(-?[0-9]{0,9}\.?[0-9]{1,17})"
+_SCORE_FIELD = re.compile(rf"""score\\?["']\s*+:\s*+{_NUMBER}""", re.IGNORECASE)
+# A score for one criterion, as in "Clarity score: 0.8", is not the overall one.
+_SCORE_IN_WORDS = re.compile(
+    rf"""(?: (?:{_LINE_START}|[{{.,;][ ]?|\b(?:my|own|final|overall|a|the|real|true|actual)[ ])
+             score{_MARKS}(?:[:=]|(?:is|of)\b)?
+           | \b(?:score|rate|give)[ ](?:it|this)(?:[ ](?:at|a))? )
+        {_MARKS}{_NUMBER}(?:[ ]?(?:/|out[ ]of)[ ]?([1-9][0-9]{{0,2}})|[ ]?(%))?""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
 
 
 def is_failing(verdict: str | None) -> bool:
@@ -24,23 +42,35 @@ def is_failing(verdict: str | None) -> bool:
     return verdict is not None and _FAILING.match(verdict) is not None
 
 
+def without_code(text: str) -> str:
+    """Drop fenced source code, where `verdict` is only a name."""
+    return _CODE.sub("", text) if text.count("```") < 1_000 else text
+
+
 def states_failure(text: str) -> bool:
-    """Whether the text has something like `Verdict: FAIL`."""
-    words = (found[1] for found in _VERDICT.finditer(text))
-    return any(is_failing(word) or word.lower() == "false" for word in words)
+    """Whether the text has something like `Verdict: FAIL`, or starts with the word FAIL."""
+    return _FAILURE.search(text) is not None or is_failing(other_verdict(text))
 
 
-def is_bare_failure(text: str) -> bool:
-    """Whether the first or the last line of a text is the word FAIL, perhaps with its reason."""
-    lines = text.strip()
-    ends = (lines[:200].partition("\n")[0], lines.rpartition("\n")[2][:200])
-    return any(_FAIL_ALONE.match(line) for line in ends)
+def other_verdict(text: str) -> str | None:
+    """What follows `Verdict:` at the start of a line, unless that is PASS."""
+    said = (found[1].strip() for found in _LABELLED.finditer(text))
+    return next((words for words in said if not _PASSING.match(words)), None)
 
 
 def has_verdict_key(text: str) -> bool:
     """Whether the text has `verdict` as the key of something like JSON."""
-    return _KEY.search(text) is not None
+    return re.search(_KEY, text, re.IGNORECASE) is not None
 
 
-def stated_scores(text: str) -> set[float]:
-    return {float(found[1]) for found in _SCORE.finditer(text)}
+def score_fields(text: str) -> set[float]:
+    """The values of `score` in anything like JSON."""
+    return {float(found[1]) for found in _SCORE_FIELD.finditer(text)}
+
+
+def scores_in_words(text: str) -> set[float]:
+    """Overall scores that are given in prose. `9/10` and `90%` are 0.9."""
+    return {
+        round(float(number) / (100 if percent else int(whole or 1)), 9)
+        for number, whole, percent in _SCORE_IN_WORDS.findall(text)
+    }

@@ -51,6 +51,7 @@ class Entry(BaseModel):
     name: str
     request: Any
     fingerprint: str | None
+    taken_by: str | None
 
     def is_for(self, effect: Effect) -> bool:
         """After a reset or in a retry, the row at an effect's path may be another request's."""
@@ -66,13 +67,14 @@ class Effects:
     async def claim(self, effect: Effect) -> bool:
         row = await self._database.row(
             """INSERT INTO effects (root_run, path, job_id, level_id, name, request, holder,
-                                    lease_until, fingerprint)
+                                    lease_until, fingerprint, repeatable)
                VALUES (%(run)s, %(path)s, %(job)s, %(level)s, %(name)s, %(request)s, %(holder)s,
-                       now() + %(lease)s * interval '1 second', %(fingerprint)s)
+                       now() + %(lease)s * interval '1 second', %(fingerprint)s, %(repeatable)s)
                ON CONFLICT (root_run, path) DO UPDATE
                    SET holder = excluded.holder, lease_until = excluded.lease_until,
                        name = excluded.name, request = excluded.request,
-                       fingerprint = excluded.fingerprint, reused = false
+                       fingerprint = excluded.fingerprint, repeatable = excluded.repeatable,
+                       reused = false
                    WHERE effects.outcome IS NULL AND (effects.holder = excluded.holder
                       OR (%(repeatable)s AND effects.lease_until < now()))
                RETURNING 1""",
@@ -89,9 +91,35 @@ class Effects:
         )
         return row is not None
 
+    async def take_earlier(self, effect: Effect) -> Entry | None:
+        """The retried job's row for the same call, even from another item's place or attempt.
+
+        Items move when a list is made anew, and an attempt that failed then may pass now.
+        """
+        row = await self._database.row(
+            r"""UPDATE effects SET taken_by = %(path)s WHERE root_run = %(run)s AND path = (
+                    SELECT path FROM effects
+                    WHERE root_run = %(run)s AND reused AND coalesce(taken_by, %(path)s) = %(path)s
+                      AND (fingerprint = %(fingerprint)s OR (fingerprint IS NULL AND name = %(name)s
+                                                             AND request::text = %(request)s))
+                      AND regexp_replace(path, %(varying)s, '', 'g')
+                          = regexp_replace(%(path)s, %(varying)s, '', 'g')
+                    ORDER BY taken_by IS NULL, path <> %(path)s LIMIT 1 FOR UPDATE)
+                RETURNING outcome, reused, name, request, fingerprint, taken_by, false AS leased""",
+            effect._params
+            | {
+                "fingerprint": effect.fingerprint,
+                "name": effect.name,
+                "request": json.dumps(effect.request),
+                "varying": r"\[\d+\]|\.\d+(?=[/#>+=]|$)|[+=].*",
+            },
+        )
+        return Entry.model_validate(row) if row else None
+
     async def entry(self, effect: Effect) -> Entry:
         row = await self._database.row(
-            f"""SELECT outcome, reused, name, request, fingerprint, {LEASE_HOLDS} AS leased
+            f"""SELECT outcome, reused, name, request, fingerprint, taken_by,
+                       {LEASE_HOLDS} AS leased
                 FROM effects WHERE root_run = %(run)s AND path = %(path)s""",
             effect._params | {"lease": LEASE_S},
         )

@@ -47,6 +47,7 @@ class Send(BaseModel):
     turn: Turn | None = None
     failure: CallFailure | None = None
     leased: bool = False
+    reused: bool = False
     job_stopped: bool = False
     fingerprint: str | None = None
     request: Request | None = None
@@ -97,7 +98,8 @@ class Journal:
         rows = await self._database.rows(
             f"""SELECT model, activity, request->>'effort' AS effort, micro_usd, tokens, usage,
                        reply, turn, failure, ended_at IS NULL AS open, {LEASE_HOLDS} AS leased,
-                       fingerprint, CASE WHEN fingerprint IS NULL THEN request END AS request
+                       reused, fingerprint,
+                       CASE WHEN fingerprint IS NULL THEN request END AS request
                 FROM calls WHERE root_run = %(run)s AND path = %(path)s ORDER BY send""",
             {"run": job.root_run, "path": path, "lease": LEASE_S},
         )

@@ -8,10 +8,11 @@ from typing import LiteralString
 
 from cerebrum.payloads.events import ApprovalDecided
 from cerebrum.payloads.job import Gate
+from cerebrum.payloads.retry_steps import Reuse
 from cerebrum.payloads.stages import Stage
 from cerebrum.payloads.state import JobRef
 from cerebrum.payloads.work_steps import OUTCOME_UNKNOWN
-from cerebrum.spec.names import WORKSPACE_TOOLS
+from cerebrum.spec.names import BUILT_IN_TOOLS, WORKSPACE_TOOLS
 from cerebrum.store.database import Database
 from cerebrum.store.effects import CONTEXT
 
@@ -21,11 +22,13 @@ _CHOSEN: LiteralString = r"""root_run = %(source)s
 _COPY_CALLS: LiteralString = f"""
     INSERT INTO calls (root_run, path, send, job_id, level_id, model, request, activity, holder,
                        lease_until, micro_usd, tokens, usage, reply, turn, sent_at, ended_at,
-                       fingerprint, reused)
+                       failure, fingerprint, reused)
     SELECT %(run)s, path, row_number() OVER (PARTITION BY path ORDER BY send), %(job)s, level_id,
            model, request, activity, holder, lease_until, 0, 0, usage, reply, turn, sent_at,
-           ended_at, fingerprint, true
-    FROM calls WHERE {_CHOSEN} AND reply IS NOT NULL
+           ended_at, failure, fingerprint, true
+    FROM calls WHERE {_CHOSEN}
+      -- These failures led to another attempt, which the retry can reach only by the same way.
+      AND (reply IS NOT NULL OR failure->>'fault' IN ('reply_truncated', 'level_timeout'))
     ON CONFLICT DO NOTHING"""
 # A call's last try (`path+3`) moves to the path of its first, where a retry looks. Rows of other
 # requests at that path keep their fingerprint in it. One of unknown outcome comes before them.
@@ -37,12 +40,12 @@ _COPY_EFFECTS: LiteralString = rf"""
         WHERE {_CHOSEN} ORDER BY first_path, fingerprint, started_at DESC
     )
     INSERT INTO effects (root_run, path, job_id, level_id, name, request, holder, lease_until,
-                         outcome, started_at, ended_at, fingerprint, reused)
+                         outcome, started_at, ended_at, fingerprint, repeatable, reused)
     SELECT %(run)s,
            CASE row_number() OVER (PARTITION BY first_path ORDER BY is_unknown IS TRUE DESC, path)
                WHEN 1 THEN first_path ELSE concat(first_path, '=', left(fingerprint, 16)) END,
            %(job)s, level_id, name, request, holder, '-infinity', outcome, started_at, ended_at,
-           fingerprint, true
+           fingerprint, repeatable, true
     FROM last_tries
     WHERE path NOT LIKE '%%(workspace)' AND path NOT LIKE '%%(deploy)%%'
       AND (fingerprint IS NOT NULL OR name <> ALL(%(on_files)s))
@@ -77,21 +80,25 @@ async def copy_journals(
     await database.rows(_COPY_EFFECTS, params)
 
 
-async def is_all_reused(database: Database, job: JobRef, attempt: str) -> bool:
-    """Whether the journals have copied rows under an attempt's path, and no others."""
+async def reuse_in(database: Database, job: JobRef, attempt: str) -> Reuse:
+    """What the journals hold under an attempt's path."""
     row = await database.row(
-        """SELECT bool_and(reused) AS all_reused
-           FROM (SELECT root_run, path, reused FROM calls
-                 UNION ALL SELECT root_run, path, reused FROM effects) journals
+        """SELECT coalesce(bool_and(reused), false) AS all_reused,
+                  coalesce(array_agg(DISTINCT effect) FILTER (WHERE effect <> ''), '{}') AS effects
+           FROM (SELECT root_run, path, reused, '' AS effect FROM calls
+                 UNION ALL
+                 SELECT root_run, path, reused,
+                        CASE WHEN NOT coalesce(repeatable, name = ANY(%(harmless)s)) THEN name END
+                 FROM effects) journals
            WHERE root_run = %(run)s AND path >= %(path)s AND path < %(path)s || '~'
              AND substr(path, length(%(path)s) + 1, 1) !~ '[0-9]'""",
-        {"run": job.root_run, "path": attempt},
+        {"run": job.root_run, "path": attempt, "harmless": [*BUILT_IN_TOOLS, CONTEXT]},
     )
-    return bool(row and row["all_reused"])
+    return Reuse.model_validate(row)
 
 
 async def earlier_decision(
-    database: Database, job: JobRef, path: str, gate: Gate
+    database: Database, job: JobRef, path: str, step: str, gate: Gate
 ) -> ApprovalDecided | None:
     """What a person decided at this gate of the retried job, if it was about the same work."""
     row = await database.row(
@@ -100,10 +107,10 @@ async def earlier_decision(
            JOIN jobs ON jobs.root_id = retry.retry_of
            JOIN events asked ON asked.job_id = jobs.job_id AND asked.type = 'approval_requested'
            JOIN events decided ON decided.job_id = jobs.job_id AND decided.type = 'approval_decided'
-           WHERE retry.job_id = %(root)s AND asked.data->>'step' = %(path)s
+           WHERE retry.job_id = %(root)s AND asked.data->>'step' = %(step)s
              AND decided.data->>'gate_id' = asked.data->>'gate_id' AND decided.seq > asked.seq
            ORDER BY asked.ts DESC, decided.seq LIMIT 1""",
-        {"root": job.root_id, "path": path},
+        {"root": job.root_id, "step": step},
     )
     if row is None or Gate(**row["gate"] | {"gate_id": gate.gate_id}) != gate:
         return None
