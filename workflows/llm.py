@@ -10,7 +10,7 @@ from cerebrum import limits
 from cerebrum.errors import CerebrumError
 from cerebrum.models.entries import Model
 from cerebrum.payloads import events, steps
-from cerebrum.policy.fallback import Cost, PatientWalk, Standing, Walk
+from cerebrum.policy.fallback import PatientWalk, Standing, Walk
 from cerebrum.policy.ledger import NOTHING
 from cerebrum.workflows import tools
 from cerebrum.workflows.context import Job, Place
@@ -86,7 +86,8 @@ class _Asking:
                 walk.give_up(self._level.patience_s, model)
         elif failure := result.failure:
             self._was_sent = True
-            walk.failed(model, failure.fault, failure.message, failure.retry_after_s, _cost(result))
+            is_free = not result.charges or result.charges[-1].amount == NOTHING
+            walk.failed(model, failure.fault, failure.message, failure.retry_after_s, is_free)
             if failure.fault == "reply_truncated":
                 walk.need_longer_reply(model, self._level.max_output_tokens)
 
@@ -145,12 +146,6 @@ class _Asking:
     async def _sleep(self, seconds: float) -> None:
         with self._job.clock.working():
             await workflow.sleep(min(seconds, limits.MAX_SECONDS), summary=_summary(self._place))
-
-
-def _cost(result: steps.CallResult) -> Cost:
-    if not result.charges or result.charges[-1].amount == NOTHING:
-        return "nothing"
-    return "reported" if result.charges[-1].usage else "unknown"
 
 
 def _summary(place: Place) -> str:

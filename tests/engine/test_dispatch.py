@@ -147,7 +147,8 @@ async def test_a_refusal_and_a_cut_reply_have_their_own_codes(engine, ending, co
 
 
 async def test_passing_failures_are_retried_on_a_timer_a_bounded_number_of_times(engine):
-    mended, broken = engine.script(error(503), error(503), "back"), engine.script(error(504))
+    mended = engine.script(error(503), error(503), "back")
+    broken = engine.script(Answer("half", ending="cut"))
     jobs = [await engine.start(ONE, marker) for marker in (mended, broken)]
     recovered, failed = [await job.ended() for job in jobs]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Literal
@@ -15,14 +16,15 @@ from cerebrum.policy.ledger import output_cap
 from cerebrum.policy.outages import Cause, Setback
 
 PAUSES_S = (1.0, 2.0, 4.0, 8.0)
-# After a provider has read the prompt, billed that, and said that it is overloaded.
+# After a provider was down or overloaded, and may have billed the prompt. Such tries are few, so
+# they are spread out to outlast a short outage.
 _BILLED_PAUSES_S = (1.0, 5.0, 20.0, 60.0)
+_SERVER_ERROR = re.compile(r"\(HTTP 5\d\d:")
 _QUEUE_S = 3.0
 PASSING = ("rate_limited", "unavailable", "stream_cut", "timeout")
 _WHOLE_PROVIDER = ("auth", "billing")
 _OWN_CODES = ("refused", "reply_truncated", "level_timeout", "context_overflow")
 
-Cost = Literal["nothing", "reported", "unknown"]
 Reason = Literal["quota", "quota_too_small", "rate_limited", "unhealthy", "budget"]
 _IN_WORDS: dict[Reason, str] = {
     "quota": "its quota is spent for now",
@@ -101,10 +103,10 @@ class Walk:
         fault: ProviderFault,
         message: str,
         retry_after_s: float | None = None,
-        cost: Cost = "unknown",
+        is_free: bool = False,
     ) -> None:
         self.notes[model.id] = (fault, message.removeprefix(f"{model.id}: "))
-        pause_s = self._count_failure(model, fault, cost)
+        pause_s = self._count_failure(model, fault, is_free)
         if fault in PASSING and pause_s is not None:
             self._later.append((model, max(pause_s, retry_after_s or 0.0)))
         elif fault in _WHOLE_PROVIDER:
@@ -143,7 +145,7 @@ class Walk:
         waited = f" in {self.waited_s:g} s of waiting (patience_s)" if self.waited_s else ""
         return Fault(code=code, message=f"no model gave an answer{waited}.{lines}")
 
-    def _count_failure(self, model: Model, fault: ProviderFault, cost: Cost) -> float | None:
+    def _count_failure(self, model: Model, fault: ProviderFault, is_free: bool) -> float | None:
         """The least pause before the model's next try, or None if it has had its last."""
         earlier = self._failures[model.id]
         self._failures[model.id] += 1
@@ -185,6 +187,21 @@ class PatientWalk(Walk):
             if before and before[0] in PASSING:
                 self.notes[model.id] = before  # The provider's own words say more.
 
+    def failed(
+        self,
+        model: Model,
+        fault: ProviderFault,
+        message: str,
+        retry_after_s: float | None = None,
+        is_free: bool = False,
+    ) -> None:
+        """A gateway's timeout is an outage. A stalled stream has already taken its time."""
+        is_down = fault in ("unavailable", "rate_limited") or bool(_SERVER_ERROR.search(message))
+        earlier = self._failures[model.id]
+        if is_down and not is_free and earlier < len(_BILLED_PAUSES_S):
+            retry_after_s = max(retry_after_s or 0.0, _BILLED_PAUSES_S[earlier])
+        super().failed(model, fault, message, retry_after_s, is_free)
+
     def setbacks(self) -> list[Setback]:
         """The models that are worth another try."""
         self._later = [(m, after) for m, after in self._later if m.provider not in self._dead]
@@ -213,15 +230,10 @@ class PatientWalk(Walk):
             if (model.id != only.id if only else self._causes[model.id] == "quota")
         ]
 
-    def _count_failure(self, model: Model, fault: ProviderFault, cost: Cost) -> float | None:
+    def _count_failure(self, model: Model, fault: ProviderFault, is_free: bool) -> float | None:
         self._causes[model.id] = "throttled" if fault == "rate_limited" else "down"
         self._refused.add(model.id)
-        if cost == "nothing":
-            return 0.0
-        earlier, pause_s = self._failures[model.id], super()._count_failure(model, fault, cost)
-        if pause_s and cost == "reported" and fault in ("unavailable", "rate_limited"):
-            return _BILLED_PAUSES_S[earlier]
-        return pause_s
+        return 0.0 if is_free else super()._count_failure(model, fault, is_free)
 
 
 def walk_for(

@@ -1,0 +1,28 @@
+"""The pauses between tries that may have cost money."""
+
+import pytest
+
+from cerebrum.models.entries import Model
+from cerebrum.models.faults import classify, failure
+from cerebrum.policy.fallback import walk_for
+
+MODEL = Model.model_construct(id="acme:small")
+GATEWAY = classify(504, "", {})
+
+
+@pytest.mark.parametrize(
+    ("fault", "detail", "expected"),
+    [
+        (GATEWAY.fault, GATEWAY.detail, [1, 5, 20, 60]),
+        ("unavailable", "the server disconnected", [1, 5, 20, 60]),
+        ("timeout", "the server sent no output", [1, 2, 4, 8]),
+    ],
+)
+def test_five_paid_tries_outlast_a_short_outage(fault, detail, expected):
+    walk, pauses = walk_for(2, [MODEL], lambda _: []), []
+    while walk.next():
+        walk.failed(MODEL, fault, failure(MODEL.id, fault, detail, None).message)
+        pauses += [setback.wait_s for setback in walk.setbacks()]
+        walk.resume(60)
+
+    assert pauses == expected
