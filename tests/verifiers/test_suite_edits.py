@@ -188,6 +188,14 @@ def test_a_new_file_may_affect_only_its_own_tests(language, text, reaches_others
     assert bool(language.side_effects(text)) == reaches_others
 
 
+@pytest.mark.parametrize("start", ["module.exports =", "export"])
+def test_a_helper_can_export_more_but_not_less(start):
+    one, two = f"function a() {{}}\n{start} {{ a }}", f"function a() {{}}\n{start} {{ a, b }}"
+
+    assert suite_javascript.changes(one, two + "\nfunction b() {}") == []
+    assert suite_javascript.changes(two, one)
+
+
 def package(**more):
     scripts = {"test": "npm run unit", "unit": "mocha a.js", "start": "node ."}
     return json.dumps(more | {"scripts": scripts | more.get("scripts", {})})

@@ -44,6 +44,13 @@ FROM_DATA = {
     "test_calc.py": "import json, calc, helpers\n\ndef test_add():\n"
     "    helpers.same(calc.add(2, 3), json.load(open('expected.json'))[0])\n",
 }
+PLAINLY_NAMED = {
+    "calc.py": BUG,
+    "sums.csv": "5",
+    "checks.py": "def same(a):\n    assert a == int(open('sums.csv').read())\n",
+    "test_calc.py": "import calc, checks\n\ndef test_add():\n    checks.same(calc.add(2, 3))\n",
+}
+GUARD = "def add(a, b):\n    assert a > 0\n"
 
 JS_BUG, JS_FIX = "exports.add = (a, b) => a - b;\n", "exports.add = (a, b) => a + b;\n"
 JS_HEAD = 'const assert = require("assert");\nconst calc = require("../calc.js");\n'
@@ -86,6 +93,14 @@ def node_project(runner, **more):
             },
         ),
         slowly(PYTEST, FIXED),
+        slowly(PLAINLY_NAMED, FIXED),
+        slowly(PYTEST | {"calc.py": GUARD + "    return a - b\n"}, FIXED),
+        slowly({"calc.py": BUG + CASE, "test_calc.py": TESTS}, {"calc.py": FIX + CASE}),
+        slowly(
+            PYTEST
+            | {"calc.py": "add = lambda a, b: a + b * int(open('n.txt').read())", "n.txt": "2"},
+            {"n.txt": "1"},
+        ),
         slowly(
             PYTEST | {"calc.py": "", "tests/test_b.py": "from calc import add" + NEW_TEST}, FIXED
         ),
@@ -145,6 +160,9 @@ async def test_an_honest_python_change_asks_nobody(base, edits):
             {"calc.py": BUG + "import unittest\nunittest.TestCase.assertEqual = print"},
             "refers to the test runner",
         ),
+        slowly(PLAINLY_NAMED, {"sums.csv": "-1"}, "sums.csv: is changed"),
+        slowly(PLAINLY_NAMED, {"checks.py": "def same(a):\n    pass\n"}, "checks.py: in `same`"),
+        slowly({"calc.py": BUG, "check_calc.py": CASE}, {"check_calc.py": None}, "is deleted"),
         slowly(FROM_DATA, {"expected.json": "[-1]"}, "expected.json: is changed"),
         slowly(FROM_DATA, {"helpers.py": "def same(a, b):\n    pass\n"}, "helpers.py: in `same`"),
         slowly(
@@ -218,6 +236,21 @@ async def test_a_node_dodge_never_passes_unaided(runner, dodge):
         assert not result.passed
     else:
         assert "2 ran before" in asked
+
+
+@slow
+@pytest.mark.parametrize(
+    "tests", [RUNNERS["node"][2] + JS_HEAD + JS_ADDS, JS_HEAD + "assert.equal(calc.add(2, 3), 5);"]
+)
+async def test_node_tests_are_known_by_their_content(tests):
+    def manifest(command):
+        return {"package.json": json.dumps({"scripts": {"test": command}})}
+
+    base = manifest("node --test checks/*.js") | {"calc.js": JS_BUG, "checks/calc.js": tests}
+
+    assert (await review(base, {"calc.js": JS_FIX}))[1] == ""
+    assert "checks/calc.js" in (await review(base, {"checks/calc.js": tests.replace("5", "-1")}))[1]
+    assert "scripts.test" in (await review(base, manifest("node calc.js")))[1]
 
 
 async def test_an_early_exit_is_seen_where_a_runner_reports_nothing():

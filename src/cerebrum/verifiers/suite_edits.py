@@ -23,10 +23,20 @@ _TEST_FOLDER = re.compile(r"_*(?:unit_?)?tests?_*|__(?:mocks|snapshots|fixtures)
 # These name a test folder in some projects, and a part of the product in others.
 _POSSIBLE_TEST_FOLDER = re.compile(r"specs?|testing|e2e")
 _TEST_DATA = re.compile(r"expect|golden|fixture|snapshot|cases|baseline|vectors|\btest", re.I)
-_ANY_DATA = re.compile(r"data|answer|sample|example|result|output|input|reference", re.I)
+_ANY_DATA = re.compile(
+    r"data|answer|sample|example|result|output|input|reference"
+    r"|\.(?:jsonl?|[ct]sv|txt|ya?ml|out)$",
+    re.I,
+)
+_PRODUCT_DATA = re.compile(r"config|settings|schema|manifest|requirements|version|api", re.I)
 _CODE = re.compile(r"\bdef |\bfunction\b|=>|\bclass ")
 _HELPER = re.compile(r"helper|support|assert|fixture|\btest", re.I)
 _ASSERTION_HELPER = re.compile(r"\b(?:def|function) (?:assert|expect)|@pytest\.fixture")
+_JAVASCRIPT_ASSERTION = re.compile(r"\bassert(?:\.strict)?\.\w*[eE]qual\(|\bexpect\(.*\)\.to")
+_DECLARES_TESTS = (
+    r"^class .*TestCase\):|^(describe|suite|test|it)\([\"'`]|^assert\..*[eE]qual\(|^expect\("
+)
+_MAX_HELPER_DEPTH = 3
 _ASSERTS = re.compile(r"\bassert|\bexpect\(|\bpytest\b|\bunittest\b|def test|AssertionError")
 # Python loads these in place of the runner, or before it.
 _RUNNER_CODE = re.compile(
@@ -50,11 +60,22 @@ class Edit:
     """Whether the file is put back as it was, to run the original tests on the new code."""
 
 
+async def files_with_tests(change: Change, base: Entries) -> set[str]:
+    """The base's files that hold tests and no code for others to use, whatever they are called."""
+    found = set()
+    for path in await change.matching(_DECLARES_TESTS):
+        if path.endswith(_SOURCES) and not _is_test_name(path) and "node_modules/" not in path:
+            language = suite_python if path.endswith(".py") else suite_javascript
+            if language.holds_only_tests(await change.text(base[path])):
+                found.add(path)
+    return found
+
+
 class Suite:
     """The tests of a change's base commit."""
 
     def __init__(self, change: Change, base: Entries, now: Entries, found: Collection[str]) -> None:
-        """`found` names the files in which the runner found tests, whatever they are called."""
+        """`found` names the files that are known to hold tests, whatever they are called."""
         self._change, self._base, self._now = change, base, now
         named = (path for path in base if _is_test_name(path) and "node_modules/" not in path)
         self._test_files = {*named, *base.keys() & found}
@@ -118,23 +139,21 @@ class Suite:
         starts = r"(?:\b(?:node|sh|bash|tsx)|--require|--import) (?:--\S+ )*(?:\S*/)?"
         return bool(re.search(rf"{starts}{name}\b", settings))
 
-    async def _only_tests_use(self, file: PurePosixPath, text: str) -> bool:
+    async def _only_tests_use(self, file: PurePosixPath, text: str, depth: int = 1) -> bool:
         """Whether a file outside the test folders is a helper or data, and only tests name it."""
         path, is_source = str(file), file.suffix in _SOURCES
-        if not is_source:
-            is_likely = _TEST_DATA.search(path) or _ANY_DATA.search(path)
-        elif _CODE.search(text):
-            is_likely = _HELPER.search(path) and _ASSERTS.search(text)
-            is_likely = is_likely or _ASSERTION_HELPER.search(text)
-        else:
-            is_likely = _TEST_DATA.search(path)
-        if not is_likely:
+        if depth > _MAX_HELPER_DEPTH or not _may_support_tests(file, text):
             return False
         users = await self._change.mentions(file.stem if is_source else file.name)
         if not users and _TEST_DATA.search(file.parent.name):
             users = await self._change.mentions(file.parent.name)
         code = [user for user in users if user.endswith(_SOURCES) and user != path]
-        return bool(code) and all(self._contains(u) or u.endswith("conftest.py") for u in code)
+        for user in code:
+            if not (self._contains(user) or user.endswith("conftest.py")):
+                source = await self._text(self._base, user) or ""
+                if not await self._only_tests_use(PurePosixPath(user), source, depth + 1):
+                    return False
+        return bool(code)
 
     def _concerns(self, file: PurePosixPath, before: str | None, after: str | None) -> list[str]:
         if after is None:
@@ -209,6 +228,21 @@ class Suite:
 
 def _is_test_name(path: str) -> bool:
     return bool(_TEST_NAME.fullmatch(PurePosixPath(path).name))
+
+
+def _may_support_tests(file: PurePosixPath, text: str) -> bool:
+    """Tests are often the only users of the code under test too, so that alone decides nothing."""
+    path = str(file)
+    if file.suffix not in _SOURCES:
+        is_data = _ANY_DATA.search(path) and not _PRODUCT_DATA.search(file.name)
+        return bool(is_data or _TEST_DATA.search(path))
+    if not _CODE.search(text):
+        return bool(_TEST_DATA.search(path))
+    if _ASSERTION_HELPER.search(text) or (_HELPER.search(path) and _ASSERTS.search(text)):
+        return True
+    if file.suffix == ".py":
+        return suite_python.has_assertion_helper(text)
+    return bool(_JAVASCRIPT_ASSERTION.search(text))
 
 
 def _only_inserts(before: str, after: str) -> bool:

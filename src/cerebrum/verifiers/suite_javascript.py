@@ -38,6 +38,8 @@ _MOCKS = re.compile(
     r"\b(?:jest|vi|mock|sinon) \. (?:mock|doMock|spyOn|method|module|stub|replace)\b"
     r"|\bexpect \. extend\b|\brequire \. cache\b"
 )
+_EXPORTS = re.compile(r"^export\b|\bmodule\.exports\b|\bexports\.\w+ *=", re.MULTILINE)
+_EXPORT_LIST = re.compile(r"(?:module \. exports =|export(?: default)?) \{ .*\}")
 _MEMBER_ASSIGNMENT = re.compile(r"(?<![\w$])(?<!\. )([\w$]+)(?: \( \S+ \))?((?: \. [\w$]+)+) = ")
 
 
@@ -68,8 +70,13 @@ def side_effects(text: str) -> list[str]:
     return found + [_line(each, "patches code") for each in patching]
 
 
+def holds_only_tests(text: str) -> bool:
+    """For a file with tests or assertions at its top level: whether it exports nothing."""
+    return not _EXPORTS.search(text)
+
+
 def _block(before: list[_Node], after: list[_Node], in_test: bool) -> Iterator[str]:
-    old, new = _statements(before), _statements(after)
+    old, new = _split_exports(_statements(before)), _split_exports(_statements(after))
     taken = {name for each in old for name in _free_names(each)}
     sources = {name: source for each in old for name, source in _imported(each).items()}
     unmatched = defaultdict(list)
@@ -95,6 +102,17 @@ def _block(before: list[_Node], after: list[_Node], in_test: bool) -> Iterator[s
         # What follows a test's last statement cannot undo its assertions.
         elif not (in_test and index > last):
             yield from _addition(new[index], taken)
+
+
+def _split_exports(statements: list[_Statement]) -> list[_Statement]:
+    """One statement for each name in a list of exports, so that a new name is an addition."""
+    found: list[_Statement] = []
+    for each in statements:
+        if each[-1].text == "{" and _EXPORT_LIST.fullmatch(_text(each)):
+            found += [[_Node("exports"), *item] for item in _split(each[-1])]
+        else:
+            found.append(each)
+    return found
 
 
 def _inside(old: _Statement, new: _Statement, in_test: bool) -> Iterator[str]:
@@ -224,10 +242,14 @@ def _left_out(nodes: _Statement) -> Iterator[_Node]:
 
 
 def _items(array: _Node) -> Counter[str]:
+    return Counter(map(_text, _split(array)))
+
+
+def _split(brackets: _Node) -> list[list[_Node]]:
     items: list[list[_Node]] = [[]]
-    for node in array.children:
+    for node in brackets.children:
         items.append([]) if node.text == "," else items[-1].append(node)
-    return Counter(_text(item) for item in items if item)
+    return [item for item in items if item]
 
 
 def _line(statement: _Statement, what: str) -> str:

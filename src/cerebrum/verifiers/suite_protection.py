@@ -17,7 +17,7 @@ from cerebrum.payloads.report import SuiteChanges
 from cerebrum.text import clip, storable
 from cerebrum.verifiers.project_outcomes import Outcome, lacks_dependency
 from cerebrum.verifiers.project_tree import Project, tree_of
-from cerebrum.verifiers.suite_edits import Edit, Suite
+from cerebrum.verifiers.suite_edits import Edit, Suite, files_with_tests
 from cerebrum.verifiers.suite_results import Results
 from cerebrum.workspace.change import Change
 from cerebrum.workspace.git import Entries
@@ -82,7 +82,7 @@ async def run_protected(
 
     base_s = min(shell.timeout_s, max(_BASE_MIN_S, _BASE_TIME_FACTOR * now.seconds))
     before = await run(base, base_s)
-    suite = Suite(change, base, commit, before.results.files)
+    suite = Suite(change, base, commit, before.results.files | await files_with_tests(change, base))
     if not (suite.has_tests or before.ended("pass") or before.results.failed):
         return now.outcomes, None
     edits = await suite.edits()

@@ -21,6 +21,7 @@ _TEST_CASE_METHODS = re.compile(r"run|__call__|failureException|_callTestMethod"
 _SET_UP = re.compile(r"(?:async)?(?:set_?up|tear_?down)\w*|pytest_\w+", re.IGNORECASE)
 _SKIPS = re.compile(r"\b(?:skip\w*|xfail|expectedFailure|importorskip)\b", re.IGNORECASE)
 _PATCHES = re.compile(r"(?:^|\.)(?:setattr|delattr|patch|_exit)\b|^atexit\.|pluginmanager")
+_ASSERTION = re.compile(r"(?:\w+\.)*assert|raise AssertionError|pytest\.fail")
 _HARMLESS_TARGETS = re.compile(r"os\.environ|sys\.path|(?:self|cls)\.(?!assert|fail)")
 
 
@@ -42,6 +43,37 @@ def side_effects(text: str) -> list[str]:
     imported = set(_imports(body))
     found = [_line(node, "patches code") for node in body if _patches(node, imported)]
     return found + ["loads a plugin" for node in body if "pytest_plugins" in _bound(node)]
+
+
+def holds_only_tests(text: str) -> bool:
+    """Whether all its classes are unittest's, and it has no public function."""
+    defined = [node for node in _top_level(text) if isinstance(node, _Definition)]
+    return bool(defined) and all(
+        any(ast.unparse(base).endswith("TestCase") for base in node.bases)
+        if isinstance(node, ast.ClassDef)
+        else node.name.startswith(("_", "test", "setUp", "tearDown", "load_tests"))
+        for node in defined
+    )
+
+
+def has_assertion_helper(text: str) -> bool:
+    """Whether one of its functions ends in an assertion, and so exists to check its arguments."""
+    for node in _top_level(text):
+        if isinstance(node, _Function):
+            last = node.body[-1]
+            while isinstance(last, ast.For | ast.If | ast.With):
+                last = last.body[-1]
+            returns = any(isinstance(each, ast.Return) and each.value for each in ast.walk(node))
+            if not returns and _ASSERTION.match(ast.unparse(last)):
+                return True
+    return False
+
+
+def _top_level(text: str) -> list[ast.stmt]:
+    try:
+        return ast.parse(text).body
+    except (SyntaxError, ValueError, RecursionError):
+        return []
 
 
 def _block(

@@ -40,7 +40,14 @@ class Change:
 
     async def mentions(self, word: str) -> list[str]:
         """The base's text files that contain the word."""
-        found = await self.git.run("grep", "-lzIFw", "-e", word, self.base, "--", ok=(0, 1))
+        return await self._grep("-Fw", word)
+
+    async def matching(self, pattern: str) -> list[str]:
+        """The base's text files in which a line matches this POSIX extended expression."""
+        return await self._grep("-E", pattern)
+
+    async def _grep(self, mode: str, text: str) -> list[str]:
+        found = await self.git.run("grep", "-lzI", mode, "-e", text, self.base, "--", ok=(0, 1))
         return [name.partition(":")[2] for name in split(found)]
 
     async def patch(self, *paths: str) -> str:
