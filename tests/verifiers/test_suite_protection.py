@@ -300,6 +300,22 @@ async def test_tests_that_import_ignored_build_output_get_it_built():
     assert (result.passed, asked) == (True, "")
 
 
+@slow
+async def test_a_python_module_that_the_build_generates_is_built():
+    manifest = (
+        '[build-system]\nrequires = ["setuptools", "setuptools-scm"]\n'
+        '[project]\nname = "calc"\ndynamic = ["version"]\n'
+        '[tool.setuptools_scm]\nversion_file = "src/calc/_version.py"\n'
+    )
+    head = "from ._version import version\n"
+    base = {"pyproject.toml": manifest, ".gitignore": "_version.py", "tests/test_calc.py": TESTS}
+    base["src/calc/__init__.py"] = head + BUG
+
+    result, asked = await review(base, {"src/calc/__init__.py": head + FIX}, network=True)
+
+    assert (result.passed, asked) == (True, "")
+
+
 @pytest.mark.parametrize("protect", [False, slowly(True)])
 async def test_a_file_that_git_ignores_is_not_tested(protect):
     edits = {"calc.py": "from lib.maths import add", "lib/maths.py": FIX}

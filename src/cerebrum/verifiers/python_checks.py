@@ -56,6 +56,14 @@ for d in distributions():
 off = [word for name in sorted(others - own) for word in ("-p", f"no:{name}")]
 os.execv(sys.executable, [sys.executable, "-m", "pytest", *off, *sys.argv[1:]])
 """
+# The tree has no git history from which a build could read the version.
+_BUILD_IN_PLACE = (
+    "SETUPTOOLS_SCM_PRETEND_VERSION=0 PDM_BUILD_SCM_VERSION=0 python -m pip install --quiet "
+    '--no-input --no-deps --target "$TMPDIR/built" --editable .'
+)
+_MISSING_MODULE = re.compile(
+    r"No module named '(\w+)\.|cannot import name '(?:_\w+|version)' from [a-z ]*'(\w+)"
+)
 _ABSENT = "{} is neither in the project nor on the worker, and pip could not install it."
 _NO_TESTS = "No Python test ran. Add tests of the behaviour, in files named test_*.py."
 
@@ -200,12 +208,24 @@ async def _test(python: _Python) -> Outcome:
     else:
         return Outcome("error", _ABSENT.format("pytest"))
     files = {"SCRIPT": _PYTEST, "NAMES": names}
-    ran = await run_tests(project, f"{_IMPORT_PATH}{python.program} {words}", files)
+    command = f"{_IMPORT_PATH}{python.program} {words}"
+    ran = await run_tests(project, command, files)
+    if ran.status and _is_unbuilt(project, ran.output):
+        await project.run(_BUILD_IN_PLACE)
+        ran = await run_tests(project, command, files)
     # A run that skipped everything, or left early, also ends with status 0.
     some_passed = r"\b[1-9]\d* passed\b.* in \d|^Ran ([1-9]\d*) tests? in .*\n+OK(?!.*skipped=\1\))"
     if ran.status == 5 or (ran.status == 0 and not re.search(some_passed, ran.output, re.M)):
         return record(project, ran, Outcome("empty", _NO_TESTS))
     return record(project, ran, judge(runner, ran, project))
+
+
+def _is_unbuilt(project: Project, output: str) -> bool:
+    """Whether one of its own packages lacks a module that its build may write."""
+    has_build = project.has("setup.py") or "build-system" in manifests.pyproject(project)
+    packages = {first or second for first, second in _MISSING_MODULE.findall(output)}
+    is_own = any(project.has(name) or project.has(f"src/{name}") for name in packages)
+    return project.only_committed and project.shell.network and has_build and is_own
 
 
 def _test_files(project: Project) -> list[str]:
