@@ -107,7 +107,7 @@ class Job:
         """Set once the whole job is being stopped. It gives the charges of those calls."""
         self.leaves_sub_jobs = False
         """It is ending without waiting for them. Temporal then cancels each."""
-        self._encoded: tuple[Plan, RawValue] | None = None
+        self._sub_plans: dict[tuple[int, str], RawValue] = {}
         self.preparing = asyncio.Lock()
         self.asking_for_leave = asyncio.Lock()
         self.slots = asyncio.Semaphore(limits.MAX_PARALLEL)
@@ -116,11 +116,12 @@ class Job:
         data.item = place.indexes[-1] if place.indexes else None
         self.recorder.emit(data, place.level_id)
 
-    def encoded(self, plan: Plan) -> RawValue:
-        """A plan for a sub-job, written as JSON only once however many start."""
-        if self._encoded is None or self._encoded[0] is not plan:
-            self._encoded = plan, RawValue(workflow.payload_converter().to_payloads([plan])[0])
-        return self._encoded[1]
+    def sub_plan(self, plan: Plan, scenario_id: str) -> RawValue:
+        """What a sub-job needs of the plan, written as JSON only once however many start."""
+        if (key := (id(plan), scenario_id)) not in self._sub_plans:
+            (payload,) = workflow.payload_converter().to_payloads([plan.part_for(scenario_id)])
+            self._sub_plans[key] = RawValue(payload)
+        return self._sub_plans[key]
 
     def fails(self, verdict: str | None) -> bool:
         return is_failing(verdict) if self.plan.format >= 2 else verdict == FAIL

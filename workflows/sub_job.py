@@ -136,7 +136,7 @@ class _Child:
             starting = asyncio.ensure_future(
                 workflow.start_child_workflow(
                     self._state.job.scenario_id,
-                    args=[self._job.encoded(self._plan), self._state],
+                    args=[self._job.sub_plan(self._plan, self._state.job.scenario_id), self._state],
                     id=self._id,
                     static_summary=self._place.label,
                     task_timeout=workflow.info().task_timeout,

@@ -7,7 +7,7 @@ from cerebrum.payloads.job import ScenarioStamp
 from cerebrum.payloads.workspace import WithoutSandbox
 from cerebrum.policy.selection import Offer
 from cerebrum.spec.bundle import Rubric
-from cerebrum.spec.scenario import Budget, ContextUse, Scenario
+from cerebrum.spec.scenario import Budget, ContextUse, Scenario, walk
 
 PLAN_FORMAT = 2
 """A job follows the rules of its plan's format to the end. docs/architecture.md lists them."""
@@ -58,6 +58,15 @@ class Plan(Payload):
     """Whether the namespace has Cerebrum's search attributes."""
     size: int = 0
     """Its length as JSON."""
+
+    def part_for(self, scenario_id: str) -> Plan:
+        """The plan with only that scenario, and those that it runs."""
+        ids = [scenario_id]
+        for each in ids:  # It grows as sub-scenarios are found.
+            levels = walk(self.scenarios[each].scenario.levels)
+            found = (level.scenario for level in levels if level.kind == "scenario")
+            ids += [name for name in dict.fromkeys(found) if name not in ids]
+        return self.model_copy(update={"scenarios": {each: self.scenarios[each] for each in ids}})
 
     def needs_confirmation(self, budget: Budget) -> bool:
         return budget.max_cost_usd > self.confirm_above_usd

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +23,9 @@ from cerebrum.store.blobs import Blobs
 
 # With MAX_PARALLEL steps starting at once, this keeps a workflow task under Temporal's 4 MiB.
 _INLINE_BYTES = 16 * limits.KIB
+# Messages this large are handed on one at a time. Reading many at once would hold the event loop.
+_SPACED_BYTES = 256 * limits.KIB
+_SPACING_S_EACH_BYTE = 0.02 / limits.MIB
 _MARK = "cerebrum"
 _LARGE = b"large"
 _STORED = b"stored"
@@ -56,6 +60,7 @@ class _Offload(PayloadCodec):
 
     def __init__(self, blobs: Blobs) -> None:
         self._blobs = blobs
+        self._spacing = asyncio.Lock()
 
     async def encode(self, payloads: Sequence[Wire]) -> list[Wire]:
         return [await self._store(wire) if _is(wire, _LARGE) else wire for wire in payloads]
@@ -72,6 +77,9 @@ class _Offload(PayloadCodec):
             data = await self._blobs.get(wire.data.decode(errors="replace").strip('"'))
         except CerebrumError:
             return wire  # Whoever reads it will find it malformed, and say so.
+        if len(data) > _SPACED_BYTES:
+            async with self._spacing:
+                await asyncio.sleep(len(data) * _SPACING_S_EACH_BYTE)
         return Wire(metadata={"encoding": b"json/plain"}, data=data)
 
 

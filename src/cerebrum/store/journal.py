@@ -149,7 +149,7 @@ class Journal:
         )
 
     async def claim(
-        self, slot: Slot, level_id: str, send: Send, request: Request, seen: Sequence[Send]
+        self, slot: Slot, level_id: str, send: Send, request: Request, seen: Sequence[Send] = ()
     ) -> bool:
         """Commit the row. False if another sender has that number, an answer has come late, or
         the job is stopping.
