@@ -1,6 +1,7 @@
 """Whether one job can hold up the others: the event loop's longest pause, and cancelling."""
 
 import asyncio
+import gc
 import json
 import socket
 import time
@@ -76,7 +77,9 @@ async def pauses() -> AsyncIterator[Line]:
         with TemporaryDirectory() as home:
             async with on.engine.another_worker(home, DEVNULL, CEREBRUM_METRICS_PORT=port):
                 await on.job("levels: [{id: a}]", calls=1)()
-                for name, given in _large_inputs(on).items():
+                inputs = _large_inputs(on)
+                gc.freeze()  # Or this process's own collections of them would be timed.
+                for name, given in inputs.items():
                     job, longest = on.engine.job(await _start(on, given)), 0.0
                     while not on.engine.sql(
                         "SELECT FROM jobs WHERE job_id = %s AND result IS NOT NULL", job.id
