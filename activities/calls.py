@@ -7,25 +7,23 @@ workflow has reserved, and a stored answer is never bought again.
 from __future__ import annotations
 
 import asyncio
-import random
 from typing import Any, NoReturn
 from uuid import uuid4
 
 from temporalio import activity
 
-from cerebrum.activities import conversations, heartbeats
+from cerebrum.activities import after_reset, conversations, heartbeats
 from cerebrum.activities.leases import POLL_S
 from cerebrum.activities.rendering import names_in, prompt_text, template_text
 from cerebrum.activities.replies import read_reply
 from cerebrum.activities.sending import provider_of, send_and_record
 from cerebrum.activities.services import Services
-from cerebrum.errors import CerebrumError
 from cerebrum.models.calls import ProviderError, Request
 from cerebrum.models.dispatch import input_bound
 from cerebrum.models.effort import effort_for
 from cerebrum.models.local import ensure_model
 from cerebrum.payloads import steps
-from cerebrum.policy.ledger import NOTHING, affordable_cap, binding_limit, reservation
+from cerebrum.policy.ledger import reservation
 from cerebrum.store.journal import Send, Slot
 
 
@@ -62,7 +60,7 @@ async def _try_send(
         return _result(sends, failure=steps.CallFailure.of(error))
     bound = input_bound(provider, call.model, request)
     if call.job.after_reset:
-        request = await _within_budget(services, call, request, bound)
+        request = await after_reset.within_budget(services, call, request, bound)
     need = reservation(call.model, bound, request.max_output_tokens)
     if not sum((send.amount for send in sends), need).within(call.ceiling):
         return _result(sends, input_bound=bound)
@@ -77,7 +75,7 @@ async def _try_send(
         if await services.journal.is_stopped(slot):
             _abandon()
         return None
-    if call.job.after_reset and not await _fits_after_reset(services, slot):
+    if call.job.after_reset and not await after_reset.still_fits(services, slot):
         return None
     send = await send_and_record(services, call, slot, send, request)
     await services.traffic.report(ticket, send.amount.tokens, send.failure)
@@ -89,36 +87,6 @@ async def _try_send(
 def _abandon() -> NoReturn:
     """End with no result. Temporal drops the activity with its workflow, which a result delays."""
     activity.raise_complete_async()
-
-
-async def _within_budget(
-    services: Services, call: steps.CallRequest, request: Request, bound: int
-) -> Request:
-    """A reset makes the ledger forget spend, so the journal sets the output cap instead."""
-    while True:
-        left, in_flight = await services.journal.room(call.job)
-        cap = affordable_cap(call.model, bound, request.max_output_tokens, left)
-        if cap == request.max_output_tokens or in_flight == NOTHING:
-            break
-        await asyncio.sleep(POLL_S * random.uniform(1, 2))
-    if cap is None:
-        limit = binding_limit(reservation(call.model, bound, request.max_output_tokens), left)
-        message = (
-            f"{limit}: the job has ${max(0, left.usd):f} and {max(0, left.tokens):,} tokens left, "
-            f"counting what it spent before it was reset, and level '{call.level_id}' needs more."
-        )
-        raise CerebrumError("budget_exceeded", message)
-    return request.model_copy(update={"max_output_tokens": cap})
-
-
-async def _fits_after_reset(services: Services, slot: Slot) -> bool:
-    """Checked once the row is committed, so that of two calls at once, one sees the other."""
-    left, _ = await services.journal.room(slot.job)
-    if NOTHING.within(left):
-        return True
-    await services.journal.withdraw(slot)
-    await asyncio.sleep(POLL_S * random.random())
-    return False
 
 
 async def prepare_model(services: Services, request: steps.PrepareModelRequest) -> steps.Prepared:
@@ -146,8 +114,8 @@ async def _known_result(
     sends: list[Send],
     this_activity: str,
 ) -> steps.CallResult | None:
-    # The latest, as an earlier one can only have come too late to be used.
     this_run = this_activity.partition(":")[0]
+    # The latest, as an earlier one can only have come too late to be used.
     for send in reversed(sends):
         # Another run's reply is from before a reset, or from the job that this one retries.
         if not (send.activity.startswith(this_run) or send.was_for(request)):

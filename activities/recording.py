@@ -22,10 +22,13 @@ async def end_job(services: Services, request: steps.EndRequest) -> steps.Ended:
 
 
 async def close_record(services: Services, run_id: str, request: steps.EndRequest) -> JobResult:
+    if request.result.status == "cancelled":  # So that a client's mark names this run alone.
+        await services.journal.stop(request.job.job_id, run_id)
     await name_losses(services.journal, request)
     # The journal, not the ledger, has the last word: it also knows of late answers and resets.
-    spent = request.events.spent = await services.journal.spent(request.job, request.job.path)
-    totals = {"cost_usd": spent.usd, "tokens": spent.tokens}
+    found = await services.journal.spent(request.job, request.job.path)
+    spent = request.events.spent = found.amount
+    totals = {"cost_usd": spent.usd, "estimated_usd": found.estimated_usd, "tokens": spent.tokens}
     for event in request.events.events:
         if event.type == "final":
             event.data |= totals
@@ -46,7 +49,7 @@ async def stop_calls(services: Services, request: StopRequest) -> Stopped:
 
 
 async def read_spent(services: Services, request: steps.JournalRequest) -> steps.Spent:
-    return steps.Spent(amount=await services.journal.spent(request.job, request.path))
+    return await services.journal.spent(request.job, request.path)
 
 
 def _run_id() -> str:

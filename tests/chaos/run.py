@@ -83,6 +83,9 @@ async def _play(plan, fault, wave, rig, users, provider):
     if timing:  # Waits that other faults cause are not this worker's doing.
         provider.never_limited |= {order.id for order in wave}
         await _all_ended(rig, users, 30)
+        async with Redis.from_url(rig.stack.redis_url) as redis:  # An earlier 429's pace lasts.
+            async for key in redis.scan_iter("cerebrum:traffic:*"):
+                await redis.delete(key)
     early, sold = len(wave) - len(wave) // 4, len(provider.sales)
     await asyncio.gather(*map(users.submit, wave[:early]))
     with suppress(AssertionError):  # A product that sells nothing is for the checks to report.

@@ -39,6 +39,7 @@ async def test_cancelling_a_fan_out_sends_nothing_more_and_breaks_off_every_call
     charges = job.data("budget_consumed")
     assert (job.code, len(engine.calls(marker)), len(charges)) == ("cancelled", 20, 20)
     assert job.result["tokens"] == sum(charge["tokens"] for charge in charges)
+    assert job.result["estimated_usd"] == job.result["cost_usd"] > 0
     history = (await job.handle.fetch_history()).to_json()
     assert "read_charges" not in history
 

@@ -1,6 +1,8 @@
 """A job that Temporal resets, and that then goes another way."""
 
+import asyncio
 import json
+import threading
 
 from tests.support.provider import Answer
 from tests.support.stack import until
@@ -59,3 +61,14 @@ async def test_spend_before_a_reset_counts_against_the_budget(engine):
     billed = sum(sum(call.billed) for call in engine.calls(marker))
     assert (job.code, job.result["tokens"]) == ("budget_exceeded", billed)
     assert 2000 < billed <= 2500
+
+
+async def test_a_cancelled_job_sends_again_once_it_is_reset(engine):
+    marker = engine.script(Answer(hold=threading.Event()), "done")
+    job = await engine.start("levels: [{id: a}]", marker)
+    await until(lambda: engine.calls(marker))
+    assert (await asyncio.to_thread(engine.home.json, "cancel", job.id))["status"] == "cancelled"
+
+    await job.reset("--reapply-exclude", "All")
+
+    assert (await job.ended()).output == "done"

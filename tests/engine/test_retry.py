@@ -47,6 +47,25 @@ def by_item(engine, bad):
     return engine.script(lambda call: bad.get(item_of(call), f"ok {item_of(call)}"))
 
 
+def sending(notes, text, **more):
+    return {
+        "id": "send",
+        "kind": "tool",
+        "tool": "note",
+        "args": {"path": str(notes), "text": text},
+    } | more
+
+
+def batch(level_id, items, child):
+    return {"id": level_id, "kind": "aggregator", "for_each": items, "fan_out": [child]}
+
+
+def sub_jobs(scenario, *after):
+    prompt = "{{ prompt }} item={{ item }}"
+    child = {"id": "one", "kind": "scenario", "scenario": scenario, "prompt": prompt}
+    return f"levels: {json.dumps([batch('all', 'inputs.items', child), *after])}"
+
+
 @pytest.mark.parametrize("require", ["any", "all"])
 async def test_a_retry_buys_only_the_failed_items(engine, require):
     bad = {"b": REFUSED, "d": "nonsense"}
@@ -161,18 +180,7 @@ async def test_a_sub_job_keeps_its_finished_levels(engine):
         lambda call: bad.get(item_of(call), "ok") if "second" in call.prompt else "ok"
     )
     inner = engine.write("levels: [{id: a}, {id: b, prompt: 'second {{ prompt }}'}]")
-    body = f"""
-        levels:
-          - id: all
-            kind: aggregator
-            for_each: inputs.items
-            fan_out:
-              - id: one
-                kind: scenario
-                scenario: {inner}
-                prompt: "{marker} item={{{{ item }}}}"
-    """
-    job = await engine.run(body, inputs={"items": ["a", "b"]})
+    job = await engine.run(sub_jobs(inner), marker, inputs={"items": ["a", "b"]})
     bad.clear()
 
     assert (await (await retry(engine, job)).ended()).output == ["ok", "ok"]
@@ -187,19 +195,8 @@ async def test_a_decision_stands_only_where_the_work_before_it_is_the_same(engin
     inner = engine.write(
         "levels: [{id: a}, {id: ok, kind: human_approval}, {id: b, prompt: 'send {{ prompt }}'}]"
     )
-    body = f"""
-        levels:
-          - id: all
-            kind: aggregator
-            for_each: inputs.items
-            fan_out:
-              - id: one
-                kind: scenario
-                scenario: {inner}
-                prompt: "{marker} item={{{{ item }}}}"
-          - {{id: last, kind: human_approval, prompt: "All done?"}}
-    """
-    job = await engine.start(body, inputs={"items": ["a", "b"]})
+    body = sub_jobs(inner, {"id": "last", "kind": "human_approval", "prompt": "All done?"})
+    job = await engine.start(body, marker, inputs={"items": ["a", "b"]})
     for gate in await job.gates(2):
         await job.decide("approve", gate_id=gate, by="ana")
     await until(lambda: len(job.approvals()) == 3)
@@ -237,19 +234,6 @@ async def test_an_effect_of_unknown_outcome_is_repeated_only_on_a_yes(
     assert notes.read_text() == "sent\n" * lines
 
 
-def sending(notes, text, **more):
-    return {
-        "id": "send",
-        "kind": "tool",
-        "tool": "note",
-        "args": {"path": str(notes), "text": text},
-    } | more
-
-
-def batch(level_id, items, child):
-    return {"id": level_id, "kind": "aggregator", "for_each": items, "fan_out": [child]}
-
-
 async def test_an_item_that_has_moved_is_not_sent_again(engine, tmp_path):
     notes, bad = tmp_path / "notes", {"b": REFUSED}
     keep = "{% for each in output if each is string %}{{ each[3:] }},{% endfor %}"
@@ -275,16 +259,7 @@ async def test_an_item_that_passed_on_its_second_attempt_is_not_done_again(engin
         return Answer("cut", ending="length") if is_first else bad.get(item_of(call), unique())
 
     inner = engine.write(f"levels: {json.dumps([{'id': 'a'}, sending(notes, '{{ output }}')])}")
-    child = {
-        "id": "one",
-        "kind": "scenario",
-        "scenario": inner,
-        "prompt": "{{ prompt }} item={{ item }}",
-    }
-    body, marker = (
-        f"levels: {json.dumps([batch('all', 'inputs.items', child)])}",
-        engine.script(answer),
-    )
+    body, marker = sub_jobs(inner), engine.script(answer)
     job = await engine.run(body, marker, inputs={"items": [*"ab"]})
     bad.clear()
 

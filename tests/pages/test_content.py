@@ -111,6 +111,20 @@ async def test_a_job_that_lost_an_item_says_so_and_is_retried_once(engine, ana, 
     assert 'id="retry"' not in (await visitor.get(f"/jobs/{job_id}")).text
 
 
+async def test_a_job_says_what_outage_it_waits_for(engine, ana, visitor):
+    answers = [Answer(status=503)]
+    job_id = await ana.start(engine.write("levels: [{id: a}]"), engine.script(lambda _: answers[0]))
+    await until(lambda: engine.job(job_id).data("outage_wait"))
+
+    page = (await visitor.get(f"/jobs/{job_id}")).text
+    shown = await asyncio.to_thread(engine.home.cli, "show", job_id)
+    answers[0] = "ok"
+
+    assert "acme:small is unavailable" in page
+    assert "waiting: acme:small is unavailable" in shown.stdout
+    assert "waiting_for" not in await ana.reaches(job_id, "succeeded")
+
+
 async def test_a_job_is_shown_as_it_ran_with_fallbacks_and_attempts(engine, ana, visitor):
     engine.configure([model("acme:small"), model("other:spare")])
     replies = iter(["first try", "with please"])

@@ -135,8 +135,10 @@ class ProviderHandler(Handler):
             self.do_GET()
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
+        if not (body := self.read_body()):
+            return  # Its sender was killed after the headers.
         try:
-            call = _call(APIS[self.path], headers, json.loads(self.read_body()))
+            call = _call(APIS[self.path], headers, json.loads(body))
         except Malformed as error:
             self.reply(400, {"error": {"type": "invalid_request_error", "message": str(error)}})
             return

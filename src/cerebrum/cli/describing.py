@@ -100,7 +100,7 @@ def _words(kind: str, data: dict[str, Any]) -> str | None:
             return f"using {data['to']} instead of {data['from']}: {data['message']}"
         case "outage_wait":
             return (
-                f"waiting: {' '.join(data['waiting_for'])}" if data["waiting_for"] else "going on"
+                f"waiting: {'; '.join(data['waiting_for'])}" if data["waiting_for"] else "going on"
             )
         case "file_created":
             return f"{data['change']} {data['path']}"

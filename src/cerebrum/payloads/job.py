@@ -136,6 +136,8 @@ class JobResult(BaseModel):
     waiting_for: list[str] = Field([], exclude_if=lambda outages: not outages)
     """The outages that a running job is waiting out."""
     cost_usd: float = 0.0
+    estimated_usd: float | None = Field(None, exclude_if=lambda usd: usd is None)
+    """Once the job has ended, the part of `cost_usd` that is a worst case, not reported usage."""
     tokens: int = 0
     scenario: ScenarioStamp
     levels: list[LevelSummary] = []

@@ -204,6 +204,7 @@ class Charges(Payload):
 
 class Spent(Payload):
     amount: Amount
+    estimated_usd: float = 0.0
 
 
 class RenderRequest(StepRequest):

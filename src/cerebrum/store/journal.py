@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from cerebrum.models.calls import Request, Turn, Usage
 from cerebrum.payloads.state import JobRef
-from cerebrum.payloads.steps import CallFailure, Charge
+from cerebrum.payloads.steps import CallFailure, Charge, Spent
 from cerebrum.policy.ledger import Amount
 from cerebrum.spec.scenario import Budget, Effort
 from cerebrum.store.database import Database
@@ -25,11 +25,13 @@ LEASE_S = 5
 LEASE_HOLDS: LiteralString = """now() < greatest(
     lease_until, pg_postmaster_start_time() + 2 * %(lease)s * interval '1 second')"""
 
+# A client does not know the run, so its mark is empty until the workflow has heard of it.
 # A root job's mark stops its sub-jobs too, unless a reset has started it again since.
 _IS_STOPPED: LiteralString = """EXISTS (
     SELECT FROM jobs WHERE job_id IN (caller.job_id, caller.root_id) AND (
         cancelled_run = caller.run_id
-        OR (cancelled_run IS NOT NULL AND job_id = caller.root_id AND NOT caller.after_reset)))"""
+        OR (job_id = caller.root_id AND NOT caller.after_reset
+            AND (cancelled_run = '' OR (job_id <> caller.job_id AND cancelled_run <> '')))))"""
 _CALLER: LiteralString = """(SELECT %(job)s::text AS job_id, %(root)s::text AS root_id,
     %(run_id)s::text AS run_id, %(after_reset)s::boolean AS after_reset) caller"""
 _RENEWALS_S = 0.2
@@ -107,14 +109,15 @@ class Journal:
             row["leased"] = row.pop("open") and (row["leased"] or just_back(self._database))
         return [Send(**row, amount=Amount.model_validate(row)) for row in rows]
 
-    async def spent(self, job: JobRef, prefix: str) -> Amount:
+    async def spent(self, job: JobRef, prefix: str) -> Spent:
         """The cost of all calls under a path: a job's, with its sub-jobs'."""
-        row = await self._database.row(
-            """SELECT coalesce(sum(micro_usd), 0) AS micro_usd, coalesce(sum(tokens), 0) AS tokens
+        (row,) = await self._database.rows(
+            """SELECT coalesce(sum(micro_usd), 0) AS micro_usd, coalesce(sum(tokens), 0) AS tokens,
+                      coalesce(sum(micro_usd) FILTER (WHERE usage IS NULL), 0) / 1e6 AS estimated
                FROM calls WHERE root_run = %s AND path >= %s AND path < %s""",
             [job.root_run, prefix, prefix + "~"],  # Paths are ASCII, and none holds a tilde.
         )
-        return Amount.model_validate(row)
+        return Spent(amount=Amount.model_validate(row), estimated_usd=row["estimated"])
 
     async def lost(self, job: JobRef) -> Amount:
         """The part of a job's cost that went on calls which broke off."""
@@ -211,7 +214,7 @@ class Journal:
         """Refuse the job's new sends, and have every worker break off those in flight."""
         await self._database.rows(
             """UPDATE jobs SET cancelled_run = coalesce(nullif(%s, ''), cancelled_run, '')
-               WHERE job_id = %s""",
+               WHERE job_id = %s AND ended_at IS NULL""",
             [run_id, job_id],
         )
 

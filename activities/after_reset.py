@@ -1,0 +1,47 @@
+"""Keeping to the budget after a Temporal reset, which makes the workflow's ledger forget spend.
+
+The journal still has every call, so each new one is checked against that.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import random
+
+from cerebrum.activities.leases import POLL_S
+from cerebrum.activities.services import Services
+from cerebrum.errors import CerebrumError
+from cerebrum.models.calls import Request
+from cerebrum.payloads import steps
+from cerebrum.policy.ledger import NOTHING, affordable_cap, binding_limit, reservation
+from cerebrum.store.journal import Slot
+
+
+async def within_budget(
+    services: Services, call: steps.CallRequest, request: Request, bound: int
+) -> Request:
+    """The request, with an output cap that what is left can pay for."""
+    while True:
+        left, in_flight = await services.journal.room(call.job)
+        cap = affordable_cap(call.model, bound, request.max_output_tokens, left)
+        if cap == request.max_output_tokens or in_flight == NOTHING:
+            break
+        await asyncio.sleep(POLL_S * random.uniform(1, 2))
+    if cap is None:
+        limit = binding_limit(reservation(call.model, bound, request.max_output_tokens), left)
+        message = (
+            f"{limit}: the job has ${max(0, left.usd):f} and {max(0, left.tokens):,} tokens left, "
+            f"counting what it spent before it was reset, and level '{call.level_id}' needs more."
+        )
+        raise CerebrumError("budget_exceeded", message)
+    return request.model_copy(update={"max_output_tokens": cap})
+
+
+async def still_fits(services: Services, slot: Slot) -> bool:
+    """Checked once the row is committed, so that of two calls at once, one sees the other."""
+    left, _ = await services.journal.room(slot.job)
+    if NOTHING.within(left):
+        return True
+    await services.journal.withdraw(slot)
+    await asyncio.sleep(POLL_S * random.random())
+    return False
