@@ -82,7 +82,7 @@ async def _play(plan, fault, wave, rig, users, provider):
     timing = plan.timed and fault.is_one_worker
     if timing:  # Waits that other faults cause are not this worker's doing.
         provider.never_limited |= {order.id for order in wave}
-        await _all_ended(rig, users, 30)
+        await _all_ended(rig, users, 2 * plan.patience_s)  # An outage leaves a backlog.
         async with Redis.from_url(rig.stack.redis_url) as redis:  # An earlier 429's pace lasts.
             async for key in redis.scan_iter("cerebrum:traffic:*"):
                 await redis.delete(key)
