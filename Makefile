@@ -20,7 +20,7 @@ INSTALLED := .venv/.installed-$(HERE)
 DEV_INSTALLED := .venv/.dev-installed-$(HERE)
 IF_BROKEN := $(shell test -x $(BIN)/python && test -x $(BIN)/cerebrum || echo always)
 
-.PHONY: run setup test test-slow eval lint freeze chaos fuzz clean always
+.PHONY: run setup test test-slow eval lint docs freeze chaos fuzz clean always
 .PHONY: bench bench-knowledge bench-routing
 
 run: $(INSTALLED)
@@ -47,6 +47,9 @@ lint: $(DEV_INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src worker.py
 	$(BIN)/lint-imports
+
+docs: $(DEV_INSTALLED)
+	$(BIN)/python docs/generate.py
 
 freeze: $(DEV_INSTALLED)
 	$(BIN)/python -m pytest -x tests/releases/record.py tests/histories/record.py

@@ -1,5 +1,6 @@
 """The docs say what the code does."""
 
+import inspect
 import re
 
 import click
@@ -8,24 +9,36 @@ import pytest
 from cerebrum.cli.main import main
 from cerebrum.payloads import events
 from cerebrum.spec.loader import check_file
+from docs import generate
 from tests.support.docs import DOCS, PAGES, SCENARIOS
 
 
-def event_rows():
-    for model in vars(events).values():
-        if (
-            isinstance(model, type)
-            and issubclass(model, events.EventData)
-            and "type" in vars(model)
-        ):
-            fields = [info.serialization_alias or name for name, info in model.model_fields.items()]
-            yield f"| `{model.type}` | {model.__doc__} | {', '.join(f'`{f}`' for f in fields)} |"
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_generated_parts_are_up_to_date(page):
+    assert page.read_text() == generate.render(page.read_text()), "run `make docs`"
 
 
 def test_the_events_page_lists_every_type_with_its_fields():
-    table = (DOCS / "events.md").read_text().rpartition("|---|---|---|\n")[2]
+    rows = (DOCS / "reference/events.md").read_text().splitlines()
+    listed = {row.split("`")[1]: row for row in rows if row.startswith("| `")}
 
-    assert table.splitlines() == list(event_rows())
+    for model in filter(inspect.isclass, vars(events).values()):
+        if issubclass(model, events.EventData) and "type" in vars(model):
+            fields = [info.serialization_alias or name for name, info in model.model_fields.items()]
+            assert listed.pop(model.type).endswith(f"| {', '.join(f'`{f}`' for f in fields)} |")
+    assert not listed
+
+
+def test_the_manuals_index_links_to_every_page():
+    index = DOCS / "README.md"
+    linked = {(DOCS / path).resolve() for path in re.findall(r"\]\((.*?)\)", index.read_text())}
+
+    assert set(DOCS.rglob("*.md")) - linked == {index}
+
+
+@pytest.mark.parametrize("page", sorted(DOCS.glob("guides/*.md")), ids=lambda page: page.name)
+def test_every_guide_opens_with_an_example(page):
+    assert "\n```" in page.read_text().partition("\n## ")[0]
 
 
 @pytest.mark.parametrize("text", SCENARIOS, ids=lambda text: text.split()[1])

@@ -3,11 +3,16 @@ import re
 from tests.support.tree import ROOT
 
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted(DOCS.rglob("*.md"))]
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+def page(name):
+    (found,) = DOCS.rglob(f"{name}.md")
+    return found
 
 
-SCENARIOS = [text for page in PAGES for text in blocks(page, "yaml") if text.startswith("id:")]
+def blocks(file, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", file.read_text(), re.MULTILINE | re.DOTALL)
+
+
+SCENARIOS = [text for file in PAGES for text in blocks(file, "yaml") if text.startswith("id:")]
