@@ -1,1 +1,1 @@
-"""Postgres, which is the record, and Redis, which relays it."""
+"""Storage: Postgres holds every record, and Redis relays events and tracks rate limits."""

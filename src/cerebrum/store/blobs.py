@@ -1,12 +1,10 @@
 """Large values, stored under their SHA-256."""
 
-from __future__ import annotations
-
 import asyncio
 import hashlib
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, LiteralString
 
 from cerebrum import large_json, limits
 from cerebrum.errors import CerebrumError
@@ -20,20 +18,19 @@ _CACHE_BYTES = 32 * limits.MIB
 class Blobs:
     def __init__(self, database: Database) -> None:
         self._database = database
-        # Parsed, because each child of a fan-out reads one item of the same list.
+        # An LRU cache of parsed values: each child of a fan-out reads one item of the same list.
         self._parsed: OrderedDict[str, tuple[Any, int]] = OrderedDict()
         self._parsed_bytes = 0
         self._fetching = asyncio.Lock()
 
     async def put(self, content: bytes) -> str:
-        ref = hashlib.sha256(content).hexdigest()
-        await self._insert(ref, content)
-        return ref
+        return await self._insert("blobs", content)
 
-    async def _insert(self, ref: str, content: bytes) -> None:
-        await self._database.rows(
-            "INSERT INTO blobs VALUES (%s, %b) ON CONFLICT DO NOTHING", [ref, content]
-        )
+    async def _insert(self, table: LiteralString, content: bytes, ref: str | None = None) -> str:
+        ref = ref or hashlib.sha256(content).hexdigest()
+        sql = f"INSERT INTO {table} VALUES (%s, %b) ON CONFLICT DO NOTHING"
+        await self._database.rows(sql, [ref, content])
+        return ref
 
     async def get(self, ref: str) -> bytes:
         return (await self._get_all([ref]))[ref]
@@ -41,25 +38,26 @@ class Blobs:
     async def pack(
         self, data: Any, inline_bytes: int = INLINE_BYTES, *, parsed: bool = False
     ) -> Value:
+        """Wrap `data` in a Value, and store it as a blob if it is over `inline_bytes`."""
         if not data or (isinstance(data, str) and len(data) <= INLINE_BYTES):
-            value, content = _packed(data, inline_bytes, parsed)
+            value, content = _serialize(data, inline_bytes, parsed)
         else:
-            value, content = await asyncio.to_thread(_packed, data, inline_bytes, parsed)
+            value, content = await asyncio.to_thread(_serialize, data, inline_bytes, parsed)
         if value.ref:
-            await self._insert(value.ref, content)
+            await self._insert("blobs", content, value.ref)
         return value
 
     async def load(self, value: Value) -> Any:
-        """The data is shared: do not change it."""
+        """Return the value's data. It is shared through the cache, so do not change it."""
         return (await self.loader([value]))(value)
 
     async def job_input(self, stored: Mapping[str, Any]) -> dict[str, Any]:
-        """The `input` of a job's row, with its prompt and its inputs in full."""
-        whole = {name: await self.load(Value(**stored[name])) for name in ("prompt", "inputs")}
-        return {**stored, **whole}
+        """Return the `input` of a job's row, with its prompt and its inputs loaded."""
+        loaded = {name: await self.load(Value(**stored[name])) for name in ("prompt", "inputs")}
+        return {**stored, **loaded}
 
     async def loader(self, values: Iterable[Value]) -> Callable[[Value], Any]:
-        """Fetch what those values refer to. The data is shared: do not change it."""
+        """Fetch the values' blobs in one query, and return a synchronous `load` for them."""
         refs = {value.ref for value in values if value.ref}
         loaded = await self._load(refs) if refs else {}
 
@@ -71,27 +69,20 @@ class Blobs:
         return load
 
     async def put_bundle(self, bundle: Bundle) -> str:
-        content = bundle.model_dump_json().encode()
-        ref = hashlib.sha256(content).hexdigest()
-        await self._database.rows(
-            "INSERT INTO bundles VALUES (%s, %b) ON CONFLICT DO NOTHING", [ref, content]
-        )
-        return ref
+        return await self._insert("bundles", bundle.model_dump_json().encode())
 
     async def get_bundle(self, ref: str) -> Bundle:
-        row = await self._database.row("SELECT content FROM bundles WHERE ref = %s", [ref])
-        if row is None:
-            raise _missing(ref)
-        return Bundle.model_validate_json(row["content"])
+        content = await self._database.value("SELECT content FROM bundles WHERE ref = %s", [ref])
+        if content is None:
+            raise _missing_error(ref)
+        return Bundle.model_validate_json(content)
 
     async def _load(self, refs: set[str]) -> dict[str, Any]:
         async with self._fetching:
             if absent := [ref for ref in refs if ref not in self._parsed]:
                 for ref, content in (await self._get_all(absent)).items():
-                    self._parsed[ref] = (
-                        await asyncio.to_thread(large_json.loads, content),
-                        len(content),
-                    )
+                    data = await asyncio.to_thread(large_json.loads, content)
+                    self._parsed[ref] = data, len(content)
                     self._parsed_bytes += len(content)
             for ref in refs:
                 self._parsed.move_to_end(ref)
@@ -101,17 +92,15 @@ class Blobs:
             return loaded
 
     async def _get_all(self, refs: list[str]) -> dict[str, bytes]:
-        rows = await self._database.rows(
-            "SELECT ref, content FROM blobs WHERE ref = ANY(%s)", [refs]
-        )
-        found = {row["ref"]: row["content"] for row in rows}
+        sql = "SELECT ref, content FROM blobs WHERE ref = ANY(%s)"
+        contents = {row["ref"]: row["content"] for row in await self._database.rows(sql, [refs])}
         for ref in refs:
-            if ref not in found:
-                raise _missing(ref)
-        return found
+            if ref not in contents:
+                raise _missing_error(ref)
+        return contents
 
 
-def _packed(data: Any, inline_bytes: int, parsed: bool) -> tuple[Value, bytes]:
+def _serialize(data: Any, inline_bytes: int, parsed: bool) -> tuple[Value, bytes]:
     content = large_json.dumps(data).encode()
     check_size(len(content))
     value = Value.of(data, parsed=parsed, size=len(content))
@@ -128,5 +117,5 @@ def check_size(size: int) -> None:
         )
 
 
-def _missing(ref: str) -> CerebrumError:
+def _missing_error(ref: str) -> CerebrumError:
     return CerebrumError("value_missing", f"Nothing is stored under {ref[:64]} in this database.")

@@ -1,6 +1,4 @@
-"""Routing's checkpoints, and the queue of trainings that make them."""
-
-from __future__ import annotations
+"""The router's checkpoints, and the queue of training runs that produce them."""
 
 import json
 from collections.abc import Sequence
@@ -8,12 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from psycopg.types.json import Jsonb
+from pydantic import BaseModel
 
 from cerebrum.brain.examples import Example
 from cerebrum.errors import InputError
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.routing import Trained
-from cerebrum.store.database import Database
+from cerebrum.store.database import Repository
 
 
 @dataclass(frozen=True)
@@ -39,34 +38,27 @@ class Listed:
     accuracy: float
 
 
-@dataclass(frozen=True)
-class Standing:
-    """How a training is getting on."""
-
+class Standing(BaseModel, frozen=True):
     progress: str | None
     silent_s: float
-    """Since any training was queued or worked on."""
+    """The seconds since any training was queued or worked on."""
     result: Trained | None
     error: Fault | None
 
 
-class Checkpoints:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    async def live(self, held: Checkpoint | None = None) -> Checkpoint | None:
-        """If `held` is still live, it is not fetched again."""
-        pointer = await self._database.row("SELECT checkpoint FROM routing_live")
-        if not (number := pointer and pointer["checkpoint"]):
+class Checkpoints(Repository):
+    async def live(self, cached: Checkpoint | None = None) -> Checkpoint | None:
+        """Return the live checkpoint. If that is still `cached`, it is not fetched again."""
+        if not (number := await self._database.value("SELECT checkpoint FROM routing_live")):
             return None
-        if held and held.number == number:
-            return held
+        if cached and cached.number == number:
+            return cached
         (row,) = await self._database.rows(
             "SELECT embedder, capabilities, fingerprints, matrix, threshold, examples,"
             " last_reward, number FROM routing_checkpoints WHERE number = %s",
             [number],
         )
-        return Checkpoint(examples=_examples(row.pop("examples")), **row)
+        return Checkpoint(examples=_parse_examples(row.pop("examples")), **row)
 
     async def listing(self) -> list[Listed]:
         rows = await self._database.rows(
@@ -80,7 +72,7 @@ class Checkpoints:
         return [Listed(**row) for row in rows]
 
     async def promote(self, training: int, checkpoint: Checkpoint, report: Trained) -> None:
-        """One statement, so that a training that is run again cannot go live twice."""
+        """Store a checkpoint and make it live. One statement, so a rerun cannot promote twice."""
         await self._database.rows(
             """
             WITH open AS (
@@ -122,10 +114,7 @@ class Checkpoints:
         return to or None
 
 
-class Trainings:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Trainings(Repository):
     async def add(self, examples: Sequence[Example], *, skip_rewards: bool) -> int:
         (row,) = await self._database.rows(
             "INSERT INTO routing_trainings (examples, skip_rewards) VALUES (%s, %s) RETURNING id",
@@ -135,16 +124,15 @@ class Trainings:
 
     async def next(self) -> int | None:
         sql = "SELECT min(id) FROM routing_trainings WHERE result IS NULL AND error IS NULL"
-        (row,) = await self._database.rows(sql)
-        return row["min"] and int(row["min"])
+        return await self._database.value(sql)
 
     async def waiting(self, training: int) -> tuple[list[Example], bool] | None:
-        """Its examples and `skip_rewards`, unless it has ended."""
+        """Return the training's examples and `skip_rewards`, or None if it has ended."""
         row = await self._database.row(
             "SELECT * FROM routing_trainings WHERE id = %s AND result IS NULL AND error IS NULL",
             [training],
         )
-        return (_examples(row["examples"]), row["skip_rewards"]) if row else None
+        return (_parse_examples(row["examples"]), row["skip_rewards"]) if row else None
 
     async def report(self, training: int, progress: str) -> None:
         sql = "UPDATE routing_trainings SET progress = %s, seen_at = now() WHERE id = %s"
@@ -159,21 +147,14 @@ class Trainings:
         )
 
     async def standing(self, training: int) -> Standing:
-        (row,) = await self._database.rows(
-            """
-            SELECT progress, result, error,
-                (SELECT extract(epoch FROM now() - max(seen_at)) FROM routing_trainings) AS silent
-            FROM routing_trainings WHERE id = %s
-            """,
+        row = await self._database.row(
+            """SELECT progress, result, error, (SELECT extract(epoch FROM now() - max(seen_at))
+                                                FROM routing_trainings) AS silent_s
+               FROM routing_trainings WHERE id = %s""",
             [training],
         )
-        return Standing(
-            row["progress"],
-            float(row["silent"]),
-            row["result"] and Trained.model_validate(row["result"]),
-            row["error"] and Fault.model_validate(row["error"]),
-        )
+        return Standing.model_validate(row)
 
 
-def _examples(stored: str) -> list[Example]:
+def _parse_examples(stored: str) -> list[Example]:
     return [Example(*fields) for fields in json.loads(stored)]

@@ -1,7 +1,5 @@
 """Spend, summed from the call journal."""
 
-from __future__ import annotations
-
 from datetime import date
 from typing import Literal, get_args
 
@@ -9,8 +7,8 @@ from pydantic import BaseModel
 
 from cerebrum.store.database import Database
 
-Heading = Literal["day", "scenario", "tenant", "model"]
-HEADINGS: tuple[Heading, ...] = get_args(Heading)
+Dimension = Literal["day", "scenario", "tenant", "model"]
+_DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
 
 
 class Spend(BaseModel):
@@ -23,11 +21,11 @@ class Spend(BaseModel):
 
 class Costs(BaseModel):
     total: Spend
-    by: dict[Heading, dict[str, Spend]]
+    by: dict[Dimension, dict[str, Spend]]
 
 
 async def costs(database: Database, since: date | None, tenant: str | None) -> Costs:
-    """Days are UTC. A sub-job's calls count under the scenario that a person started."""
+    """Sum spend by UTC day, scenario, tenant and model. A sub-job counts under its root job."""
     rows = await database.rows(
         """SELECT day::text, scenario, tenant, model,
                   coalesce(sum(micro_usd), 0) / 1e6 AS cost_usd,
@@ -49,9 +47,9 @@ async def costs(database: Database, since: date | None, tenant: str | None) -> C
         {"since": since, "tenant": tenant},
     )
     return Costs(
-        total=next(Spend(**row) for row in rows if all(row[name] is None for name in HEADINGS)),
+        total=next(Spend(**row) for row in rows if all(row[name] is None for name in _DIMENSIONS)),
         by={
             name: {row[name]: Spend(**row) for row in rows if row[name] is not None}
-            for name in HEADINGS
+            for name in _DIMENSIONS
         },
     )

@@ -1,13 +1,11 @@
-"""Connections to Postgres."""
-
-from __future__ import annotations
+"""The pool of connections to Postgres, and the base class of the stores that use it."""
 
 import asyncio
 import logging
 import math
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, LiteralString
+from typing import Any, LiteralString, Self
 
 import psycopg
 from psycopg.rows import dict_row
@@ -21,11 +19,11 @@ Params = Sequence[Any] | Mapping[str, Any]
 
 _log = logging.getLogger(__name__)
 _WAIT_S = 3
-_PROGRAM_LIMIT = "54"
+_LIMIT_EXCEEDED_SQLSTATE = "54"
 
 
 class Database:
-    """A `patient` one waits out an outage, so every statement must be safe to repeat."""
+    """A connection pool that retries after an outage, so each statement must be safe to repeat."""
 
     def __init__(self, url: str, *, patient: bool, size: int = 1) -> None:
         try:
@@ -33,7 +31,7 @@ class Database:
         except psycopg.ProgrammingError:
             raise InputError("invalid_config", "DATABASE_URL is not a Postgres URL.") from None
         self.url = url
-        self._patient = patient
+        self._retry_forever = patient
         self._failed_at = -math.inf
         self._pool: AsyncConnectionPool[psycopg.AsyncConnection[Row]] = AsyncConnectionPool(
             url,
@@ -47,11 +45,11 @@ class Database:
             max_size=size,
             open=False,
             timeout=_WAIT_S if patient else 15,
-            # Its own back-off grows without bound; giving up makes the next request try at once.
+            # The pool's back-off is unbounded. After it gives up, the next request tries at once.
             reconnect_timeout=_WAIT_S,
         )
 
-    async def __aenter__(self) -> Database:
+    async def __aenter__(self) -> Self:
         await self._pool.open()
         return self
 
@@ -60,7 +58,7 @@ class Database:
 
     @property
     def steady_s(self) -> float:
-        """How long it is since Postgres last failed to answer."""
+        """The seconds since Postgres last failed to answer."""
         return time.monotonic() - self._failed_at
 
     async def rows(self, sql: LiteralString, params: Params = ()) -> list[Row]:
@@ -72,11 +70,11 @@ class Database:
                     return await cursor.fetchall() if cursor.description else []
             except psycopg.OperationalError as error:
                 failures += 1
-                if (error.sqlstate or "").startswith(_PROGRAM_LIMIT):
+                if (error.sqlstate or "").startswith(_LIMIT_EXCEEDED_SQLSTATE):
                     raise
                 self._failed_at = time.monotonic()
-                # Even an impatient caller outlives a restart, which breaks its one connection.
-                if not self._patient and failures > 1:
+                # Always retry once, because a restart of Postgres breaks the pooled connection.
+                if not self._retry_forever and failures > 1:
                     message = f"Cannot reach Postgres at {masked(self.url)}: {error}"
                     raise CerebrumError("service_unreachable", message) from None
                 if failures == 2:
@@ -85,3 +83,15 @@ class Database:
 
     async def row(self, sql: LiteralString, params: Params = ()) -> Row | None:
         return next(iter(await self.rows(sql, params)), None)
+
+    async def value(self, sql: LiteralString, params: Params = ()) -> Any | None:
+        """Return the first column of the first row, or None if there is no row."""
+        row = await self.row(sql, params)
+        return next(iter(row.values())) if row else None
+
+
+class Repository:
+    """A group of related queries on one database."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database

@@ -1,6 +1,4 @@
-"""The journal of effects: a row for each, written before it happens."""
-
-from __future__ import annotations
+"""The effect journal: a row for each tool call or deployment, written before it runs."""
 
 import hashlib
 import json
@@ -14,10 +12,11 @@ from pydantic import BaseModel
 from cerebrum.payloads.state import JobRef
 from cerebrum.payloads.value import Value
 from cerebrum.payloads.work_steps import Outcome
-from cerebrum.store.database import Database
+from cerebrum.store.database import Repository
 from cerebrum.store.journal import LEASE_HOLDS, LEASE_S, just_back
 
 CONTEXT = "(context)"
+_INDEXES_AND_ATTEMPTS = r"\[\d+\]|\.\d+(?=[/#>+=]|$)|[+=].*"
 
 
 @dataclass(frozen=True)
@@ -27,21 +26,26 @@ class Effect:
     level_id: str | None
     name: str
     request: Any
-    """JSON data that says what is asked for."""
+    """The arguments, as JSON data."""
     repeatable: bool
-    """Whether it may be done again when nobody knows if it was."""
+    """Whether it may run again when the outcome of an earlier try is unknown."""
     files: str | None = None
     """The state of the workspace, if the outcome depends on it."""
     holder: UUID = field(default_factory=uuid4)
 
     @cached_property
     def fingerprint(self) -> str:
-        asked = json.dumps([self.name, self.request, self.files], sort_keys=True)
-        return hashlib.sha256(asked.encode()).hexdigest()
+        text = json.dumps([self.name, self.request, self.files], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()
 
     @property
     def _params(self) -> dict[str, object]:
         return {"run": self.job.root_run, "path": self.path, "holder": self.holder}
+
+    @property
+    def _request_params(self) -> dict[str, object]:
+        text = json.dumps(self.request)
+        return self._params | {"name": self.name, "request": text, "fingerprint": self.fingerprint}
 
 
 class Entry(BaseModel):
@@ -54,17 +58,15 @@ class Entry(BaseModel):
     taken_by: str | None
 
     def is_for(self, effect: Effect) -> bool:
-        """After a reset or in a retry, the row at an effect's path may be another request's."""
+        """Whether the row is this effect's. After a reset or in a retry, it may be another's."""
         if self.fingerprint is None:
             return (self.name, self.request) == (effect.name, effect.request)
         return self.fingerprint == effect.fingerprint
 
 
-class Effects:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Effects(Repository):
     async def claim(self, effect: Effect) -> bool:
+        """Write the effect's row and take its lease. Return whether the caller may run it."""
         row = await self._database.row(
             """INSERT INTO effects (root_run, path, job_id, level_id, name, request, holder,
                                     lease_until, fingerprint, repeatable)
@@ -78,13 +80,10 @@ class Effects:
                    WHERE effects.outcome IS NULL AND (effects.holder = excluded.holder
                       OR (%(repeatable)s AND effects.lease_until < now()))
                RETURNING 1""",
-            effect._params
+            effect._request_params
             | {
                 "job": effect.job.job_id,
                 "level": effect.level_id,
-                "name": effect.name,
-                "request": json.dumps(effect.request),
-                "fingerprint": effect.fingerprint,
                 "lease": LEASE_S,
                 "repeatable": effect.repeatable,
             },
@@ -92,9 +91,9 @@ class Effects:
         return row is not None
 
     async def take_earlier(self, effect: Effect) -> Entry | None:
-        """The retried job's row for the same call, even from another item's place or attempt.
+        """Take the retried job's row for the same call, whatever its item index or attempt.
 
-        Items move when a list is made anew, and an attempt that failed then may pass now.
+        Items move when a list is rebuilt, and an attempt that failed then may pass now.
         """
         row = await self._database.row(
             r"""UPDATE effects SET taken_by = %(path)s WHERE root_run = %(run)s AND path = (
@@ -106,13 +105,7 @@ class Effects:
                           = regexp_replace(%(path)s, %(varying)s, '', 'g')
                     ORDER BY taken_by IS NULL, path <> %(path)s LIMIT 1 FOR UPDATE)
                 RETURNING outcome, reused, name, request, fingerprint, taken_by, false AS leased""",
-            effect._params
-            | {
-                "fingerprint": effect.fingerprint,
-                "name": effect.name,
-                "request": json.dumps(effect.request),
-                "varying": r"\[\d+\]|\.\d+(?=[/#>+=]|$)|[+=].*",
-            },
+            effect._request_params | {"varying": _INDEXES_AND_ATTEMPTS},
         )
         return Entry.model_validate(row) if row else None
 
@@ -135,19 +128,20 @@ class Effects:
         )
 
     async def close(self, effect: Effect, outcome: Outcome) -> Outcome:
-        """The first outcome stands, and is returned to any later one."""
-        rows = await self._database.rows(
+        """Store the outcome unless the row has one already, and return the stored one."""
+        stored = await self._database.value(
             """UPDATE effects SET outcome = coalesce(outcome, %(outcome)s), ended_at = now()
                WHERE root_run = %(run)s AND path = %(path)s RETURNING outcome""",
             effect._params | {"outcome": outcome.model_dump_json()},
         )
-        return Outcome.model_validate(rows[0]["outcome"])
+        return Outcome.model_validate(stored)
 
     async def note(
         self, job: JobRef, name: str, value: Value | None, *, reused: bool = False
     ) -> Value | None:
-        """Keep what a step read, and return it. In a retry, what the earlier job read stands."""
-        (row,) = await self._database.rows(
+        """Store and return what an activity read. A retry gets the earlier job's value instead."""
+        outcome = Outcome(output=value).model_dump_json()
+        stored = await self._database.value(
             """INSERT INTO effects (root_run, path, job_id, name, request, holder, lease_until,
                                     outcome, ended_at, reused)
                VALUES (%s, %s, %s, %s, 'null', %s, now(), %s, now(), %s)
@@ -155,20 +149,12 @@ class Effects:
                    SET outcome = CASE WHEN effects.reused THEN effects.outcome
                                       ELSE excluded.outcome END
                RETURNING outcome""",
-            [
-                job.root_run,
-                job.path + name,
-                job.job_id,
-                name,
-                uuid4(),
-                Outcome(output=value).model_dump_json(),
-                reused,
-            ],
+            [job.root_run, job.path + name, job.job_id, name, uuid4(), outcome, reused],
         )
-        return Outcome.model_validate(row["outcome"]).output
+        return Outcome.model_validate(stored).output
 
     async def sources(self, job: JobRef) -> list[str]:
-        """What the root job and its sub-jobs have retrieved."""
+        """Return the sources that the root job and its sub-jobs have retrieved."""
         rows = await self._database.rows(
             """SELECT DISTINCT json_array_elements_text(outcome->'sources') AS source
                FROM effects WHERE root_run = %s ORDER BY 1""",

@@ -1,6 +1,4 @@
-"""What a fork or a retry reads of the job that it comes from."""
-
-from __future__ import annotations
+"""The links between jobs: the job that a fork or a retry comes from, and chains of retries."""
 
 from contextlib import suppress
 from typing import Any
@@ -15,16 +13,18 @@ from cerebrum.store.database import Database
 from cerebrum.store.queries import unknown_job
 from cerebrum.store.records import id_taken
 
+_RETRY_OF = "SELECT job_id FROM jobs WHERE retry_of = %s"
+
 
 class Origin(BaseModel):
     job: JobRef
     status: Status
     input: dict[str, Any] | None
-    """None if the job was refused at its start."""
+    """None if the job was rejected before it started."""
     folders: list[str]
     stages: list[Stage]
     reached: set[str]
-    """The levels that it began, finished or not."""
+    """The levels that the job started, whether or not they finished."""
 
 
 async def origin(database: Database, job_id: str) -> Origin:
@@ -37,7 +37,7 @@ async def origin(database: Database, job_id: str) -> Origin:
     ):
         stage = Stage.model_validate(row["stage"])
         stages[stage.number :] = [stage]
-    begun = await database.rows(
+    started_levels = await database.rows(
         "SELECT DISTINCT level_id FROM events WHERE job_id = %s AND type = 'level_started'",
         [job_id],
     )
@@ -47,19 +47,19 @@ async def origin(database: Database, job_id: str) -> Origin:
         input=job["input"],
         folders=job["plugin_folders"],
         stages=stages,
-        reached={row["level_id"] for row in begun},
+        reached={row["level_id"] for row in started_levels},
     )
 
 
 async def latest_retry(database: Database, job_id: str) -> str:
-    """The last in the job's line of retries, or the job itself if it has none."""
-    while row := await database.row("SELECT job_id FROM jobs WHERE retry_of = %s", [job_id]):
-        job_id = row["job_id"]
+    """Return the last job in this job's chain of retries, or the job itself if it has none."""
+    while retry_id := await database.value(_RETRY_OF, [job_id]):
+        job_id = retry_id
     return job_id
 
 
 async def claim_retry(database: Database, job: JobRef, retried: str) -> str | None:
-    """Record `job` as the one retry of that job. If it has another, give that one's id."""
+    """Record `job` as the only retry of `retried`. If another job already is, return its id."""
     with suppress(UniqueViolation):
         await database.rows(
             """INSERT INTO jobs (job_id, root_id, root_run, path, tenant, scenario_id, scenario,
@@ -70,7 +70,6 @@ async def claim_retry(database: Database, job: JobRef, retried: str) -> str | No
                    WHERE jobs.root_run = excluded.root_run""",
             dict(job) | {"retried": retried},
         )
-    row = await database.row("SELECT job_id FROM jobs WHERE retry_of = %s", [retried])
-    if row is None:
+    if (retry_id := await database.value(_RETRY_OF, [retried])) is None:
         raise id_taken(job.job_id)
-    return None if row["job_id"] == job.job_id else str(row["job_id"])
+    return None if retry_id == job.job_id else str(retry_id)

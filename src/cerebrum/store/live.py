@@ -1,29 +1,28 @@
-"""Hearing what the relay publishes about one job."""
-
-from __future__ import annotations
+"""A subscription to the tokens and events that the relay publishes for one job."""
 
 import asyncio
 from contextlib import suppress
+from typing import Self
 
 from redis import RedisError
 
 from cerebrum.store.redis import connect_redis
 from cerebrum.store.relay import events_key, tokens_channel
 
-_WITHOUT_REDIS_S = 0.25
+_POLL_WITHOUT_REDIS_S = 0.25
 
 
 class Live:
-    """It only spares its user from polling, so Redis may come and go."""
+    """Only saves the caller from polling Postgres, so Redis errors are ignored."""
 
     def __init__(self, redis_url: str, job_id: str) -> None:
         self._redis = connect_redis(redis_url)
         self._pubsub = self._redis.pubsub()
         self._channels = (tokens_channel(job_id), events_key(job_id))
         self.look_again = False
-        """Set when there may be new events. Its user clears it."""
+        """Set when there may be new events. The caller clears it."""
 
-    async def __aenter__(self) -> Live:
+    async def __aenter__(self) -> Self:
         with suppress(RedisError):
             await self._pubsub.subscribe(*self._channels)
         return self
@@ -33,18 +32,18 @@ class Live:
         await self._redis.aclose()
 
     async def tokens(self, wait_s: float) -> list[str]:
-        """The tokens streamed since the last call, as JSON. It waits for one, or for an event."""
-        found = []
+        """Return the tokens streamed since the last call, as JSON. Waits for a token or event."""
+        tokens = []
         try:
             if not self._pubsub.subscribed:
                 await self._pubsub.subscribe(*self._channels)
-            while heard := await self._pubsub.get_message(timeout=wait_s):
+            while message := await self._pubsub.get_message(timeout=wait_s):
                 wait_s = 0
-                if (heard["type"], heard["channel"]) == ("message", self._channels[0].encode()):
-                    found.append(heard["data"].decode(errors="replace"))
+                if (message["type"], message["channel"]) == ("message", self._channels[0].encode()):
+                    tokens.append(message["data"].decode(errors="replace"))
                 else:
                     self.look_again = True
         except RedisError:
             self.look_again = True
-            await asyncio.sleep(min(wait_s, _WITHOUT_REDIS_S))
-        return found
+            await asyncio.sleep(min(wait_s, _POLL_WITHOUT_REDIS_S))
+        return tokens

@@ -1,13 +1,13 @@
-"""Tenants' overrides, and the record of every change to them."""
-
-from __future__ import annotations
+"""Tenants' overrides, and the history of changes to them."""
 
 from collections.abc import Iterable
 from datetime import datetime
 
 from pydantic import BaseModel
 
-from cerebrum.store.database import Database
+from cerebrum.store.database import Repository
+
+_FILTER = "tenant = coalesce(%s, tenant) AND scenario_id = coalesce(%s, scenario_id)"
 
 
 class Override(BaseModel):
@@ -27,10 +27,7 @@ class Change(BaseModel):
     after: str | None
 
 
-class Overrides:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Overrides(Repository):
     async def sources(self, tenant: str, scenario_ids: Iterable[str]) -> dict[str, str]:
         rows = await self._database.rows(
             "SELECT scenario_id, source FROM overrides WHERE tenant = %s AND scenario_id = ANY(%s)",
@@ -39,26 +36,14 @@ class Overrides:
         return {row["scenario_id"]: row["source"] for row in rows}
 
     async def change(self, tenant: str, scenario_id: str, source: str | None, by: str) -> bool:
-        """Store an override, or with None remove it. False if that is how things stood."""
-        rows = await self._database.rows(
-            "SELECT change_override(%s, %s, %s, %s) AS changed", [tenant, scenario_id, source, by]
-        )
-        return bool(rows[0]["changed"])
+        """Store an override, or remove it if `source` is None. Return whether anything changed."""
+        sql = "SELECT change_override(%s, %s, %s, %s)"
+        return bool(await self._database.value(sql, [tenant, scenario_id, source, by]))
 
     async def find(self, tenant: str | None, scenario_id: str | None = None) -> list[Override]:
-        rows = await self._database.rows(
-            """SELECT * FROM overrides
-               WHERE tenant = coalesce(%s, tenant) AND scenario_id = coalesce(%s, scenario_id)
-               ORDER BY tenant, scenario_id""",
-            [tenant, scenario_id],
-        )
-        return [Override(**row) for row in rows]
+        sql = f"SELECT * FROM overrides WHERE {_FILTER} ORDER BY tenant, scenario_id"
+        return [Override(**row) for row in await self._database.rows(sql, [tenant, scenario_id])]
 
     async def history(self, tenant: str | None, scenario_id: str | None) -> list[Change]:
-        rows = await self._database.rows(
-            """SELECT * FROM override_changes
-               WHERE tenant = coalesce(%s, tenant) AND scenario_id = coalesce(%s, scenario_id)
-               ORDER BY id""",
-            [tenant, scenario_id],
-        )
-        return [Change(**row) for row in rows]
+        sql = f"SELECT * FROM override_changes WHERE {_FILTER} ORDER BY id"
+        return [Change(**row) for row in await self._database.rows(sql, [tenant, scenario_id])]

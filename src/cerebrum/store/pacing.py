@@ -1,13 +1,11 @@
-"""The pace at which all workers send to a model that has answered 429.
+"""Adaptive pacing, shared by all workers, of the calls to a model that has answered 429.
 
-Nothing is known of the provider's limit, which may be a window, a bucket or a number of calls at
-once. Calls go a `gap` apart. A refusal stops them, and single probes follow at growing intervals.
-When one is admitted, the gap becomes that of the rate admitted since the previous stop, and then
-shrinks with each call until the next refusal. A call counts as admitted unless it is refused,
-because an answer can take minutes.
+The provider's limit is unknown: it may be a window, a token bucket or a cap on concurrency. Calls
+are sent `gap` seconds apart. A 429 stops them, and single probes follow at growing intervals. Once
+a probe is admitted, the gap is set from the rate admitted since the previous stop, and then shrinks
+with each call until the next 429. A call counts as admitted unless it gets a 429, because an answer
+can take minutes.
 """
-
-from __future__ import annotations
 
 import random
 from collections.abc import Awaitable, Callable
@@ -24,9 +22,9 @@ local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
 """
 
-# Keys: the pace, the callers that wait in their activity, and those that were told to come back.
+# Keys: the pacing state, the callers waiting inside their activity, and the deferred callers.
 _STATE = """
-local key, queued, away = unpack(KEYS)
+local key, queued, deferred = unpack(KEYS)
 local pace, stored = {}, redis.call('HGETALL', key)
 for i = 1, #stored, 2 do pace[stored[i]] = tonumber(stored[i + 1]) end
 local SENDING, STOPPED, PROBING = 0, 1, 2
@@ -41,9 +39,9 @@ _REFUSED = """
 local took = tonumber(ARGV[1])
 if not pace.gap then pace = {gap = 0.05, phase = SENDING, sent = 0, began = now, probed = 0} end
 -- Calls that were already under way when the pace last changed say nothing about the new one.
-local is_news = now - took >= pace.probed - 0.001
-if is_news then pace.sent = math.max(0, pace.sent - 1) end
-if is_news and pace.phase ~= STOPPED then
+local is_current = now - took >= pace.probed - 0.001
+if is_current then pace.sent = math.max(0, pace.sent - 1) end
+if is_current and pace.phase ~= STOPPED then
     if pace.phase == SENDING then pace.stopped = now end
     local stopped_for = now - pace.stopped
     local longest = math.min(math.max(3, stopped_for / 12), 15)
@@ -61,8 +59,8 @@ if pace.gap then redis.call('HSET', key, 'answered', string.format('%.6f', now))
 _TAKE = """
 local caller, may_wait, chance = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 if not pace.gap then return {'go', 0, -1} end
-local function reply(word, seconds)
-    return {word, math.ceil(seconds * 1000), pace.answered and (now - pace.answered) * 1000 or -1}
+local function reply(action, seconds)
+    return {action, math.ceil(seconds * 1000), pace.answered and (now - pace.answered) * 1000 or -1}
 end
 if may_wait < 0 then return reply('later', 0) end
 
@@ -87,7 +85,7 @@ if now >= pace.next then
     return reply('go', 0)
 end
 
-for _, set in ipairs({queued, away}) do redis.call('ZREMRANGEBYSCORE', set, '-inf', now) end
+for _, set in ipairs({queued, deferred}) do redis.call('ZREMRANGEBYSCORE', set, '-inf', now) end
 local ahead = redis.call('ZRANK', queued, caller) or redis.call('ZCARD', queued)
 local wait = pace.next - now + ahead * pace.gap
 if wait <= may_wait then
@@ -97,26 +95,26 @@ if wait <= may_wait then
 end
 redis.call('ZREM', queued, caller)
 -- However many callers there are, they come back at about twice the pace, and 40 a second at most.
-local crowd = redis.call('ZCARD', away)
-local spread = math.min(crowd * math.max(pace.gap, 0.1), math.max(20, crowd / 20))
+local backlog = redis.call('ZCARD', deferred)
+local spread = math.min(backlog * math.max(pace.gap, 0.1), math.max(20, backlog / 20))
 wait = pace.next - now + chance * spread
-redis.call('ZADD', away, now + wait, caller)
-redis.call('EXPIRE', away, 3600)
+redis.call('ZADD', deferred, now + wait, caller)
+redis.call('EXPIRE', deferred, 3600)
 return reply('later', wait)
 """
 
 
 @dataclass(frozen=True)
 class Turn:
-    """`go` now; `queued`, ask again after `wait_s`; or `later`, leave and return after it."""
+    """`go`: send now. `queued`: ask again after `wait_s`. `later`: defer the call by `wait_s`."""
 
-    word: str
+    action: str
     wait_s: float
     answered_s_ago: float | None
 
 
 class Pacing:
-    """`keys` are the three that the scripts name. Tests replace `clock`, to simulate minutes."""
+    """Runs the pacing scripts on their three `keys`. Tests replace `clock` to simulate time."""
 
     def __init__(self, redis: Redis, run: RunScript, clock: str = CLOCK) -> None:
         self._run = run
@@ -126,9 +124,10 @@ class Pacing:
 
     async def take(self, keys: list[str], caller: str, may_wait_s: float) -> Turn:
         """Take a turn to send. With a negative `may_wait_s`, only read the state."""
-        found = await self._run(self._take, keys, [caller, may_wait_s, random.random()])
-        word, wait_ms, answered_ms = found or (b"go", 0, -1)
-        return Turn(word.decode(), wait_ms / 1000, None if answered_ms < 0 else answered_ms / 1000)
+        reply = await self._run(self._take, keys, [caller, may_wait_s, random.random()])
+        action, wait_ms, answered_ms = reply or (b"go", 0, -1)
+        answered_s_ago = None if answered_ms < 0 else answered_ms / 1000
+        return Turn(action.decode(), wait_ms / 1000, answered_s_ago)
 
     async def refused(self, keys: list[str], took_s: float) -> None:
         await self._run(self._refused, keys, [took_s])

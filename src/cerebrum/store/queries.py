@@ -1,6 +1,4 @@
-"""Reading jobs, events and approvals. None of it needs Temporal or a worker."""
-
-from __future__ import annotations
+"""Read-only queries for jobs, events and approvals. They need neither Temporal nor a worker."""
 
 from datetime import datetime
 from typing import Any, LiteralString, NamedTuple
@@ -11,7 +9,8 @@ from cerebrum.errors import InputError
 from cerebrum.payloads.events import Event
 from cerebrum.payloads.job import Fault, Gate, JobResult, LevelSummary, ScenarioStamp, Status
 from cerebrum.policy.ledger import Amount
-from cerebrum.store.database import Database
+from cerebrum.spec.outline import Outline
+from cerebrum.store.database import Database, Repository
 from cerebrum.text import clip
 
 _RETRIABLE: LiteralString = """
@@ -22,7 +21,7 @@ _RETRIABLE: LiteralString = """
 
 
 class Position(NamedTuple):
-    """A row's place in its list. A page starts after one, so new rows shift nothing."""
+    """A row's sort key. A page starts after one, so new rows do not shift later pages."""
 
     at: datetime
     job_id: str
@@ -51,13 +50,9 @@ class Approval(Gate):
     opened_at: datetime
 
 
-class Queries:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Queries(Repository):
     async def status(self, job_id: str) -> Status | None:
-        row = await self._database.row("SELECT status FROM jobs WHERE job_id = %s", [job_id])
-        return row["status"] if row else None
+        return await self._database.value("SELECT status FROM jobs WHERE job_id = %s", [job_id])
 
     async def jobs(
         self,
@@ -73,7 +68,7 @@ class Queries:
         after: Position | None = None,
         limit: int = 50,
     ) -> list[JobRow]:
-        """The newest first. A `retriable` one has ended with work left, and has no retry yet."""
+        """List jobs, newest first. A `retriable` job ended with work left, and has no retry yet."""
         where, values = _where(
             ("job_id = %s", job_id),
             ("status = %s", status),
@@ -97,19 +92,14 @@ class Queries:
         return [JobRow(**row) for row in rows]
 
     async def input(self, job_id: str) -> dict[str, Any] | None:
-        """None until a worker opens the job, and if it refused the job."""
-        row = await self._database.row("SELECT input FROM jobs WHERE job_id = %s", [job_id])
-        return row["input"] if row else None
+        """Return the job's input: None until a worker opens the job, or if it was rejected."""
+        return await self._database.value("SELECT input FROM jobs WHERE job_id = %s", [job_id])
 
     async def refers_to(self, job_id: str, ref: str) -> bool:
-        """Whether one of the job's own events stands in for this large value."""
-        return bool(
-            await self._database.rows(
-                """SELECT 1 FROM events WHERE job_id = %s
-                   AND %s IN (data->>'output_ref', data->>'prompt_ref') LIMIT 1""",
-                [job_id, ref],
-            )
-        )
+        """Whether one of the job's own events refers to this blob."""
+        sql = """SELECT 1 FROM events WHERE job_id = %s
+                 AND %s IN (data->>'output_ref', data->>'prompt_ref') LIMIT 1"""
+        return bool(await self._database.rows(sql, [job_id, ref]))
 
     async def result(self, job_id: str) -> JobResult:
         row = await self._database.row(
@@ -148,7 +138,7 @@ class Queries:
         after: Position | None = None,
         limit: int | None = None,
     ) -> list[Approval]:
-        """The open gates, longest waiting first. With `roles`, those that such a person decides."""
+        """List open gates, oldest first. With `roles`, only the gates that they may decide."""
         where, values = _where(
             ("job_id = %s", job_id),
             ("jobs.tenant = %s", tenant),
@@ -164,12 +154,9 @@ class Queries:
         return [Approval(**row) for row in rows]
 
     async def _waiting_for(self, job_id: str) -> list[str]:
-        row = await self._database.row(
-            """SELECT data->'waiting_for' AS outages FROM events
-               WHERE job_id = %s AND type = 'outage_wait' ORDER BY seq DESC LIMIT 1""",
-            [job_id],
-        )
-        return row["outages"] if row else []
+        sql = """SELECT data->'waiting_for' FROM events
+                 WHERE job_id = %s AND type = 'outage_wait' ORDER BY seq DESC LIMIT 1"""
+        return await self._database.value(sql, [job_id]) or []
 
     async def _levels(self, job_id: str) -> list[LevelSummary]:
         rows = await self._database.rows(
@@ -187,8 +174,24 @@ class Queries:
         return [LevelSummary(**row) for row in rows]
 
 
+async def outline_of(database: Database, job_id: str) -> Outline | None:
+    """Return the outline of the scenario as the job ran it. Its root job stores a sub-job's."""
+    outline = await database.value(
+        """SELECT root.outlines->job.scenario_id
+           FROM jobs job JOIN jobs root ON root.job_id = job.root_id WHERE job.job_id = %s""",
+        [job_id],
+    )
+    return Outline(**outline) if outline else None
+
+
+async def prompts_of(database: Database, job_ids: list[str]) -> dict[str, str]:
+    """Return the start of each job's prompt."""
+    sql = "SELECT job_id, left(input->'prompt'->>'data', 160) FROM jobs WHERE job_id = ANY(%s)"
+    return {row["job_id"]: row["left"] or "" for row in await database.rows(sql, [job_ids])}
+
+
 def _where(*filters: tuple[LiteralString, object]) -> tuple[LiteralString, list[object]]:
-    """Only the filters that are set, so that each combination gets a plan that uses its index."""
+    """Join only the filters that are set, so that each combination's plan can use its index."""
     used = [(test, value) for test, value in filters if value is not None]
     values = [part for _, v in used for part in (v if isinstance(v, tuple) else [v])]
     return " AND ".join(test for test, _ in used) or "true", values

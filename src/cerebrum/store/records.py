@@ -1,6 +1,4 @@
-"""Writing a job's record."""
-
-from __future__ import annotations
+"""Writes to a job's record: opening it, adding events and closing it."""
 
 from collections.abc import Callable, Sequence
 from uuid import UUID
@@ -12,7 +10,7 @@ from cerebrum.payloads.steps import EventBatch
 from cerebrum.store.database import Database
 from cerebrum.store.knowledge import Stored
 
-_INPUT = {
+_INPUT_FIELDS = {
     "prompt",
     "inputs",
     "compute",
@@ -27,7 +25,7 @@ _INPUT = {
 
 class Records:
     def __init__(self, database: Database, lineup: Callable[[], str] | None = None) -> None:
-        """`lineup` gives the models on offer just now, as JSON to keep with a job that opens."""
+        """`lineup` returns the currently available models as JSON, to store with a new job."""
         self._database = database
         self._lineup = lineup
 
@@ -40,9 +38,9 @@ class Records:
         followed: str | None = None,
         outlines: str | None = None,
     ) -> Stored:
-        """Claim the job's id. Temporal forgets finished jobs, so Postgres is what owns ids.
+        """Claim the job's id, and return which knowledge collections have data for the job.
 
-        The same round trip tells what knowledge there is for the job.
+        Temporal forgets finished jobs, so only Postgres can keep ids unique.
         """
         row = await self._database.row(
             """INSERT INTO jobs (job_id, root_id, root_run, path, parent_id, tenant, scenario_id,
@@ -59,7 +57,7 @@ class Records:
             dict(job)
             | {
                 "scenario": scenario.model_dump_json(),
-                "input": state and state.model_dump_json(include=_INPUT),
+                "input": state and state.model_dump_json(include=_INPUT_FIELDS),
                 "folders": list(plugin_folders),
                 "followed": followed,
                 "outlines": outlines,
@@ -74,21 +72,16 @@ class Records:
         await self._database.rows("SELECT record_events(%s, %s)", [run_id, batch.model_dump_json()])
 
     async def end(self, run_id: str, batch: EventBatch, result: JobResult) -> JobResult:
-        rows = await self._database.rows(
-            "SELECT end_job(%s, %s, %s) AS result",
-            [run_id, batch.model_dump_json(), result.model_dump_json()],
-        )
-        return JobResult.model_validate(rows[0]["result"])
+        params = [run_id, batch.model_dump_json(), result.model_dump_json()]
+        stored = await self._database.value("SELECT end_job(%s, %s, %s)", params)
+        return JobResult.model_validate(stored)
 
     async def owns_id(self, job: JobRef) -> bool:
-        return bool(
-            await self._database.rows(
-                "SELECT 1 FROM jobs WHERE job_id = %s AND root_run = %s", [job.job_id, job.root_run]
-            )
-        )
+        sql = "SELECT 1 FROM jobs WHERE job_id = %s AND root_run = %s"
+        return bool(await self._database.rows(sql, [job.job_id, job.root_run]))
 
     async def count_worker(self, step: str, worker: UUID) -> int:
-        """How many workers have taken up this step since it was first lost."""
+        """Record this worker, and return how many have run the activity since it was first lost."""
         rows = await self._database.rows(
             """WITH added AS (INSERT INTO repeated_steps VALUES (%(step)s, %(worker)s)
                               ON CONFLICT DO NOTHING)
@@ -107,13 +100,10 @@ class Records:
         return [JobRef(**row) for row in rows]
 
     async def plugin_folders(self, job_id: str) -> list[str]:
-        row = await self._database.row(
-            "SELECT plugin_folders FROM jobs WHERE job_id = %s", [job_id]
-        )
-        return row["plugin_folders"] if row else []
+        sql = "SELECT plugin_folders FROM jobs WHERE job_id = %s"
+        return await self._database.value(sql, [job_id]) or []
 
 
 def id_taken(job_id: str) -> InputError:
-    return InputError(
-        "job_id_taken", f"The id '{job_id}' belongs to another job. Choose a new one."
-    )
+    message = f"The id '{job_id}' belongs to another job. Choose a new one."
+    return InputError("job_id_taken", message)

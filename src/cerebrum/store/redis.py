@@ -1,6 +1,4 @@
-"""The connection to Redis. Nothing that a job depends on lives there, so it fails fast."""
-
-from __future__ import annotations
+"""The connection to Redis. No job depends on Redis, so the connection fails fast."""
 
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry

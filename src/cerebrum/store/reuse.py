@@ -1,6 +1,4 @@
-"""Copying an earlier job's journals to a fork or a retry, and asking what has been reused."""
-
-from __future__ import annotations
+"""Reuse of an earlier job's journals and gate decisions by a fork or a retry."""
 
 import re
 from collections.abc import Sequence
@@ -17,7 +15,7 @@ from cerebrum.store.database import Database
 from cerebrum.store.effects import CONTEXT
 
 _ITEM = re.compile(r"/[^/\[]+\[(\d+)\]")
-_CHOSEN: LiteralString = r"""root_run = %(source)s
+_SOURCE_ROWS: LiteralString = r"""root_run = %(source)s
     AND (%(all)s OR substring(path FROM '^[^.]+\.\d+\.\d+') = ANY(%(attempts)s))"""
 _COPY_CALLS: LiteralString = f"""
     INSERT INTO calls (root_run, path, send, job_id, level_id, model, request, activity, holder,
@@ -26,18 +24,19 @@ _COPY_CALLS: LiteralString = f"""
     SELECT %(run)s, path, row_number() OVER (PARTITION BY path ORDER BY send), %(job)s, level_id,
            model, request, activity, holder, lease_until, 0, 0, usage, reply, turn, sent_at,
            ended_at, failure, fingerprint, true
-    FROM calls WHERE {_CHOSEN}
-      -- These failures led to another attempt, which the retry can reach only by the same way.
+    FROM calls WHERE {_SOURCE_ROWS}
+      -- These failures led to another attempt, which the retry reaches only by repeating them.
       AND (reply IS NOT NULL OR failure->>'fault' IN ('reply_truncated', 'level_timeout'))
     ON CONFLICT DO NOTHING"""
-# A call's last try (`path+3`) moves to the path of its first, where a retry looks. Rows of other
-# requests at that path keep their fingerprint in it. One of unknown outcome comes before them.
+# A call's last try (`path+3`) moves to the path of its first, where a retry looks for it. If
+# several requests share that path, one whose outcome is unknown gets it first, and the others get
+# their fingerprint appended.
 _COPY_EFFECTS: LiteralString = rf"""
     WITH last_tries AS (
         SELECT DISTINCT ON (first_path, fingerprint) *,
                outcome IS NULL OR outcome->'error'->>'code' = %(unknown)s AS is_unknown
         FROM effects, regexp_replace(path, '[+=].*', '') AS first_path
-        WHERE {_CHOSEN} ORDER BY first_path, fingerprint, started_at DESC
+        WHERE {_SOURCE_ROWS} ORDER BY first_path, fingerprint, started_at DESC
     )
     INSERT INTO effects (root_run, path, job_id, level_id, name, request, holder, lease_until,
                          outcome, started_at, ended_at, fingerprint, repeatable, reused)
@@ -48,7 +47,7 @@ _COPY_EFFECTS: LiteralString = rf"""
            fingerprint, repeatable, true
     FROM last_tries
     WHERE path NOT LIKE '%%(workspace)' AND path NOT LIKE '%%(deploy)%%'
-      AND (fingerprint IS NOT NULL OR name <> ALL(%(on_files)s))
+      AND (fingerprint IS NOT NULL OR name <> ALL(%(workspace_tools)s))
       AND (outcome->>'error' IS NULL OR is_unknown OR path LIKE '%%>%%')
     ON CONFLICT DO NOTHING"""
 
@@ -56,10 +55,10 @@ _COPY_EFFECTS: LiteralString = rf"""
 async def copy_journals(
     database: Database, source: JobRef, job: JobRef, stages: Sequence[Stage] | None = None
 ) -> None:
-    """Copy the answers and the outcomes, at no cost. With `stages`, only those levels' rows.
+    """Copy the replies and outcomes at zero cost. With `stages`, only those levels' rows.
 
-    A tool's error is left behind so that the call is made again, unless a model has seen it in a
-    tool loop, or nobody knows whether the call took effect.
+    A tool's error is not copied, so that the call runs again, unless a model has seen it in a
+    tool loop or it is unknown whether the call took effect.
     """
     attempts = [
         f"{stage.record.id}.{stage.record.visits}.{attempt}"
@@ -72,8 +71,8 @@ async def copy_journals(
         "source": source.root_run,
         "all": stages is None,
         "attempts": attempts,
-        # With no fingerprint, nothing tells which files such a call saw.
-        "on_files": list(WORKSPACE_TOOLS),
+        # Without a fingerprint, it is unknown which files a workspace tool saw.
+        "workspace_tools": list(WORKSPACE_TOOLS),
         "unknown": OUTCOME_UNKNOWN,
     }
     await database.rows(_COPY_CALLS, params)
@@ -81,7 +80,7 @@ async def copy_journals(
 
 
 async def reuse_in(database: Database, job: JobRef, attempt: str) -> Reuse:
-    """What the journals hold under an attempt's path."""
+    """Return whether every row under an attempt's path was reused, and its one-off effects."""
     row = await database.row(
         """SELECT coalesce(bool_and(reused), false) AS all_reused,
                   coalesce(array_agg(DISTINCT effect) FILTER (WHERE effect <> ''), '{}') AS effects
@@ -100,7 +99,7 @@ async def reuse_in(database: Database, job: JobRef, attempt: str) -> Reuse:
 async def earlier_decision(
     database: Database, job: JobRef, path: str, step: str, gate: Gate
 ) -> ApprovalDecided | None:
-    """What a person decided at this gate of the retried job, if it was about the same work."""
+    """Return the decision at this gate in the retried job, if it was about the same work."""
     row = await database.row(
         """SELECT asked.data AS gate, decided.data AS decided
            FROM jobs retry
@@ -115,7 +114,7 @@ async def earlier_decision(
     if row is None or Gate(**row["gate"] | {"gate_id": gate.gate_id}) != gate:
         return None
     decided = ApprovalDecided(**row["decided"] | {"gate_id": gate.gate_id, "reused": True})
-    # A model went on from a no in a tool loop. Any other no is what stopped the job or the item.
+    # In a tool loop the model continued after a rejection. Any other one stopped the job or item.
     stopped = decided.decision == "rejected" and ">" not in path
     if stopped or decided.timed_out or decided.decision == "withdrawn":
         return None
@@ -123,21 +122,21 @@ async def earlier_decision(
 
 
 async def _has_new_work(database: Database, job: JobRef, path: str) -> bool:
-    """Whether the retry has done anything new, other than for the items beside this path's."""
-    beside = "|".join(
+    """Whether the retry has done anything new, except for this path's sibling items."""
+    siblings = "|".join(
         rf"{re.escape(path[: item.start()])}/[^/[]+\[(?!{item[1]}\])"
         for item in _ITEM.finditer(path)
     )
     rows = await database.rows(
         """SELECT FROM (SELECT root_run, path, reused FROM calls
                         UNION ALL SELECT root_run, path, reused FROM effects
-                        WHERE name <> ALL(%(setting_up)s)) journals
-           WHERE root_run = %(run)s AND NOT reused AND (%(beside)s = '' OR path !~ %(beside)s)
+                        WHERE name <> ALL(%(setup_effects)s)) journals
+           WHERE root_run = %(run)s AND NOT reused AND (%(siblings)s = '' OR path !~ %(siblings)s)
            LIMIT 1""",
         {
             "run": job.root_run,
-            "beside": beside and f"^(?:{beside})",
-            "setting_up": [CONTEXT, "open_workspace"],
+            "siblings": siblings and f"^(?:{siblings})",
+            "setup_effects": [CONTEXT, "open_workspace"],
         },
     )
     return bool(rows)

@@ -1,55 +1,46 @@
-"""Signed-in browsers and one-time links. Each stands for a token, and ends when that does."""
-
-from __future__ import annotations
+"""Browser sessions and one-time sign-in links. Each is valid only while its token is."""
 
 import secrets
 from datetime import timedelta
+from typing import LiteralString
 
-from cerebrum.store.database import Database
+from cerebrum.store.database import Repository
 from cerebrum.store.tokens import Token, Tokens, digest_of
 
 SESSION_LIFETIME = timedelta(days=7)
 LINK_LIFETIME = timedelta(minutes=5)
 
 
-class Sessions:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Sessions(Repository):
     async def begin(self, token: Token) -> str:
-        """The secret for a browser's cookie."""
+        """Start a session, and return the secret for its cookie."""
         return await self._add(token, SESSION_LIFETIME, is_link=False)
 
     async def link(self, token: Token, lifetime: timedelta = LINK_LIFETIME) -> str:
         return await self._add(token, lifetime, is_link=True)
 
     async def proved_by(self, secret: str) -> Token | None:
-        row = await self._database.row(
-            """SELECT token_id FROM sessions
-               WHERE digest = %b AND NOT is_link AND expires_at > now()""",
-            [digest_of(secret)],
-        )
-        return await Tokens(self._database).in_force(row["token_id"]) if row else None
+        sql = """SELECT token_id FROM sessions
+                 WHERE digest = %b AND NOT is_link AND expires_at > now()"""
+        return await self._token(sql, secret)
 
     async def use_link(self, secret: str) -> Token | None:
-        row = await self._database.row(
-            """DELETE FROM sessions WHERE digest = %b AND is_link AND expires_at > now()
-               RETURNING token_id""",
-            [digest_of(secret)],
-        )
-        return await Tokens(self._database).in_force(row["token_id"]) if row else None
+        sql = """DELETE FROM sessions WHERE digest = %b AND is_link AND expires_at > now()
+                 RETURNING token_id"""
+        return await self._token(sql, secret)
 
     async def end(self, secret: str) -> None:
-        await self._database.rows(
-            "DELETE FROM sessions WHERE digest = %b RETURNING 1", [digest_of(secret)]
-        )
+        await self._database.rows("DELETE FROM sessions WHERE digest = %b", [digest_of(secret)])
+
+    async def _token(self, sql: LiteralString, secret: str) -> Token | None:
+        token_id = await self._database.value(sql, [digest_of(secret)])
+        return await Tokens(self._database).in_force(token_id) if token_id else None
 
     async def _add(self, token: Token, lifetime: timedelta, *, is_link: bool) -> str:
         secret = secrets.token_urlsafe(32)
         await self._database.rows(
             """WITH swept AS (DELETE FROM sessions WHERE expires_at < now())
-               INSERT INTO sessions VALUES (%b, %s, %s, now() + %s)
-               ON CONFLICT DO NOTHING RETURNING 1""",
+               INSERT INTO sessions VALUES (%b, %s, %s, now() + %s) ON CONFLICT DO NOTHING""",
             [digest_of(secret), token.token_id, is_link, lifetime],
         )
         return secret

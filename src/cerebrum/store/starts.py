@@ -1,12 +1,10 @@
-"""Which job each repeatable request stands for."""
-
-from __future__ import annotations
+"""Idempotency keys: the job that each key has started."""
 
 from dataclasses import dataclass
 
 from cerebrum.payloads.job import ScenarioStamp
 from cerebrum.payloads.state import JobRef
-from cerebrum.store.database import Database
+from cerebrum.store.database import Repository
 
 
 @dataclass(frozen=True)
@@ -16,10 +14,7 @@ class Start:
     started: bool = False
 
 
-class Starts:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Starts(Repository):
     async def find(self, tenant: str, key: str) -> Start | None:
         row = await self._database.row(
             "SELECT fingerprint, job_id, started FROM starts WHERE tenant = %s AND key = %s",
@@ -28,7 +23,7 @@ class Starts:
         return Start(**row) if row else None
 
     async def claim(self, tenant: str, key: str, start: Start) -> Start:
-        """The first claim on a key stands, and is returned to any later one."""
+        """Store `start` unless the key is already claimed, and return the stored claim."""
         rows = await self._database.rows(
             """INSERT INTO starts (tenant, key, fingerprint, job_id) VALUES (%s, %s, %s, %s)
                ON CONFLICT (tenant, key) DO UPDATE SET key = excluded.key
@@ -45,7 +40,7 @@ class Starts:
     async def record(
         self, job_id: str, scenario_id: str, tenant: str, run: str, key: str | None = None
     ) -> None:
-        """List a job that Temporal has taken, without waiting for a worker to open it."""
+        """Add the row of a job that Temporal has accepted, before any worker has opened it."""
         job = JobRef(
             job_id=job_id, scenario_id=scenario_id, tenant=tenant, root_id=job_id, root_run=run
         )

@@ -1,21 +1,18 @@
 """The HTTP API's tokens. A token's secret is shown once, and only its hash is kept."""
 
-from __future__ import annotations
-
 import hashlib
 import secrets
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Final
+from typing import LiteralString
 
 from pydantic import BaseModel
 
 from cerebrum import limits
 from cerebrum.errors import InputError
-from cerebrum.store.database import Database
+from cerebrum.store.database import Repository
 
 _PREFIX = "cbr_"
-_IN_FORCE: Final = "revoked_at IS NULL AND (expires_at IS NULL OR expires_at > now())"
 
 
 class Token(BaseModel, frozen=True):
@@ -29,14 +26,11 @@ class Token(BaseModel, frozen=True):
     revoked_at: datetime | None
 
 
-class Tokens:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Tokens(Repository):
     async def create(
         self, tenant: str, roles: Sequence[str], owner: str, lifetime: timedelta | None = None
     ) -> tuple[str, Token]:
-        """The secret, and the token that it proves."""
+        """Create a token, and return its secret and its record."""
         check_names(tenant, roles, owner)
         secret = _PREFIX + secrets.token_urlsafe(32)
         rows = await self._database.rows(
@@ -48,15 +42,15 @@ class Tokens:
         return secret, Token(**rows[0])
 
     async def proved_by(self, secret: str) -> Token | None:
-        row = await self._database.row(
-            f"SELECT * FROM tokens WHERE digest = %b AND {_IN_FORCE}", [digest_of(secret)]
-        )
-        return Token(**row) if row else None
+        return await self._find_active("digest = %b", digest_of(secret))
 
     async def in_force(self, token_id: str) -> Token | None:
-        row = await self._database.row(
-            f"SELECT * FROM tokens WHERE token_id = %s AND {_IN_FORCE}", [token_id]
-        )
+        return await self._find_active("token_id = %s", token_id)
+
+    async def _find_active(self, condition: LiteralString, value: object) -> Token | None:
+        sql = f"""SELECT * FROM tokens WHERE {condition}
+                  AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > now())"""
+        row = await self._database.row(sql, [value])
         return Token(**row) if row else None
 
     async def listed(self, tenant: str | None = None) -> list[Token]:

@@ -1,9 +1,7 @@
-"""What all workers know about each model's traffic: quotas, rests, pace and provider health.
+"""Rate limits shared by all workers: quotas, Retry-After cooldowns, pacing and provider health.
 
-It fails open: with Redis out of reach every call goes through. So it never guards money.
+They fail open: while Redis is unreachable every call goes through. So they never guard money.
 """
-
-from __future__ import annotations
 
 import asyncio
 import hashlib
@@ -22,49 +20,49 @@ from cerebrum.policy.fallback import Standing
 from cerebrum.store.pacing import CLOCK, Pacing
 
 _log = logging.getLogger(__name__)
-_OUTAGE_S = 2
-# A model with no quota that was just found healthy is taken to be so for this long.
+_REDIS_RETRY_S = 2
+# How long a `healthy` answer is cached, for a model with no quota.
 _HEALTHY_S = 0.25
-_UNHEALTHY = ("unavailable", "stream_cut", "timeout")
+_PROVIDER_FAILURES = ("unavailable", "stream_cut", "timeout")
 _PACE = slice(4, None)
 
-# Keys: the model's calls scored by time, their tokens, its rest, its provider's health, and the
-# keys of its pace. Time is Redis's own, so that workers' clocks need not agree. A failure counts
-# half as much after each minute.
+# Keys: the model's calls scored by time, their tokens, its cooldown, its provider's health, and
+# the pacing keys. The clock is Redis's, so workers' clocks need not agree. The failure count
+# halves every minute.
 _COMMON = """
-local calls, sizes, rest, health, pace = unpack(KEYS)
-local ticket, tokens = ARGV[1], tonumber(ARGV[2])
+local calls, sizes, cooldown, health, pace = unpack(KEYS)
+local permit, tokens = ARGV[1], tonumber(ARGV[2])
 local stored = redis.call('HMGET', health, 'failures', 'at')
 local failures = stored[1] and stored[1] * 0.5 ^ ((now - stored[2]) / 60) or 0
 """
 
 # Windows slide, so the quota holds however the provider aligns its own.
 _ADMIT = """
-local resting = redis.call('PTTL', rest)
-if resting > 0 then return {'rate_limited', resting} end
+local cooldown_ms = redis.call('PTTL', cooldown)
+if cooldown_ms > 0 then return {'rate_limited', cooldown_ms} end
 if ARGV[3] == '1' and failures > 2.5 then return {'unhealthy', 0} end
 if ARGV[4] == '1' and redis.call('EXISTS', pace) == 1 then return {'paced', 0} end
 local wait, keep = 0, 0
-redis.call('ZREM', calls, ticket)
+redis.call('ZREM', calls, permit)
 for i = 5, #ARGV, 3 do
     local span = tonumber(ARGV[i])
-    local most_calls, most_tokens = tonumber(ARGV[i + 1]), tonumber(ARGV[i + 2])
+    local max_calls, max_tokens = tonumber(ARGV[i + 1]), tonumber(ARGV[i + 2])
     keep = span
-    if most_calls > 0 then
-        local nth = redis.call('ZREVRANGE', calls, most_calls - 1, most_calls - 1, 'WITHSCORES')
+    if max_calls > 0 then
+        local nth = redis.call('ZREVRANGE', calls, max_calls - 1, max_calls - 1, 'WITHSCORES')
         if nth[2] then wait = math.max(wait, nth[2] + span - now) end
     end
-    if most_tokens > 0 then
+    if max_tokens > 0 then
         local recent = redis.call('ZREVRANGEBYSCORE', calls, '+inf', now - span, 'WITHSCORES')
-        local used, look_again = tokens, span
+        local used, recheck = tokens, span
         for j = 1, #recent, 2 do
             -- A call in flight is stored as minus its worst case, and may soon take up less.
-            -- One that was lost never will, so the looks grow further apart.
+            -- One that was lost never will, so the rechecks grow further apart.
             local size = tonumber(redis.call('HGET', sizes, recent[j]) or 0)
             used = used + math.abs(size)
-            if size < 0 then look_again = math.min(look_again, 1 + now - recent[j + 1]) end
-            if used > most_tokens and size ~= 0 then
-                wait = math.max(wait, math.min(recent[j + 1] + span - now, look_again))
+            if size < 0 then recheck = math.min(recheck, 1 + now - recent[j + 1]) end
+            if used > max_tokens and size ~= 0 then
+                wait = math.max(wait, math.min(recent[j + 1] + span - now, recheck))
                 break
             end
         end
@@ -76,8 +74,8 @@ if keep > 0 then
         redis.call('ZREM', calls, old)
         redis.call('HDEL', sizes, old)
     end
-    redis.call('ZADD', calls, now, ticket)
-    redis.call('HSET', sizes, ticket, -tokens)
+    redis.call('ZADD', calls, now, permit)
+    redis.call('HSET', sizes, permit, -tokens)
     redis.call('EXPIRE', calls, 2 * keep)
     redis.call('EXPIRE', sizes, 2 * keep)
 end
@@ -85,31 +83,31 @@ return {failures > 0 and 'recovering' or 'healthy', 0}
 """
 
 _REPORT = """
-local admitted = redis.call('ZSCORE', calls, ticket)
+local admitted = redis.call('ZSCORE', calls, permit)
 if admitted then
     -- The provider counted the call when it arrived, which was a little after it was admitted.
-    redis.call('ZADD', calls, math.min(now, admitted + 5), ticket)
-    redis.call('HSET', sizes, ticket, tokens)
+    redis.call('ZADD', calls, math.min(now, admitted + 5), permit)
+    redis.call('HSET', sizes, permit, tokens)
 end
 if ARGV[3] == 'answered' then redis.call('DEL', health) end
 if ARGV[3] == 'failed' then
     redis.call('HSET', health, 'failures', math.min(failures + 1, 5), 'at', now)
     redis.call('EXPIRE', health, 600)
 end
-if tonumber(ARGV[4]) > math.max(0, redis.call('PTTL', rest)) then
-    redis.call('SET', rest, 1, 'PX', ARGV[4])
+if tonumber(ARGV[4]) > math.max(0, redis.call('PTTL', cooldown)) then
+    redis.call('SET', cooldown, 1, 'PX', ARGV[4])
 end
 """
 
 
 @dataclass(frozen=True)
 class Ticket:
-    """Leave to make one call."""
+    """Permission to make one model call."""
 
     name: str
     keys: list[str]
     watched: bool
-    """Whether a plain answer is news: for a quota, or for a provider that has been failing."""
+    """Whether a success must be reported: for a quota, or for a provider that has been failing."""
     paced: bool = False
     issued_at: float = field(default_factory=time.monotonic)
 
@@ -119,86 +117,90 @@ class Traffic:
         self._admit = redis.register_script(CLOCK + _COMMON + _ADMIT)
         self._report = redis.register_script(CLOCK + _COMMON + _REPORT)
         self._pacing = Pacing(redis, self._run)
-        self._out_until = 0.0
+        self._redis_down_until = 0.0
         self._healthy_until: dict[str, float] = {}
 
     async def admit(
         self, provider: Provider, model: Model, name: str, tokens: int, standing: Standing
     ) -> Ticket | Deferral:
-        """Count a call of up to `tokens` against the model's quota, or say why it must wait."""
+        """Count a call of up to `tokens` against the model's quota, or return why it must wait."""
         quota, keys = model.quota or Quota(), _keys(provider, model)
         if tokens > (quota.fewest_tokens or tokens) and not standing.last_resort:
             return Deferral(reason="quota_too_small", wait_s=0)
         if standing.only_look:
-            turn = await self._pacing.take(keys[_PACE], name, -1)
-            return Deferral(reason="rate_limited", wait_s=0, answered_s_ago=turn.answered_s_ago)
+            return await self._rate_limited(keys, name, wait_s=0)
         asked_at, healthy_until = time.monotonic(), self._healthy_until
         if model.quota is None and asked_at < healthy_until.get(keys[0], 0):
             return Ticket(name, keys, watched=False)
 
-        async def ask(minds_pace: bool) -> Any:
-            args = [name, tokens, int(standing.may_demote), int(minds_pace), *_windows(quota)]
+        async def ask(use_pacing: bool) -> Any:
+            args = [name, tokens, int(standing.may_demote), int(use_pacing), *_windows(quota)]
             return await self._run(self._admit, keys, args) or (b"healthy", 0)
 
-        word, wait_ms = await ask(standing.queue_s is not None)
-        if paced := word == b"paced":
+        status, wait_ms = await ask(standing.queue_s is not None)
+        if paced := status == b"paced":
             if deferral := await self._take_turn(keys[_PACE], name, standing.queue_s or 0):
                 return deferral
-            word, wait_ms = await ask(False)
-        elif word == b"healthy" and standing.queue_s is not None:
+            status, wait_ms = await ask(False)
+        elif status == b"healthy" and standing.queue_s is not None:
             healthy_until[keys[0]] = asked_at + _HEALTHY_S
-        if word in (b"healthy", b"recovering"):
-            watched = model.quota is not None or word == b"recovering"
+        if status in (b"healthy", b"recovering"):
+            watched = model.quota is not None or status == b"recovering"
             return Ticket(name, keys, watched, paced)
-        answered_s_ago = None
-        if word == b"rate_limited":
-            answered_s_ago = (await self._pacing.take(keys[_PACE], name, -1)).answered_s_ago
-        return Deferral(reason=word.decode(), wait_s=wait_ms / 1000, answered_s_ago=answered_s_ago)
+        if status == b"rate_limited":
+            return await self._rate_limited(keys, name, wait_ms / 1000)
+        return Deferral(reason=status.decode(), wait_s=wait_ms / 1000)
+
+    async def _rate_limited(self, keys: list[str], name: str, wait_s: float) -> Deferral:
+        turn = await self._pacing.take(keys[_PACE], name, -1)
+        return Deferral(reason="rate_limited", wait_s=wait_s, answered_s_ago=turn.answered_s_ago)
 
     async def _take_turn(self, keys: list[str], name: str, queue_s: float) -> Deferral | None:
-        """Wait here for a turn that is seconds away, as a durable timer is too coarse for that."""
-        leaves_at = time.monotonic() + queue_s
+        """Wait in the activity for a turn that is seconds away: a durable timer is too coarse."""
+        deadline = time.monotonic() + queue_s
         while True:
-            turn = await self._pacing.take(keys, name, max(0.0, leaves_at - time.monotonic()))
-            if turn.word == "go":
+            turn = await self._pacing.take(keys, name, max(0.0, deadline - time.monotonic()))
+            if turn.action == "go":
                 return None
-            if turn.word == "later":
+            if turn.action == "later":
                 return Deferral(
                     reason="rate_limited", wait_s=turn.wait_s, answered_s_ago=turn.answered_s_ago
                 )
             await asyncio.sleep(turn.wait_s)
 
-    async def report(self, ticket: Ticket, tokens: int, failure: CallFailure | None) -> None:
+    async def report(self, permit: Ticket, tokens: int, failure: CallFailure | None) -> None:
         if failure and failure.fault == "rate_limited":
             self._healthy_until = {}
-            await self._pacing.refused(ticket.keys[_PACE], time.monotonic() - ticket.issued_at)
-        elif failure is None and ticket.paced:
-            await self._pacing.answered(ticket.keys[_PACE])
-        if failure is None and not ticket.watched:
+            await self._pacing.refused(permit.keys[_PACE], time.monotonic() - permit.issued_at)
+        elif failure is None and permit.paced:
+            await self._pacing.answered(permit.keys[_PACE])
+        if failure is None and not permit.watched:
             return
-        outcome = "answered" if failure is None else "failed" * (failure.fault in _UNHEALTHY)
-        rest_s = failure.retry_after_s if failure and failure.fault == "rate_limited" else None
+        outcome = (
+            "answered" if failure is None else "failed" * (failure.fault in _PROVIDER_FAILURES)
+        )
+        wait_s = failure.retry_after_s if failure and failure.fault == "rate_limited" else None
         await self._run(
-            self._report, ticket.keys, [ticket.name, tokens, outcome, int(1000 * (rest_s or 0))]
+            self._report, permit.keys, [permit.name, tokens, outcome, int(1000 * (wait_s or 0))]
         )
         if failure:
-            # A new one, so that an `admit` still under way cannot put back what it heard before.
+            # A new dict, so that an `admit` still in progress cannot restore a stale entry.
             self._healthy_until = {}
 
     async def _run(self, script: AsyncScript, keys: list[str], args: list[Any]) -> Any:
-        if time.monotonic() < self._out_until:
+        if time.monotonic() < self._redis_down_until:
             return None
         try:
             return await script(keys=keys, args=args)
         except RedisError as error:
-            if time.monotonic() > self._out_until + 60:
+            if time.monotonic() > self._redis_down_until + 60:
                 _log.warning("Quotas are not enforced until Redis is back: %s", error)
-            self._out_until = time.monotonic() + _OUTAGE_S
+            self._redis_down_until = time.monotonic() + _REDIS_RETRY_S
             return None
 
 
 def _keys(provider: Provider, model: Model) -> list[str]:
-    # A provider pointed at another address starts with a clean slate.
+    # The address is part of the key, so that a provider's state resets when its address changes.
     address = hashlib.sha256((provider.base_url or "").encode()).hexdigest()[:8]
     prefix = f"cerebrum:traffic:{{{model.provider}:{address}}}"
     own = (f"{prefix}:{kind}:{model.wire_name}" for kind in ("calls", "tokens", "rest"))
@@ -207,7 +209,7 @@ def _keys(provider: Provider, model: Model) -> list[str]:
 
 
 def _windows(quota: Quota) -> list[int]:
-    """Seconds, requests and tokens for each limited window, the longest last. 0 is no limit."""
+    """Return seconds, requests and tokens of each limited window, longest last. 0 is no limit."""
     windows = (
         (60, quota.requests_per_minute or 0, quota.tokens_per_minute or 0),
         (86_400, quota.requests_per_day or 0, quota.tokens_per_day or 0),

@@ -1,6 +1,4 @@
-"""Workspaces in Postgres: a git pack for each state, and which job began where."""
-
-from __future__ import annotations
+"""Workspaces in Postgres: a git pack for each state, and each job's starting workspace."""
 
 import asyncio
 import uuid
@@ -11,9 +9,9 @@ from typing import IO
 from cerebrum import limits
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads.workspace import Workspace
-from cerebrum.store.database import Database
+from cerebrum.store.database import Repository
 
-KEPT_DAYS = 30
+_KEEP_DAYS = 30
 _PART_BYTES = 4 * limits.MIB
 
 
@@ -25,10 +23,7 @@ class Pack:
     parts: int
 
 
-class WorkspaceStore:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class WorkspaceStore(Repository):
     async def create(self, history: str, shallow: str) -> None:
         await self._database.rows(
             "INSERT INTO workspace_histories VALUES (%s, %s) ON CONFLICT DO NOTHING",
@@ -36,17 +31,14 @@ class WorkspaceStore:
         )
 
     async def use(self, history: str) -> str:
-        """Put off its expiry, and give its shallow commits."""
-        row = await self._database.row(
-            "UPDATE workspace_histories SET used_at = now() WHERE history = %s RETURNING shallow",
-            [history],
-        )
-        if row is None:
+        """Postpone the history's expiry, and return its shallow commits."""
+        sql = "UPDATE workspace_histories SET used_at = now() WHERE history = %s RETURNING shallow"
+        if (shallow := await self._database.value(sql, [history])) is None:
             raise expired()
-        return str(row["shallow"])
+        return str(shallow)
 
     async def put(self, history: str, state: str, needs: Sequence[str], file: IO[bytes]) -> None:
-        """The state's row comes last, so half a pack is never found. The first writer wins."""
+        """Store a pack. Its state's row is last, so no partial pack is read. The first one wins."""
         pack, parts = uuid.uuid4().hex, 0
         while content := await asyncio.to_thread(file.read, _PART_BYTES):
             await self._database.rows(
@@ -68,27 +60,21 @@ class WorkspaceStore:
         return Pack(**row) if row else None
 
     async def read(self, history: str, pack: Pack, file: IO[bytes]) -> None:
+        sql = "SELECT content FROM workspace_packs WHERE history = %s AND pack = %s AND part = %s"
         for part in range(pack.parts):
-            row = await self._database.row(
-                "SELECT content FROM workspace_packs"
-                " WHERE history = %s AND pack = %s AND part = %s",
-                [history, pack.pack, part],
-            )
-            if row is None:
+            if (content := await self._database.value(sql, [history, pack.pack, part])) is None:
                 raise expired()
-            await asyncio.to_thread(file.write, row["content"])
+            await asyncio.to_thread(file.write, content)
 
     async def opened(self, job_id: str, root_run: str) -> Workspace | None:
-        row = await self._database.row(
-            "SELECT workspace FROM workspace_jobs WHERE job_id = %s AND root_run = %s",
-            [job_id, root_run],
-        )
-        return Workspace(**row["workspace"]) if row else None
+        sql = "SELECT workspace FROM workspace_jobs WHERE job_id = %s AND root_run = %s"
+        workspace = await self._database.value(sql, [job_id, root_run])
+        return Workspace(**workspace) if workspace else None
 
     async def assign(
         self, job_id: str, root_run: str, history: str, workspace: Workspace
     ) -> Workspace:
-        """What the job begins with: this workspace, unless it was given one before."""
+        """Set the job's starting workspace unless it has one already, and return the stored one."""
         rows = await self._database.rows(
             """INSERT INTO workspace_jobs VALUES (%s, %s, %s, %s)
                ON CONFLICT (job_id, root_run) DO UPDATE SET job_id = excluded.job_id
@@ -98,7 +84,7 @@ class WorkspaceStore:
         return Workspace(**rows[0]["workspace"])
 
     async def latest(self, tenant: str, name: str) -> Workspace | None:
-        """What the project's last successful job left."""
+        """Return the final workspace of the project's last successful job."""
         row = await self._database.row(
             """SELECT result_workspace(result) AS workspace FROM jobs
                WHERE status = 'succeeded' AND parent_id IS NULL
@@ -123,11 +109,11 @@ class WorkspaceStore:
                      WHERE status = 'succeeded' AND parent_id IS NULL
                        AND result_workspace(result) ->> 'name' IS NOT NULL
                      ORDER BY tenant, result_workspace(result) ->> 'name', ended_at DESC)""",
-            {"days": KEPT_DAYS},
+            {"days": _KEEP_DAYS},
         )
 
     async def running(self) -> set[str]:
-        """The histories of unfinished jobs."""
+        """Return the histories of unfinished jobs."""
         rows = await self._database.rows(
             "SELECT history FROM workspace_jobs JOIN jobs USING (job_id) WHERE ended_at IS NULL"
         )
@@ -137,6 +123,6 @@ class WorkspaceStore:
 def expired() -> CerebrumError:
     return CerebrumError(
         "workspace_expired",
-        f"This workspace is no longer stored: one is deleted {KEPT_DAYS} days after its job ended "
+        f"This workspace is no longer stored: one is deleted {_KEEP_DAYS} days after its job ended "
         "and it was last used, unless it is its project's latest. Run the job again.",
     )
