@@ -1,1 +1,1 @@
-"""The worker's roles: what each connects to and what it runs."""
+"""The worker process: its entry point, its roles, and the replay of fixtures."""

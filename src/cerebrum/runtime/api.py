@@ -1,6 +1,4 @@
-"""The api role: it serves HTTP."""
-
-from __future__ import annotations
+"""The api role, which serves HTTP."""
 
 import asyncio
 import logging
@@ -22,13 +20,13 @@ _HOST, _PORT = "127.0.0.1", 8080
 
 
 async def serve(env: settings.Environment) -> None:
-    _allow_more_connections()
+    _raise_file_limit()
     async with Database(env["DATABASE_URL"], patient=False, size=10) as database:
         server = create_server(Backend(database))
         await serving.connect(database, Blobs(database))
         listener = _listen(env)
         for number in (signal.SIGTERM, signal.SIGINT):
-            # Once it has drained, uvicorn sends the signal again, to the handler that it found.
+            # After draining, uvicorn raises the signal again with the previous handler restored.
             signal.signal(number, server.handle_exit)
         running = asyncio.create_task(server.serve([listener]))
         while not (server.started or running.done()):
@@ -39,8 +37,8 @@ async def serve(env: settings.Environment) -> None:
         await running
 
 
-def _allow_more_connections() -> None:
-    """The usual soft limit of 1,024 open files is a few hundred streams."""
+def _raise_file_limit() -> None:
+    """Raise the limit on open files: the usual 1,024 allows only a few hundred streams."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
@@ -58,6 +56,6 @@ def _listen(env: settings.Environment) -> socket.socket:
             f"the API cannot listen on {host} port {port}: {error}. "
             "Check CEREBRUM_API_HOST and CEREBRUM_API_PORT.",
         ) from None
-    # Connections inherit it. Without it, each reply's body waits 40 ms behind its headers.
+    # Connections inherit this. Without it, each reply's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

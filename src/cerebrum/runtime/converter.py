@@ -1,6 +1,4 @@
-"""How the engine's messages are written to Temporal."""
-
-from __future__ import annotations
+"""The Temporal data converter: payloads as JSON, with the large ones kept in Postgres."""
 
 import asyncio
 from collections.abc import Sequence
@@ -21,17 +19,17 @@ from cerebrum.payloads.base import Payload
 from cerebrum.payloads.plan import Plan
 from cerebrum.store.blobs import Blobs
 
-# With MAX_PARALLEL steps starting at once, this keeps a workflow task under Temporal's 4 MiB.
+# With MAX_PARALLEL activities starting at once, this keeps a workflow task under Temporal's 4 MiB.
 _INLINE_BYTES = 16 * limits.KIB
-# Messages this large are handed on one at a time. Reading many at once would hold the event loop.
+# Messages this large are decoded one at a time: parsing many at once would block the event loop.
 _SPACED_BYTES = 256 * limits.KIB
-_SPACING_S_EACH_BYTE = 0.02 / limits.MIB
+_SPACING_S_PER_BYTE = 0.02 / limits.MIB
 _MARK = "cerebrum"
 _LARGE = b"large"
 _STORED = b"stored"
 
 
-class _Json(JSONPlainPayloadConverter):
+class _JsonConverter(JSONPlainPayloadConverter):
     def to_payload(self, value: Any) -> Wire | None:
         if not isinstance(value, Payload):
             return super().to_payload(value)
@@ -47,15 +45,14 @@ class _Json(JSONPlainPayloadConverter):
         return super().from_payload(payload, type_hint)
 
 
-class _Converter(CompositePayloadConverter):
+class _PayloadConverter(CompositePayloadConverter):
     def __init__(self) -> None:
-        usual = DefaultPayloadConverter.default_encoding_payload_converters
-        super().__init__(
-            *(_Json() if isinstance(c, JSONPlainPayloadConverter) else c for c in usual)
-        )
+        defaults = DefaultPayloadConverter.default_encoding_payload_converters
+        plain = JSONPlainPayloadConverter
+        super().__init__(*(_JsonConverter() if isinstance(c, plain) else c for c in defaults))
 
 
-class _Offload(PayloadCodec):
+class _BlobCodec(PayloadCodec):
     """Keeps large internal messages in Postgres. What users send and read stays plain JSON."""
 
     def __init__(self, blobs: Blobs) -> None:
@@ -63,29 +60,29 @@ class _Offload(PayloadCodec):
         self._spacing = asyncio.Lock()
 
     async def encode(self, payloads: Sequence[Wire]) -> list[Wire]:
-        return [await self._store(wire) if _is(wire, _LARGE) else wire for wire in payloads]
+        return [await self._store(wire) for wire in payloads]
 
     async def decode(self, payloads: Sequence[Wire]) -> list[Wire]:
-        return [await self._fetch(wire) if _is(wire, _STORED) else wire for wire in payloads]
+        return [await self._fetch(wire) for wire in payloads]
 
     async def _store(self, wire: Wire) -> Wire:
+        if wire.metadata.get(_MARK) != _LARGE:
+            return wire
         ref = await self._blobs.put(wire.data)
         return Wire(metadata={"encoding": b"json/plain", _MARK: _STORED}, data=f'"{ref}"'.encode())
 
     async def _fetch(self, wire: Wire) -> Wire:
+        if wire.metadata.get(_MARK) != _STORED:
+            return wire
         try:
             data = await self._blobs.get(wire.data.decode(errors="replace").strip('"'))
         except CerebrumError:
-            return wire  # Whoever reads it will find it malformed, and say so.
+            return wire  # Its reader will report it as malformed.
         if len(data) > _SPACED_BYTES:
             async with self._spacing:
-                await asyncio.sleep(len(data) * _SPACING_S_EACH_BYTE)
+                await asyncio.sleep(len(data) * _SPACING_S_PER_BYTE)
         return Wire(metadata={"encoding": b"json/plain"}, data=data)
 
 
-def _is(wire: Wire, mark: bytes) -> bool:
-    return wire.metadata.get(_MARK) == mark
-
-
 def data_converter(blobs: Blobs) -> DataConverter:
-    return DataConverter(payload_converter_class=_Converter, payload_codec=_Offload(blobs))
+    return DataConverter(payload_converter_class=_PayloadConverter, payload_codec=_BlobCodec(blobs))

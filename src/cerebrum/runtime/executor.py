@@ -1,6 +1,4 @@
-"""The threads that run workflow code."""
-
-from __future__ import annotations
+"""The thread pool that runs workflow code."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait

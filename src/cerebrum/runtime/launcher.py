@@ -1,6 +1,4 @@
-"""Several roles from one command: a process for each, none of which outlives this one."""
-
-from __future__ import annotations
+"""The launcher, which runs each role in a child process that cannot outlive it."""
 
 import asyncio
 import logging
@@ -14,38 +12,38 @@ from contextlib import suppress
 BAD_CONFIGURATION = 2
 
 _log = logging.getLogger("cerebrum.worker")
-_LIFELINE = "CEREBRUM_LIFELINE"
+_PIPE_VARIABLE = "CEREBRUM_LIFELINE"
 _RESTART_S = 1
 
 
 async def launch(roles: Sequence[str]) -> int:
-    """Keep the roles running until a signal comes or one refuses to start."""
+    """Keep the roles running until a signal arrives or one of them is misconfigured."""
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    lifeline, _held_until_exit = os.pipe()
-    return max(await asyncio.gather(*(_keep(role, lifeline, stopping) for role in roles)))
+    pipe, _held_until_exit = os.pipe()
+    return max(await asyncio.gather(*(_supervise(role, pipe, stopping) for role in roles)))
 
 
-def end_with_launcher() -> bool:
-    """A launcher that is killed sends no signal, but its end of a pipe closes. False if none."""
+def exit_with_launcher() -> bool:
+    """Exit this process when its launcher dies. Return whether it has a launcher."""
 
-    def watch(lifeline: int) -> None:
-        os.read(lifeline, 1)
+    def watch(pipe: int) -> None:
+        os.read(pipe, 1)  # A killed launcher sends no signal, but its end of the pipe closes.
         os._exit(1)
 
-    if lifeline := os.environ.pop(_LIFELINE, None):
-        threading.Thread(target=watch, args=[int(lifeline)], daemon=True).start()
-    return bool(lifeline)
+    if pipe := os.environ.pop(_PIPE_VARIABLE, None):
+        threading.Thread(target=watch, args=[int(pipe)], daemon=True).start()
+    return bool(pipe)
 
 
-async def _keep(role: str, lifeline: int, stopping: asyncio.Event) -> int:
+async def _supervise(role: str, pipe: int, stopping: asyncio.Event) -> int:
     stopped = asyncio.ensure_future(stopping.wait())
     while not stopping.is_set():
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "cerebrum.runtime.worker", role),
-            env={**os.environ, _LIFELINE: str(lifeline)},
-            pass_fds=[lifeline],
+            env={**os.environ, _PIPE_VARIABLE: str(pipe)},
+            pass_fds=[pipe],
         )
         ended = asyncio.ensure_future(process.wait())
         await asyncio.wait([ended, stopped], return_when=asyncio.FIRST_COMPLETED)

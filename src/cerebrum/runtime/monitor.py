@@ -1,6 +1,4 @@
-"""A role's own port, for whoever runs it: /health, /ready and /metrics."""
-
-from __future__ import annotations
+"""Each role's monitoring port: /health, /ready and /metrics."""
 
 import asyncio
 import json
@@ -26,12 +24,12 @@ _STUCK_S = 10
 
 @asynccontextmanager
 async def monitored(role: str, env: settings.Environment, offset: int) -> AsyncIterator[None]:
-    """`offset` keeps apart the roles that were started with one set of variables."""
+    """Serve the port, if one is set. Roles that share their variables differ in `offset`."""
     if _PORT not in env:
         yield
         return
     async with Database(env["DATABASE_URL"], patient=False) as database:
-        with _listen(env, offset, _Routes(role, Client(database, env))) as server:
+        with _listen(env, offset, _MonitorRoutes(role, Client(database, env))) as server:
             threading.Thread(target=server.serve_forever, daemon=True).start()
             try:
                 yield
@@ -39,8 +37,8 @@ async def monitored(role: str, env: settings.Environment, offset: int) -> AsyncI
                 server.shutdown()
 
 
-class _Routes:
-    """They run on the role's event loop, so one that is stuck answers none of them."""
+class _MonitorRoutes:
+    """The handlers. They run on the role's event loop, so a blocked loop fails every check."""
 
     def __init__(self, role: str, client: Client) -> None:
         self.loop = asyncio.get_running_loop()
@@ -53,7 +51,7 @@ class _Routes:
             return _json(200, status="ok")
         if path in ("/ready", "/readyz"):
             probes = (self._client.database.rows("SELECT 1"), self._client.check_temporal())
-            postgres, temporal = await asyncio.gather(*map(_answers, probes))
+            postgres, temporal = await asyncio.gather(*map(_succeeds, probes))
             checks = {"serving": serving.ready.is_set(), "postgres": postgres, "temporal": temporal}
             if all(checks.values()):
                 return _json(200, status="ok", services=checks)
@@ -62,36 +60,56 @@ class _Routes:
             return _json(404, status="not_found")
         async with self._scraping:
             if self._role == "api" and serving.ready.is_set():
-                await _answers(metrics.take_stock(self._client.database))
+                await _succeeds(_update_gauges(self._client.database))
             return 200, CONTENT_TYPE_LATEST, generate_latest()
 
 
-def _listen(env: settings.Environment, offset: int, routes: _Routes) -> ThreadingHTTPServer:
+async def _update_gauges(database: Database) -> None:
+    """Set the gauges that describe the whole deployment. They stay empty if Postgres is down."""
+    for gauge in (metrics.UNFINISHED, metrics.GATES, metrics.GATE_AGE):
+        gauge.clear()
+    jobs = await database.rows(
+        "SELECT status, count(*) FROM jobs WHERE ended_at IS NULL GROUP BY 1"
+    )
+    gates = await database.rows(
+        """SELECT kind, count(*), extract(epoch FROM now() - min(opened_at)) AS age
+           FROM approvals WHERE status = 'open' GROUP BY 1"""
+    )
+    counts = {"running": 0, "waiting": 0} | {row["status"]: row["count"] for row in jobs}
+    for status, count in counts.items():
+        metrics.UNFINISHED.labels(status).set(count)
+    for row in gates:
+        metrics.GATES.labels(row["kind"]).set(row["count"])
+        metrics.GATE_AGE.labels(row["kind"]).set(row["age"])
+
+
+def _listen(env: settings.Environment, offset: int, routes: _MonitorRoutes) -> ThreadingHTTPServer:
     host = env.get(_HOST, "127.0.0.1")
 
-    class Handler(BaseHTTPRequestHandler):
+    class MonitorHandler(BaseHTTPRequestHandler):
         timeout = _STUCK_S
 
         def do_GET(self) -> None:
-            asked = routes.get(self.path.partition("?")[0])
+            response = routes.get(self.path.partition("?")[0])
+            future = asyncio.run_coroutine_threadsafe(response, routes.loop)
             try:
-                reply = asyncio.run_coroutine_threadsafe(asked, routes.loop).result(_STUCK_S)
+                status, content_type, body = future.result(_STUCK_S)
             except TimeoutError:
-                reply = _json(503, status="stuck")
+                status, content_type, body = _json(503, status="stuck")
             with suppress(OSError):
-                self.send_response(reply[0])
-                self.send_header("Content-Type", reply[1])
+                self.send_response(status)
+                self.send_header("Content-Type", content_type)
                 self.end_headers()
-                self.wfile.write(reply[2])
+                self.wfile.write(body)
 
         def log_message(self, format: str, *args: object) -> None:
             pass
 
-    class Server(ThreadingHTTPServer):
+    class MonitorServer(ThreadingHTTPServer):
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
 
     try:
-        return Server((host, int(env[_PORT]) + offset), Handler)
+        return MonitorServer((host, int(env[_PORT]) + offset), MonitorHandler)
     except (OSError, OverflowError, ValueError) as error:
         message = f"metrics cannot be served on {host}: {error}. Check {_HOST} and {_PORT}."
         raise InputError("invalid_config", message) from None
@@ -101,7 +119,7 @@ def _json(code: int, /, **body: object) -> tuple[int, str, bytes]:
     return code, "application/json", json.dumps(body).encode()
 
 
-async def _answers(probe: Awaitable[object]) -> bool:
+async def _succeeds(probe: Awaitable[object]) -> bool:
     with suppress(CerebrumError, TimeoutError):
         await asyncio.wait_for(probe, _PROBE_S)
         return True

@@ -1,18 +1,12 @@
-"""Closes the records of jobs that Temporal has ended, and that could not close their own."""
-
-from __future__ import annotations
+"""The reaper: a loop that closes the records of jobs that ended without closing their own."""
 
 import asyncio
 import logging
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 
-from temporalio.client import (
-    Client,
-    WorkflowExecution,
-    WorkflowExecutionStatus,
-    WorkflowHistoryEventFilterType,
-)
+from temporalio.client import Client, WorkflowExecution, WorkflowHistoryEventFilterType
+from temporalio.client import WorkflowExecutionStatus as RunStatus
 from temporalio.service import RPCError
 
 from cerebrum.activities.recording import close_record
@@ -28,30 +22,19 @@ from cerebrum.store.queries import Queries
 from cerebrum.text import clip, storable
 
 _log = logging.getLogger(__name__)
-_EVERY_S = 3
+_INTERVAL_S = 3
 _REASON_CHARS = 2_000
 # Temporal's lists lag behind its histories.
 _OVERLAP = timedelta(minutes=2)
-_ENDINGS: dict[WorkflowExecutionStatus | None, tuple[Status, Fault]] = {
-    WorkflowExecutionStatus.TERMINATED: (
-        "cancelled",
-        Fault(code="terminated", message="The job was terminated in Temporal."),
-    ),
-    WorkflowExecutionStatus.TIMED_OUT: (
-        "failed",
-        Fault(code="timed_out", message="The job passed the timeout it was started with."),
-    ),
+_Errors = dict[RunStatus | None, tuple[Status, str, str]]
+_ENDED_BY_TEMPORAL: _Errors = {
+    RunStatus.TERMINATED: ("cancelled", "terminated", "The job was terminated in Temporal."),
+    RunStatus.TIMED_OUT: ("failed", "timed_out", "The job passed the timeout it was started with."),
 }
-# A job that ends so has closed its own record, unless it never got as far as opening it.
-_OWN_ENDINGS: dict[WorkflowExecutionStatus | None, tuple[Status, Fault]] = {
-    WorkflowExecutionStatus.CANCELED: (
-        "cancelled",
-        Fault(code="cancelled", message="The job was cancelled."),
-    ),
-    WorkflowExecutionStatus.FAILED: (
-        "failed",
-        Fault(code="internal_error", message="The job failed before it could record why."),
-    ),
+# A workflow that ends like this closes its own record, unless it never got as far as opening it.
+_ENDED_BY_WORKFLOW: _Errors = {
+    RunStatus.CANCELED: ("cancelled", "cancelled", "The job was cancelled."),
+    RunStatus.FAILED: ("failed", "internal_error", "The job failed before it could record why."),
 }
 
 
@@ -75,24 +58,25 @@ async def reap(client: Client, services: Services) -> None:
             since = began - _OVERLAP
         except RPCError as error:
             _log.warning("Could not ask Temporal for ended jobs: %s", error)
-        await asyncio.sleep(_EVERY_S)
+        await asyncio.sleep(_INTERVAL_S)
 
 
 async def _close(
     client: Client, services: Services, job: JobRef, runs: list[WorkflowExecution]
 ) -> None:
-    """`runs` are those with the job's id that have ended, newest first."""
+    """Close the job's record if its run has ended. `runs` are its id's ended runs, newest first."""
     latest = await client.get_workflow_handle(job.job_id).describe()
-    # A reset terminates one run and starts another. A stranger may also have taken the id.
+    # A reset terminates one run and starts another. Another job may also have taken the id.
     is_own = job.parent_id or latest.raw_info.first_run_id == job.root_run
-    endings = _ENDINGS | _OWN_ENDINGS if is_own else _ENDINGS
+    errors = _ENDED_BY_TEMPORAL | _ENDED_BY_WORKFLOW if is_own else _ENDED_BY_TEMPORAL
     oldest_first = [latest] if is_own else reversed(runs)
-    run = next((run for run in oldest_first if run.status in endings), None)
+    run = next((run for run in oldest_first if run.status in errors), None)
     if run is None:
         return
-    status, error = endings[run.status]
-    if reason := await _reason(client, run):
-        error = Fault(code=error.code, message=f"{error.message} The reason given: {reason}")
+    status, code, message = errors[run.status]
+    if reason := await _close_reason(client, run):
+        message += f" The reason given: {reason}"
+    error = Fault(code=code, message=message)
     result = await Queries(services.database).result(job.job_id)
     result.status, result.error, result.gates = status, error, []
     closing = {
@@ -104,11 +88,11 @@ async def _close(
     await close_record(services, run.run_id, EndRequest(job=job, events=batch, result=result))
 
 
-async def _reason(client: Client, run: WorkflowExecution) -> str:
-    """What Temporal, or the operator, said of the end."""
+async def _close_reason(client: Client, run: WorkflowExecution) -> str:
+    """Return the reason that Temporal or the operator gave for the run's end."""
     handle = client.get_workflow_handle(run.id, run_id=run.run_id)
-    only_the_end = WorkflowHistoryEventFilterType.CLOSE_EVENT
-    end = (await handle.fetch_history(event_filter_type=only_the_end)).events[-1]
+    close_event = WorkflowHistoryEventFilterType.CLOSE_EVENT
+    end = (await handle.fetch_history(event_filter_type=close_event)).events[-1]
     reason = (
         end.workflow_execution_terminated_event_attributes.reason
         or end.workflow_execution_failed_event_attributes.failure.message

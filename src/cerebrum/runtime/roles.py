@@ -1,6 +1,4 @@
-"""The worker's roles, and which of them run when none is named."""
-
-from __future__ import annotations
+"""The names of the worker's roles, and which of them run when none is named."""
 
 from cerebrum.settings import Environment
 

@@ -1,6 +1,4 @@
-"""What every role does to start and to stop. It knows its services only by their addresses."""
-
-from __future__ import annotations
+"""Start-up and shutdown that the roles share: connect, report readiness, stop on a signal."""
 
 import asyncio
 import logging
@@ -28,11 +26,11 @@ _log = logging.getLogger("cerebrum.worker")
 T = TypeVar("T")
 
 ready = threading.Event()
-"""Set while this process takes work."""
+"""Set while this process accepts work."""
 
 
 async def connect(database: Database, blobs: Blobs) -> Client:
-    """Wait for Postgres and Temporal, and bring the tables up to date."""
+    """Wait for Postgres and Temporal, and apply the migrations."""
     env = settings.environment()
     await once_up("Postgres", lambda: migrate(database.url))
     return await once_up("Temporal", lambda: connect_temporal(env, data_converter(blobs)))
@@ -62,7 +60,7 @@ async def serve_errands(
     activities: Sequence[Callable[..., Any]],
     loop: Coroutine[Any, Any, None],
 ) -> None:
-    """Serve steps that are safe to cut short, beside a loop of the role's own."""
+    """Serve activities that are safe to interrupt, while the role's background `loop` runs."""
     worker = Worker(
         client,
         task_queue=queue,

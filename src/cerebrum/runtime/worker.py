@@ -1,7 +1,5 @@
 """The worker's entry point. A role is imported only in its own process."""
 
-from __future__ import annotations
-
 import argparse
 import asyncio
 import importlib
@@ -15,30 +13,30 @@ from cerebrum.runtime import launcher
 from cerebrum.runtime.roles import ROLES, default_roles
 from cerebrum.telemetry import logs, traces
 
-_ADDRESSES = ("TEMPORAL_ADDRESS", "DATABASE_URL", "REDIS_URL")
+_REQUIRED_VARIABLES = ("TEMPORAL_ADDRESS", "DATABASE_URL", "REDIS_URL")
 _BACKGROUND_NICENESS = 10
 
 
 def main() -> None:
-    roles = _roles()
-    has_siblings = launcher.end_with_launcher() or "CEREBRUM_ENV_FILE" in os.environ
+    roles = _parse_roles()
+    has_siblings = launcher.exit_with_launcher() or "CEREBRUM_ENV_FILE" in os.environ
     if roles == ["background"]:
         os.nice(_BACKGROUND_NICENESS)  # before any thread starts, as each inherits it
     try:
         logs.configure("launcher" if roles[1:] else roles[0], os.environ)
-        env = _checked_environment()
+        env = _load_environment()
         if len(roles) > 1:
             sys.exit(asyncio.run(launcher.launch(roles)))
         asyncio.run(_serve(roles[0], env, ROLES.index(roles[0]) if has_siblings else 0))
     except InputError as error:
         print(f"The worker cannot start: {error}", file=sys.stderr)
         sys.exit(launcher.BAD_CONFIGURATION)
-    # Cached workflows are dropped at exit, and their clean-up code has no workflow to run in.
+    # Cached workflows are dropped at exit, and their clean-up code then fails outside a workflow.
     sys.unraisablehook = lambda _: None
     warnings.simplefilter("ignore", RuntimeWarning)
 
 
-def _roles() -> list[str]:
+def _parse_roles() -> list[str]:
     parser = argparse.ArgumentParser("worker.py", description="Run Cerebrum's worker roles.")
     default = "Default: all, but `api` only if CEREBRUM_API_PORT is set."
     parser.add_argument("roles", nargs="*", metavar="ROLE", help=f"{', '.join(ROLES)}. {default}")
@@ -48,12 +46,12 @@ def _roles() -> list[str]:
     return roles
 
 
-def _checked_environment() -> settings.Environment:
+def _load_environment() -> settings.Environment:
     from cerebrum.knowledge.setup import Setup
 
     env = settings.environment()
     Setup.read(env)
-    if missing := [name for name in _ADDRESSES if name not in env]:
+    if missing := [name for name in _REQUIRED_VARIABLES if name not in env]:
         raise InputError(
             "invalid_config", f"set {', '.join(missing)}, or use `cerebrum up` to embed them."
         )
@@ -64,7 +62,7 @@ async def _serve(role: str, env: settings.Environment, port_offset: int) -> None
     from cerebrum.runtime.monitor import monitored
 
     module = importlib.import_module(f"cerebrum.runtime.{role}")
-    logs.include_temporal_core()
+    logs.forward_temporal_core()
     traces.start(role, env)
     try:
         async with monitored(role, env, port_offset):

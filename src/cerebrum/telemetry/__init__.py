@@ -1,1 +1,1 @@
-"""Logs, metrics and traces. They are made in steps and servers, never in a workflow."""
+"""Logs, metrics and traces. Activities and servers emit them, and workflow code never does."""

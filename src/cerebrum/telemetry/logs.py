@@ -1,7 +1,5 @@
 """A worker's log: a line of JSON for each record, or plain text on a terminal."""
 
-from __future__ import annotations
-
 import json
 import logging
 import sys
@@ -14,7 +12,7 @@ from cerebrum.settings import TASK_QUEUE, Environment
 from cerebrum.text import storable
 
 context: ContextVar[dict[str, str]] = ContextVar("log_context")
-"""Fields for every record of the running step."""
+"""Fields that are added to every record of the running activity."""
 
 
 class JsonFormatter(logging.Formatter):
@@ -35,24 +33,24 @@ class JsonFormatter(logging.Formatter):
             fields["job_id"] = job_id
         if record.exc_info:
             fields["exception"] = self.formatException(record.exc_info)
-        hidden = {name: storable(redact(text)) for name, text in fields.items()}
-        return json.dumps(hidden, ensure_ascii=False)
+        redacted = {name: storable(redact(text)) for name, text in fields.items()}
+        return json.dumps(redacted, ensure_ascii=False)
 
 
 def configure(role: str, env: Environment) -> None:
-    form = env.get("CEREBRUM_LOG_FORMAT") or ("text" if sys.stderr.isatty() else "json")
-    if form not in ("json", "text"):
+    log_format = env.get("CEREBRUM_LOG_FORMAT") or ("text" if sys.stderr.isatty() else "json")
+    if log_format not in ("json", "text"):
         raise InputError("invalid_config", "CEREBRUM_LOG_FORMAT must be json or text.")
     plain = RedactingFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s")
     handler = logging.StreamHandler()
-    handler.setFormatter(JsonFormatter(role) if form == "json" else plain)
+    handler.setFormatter(JsonFormatter(role) if log_format == "json" else plain)
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("cerebrum").setLevel(logging.INFO)
     logging.captureWarnings(True)
 
 
-def include_temporal_core() -> None:
-    """The SDK's Rust half would write lines in a format of its own, with nothing redacted."""
+def forward_temporal_core() -> None:
+    """Forward the logs of Temporal's Rust core, which would print unredacted in its own format."""
     from temporalio import runtime
 
     forwarded = runtime.LoggingConfig(
@@ -64,8 +62,8 @@ def include_temporal_core() -> None:
 
 
 def _job_id(record: logging.LogRecord) -> str | None:
-    """From `extra={"job_id": ...}`, or from what Temporal adds to its own records."""
+    """Return the job id from the fields that Temporal adds, or from `extra={"job_id": ...}`."""
     for name in ("temporal_workflow", "temporal_activity"):
-        if (found := getattr(record, name, {})).get("task_queue") == TASK_QUEUE:
-            return str(found.get("workflow_id"))
+        if (info := getattr(record, name, {})).get("task_queue") == TASK_QUEUE:
+            return str(info.get("workflow_id"))
     return getattr(record, "job_id", None)

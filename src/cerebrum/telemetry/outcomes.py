@@ -1,13 +1,1 @@
-"""One word for how something ended, fit to be a label."""
-
-from __future__ import annotations
-
-from asyncio import CancelledError
-
-from cerebrum.errors import CerebrumError
-
-
-def outcome_of(error: BaseException) -> str:
-    if isinstance(error, CerebrumError):
-        return error.code
-    return "cancelled" if isinstance(error, CancelledError) else "internal_error"
+from cerebrum.telemetry.metrics import outcome_of  # noqa: F401 (shim)

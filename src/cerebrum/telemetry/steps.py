@@ -1,6 +1,4 @@
-"""What every step tells the log, the metrics and the trace."""
-
-from __future__ import annotations
+"""The log fields, metrics and span of each activity."""
 
 import logging
 import time
@@ -11,7 +9,6 @@ from cerebrum.payloads import steps
 from cerebrum.payloads.state import JobRef
 from cerebrum.payloads.work_steps import ToolRequest
 from cerebrum.telemetry import logs, metrics, traces
-from cerebrum.telemetry.outcomes import outcome_of
 
 _log = logging.getLogger("cerebrum.jobs")
 
@@ -20,24 +17,24 @@ async def observed(
     name: str, work: Callable[[steps.Request], Awaitable[steps.Result]], request: steps.Request
 ) -> steps.Result:
     job: JobRef | None = getattr(request, "job", None)
-    known = {
+    candidates = {
         "step": name,
         "job_id": getattr(job or request, "job_id", None),
         "tenant": job and job.tenant,
         "level_id": getattr(request, "level_id", None),
     }
-    fields = {key: value for key, value in known.items() if isinstance(value, str)}
-    logs.context.set(fields)  # Each step is a task, with a context of its own.
+    fields = {key: value for key, value in candidates.items() if isinstance(value, str)}
+    logs.context.set(fields)  # Each activity is a task, with a context of its own.
     began, outcome = time.monotonic(), "ok"
     try:
         with metrics.STEPS_RUNNING.track_inprogress(), _span(request, job, fields):
             result = await work(request)
     except BaseException as error:
-        outcome = outcome_of(error)
+        outcome = metrics.outcome_of(error)
         raise
     finally:
         metrics.STEPS.labels(name, outcome).observe(time.monotonic() - began)
-    _note(result)
+    _log_job_boundary(result)
     return result
 
 
@@ -49,7 +46,7 @@ def _span(
         attributes["gen_ai.operation.name"] = "invoke_workflow"
         attributes["gen_ai.workflow.name"] = request.scenario_id
         name = f"invoke_workflow {request.scenario_id}"
-        return traces.span(name, attributes, root_run=request.root_run, opens=True)
+        return traces.span(name, attributes, root_run=request.root_run, is_root=True)
     name = fields["step"]
     if isinstance(request, ToolRequest):
         attributes |= {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": request.name}
@@ -57,10 +54,10 @@ def _span(
     return traces.span(name, attributes, root_run=job.root_run) if job else nullcontext()
 
 
-def _note(result: object) -> None:
+def _log_job_boundary(result: object) -> None:
     if isinstance(result, steps.Opened):
-        about = {"job_id": result.job.job_id}
-        _log.info("Opened a job of the scenario '%s'.", result.job.scenario_id, extra=about)
+        extra = {"job_id": result.job.job_id}
+        _log.info("Opened a job of the scenario '%s'.", result.job.scenario_id, extra=extra)
     elif isinstance(result, steps.Ended):
         ended = result.result
         metrics.JOBS_ENDED.labels(ended.status).inc()

@@ -1,10 +1,8 @@
-"""The OpenTelemetry SDK, set up so that all of a job's steps share a trace.
+"""The OpenTelemetry SDK, set up so that all of a job's activities share a trace.
 
-The trace's id and its root's id are hashes of the job's first run id. Every worker can work them
-out, so no context has to travel in the workflow's history.
+The trace id and the root span's id are hashes of the job's first run id. Every worker can compute
+them, so no trace context has to be stored in the workflow's history.
 """
-
-from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator
@@ -20,28 +18,31 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExport
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import Decision
 
-from cerebrum.telemetry.outcomes import outcome_of
+from cerebrum.telemetry.metrics import outcome_of
 from cerebrum.telemetry.traces import Attributes
 
 
-class _Ids(RandomIdGenerator):
-    """Random, unless they are `chosen` for the span that is about to start."""
+class _SpanIdGenerator(RandomIdGenerator):
+    """Generates random ids, unless `preset` holds those of the span that is about to start."""
 
-    chosen: trace.SpanContext | None = None
+    preset: trace.SpanContext | None = None
 
     def generate_trace_id(self) -> int:
-        return self.chosen.trace_id if self.chosen else super().generate_trace_id()
+        return self.preset.trace_id if self.preset else super().generate_trace_id()
 
     def generate_span_id(self) -> int:
-        return self.chosen.span_id if self.chosen else super().generate_span_id()
+        return self.preset.span_id if self.preset else super().generate_span_id()
 
 
 class Tracer:
     def __init__(self, role: str, exporter: str, *, with_content: bool) -> None:
         self.with_content = with_content
-        self._ids = _Ids()
-        ours = {"service.name": f"cerebrum-{role}", "service.version": version("cerebrum-flows")}
-        resource = Resource.create(ours).merge(OTELResourceDetector().detect())
+        self._ids = _SpanIdGenerator()
+        defaults = {
+            "service.name": f"cerebrum-{role}",
+            "service.version": version("cerebrum-flows"),
+        }
+        resource = Resource.create(defaults).merge(OTELResourceDetector().detect())
         # Not the global provider: the providers' SDKs would add spans of their own to it.
         self._provider = TracerProvider(
             resource=resource, id_generator=self._ids, shutdown_on_exit=False
@@ -55,16 +56,16 @@ class Tracer:
 
     @contextmanager
     def span(
-        self, name: str, attributes: Attributes, root_run: str | None, opens: bool, outgoing: bool
+        self, name: str, attributes: Attributes, root_run: str | None, is_root: bool, outgoing: bool
     ) -> Iterator[trace.Span]:
         parent = None
-        if root_run and opens:
-            parent, self._ids.chosen = Context(), self._root(root_run)
+        if root_run and is_root:
+            parent, self._ids.preset = Context(), self._root_context(root_run)
         elif root_run:
-            parent = trace.set_span_in_context(trace.NonRecordingSpan(self._root(root_run)))
+            parent = trace.set_span_in_context(trace.NonRecordingSpan(self._root_context(root_run)))
         kind = trace.SpanKind.CLIENT if outgoing else trace.SpanKind.INTERNAL
         span = self._tracer.start_span(name, parent, kind, attributes)
-        self._ids.chosen = None
+        self._ids.preset = None
         # An error's message may quote a prompt, so only its code is kept.
         with trace.use_span(span, True, record_exception=False, set_status_on_exception=False):
             try:
@@ -74,7 +75,7 @@ class Tracer:
                 span.set_status(trace.StatusCode.ERROR)
                 raise
 
-    def _root(self, root_run: str) -> trace.SpanContext:
+    def _root_context(self, root_run: str) -> trace.SpanContext:
         digest = hashlib.sha256(root_run.encode()).digest()
         trace_id, span_id = int.from_bytes(digest[:16]), int.from_bytes(digest[16:24])
         decision = self._provider.sampler.should_sample(Context(), trace_id, "").decision

@@ -23,30 +23,30 @@ _CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _tracer: Tracer | None = None
 
 
-def exporter(env: Environment) -> str | None:
-    """`otlp` or `console`, or None if the variables ask for no traces."""
+def _exporter_name(env: Environment) -> str | None:
+    """Return `otlp` or `console`, or None if the variables ask for no traces."""
     implied = "otlp" if any(name in env for name in _ENDPOINTS) else "none"
-    chosen = env.get("OTEL_TRACES_EXPORTER", implied).strip().lower()
-    if chosen == "none" or env.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+    exporter = env.get("OTEL_TRACES_EXPORTER", implied).strip().lower()
+    if exporter == "none" or env.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
         return None
     protocol = next((env[name].strip() for name in _PROTOCOLS if name in env), "http/protobuf")
-    if chosen == "console" or (chosen, protocol) == ("otlp", "http/protobuf"):
-        return chosen
+    if exporter == "console" or (exporter, protocol) == ("otlp", "http/protobuf"):
+        return exporter
     _log.warning("Traces are off. They go only to `console`, or by `otlp` over `http/protobuf`.")
     return None
 
 
 def start(role: str, env: Environment) -> None:
     global _tracer
-    if chosen := exporter(env):
+    if exporter := _exporter_name(env):
         from cerebrum.telemetry.tracer import Tracer
 
         content = env.get(_CONTENT, "").strip().lower() in ("true", "span_only", "span_and_event")
-        _tracer = Tracer(role, chosen, with_content=content)
+        _tracer = Tracer(role, exporter, with_content=content)
 
 
 def stop() -> None:
-    """Send what is left."""
+    """Export the remaining spans, and turn tracing off."""
     global _tracer
     if _tracer:
         _tracer.close()
@@ -62,11 +62,8 @@ def span(
     attributes: Attributes,
     *,
     root_run: str | None = None,
-    opens: bool = False,
+    is_root: bool = False,
     outgoing: bool = False,
 ) -> AbstractContextManager[Span | None]:
-    """Inside the current span, or else in the trace of the job with this first run.
-
-    The span that `opens` a job is that trace's root.
-    """
-    return _tracer.span(name, attributes, root_run, opens, outgoing) if _tracer else nullcontext()
+    """Start a span in the trace of the job with this `root_run`, or else under the current span."""
+    return _tracer.span(name, attributes, root_run, is_root, outgoing) if _tracer else nullcontext()
