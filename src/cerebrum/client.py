@@ -1,4 +1,4 @@
-"""Starting, following and deciding jobs. Every path ends in a plain workflow start or update."""
+"""The job client: it starts, reads, decides and cancels jobs through Temporal and Postgres."""
 
 from __future__ import annotations
 
@@ -41,8 +41,10 @@ if TYPE_CHECKING:
     from temporalio.client import Client as Temporal
     from temporalio.client import WorkflowExecutionDescription, WorkflowHandle
 
-_G = TypeVar("_G", bound=Gate)
-_ACCEPT_S = 15
+    _Handle = WorkflowHandle[Any, Any]
+
+_GateT = TypeVar("_GateT", bound=Gate)
+_RECORD_WAIT_S = 15
 _TICKET = "cerebrum_ticket"
 _CALL_TIMEOUT = timedelta(seconds=15)
 _DECISION_TIMEOUT = timedelta(seconds=60)
@@ -67,7 +69,7 @@ def check_job_id(job_id: str) -> None:
 
 
 class Client:
-    """Temporal is imported only on first use, as reading a job does not need it."""
+    """Temporal's SDK is imported on first use, because reading a job does not need it."""
 
     def __init__(self, database: Database, env: Environment) -> None:
         self.queries = Queries(database)
@@ -80,23 +82,23 @@ class Client:
         self,
         job_id: str,
         scenario_id: str,
-        given: JobInput,
+        job_input: JobInput,
         bundle: Bundle | None = None,
         *,
         ticket: str | None = None,
         fork: Fork | None = None,
         retry: str | None = None,
     ) -> str:
-        """Start a job, and give its first run's id.
+        """Start a job, and return its first run's id.
 
-        With a `bundle`, that is what runs, whatever files the worker can see. A second start with
-        the same `ticket` finds the job of the first, where any other is refused.
+        A `bundle` runs in place of the files that the worker can see. Starting an id again raises,
+        unless both starts have the same `ticket`: then the first one's run is returned.
         """
         from temporalio.common import WorkflowIDReusePolicy
         from temporalio.exceptions import WorkflowAlreadyStartedError
 
         if not await self.queries.status(job_id):
-            body = await self.handover(given, bundle, fork, retry)
+            body = await self.handover(job_input, bundle, fork, retry)
             with suppress(WorkflowAlreadyStartedError):
                 async with self._temporal() as temporal:
                     handle = await temporal.start_workflow(
@@ -110,20 +112,20 @@ class Client:
                         rpc_timeout=_CALL_TIMEOUT,
                     )
                 return handle.first_execution_run_id or ""
-        found = await self._describe(job_id) if ticket else None
-        if found is None or await found.memo_value(_TICKET, None) != ticket:
+        existing = await self._describe(job_id) if ticket else None
+        if existing is None or await existing.memo_value(_TICKET, None) != ticket:
             raise id_taken(job_id)
-        return found.raw_info.first_run_id
+        return existing.raw_info.first_run_id
 
     async def handover(
         self,
-        given: JobInput,
+        job_input: JobInput,
         bundle: Bundle | None,
         fork: Fork | None = None,
         retry: str | None = None,
     ) -> dict[str, Any]:
-        """The workflow's argument, with whatever is too large for it put in Postgres."""
-        body = given.model_dump(mode="json", exclude_defaults=True)
+        """Build the workflow's argument. The bundle and a large input are stored in Postgres."""
+        body = job_input.model_dump(mode="json", exclude_defaults=True)
         if len(content := encode(body)) > INLINE_BYTES:
             body = {"input_ref": await self._blobs.put(content)}
         elif bundle or fork or retry:
@@ -137,7 +139,7 @@ class Client:
         return body
 
     async def result(self, job_id: str) -> JobResult:
-        """The job as it stands, with large values fetched."""
+        """Return the job's current result, with large values fetched."""
         result = await self.queries.result(job_id)
         if result.output_ref:
             result.output, result.output_ref = await self.fetch(result.output_ref), None
@@ -145,19 +147,18 @@ class Client:
         return result
 
     async def workspace(self, job_id: str) -> Workspace | None:
-        """The job's files as they stand. Until it ends, only its worker may know them."""
+        """Return the job's current workspace. Until the job ends, only its workflow may have it."""
         result = await self.queries.result(job_id)
         if result.workspace or result.status not in UNFINISHED:
             return result.workspace
-        async with self._temporal() as temporal:
-            handle = temporal.get_workflow_handle(job_id)
+        async with self._handle(job_id) as handle:
             status = await handle.query("status", rpc_timeout=_CALL_TIMEOUT)
         return JobResult.model_validate(status).workspace
 
     async def costs(self, since: date | None, tenant: str | None) -> Costs:
         return await costs(self.database, since, tenant)
 
-    async def in_full(self, gate: _G) -> _G:
+    async def in_full(self, gate: _GateT) -> _GateT:
         if gate.prompt_ref is None:
             return gate
         prompt = await self.fetch(gate.prompt_ref)
@@ -169,81 +170,75 @@ class Client:
             WorkflowUpdateRPCTimeoutOrCancelledError,
         )
 
-        ended = Receipt(
-            accepted=False,
-            refusal=Fault(code="no_open_gate", message=f"Job '{job_id}' has already ended."),
-        )
         try:
-            async with self._temporal() as temporal:
-                receipt = await _update(temporal.get_workflow_handle(job_id), decision)
+            async with self._handle(job_id) as handle:
+                return Receipt.model_validate(await _send_decision(handle, decision))
         except WorkflowUpdateFailedError:
-            return ended
+            pass
         except WorkflowUpdateRPCTimeoutOrCancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError from None  # The SDK reports that as a timeout.
             message = "No worker took the decision in time. Check the job, and send it again."
             raise CerebrumError("service_unreachable", message) from None
-        except _NotRunning:
-            await self.queries.result(job_id)  # Raises for a job that never was.
-            return ended
-        return Receipt.model_validate(receipt)
+        except _WorkflowNotFound:
+            await self.queries.result(job_id)  # Raises if there is no such job.
+        error = Fault(code="no_open_gate", message=f"Job '{job_id}' has already ended.")
+        return Receipt(accepted=False, refusal=error)
 
     async def cancel(self, job_id: str, wait_s: float) -> JobResult:
         """Ask the job to stop, and wait for it to settle its calls."""
         try:
-            async with self._temporal() as temporal:
-                await temporal.get_workflow_handle(job_id).cancel(rpc_timeout=_CALL_TIMEOUT)
-        except _NotRunning:
+            async with self._handle(job_id) as handle:
+                await handle.cancel(rpc_timeout=_CALL_TIMEOUT)
+        except _WorkflowNotFound:
             return await self.result(job_id)
-        await Journal(self.database).stop(job_id)  # A busy worker may be slow to hear of it.
-        await self._await_status(job_id, (None, *UNFINISHED), wait_s)
+        await Journal(self.database).stop(job_id)  # A busy worker may see the cancellation late.
+        await self._wait_while(job_id, (None, *UNFINISHED), wait_s)
         return await self.result(job_id)
 
     async def accepted(self, job_id: str, scenario_id: str) -> JobResult:
-        """A job just started, once a worker has recorded it, so that other commands find it."""
-        if await self._await_status(job_id, (None,), _ACCEPT_S):
+        """Wait until a worker has recorded a new job, so that other commands can find it."""
+        if await self._wait_while(job_id, (None,), _RECORD_WAIT_S):
             return await self.result(job_id)
         return JobResult(job_id=job_id, status="running", scenario=ScenarioStamp(id=scenario_id))
 
     async def settled(self, job_id: str) -> JobResult:
-        """The job once it has ended, or waits for a person."""
-        await self._await_status(job_id, (None, "running"), math.inf)
+        """Wait until the job has ended or is waiting for a person."""
+        await self._wait_while(job_id, (None, "running"), math.inf)
         return await self.result(job_id)
 
-    async def _await_status(
-        self, job_id: str, passing: tuple[str | None, ...], wait_s: float
+    async def _wait_while(
+        self, job_id: str, statuses: tuple[str | None, ...], wait_s: float
     ) -> bool:
         deadline = time.monotonic() + wait_s
-        while await self.queries.status(job_id) in passing:
+        while await self.queries.status(job_id) in statuses:
             if time.monotonic() > deadline:
                 return False
             await asyncio.sleep(0.03)
         return True
 
     async def activity(self, job_id: str) -> list[str] | None:
-        """What the job's steps say that they are doing, or None once Temporal has closed it."""
+        """Return the heartbeat messages of the job's activities, or None if it is not running."""
         described = await self._describe(job_id)
         if described is None or described.close_time:
             return None
         pending = described.raw_description.pending_activities
-        return [json.loads(p.data) for step in pending for p in step.heartbeat_details.payloads]
+        return [json.loads(p.data) for each in pending for p in each.heartbeat_details.payloads]
 
     async def fetch(self, ref: str) -> Any:
         return json.loads(await self._blobs.get(ref))
 
     async def first_run(self, job_id: str) -> str:
-        async with self._temporal() as temporal:
-            found = await temporal.get_workflow_handle(job_id).describe(rpc_timeout=_CALL_TIMEOUT)
-        return found.raw_info.first_run_id
+        async with self._handle(job_id) as handle:
+            return (await handle.describe(rpc_timeout=_CALL_TIMEOUT)).raw_info.first_run_id
 
     async def arguments(self, job_id: str, run: str) -> list[str | None]:
-        """The JSON texts that the job was started with, while Temporal has its history."""
+        """Return the JSON arguments that the job was started with, from Temporal's history."""
         try:
-            async with self._temporal() as temporal:
-                handle = temporal.get_workflow_handle(job_id, run_id=run)
+            async with self._handle(job_id, run) as handle:
                 events = handle.fetch_history_events(page_size=1, rpc_timeout=_CALL_TIMEOUT)
                 started = (await anext(events)).workflow_execution_started_event_attributes
-        except _NotRunning:
+        except _WorkflowNotFound:
             message = f"'{job_id}' never began, and Temporal no longer has its input."
             raise InputError("invalid_input", message) from None
         return [payload.data.decode(errors="replace") for payload in started.input.payloads]
@@ -253,12 +248,15 @@ class Client:
             await temporal.service_client.check_health(timeout=_CALL_TIMEOUT)
 
     async def _describe(self, job_id: str) -> WorkflowExecutionDescription | None:
-        try:
-            async with self._temporal() as temporal:
-                handle = temporal.get_workflow_handle(job_id)
+        with suppress(_WorkflowNotFound):
+            async with self._handle(job_id) as handle:
                 return await handle.describe(rpc_timeout=_CALL_TIMEOUT)
-        except _NotRunning:
-            return None
+        return None
+
+    @asynccontextmanager
+    async def _handle(self, job_id: str, run: str | None = None) -> AsyncIterator[_Handle]:
+        async with self._temporal() as temporal:
+            yield temporal.get_workflow_handle(job_id, run_id=run)
 
     @asynccontextmanager
     async def _temporal(self) -> AsyncIterator[Temporal]:
@@ -271,14 +269,14 @@ class Client:
             yield self._connection
         except RPCError as error:
             if error.status == RPCStatusCode.NOT_FOUND:
-                raise _NotRunning("not_running", f"Temporal says: {error}") from None
+                raise _WorkflowNotFound("not_running", f"Temporal says: {error}") from None
             if error.status == RPCStatusCode.INVALID_ARGUMENT:
                 raise InputError("invalid_input", f"Temporal says: {error}") from None
             raise CerebrumError("service_unreachable", f"Temporal says: {error}") from None
 
 
-async def _update(handle: WorkflowHandle[Any, Any], decision: Decision) -> Any:
-    """Temporal drops an update whose workflow task fails, as one may when the job closes."""
+async def _send_decision(handle: _Handle, decision: Decision) -> Any:
+    """Send the update, with retries: Temporal drops one whose workflow task fails at closing."""
     from temporalio.service import RPCError, RPCStatusCode
 
     body, tries_left = decision.model_dump(exclude_none=True), _DECISION_TRIES
@@ -292,5 +290,5 @@ async def _update(handle: WorkflowHandle[Any, Any], decision: Decision) -> Any:
         await asyncio.sleep(0.2)
 
 
-class _NotRunning(CerebrumError):
-    pass
+class _WorkflowNotFound(CerebrumError):
+    """Temporal has no such workflow, or it has closed."""

@@ -1,6 +1,4 @@
-"""Reaching the services by their addresses, whoever runs them."""
-
-from __future__ import annotations
+"""The connection to Temporal."""
 
 import asyncio
 import re
@@ -19,7 +17,7 @@ _CONNECT_TIMEOUT_S = 10
 async def connect_temporal(
     env: Environment, data_converter: DataConverter = DataConverter.default
 ) -> Client:
-    """Connect as Temporal's standard variables in `env` say.
+    """Connect using Temporal's standard variables in `env`.
 
     temporal.toml is never read: a profile meant for another server would redirect this one.
     """
@@ -37,12 +35,11 @@ async def connect_temporal(
         return await asyncio.wait_for(connecting, _CONNECT_TIMEOUT_S)
     except TimeoutError:
         reason = f"no answer in {_CONNECT_TIMEOUT_S} s"
-    except (OSError, ValueError) as error:
-        raise _bad_settings(error) from None
-    except RuntimeError as error:
-        if "connect" not in str(error):
-            raise _bad_settings(error) from None
-        reason = _innermost(str(error))
+    except (OSError, ValueError, RuntimeError) as error:
+        if not isinstance(error, RuntimeError) or "connect" not in str(error):
+            message = f"The TEMPORAL_* variables cannot be used: {error}"
+            raise InputError("invalid_config", message) from None
+        reason = _root_cause(str(error))
     raise CerebrumError(
         "service_unreachable",
         f"Cannot reach Temporal at {masked(address)}: {reason}. Check that it is running, and "
@@ -50,11 +47,7 @@ async def connect_temporal(
     )
 
 
-def _bad_settings(error: Exception) -> InputError:
-    return InputError("invalid_config", f"The TEMPORAL_* variables cannot be used: {error}")
-
-
-def _innermost(debug_text: str) -> str:
-    """The SDK reports a nest of Rust values, whose last message or error is the cause."""
-    found: list[str] = re.findall(r'(?<=message: ")[^"]+|(?<=error: )\w+\(\w+\)', debug_text)
-    return found[-1] if found else debug_text
+def _root_cause(debug_text: str) -> str:
+    """Return the last message or error in the nested Rust values that the SDK prints."""
+    causes: list[str] = re.findall(r'(?<=message: ")[^"]+|(?<=error: )\w+\(\w+\)', debug_text)
+    return causes[-1] if causes else debug_text

@@ -1,6 +1,4 @@
-"""Which of a job's levels a fork may take as done, and starting one."""
-
-from __future__ import annotations
+"""Forks: starting one, and deciding which of the original job's levels it can reuse."""
 
 import asyncio
 from dataclasses import dataclass
@@ -24,7 +22,7 @@ from cerebrum.store.blobs import Blobs
 from cerebrum.store.lineage import Origin, origin
 from cerebrum.tenants import for_tenant
 
-_NAME_THE_FILE = "Name today's file with `fork --scenario FILE`, or `retry --file FILE`."
+_FILE_HINT = "Name today's file with `fork --scenario FILE`, or `retry --file FILE`."
 
 
 @dataclass(frozen=True)
@@ -32,29 +30,36 @@ class Forking:
     fork: Fork
     scenarios_dir: Path | None
     file: Path | None = None
-    """Today's scenario, if it is not where the job had it from."""
+    """The scenario's current file, if it has moved since the job ran."""
     budget: BudgetLimits | None = None
 
 
-async def start_fork(client: Client, job_id: str, forking: Forking) -> str:
-    """Start the fork, unless it must be refused, and give its scenario's id."""
-    source = await origin(client.database, forking.fork.job_id)
-    given = await _input(client, source, forking.budget)
+async def start_fork(client: Client, job_id: str, options: Forking) -> str:
+    """Check and start the fork, and return its scenario's id."""
+    source = await origin(client.database, options.fork.job_id)
+    if source.job.parent_id:
+        raise _refused(f"'{source.job.job_id}' is a sub-job. Fork '{source.job.root_id}'.")
+    if source.job.scenario_id == BRAIN:
+        raise _refused("The Brain chooses its steps as it goes, so it has no level to fork from.")
+    if not source.input:
+        raise _refused(f"'{source.job.job_id}' never began, so there is nothing to reuse.")
+    job_input = await stored_input(client, source, options.budget)
     bundle, is_file = await asyncio.to_thread(
-        todays_bundle, source, forking.scenarios_dir, forking.file
+        todays_bundle, source, options.scenarios_dir, options.file
     )
-    reusable(source, forking.fork.level, await for_tenant(client.database, bundle, given.tenant))
-    await client.start(job_id, bundle.root, given, bundle if is_file else None, fork=forking.fork)
+    fork, pinned = options.fork, bundle if is_file else None
+    reusable(source, fork.level, await for_tenant(client.database, bundle, job_input.tenant))
+    await client.start(job_id, bundle.root, job_input, pinned, fork=fork)
     return bundle.root
 
 
 def reusable(source: Origin, level_id: str, bundle: Bundle) -> list[Stage]:
-    """All that the job did before it first came to that level. None of it may have changed."""
+    """Return the stages that ran before the job first reached the level. Raise if any changed."""
     scenario, digests = bundle.scenarios[bundle.root].scenario, level_digests(bundle, bundle.root)
     if bundle.root != source.job.scenario_id:
         raise _refused(f"The job ran '{source.job.scenario_id}', and this is '{bundle.root}'.")
     _require_top_level(scenario, level_id)
-    stages = _before(source, level_id, scenario)
+    stages = _stages_before(source, level_id, scenario)
     ran = list(dict.fromkeys(stage.record.id for stage in stages))
     stale = {s.record.id for s in stages if digests.get(s.record.id) != s.digest}
     if changed := [name for name in ran if name in stale]:
@@ -70,19 +75,19 @@ def reusable(source: Origin, level_id: str, bundle: Bundle) -> list[Stage]:
     return stages
 
 
-def _before(source: Origin, level_id: str, scenario: Scenario) -> list[Stage]:
-    """A level that the job never came to, such as a new one, joins at the last place it can."""
+def _stages_before(source: Origin, level_id: str, scenario: Scenario) -> list[Stage]:
+    """Return the stages before the level. One that never ran joins at the last point it can."""
     if level_id in source.reached:
         return list(takewhile(lambda stage: stage.record.id != level_id, source.stages))
     known = {level.id for level in scenario.levels}
     for count, last in reversed([*enumerate([None, *source.stages])]):
-        if (last is None or last.record.id in known) and level_id in _following(scenario, last):
+        if (last is None or last.record.id in known) and level_id in _next_levels(scenario, last):
             return source.stages[:count]
     return source.stages
 
 
 def _require_next(scenario: Scenario, before: Stage | None, level_id: str) -> None:
-    following = _following(scenario, before)
+    following = _next_levels(scenario, before)
     if level_id in following:
         return
     if others := " or ".join(f"'{name}'" for name in following if name not in (END, FAIL)):
@@ -105,8 +110,8 @@ def _require_top_level(scenario: Scenario, level_id: str) -> None:
     raise _refused(f"'{scenario.id}' has no level {quoted(level_id)}. {choices(level_id, known)}")
 
 
-def _following(scenario: Scenario, stage: Stage | None) -> list[str]:
-    """The levels that could come next. Which one does is settled as the fork runs."""
+def _next_levels(scenario: Scenario, stage: Stage | None) -> list[str]:
+    """Return the levels that could follow the stage. The fork picks one when it runs."""
     order = [*(level.id for level in scenario.levels), END]
     if stage is None:
         return order[:1]
@@ -119,49 +124,41 @@ def _following(scenario: Scenario, stage: Stage | None) -> list[str]:
     return list(dict.fromkeys(edge.to for edge in edges)) or [order[order.index(name) + 1]]
 
 
-async def _input(client: Client, source: Origin, budget: BudgetLimits | None) -> JobInput:
-    if source.job.parent_id:
-        raise _refused(f"'{source.job.job_id}' is a sub-job. Fork '{source.job.root_id}'.")
-    if source.job.scenario_id == BRAIN:
-        raise _refused("The Brain chooses its steps as it goes, so it has no level to fork from.")
-    if not source.input:
-        raise _refused(f"'{source.job.job_id}' never began, so there is nothing to reuse.")
-    return await stored_input(client, source, budget)
-
-
 async def stored_input(client: Client, source: Origin, budget: BudgetLimits | None) -> JobInput:
-    """The job's input, under another budget."""
-    given = await Blobs(client.database).job_input(source.input or {})
-    fields = {name: given.get(name) for name in ("prompt", "inputs", "compute", "project")}
+    """Return the job's stored input, with `budget` in place of its own."""
+    job_input = await Blobs(client.database).job_input(source.input or {})
+    fields = {name: job_input.get(name) for name in ("prompt", "inputs", "compute", "project")}
     return validated(JobInput, fields | {"tenant": source.job.tenant, "budget": budget})
 
 
-def todays_bundle(source: Origin, own: Path | None, file: Path | None) -> tuple[Bundle, bool]:
-    """The job's scenario as it is now, and whether it is a file that workers may not have."""
+def todays_bundle(
+    source: Origin, scenarios_dir: Path | None, file: Path | None
+) -> tuple[Bundle, bool]:
+    """Load the job's scenario as it is now, and say whether from a file that workers may lack."""
     name = source.job.scenario_id
-    if path := file or _file_of(name, [Path(at) for at in source.folders], own):
-        return load_bundle_file(path.expanduser(), own), True
+    if path := file or _find_file(name, [Path(at) for at in source.folders], scenarios_dir):
+        return load_bundle_file(path.expanduser(), scenarios_dir), True
     try:
-        return load_bundle(name, own), False
+        return load_bundle(name, scenarios_dir), False
     except InputError as error:
         if error.code != "unknown_scenario":
             raise
-        raise InputError(error.code, f"{error.message} {_NAME_THE_FILE}") from None
+        raise InputError(error.code, f"{error.message} {_FILE_HINT}") from None
 
 
-def _file_of(name: str, folders: list[Path], own: Path | None) -> Path | None:
-    """A job that ran from a file finds today's version in that file's folder."""
-    if not folders or folders[0] == own:
+def _find_file(name: str, folders: list[Path], scenarios_dir: Path | None) -> Path | None:
+    """If the job ran from a file, return the scenario's current file in that file's folder."""
+    if not folders or folders[0] == scenarios_dir:
         return None
-    # A lone folder may be where the scenarios were kept before they moved, say with a release.
-    if len(folders) == 1 and own and Library([own]).find(name):
+    # A single folder may be the former scenarios folder, which has since moved, as in an upgrade.
+    if len(folders) == 1 and scenarios_dir and Library([scenarios_dir]).find(name):
         return None
     try:
-        found = Library(folders[:1]).find(name)
+        entry = Library(folders[:1]).find(name)
     except InvalidFile:
-        message = f"Several files in {folders[0]} have the id '{name}'. {_NAME_THE_FILE}"
+        message = f"Several files in {folders[0]} have the id '{name}'. {_FILE_HINT}"
         raise _refused(message) from None
-    return found.path if found else None
+    return entry.path if entry else None
 
 
 def _refused(message: str) -> InputError:

@@ -1,11 +1,9 @@
-"""Starts the jobs that are pushed on a Redis list.
+"""The Redis intake, which starts the jobs that are pushed on a Redis list.
 
-The job at the head moves to one slot, where it gets the key under which it is started. Every
-consumer works on that same slot until one clears it. So order holds, and a consumer that dies
-leaves nothing to recover: repeating a start is harmless.
+The job at the head moves to a single slot, where it gets an idempotency key. Every consumer works
+on that same slot until one clears it. So jobs start in order, and a consumer that dies leaves
+nothing to recover: repeating a start is harmless.
 """
-
-from __future__ import annotations
 
 import asyncio
 import json
@@ -69,7 +67,7 @@ class Intake:
                     # Moving the head to the head changes nothing, and returns once there is one.
                     await self._redis.blmove(self._queue, self._queue, _WAIT_S, "LEFT", "LEFT")
                 failing = False
-            except Exception as error:  # Whatever it is, the job stays and the worker lives.
+            except Exception as error:  # On any error the job stays queued and the loop goes on.
                 if not failing:
                     expected = isinstance(error, CerebrumError | RedisError)
                     _log.warning("Jobs wait in %s: %s", self._queue, error, exc_info=not expected)
@@ -77,20 +75,20 @@ class Intake:
                 await asyncio.sleep(_WAIT_S)
 
     async def step(self) -> bool:
-        """Start or set aside the next job. False if there is none."""
-        fresh = f"redis:{secrets.token_hex(16)}"
-        taken = await self._take(keys=[self._queue, self._slot], args=[fresh])
+        """Start the next job, or move it to the dead-letter list. Return False if there is none."""
+        new_key = f"redis:{secrets.token_hex(16)}"
+        taken = await self._take(keys=[self._queue, self._slot], args=[new_key])
         if taken is None:
             return False
         key, content = taken
-        letters = []
+        dead = []
         try:
             await submit(self._client, await asyncio.to_thread(_read, content), key.decode())
         except InputError as error:
-            if error.code == "invalid_config":  # The worker's fault, and not this job's.
+            if error.code == "invalid_config":  # The worker is at fault, so the job stays queued.
                 raise
-            letters.append(_dead_letter(content, error))
-        if await self._clear(keys=[self._slot, self._dead], args=[key, *letters]) and letters:
+            dead.append(_dead_letter(content, error))
+        if await self._clear(keys=[self._slot, self._dead], args=[key, *dead]) and dead:
             _log.warning("A job could not be started. It is in %s, with the reason.", self._dead)
         return True
 

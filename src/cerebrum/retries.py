@@ -1,6 +1,4 @@
-"""Starting a retry: a new job that goes on from where an ended one stopped."""
-
-from __future__ import annotations
+"""Retries: a retry is a new job that continues from where an ended job stopped."""
 
 import asyncio
 from collections.abc import Callable
@@ -22,49 +20,47 @@ from cerebrum.store.blobs import Blobs
 from cerebrum.store.lineage import Origin, latest_retry, origin
 from cerebrum.store.records import id_taken
 
-REFUSED = "retry_refused"
-
 
 @dataclass(frozen=True)
 class RetryOptions:
     scenarios_dir: Path | None
     file: Path | None = None
-    """Today's scenario, if it is not where the job had it from."""
+    """The scenario's current file, if it has moved since the job ran."""
     budget: BudgetLimits | None = None
     admit: Callable[[JobInput], None] = lambda _: None
     """Raises if the caller may not start a job with that input."""
 
 
 async def start_retry(client: Client, job_id: str, retried: str, options: RetryOptions) -> str:
-    """Start the retry as `job_id`, unless it must be refused, and give its scenario's id."""
+    """Check the retry, start it as `job_id`, and return its scenario's id."""
     result = await client.queries.result(retried)
     if await client.queries.status(job_id):
         raise id_taken(job_id)
     if result.status not in UNFINISHED and not _has_work_left(result):
         raise refused(f"'{retried}' succeeded and lost nothing, so there is nothing to retry.")
-    # Going on from the latest retry repeats nothing that any of them did.
+    # Continue from the latest retry, so that no work of an earlier retry is repeated.
     source = await origin(client.database, await latest_retry(client.database, retried))
     check_retriable(source)
     if source.input is None:
-        given, began = await _refused_input(client, source)
-        if began.retry:
-            return await start_retry(client, job_id, began.retry, options)
+        job_input, envelope = await _input_from_history(client, source)
+        if envelope.retry:
+            return await start_retry(client, job_id, envelope.retry, options)
     else:
-        given = await stored_input(client, source, _own_limits(source))
-    asked = options.budget.model_dump(exclude_none=True) if options.budget else {}
-    given = given.model_copy(update={"budget": given.budget.model_copy(update=asked)})
-    options.admit(given)
+        job_input = await stored_input(client, source, _requested_limits(source))
+    changes = options.budget.model_dump(exclude_none=True) if options.budget else {}
+    job_input = job_input.model_copy(update={"budget": job_input.budget.model_copy(update=changes)})
+    options.admit(job_input)
     bundle, is_file = await asyncio.to_thread(
         todays_bundle, source, options.scenarios_dir, options.file
     )
     check_same_scenario(source, bundle)
-    handed = bundle if is_file else None
-    await client.start(job_id, bundle.root, given, handed, retry=source.job.job_id)
+    pinned = bundle if is_file else None
+    await client.start(job_id, bundle.root, job_input, pinned, retry=source.job.job_id)
     return bundle.root
 
 
 def _has_work_left(result: JobResult) -> bool:
-    """Version 0.1.0 recorded no warnings, so one of its jobs may have lost items."""
+    """Whether the job failed or lost items. Jobs of 0.1.0 recorded no warnings, so any may have."""
     is_old = "warnings" not in result.model_fields_set
     return result.status != "succeeded" or bool(result.warnings) or is_old
 
@@ -85,7 +81,7 @@ def check_same_scenario(source: Origin, bundle: Bundle) -> None:
 
 
 def finished_stages(source: Origin, bundle: Bundle) -> list[Stage]:
-    """The levels that a retry takes as done: up to the first that changed or left work undone."""
+    """Return the stages that a retry reuses: those before the first changed or incomplete one."""
     digests = level_digests(bundle, bundle.root)
 
     def is_finished(stage: Stage) -> bool:
@@ -104,28 +100,28 @@ def finished_stages(source: Origin, bundle: Bundle) -> list[Stage]:
     return list(takewhile(is_finished, source.stages))
 
 
-def _own_limits(source: Origin) -> BudgetLimits:
-    """The limits that the job was started with, below its scenario's. A retry keeps them."""
+def _requested_limits(source: Origin) -> BudgetLimits:
+    """Return the budget limits that the job's caller set, below the scenario's own."""
     assert source.input is not None
     if (limits := source.input.get("limits")) is not None:
         return BudgetLimits(**limits)
     return BudgetLimits(max_cost_usd=source.input["budget"]["max_cost_usd"])
 
 
-async def _refused_input(client: Client, source: Origin) -> tuple[JobInput, Handover]:
-    """Only Temporal has the input of a job that was refused at its start."""
+async def _input_from_history(client: Client, source: Origin) -> tuple[JobInput, Handover]:
+    """Read from Temporal the input of a job that was rejected at its start, and so stored none."""
     job, blobs = source.job, Blobs(client.database)
-    began = read_input(await client.arguments(job.job_id, job.root_run))
-    if isinstance(began, JobInput):
-        return began, Handover()
-    if began.fork:
-        raise refused(f"'{job.job_id}' is a fork that never began. Fork '{began.fork.job_id}'.")
-    if began.bundle_ref:
-        source.folders = (await blobs.get_bundle(began.bundle_ref)).folders
-    if began.input:
-        return began.input, began
-    return JobInput.model_validate_json(await blobs.get(began.input_ref or "")), began
+    envelope = read_input(await client.arguments(job.job_id, job.root_run))
+    if isinstance(envelope, JobInput):
+        return envelope, Handover()
+    if envelope.fork:
+        raise refused(f"'{job.job_id}' is a fork that never began. Fork '{envelope.fork.job_id}'.")
+    if envelope.bundle_ref:
+        source.folders = (await blobs.get_bundle(envelope.bundle_ref)).folders
+    if envelope.input:
+        return envelope.input, envelope
+    return JobInput.model_validate_json(await blobs.get(envelope.input_ref or "")), envelope
 
 
 def refused(message: str) -> InputError:
-    return InputError(REFUSED, message)
+    return InputError("retry_refused", message)

@@ -1,6 +1,4 @@
-"""A job as other systems send it, over HTTP or Redis, and how it is started exactly once."""
-
-from __future__ import annotations
+"""Job submissions from HTTP or Redis, and starting each exactly once."""
 
 import hashlib
 import json
@@ -18,7 +16,7 @@ from cerebrum.spec.scenario import Name
 from cerebrum.store.starts import Start, Starts
 from cerebrum.workspace.projects import refuse_credentials
 
-_WITH_PROJECT = "code_build"
+_PROJECT_SCENARIO = "code_build"
 
 
 class Submission(JobInput):
@@ -38,7 +36,7 @@ class Submission(JobInput):
 
     @property
     def scenario_id(self) -> str:
-        return self.scenario or (BRAIN if self.project is None else _WITH_PROJECT)
+        return self.scenario or (BRAIN if self.project is None else _PROJECT_SCENARIO)
 
     @property
     def input(self) -> JobInput:
@@ -57,11 +55,13 @@ async def submit(
     key: str | None,
     check: Callable[[], Awaitable[None]] | None = None,
 ) -> Submitted:
-    """Start the job. With a `key`, any number of calls, cut short anywhere, start one job.
+    """Start the job. Calls with the same `key` start one job, wherever any of them is interrupted.
 
-    `check` may refuse the job, but only the first time: by the next, it may be running.
+    `check` may reject the job. It runs only on the first call: by the next, the job may be running.
     """
-    starts, fingerprint = Starts(client.database), _fingerprint(job)
+    starts = Starts(client.database)
+    # Without defaults, so that a field added by an upgrade changes no fingerprint.
+    fingerprint = _digest(job.model_dump(mode="json", exclude_defaults=True))
     start = None if key is None else await starts.find(job.tenant, key)
     if start is None:
         if job.job_id is not None:
@@ -77,26 +77,15 @@ async def submit(
         message = "This idempotency key was used for a different job. Give each job its own."
         raise InputError("idempotency_key_reused", message)
     if not start.started:
-        await _start(client, starts, job, start.job_id, key)
+        ticket = None if key is None else _digest([job.tenant, key])
+        try:
+            run = await client.start(start.job_id, job.scenario_id, job.input, ticket=ticket)
+        except InputError:
+            if key is not None:
+                await starts.release(job.tenant, key)
+            raise
+        await starts.record(start.job_id, job.scenario_id, job.tenant, run, key)
     return Submitted(start.job_id, repeated=start.started)
-
-
-async def _start(
-    client: Client, starts: Starts, job: Submission, job_id: str, key: str | None
-) -> None:
-    ticket = None if key is None else _digest([job.tenant, key])
-    try:
-        run = await client.start(job_id, job.scenario_id, job.input, ticket=ticket)
-    except InputError:
-        if key is not None:
-            await starts.release(job.tenant, key)
-        raise
-    await starts.record(job_id, job.scenario_id, job.tenant, run, key)
-
-
-def _fingerprint(job: Submission) -> str:
-    # Without defaults, so that a field added by an upgrade changes no fingerprint.
-    return _digest(job.model_dump(mode="json", exclude_defaults=True))
 
 
 def _digest(data: object) -> str:

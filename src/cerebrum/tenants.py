@@ -1,6 +1,4 @@
-"""Checking a tenant's override, and applying it to a job's scenarios."""
-
-from __future__ import annotations
+"""Tenant overrides: validating one, and applying them to a job's scenarios."""
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,17 +24,18 @@ _CACHED_MERGES = 1024
 
 
 async def for_tenant(database: Database, bundle: Bundle, tenant: str) -> Bundle:
-    """The bundle with the tenant's stored overrides merged in, at the cost of one query."""
+    """Return the bundle with the tenant's stored overrides merged in, at the cost of one query."""
     sources = await Overrides(database).sources(tenant, bundle.scenarios)
     return await asyncio.to_thread(overridden, bundle, tenant, sources) if sources else bundle
 
 
 def overridden(bundle: Bundle, tenant: str, sources: Mapping[str, str]) -> Bundle:
-    """The bundle with overrides merged in. `sources` has their YAML, by scenario id."""
+    """Return the bundle with overrides merged in. `sources` has their YAML, by scenario id."""
     scenarios = dict(bundle.scenarios)
     for name in sorted(sources.keys() & scenarios.keys()):
+        base = _MergeKey(scenarios[name].checksum, tuple(bundle.folders), scenarios[name])
         try:
-            scenarios[name] = _merged(_Base.of(bundle, name), sources[name])
+            scenarios[name] = _merge_cached(base, sources[name])
         except InvalidFile as error:
             raise InputError(
                 INVALID,
@@ -47,7 +46,7 @@ def overridden(bundle: Bundle, tenant: str, sources: Mapping[str, str]) -> Bundl
 
 
 def checked(bundle: Bundle, override: Document, config: Config) -> LoadedScenario:
-    """The root scenario under a new override, which must also keep within the team controls."""
+    """Validate a new override, also against the team controls, and return the merged scenario."""
     base = bundle.scenarios[bundle.root]
     merged = _merge(base.scenario, override, bundle.folders)
     problems = [*merged.problems, *_model_problems(base.scenario, merged, override, config)]
@@ -57,21 +56,16 @@ def checked(bundle: Bundle, override: Document, config: Config) -> LoadedScenari
 
 
 @dataclass(frozen=True)
-class _Base:
+class _MergeKey:
     """A scenario as a cache key. Equality covers its prompts too, which the checksum does not."""
 
     checksum: str
     folders: tuple[str, ...]
     loaded: LoadedScenario = field(hash=False)
 
-    @classmethod
-    def of(cls, bundle: Bundle, name: str) -> _Base:
-        loaded = bundle.scenarios[name]
-        return cls(loaded.checksum, tuple(bundle.folders), loaded)
-
 
 @lru_cache(maxsize=_CACHED_MERGES)
-def _merged(base: _Base, source: str) -> LoadedScenario:
+def _merge_cached(base: _MergeKey, source: str) -> LoadedScenario:
     merged = _merge(base.loaded.scenario, read_yaml(source.encode(), "override"), base.folders)
     if errors_in(merged.problems):
         raise InvalidFile(INVALID, merged.problems)
@@ -92,32 +86,34 @@ def _model_problems(
                 continue
             at = merged.levels[new.id]
             at = at / "verifiers" / judge / "params" if judge else at
-            for spot, message, fix in _unusable(before, level, at / "model_constraint", config):
+            for spot, message, fix in _constraint_problems(
+                before, level, at / "model_constraint", config
+            ):
                 yield spot.problem(override, message, fix)
 
 
-def _unusable(
+def _constraint_problems(
     before: LlmLevel, level: LlmLevel, at: Spot, config: Config
 ) -> list[tuple[Spot, str, str]]:
-    """A missing key is no fault of the override: the worker may have it, or get it later."""
+    """List the constraint's problems. A missing API key is not one: the worker may have it."""
     offer = config.offer({})
     denied = {name: why for name, why in offer.unusable.items() if why.startswith("denied")}
-    found = []
+    problems = []
     for key in ("allow", "fallback"):
         patterns = getattr(level.model_constraint, key)
         if patterns == getattr(before.model_constraint, key):
             continue
         named = {p: [m.id for m in offer.models if matches(p, m)] for p in patterns}
         ids = [name for names in named.values() for name in names]
-        # A wildcard may stand for models that this catalog has yet to get.
+        # A wildcard may stand for models that a later catalog will add.
         for pattern in (p for p in patterns if not named[p] and not (ids and "*" in p)):
             fix = did_you_mean(pattern, (m.id for m in offer.models)) or "See `cerebrum models`."
-            found.append((at / key, f"has {quoted(pattern)}, which is not in the catalog", fix))
+            problems.append((at / key, f"has {quoted(pattern)}, which is not in the catalog", fix))
         if ids and denied.keys() >= set(ids):
             message = f"names only denied models: {ids[0]} is {denied[ids[0]]}"
-            found.append((at / key, message, "Name one that the team allows."))
+            problems.append((at / key, message, "Name one that the team allows."))
     permitted = offer.model_copy(update={"unusable": denied})
     chosen = selection.select(level, selection.Casting("frontier"), permitted)
-    if not found and not chosen.candidates:
-        found.append((at, "cannot be met", " ".join(selection.why_none(level, chosen).split())))
-    return found
+    if not problems and not chosen.candidates:
+        problems.append((at, "cannot be met", " ".join(selection.why_none(level, chosen).split())))
+    return problems
