@@ -1,1 +1,1 @@
-"""Measurements, each a ratio within one run."""
+"""Benchmarks. Each figure is a ratio of two measurements from the same run."""

@@ -13,7 +13,7 @@ from typing import Any
 
 import httpx2
 
-from benchmarks.measuring import Line, shown
+from benchmarks.measuring import Line, compared
 from benchmarks.rig import Rig, rig
 from cerebrum.client import connect
 from cerebrum.payloads.job import JobInput
@@ -79,8 +79,8 @@ async def pauses() -> AsyncIterator[Line]:
                 await on.job("levels: [{id: a}]", calls=1)()
                 inputs = _large_inputs(on)
                 gc.freeze()  # Or this process's own collections of them would be timed.
-                for name, given in inputs.items():
-                    job, longest = on.engine.job(await _start(on, given)), 0.0
+                for name, job_input in inputs.items():
+                    job, longest = on.engine.job(await _start(on, job_input)), 0.0
                     while not on.engine.sql(
                         "SELECT FROM jobs WHERE job_id = %s AND result IS NOT NULL", job.id
                     ):
@@ -91,45 +91,29 @@ async def pauses() -> AsyncIterator[Line]:
                             await asyncio.sleep(0.02)
                     result = (await job.ended()).result
                     assert result["status"] == "succeeded", result["error"]
-                    detail = f"{shown(longest)} to {shown(_PAUSE_S)}"
-                    yield Line(f"Pause: {name}", detail, longest / _PAUSE_S, at_most=1)
+                    yield compared(f"Pause: {name}", longest, _PAUSE_S, at_most=1)
 
 
 async def cancelling() -> AsyncIterator[Line]:
     async with rig() as on:
         slow = '{id: a, prompt: "wait=120 {{ item }}"}'
         inner = on.engine.write('levels: [{id: a, prompt: "wait=120"}]')
+        sub_job = f"{{id: s, kind: scenario, scenario: {inner}}}"
         for name, child, jobs, items, in_flight in (
             ("five jobs of 200 calls", slow, 5, 200, 1000),
             ("one job of 1,000 calls", slow, 1, 1000, 200),
-            (
-                "one job of 200 sub-jobs",
-                f"{{id: s, kind: scenario, scenario: {inner}}}",
-                1,
-                200,
-                200,
-            ),
+            ("one job of 200 sub-jobs", sub_job, 1, 200, 200),
         ):
-            given = _Input(_each(child), inputs={"items": list(range(items))})
-            seconds, later = await _cancel(
-                on, [await _start(on, given) for _ in range(jobs)], in_flight
-            )
-            yield Line(
-                f"Cancel {name}",
-                f"{shown(seconds)} to {shown(_CANCEL_S)}",
-                seconds / _CANCEL_S,
-                at_most=1,
-            )
-            yield Line(
-                "  requests sent after that, over all requests",
-                f"{later}",
-                later / in_flight,
-                at_most=0,
-            )
+            job_input = _Input(_each(child), inputs={"items": list(range(items))})
+            ids = [await _start(on, job_input) for _ in range(jobs)]
+            seconds, later = await _cancel(on, ids, in_flight)
+            yield compared(f"Cancel {name}", seconds, _CANCEL_S, at_most=1)
+            work = "  requests sent after that, over all requests"
+            yield Line(work, f"{later}", later / in_flight, at_most=0)
 
 
 async def _cancel(on: Rig, ids: list[str], in_flight: int) -> tuple[float, int]:
-    """How long the jobs take to end, and how many requests they send meanwhile."""
+    """Cancel the jobs. Return how long they take to end, and how many more requests they send."""
 
     def sent() -> int:
         query = "SELECT FROM calls JOIN jobs USING (job_id) WHERE root_id = ANY(%s)"
@@ -146,9 +130,9 @@ async def _cancel(on: Rig, ids: list[str], in_flight: int) -> tuple[float, int]:
     return seconds, sent() - before
 
 
-async def _start(on: Rig, given: _Input) -> str:
+async def _start(on: Rig, job_input: _Input) -> str:
     job_id = unique("j")
     async with connect(on.engine.stack.env) as client:
-        body = JobInput(prompt=given.prompt, inputs=given.inputs)
-        await client.start(job_id, on.engine.write(given.body), body)
+        body = JobInput(prompt=job_input.prompt, inputs=job_input.inputs)
+        await client.start(job_id, on.engine.write(job_input.body), body)
     return job_id

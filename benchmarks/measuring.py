@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 Work = Callable[[], Awaitable[float | None]]
-"""Something to time. It may give its own seconds."""
+"""Something to time. It may return its own measurement, in seconds."""
 
-# So that what one leaves to do in the background is not charged to the next.
+# A pause, so that one run's background work is not charged to the next.
 _SETTLE_S = 0.15
 
 
@@ -52,7 +52,7 @@ async def timed(work: Work) -> float:
 
 
 async def medians(*works: Work, rounds: int, warm_up: int = 0) -> list[float]:
-    """Each one's median seconds. They take turns, because the machine drifts within a run."""
+    """Return each one's median seconds. They alternate, because the machine's speed drifts."""
     times = [[await timed(work) for work in works] for _ in range(warm_up + rounds)]
     return [statistics.median(own) for own in zip(*times[warm_up:], strict=True)]
 

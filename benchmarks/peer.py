@@ -1,6 +1,6 @@
 """The peer: five model calls in a LangGraph graph that Postgres checkpoints after each.
 
-It runs in an environment of its own. Each line of input orders some jobs, and is answered with
+It runs in an environment of its own. Each line of input requests some jobs, and is answered with
 the seconds that they took.
 """
 
@@ -65,8 +65,8 @@ async def serve(database_url: str, provider_url: str) -> None:
         saver = AsyncPostgresSaver(pool)
         await saver.setup()
         app = graph(AsyncOpenAI(base_url=f"{provider_url}/v1", api_key="none")).compile(saver)
-        while order := await asyncio.to_thread(sys.stdin.readline):
-            print(await run(app, **json.loads(order)), flush=True)
+        while line := await asyncio.to_thread(sys.stdin.readline):
+            print(await run(app, **json.loads(line)), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The tests' stand-in provider, which takes its orders from the start of each prompt.
+"""The tests' stand-in provider, which reads its options from the start of each prompt.
 
 `wait=2` delays the answer, and `turns=50` calls a tool until the fiftieth turn.
 """
@@ -9,10 +9,10 @@ from tests.support.provider import Answer, Provider
 
 
 def answer(call):
-    orders = dict(re.findall(r"(\w+)=([\d.]+)", call.prompt[:100]))
-    if call.turn < int(orders.get("turns", 1)):
+    options = dict(re.findall(r"(\w+)=([\d.]+)", call.prompt[:100]))
+    if call.turn < int(options.get("turns", 1)):
         return Answer(calls=[("echo", {"text": f"turn {call.turn}"})])
-    return Answer({"answer": "ok"}, delay=float(orders.get("wait", 0)))
+    return Answer({"answer": "ok"}, delay=float(options.get("wait", 0)))
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def echo(text: str):
 
 
 def chain(count: int) -> str:
-    """That many levels, of which each reads the one before."""
+    """Return a scenario of `count` levels, each of which reads the one before."""
     rest = [f'{{id: l{n}, prompt: "{{{{ prompt }}}} {{{{ output }}}}"}}' for n in range(1, count)]
     return f"levels: [{', '.join(['{id: l0}', *rest])}]"
 
@@ -90,18 +90,18 @@ class Rig:
 class Peer:
     def __init__(self, process: subprocess.Popen[str], engine: Engine) -> None:
         self._process = process
-        self._tell(database_url=engine.stack.database_url, provider_url=engine.provider.url)
+        self._send(database_url=engine.stack.database_url, provider_url=engine.provider.url)
 
     def work(self, prompt: str, jobs: int = 1, in_flight: int = 1) -> Work:
-        """It gives its own time, so that the pipe is not counted against it."""
+        """The peer times itself, so that the pipe is not counted against it."""
 
         async def run() -> float:
-            self._tell(prompt=prompt, jobs=jobs, in_flight=in_flight)
+            self._send(prompt=prompt, jobs=jobs, in_flight=in_flight)
             return float(await asyncio.to_thread(self._process.stdout.readline))
 
         return run
 
-    def _tell(self, **fields: object) -> None:
+    def _send(self, **fields: object) -> None:
         print(json.dumps(fields), file=self._process.stdin, flush=True)
 
 

@@ -1,4 +1,4 @@
-"""What durability costs: beside the floor, the peer and the provider's own time."""
+"""The cost of durability, compared with bare Temporal, LangGraph and the provider's own time."""
 
 import json
 import subprocess
@@ -42,14 +42,14 @@ async def throughput() -> AsyncIterator[Line]:
 
         await medians(*batches(_IN_FLIGHT), rounds=1)
         ours, floor, peer = (_BATCH / s for s in await medians(*batches(_BATCH), rounds=3))
-        used = await _used_by_each(on, job)
+        used = await _resources_per_job(on, job)
     for name, rate, target in (("floor", floor, 0.65), ("peer", peer, None)):
         work = f"Jobs a second, {_IN_FLIGHT} in flight: to the {name}"
         yield Line(work, f"{ours:.1f} to {rate:.1f}", ours / rate, at_least=target)
     yield Line("What one of those jobs uses", used)
 
 
-async def _used_by_each(on: Rig, job: Work) -> str:
+async def _resources_per_job(on: Rig, job: Work) -> str:
     def so_far() -> Counter[str]:
         used = Counter()
         for name in ("worker", "temporal", "postgres", "redis"):

@@ -1,4 +1,4 @@
-"""Commands and pages on a store of 100,000 jobs, beside one of 1,000."""
+"""Commands and pages on a store of 100,000 jobs, compared with one of 1,000."""
 
 import asyncio
 from collections.abc import AsyncIterator

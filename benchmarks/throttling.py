@@ -1,4 +1,4 @@
-"""A batch on a provider that limits requests, and says neither its limit nor when to come back."""
+"""A batch on a provider that limits requests, without publishing its limit or a Retry-After."""
 
 import time
 from functools import partial

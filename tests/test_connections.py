@@ -34,7 +34,7 @@ async def test_an_unreachable_temporal_is_named_without_its_key():
     assert "s3cret" not in caught.value.message
 
 
-async def test_a_missing_certificate_is_the_users_mistake(tmp_path):
+async def test_a_missing_certificate_is_an_input_error(tmp_path):
     env = {
         "TEMPORAL_ADDRESS": "127.0.0.1:0",
         "TEMPORAL_TLS_SERVER_CA_CERT_PATH": str(tmp_path / "ca.pem"),

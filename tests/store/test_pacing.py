@@ -15,7 +15,7 @@ REFUSAL_S = 0.05
 
 
 async def simulate(engine, admits, items, lanes, answer_s=0.2):
-    """When the last item was admitted, and the number of refusals."""
+    """Return when the last item was admitted, and the number of 429s."""
     now, order, keys = 0.0, itertools.count(), [unique("cerebrum:traffic:") for _ in range(3)]
     due, waiting, refusals, last = [], items - lanes, 0, 0.0
 
@@ -31,7 +31,7 @@ async def simulate(engine, admits, items, lanes, answer_s=0.2):
     async with Redis.from_url(engine.stack.redis_url) as redis:
         pacing = Pacing(redis, run, clock="local now = tonumber(ARGV[#ARGV])\n")
         while due:
-            now, _, step, caller, leaves_at = heapq.heappop(due)
+            now, _, step, caller, deadline = heapq.heappop(due)
             if step == "refused":
                 await pacing.refused(keys, REFUSAL_S)
                 after(1, "ask", caller)
@@ -41,11 +41,11 @@ async def simulate(engine, admits, items, lanes, answer_s=0.2):
                     waiting -= 1
                     after(0.05, "ask", caller)
             else:
-                leaves_at = leaves_at or now + 3
-                turn = await pacing.take(keys, str(caller), max(0, leaves_at - now))
-                if turn.word == "queued":
-                    after(turn.wait_s, "ask", caller, leaves_at)
-                elif turn.word == "later":
+                deadline = deadline or now + 3
+                turn = await pacing.take(keys, str(caller), max(0, deadline - now))
+                if turn.action == "queued":
+                    after(turn.wait_s, "ask", caller, deadline)
+                elif turn.action == "later":
                     after(max(1, turn.wait_s), "ask", caller)
                 elif admits(now):
                     last = now

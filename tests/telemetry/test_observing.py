@@ -1,4 +1,4 @@
-"""Logs, metrics and traces. tests/deploy has them from real workers too."""
+"""Logs, metrics and traces. tests/deploy also checks them on real workers."""
 
 import json
 import logging
@@ -28,7 +28,7 @@ CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
 
 async def traced_job(monkeypatch, model_id="acme:small", **variables):
-    """A job's opening, a call that is answered, and one that is refused."""
+    """Trace the opening of a job, a call that is answered and one that is refused."""
 
     async def answer():
         return Reply("private reply", Usage(input=1_000, cache_read=500, output=250))
@@ -57,7 +57,7 @@ async def traced_job(monkeypatch, model_id="acme:small", **variables):
     return collector
 
 
-async def test_a_jobs_steps_share_a_trace_that_holds_none_of_its_text(monkeypatch):
+async def test_a_jobs_activities_share_a_trace_that_holds_none_of_its_text(monkeypatch):
     model_id = f"{unique()}:small"
     collector = await traced_job(monkeypatch, model_id)
 
@@ -86,7 +86,7 @@ async def test_text_is_traced_when_asked_for(monkeypatch):
         {"OTEL_TRACES_SAMPLER": "parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG": "0"},
     ],
 )
-async def test_the_standard_variables_hold_traces_back(monkeypatch, variables):
+async def test_the_standard_variables_turn_traces_off(monkeypatch, variables):
     assert not (await traced_job(monkeypatch, **variables)).spans
 
 
