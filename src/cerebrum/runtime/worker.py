@@ -61,7 +61,7 @@ def _load_environment() -> settings.Environment:
 async def _serve(role: str, env: settings.Environment, port_offset: int) -> None:
     from cerebrum.runtime.monitor import monitored
 
-    module = importlib.import_module(f"cerebrum.runtime.{role}")
+    module = importlib.import_module(f"{__package__}.roles.{role}")
     logs.forward_temporal_core()
     traces.start(role, env)
     try:
