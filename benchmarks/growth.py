@@ -32,7 +32,7 @@ def _turns(on: Rig, count: int) -> Work:
 
 
 def _prompt(on: Rig, kilobytes: int) -> Work:
-    """A prompt of up to the size that a plain Temporal client can send. Each level sends all of it."""
+    """The largest is as much as a plain Temporal client can send. Each level sends all of it."""
     words = " ".join(f"{n * 7919 % 99_991:07}" for n in range(kilobytes * 125))
     return on.job(_ROOM + chain(5), words, calls=5)
 
@@ -69,14 +69,10 @@ async def _on_a_new_worker(on: Rig, warm_up: Work, small: Work, large: Work) -> 
     worker = on.process("worker")
     await timed(warm_up)
     idle = _megabytes(worker)
-    return [
-        idle,
-        *await _time_and_peak(worker, small, idle),
-        *await _time_and_peak(worker, large, idle),
-    ]
+    return [idle, *await _measure(worker, small, idle), *await _measure(worker, large, idle)]
 
 
-async def _time_and_peak(worker: psutil.Process, work: Work, idle: float) -> tuple[float, float]:
+async def _measure(worker: psutil.Process, work: Work, idle: float) -> tuple[float, float]:
     """Return the work's seconds, and how far the worker's memory rose above idle."""
     running, peak = asyncio.create_task(timed(work)), 0.0
     while not running.done():
