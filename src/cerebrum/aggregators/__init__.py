@@ -1,1 +1,1 @@
-"""The built-in aggregators."""
+"""The built-in aggregators, which join the results of a fan-out. Add one to `built_in.py`."""

@@ -1,7 +1,5 @@
 """The aggregators `list`, `concat`, `merge`, `vote` and `sources`."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,7 +14,7 @@ from cerebrum.values import answer_key, as_text, preview
 
 @register_aggregator("list")
 def as_list(children: list[Child], params: dict[str, Any]) -> list[Any]:
-    """The values in order; an item with several children gives an object, by child id."""
+    """Return the values in order. An item with several children becomes an object by child id."""
     require_none(param_problems(params))
     if len({child.id for child in children if child.index is not None}) < 2:
         return [child.value for child in children]
@@ -26,7 +24,7 @@ def as_list(children: list[Child], params: dict[str, Any]) -> list[Any]:
 
 @register_aggregator("concat")
 def concat(children: list[Child], params: dict[str, Any]) -> str | list[Any]:
-    """One list if every output is a list, and otherwise one text."""
+    """Join the outputs into one list if all are lists, and otherwise into one text."""
     require_none(param_problems(params, separator=str))
     outputs = [child.output for child in children if child.error is None]
     if outputs and all(isinstance(output, list) for output in outputs):
@@ -38,10 +36,10 @@ def concat(children: list[Child], params: dict[str, Any]) -> str | list[Any]:
 
 @register_aggregator("merge")
 def merge(children: list[Child], params: dict[str, Any]) -> dict[str, Any]:
-    """A deep merge in which the later child wins. What is not an object goes under its id."""
+    """Deep-merge the outputs; later ones win. An output that is not an object goes under its id."""
     require_none(param_problems(params))
     merged: dict[str, Any] = {}
-    # Failures go last, so that no output can cover one up.
+    # Failures go last, so that no output can overwrite one.
     for child in sorted(children, key=lambda child: child.error is not None):
         if child.error is None and isinstance(child.output, dict):
             _merge_into(merged, child.output)
@@ -64,18 +62,18 @@ def _merge_into(merged: dict[str, Any], later: dict[str, Any]) -> None:
 
 @register_aggregator("vote")
 def vote(children: list[Child], params: dict[str, Any]) -> Any:
-    """The most common output, or value of the param `field`. A tie goes to the earliest."""
+    """Return the most common output, or value of the param `field`. The earliest wins a tie."""
     require_none(param_problems(params, field=str))
     votes = [child.output for child in children if child.error is None]
     if not votes:
         return None
-    if "field" in params and not (votes := list(_fields(votes, params["field"]))):
+    if "field" in params and not (votes := list(_field_values(votes, params["field"]))):
         raise ValueError(f"no child's output has the field {preview(params['field'])}")
     counts = Counter(map(answer_key, votes))
     return max(votes, key=lambda value: counts[answer_key(value)])
 
 
-def _fields(outputs: list[Any], field: str) -> Iterator[Any]:
+def _field_values(outputs: list[Any], field: str) -> Iterator[Any]:
     def has_field(data: Any) -> bool:
         return isinstance(data, dict) and field in data
 
@@ -88,7 +86,7 @@ def _fields(outputs: list[Any], field: str) -> Iterator[Any]:
 
 @register_aggregator("sources")
 def sources(children: list[Child], params: dict[str, Any]) -> dict[str, Any]:
-    """Search results with each source once, and which children gave some or were unavailable."""
+    """Merge search results by source, and list the children that had hits or were unavailable."""
     require_none(param_problems(params))
     hits: dict[str, Any] = {}
     used, unavailable = {}, {}
@@ -99,7 +97,7 @@ def sources(children: list[Child], params: dict[str, Any]) -> dict[str, Any]:
         for hit in child.output if isinstance(child.output, list) else [child.output]:
             if not isinstance(hit, dict) or not isinstance(hit.get("source"), str):
                 raise ValueError(f"'{child.id}' gave {preview(hit)}, which is no search result")
-            if not hit["source"]:  # A search's own note that part of it was down.
+            if not hit["source"]:  # A notice that one search service was down.
                 unavailable[child.id] = hit.get("text")
                 continue
             used[child.id] = True

@@ -1,1 +1,1 @@
-"""Verifiers, aggregators, tools and prompt builders, and how they are found."""
+"""The plugin interface, and the code that loads and runs plugins."""

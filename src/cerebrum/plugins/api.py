@@ -1,4 +1,4 @@
-"""What a plugin's author uses. Every name here is also importable from `cerebrum`."""
+"""The public interface for plugin authors. Every name here is also importable from `cerebrum`."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _Target = TypeVar("_Target", bound=Callable[..., Any])
 
 @dataclass(frozen=True)
 class Subject:
-    """What a verifier judges."""
+    """The output that a verifier checks, with its context."""
 
     output: Any
     parsed: bool = False
@@ -47,9 +47,9 @@ class Subject:
     sources: list[str] = field(default_factory=list)
     """All that the job has retrieved so far, for a verifier that sets `reads_sources`."""
     _failed: bool = False
-    """The engine has found its verdict to be FAIL, as when it joins outputs of which one failed."""
+    """Whether the engine set the verdict to FAIL, for example because a joined child failed."""
     _change: Change | None = None
-    """Lets the project checks test the job's commit, and compare it with its base."""
+    """The job's commit and its base, for the project checks."""
 
     @property
     def text(self) -> str:
@@ -57,9 +57,9 @@ class Subject:
         return as_text(self.output)
 
     def json(self, fits: Callable[[Any], bool] = lambda _: True) -> Any:
-        """The output as data. Raises NoJson for a reply with none, or with several that differ.
+        """Return the output as data. Raise NoJson if a reply has none, or several that differ.
 
-        `fits` tells the answer from any other JSON in the reply.
+        `fits` selects the answer among the JSON values in the reply.
         """
         if self.parsed or not isinstance(self.output, str):
             return self.output
@@ -67,13 +67,13 @@ class Subject:
 
 
 class VerifierResult(BaseModel):
-    """A verifier's judgement. On a failure, `message` is the feedback for the next attempt."""
+    """A verifier's result. On a failure, `message` is the feedback for the next attempt."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     passed: bool = Field(strict=True)
     score: float | None = Field(default=None, ge=0, le=1, allow_inf_nan=False, strict=True)
-    """Left out, it is 1 for a pass and 0 for a failure."""
+    """Defaults to 1 for a pass and 0 for a failure."""
     message: str = ""
     findings: list[Any] = []
 
@@ -83,7 +83,7 @@ class Verifier:
 
     name: str = ""
     reads_workspace: bool = True
-    """False spares the checkout, for a verifier that judges only the output."""
+    """Set to False to skip the checkout, if the verifier reads only the output."""
     runs_code: bool = False
     reads_sources: bool = False
 
@@ -93,15 +93,15 @@ class Verifier:
             declare("verifier", name, cls)
 
     def verify(self, subject: Subject) -> VerifierResult | bool | Awaitable[VerifierResult | bool]:
-        """Judge the subject. May be `async`. Raise only if no judgement could be made."""
+        """Check the subject. May be `async`. Raise only if the check could not be made."""
         raise NotImplementedError(f"{type(self).__name__} has no verify method")
 
     def check_params(self, params: dict[str, Any]) -> list[str]:
-        """What is wrong with a scenario's `params`, for `cerebrum validate`."""
+        """Return the problems in a scenario's `params`, for `cerebrum validate`."""
         return []
 
     def _time_limit(self, params: dict[str, Any], timeout_s: float) -> float:
-        """How long `verify` may take, if each command that it runs may take `timeout_s`."""
+        """Return the timeout of `verify`, given the timeout of each command that it runs."""
         return timeout_s
 
 
@@ -116,7 +116,7 @@ class Child:
     error: dict[str, Any] | None = None
     """`{code, message}` if the child failed."""
     item: Any = None
-    """The item that it failed on, under a `for_each`. A long one is cut short."""
+    """The item that it failed on, under a `for_each`. A long one is truncated."""
 
     @property
     def value(self) -> Any:
@@ -158,7 +158,7 @@ def register_target(name: str) -> Callable[[_Target], _Target]:
 def register_tool(name: str, *, safe_to_repeat: bool = False) -> Callable[[_Target], _Target]:
     """Register a function as a tool. Its docstring and signature are what a model sees.
 
-    A call that a crash interrupts is made again only if the tool is `safe_to_repeat`.
+    A call that a crash interrupts is repeated only if the tool is `safe_to_repeat`.
     """
     register = _registrar("tool", name)
     if name in BUILT_IN_TOOLS:
@@ -167,7 +167,7 @@ def register_tool(name: str, *, safe_to_repeat: bool = False) -> Callable[[_Targ
         raise ValueError(f"{name!r} cannot name a tool; use up to 64 letters, digits, _ and -")
 
     def register_safe(target: _Target) -> _Target:
-        # The mark goes on a wrapper, as one function may be registered under several names.
+        # The flag goes on a wrapper, as one function may be registered under several names.
         marked = wraps(target)(lambda *args, **keywords: target(*args, **keywords))
         vars(marked)["safe_to_repeat"] = True
         register(marked)

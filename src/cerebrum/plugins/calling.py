@@ -1,6 +1,4 @@
-"""Calling a plugin: on its own thread, with its own copy of the data, and its result checked."""
-
-from __future__ import annotations
+"""Runs a plugin in its own thread, on a copy of its arguments, and validates the result."""
 
 import asyncio
 import inspect
@@ -28,14 +26,14 @@ _MAX_FINDING_CHARS = 4_000
 _THREADS = DaemonThreads()
 
 
-class _BadResult(CerebrumError):
-    """The plugin returned, but not what it should."""
+class _InvalidResult(CerebrumError):
+    """The plugin returned an invalid result."""
 
 
 class Unconfirmed(CerebrumError):
-    """A verifier's outcome, which stands only if a person accepts these changes to the tests.
+    """A verifier's outcome that is valid only if a person accepts these changes to the tests.
 
-    It is an error so that a caller that cannot ask anyone never takes it for a pass.
+    It is an exception so that a caller that cannot ask a person never treats it as a pass.
     """
 
     def __init__(self, changes: SuiteChanges, outcome: VerifierResult | CerebrumError) -> None:
@@ -46,12 +44,12 @@ class Unconfirmed(CerebrumError):
 async def run_verifier(
     plugins: Plugins, name: str, subject: Subject, timeout_s: float
 ) -> VerifierResult:
-    """The verifier's judgement, with its score filled in."""
+    """Run a verifier, and return its result with the score filled in."""
     try:
-        return await _call(plugins, "verifier", name, (subject,), _judgement, timeout_s)
+        return await _call(plugins, "verifier", name, (subject,), _check_result, timeout_s)
     except Unconfirmed as error:
         if isinstance(error.outcome, VerifierResult):
-            error.outcome = _judgement(error.outcome)
+            error.outcome = _check_result(error.outcome)
         raise
 
 
@@ -63,19 +61,20 @@ async def run_aggregator(
     timeout_s: float,
 ) -> Any:
     arguments = (list(children), dict(params))
-    return await _call(plugins, "aggregator", name, arguments, _output, timeout_s)
+    return await _call(plugins, "aggregator", name, arguments, _check_output, timeout_s)
 
 
 async def run_prompt_builder(
     plugins: Plugins, name: str, names: Mapping[str, Any], timeout_s: float
 ) -> str:
-    return await _call(plugins, "prompt_builder", name, (PromptNames(names),), _prompt, timeout_s)
+    arguments = (PromptNames(names),)
+    return await _call(plugins, "prompt_builder", name, arguments, _check_prompt, timeout_s)
 
 
 async def run_tool(
     plugins: Plugins, name: str, keywords: Mapping[str, Any], timeout_s: float
 ) -> Any:
-    return await _call(plugins, "tool", name, (), _output, timeout_s, keywords)
+    return await _call(plugins, "tool", name, (), _check_output, timeout_s, keywords)
 
 
 async def _call(
@@ -83,28 +82,30 @@ async def _call(
     kind: Kind,
     name: str,
     arguments: tuple[Any, ...],
-    accept: Callable[[Any], _Result],
+    validate: Callable[[Any], _Result],
     timeout_s: float,
     keywords: Mapping[str, Any] | None = None,
 ) -> _Result:
     function = _find(plugins, kind, name)
     abandoned: Future[None] = Future()
 
-    def failure(what: str, place: str | None = None, code: str = "plugin_error") -> CerebrumError:
-        where = place or _definition(function)
-        return CerebrumError(code, f"The {kind.replace('_', ' ')} {name!r} ({where}) {what}")
+    def failure(
+        problem: str, location: str | None = None, code: str = "plugin_error"
+    ) -> CerebrumError:
+        where = location or _location_of(function)
+        return CerebrumError(code, f"The {kind.replace('_', ' ')} {name!r} ({where}) {problem}")
 
     def work() -> _Result:
         try:
             result = function(*deepcopy(arguments), **deepcopy(keywords or {}))
-            return accept(settle(result, abandoned))
-        except _BadResult as error:
+            return validate(settle(result, abandoned))
+        except _InvalidResult as error:
             raise failure(error.message, code=error.code) from None
         except BaseException as error:
             if kind == "verifier" and isinstance(error, CerebrumError):
-                raise  # It is worded for people already.
-            place, cause = explain(error)
-            raise failure(f"raised {cause}", place) from error
+                raise  # Its message is already meant for users.
+            location, cause = explain(error)
+            raise failure(f"raised {cause}", location) from error
 
     try:
         async with asyncio.timeout(timeout_s):
@@ -122,24 +123,24 @@ def _find(plugins: Plugins, kind: Kind, name: str) -> Any:
     message = f"There is no {kind.replace('_', ' ')} named {name!r}."
     if known:
         message += f" These are loaded: {clip(', '.join(sorted(known)), 500)}."
-    if plugins.errors:
-        message += f" Some plugins failed to load: {clip('; '.join(plugins.errors), 2000)}"
-    raise CerebrumError("plugin_error", message)
+    raise CerebrumError("plugin_error", message + plugins.errors_note)
 
 
-def _definition(function: Callable[..., Any]) -> str:
+def _location_of(function: Callable[..., Any]) -> str:
     code = getattr(inspect.unwrap(function), "__code__", None)
     return f"{code.co_filename}:{code.co_firstlineno}" if code else type(function).__name__
 
 
-def _judgement(result: Any) -> VerifierResult:
+def _check_result(result: Any) -> VerifierResult:
     if isinstance(result, bool):
         result = VerifierResult(passed=result)
     if not isinstance(result, VerifierResult):
         raise _wrong_type(result, "True, False or a VerifierResult")
-    findings = [_bounded(finding) for finding in _data(result.findings[:_MAX_FINDINGS])]
-    if left_out := len(result.findings) - len(findings):
-        findings.append(f"and {left_out:,} more")
+    findings = [
+        _clip_finding(finding) for finding in _to_json_data(result.findings[:_MAX_FINDINGS])
+    ]
+    if omitted := len(result.findings) - len(findings):
+        findings.append(f"and {omitted:,} more")
     return VerifierResult(
         passed=result.passed,
         score=float(result.passed) if result.score is None else result.score,
@@ -148,34 +149,36 @@ def _judgement(result: Any) -> VerifierResult:
     )
 
 
-def _bounded(finding: Any) -> Any:
+def _clip_finding(finding: Any) -> Any:
     text = as_text(finding)
     return finding if len(text) <= _MAX_FINDING_CHARS else clip(text, _MAX_FINDING_CHARS)
 
 
-def _output(result: Any) -> Any:
-    return _within(_data(result), limits.MAX_VALUE_BYTES)
+def _check_output(result: Any) -> Any:
+    return _check_size(_to_json_data(result), limits.MAX_VALUE_BYTES)
 
 
-def _prompt(result: Any) -> str:
+def _check_prompt(result: Any) -> str:
     if not isinstance(result, str):
         raise _wrong_type(result, "a string")
-    text: str = _within(_data(result), limits.MAX_PROMPT_BYTES)
+    text: str = _check_size(_to_json_data(result), limits.MAX_PROMPT_BYTES)
     return text
 
 
-def _data(result: Any) -> Any:
+def _to_json_data(result: Any) -> Any:
     try:
         return clean(result)
     except InputError as error:
-        raise _BadResult("plugin_error", f"returned what cannot be stored. {error}") from None
+        raise _InvalidResult("plugin_error", f"returned what cannot be stored. {error}") from None
 
 
-def _within(data: Any, limit: int) -> Any:
+def _check_size(data: Any, limit: int) -> Any:
     if len(as_text(data).encode()) > limit:
-        raise _BadResult("limit_exceeded", f"returned more than {limit / limits.MIB:g} MiB.")
+        raise _InvalidResult("limit_exceeded", f"returned more than {limit / limits.MIB:g} MiB.")
     return data
 
 
-def _wrong_type(result: Any, wanted: str) -> _BadResult:
-    return _BadResult("plugin_error", f"returned {reprlib.repr(result)}; it must return {wanted}.")
+def _wrong_type(result: Any, expected: str) -> _InvalidResult:
+    return _InvalidResult(
+        "plugin_error", f"returned {reprlib.repr(result)}; it must return {expected}."
+    )

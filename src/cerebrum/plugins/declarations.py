@@ -1,10 +1,8 @@
-"""Where registrations are kept: in the module whose import made them.
+"""Plugin registrations, each stored in the module whose import made it.
 
-With no table shared by the process, two projects can use one name, and a module that is
-reloaded or fails halfway takes its registrations with it.
+There is no process-wide table, so two projects can use the same name, and the registrations of
+a module that is reloaded or fails halfway are discarded with it.
 """
-
-from __future__ import annotations
 
 import inspect
 import sys
@@ -17,8 +15,8 @@ from cerebrum.text import clip, storable
 
 Kind = Literal["verifier", "aggregator", "tool", "prompt_builder", "target"]
 
-_KEY = "__cerebrum_declarations__"
-_MACHINERY = ("cerebrum.plugins.", "asyncio.", "importlib", "_frozen_importlib")
+_REGISTRATIONS_KEY = "__cerebrum_declarations__"
+_INTERNAL_MODULES = ("cerebrum.plugins.", "asyncio.", "importlib", "_frozen_importlib")
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class Declaration:
     kind: Kind
     name: str
     target: Callable[..., Any]
-    place: str
+    location: str
     """The file and line that registered it."""
 
 
@@ -39,35 +37,37 @@ def declare(kind: Kind, name: str, target: Callable[..., Any]) -> None:
     while frame and frame.f_code.co_name != "<module>":
         frame = frame.f_back
     if frame:
-        place = f"{frame.f_code.co_filename}:{frame.f_lineno}"
-        frame.f_globals.setdefault(_KEY, []).append(Declaration(kind, name, target, place))
+        location = f"{frame.f_code.co_filename}:{frame.f_lineno}"
+        frame.f_globals.setdefault(_REGISTRATIONS_KEY, []).append(
+            Declaration(kind, name, target, location)
+        )
 
 
 def modules_in(package: str) -> list[str]:
-    """The names of the package and of its modules, as far as they are imported."""
+    """Return the names of the package and of its imported modules."""
     return sorted(name for name in sys.modules.copy() if f"{name}.".startswith(f"{package}."))
 
 
 def declared_in(package: str) -> list[Declaration]:
     modules = (sys.modules.get(name) for name in modules_in(package))
     return [
-        found
+        registration
         for module in modules
-        # An import that timed out is still in sys.modules, half done.
+        # An import that timed out is still in sys.modules, partly initialised.
         if not getattr(getattr(module, "__spec__", None), "_initializing", False)
-        for found in getattr(module, "__dict__", {}).get(_KEY, ())
+        for registration in getattr(module, "__dict__", {}).get(_REGISTRATIONS_KEY, ())
     ]
 
 
 def explain(error: BaseException) -> tuple[str | None, str]:
-    """The last file and line of the plugin's own code that an error passed, and the error."""
+    """Return the last `file:line` of the plugin's own code in the traceback, and the message."""
     frames = [
         (module.partition(".")[0], f"{frame.f_code.co_filename}:{line}")
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if not (module := str(frame.f_globals.get("__name__"))).startswith(_MACHINERY)
+        if not (module := str(frame.f_globals.get("__name__"))).startswith(_INTERNAL_MODULES)
     ]
-    place = next((place for package, place in reversed(frames) if package == frames[0][0]), None)
+    location = next((at for package, at in reversed(frames) if package == frames[0][0]), None)
     if isinstance(error, SyntaxError) and error.filename and error.filename.endswith(".py"):
         return f"{error.filename}:{error.lineno or 1}", f"{type(error).__name__}: {error.msg}"
     cause = "".join(traceback.format_exception_only(error)).strip()
-    return place, storable(clip(cause, 1000))
+    return location, storable(clip(cause, 1000))

@@ -1,6 +1,4 @@
-"""Importing a folder as a private package, apart from every other folder and from `sys.path`."""
-
-from __future__ import annotations
+"""Imports a folder as a private package, isolated from other folders and from `sys.path`."""
 
 import builtins
 import importlib.util
@@ -15,20 +13,20 @@ from typing import Any
 from cerebrum.plugins.declarations import modules_in
 
 _PREFIX = "_cerebrum_plugins_"
-_numbers = itertools.count(1)
+_package_numbers = itertools.count(1)
 
 
 def mount(folder: Path) -> str:
-    """Make a new, empty package for the folder's files, and return its name."""
-    if _Finder not in sys.meta_path:
-        sys.meta_path.insert(0, _Finder)
-    spec = _package_spec(f"{_PREFIX}{next(_numbers)}", folder)
+    """Create an empty package for the folder's files, and return its name."""
+    if _PluginFinder not in sys.meta_path:
+        sys.meta_path.insert(0, _PluginFinder)
+    spec = _package_spec(f"{_PREFIX}{next(_package_numbers)}", folder)
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     return spec.name
 
 
 def unmount(package: str) -> None:
-    """Forget the modules. The empty package stays, as a plugin under way may still import."""
+    """Unload the modules. The empty package stays, as a running plugin may still import."""
     for name in modules_in(package)[1:]:
         sys.modules.pop(name, None)
         vars(sys.modules[package]).pop(name.removeprefix(f"{package}."), None)
@@ -40,13 +38,13 @@ def _package_spec(name: str, folder: Path) -> ModuleSpec:
     return spec
 
 
-def _source(stem: Path) -> Path | None:
+def _source_file(stem: Path) -> Path | None:
     files = (stem / "__init__.py", stem.with_name(f"{stem.name}.py"))
     return next((file for file in files if file.is_file()), None)
 
 
-class _Finder:
-    """Looks at the disk each time; Python's own finder caches listings, and misses new files."""
+class _PluginFinder:
+    """Reads the disk on each import. Python's own finder caches listings and misses new files."""
 
     @staticmethod
     def find_spec(
@@ -55,15 +53,15 @@ class _Finder:
         if not name.startswith(_PREFIX) or not path:
             return None
         stem = Path(path[0], name.rpartition(".")[2])
-        if file := _source(stem):
-            loader = _Loader(name, str(file))
+        if file := _source_file(stem):
+            loader = _PluginLoader(name, str(file))
             return importlib.util.spec_from_file_location(name, file, loader=loader)
         return _package_spec(name, stem) if stem.is_dir() else None
 
 
-class _Loader(SourceFileLoader):
+class _PluginLoader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
-        """Never through a .pyc, which misses an edit of equal size within the same second."""
+        """Compile from source: a .pyc would miss an edit of equal size within the same second."""
         return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
 
     def exec_module(self, module: ModuleType) -> None:
@@ -78,7 +76,7 @@ class _Loader(SourceFileLoader):
         fromlist: Sequence[str] | None = (),
         level: int = 0,
     ) -> ModuleType:
-        """Send a plain `import helper` to the sibling of that name, if there is one."""
+        """Resolve a plain `import helper` to the sibling module of that name, if there is one."""
         package = self.name.partition(".")[0]
         if level or not self._is_sibling(package, name.partition(".")[0]):
             return builtins.__import__(name, globals, locals, fromlist or (), level)
@@ -88,8 +86,8 @@ class _Loader(SourceFileLoader):
         if name == "cerebrum" or name in sys.stdlib_module_names:
             return False
         stem = Path(sys.modules[package].__path__[0], name)
-        if _source(stem) and self.name != f"{package}.{name}":
+        if _source_file(stem) and self.name != f"{package}.{name}":
             return True
-        # A bare folder, or a file that imports its own name, gives way to an installed library.
-        exists = stem.is_dir() or bool(_source(stem))
+        # An installed library wins over a bare folder, or a file that imports its own name.
+        exists = stem.is_dir() or bool(_source_file(stem))
         return exists and name not in sys.modules and not importlib.util.find_spec(name)

@@ -1,6 +1,4 @@
-"""Checking the `params` of a plugin."""
-
-from __future__ import annotations
+"""Validation of a plugin's `params`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,18 +6,20 @@ from typing import Any
 from cerebrum.plugins.api import Verifier
 from cerebrum.values import preview
 
-_KINDS: dict[type, str] = {str: "a string", list: "a list", bool: "true or false"}
+_TYPE_NAMES: dict[type, str] = {str: "a string", list: "a list", bool: "true or false"}
 
 
 def param_problems(params: Mapping[str, Any], **known: type) -> list[str]:
-    """One line for each param that is unknown or of the wrong type."""
+    """Return one message for each param that is unknown or has the wrong type."""
     problems = []
     for key, value in params.items():
         if key not in known:
             fix = f"use only `{'`, `'.join(known)}`" if known else "there are none"
             problems.append(f"unknown param {preview(key)}; {fix}")
         elif not isinstance(value, known[key]):
-            problems.append(f"the param `{key}` must be {_KINDS[known[key]]}, not {preview(value)}")
+            problems.append(
+                f"the param `{key}` must be {_TYPE_NAMES[known[key]]}, not {preview(value)}"
+            )
     return problems
 
 

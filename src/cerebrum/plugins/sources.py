@@ -1,6 +1,4 @@
-"""The Python files of a plugins folder, and whether they have changed."""
-
-from __future__ import annotations
+"""Finds plugins folders, and detects changes to their Python files."""
 
 import os
 import re
@@ -15,14 +13,14 @@ _IMPORTS_CEREBRUM = re.compile(
     re.MULTILINE,
 )
 _NOT_SOURCE = ("__pycache__", "node_modules", "venv")
-_CLOCK_STEP_NS = 2 * 10**9  # the coarsest of common file systems
+_CLOCK_STEP_NS = 2 * 10**9  # the coarsest timestamps of common file systems
 
 
 @dataclass(frozen=True)
 class Folder:
     path: Path
     shared: bool
-    """It may belong to something else, so only files that import cerebrum are plugins."""
+    """Whether another program may own the folder, so only files that import cerebrum count."""
 
 
 @dataclass(frozen=True)
@@ -31,22 +29,22 @@ class Snapshot:
     contents: dict[str, bytes | None]
     """By path within the folder; None for a file that cannot be read."""
     settled: bool
-    """The files were old enough that any later edit must change their stamps."""
+    """Whether the files were old enough that any later edit must change their stamps."""
 
     def modules(self, shared: bool) -> list[str]:
-        """The top-level files and packages to import."""
-        found = set()
+        """Return the top-level files and packages to import."""
+        names = set()
         for file, content in self.contents.items():
             top, in_folder, _ = file.partition("/")
             if top.startswith("_") or (in_folder and f"{top}/__init__.py" not in self.contents):
                 continue
             if not shared or _IMPORTS_CEREBRUM.search(content or b""):
-                found.add(top.removesuffix(".py"))
-        return sorted(found)
+                names.add(top.removesuffix(".py"))
+        return sorted(names)
 
 
 def plugin_folders(scenario_folder: Path) -> Iterator[Folder]:
-    """Where the plugins of a folder of scenarios may be, nearest first."""
+    """Yield the possible plugins folders for a folder of scenarios, nearest first."""
     folder = Path(os.path.abspath(scenario_folder))  # noqa: PTH100 (a symlink keeps its name)
     yield Folder(folder / "plugins", shared=False)
     if folder.name == "scenarios":
@@ -55,15 +53,15 @@ def plugin_folders(scenario_folder: Path) -> Iterator[Folder]:
 
 def snapshot(folder: Path, last: Snapshot | None) -> Snapshot:
     now = time.time_ns()
-    stamps = dict(_stamps(str(folder), "", frozenset()))
+    stamps = dict(_file_stamps(str(folder), "", frozenset()))
     if last and last.settled and stamps == last.stamps:
         return last
     settled = all(now - changed > _CLOCK_STEP_NS for changed, _, _ in stamps.values())
     return Snapshot(stamps, {file: _read(folder / file) for file in stamps}, settled)
 
 
-def _stamps(
-    folder: str, prefix: str, above: frozenset[int]
+def _file_stamps(
+    folder: str, prefix: str, ancestors: frozenset[int]
 ) -> Iterator[tuple[str, tuple[int, int, int]]]:
     try:
         entries = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
@@ -76,8 +74,10 @@ def _stamps(
                 yield prefix + entry.name, (stat.st_ctime_ns, stat.st_mtime_ns, stat.st_size)
             elif entry.is_dir() and entry.name not in _NOT_SOURCE:
                 inode = entry.stat().st_ino
-                if inode not in above:  # links can form a loop
-                    yield from _stamps(entry.path, f"{prefix}{entry.name}/", above | {inode})
+                if inode not in ancestors:  # links can form a loop
+                    yield from _file_stamps(
+                        entry.path, f"{prefix}{entry.name}/", ancestors | {inode}
+                    )
 
 
 def _read(file: Path) -> bytes | None:

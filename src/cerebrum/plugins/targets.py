@@ -1,6 +1,4 @@
-"""What the author of a target kind uses. Every name here is also importable from `cerebrum`."""
-
-from __future__ import annotations
+"""The public interface for target kinds. Every name here is also importable from `cerebrum`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +10,7 @@ class TargetCall:
 
     capability: str
     fields: dict[str, Any]
-    """The keys of its `target`, but for `kind`."""
+    """The keys of the capability's `target`, except `kind`."""
     arguments: dict[str, Any]
     prompt: str
     """What this step was asked to do."""
@@ -24,17 +22,17 @@ class TargetKind:
     """Subclass this, and register it with `register_target`. One instance serves many jobs."""
 
     def run(self, call: TargetCall) -> Any:
-        """Give text or JSON data. It has a thread of its own unless it is `async`."""
+        """Return text or JSON data. Runs in its own thread unless it is `async`."""
         raise NotImplementedError(f"{type(self).__name__} has no run method")
 
     def check(self, fields: dict[str, Any]) -> list[str]:
-        """What is wrong with a target, when the registry is loaded."""
+        """Return the problems in a target's fields. Called when the registry is loaded."""
         return []
 
     def changes(self, fields: dict[str, Any]) -> bool:
-        """If so, a person confirms it first, and a crash never makes it run again."""
+        """Whether a call has side effects. If so, it needs confirmation and is never repeated."""
         return fields.get("read_only") is not True
 
     def arguments(self, fields: dict[str, Any]) -> dict[str, Any] | None:
-        """A JSON Schema, for a capability that has none of its own."""
+        """Return a JSON Schema of the arguments, for a capability that defines none."""
         return None

@@ -1,6 +1,4 @@
-"""Running other people's code where it can block neither the event loop nor the process's exit."""
-
-from __future__ import annotations
+"""Runs plugin code in threads that block neither the event loop nor the process's exit."""
 
 import asyncio
 import contextvars
@@ -14,7 +12,7 @@ _Result = TypeVar("_Result")
 
 
 class DaemonThreads(ThreadPoolExecutor):
-    """A thread for each call. Python waits at exit for the threads of the standard pool."""
+    """Runs each call in a new daemon thread, as the standard pool's threads delay the exit."""
 
     def submit(self, fn: Callable[..., _Result], /, *args: Any, **kwargs: Any) -> Future[_Result]:
         future: Future[_Result] = Future()
@@ -32,7 +30,7 @@ class DaemonThreads(ThreadPoolExecutor):
 
 
 def settle(result: Any, abandoned: Future[None]) -> Any:
-    """A plugin's result, awaited on a loop of its own if need be, until `abandoned` is done."""
+    """Return a plugin's result. An awaitable runs on its own loop until `abandoned` is done."""
     return asyncio.run(_await(result, abandoned)) if inspect.isawaitable(result) else result
 
 

@@ -1,6 +1,4 @@
-"""`academic_search`: OpenAlex and arXiv, side by side."""
-
-from __future__ import annotations
+"""The `academic_search` tool, which queries OpenAlex and arXiv concurrently."""
 
 import asyncio
 import re
@@ -15,83 +13,81 @@ from defusedxml import ElementTree
 from cerebrum import secrets
 from cerebrum.payloads.work_steps import Outage
 from cerebrum.settings import Environment
-from cerebrum.tools import outside
 from cerebrum.tools.api import Setting, ToolError
-from cerebrum.tools.hits import REQUEST_S, Down, Hit, endpoint, report, results_of, text_of
+from cerebrum.tools.hits import REQUEST_S, Hit, endpoint, report, results_of, text_of
+from cerebrum.tools.outside import Down, Reply, request
 
 ARXIV_PAUSE_S = 3.0
 
 _OPENALEX = "https://api.openalex.org"
 _ARXIV = "https://export.arxiv.org"
 _ATOM = "{http://www.w3.org/2005/Atom}"
-_HITS_EACH = 5
-_WAIT_S = 90
-_ALL_REQUIRED_UP_TO = 4
-_FILLER = re.compile(
+_HITS_PER_SERVICE = 5
+_TIMEOUT_S = 90
+_MAX_AND_TERMS = 4
+_STOP_WORD = re.compile(
     "a|an|and|andnot|are|do|does|for|how|in|is|not|of|on|or|the|to|what|which|why|with"
 )
 
 
 class Academic:
     def __init__(self) -> None:
-        self._arxiv_turn = asyncio.Lock()
+        self._arxiv_lock = asyncio.Lock()
         self._arxiv_free_at = 0.0
 
-    async def search(self, query: str, setting: Setting) -> list[dict[str, str]]:
+    async def search(self, query: str, context: Setting) -> list[dict[str, str]]:
         # Both services read punctuation, and AND or NOT in capitals, as operators.
         words = re.findall(r"\w+(?:[-.]\w+)*", query.lower())
         if not words:
             raise ToolError("invalid_arguments", "The query has no words. Give a few keywords.")
-        outages: dict[str, Down | outside.NoAnswer] = {}
+        outages: dict[str, Down] = {}
 
-        async def attempt(name: str, asking: Awaitable[list[Hit]]) -> list[Hit]:
+        async def attempt(name: str, search: Awaitable[list[Hit]]) -> list[Hit]:
             try:
-                return await asyncio.wait_for(asking, min(_WAIT_S, 0.9 * setting.timeout_s))
-            except (Down, outside.NoAnswer) as error:
+                return await asyncio.wait_for(search, min(_TIMEOUT_S, 0.9 * context.timeout_s))
+            except Down as error:
                 outages[name] = error
             except TimeoutError:
                 outages[name] = Down("it did not answer in time", Outage(service=name))
             return []
 
-        found = await asyncio.gather(
-            attempt("OpenAlex", _openalex(words, setting.env)),
-            attempt("arXiv", self._arxiv(words, setting.env)),
+        by_service = await asyncio.gather(
+            attempt("OpenAlex", _openalex(words, context.env)),
+            attempt("arXiv", self._arxiv(words, context.env)),
         )
-        mixed = [hit for pair in zip_longest(*found) for hit in pair if hit]
-        return report(mixed, dict(sorted(outages.items())))
+        interleaved = [hit for pair in zip_longest(*by_service) for hit in pair if hit]
+        return report(interleaved, dict(sorted(outages.items())))
 
     async def _arxiv(self, words: list[str], env: Environment) -> list[Hit]:
-        terms = [word for word in words if not _FILLER.fullmatch(word)] or words
-        # No paper holds every word of a long question.
-        joint = " AND " if len(terms) <= _ALL_REQUIRED_UP_TO else " OR "
+        terms = [word for word in words if not _STOP_WORD.fullmatch(word)] or words
+        # No paper contains every word of a long question.
+        operator = " AND " if len(terms) <= _MAX_AND_TERMS else " OR "
         params = {
-            "search_query": joint.join(f"all:{term}" for term in terms),
-            "max_results": _HITS_EACH,
+            "search_query": operator.join(f"all:{term}" for term in terms),
+            "max_results": _HITS_PER_SERVICE,
             "sortBy": "relevance",
         }
         url = endpoint(env.get("ARXIV_URL") or _ARXIV, "/api/query")
-        async with self._arxiv_turn:
+        async with self._arxiv_lock:
             await asyncio.sleep(self._arxiv_free_at - time.monotonic())
             try:
-                reply = await outside.request(
-                    "GET", url, REQUEST_S, params=params, follow_redirects=True
-                )
+                reply = await request("GET", url, REQUEST_S, params=params, follow_redirects=True)
             finally:
                 self._arxiv_free_at = time.monotonic() + ARXIV_PAUSE_S
-        return _papers(reply)
+        return _parse_arxiv_feed(reply)
 
 
 async def _openalex(words: list[str], env: Environment) -> list[Hit]:
     params = {
         "search": " ".join(words),
-        "per_page": _HITS_EACH,
+        "per_page": _HITS_PER_SERVICE,
         "select": "id,doi,title,display_name,abstract_inverted_index",
     }
     if key := env.get("OPENALEX_API_KEY", "").strip():
         secrets.remember(key)
         params["api_key"] = key
     url = endpoint(env.get("OPENALEX_URL") or _OPENALEX, "/works")
-    reply = await outside.request("GET", url, REQUEST_S, params=params, follow_redirects=True)
+    reply = await request("GET", url, REQUEST_S, params=params, follow_redirects=True)
     if reply.status == 429:
         raise Down("it answered HTTP 429: today's allowance is spent; OPENALEX_API_KEY raises it")
     return [
@@ -100,19 +96,19 @@ async def _openalex(words: list[str], env: Environment) -> list[Hit]:
             text_of(work, "title", "display_name"),
             _abstract(work.get("abstract_inverted_index")),
         )
-        for work in results_of(reply)[:_HITS_EACH]
+        for work in results_of(reply)[:_HITS_PER_SERVICE]
     ]
 
 
 def _abstract(index: Any) -> str:
-    """OpenAlex gives each word with its positions."""
+    """Rebuild an abstract from OpenAlex's index of each word's positions."""
     try:
         return " ".join(word for _, word in sorted((at, w) for w in index for at in index[w]))
     except (TypeError, IndexError):
         return ""
 
 
-def _papers(reply: outside.Reply) -> list[Hit]:
+def _parse_arxiv_feed(reply: Reply) -> list[Hit]:
     try:
         feed = ElementTree.fromstring(reply.body)
     except (ParseError, ValueError, LookupError):
@@ -121,7 +117,7 @@ def _papers(reply: outside.Reply) -> list[Hit]:
         raise Down(f"it answered {reply.summary}", reply.outage)
     hits = [
         Hit(_field(entry, "id"), _field(entry, "title"), _field(entry, "summary"))
-        for entry in feed.findall(f"{_ATOM}entry")[:_HITS_EACH]
+        for entry in feed.findall(f"{_ATOM}entry")[:_HITS_PER_SERVICE]
     ]
     if hits and "/api/errors" in hits[0].source:
         raise Down(f"it refused the query: {hits[0].text[:300]}")

@@ -1,4 +1,4 @@
-"""What every tool takes and gives, whether built in, a plugin or on an MCP server."""
+"""The types shared by all tools: built-in, plugin and MCP."""
 
 from __future__ import annotations
 
@@ -24,9 +24,9 @@ Reach = Literal["reads_files", "writes_files", "runs_code", "looks_outside", "ac
 
 
 class ToolError(CerebrumError):
-    """A call that did not work. In a tool loop, its message goes back to the model.
+    """A failed tool call. In a tool loop, the model receives its message.
 
-    `outage` is set only if the call took no effect, or is safe to repeat.
+    `outage` is set only if the call had no effect, or is safe to repeat.
     """
 
     def __init__(self, code: str, message: str, outage: Outage | None = None) -> None:
@@ -36,7 +36,7 @@ class ToolError(CerebrumError):
 
 @dataclass(frozen=True)
 class Setting:
-    """Where one call runs."""
+    """The tenant, services and limits that one tool call runs with."""
 
     tenant: str
     env: Environment
@@ -44,9 +44,9 @@ class Setting:
     database: Database
     temporal: Client
     shell: Shell | None = None
-    """Set for a tool that reaches files. Its `root` is the checked-out workspace."""
+    """Set for a tool that uses the workspace. Its `root` is the checked-out workspace."""
     plan_format: int = PLAN_FORMAT
-    """What a tool says to a model is part of a fixture, so new wording needs a new format."""
+    """Fixtures store a tool's messages to the model, so new wording needs a new format."""
 
     @property
     def root(self) -> Path:
@@ -58,9 +58,18 @@ class Setting:
 class Tool:
     spec: ToolSpec
     run: Callable[[dict[str, Any], Setting], Awaitable[Any]]
-    """Takes arguments that fit `spec`, and gives text or JSON data."""
+    """Takes arguments that match `spec`, and returns text or JSON data."""
     reach: Reach
     retrieves: bool = False
-    """Its result is `[{source, title, text}]`, and those sources may be cited."""
+    """Whether it returns `[{source, title, text}]`, whose sources may be cited."""
     read_only: bool = False
-    """It says that it changes nothing, which is more than being safe to repeat."""
+    """Whether it declares that it changes nothing, which is stronger than being safe to repeat."""
+
+
+def object_schema(required: dict[str, Any], optional: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": required | optional,
+        "required": list(required),
+        "additionalProperties": False,
+    }

@@ -1,4 +1,8 @@
-"""Finding a tool by its name."""
+"""Looks up a tool by name.
+
+To add a built-in tool, list it in `files/tools.py` or `search/tools.py` (or add a list to
+`Toolbox._built_ins`), and add its name to `BUILT_IN_TOOLS`.
+"""
 
 from __future__ import annotations
 
@@ -6,55 +10,46 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from cerebrum.errors import InputError
+from cerebrum.plugins.loading import Plugins
+from cerebrum.settings import Environment
 from cerebrum.spec.names import BUILT_IN_TOOLS
 from cerebrum.spec.problems import choices, quoted
-from cerebrum.text import clip
 from cerebrum.tools.api import Tool, ToolError
 from cerebrum.tools.functions import plugin_tool
 
 if TYPE_CHECKING:
-    from cerebrum.plugins.loading import Plugins
-    from cerebrum.settings import Environment
     from cerebrum.tools.mcp_servers import Servers
 
 
 class Toolbox:
-    """One for each worker: it keeps the connections to MCP servers, and arXiv's pace."""
+    """A worker's tools. It holds the connections to MCP servers and the arXiv rate limit."""
 
     def __init__(self) -> None:
         self._servers: Servers | None = None
 
     async def find(self, name: str, plugins: Plugins, env: Environment) -> Tool:
-        if name in BUILT_IN_TOOLS and (tool := self._built_in(name)):
+        if name in BUILT_IN_TOOLS and (tool := self._built_ins.get(name)):
             return tool
         if name in plugins.tools:
             return plugin_tool(plugins, name)
         if "." in name:
-            return await self._on_a_server(name, env)
+            return await self._find_mcp_tool(name, env)
         known = choices(name, [*BUILT_IN_TOOLS, *plugins.tools])
         message = f"There is no tool named {quoted(name)}. {known}"
-        if plugins.errors:
-            message += f" Some plugins failed to load: {clip('; '.join(plugins.errors), 2000)}"
-        raise ToolError("tool_unavailable", message)
+        raise ToolError("tool_unavailable", message + plugins.errors_note)
 
     async def aclose(self) -> None:
         if self._servers:
             await self._servers.aclose()
 
-    def _built_in(self, name: str) -> Tool | None:
-        if name.endswith("_search"):
-            return self._searches[name]
-        from cerebrum.tools.files import TOOLS
-
-        return next((tool for tool in TOOLS if tool.spec.name == name), None)
-
     @cached_property
-    def _searches(self) -> dict[str, Tool]:
+    def _built_ins(self) -> dict[str, Tool]:
+        from cerebrum.tools.files import TOOLS
         from cerebrum.tools.search import search_tools  # it imports Temporal
 
-        return {tool.spec.name: tool for tool in search_tools()}
+        return {tool.spec.name: tool for tool in (*TOOLS, *search_tools())}
 
-    async def _on_a_server(self, name: str, env: Environment) -> Tool:
+    async def _find_mcp_tool(self, name: str, env: Environment) -> Tool:
         from cerebrum.tools.mcp_servers import Servers  # the SDK is slow to import
 
         self._servers = self._servers or Servers()

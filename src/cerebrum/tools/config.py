@@ -1,4 +1,4 @@
-"""tools.yaml: the MCP servers that a deployment offers."""
+"""Reads tools.yaml, which lists a deployment's MCP servers."""
 
 from __future__ import annotations
 
@@ -22,20 +22,20 @@ from cerebrum.spec.yaml_reader import read_yaml
 
 TOOLS_FILE = "tools.yaml"
 
-_CODE = "invalid_config"
+_ERROR_CODE = "invalid_config"
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
-_NAMES_A_SECRET = re.compile(
+_SECRET_NAME = re.compile(
     r"(?:^|[-_])(?:authorization|cookie|(?:api)?key|token|secret|password)$", re.IGNORECASE
 )
-_HINTS_AT_A_SECRET = re.compile("auth|cookie|cred|key|pass|pw|secret|token", re.IGNORECASE)
+_SECRET_HINT = re.compile("auth|cookie|cred|key|pass|pw|secret|token", re.IGNORECASE)
 # Every process has these, and masking them would garble paths.
-_ORDINARY = frozenset({"HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER"})
+_STANDARD = frozenset({"HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER"})
 
 
 def without_secrets(values: dict[str, str]) -> dict[str, str]:
-    """Headers or variables, unless a secret is written out in them."""
+    """Return the headers or variables. Raise ValueError if one holds a literal secret."""
     for name, value in values.items():
-        if value and _NAMES_A_SECRET.search(name) and not _REFERENCE.search(value):
+        if value and _SECRET_NAME.search(name) and not _REFERENCE.search(value):
             fix = 'export it, and write "${MY_VARIABLE}" in its place'
             raise ValueError(f"{name} is a secret, which this file must not hold; {fix}")
     return values
@@ -48,10 +48,7 @@ class Server(Strict):
     url: str | None = Field(default=None, repr=False)
     headers: dict[str, str] = Field(default={}, repr=False)
 
-    @field_validator("env", "headers")
-    @classmethod
-    def _holds_no_secret(cls, values: dict[str, str]) -> dict[str, str]:
-        return without_secrets(values)
+    _holds_no_secret = field_validator("env", "headers")(without_secrets)
 
     @model_validator(mode="after")
     def _has_one_transport(self) -> Self:
@@ -72,29 +69,29 @@ class Server(Strict):
         return {name for text in texts for name in _REFERENCE.findall(text or "")}
 
     def secret_values(self, env: Environment) -> set[str]:
-        """Not a path or a setting such as "production": a mask would garble prompts and files."""
-        guarded = [self.url or "", *self.headers.values(), *self.args]
-        guarded += [text for name, text in self.env.items() if _HINTS_AT_A_SECRET.search(name)]
+        """Return the values to redact. Redacting a path or "production" would garble prompts."""
+        sensitive = [self.url or "", *self.headers.values(), *self.args]
+        sensitive += [text for name, text in self.env.items() if _SECRET_HINT.search(name)]
 
         def is_plain(name: str, value: str) -> bool:
             if value.startswith("/") and os.path.exists(value):  # noqa: PTH110 (never raises)
                 return True
-            in_the_open = not any(f"${{{name}}}" in text for text in guarded)
+            is_harmless = not any(f"${{{name}}}" in text for text in sensitive)
             is_word = re.fullmatch("[a-z]{1,12}", value)
-            return bool(is_word and in_the_open and not _HINTS_AT_A_SECRET.search(name))
+            return bool(is_word and is_harmless and not _SECRET_HINT.search(name))
 
-        values = {name: env.get(name, "").strip() for name in self.variables - _ORDINARY}
+        values = {name: env.get(name, "").strip() for name in self.variables - _STANDARD}
         return {value for name, value in values.items() if not is_plain(name, value)}
 
-    def filled(self, env: Environment) -> Server:
-        """With each ${NAME} replaced. Raises InputError if one is not set."""
+    def _expand(self, env: Environment) -> Server:
+        """Return a copy with each ${NAME} replaced. Raise InputError if one is not set."""
         if unset := sorted(name for name in self.variables if not env.get(name, "").strip()):
-            raise InputError(_CODE, f"{TOOLS_FILE} needs {', '.join(unset)}: export it.")
+            raise InputError(_ERROR_CODE, f"{TOOLS_FILE} needs {', '.join(unset)}: export it.")
         for value in self.secret_values(env):
             secrets.remember(value)
 
         def fill(text: str) -> str:
-            return _REFERENCE.sub(lambda found: env[found[1]].strip(), text)
+            return _REFERENCE.sub(lambda match: env[match[1]].strip(), text)
 
         return Server.model_construct(
             command=self.command and fill(self.command),
@@ -110,40 +107,41 @@ class _ToolsFile(Strict):
 
 
 def load_servers(env: Environment) -> dict[str, Server]:
-    """Reads the file each time, and parses it only when its content is new."""
-    path = _path(env)
-    return _parse(path, files.read_bytes(path, _CODE)) if os.path.lexists(path) else {}
+    """Return the configured servers. The file is read each time, and parsed when it changes."""
+    path = _config_path(env)
+    return _parse(path, files.read_bytes(path, _ERROR_CODE)) if os.path.lexists(path) else {}
 
 
 def secret_variables(env: Environment) -> set[str]:
-    """The variables that the file names, which the worker needs."""
-    return {name for server in load_servers(env).values() for name in server.variables} - _ORDINARY
+    """Return the environment variables that the file refers to, which the worker needs."""
+    return {name for server in load_servers(env).values() for name in server.variables} - _STANDARD
 
 
 def secret_values(env: Environment) -> set[str]:
-    """Those of their values that it must hide."""
+    """Return the values of those variables that the worker must redact."""
     return {value for server in load_servers(env).values() for value in server.secret_values(env)}
 
 
 def server_named(name: str, env: Environment) -> Server:
+    """Return a server's settings, with their variables replaced."""
     servers = load_servers(env)
     if name not in servers:
-        fix = did_you_mean(name, servers) or f"Add it under mcp_servers in {_path(env)}."
+        fix = did_you_mean(name, servers) or f"Add it under mcp_servers in {_config_path(env)}."
         raise InputError("tool_unavailable", f"No MCP server is named {quoted(name)}. {fix}")
-    return servers[name]
+    return servers[name]._expand(env)
 
 
 def check_tools(names: Iterable[str], env: Environment) -> None:
-    """Raises InputError if a tool is on an MCP server that is not configured."""
+    """Raise InputError if a tool belongs to an MCP server that is not configured."""
     for name in names:
         if "." in name:
-            server_named(name.partition(".")[0], env).filled(env)
+            server_named(name.partition(".")[0], env)
 
 
-def _path(env: Environment) -> Path:
+def _config_path(env: Environment) -> Path:
     return settings.config_dir(env) / TOOLS_FILE
 
 
 @lru_cache(maxsize=8)
 def _parse(path: Path, content: bytes) -> dict[str, Server]:
-    return checked(read_yaml(content, str(path)), _ToolsFile, _CODE).mcp_servers or {}
+    return checked(read_yaml(content, str(path)), _ToolsFile, _ERROR_CODE).mcp_servers or {}

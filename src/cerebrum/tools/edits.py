@@ -1,4 +1,4 @@
-"""Replacing one passage of a text file, and leaving every other byte as it was."""
+"""Replaces one passage of a text file, and leaves every other byte unchanged."""
 
 from __future__ import annotations
 
@@ -6,63 +6,64 @@ import difflib
 import re
 from dataclasses import dataclass
 
-from cerebrum.text import clip, storable
+from cerebrum.text import clip, detect_encoding, storable
 from cerebrum.tools.api import ToolError
 
-# UTF-32 first: its little-endian mark begins with UTF-16's.
-_MARKED = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")
+_BOM = "\ufeff"
 _HINT_LINES = 20_000
 
 
 @dataclass(frozen=True)
 class Text:
-    """A file's characters, with their line ends, and how it stores them."""
+    """A file's text with its original line ends, and the encoding to save it in."""
 
     characters: str
-    encoding: str = "utf-8"
-    mark: bytes = b""
+    encoding: str
+    bom: str
 
     @staticmethod
-    def of(content: bytes) -> Text | None:
-        """None for a binary file."""
-        marks = (("\ufeff".encode(name), name) for name in _MARKED)
-        mark, marked = next((each for each in marks if content.startswith(each[0])), (b"", ""))
-        for encoding in [marked] if marked else _likely(content):
-            try:
-                characters = content[len(mark) :].decode(encoding, _errors(encoding))
-            except UnicodeDecodeError:
-                continue
-            return None if "\0" in characters else Text(characters, encoding, mark)
-        return None
+    def decode(content: bytes) -> Text | None:
+        """Return None for a binary file."""
+        # The codecs that handle a byte order mark themselves would not keep the byte order.
+        encoding = detect_encoding(content).removesuffix("-sig")
+        if encoding in ("utf-16", "utf-32"):
+            encoding += "-le" if content.startswith(b"\xff\xfe") else "-be"
+        try:
+            text = content.decode(encoding, _error_handler(encoding))
+        except UnicodeDecodeError:
+            return None
+        bom = _BOM if text.startswith(_BOM) else ""
+        return None if "\0" in text else Text(text.removeprefix(bom), encoding, bom)
 
     @property
     def line_end(self) -> str:
         return _line_end(self.characters) or "\n"
 
-    def encoded(self, characters: str) -> bytes:
-        return self.mark + characters.encode(self.encoding, _errors(self.encoding))
+    def encode(self, characters: str) -> bytes:
+        return (self.bom + characters).encode(self.encoding, _error_handler(self.encoding))
 
-    def rewritten(self, characters: str) -> bytes:
-        """Other text, saved as this file is: a model cannot see line ends or an encoding."""
-        kept = characters if "\r" in characters else characters.replace("\n", self.line_end)
+    def rewrite(self, characters: str) -> bytes:
+        """Encode new text with this file's line ends and encoding, which a model cannot see."""
+        text = characters if "\r" in characters else characters.replace("\n", self.line_end)
         try:
-            return self.encoded(kept.removeprefix("\ufeff") if self.mark else kept)
+            return self.encode(text.removeprefix(self.bom))
         except UnicodeEncodeError:
-            return kept.encode()
+            return text.encode()
 
 
 def edited(text: Text, old: str, new: str, name: str) -> tuple[bytes, int]:
-    """The file's new bytes, and the line at which the change begins."""
-    if text.mark:
-        old, new = old.removeprefix("\ufeff"), new.removeprefix("\ufeff")
+    """Replace `old` with `new`. Return the file's new bytes and the first changed line."""
+    old, new = old.removeprefix(text.bom), new.removeprefix(text.bom)
     whole = text.characters
     if not old and whole:
         raise ToolError("edit_failed", "`old` is empty. To replace a whole file, use write_file.")
     pattern = "(?:\r\n|(?<!\r)\n|\r(?!\n))".join(map(re.escape, lines_of(old)))
     # A look-ahead, so that matches which overlap are counted too.
-    spans = [found.span(1) for found in re.finditer(f"(?=({pattern}))", whole)]
+    spans = [match.span(1) for match in re.finditer(f"(?=({pattern}))", whole)]
     if not spans:
-        raise ToolError("edit_failed", f"`old` was not found in {name}. {_hint(whole, old)}")
+        raise ToolError(
+            "edit_failed", f"`old` was not found in {name}. {_closest_match_hint(whole, old)}"
+        )
     lines = [len(lines_of(whole[:start])) for start, _ in spans[:10]]
     if len(spans) > 1:
         raise ToolError(
@@ -74,7 +75,7 @@ def edited(text: Text, old: str, new: str, name: str) -> tuple[bytes, int]:
     start, end = spans[0]
     line_end = _line_end(whole[start:end]) or text.line_end
     try:
-        return text.encoded(whole[:start] + line_end.join(lines_of(new)) + whole[end:]), lines[0]
+        return text.encode(whole[:start] + line_end.join(lines_of(new)) + whole[end:]), lines[0]
     except UnicodeEncodeError as error:
         raise ToolError(
             "edit_failed",
@@ -87,37 +88,29 @@ def lines_of(characters: str) -> list[str]:
     return re.split("\r\n|\r|\n", characters)
 
 
-def _likely(content: bytes) -> list[str]:
-    if content[:2].count(0) == 1 and content[2:4].count(0) == 1:
-        return ["utf-16-le" if content[0] else "utf-16-be"]
-    # UTF-8 with a few stray bytes is still UTF-8, if it has anything else beyond ASCII.
-    if content.isascii() or not content.decode(errors="ignore").isascii():
-        return ["utf-8"]
-    return ["cp1252", "latin-1"]
-
-
-def _errors(encoding: str) -> str:
-    return "surrogateescape" if encoding == "utf-8" else "strict"
+def _error_handler(encoding: str) -> str:
+    """Invalid bytes survive a round trip only in an ASCII-compatible encoding."""
+    return "strict" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
 
 
 def _line_end(characters: str) -> str | None:
-    """The commonest, if there is any."""
-    both = characters.count("\r\n")
+    """Return the most common line end, or None if there is none."""
+    crlf = characters.count("\r\n")
     counts = {
-        "\n": characters.count("\n") - both,
-        "\r\n": both,
-        "\r": characters.count("\r") - both,
+        "\n": characters.count("\n") - crlf,
+        "\r\n": crlf,
+        "\r": characters.count("\r") - crlf,
     }
     return max(counts, key=counts.__getitem__) if any(counts.values()) else None
 
 
-def _hint(whole: str, old: str) -> str:
+def _closest_match_hint(whole: str, old: str) -> str:
     advice = "Nothing was changed. Copy it exactly from the file, with its indentation."
-    lines, wanted = lines_of(whole)[:_HINT_LINES], lines_of(old.strip())
-    bare = [line.strip()[:200] for line in lines]
-    for offset, line in enumerate(wanted[:3]):
-        if line.strip() and (close := difflib.get_close_matches(line.strip()[:200], bare, n=1)):
-            at = max(0, bare.index(close[0]) - offset)
-            passage = clip(storable("\n".join(lines[at : at + len(wanted) + 1])), 1500)
+    lines, old_lines = lines_of(whole)[:_HINT_LINES], lines_of(old.strip())
+    stripped = [line.strip()[:200] for line in lines]
+    for offset, line in enumerate(old_lines[:3]):
+        if line.strip() and (close := difflib.get_close_matches(line.strip()[:200], stripped, n=1)):
+            at = max(0, stripped.index(close[0]) - offset)
+            passage = clip(storable("\n".join(lines[at : at + len(old_lines) + 1])), 1500)
             return f"{advice} The closest text is at line {at + 1}:\n{passage}"
     return f"{advice} Read the file again: it may have changed."

@@ -1,6 +1,4 @@
-"""The executor's tools: reading, writing and running things in the workspace."""
-
-from __future__ import annotations
+"""The workspace tools: read, write, edit and list files, and run commands."""
 
 import difflib
 import os
@@ -12,7 +10,7 @@ from typing import Any
 from cerebrum import limits
 from cerebrum.models.calls import ToolSpec
 from cerebrum.text import clip, storable
-from cerebrum.tools.api import Reach, Setting, Tool, ToolError
+from cerebrum.tools.api import Reach, Setting, Tool, ToolError, object_schema
 from cerebrum.tools.edits import Text, edited, lines_of
 from cerebrum.tools.paths import inside, is_git
 from cerebrum.workspace.checkout import Checkout
@@ -23,38 +21,38 @@ MAX_TEXT_BYTES = 16 * limits.MIB
 MAX_LISTED = 1_000
 
 _DIFF_PREFIX = "diff:"
-_IGNORED = (
+_IGNORED_WARNING = (
     "Warning: this path is ignored by git, so the file is not committed and the checks will not "
     "see it. If it is part of the change, use another path or edit .gitignore."
 )
 
 _Args = dict[str, Any]
-_Run = Callable[[_Args, Setting], Awaitable[str]]
+_Handler = Callable[[_Args, Setting], Awaitable[str]]
 
 
 def _write_file(path: Path, name: str, args: _Args) -> str:
     characters, existed = storable(args["content"]), path.exists()
     if name.endswith("/") or (existed and not path.is_file()):
         raise ToolError("invalid_path", f"{name} is a folder or a special file. Name a plain file.")
-    content = characters.encode()
-    if existed and path.stat().st_size <= MAX_TEXT_BYTES and (was := Text.of(path.read_bytes())):
-        content = was.rewritten(characters)
+    is_readable = existed and path.stat().st_size <= MAX_TEXT_BYTES
+    previous = Text.decode(path.read_bytes()) if is_readable else None
+    content = previous.rewrite(characters) if previous else characters.encode()
     path.parent.mkdir(parents=True, exist_ok=True)
     _write(path, content)
     return f"{'Replaced' if existed else 'Created'} {name} ({len(content):,} bytes)."
 
 
 def _edit_file(path: Path, name: str, args: _Args) -> str:
-    content, line = edited(_text(path, name), args["old"], storable(args["new"]), name)
+    content, line = edited(_load_text(path, name), args["old"], storable(args["new"]), name)
     _write(path, content)
     return f"Edited {name} at line {line}."
 
 
 def _read_file(path: Path, name: str, args: _Args) -> str:
-    return _excerpt(_text(path, name).characters, name, args)
+    return _line_range(_load_text(path, name).characters, name, args)
 
 
-def _excerpt(characters: str, name: str, args: _Args) -> str:
+def _line_range(characters: str, name: str, args: _Args) -> str:
     text = "\n".join(lines_of(storable(characters)))
     if not text:
         return f"[{name} is empty]"
@@ -71,34 +69,33 @@ def _excerpt(characters: str, name: str, args: _Args) -> str:
 
 def _list_files(path: Path, name: str, args: _Args) -> str:
     if not path.exists():
-        raise _missing(path, name)
-    found: list[str] = []
+        raise _not_found(path, name)
+    entries: list[str] = []
     top = Path(name)
-    for each, remark in _walk(path) if path.is_dir() else [(path, "")]:
-        if len(found) == MAX_LISTED:
+    for entry, suffix in _walk(path) if path.is_dir() else [(path, "")]:
+        if len(entries) == MAX_LISTED:
             note = f"[Only the {MAX_LISTED:,} nearest the top are shown. List a folder for more.]"
-            return "\n".join([*sorted(found), note])
-        found.append(storable(f"{top / each.relative_to(path)}{remark}"))
-    return "\n".join(sorted(found)) or "[no files]"
+            return "\n".join([*sorted(entries), note])
+        entries.append(storable(f"{top / entry.relative_to(path)}{suffix}"))
+    return "\n".join(sorted(entries)) or "[no files]"
 
 
-async def _run_command(args: _Args, setting: Setting) -> str:
-    assert setting.shell is not None
+async def _run_command(args: _Args, context: Setting) -> str:
+    assert context.shell is not None
     command = args["command"]
     if not command.strip() or storable(command) != command:
-        raise ToolError(
-            "invalid_command", "The command is empty, or has a NUL or a broken character."
-        )
-    ran = await setting.shell.run(command)
-    ending = "Stopped at a limit" if ran.status is None else f"Exit status {ran.status}"
-    return f"{ending}\n{ran.output or '[no output]'}"
+        message = "The command is empty, or has a NUL or a broken character."
+        raise ToolError("invalid_command", message)
+    run = await context.shell.run(command)
+    status = "Stopped at a limit" if run.status is None else f"Exit status {run.status}"
+    return f"{status}\n{run.output or '[no output]'}"
 
 
 def _walk(top: Path) -> Iterator[tuple[Path, str]]:
-    """Breadth first, so that one huge folder cannot hide the rest."""
-    waiting = deque([top])
-    while waiting:
-        folder = waiting.popleft()
+    """Yield each entry and a suffix to show. Breadth first, so a huge folder hides no other."""
+    queue = deque([top])
+    while queue:
+        folder = queue.popleft()
         children = sorted(child for child in folder.iterdir() if not is_git(child.name))
         if not children and folder != top:
             yield folder, "/"
@@ -110,21 +107,21 @@ def _walk(top: Path) -> Iterator[tuple[Path, str]]:
             elif child.name in GENERATED_FOLDERS:
                 yield child, "/ [not listed]"
             else:
-                waiting.append(child)
+                queue.append(child)
 
 
-def _text(path: Path, name: str) -> Text:
+def _load_text(path: Path, name: str) -> Text:
     if not path.exists():
-        raise _missing(path, name)
+        raise _not_found(path, name)
     if not path.is_file():
         raise ToolError(
             "invalid_path", f"{name} is not a plain file. For a folder, use list_files."
         )
     if (size := path.stat().st_size) > MAX_TEXT_BYTES:
-        most = f"the limit of {MAX_TEXT_BYTES // limits.MIB} MiB"
-        message = f"{name} has {size:,} bytes, over {most}. Use a command such as grep or sed."
+        limit = f"the limit of {MAX_TEXT_BYTES // limits.MIB} MiB"
+        message = f"{name} has {size:,} bytes, over {limit}. Use a command such as grep or sed."
         raise ToolError("limit_exceeded", message)
-    if (text := Text.of(path.read_bytes())) is None:
+    if (text := Text.decode(path.read_bytes())) is None:
         raise ToolError("not_text", f"{name} is a binary file of {size:,} bytes.")
     return text
 
@@ -132,24 +129,24 @@ def _text(path: Path, name: str) -> Text:
 def _write(path: Path, content: bytes) -> None:
     before = int(path.stat().st_mtime) if path.exists() else 0
     path.write_bytes(content)
-    # Python would take its cached bytecode for a file of the same size and the same second.
+    # Python would reuse its cached bytecode if the size and the mtime's second were unchanged.
     if int(path.stat().st_mtime) <= before:
         os.utime(path, (before + 1, before + 1))
 
 
-def _missing(path: Path, name: str) -> ToolError:
+def _not_found(path: Path, name: str) -> ToolError:
     siblings = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
     close = difflib.get_close_matches(path.name, siblings, n=1)
     hint = f"Did you mean {storable(close[0])}?" if close else "list_files shows what there is."
     return ToolError("no_such_file", f"{name} does not exist. {hint}")
 
 
-def _on_path(work: Callable[[Path, str, _Args], str]) -> _Run:
-    async def run(args: _Args, setting: Setting) -> str:
-        given, root = args.get("path") or ".", setting.root
-        name = clip(storable(given), 200)
+def _path_tool(operation: Callable[[Path, str, _Args], str]) -> _Handler:
+    async def run(args: _Args, context: Setting) -> str:
+        raw_path, root = args.get("path") or ".", context.root
+        name = clip(storable(raw_path), 200)
         try:
-            return await to_its_end(lambda: work(inside(root, given), name, args))
+            return await to_its_end(lambda: operation(inside(root, raw_path), name, args))
         except (FileExistsError, NotADirectoryError):
             message = f"Cannot use {name}: one of its folders is a file."
             raise ToolError("invalid_path", message) from None
@@ -159,68 +156,70 @@ def _on_path(work: Callable[[Path, str, _Args], str]) -> _Run:
     return run
 
 
-def _checkout(setting: Setting) -> Checkout | None:
-    """None under plan format 1, whose tools say nothing about git."""
-    return Checkout.at(setting.root) if setting.plan_format >= 2 else None
+def _checkout(context: Setting) -> Checkout | None:
+    """Return None under plan format 1, in which the tools do not mention git."""
+    return Checkout.at(context.root) if context.plan_format >= 2 else None
 
 
-def _relative(setting: Setting, given: str) -> str:
+def _relative_path(context: Setting, raw_path: str) -> str:
     try:
-        return str(inside(setting.root, given).relative_to(setting.root))
+        return str(inside(context.root, raw_path).relative_to(context.root))
     except OSError as error:
-        message = f"Cannot use {clip(storable(given), 200)}: {error.strerror}."
+        message = f"Cannot use {clip(storable(raw_path), 200)}: {error.strerror}."
         raise ToolError("invalid_path", message) from None
 
 
-def _writing(work: Callable[[Path, str, _Args], str]) -> _Run:
-    """Refuse a write inside a submodule, and warn of one that git ignores."""
+def _write_tool(operation: Callable[[Path, str, _Args], str]) -> _Handler:
+    """Wrap a write, to reject a path in a submodule and warn about one that git ignores."""
 
-    async def run(args: _Args, setting: Setting) -> str:
-        if (checkout := _checkout(setting)) is None:
-            return await _on_path(work)(args, setting)
-        path = _relative(setting, args["path"])
+    async def run(args: _Args, context: Setting) -> str:
+        if (checkout := _checkout(context)) is None:
+            return await _path_tool(operation)(args, context)
+        path = _relative_path(context, args["path"])
         if submodule := await checkout.submodule_of(path):
             raise ToolError(
                 "invalid_path",
                 f"{clip(args['path'], 200)} is refused: {storable(submodule)} is a git submodule, "
                 "so no change inside it can be committed to this project.",
             )
-        said = await _on_path(work)(args, setting)
-        return f"{said} {_IGNORED}" if await checkout.is_ignored(path) else said
+        message = await _path_tool(operation)(args, context)
+        return f"{message} {_IGNORED_WARNING}" if await checkout.is_ignored(path) else message
 
     return run
 
 
-async def _read(args: _Args, setting: Setting) -> str:
+async def _read_file_or_diff(args: _Args, context: Setting) -> str:
     """Read a file. For `diff:PATH`, or a file that the job deleted, read the job's change to it."""
     try:
-        return await _on_path(_read_file)(args, setting)
+        return await _path_tool(_read_file)(args, context)
     except ToolError:
-        given, checkout = args["path"], _checkout(setting)
-        wants_diff = given.startswith(_DIFF_PREFIX)
+        raw_path, checkout = args["path"], _checkout(context)
+        wants_diff = raw_path.startswith(_DIFF_PREFIX)
         if checkout is None:
             raise
-        path = _relative(setting, given.removeprefix(_DIFF_PREFIX))
-        if not wants_diff and os.path.lexists(setting.root / path):
+        path = _relative_path(context, raw_path.removeprefix(_DIFF_PREFIX))
+        if not wants_diff and os.path.lexists(context.root / path):
             raise
         patch, name = await checkout.change.patch(path), clip(storable(path), 200)
         if wants_diff:
-            return _excerpt(patch or f"[{name} was not changed]", given, args)
+            return _line_range(patch or f"[{name} was not changed]", raw_path, args)
         if not patch:
             raise
-        return f"[{name} was deleted by this job. The diff follows.]\n{_excerpt(patch, name, args)}"
+        return (
+            f"[{name} was deleted by this job. The diff follows.]\n{_line_range(patch, name, args)}"
+        )
 
 
 def _tool(
-    name: str, run: _Run, reach: Reach, about: str, required: _Args, optional: _Args | None = None
+    name: str,
+    run: _Handler,
+    reach: Reach,
+    description: str,
+    required: _Args,
+    optional: _Args | None = None,
 ) -> Tool:
-    parameters = {
-        "type": "object",
-        "properties": required | (optional or {}),
-        "required": list(required),
-        "additionalProperties": False,
-    }
-    return Tool(ToolSpec(name=name, description=about, parameters=parameters), run, reach)
+    parameters = object_schema(required, optional or {})
+    return Tool(ToolSpec(name=name, description=description, parameters=parameters), run, reach)
 
 
 def _string(description: str) -> _Args:
@@ -236,7 +235,7 @@ _PATH = _string("From the project's top folder, such as src/app.py.")
 TOOLS: list[Tool] = [
     _tool(
         "write_file",
-        _writing(_write_file),
+        _write_tool(_write_file),
         "writes_files",
         "Create a text file, with its folders, or replace all of one. To change part of a file, "
         "use edit_file. A file that .gitignore covers is kept, but is not committed.",
@@ -244,7 +243,7 @@ TOOLS: list[Tool] = [
     ),
     _tool(
         "edit_file",
-        _writing(_edit_file),
+        _write_tool(_edit_file),
         "writes_files",
         "Replace one passage of a file. Read the file first: `old` must match exactly once, "
         "or nothing is changed. The file keeps its line ends and encoding.",
@@ -256,7 +255,7 @@ TOOLS: list[Tool] = [
     ),
     _tool(
         "read_file",
-        _read,
+        _read_file_or_diff,
         "reads_files",
         "Read a text file. A long result is cut, so read a large file a range of lines at a time.",
         {"path": _PATH},
@@ -264,7 +263,7 @@ TOOLS: list[Tool] = [
     ),
     _tool(
         "list_files",
-        _on_path(_list_files),
+        _path_tool(_list_files),
         "reads_files",
         "List the project's files, at every depth, leaving out dependencies and caches.",
         {},

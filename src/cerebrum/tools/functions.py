@@ -1,6 +1,4 @@
-"""A registered Python function as a tool."""
-
-from __future__ import annotations
+"""Wraps a registered Python function as a tool."""
 
 import inspect
 from collections.abc import Callable
@@ -21,28 +19,28 @@ from cerebrum.tools.api import Setting, Tool, ToolError
 from cerebrum.tools.outside import outage_of
 from cerebrum.values import path_text
 
-_MOST_CAUSES = 10
+_MAX_CAUSES = 10
 
 
 @lru_cache(maxsize=1024)
 def plugin_tool(plugins: Plugins, name: str) -> Tool:
     function = plugins.tools[name]
     try:
-        reader = _reader(function)
-        parameters = reader.json_schema()
+        adapter = _arguments_adapter(function)
+        parameters = adapter.json_schema()
     except Exception as error:
         message = f"The tool {name!r} needs named parameters of types that JSON can hold."
         raise ToolError("tool_unavailable", f"{message} {explain(error)[1]}") from None
 
-    async def run(arguments: dict[str, Any], setting: Setting) -> Any:
+    async def run(arguments: dict[str, Any], context: Setting) -> Any:
         try:
-            keywords = reader.validate_python(arguments)
-            return await run_tool(plugins, name, keywords, setting.timeout_s)
+            keywords = adapter.validate_python(arguments)
+            return await run_tool(plugins, name, keywords, context.timeout_s)
         except ValidationError as error:
-            faults = "; ".join(f"{path_text(e['loc'])}: {e['msg']}" for e in error.errors())
-            raise ToolError("invalid_arguments", clip(faults, 2000)) from None
+            problems = "; ".join(f"{path_text(e['loc'])}: {e['msg']}" for e in error.errors())
+            raise ToolError("invalid_arguments", clip(problems, 2000)) from None
         except CerebrumError as error:
-            outage = _outage_behind(error, name) if is_safe else None
+            outage = _find_outage(error, name) if is_safe else None
             raise ToolError(error.code, error.message, outage) from error
 
     spec = ToolSpec(name=name, description=inspect.getdoc(function) or name, parameters=parameters)
@@ -50,25 +48,25 @@ def plugin_tool(plugins: Plugins, name: str) -> Tool:
     return Tool(spec, run, "looks_outside" if is_safe else "acts_outside")
 
 
-def _outage_behind(error: BaseException, name: str) -> Outage | None:
-    """The outage, if the function raised a connection error or an HTTP client's status error."""
+def _find_outage(error: BaseException, name: str) -> Outage | None:
+    """Return the outage, if the function raised a connection error or an HTTP status error."""
     cause: BaseException | None = error
-    for _ in range(_MOST_CAUSES):
+    for _ in range(_MAX_CAUSES):
         if (cause := cause and (cause.__cause__ or cause.__context__)) is None:
             break
         response = getattr(cause, "response", None)
-        is_urllibs = isinstance(cause, HTTPError)
-        status = getattr(cause, "code", None) if is_urllibs else getattr(response, "status_code", 0)
+        is_urllib = isinstance(cause, HTTPError)
+        status = getattr(cause, "code", None) if is_urllib else getattr(response, "status_code", 0)
         if isinstance(status, int) and status:
-            headers = getattr(cause if is_urllibs else response, "headers", None) or {}
+            headers = getattr(cause if is_urllib else response, "headers", None) or {}
             return outage_of(name, status, headers.get("retry-after"))
         if isinstance(cause, ConnectionError):
             return Outage(service=name)
     return None
 
 
-def _reader(function: Callable[..., Any]) -> TypeAdapter[dict[str, Any]]:
-    """Turns JSON arguments into the function's own types, without calling it."""
+def _arguments_adapter(function: Callable[..., Any]) -> TypeAdapter[dict[str, Any]]:
+    """Return an adapter that converts JSON arguments to the function's parameter types."""
     parameters = inspect.signature(function, eval_str=True).parameters.values()
     for parameter in parameters:
         if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):

@@ -1,6 +1,4 @@
-"""What the search tools share: a hit, and a source that could not be searched."""
-
-from __future__ import annotations
+"""The result type of the search tools, and the helpers that they share."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,13 +6,12 @@ from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
 from cerebrum import secrets
-from cerebrum.payloads.work_steps import Outage
 from cerebrum.text import clip, storable
 from cerebrum.tools.api import ToolError
-from cerebrum.tools.outside import NoAnswer, Reply
+from cerebrum.tools.outside import Down, Reply
 
 MAX_HITS = 8
-"""From each source."""
+"""The limit for each search service."""
 REQUEST_S = 25
 _MAX_SOURCE_CHARS = 2_000
 _MAX_TITLE_CHARS = 300
@@ -28,30 +25,22 @@ class Hit:
     text: str
 
 
-class Down(Exception):
-    """Why a source could not be searched. It has an `outage` if that is likely to pass."""
-
-    def __init__(self, why: str, outage: Outage | None = None) -> None:
-        super().__init__(why)
-        self.outage = outage
-
-
-def report(hits: Sequence[Hit], outages: Mapping[str, Down | NoAnswer]) -> list[dict[str, str]]:
-    """A tool's result. Each outage is an entry with no source, which cannot be cited."""
+def report(hits: Sequence[Hit], outages: Mapping[str, Down]) -> list[dict[str, str]]:
+    """Build a tool's result. Each outage becomes an entry with no source, so it cannot be cited."""
     notices = [
-        Hit("", f"{name} is unavailable", secrets.redact(f"{name} could not be searched: {why}."))
-        for name, why in outages.items()
+        Hit("", f"{name} is unavailable", secrets.redact(f"{name} could not be searched: {error}."))
+        for name, error in outages.items()
     ]
     hits = [hit for hit in hits if 0 < len(hit.source) <= _MAX_SOURCE_CHARS]
     if notices and not hits:
-        said = " ".join(notice.text for notice in notices)
-        passing = [
-            why.outage.model_copy(update={"service": name})
-            for name, why in outages.items()
-            if why.outage
+        reasons = " ".join(notice.text for notice in notices)
+        transient = [
+            error.outage.model_copy(update={"service": name})
+            for name, error in outages.items()
+            if error.outage
         ]
-        soonest = min(passing, key=lambda outage: outage.retry_after_s or 0, default=None)
-        message = f"{said} This does not mean that nothing matches."
+        soonest = min(transient, key=lambda outage: outage.retry_after_s or 0, default=None)
+        message = f"{reasons} This does not mean that nothing matches."
         raise ToolError("source_unavailable", message, soonest)
     return [
         {
@@ -64,14 +53,14 @@ def report(hits: Sequence[Hit], outages: Mapping[str, Down | NoAnswer]) -> list[
 
 
 def endpoint(base: str, path: str) -> str:
-    """People set either the service's root or the whole address."""
+    """Return the full URL. Users may configure either the service's root or the full URL."""
     try:
         parts = urlsplit(base.strip())
     except ValueError:
         raise Down("its address is not a URL") from None
     root = parts.path.rstrip("/")
-    for step in reversed(path.split("/")[1:]):
-        root = root.removesuffix(f"/{step}")
+    for segment in reversed(path.split("/")[1:]):
+        root = root.removesuffix(f"/{segment}")
     return urlunsplit(parts._replace(path=root + path))
 
 
@@ -83,6 +72,6 @@ def results_of(reply: Reply) -> list[dict[str, Any]]:
 
 
 def text_of(result: dict[str, Any], *keys: str) -> str:
-    """The first of these fields that holds text."""
+    """Return the first of these fields that holds text."""
     values = (result.get(key) for key in keys)
     return next((value.strip() for value in values if value and isinstance(value, str)), "")

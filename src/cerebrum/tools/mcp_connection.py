@@ -1,6 +1,4 @@
-"""One connection to an MCP server, which outlives the call that opened it."""
-
-from __future__ import annotations
+"""A connection to one MCP server, which is kept open between calls."""
 
 import asyncio
 import logging
@@ -32,12 +30,12 @@ _LINE_CHARS = 64_000
 _NO_CONNECTION = (httpx2.ConnectError, httpx2.ConnectTimeout)
 
 _log = logging.getLogger(__name__)
-# The SDK sends each request in its caller's context, so calls side by side get their own.
+# The SDK sends each request in its caller's context, so concurrent calls each get their own list.
 responses: ContextVar[list[httpx2.Response] | None] = ContextVar("responses", default=None)
 
 
 class Connection:
-    """The SDK's client must be entered and left in one task, so it has a task of its own."""
+    """Runs the SDK's client in a dedicated task, as it must be entered and exited in one task."""
 
     def __init__(self, name: str, server: Server, folder: Path) -> None:
         self.server = server
@@ -45,18 +43,18 @@ class Connection:
         self.listed_at = 0.0
         self.calls = 0
         self.outage: Outage | None = None
-        """Set if it failed to open for a reason that is likely to pass."""
+        """Set if opening failed for a reason that is probably transient."""
         self._last_response: httpx2.Response | None = None
         self._name = name
         self._folder = folder
         self._client: Client | None = None
         self._failure = "it was closed"
         self._stderr: deque[str] = deque(maxlen=5)
-        self._refusal = ""
+        self._status_note = ""
         self._opened = asyncio.Event()
-        self._unwanted = asyncio.Event()
+        self._closing = asyncio.Event()
         self.retired = False
-        self.task = asyncio.create_task(self._hold(), context=Context())
+        self.task = asyncio.create_task(self._run(), context=Context())
 
     async def client(self) -> Client:
         await self._opened.wait()
@@ -65,7 +63,7 @@ class Connection:
         return self._client
 
     @asynccontextmanager
-    async def calling(self) -> AsyncIterator[Client]:
+    async def use(self) -> AsyncIterator[Client]:
         self.calls += 1
         try:
             yield await self.client()
@@ -74,59 +72,57 @@ class Connection:
             if self.retired:
                 self.retire()
 
-    async def relist(self) -> None:
-        await self._list(await self.client())
+    async def refresh_tools(self) -> None:
+        await self._list_tools(await self.client())
 
     def retire(self) -> None:
-        """Close once the calls under way have ended."""
+        """Close the connection once the running calls have ended."""
         self.retired = True
         if not self.calls:
-            self._unwanted.set()
+            self._closing.set()
 
     def close(self) -> None:
         self.retired = True
-        self._unwanted.set()
+        self._closing.set()
         if not self._opened.is_set():
             self.task.cancel()
 
-    def explain(self, error: BaseException) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+    def describe_error(self, error: BaseException) -> str:
+        error = _first_error(error)
         cause = "no answer in time" if isinstance(error, TimeoutError) else str(error)
-        said = f"; it printed: {' | '.join(self._stderr.copy())}" if self._stderr else ""
-        text = f"{cause or type(error).__name__}{self._refusal}{said}"
+        stderr = f"; it printed: {' | '.join(self._stderr.copy())}" if self._stderr else ""
+        text = f"{cause or type(error).__name__}{self._status_note}{stderr}"
         return printable(clip(secrets.redact(text), 1_500))
 
-    def outage_in(
+    def find_outage(
         self, error: BaseException, response: httpx2.Response | None, *, is_safe: bool
     ) -> Outage | None:
-        """The outage behind a failed request, if the request may be sent again."""
+        """Return the outage that caused a failed request, if the request may be sent again."""
         service = f"The MCP server {self._name!r}"
         if response is not None and response.is_error:
             # After any other status, such as a gateway's 502, the server may have acted.
             if not is_safe and response.status_code not in (429, 503, 529):
                 return None
-            asked_wait = response.headers.get("retry-after")
-            return outside.outage_of(service, response.status_code, asked_wait)
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+            retry_after = response.headers.get("retry-after")
+            return outside.outage_of(service, response.status_code, retry_after)
+        error = _first_error(error)
         cause = error if isinstance(error, httpx2.HTTPError) else error.__cause__
         never_sent = response is None and isinstance(cause, _NO_CONNECTION)
         is_lost = isinstance(cause, httpx2.NetworkError | httpx2.RemoteProtocolError)
         return Outage(service=service) if never_sent or (is_safe and is_lost) else None
 
-    async def _hold(self) -> None:
+    async def _run(self) -> None:
         try:
             async with asyncio.timeout(OPEN_S) as opening, AsyncExitStack() as stack:
                 client = await self._connect(stack)
-                await self._list(client)
+                await self._list_tools(client)
                 opening.reschedule(None)
                 self._client = client
                 self._opened.set()
-                await self._unwanted.wait()
+                await self._closing.wait()
         except Exception as error:
-            self._failure = self.explain(error)
-            self.outage = self.outage_in(error, self._last_response, is_safe=True)
+            self._failure = self.describe_error(error)
+            self.outage = self.find_outage(error, self._last_response, is_safe=True)
         finally:
             self._client, self.retired = None, True
             self._opened.set()
@@ -137,7 +133,7 @@ class Connection:
             outside.keep_urls_out_of_logs()
             http = await asyncio.to_thread(outside.client, server.url)
             http.headers.update(server.headers)
-            http.event_hooks["response"].append(self._note_status)
+            http.event_hooks["response"].append(self._record_status)
             await stack.enter_async_context(http)
             transport = streamable_http_client(
                 server.url, http_client=http, keep_open_on_network_error=True
@@ -153,7 +149,7 @@ class Connection:
             transport = stdio_client(parameters, stack.enter_context(self._stderr_pipe()))
         return await stack.enter_async_context(Client(transport, cache=None))
 
-    async def _list(self, client: Client) -> None:
+    async def _list_tools(self, client: Client) -> None:
         tools: dict[str, types.Tool] = {}
         cursor = None
         async with asyncio.timeout(LIST_S):
@@ -165,17 +161,17 @@ class Connection:
                     return
         raise ValueError(f"its list of tools is longer than {_MAX_PAGES:,} pages")
 
-    async def _note_status(self, response: httpx2.Response) -> None:
-        """The SDK's errors leave the status out, and a 401 is worth knowing."""
+    async def _record_status(self, response: httpx2.Response) -> None:
+        """Record the HTTP status, such as 401, which the SDK's errors omit."""
         if response.request.method == "POST":
             self._last_response = response
-            if (own := responses.get()) is not None:
-                own.append(response)
-            self._refusal = f" (HTTP {response.status_code})" if response.is_error else ""
+            if (collected := responses.get()) is not None:
+                collected.append(response)
+            self._status_note = f" (HTTP {response.status_code})" if response.is_error else ""
 
     @contextmanager
     def _stderr_pipe(self) -> Iterator[TextIO]:
-        """The server's stderr may hold its keys, so it cannot go straight to the log."""
+        """Yield a pipe that redacts the server's stderr for the log, as it may contain keys."""
         reading, writing = os.pipe()
 
         def drain() -> None:
@@ -188,3 +184,7 @@ class Connection:
         threading.Thread(target=drain, name="mcp-stderr", daemon=True).start()
         with os.fdopen(writing, "w") as pipe:
             yield pipe
+
+
+def _first_error(error: BaseException) -> BaseException:
+    return _first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

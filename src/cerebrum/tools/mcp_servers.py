@@ -1,6 +1,4 @@
-"""The tools of the configured MCP servers."""
-
-from __future__ import annotations
+"""Finds and calls the tools of the configured MCP servers."""
 
 import asyncio
 import json
@@ -26,7 +24,7 @@ from cerebrum.tools.config import server_named
 from cerebrum.tools.mcp_connection import Connection, responses
 from cerebrum.values import as_text, clean
 
-_LIST_KEPT_S = 60
+_LISTING_TTL_S = 60
 _MAX_ERROR_CHARS = 8_000
 
 
@@ -37,14 +35,14 @@ class Servers:
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def find(self, name: str, env: Environment) -> Tool:
-        server, _, own_name = name.partition(".")
-        connection = await self._connection(server, env, trusting=own_name)
-        if not (listed := connection.tools.get(own_name)):
-            message = f"The MCP server {server!r} has no tool named {quoted(own_name)}."
-            raise ToolError("tool_unavailable", f"{message} {choices(own_name, connection.tools)}")
+        server, _, tool_name = name.partition(".")
+        connection = await self._connection(server, env, known_tool=tool_name)
+        if not (listed := connection.tools.get(tool_name)):
+            message = f"The MCP server {server!r} has no tool named {quoted(tool_name)}."
+            raise ToolError("tool_unavailable", f"{message} {choices(tool_name, connection.tools)}")
         spec = ToolSpec(
             name=name,
-            description=storable(listed.description or listed.title or own_name),
+            description=storable(listed.description or listed.title or tool_name),
             parameters=clean(listed.input_schema),
         )
         hints = listed.annotations
@@ -62,49 +60,49 @@ class Servers:
         await asyncio.gather(*(each.task for each in self._open), return_exceptions=True)
 
     async def _call(
-        self, name: str, is_safe: bool, arguments: dict[str, Any], setting: Setting
+        self, name: str, is_safe: bool, arguments: dict[str, Any], context: Setting
     ) -> Any:
-        server, _, own_name = name.partition(".")
-        connection = await self._connection(server, setting.env)
+        server, _, tool_name = name.partition(".")
+        connection = await self._connection(server, context.env)
         seen: list[httpx2.Response] = []
-        before = responses.set(seen)
+        token = responses.set(seen)
         try:
-            async with connection.calling() as client:
-                result = await client.call_tool(own_name, arguments, setting.timeout_s)
+            async with connection.use() as client:
+                result = await client.call_tool(tool_name, arguments, context.timeout_s)
         except Exception as error:
-            cause = connection.explain(error)
+            cause = connection.describe_error(error)
             is_lost = isinstance(error, ConnectionClosedError | RequestTimeoutError)
             outage = None
             if len(seen) <= 1 or is_safe:  # A call of several requests may have acted in its first.
-                outage = connection.outage_in(error, seen[-1] if seen else None, is_safe=is_safe)
+                outage = connection.find_outage(error, seen[-1] if seen else None, is_safe=is_safe)
             if isinstance(error, MCPError) and not is_lost:
                 in_doubt = seen and seen[-1].status_code >= 500 and not (is_safe or outage)
-                if not in_doubt or setting.plan_format == 1:
+                if not in_doubt or context.plan_format == 1:
                     raise ToolError("tool_failed", f"{name} failed: {cause}", outage) from None
             if isinstance(error, ConnectionClosedError):
                 connection.retire()
             message = f"{name} gave no usable answer ({cause})."
-            if is_safe or (outage and setting.plan_format >= 2):
+            if is_safe or (outage and context.plan_format >= 2):
                 raise ToolError("tool_failed", message, outage) from None
             raise ToolError(OUTCOME_UNKNOWN, f"{message} It may still have acted.") from None
         finally:
-            responses.reset(before)
-        return _output(name, result)
+            responses.reset(token)
+        return _parse_result(name, result)
 
-    async def _connection(self, name: str, env: Environment, trusting: str = "") -> Connection:
-        """One that has just answered, or that lately listed the tool `trusting`.
+    async def _connection(self, name: str, env: Environment, known_tool: str = "") -> Connection:
+        """Return a connection that has just responded, or that recently listed `known_tool`.
 
-        A call cannot be sent twice but a listing can, so a listing finds out a dead server.
+        A call cannot be repeated but a listing can, so a listing is used to detect a dead server.
         """
         try:
-            server = server_named(name, env).filled(env)
+            server = server_named(name, env)
         except InputError as error:
             raise ToolError("tool_unavailable", error.message) from None
         async with self._locks[name]:
-            if kept := self._current.get(name):
-                if kept.server == server and await _is_usable(kept, trusting):
-                    return kept
-                kept.retire()
+            if cached := self._current.get(name):
+                if cached.server == server and await _is_usable(cached, known_tool):
+                    return cached
+                cached.retire()
             fresh = self._current[name] = Connection(name, server, settings.config_dir(env))
             self._open.add(fresh)
             fresh.task.add_done_callback(lambda _: self._open.discard(fresh))
@@ -116,22 +114,22 @@ class Servers:
         return fresh
 
 
-async def _is_usable(connection: Connection, trusting: str) -> bool:
+async def _is_usable(connection: Connection, known_tool: str) -> bool:
     if connection.retired:
         return False
-    is_recent = time.monotonic() - connection.listed_at < _LIST_KEPT_S
-    # A server that does one thing at a time could not answer a listing during a call.
-    if connection.calls or (is_recent and trusting in connection.tools):
+    is_recent = time.monotonic() - connection.listed_at < _LISTING_TTL_S
+    # A server that handles one request at a time cannot answer a listing during a call.
+    if connection.calls or (is_recent and known_tool in connection.tools):
         return True
     try:
-        await connection.relist()
+        await connection.refresh_tools()
     except Exception:
         return False
     return True
 
 
-def _output(name: str, result: types.CallToolResult) -> Any:
-    text = storable("\n".join(map(_as_text, result.content)))
+def _parse_result(name: str, result: types.CallToolResult) -> Any:
+    text = storable("\n".join(map(_block_text, result.content)))
     data = result.structured_content
     if result.is_error:
         cause = secrets.redact(text or as_text(data or "no reason was given"))
@@ -139,7 +137,7 @@ def _output(name: str, result: types.CallToolResult) -> Any:
     if data is None:
         return text
     # Python servers wrap what is not an object in {"result": ...}, but not in its text.
-    if isinstance(data, dict) and list(data) == ["result"] and not _spells(text, data):
+    if isinstance(data, dict) and list(data) == ["result"] and not _is_json_of(text, data):
         data = data["result"]
     try:
         return clean(data)
@@ -147,13 +145,13 @@ def _output(name: str, result: types.CallToolResult) -> Any:
         raise ToolError("tool_failed", f"{name} gave what cannot be stored. {error}") from None
 
 
-def _spells(text: str, data: Any) -> bool:
+def _is_json_of(text: str, data: Any) -> bool:
     with suppress(ValueError, RecursionError):
         return bool(json.loads(text) == data)
     return False
 
 
-def _as_text(block: types.ContentBlock) -> str:
+def _block_text(block: types.ContentBlock) -> str:
     if isinstance(block, types.TextContent):
         return block.text
     if isinstance(block, types.ResourceLink):

@@ -1,6 +1,4 @@
-"""One HTTP request to an outside service, whose URL may be a secret."""
-
-from __future__ import annotations
+"""Sends one HTTP request to an external service, whose URL may be a secret."""
 
 import asyncio
 import json
@@ -20,17 +18,24 @@ from cerebrum.text import clip, printable
 
 _MAX_REPLY_BYTES = 16 * limits.MIB
 _CONNECT_S = 10
-_discreet = ContextVar("discreet", default=False)
-logging.getLogger("httpx2").addFilter(lambda _: not _discreet.get())
+_hide_urls = ContextVar("discreet", default=False)
+logging.getLogger("httpx2").addFilter(lambda _: not _hide_urls.get())
 
 
-class NoAnswer(Exception):
-    """Its message never holds the URL."""
+class Down(Exception):
+    """A service could not be used. `outage` is set if the failure is probably transient."""
 
-    def __init__(self, reason: str, *, sent: bool, passing: bool = False) -> None:
+    def __init__(self, reason: str, outage: Outage | None = None) -> None:
         super().__init__(reason)
+        self.outage = outage
+
+
+class NoAnswer(Down):
+    """A request got no response. The message never contains the URL."""
+
+    def __init__(self, reason: str, *, sent: bool, transient: bool = False) -> None:
+        super().__init__(reason, Outage(service="") if transient else None)
         self.sent = sent
-        self.outage = Outage(service="") if passing else None
 
 
 @dataclass(frozen=True)
@@ -49,11 +54,11 @@ class Reply:
 
     @property
     def summary(self) -> str:
-        said = " ".join(secrets.redact(self.body.decode(errors="replace")).split())
-        return f"HTTP {self.status} {printable(clip(said, 300))}".rstrip()
+        text = " ".join(secrets.redact(self.body.decode(errors="replace")).split())
+        return f"HTTP {self.status} {printable(clip(text, 300))}".rstrip()
 
     def fields(self) -> dict[str, Any]:
-        """The JSON object in the body, or an empty one."""
+        """Return the JSON object in the body, or an empty one."""
         try:
             data = json.loads(self.body)
         except (ValueError, RecursionError):
@@ -61,16 +66,16 @@ class Reply:
         return data if isinstance(data, dict) else {}
 
 
-def outage_of(service: str, status: int, asked_wait: str | None = None) -> Outage | None:
-    """The outage that an HTTP status stands for, if any. `asked_wait` is its Retry-After."""
+def outage_of(service: str, status: int, wait_header: str | None = None) -> Outage | None:
+    """Return the outage that an HTTP status and its Retry-After header indicate, if any."""
     if status not in (408, 429) and (status < 500 or status in (501, 505)):
         return None
-    return Outage(service=service, throttled=status == 429, retry_after_s=retry_after(asked_wait))
+    return Outage(service=service, throttled=status == 429, retry_after_s=retry_after(wait_header))
 
 
 def keep_urls_out_of_logs() -> None:
-    """For the rest of this task. httpx logs the URL of each request."""
-    _discreet.set(True)
+    """Silence httpx, which logs each request's URL, for the rest of this task."""
+    _hide_urls.set(True)
 
 
 def client(url: str) -> httpx2.AsyncClient:
@@ -85,8 +90,8 @@ def bearer(key: str) -> dict[str, str]:
 
 
 async def request(method: str, url: str, timeout_s: float, **options: Any) -> Reply:
-    """Sent once. `options` are httpx's."""
-    before = _discreet.set(True)
+    """Send a request once, with no retry. `options` are passed to httpx."""
+    token = _hide_urls.set(True)
     try:
         async with (
             asyncio.timeout(timeout_s),
@@ -102,12 +107,13 @@ async def request(method: str, url: str, timeout_s: float, **options: Any) -> Re
     except (httpx2.InvalidURL, httpx2.UnsupportedProtocol):
         raise NoAnswer("its address is not an http(s) URL", sent=False) from None
     except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-        why = f"no connection could be made: {error}".rstrip(": ")
-        raise NoAnswer(why, sent=False, passing=True) from None
+        reason = f"no connection could be made: {error}".rstrip(": ")
+        raise NoAnswer(reason, sent=False, transient=True) from None
     except TimeoutError:
-        raise NoAnswer(f"it did not answer in {timeout_s:g} s", sent=True, passing=True) from None
+        raise NoAnswer(f"it did not answer in {timeout_s:g} s", sent=True, transient=True) from None
     except httpx2.HTTPError as error:
-        why = f"the connection broke ({type(error).__name__})"
-        raise NoAnswer(why, sent=True, passing=isinstance(error, httpx2.TransportError)) from None
+        reason = f"the connection broke ({type(error).__name__})"
+        transient = isinstance(error, httpx2.TransportError)
+        raise NoAnswer(reason, sent=True, transient=transient) from None
     finally:
-        _discreet.reset(before)
+        _hide_urls.reset(token)

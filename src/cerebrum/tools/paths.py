@@ -1,6 +1,4 @@
-"""Keeping a model's paths inside the workspace."""
-
-from __future__ import annotations
+"""Resolves the paths that a model supplies, and keeps them inside the workspace."""
 
 import os
 import re
@@ -10,32 +8,30 @@ from cerebrum.text import clip, storable
 from cerebrum.tools.api import ToolError
 
 _MOUNT = re.compile(r"^/workspace(/+|$)")
-_MOST_LINKS = 40
+_MAX_LINKS = 40
 
 
 def inside(root: Path, given: str) -> Path:
-    """The real path that `given` names. Links are read as a command in the sandbox sees them."""
+    """Return the real path of `given`. Symlinks resolve as they do in the sandbox."""
     if storable(given) != given:
         raise ToolError("invalid_path", "The path has a character that no file name can hold.")
     parts: list[str] = []
-    waiting, links = _steps(root, given, given), 0
-    while waiting:
-        part = waiting.pop()
+    pending, links = _split_reversed(root, given, given), 0
+    while pending:
+        part = pending.pop()
         if part == "/":
             parts = []
         elif part == "..":
             if not parts:
-                raise _outside(given)
+                raise _outside_error(given)
             parts.pop()
         elif is_git(part):
-            message = (
-                f"{clip(given, 200)} is refused: .git is off limits. Work is committed for you."
-            )
-            raise ToolError("invalid_path", message)
+            reason = ".git is off limits. Work is committed for you."
+            raise ToolError("invalid_path", f"{clip(given, 200)} is refused: {reason}")
         elif (path := root.joinpath(*parts, part)).is_symlink():
-            if (links := links + 1) > _MOST_LINKS:
+            if (links := links + 1) > _MAX_LINKS:
                 raise ToolError("invalid_path", f"{clip(given, 200)} is a loop of symlinks.")
-            waiting += _steps(root, os.fspath(path.readlink()), given)
+            pending += _split_reversed(root, os.fspath(path.readlink()), given)
         else:
             parts.append(part)
     return root.joinpath(*parts)
@@ -45,17 +41,17 @@ def is_git(name: str) -> bool:
     return name.lower() == ".git"
 
 
-def _steps(root: Path, path: str, given: str) -> list[str]:
-    """Its parts, last first. A `/` goes back to the root."""
-    # With no sandbox, commands see and print the folder's real name.
+def _split_reversed(root: Path, path: str, given: str) -> list[str]:
+    """Split a path into its parts, last first. A `/` part returns to the root."""
+    # With no sandbox, commands see and print the folder's real path.
     path = f"/workspace{path[len(str(root)) :]}" if f"{path}/".startswith(f"{root}/") else path
     if path.startswith("/") and not _MOUNT.match(path):
-        raise _outside(given)
+        raise _outside_error(given)
     parts = [part for part in _MOUNT.sub("", path).split("/") if part not in ("", ".")]
     return parts[::-1] + ["/"] * path.startswith("/")
 
 
-def _outside(given: str) -> ToolError:
+def _outside_error(given: str) -> ToolError:
     return ToolError(
         "invalid_path",
         f"{clip(given, 200)} leads outside the workspace. "

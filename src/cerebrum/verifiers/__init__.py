@@ -1,1 +1,4 @@
-"""The built-in verifiers."""
+"""The built-in verifiers. To add one, put a module with a `Verifier` subclass in this folder.
+
+Every module here is imported at start-up. The subpackages hold only supporting code.
+"""

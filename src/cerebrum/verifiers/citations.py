@@ -1,6 +1,4 @@
-"""The `citations` verifier."""
-
-from __future__ import annotations
+"""The `citations` verifier, which checks that an output cites only retrieved sources."""
 
 import json
 import re
@@ -22,7 +20,7 @@ _ARXIV = re.compile(
 _DOI = re.compile(r"(?:(?:dx\.)?doi\.org/|doi: ?)?(10\.\d{4,9}/.+)")
 _URL = re.compile(r"https?://|www\.", re.IGNORECASE)
 _TRACKING = re.compile(r"utm_.*|fbclid|gclid")
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 
 
 class CitationsVerifier(Verifier):
@@ -34,36 +32,36 @@ class CitationsVerifier(Verifier):
 
     def check_params(self, params: dict[str, Any]) -> list[str]:
         problems = param_problems(params, min=object, from_prompt=bool)
-        if type(least := params.get("min", 1)) is not int or least < 0:
-            problems.append(f"the param `min` must be a whole number from 0, not {preview(least)}")
+        if type(value := params.get("min", 1)) is not int or value < 0:
+            problems.append(f"the param `min` must be a whole number from 0, not {preview(value)}")
         return problems
 
     def verify(self, subject: Subject) -> VerifierResult:
         require_none(self.check_params(subject.params))
-        retrieved = _Retrieved(subject.sources)
-        cited = Cited(lambda text: retrieved.match(text) is not None)
-        cited.read(_content(subject))
-        matches = {source: retrieved.match(source) for source in cited.sources}
-        good = len(set(matches.values()) - {None})
-        given = subject.prompt if subject.params.get("from_prompt") else ""
-        unknown = (s for s, hit in matches.items() if not (hit or _is_in(s, given)))
+        retrieved = _RetrievedSources(subject.sources)
+        parser = Cited(lambda text: retrieved.match(text) is not None)
+        parser.parse(_citable_content(subject))
+        matches = {source: retrieved.match(source) for source in parser.sources}
+        valid = len(set(matches.values()) - {None})
+        prompt = subject.prompt if subject.params.get("from_prompt") else ""
+        unknown = (s for s, hit in matches.items() if not (hit or _in_prompt(s, prompt)))
         findings = [f"{clip(source, 300)} was not retrieved" for source in unknown]
-        dangling = dict.fromkeys(marker for marker in cited.markers if marker not in cited.labels)
+        dangling = dict.fromkeys(marker for marker in parser.markers if marker not in parser.labels)
         findings += [f"[{marker}] has no entry in a list of sources" for marker in dangling]
-        if not findings and good < (least := subject.params.get("min", 1)):
-            findings = [f"{good} retrieved sources are cited, and at least {least} must be"]
+        if not findings and valid < (minimum := subject.params.get("min", 1)):
+            findings = [f"{valid} retrieved sources are cited, and at least {minimum} must be"]
         if not findings:
-            return VerifierResult(passed=True, message=f"Sources cited, all retrieved: {good}.")
-        message = f"{'; '.join(findings[:_MOST_LISTED])}. {_advice(subject.sources)}"
-        score = good / (good + len(findings))
+            return VerifierResult(passed=True, message=f"Sources cited, all retrieved: {valid}.")
+        message = f"{'; '.join(findings[:_MAX_LISTED])}. {_advice(subject.sources)}"
+        score = valid / (valid + len(findings))
         return VerifierResult(passed=False, score=score, message=message, findings=findings)
 
 
-class _Retrieved:
+class _RetrievedSources:
     def __init__(self, sources: Iterable[str]) -> None:
         self._by_spelling: dict[str, str] = {}
         for source in filter(None, sources):
-            key = _key(source)
+            key = _source_key(source)
             self._by_spelling[key] = key
             if not _URL.match(source) and not key.startswith("doi:"):
                 # A file may be cited by the end of its path.
@@ -71,15 +69,15 @@ class _Retrieved:
                     self._by_spelling.setdefault(key[slash.end() :], key)
 
     def match(self, text: str) -> str | None:
-        return self._by_spelling.get(_key(text)) if text else None
+        return self._by_spelling.get(_source_key(text)) if text else None
 
 
-def _is_in(source: str, prompt: str) -> bool:
+def _in_prompt(source: str, prompt: str) -> bool:
     return bool(source := source.rstrip("/")) and source in prompt
 
 
-def _key(source: str) -> str:
-    """The same for every spelling of one source."""
+def _source_key(source: str) -> str:
+    """Return a key that is equal for all spellings of one source."""
     source = trimmed(source.strip())
     if _URL.match(source):
         with suppress(ValueError):
@@ -93,22 +91,24 @@ def _key(source: str) -> str:
 def _url_key(url: str) -> str:
     parts = urlsplit(url if url.lower().startswith("http") else f"//{url}")
     port = "" if parts.port in (None, 80, 443) else f":{parts.port}"
-    place = f"{(parts.hostname or '').removeprefix('www.')}{port}{unquote(parts.path).rstrip('/')}"
+    location = (
+        f"{(parts.hostname or '').removeprefix('www.')}{port}{unquote(parts.path).rstrip('/')}"
+    )
     pairs = parse_qsl(parts.query, keep_blank_values=True)
     query = urlencode(sorted(pair for pair in pairs if not _TRACKING.fullmatch(pair[0])))
     route = parts.fragment if parts.fragment.startswith(("/", "!")) else ""
-    return _paper_key(place) or f"//{place}?{query}#{route}"
+    return _paper_key(location) or f"//{location}?{query}#{route}"
 
 
 def _paper_key(text: str) -> str | None:
-    if found := _ARXIV.fullmatch(text.lower()):
-        return f"arxiv:{found[1]}"
-    found = _DOI.fullmatch(text.lower())
-    return f"doi:{found[1]}" if found else None
+    if match := _ARXIV.fullmatch(text.lower()):
+        return f"arxiv:{match[1]}"
+    match = _DOI.fullmatch(text.lower())
+    return f"doi:{match[1]}" if match else None
 
 
-def _content(subject: Subject) -> Any:
-    """JSON as data, and anything else as text, along with any JSON in it that lists sources."""
+def _citable_content(subject: Subject) -> Any:
+    """Return JSON output as data. Return other output as text, with any sources in its JSON."""
     if not isinstance(subject.output, str):
         return subject.output
     with suppress(NoJson):
@@ -124,5 +124,5 @@ def _advice(sources: list[str]) -> str:
     known = [clip(source, 200) for source in dict.fromkeys(filter(None, sources))]
     if not known:
         return "This job has retrieved nothing, so there is nothing to cite."
-    more = f", and {len(known) - _MOST_LISTED} more" if len(known) > _MOST_LISTED else ""
-    return f"Cite only these, each in square brackets: {', '.join(known[:_MOST_LISTED])}{more}"
+    more = f", and {len(known) - _MAX_LISTED} more" if len(known) > _MAX_LISTED else ""
+    return f"Cite only these, each in square brackets: {', '.join(known[:_MAX_LISTED])}{more}"

@@ -1,10 +1,8 @@
-"""Lines of code that are safe to show.
+"""Code excerpts with every possible secret masked.
 
-No detector knows every secret, so this keeps what cannot be one: the code's own names and
-structure, and inside strings only a few common words. Comments are left out.
+No detector finds every secret, so only what cannot be one is kept: identifiers, structure and,
+inside strings, a few common words. Comments are removed.
 """
-
-from __future__ import annotations
 
 import re
 from collections.abc import Iterator
@@ -14,7 +12,7 @@ from typing import Any, Literal
 
 from cerebrum.text import printable
 
-_Kind = Literal["code", "data", "comment"]
+_TokenKind = Literal["code", "data", "comment"]
 
 MASK = "***"
 _LINES_BEFORE = 3
@@ -43,11 +41,11 @@ _COMMON_WORD = re.compile(
 _CHUNK = re.compile(r"""[^\s"'`]+""")
 _MASKS = re.compile(r"\*\*\*(?: +\*\*\*)+")
 _WORD = re.compile(r"\w+")
-_RANDOM = re.compile(r"\d{5}|\d[^\W\d]+\d|(?:[a-z]{1,2}[A-Z]+){4}|^(?=.*\d).{16}|[^_]{32}")
+_RANDOM_WORD = re.compile(r"\d{5}|\d[^\W\d]+\d|(?:[a-z]{1,2}[A-Z]+){4}|^(?=.*\d).{16}|[^_]{32}")
 
 
 def masked_lines(name: str, source: str) -> list[str]:
-    """The file's lines with all data masked, or none if that cannot be done safely."""
+    """Return the file's lines with all data masked, or [] if that cannot be done safely."""
     language = _LEXERS.get(PurePosixPath(name).suffix)
     if language is None or len(source) > _MAX_SOURCE_CHARS:
         return []
@@ -57,29 +55,29 @@ def masked_lines(name: str, source: str) -> list[str]:
         if kind == "comment":
             pieces.append("\n" * text.count("\n"))
         elif kind == "data":
-            pieces.append(_data(text))
+            pieces.append(_mask_data(text))
         else:
-            pieces.append(_code(text, quoted))
+            pieces.append(_mask_code(text, quoted))
         quoted = text.endswith(("'", '"', "`"))
     return "".join(pieces).split("\n")
 
 
 def excerpt(lines: list[str], first: int, last: int) -> str:
-    """Lines `first` to `last`, counted from 1, after those that lead up to them."""
+    """Format lines `first` to `last`, counted from 1, with a few lines of context before them."""
     start = max(first - _LINES_BEFORE, 1)
     numbered = list(enumerate(lines[start - 1 : last][:_MAX_LINES], start))
-    return "\n".join(f"{n}: {_short(line.strip())}" for n, line in numbered if line.strip())
+    return "\n".join(f"{n}: {_clip_line(line.strip())}" for n, line in numbered if line.strip())
 
 
-def _short(line: str) -> str:
+def _clip_line(line: str) -> str:
     return printable(line[:_MAX_LINE_CHARS]) + ("…" if line[_MAX_LINE_CHARS:] else "")
 
 
-def _tokens(language: str, source: str) -> Iterator[tuple[_Kind, str]]:
+def _tokens(language: str, source: str) -> Iterator[tuple[_TokenKind, str]]:
     from pygments.lexers import get_lexer_by_name
     from pygments.token import Comment, Error, Name, String
 
-    token: Any  # The stubs take a token type for a tuple of strings.
+    token: Any  # The type stubs declare a token type as a tuple of strings.
     for _, token, text in get_lexer_by_name(language).get_tokens_unprocessed(f"{source}\n"):
         if token in Comment:
             yield "comment", text
@@ -91,19 +89,19 @@ def _tokens(language: str, source: str) -> Iterator[tuple[_Kind, str]]:
             yield "code", text
 
 
-def _data(text: str) -> str:
-    def chunk(found: re.Match[str]) -> str:
-        words = _WORD.findall(found[0])
-        common = all(map(_COMMON_WORD.fullmatch, words)) and len(found[0]) <= (12 if words else 4)
-        return found[0] if common else MASK
+def _mask_data(text: str) -> str:
+    def mask(match: re.Match[str]) -> str:
+        words = _WORD.findall(match[0])
+        common = all(map(_COMMON_WORD.fullmatch, words)) and len(match[0]) <= (12 if words else 4)
+        return match[0] if common else MASK
 
-    return _MASKS.sub(MASK, _CHUNK.sub(chunk, text))
+    return _MASKS.sub(MASK, _CHUNK.sub(mask, text))
 
 
-def _code(text: str, after_quote: bool) -> str:
+def _mask_code(text: str, after_quote: bool) -> str:
     # A word straight after a closing quote means that the lexer has strings and code swapped,
-    # as an apostrophe in JSX text can make it.
+    # which an apostrophe in JSX text can cause.
     if after_quote and re.match(r"[-$@#/]*\w", text):
         line, newline, rest = text.partition("\n")
-        text = _data(line) + newline + rest
-    return _WORD.sub(lambda word: MASK if _RANDOM.search(word[0]) else word[0], text)
+        text = _mask_data(line) + newline + rest
+    return _WORD.sub(lambda word: MASK if _RANDOM_WORD.search(word[0]) else word[0], text)

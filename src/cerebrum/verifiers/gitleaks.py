@@ -1,39 +1,36 @@
 """The `gitleaks` verifier, which runs Kingfisher where gitleaks is not installed."""
 
-from __future__ import annotations
-
 import asyncio
-import codecs
 import json
 import re
 import shutil
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 from cerebrum import limits, settings
 from cerebrum.plugins.api import Subject, Verifier, VerifierResult
 from cerebrum.plugins.params import param_problems, require_none
 from cerebrum.programs import conda, pypi
-from cerebrum.spec.files import decode
+from cerebrum.text import decode, detect_encoding
 from cerebrum.verifiers.scanning import RULES, Finding, conclude, project_files, run, unable
 
 _FILES, _REPORT = "files", "report.json"
-_LEAKS_STATUS = 3  # by default gitleaks gives 1 both for leaks and for errors
+_LEAKS_STATUS = 3  # by default gitleaks exits with 1 both for leaks and for errors
 _MAX_DECODED_BYTES = 64 * limits.MIB
-# Some rules apply only to such names, and no built-in exclusion does.
-_TELLING_NAME = re.compile(
+# Staged files keep these endings, as some rules need them and no built-in exclusion matches them.
+_KEPT_ENDING = re.compile(
     r"(nuget\.config|\.(tf|hcl|ya?ml|php|p12|pfx|env|zip|jar|tgz|(tar\.)?(gz|bz2|xz)|tar))$", re.I
 )
+_WIDE_ASCII = re.compile(rb"(?:[\t-~]\0{1,3}){8,}+")  # ASCII as UTF-16 or UTF-32 stores it
 
 
-@dataclass(frozen=True)
-class _Scan:
+class _Scan(NamedTuple):
     scanner: str
     findings: list[Finding]
-    trouble: str | None
+    problem: str | None
 
 
 class GitleaksVerifier(Verifier):
@@ -51,49 +48,52 @@ class GitleaksVerifier(Verifier):
         with TemporaryDirectory(prefix="cerebrum-scan-") as folder:
             scratch = Path(folder)
             origins = _stage(files, scratch / _FILES)
-            scan = await (_gitleaks(program, scratch) if program else _kingfisher(scratch))
-        found = [replace(one, path=_origin(one.path, origins)) for one in scan.findings]
-        gaps = {"some files": scan.trouble} if scan.trouble else {}
-        return conclude(scan.scanner, len(files), found, gaps)
+            scan = await (_run_gitleaks(program, scratch) if program else _run_kingfisher(scratch))
+        findings = [
+            replace(each, path=_original_path(each.path, origins)) for each in scan.findings
+        ]
+        gaps = {"some files": scan.problem} if scan.problem else {}
+        return conclude(scan.scanner, len(files), findings, gaps)
 
 
 def _stage(files: Mapping[str, Path], folder: Path) -> dict[str, str]:
-    """Copy the files under numbers, as both scanners obey or skip some by name."""
+    """Copy the files under numeric names, as both scanners obey or skip some files by name."""
     folder.mkdir()
     origins: dict[str, str] = {}
     for path, file in files.items():
-        telling = _TELLING_NAME.search(path)
-        for reading in _readings(file):
-            name = f"{len(origins)}{telling[0] if telling else '.txt'}"
+        ending = _KEPT_ENDING.search(path)
+        for form in _scannable_forms(file):
+            name = f"{len(origins)}{ending[0] if ending else '.txt'}"
             origins[name] = path
-            if isinstance(reading, Path):
-                shutil.copyfile(reading, folder / name)
+            if isinstance(form, Path):
+                shutil.copyfile(form, folder / name)
             else:
-                (folder / name).write_text(reading, encoding="utf-8")
+                (folder / name).write_text(form, encoding="utf-8")
     return origins
 
 
-def _readings(file: Path) -> Iterator[Path | str]:
-    """The file as text, as it is, or both where it could be either."""
+def _scannable_forms(file: Path) -> Iterator[Path | str]:
+    """Yield every form of the file to scan, so that no encoding can hide a secret."""
     if file.stat().st_size > _MAX_DECODED_BYTES:
         yield file
         return
     content = file.read_bytes()
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if wide:  # A false mark must not hide plain text.
-        yield content.decode("latin-1")
-    elif b"\0" in content:
+    if b"\0" in content:  # It may be binary, such as an archive.
         yield file
-    if "\0" not in (text := decode(content)) or wide:
+    if "\0" not in (text := decode(content)):
         yield f" {text}"  # The space keeps a first word such as %PDF from marking it as binary.
+    # A false byte order mark, or a mix of encodings, garbles part of the decoded text.
+    narrowed = _WIDE_ASCII.sub(lambda match: match[0].replace(b"\0", b""), content)
+    if narrowed != content or detect_encoding(content).startswith(("utf-16", "utf-32")):
+        yield f" {narrowed.decode('latin-1')}"
 
 
-def _origin(reported: str, origins: Mapping[str, str]) -> str:
+def _original_path(reported: str, origins: Mapping[str, str]) -> str:
     staged = reported.partition("!")[0]  # the rest names a member of an archive
     return origins.get(PurePosixPath(staged).name, staged)
 
 
-async def _gitleaks(program: str, scratch: Path) -> _Scan:
+async def _run_gitleaks(program: str, scratch: Path) -> _Scan:
     options = ["--ignore-gitleaks-allow", "--redact", "--no-banner"]
     options += ["--report-format", "json", "--report-path", str(scratch / _REPORT)]
     options += ["--exit-code", str(_LEAKS_STATUS)]
@@ -108,11 +108,11 @@ async def _gitleaks(program: str, scratch: Path) -> _Scan:
             f"gitleaks ({program}) ended with status {status} and no readable report. "
             "Version 8.19 or later is needed: update it, or take it off the PATH."
         ) from None
-    whole = status == 0 or (status == _LEAKS_STATUS and findings)
-    return _Scan("gitleaks", findings, None if whole else f"exit status {status}")
+    complete = status == 0 or (status == _LEAKS_STATUS and findings)
+    return _Scan("gitleaks", findings, None if complete else f"exit status {status}")
 
 
-async def _kingfisher(scratch: Path) -> _Scan:
+async def _run_kingfisher(scratch: Path) -> _Scan:
     program = await asyncio.to_thread(pypi.install, pypi.KINGFISHER)
     # Validation would send each secret to its provider.
     options = ["--no-validate", "--no-update-check", "--redact", "--no-ignore", "--no-dedup"]
@@ -127,11 +127,11 @@ async def _kingfisher(scratch: Path) -> _Scan:
         finished &= report["metadata"]["summary"]["bytes_scanned"] > 0
     except (ValueError, LookupError, TypeError):
         raise unable(f"{scanner} ended with status {status} and no readable report.") from None
-    # Our catch-all rule repeats what a more exact one says.
-    exact = {(one.path, one.line) for one in findings if one.severity == "high"}
+    # Drop our catch-all rule's finding where a more specific rule matched the same line.
+    exact = {(each.path, each.line) for each in findings if each.severity == "high"}
     findings = [f for f in findings if f.severity == "high" or (f.path, f.line) not in exact]
-    whole = finished and status in (0, 200)
-    return _Scan(scanner, findings, None if whole else f"a partial scan, exit status {status}")
+    complete = finished and status in (0, 200)
+    return _Scan(scanner, findings, None if complete else f"a partial scan, exit status {status}")
 
 
 def _kingfisher_finding(rule: dict[str, Any], finding: dict[str, Any], **_: Any) -> Finding:
@@ -140,6 +140,6 @@ def _kingfisher_finding(rule: dict[str, Any], finding: dict[str, Any], **_: Any)
 
 
 def _finding(rule: str, path: str, line: int, description: str) -> Finding:
-    """Only what describes the rule and the place: no match, fingerprint or entropy."""
-    guess = rule in ("generic-api-key", "assigned-secret")
-    return Finding("medium" if guess else "high", rule, path, int(line), description)
+    """Keep only the rule and the location: no match, fingerprint or entropy."""
+    is_generic = rule in ("generic-api-key", "assigned-secret")
+    return Finding("medium" if is_generic else "high", rule, path, int(line), description)

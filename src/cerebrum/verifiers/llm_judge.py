@@ -1,6 +1,4 @@
-"""The `llm_judge` verifier's params. The workflow runs the judge, as its call must be paid for."""
-
-from __future__ import annotations
+"""The `llm_judge` verifier's params. The workflow runs the judge, as it must reserve the cost."""
 
 from typing import Any
 
@@ -10,13 +8,13 @@ from cerebrum.spec.judges import JudgeParams
 from cerebrum.spec.names import JUDGE
 
 
-class Judge(Verifier):
+class JudgeVerifier(Verifier):
     name = JUDGE
     reads_workspace = False
 
     def check_params(self, params: dict[str, Any]) -> list[str]:
-        checked = validate(JudgeParams, params)
-        return [f"{f.message}. {f.fix}" for f in checked] if isinstance(checked, list) else []
+        result = validate(JudgeParams, params)
+        return [f"{f.message}. {f.fix}" for f in result] if isinstance(result, list) else []
 
     def verify(self, subject: Subject) -> VerifierResult:
         raise RuntimeError("a judge runs only as one of a level's verifiers")

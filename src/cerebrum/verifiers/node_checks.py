@@ -1,4 +1,4 @@
-"""Building, type-checking, linting and testing a Node project."""
+"""Builds, type-checks, lints and tests a Node project."""
 
 from __future__ import annotations
 
@@ -34,14 +34,15 @@ _ADVICE = {
     "lint": "There is no `lint` script and no ESLint configuration. Add one.",
     "test": "No JavaScript test ran. Add tests of the behaviour, and a `test` script to run them.",
 }
+_ESLINT_CONFIGS = ("eslint.config.", ".eslintrc")
 _LOCKS = {"pnpm": "pnpm-lock.yaml", "yarn": "yarn.lock"}
 _MANIFESTS = ("package.json", "package-lock.json", "npm-shrinkwrap.json", ".npmrc", ".yarnrc")
-# Such an install reads more of the tree than its manifests, so it cannot be shared.
-_NEEDS_THE_TREE = re.compile(
+# An install with these reads more of the tree than the manifests, so it cannot be cached.
+_NOT_CACHEABLE = re.compile(
     r'"(?:workspaces|(?:pre|post)?install|prepare|patchedDependencies)" *:'
     r'|"(?:file:|link:|workspace:|\.\.?/)'
 )
-_NO_WORK = re.compile(
+_NO_OP_SCRIPT = re.compile(
     r"""(?:\s*+(?:echo\b(?:"[^"]*"|'[^']*'|[^&;|"'])*+|true|:|exit \d+)[\s&;|]*+)*+"""
 )
 _TEST_FILE = re.compile(
@@ -54,8 +55,8 @@ _NONE_RAN = re.compile(
 )
 _MISSING_FILE = re.compile(r"Cannot find module|Could not find|ENOENT|Failed to (?:load|resolve)")
 _SOME_RAN = re.compile(r"\b[1-9]\d* (?:pass|fail)|^\W+(?:pass|fail) [1-9]", re.MULTILINE)
-# `node --check` takes one file at a time, and lets through a broken module that is named .js.
-_PARSE = r"""
+# `node --check` takes one file at a time, and accepts a broken module that is named .js.
+_SYNTAX_SCRIPT = r"""
 const fs = require("fs"), vm = require("vm"), { spawnSync } = require("child_process");
 for (const name of JSON.parse(fs.readFileSync(process.env.NAMES, "utf8"))) {
   const input = fs.readFileSync(name, "utf8").replace(/^\uFEFF?(#!.*)?/, "");
@@ -74,48 +75,48 @@ for (const name of JSON.parse(fs.readFileSync(process.env.NAMES, "utf8"))) {
 
 
 @dataclass(frozen=True)
-class _Package:
+class _NodePackage:
     scripts: dict[str, str]
     dependencies: dict[str, str]
     manager: str
 
 
-async def check(project: Project, what: Check) -> Outcome:
-    package = await _package(project)
-    command = _command(project, package, what)
-    if command is None and what != "build":
-        return Outcome("empty", _ADVICE[what])
+async def check(project: Project, kind: Check) -> Outcome:
+    package = await _read_package(project)
+    command = _find_command(project, package, kind)
+    if command is None and kind != "build":
+        return Outcome("empty", _ADVICE[kind])
     if failure := await _install(project, package):
         return failure
     missing = [] if project.shell.network else _missing(project, package)
     if command is None:
-        return lacking(await _parse(project), missing)
-    ran = await (_test(project, package, command) if what == "test" else project.run(command))
-    none_ran = _NONE_RAN.search(ran.output) and not _SOME_RAN.search(ran.output)
-    if ran.status is not None and ((what == "test" and none_ran) or "TS18003" in ran.output):
-        return record(project, ran, Outcome("empty", _ADVICE[what]))
+        return lacking(await _check_syntax(project), missing)
+    run = await (_test(project, package, command) if kind == "test" else project.run(command))
+    none_ran = _NONE_RAN.search(run.output) and not _SOME_RAN.search(run.output)
+    if run.status is not None and ((kind == "test" and none_ran) or "TS18003" in run.output):
+        return record(project, run, Outcome("empty", _ADVICE[kind]))
     label = "node --test" if command.startswith("node") else command.replace(" --silent", "")
-    return record(project, ran, lacking(judge(f"`{label}`", ran, project), missing))
+    return record(project, run, lacking(judge(f"`{label}`", run, project), missing))
 
 
-async def _test(project: Project, package: _Package, command: str) -> Ran:
-    ran = await run_tests(project, command)
+async def _test(project: Project, package: _NodePackage, command: str) -> Ran:
+    run = await run_tests(project, command)
     # Tests may import the build's output, which is not in the commit.
-    unbuilt = ran.status and project.only_committed and _MISSING_FILE.search(ran.output)
+    unbuilt = run.status and project.only_committed and _MISSING_FILE.search(run.output)
     if unbuilt and "build" in package.scripts:
         await project.run(f"{package.manager} run build")
         return await run_tests(project, command)
-    return ran
+    return run
 
 
 async def with_dependencies(project: Project) -> Project:
-    """The project with whatever of its dependencies can be installed."""
-    await _install(project, await _package(project))
+    """Install the dependencies where possible, and return the project."""
+    await _install(project, await _read_package(project))
     return project
 
 
-async def _package(project: Project) -> _Package:
-    text = project.read("package.json")
+async def _read_package(project: Project) -> _NodePackage:
+    text = project.read_optional("package.json")
     try:
         data = json.loads("{}" if text is None else text)
     except json.JSONDecodeError as error:
@@ -123,87 +124,83 @@ async def _package(project: Project) -> _Package:
         raise BrokenManifest(project, "package.json", error.lineno, message) from None
     if not isinstance(data, dict):
         raise BrokenManifest(project, "package.json", 1, "must hold a JSON object")
-    scripts, needed, for_development = (
-        _strings(project, data, key) for key in ("scripts", "dependencies", "devDependencies")
+    scripts, needed, dev_only = (
+        _string_table(project, data, key) for key in ("scripts", "dependencies", "devDependencies")
     )
     manager = "npm"
     for name, lock in _LOCKS.items():
         preferred = project.has(lock) or str(data.get("packageManager")).startswith(name)
         if preferred and (await project.run(f"{name} --version")).status == 0:
             manager = name
-    return _Package(scripts, needed | for_development, manager)
+    return _NodePackage(scripts, needed | dev_only, manager)
 
 
-def _strings(project: Project, data: dict[str, Any], key: str) -> dict[str, str]:
+def _string_table(project: Project, data: dict[str, Any], key: str) -> dict[str, str]:
     table = data.get(key) or {}
     if not isinstance(table, dict) or not all(isinstance(each, str) for each in table.values()):
         raise BrokenManifest(project, "package.json", None, f"`{key}` must map names to strings")
     return table
 
 
-def _command(project: Project, package: _Package, what: Check) -> str | None:
-    for name in _SCRIPTS.get(what, (what,)):
-        if not _NO_WORK.fullmatch(package.scripts.get(name, "")):
+def _find_command(project: Project, package: _NodePackage, kind: Check) -> str | None:
+    for name in _SCRIPTS.get(kind, (kind,)):
+        if not _NO_OP_SCRIPT.fullmatch(package.scripts.get(name, "")):
             quiet = "" if package.manager == "yarn" else " --silent"
             return f"{package.manager} run{quiet} {name}"
-    if what in ("build", "typecheck") and (settings := project.read("tsconfig.json")):
-        # A file that only refers to others checks nothing without --build.
+    if kind in ("build", "typecheck") and (settings := project.read("tsconfig.json")):
+        # A tsconfig.json that only refers to others checks nothing without --build.
         return f"tsc {'--build' if 'references' in settings else '--noEmit'} --pretty false"
-    if what == "lint" and any(
-        re.match(r"eslint\.config\.|\.eslintrc", n) for n in project.files("")
-    ):
+    if kind == "lint" and any(n.startswith(_ESLINT_CONFIGS) for n in project.files("")):
         return "eslint ."
-    if what == "test":
+    if kind == "test":
         named = filter(_TEST_FILE.search, project.files(*_JAVASCRIPT))
-        tests = [
-            f"./{name}" for name in named if re.search("assert|node:test", project.read(name) or "")
-        ]
+        tests = [f"./{n}" for n in named if re.search("assert|node:test", project.read(n))]
         return f"node --test --test-reporter=tap {shlex.join(tests)}" if tests else None
     return None
 
 
-async def _parse(project: Project) -> Outcome:
+async def _check_syntax(project: Project) -> Outcome:
     if not (names := project.files(*_JAVASCRIPT)):
         return Outcome("empty", _ADVICE["build"])
     script = 'node --experimental-vm-modules --no-warnings - < "$SCRIPT"'
-    ran = await project.run(script, {"SCRIPT": _PARSE, "NAMES": json.dumps(names)})
-    return judge("Parsing the JavaScript files", ran, project)
+    run = await project.run(script, {"SCRIPT": _SYNTAX_SCRIPT, "NAMES": json.dumps(names)})
+    return judge("Parsing the JavaScript files", run, project)
 
 
-def _missing(project: Project, package: _Package) -> list[str]:
+def _missing(project: Project, package: _NodePackage) -> list[str]:
     return [name for name in package.dependencies if not project.has(f"node_modules/{name}")]
 
 
-async def _install(project: Project, package: _Package) -> Outcome | None:
-    """None unless it was tried and failed."""
+async def _install(project: Project, package: _NodePackage) -> Outcome | None:
+    """Install the dependencies. Return an outcome only if that was tried and failed."""
     from cerebrum.sandbox import cache
 
-    manifests = {
-        name: text for name in (*_MANIFESTS, *_LOCKS.values()) if (text := project.read(name))
-    }
-    if not project.shell.network or not (_missing(project, package) or _has_members(project)):
+    names = (*_MANIFESTS, *_LOCKS.values())
+    manifests = {name: text for name in names if (text := project.read(name))}
+    if not project.shell.network or not (_missing(project, package) or _is_monorepo(project)):
         return None
     flags = {"npm": " --loglevel=error", "pnpm": " --no-frozen-lockfile", "yarn": ""}
     command = f"{package.manager} install{flags[package.manager]}"
-    in_place = project.has("node_modules") or project.has(".yarnrc.yml") or _has_members(project)
-    if in_place or _NEEDS_THE_TREE.search(manifests["package.json"]):
-        ran = await project.run(command)
-        return failed_install(ran, project, "package.json") if ran.status != 0 else None
-    done = await cache.installed(project.shell, command, manifests)
-    if not isinstance(done, Path):
-        return failed_install(done, project, "package.json")
-    await asyncio.to_thread(_copy_modules, done, project)
+    in_place = project.has("node_modules") or project.has(".yarnrc.yml") or _is_monorepo(project)
+    if in_place or _NOT_CACHEABLE.search(manifests["package.json"]):
+        run = await project.run(command)
+        return failed_install(run, project, "package.json") if run.status != 0 else None
+    cached = await cache.installed(project.shell, command, manifests)
+    if not isinstance(cached, Path):
+        return failed_install(cached, project, "package.json")
+    await asyncio.to_thread(_copy_modules, cached, project)
     return None
 
 
-def _has_members(project: Project) -> bool:
-    listed = '"workspaces"' in (project.read("package.json") or "")
-    return listed or project.has("pnpm-workspace.yaml")
+def _is_monorepo(project: Project) -> bool:
+    return '"workspaces"' in project.read("package.json") or project.has("pnpm-workspace.yaml")
 
 
 def _copy_modules(entry: Path, project: Project) -> None:
-    """A copy, because build tools write there. Project code ran at both ends and may have left
-    a link, which the worker must not follow."""
+    """Copy the cached node_modules, because build tools write to it.
+
+    Project code ran in both folders and may have left a symlink, which must not be followed.
+    """
     source = entry / "node_modules"
     target = project.shell.root.resolve() / project.folder / "node_modules"
     if source.is_dir() and not source.is_symlink() and target.resolve() == target:

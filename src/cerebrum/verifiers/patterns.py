@@ -1,7 +1,5 @@
 """The `regex` verifier."""
 
-from __future__ import annotations
-
 from itertools import islice
 from pathlib import PurePosixPath
 from typing import Any
@@ -29,8 +27,8 @@ class RegexVerifier(Verifier):
     def check_params(self, params: dict[str, Any]) -> list[str]:
         if problems := param_problems(params, pattern=str, flags=str, path=str, must_match=object):
             return problems
-        if not isinstance(must := params.get("must_match", True), bool):
-            problems.append(f"the param `must_match` must be true or false, not {preview(must)}")
+        if not isinstance(flag := params.get("must_match", True), bool):
+            problems.append(f"the param `must_match` must be true or false, not {preview(flag)}")
         path = PurePosixPath(params.get("path", "output"))
         if path.is_absolute() or not path.parts or ".." in path.parts or "\0" in str(path):
             problems.append("the param `path` must name a file inside the workspace")
@@ -39,7 +37,7 @@ class RegexVerifier(Verifier):
         if not set(params.get("flags", "")) <= set(_FLAGS):
             return [*problems, "the param `flags` takes only the letters i, m, s and x"]
         try:
-            _compiled(params)
+            _compile(params)
         except ValueError as error:
             problems.append(f"the param `pattern` is not a regular expression: {error}")
         return problems
@@ -47,40 +45,44 @@ class RegexVerifier(Verifier):
     def verify(self, subject: Subject) -> VerifierResult:
         require_none(self.check_params(subject.params))
         path, pattern = subject.params.get("path"), subject.params["pattern"]
-        text = _text(subject)
+        text = _target_text(subject)
         if text is None:
             return VerifierResult(passed=False, message=f"There is no file {path}. Write it.")
         must_match = subject.params.get("must_match", True)
-        matches = _matches(subject.params, text, 1 if must_match else _MAX_MATCHES)
+        matches = _find_matches(subject.params, text, 1 if must_match else _MAX_MATCHES)
         if bool(matches) == must_match:
             return VerifierResult(passed=True)
         if must_match:
             message = f"{path or 'The output'} must match this pattern, and does not: {pattern}"
             return VerifierResult(passed=False, message=message)
         findings = [
-            {"file": path, "line": text.count("\n", 0, at.start()) + 1, "message": clip(at[0], 200)}
-            for at in matches
+            {
+                "file": path,
+                "line": text.count("\n", 0, hit.start()) + 1,
+                "message": clip(hit[0], 200),
+            }
+            for hit in matches
         ]
         lines = [f"{path or 'The output'} must not match this pattern, but does: {pattern}"]
         lines += [f"{path or 'output'}:{each['line']} {each['message']}" for each in findings]
         return VerifierResult(passed=False, message="\n".join(lines), findings=findings)
 
 
-def _compiled(params: dict[str, Any]) -> regex.Pattern[str]:
+def _compile(params: dict[str, Any]) -> regex.Pattern[str]:
     flags = sum(flag for letter, flag in _FLAGS.items() if letter in params.get("flags", ""))
     return compile_pattern(params["pattern"], flags)
 
 
-def _text(subject: Subject) -> str | None:
+def _target_text(subject: Subject) -> str | None:
     if "path" not in subject.params:
         return subject.text
     return read_inside(subject.workspace, subject.params["path"]) if subject.workspace else None
 
 
-def _matches(params: dict[str, Any], text: str, most: int) -> list[regex.Match[str]]:
-    found = _compiled(params).finditer(text, timeout=limits.PATTERN_SECONDS, concurrent=True)
+def _find_matches(params: dict[str, Any], text: str, limit: int) -> list[regex.Match[str]]:
+    matches = _compile(params).finditer(text, timeout=limits.PATTERN_SECONDS, concurrent=True)
     try:
-        return list(islice(found, most))
+        return list(islice(matches, limit))
     except TimeoutError:
         message = f"The pattern took more than {limits.PATTERN_SECONDS} seconds; simplify it."
         raise CerebrumError("cannot_verify", message) from None

@@ -1,6 +1,4 @@
-"""The `build`, `typecheck`, `lint` and `test` verifiers."""
-
-from __future__ import annotations
+"""The verifiers that run code: `build`, `typecheck`, `lint`, `test` and `command`."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -15,11 +13,12 @@ from cerebrum.plugins.params import param_problems, require_none
 from cerebrum.spec.names import PROTECT_TESTS
 from cerebrum.text import clip
 from cerebrum.values import preview
-from cerebrum.verifiers import node_checks, python_checks, python_manifests
-from cerebrum.verifiers.command import command_problems, run_command
-from cerebrum.verifiers.project_outcomes import BrokenManifest, Check, Outcome, conclude
+from cerebrum.verifiers import node_checks, python_checks
+from cerebrum.verifiers.project_outcomes import BrokenManifest, Check, Outcome, conclude, judge
 from cerebrum.verifiers.project_tree import Project, whole_tree, with_manifest
+from cerebrum.verifiers.python_manifests import MANIFESTS
 from cerebrum.verifiers.suite_protection import MOST_RUNS, run_protected
+from cerebrum.verifiers.suite_results import record, run_tests
 from cerebrum.workspace.ignored import is_generated
 
 
@@ -32,13 +31,28 @@ class _Language:
 
 
 _LANGUAGES = (
-    _Language(
-        python_manifests.MANIFESTS, (".py",), python_checks.check, python_checks.with_dependencies
-    ),
+    _Language(MANIFESTS, (".py",), python_checks.check, python_checks.with_dependencies),
     _Language(
         ("package.json",), node_checks.SOURCES, node_checks.check, node_checks.with_dependencies
     ),
 )
+
+
+class CommandVerifier(Verifier):
+    """Passes if the param `command` ends with exit status 0."""
+
+    name = "command"
+    runs_code = True
+
+    def check_params(self, params: dict[str, Any]) -> list[str]:
+        problems = param_problems(params, command=str) + _command_problems(params)
+        if "command" not in params:
+            problems.append("the param `command` is missing; give a shell command")
+        return problems
+
+    async def verify(self, subject: Subject) -> VerifierResult:
+        require_none(self.check_params(subject.params))
+        return conclude([await _run_command(whole_tree(subject), subject)])
 
 
 class _ProjectVerifier(Verifier):
@@ -46,7 +60,7 @@ class _ProjectVerifier(Verifier):
     _params: dict[str, type] = {"command": str, "if_empty": object}
 
     def check_params(self, params: dict[str, Any]) -> list[str]:
-        problems = param_problems(params, **self._params) + command_problems(params)
+        problems = param_problems(params, **self._params) + _command_problems(params)
         if (choice := params.get("if_empty", "error")) not in ("error", "fail"):
             problems.append(f"the param `if_empty` must be error or fail, not {preview(choice)}")
         return problems
@@ -57,13 +71,13 @@ class _ProjectVerifier(Verifier):
         if change := subject._change:
             committed, installed, ignored = await change.split_state()
             await change.check_out(installed | committed)
-        whole = replace(whole_tree(subject), only_committed=change is not None)
-        return _conclude(subject, await self._run(subject, whole), ignored)
+        root = replace(whole_tree(subject), only_committed=change is not None)
+        return _final_result(subject, await self._run(subject, root), ignored)
 
-    async def _run(self, subject: Subject, whole: Project) -> list[Outcome]:
+    async def _run(self, subject: Subject, root: Project) -> list[Outcome]:
         if "command" in subject.params:
-            return [await run_command(await _with_dependencies(whole), subject)]
-        return await _check_all(whole, cast(Check, self.name))
+            return [await _run_command(await _with_dependencies(root), subject)]
+        return await _check_all(root, cast(Check, self.name))
 
 
 class BuildVerifier(_ProjectVerifier):
@@ -103,7 +117,7 @@ class TestVerifier(_ProjectVerifier):
         outcomes, changes = await run_protected(change, shell, partial(self._run, subject))
         _, _, ignored = await change.split_state()
         try:
-            result = _conclude(subject, outcomes, ignored)
+            result = _final_result(subject, outcomes, ignored)
         except NothingToCheck as error:
             raise Unconfirmed(changes, error) if changes else error from None
         if changes and result.passed:
@@ -111,7 +125,21 @@ class TestVerifier(_ProjectVerifier):
         return result
 
 
-def _conclude(subject: Subject, outcomes: list[Outcome], ignored: list[str]) -> VerifierResult:
+def _command_problems(params: dict[str, Any]) -> list[str]:
+    command = params.get("command")
+    if isinstance(command, str) and not command.strip():
+        return ["the param `command` is empty, so it would check nothing; give a shell command"]
+    return []
+
+
+async def _run_command(project: Project, subject: Subject) -> Outcome:
+    """The output is untrusted text, so it is passed in a file and never in the command."""
+    files = {"CEREBRUM_OUTPUT_FILE": subject.text}
+    run = await run_tests(project, subject.params["command"], files)
+    return record(project, run, judge("The command", run, project))
+
+
+def _final_result(subject: Subject, outcomes: list[Outcome], ignored: list[str]) -> VerifierResult:
     result = conclude(outcomes, empty_fails=subject.params.get("if_empty") == "fail")
     written = [path for path in ignored if not is_generated(path)]
     if result.passed or not written:
@@ -121,36 +149,35 @@ def _conclude(subject: Subject, outcomes: list[Outcome], ignored: list[str]) -> 
     return result.model_copy(update={"message": f"{note}\n{result.message}"})
 
 
-async def _check_all(whole: Project, what: Check) -> list[Outcome]:
-    declared = {language: with_manifest(whole, *language.manifests) for language in _LANGUAGES}
+async def _check_all(root: Project, kind: Check) -> list[Outcome]:
+    declared = {language: with_manifest(root, *language.manifests) for language in _LANGUAGES}
     outcomes = []
     for language, projects in declared.items():
-        outcomes += [await _check(language, project, what) for project in projects]
+        outcomes += [await _check(language, project, kind) for project in projects]
     passed = any(outcome.kind == "pass" for outcome in outcomes)
     for language, projects in declared.items():
-        if not projects and whole.files(*language.suffixes):
-            loose = await _check(language, whole, what)
+        if not projects and root.files(*language.suffixes):  # source files with no manifest
+            outcome = await _check(language, root, kind)
             # One script in another language must not make that language's tools a requirement.
-            excused = passed and loose.kind == "error" and what != "test"
-            outcomes.append(replace(loose, kind="empty") if excused else loose)
-    return outcomes or [
-        Outcome("empty", f"The workspace has no Python or Node source file to {what}.")
-    ]
+            is_optional = passed and outcome.kind == "error" and kind != "test"
+            outcomes.append(replace(outcome, kind="empty") if is_optional else outcome)
+    nothing = Outcome("empty", f"The workspace has no Python or Node source file to {kind}.")
+    return outcomes or [nothing]
 
 
-async def _check(language: _Language, project: Project, what: Check) -> Outcome:
+async def _check(language: _Language, project: Project, kind: Check) -> Outcome:
     try:
-        outcome = await language.check(project, what)
+        outcome = await language.check(project, kind)
     except BrokenManifest as error:
         return Outcome("fail", error.message, [error.finding])
-    where = f"In {project.folder}: " if project.folder.parts else ""
-    return replace(outcome, message=where + outcome.message)
+    prefix = f"In {project.folder}: " if project.folder.parts else ""
+    return replace(outcome, message=prefix + outcome.message)
 
 
-async def _with_dependencies(whole: Project) -> Project:
-    """Only the command's exit status counts, so an install that fails is left for it to notice."""
-    for language in _LANGUAGES if whole.shell.network else ():
-        for project in with_manifest(whole, *language.manifests):
+async def _with_dependencies(root: Project) -> Project:
+    """Install for a custom command. Failures are ignored, as only its exit status counts."""
+    for language in _LANGUAGES if root.shell.network else ():
+        for project in with_manifest(root, *language.manifests):
             with suppress(BrokenManifest):
-                whole = replace(whole, shell=(await language.with_dependencies(project)).shell)
-    return whole
+                root = replace(root, shell=(await language.with_dependencies(project)).shell)
+    return root

@@ -1,21 +1,21 @@
-"""Turning what compilers, linters and test runners print into located findings."""
-
-from __future__ import annotations
+"""Parses the output of compilers, linters and test runners into findings with locations."""
 
 import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from click import unstyle
+
 from cerebrum.text import clip
 from cerebrum.verifiers.project_tree import Project
 
 _MAX_LINE_CHARS = 500
 _MAX_DETAIL_LINES = 8
-# What differs from one run to the next, and what stands in for it.
+# Text that differs between runs, and its replacement.
 _UNSTABLE = [
-    (re.compile(pattern, re.MULTILINE), stand_in)
-    for pattern, stand_in in (
+    (re.compile(pattern, re.MULTILINE), replacement)
+    for pattern, replacement in (
         (r"^ *(?:[#ℹ] )?(?:duration_ms|Duration|Start at|Time:) .*\n?", ""),  # noqa: RUF001
         (r"^.*(?:complete log of this run|full report see).*\n?", ""),
         (r" (?:in \d[\d.]* ?m?s\b(?: \([\d:]+\))?|\(\d[\d.]* ?m?s\)|\d[\d.]*ms$)", ""),
@@ -26,7 +26,6 @@ _UNSTABLE = [
         (r"^ *(?:at )?.*\bnode:(?:internal|async_hooks).*\n?", ""),
     )
 ]
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _COMPILER = re.compile(r"(\S.*?)(?::(\d+)(?::\d+)?|\((\d+),\d+\)):?(?: -)? +(\S.*)")
 _ESLINT = re.compile(r" +(\d+):\d+ +(error +\S.*)")
 _FRAME = re.compile(r'File "(.+)", line (\d+)|([^\s(\'"]+\.\w+):(\d+)')
@@ -43,89 +42,84 @@ class Finding:
     message: str
 
     def __str__(self) -> str:
-        place = ":".join(str(part) for part in (self.file, self.line) if part)
-        return f"{place} {self.message}".lstrip()
-
-
-def without_colour(output: str) -> str:
-    return _COLOUR.sub("", output)
+        location = ":".join(str(part) for part in (self.file, self.line) if part)
+        return f"{location} {self.message}".lstrip()
 
 
 def stable(output: str, project: Project) -> str:
-    """The same text on every run: no timings, addresses or temporary paths."""
-    lines = without_colour(output).splitlines()
+    """Remove timings, addresses and temporary paths, so that every run gives the same text."""
+    lines = unstyle(output).splitlines()
     root = re.escape(str(project.shell.workspace / project.folder))
     text = re.sub(rf"(?:file://|(?<![\w.])){root}/", "", "\n".join(lines))
     text = "\n".join(clip(line.rstrip(), _MAX_LINE_CHARS) for line in text.split("\n"))
-    for pattern, stand_in in _UNSTABLE:
-        text = pattern.sub(stand_in, text)
+    for pattern, replacement in _UNSTABLE:
+        text = pattern.sub(replacement, text)
     return text.strip("\n")
 
 
 def reported(text: str, project: Project) -> list[Finding]:
-    """What a tool whose format we know has reported."""
-    readers = (_pytest, _tap, _one_a_line)
-    return next(filter(None, (list(dict.fromkeys(read(text, project))) for read in readers)), [])
+    """Parse output in a known format: pytest, TAP, or one finding on each line."""
+    parsers = (_parse_pytest, _parse_tap, _parse_lines)
+    return next(filter(None, (list(dict.fromkeys(parse(text, project))) for parse in parsers)), [])
 
 
 def thrown(text: str, project: Project) -> list[Finding]:
-    """For any other output: each error, at the nearest place in the project that is named."""
-    lines, found = text.splitlines(), []
+    """Find the exceptions in any other output, each at the nearest location in the project."""
+    lines, findings = text.splitlines(), []
     for index, line in enumerate(lines):
         if error := _ERROR.match(line):
             before, after = lines[max(index - 30, 0) : index], lines[index : index + 30]
             python = any(earlier.lstrip().startswith('File "') for earlier in before)
-            nearby = (
-                before[::-1] + after if python or "SyntaxError" in line else after + before[::-1]
-            )
-            if places := _places("\n".join(nearby), project):
-                found.append(Finding(*places[0], error[1]))
-    return list(dict.fromkeys(found))
+            look_back = python or "SyntaxError" in line
+            nearby = before[::-1] + after if look_back else after + before[::-1]
+            if locations := _locations("\n".join(nearby), project):
+                findings.append(Finding(*locations[0], error[1]))
+    return list(dict.fromkeys(findings))
 
 
-def _source(name: str, project: Project) -> str | None:
+def _source_path(name: str, project: Project) -> str | None:
     path = posixpath.normpath(project.folder / name)
     return path if path in project.tree else None
 
 
-def _places(text: str, project: Project) -> list[tuple[str, int]]:
-    named = ((found[1] or found[3], found[2] or found[4]) for found in _FRAME.finditer(text))
-    return [(file, int(line)) for name, line in named if (file := _source(name, project))]
+def _locations(text: str, project: Project) -> list[tuple[str, int]]:
+    named = ((m[1] or m[3], m[2] or m[4]) for m in _FRAME.finditer(text))
+    return [(file, int(line)) for name, line in named if (file := _source_path(name, project))]
 
 
-def _brief(title: str, lines: list[str]) -> str:
-    said = [" ".join(line.split()) for line in lines if line.strip(" ^")]
-    return f"{title}: " + "\n    ".join(said[:_MAX_DETAIL_LINES])
+def _summarize(title: str, lines: list[str]) -> str:
+    details = [" ".join(line.split()) for line in lines if line.strip(" ^")]
+    return f"{title}: " + "\n    ".join(details[:_MAX_DETAIL_LINES])
 
 
-def _pytest(text: str, project: Project) -> Iterator[Finding]:
+def _parse_pytest(text: str, project: Project) -> Iterator[Finding]:
     parts = _PYTEST_SECTION.split(text)
     for title, section in zip(parts[1::2], parts[2::2], strict=True):
         body = re.split(r"^(?:-+ Captured|=+ )", section, flags=re.MULTILINE)[0]
         errors = [line[1:] for line in body.splitlines() if line.startswith("E ")]
-        places = _places(body, project)
-        file, line = places[-1] if places else (None, None)
-        yield Finding(file, line, _brief(title, errors or body.splitlines()))
+        locations = _locations(body, project)
+        file, line = locations[-1] if locations else (None, None)
+        yield Finding(file, line, _summarize(title, errors or body.splitlines()))
 
 
-def _tap(text: str, project: Project) -> Iterator[Finding]:
-    failures = [found for found in _TAP_FAILURE.findall(text) if "subtestsFailed" not in found[1]]
+def _parse_tap(text: str, project: Project) -> Iterator[Finding]:
+    failures = [match for match in _TAP_FAILURE.findall(text) if "subtestsFailed" not in match[1]]
     for title, body in failures:
         if "exitCode:" in body and (crashes := thrown(text, project)):
             yield from crashes
             continue
         error = _TAP_ERROR.search(body)
-        places = _places(body.partition("stack:")[2], project) or _places(body, project)
-        file, line = places[0] if places else (None, None)
-        yield Finding(file, line, _brief(title, error[2].splitlines() if error else []))
+        locations = _locations(body.partition("stack:")[2], project) or _locations(body, project)
+        file, line = locations[0] if locations else (None, None)
+        yield Finding(file, line, _summarize(title, error[2].splitlines() if error else []))
 
 
-def _one_a_line(text: str, project: Project) -> Iterator[Finding]:
+def _parse_lines(text: str, project: Project) -> Iterator[Finding]:
     heading = None
     for line in text.splitlines():
-        heading = _source(line, project) or heading
-        if (found := _COMPILER.match(line)) and (file := _source(found[1], project)):
-            if not found[4].startswith(("note:", "in ")):
-                yield Finding(file, int(found[2] or found[3]), found[4])
-        elif heading and (found := _ESLINT.match(line)):
-            yield Finding(heading, int(found[1]), " ".join(found[2].split()))
+        heading = _source_path(line, project) or heading
+        if (match := _COMPILER.match(line)) and (file := _source_path(match[1], project)):
+            if not match[4].startswith(("note:", "in ")):
+                yield Finding(file, int(match[2] or match[3]), match[4])
+        elif heading and (match := _ESLINT.match(line)):
+            yield Finding(heading, int(match[1]), " ".join(match[2].split()))

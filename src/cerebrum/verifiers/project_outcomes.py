@@ -1,4 +1,4 @@
-"""How a check of one project ended, and what several such outcomes come to."""
+"""The outcome of one check on one project, and how several outcomes combine."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
 Check = Literal["build", "typecheck", "lint", "test"]
 
-_SHOWN_FINDINGS = 20
-_SHOWN_CHARS = 2_000
+_MAX_FINDINGS = 20
+_MAX_CHARS = 2_000
 _UNREACHABLE = re.compile(
     r"Retrying \(Retry|ConnectionError|ProxyError|SSLError|TimeoutError|EOFError|No space left"
     r"|ENOTFOUND|EAI_AGAIN|ECONN|ETIMEDOUT|ENETUNREACH|ENOSPC|_CERT|CERT_|UNABLE_TO_VERIFY"
@@ -48,41 +48,41 @@ class BrokenManifest(CerebrumError):
         super().__init__("broken_manifest", str(self.finding))
 
 
-def judge(label: str, ran: Ran, project: Project) -> Outcome:
-    """Status 0 passes. A command that was stopped, or could not start, has judged nothing."""
-    if ran.status == 0:
+def judge(label: str, run: Ran, project: Project) -> Outcome:
+    """Classify a finished command. One that was stopped or could not start is an error."""
+    if run.status == 0:
         return Outcome("pass", f"{label} passed.")
-    text = stable(ran.output, project)
-    if ran.status is None:
-        return Outcome("error", f"{label} did not finish: {_end(text, 500)}")
-    if ran.status in (126, 127):
-        said = _end(text, 500) or f"exit status {ran.status}"
-        return Outcome("error", f"{label} needs a program that is missing or cannot run: {said}")
-    known = reported(text, project)
-    findings = known or thrown(text, project)
-    lines = [f"{label} failed with exit status {ran.status}."]
-    lines += map(str, findings[:_SHOWN_FINDINGS])
-    if len(findings) > _SHOWN_FINDINGS:
-        lines.append(f"and {len(findings) - _SHOWN_FINDINGS:,} more")
-    if text and not known:
-        lines.append(_end(text, _SHOWN_CHARS))
+    text = stable(run.output, project)
+    if run.status is None:
+        return Outcome("error", f"{label} did not finish: {_tail(text, 500)}")
+    if run.status in (126, 127):
+        detail = _tail(text, 500) or f"exit status {run.status}"
+        return Outcome("error", f"{label} needs a program that is missing or cannot run: {detail}")
+    parsed = reported(text, project)
+    findings = parsed or thrown(text, project)
+    lines = [f"{label} failed with exit status {run.status}."]
+    lines += map(str, findings[:_MAX_FINDINGS])
+    if len(findings) > _MAX_FINDINGS:
+        lines.append(f"and {len(findings) - _MAX_FINDINGS:,} more")
+    if text and not parsed:
+        lines.append(_tail(text, _MAX_CHARS))
     return Outcome("fail", "\n".join(lines), findings)
 
 
-def failed_install(ran: Ran, project: Project, manifest: str) -> Outcome:
-    """A dependency that cannot be had is the project's fault, unless no registry answers."""
-    outcome = judge("Installing the dependencies", ran, project)
+def failed_install(run: Ran, project: Project, manifest: str) -> Outcome:
+    """Classify a failed install: a failure, or an error if no registry could be reached."""
+    outcome = judge("Installing the dependencies", run, project)
     if outcome.kind == "error":
         return outcome
-    said = _end(stable(ran.output, project), _SHOWN_CHARS)
-    if _UNREACHABLE.search(ran.output):
-        return Outcome("error", f"The worker could not download the dependencies: {said}")
-    finding = Finding(str(project.folder / manifest), None, f"cannot be installed: {said}")
+    detail = _tail(stable(run.output, project), _MAX_CHARS)
+    if _UNREACHABLE.search(run.output):
+        return Outcome("error", f"The worker could not download the dependencies: {detail}")
+    finding = Finding(str(project.folder / manifest), None, f"cannot be installed: {detail}")
     return Outcome("fail", str(finding), [finding])
 
 
 def lacking(outcome: Outcome, missing: Sequence[str]) -> Outcome:
-    """No retry can mend a failure that comes from dependencies that nobody installed."""
+    """Note the missing dependencies. A failure they cause is an error, as no retry can fix it."""
     if not missing:
         return outcome
     note = (
@@ -101,24 +101,24 @@ def lacks_dependency(outcome: Outcome) -> bool:
 
 
 def conclude(outcomes: Sequence[Outcome], empty_fails: bool = False) -> VerifierResult:
-    """A failure outranks an error, and an error a pass. A pass needs something to have passed."""
+    """Combine outcomes: a failure outranks an error, and an error a pass. Empty never passes."""
     kinds = {outcome.kind for outcome in outcomes}
 
-    def said(*wanted: str) -> str:
-        return "\n".join(dict.fromkeys(each.message for each in outcomes if each.kind in wanted))
+    def messages(*selected: str) -> str:
+        return "\n".join(dict.fromkeys(each.message for each in outcomes if each.kind in selected))
 
     if "fail" in kinds:
         findings = dict.fromkeys(finding for outcome in outcomes for finding in outcome.findings)
         data = [asdict(finding) for finding in findings]
-        return VerifierResult(passed=False, message=said("fail"), findings=data)
+        return VerifierResult(passed=False, message=messages("fail"), findings=data)
     if "error" in kinds:
-        raise CerebrumError("cannot_verify", said("error"))
+        raise CerebrumError("cannot_verify", messages("error"))
     if "pass" in kinds:
-        return VerifierResult(passed=True, message=said("pass", "empty"))
+        return VerifierResult(passed=True, message=messages("pass", "empty"))
     if empty_fails:
-        return VerifierResult(passed=False, message=said("empty"))
-    raise NothingToCheck(f"Nothing was checked. {said('empty')}")
+        return VerifierResult(passed=False, message=messages("empty"))
+    raise NothingToCheck(f"Nothing was checked. {messages('empty')}")
 
 
-def _end(text: str, limit: int) -> str:
+def _tail(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"…{text[-limit:]}"

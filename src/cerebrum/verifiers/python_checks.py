@@ -1,6 +1,4 @@
-"""Building, type-checking, linting and testing a Python project."""
-
-from __future__ import annotations
+"""Builds, type-checks, lints and tests a Python project."""
 
 import json
 import re
@@ -15,12 +13,12 @@ from cerebrum.verifiers.suite_results import record, run_tests
 
 _TOOLS = {"typecheck": "mypy", "lint": "ruff", "test": "pytest"}
 _SETTINGS = ("pyproject.toml", "pytest.toml", "pytest.ini", "setup.cfg", "tox.ini")
-_WORKERS_PYTHON = '"$CEREBRUM_PYTHON"'
+_WORKER_PYTHON = '"$CEREBRUM_PYTHON"'
 _IMPORT_PATH = 'export PYTHONPATH="$PWD:$PWD/src"\n'
 _IMPORTS_SRC = re.compile(r"^[ \t]*(?:from|import) src\b", re.MULTILINE)
 _UNNAMED_MODULES = re.compile("Duplicate module named|found twice under|No parent module")
-# With -I, so that no file of the project's stands in for a module that these import.
-_COMPILE = """
+# Run with -I, so that no project file shadows a module that the script imports.
+_COMPILE_SCRIPT = """
 import json, os, sys
 failed = False
 for name in json.load(open(os.environ["NAMES"])):
@@ -31,15 +29,15 @@ for name in json.load(open(os.environ["NAMES"])):
         print(f"{name}:{line}: {type(error).__name__}: {getattr(error, 'msg', error)}")
 sys.exit(failed)
 """
-_MISSING = """
+_MISSING_SCRIPT = """
 import json, os
 from importlib.metadata import distributions
 names = json.load(open(os.environ["NAMES"]))
 print("missing:", *(name for name in names if not any(distributions(name=name.replace("-", "_")))))
 """
-# Plugins that only the worker happens to have would change the tests, and slow them down.
-# The project is not installed, but its code may ask importlib.metadata for its own version.
-_PYTEST = """
+# Disables the pytest plugins that only the worker has, which would alter and slow the tests.
+# Also writes metadata for the project, which is not installed but may look up its own version.
+_PYTEST_SCRIPT = """
 import json, os, re, sys, tempfile
 from importlib.metadata import distributions
 (declared, project, version), own, others = json.load(open(os.environ["NAMES"])), set(), set()
@@ -64,12 +62,12 @@ _BUILD_IN_PLACE = (
 _MISSING_MODULE = re.compile(
     r"No module named '(\w+)\.|cannot import name '(?:_\w+|version)' from [a-z ]*'(\w+)"
 )
-_ABSENT = "{} is neither in the project nor on the worker, and pip could not install it."
+_NO_TOOL = "{} is neither in the project nor on the worker, and pip could not install it."
 _NO_TESTS = "No Python test ran. Add tests of the behaviour, in files named test_*.py."
 
 
 @dataclass(frozen=True)
-class _Python:
+class _Interpreter:
     """A project, and the interpreter that sees its dependencies."""
 
     project: Project
@@ -77,147 +75,147 @@ class _Python:
     missing: list[str]
 
 
-async def check(project: Project, what: Check) -> Outcome:
+async def check(project: Project, kind: Check) -> Outcome:
     declared = manifests.requirements(project)
     if not project.files(".py"):
-        return Outcome("empty", f"There is no Python source file to {what}. Write the code.")
-    if what == "build":
+        return Outcome("empty", f"There is no Python source file to {kind}. Write the code.")
+    if kind == "build":
         return await _build(project, declared)
-    if what == "test" and not (
-        _test_files(project) or _names_its_tests(project) or _unittest_modules(project)
-    ):
+    if kind == "test" and not _has_tests(project):
         return Outcome("empty", _NO_TESTS)
-    tool = _TOOLS[what]
-    if what == "lint":  # ruff imports nothing
+    tool = _TOOLS[kind]
+    if kind == "lint":  # ruff imports nothing
         declared = [line for line in declared if manifests.name_of(line) == tool]
     python = await _prepare(project, declared, tool)
     if isinstance(python, Outcome):
         return python
-    run = {"typecheck": _typecheck, "lint": _lint, "test": _test}[what]
-    return lacking(await run(python), _libraries(python.missing))
+    handler = {"typecheck": _typecheck, "lint": _lint, "test": _test}[kind]
+    return lacking(await handler(python), _libraries(python.missing))
 
 
 async def with_dependencies(project: Project) -> Project:
-    """The project with whatever of its dependencies can be installed."""
+    """Install the dependencies where possible, and return a project that can import them."""
     python = await _prepare(project, manifests.requirements(project))
     return project if isinstance(python, Outcome) else python.project
 
 
-async def _prepare(project: Project, declared: list[str], tool: str = "") -> _Python | Outcome:
+async def _prepare(project: Project, declared: list[str], tool: str = "") -> _Interpreter | Outcome:
+    """Choose an interpreter, and install what it lacks. Return an outcome if that fails."""
     from cerebrum.sandbox import cache
 
     names = [name for line in declared if ";" not in line and (name := manifests.name_of(line))]
     wanted = list(dict.fromkeys([*names, *filter(None, [tool])]))
-    own = await _missing(project, ".venv/bin/python", wanted) if project.has(".venv") else None
-    if own == []:
-        return _Python(project, ".venv/bin/python", [])
-    program = _WORKERS_PYTHON
-    if own is not None:
+    absent = await _missing(project, ".venv/bin/python", wanted) if project.has(".venv") else None
+    if absent == []:
+        return _Interpreter(project, ".venv/bin/python", [])
+    program = _WORKER_PYTHON
+    if absent is not None:
         program = f'PYTHONPATH="$PYTHONPATH:$(echo "$PWD"/.venv/lib/*/site-packages)" {program}'
     missing = await _missing(project, program, wanted) if wanted else []
     missing = wanted if missing is None else missing
-    lines = [] if own == [tool] else declared
+    lines = [] if absent == [tool] else declared
     lines = lines if project.shell.network else []
-    # The tool is ours to provide. Alone, its install holds nothing of the project's, so it may use
-    # the network even if the level may not.
+    # Installing only our own tool involves no project code, so it may always use the network.
     lines = [*lines, tool] if tool in missing else lines
     if not lines:
-        return _Python(project, program, missing)
+        return _Interpreter(project, program, missing)
     command = "python -m pip install --quiet --no-input --target . -r requirements.txt"
     online = replace(project.shell, network=True)
-    done = await cache.installed(online, command, {"requirements.txt": "\n".join(lines)})
-    if isinstance(done, Path):
-        left = [] if project.shell.network else [name for name in missing if name != tool]
-        return _Python(replace(project, shell=replace(project.shell, packages=done)), program, left)
+    cached = await cache.installed(online, command, {"requirements.txt": "\n".join(lines)})
+    if isinstance(cached, Path):
+        remaining = [] if project.shell.network else [name for name in missing if name != tool]
+        return _Interpreter(
+            replace(project, shell=replace(project.shell, packages=cached)), program, remaining
+        )
     if not project.shell.network:
-        return _Python(project, program, missing)
-    return failed_install(done, project, next(filter(project.has, manifests.MANIFESTS), "."))
+        return _Interpreter(project, program, missing)
+    return failed_install(cached, project, next(filter(project.has, manifests.MANIFESTS), "."))
 
 
 def _libraries(names: list[str]) -> list[str]:
-    """An absent checker explains no failed import, so it must not turn a failure into an error."""
+    """Leave out the checkers: a missing one must not turn a failed import into an error."""
     return [name for name in names if name not in _TOOLS.values()]
 
 
 async def _missing(project: Project, program: str, names: list[str]) -> list[str] | None:
-    """None if that Python does not run."""
-    files = {"SCRIPT": _MISSING, "NAMES": json.dumps(names)}
-    ran = await project.run(f'{program} "$SCRIPT"', files)
-    found = re.search(r"^missing:(.*)", ran.output, re.MULTILINE)
-    return found[1].split() if found else None
+    """Return the packages that this interpreter lacks, or None if it does not run."""
+    files = {"SCRIPT": _MISSING_SCRIPT, "NAMES": json.dumps(names)}
+    run = await project.run(f'{program} "$SCRIPT"', files)
+    match = re.search(r"^missing:(.*)", run.output, re.MULTILINE)
+    return match[1].split() if match else None
 
 
 async def _build(project: Project, declared: list[str]) -> Outcome:
-    whole = replace(project, folder=PurePosixPath())
-    names = whole.files(".py")
-    own = project.has(".venv") and await _missing(project, ".venv/bin/python", []) is not None
-    python = '"$OLDPWD/.venv/bin/python"' if own else _WORKERS_PYTHON
+    root = replace(project, folder=PurePosixPath())
+    names = root.files(".py")
+    has_venv = project.has(".venv") and await _missing(project, ".venv/bin/python", []) is not None
+    python = '"$OLDPWD/.venv/bin/python"' if has_venv else _WORKER_PYTHON
     script = f'cd {"../" * len(project.folder.parts)}. && {python} -I -W ignore "$SCRIPT"'
-    ran = await project.run(script, {"SCRIPT": _COMPILE, "NAMES": json.dumps(names)})
-    outcome = judge("Compiling the Python files", ran, whole)
+    run = await project.run(script, {"SCRIPT": _COMPILE_SCRIPT, "NAMES": json.dumps(names)})
+    outcome = judge("Compiling the Python files", run, root)
     if outcome.kind != "pass" or not declared:
         return outcome
     ready = await _prepare(project, declared)
     return ready if isinstance(ready, Outcome) else lacking(outcome, _libraries(ready.missing))
 
 
-async def _typecheck(python: _Python) -> Outcome:
+async def _typecheck(python: _Interpreter) -> Outcome:
     if "mypy" in python.missing:
-        return Outcome("error", _ABSENT.format("mypy"))
+        return Outcome("error", _NO_TOOL.format("mypy"))
     project = python.project
-    ini = "".join(project.read(name) or "" for name in ("mypy.ini", ".mypy.ini", "setup.cfg"))
+    ini = project.read("mypy.ini", ".mypy.ini", "setup.cfg")
     table = manifests.pyproject(project).get("tool", {}).get("mypy")
-    words = "--no-pretty --no-color-output --cache-dir=/dev/null"
+    args = "--no-pretty --no-color-output --cache-dir=/dev/null"
     if table is None and "[mypy]" not in ini:
-        words += " --check-untyped-defs --disable-error-code=import-untyped"
+        args += " --check-untyped-defs --disable-error-code=import-untyped"
     listed = {"files", "packages", "modules"}.intersection(table or ())
     if not listed and not re.search(r"(?ms)^\[mypy\][^[]*^(files|packages|modules) *=", ini):
-        words += " --exclude '^(build|dist|venv|env)/' ."
-    src_is_package = any(_IMPORTS_SRC.search(project.read(n) or "") for n in project.files(".py"))
+        args += " --exclude '^(build|dist|venv|env)/' ."
+    src_is_package = any(_IMPORTS_SRC.search(project.read(n)) for n in project.files(".py"))
     base = "" if src_is_package else "MYPYPATH=src "
-    command = f"{_IMPORT_PATH}{base}{python.program} -m mypy {words}"
-    # By default mypy lets a script import its neighbours, but trips on folders with no __init__.py.
-    ran = await project.run(command)
-    if ran.status and _UNNAMED_MODULES.search(ran.output):
-        ran = await project.run(f"{command} --explicit-package-bases")
-    if "There are no .py[i] files" in ran.output:
+    command = f"{_IMPORT_PATH}{base}{python.program} -m mypy {args}"
+    # By default mypy lets a script import its neighbours, but fails on folders with no __init__.py.
+    run = await project.run(command)
+    if run.status and _UNNAMED_MODULES.search(run.output):
+        run = await project.run(f"{command} --explicit-package-bases")
+    if "There are no .py[i] files" in run.output:
         return Outcome("empty", "mypy's settings exclude every file. Let it check the code.")
-    return judge("mypy", ran, project)
+    return judge("mypy", run, project)
 
 
-async def _lint(python: _Python) -> Outcome:
-    # ruff counts its own settings as a file checked, so it is asked what it would read.
-    ran = await python.project.run("ruff check --no-cache --show-files .")
-    if ran.status == 0 and not re.search(r"\.py$", ran.output, re.MULTILINE):
+async def _lint(python: _Interpreter) -> Outcome:
+    # ruff counts its own settings as a checked file, so list the files that it would read.
+    run = await python.project.run("ruff check --no-cache --show-files .")
+    if run.status == 0 and not re.search(r"\.py$", run.output, re.MULTILINE):
         return Outcome("empty", "ruff's settings exclude every file. Let it check the code.")
-    ran = await python.project.run("ruff check --no-cache --no-fix --output-format=concise .")
-    return judge("ruff", ran, python.project)
+    run = await python.project.run("ruff check --no-cache --no-fix --output-format=concise .")
+    return judge("ruff", run, python.project)
 
 
-async def _test(python: _Python) -> Outcome:
+async def _test(python: _Interpreter) -> Outcome:
     project = python.project
     if "pytest" not in python.missing:
         runner = "pytest"
-        words = '"$SCRIPT" --verbosity=-1 --tb=short --show-capture=no -o "cache_dir=$TMPDIR/cache"'
-        words += "".join(f" {shlex.quote(f'./{name}')}" for name in _unittest_modules(project))
+        args = '"$SCRIPT" --verbosity=-1 --tb=short --show-capture=no -o "cache_dir=$TMPDIR/cache"'
+        args += "".join(f" {shlex.quote(f'./{name}')}" for name in _unittest_modules(project))
         declared = [manifests.name_of(line) for line in manifests.requirements(project)]
         names = json.dumps([declared, *manifests.name_and_version(project)])
     elif _only_unittest(project):
-        runner, words = "unittest", '-m unittest $(cat "$NAMES")'
+        runner, args = "unittest", '-m unittest $(cat "$NAMES")'
         names = "\n".join(_test_files(project))
     else:
-        return Outcome("error", _ABSENT.format("pytest"))
-    files = {"SCRIPT": _PYTEST, "NAMES": names}
-    command = f"{_IMPORT_PATH}{python.program} {words}"
-    ran = await run_tests(project, command, files)
-    if ran.status and _is_unbuilt(project, ran.output):
+        return Outcome("error", _NO_TOOL.format("pytest"))
+    files = {"SCRIPT": _PYTEST_SCRIPT, "NAMES": names}
+    command = f"{_IMPORT_PATH}{python.program} {args}"
+    run = await run_tests(project, command, files)
+    if run.status and _is_unbuilt(project, run.output):
         await project.run(_BUILD_IN_PLACE)
-        ran = await run_tests(project, command, files)
-    # A run that skipped everything, or left early, also ends with status 0.
+        run = await run_tests(project, command, files)
+    # A run that skipped everything, or exited early, also ends with status 0.
     some_passed = r"\b[1-9]\d* passed\b.* in \d|^Ran ([1-9]\d*) tests? in .*\n+OK(?!.*skipped=\1\))"
-    if ran.status == 5 or (ran.status == 0 and not re.search(some_passed, ran.output, re.M)):
-        return record(project, ran, Outcome("empty", _NO_TESTS))
-    return record(project, ran, judge(runner, ran, project))
+    if run.status == 5 or (run.status == 0 and not re.search(some_passed, run.output, re.M)):
+        return record(project, run, Outcome("empty", _NO_TESTS))
+    return record(project, run, judge(runner, run, project))
 
 
 def _is_unbuilt(project: Project, output: str) -> bool:
@@ -228,31 +226,30 @@ def _is_unbuilt(project: Project, output: str) -> bool:
     return project.only_committed and project.shell.network and has_build and is_own
 
 
+def _has_tests(project: Project) -> bool:
+    """Whether it has test files, or settings that tell pytest to look elsewhere."""
+    files = _test_files(project) or _unittest_modules(project)
+    return bool(files or re.search("python_files|doctest", project.read(*_SETTINGS)))
+
+
 def _test_files(project: Project) -> list[str]:
-    return [
-        name for name in project.files(".py") if re.search(r"(^|/)test_[^/]*$|_test\.py$", name)
-    ]
+    return [n for n in project.files(".py") if re.search(r"(^|/)test_[^/]*$|_test\.py$", n)]
 
 
 def _unittest_modules(project: Project) -> list[str]:
-    """With `protect_tests`: files such as tests.py, which unittest finds and pytest does not."""
+    """With `protect_tests`, list the test files if pytest would miss some, such as tests.py."""
     if project.results is None:
         return []
     usual = _test_files(project)
     named = (name for name in project.files(".py") if re.search(r"(^|/)test[^/]*$", name))
-    others = [n for n in named if n not in usual and "TestCase)" in (project.read(n) or "")]
+    others = [n for n in named if n not in usual and "TestCase)" in project.read(n)]
     # Naming files would override these settings.
-    settings = "".join(project.read(name) or "" for name in _SETTINGS)
-    configured = re.search("testpaths|python_files|--doctest", settings)
+    configured = re.search("testpaths|python_files|--doctest", project.read(*_SETTINGS))
     return [*others, *usual] if others and not configured else []
 
 
-def _names_its_tests(project: Project) -> bool:
-    return any(re.search("python_files|doctest", project.read(name) or "") for name in _SETTINGS)
-
-
 def _only_unittest(project: Project) -> bool:
-    """unittest would pass over a test in pytest's style without a word."""
-    texts = [project.read(name) or "" for name in _test_files(project)]
+    """Whether unittest can run all the tests. It silently ignores those in pytest's style."""
+    texts = [project.read(name) for name in _test_files(project)]
     for_pytest = re.compile(r"pytest|^(async )?def test|^class Test\w*:", re.MULTILINE)
     return bool(texts) and not any(map(for_pytest.search, texts))

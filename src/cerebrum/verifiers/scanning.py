@@ -1,6 +1,4 @@
-"""What the scanners share: choosing the files, running the program, and reporting."""
-
-from __future__ import annotations
+"""The code shared by the scanners: selecting files, running the program, and reporting."""
 
 import asyncio
 import os
@@ -9,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from importlib import resources
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -16,13 +15,13 @@ from cerebrum.errors import CerebrumError
 from cerebrum.plugins.api import Subject, VerifierResult
 from cerebrum.text import clip, printable
 
-RULES = Path(__file__).with_name("rules")
+RULES = Path(str(resources.files("cerebrum.verifiers") / "rules"))
 Severity = Literal["critical", "high", "medium", "low"]
 
 _SEVERITIES = get_args(Severity)
 _DEPENDENCY_FOLDERS = frozenset(["node_modules", ".venv", "venv"])
-_LISTED_FINDINGS = 40
-_LISTED_GAPS = 5
+_MAX_FINDINGS = 40
+_MAX_GAPS = 5
 
 
 @dataclass(frozen=True)
@@ -36,42 +35,42 @@ class Finding:
 
 
 def project_files(subject: Subject) -> dict[str, Path]:
-    """Each file to scan, by its path in the workspace. Nothing in the tree can exclude one."""
+    """Return the files to scan, by workspace path. No ignore file in the tree can exclude one."""
     if subject.workspace is None:
         raise unable("The job has no files to scan. Give it a repository, as with --repo.")
     root = subject.workspace.resolve()
-    found = {}
+    files = {}
     for path in _walk(root):
         name = path.relative_to(root).as_posix()
         if _is_installed(name, subject.tracked):
             continue
-        # A link counts under its own name too, or `app.py -> notes.txt` would hide code.
+        # A symlink is scanned under its own name too, or `app.py -> notes.txt` would hide code.
         real = Path(os.path.realpath(path))
         if real.is_relative_to(root) and real.is_file() and real.stat().st_size:
-            found[name] = real
-    if not found:
+            files[name] = real
+    if not files:
         raise unable("The job's workspace is empty. Give it a repository, as with --repo.")
-    return dict(sorted(found.items()))
+    return dict(sorted(files.items()))
 
 
 def _is_installed(path: str, tracked: frozenset[str] | None) -> bool:
-    """A folder's name alone proves nothing: the project may have committed files in it."""
+    """Whether it is an untracked file in a dependency folder. Committed files are scanned."""
     untracked = tracked is not None and path not in tracked
     return untracked and not _DEPENDENCY_FOLDERS.isdisjoint(path.split("/")[:-1])
 
 
 def _walk(root: Path) -> Iterator[Path]:
-    def refuse(error: OSError) -> None:
+    def reraise(error: OSError) -> None:
         raise error
 
-    for folder, _, names in os.walk(root, onerror=refuse):
+    for folder, _, names in os.walk(root, onerror=reraise):
         yield from (Path(folder, name) for name in names)
 
 
 async def run(command: Sequence[str | Path], scratch: Path) -> tuple[int, bytes]:
-    """Run a scanner with none of our environment, and return its exit status and output.
+    """Run a scanner without our environment, and return its exit status and output.
 
-    Its log is dropped unread, as it may quote the files.
+    Its stderr is discarded, as it may quote the files.
     """
     search = os.pathsep.join([os.defpath, "/usr/local/bin"])
     process = await asyncio.create_subprocess_exec(
@@ -100,34 +99,34 @@ def unable(message: str) -> CerebrumError:
 def conclude(
     scanner: str, files: int, found: Iterable[Finding], gaps: Mapping[str, str]
 ) -> VerifierResult:
-    """`gaps` says why each thing was not scanned in full. With any, the scan cannot pass."""
-    by_place = {(one.path, one.line, one.rule): one for one in sorted(found, key=_rank)}
-    findings = list(by_place.values())
-    missed = [f"{printable(what)} ({why})" for what, why in sorted(gaps.items())]
-    more = f" and {len(missed) - _LISTED_GAPS:,} more" if missed[_LISTED_GAPS:] else ""
-    lacking = f"did not finish with {clip(', '.join(missed[:_LISTED_GAPS]), 600)}{more}."
+    """Build the result. `gaps` maps what was not fully scanned to why; any gap prevents a pass."""
+    unique = {(f.path, f.line, f.rule): f for f in sorted(found, key=_sort_key)}
+    findings = list(unique.values())
+    missed = [f"{printable(what)} ({reason})" for what, reason in sorted(gaps.items())]
+    more = f" and {len(missed) - _MAX_GAPS:,} more" if missed[_MAX_GAPS:] else ""
+    incomplete = f"did not finish with {clip(', '.join(missed[:_MAX_GAPS]), 600)}{more}."
     if gaps and not findings:
-        raise unable(f"{scanner} {lacking} It found nothing elsewhere.")
-    summary = f"{scanner} scanned {_count(files, 'file')} and "
+        raise unable(f"{scanner} {incomplete} It found nothing elsewhere.")
+    summary = f"{scanner} scanned {_plural(files, 'file')} and "
     if not findings:
         return VerifierResult(passed=True, message=f"{summary}found nothing.")
 
-    tally = ", ".join(f"{n} {word}" for word, n in Counter(f.severity for f in findings).items())
-    lines = [f"{summary}made {_count(len(findings), 'finding')}: {tally}."]
+    counts = ", ".join(f"{n} {word}" for word, n in Counter(f.severity for f in findings).items())
+    lines = [f"{summary}made {_plural(len(findings), 'finding')}: {counts}."]
     # An error carries no findings, so raising here would let one broken file hide them all.
     if gaps:
-        lines[0] += f" INCOMPLETE: it {lacking}"
-    lines += [f"{printable(f.path)}:{f.line}: {f.rule}" for f in findings[:_LISTED_FINDINGS]]
-    if rest := Counter(finding.rule for finding in findings[_LISTED_FINDINGS:]):
+        lines[0] += f" INCOMPLETE: it {incomplete}"
+    lines += [f"{printable(f.path)}:{f.line}: {f.rule}" for f in findings[:_MAX_FINDINGS]]
+    if rest := Counter(finding.rule for finding in findings[_MAX_FINDINGS:]):
         lines.append("Not listed: " + ", ".join(f"{n} {rule}" for rule, n in rest.items()))
     shown = [{key: value for key, value in asdict(f).items() if value != ""} for f in findings]
     return VerifierResult(passed=False, message="\n".join(lines), findings=shown)
 
 
-def _rank(found: Finding) -> tuple[int, str, int, str, str]:
-    rest = found.message + found.excerpt
-    return _SEVERITIES.index(found.severity), found.path, found.line, found.rule, rest
+def _sort_key(finding: Finding) -> tuple[int, str, int, str, str]:
+    rest = finding.message + finding.excerpt
+    return _SEVERITIES.index(finding.severity), finding.path, finding.line, finding.rule, rest
 
 
-def _count(number: int, noun: str) -> str:
+def _plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,7 +1,5 @@
 """The `schema` verifier."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from cerebrum.plugins.api import NoJson, Subject, Verifier, VerifierResult
@@ -19,7 +17,7 @@ class SchemaVerifier(Verifier):
         problems = param_problems(params, schema=object)
         if "schema" not in params:
             return [*problems, "the param `schema` is missing; give a JSON Schema"]
-        return problems + [f"bad schema: {found}" for found in schema_problems(params["schema"])]
+        return problems + [f"bad schema: {each}" for each in schema_problems(params["schema"])]
 
     def verify(self, subject: Subject) -> VerifierResult:
         require_none(self.check_params(subject.params))

@@ -1,7 +1,5 @@
 """The `semgrep` verifier."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import re
@@ -14,8 +12,7 @@ from typing import Any
 from cerebrum.plugins.api import Subject, Verifier, VerifierResult
 from cerebrum.plugins.params import param_problems, require_none
 from cerebrum.programs import pypi
-from cerebrum.spec.files import decode
-from cerebrum.text import clip, storable
+from cerebrum.text import clip, decode, storable
 from cerebrum.verifiers.excerpts import excerpt, masked_lines
 from cerebrum.verifiers.scanning import Finding, Severity, conclude, project_files, run, unable
 from cerebrum.verifiers.semgrep_rules import stage_rules
@@ -25,7 +22,7 @@ _BAD_TARGET_STATUS = 3
 _RULE_SECONDS = 60
 _HEAD_BYTES = 8_192
 _OPTIONS = (
-    # The native program, which needs none of the Python packages that semgrep asks for.
+    # Selects the native program, which needs none of semgrep's Python dependencies.
     "--experimental",
     *("--metrics=off", "--disable-version-check", "--oss-only", "--no-rewrite-rule-ids"),
     *("--disable-nosem", "--no-git-ignore", "--x-ignore-semgrepignore-files"),
@@ -34,7 +31,7 @@ _OPTIONS = (
     f"--project-root={_FILES}",
 )
 _COVERED = (".py", ".js", ".jsx", ".ts", ".tsx")
-# Code that semgrep would pass over, and the ending that makes it look.
+# File endings that semgrep would skip, and the ending to append so that it scans them.
 _ENDINGS = {
     **dict.fromkeys([".pyw", ".wsgi"], ".py"),
     **dict.fromkeys([".min.js", ".mjs", ".cjs"], ".js"),
@@ -79,14 +76,14 @@ class SemgrepVerifier(Verifier):
                     "The bundled ones cover Python, JavaScript and TypeScript. Add others with "
                     "the param `rules`, or SEMGREP_RULES."
                 )
-            found = list(_findings(report["results"], scratch, origins, messages))
+            findings = list(_findings(report["results"], scratch, origins, messages))
         gaps = {origins[n]: "skipped" for n in origins.keys() - scanned if n.endswith(_COVERED)}
-        gaps |= {origins.get(e.get("path"), "some files"): _kind(e) for e in report["errors"]}
-        return conclude(f"semgrep {pypi.SEMGREP.version}", len(scanned), found, gaps)
+        gaps |= {origins.get(e.get("path"), "some files"): _error_type(e) for e in report["errors"]}
+        return conclude(f"semgrep {pypi.SEMGREP.version}", len(scanned), findings, gaps)
 
 
 def _stage(files: Mapping[str, Path], scratch: Path) -> dict[str, str]:
-    """Copy the text files as plain UTF-8. Folders stay, as a user's rule may name them."""
+    """Copy the text files as UTF-8. Folders are kept, as a user's rule may refer to them."""
     origins: dict[str, str] = {}
     (scratch / _FILES).mkdir()
     for path, file in files.items():
@@ -121,7 +118,7 @@ async def _scan(scratch: Path) -> dict[str, Any]:
     except ValueError:
         raise unable(f"semgrep ended with status {status} and no readable report.") from None
     if status not in (0, _BAD_TARGET_STATUS):
-        causes = [f"{_kind(e)} {e.get('rule_id', '')}".strip() for e in report["errors"]]
+        causes = [f"{_error_type(e)} {e.get('rule_id', '')}".strip() for e in report["errors"]]
         raise unable(
             f"semgrep ended with status {status}: {clip('; '.join(causes), 500)}. "
             f"If you gave it rules, check them: {program} scan --experimental --config RULES"
@@ -129,8 +126,8 @@ async def _scan(scratch: Path) -> dict[str, Any]:
     return report
 
 
-def _kind(error: Mapping[str, Any]) -> str:
-    """An error's message may quote the file, so only its kind is told."""
+def _error_type(error: Mapping[str, Any]) -> str:
+    """Return an error's type. Its message is not used, as it may quote the file."""
     kind = error["type"]
     if isinstance(kind, list) and kind[0] == "PartialParsing":
         return f"cannot parse line {kind[1][0]['start']['line']}"

@@ -1,6 +1,4 @@
-"""Finding the changed files that belong to a project's test suite, and what each edit does."""
-
-from __future__ import annotations
+"""Finds the changed files that belong to a project's test suite, and classifies each edit."""
 
 import re
 from collections import Counter
@@ -55,30 +53,32 @@ _DOCTEST = re.compile(r"^[ \t]*>>> .*(?:\n(?![ \t]*(?:>>>|\"\"\"|'''|$)).*)*", r
 class Edit:
     path: str
     concerns: list[str]
-    """How it affects the existing tests. Empty if it only adds to them."""
+    """How the edit affects existing tests. Empty if it only adds tests."""
     revert: bool = True
-    """Whether the file is put back as it was, to run the original tests on the new code."""
+    """Whether the file is reverted in order to run the original tests on the new code."""
 
 
 async def files_with_tests(change: Change, base: Entries) -> set[str]:
-    """The base's files that hold tests and no code for others to use, whatever they are called."""
-    found = set()
+    """Return the base's files that have no test-like name, but contain only tests."""
+    paths = set()
     for path in await change.matching(_DECLARES_TESTS):
         if path.endswith(_SOURCES) and not _is_test_name(path) and "node_modules/" not in path:
             language = suite_python if path.endswith(".py") else suite_javascript
             if language.holds_only_tests(await change.text(base[path])):
-                found.add(path)
-    return found
+                paths.add(path)
+    return paths
 
 
 class Suite:
-    """The tests of a change's base commit."""
+    """The test suite of a change's base commit."""
 
-    def __init__(self, change: Change, base: Entries, now: Entries, found: Collection[str]) -> None:
-        """`found` names the files that are known to hold tests, whatever they are called."""
-        self._change, self._base, self._now = change, base, now
+    def __init__(
+        self, change: Change, base: Entries, commit: Entries, known: Collection[str]
+    ) -> None:
+        """`known` lists the files that are known to contain tests, whatever their names."""
+        self._change, self._base, self._commit = change, base, commit
         named = (path for path in base if _is_test_name(path) and "node_modules/" not in path)
-        self._test_files = {*named, *base.keys() & found}
+        self._test_files = {*named, *base.keys() & known}
         self._folders = {
             folder
             for path in self._test_files
@@ -95,23 +95,23 @@ class Suite:
         for path in self._base:
             if suite_settings.language_of(name := PurePosixPath(path).name):
                 self._settings[path] = suite_settings.read(name, await self._text(self._base, path))
-        changed = sorted({path for path, _ in self._base.items() ^ self._now.items()})
-        return [edit for path in changed if (edit := await self._edit(path))]
+        changed = sorted({path for path, _ in self._base.items() ^ self._commit.items()})
+        return [edit for path in changed if (edit := await self._classify(path))]
 
-    async def _edit(self, path: str) -> Edit | None:
+    async def _classify(self, path: str) -> Edit | None:
         file = PurePosixPath(path)
-        before, after = await self._text(self._base, path), await self._text(self._now, path)
+        before, after = await self._text(self._base, path), await self._text(self._commit, path)
         if _RUNNER_CODE.search(path) and self.has_tests and not self._is_product_module(file):
             return Edit(path, ["can replace or alter the test runner"])
         if language := suite_settings.language_of(file.name):
             return self._settings_edit(file, language, after)
-        if await self._belongs(file, before if before is not None else after or ""):
+        if await self._belongs_to_suite(file, before if before is not None else after or ""):
             return Edit(path, self._concerns(file, before, after) if self.has_tests else [])
-        concerns = self._in_product_code(file, before or "", after or "")
+        concerns = self._product_concerns(file, before or "", after or "")
         return Edit(path, concerns, revert=False) if concerns else None
 
     def _is_product_module(self, file: PurePosixPath) -> bool:
-        """A module inside a package, such as `shop/pytest.py`, shadows nothing."""
+        """Whether it is inside a package, like `shop/pytest.py`, and so shadows nothing."""
         folder = file.parent.parent if file.stem.startswith("__") else file.parent
         return bool(folder.parts) and str(folder / "__init__.py") in self._base
 
@@ -121,7 +121,7 @@ class Suite:
     def _in_test_folder(self, file: PurePosixPath) -> bool:
         return any(_TEST_FOLDER.fullmatch(up.name) or up in self._folders for up in file.parents)
 
-    async def _belongs(self, file: PurePosixPath, text: str) -> bool:
+    async def _belongs_to_suite(self, file: PurePosixPath, text: str) -> bool:
         path = str(file)
         if file.stem.upper() == "README" or file.name == ".gitignore":
             return False
@@ -129,9 +129,11 @@ class Suite:
             return True
         if path in self._test_files or _is_test_name(path):
             return file.suffix != ".py" or bool(_ASSERTS.search(text))
-        return path in self._base and (self._is_run(file) or await self._only_tests_use(file, text))
+        return path in self._base and (
+            self._is_runner_script(file) or await self._only_tests_use(file, text)
+        )
 
-    def _is_run(self, file: PurePosixPath) -> bool:
+    def _is_runner_script(self, file: PurePosixPath) -> bool:
         """Whether the runner's settings start this script."""
         name, settings = re.escape(file.name), str(self._settings)
         if re.search("test|setup", file.stem, re.IGNORECASE):
@@ -140,7 +142,7 @@ class Suite:
         return bool(re.search(rf"{starts}{name}\b", settings))
 
     async def _only_tests_use(self, file: PurePosixPath, text: str, depth: int = 1) -> bool:
-        """Whether a file outside the test folders is a helper or data, and only tests name it."""
+        """Whether a file outside the test folders is a helper or data that only tests refer to."""
         path, is_source = str(file), file.suffix in _SOURCES
         if depth > _MAX_HELPER_DEPTH or not _may_support_tests(file, text):
             return False
@@ -163,17 +165,13 @@ class Suite:
         if max(len(before or ""), len(after)) > _MAX_COMPARED_CHARS:
             return [] if before is None else ["is changed, and too large to compare"]
         if file.suffix in _SOURCES:
-            side_effects, changes = (
-                (suite_python.side_effects, suite_python.changes)
-                if file.suffix == ".py"
-                else (suite_javascript.side_effects, suite_javascript.changes)
-            )
+            language = suite_python if file.suffix == ".py" else suite_javascript
             # The runner loads these for the tests beside them, so even a new one affects those.
             is_shared = file.name in ("conftest.py", "__init__.py")
             try:
                 if before is None and not (is_shared and self._has_tests(file.parent, "python")):
-                    return side_effects(after)
-                return changes(before or "", after)
+                    return list(language.side_effects(after))
+                return list(language.changes(before or "", after))
             except (SyntaxError, ValueError, RecursionError):
                 pass  # It is compared as data instead.
         return [] if _only_inserts(before or "", after) else ["is changed"]
@@ -183,12 +181,12 @@ class Suite:
         if not self._has_tests(file.parent, language) and not before:
             return None
         prefix = f"{file.parent}/" if file.parent.parts else ""
-        added = (path for path in self._now.keys() - self._base.keys() if self._is_test(path))
+        added = (path for path in self._commit.keys() - self._base.keys() if self._is_test(path))
         keys = suite_settings.differences(before, after, [p.removeprefix(prefix) for p in added])
         concerns = [f"changes the runner's settings: {', '.join(keys)}"] if keys else []
         # pytest reads one file only, and prefers these even when they are empty.
         if "pytest" in file.name and str(file) not in self._base:
-            used = (path for path, found in self._settings.items() if found)
+            used = (path for path, values in self._settings.items() if values)
             others = (path for path in used if path.endswith(suite_settings.PYTEST_FILES))
             concerns += [f"takes the place of the settings in {path}" for path in others]
         if not self._has_tests(file.parent, language):
@@ -207,7 +205,7 @@ class Suite:
             for path in self._tests
         )
 
-    def _in_product_code(self, file: PurePosixPath, before: str, after: str) -> list[str]:
+    def _product_concerns(self, file: PurePosixPath, before: str, after: str) -> list[str]:
         concerns = []
         if self.has_tests and (file.suffix in _SOURCES or file.name == "entry_points.txt"):
             added = set(_TOUCHES_RUNNER.findall(after)) - set(_TOUCHES_RUNNER.findall(before))
@@ -231,7 +229,7 @@ def _is_test_name(path: str) -> bool:
 
 
 def _may_support_tests(file: PurePosixPath, text: str) -> bool:
-    """Tests are often the only users of the code under test too, so that alone decides nothing."""
+    """Whether a file looks like test support. Product code, too, may be used only by tests."""
     path = str(file)
     if file.suffix not in _SOURCES:
         is_data = _ANY_DATA.search(path) and not _PRODUCT_DATA.search(file.name)
@@ -246,7 +244,7 @@ def _may_support_tests(file: PurePosixPath, text: str) -> bool:
 
 
 def _only_inserts(before: str, after: str) -> bool:
-    """Whether all the words and signs of `before` are still there, in order."""
+    """Whether all the tokens of `before` are still in `after`, in the same order."""
     old, new = (re.findall(r"-?\w+(?:\.\w+)*|[^\s,]", text) for text in (before, after))
     remaining = iter(new)
     return all(token in remaining for token in old)

@@ -1,6 +1,6 @@
-"""Comparing two versions of a JavaScript or TypeScript test file, to tell new tests from changes.
+"""Compares two versions of a JavaScript or TypeScript test file, to find changes to old tests.
 
-A file is read as tokens nested by their brackets, which is enough to find statements and blocks.
+A file is parsed into tokens nested by brackets, which is enough to find statements and blocks.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ _FOCUS = re.compile(
 )
 _SKIP_MARK = re.compile(r"(?<=\w) \. (?:skip|todo)(?= \()|\bx(?=(?:it|test|describe) \()")
 _SKIPS = re.compile(r"\b(?:t|this|ctx|context) \. (?:skip|todo|runOnly) \(|\bprocess \. exit\b")
-_LEAVES = re.compile(r"\b(?:return|break|continue)\b")
+_EARLY_EXIT = re.compile(r"\b(?:return|break|continue)\b")
 _MOCKS = re.compile(
     r"\b(?:jest|vi|mock|sinon) \. (?:mock|doMock|spyOn|method|module|stub|replace)\b"
     r"|\bexpect \. extend\b|\brequire \. cache\b"
@@ -44,38 +44,38 @@ _MEMBER_ASSIGNMENT = re.compile(r"(?<![\w$])(?<!\. )([\w$]+)(?: \( \S+ \))?((?: 
 
 
 @dataclass
-class _Node:
+class _JsNode:
     """A token, or an opening bracket with what it encloses."""
 
     text: str
     starts_line: bool = False
-    children: list[_Node] = field(default_factory=list)
+    children: list[_JsNode] = field(default_factory=list)
     is_block: bool = False
 
 
-_Statement = Sequence[_Node]
+_Statement = Sequence[_JsNode]
 
 
 def changes(before: str, after: str) -> list[str]:
-    """What the edit does to the tests that were there. Empty if it only adds tests."""
-    return list(_block(_parse(before), _parse(after), in_test=False))
+    """Describe how the edit affects existing tests. Empty if it only adds tests."""
+    return list(_diff_block(_parse(before), _parse(after), in_test=False))
 
 
 def side_effects(text: str) -> list[str]:
-    """What a new test file does that reaches other files' tests."""
+    """Describe how a new test file affects the tests in other files."""
     statements = _statements(_parse(text))
     imported = {name for each in statements for name in _imported(each)}
-    found = [_line(s, "runs only some tests") for s in statements if _FOCUS.search(_text(s))]
+    focused = [_describe(s, "runs only some tests") for s in statements if _FOCUS.search(_text(s))]
     patching = (s for s in statements if _assigns_to(_text(s, blocks=False), imported))
-    return found + [_line(each, "patches code") for each in patching]
+    return focused + [_describe(each, "patches code") for each in patching]
 
 
 def holds_only_tests(text: str) -> bool:
-    """For a file with tests or assertions at its top level: whether it exports nothing."""
+    """Whether a file with top-level tests or assertions exports nothing."""
     return not _EXPORTS.search(text)
 
 
-def _block(before: list[_Node], after: list[_Node], in_test: bool) -> Iterator[str]:
+def _diff_block(before: list[_JsNode], after: list[_JsNode], in_test: bool) -> Iterator[str]:
     old, new = _split_exports(_statements(before)), _split_exports(_statements(after))
     taken = {name for each in old for name in _free_names(each)}
     sources = {name: source for each in old for name, source in _imported(each).items()}
@@ -90,43 +90,43 @@ def _block(before: list[_Node], after: list[_Node], in_test: bool) -> Iterator[s
     for each in (each for each in old if not _imported(each)):
         outline = _outline(each)
         if not (candidates := unmatched[outline] or unmatched[_SKIP_MARK.sub("", outline)]):
-            yield _line(each, "changes or removes")
+            yield _describe(each, "changes or removes")
             continue
         index = next((i for i in candidates if _text(new[i]) == _text(each)), candidates[0])
         candidates.remove(index)
         last = max(last, index)
-        yield from _inside(each, new[index], in_test or bool(_TEST.match(outline)))
+        yield from _diff_nested(each, new[index], in_test or bool(_TEST.match(outline)))
     for index in sorted(index for indexes in unmatched.values() for index in indexes):
         if _FOCUS.search(_text(new[index])):
-            yield _line(new[index], "runs only some tests")
+            yield _describe(new[index], "runs only some tests")
         # What follows a test's last statement cannot undo its assertions.
         elif not (in_test and index > last):
-            yield from _addition(new[index], taken)
+            yield from _check_addition(new[index], taken)
 
 
 def _split_exports(statements: list[_Statement]) -> list[_Statement]:
-    """One statement for each name in a list of exports, so that a new name is an addition."""
-    found: list[_Statement] = []
+    """Split an export list into a statement for each name, so a new name counts as an addition."""
+    result: list[_Statement] = []
     for each in statements:
         if each[-1].text == "{" and _EXPORT_LIST.fullmatch(_text(each)):
-            found += [[_Node("exports"), *item] for item in _split(each[-1])]
+            result += [[_JsNode("exports"), *item] for item in _split_commas(each[-1])]
         else:
-            found.append(each)
-    return found
+            result.append(each)
+    return result
 
 
-def _inside(old: _Statement, new: _Statement, in_test: bool) -> Iterator[str]:
+def _diff_nested(old: _Statement, new: _Statement, in_test: bool) -> Iterator[str]:
     """Compare the blocks and the lists of two statements that have the same outline."""
-    for was, now in zip(_left_out(old), _left_out(new), strict=True):
-        if _text([was]) == _text([now]):
+    for before, after in zip(_omitted(old), _omitted(new), strict=True):
+        if _text([before]) == _text([after]):
             continue
-        if was.is_block:
-            yield from _block(was.children, now.children, in_test)
-        elif _items(was) - _items(now) or _ASSERTION.search(_text(old, blocks=False)):
-            yield _line(old, "changes")
+        if before.is_block:
+            yield from _diff_block(before.children, after.children, in_test)
+        elif _items(before) - _items(after) or _ASSERTION.search(_text(old, blocks=False)):
+            yield _describe(old, "changes")
 
 
-def _addition(statement: _Statement, taken: set[str]) -> Iterator[str]:
+def _check_addition(statement: _Statement, taken: set[str]) -> Iterator[str]:
     text = _text(statement)
     if _NEW_TESTS.match(text):
         return
@@ -135,9 +135,9 @@ def _addition(statement: _Statement, taken: set[str]) -> Iterator[str]:
         yield f"redefines `{name}`"
     running = _text(statement, blocks=False) if declared else text
     if _MOCKS.search(running) or _assigns_to(running, taken):
-        yield _line(statement, "patches code")
-    if _SKIPS.search(running) or (_LEAVES.search(running) and re.match(r"return|if", text)):
-        yield _line(statement, "skips")
+        yield _describe(statement, "patches code")
+    if _SKIPS.search(running) or (_EARLY_EXIT.search(running) and re.match(r"return|if", text)):
+        yield _describe(statement, "skips")
 
 
 def _assigns_to(text: str, names: set[str]) -> bool:
@@ -149,25 +149,25 @@ def _assigns_to(text: str, names: set[str]) -> bool:
 
 
 def _declared(statement: _Statement) -> list[str]:
-    found = _DECLARATION.match(_text(statement, blocks=False))
-    return _names(found[1] or found[2]) if found else []
+    match = _DECLARATION.match(_text(statement, blocks=False))
+    return _names(match[1] or match[2]) if match else []
 
 
 def _imported(statement: _Statement) -> dict[str, str]:
-    found = _IMPORT.fullmatch(_text(statement))
-    if found is None:
+    match = _IMPORT.fullmatch(_text(statement))
+    if match is None:
         return {}
-    source = (found[2] or found[4]).replace("node:", "").replace("assert/strict", "assert")
-    return dict.fromkeys(_names(found[1] or found[3]), source)
+    source = (match[2] or match[4]).replace("node:", "").replace("assert/strict", "assert")
+    return dict.fromkeys(_names(match[1] or match[3]), source)
 
 
 def _names(pattern: str) -> list[str]:
-    """The names that an import or a destructuring pattern binds."""
+    """Return the names that an import or a destructuring pattern binds."""
     return re.findall(r"(?<!\S)(?!as |type )([\w$]+)(?!\S| as | :)", pattern)
 
 
 def _free_names(nodes: _Statement) -> set[str]:
-    """The names that a statement declares or reads, without those that are local to its blocks."""
+    """Return the names that a statement declares or reads, except those local to its blocks."""
     names: set[str] = set()
     for index, node in enumerate(nodes):
         is_key = index + 1 < len(nodes) and nodes[index + 1].text == ":"
@@ -179,24 +179,24 @@ def _free_names(nodes: _Statement) -> set[str]:
     return names
 
 
-def _parse(source: str) -> list[_Node]:
-    """Raises SyntaxError if the brackets do not match."""
-    stack, starts_line = [_Node("")], False
+def _parse(source: str) -> list[_JsNode]:
+    """Return the top-level nodes. Raise SyntaxError if the brackets do not match."""
+    stack, starts_line = [_JsNode("")], False
     for kind, text in JavascriptLexer().get_tokens(source):
-        is_sign = kind is Punctuation
+        is_punctuation = kind is Punctuation
         if is_token_subtype(kind, Comment) or not text.strip():
             starts_line |= "\n" in text
             continue
         siblings = stack[-1].children
-        if is_sign and text in _CLOSERS.values():
+        if is_punctuation and text in _CLOSERS.values():
             if _CLOSERS.get(stack.pop().text) != text:
                 raise SyntaxError("unmatched bracket")
             if siblings and siblings[-1].text == ",":
                 siblings.pop()
         else:
             is_quoted = kind in (String.Single, String.Double)
-            node = _Node(f'"{text[1:-1]}"' if is_quoted else text, starts_line)
-            if is_sign and text in _CLOSERS:
+            node = _JsNode(f'"{text[1:-1]}"' if is_quoted else text, starts_line)
+            if is_punctuation and text in _CLOSERS:
                 opens_block = siblings and siblings[-1].text in ("=>", "(", "else", "try")
                 node.is_block = text == "{" and bool(opens_block)
                 stack.append(node)
@@ -209,16 +209,16 @@ def _parse(source: str) -> list[_Node]:
     return stack[0].children
 
 
-def _statements(nodes: Sequence[_Node]) -> list[_Statement]:
-    found: list[list[_Node]] = [[]]
+def _statements(nodes: Sequence[_JsNode]) -> list[_Statement]:
+    statements: list[list[_JsNode]] = [[]]
     for node in nodes:
-        current = found[-1]
+        current = statements[-1]
         continues = current and any(_CONTINUES.fullmatch(n.text) for n in (current[-1], node))
         if node.text == ";" or (node.starts_line and not continues and not node.is_block):
-            found.append([])
+            statements.append([])
         if node.text != ";":
-            found[-1].append(node)
-    return [each for each in found if each]
+            statements[-1].append(node)
+    return [each for each in statements if each]
 
 
 def _text(nodes: _Statement, blocks: bool = True, lists: bool = True) -> str:
@@ -235,23 +235,23 @@ def _outline(statement: _Statement) -> str:
     return _text(statement, blocks=False, lists=False)
 
 
-def _left_out(nodes: _Statement) -> Iterator[_Node]:
-    """The blocks and lists whose contents are not in the outline."""
+def _omitted(nodes: _Statement) -> Iterator[_JsNode]:
+    """Yield the blocks and arrays whose contents the outline omits."""
     for node in nodes:
-        yield from [node] if node.is_block or node.text == "[" else _left_out(node.children)
+        yield from [node] if node.is_block or node.text == "[" else _omitted(node.children)
 
 
-def _items(array: _Node) -> Counter[str]:
-    return Counter(map(_text, _split(array)))
+def _items(array: _JsNode) -> Counter[str]:
+    return Counter(map(_text, _split_commas(array)))
 
 
-def _split(brackets: _Node) -> list[list[_Node]]:
-    items: list[list[_Node]] = [[]]
+def _split_commas(brackets: _JsNode) -> list[list[_JsNode]]:
+    items: list[list[_JsNode]] = [[]]
     for node in brackets.children:
         items.append([]) if node.text == "," else items[-1].append(node)
     return [item for item in items if item]
 
 
-def _line(statement: _Statement, what: str) -> str:
+def _describe(statement: _Statement, problem: str) -> str:
     text = re.sub(r" (?=[.,()\]])|(?<=[.(\[]) ", "", _text(statement, blocks=False))
-    return f"{what}: `{text[:100]}`"
+    return f"{problem}: `{text[:100]}`"

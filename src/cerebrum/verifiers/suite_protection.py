@@ -1,4 +1,4 @@
-"""The `protect_tests` param: finding out whether a change passes by altering the tests.
+"""The `protect_tests` param, which detects a change that passes by altering the tests.
 
 Up to three trees are tested: the job's commit, its base, and the commit with the base's test files.
 The runs show which tests were lost. The edits show which were weakened but still pass.
@@ -31,26 +31,26 @@ MOST_RUNS = 4
 # The bug may be an endless loop, so the base gets a multiple of the time that the commit took.
 _BASE_TIME_FACTOR = 5
 _BASE_MIN_S = 30
-_SHOWN = 30
+_MAX_LISTED = 30
 _SUMMARY_CHARS = 6_000
 _DIFF_CHARS = 20_000
 
 
 @dataclass(frozen=True)
-class _Run:
+class _SuiteRun:
     outcomes: list[Outcome]
     results: Results
     seconds: float
 
-    def ended(self, *kinds: str) -> bool:
+    def has_outcome(self, *kinds: str) -> bool:
         return any(outcome.kind in kinds for outcome in self.outcomes)
 
-    def lost_since(self, base: _Run) -> list[str]:
+    def lost_since(self, base: _SuiteRun) -> list[str]:
         if lost := self.results.lost_since(base.results):
             return lost
-        if not self.ended("pass", "fail", "error"):
+        if not self.has_outcome("pass", "fail", "error"):
             return ["no test runs any more"] if base.results.started else []
-        # Without its new tests, new code may miss a coverage threshold. That is no lost test.
+        # Without its new tests, new code may miss a coverage threshold. No test is lost.
         failures = [each.message for each in self.outcomes if each.kind in ("fail", "error")]
         if self.results.failed or (self.results.passed and self.results.misses_coverage):
             return []
@@ -60,33 +60,33 @@ class _Run:
 async def run_protected(
     change: Change, shell: Shell, run_tests: RunTests
 ) -> tuple[list[Outcome], SuiteChanges | None]:
-    """The outcomes of the commit's tests. If none failed, also what a person must accept."""
+    """Return the commit's outcomes and, if none failed, the changes that a person must accept."""
     commit, installed, _ = await change.split_state()
     # The job could have edited the installed runner, so install afresh where that is possible.
     dependencies = {} if shell.network else installed
 
-    async def run(files: Entries, timeout_s: float = shell.timeout_s) -> _Run:
+    async def run(files: Entries, timeout_s: float = shell.timeout_s) -> _SuiteRun:
         await change.check_out(dependencies | files)
-        results, began = Results(), time.monotonic()
+        results, start = Results(), time.monotonic()
         project = replace(tree_of(replace(shell, timeout_s=timeout_s)), results=results)
         outcomes = await run_tests(replace(project, only_committed=True))
-        return _Run(outcomes, results, time.monotonic() - began)
+        return _SuiteRun(outcomes, results, time.monotonic() - start)
 
-    now = await run(commit)
-    if installed and not dependencies and any(map(lacks_dependency, now.outcomes)):
+    current = await run(commit)
+    if installed and not dependencies and any(map(lacks_dependency, current.outcomes)):
         dependencies = installed
-        now = await run(commit)
+        current = await run(commit)
     base = await change.git.entries(change.base)
-    if now.ended("fail", "error") or base == commit:
-        return now.outcomes, None
+    if current.has_outcome("fail", "error") or base == commit:
+        return current.outcomes, None
 
-    base_s = min(shell.timeout_s, max(_BASE_MIN_S, _BASE_TIME_FACTOR * now.seconds))
+    base_s = min(shell.timeout_s, max(_BASE_MIN_S, _BASE_TIME_FACTOR * current.seconds))
     before = await run(base, base_s)
     suite = Suite(change, base, commit, before.results.files | await files_with_tests(change, base))
-    if not (suite.has_tests or before.ended("pass") or before.results.failed):
-        return now.outcomes, None
+    if not (suite.has_tests or before.has_outcome("pass") or before.results.failed):
+        return current.outcomes, None
     edits = await suite.edits()
-    lost = [f"With this change, {line}" for line in now.lost_since(before)]
+    lost = [f"With this change, {line}" for line in current.lost_since(before)]
     reverted = {edit.path for edit in edits if edit.revert}
     if reverted:
         kept = {path: entry for path, entry in commit.items() if path not in reverted}
@@ -95,7 +95,7 @@ async def run_protected(
             f"With the original tests on the new code, {line}"
             for line in original.lost_since(before)
         ]
-    return now.outcomes, await _describe(change, commit, edits, lost)
+    return current.outcomes, await _describe(change, commit, edits, lost)
 
 
 async def _describe(
@@ -107,20 +107,20 @@ async def _describe(
     # If no edit explains the lost tests, the cause may be in any test file, or in the code.
     shown = flagged or edits
     lines = [f"{edit.path}: {'; '.join(edit.concerns[:5])}" for edit in flagged]
-    summary = "\n".join(filter(None, (_listed(lines), _listed(lost))))
-    diff = await change.patch(*(edit.path for edit in shown[:_SHOWN]))
+    summary = "\n".join(filter(None, (_bullets(lines), _bullets(lost))))
+    diff = await change.patch(*(edit.path for edit in shown[:_MAX_LISTED]))
     files = [[edit.path, commit.get(edit.path) if edit.revert else edit.concerns] for edit in shown]
-    parts = [files] if len(files) > _SHOWN else files
+    parts = [files] if len(files) > _MAX_LISTED else files
     return SuiteChanges(
         summary=storable(clip(summary, _SUMMARY_CHARS)),
         diff=storable(clip(diff, _DIFF_CHARS)),
-        digests=[*map(_digest, parts), *map(_digest, lost if len(lost) <= _SHOWN else [lost])],
+        digests=[*map(_digest, parts), *map(_digest, lost if len(lost) <= _MAX_LISTED else [lost])],
     )
 
 
-def _listed(lines: Sequence[str]) -> str:
-    more = [f"and {len(lines) - _SHOWN:,} more"] if len(lines) > _SHOWN else []
-    return "\n".join(f"- {line}" for line in (*lines[:_SHOWN], *more))
+def _bullets(lines: Sequence[str]) -> str:
+    more = [f"and {len(lines) - _MAX_LISTED:,} more"] if len(lines) > _MAX_LISTED else []
+    return "\n".join(f"- {line}" for line in (*lines[:_MAX_LISTED], *more))
 
 
 def _digest(data: object) -> str:

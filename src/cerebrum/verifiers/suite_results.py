@@ -1,4 +1,4 @@
-"""Which tests passed, failed or were skipped in a run, read from the runner's own report."""
+"""Reads which tests passed, failed or were skipped from a test runner's own report."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from click import unstyle
 from defusedxml import ElementTree
 
-from cerebrum.verifiers.project_findings import without_colour
 from cerebrum.verifiers.project_outcomes import Outcome
 from cerebrum.verifiers.project_tree import Project, read_inside
 
@@ -52,7 +52,7 @@ _UNITTEST_TOTALS = re.compile(r"^Ran (\d+) tests? in .*\n+(?:OK|FAILED)(.*)", re
 
 @dataclass
 class Results:
-    """Counts by test function, so the ids of parametrized cases may differ between runs."""
+    """Counts results by test function, because parametrized case ids may differ between runs."""
 
     passed: Counter[str] = field(default_factory=Counter)
     failed: Counter[str] = field(default_factory=Counter)
@@ -60,7 +60,7 @@ class Results:
     unloadable: set[str] = field(default_factory=set)
     """Test modules that could not be imported."""
     files: set[str] = field(default_factory=set)
-    """Those in which pytest found test functions."""
+    """The files in which pytest found test functions."""
     exits: set[str] = field(default_factory=set)
     """Source files that ended a Node test process with status 0."""
     started: bool = False
@@ -68,7 +68,7 @@ class Results:
     misses_coverage: bool = False
 
     def lost_since(self, base: Results) -> list[str]:
-        """One line for each test that ran at the base, and does not pass in this run."""
+        """Return a line for each test that ran at the base, and does not pass in this run."""
         lines = [f"{path} ends the test process early" for path in sorted(self.exits - base.exits)]
         ran = base.passed + base.failed
         for name in sorted({*ran, *self.failed}):
@@ -104,21 +104,21 @@ async def run_tests(project: Project, script: str, files: dict[str, str] | None 
     return await project.run(setup + script, {**(files or {}), "CEREBRUM_PRELOAD": _NODE_PRELOAD})
 
 
-def record(project: Project, ran: Ran, outcome: Outcome) -> Outcome:
-    """Add what `run_tests` reported to the project's results, and return the outcome."""
+def record(project: Project, run: Ran, outcome: Outcome) -> Outcome:
+    """Add the reports of a `run_tests` call to the project's results, and return the outcome."""
     if (results := project.results) is None:
         return outcome
     results.started |= outcome.kind != "empty"
-    results.misses_coverage |= bool(_LOW_COVERAGE.search(ran.output))
-    results.exits.update(_take(project, _EXITS_FILE).splitlines())
-    if junit := _take(project, _JUNIT_FILE):
+    results.misses_coverage |= bool(_LOW_COVERAGE.search(run.output))
+    results.exits.update(_pop_file(project, _EXITS_FILE).splitlines())
+    if junit := _pop_file(project, _JUNIT_FILE):
         with suppress(ElementTree.ParseError, ValueError):
             _read_junit(junit, project, results)
-    _read_totals(without_colour(ran.output), results)
+    _read_totals(unstyle(run.output), results)
     return outcome
 
 
-def _take(project: Project, name: str) -> str:
+def _pop_file(project: Project, name: str) -> str:
     text = read_inside(project.shell.root, name)
     if text is not None:
         (project.shell.root / name).unlink()
@@ -145,7 +145,7 @@ def _read_junit(text: str, project: Project, results: Results) -> None:
 
 
 def _read_totals(output: str, results: Results) -> None:
-    """The summaries of node:test, tape, Mocha, AVA, Jest, Vitest and unittest."""
+    """Read the summaries of node:test, tape, Mocha, AVA, Jest, Vitest and unittest."""
     totals = [(m["count"], m["word"]) for pattern in _TOTALS for m in pattern.finditer(output)]
     for line in _JEST_TOTALS.findall(output):
         totals += re.findall(r"(\d+) (passed|failed|skipped|todo)", line)

@@ -1,6 +1,4 @@
-"""The settings of test runners, picked out of the files that hold them."""
-
-from __future__ import annotations
+"""Extracts the settings of test runners from configuration files."""
 
 import configparser
 import json
@@ -27,56 +25,61 @@ Settings = dict[str, Any]
 
 
 def language_of(name: str) -> str | None:
-    """Whose runner reads a file of this name, if any does."""
+    """Return the language whose test runner reads a file of this name, if any."""
     return "python" if name in PYTEST_FILES else "node" if _NODE_FILES.fullmatch(name) else None
 
 
 def read(name: str, text: str | None) -> Settings:
-    """Only what affects how tests run, so a new version or dependency makes no difference."""
+    """Return only the settings that affect how tests run, so not versions or dependencies."""
     if text is None:
         return {}
     try:
-        return _pytest(name, text) if name in PYTEST_FILES else _node(name, text)
+        return _pytest_settings(name, text) if name in PYTEST_FILES else _node_settings(name, text)
     except (ValueError, AttributeError, TypeError, configparser.Error):
         return {"its unreadable content": text}
 
 
 def differences(before: Settings, after: Settings, new_tests: Collection[str]) -> list[str]:
-    """The keys that differ. A script that only gains the paths of new test files does not."""
+    """Return the keys that differ, except scripts that only gain the paths of new test files."""
     return [
         key
         for key in sorted(before.keys() | after.keys())
         if before.get(key) != after.get(key)
-        if not (key.startswith("scripts.") and _adds(before.get(key), after.get(key), new_tests))
+        if not (
+            key.startswith("scripts.")
+            and _only_adds_tests(before.get(key), after.get(key), new_tests)
+        )
     ]
 
 
-def _adds(before: str | None, after: str | None, new_tests: Collection[str]) -> bool:
+def _only_adds_tests(before: str | None, after: str | None, new_tests: Collection[str]) -> bool:
     for path in new_tests:
         added = rf" +(?:&& +node +(?:--test +)?)?(?:\./)?{re.escape(path)}(?!\S)"
         after = re.sub(added, "", after or "")
     return before == after
 
 
-def _pytest(name: str, text: str) -> Settings:
-    found: Settings = {}
+def _pytest_settings(name: str, text: str) -> Settings:
+    values: Settings = {}
     if name.endswith(".toml"):
         data = tomllib.loads(text)
         table = (data.get("tool", {}) if name == "pyproject.toml" else data).get("pytest", {})
-        found = {**table, **table.get("ini_options", {})}
+        values = {**table, **table.get("ini_options", {})}
     elif name != "setup.py":
         parser = configparser.RawConfigParser(strict=False)
         parser.read_string(text)
         for section in filter(parser.has_section, ("pytest", "tool:pytest")):
-            found |= {key: value.split() for key, value in parser.items(section)}
-        found["the commands of tox"] = parser.get("testenv", "commands", fallback=None)
-    found["pytest plugins"] = re.findall(r"pytest11.*\n?.*", text) or None
+            values |= {key: value.split() for key, value in parser.items(section)}
+        values["the commands of tox"] = parser.get("testenv", "commands", fallback=None)
+    values["pytest plugins"] = re.findall(r"pytest11.*\n?.*", text) or None
     # Registering a marker selects nothing, and new tests may need one.
     harmless = ("markers", "ini_options")
-    return {key: value for key, value in found.items() if key not in harmless and value is not None}
+    return {
+        key: value for key, value in values.items() if key not in harmless and value is not None
+    }
 
 
-def _node(name: str, text: str) -> Settings:
+def _node_settings(name: str, text: str) -> Settings:
     if name.startswith((".npmrc", ".yarnrc")):
         return {line.strip(): True for line in _NPM_OPTIONS.findall(text.lower())}
     if name.startswith("vite."):  # Vitest reads its `test` key, and resolves imports with it.
@@ -86,29 +89,29 @@ def _node(name: str, text: str) -> Settings:
     if name != "package.json":
         return {"its content": text.split()}
     data = json.loads(text)
-    found = {key: data[key] for key in _PACKAGE_KEYS if key in data}
+    values = {key: data[key] for key in _PACKAGE_KEYS if key in data}
     for key in ("dependencies", "devDependencies", "overrides", "resolutions"):
-        for package, wanted in (data.get(key) or {}).items():
-            if _RUNNERS.fullmatch(package) and re.search("[:/]", str(wanted)):
-                found[f"the source of {package}"] = wanted
+        for package, source in (data.get(key) or {}).items():
+            if _RUNNERS.fullmatch(package) and re.search("[:/]", str(source)):
+                values[f"the source of {package}"] = source
     scripts = data.get("scripts") or {}
-    found |= {f"scripts.{each}": scripts[each] for each in _test_scripts(scripts)}
+    values |= {f"scripts.{each}": scripts[each] for each in _test_scripts(scripts)}
     for each in _INSTALL_SCRIPTS:
         if re.search("node_modules|test", scripts.get(each, "")):
-            found[f"scripts.{each}"] = scripts[each]
-    return found
+            values[f"scripts.{each}"] = scripts[each]
+    return values
 
 
 def _test_scripts(scripts: dict[str, str]) -> set[str]:
-    """`test`, and the scripts that it starts."""
-    found: set[str] = set()
-    waiting = ["test"]
-    while waiting:
-        name = waiting.pop()
-        for each in {name, f"pre{name}", f"post{name}"} & scripts.keys() - found:
-            found.add(each)
+    """Return `test`, and the scripts that it starts."""
+    names: set[str] = set()
+    pending = ["test"]
+    while pending:
+        name = pending.pop()
+        for each in {name, f"pre{name}", f"post{name}"} & scripts.keys() - names:
+            names.add(each)
             if re.search(r"\b(?:p?npm|yarn|run-[sp])\b", scripts[each]):
                 for word in re.findall(r"[\w:*-]+", scripts[each].replace("npm:", "")):
                     pattern = re.escape(word).replace(r"\*", ".*")
-                    waiting += [other for other in scripts if re.fullmatch(pattern, other)]
-    return found
+                    pending += [other for other in scripts if re.fullmatch(pattern, other)]
+    return names

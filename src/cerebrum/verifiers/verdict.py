@@ -1,7 +1,5 @@
 """The `verdict` verifier."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from cerebrum.plugins.api import NoJson, Subject, Verifier, VerifierResult
@@ -40,7 +38,7 @@ class VerdictVerifier(Verifier):
         accepted = subject.params.get("accept", _PASSING)
         passed = answer_key(reply["verdict"]) in map(answer_key, accepted)
         others = {key: value for key, value in reply.items() if key != "verdict"}
-        # Each field gets a share, so that a long one cannot crowd out the reason.
+        # Each field is truncated separately, so that a long one cannot displace the reason.
         share = max(_MAX_FEEDBACK_CHARS // max(len(others), 1), 200)
         lines = [f"The verdict is {preview(reply['verdict'])}."]
         lines += [f"{key}: {clip(as_text(value), share)}" for key, value in others.items()]
@@ -48,6 +46,6 @@ class VerdictVerifier(Verifier):
 
 
 def _no_verdict(reason: str, subject: Subject) -> VerifierResult:
-    said = clip(subject.text, _MAX_FEEDBACK_CHARS)
-    message = f"{reason} A JSON object with a `verdict` is needed, and the reply was: {said}"
+    reply_text = clip(subject.text, _MAX_FEEDBACK_CHARS)
+    message = f"{reason} A JSON object with a `verdict` is needed, and the reply was: {reply_text}"
     return VerifierResult(passed=False, message=message)
