@@ -89,11 +89,9 @@ async def _call(
     function = _find(plugins, kind, name)
     abandoned: Future[None] = Future()
 
-    def failure(
-        problem: str, location: str | None = None, code: str = "plugin_error"
-    ) -> CerebrumError:
-        where = location or _location_of(function)
-        return CerebrumError(code, f"The {kind.replace('_', ' ')} {name!r} ({where}) {problem}")
+    def failure(text: str, at: str | None = None, code: str = "plugin_error") -> CerebrumError:
+        location = at or _location_of(function)
+        return CerebrumError(code, f"The {kind.replace('_', ' ')} {name!r} ({location}) {text}")
 
     def work() -> _Result:
         try:
@@ -136,9 +134,7 @@ def _check_result(result: Any) -> VerifierResult:
         result = VerifierResult(passed=result)
     if not isinstance(result, VerifierResult):
         raise _wrong_type(result, "True, False or a VerifierResult")
-    findings = [
-        _clip_finding(finding) for finding in _to_json_data(result.findings[:_MAX_FINDINGS])
-    ]
+    findings = list(map(_clip_finding, _to_json_data(result.findings[:_MAX_FINDINGS])))
     if omitted := len(result.findings) - len(findings):
         findings.append(f"and {omitted:,} more")
     return VerifierResult(
@@ -154,15 +150,17 @@ def _clip_finding(finding: Any) -> Any:
     return finding if len(text) <= _MAX_FINDING_CHARS else clip(text, _MAX_FINDING_CHARS)
 
 
-def _check_output(result: Any) -> Any:
-    return _check_size(_to_json_data(result), limits.MAX_VALUE_BYTES)
+def _check_output(result: Any, max_bytes: int | None = None) -> Any:
+    data, limit = _to_json_data(result), max_bytes or limits.MAX_VALUE_BYTES
+    if len(as_text(data).encode()) > limit:
+        raise _InvalidResult("limit_exceeded", f"returned more than {limit / limits.MIB:g} MiB.")
+    return data
 
 
 def _check_prompt(result: Any) -> str:
     if not isinstance(result, str):
         raise _wrong_type(result, "a string")
-    text: str = _check_size(_to_json_data(result), limits.MAX_PROMPT_BYTES)
-    return text
+    return str(_check_output(result, limits.MAX_PROMPT_BYTES))
 
 
 def _to_json_data(result: Any) -> Any:
@@ -172,13 +170,6 @@ def _to_json_data(result: Any) -> Any:
         raise _InvalidResult("plugin_error", f"returned what cannot be stored. {error}") from None
 
 
-def _check_size(data: Any, limit: int) -> Any:
-    if len(as_text(data).encode()) > limit:
-        raise _InvalidResult("limit_exceeded", f"returned more than {limit / limits.MIB:g} MiB.")
-    return data
-
-
 def _wrong_type(result: Any, expected: str) -> _InvalidResult:
-    return _InvalidResult(
-        "plugin_error", f"returned {reprlib.repr(result)}; it must return {expected}."
-    )
+    message = f"returned {reprlib.repr(result)}; it must return {expected}."
+    return _InvalidResult("plugin_error", message)

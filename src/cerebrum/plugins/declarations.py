@@ -15,7 +15,7 @@ from cerebrum.text import clip, storable
 
 Kind = Literal["verifier", "aggregator", "tool", "prompt_builder", "target"]
 
-_REGISTRATIONS_KEY = "__cerebrum_declarations__"
+_GLOBAL = "__cerebrum_declarations__"
 _INTERNAL_MODULES = ("cerebrum.plugins.", "asyncio.", "importlib", "_frozen_importlib")
 
 
@@ -38,9 +38,7 @@ def declare(kind: Kind, name: str, target: Callable[..., Any]) -> None:
         frame = frame.f_back
     if frame:
         location = f"{frame.f_code.co_filename}:{frame.f_lineno}"
-        frame.f_globals.setdefault(_REGISTRATIONS_KEY, []).append(
-            Declaration(kind, name, target, location)
-        )
+        frame.f_globals.setdefault(_GLOBAL, []).append(Declaration(kind, name, target, location))
 
 
 def modules_in(package: str) -> list[str]:
@@ -55,7 +53,7 @@ def declared_in(package: str) -> list[Declaration]:
         for module in modules
         # An import that timed out is still in sys.modules, partly initialised.
         if not getattr(getattr(module, "__spec__", None), "_initializing", False)
-        for registration in getattr(module, "__dict__", {}).get(_REGISTRATIONS_KEY, ())
+        for registration in getattr(module, "__dict__", {}).get(_GLOBAL, ())
     ]
 
 

@@ -5,8 +5,9 @@ import pkgutil
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import wait
 from contextlib import redirect_stdout
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -18,6 +19,7 @@ from cerebrum.plugins.api import Verifier
 from cerebrum.plugins.declarations import Declaration, Kind, declared_in, explain
 from cerebrum.plugins.sources import Folder, Snapshot, plugin_folders, snapshot
 from cerebrum.plugins.targets import TargetKind
+from cerebrum.plugins.threads import DaemonThreads
 from cerebrum.text import clip
 
 _ENTRY_POINT_GROUP = "cerebrum.plugins"
@@ -48,15 +50,8 @@ class Plugins:
         return errors and f" Some plugins failed to load: {errors}"
 
 
-@dataclass(frozen=True)
-class _LoadedFolder:
-    files: Snapshot
-    package: str
-    plugins: Plugins
-
-
 _lock = threading.Lock()
-_loaded: dict[Folder, _LoadedFolder] = {}
+_loaded: dict[Folder, tuple[Snapshot, Plugins]] = {}
 
 
 def load_plugins(folders: Sequence[Path]) -> Plugins:
@@ -97,26 +92,23 @@ def _installed_plugins() -> Plugins:
 
 
 def _load_folder(folder: Folder) -> Plugins:
-    last = _loaded.get(folder)
-    files = snapshot(folder.path, last.files if last else None)
-    if last and files.contents == last.files.contents:
-        _loaded[folder] = replace(last, files=files)
-        return last.plugins
-    if last:
-        importing.unmount(last.package)
-    plugins, package = Plugins(), importing.mount(folder.path)
-    plugins.packages.append(package)
+    old_files, cached = _loaded.get(folder, (None, None))
+    files = snapshot(folder.path, old_files)
+    if old_files and cached:
+        if files.contents == old_files.contents:
+            _loaded[folder] = files, cached
+            return cached
+        importing.unmount(cached.packages[0])
+    package = importing.mount(folder.path)
+    plugins = Plugins(packages=[package])
     for module in files.modules(folder.shared):
-        location = str(
-            folder.path / (f"{module}.py" if f"{module}.py" in files.contents else module)
-        )
+        name = f"{module}.py" if f"{module}.py" in files.contents else module
+        location = str(folder.path / name)
         if "." in module:
             plugins.errors.append(f"{location}: Python cannot import a name with a dot; rename it")
         else:
             _try_load(partial(importlib.import_module, f"{package}.{module}"), location, plugins)
-    _loaded[folder] = _LoadedFolder(
-        files, package, _collect(plugins, [package], reserved=built_in())
-    )
+    _loaded[folder] = files, _collect(plugins, [package], reserved=built_in())
     return plugins
 
 
@@ -165,26 +157,19 @@ def _make_verifier(entry: Declaration) -> Verifier:
 
 def _try_load(load: Callable[[], Any], location: str, plugins: Plugins) -> list[Any]:
     """Run a plugin's start-up code. Return `[result]`, or record the error and return `[]`."""
-    results: list[Any] = []
-    errors: list[str] = []
-
-    def run() -> None:
-        try:
-            results.append(load())
-        except BaseException as error:
-            line, cause = explain(error)
-            errors.append(f"{line or location}: {cause}")
-
-    thread = threading.Thread(target=run, name="plugin-import", daemon=True)
     with redirect_stdout(sys.stderr):  # a stray print must not corrupt a command's --json
-        thread.start()
-        thread.join(limits.MAX_PLUGIN_LOAD_SECONDS)
-    if thread.is_alive():
+        future = DaemonThreads().submit(load)
+        wait([future], limits.MAX_PLUGIN_LOAD_SECONDS)
+    if not future.done():
         plugins.errors.append(
             f"{location}: still loading after {limits.MAX_PLUGIN_LOAD_SECONDS} seconds; "
             "move slow work into the plugin's function"
         )
         return []
+    if (error := future.exception()) is None:
+        return [future.result()]
+    line, cause = explain(error)
     # Every file that imports a broken helper fails with the same message.
-    plugins.errors.extend(error for error in errors if error not in plugins.errors)
-    return results
+    if (message := f"{line or location}: {cause}") not in plugins.errors:
+        plugins.errors.append(message)
+    return []

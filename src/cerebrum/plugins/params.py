@@ -6,7 +6,7 @@ from typing import Any
 from cerebrum.plugins.api import Verifier
 from cerebrum.values import preview
 
-_TYPE_NAMES: dict[type, str] = {str: "a string", list: "a list", bool: "true or false"}
+_TYPES: dict[type, str] = {str: "a string", list: "a list", bool: "true or false"}
 
 
 def param_problems(params: Mapping[str, Any], **known: type) -> list[str]:
@@ -17,9 +17,7 @@ def param_problems(params: Mapping[str, Any], **known: type) -> list[str]:
             fix = f"use only `{'`, `'.join(known)}`" if known else "there are none"
             problems.append(f"unknown param {preview(key)}; {fix}")
         elif not isinstance(value, known[key]):
-            problems.append(
-                f"the param `{key}` must be {_TYPE_NAMES[known[key]]}, not {preview(value)}"
-            )
+            problems.append(f"the param `{key}` must be {_TYPES[known[key]]}, not {preview(value)}")
     return problems
 
 

@@ -53,14 +53,14 @@ def plugin_folders(scenario_folder: Path) -> Iterator[Folder]:
 
 def snapshot(folder: Path, last: Snapshot | None) -> Snapshot:
     now = time.time_ns()
-    stamps = dict(_file_stamps(str(folder), "", frozenset()))
+    stamps = dict(_scan(str(folder), "", frozenset()))
     if last and last.settled and stamps == last.stamps:
         return last
     settled = all(now - changed > _CLOCK_STEP_NS for changed, _, _ in stamps.values())
     return Snapshot(stamps, {file: _read(folder / file) for file in stamps}, settled)
 
 
-def _file_stamps(
+def _scan(
     folder: str, prefix: str, ancestors: frozenset[int]
 ) -> Iterator[tuple[str, tuple[int, int, int]]]:
     try:
@@ -74,10 +74,8 @@ def _file_stamps(
                 yield prefix + entry.name, (stat.st_ctime_ns, stat.st_mtime_ns, stat.st_size)
             elif entry.is_dir() and entry.name not in _NOT_SOURCE:
                 inode = entry.stat().st_ino
-                if inode not in ancestors:  # links can form a loop
-                    yield from _file_stamps(
-                        entry.path, f"{prefix}{entry.name}/", ancestors | {inode}
-                    )
+                if inode not in ancestors:  # symlinks can form a loop
+                    yield from _scan(entry.path, f"{prefix}{entry.name}/", ancestors | {inode})
 
 
 def _read(file: Path) -> bytes | None:

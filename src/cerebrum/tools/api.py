@@ -11,12 +11,12 @@ from cerebrum.errors import CerebrumError
 from cerebrum.models.calls import ToolSpec
 from cerebrum.payloads.plan import PLAN_FORMAT
 from cerebrum.payloads.work_steps import Outage
+from cerebrum.sandbox.shell import Shell
 from cerebrum.settings import Environment
 
 if TYPE_CHECKING:
     from temporalio.client import Client
 
-    from cerebrum.sandbox.shell import Shell
     from cerebrum.store.database import Database
 
 Reach = Literal["reads_files", "writes_files", "runs_code", "looks_outside", "acts_outside"]
@@ -66,10 +66,14 @@ class Tool:
     """Whether it declares that it changes nothing, which is stronger than being safe to repeat."""
 
 
-def object_schema(required: dict[str, Any], optional: dict[str, Any]) -> dict[str, Any]:
-    return {
+def tool_spec(
+    name: str, description: str, required: dict[str, Any], optional: dict[str, Any] | None = None
+) -> ToolSpec:
+    """Describe a built-in tool. `required` and `optional` map arguments to their JSON Schemas."""
+    parameters = {
         "type": "object",
-        "properties": required | optional,
+        "properties": required | (optional or {}),
         "required": list(required),
         "additionalProperties": False,
     }
+    return ToolSpec(name=name, description=description, parameters=parameters)

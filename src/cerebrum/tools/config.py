@@ -1,7 +1,5 @@
 """Reads tools.yaml, which lists a deployment's MCP servers."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable
@@ -83,7 +81,7 @@ class Server(Strict):
         values = {name: env.get(name, "").strip() for name in self.variables - _STANDARD}
         return {value for name, value in values.items() if not is_plain(name, value)}
 
-    def _expand(self, env: Environment) -> Server:
+    def expand(self, env: Environment) -> Self:
         """Return a copy with each ${NAME} replaced. Raise InputError if one is not set."""
         if unset := sorted(name for name in self.variables if not env.get(name, "").strip()):
             raise InputError(_ERROR_CODE, f"{TOOLS_FILE} needs {', '.join(unset)}: export it.")
@@ -93,7 +91,7 @@ class Server(Strict):
         def fill(text: str) -> str:
             return _REFERENCE.sub(lambda match: env[match[1]].strip(), text)
 
-        return Server.model_construct(
+        return self.model_construct(
             command=self.command and fill(self.command),
             args=[fill(argument) for argument in self.args],
             env={name: fill(value) for name, value in self.env.items()},
@@ -128,7 +126,7 @@ def server_named(name: str, env: Environment) -> Server:
     if name not in servers:
         fix = did_you_mean(name, servers) or f"Add it under mcp_servers in {_config_path(env)}."
         raise InputError("tool_unavailable", f"No MCP server is named {quoted(name)}. {fix}")
-    return servers[name]._expand(env)
+    return servers[name].expand(env)
 
 
 def check_tools(names: Iterable[str], env: Environment) -> None:

@@ -61,9 +61,7 @@ def edited(text: Text, old: str, new: str, name: str) -> tuple[bytes, int]:
     # A look-ahead, so that matches which overlap are counted too.
     spans = [match.span(1) for match in re.finditer(f"(?=({pattern}))", whole)]
     if not spans:
-        raise ToolError(
-            "edit_failed", f"`old` was not found in {name}. {_closest_match_hint(whole, old)}"
-        )
+        raise ToolError("edit_failed", f"`old` was not found in {name}. {_hint(whole, old)}")
     lines = [len(lines_of(whole[:start])) for start, _ in spans[:10]]
     if len(spans) > 1:
         raise ToolError(
@@ -104,7 +102,8 @@ def _line_end(characters: str) -> str | None:
     return max(counts, key=counts.__getitem__) if any(counts.values()) else None
 
 
-def _closest_match_hint(whole: str, old: str) -> str:
+def _hint(whole: str, old: str) -> str:
+    """Return advice for an `old` that was not found, with the closest passage if there is one."""
     advice = "Nothing was changed. Copy it exactly from the file, with its indentation."
     lines, old_lines = lines_of(whole)[:_HINT_LINES], lines_of(old.strip())
     stripped = [line.strip()[:200] for line in lines]

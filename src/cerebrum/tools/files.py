@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from cerebrum import limits
-from cerebrum.models.calls import ToolSpec
 from cerebrum.text import clip, storable
-from cerebrum.tools.api import Reach, Setting, Tool, ToolError, object_schema
+from cerebrum.tools.api import Reach, Setting, Tool, ToolError, tool_spec
 from cerebrum.tools.edits import Text, edited, lines_of
 from cerebrum.tools.paths import inside, is_git
 from cerebrum.workspace.checkout import Checkout
@@ -114,9 +113,8 @@ def _load_text(path: Path, name: str) -> Text:
     if not path.exists():
         raise _not_found(path, name)
     if not path.is_file():
-        raise ToolError(
-            "invalid_path", f"{name} is not a plain file. For a folder, use list_files."
-        )
+        message = f"{name} is not a plain file. For a folder, use list_files."
+        raise ToolError("invalid_path", message)
     if (size := path.stat().st_size) > MAX_TEXT_BYTES:
         limit = f"the limit of {MAX_TEXT_BYTES // limits.MIB} MiB"
         message = f"{name} has {size:,} bytes, over {limit}. Use a command such as grep or sed."
@@ -205,21 +203,12 @@ async def _read_file_or_diff(args: _Args, context: Setting) -> str:
             return _line_range(patch or f"[{name} was not changed]", raw_path, args)
         if not patch:
             raise
-        return (
-            f"[{name} was deleted by this job. The diff follows.]\n{_line_range(patch, name, args)}"
-        )
+        note = f"[{name} was deleted by this job. The diff follows.]"
+        return f"{note}\n{_line_range(patch, name, args)}"
 
 
-def _tool(
-    name: str,
-    run: _Handler,
-    reach: Reach,
-    description: str,
-    required: _Args,
-    optional: _Args | None = None,
-) -> Tool:
-    parameters = object_schema(required, optional or {})
-    return Tool(ToolSpec(name=name, description=description, parameters=parameters), run, reach)
+def _tool(name: str, run: _Handler, reach: Reach, description: str, *arguments: _Args) -> Tool:
+    return Tool(tool_spec(name, description, *arguments), run, reach)
 
 
 def _string(description: str) -> _Args:

@@ -6,12 +6,11 @@ from typing import Any
 
 from cerebrum.errors import CerebrumError
 from cerebrum.knowledge.desk import Desk
-from cerebrum.models.calls import ToolSpec
 from cerebrum.payloads.work_steps import Outage
 from cerebrum.text import storable
 from cerebrum.tools import web
 from cerebrum.tools.academic import Academic
-from cerebrum.tools.api import Setting, Tool, ToolError, object_schema
+from cerebrum.tools.api import Setting, Tool, ToolError, tool_spec
 from cerebrum.tools.hits import MAX_HITS, Hit, report
 from cerebrum.tools.outside import Down
 
@@ -37,9 +36,7 @@ def _tool(name: str, scope: str, search: _Search, max_chars: int | None = _MAX_Q
         return await search(query, context)
 
     description = f"Search {scope}. Gives a list of source, title and text. Cite `source` exactly."
-    spec = ToolSpec(
-        name=name, description=description, parameters=object_schema({"query": _QUERY}, {})
-    )
+    spec = tool_spec(name, description, {"query": _QUERY})
     return Tool(spec, run, "looks_outside", retrieves=True)
 
 
@@ -49,19 +46,18 @@ async def _search_knowledge(query: str, context: Setting) -> list[dict[str, str]
         message = "The knowledge base is not configured: it is empty. See `cerebrum knowledge`."
         raise ToolError("source_not_configured", message)
     try:
-        (answer,) = [
-            a async for a in client.search([query], context.tenant, MAX_HITS, relevant=True)
-        ]
+        answers = client.search([query], context.tenant, MAX_HITS, relevant=True)
+        (answer,) = [each async for each in answers]
     except CerebrumError as error:
         return report([], {"The knowledge base": _unavailable(error.code, error.message)})
-    return report(
-        [Hit(hit.source, PurePath(hit.source).name, hit.text) for hit in answer.hits],
-        {
-            f"The knowledge base ({f.collection})": _unavailable(f.reason, f.message)
-            for f in answer.failures
-        },
-    )
+    hits = [Hit(hit.source, PurePath(hit.source).name, hit.text) for hit in answer.hits]
+    outages = {
+        f"The knowledge base ({f.collection})": _unavailable(f.reason, f.message)
+        for f in answer.failures
+    }
+    return report(hits, outages)
 
 
 def _unavailable(reason: str, message: str) -> Down:
-    return Down(message.rstrip("."), Outage(service="") if reason == "client_unavailable" else None)
+    outage = Outage(service="") if reason == "client_unavailable" else None
+    return Down(message.rstrip("."), outage)

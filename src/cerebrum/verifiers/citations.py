@@ -91,13 +91,11 @@ def _source_key(source: str) -> str:
 def _url_key(url: str) -> str:
     parts = urlsplit(url if url.lower().startswith("http") else f"//{url}")
     port = "" if parts.port in (None, 80, 443) else f":{parts.port}"
-    location = (
-        f"{(parts.hostname or '').removeprefix('www.')}{port}{unquote(parts.path).rstrip('/')}"
-    )
+    base = f"{(parts.hostname or '').removeprefix('www.')}{port}{unquote(parts.path).rstrip('/')}"
     pairs = parse_qsl(parts.query, keep_blank_values=True)
     query = urlencode(sorted(pair for pair in pairs if not _TRACKING.fullmatch(pair[0])))
     route = parts.fragment if parts.fragment.startswith(("/", "!")) else ""
-    return _paper_key(location) or f"//{location}?{query}#{route}"
+    return _paper_key(base) or f"//{base}?{query}#{route}"
 
 
 def _paper_key(text: str) -> str | None:

@@ -173,12 +173,10 @@ class Cited:
 
 def trimmed(address: str) -> str:
     """Remove the sentence's punctuation from the end of an address."""
-    unmatched = address.count(")") - address.count("(")
+    extra = address.count(")") - address.count("(")  # closing parentheses that are not its own
     end = len(address)
-    while end and (
-        address[end - 1] in ".,;:!?'*_}\\" or (address[end - 1] == ")" and unmatched > 0)
-    ):
-        unmatched -= address[end - 1] == ")"
+    while end and (address[end - 1] in ".,;:!?'*_}\\" or (address[end - 1] == ")" and extra > 0)):
+        extra -= address[end - 1] == ")"
         end -= 1
     return address[:end]
 

@@ -10,6 +10,9 @@ from itertools import groupby
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
+from pygments.lexers import get_lexer_by_name
+from pygments.token import Comment, Error, Name, String
+
 from cerebrum.text import printable
 
 _TokenKind = Literal["code", "data", "comment"]
@@ -74,9 +77,6 @@ def _clip_line(line: str) -> str:
 
 
 def _tokens(language: str, source: str) -> Iterator[tuple[_TokenKind, str]]:
-    from pygments.lexers import get_lexer_by_name
-    from pygments.token import Comment, Error, Name, String
-
     token: Any  # The type stubs declare a token type as a tuple of strings.
     for _, token, text in get_lexer_by_name(language).get_tokens_unprocessed(f"{source}\n"):
         if token in Comment:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
 from cerebrum import limits, settings
 from cerebrum.plugins.api import Subject, Verifier, VerifierResult
@@ -16,6 +16,9 @@ from cerebrum.plugins.params import param_problems, require_none
 from cerebrum.programs import conda, pypi
 from cerebrum.text import decode, detect_encoding
 from cerebrum.verifiers.scanning import RULES, Finding, conclude, project_files, run, unable
+
+_Scan = tuple[str, list[Finding], dict[str, str]]
+"""The scanner's name, its findings, and the gaps in the scan."""
 
 _FILES, _REPORT = "files", "report.json"
 _LEAKS_STATUS = 3  # by default gitleaks exits with 1 both for leaks and for errors
@@ -25,12 +28,6 @@ _KEPT_ENDING = re.compile(
     r"(nuget\.config|\.(tf|hcl|ya?ml|php|p12|pfx|env|zip|jar|tgz|(tar\.)?(gz|bz2|xz)|tar))$", re.I
 )
 _WIDE_ASCII = re.compile(rb"(?:[\t-~]\0{1,3}){8,}+")  # ASCII as UTF-16 or UTF-32 stores it
-
-
-class _Scan(NamedTuple):
-    scanner: str
-    findings: list[Finding]
-    problem: str | None
 
 
 class GitleaksVerifier(Verifier):
@@ -48,12 +45,10 @@ class GitleaksVerifier(Verifier):
         with TemporaryDirectory(prefix="cerebrum-scan-") as folder:
             scratch = Path(folder)
             origins = _stage(files, scratch / _FILES)
-            scan = await (_run_gitleaks(program, scratch) if program else _run_kingfisher(scratch))
-        findings = [
-            replace(each, path=_original_path(each.path, origins)) for each in scan.findings
-        ]
-        gaps = {"some files": scan.problem} if scan.problem else {}
-        return conclude(scan.scanner, len(files), findings, gaps)
+            scan = _run_gitleaks(program, scratch) if program else _run_kingfisher(scratch)
+            scanner, staged, gaps = await scan
+        findings = [replace(f, path=_original_path(f.path, origins)) for f in staged]
+        return conclude(scanner, len(files), findings, gaps)
 
 
 def _stage(files: Mapping[str, Path], folder: Path) -> dict[str, str]:
@@ -109,7 +104,7 @@ async def _run_gitleaks(program: str, scratch: Path) -> _Scan:
             "Version 8.19 or later is needed: update it, or take it off the PATH."
         ) from None
     complete = status == 0 or (status == _LEAKS_STATUS and findings)
-    return _Scan("gitleaks", findings, None if complete else f"exit status {status}")
+    return "gitleaks", findings, {} if complete else {"some files": f"exit status {status}"}
 
 
 async def _run_kingfisher(scratch: Path) -> _Scan:
@@ -131,7 +126,8 @@ async def _run_kingfisher(scratch: Path) -> _Scan:
     exact = {(each.path, each.line) for each in findings if each.severity == "high"}
     findings = [f for f in findings if f.severity == "high" or (f.path, f.line) not in exact]
     complete = finished and status in (0, 200)
-    return _Scan(scanner, findings, None if complete else f"a partial scan, exit status {status}")
+    gaps = {} if complete else {"some files": f"a partial scan, exit status {status}"}
+    return scanner, findings, gaps
 
 
 def _kingfisher_finding(rule: dict[str, Any], finding: dict[str, Any], **_: Any) -> Finding:

@@ -1,7 +1,5 @@
 """Builds, type-checks, lints and tests a Node project."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import re
@@ -9,8 +7,10 @@ import shlex
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from cerebrum.sandbox import cache
+from cerebrum.sandbox.shell import Ran
 from cerebrum.verifiers.project_outcomes import (
     BrokenManifest,
     Check,
@@ -21,9 +21,6 @@ from cerebrum.verifiers.project_outcomes import (
 )
 from cerebrum.verifiers.project_tree import Project
 from cerebrum.verifiers.suite_results import record, run_tests
-
-if TYPE_CHECKING:
-    from cerebrum.sandbox.shell import Ran
 
 _JAVASCRIPT = (".js", ".mjs", ".cjs")
 SOURCES = (*_JAVASCRIPT, ".jsx", ".ts", ".mts", ".cts", ".tsx")
@@ -173,8 +170,6 @@ def _missing(project: Project, package: _NodePackage) -> list[str]:
 
 async def _install(project: Project, package: _NodePackage) -> Outcome | None:
     """Install the dependencies. Return an outcome only if that was tried and failed."""
-    from cerebrum.sandbox import cache
-
     names = (*_MANIFESTS, *_LOCKS.values())
     manifests = {name: text for name in names if (text := project.read(name))}
     if not project.shell.network or not (_missing(project, package) or _is_monorepo(project)):

@@ -58,10 +58,10 @@ class RegexVerifier(Verifier):
         findings = [
             {
                 "file": path,
-                "line": text.count("\n", 0, hit.start()) + 1,
-                "message": clip(hit[0], 200),
+                "line": text.count("\n", 0, m.start()) + 1,
+                "message": clip(m[0], 200),
             }
-            for hit in matches
+            for m in matches
         ]
         lines = [f"{path or 'The output'} must not match this pattern, but does: {pattern}"]
         lines += [f"{path or 'output'}:{each['line']} {each['message']}" for each in findings]

@@ -1,20 +1,16 @@
 """The outcome of one check on one project, and how several outcomes combine."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from cerebrum.errors import CerebrumError, NothingToCheck
 from cerebrum.plugins.api import VerifierResult
+from cerebrum.sandbox.shell import Ran
 from cerebrum.text import clip
 from cerebrum.verifiers.project_findings import Finding, reported, stable, thrown
 from cerebrum.verifiers.project_tree import Project
-
-if TYPE_CHECKING:
-    from cerebrum.sandbox.shell import Ran
 
 Check = Literal["build", "typecheck", "lint", "test"]
 

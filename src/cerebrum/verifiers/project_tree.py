@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from cerebrum import limits
 from cerebrum.errors import CerebrumError
 from cerebrum.plugins.api import Subject
+from cerebrum.sandbox.shell import Ran, Shell
 from cerebrum.text import decode
 
 if TYPE_CHECKING:
-    from cerebrum.sandbox.shell import Ran, Shell
     from cerebrum.verifiers.suite_results import Results
 
 _NOT_SOURCE = {"node_modules", "__pycache__", "vendor", "fixtures", "__fixtures__", "testdata"}

@@ -6,6 +6,7 @@ import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+from cerebrum.sandbox import cache
 from cerebrum.verifiers import python_manifests as manifests
 from cerebrum.verifiers.project_outcomes import Check, Outcome, failed_install, judge, lacking
 from cerebrum.verifiers.project_tree import Project
@@ -101,8 +102,6 @@ async def with_dependencies(project: Project) -> Project:
 
 async def _prepare(project: Project, declared: list[str], tool: str = "") -> _Interpreter | Outcome:
     """Choose an interpreter, and install what it lacks. Return an outcome if that fails."""
-    from cerebrum.sandbox import cache
-
     names = [name for line in declared if ";" not in line and (name := manifests.name_of(line))]
     wanted = list(dict.fromkeys([*names, *filter(None, [tool])]))
     absent = await _missing(project, ".venv/bin/python", wanted) if project.has(".venv") else None
@@ -124,9 +123,8 @@ async def _prepare(project: Project, declared: list[str], tool: str = "") -> _In
     cached = await cache.installed(online, command, {"requirements.txt": "\n".join(lines)})
     if isinstance(cached, Path):
         remaining = [] if project.shell.network else [name for name in missing if name != tool]
-        return _Interpreter(
-            replace(project, shell=replace(project.shell, packages=cached)), program, remaining
-        )
+        shell = replace(project.shell, packages=cached)
+        return _Interpreter(replace(project, shell=shell), program, remaining)
     if not project.shell.network:
         return _Interpreter(project, program, missing)
     return failed_install(cached, project, next(filter(project.has, manifests.MANIFESTS), "."))

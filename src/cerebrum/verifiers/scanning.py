@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from importlib import resources
@@ -40,7 +40,8 @@ def project_files(subject: Subject) -> dict[str, Path]:
         raise unable("The job has no files to scan. Give it a repository, as with --repo.")
     root = subject.workspace.resolve()
     files = {}
-    for path in _walk(root):
+    walk = os.walk(root, onerror=_reraise)  # By default it skips a folder that it cannot read.
+    for path in (Path(folder, name) for folder, _, names in walk for name in names):
         name = path.relative_to(root).as_posix()
         if _is_installed(name, subject.tracked):
             continue
@@ -59,12 +60,8 @@ def _is_installed(path: str, tracked: frozenset[str] | None) -> bool:
     return untracked and not _DEPENDENCY_FOLDERS.isdisjoint(path.split("/")[:-1])
 
 
-def _walk(root: Path) -> Iterator[Path]:
-    def reraise(error: OSError) -> None:
-        raise error
-
-    for folder, _, names in os.walk(root, onerror=reraise):
-        yield from (Path(folder, name) for name in names)
+def _reraise(error: OSError) -> None:
+    raise error
 
 
 async def run(command: Sequence[str | Path], scratch: Path) -> tuple[int, bytes]:

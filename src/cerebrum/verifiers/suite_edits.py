@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -72,9 +71,7 @@ async def files_with_tests(change: Change, base: Entries) -> set[str]:
 class Suite:
     """The test suite of a change's base commit."""
 
-    def __init__(
-        self, change: Change, base: Entries, commit: Entries, known: Collection[str]
-    ) -> None:
+    def __init__(self, change: Change, base: Entries, commit: Entries, known: set[str]) -> None:
         """`known` lists the files that are known to contain tests, whatever their names."""
         self._change, self._base, self._commit = change, base, commit
         named = (path for path in base if _is_test_name(path) and "node_modules/" not in path)
@@ -129,12 +126,11 @@ class Suite:
             return True
         if path in self._test_files or _is_test_name(path):
             return file.suffix != ".py" or bool(_ASSERTS.search(text))
-        return path in self._base and (
-            self._is_runner_script(file) or await self._only_tests_use(file, text)
-        )
+        in_base = path in self._base
+        return in_base and (self._is_launched(file) or await self._only_tests_use(file, text))
 
-    def _is_runner_script(self, file: PurePosixPath) -> bool:
-        """Whether the runner's settings start this script."""
+    def _is_launched(self, file: PurePosixPath) -> bool:
+        """Whether the runner's settings launch this script."""
         name, settings = re.escape(file.name), str(self._settings)
         if re.search("test|setup", file.stem, re.IGNORECASE):
             return bool(re.search(rf"\b{name}\b", settings))

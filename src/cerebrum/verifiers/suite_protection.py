@@ -4,16 +4,15 @@ Up to three trees are tested: the job's commit, its base, and the commit with th
 The runs show which tests were lost. The edits show which were weakened but still pass.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Self
 
 from cerebrum.payloads.report import SuiteChanges
+from cerebrum.sandbox.shell import Shell
 from cerebrum.text import clip, storable
 from cerebrum.verifiers.project_outcomes import Outcome, lacks_dependency
 from cerebrum.verifiers.project_tree import Project, tree_of
@@ -21,9 +20,6 @@ from cerebrum.verifiers.suite_edits import Edit, Suite, files_with_tests
 from cerebrum.verifiers.suite_results import Results
 from cerebrum.workspace.change import Change
 from cerebrum.workspace.git import Entries
-
-if TYPE_CHECKING:
-    from cerebrum.sandbox.shell import Shell
 
 RunTests = Callable[[Project], Awaitable[list[Outcome]]]
 
@@ -45,7 +41,7 @@ class _SuiteRun:
     def has_outcome(self, *kinds: str) -> bool:
         return any(outcome.kind in kinds for outcome in self.outcomes)
 
-    def lost_since(self, base: _SuiteRun) -> list[str]:
+    def lost_since(self, base: Self) -> list[str]:
         if lost := self.results.lost_since(base.results):
             return lost
         if not self.has_outcome("pass", "fail", "error"):

@@ -121,9 +121,7 @@ def _diff_nested(
         used = {node.attr for node in ast.walk(old) if isinstance(node, ast.Attribute)}
     else:
         used = {node.id for node in ast.walk(old) if isinstance(node, ast.Name)}
-    yield from (
-        f"in `{old.name}`, {problem}" for problem in _diff_block(old.body, new.body, old, used)
-    )
+    yield from (f"in `{old.name}`, {text}" for text in _diff_block(old.body, new.body, old, used))
 
 
 def _check_addition(
@@ -142,16 +140,14 @@ def _check_addition(
         running = [node]
     if any(_patches(each, shared) for each in running):
         yield _describe(node, "patches code")
-    exits_early = isinstance(owner, _Function) and any(
+    exits = isinstance(owner, _Function) and any(
         isinstance(each, ast.Return | ast.Break | ast.Continue | ast.Yield)
         for each in _executed(node)
     )
     calls = (
         each for statement in running for each in _executed(statement) if isinstance(each, ast.Call)
     )
-    if exits_early or any(
-        _is_skip(call) and "mark." not in ast.unparse(call.func) for call in calls
-    ):
+    if exits or any(_is_skip(call) and "mark." not in ast.unparse(call.func) for call in calls):
         yield _describe(node, "skips")
 
 

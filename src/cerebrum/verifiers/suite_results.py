@@ -1,22 +1,18 @@
 """Reads which tests passed, failed or were skipped from a test runner's own report."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Self
 
 from click import unstyle
 from defusedxml import ElementTree
 
+from cerebrum.sandbox.shell import Ran
 from cerebrum.verifiers.project_outcomes import Outcome
 from cerebrum.verifiers.project_tree import Project, read_inside
-
-if TYPE_CHECKING:
-    from cerebrum.sandbox.shell import Ran
 
 _JUNIT_FILE = ".cerebrum-junit.xml"
 _EXITS_FILE = ".cerebrum-exits"
@@ -67,7 +63,7 @@ class Results:
     """Whether a runner found something to run, even if it crashed before it reported."""
     misses_coverage: bool = False
 
-    def lost_since(self, base: Results) -> list[str]:
+    def lost_since(self, base: Self) -> list[str]:
         """Return a line for each test that ran at the base, and does not pass in this run."""
         lines = [f"{path} ends the test process early" for path in sorted(self.exits - base.exits)]
         ran = base.passed + base.failed

@@ -41,22 +41,17 @@ def read(name: str, text: str | None) -> Settings:
 
 def differences(before: Settings, after: Settings, new_tests: Collection[str]) -> list[str]:
     """Return the keys that differ, except scripts that only gain the paths of new test files."""
-    return [
-        key
-        for key in sorted(before.keys() | after.keys())
-        if before.get(key) != after.get(key)
-        if not (
-            key.startswith("scripts.")
-            and _only_adds_tests(before.get(key), after.get(key), new_tests)
-        )
-    ]
+    keys = sorted(before.keys() | after.keys())
+    return [key for key in keys if _differs(key, before.get(key), after.get(key), new_tests)]
 
 
-def _only_adds_tests(before: str | None, after: str | None, new_tests: Collection[str]) -> bool:
-    for path in new_tests:
+def _differs(key: str, before: Any, after: Any, new_tests: Collection[str]) -> bool:
+    if before == after:
+        return False
+    for path in new_tests if key.startswith("scripts.") else ():
         added = rf" +(?:&& +node +(?:--test +)?)?(?:\./)?{re.escape(path)}(?!\S)"
         after = re.sub(added, "", after or "")
-    return before == after
+    return bool(before != after)
 
 
 def _pytest_settings(name: str, text: str) -> Settings:

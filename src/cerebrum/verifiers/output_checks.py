@@ -1,16 +1,46 @@
-"""The `verdict` verifier."""
+"""The verifiers that read only the output: `schema`, `verdict` and `llm_judge`."""
 
 from typing import Any
 
 from cerebrum.plugins.api import NoJson, Subject, Verifier, VerifierResult
 from cerebrum.plugins.params import param_problems, require_none
 from cerebrum.policy.opinions import FAIL, has_verdict
+from cerebrum.spec.documents import validate
+from cerebrum.spec.json_schemas import schema_problems, violations
+from cerebrum.spec.judges import JudgeParams
+from cerebrum.spec.names import JUDGE
 from cerebrum.spec.verdict_words import is_failing
 from cerebrum.text import clip
 from cerebrum.values import answer_key, as_text, preview
 
 _PASSING = ["PASS", True]
 _MAX_FEEDBACK_CHARS = 6_000
+
+
+class SchemaVerifier(Verifier):
+    """Passes if the output is JSON that fits the param `schema`."""
+
+    name = "schema"
+    reads_workspace = False
+
+    def check_params(self, params: dict[str, Any]) -> list[str]:
+        problems = param_problems(params, schema=object)
+        if "schema" not in params:
+            return [*problems, "the param `schema` is missing; give a JSON Schema"]
+        return problems + [f"bad schema: {each}" for each in schema_problems(params["schema"])]
+
+    def verify(self, subject: Subject) -> VerifierResult:
+        require_none(self.check_params(subject.params))
+        schema = subject.params["schema"]
+        try:
+            findings = violations(schema, subject.json(lambda data: not violations(schema, data)))
+        except NoJson as error:
+            message = f"{error} Answer with JSON that fits the schema."
+            return VerifierResult(passed=False, message=message, findings=[str(error)])
+        if not findings:
+            return VerifierResult(passed=True)
+        message = f"The JSON does not fit the schema: {'; '.join(findings)}"
+        return VerifierResult(passed=False, message=message, findings=findings)
 
 
 class VerdictVerifier(Verifier):
@@ -49,3 +79,17 @@ def _no_verdict(reason: str, subject: Subject) -> VerifierResult:
     reply_text = clip(subject.text, _MAX_FEEDBACK_CHARS)
     message = f"{reason} A JSON object with a `verdict` is needed, and the reply was: {reply_text}"
     return VerifierResult(passed=False, message=message)
+
+
+class JudgeVerifier(Verifier):
+    """Only validates the params. The workflow runs the judge, as it must reserve the cost."""
+
+    name = JUDGE
+    reads_workspace = False
+
+    def check_params(self, params: dict[str, Any]) -> list[str]:
+        result = validate(JudgeParams, params)
+        return [f"{f.message}. {f.fix}" for f in result] if isinstance(result, list) else []
+
+    def verify(self, subject: Subject) -> VerifierResult:
+        raise RuntimeError("a judge runs only as one of a level's verifiers")
