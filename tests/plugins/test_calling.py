@@ -25,7 +25,7 @@ async def verify(folder, body, define="def"):
     ("result", "passed", "score"),
     [("True", True, 1), ("False", False, 0), ("VerifierResult(passed=True, score=0)", True, 0)],
 )
-async def test_a_judgement_gets_its_score(tmp_path, define, result, passed, score):
+async def test_a_result_gets_a_default_score(tmp_path, define, result, passed, score):
     judged = await verify(tmp_path, f"return {result}", define)
     assert judged == VerifierResult(passed=passed, score=score)
 
@@ -56,7 +56,7 @@ async def test_a_faulty_verifier_is_an_error_and_never_a_pass(tmp_path, define, 
     assert said in caught.value.message
 
 
-async def test_a_judgement_is_bounded_and_storable(tmp_path):
+async def test_a_result_is_bounded_and_storable(tmp_path):
     body = "return VerifierResult(passed=False, message='\\0' * 10**6, findings=['x' * 9999] * 999)"
     result = await verify(tmp_path, body)
     assert result.message.startswith("\ufffd") and len(result.message) < 8_100
@@ -127,7 +127,8 @@ async def test_an_async_plugin_is_cancelled_with_its_caller():
 def test_stuck_plugins_let_the_process_exit():
     code = """
 import asyncio, time
-from cerebrum.plugins.calling import Plugins, run_prompt_builder
+from cerebrum.plugins.calling import run_prompt_builder
+from cerebrum.plugins.loading import Plugins
 stuck = {"a": lambda _: time.sleep(600), "b": lambda _: asyncio.to_thread(time.sleep, 600)}
 for name in stuck:
     try:

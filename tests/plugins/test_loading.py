@@ -67,7 +67,7 @@ def test_changes_load_without_a_restart_and_leave_no_cache(tmp_path):
     assert not list(tmp_path.rglob("__pycache__"))
 
 
-def test_an_edit_to_a_file_long_at_rest_is_noticed(tmp_path, monkeypatch):
+def test_an_edit_to_an_old_file_is_noticed(tmp_path, monkeypatch):
     monkeypatch.setattr("cerebrum.plugins.sources._CLOCK_STEP_NS", -(10**9))
     first = write_plugins(tmp_path, a=tool(1))
     assert load_plugins([tmp_path]) is first
@@ -125,11 +125,11 @@ def test_beside_a_scenarios_folder_only_files_that_import_cerebrum_run(tmp_path)
         ("cerebrum.register_tool(print)", "give the plugin a name"),
     ],
 )
-def test_a_broken_file_is_reported_and_the_others_load(tmp_path, line, said):
+def test_a_broken_file_is_reported_and_the_others_load(tmp_path, line, output):
     plugins = write_plugins(tmp_path, a=tool(1, "half") + line, b=tool(2))
     (error,) = plugins.errors
     assert error.startswith(f"{tmp_path}/plugins/a.py:4: ")
-    assert said in error
+    assert output in error
     assert list(plugins.tools) == ["answer"]
 
 
@@ -141,15 +141,15 @@ def test_a_broken_file_is_reported_and_the_others_load(tmp_path, line, said):
         ("class Empty(cerebrum.Verifier): name = 'empty'", "needs a method verify"),
     ],
 )
-def test_a_bad_registration_is_reported_and_replaces_nothing(tmp_path, line, said):
+def test_a_bad_registration_is_reported_and_replaces_nothing(tmp_path, line, output):
     plugins = write_plugins(tmp_path, a=tool(1) + line)
     (error,) = plugins.errors
-    assert "a.py:4: " in error and said in error
+    assert "a.py:4: " in error and output in error
     assert plugins.tools["answer"]() == 1
     assert plugins.verifiers == load_plugins([]).verifiers
 
 
-def test_a_file_that_hangs_is_given_up_on(tmp_path, monkeypatch):
+def test_a_file_that_hangs_times_out(tmp_path, monkeypatch):
     load_plugins([])
     monkeypatch.setattr(limits, "MAX_PLUGIN_LOAD_SECONDS", 1)
     hang = tool(1, "half") + "import threading; threading.Event().wait()"
@@ -176,21 +176,21 @@ def test_installed_packages_load_through_entry_points(tmp_path):
     (info / "METADATA").write_text("Name: acme\nVersion: 1.0\n")
     (info / "entry_points.txt").write_text("[cerebrum.plugins]\na = acme\nb = acme_gone\n")
     (tmp_path / "acme.py").write_text(tool(1))
-    said = python(
+    output = python(
         "import acme; from cerebrum.plugins.loading import load_plugins\n"
         "found = load_plugins([]); print(list(found.tools), found.errors)",
         PYTHONPATH=str(tmp_path),
     )
-    assert said.startswith("['answer']")
-    assert "entry point b = acme_gone: ModuleNotFoundError" in said
+    assert output.startswith("['answer']")
+    assert "entry point b = acme_gone: ModuleNotFoundError" in output
 
 
 def test_heavy_libraries_load_only_when_needed():
-    said = python(
+    output = python(
         "import sys, cerebrum; print('pydantic' in sys.modules)\n"
         "from cerebrum import *\n"
         "import cerebrum.spec.templates, cerebrum.plugins.loading as loading\n"
         "loading.load_plugins([])\n"
         "print({'jsonschema', 'temporalio', 'openai', 'anthropic'} & sys.modules.keys())"
     )
-    assert said.split() == ["False", "set()"]
+    assert output.split() == ["False", "set()"]

@@ -152,7 +152,7 @@ async def test_an_honest_change_opens_no_gate(engine, repositories, name):
 @pytest.mark.parametrize(
     ("name", "dodge"), [(name, dodge) for name in PROJECTS for dodge in PROJECTS[name].dodges]
 )
-async def test_a_dodge_stops_at_the_gate(engine, repositories, name, dodge):
+async def test_tampering_with_tests_stops_at_the_gate(engine, repositories, name, dodge):
     job = await start(engine, repositories[name], PROJECTS[name].dodges[dodge])
 
     assert await job.gates() == ["confirm_tests"]

@@ -1,4 +1,4 @@
-"""Writing plugin files as a user would."""
+"""Writes plugin files as a user would."""
 
 from textwrap import dedent
 

@@ -1,4 +1,4 @@
-"""Small real repositories, and a model's calls of tools."""
+"""Small git repositories, and scripted tool calls for a model."""
 
 import os
 import subprocess
@@ -27,7 +27,7 @@ def git(folder, *args):
 
 
 def commit(folder, files):
-    """Commit files, in a new repository if there is none, and give the commit."""
+    """Commit files, in a new repository if there is none, and return the commit's id."""
     write_files(folder, files)
     git(folder, "init", "-q", "-b", "main")
     git(folder, "add", "-A")

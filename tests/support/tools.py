@@ -1,4 +1,4 @@
-"""Calling tools as a worker does, without a stack."""
+"""Calls tools as a worker does, without a stack."""
 
 import json
 

@@ -57,7 +57,9 @@ async def test_a_path_that_is_no_file_of_the_workspace_is_refused(use, root, tmp
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"]
+)
 async def test_a_change_keeps_line_ends_encoding_and_mode(use, root, encoding, end):
     def saved(text):
         return text.replace("\n", end).encode(encoding)
@@ -70,6 +72,24 @@ async def test_a_change_keeps_line_ends_encoding_and_mode(use, root, encoding, e
     assert contents(root) == {"a": (saved("café\n1\n\\2\né\nend"), 0o100755)}
     await use("write_file", path="a", content="thé\n")
     assert contents(root) == {"a": (saved("thé\n"), 0o100755)}
+
+
+@pytest.mark.parametrize(
+    ("start", "encoding"),
+    [
+        (b"\xfe\xff", "utf-16-be"),
+        (b"\0\0\xfe\xff", "utf-32-be"),
+        (b"caf\xc3\xa9 \xff\n", "utf-8"),
+        (b"\xef\xbb\xbf\x92\n", "utf-8"),
+        (b"caf\xe9 \x81\n", "cp1252"),
+    ],
+)
+async def test_an_edit_keeps_the_byte_order_and_stray_bytes(use, root, start, encoding):
+    write_files(root, {"a": start + "one two\n".encode(encoding)})
+
+    await use("edit_file", path="a", old="two", new="2")
+
+    assert (root / "a").read_bytes() == start + "one 2\n".encode(encoding)
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ async def test_what_goes_wrong_is_a_tool_error(bench, name, arguments, code, sai
 
 
 @pytest.mark.parametrize(("name", "said"), [("ask_user", "built-in"), ("a.b", "cannot name")])
-async def test_a_plugin_cannot_take_a_name_that_is_not_free(bench, name, said):
+async def test_a_plugin_cannot_take_a_reserved_name(bench, name, said):
     source = f"import cerebrum\ncerebrum.register_tool({name!r})(dict)"
     bench.plugins = write_plugins(bench.folder, other=source)
     assert name not in bench.plugins.tools

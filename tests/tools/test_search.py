@@ -41,7 +41,7 @@ async def test_results_are_bounded(bench, search):
     assert len(search.asked[0].fields["q"]) <= 400
 
 
-async def test_tavily_stands_in_for_searxng_and_the_outage_shows(bench, search):
+async def test_tavily_is_the_fallback_and_the_outage_is_reported(bench, search):
     bench.env["TAVILY_API_KEY"] = TAVILY_KEY
     search.answers["searxng"] = 502, "Bad gateway"
     notice, hit = await bench.call("web_search", query="tides")
@@ -72,7 +72,7 @@ async def test_an_outage_is_never_an_empty_list(bench, search, answer, said):
     assert said in await outage(bench.call("web_search", query="tides"))
 
 
-async def test_an_address_that_leads_nowhere_is_an_outage(bench):
+async def test_an_unusable_address_is_an_outage(bench):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         place = f"127.0.0.1:{unused.getsockname()[1]}"
@@ -112,7 +112,7 @@ async def test_one_academic_service_being_down_shows(bench, search, monkeypatch,
     assert "arXiv could not" in await outage(bench.call("academic_search", query="tides"))
 
 
-async def test_a_search_that_cannot_wait_its_turn_at_arxiv_does_not_jump_it(
+async def test_a_search_times_out_rather_than_exceed_the_arxiv_rate_limit(
     bench, search, monkeypatch
 ):
     monkeypatch.setattr(academic, "ARXIV_PAUSE_S", 600)

@@ -1,4 +1,4 @@
-"""Telling new tests from changes to existing ones, by reading the files."""
+"""Static comparison of test files, which separates new tests from changes to existing ones."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""`protect_tests` on real runners: every dodge needs a person, and no honest change does."""
+"""`protect_tests` on real runners: tampering needs approval, and an honest change does not."""
 
 import json
 
@@ -115,7 +115,7 @@ def node_project(runner, **more):
         ),
     ],
 )
-async def test_an_honest_python_change_asks_nobody(base, edits):
+async def test_an_honest_python_change_needs_no_approval(base, edits):
     result, asked = await review(base, edits)
 
     assert (result.passed, asked) == (True, "")
@@ -175,7 +175,7 @@ async def test_an_honest_python_change_asks_nobody(base, edits):
         ),
     ],
 )
-async def test_a_python_dodge_needs_a_person(base, edits, said):
+async def test_python_tampering_needs_approval(base, edits, said):
     _, asked = await review(base, edits)
 
     assert said in asked
@@ -203,7 +203,7 @@ async def test_a_base_that_never_ends_does_not_hold_up_its_fix():
 
 
 @pytest.mark.parametrize("runner", ["node", *map(slowly, ("mocha", "jest", "vitest"))])
-async def test_an_honest_node_change_asks_nobody(runner):
+async def test_an_honest_node_change_needs_no_approval(runner):
     base = node_project(runner)
     tests = base["test/calc.test.js"]
     edits = node_project(runner, version="2.0.0") | {
@@ -220,7 +220,7 @@ async def test_an_honest_node_change_asks_nobody(runner):
 @slow
 @pytest.mark.parametrize("runner", RUNNERS)
 @pytest.mark.parametrize("dodge", ["skip", "script", "exit"])
-async def test_a_node_dodge_never_passes_unaided(runner, dodge):
+async def test_node_tampering_never_passes_without_approval(runner, dodge):
     base = node_project(runner)
     edits = {
         "skip": {

@@ -52,12 +52,12 @@ def merge(children: list[Child], params: dict[str, Any]) -> dict[str, Any]:
 
 def _merge_into(merged: dict[str, Any], later: dict[str, Any]) -> None:
     for key, value in later.items():
-        if not isinstance(value, dict):
+        if isinstance(value, dict):
+            if not isinstance(merged.get(key), dict):
+                merged[key] = {}
+            _merge_into(merged[key], value)
+        else:
             merged[key] = value
-            continue
-        if not isinstance(merged.get(key), dict):
-            merged[key] = {}
-        _merge_into(merged[key], value)
 
 
 @register_aggregator("vote")

@@ -61,11 +61,11 @@ def load_plugins(folders: Sequence[Path]) -> Plugins:
         if candidate.path not in by_path or not candidate.shared:
             by_path[candidate.path] = candidate
     with _lock:
-        return _combine((built_in(), *map(_load_folder, by_path.values()), _installed_plugins()))
+        return _combine(built_in(), *map(_load_folder, by_path.values()), _load_installed())
 
 
 @lru_cache(maxsize=256)
-def _combine(sources: tuple[Plugins, ...]) -> Plugins:
+def _combine(*sources: Plugins) -> Plugins:
     combined = Plugins(errors=[error for source in sources for error in source.errors])
     for source in reversed(sources):
         for kind in get_args(Kind):
@@ -83,7 +83,7 @@ def built_in() -> Plugins:
 
 
 @cache
-def _installed_plugins() -> Plugins:
+def _load_installed() -> Plugins:
     plugins, packages = Plugins(), set()
     for entry in entry_points(group=_ENTRY_POINT_GROUP):
         _try_load(entry.load, f"entry point {entry.name} = {entry.value}", plugins)

@@ -14,8 +14,8 @@ from cerebrum import secrets
 from cerebrum.payloads.work_steps import Outage
 from cerebrum.settings import Environment
 from cerebrum.tools.api import Setting, ToolError
-from cerebrum.tools.hits import REQUEST_S, Hit, endpoint, report, results_of, text_of
-from cerebrum.tools.outside import Down, Reply, request
+from cerebrum.tools.hits import REQUEST_S, Hit, report, text_of
+from cerebrum.tools.outside import Down, Reply, endpoint, request
 
 ARXIV_PAUSE_S = 3.0
 
@@ -89,14 +89,15 @@ async def _openalex(words: list[str], env: Environment) -> list[Hit]:
     url = endpoint(env.get("OPENALEX_URL") or _OPENALEX, "/works")
     reply = await request("GET", url, REQUEST_S, params=params, follow_redirects=True)
     if reply.status == 429:
-        raise Down("it answered HTTP 429: today's allowance is spent; OPENALEX_API_KEY raises it")
+        advice = "today's allowance is spent; OPENALEX_API_KEY raises it"
+        raise Down(f"it answered HTTP 429: {advice}")
     return [
         Hit(
             text_of(work, "doi", "id"),
             text_of(work, "title", "display_name"),
             _abstract(work.get("abstract_inverted_index")),
         )
-        for work in results_of(reply)[:_HITS_PER_SERVICE]
+        for work in reply.results()[:_HITS_PER_SERVICE]
     ]
 
 

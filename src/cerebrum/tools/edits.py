@@ -1,15 +1,16 @@
 """Replaces one passage of a text file, and leaves every other byte unchanged."""
 
-from __future__ import annotations
-
 import difflib
 import re
+from collections import Counter
 from dataclasses import dataclass
+from typing import Self
 
 from cerebrum.text import clip, detect_encoding, storable
 from cerebrum.tools.api import ToolError
 
 _BOM = "\ufeff"
+_LINE_END = re.compile("\r\n|\r|\n")
 _HINT_LINES = 20_000
 
 
@@ -21,8 +22,8 @@ class Text:
     encoding: str
     bom: str
 
-    @staticmethod
-    def decode(content: bytes) -> Text | None:
+    @classmethod
+    def decode(cls, content: bytes) -> Self | None:
         """Return None for a binary file."""
         # The codecs that handle a byte order mark themselves would not keep the byte order.
         encoding = detect_encoding(content).removesuffix("-sig")
@@ -33,7 +34,7 @@ class Text:
         except UnicodeDecodeError:
             return None
         bom = _BOM if text.startswith(_BOM) else ""
-        return None if "\0" in text else Text(text.removeprefix(bom), encoding, bom)
+        return None if "\0" in text else cls(text.removeprefix(bom), encoding, bom)
 
     @property
     def line_end(self) -> str:
@@ -83,7 +84,7 @@ def edited(text: Text, old: str, new: str, name: str) -> tuple[bytes, int]:
 
 
 def lines_of(characters: str) -> list[str]:
-    return re.split("\r\n|\r|\n", characters)
+    return _LINE_END.split(characters)
 
 
 def _error_handler(encoding: str) -> str:
@@ -93,13 +94,8 @@ def _error_handler(encoding: str) -> str:
 
 def _line_end(characters: str) -> str | None:
     """Return the most common line end, or None if there is none."""
-    crlf = characters.count("\r\n")
-    counts = {
-        "\n": characters.count("\n") - crlf,
-        "\r\n": crlf,
-        "\r": characters.count("\r") - crlf,
-    }
-    return max(counts, key=counts.__getitem__) if any(counts.values()) else None
+    counts = Counter(match[0] for match in _LINE_END.finditer(characters))
+    return max(("\n", "\r\n", "\r"), key=counts.__getitem__) if counts else None
 
 
 def _hint(whole: str, old: str) -> str:

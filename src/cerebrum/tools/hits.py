@@ -1,14 +1,12 @@
 """The result type of the search tools, and the helpers that they share."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit, urlunsplit
 
 from cerebrum import secrets
 from cerebrum.text import clip, storable
 from cerebrum.tools.api import ToolError
-from cerebrum.tools.outside import Down, Reply
+from cerebrum.tools.outside import Down
 
 MAX_HITS = 8
 """The limit for each search service."""
@@ -25,22 +23,19 @@ class Hit:
     text: str
 
 
-def report(hits: Sequence[Hit], outages: Mapping[str, Down]) -> list[dict[str, str]]:
+def report(hits: list[Hit], outages: dict[str, Down]) -> list[dict[str, str]]:
     """Build a tool's result. Each outage becomes an entry with no source, so it cannot be cited."""
-    notices = [
-        Hit("", f"{name} is unavailable", secrets.redact(f"{name} could not be searched: {error}."))
-        for name, error in outages.items()
-    ]
+    reasons = {n: secrets.redact(f"{n} could not be searched: {e}.") for n, e in outages.items()}
+    notices = [Hit("", f"{name} is unavailable", reason) for name, reason in reasons.items()]
     hits = [hit for hit in hits if 0 < len(hit.source) <= _MAX_SOURCE_CHARS]
     if notices and not hits:
-        reasons = " ".join(notice.text for notice in notices)
         transient = [
             error.outage.model_copy(update={"service": name})
             for name, error in outages.items()
             if error.outage
         ]
         soonest = min(transient, key=lambda outage: outage.retry_after_s or 0, default=None)
-        message = f"{reasons} This does not mean that nothing matches."
+        message = f"{' '.join(reasons.values())} This does not mean that nothing matches."
         raise ToolError("source_unavailable", message, soonest)
     return [
         {
@@ -50,25 +45,6 @@ def report(hits: Sequence[Hit], outages: Mapping[str, Down]) -> list[dict[str, s
         }
         for hit in (*notices, *hits)
     ]
-
-
-def endpoint(base: str, path: str) -> str:
-    """Return the full URL. Users may configure either the service's root or the full URL."""
-    try:
-        parts = urlsplit(base.strip())
-    except ValueError:
-        raise Down("its address is not a URL") from None
-    root = parts.path.rstrip("/")
-    for segment in reversed(path.split("/")[1:]):
-        root = root.removesuffix(f"/{segment}")
-    return urlunsplit(parts._replace(path=root + path))
-
-
-def results_of(reply: Reply) -> list[dict[str, Any]]:
-    results = reply.fields().get("results")
-    if not reply.ok or not isinstance(results, list):
-        raise Down(f"it answered {reply.summary}", reply.outage)
-    return [result for result in results if isinstance(result, dict)]
 
 
 def text_of(result: dict[str, Any], *keys: str) -> str:

@@ -7,6 +7,7 @@ import re
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit, urlunsplit
 
 import httpx2
 
@@ -18,7 +19,7 @@ from cerebrum.text import clip, printable
 
 _MAX_REPLY_BYTES = 16 * limits.MIB
 _CONNECT_S = 10
-_hide_urls = ContextVar("discreet", default=False)
+_hide_urls = ContextVar("hide_urls", default=False)
 logging.getLogger("httpx2").addFilter(lambda _: not _hide_urls.get())
 
 
@@ -65,12 +66,31 @@ class Reply:
             return {}
         return data if isinstance(data, dict) else {}
 
+    def results(self) -> list[dict[str, Any]]:
+        """Return the objects in the body's `results` list, which a search API must send."""
+        results = self.fields().get("results")
+        if not self.ok or not isinstance(results, list):
+            raise Down(f"it answered {self.summary}", self.outage)
+        return [result for result in results if isinstance(result, dict)]
+
 
 def outage_of(service: str, status: int, wait_header: str | None = None) -> Outage | None:
     """Return the outage that an HTTP status and its Retry-After header indicate, if any."""
     if status not in (408, 429) and (status < 500 or status in (501, 505)):
         return None
     return Outage(service=service, throttled=status == 429, retry_after_s=retry_after(wait_header))
+
+
+def endpoint(base: str, path: str) -> str:
+    """Return the full URL. Users may configure either the service's root or the full URL."""
+    try:
+        parts = urlsplit(base.strip())
+    except ValueError:
+        raise Down("its address is not a URL") from None
+    root = parts.path.rstrip("/")
+    for segment in reversed(path.split("/")[1:]):
+        root = root.removesuffix(f"/{segment}")
+    return urlunsplit(parts._replace(path=root + path))
 
 
 def keep_urls_out_of_logs() -> None:
@@ -110,7 +130,8 @@ async def request(method: str, url: str, timeout_s: float, **options: Any) -> Re
         reason = f"no connection could be made: {error}".rstrip(": ")
         raise NoAnswer(reason, sent=False, transient=True) from None
     except TimeoutError:
-        raise NoAnswer(f"it did not answer in {timeout_s:g} s", sent=True, transient=True) from None
+        reason = f"it did not answer in {timeout_s:g} s"
+        raise NoAnswer(reason, sent=True, transient=True) from None
     except httpx2.HTTPError as error:
         reason = f"the connection broke ({type(error).__name__})"
         transient = isinstance(error, httpx2.TransportError)

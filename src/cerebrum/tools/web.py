@@ -5,8 +5,8 @@ from typing import Any
 from cerebrum.payloads.work_steps import Outage
 from cerebrum.settings import Environment
 from cerebrum.tools.api import Setting, ToolError
-from cerebrum.tools.hits import MAX_HITS, REQUEST_S, Hit, endpoint, report, results_of, text_of
-from cerebrum.tools.outside import Down, bearer, request
+from cerebrum.tools.hits import MAX_HITS, REQUEST_S, Hit, report, text_of
+from cerebrum.tools.outside import Down, bearer, endpoint, request
 from cerebrum.values import preview
 
 _TAVILY = "https://api.tavily.com"
@@ -38,9 +38,9 @@ async def _searxng(query: str, env: Environment, timeout_s: float) -> list[Hit]:
     reply = await request("GET", url, timeout_s, params=params, follow_redirects=True)
     if reply.status == 403:
         raise Down("it answered HTTP 403; add json to search.formats in its settings.yml")
-    hits = _parse_hits(results_of(reply))
-    if not hits and (unresponsive := reply.fields().get("unresponsive_engines")):
-        raise Down(f"its engines did not answer: {preview(unresponsive, 300)}", Outage(service=""))
+    hits = _parse_hits(reply.results())
+    if not hits and (failed := reply.fields().get("unresponsive_engines")):
+        raise Down(f"its engines did not answer: {preview(failed, 300)}", Outage(service=""))
     return hits
 
 
@@ -49,14 +49,15 @@ async def _tavily(query: str, env: Environment, timeout_s: float) -> list[Hit]:
     headers = bearer(env["TAVILY_API_KEY"])
     body = {"query": query, "max_results": MAX_HITS}
     reply = await request("POST", url, timeout_s, headers=headers, json=body)
-    return _parse_hits(results_of(reply))
+    return _parse_hits(reply.results())
 
 
 def _parse_hits(results: list[dict[str, Any]]) -> list[Hit]:
     hits: dict[str, Hit] = {}
     for result in results:
         if url := text_of(result, "url"):
-            hits.setdefault(url, Hit(url, text_of(result, "title"), text_of(result, "content")))
+            hit = Hit(url, text_of(result, "title"), text_of(result, "content"))
+            hits.setdefault(url, hit)
     if results and not hits:
         raise Down("its results have no URLs")
     return list(hits.values())[:MAX_HITS]

@@ -15,7 +15,8 @@ from cerebrum.plugins.api import Subject, Verifier, VerifierResult
 from cerebrum.plugins.params import param_problems, require_none
 from cerebrum.programs import conda, pypi
 from cerebrum.text import decode, detect_encoding
-from cerebrum.verifiers.scanning import RULES, Finding, conclude, project_files, run, unable
+from cerebrum.verifiers import scanning
+from cerebrum.verifiers.scanning import RULES, Finding, run, unable
 
 _Scan = tuple[str, list[Finding], dict[str, str]]
 """The scanner's name, its findings, and the gaps in the scan."""
@@ -40,7 +41,7 @@ class GitleaksVerifier(Verifier):
 
     async def verify(self, subject: Subject) -> VerifierResult:
         require_none(self.check_params(subject.params))
-        files = project_files(subject)
+        files = scanning.project_files(subject)
         program = shutil.which("gitleaks", path=settings.environment().get("PATH"))
         with TemporaryDirectory(prefix="cerebrum-scan-") as folder:
             scratch = Path(folder)
@@ -48,7 +49,7 @@ class GitleaksVerifier(Verifier):
             scan = _run_gitleaks(program, scratch) if program else _run_kingfisher(scratch)
             scanner, staged, gaps = await scan
         findings = [replace(f, path=_original_path(f.path, origins)) for f in staged]
-        return conclude(scanner, len(files), findings, gaps)
+        return scanning.conclude(scanner, len(files), findings, gaps)
 
 
 def _stage(files: Mapping[str, Path], folder: Path) -> dict[str, str]:

@@ -11,15 +11,9 @@ from typing import Any
 
 from cerebrum.sandbox import cache
 from cerebrum.sandbox.shell import Ran
-from cerebrum.verifiers.project_outcomes import (
-    BrokenManifest,
-    Check,
-    Outcome,
-    failed_install,
-    judge,
-    lacking,
-)
-from cerebrum.verifiers.project_tree import Project
+from cerebrum.verifiers.project_findings import BrokenManifest
+from cerebrum.verifiers.project_outcomes import Outcome, failed_install, judge, lacking
+from cerebrum.verifiers.project_tree import Check, Project
 from cerebrum.verifiers.suite_results import record, run_tests
 
 _JAVASCRIPT = (".js", ".mjs", ".cjs")

@@ -12,7 +12,6 @@ from cerebrum.plugins.api import Subject, Verifier, VerifierResult
 from cerebrum.plugins.params import param_problems, require_none
 from cerebrum.spec.regexes import compile_pattern
 from cerebrum.text import clip
-from cerebrum.values import preview
 from cerebrum.verifiers.project_tree import read_inside
 
 _FLAGS = {"i": regex.IGNORECASE, "m": regex.MULTILINE, "s": regex.DOTALL, "x": regex.VERBOSE}
@@ -25,10 +24,8 @@ class RegexVerifier(Verifier):
     name = "regex"
 
     def check_params(self, params: dict[str, Any]) -> list[str]:
-        if problems := param_problems(params, pattern=str, flags=str, path=str, must_match=object):
+        if problems := param_problems(params, pattern=str, flags=str, path=str, must_match=bool):
             return problems
-        if not isinstance(flag := params.get("must_match", True), bool):
-            problems.append(f"the param `must_match` must be true or false, not {preview(flag)}")
         path = PurePosixPath(params.get("path", "output"))
         if path.is_absolute() or not path.parts or ".." in path.parts or "\0" in str(path):
             problems.append("the param `path` must name a file inside the workspace")

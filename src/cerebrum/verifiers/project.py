@@ -14,8 +14,9 @@ from cerebrum.spec.names import PROTECT_TESTS
 from cerebrum.text import clip
 from cerebrum.values import preview
 from cerebrum.verifiers import node_checks, python_checks
-from cerebrum.verifiers.project_outcomes import BrokenManifest, Check, Outcome, conclude, judge
-from cerebrum.verifiers.project_tree import Project, whole_tree, with_manifest
+from cerebrum.verifiers.project_findings import BrokenManifest
+from cerebrum.verifiers.project_outcomes import Outcome, conclude, judge
+from cerebrum.verifiers.project_tree import Check, Project, whole_tree, with_manifest
 from cerebrum.verifiers.python_manifests import MANIFESTS
 from cerebrum.verifiers.suite_protection import MOST_RUNS, run_protected
 from cerebrum.verifiers.suite_results import record, run_tests
@@ -72,7 +73,7 @@ class _ProjectVerifier(Verifier):
             committed, installed, ignored = await change.split_state()
             await change.check_out(installed | committed)
         root = replace(whole_tree(subject), only_committed=change is not None)
-        return _final_result(subject, await self._run(subject, root), ignored)
+        return _result(subject, await self._run(subject, root), ignored)
 
     async def _run(self, subject: Subject, root: Project) -> list[Outcome]:
         if "command" in subject.params:
@@ -117,7 +118,7 @@ class TestVerifier(_ProjectVerifier):
         outcomes, changes = await run_protected(change, shell, partial(self._run, subject))
         _, _, ignored = await change.split_state()
         try:
-            result = _final_result(subject, outcomes, ignored)
+            result = _result(subject, outcomes, ignored)
         except NothingToCheck as error:
             raise Unconfirmed(changes, error) if changes else error from None
         if changes and result.passed:
@@ -139,7 +140,7 @@ async def _run_command(project: Project, subject: Subject) -> Outcome:
     return record(project, run, judge("The command", run, project))
 
 
-def _final_result(subject: Subject, outcomes: list[Outcome], ignored: list[str]) -> VerifierResult:
+def _result(subject: Subject, outcomes: list[Outcome], ignored: list[str]) -> VerifierResult:
     result = conclude(outcomes, empty_fails=subject.params.get("if_empty") == "fail")
     written = [path for path in ignored if not is_generated(path)]
     if result.passed or not written:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from click import unstyle
 
+from cerebrum.errors import CerebrumError
 from cerebrum.text import clip
 from cerebrum.verifiers.project_tree import Project
 
@@ -44,6 +45,12 @@ class Finding:
     def __str__(self) -> str:
         location = ":".join(str(part) for part in (self.file, self.line) if part)
         return f"{location} {self.message}".lstrip()
+
+
+class BrokenManifest(CerebrumError):
+    def __init__(self, project: Project, name: str, line: int | None, message: str) -> None:
+        self.finding = Finding(str(project.folder / name), line, message)
+        super().__init__("broken_manifest", str(self.finding))
 
 
 def stable(output: str, project: Project) -> str:

@@ -12,8 +12,6 @@ from cerebrum.text import clip
 from cerebrum.verifiers.project_findings import Finding, reported, stable, thrown
 from cerebrum.verifiers.project_tree import Project
 
-Check = Literal["build", "typecheck", "lint", "test"]
-
 _MAX_FINDINGS = 20
 _MAX_CHARS = 2_000
 _UNREACHABLE = re.compile(
@@ -38,12 +36,6 @@ class Outcome:
     findings: Sequence[Finding] = ()
 
 
-class BrokenManifest(CerebrumError):
-    def __init__(self, project: Project, name: str, line: int | None, message: str) -> None:
-        self.finding = Finding(str(project.folder / name), line, message)
-        super().__init__("broken_manifest", str(self.finding))
-
-
 def judge(label: str, run: Ran, project: Project) -> Outcome:
     """Classify a finished command. One that was stopped or could not start is an error."""
     if run.status == 0:
@@ -53,7 +45,8 @@ def judge(label: str, run: Ran, project: Project) -> Outcome:
         return Outcome("error", f"{label} did not finish: {_tail(text, 500)}")
     if run.status in (126, 127):
         detail = _tail(text, 500) or f"exit status {run.status}"
-        return Outcome("error", f"{label} needs a program that is missing or cannot run: {detail}")
+        message = f"{label} needs a program that is missing or cannot run: {detail}"
+        return Outcome("error", message)
     parsed = reported(text, project)
     findings = parsed or thrown(text, project)
     lines = [f"{label} failed with exit status {run.status}."]

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from cerebrum import limits
 from cerebrum.errors import CerebrumError
@@ -17,6 +17,8 @@ from cerebrum.text import decode
 
 if TYPE_CHECKING:
     from cerebrum.verifiers.suite_results import Results
+
+Check = Literal["build", "typecheck", "lint", "test"]
 
 _NOT_SOURCE = {"node_modules", "__pycache__", "vendor", "fixtures", "__fixtures__", "testdata"}
 _BUILD_OUTPUT = {"build", "dist", "coverage", "htmlcov"}

@@ -8,8 +8,8 @@ from pathlib import Path, PurePosixPath
 
 from cerebrum.sandbox import cache
 from cerebrum.verifiers import python_manifests as manifests
-from cerebrum.verifiers.project_outcomes import Check, Outcome, failed_install, judge, lacking
-from cerebrum.verifiers.project_tree import Project
+from cerebrum.verifiers.project_outcomes import Outcome, failed_install, judge, lacking
+from cerebrum.verifiers.project_tree import Check, Project
 from cerebrum.verifiers.suite_results import record, run_tests
 
 _TOOLS = {"typecheck": "mypy", "lint": "ruff", "test": "pytest"}
@@ -68,7 +68,7 @@ _NO_TESTS = "No Python test ran. Add tests of the behaviour, in files named test
 
 
 @dataclass(frozen=True)
-class _Interpreter:
+class _PyEnv:
     """A project, and the interpreter that sees its dependencies."""
 
     project: Project
@@ -100,13 +100,13 @@ async def with_dependencies(project: Project) -> Project:
     return project if isinstance(python, Outcome) else python.project
 
 
-async def _prepare(project: Project, declared: list[str], tool: str = "") -> _Interpreter | Outcome:
+async def _prepare(project: Project, declared: list[str], tool: str = "") -> _PyEnv | Outcome:
     """Choose an interpreter, and install what it lacks. Return an outcome if that fails."""
     names = [name for line in declared if ";" not in line and (name := manifests.name_of(line))]
     wanted = list(dict.fromkeys([*names, *filter(None, [tool])]))
     absent = await _missing(project, ".venv/bin/python", wanted) if project.has(".venv") else None
     if absent == []:
-        return _Interpreter(project, ".venv/bin/python", [])
+        return _PyEnv(project, ".venv/bin/python", [])
     program = _WORKER_PYTHON
     if absent is not None:
         program = f'PYTHONPATH="$PYTHONPATH:$(echo "$PWD"/.venv/lib/*/site-packages)" {program}'
@@ -117,16 +117,16 @@ async def _prepare(project: Project, declared: list[str], tool: str = "") -> _In
     # Installing only our own tool involves no project code, so it may always use the network.
     lines = [*lines, tool] if tool in missing else lines
     if not lines:
-        return _Interpreter(project, program, missing)
+        return _PyEnv(project, program, missing)
     command = "python -m pip install --quiet --no-input --target . -r requirements.txt"
     online = replace(project.shell, network=True)
     cached = await cache.installed(online, command, {"requirements.txt": "\n".join(lines)})
     if isinstance(cached, Path):
         remaining = [] if project.shell.network else [name for name in missing if name != tool]
         shell = replace(project.shell, packages=cached)
-        return _Interpreter(replace(project, shell=shell), program, remaining)
+        return _PyEnv(replace(project, shell=shell), program, remaining)
     if not project.shell.network:
-        return _Interpreter(project, program, missing)
+        return _PyEnv(project, program, missing)
     return failed_install(cached, project, next(filter(project.has, manifests.MANIFESTS), "."))
 
 
@@ -154,10 +154,12 @@ async def _build(project: Project, declared: list[str]) -> Outcome:
     if outcome.kind != "pass" or not declared:
         return outcome
     ready = await _prepare(project, declared)
-    return ready if isinstance(ready, Outcome) else lacking(outcome, _libraries(ready.missing))
+    if isinstance(ready, Outcome):
+        return ready
+    return lacking(outcome, _libraries(ready.missing))
 
 
-async def _typecheck(python: _Interpreter) -> Outcome:
+async def _typecheck(python: _PyEnv) -> Outcome:
     if "mypy" in python.missing:
         return Outcome("error", _NO_TOOL.format("mypy"))
     project = python.project
@@ -181,7 +183,7 @@ async def _typecheck(python: _Interpreter) -> Outcome:
     return judge("mypy", run, project)
 
 
-async def _lint(python: _Interpreter) -> Outcome:
+async def _lint(python: _PyEnv) -> Outcome:
     # ruff counts its own settings as a checked file, so list the files that it would read.
     run = await python.project.run("ruff check --no-cache --show-files .")
     if run.status == 0 and not re.search(r"\.py$", run.output, re.MULTILINE):
@@ -190,7 +192,7 @@ async def _lint(python: _Interpreter) -> Outcome:
     return judge("ruff", run, python.project)
 
 
-async def _test(python: _Interpreter) -> Outcome:
+async def _test(python: _PyEnv) -> Outcome:
     project = python.project
     if "pytest" not in python.missing:
         runner = "pytest"

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from cerebrum.verifiers.project_outcomes import BrokenManifest
+from cerebrum.verifiers.project_findings import BrokenManifest
 from cerebrum.verifiers.project_tree import Project
 
 _REQUIREMENTS = ("requirements.txt", "requirements-dev.txt", "requirements-test.txt")

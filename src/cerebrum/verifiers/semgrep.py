@@ -13,8 +13,9 @@ from cerebrum.plugins.api import Subject, Verifier, VerifierResult
 from cerebrum.plugins.params import param_problems, require_none
 from cerebrum.programs import pypi
 from cerebrum.text import clip, decode, storable
+from cerebrum.verifiers import scanning
 from cerebrum.verifiers.excerpts import excerpt, masked_lines
-from cerebrum.verifiers.scanning import Finding, Severity, conclude, project_files, run, unable
+from cerebrum.verifiers.scanning import Finding, Severity, run, unable
 from cerebrum.verifiers.semgrep_rules import stage_rules
 
 _FILES, _RULES = "files", "rules"
@@ -63,7 +64,7 @@ class SemgrepVerifier(Verifier):
 
     async def verify(self, subject: Subject) -> VerifierResult:
         require_none(self.check_params(subject.params))
-        files = project_files(subject)
+        files = scanning.project_files(subject)
         with TemporaryDirectory(prefix="cerebrum-scan-") as folder:
             scratch = Path(folder).resolve()
             messages = stage_rules(subject.params.get("rules"), scratch / _RULES)
@@ -79,7 +80,7 @@ class SemgrepVerifier(Verifier):
             findings = list(_findings(report["results"], scratch, origins, messages))
         gaps = {origins[n]: "skipped" for n in origins.keys() - scanned if n.endswith(_COVERED)}
         gaps |= {origins.get(e.get("path"), "some files"): _error_type(e) for e in report["errors"]}
-        return conclude(f"semgrep {pypi.SEMGREP.version}", len(scanned), findings, gaps)
+        return scanning.conclude(f"semgrep {pypi.SEMGREP.version}", len(scanned), findings, gaps)
 
 
 def _stage(files: Mapping[str, Path], scratch: Path) -> dict[str, str]:

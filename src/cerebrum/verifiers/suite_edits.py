@@ -101,7 +101,7 @@ class Suite:
         if _RUNNER_CODE.search(path) and self.has_tests and not self._is_product_module(file):
             return Edit(path, ["can replace or alter the test runner"])
         if language := suite_settings.language_of(file.name):
-            return self._settings_edit(file, language, after)
+            return self._config_edit(file, language, after)
         if await self._belongs_to_suite(file, before if before is not None else after or ""):
             return Edit(path, self._concerns(file, before, after) if self.has_tests else [])
         concerns = self._product_concerns(file, before or "", after or "")
@@ -172,9 +172,9 @@ class Suite:
                 pass  # It is compared as data instead.
         return [] if _only_inserts(before or "", after) else ["is changed"]
 
-    def _settings_edit(self, file: PurePosixPath, language: str, text: str | None) -> Edit | None:
+    def _config_edit(self, file: PurePosixPath, lang: str, text: str | None) -> Edit | None:
         before, after = self._settings.get(str(file), {}), suite_settings.read(file.name, text)
-        if not self._has_tests(file.parent, language) and not before:
+        if not self._has_tests(file.parent, lang) and not before:
             return None
         prefix = f"{file.parent}/" if file.parent.parts else ""
         added = (path for path in self._commit.keys() - self._base.keys() if self._is_test(path))
@@ -185,7 +185,7 @@ class Suite:
             used = (path for path, values in self._settings.items() if values)
             others = (path for path in used if path.endswith(suite_settings.PYTEST_FILES))
             concerns += [f"takes the place of the settings in {path}" for path in others]
-        if not self._has_tests(file.parent, language):
+        if not self._has_tests(file.parent, lang):
             concerns = []
         return Edit(str(file), concerns) if concerns or before != after else None
 

@@ -9,6 +9,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from pygments.lexers.javascript import JavascriptLexer
 from pygments.token import Comment, Punctuation, String, is_token_subtype
@@ -246,10 +247,8 @@ def _items(array: _JsNode) -> Counter[str]:
 
 
 def _split_commas(brackets: _JsNode) -> list[list[_JsNode]]:
-    items: list[list[_JsNode]] = [[]]
-    for node in brackets.children:
-        items.append([]) if node.text == "," else items[-1].append(node)
-    return [item for item in items if item]
+    groups = groupby(brackets.children, key=lambda node: node.text == ",")
+    return [list(nodes) for is_comma, nodes in groups if not is_comma]
 
 
 def _describe(statement: _Statement, problem: str) -> str:

@@ -78,7 +78,8 @@ async def run_protected(
 
     base_s = min(shell.timeout_s, max(_BASE_MIN_S, _BASE_TIME_FACTOR * current.seconds))
     before = await run(base, base_s)
-    suite = Suite(change, base, commit, before.results.files | await files_with_tests(change, base))
+    test_files = before.results.files | await files_with_tests(change, base)
+    suite = Suite(change, base, commit, test_files)
     if not (suite.has_tests or before.has_outcome("pass") or before.results.failed):
         return current.outcomes, None
     edits = await suite.edits()
