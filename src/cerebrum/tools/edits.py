@@ -55,15 +55,15 @@ class Text:
 def edited(text: Text, old: str, new: str, name: str) -> tuple[bytes, int]:
     """Replace `old` with `new`. Return the file's new bytes and the first changed line."""
     old, new = old.removeprefix(text.bom), new.removeprefix(text.bom)
-    whole = text.characters
-    if not old and whole:
+    source = text.characters
+    if not old and source:
         raise ToolError("edit_failed", "`old` is empty. To replace a whole file, use write_file.")
     pattern = "(?:\r\n|(?<!\r)\n|\r(?!\n))".join(map(re.escape, lines_of(old)))
     # A look-ahead, so that matches which overlap are counted too.
-    spans = [match.span(1) for match in re.finditer(f"(?=({pattern}))", whole)]
+    spans = [match.span(1) for match in re.finditer(f"(?=({pattern}))", source)]
     if not spans:
-        raise ToolError("edit_failed", f"`old` was not found in {name}. {_hint(whole, old)}")
-    lines = [len(lines_of(whole[:start])) for start, _ in spans[:10]]
+        raise ToolError("edit_failed", f"`old` was not found in {name}. {_hint(source, old)}")
+    lines = [len(lines_of(source[:start])) for start, _ in spans[:10]]
     if len(spans) > 1:
         raise ToolError(
             "edit_failed",
@@ -72,9 +72,9 @@ def edited(text: Text, old: str, new: str, name: str) -> tuple[bytes, int]:
             "Include more of the lines around it, so that it matches once.",
         )
     start, end = spans[0]
-    line_end = _line_end(whole[start:end]) or text.line_end
+    line_end = _line_end(source[start:end]) or text.line_end
     try:
-        return text.encode(whole[:start] + line_end.join(lines_of(new)) + whole[end:]), lines[0]
+        return text.encode(source[:start] + line_end.join(lines_of(new)) + source[end:]), lines[0]
     except UnicodeEncodeError as error:
         raise ToolError(
             "edit_failed",
@@ -98,10 +98,10 @@ def _line_end(characters: str) -> str | None:
     return max(("\n", "\r\n", "\r"), key=counts.__getitem__) if counts else None
 
 
-def _hint(whole: str, old: str) -> str:
+def _hint(source: str, old: str) -> str:
     """Return advice for an `old` that was not found, with the closest passage if there is one."""
     advice = "Nothing was changed. Copy it exactly from the file, with its indentation."
-    lines, old_lines = lines_of(whole)[:_HINT_LINES], lines_of(old.strip())
+    lines, old_lines = lines_of(source)[:_HINT_LINES], lines_of(old.strip())
     stripped = [line.strip()[:200] for line in lines]
     for offset, line in enumerate(old_lines[:3]):
         if line.strip() and (close := difflib.get_close_matches(line.strip()[:200], stripped, n=1)):

@@ -1,4 +1,4 @@
-"""The `regex` verifier."""
+"""The `regex` verifier, which searches the output or a file for a pattern."""
 
 from itertools import islice
 from pathlib import PurePosixPath

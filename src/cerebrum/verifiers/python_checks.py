@@ -103,15 +103,15 @@ async def with_dependencies(project: Project) -> Project:
 async def _prepare(project: Project, declared: list[str], tool: str = "") -> _PyEnv | Outcome:
     """Choose an interpreter, and install what it lacks. Return an outcome if that fails."""
     names = [name for line in declared if ";" not in line and (name := manifests.name_of(line))]
-    wanted = list(dict.fromkeys([*names, *filter(None, [tool])]))
-    absent = await _missing(project, ".venv/bin/python", wanted) if project.has(".venv") else None
+    needed = list(dict.fromkeys([*names, *filter(None, [tool])]))
+    absent = await _missing(project, ".venv/bin/python", needed) if project.has(".venv") else None
     if absent == []:
         return _PyEnv(project, ".venv/bin/python", [])
     program = _WORKER_PYTHON
     if absent is not None:
         program = f'PYTHONPATH="$PYTHONPATH:$(echo "$PWD"/.venv/lib/*/site-packages)" {program}'
-    missing = await _missing(project, program, wanted) if wanted else []
-    missing = wanted if missing is None else missing
+    missing = await _missing(project, program, needed) if needed else []
+    missing = needed if missing is None else missing
     lines = [] if absent == [tool] else declared
     lines = lines if project.shell.network else []
     # Installing only our own tool involves no project code, so it may always use the network.

@@ -94,10 +94,10 @@ def unable(message: str) -> CerebrumError:
 
 
 def conclude(
-    scanner: str, files: int, found: Iterable[Finding], gaps: Mapping[str, str]
+    scanner: str, files: int, hits: Iterable[Finding], gaps: Mapping[str, str]
 ) -> VerifierResult:
     """Build the result. `gaps` maps what was not fully scanned to why; any gap prevents a pass."""
-    unique = {(f.path, f.line, f.rule): f for f in sorted(found, key=_sort_key)}
+    unique = {(f.path, f.line, f.rule): f for f in sorted(hits, key=_sort_key)}
     findings = list(unique.values())
     missed = [f"{printable(what)} ({reason})" for what, reason in sorted(gaps.items())]
     more = f" and {len(missed) - _MAX_GAPS:,} more" if missed[_MAX_GAPS:] else ""

@@ -1,4 +1,4 @@
-"""The `semgrep` verifier."""
+"""The `semgrep` verifier, which runs static analysis on the workspace's code."""
 
 import asyncio
 import json
