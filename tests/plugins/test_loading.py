@@ -115,7 +115,7 @@ def test_beside_a_scenarios_folder_only_files_that_import_cerebrum_run(tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("line", "said"),
+    ("line", "expected"),
     [
         ("1 / 0", "ZeroDivisionError"),
         ("import sys; sys.exit(3)", "SystemExit: 3"),
@@ -125,26 +125,26 @@ def test_beside_a_scenarios_folder_only_files_that_import_cerebrum_run(tmp_path)
         ("cerebrum.register_tool(print)", "give the plugin a name"),
     ],
 )
-def test_a_broken_file_is_reported_and_the_others_load(tmp_path, line, output):
+def test_a_broken_file_is_reported_and_the_others_load(tmp_path, line, expected):
     plugins = write_plugins(tmp_path, a=tool(1, "half") + line, b=tool(2))
     (error,) = plugins.errors
     assert error.startswith(f"{tmp_path}/plugins/a.py:4: ")
-    assert output in error
+    assert expected in error
     assert list(plugins.tools) == ["answer"]
 
 
 @pytest.mark.parametrize(
-    ("line", "said"),
+    ("line", "expected"),
     [
         ("cerebrum.register_verifier('schema')(print)", "belongs to a built-in"),
         ("cerebrum.register_tool('answer')(print)", "already taken"),
         ("class Empty(cerebrum.Verifier): name = 'empty'", "needs a method verify"),
     ],
 )
-def test_a_bad_registration_is_reported_and_replaces_nothing(tmp_path, line, output):
+def test_a_bad_registration_is_reported_and_replaces_nothing(tmp_path, line, expected):
     plugins = write_plugins(tmp_path, a=tool(1) + line)
     (error,) = plugins.errors
-    assert "a.py:4: " in error and output in error
+    assert "a.py:4: " in error and expected in error
     assert plugins.tools["answer"]() == 1
     assert plugins.verifiers == load_plugins([]).verifiers
 

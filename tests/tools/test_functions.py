@@ -37,10 +37,10 @@ def plugins(bench):
     bench.plugins = write_plugins(bench.folder, mine=TOOLS)
 
 
-@pytest.mark.parametrize(("name", "reach"), [("book", "acts_outside"), ("quote", "looks_outside")])
-async def test_a_function_is_described_by_its_signature_and_gets_its_own_types(bench, name, reach):
+@pytest.mark.parametrize(("name", "kind"), [("book", "acts_outside"), ("quote", "looks_outside")])
+async def test_a_function_is_described_by_its_signature_and_gets_its_own_types(bench, name, kind):
     tool = await bench.find(name)
-    assert (tool.reach, tool.spec.description) == (reach, "Book a room.")
+    assert (tool.reach, tool.spec.description) == (kind, "Book a room.")
     assert tool.spec.parameters["required"] == ["day", "room"]
     assert tool.spec.parameters["additionalProperties"] is False
     booked = await bench.call(name, day="2024-01-02", room={"beds": 2})

@@ -91,13 +91,14 @@ class Server(Strict):
         def fill(text: str) -> str:
             return _REFERENCE.sub(lambda match: env[match[1]].strip(), text)
 
-        return self.model_construct(
-            command=self.command and fill(self.command),
-            args=[fill(argument) for argument in self.args],
-            env={name: fill(value) for name, value in self.env.items()},
-            url=self.url and fill(self.url),
-            headers={name: fill(value) for name, value in self.headers.items()},
-        )
+        expanded = {
+            "command": self.command and fill(self.command),
+            "args": [fill(argument) for argument in self.args],
+            "env": {name: fill(value) for name, value in self.env.items()},
+            "url": self.url and fill(self.url),
+            "headers": {name: fill(value) for name, value in self.headers.items()},
+        }
+        return self.model_copy(update=expanded)
 
 
 class _ToolsFile(Strict):
