@@ -101,7 +101,7 @@ async def test_a_built_prompt_is_used_as_it_is():
 
 async def test_a_blocking_plugin_times_out_while_the_loop_goes_on():
     release = threading.Event()
-    with pytest.raises(CerebrumError, match=r"'b'.*test_calling\.py.*timed out"):
+    with pytest.raises(CerebrumError, match=r"'b'.*test_runner\.py.*timed out"):
         await build(lambda names: release.wait(), timeout_s=0.05)
     release.set()
 

@@ -117,3 +117,13 @@ async def test_a_command_that_fails_is_an_ordinary_result(use):
     result = await use("run_command", command="echo oops >&2; exit 3")
 
     assert result.splitlines() == ["Exit status 3", "oops"]
+
+
+@pytest.mark.parametrize("old", ["a", "import os\nprint(os.name)\n"])
+async def test_an_ascii_file_is_saved_as_utf8(use, root, old):
+    write_files(root, {"edited": old, "written": old})
+
+    await use("edit_file", path="edited", old=old, new="é")
+    await use("write_file", path="written", content="é")
+
+    assert (root / "edited").read_bytes() == (root / "written").read_bytes() == "é".encode()

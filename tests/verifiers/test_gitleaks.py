@@ -69,7 +69,7 @@ async def test_the_tree_cannot_hide_a_secret_and_none_is_shown(tmp_path, no_gitl
         "wider.txt": f"first\n{line}".encode("utf-32"),
         "unmarked.txt": line.encode("utf-16-be"),
         "broken_wide.txt": line.encode("utf-16") + b"\n\0\0\xd8a\0",
-        "appended.txt": b"Plain text.\n" * 25 + line.encode("utf-16"),
+        "appended.txt": b"Plain text. " * 25 + line.encode("utf-16"),
         "before_wide.txt": f"{line}\n".encode() + ("Wide text. " * 50).encode("utf-16-le"),
         "windows.txt": f"caf\u00e9\n{line}".encode("cp1252"),
         "binary": f"\0\0\1{line}",
