@@ -1,20 +1,15 @@
-"""What the search tools share: a hit, and a source that could not be searched."""
+"""The result type of the search tools, and the helpers that they share."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit, urlunsplit
 
 from cerebrum import secrets
-from cerebrum.payloads.work_steps import Outage
 from cerebrum.text import clip, storable
 from cerebrum.tools.api import ToolError
-from cerebrum.tools.outside import NoAnswer, Reply
+from cerebrum.tools.outside import Down
 
 MAX_HITS = 8
-"""From each source."""
+"""The limit for each search service."""
 REQUEST_S = 25
 _MAX_SOURCE_CHARS = 2_000
 _MAX_TITLE_CHARS = 300
@@ -28,30 +23,19 @@ class Hit:
     text: str
 
 
-class Down(Exception):
-    """Why a source could not be searched. It has an `outage` if that is likely to pass."""
-
-    def __init__(self, why: str, outage: Outage | None = None) -> None:
-        super().__init__(why)
-        self.outage = outage
-
-
-def report(hits: Sequence[Hit], outages: Mapping[str, Down | NoAnswer]) -> list[dict[str, str]]:
-    """A tool's result. Each outage is an entry with no source, which cannot be cited."""
-    notices = [
-        Hit("", f"{name} is unavailable", secrets.redact(f"{name} could not be searched: {why}."))
-        for name, why in outages.items()
-    ]
+def report(hits: list[Hit], outages: dict[str, Down]) -> list[dict[str, str]]:
+    """Build a tool's result. Each outage becomes an entry with no source, so it cannot be cited."""
+    reasons = {n: secrets.redact(f"{n} could not be searched: {e}.") for n, e in outages.items()}
+    notices = [Hit("", f"{name} is unavailable", reason) for name, reason in reasons.items()]
     hits = [hit for hit in hits if 0 < len(hit.source) <= _MAX_SOURCE_CHARS]
     if notices and not hits:
-        said = " ".join(notice.text for notice in notices)
-        passing = [
-            why.outage.model_copy(update={"service": name})
-            for name, why in outages.items()
-            if why.outage
+        transient = [
+            error.outage.model_copy(update={"service": name})
+            for name, error in outages.items()
+            if error.outage
         ]
-        soonest = min(passing, key=lambda outage: outage.retry_after_s or 0, default=None)
-        message = f"{said} This does not mean that nothing matches."
+        soonest = min(transient, key=lambda outage: outage.retry_after_s or 0, default=None)
+        message = f"{' '.join(reasons.values())} This does not mean that nothing matches."
         raise ToolError("source_unavailable", message, soonest)
     return [
         {
@@ -63,26 +47,7 @@ def report(hits: Sequence[Hit], outages: Mapping[str, Down | NoAnswer]) -> list[
     ]
 
 
-def endpoint(base: str, path: str) -> str:
-    """People set either the service's root or the whole address."""
-    try:
-        parts = urlsplit(base.strip())
-    except ValueError:
-        raise Down("its address is not a URL") from None
-    root = parts.path.rstrip("/")
-    for step in reversed(path.split("/")[1:]):
-        root = root.removesuffix(f"/{step}")
-    return urlunsplit(parts._replace(path=root + path))
-
-
-def results_of(reply: Reply) -> list[dict[str, Any]]:
-    results = reply.fields().get("results")
-    if not reply.ok or not isinstance(results, list):
-        raise Down(f"it answered {reply.summary}", reply.outage)
-    return [result for result in results if isinstance(result, dict)]
-
-
 def text_of(result: dict[str, Any], *keys: str) -> str:
-    """The first of these fields that holds text."""
+    """Return the first of these fields that holds text."""
     values = (result.get(key) for key in keys)
     return next((value.strip() for value in values if value and isinstance(value, str)), "")
