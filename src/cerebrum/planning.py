@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from cerebrum import large_json, limits, settings, vercel
 from cerebrum.errors import InputError
 from cerebrum.models.config import Config
-from cerebrum.payloads.job import BudgetLimits, Handover, JobInput, Project
+from cerebrum.payloads.job import BudgetLimits, Handover, JobInput
 from cerebrum.payloads.mistakes import describe
 from cerebrum.payloads.plan import Plan, PlannedScenario, Wording
 from cerebrum.plugins.loading import Plugins, load_plugins
@@ -19,9 +19,8 @@ from cerebrum.policy import judging, selection
 from cerebrum.settings import Environment
 from cerebrum.spec import templates
 from cerebrum.spec.brain import BRAIN
-from cerebrum.spec.bundle import Bundle, LoadedScenario
+from cerebrum.spec.bundle import Bundle, LoadedScenario, level_digests
 from cerebrum.spec.conditions import tested_verdicts
-from cerebrum.spec.digests import level_digests
 from cerebrum.spec.json_schemas import violations, with_defaults
 from cerebrum.spec.names import TEMPLATE_NAMES, WORKSPACE_TOOLS
 from cerebrum.spec.scenario import (
@@ -96,7 +95,9 @@ def compile_plan(
         message = f"The prompt has {size:,} bytes, and the limit is {limits.MAX_PROMPT_BYTES:,}."
         raise InputError("limit_exceeded", message)
     if given.project is not None:
-        _check_project(given.project, env)
+        check_project(given.project)
+        if given.project.deploy:
+            vercel.check_configured(env)
     scenarios = {key: _planned(bundle, key) for key in bundle.scenarios}
     for key, planned in scenarios.items():
         planned.needs_workspace = _needs_workspace(scenarios, key, bundle.folders, env)
@@ -126,12 +127,6 @@ def plugins_for(folders: Sequence[str], env: Environment) -> Plugins:
     """Those beside a job's scenario, and then this process's own."""
     own = settings.scenarios_dir(env)
     return load_plugins(list(dict.fromkeys([*map(Path, folders), *([own] if own else [])])))
-
-
-def _check_project(project: Project, env: Environment) -> None:
-    check_project(project)
-    if project.deploy:
-        vercel.check_configured(env)
 
 
 def _planned(bundle: Bundle, scenario_id: str) -> PlannedScenario:
@@ -193,7 +188,8 @@ def _wording(
 
 
 def _reads(value: Any) -> list[tuple[str | int, ...]]:
-    return sorted({path for text in _strings(value) for path in templates.reads(text)}, key=str)
+    paths = {path for _, text in templates.find_all(value) for path in templates.reads(text)}
+    return sorted(paths, key=str)
 
 
 def _with_context(level: Level, wording: Wording) -> Wording:
@@ -205,14 +201,6 @@ def _with_context(level: Level, wording: Wording) -> Wording:
     else:
         wording.context = placed
     return wording
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _strings(part)
 
 
 def _invalid(why: str) -> InputError:

@@ -22,8 +22,12 @@ def detect_encoding(content: bytes) -> str:
 
 def decode(content: bytes) -> str:
     """Return a user's file as text, with LF line ends and no byte order mark."""
-    text = content.decode(detect_encoding(content), "replace").lstrip("\ufeff")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return normalize(content.decode(detect_encoding(content), "replace"))
+
+
+def normalize(text: str) -> str:
+    """Drop the byte order mark, and make every line end LF."""
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def storable(text: str) -> str:

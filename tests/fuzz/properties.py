@@ -12,8 +12,7 @@ from cerebrum.plugins.loading import load_plugins
 from cerebrum.policy.decisions import DECIDED, decide, read_decision
 from cerebrum.settings import bundled_dir
 from cerebrum.spec import conditions, templates
-from cerebrum.spec.bundle import Bundle
-from cerebrum.spec.digests import level_digests
+from cerebrum.spec.bundle import Bundle, level_digests
 from cerebrum.spec.json_replies import NoJson, extract_json
 from cerebrum.spec.json_schemas import violations, with_defaults
 from cerebrum.spec.loader import check_file, load_bundle

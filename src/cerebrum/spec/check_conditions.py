@@ -157,6 +157,6 @@ def _comparable(operator: str, left: Shape, right: Shape) -> bool:
 def _name(expression: Expression) -> str:
     if isinstance(expression, Operation):
         return "the list" if expression.operator == "[]" else f"the result of {expression.operator}"
-    return (
-        format_path(expression.path) if isinstance(expression, Read) else quoted(expression.value)
-    )
+    if isinstance(expression, Read):
+        return format_path(expression.path)
+    return quoted(expression.value)

@@ -20,7 +20,8 @@ def check_flow(draft: Draft) -> None:
     _check_ids(draft)
     exits: _Exits = defaultdict(list)
     for index, edge in enumerate(draft.scenario.edges):
-        _check_ends(draft, ("edges", index), edge)
+        _check_name(draft, ("edges", index, "from"), edge.source)
+        _check_name(draft, ("edges", index, "to"), edge.to, END, FAIL)
         exits[edge.source].append((("edges", index), edge))
     for placed in draft.levels:
         _check_retry_targets(draft, placed)
@@ -58,11 +59,6 @@ def _check_name(draft: Draft, place: Steps, name: str, *others: str) -> None:
         draft.report(place, message, f"Name the top-level '{child.parents[0].id}' instead.")
     elif unknown := draft.unknown_level(name, *others):
         draft.report(place, f"{unknown[0]} in '{place[-1]}'", unknown[1])
-
-
-def _check_ends(draft: Draft, place: Steps, edge: Edge) -> None:
-    _check_name(draft, (*place, "from"), edge.source)
-    _check_name(draft, (*place, "to"), edge.to, END, FAIL)
 
 
 def _check_bounded(draft: Draft, place: Steps, edge: Edge) -> None:

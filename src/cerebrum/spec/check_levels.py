@@ -6,30 +6,20 @@ import re
 from collections.abc import Collection
 from typing import Any, get_args
 
-from cerebrum.plugins.loading import Plugins
-from cerebrum.plugins.params import complaints_of
+from cerebrum.spec.plugin_registry import PluginRegistry, load_failures, verifier_param_errors
 from cerebrum.spec.draft import Draft
 from cerebrum.spec.json_schemas import schema_problems
 from cerebrum.spec.names import BUILT_IN_TOOLS
 from cerebrum.spec.paths import Steps
 from cerebrum.spec.problems import choices, quoted
-from cerebrum.spec.scenario import (
-    AggregatorLevel,
-    Compute,
-    GateLevel,
-    Level,
-    LlmLevel,
-    Role,
-    ToolLevel,
-    VerifyLevel,
-)
+from cerebrum.spec.scenario import Compute, GateLevel, Level, LlmLevel, Role
 from cerebrum.spec.templates import is_template
 
 _MODEL_PATTERN = re.compile(r"\*|[^:\s]+:\S+")
 _SERVER_TOOL = re.compile(r"[\w-]+\.\S+")
 
 
-def check_levels(draft: Draft, plugins: Plugins) -> None:
+def check_levels(draft: Draft, plugins: PluginRegistry) -> None:
     _check_schema(draft, ("inputs",), draft.scenario.inputs)
     for placed in draft.levels:
         level, place = placed.level, placed.place
@@ -40,27 +30,22 @@ def check_levels(draft: Draft, plugins: Plugins) -> None:
         if not isinstance(level.metadata.get("approver_role", ""), str):
             at = (*place, "metadata", "approver_role")
             draft.report(at, "approver_role must be text", "Name one role.")
-        if isinstance(level, LlmLevel):
+        if level.kind == "llm":
             _check_llm(draft, plugins, place, level)
-        elif isinstance(level, ToolLevel):
+        elif level.kind == "tool":
             _check_tool(draft, plugins, (*place, "tool"), level.tool)
-        elif isinstance(level, AggregatorLevel):
+        elif level.kind == "aggregator":
             at, name = (*place, "fan_in", "aggregator"), level.fan_in.aggregator
             _require(draft, plugins, at, "aggregator", name, plugins.aggregators)
             if level.fan_in.all_may_fail and level.fan_in.require != "any":
                 message = f"'{level.id}' requires children to pass, and also has all_may_fail"
                 draft.report((*place, "fan_in", "require"), message, "Keep one.")
-        elif isinstance(level, VerifyLevel) and not level.verifiers and draft.intact(place):
+        elif level.kind == "verify" and not level.verifiers and draft.intact(place):
             draft.report(place, f"'{level.id}' verifies nothing", "List its verifiers.", "warning")
 
 
-def load_failures(plugins: Plugins) -> str:
-    """For the fix of an unknown name, which a broken plugin file may be the cause of."""
-    return "".join(f" A plugin failed to load: {error}" for error in plugins.errors)
-
-
 def _require(
-    draft: Draft, plugins: Plugins, place: Steps, what: str, name: str, known: Collection[str]
+    draft: Draft, plugins: PluginRegistry, place: Steps, what: str, name: str, known: Collection[str]
 ) -> None:
     if name not in known:
         fix = choices(name, sorted(known)) + load_failures(plugins)
@@ -72,7 +57,7 @@ def _check_schema(draft: Draft, place: Steps, schema: dict[str, Any] | None) -> 
         draft.report(place, f"{place[-1]} is not a usable JSON Schema: {problem}", "")
 
 
-def _check_verifiers(draft: Draft, plugins: Plugins, level_place: Steps, level: Level) -> None:
+def _check_verifiers(draft: Draft, plugins: PluginRegistry, level_place: Steps, level: Level) -> None:
     seen = set()
     for index, use in enumerate(level.verifiers):
         place = (*level_place, "verifiers", index)
@@ -83,12 +68,11 @@ def _check_verifiers(draft: Draft, plugins: Plugins, level_place: Steps, level: 
             message = f"duplicate verifier id {quoted(use.key)} in '{level.id}'"
             draft.report(place, message, "Give each one an id of its own.")
         seen.add(use.key)
-        if verifier := plugins.verifiers.get(use.name):
-            for complaint in complaints_of(verifier, use.params):
-                draft.report((*place, "params"), f"verifier {quoted(use.name)}: {complaint}", "")
+        for error in verifier_param_errors(plugins, use.name, use.params):
+            draft.report((*place, "params"), f"verifier {quoted(use.name)}: {error}", "")
 
 
-def _check_llm(draft: Draft, plugins: Plugins, place: Steps, level: LlmLevel) -> None:
+def _check_llm(draft: Draft, plugins: PluginRegistry, place: Steps, level: LlmLevel) -> None:
     _check_schema(draft, (*place, "output_schema"), level.output_schema)
     for key, allowed in (("role", get_args(Role)), ("compute", get_args(Compute))):
         value = getattr(level, key)
@@ -109,6 +93,6 @@ def _check_llm(draft: Draft, plugins: Plugins, place: Steps, level: LlmLevel) ->
             draft.report((*place, "approve_tools", index), message, "List it in both.", "warning")
 
 
-def _check_tool(draft: Draft, plugins: Plugins, place: Steps, name: str) -> None:
+def _check_tool(draft: Draft, plugins: PluginRegistry, place: Steps, name: str) -> None:
     if not _SERVER_TOOL.fullmatch(name):
         _require(draft, plugins, place, "tool", name, {*BUILT_IN_TOOLS, *plugins.tools})

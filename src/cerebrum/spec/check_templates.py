@@ -5,12 +5,10 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from cerebrum.spec import templates
 from cerebrum.spec.draft import Draft
 from cerebrum.spec.library import PromptFile
-from cerebrum.spec.paths import Steps
 from cerebrum.spec.problems import Problem, Severity
 from cerebrum.spec.shapes import Scope, Shape, Unresolved
 
@@ -24,21 +22,14 @@ def check_templates(draft: Draft, scope: Scope, prompts: Mapping[str, PromptFile
     for placed in draft.levels:
         visible = scope.template(placed.has_item)
         for key in _TEMPLATED:
-            for place, text in _texts(getattr(placed.level, key, None), (*placed.place, key)):
+            value = getattr(placed.level, key, None)
+            for place, text in templates.find_all(value, (*placed.place, key)):
                 for line, message, fix, severity in _faults(text, scope, visible):
                     draft.report(place, message, fix, severity, within=line)
         file = prompts.get(getattr(placed.level, "prompt_ref", None) or "")
         if file and (file.path, placed.has_item) not in seen:
             seen.add((file.path, placed.has_item))
             draft.problems += [Problem(file.path, *f) for f in _faults(file.text, scope, visible)]
-
-
-def _texts(value: Any, place: Steps) -> Iterator[tuple[Steps, str]]:
-    if isinstance(value, str) and templates.is_template(value):
-        yield place, value
-    elif isinstance(value, dict | list):
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _texts(inner, (*place, key))
 
 
 def _faults(text: str, scope: Scope, visible: Shape) -> Iterator[tuple[int, str, str, Severity]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, NoReturn
@@ -65,13 +65,6 @@ def parse(text: str) -> Expression:
     if len(text) > limits.MAX_CONDITION_CHARS:
         _refuse(f"the condition passes the limit of {limits.MAX_CONDITION_CHARS:,} characters.")
     return _Parser(text).whole()
-
-
-def parts(expression: Expression) -> Iterator[Expression]:
-    yield expression
-    if isinstance(expression, Operation):
-        for operand in expression.operands:
-            yield from parts(operand)
 
 
 def _refuse(message: str) -> NoReturn:

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Mapping
 from typing import Any
 
-from cerebrum.spec.condition_syntax import Constant, Expression, Operation, Read, parse, parts
+from cerebrum.spec.condition_syntax import Constant, Expression, Operation, Read, parse
 from cerebrum.spec.paths import MISSING, Steps, lookup
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -26,7 +26,10 @@ def evaluate(text: str, names: Mapping[str, Any]) -> bool:
 
 
 def reads(text: str) -> frozenset[Steps]:
-    return frozenset(part.path for part in parts(parse(text)) if isinstance(part, Read))
+    parts = [parse(text)]
+    for part in parts:
+        parts += part.operands if isinstance(part, Operation) else ()
+    return frozenset(part.path for part in parts if isinstance(part, Read))
 
 
 def tested_verdicts(text: str, level_id: str) -> list[str]:

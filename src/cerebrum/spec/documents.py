@@ -132,12 +132,12 @@ def _explain(error: ErrorDetails, name: str) -> tuple[str, str]:
     return f"{name} cannot be {quoted(value)}", f"{reason.replace('Input', 'It', 1).rstrip('.')}."
 
 
-def locate(model: type[BaseModel], loc: Steps) -> tuple[Steps, type[BaseModel]]:
+def locate(model: type[BaseModel], error_loc: Steps) -> tuple[Steps, type[BaseModel]]:
     """An error's place in the data, without union labels, and the model whose field it is."""
     place: list[str | int] = []
     owner = model
     current: Any = model
-    for step in loc:
+    for step in error_loc:
         members = _members(current)
         if len(members) > 1:
             current = next((member for member in members if _labelled(member, str(step))), Any)

@@ -43,13 +43,14 @@ class Placed:
         return any(parent.for_each is not None for parent in self.parents)
 
 
-@dataclass
+@dataclass(eq=False)
 class Draft:
     document: Document
     scenario: Scenario
     patched: set[Steps]
     """The places whose mistake is already reported. Nothing more is said about them."""
     problems: list[Problem] = field(default_factory=list)
+    _suggestions: dict[tuple[str, ...], str] = field(default_factory=dict, init=False)
 
     @cached_property
     def levels(self) -> list[Placed]:
@@ -69,9 +70,9 @@ class Draft:
         ids = (lookup(level, ("id",)) for level in _written(self.document.data.get("levels")))
         return {str(name) for name in ids if name not in (None, MISSING)} - self.by_id.keys()
 
-    @cached_property
-    def _suggestions(self) -> dict[tuple[str, ...], str]:
-        return {}
+    def checksum(self) -> str:
+        canonical = json.dumps(self.document.data, sort_keys=True, separators=(",", ":"))
+        return hashlib.sha256(canonical.encode()).hexdigest()
 
     def intact(self, place: Steps) -> bool:
         return not any(patch[: len(place)] == place[: len(patch)] for patch in self.patched)
@@ -85,7 +86,7 @@ class Draft:
 
     def unknown_level(self, name: str, *others: str) -> tuple[str, str] | None:
         """The message and fix for a name that is no level's, unless patching lost that level."""
-        if name in self._lost_ids:
+        if name in self.by_id or name in self._lost_ids:
             return None
         key, fixes = (name, *others), self._suggestions
         if key not in fixes and len(fixes) < _MOST_SUGGESTIONS:
@@ -114,11 +115,6 @@ def read_draft(document: Document) -> tuple[Draft | None, list[Problem]]:
             patched.update(_patch(data, fault))
         result = validate(Scenario, data)
     return None, problems
-
-
-def checksum(document: Document) -> str:
-    canonical = json.dumps(document.data, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(canonical.encode()).hexdigest()
 
 
 def _with_kind_hint(fault: Fault) -> Fault:

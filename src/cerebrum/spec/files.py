@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import codecs
-import re
-from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from cerebrum import limits
 from cerebrum.errors import InputError
-from cerebrum.text import storable
+from cerebrum.text import normalize, storable
 
-_NOT_UTF8 = re.compile("[\udc80-\udcff]+")
 # UTF-32 first: its little-endian mark begins with UTF-16's.
 _MARKS = (
     ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
@@ -40,9 +38,25 @@ def read_bytes(path: Path, code: str) -> bytes:
 
 
 def decode(content: bytes) -> str:
-    """Text with LF line ends and no byte order mark."""
-    text = _decoded(content).lstrip("\ufeff")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    """Return the text of a scenario, prompt, config, override or fixture file.
+
+    This rule is part of the file format: checksums and fixtures depend on the text, so it must not
+    vary with a detector's guess. Any other file is read by `cerebrum.text.decode`.
+    """
+    for marks, encoding in _MARKS:
+        if content.startswith(marks):
+            return normalize(content.decode(encoding, "replace"))
+    if content[:2].count(0) == 1:  # UTF-16 with no mark
+        return normalize(content.decode("utf-16-le" if content[0] else "utf-16-be", "replace"))
+    return normalize(content.decode("utf-8", "cerebrum-cp1252"))
+
+
+def _read_as_cp1252(error: Any) -> tuple[str, int]:
+    """Decode invalid UTF-8 bytes as Windows-1252: a file may hold text pasted from Windows."""
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("cerebrum-cp1252", _read_as_cp1252)
 
 
 def read_text(path: Path, code: str) -> str:
@@ -52,16 +66,3 @@ def read_text(path: Path, code: str) -> str:
     return storable(decode(content))
 
 
-def _decoded(content: bytes) -> str:
-    for marks, encoding in _MARKS:
-        if content.startswith(marks):
-            return content.decode(encoding, "replace")
-    if content[:2].count(0) == 1:  # UTF-16 with no mark
-        return content.decode("utf-16-le" if content[0] else "utf-16-be", "replace")
-    with suppress(UnicodeDecodeError):
-        return content.decode()
-    # Byte by byte, as a UTF-8 file may hold a few characters pasted from Windows.
-    return _NOT_UTF8.sub(
-        lambda found: found[0].encode(errors="surrogateescape").decode("cp1252", "replace"),
-        content.decode(errors="surrogateescape"),
-    )

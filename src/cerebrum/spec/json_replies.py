@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -38,10 +39,8 @@ def extract_json(
     text = text.removeprefix("\ufeff").strip()
     if guessing.get():
         return _cleaned(guess_json(text))
-    try:
+    with suppress(json.JSONDecodeError):
         return _parse(text)
-    except json.JSONDecodeError:
-        pass
     if len(text) > limits.MAX_SCANNED_CHARS:
         raise NoJson(f"The reply is not JSON, and is too long to search. {_ONE_ANSWER}")
     text = without_reasoning(text)
@@ -52,7 +51,12 @@ def extract_json(
 
 
 def _only_answer(text: str, fits: Callable[[Any], bool], material: str) -> Any:
-    valid, broken = _parsed(list(candidates(text)))
+    valid, broken = [], []
+    for candidate in list(candidates(text)):  # The scan's own errors come first.
+        try:
+            valid.append((candidate, _parse(candidate.body)))
+        except json.JSONDecodeError as error:
+            broken.append((candidate, f"The reply's JSON is not valid: {error}."))
     if not valid:
         raise NoJson(broken[-1][1] if broken else "The reply holds no JSON.")
     fitting = [pair for pair in valid if fits(pair[1])] or valid
@@ -71,19 +75,6 @@ def _only_answer(text: str, fits: Callable[[Any], bool], material: str) -> Any:
     rest = "\n".join(text[a:b] for a, b in zip(starts, ends, strict=True)).strip()
     _require_agreement(answer, rest, is_judge=bool(material))
     return answer
-
-
-def _parsed(
-    found: Sequence[Candidate],
-) -> tuple[list[tuple[Candidate, Any]], list[tuple[Candidate, str]]]:
-    """The valid candidates with their values, and the broken ones with their reasons."""
-    valid, broken = [], []
-    for candidate in found:
-        try:
-            valid.append((candidate, _parse(candidate.body)))
-        except json.JSONDecodeError as error:
-            broken.append((candidate, f"The reply's JSON is not valid: {error}."))
-    return valid, broken
 
 
 def _may_be_answer(broken: Candidate, found: Candidate, answer: Any) -> bool:

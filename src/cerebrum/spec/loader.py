@@ -14,9 +14,10 @@ from cerebrum.spec.brain import BRAIN, brain_bundle
 from cerebrum.spec.bundle import Bundle, LoadedScenario
 from cerebrum.spec.check_conditions import check_conditions
 from cerebrum.spec.check_flow import check_flow
-from cerebrum.spec.check_levels import check_levels, load_failures
+from cerebrum.spec.check_levels import check_levels
+from cerebrum.spec.plugin_registry import load_failures
 from cerebrum.spec.check_templates import check_templates
-from cerebrum.spec.draft import Draft, checksum, read_draft
+from cerebrum.spec.draft import Draft, read_draft
 from cerebrum.spec.library import (
     INVALID,
     Library,
@@ -29,7 +30,6 @@ from cerebrum.spec.library import (
 from cerebrum.spec.paths import Steps
 from cerebrum.spec.problems import InvalidFile, Problem, did_you_mean, errors_in, quoted
 from cerebrum.spec.rubrics import find_rubrics
-from cerebrum.spec.scenario import SubJobLevel
 from cerebrum.spec.shapes import Scope
 
 _BUNDLED = bundled_dir("scenarios")
@@ -75,21 +75,6 @@ def check_file(path: Path, scenarios_dir: Path | None) -> Checked:
     return _Loader(path.parent, scenarios_dir).check(read_file(path))
 
 
-@dataclass(frozen=True)
-class _Outcome:
-    """What checking one file gave, and what else that depended on."""
-
-    file: ScenarioFile
-    plugins: Plugins
-    prompts: dict[str, PromptFile]
-    loaded: LoadedScenario
-    problems: list[Problem]
-
-
-# Threads may race to fill an entry, which only repeats work: none is changed once stored.
-_outcomes: dict[Path, _Outcome] = {}
-
-
 class _Loader:
     def __init__(self, *folders: Path | None) -> None:
         self._folders = list(dict.fromkeys(folder.absolute() for folder in folders if folder))
@@ -118,24 +103,16 @@ class _Loader:
             return
         draft = replace(shared, problems=[])
         prompts = _find_prompts(draft, plugins, [file.path.parent, _BUNDLED])
-        outcome = _outcomes.get(file.path)
-        if not outcome or (outcome.file, outcome.plugins, outcome.prompts) != (
-            file,
-            plugins,
-            prompts,
-        ):
-            outcome = _outcomes[file.path] = _check(file, shared, plugins, prompts)
-        rubrics = find_rubrics(draft, [file.path.parent, *self._folders, _BUNDLED])
-        self._scenarios[draft.scenario.id] = outcome.loaded
-        if rubrics:
-            loaded = outcome.loaded.model_copy(update={"rubrics": rubrics})
-            self._scenarios[draft.scenario.id] = loaded
+        loaded, problems = _check(shared, plugins, tuple(prompts.items()))
+        if rubrics := find_rubrics(draft, [file.path.parent, *self._folders, _BUNDLED]):
+            loaded = loaded.model_copy(update={"rubrics": rubrics})
+        self._scenarios[draft.scenario.id] = loaded
         chain = (*callers, draft.scenario.id)
         for placed in shared.levels:
-            if isinstance(placed.level, SubJobLevel):
+            if placed.level.kind == "scenario":
                 place = (*placed.place, "scenario")
                 self._visit_sub_job(draft, plugins, place, (*chain, placed.level.scenario))
-        self._problems.update(outcome.problems, draft.problems)
+        self._problems.update(problems, draft.problems)
 
     def _visit_sub_job(
         self, draft: Draft, plugins: Plugins, place: Steps, chain: tuple[str, ...]
@@ -151,8 +128,6 @@ class _Loader:
                 file = self.library.find(name)
             except InvalidFile as error:
                 self._problems.update(error.problems)
-            except InputError as error:
-                draft.report(place, error.message, "")
             else:
                 if file is None:
                     draft.report(place, *self.library.unknown(name))
@@ -182,18 +157,17 @@ def _find_prompts(draft: Draft, plugins: Plugins, folders: list[Path]) -> dict[s
     return prompts
 
 
+@lru_cache(maxsize=256)
 def _check(
-    file: ScenarioFile, shared: Draft, plugins: Plugins, prompts: dict[str, PromptFile]
-) -> _Outcome:
+    shared: Draft, plugins: Plugins, prompts: tuple[tuple[str, PromptFile], ...]
+) -> tuple[LoadedScenario, list[Problem]]:
+    """Run the checks that depend only on these arguments. Callers must not change the result."""
     draft = replace(shared, problems=[])
     scope = Scope(draft)
     check_flow(draft)
     check_levels(draft, plugins)
     check_conditions(draft, scope)
-    check_templates(draft, scope, prompts)
-    loaded = LoadedScenario(
-        scenario=draft.scenario,
-        checksum=checksum(file.document),
-        prompts={name: prompt.text for name, prompt in prompts.items()},
-    )
-    return _Outcome(file, plugins, prompts, loaded, draft.problems)
+    check_templates(draft, scope, dict(prompts))
+    texts = {name: prompt.text for name, prompt in prompts}
+    loaded = LoadedScenario(scenario=draft.scenario, checksum=draft.checksum(), prompts=texts)
+    return loaded, draft.problems

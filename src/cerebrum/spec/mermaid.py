@@ -6,16 +6,7 @@ import re
 from collections.abc import Iterator
 
 from cerebrum.spec.outline import links
-from cerebrum.spec.scenario import (
-    END,
-    FAIL,
-    AggregatorLevel,
-    Level,
-    Scenario,
-    SubJobLevel,
-    ToolLevel,
-    walk,
-)
+from cerebrum.spec.scenario import END, FAIL, Level, Scenario, walk
 
 _BRACKETS = {"human_approval": ("{{", "}}"), "verify": ("[/", "/]"), "scenario": ("[[", "]]")}
 
@@ -36,14 +27,14 @@ def flowchart(scenario: Scenario) -> str:
 
 def _node(level: Level, nodes: dict[str, str]) -> Iterator[str]:
     text = level.id
-    if isinstance(level, AggregatorLevel):
+    if level.kind == "aggregator":
         each = f", for each of {level.for_each}" if level.for_each else ""
         yield f"subgraph {nodes[level.id]}[{_label(f'{text} ({level.fan_in.aggregator}{each})')}]"
         yield from (f"    {line}" for child in level.fan_out for line in _node(child, nodes))
         yield "end"
         return
-    if isinstance(level, SubJobLevel | ToolLevel):
-        text += f" ({level.tool if isinstance(level, ToolLevel) else level.scenario})"
+    if level.kind == "tool" or level.kind == "scenario":
+        text += f" ({level.tool if level.kind == 'tool' else level.scenario})"
     opening, closing = _BRACKETS.get(level.kind, ("[", "]"))
     yield f"{nodes[level.id]}{opening}{_label(text)}{closing}"
 

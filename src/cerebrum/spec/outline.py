@@ -29,6 +29,9 @@ class Outline(BaseModel):
     links: list[Link]
 
 
+_OUTLINES = TypeAdapter(dict[str, Outline])
+
+
 def outline(scenario: Scenario) -> Outline:
     nodes = [
         Node(id=level.id, kind=level.kind, children=[child.id for child in walk([level])][1:])
@@ -55,6 +58,3 @@ def links(scenario: Scenario) -> Iterator[Link]:
         for text, target in (("retry", level.retry_from), ("escalate", level.escalate_to)):
             if target:
                 yield Link(level.id, target, text, on_failure=True)
-
-
-_OUTLINES = TypeAdapter(dict[str, Outline])

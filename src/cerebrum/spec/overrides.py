@@ -9,8 +9,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_args
 
-from cerebrum.plugins.loading import Plugins
-from cerebrum.plugins.params import complaints_of
+from cerebrum.spec.plugin_registry import PluginRegistry, verifier_param_errors
 from cerebrum.spec.bundle import LoadedScenario
 from cerebrum.spec.documents import validate
 from cerebrum.spec.names import JUDGE
@@ -74,7 +73,7 @@ class Merged:
     """Where each level that the override names is written."""
 
 
-def merge(base: Scenario, override: Document, plugins: Plugins) -> Merged:
+def merge(base: Scenario, override: Document, plugins: PluginRegistry) -> Merged:
     merger = _Merger(override, plugins)
     scenario = merger.model(base, override.data, Spot()) if override.root else base
     return Merged(scenario, merger.problems, merger.levels)
@@ -90,7 +89,7 @@ def with_scenario(loaded: LoadedScenario, scenario: Scenario) -> LoadedScenario:
 
 
 class _Merger:
-    def __init__(self, document: Document, plugins: Plugins) -> None:
+    def __init__(self, document: Document, plugins: PluginRegistry) -> None:
         self._document, self._plugins = document, plugins
         self.problems = list(document.problems)
         self.levels: dict[str, Spot] = {}
@@ -182,9 +181,9 @@ class _Merger:
                 self._refuse(at / key, message, "Keep it above 0.")
             else:
                 params[key] = value
-        if params != use.params and (verifier := self._plugins.verifiers.get(use.name)):
-            for complaint in complaints_of(verifier, params):
-                self._refuse(at, f"do not suit {quoted(use.name)}: {complaint}", "")
+        if params != use.params:
+            for error in verifier_param_errors(self._plugins, use.name, params):
+                self._refuse(at, f"do not suit {quoted(use.name)}: {error}", "")
         return params
 
     def _entries(

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from cerebrum.errors import InputError
 from cerebrum.spec.bundle import Rubric
 from cerebrum.spec.draft import Draft
-from cerebrum.spec.judges import JudgeParams
+from cerebrum.spec.scenario import JudgeParams
 from cerebrum.spec.library import read_inside
 from cerebrum.spec.names import JUDGE
 from cerebrum.spec.paths import Steps
@@ -23,7 +24,10 @@ def find_rubrics(draft: Draft, folders: Sequence[Path]) -> dict[str, Rubric]:
     rubrics: dict[str, Rubric] = {}
     for place, params in _judges(draft):
         for key, name in [("of", params.of), *(("given", name) for name in params.given)]:
-            if name is not None and (problem := _unreadable(draft, name)):
+            if name in draft.by_id and draft.by_id[name].has_item:
+                message = f"'{name}' runs once for each item"
+                draft.report((*place, key), message, "Name its aggregator.")
+            elif name is not None and (problem := draft.unknown_level(name)):
                 draft.report((*place, key), *problem)
         known, ref = rubric_files(folders), params.rubric_ref
         if ref not in known:
@@ -31,9 +35,8 @@ def find_rubrics(draft: Draft, folders: Sequence[Path]) -> dict[str, Rubric]:
             draft.report((*place, "rubric_ref"), f"unknown rubric {quoted(ref)}", fix)
             continue
         try:
-            rubrics[ref] = Rubric(
-                name=known[ref].stem, text=read_inside(known[ref], known[ref].parent)
-            )
+            path = known[ref]
+            rubrics[ref] = Rubric(name=path.stem, text=read_inside(path, path.parent))
         except InputError as error:
             draft.report((*place, "rubric_ref"), error.message, "")
     return rubrics
@@ -43,19 +46,9 @@ def _judges(draft: Draft) -> Iterator[tuple[Steps, JudgeParams]]:
     for placed in draft.levels:
         for index, use in enumerate(placed.level.verifiers):
             if use.name == JUDGE:
-                try:
+                with suppress(ValueError):  # The verifier's own check reports invalid params.
                     params = JudgeParams.model_validate(use.params)
-                except ValueError:
-                    continue  # The verifier's own check reports it.
-                yield (*placed.place, "verifiers", index, "params"), params
-
-
-def _unreadable(draft: Draft, name: str) -> tuple[str, str] | None:
-    if (placed := draft.by_id.get(name)) is None:
-        return draft.unknown_level(name)
-    return (
-        (f"'{name}' runs once for each item", "Name its aggregator.") if placed.has_item else None
-    )
+                    yield (*placed.place, "verifiers", index, "params"), params
 
 
 def rubric_files(folders: Sequence[Path]) -> dict[str, Path]:

@@ -106,6 +106,19 @@ class VerifierUse(Strict):
         return self.id or self.name
 
 
+class JudgeParams(Strict):
+    """The params of the `llm_judge` verifier."""
+
+    rubric_ref: str
+    min_score: float = Field(0.7, ge=0, le=1)
+    of: str | None = None
+    """The level whose output is judged, if it is not the usual one."""
+    given: list[str] = []
+    """Levels whose outputs the judge is shown as evidence."""
+    model_constraint: ModelConstraint = ModelConstraint()
+    effort: Effort | None = None
+
+
 class ContextUse(Strict):
     collections: list[Literal["hub", "rules", "facts"]] | None = None
     """Where knowledge is retrieved from."""

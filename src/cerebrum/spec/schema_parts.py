@@ -14,17 +14,61 @@ from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from cerebrum import limits
 from cerebrum.errors import InputError
 from cerebrum.spec.regexes import compile_pattern
-from cerebrum.spec.schema_keywords import KEYWORDS, search
 from cerebrum.text import clip
-from cerebrum.values import path_text, preview
+from cerebrum.values import fingerprint, path_text, preview
 
 _MAX_REPORTED = 10
 _REFERENCES = ("$ref", "$dynamicRef")
+_Errors = Iterator[ValidationError]
 
+
+def search(pattern: str, text: str) -> bool:
+    """Python's `re` can backtrack for hours, and no other thread runs meanwhile."""
+    compiled = compile_pattern(pattern)
+    try:
+        return bool(compiled.search(text, timeout=limits.PATTERN_SECONDS, concurrent=True))
+    except TimeoutError:
+        raise TimeoutError(f"the pattern {pattern} takes too long; simplify it") from None
+
+
+def _unique_items(_: Any, wanted: Any, value: Any, __: Any) -> _Errors:
+    """The library compares every pair of objects, which takes minutes on a long list."""
+    if wanted and isinstance(value, list) and len(set(map(fingerprint, value))) < len(value):
+        yield ValidationError(f"{value!r} has repeated items")
+
+
+def _pattern(_: Any, pattern: str, value: Any, __: Any) -> _Errors:
+    if isinstance(value, str) and not search(pattern, value):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+def _pattern_properties(validator: Any, schemas: dict[str, Any], value: Any, _: Any) -> _Errors:
+    for key in value if isinstance(value, dict) else ():
+        for pattern, schema in schemas.items():
+            if search(pattern, key):
+                yield from validator.descend(value[key], schema, path=key, schema_path=pattern)
+
+
+def _additional_properties(validator: Any, wanted: Any, value: Any, schema: Any) -> _Errors:
+    if isinstance(value, dict) and (patterns := schema.get("patternProperties")):
+        matched = {key: True for key in value if any(search(p, key) for p in patterns)}
+        schema = {"properties": schema.get("properties", {}) | matched}
+    usual = Draft202012Validator.VALIDATORS["additionalProperties"]
+    yield from usual(validator, wanted, value, schema)
+
+
+# The library's own code for these keywords could stall a worker on an ordinary reply.
+_KEYWORDS = {
+    "uniqueItems": _unique_items,
+    "pattern": _pattern,
+    "patternProperties": _pattern_properties,
+    "additionalProperties": _additional_properties,
+}
 # REGISTRY holds the standard's own meta-schemas, and has no way to retrieve anything else.
-_Validator = validators.extend(Draft202012Validator, KEYWORDS)  # type: ignore[no-untyped-call]
+_Validator = validators.extend(Draft202012Validator, _KEYWORDS)  # type: ignore[no-untyped-call]
 _VALIDATOR = _Validator({}, registry=REGISTRY)
 _FORMATS = FormatChecker(formats=())
 _FORMATS.checks("regex", raises=ValueError)(
@@ -156,16 +200,12 @@ def _describe(error: ValidationError) -> str:
     if message != error.message:
         message = f"{preview(error.instance)} {message}"
     if error.validator in ("anyOf", "oneOf") and error.context:
-        reasons = dict.fromkeys(_describe_briefly(inner) for inner in error.context[:4])
-        message += f" ({', or '.join(reasons)})"
+        reasons = (f"{e.validator}: {preview(e.validator_value, 100)}" for e in error.context[:4])
+        message += f" ({', or '.join(dict.fromkeys(reasons))})"
     if error.cause:
         message += f" ({error.cause})"
     where = clip(path_text(error.absolute_path), 120)
     return f"{where}: {clip(message, 300)}" if where else clip(message, 300)
-
-
-def _describe_briefly(error: ValidationError) -> str:
-    return f"{error.validator}: {preview(error.validator_value, 100)}"
 
 
 def _report(problems: Iterable[str]) -> list[str]:

@@ -130,10 +130,9 @@ class Scope:
             raise
 
     def _require_level(self, name: str) -> None:
-        placed = self._draft.by_id.get(name)
-        if placed is None and (unknown := self._draft.unknown_level(name)):
+        if unknown := self._draft.unknown_level(name):
             raise Unresolved(*unknown, 1)
-        if placed and placed.has_item:
+        if (placed := self._draft.by_id.get(name)) and placed.has_item:
             owner = next(parent.id for parent in placed.parents if parent.for_each is not None)
             message = f"'{name}' runs once for each item, so levels.{name} cannot be read"
             raise Unresolved(message, f"Read levels.{owner}.output instead.", 1)

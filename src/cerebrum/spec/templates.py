@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -44,6 +44,15 @@ class _Compiled:
 
 def is_template(text: str) -> bool:
     return bool(_TAG_START.search(text))
+
+
+def find_all(value: Any, place: Steps = ()) -> Iterator[tuple[Steps, str]]:
+    """Yield each template in a JSON value, with its location."""
+    if isinstance(value, str) and is_template(value):
+        yield place, value
+    elif isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from find_all(inner, (*place, key))
 
 
 def render(source: str, names: Mapping[str, Any]) -> str:
@@ -130,9 +139,8 @@ def _line(template: jinja2.Template, error: Exception) -> int:
 def _failure(error: Exception, source: str, line: int) -> TemplateError:
     place = f"Line {line} of the template" if "\n" in source.strip() else "The template"
     if isinstance(error, template_limits.Runaway | RecursionError | MemoryError):
-        what = (
-            error if isinstance(error, template_limits.Runaway) else "recurses or grows endlessly"
-        )
+        is_limit = isinstance(error, template_limits.Runaway)
+        what = error if is_limit else "recurses or grows endlessly"
         return TemplateError("limit_exceeded", f"{place} {what}; make it do less.", line)
     cause = storable(clip(str(error), 1000)).removesuffix(".")
     message = f"{place} failed: {cause}.{_hyphen_advice(source, line)}"

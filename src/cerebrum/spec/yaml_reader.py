@@ -103,8 +103,9 @@ def _read_past_tabs(lines: list[str], failure: Problem) -> Document:
 
 
 def _without_tabs(lines: list[str]) -> Iterator[str]:
+    tabs = [(line, line.count("\t", 0, len(line) - len(line.lstrip(" \t")))) for line in lines]
     for width in (2, 4, 8, 0):
-        yield "\n".join(line.replace("\t", " " * width, _leading_tabs(line)) for line in lines)
+        yield "\n".join(line.replace("\t", " " * width, leading) for line, leading in tabs)
     aligned, column = [], 0
     for line in lines:
         aligned.append(line := _TAB_INDENT.sub(" " * column, line))
@@ -112,10 +113,6 @@ def _without_tabs(lines: list[str]) -> Iterator[str]:
             opens = line.rstrip().endswith((":", "|", ">"))
             column = min(len(line) - len(line.lstrip(" -")) + 2 * opens, 4 * limits.MAX_NESTING)
     yield "\n".join(aligned)
-
-
-def _leading_tabs(line: str) -> int:
-    return line.count("\t", 0, len(line) - len(line.lstrip(" \t")))
 
 
 def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Problem:
