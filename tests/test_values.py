@@ -53,7 +53,7 @@ def test_the_result_shares_nothing_with_the_original():
 
 
 @pytest.mark.parametrize(
-    ("bad", "said"),
+    ("bad", "expected"),
     [
         (float("nan"), "NaN"),
         (float("-inf"), "-Infinity"),
@@ -65,12 +65,12 @@ def test_the_result_shares_nothing_with_the_original():
         pytest.param(10**4300, "digits", id="long-integer"),
     ],
 )
-def test_what_json_cannot_hold_is_refused_with_its_path(bad, said):
+def test_what_json_cannot_hold_is_refused_with_its_path(bad, expected):
     with pytest.raises(InputError) as caught:
         clean({"rows": [0, {"my-key": bad}]})
     assert caught.value.code == "invalid_value"
     assert 'rows[1]["my-key"]' in caught.value.message
-    assert said in caught.value.message
+    assert expected in caught.value.message
 
 
 def test_values_at_the_limits_survive_a_round_trip():

@@ -1,6 +1,4 @@
-"""HTTP clients for outside services. Making the first one blocks, so do it in a thread."""
-
-from __future__ import annotations
+"""HTTP clients for external services. Creating the first one blocks, so do it in a thread."""
 
 from functools import cache
 from ssl import SSLContext
@@ -12,7 +10,7 @@ from cerebrum.urls import is_loopback
 
 
 def client_for(url: str, timeout: httpx2.Timeout, **options: Any) -> httpx2.AsyncClient:
-    """A proxy cannot reach this machine's loopback, so none is used for it."""
+    """Return a client for `url`. Loopback URLs skip the proxy, which could not reach them."""
     return httpx2.AsyncClient(
         timeout=timeout, verify=tls(), trust_env=not is_loopback(url), **options
     )
@@ -20,5 +18,5 @@ def client_for(url: str, timeout: httpx2.Timeout, **options: Any) -> httpx2.Asyn
 
 @cache
 def tls() -> SSLContext:
-    """Shared, because loading the certificates is slow."""
+    """Return the shared TLS context. Loading the certificates is slow."""
     return httpx2.create_ssl_context()

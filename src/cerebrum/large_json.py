@@ -1,10 +1,8 @@
-"""JSON of any size, read and written so that other threads keep running.
+"""Reading and writing large JSON without blocking other threads.
 
 `json.dumps` and `json.loads` hold the interpreter lock for a whole call, which for tens of
-megabytes is seconds. These return to Python code as they work, where the lock can change hands.
+megabytes is seconds. These return to Python code as they work, so the lock can be released.
 """
-
-from __future__ import annotations
 
 import json
 from typing import Any
@@ -14,9 +12,9 @@ _DEPTH = 3
 
 
 def dumps(data: Any, *, ensure_ascii: bool = False, depth: int = _DEPTH) -> str:
-    """Compact JSON. Long lists and objects near the top are written a slice at a time."""
+    """Return compact JSON. Long lists and objects near the top are written a slice at a time."""
 
-    def part(value: Any, depth: int = 0) -> str:
+    def dump(value: Any, depth: int = 0) -> str:
         return dumps(value, ensure_ascii=ensure_ascii, depth=depth)
 
     if not depth or not isinstance(data, list | dict):
@@ -24,11 +22,11 @@ def dumps(data: Any, *, ensure_ascii: bool = False, depth: int = _DEPTH) -> str:
     members = list(data.items()) if isinstance(data, dict) else data
     if len(members) > _SLICE:
         slices = (members[start : start + _SLICE] for start in range(0, len(members), _SLICE))
-        parts = [part(dict(each) if isinstance(data, dict) else each)[1:-1] for each in slices]
+        parts = [dump(dict(each) if isinstance(data, dict) else each)[1:-1] for each in slices]
     elif isinstance(data, dict):
-        parts = [part({key: 0})[1:-2] + part(value, depth - 1) for key, value in members]
+        parts = [dump({key: 0})[1:-2] + dump(value, depth - 1) for key, value in members]
     else:
-        parts = [part(value, depth - 1) for value in members]
+        parts = [dump(value, depth - 1) for value in members]
     return ("{%s}" if isinstance(data, dict) else "[%s]") % ",".join(parts)
 
 

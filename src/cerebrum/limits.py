@@ -1,4 +1,4 @@
-"""The limits on scenarios, jobs and knowledge. Any other stands beside the code that keeps it."""
+"""Limits on scenarios, jobs and knowledge. Other limits are defined where they are enforced."""
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -11,7 +11,7 @@ MAX_LEVELS = 1_000
 MAX_VERIFIERS = 50
 MAX_CONDITION_CHARS = 4_000
 MAX_TEMPLATE_CODE_CHARS = 100_000  # inside its tags
-MAX_PATTERN_CHARS = 20_000  # a regular expression, with its counted repeats written out
+MAX_PATTERN_CHARS = 20_000  # a regular expression, with its counted repeats expanded
 MAX_NAME_CHARS = 200
 
 # Jobs

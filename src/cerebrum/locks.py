@@ -1,6 +1,4 @@
-"""Locks between processes, on files."""
-
-from __future__ import annotations
+"""File locks between processes."""
 
 import fcntl
 import time
@@ -11,7 +9,7 @@ from typing import IO
 
 
 def try_lock(file: IO[bytes]) -> bool:
-    """The kernel frees such a lock when its holder dies, so a leftover file means nothing."""
+    """Lock the file if it is free. The kernel releases the lock when its holder dies."""
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -26,7 +24,7 @@ def is_locked(path: Path) -> bool:
 
 @contextmanager
 def locked(path: Path, on_wait: Callable[[], None]) -> Iterator[None]:
-    """Hold a lock, calling `on_wait` if it is not free almost at once."""
+    """Hold a lock on `path`, calling `on_wait` if it is not free within a few seconds."""
     with path.open("ab") as file:
         if not wait_until(lambda: try_lock(file), 3):
             on_wait()

@@ -1,6 +1,4 @@
-"""Keeping keys out of errors, events and logs."""
-
-from __future__ import annotations
+"""Redacting secrets from errors, events and logs."""
 
 import json
 import logging
@@ -13,17 +11,17 @@ from cerebrum import large_json
 
 _MASK = "[redacted]"
 # Masking a placeholder such as "none" or "ollama" would garble ordinary text.
-_SHORTEST_KEY = 8
+_MIN_SECRET_CHARS = 8
 
 _lock = threading.Lock()
 _secrets: tuple[str, ...] = ()
 
 
 def remember(value: str) -> None:
-    """Have `redact` hide this value from now on, in the whole process."""
+    """Make `redact` hide this value from now on, in the whole process."""
     global _secrets
     value = value.strip()
-    if len(value) < _SHORTEST_KEY or value in _secrets:
+    if len(value) < _MIN_SECRET_CHARS or value in _secrets:
         return
     in_url = quote(value, safe="", errors="replace")
     spellings = {value, repr(value)[1:-1], json.dumps(value)[1:-1], in_url}
@@ -39,29 +37,29 @@ def redact(text: str) -> str:
 
 
 class RedactingStream:
-    """Passes text on as it comes, but holds back an end that may be the start of a secret."""
+    """Forwards streamed text, but buffers any suffix that may be the start of a secret."""
 
     def __init__(self, on_text: Callable[[str], None]) -> None:
         self._on_text = on_text
-        self._held = ""
+        self._buffer = ""
 
     def write(self, piece: str) -> None:
-        text = self._held + piece
-        cut = _open_end(text)
-        ready, self._held = redact(text[:cut]), text[cut:]
-        if self._held and ready + redact(self._held) != redact(text):  # The cut is inside a secret.
-            self._held = text
+        text = self._buffer + piece
+        cut = _partial_secret_start(text)
+        ready, self._buffer = redact(text[:cut]), text[cut:]
+        if self._buffer and ready + redact(self._buffer) != redact(text):
+            self._buffer = text  # The cut is inside a secret.
         elif ready:
             self._on_text(ready)
 
     def close(self) -> None:
-        """For a text that is whole. One that was cut short may end in half a secret."""
-        if self._held:
-            self._on_text(redact(self._held))
+        """Flush the buffer. Do not call this for an interrupted stream: it may end mid-secret."""
+        if self._buffer:
+            self._on_text(redact(self._buffer))
 
 
-def _open_end(text: str) -> int:
-    """Where the longest end begins that more text could make into a secret."""
+def _partial_secret_start(text: str) -> int:
+    """Return the start of the longest suffix that more text could turn into a secret."""
     cut = len(text)
     for secret in _secrets:
         start = text.find(secret[0], max(0, len(text) - len(secret)), cut)
@@ -73,21 +71,21 @@ def _open_end(text: str) -> int:
 
 
 class RedactingFormatter(logging.Formatter):
-    """Hides remembered values in the whole record, traceback included."""
+    """Redacts the whole log record, traceback included."""
 
     def format(self, record: logging.LogRecord) -> str:
         return redact(super().format(record))
 
 
 def redact_data(data: Any) -> Any:
-    """`redact` for the text in JSON data."""
+    """Apply `redact` to every string in JSON data."""
     text = large_json.dumps(data, ensure_ascii=True) if _secrets else ""
-    return data if redact(text) == text else _redacted(data)
+    return data if redact(text) == text else _redact_strings(data)
 
 
-def _redacted(data: Any) -> Any:
+def _redact_strings(data: Any) -> Any:
     if isinstance(data, dict):
-        return {_redacted(key): _redacted(value) for key, value in data.items()}
+        return {_redact_strings(key): _redact_strings(value) for key, value in data.items()}
     if isinstance(data, list | tuple):
-        return [_redacted(item) for item in data]
+        return [_redact_strings(item) for item in data]
     return redact(data) if isinstance(data, str) else data

@@ -1,7 +1,5 @@
 """Settings, read from the environment each time so that a change needs no restart."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Mapping
@@ -13,33 +11,33 @@ import platformdirs
 
 TASK_QUEUE = "cerebrum"
 TASK_TIMEOUT = timedelta(seconds=6)
-"""How long a job stands still if its worker dies between two steps. Temporal's default is 10 s."""
+"""How long a job stalls if its worker dies during a workflow task. Temporal's default is 10 s."""
 
 Environment = Mapping[str, str]
 
-_OUTSIDE = ("SEARXNG_", "TAVILY_", "OPENALEX_", "ARXIV_", "VERCEL_", "SLACK_", "SEMGREP_RULES")
-_SECRET = ("_KEY", "_TOKEN", "_SECRET", "_HOOK_URL")
+_SERVICES = ("SEARXNG_", "TAVILY_", "OPENALEX_", "ARXIV_", "VERCEL_", "SLACK_", "SEMGREP_RULES")
+_SECRET_SUFFIXES = ("_KEY", "_TOKEN", "_SECRET", "_HOOK_URL")
 
 
 def environment() -> dict[str, str]:
-    """The process's variables, under those in the JSON file that CEREBRUM_ENV_FILE names.
+    """Return the process's variables, overridden by the JSON file that CEREBRUM_ENV_FILE names.
 
-    The file is how the CLI hands keys and folders to a worker that is already running.
+    The file is how the CLI passes keys and folders to a worker that is already running.
     An empty value counts as unset.
     """
     variables = dict(os.environ)
-    if handed_over := variables.get("CEREBRUM_ENV_FILE"):
-        variables.update(json.loads(Path(handed_over).read_bytes()))
+    if env_file := variables.get("CEREBRUM_ENV_FILE"):
+        variables.update(json.loads(Path(env_file).read_bytes()))
     return {name: value for name, value in variables.items() if value}
 
 
 def outside_variables(env: Environment) -> list[str]:
-    """Those that set up an outside service, such as a search engine."""
-    return [name for name in env if name.startswith(_OUTSIDE)]
+    """Return the variables that configure an external service, such as a search engine."""
+    return [name for name in env if name.startswith(_SERVICES)]
 
 
 def outside_secrets(env: Environment) -> list[str]:
-    return [env[name] for name in outside_variables(env) if name.endswith(_SECRET)]
+    return [env[name] for name in outside_variables(env) if name.endswith(_SECRET_SUFFIXES)]
 
 
 def config_dir(env: Environment) -> Path:

@@ -1,6 +1,4 @@
-"""Making text from users, models and plugins safe to store and to show."""
-
-from __future__ import annotations
+"""Decoding text, and making it safe to store and to print."""
 
 import re
 
@@ -14,10 +12,10 @@ def detect_encoding(content: bytes) -> str:
     """Return the codec of a user's file: one of the UTF family, or Windows-1252."""
     import chardet  # Imported late, because it adds 0.1 s to the start of a command.
 
-    found = chardet.detect(
+    result = chardet.detect(
         content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS, compat_names=False
     )
-    return found["encoding"] or "utf-8"
+    return result["encoding"] or "utf-8"
 
 
 def decode(content: bytes) -> str:
@@ -39,13 +37,13 @@ def storable(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that text cannot drive a terminal."""
+    """Escape control characters, so that the text cannot send commands to a terminal."""
     lines = storable(text).replace("\r\n", "\n")
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), lines)
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), lines)
 
 
 def clip(text: str, limit: int) -> str:
-    """Shorten text to about `limit` characters, and say so."""
+    """Shorten text to about `limit` characters, with a note of how many were cut."""
     if len(text) <= limit:
         return text
     return f"{text[:limit]}… [{len(text) - limit:,} more characters]"

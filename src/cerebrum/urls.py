@@ -1,6 +1,4 @@
-"""A service's address: showing it without its password, and whether it is on this machine."""
-
-from __future__ import annotations
+"""Masking a URL's password, and testing whether it points to this machine."""
 
 import ipaddress
 import re
@@ -17,7 +15,7 @@ def masked(url: str) -> str:
 
 
 def is_loopback(url: str) -> bool:
-    """Judged by the spelling alone: looking a name up would already send something."""
+    """Whether the host is loopback, by its spelling alone: a DNS lookup would send a request."""
     try:
         host = urlsplit(url).hostname or ""
         return host == "localhost" or ipaddress.ip_address(host).is_loopback

@@ -1,4 +1,4 @@
-"""Each property, with the inputs that its fuzzing starts from and the words that it mixes in."""
+"""Each property, with its seed inputs and its fuzzing dictionary."""
 
 import json
 import re
@@ -18,7 +18,7 @@ class Harness(NamedTuple):
     seeds: list[str]
     words: list[str]
     structured: bool = False
-    """The input is YAML, so whole values are changed as well as bytes."""
+    """Whether the input is YAML, so that whole values are changed as well as bytes."""
 
 
 def _bundled(folder, pattern):

@@ -1,4 +1,4 @@
-"""What must hold for any input to each parser. Each returns whether the input was accepted."""
+"""Properties that hold for any input to a parser. Each returns whether the input was accepted."""
 
 import json
 import tempfile
@@ -16,7 +16,7 @@ from cerebrum.spec.bundle import Bundle, level_digests
 from cerebrum.spec.json_replies import NoJson, extract_json
 from cerebrum.spec.json_schemas import violations, with_defaults
 from cerebrum.spec.loader import check_file, load_bundle
-from cerebrum.spec.mermaid import flowchart
+from cerebrum.spec.outline import flowchart
 from cerebrum.spec.overrides import merge
 from cerebrum.spec.paths import format_path, parse_path
 from cerebrum.spec.problems import errors_in
@@ -38,7 +38,7 @@ GATES = {
     "lead": Gate(gate_id="lead", prompt="?", approver_role="lead"),
     "pick": Gate(gate_id="pick", prompt="?", options=["red", "green"]),
 }
-_TUNABLE = {
+_OVERRIDABLE = {
     *("model_constraint", "compute", "effort", "max_output_tokens", "max_turns"),
     *("max_retries", "max_parallel", "fan_out", "verifiers"),
 }
@@ -51,12 +51,12 @@ def condition(data):
         holds = conditions.evaluate(text, NAMES)
     except InputError as error:
         assert error.code == "invalid_condition"
-        return _refused(error)
+        return _rejected(error)
     paths = conditions.reads(text)
-    assert conditions.evaluate(text, _only(paths)) is holds
+    assert conditions.evaluate(text, _names_at(paths)) is holds
     for path in paths:
         assert parse_path(format_path(path)) == path
-        _assert_showable(format_path(path))
+        _assert_storable(format_path(path))
     try:
         assert conditions.evaluate(f"!({text})", NAMES) is not holds
     except InputError as error:
@@ -69,11 +69,11 @@ def template(data):
     try:
         rendered = templates.render(text, NAMES)
         value = templates.render_value(text, NAMES)
-        # A step is sent only what `reads` names. The same text also shows that a render repeats.
-        again = templates.render(text, _only(templates.reads(text)))
+        # An activity gets only the paths that are read. This also checks determinism.
+        again = templates.render(text, _names_at(templates.reads(text)))
     except templates.TemplateError as error:
         assert 1 <= error.line <= len(text.splitlines()) + 1
-        return _refused(error)
+        return _rejected(error)
     assert rendered == again == storable(rendered)
     assert clean(value) == value
     return True
@@ -87,7 +87,7 @@ def reply(data):
     try:
         value = extract_json(text)
     except NoJson as error:
-        return _refused(error)
+        return _rejected(error)
     assert clean(value) == value
     if isinstance(value, dict) and value:
         whole = json.dumps(value)
@@ -104,7 +104,7 @@ def signal(data):
         decision = read_decision(name or None, arguments)
         decided = decide(decision, GATES)
     except InputError as error:
-        return _refused(error)
+        return _rejected(error)
     assert Decision.model_validate_json(decision.model_dump_json()) == decision
     assert decided.decision == DECIDED[name or decision.decision]
     assert decided.gate_id == decision.gate_id
@@ -119,7 +119,7 @@ def signal(data):
 def yaml_file(data):
     document = read_yaml(data, "file")
     if document.problems:
-        return _refused(*document.problems)
+        return _rejected(*document.problems)
     assert clean(document.data) == document.data
     if document.data:
         again = read_yaml(json.dumps(document.data, indent=1).encode(), "file")
@@ -137,11 +137,11 @@ def scenario(data):
     for problem in checked.problems:
         assert 1 <= problem.line <= len(Path(problem.file).read_bytes().splitlines()) + 1
     if (bundle := checked.bundle) is None:
-        return _refused(*checked.problems)
+        return _rejected(*checked.problems)
     assert Bundle.model_validate_json(bundle.model_dump_json()) == bundle
     root = bundle.scenarios[bundle.root].scenario
     assert level_digests(bundle, root.id).keys() == {level.id for level in root.levels}
-    _assert_showable(flowchart(root))
+    _assert_storable(flowchart(root))
     for edge in root.edges:
         conditions.evaluate(edge.when or "true", NAMES)
     if root.inputs is not None:
@@ -156,10 +156,10 @@ def override(data):
     named = document.data.get("id") if isinstance(document.data, dict) else None
     base = next((each for each in _bases() if each.id == named), _bases()[0])
     merged = merge(base, document, load_plugins([]))
-    # Even when it is refused, nothing but what is tunable may differ.
-    assert _fixed(merged.scenario) == _fixed(base)
+    # Even an invalid override may change only the overridable keys.
+    assert _fixed_parts(merged.scenario) == _fixed_parts(base)
     if errors_in(merged.problems):
-        return _refused(*merged.problems)
+        return _rejected(*merged.problems)
     assert Scenario.model_validate_json(merged.scenario.model_dump_json()) == merged.scenario
     assert merge(merged.scenario, document, load_plugins([])).scenario == merged.scenario
     return True
@@ -176,25 +176,25 @@ def _json(text):
         return _NOT_JSON
 
 
-def _only(paths):
+def _names_at(paths):
     return {path[0]: NAMES[path[0]] for path in paths if path[0] in NAMES}
 
 
-def _assert_showable(message):
+def _assert_storable(message):
     assert message and storable(message) == message, ascii(message)
 
 
-def _refused(*reasons):
+def _rejected(*reasons):
     assert reasons
     for reason in reasons:
-        _assert_showable(str(reason))
+        _assert_storable(str(reason))
     return False
 
 
-def _fixed(scenario):
+def _fixed_parts(scenario):
     return scenario.model_dump(exclude={"budget", "levels"}), [
         (
-            level.model_dump(exclude=_TUNABLE),
+            level.model_dump(exclude=_OVERRIDABLE),
             [use.model_dump(exclude={"weight", "params"}) for use in level.verifiers],
         )
         for level in walk(scenario.levels)

@@ -1,6 +1,7 @@
 """Fuzz with atheris: python -m tests.fuzz.run [--seconds N] [HARNESS...]
 
-What it learns stays in .fuzz/, and so does an input that breaks a property or takes too long.
+
+The corpus is kept in .fuzz/, with any input that breaks a property or takes too long.
 """
 
 import argparse
@@ -46,11 +47,11 @@ def fuzz(name, seconds):
     words.write_text("".join(f'"{word}"\n' for word in escaped))
     limits.MAX_RENDER_SECONDS = 1  # or a few slow templates would take the whole run
 
-    def mutate(data, most, seed):
-        chance = random.Random(seed)
-        if harness.structured and chance.random() < 0.8 and (tree := read_yaml(data, "").data):
-            return _with_one_change(tree, harness.words, chance)[:most]
-        return atheris.Mutate(data, most)
+    def mutate(data, max_size, seed):
+        rng = random.Random(seed)
+        if harness.structured and rng.random() < 0.8 and (tree := read_yaml(data, "").data):
+            return _with_one_change(tree, harness.words, rng)[:max_size]
+        return atheris.Mutate(data, max_size)
 
     def check(data):
         harness.check(data)
@@ -69,18 +70,18 @@ def fuzz(name, seconds):
     atheris.Fuzz()
 
 
-def _with_one_change(tree, words, chance):
-    """Changed bytes seldom get past YAML's syntax, and so miss the checks behind it."""
+def _with_one_change(tree, words, rng):
+    """Mutate one value. Byte mutations are seldom valid YAML, so they miss the later checks."""
     root = [tree]
     slots = list(_slots(root))
-    (holder, key), (other, its_key) = chance.choices(slots, k=2)
+    (holder, key), (other, its_key) = rng.choices(slots, k=2)
     borrowed = json.loads(json.dumps(other[its_key]))
-    value = chance.choice([borrowed, chance.choice(_ODD_VALUES), chance.choice(words)])
-    match chance.randrange(4):
+    value = rng.choice([borrowed, rng.choice(_ODD_VALUES), rng.choice(words)])
+    match rng.randrange(4):
         case 0 if holder is not root:
             del holder[key]
         case 1 if isinstance(holder, dict):
-            holder[chance.choice([str(its_key), chance.choice(words)])] = value
+            holder[rng.choice([str(its_key), rng.choice(words)])] = value
         case 2 if isinstance(holder[key], str):
             holder[key] = atheris.Mutate(holder[key].encode(), 4096).decode(errors="replace")
         case _:

@@ -1,4 +1,4 @@
-"""Each builds an input of size `n` in the current folder, and hands it to the product."""
+"""Functions that build an input of size `n` in the current folder and pass it to the product."""
 
 import io
 import json
@@ -189,7 +189,7 @@ def deployment(sizes):
 
 
 def workspace(sizes, ignored=False):
-    """Only the survey is made up, as the real files would take gigabytes."""
+    """Check a fake survey, as the real files would take gigabytes."""
     files = {f"data/{at}": size for at, size in enumerate(sizes)}
     _check_size(Survey(files), set(files) if ignored else set(), {})
 

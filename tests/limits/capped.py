@@ -1,4 +1,4 @@
-"""Running one attempt under a cap on memory and processor time. This is the child's side."""
+"""Running one attempt in a child process, under a cap on memory and processor time."""
 
 import asyncio
 import inspect
@@ -17,8 +17,8 @@ from tests.limits.table import FLOODS, LIMITS
 _MEMORY = 1024 * MIB
 
 
-def refusal(folder, name, size, seconds):
-    """The message that refused the attempt, or None. With no `size`, it is one of the floods."""
+def run_capped(folder, name, size, seconds):
+    """Return the attempt's error message, or None. With no `size`, `name` is a key of FLOODS."""
     _cap(resource.RLIMIT_CPU, math.ceil(time.process_time()) + seconds)
     if sys.platform == "linux":  # macOS does not enforce it
         _cap(resource.RLIMIT_AS, psutil.Process().memory_info().vms + _MEMORY)
@@ -32,5 +32,5 @@ def refusal(folder, name, size, seconds):
     return None
 
 
-def _cap(kind, most):
-    resource.setrlimit(kind, (most, resource.getrlimit(kind)[1]))
+def _cap(kind, limit):
+    resource.setrlimit(kind, (limit, resource.getrlimit(kind)[1]))

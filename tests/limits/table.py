@@ -1,6 +1,7 @@
 """The limits past which input is refused.
 
-A row's figure is written out and not imported, so that it holds the code to what the docs say.
+
+A row's figure is written out and not imported, so that it checks the code against the docs.
 """
 
 import json
@@ -16,9 +17,9 @@ from tests.limits import attempts as use
 class Limit(NamedTuple):
     edge: int
     attempt: Callable[[int], object]
-    refusal: str
+    error: str
     """Words that name the limit, in the error for one more than `edge`."""
-    stated: tuple[str, str] | None = None
+    documented: tuple[str, str] | None = None
     """The page that gives the figure, and its words there."""
     slow: bool = False
 

@@ -5,7 +5,7 @@ from multiprocessing import get_context
 
 import pytest
 
-from tests.limits.capped import refusal
+from tests.limits.capped import run_capped
 from tests.limits.table import FLOODS, LIMITS
 from tests.support.docs import DOCS
 
@@ -27,7 +27,7 @@ def attempt(children, tmp_path):
         if not children:
             children.append(ProcessPoolExecutor(1, get_context("spawn")))
         try:
-            return children[0].submit(refusal, tmp_path, name, size, seconds).result()
+            return children[0].submit(run_capped, tmp_path, name, size, seconds).result()
         except BrokenProcessPool:
             children.pop().shutdown()
             pytest.fail(f"It was killed, as it is after {seconds} s of processor time.")
@@ -44,7 +44,7 @@ def test_the_edge_works_and_one_more_is_refused_by_name(attempt, name):
     limit = LIMITS[name]
 
     assert attempt(name, limit.edge, SLOW_CPU_S if limit.slow else CPU_S) is None
-    assert limit.refusal in (attempt(name, limit.edge + 1) or "It was accepted.")
+    assert limit.error in (attempt(name, limit.edge + 1) or "It was accepted.")
 
 
 @pytest.mark.slow
@@ -54,7 +54,7 @@ def test_a_flood_is_refused_within_the_caps(attempt, name):
 
 
 def test_the_docs_give_the_same_figures():
-    stated = {limit.stated for limit in LIMITS.values() if limit.stated}
-    pages = {page: " ".join((DOCS / f"{page}.md").read_text().split()) for page, _ in stated}
+    documented = {limit.documented for limit in LIMITS.values() if limit.documented}
+    pages = {page: " ".join((DOCS / f"{page}.md").read_text().split()) for page, _ in documented}
 
-    assert [(page, words) for page, words in stated if words not in pages[page]] == []
+    assert [(page, words) for page, words in documented if words not in pages[page]] == []

@@ -1,10 +1,10 @@
-"""The limits that only a running job or the API can meet."""
+"""The limits that apply only to a running job or the API."""
 
 import threading
 
 import pytest
+from cerebrum.payloads.pending import CALL_MODEL
 
-from cerebrum.payloads.steps import CALL_MODEL
 from tests.support.api import ANSWER, refused, served
 from tests.support.provider import Answer
 from tests.support.stack import until
@@ -29,12 +29,12 @@ async def test_a_job_runs_200_children_at_once_and_no_more(engine):
         inputs={"items": [0] * 201},
     )
 
-    async def under_way():
-        steps = (await job.handle.describe()).raw_description.pending_activities
-        count = sum(step.activity_type.name == CALL_MODEL.name for step in steps)
+    async def running():
+        pending = (await job.handle.describe()).raw_description.pending_activities
+        count = sum(activity.activity_type.name == CALL_MODEL.name for activity in pending)
         return count >= 200 and count
 
-    assert await until(under_way) == 200
+    assert await until(running) == 200
     go.set()
     assert (await job.ended()).output == ["ok"] * 201
 

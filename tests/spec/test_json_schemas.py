@@ -22,13 +22,13 @@ TREE = {"type": "object", "properties": {"children": {"type": "array", "items": 
         {"$ref": "https://json-schema.org/draft/2020-12/schema"},
     ],
 )
-def test_sound_schemas_have_no_problems(schema):
+def test_valid_schemas_have_no_problems(schema):
     assert schema_problems(schema) == []
     assert violations(schema, {}) == []
 
 
 @pytest.mark.parametrize(
-    ("schema", "said"),
+    ("schema", "expected"),
     [
         ("object", "is not of type"),
         ({"properties": {"a": {"type": "strng"}}}, "properties.a.type"),
@@ -44,8 +44,8 @@ def test_sound_schemas_have_no_problems(schema):
         ({"const": float("nan")}, "NaN"),
     ],
 )
-def test_a_bad_schema_is_explained_and_never_used(schema, said):
-    assert said in " ".join(schema_problems(schema))
+def test_a_bad_schema_is_explained_and_never_used(schema, expected):
+    assert expected in " ".join(schema_problems(schema))
     with pytest.raises(InputError):
         violations(schema, {})
 

@@ -131,6 +131,6 @@ def test_an_empty_prompt_file_is_refused(tmp_path):
         load_bundle("s", tmp_path)
 
 
-def test_with_no_folder_an_unknown_id_says_how_ones_own_are_found():
+def test_with_no_folder_an_unknown_id_names_the_variable_to_set():
     with pytest.raises(InputError, match="CEREBRUM_SCENARIOS_DIR"):
         load_bundle("hello", None)

@@ -19,7 +19,7 @@ from cerebrum.tools.config import load_servers
 
 CONFIG = bundled_dir("config")
 GOLDEN = min(bundled_dir("scenarios").glob("quick_qa/golden/*.json"))
-WAYS = {
+SAVE_FORMATS = {
     "Notepad": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "Windows-1252": lambda text: text.encode("cp1252"),
@@ -63,14 +63,14 @@ def read_all(folder, save):
     }
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_a_saved_file_reads_like_a_clean_one(tmp_path, way):
-    found = read_all(tmp_path, WAYS[way])
+@pytest.mark.parametrize("name", SAVE_FORMATS)
+def test_a_saved_file_reads_like_a_clean_one(tmp_path, name):
+    loaded = read_all(tmp_path, SAVE_FORMATS[name])
 
-    assert found == read_all(tmp_path, str.encode)
-    assert found["scenario"].prompts == {"p": "Café:\n{{ prompt }}\n"}
-    assert found["override"].budget.max_tokens == 7
-    assert found["lines"] == ["café", "5 €"]
+    assert loaded == read_all(tmp_path, str.encode)
+    assert loaded["scenario"].prompts == {"p": "Café:\n{{ prompt }}\n"}
+    assert loaded["override"].budget.max_tokens == 7
+    assert loaded["lines"] == ["café", "5 €"]
 
 
 def test_spaces_at_the_ends_of_lines_stay_out_of_the_hub(tmp_path):

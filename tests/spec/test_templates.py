@@ -60,7 +60,7 @@ RENDERED = [
 
 
 def only(value, paths):
-    """What the engine would send: the values at these paths, and nothing else."""
+    """Return what an activity would be sent: the values at these paths, and nothing else."""
     if not isinstance(value, dict) or () in paths:
         return value
     keys = {path[0] for path in paths} & value.keys()
@@ -97,7 +97,7 @@ def test_reads_gives_the_longest_static_paths(source, paths):
 
 
 @pytest.mark.parametrize(
-    ("tag", "said"),
+    ("tag", "expected"),
     [
         ("{{ a b }}", "raw"),
         ("{% if a %}{{ a | uper }}{% endif %}", "did you mean `upper`"),
@@ -110,15 +110,15 @@ def test_reads_gives_the_longest_static_paths(source, paths):
         ("{{ levels.step-2b }}", 'levels["step-2b"]'),
     ],
 )
-def test_a_bad_template_is_refused_before_it_runs(tag, said):
+def test_a_bad_template_is_refused_before_it_runs(tag, expected):
     with pytest.raises(TemplateError) as caught:
         reads(f"first\n{tag}")
     assert (caught.value.code, caught.value.line) == ("template_error", 2)
-    assert said in caught.value.message
+    assert expected in caught.value.message
 
 
 @pytest.mark.parametrize(
-    ("expression", "said"),
+    ("expression", "expected"),
     [
         ("levels.draft.output.reply", '`levels.draft.output` has no "reply", only z, a, ok'),
         ("levels.gone.output.reply", "`levels.gone.output.reply` is undefined: `levels` has no"),
@@ -144,11 +144,11 @@ def test_a_bad_template_is_refused_before_it_runs(tag, said):
         ("inputs.clear()", "not allowed"),
     ],
 )
-def test_a_failed_render_says_what_and_where(expression, said):
+def test_a_failed_render_says_what_and_where(expression, expected):
     before = copy.deepcopy(NAMES)
     error = failure("one\n{{ prompt }}\n{{ " + expression + " }}\n")
     assert (error.code, error.line) == ("template_error", 3)
-    assert said in error.message
+    assert expected in error.message
     assert before == NAMES
 
 

@@ -1,1 +1,1 @@
-"""The scenario file: its model, its languages, and how it is loaded and checked."""
+"""The scenario file: its model, its languages and its validation."""

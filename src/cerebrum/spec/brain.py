@@ -1,6 +1,4 @@
-"""The workflow type `brain`: its budget, and the levels that it calls on as a request needs."""
-
-from __future__ import annotations
+"""The built-in scenario behind the workflow type `brain`: its budget and its levels."""
 
 import hashlib
 from functools import cache
@@ -13,8 +11,8 @@ from cerebrum.spec.scenario import Budget, LlmLevel, Scenario
 
 BRAIN = "brain"
 
-# Without its classifier the Brain answers directly, and without its writer it gives plain results.
-_BRIEF = {"patience_s": 60.0}
+# `classify` and `reply` are optional: the Brain can answer directly, or return raw results.
+_QUICK = {"patience_s": 60.0}
 _TEXT = {"type": "string"}
 _ROUTE = {
     "type": "object",
@@ -41,25 +39,25 @@ _PLAN = {
 
 def brain_bundle(scenarios_dir: Path | None) -> Bundle:
     folders = [str(scenarios_dir)] if scenarios_dir else []
-    return Bundle(root=BRAIN, scenarios={BRAIN: _loaded()}, folders=folders)
+    return Bundle(root=BRAIN, scenarios={BRAIN: _load_scenario()}, folders=folders)
 
 
 @cache
-def _loaded() -> LoadedScenario:
+def _load_scenario() -> LoadedScenario:
     scenario = Scenario(
         id=BRAIN,
         version="1.0.0",
         description="Decide who should act on a request, run that, and reply.",
-        # That of code_build, the dearest bundled target.
+        # The budget of code_build, the most expensive bundled target.
         budget=Budget(max_cost_usd=10, max_tokens=10_000_000, max_duration_s=7200),
         levels=[
-            _aide(
-                "classify", **_BRIEF, compute="cheap", max_output_tokens=1024, output_schema=_ROUTE
+            _helper(
+                "classify", **_QUICK, compute="cheap", max_output_tokens=1024, output_schema=_ROUTE
             ),
-            _aide("plan", max_output_tokens=4096, output_schema=_PLAN),
-            _aide("arguments", compute="cheap", output_schema={"type": "object"}),
+            _helper("plan", max_output_tokens=4096, output_schema=_PLAN),
+            _helper("arguments", compute="cheap", output_schema={"type": "object"}),
             LlmLevel(id="answer", prompt="{{ item }}"),
-            _aide("reply", **_BRIEF),
+            _helper("reply", **_QUICK),
         ],
     )
     files = sorted((bundled_dir("scenarios") / "prompts").glob("brain_*.md"))
@@ -70,8 +68,8 @@ def _loaded() -> LoadedScenario:
     )
 
 
-def _aide(name: str, **fields: Any) -> LlmLevel:
-    """The Brain has a way on when one of these fails, so none is retried by its own rules."""
+def _helper(name: str, **fields: Any) -> LlmLevel:
+    """Return a level that is never retried: the Brain has a fallback for each one that fails."""
     return LlmLevel(
         id=name, prompt_ref=f"brain_{name}", context=False, on_fail="continue", **fields
     )

@@ -1,6 +1,4 @@
-"""A checked scenario with everything it refers to, so that nothing need be read again."""
-
-from __future__ import annotations
+"""A validated scenario with every file that it refers to, and the digests of its levels."""
 
 import hashlib
 import json
@@ -16,7 +14,7 @@ _NOT_IN_DIGEST = {"description", "fan_out", "patience_s"}
 
 class Rubric(Strict):
     name: str
-    """With its version, as in `rigor_v1`."""
+    """The name with its version, as in `rigor_v1`."""
     text: str
 
 
@@ -29,7 +27,7 @@ class LoadedScenario(Strict):
     prompts: dict[str, str] = Field(default_factory=dict)
     """The text of each `prompt_ref` that is a file. Any other names a prompt builder."""
     rubrics: dict[str, Rubric] = Field(default_factory=dict)
-    """By `rubric_ref`."""
+    """The judges' rubrics, by `rubric_ref`."""
 
 
 class Bundle(Strict):
@@ -41,16 +39,16 @@ class Bundle(Strict):
 
 
 def level_digests(bundle: Bundle, scenario_id: str) -> dict[str, str]:
-    """For each top-level level."""
+    """Hash everything that affects each top-level level, so that a fork can detect changes."""
     return {
         level.id: hashlib.sha256(
-            json.dumps([*_parts(bundle, scenario_id, level)], sort_keys=True).encode()
+            json.dumps([*_digest_parts(bundle, scenario_id, level)], sort_keys=True).encode()
         ).hexdigest()[:16]
         for level in bundle.scenarios[scenario_id].scenario.levels
     }
 
 
-def _parts(bundle: Bundle, scenario_id: str, top: Level) -> Iterator[Any]:
+def _digest_parts(bundle: Bundle, scenario_id: str, top: Level) -> Iterator[Any]:
     loaded = bundle.scenarios[scenario_id]
     for level in walk([top]):
         # Defaults are left out, so that a key which a later version adds changes nothing.

@@ -1,7 +1,5 @@
 """Checks on conditions and paths: syntax, unknown names and type mismatches."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from cerebrum.errors import InputError
@@ -17,38 +15,41 @@ from cerebrum.spec.shapes import ANY, BOOLEAN, DECISION, NUMBER, Scope, Shape, U
 def check_conditions(draft: Draft, scope: Scope) -> None:
     for index, edge in enumerate(draft.scenario.edges):
         if edge.when is not None:
-            site = _Site(draft, scope, ("edges", index, "when"), scope.after(edge.source))
-            known = len(draft.problems)
-            site.condition(edge.when)
-            if len(draft.problems) == known and draft.intact(site.place):
-                _check_verdicts(site, tested_verdicts(edge.when, edge.source))
-    for placed in draft.levels:
-        if isinstance(placed.level, AggregatorLevel) and placed.level.for_each is not None:
-            site = _Site(draft, scope, (*placed.place, "for_each"), scope.template(placed.has_item))
-            if not (shape := site.path(placed.level.for_each)).may_be("array"):
-                site.report(f"for_each needs a list, and this is of type {shape}", "Name a list.")
+            checker = _TypeChecker(draft, scope, ("edges", index, "when"), scope.after(edge.source))
+            before = len(draft.problems)
+            checker.check_condition(edge.when)
+            if len(draft.problems) == before and draft.is_intact(checker.loc):
+                _check_verdicts(draft, checker.loc, tested_verdicts(edge.when, edge.source))
+    loc: Steps
+    for located in draft.levels:
+        if located.level.kind == "aggregator" and located.level.for_each is not None:
+            loc = (*located.loc, "for_each")
+            checker = _TypeChecker(draft, scope, loc, scope.template(located.has_item))
+            if not (shape := checker.check_path(located.level.for_each)).may_be("array"):
+                message = f"for_each needs a list, and this is of type {shape}"
+                checker.report(message, "Name a list.")
     output = draft.scenario.output
     for name, text in output.items() if isinstance(output, dict) else [(None, output)]:
         if text is not None:
-            place = ("output",) if name is None else ("output", name)
-            _Site(draft, scope, place, scope.template(has_item=False)).path(text)
+            loc = ("output",) if name is None else ("output", name)
+            _TypeChecker(draft, scope, loc, scope.template(has_item=False)).check_path(text)
 
 
-def _check_verdicts(site: _Site, level_ids: list[str]) -> None:
+def _check_verdicts(draft: Draft, loc: Steps, level_ids: list[str]) -> None:
     for level_id in level_ids:
-        placed = site.draft.by_id.get(level_id)
-        if placed and site.draft.intact(placed.place) and _may_pass_unchecked(placed.level):
+        located = draft.by_id.get(level_id)
+        if located and draft.is_intact(located.loc) and _may_pass_unchecked(located.level):
             message = (
                 f"this edge tests the verdict of '{level_id}', which nothing checks or requires: "
                 "a reply that gives none counts as PASS"
             )
             fix = "Require `verdict` in an output_schema, or add the `verdict` verifier."
-            site.report(message, fix, "warning")
+            draft.report(loc, message, fix, "warning")
 
 
 def _may_pass_unchecked(level: Level) -> bool:
-    """Whether the level's verdict rests on replies alone, which need not give one."""
-    # A schema or a soft signal says nothing of the verdict, unless it requires one.
+    """Whether the level's verdict depends only on replies, which may omit it."""
+    # A soft verifier does not check the verdict, nor does a schema unless it requires one.
     if any(use.name != "schema" and use.on_fail != "continue" for use in level.verifiers):
         return False
     if isinstance(level, AggregatorLevel):
@@ -60,30 +61,30 @@ def _may_pass_unchecked(level: Level) -> bool:
     if isinstance(required, list) and "verdict" in required:
         return False
     is_optional = isinstance(properties, dict) and "verdict" in properties
-    # With `on_fail: continue`, the verdict tells whether the reply fitted its schema.
+    # With `on_fail: continue`, the verdict shows whether the reply fitted its schema.
     return is_optional or not (schema and level.on_fail == "continue")
 
 
 @dataclass
-class _Site:
-    """One place in the file, and the names that can be read there."""
+class _TypeChecker:
+    """Checks the conditions and paths at one location, against the names visible there."""
 
     draft: Draft
     scope: Scope
-    place: Steps
+    loc: Steps
     visible: Shape
 
     def report(self, message: str, fix: str, severity: Severity = "error") -> None:
-        self.draft.report(self.place, message, fix, severity)
+        self.draft.report(self.loc, message, fix, severity)
 
-    def path(self, text: str) -> Shape:
+    def check_path(self, text: str) -> Shape:
         try:
             return self._shape(Read(parse_path(text)))
         except InputError as error:
             self.report(error.message, "")
             return ANY
 
-    def condition(self, text: str) -> None:
+    def check_condition(self, text: str) -> None:
         try:
             self._require_boolean(parse(text))
         except InputError as error:
@@ -91,7 +92,9 @@ class _Site:
 
     def _require_boolean(self, expression: Expression) -> None:
         if not (shape := self._shape(expression)).may_be("boolean"):
-            message = f"type mismatch: {_name(expression)} is of type {shape}, not true or false"
+            message = (
+                f"type mismatch: {_describe(expression)} is of type {shape}, not true or false"
+            )
             self.report(message, "Compare it with something, or test it with has() or len().")
 
     def _shape(self, expression: Expression) -> Shape:
@@ -109,7 +112,9 @@ class _Site:
                     self._require_boolean(operand)
             case Operation("len", (operand,)):
                 if not (shape := self._shape(operand)).may_be("string", "array", "object"):
-                    message = f"type mismatch: {_name(operand)} is of type {shape}, with no length"
+                    message = (
+                        f"type mismatch: {_describe(operand)} is of type {shape}, with no length"
+                    )
                     self.report(message, "Use len() on text, a list or an object.")
                 return NUMBER
             case Operation("[]" | "has" as operator, operands):
@@ -128,7 +133,7 @@ class _Site:
         if not _comparable(operator, first, second):
             message = (
                 f"type mismatch: '{operator}' cannot compare "
-                f"{_name(left)} ({first}) with {_name(right)} ({second})"
+                f"{_describe(left)} ({first}) with {_describe(right)} ({second})"
             )
             self.report(message, "Compare like with like: text goes in quotes, and numbers do not.")
         elif operator in ("==", "!="):
@@ -139,7 +144,7 @@ class _Site:
         if not (isinstance(other, Constant) and isinstance(other.value, str)):
             return
         if shape.values is not None and other.value not in shape.values:
-            message = f"{_name(subject)} can never be {quoted(other.value)}"
+            message = f"{_describe(subject)} can never be {quoted(other.value)}"
             fix = choices(other.value, map(str, shape.values))
             self.report(message, fix, "error" if shape is DECISION else "warning")
 
@@ -154,7 +159,7 @@ def _comparable(operator: str, left: Shape, right: Shape) -> bool:
     return any(left.may_be(kind) and right.may_be(kind) for kind in ("number", "string"))
 
 
-def _name(expression: Expression) -> str:
+def _describe(expression: Expression) -> str:
     if isinstance(expression, Operation):
         return "the list" if expression.operator == "[]" else f"the result of {expression.operator}"
     if isinstance(expression, Read):

@@ -1,6 +1,4 @@
-"""Checks on how levels follow one another: ids, edges, retries and reachability."""
-
-from __future__ import annotations
+"""Checks on control flow: ids, edges, retries and reachability."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -17,16 +15,16 @@ _Exits = dict[str, list[tuple[Steps, Edge]]]
 
 def check_flow(draft: Draft) -> None:
     before = len(draft.problems)
-    _check_ids(draft)
+    _check_level_ids(draft)
     exits: _Exits = defaultdict(list)
     for index, edge in enumerate(draft.scenario.edges):
         _check_name(draft, ("edges", index, "from"), edge.source)
         _check_name(draft, ("edges", index, "to"), edge.to, END, FAIL)
         exits[edge.source].append((("edges", index), edge))
-    for placed in draft.levels:
-        _check_retry_targets(draft, placed)
-    # With a name wrong, the shape of the flow is a guess, and what follows would be noise.
-    if len(draft.problems) == before and not any(map(_shapes_flow, draft.patched)):
+    for located in draft.levels:
+        _check_retry_targets(draft, located)
+    # If a name is wrong the graph is unknown, and these checks would report false problems.
+    if len(draft.problems) == before and not any(map(_affects_flow, draft.patched)):
         _check_reachable(draft, exits)
         for source in draft.positions.keys() & exits.keys():
             _check_siblings(draft, source, exits)
@@ -35,72 +33,72 @@ def check_flow(draft: Draft) -> None:
         _check_bounded(draft, ("edges", index), edge)
 
 
-def _shapes_flow(place: Steps) -> bool:
-    whole_entry = place[0] in ("levels", "edges") and len(place) <= 2
-    return whole_entry or place[-1] in ("from", "to", "escalate_to") or place[2:] == ("id",)
+def _affects_flow(loc: Steps) -> bool:
+    whole_entry = loc[0] in ("levels", "edges") and len(loc) <= 2
+    return whole_entry or loc[-1] in ("from", "to", "escalate_to") or loc[2:] == ("id",)
 
 
-def _check_ids(draft: Draft) -> None:
-    for placed in draft.levels:
-        name, place = placed.level.id, (*placed.place, "id")
-        first = draft.by_id.get(name, placed)
+def _check_level_ids(draft: Draft) -> None:
+    for located in draft.levels:
+        name, loc = located.level.id, (*located.loc, "id")
+        first = draft.by_id.get(name, located)
         if name in (END, FAIL):
-            draft.report(place, f"'{name}' is reserved for edges to lead to", "Rename the level.")
-        elif first is not placed:
-            fix = f"Rename this one, or the one on line {draft.document.line(first.place)}."
-            draft.report(place, f"duplicate level id '{name}'", fix)
+            draft.report(loc, f"'{name}' is reserved for edges to lead to", "Rename the level.")
+        elif first is not located:
+            fix = f"Rename this one, or the one on line {draft.document.line(first.loc)}."
+            draft.report(loc, f"duplicate level id '{name}'", fix)
 
 
-def _check_name(draft: Draft, place: Steps, name: str, *others: str) -> None:
+def _check_name(draft: Draft, loc: Steps, name: str, *others: str) -> None:
     if name in draft.positions or name in others:
         return
     if child := draft.by_id.get(name):
-        message = f"'{place[-1]}' names '{name}', which is inside an aggregator"
-        draft.report(place, message, f"Name the top-level '{child.parents[0].id}' instead.")
+        message = f"'{loc[-1]}' names '{name}', which is inside an aggregator"
+        draft.report(loc, message, f"Name the top-level '{child.parents[0].id}' instead.")
     elif unknown := draft.unknown_level(name, *others):
-        draft.report(place, f"{unknown[0]} in '{place[-1]}'", unknown[1])
+        draft.report(loc, f"{unknown[0]} in '{loc[-1]}'", unknown[1])
 
 
-def _check_bounded(draft: Draft, place: Steps, edge: Edge) -> None:
-    at = draft.positions
-    joins_levels = edge.source in at and edge.to in at
-    if joins_levels and at[edge.to] <= at[edge.source] and edge.max_visits is None:
+def _check_bounded(draft: Draft, loc: Steps, edge: Edge) -> None:
+    index = draft.positions
+    joins_levels = edge.source in index and edge.to in index
+    if joins_levels and index[edge.to] <= index[edge.source] and edge.max_visits is None:
         message = f"the edge from '{edge.source}' back to '{edge.to}' makes an unbounded loop"
         fix = "Add max_visits: the number of times a job may take it."
-        if draft.intact((*place, "from")):
-            draft.report((*place, "max_visits"), message, fix)
+        if draft.is_intact((*loc, "from")):
+            draft.report((*loc, "max_visits"), message, fix)
 
 
-def _check_retry_targets(draft: Draft, placed: Placed) -> None:
-    level, at = placed.level, draft.positions
+def _check_retry_targets(draft: Draft, located: Placed) -> None:
+    level, index = located.level, draft.positions
     for key, name in (("retry_from", level.retry_from), ("escalate_to", level.escalate_to)):
-        place = (*placed.place, key)
+        loc = (*located.loc, key)
         if name is None:
             continue
-        if placed.parents:
+        if located.parents:
             message = f"'{level.id}' is inside an aggregator, so it cannot have {key}"
-            draft.report(place, message, f"Put it on '{placed.parents[0].id}'.")
-        elif key == "retry_from" and at.get(name, -1) > at[level.id]:
+            draft.report(loc, message, f"Put it on '{located.parents[0].id}'.")
+        elif key == "retry_from" and index.get(name, -1) > index[level.id]:
             message = f"retry_from names '{name}', which comes after '{level.id}'"
-            draft.report(place, message, "Name this level or an earlier one.")
+            draft.report(loc, message, "Name this level or an earlier one.")
         else:
-            _check_name(draft, place, name)
+            _check_name(draft, loc, name)
 
 
 def _check_reachable(draft: Draft, exits: _Exits) -> None:
-    levels, at = draft.scenario.levels, draft.positions
-    reached, waiting = set(), [0]
-    while waiting:
-        index = waiting.pop()
+    levels, positions = draft.scenario.levels, draft.positions
+    reached, pending = set(), [0]
+    while pending:
+        index = pending.pop()
         if index in reached or index == len(levels):
             continue
         reached.add(index)
         level = levels[index]
         edges = exits.get(level.id, [])
         names = (level.escalate_to, level.retry_from, *(edge.to for _, edge in edges))
-        waiting += [at[name] for name in names if name in at]
+        pending += [positions[name] for name in names if name in positions]
         if not edges:
-            waiting.append(index + 1)
+            pending.append(index + 1)
     for index, level in enumerate(levels):
         if index not in reached:
             fix = "Add an edge to it, or remove it. A level with edges follows only those."
@@ -108,8 +106,9 @@ def _check_reachable(draft: Draft, exits: _Exits) -> None:
 
 
 def _check_siblings(draft: Draft, source: str, exits: _Exits) -> None:
-    levels, at = draft.scenario.levels, draft.positions
-    branches = sorted({at[e.to] for _, e in exits[source] if at.get(e.to, -1) > at[source]})
+    levels, index = draft.scenario.levels, draft.positions
+    targets = {index.get(edge.to, -1) for _, edge in exits[source]}
+    branches = sorted(target for target in targets if target > index[source])
     for start, sibling in pairwise(branches):
         if not any(level.id in exits for level in levels[start:sibling]):
             last, following = levels[sibling - 1].id, levels[sibling].id
@@ -122,26 +121,26 @@ def _check_siblings(draft: Draft, source: str, exits: _Exits) -> None:
 
 
 def _check_dead_edges(draft: Draft, edges: list[tuple[Steps, Edge]]) -> None:
-    shadows: dict[str | None, int] = {}
-    for place, edge in edges:
+    earlier: dict[str | None, int] = {}
+    for loc, edge in edges:
         with suppress(InputError):  # bad syntax is reported with the other condition checks
-            if reason := _never_taken(draft, edge, shadows):
+            if reason := _dead_edge_reason(draft, edge, earlier):
                 fix = "Reorder the edges, change its condition, or remove it."
-                draft.report(place, f"this edge can never be taken: {reason}", fix, "warning")
-        if edge.max_visits is None and draft.intact(place):
-            shadows.setdefault(edge.when, draft.document.line(place))
+                draft.report(loc, f"this edge can never be taken: {reason}", fix, "warning")
+        if edge.max_visits is None and draft.is_intact(loc):
+            earlier.setdefault(edge.when, draft.document.line(loc))
 
 
-def _never_taken(draft: Draft, edge: Edge, shadows: dict[str | None, int]) -> str | None:
+def _dead_edge_reason(draft: Draft, edge: Edge, earlier: dict[str | None, int]) -> str | None:
     when = edge.when
     if when and not conditions.reads(when) and not conditions.evaluate(when, {}):
         return "its condition is always false"
-    if when in shadows:
-        return f"the edge on line {shadows[when]} always wins"
+    if when in earlier:
+        return f"the edge on line {earlier[when]} always wins"
     # A rejection skips the edges that do not test for it, unconditional ones included.
     can_reject = isinstance(draft.by_id[edge.source].level, GateLevel | SubJobLevel)
-    if None in shadows and not (
+    if None in earlier and not (
         when and can_reject and conditions.tests_rejection(when, edge.source)
     ):
-        return f"the edge on line {shadows[None]} has no condition"
+        return f"the edge on line {earlier[None]} has no condition"
     return None

@@ -1,4 +1,4 @@
-"""The grammar of conditions. From loosest to tightest: `||`, `&&`, comparisons, `!`."""
+"""The parser of conditions. Precedence, from lowest to highest: `||`, `&&`, comparisons, `!`."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class Operation:
 Expression = Constant | Read | Operation
 
 
-class _Token(NamedTuple):
+class _Lexeme(NamedTuple):
     kind: str
     text: str
     column: int
@@ -61,65 +61,65 @@ class _Token(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def parse(text: str) -> Expression:
-    """Raises InputError, with the code `invalid_condition`."""
+    """Parse a condition. Raises InputError, with the code `invalid_condition`."""
     if len(text) > limits.MAX_CONDITION_CHARS:
-        _refuse(f"the condition passes the limit of {limits.MAX_CONDITION_CHARS:,} characters.")
-    return _Parser(text).whole()
+        _fail(f"the condition passes the limit of {limits.MAX_CONDITION_CHARS:,} characters.")
+    return _ConditionParser(text).parse()
 
 
-def _refuse(message: str) -> NoReturn:
+def _fail(message: str) -> NoReturn:
     raise InputError("invalid_condition", message)
 
 
-class _Parser:
+class _ConditionParser:
     def __init__(self, text: str) -> None:
-        tokens = [_Token(str(m.lastgroup), m[0], m.start() + 1) for m in _TOKEN.finditer(text)]
-        self._ahead = [_Token("end", "", len(text) + 1), *reversed(tokens)]
+        tokens = [_Lexeme(str(m.lastgroup), m[0], m.start() + 1) for m in _TOKEN.finditer(text)]
+        self._tokens = [_Lexeme("end", "", len(text) + 1), *reversed(tokens)]
         self._depth = 0
 
-    def whole(self) -> Expression:
-        expression = self._either()
+    def parse(self) -> Expression:
+        expression = self._disjunction()
         self._expect("", "an operator")
         return expression
 
-    def _take(self, *texts: str) -> str | None:
-        return self._ahead.pop().text if self._ahead[-1].text in texts else None
+    def _accept(self, *texts: str) -> str | None:
+        return self._tokens.pop().text if self._tokens[-1].text in texts else None
 
-    def _expect(self, text: str, wanted: str) -> None:
-        if self._take(text) is None:
-            self._unexpected(wanted)
+    def _expect(self, text: str, expected: str) -> None:
+        if self._accept(text) is None:
+            self._unexpected(expected)
 
-    def _unexpected(self, wanted: str) -> NoReturn:
-        _, text, column = self._ahead[-1]
-        found = f"has {text[:40]!r} at column {column}" if text else "ends"
+    def _unexpected(self, expected: str) -> NoReturn:
+        _, text, column = self._tokens[-1]
+        actual = f"has {text[:40]!r} at column {column}" if text else "ends"
         hint = _HINTS.get(text, "Write it like verdict == 'PASS' && confidence >= 0.7.")
-        _refuse(f"the condition {found} where {wanted} should be. {hint}")
+        _fail(f"the condition {actual} where {expected} should be. {hint}")
 
-    def _either(self) -> Expression:
-        return self._joined("||", lambda: self._joined("&&", self._comparison))
+    def _disjunction(self) -> Expression:
+        return self._chain("||", lambda: self._chain("&&", self._comparison))
 
-    def _joined(self, operator: str, operand: Callable[[], Expression]) -> Expression:
+    def _chain(self, operator: str, operand: Callable[[], Expression]) -> Expression:
         operands = [operand()]
-        while self._take(operator):
+        while self._accept(operator):
             operands.append(operand())
         return Operation(operator, tuple(operands)) if len(operands) > 1 else operands[0]
 
     def _comparison(self) -> Expression:
         left = self._operand()
-        operator = self._take(*COMPARISONS)
+        operator = self._accept(*COMPARISONS)
         return Operation(operator, (left, self._operand())) if operator else left
 
     def _operand(self) -> Expression:
         if self._depth > limits.MAX_NESTING:
-            _refuse(f"the condition nests deeper than the limit of {limits.MAX_NESTING}.")
+            _fail(f"the condition nests deeper than the limit of {limits.MAX_NESTING}.")
         self._depth += 1
         operand: Expression
-        if self._take("!"):
+        if self._accept("!"):
             operand = Operation("!", (self._operand(),))
-        elif self._take("("):
-            operand = self._either()
+        elif self._accept("("):
+            operand = self._disjunction()
             self._expect(")", "')'")
-        elif self._take("["):
+        elif self._accept("["):
             operand = self._list()
         else:
             operand = self._value()
@@ -128,30 +128,30 @@ class _Parser:
 
     def _list(self) -> Expression:
         items = []
-        while not self._take("]"):
+        while not self._accept("]"):
             items.append(self._operand())
-            if self._ahead[-1].text != "]":
+            if self._tokens[-1].text != "]":
                 self._expect(",", "',' or ']'")
         return Operation("[]", tuple(items))
 
     def _value(self) -> Expression:
-        kind, text, _ = self._ahead[-1]
+        kind, text, _ = self._tokens[-1]
         if kind not in ("number", "string", "path") or text == "not":
             self._unexpected("a value")
-        self._ahead.pop()
+        self._tokens.pop()
         if kind == "number":
             return Constant(int(text) if text.lstrip("-").isdigit() else float(text))
         if kind == "string":
             return Constant(unquote(text))
         if text in _CONSTANTS:
             return Constant(_CONSTANTS[text])
-        return self._call(text) if self._take("(") else Read(parse_path(text))
+        return self._call(text) if self._accept("(") else Read(parse_path(text))
 
     def _call(self, function: str) -> Expression:
         if function not in ("has", "len"):
-            _refuse(f"unknown function {function[:80]!r}. Conditions have has(x) and len(x).")
+            _fail(f"unknown function {function[:80]!r}. Conditions have has(x) and len(x).")
         argument = self._operand()
         if function == "has" and not isinstance(argument, Read):
-            _refuse("has() takes a path. Write it like has(output.reply).")
+            _fail("has() takes a path. Write it like has(output.reply).")
         self._expect(")", "')'")
         return Operation(function, (argument,))

@@ -1,6 +1,4 @@
-"""What an edge's `when` means. Workflow code may import this: it is pure."""
-
-from __future__ import annotations
+"""Evaluating an edge's `when`. This module is pure, so workflow code may import it."""
 
 import operator
 from collections.abc import Mapping
@@ -21,8 +19,8 @@ _JSON_TYPES: tuple[tuple[Any, str], ...] = (
 
 
 def evaluate(text: str, names: Mapping[str, Any]) -> bool:
-    """Whether the condition holds. No data makes this raise; only bad syntax does."""
-    return _value(parse(text), names) is True
+    """Whether the condition holds. Only bad syntax raises an error, never the data."""
+    return _evaluate(parse(text), names) is True
 
 
 def reads(text: str) -> frozenset[Steps]:
@@ -33,13 +31,15 @@ def reads(text: str) -> frozenset[Steps]:
 
 
 def tested_verdicts(text: str, level_id: str) -> list[str]:
-    """The levels whose verdict the condition reads, on an edge from that level."""
-    whole = (path if path[0] == "levels" else ("levels", level_id, *path) for path in reads(text))
-    return sorted({str(path[1]) for path in whole if path[2:] == ("verdict",)})
+    """Return the levels whose verdict the condition reads, on an edge from `level_id`."""
+    absolute = (
+        path if path[0] == "levels" else ("levels", level_id, *path) for path in reads(text)
+    )
+    return sorted({str(path[1]) for path in absolute if path[2:] == ("verdict",)})
 
 
 def tests_rejection(text: str, gate_id: str) -> bool:
-    """Whether the condition asks, not under a negation, if this gate was rejected."""
+    """Whether the condition tests, outside any negation, that this gate was rejected."""
     decisions = Read(("decision",)), Read(("levels", gate_id, "decision"))
     rejected = Constant("rejected")
 
@@ -60,12 +60,12 @@ def json_type(value: Any) -> str:
     return next((name for types, name in _JSON_TYPES if isinstance(value, types)), "missing")
 
 
-def _value(expression: Expression, names: Mapping[str, Any]) -> Any:
+def _evaluate(expression: Expression, names: Mapping[str, Any]) -> Any:
     if isinstance(expression, Constant):
         return expression.value
     if isinstance(expression, Read):
         return lookup(names, expression.path)
-    values = [_value(operand, names) for operand in expression.operands]
+    values = [_evaluate(operand, names) for operand in expression.operands]
     match expression.operator:
         case "[]":
             return values
@@ -78,9 +78,8 @@ def _value(expression: Expression, names: Mapping[str, Any]) -> Any:
         case "has":
             return values[0] is not MISSING and values[0] is not None
         case "len":
-            return (
-                len(values[0]) if isinstance(values[0], str | list | tuple | Mapping) else MISSING
-            )
+            is_sized = isinstance(values[0], str | list | tuple | Mapping)
+            return len(values[0]) if is_sized else MISSING
     return _compare(expression.operator, *values)
 
 
@@ -98,7 +97,7 @@ def _compare(comparison: str, left: Any, right: Any) -> bool:
 
 
 def _equal(left: Any, right: Any) -> bool:
-    # Python's own == takes true for 1, and overflows the stack on deep data.
+    # Python's == treats true as 1, and overflows the stack on deep data.
     pairs = [(left, right)]
     while pairs:
         left, right = pairs.pop()

@@ -1,6 +1,4 @@
-"""A YAML file as a strict model, with pydantic's errors put in the author's terms."""
-
-from __future__ import annotations
+"""Validating a YAML document against a pydantic model, with errors worded for its author."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -20,39 +18,33 @@ from cerebrum.spec.yaml_reader import Document, read_yaml
 
 M = TypeVar("M", bound=BaseModel)
 
-_MOST_FAULTS = 500
+_MAX_ERRORS = 500
 _NAME_RULE = "Use ASCII letters, digits, '_' and '-', and start with a letter."
-_WANTED = {
-    "string_type": "text",
-    "int_type": "a whole number",
-    "float_type": "a number",
-    "bool_type": "true or false",
-    "list_type": "a list",
-    "dict_type": "a mapping",
-    "model_type": "a mapping",
-}
-_FIX_BY_TYPE = {
-    "string_type": "Put it in quotes.",
-    "int_type": "Write it in digits, with no quotes, units or separators.",
-    "float_type": "Write it like 0.5, with no quotes, units or separators.",
-    "bool_type": "Write true or false, with no quotes.",
-    "list_type": "Write it as [a, b], or start each entry with '- '.",
+# For each of pydantic's type errors: what was expected, and the fix.
+_TYPE_ERRORS = {
+    "string_type": ("text", "Put it in quotes."),
+    "int_type": ("a whole number", "Write it in digits, with no quotes, units or separators."),
+    "float_type": ("a number", "Write it like 0.5, with no quotes, units or separators."),
+    "bool_type": ("true or false", "Write true or false, with no quotes."),
+    "list_type": ("a list", "Write it as [a, b], or start each entry with '- '."),
+    "dict_type": ("a mapping", "Write it as indented 'key: value' lines."),
+    "model_type": ("a mapping", "Write it as indented 'key: value' lines."),
 }
 
 
 @dataclass(frozen=True)
 class Fault:
-    """One value that the model refuses."""
+    """A value that failed validation."""
 
-    place: Steps
+    loc: Steps
     message: str
     fix: str
     unknown_key: bool = False
-    meant: str | None = None
+    suggestion: str | None = None
     """The key that an unknown one was probably meant to be."""
 
     def problem(self, document: Document) -> Problem:
-        return Problem(document.file, document.line(self.place), self.message, self.fix)
+        return Problem(document.file, document.line(self.loc), self.message, self.fix)
 
 
 def load_model(path: Path, model: type[M], code: str) -> M:
@@ -65,10 +57,10 @@ def checked(
     code: str,
     check: Callable[[M], Iterable[Fault]] = lambda _: (),
 ) -> M:
-    """Raises InvalidFile, with every problem. `check` finds the faults that span fields."""
+    """Validate a document, or raise InvalidFile. `check` finds the errors that span fields."""
     result = validate(model, document.data) if document.root else []
-    faults = result if isinstance(result, list) else check(result)
-    problems = [*document.problems, *(fault.problem(document) for fault in faults)]
+    errors = result if isinstance(result, list) else check(result)
+    problems = [*document.problems, *(e.problem(document) for e in errors)]
     if problems or isinstance(result, list):
         raise InvalidFile(code, problems)
     return result
@@ -78,34 +70,34 @@ def validate(model: type[M], data: Any) -> M | list[Fault]:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        faults = [_fault(model, details) for details in error.errors()[:_MOST_FAULTS]]
-    # Each branch of a union complains, and a misspelt key is also a missing one: say it once.
-    covered = {fault.place[:size] for fault in faults for size in range(len(fault.place))}
-    covered |= {(*fault.place[:-1], fault.meant) for fault in faults if fault.meant}
-    once = {fault.place: fault for fault in reversed(faults) if fault.place not in covered}
-    return list(once.values())
+        errors = [_field_error(model, details) for details in error.errors()[:_MAX_ERRORS]]
+    # Report a mistake once: each branch of a union fails, and a misspelt key is also missing.
+    covered = {e.loc[:size] for e in errors for size in range(len(e.loc))}
+    covered |= {(*e.loc[:-1], e.suggestion) for e in errors if e.suggestion}
+    unique = {e.loc: e for e in reversed(errors) if e.loc not in covered}
+    return list(unique.values())
 
 
-def _fault(model: type[BaseModel], error: ErrorDetails) -> Fault:
-    place, owner = locate(model, error["loc"])
-    kind, value = error["type"], error["input"]
+def _field_error(model: type[BaseModel], details: ErrorDetails) -> Fault:
+    loc, owner = locate(model, details["loc"])
+    kind, value = details["type"], details["input"]
     fields = {field.alias or name: field for name, field in owner.model_fields.items()}
-    key = str(place[-1]) if place else ""
-    inside = f" in {format_path(place[:-1])}" if len(place) > 1 else ""
+    key = str(loc[-1]) if loc else ""
+    inside = f" in {format_path(loc[:-1])}" if len(loc) > 1 else ""
     if kind == "extra_forbidden":
         message = f"unknown key {quoted(key)}{inside}"
-        return Fault(place, message, choices(key, fields), True, closest(key, fields))
+        return Fault(loc, message, choices(key, fields), True, closest(key, fields))
     if kind == "missing":
-        return Fault(place, f"the key '{key}' is missing{inside}", "Add it.")
+        return Fault(loc, f"the key '{key}' is missing{inside}", "Add it.")
     if kind.startswith("union_tag") and isinstance(value, dict):
-        tags = re.findall(r"'([^']*)'", error.get("ctx", {}).get("expected_tags", ""))
+        tags = re.findall(r"'([^']*)'", details.get("ctx", {}).get("expected_tags", ""))
         tag = value.get("kind")
         fix = choices(str(tag), tags) if tags else "Name one, or remove the key."
-        return Fault((*place, "kind"), f"unknown kind {quoted(tag)}", fix)
-    message, fix = _explain(error, format_path(place) or "the file")
+        return Fault((*loc, "kind"), f"unknown kind {quoted(tag)}", fix)
+    message, fix = _explain(details, format_path(loc) or "the file")
     if key in fields and (examples := fields[key].examples):
         fix = f"Write it like {' or '.join(map(str, examples))}."
-    return Fault(place, message, fix)
+    return Fault(loc, message, fix)
 
 
 def _explain(error: ErrorDetails, name: str) -> tuple[str, str]:
@@ -115,9 +107,9 @@ def _explain(error: ErrorDetails, name: str) -> tuple[str, str]:
     if kind == "literal_error":
         allowed = re.findall(r"'([^']*)'", error["ctx"]["expected"])
         return f"{name} cannot be {quoted(value)}", choices(str(value), allowed)
-    if kind in _WANTED:
-        fix = _FIX_BY_TYPE.get(kind, "Write it as indented 'key: value' lines.")
-        return f"{name} must be {_WANTED[kind]}, not {quoted(value)}", fix
+    if kind in _TYPE_ERRORS:
+        expected, fix = _TYPE_ERRORS[kind]
+        return f"{name} must be {expected}, not {quoted(value)}", fix
     if kind == "string_pattern_mismatch":
         pattern = error["ctx"]["pattern"]
         rule = _NAME_RULE if pattern == NAME_PATTERN else f"Make it match {pattern}"
@@ -133,37 +125,37 @@ def _explain(error: ErrorDetails, name: str) -> tuple[str, str]:
 
 
 def locate(model: type[BaseModel], error_loc: Steps) -> tuple[Steps, type[BaseModel]]:
-    """An error's place in the data, without union labels, and the model whose field it is."""
-    place: list[str | int] = []
+    """Return an error's location without union labels, and the model that owns that field."""
+    loc: list[str | int] = []
     owner = model
     current: Any = model
     for step in error_loc:
-        members = _members(current)
+        members = _union_members(current)
         if len(members) > 1:
-            current = next((member for member in members if _labelled(member, str(step))), Any)
+            current = next((member for member in members if _has_label(member, str(step))), Any)
             continue
         (current,) = members
         if get_origin(current) is Annotated:
             current = get_args(current)[0]
         if step != "[key]":
-            place.append(step)
+            loc.append(step)
         if isinstance(current, type) and issubclass(current, BaseModel):
             owner = current
             types = {f.alias or name: f.annotation for name, f in owner.model_fields.items()}
             current = types.get(str(step), Any)
         else:
             current = (Any, *get_args(current))[-1]
-    return tuple(place), owner
+    return tuple(loc), owner
 
 
-def _members(annotation: Any) -> list[Any]:
+def _union_members(annotation: Any) -> list[Any]:
     bare = get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation
     if get_origin(bare) not in (Union, UnionType):
         return [annotation]
     return [member for member in get_args(bare) if member is not NoneType]
 
 
-def _labelled(member: Any, label: str) -> bool:
+def _has_label(member: Any, label: str) -> bool:
     if get_origin(member) is Annotated:
         return Tag(label) in get_args(member)[1:]
     return label.partition("[")[0] == getattr(member, "__name__", None)

@@ -1,6 +1,4 @@
-"""A scenario that may have mistakes, patched up so that the rest of it can still be checked."""
-
-from __future__ import annotations
+"""A scenario with its invalid parts replaced, so that the rest can still be checked."""
 
 import hashlib
 import json
@@ -17,25 +15,25 @@ from cerebrum.spec.scenario import LEVEL_KINDS, AggregatorLevel, Level, Scenario
 from cerebrum.spec.yaml_reader import Document
 
 _UNKNOWN = "_unknown_"
-_STAND_INS: dict[str | int, Any] = {
+_PLACEHOLDERS: dict[str | int, Any] = {
     **dict.fromkeys(("id", "name", "from", "to", "tool", "scenario"), _UNKNOWN),
     "version": "0.0.0",
     "fan_out": [{"id": _UNKNOWN}],
 }
-_ENTRY_STAND_INS: dict[str | int, Any] = {
+_ENTRY_PLACEHOLDERS: dict[str | int, Any] = {
     "levels": {"id": _UNKNOWN},
     "fan_out": {"id": _UNKNOWN},
     "edges": {"from": _UNKNOWN, "to": _UNKNOWN},
     "verifiers": {"name": _UNKNOWN},
 }
-_MOST_ROUNDS = 4
-_MOST_SUGGESTIONS = 20  # Each compares a name with every level's.
+_MAX_ROUNDS = 4
+_MAX_SUGGESTIONS = 20  # Each one compares a name with every level's.
 
 
 @dataclass(frozen=True)
 class Placed:
     level: Level
-    place: Steps
+    loc: Steps
     parents: tuple[AggregatorLevel, ...]
 
     @property
@@ -48,13 +46,13 @@ class Draft:
     document: Document
     scenario: Scenario
     patched: set[Steps]
-    """The places whose mistake is already reported. Nothing more is said about them."""
+    """The locations of errors that are already reported. Further problems there are dropped."""
     problems: list[Problem] = field(default_factory=list)
     _suggestions: dict[tuple[str, ...], str] = field(default_factory=dict, init=False)
 
     @cached_property
     def levels(self) -> list[Placed]:
-        return list(_place(self.scenario.levels, ("levels",), ()))
+        return list(_locate(self.scenario.levels, ("levels",), ()))
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -66,103 +64,103 @@ class Draft:
         return {p.level.id: p for p in reversed(self.levels) if p.level.id != _UNKNOWN}
 
     @cached_property
-    def _lost_ids(self) -> set[str]:
-        ids = (lookup(level, ("id",)) for level in _written(self.document.data.get("levels")))
+    def _dropped_ids(self) -> set[str]:
+        ids = (lookup(level, ("id",)) for level in _walk_raw(self.document.data.get("levels")))
         return {str(name) for name in ids if name not in (None, MISSING)} - self.by_id.keys()
 
     def checksum(self) -> str:
         canonical = json.dumps(self.document.data, sort_keys=True, separators=(",", ":"))
         return hashlib.sha256(canonical.encode()).hexdigest()
 
-    def intact(self, place: Steps) -> bool:
-        return not any(patch[: len(place)] == place[: len(patch)] for patch in self.patched)
+    def is_intact(self, loc: Steps) -> bool:
+        return not any(patch[: len(loc)] == loc[: len(patch)] for patch in self.patched)
 
     def report(
-        self, place: Steps, message: str, fix: str, severity: Severity = "error", within: int = 0
+        self, loc: Steps, message: str, fix: str, severity: Severity = "error", within: int = 0
     ) -> None:
-        if not any(place[:size] in self.patched for size in range(1, len(place) + 1)):
-            line = self.document.line(place, within)
+        if not any(loc[:size] in self.patched for size in range(1, len(loc) + 1)):
+            line = self.document.line(loc, within)
             self.problems.append(Problem(self.document.file, line, message, fix, severity))
 
     def unknown_level(self, name: str, *others: str) -> tuple[str, str] | None:
-        """The message and fix for a name that is no level's, unless patching lost that level."""
-        if name in self.by_id or name in self._lost_ids:
+        """Return the message and fix if no level has this id, not even one that was patched out."""
+        if name in self.by_id or name in self._dropped_ids:
             return None
         key, fixes = (name, *others), self._suggestions
-        if key not in fixes and len(fixes) < _MOST_SUGGESTIONS:
-            fixes[key] = choices(name, [*reversed(self.by_id), *sorted(self._lost_ids), *others])
+        if key not in fixes and len(fixes) < _MAX_SUGGESTIONS:
+            fixes[key] = choices(name, [*reversed(self.by_id), *sorted(self._dropped_ids), *others])
         return f"unknown level {quoted(name)}", fixes.get(key, "")
 
 
 def read_draft(document: Document) -> tuple[Draft | None, list[Problem]]:
-    """The draft, if enough of the file stands to make one, and the problems found on the way."""
+    """Return a draft, or None if too little of the file is valid, and the problems found."""
     problems = list(document.problems)
     if document.root is None:
         return None, problems
-    if (count := len([*_written(lookup(document.data, ("levels",)))])) > limits.MAX_LEVELS:
+    if (count := len([*_walk_raw(lookup(document.data, ("levels",)))])) > limits.MAX_LEVELS:
         message = f"{count:,} levels pass the limit of {limits.MAX_LEVELS:,}"
-        fault = Fault(("levels",), message, "Use for_each, or move some to another scenario.")
-        return None, [*problems, fault.problem(document)]
+        error = Fault(("levels",), message, "Use for_each, or move some to another scenario.")
+        return None, [*problems, error.problem(document)]
     data = json.loads(json.dumps(document.data))  # a copy in which aliases share nothing
     result = validate(Scenario, data)
     if isinstance(result, list):
-        problems += [_with_kind_hint(fault).problem(document) for fault in result]
+        problems += [_with_kind_hint(error).problem(document) for error in result]
     patched: set[Steps] = set()
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         if isinstance(result, Scenario):
             return Draft(document, result, patched), problems
-        for fault in result:
-            patched.update(_patch(data, fault))
+        for error in result:
+            patched.update(_patch(data, error))
         result = validate(Scenario, data)
     return None, problems
 
 
-def _with_kind_hint(fault: Fault) -> Fault:
-    if not (fault.unknown_key and fault.place[-3:-2] in (("levels",), ("fan_out",))):
-        return fault
-    kinds = [kind for kind, model in LEVEL_KINDS.items() if fault.place[-1] in model.model_fields]
+def _with_kind_hint(error: Fault) -> Fault:
+    if not (error.unknown_key and error.loc[-3:-2] in (("levels",), ("fan_out",))):
+        return error
+    kinds = [kind for kind, model in LEVEL_KINDS.items() if error.loc[-1] in model.model_fields]
     fix = f"It belongs to levels with kind: {' or '.join(kinds)}."
-    return replace(fault, fix=fix, meant=None) if kinds else fault
+    return replace(error, fix=fix, suggestion=None) if kinds else error
 
 
-def _patch(data: Any, fault: Fault) -> Iterator[Steps]:
-    """Replace or remove a refused value, keeping list positions. Yields the places touched."""
-    place = fault.place
-    if place[-1:] == ("kind",) and place[-3:-2] in (("levels",), ("fan_out",)):
-        place = place[:-1]  # without its kind, nothing but a level's id can be read
-    holder = lookup(data, place[:-1])
-    if not place or not isinstance(holder, dict | list):
+def _patch(data: Any, error: Fault) -> Iterator[Steps]:
+    """Replace or remove an invalid value, keeping list positions. Yield the changed locations."""
+    loc = error.loc
+    if loc[-1:] == ("kind",) and loc[-3:-2] in (("levels",), ("fan_out",)):
+        loc = loc[:-1]  # without its kind, nothing but a level's id can be read
+    parent = lookup(data, loc[:-1])
+    if not loc or not isinstance(parent, dict | list):
         return
-    key: Any = place[-1]
-    if isinstance(holder, list) and len(place) > 1 and place[-2] in _ENTRY_STAND_INS:
-        level_id = lookup(holder[key], ("id",))
+    key: Any = loc[-1]
+    if isinstance(parent, list) and len(loc) > 1 and loc[-2] in _ENTRY_PLACEHOLDERS:
+        level_id = lookup(parent[key], ("id",))
         named = isinstance(level_id, str)
-        holder[key] = {"id": level_id} if named else dict(_ENTRY_STAND_INS[place[-2]])
-    elif isinstance(holder, list):
-        yield from _patch(data, Fault(place[:-1], "", ""))
-    elif fault.unknown_key:
-        value = holder.pop(key, None)
-        if fault.meant and fault.meant not in holder:
-            holder[fault.meant] = value
-            yield (*place[:-1], fault.meant)
-    elif key in _STAND_INS:
-        holder[key] = _STAND_INS[key]
+        parent[key] = {"id": level_id} if named else dict(_ENTRY_PLACEHOLDERS[loc[-2]])
+    elif isinstance(parent, list):
+        yield from _patch(data, Fault(loc[:-1], "", ""))
+    elif error.unknown_key:
+        value = parent.pop(key, None)
+        if error.suggestion and error.suggestion not in parent:
+            parent[error.suggestion] = value
+            yield (*loc[:-1], error.suggestion)
+    elif key in _PLACEHOLDERS:
+        parent[key] = _PLACEHOLDERS[key]
     else:
-        holder.pop(key, None)
-    yield place
+        parent.pop(key, None)
+    yield loc
 
 
-def _place(
-    levels: Sequence[Level], place: Steps, parents: tuple[AggregatorLevel, ...]
+def _locate(
+    levels: Sequence[Level], loc: Steps, parents: tuple[AggregatorLevel, ...]
 ) -> Iterator[Placed]:
     for index, level in enumerate(levels):
-        yield Placed(level, (*place, index), parents)
+        yield Placed(level, (*loc, index), parents)
         if isinstance(level, AggregatorLevel):
-            yield from _place(level.fan_out, (*place, index, "fan_out"), (*parents, level))
+            yield from _locate(level.fan_out, (*loc, index, "fan_out"), (*parents, level))
 
 
-def _written(levels: Any) -> Iterator[Any]:
+def _walk_raw(levels: Any) -> Iterator[Any]:
     """Like `walk`, for levels that have not been validated."""
     for level in levels if isinstance(levels, list) else ():
         yield level
-        yield from _written(lookup(level, ("fan_out",)))
+        yield from _walk_raw(lookup(level, ("fan_out",)))

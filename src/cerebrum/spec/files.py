@@ -1,6 +1,4 @@
-"""Reading text files as editors really save them."""
-
-from __future__ import annotations
+"""Reading scenario, prompt and config files, within the size limit."""
 
 import codecs
 from pathlib import Path
@@ -26,7 +24,7 @@ def is_file(path: Path) -> bool:
 
 
 def read_bytes(path: Path, code: str) -> bytes:
-    """The file's bytes, cut one past the size limit so that the caller can refuse it."""
+    """Read at most one byte past the size limit, so that the caller can detect a larger file."""
     try:
         if not path.is_file():
             reason = "it is not a file" if path.exists() else "there is no such file"
@@ -64,5 +62,3 @@ def read_text(path: Path, code: str) -> str:
     if len(content) > limits.MAX_FILE_BYTES:
         raise InputError(code, f"Cannot read {path}: {TOO_LARGE}.")
     return storable(decode(content))
-
-

@@ -1,9 +1,7 @@
-"""How plan format 1 reads a reply with several JSON values: it takes the likeliest.
+"""Plan format 1's rule for a reply with several JSON values: take the likeliest.
 
-Only jobs and fixtures of that format use this, so that they go the way that they went.
+Only jobs and fixtures of that format use this, so that they replay unchanged.
 """
-
-from __future__ import annotations
 
 import json
 import re
@@ -23,13 +21,13 @@ def guess_json(text: str) -> Any:
     try:
         return parse(text)
     except json.JSONDecodeError:
-        return _likeliest(text)
+        return _parse_likeliest(text)
 
 
-def _likeliest(text: str) -> Any:
-    """A valid value may correct an earlier broken one, but never stands in for a later one."""
-    tries = sorted(candidates(text), key=lambda candidate: candidate.introduced)
-    ranked = sorted({_shape(each): each for each in tries}.values(), key=_rank, reverse=True)
+def _parse_likeliest(text: str) -> Any:
+    """Parse the best candidate. It may correct an earlier broken one, but not a later one."""
+    ordered = sorted(candidates(text), key=lambda candidate: candidate.introduced)
+    ranked = sorted({_group(each): each for each in ordered}.values(), key=_rank, reverse=True)
     reason, broken_at = "The reply holds no JSON.", -1
     for candidate in ranked:
         if candidate.position < ranked[0].position or candidate.start < broken_at:
@@ -43,11 +41,11 @@ def _likeliest(text: str) -> Any:
     raise NoJson(reason)
 
 
-def _rank(found: Candidate) -> tuple[int, bool, bool, int, int]:
-    return found.position, found.own_lines, "{" in found.body, len(found.body), found.start
+def _rank(each: Candidate) -> tuple[int, bool, bool, int, int]:
+    return each.position, each.own_lines, "{" in each.body, len(each.body), each.start
 
 
-def _shape(found: Candidate) -> tuple[int, bool, str | int]:
-    """Equal for two tries at one answer, such as an example and then the real thing."""
-    key = _FIRST_KEY.match(found.body)
-    return found.position, found.own_lines, key[1] if key else found.start
+def _group(each: Candidate) -> tuple[int, bool, str | int]:
+    """Return a key shared by two attempts at one answer, such as an example and the real one."""
+    key = _FIRST_KEY.match(each.body)
+    return each.position, each.own_lines, key[1] if key else each.start

@@ -1,6 +1,4 @@
-"""Reading the JSON in a model's reply. Nothing is repaired or guessed."""
-
-from __future__ import annotations
+"""Extracting the JSON from a model's reply. Nothing is repaired or guessed."""
 
 import json
 import re
@@ -13,13 +11,13 @@ from cerebrum import limits
 from cerebrum.errors import InputError
 from cerebrum.spec import verdict_words
 from cerebrum.spec.json_guessing import guess_json
-from cerebrum.spec.json_scan import Candidate, Position, candidates, parse, refuse_constant
+from cerebrum.spec.json_scan import Candidate, Position, candidates, parse, reject_constant
 from cerebrum.spec.json_scan import NoJson as NoJson
 from cerebrum.spec.reasoning import without_reasoning
 from cerebrum.values import clean, fingerprint, preview
 
 guessing: ContextVar[bool] = ContextVar("guessing", default=False)
-"""True in the activities of a job whose plan has format 1. It reaches their plugins too."""
+"""True in the activities of a job whose plan has format 1. Plugins inherit it."""
 
 _ONE_ANSWER = "Reply with one JSON value, and nothing else."
 _KEY = re.compile(r"""([^\s"'{,:]{1,200}+)\\?["']?\s*+:""")
@@ -28,7 +26,7 @@ _KEY = re.compile(r"""([^\s"'{,:]{1,200}+)\\?["']?\s*+:""")
 def extract_json(
     text: str, fits: Callable[[Any], bool] = lambda _: True, *, material: str = ""
 ) -> Any:
-    """The JSON value that a reply gives as its answer. Raises NoJson if that is in any doubt.
+    """Return the JSON value that a reply gives as its answer. Raises NoJson if it is ambiguous.
 
     It is the whole reply, or else the one value in it that `fits`. A lone value that does not fit
     is returned too, so that the caller can say what is wrong with it.
@@ -38,7 +36,7 @@ def extract_json(
     """
     text = text.removeprefix("\ufeff").strip()
     if guessing.get():
-        return _cleaned(guess_json(text))
+        return _clean(guess_json(text))
     with suppress(json.JSONDecodeError):
         return _parse(text)
     if len(text) > limits.MAX_SCANNED_CHARS:
@@ -47,10 +45,10 @@ def extract_json(
     try:
         return _parse(text)
     except json.JSONDecodeError:
-        return _only_answer(text, fits, material)
+        return _find_answer(text, fits, material)
 
 
-def _only_answer(text: str, fits: Callable[[Any], bool], material: str) -> Any:
+def _find_answer(text: str, fits: Callable[[Any], bool], material: str) -> Any:
     valid, broken = [], []
     for candidate in list(candidates(text)):  # The scan's own errors come first.
         try:
@@ -62,11 +60,11 @@ def _only_answer(text: str, fits: Callable[[Any], bool], material: str) -> Any:
     fitting = [pair for pair in valid if fits(pair[1])] or valid
     # A list in a sentence, such as citations, counts only if there is nothing else.
     fitting = [pair for pair in fitting if pair[0].position > Position.ASIDE] or fitting
-    found, answer = fitting[0]
+    chosen, answer = fitting[0]
     if len({fingerprint(value) for _, value in fitting}) > 1:
         raise NoJson(f"The reply holds several JSON values that differ. {_ONE_ANSWER}")
     for other, reason in broken:
-        if _may_be_answer(other, found, answer):
+        if _may_be_answer(other, chosen, answer):
             raise NoJson(reason)
     if material and _is_quoted(answer, material):
         raise NoJson(f"The reply's only JSON is a quotation. {_ONE_ANSWER}")
@@ -77,28 +75,28 @@ def _only_answer(text: str, fits: Callable[[Any], bool], material: str) -> Any:
     return answer
 
 
-def _may_be_answer(broken: Candidate, found: Candidate, answer: Any) -> bool:
+def _may_be_answer(broken: Candidate, chosen: Candidate, answer: Any) -> bool:
     """Whether broken JSON could be the real answer, and the valid one only an example."""
-    if broken.position > found.position:
+    if broken.position > chosen.position:
         return True
     if isinstance(answer, dict) and answer:
         keys = {key.casefold() for key in _KEY.findall(broken.body)}
         return any(key.casefold().rpartition(" ")[2] in keys for key in answer)
-    same_bracket = broken.body.lstrip()[:1] == found.body.lstrip()[:1]
+    same_bracket = broken.body.lstrip()[:1] == chosen.body.lstrip()[:1]
     return same_bracket and broken.position > Position.ASIDE
 
 
 def _is_quoted(answer: Any, material: str) -> bool:
-    """Whether the material has this score, and all the answer's text, however it is laid out."""
+    """Whether the material contains the answer's score and all its strings, in any layout."""
     if not isinstance(answer, dict) or not isinstance(answer.get("score"), int | float):
         return False
     texts = (value for value in answer.values() if isinstance(value, str))
-    is_there = answer["score"] in verdict_words.score_fields(material)
-    return is_there and all(text in material for text in texts)
+    has_score = answer["score"] in verdict_words.score_fields(material)
+    return has_score and all(text in material for text in texts)
 
 
 def _require_agreement(answer: Any, rest: str, *, is_judge: bool) -> None:
-    """The rest of the reply may not give another score, or fail what the answer passes."""
+    """Raise NoJson if the rest of the reply gives another score, or contradicts a pass."""
     if not isinstance(answer, dict) or not answer.keys() & {"verdict", "score"}:
         return
     score, verdict = answer.get("score"), answer.get("verdict")
@@ -111,7 +109,7 @@ def _require_agreement(answer: Any, rest: str, *, is_judge: bool) -> None:
         raise NoJson(f"The reply gives verdicts or scores that disagree. {_ONE_ANSWER}")
 
 
-def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unique_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members = dict(pairs)
     if len(members) < len(pairs):
         for key, value in pairs:
@@ -120,14 +118,14 @@ def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-_DECODER = json.JSONDecoder(parse_constant=refuse_constant, object_pairs_hook=_members)
+_DECODER = json.JSONDecoder(parse_constant=reject_constant, object_pairs_hook=_unique_members)
 
 
 def _parse(text: str) -> Any:
-    return _cleaned(parse(text, _DECODER))
+    return _clean(parse(text, _DECODER))
 
 
-def _cleaned(value: Any) -> Any:
+def _clean(value: Any) -> Any:
     try:
         return clean(value)
     except InputError as error:

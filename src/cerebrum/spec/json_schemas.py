@@ -20,11 +20,11 @@ _WORDS = {
     **dict.fromkeys(("false", "no", "off", "0"), False),
     **dict.fromkeys(("null", "none", ""), None),
 }
-_KIND_KEYWORDS = ("type", "enum", "const", "anyOf", "oneOf")
+_TYPE_KEYWORDS = ("type", "enum", "const", "anyOf", "oneOf")
 
 
 def schema_problems(schema: Any) -> list[str]:
-    """Why this schema cannot be used; empty if it can."""
+    """Return the reasons why this schema cannot be used, if any."""
     try:
         return list(_compile(json.dumps(clean(schema)))[1])
     except InputError as error:
@@ -32,13 +32,13 @@ def schema_problems(schema: Any) -> list[str]:
 
 
 def violations(schema: Any, value: Any) -> list[str]:
-    """The first few ways in which `value` breaks the schema; empty if it fits."""
-    return _usable(schema).violations(value)
+    """Return the first few ways in which `value` violates the schema, if any."""
+    return _load(schema).violations(value)
 
 
 def with_defaults(schema: Any, inputs: dict[str, Any]) -> dict[str, Any]:
-    """A copy of `inputs` with the schema's defaults filled in, in every object that is there."""
-    parts = [] if schema is None else [_usable(schema)]
+    """Return a copy of `inputs` with the schema's defaults added to every object present."""
+    parts = [] if schema is None else [_load(schema)]
     filled: dict[str, Any] = _fill(parts, inputs, limits.MAX_NESTING)
     return filled
 
@@ -47,19 +47,19 @@ def coerce_inputs(schema: dict[str, Any] | None, pairs: Mapping[str, str]) -> di
     """Read `--input` values: each stays a string unless the schema wants something else."""
     if schema is None:
         return dict(pairs)
-    parts = _usable(schema).in_force()
+    parts = _load(schema).applicable()
     return {key: _coerce(key, text, _members(parts, key)) for key, text in pairs.items()}
 
 
 @lru_cache(maxsize=512)
 def _compile(text: str) -> tuple[Part | None, tuple[str, ...]]:
-    # Importing jsonschema is slow, and many commands never meet a schema.
+    # Importing jsonschema is slow, and many commands need no schema.
     from cerebrum.spec.schema_parts import compile_schema
 
     return compile_schema(json.loads(text))
 
 
-def _usable(schema: Any) -> Part:
+def _load(schema: Any) -> Part:
     root, problems = _compile(json.dumps(clean(schema)))
     if root is None:
         raise InputError("invalid_schema", f"The schema cannot be used: {'; '.join(problems)}")
@@ -70,45 +70,44 @@ def _members(parts: list[Part], key: str | int) -> list[Part]:
     return [member for part in parts for member in part.members(key)]
 
 
-def _fill(parts: list[Part], value: Any, room: int) -> Any:
+def _fill(parts: list[Part], value: Any, depth: int) -> Any:
     if not isinstance(value, dict | list):
         return value
-    if not room:
+    if not depth:
         raise InputError(
             "invalid_input",
             f"With their defaults, the inputs are nested more than {limits.MAX_NESTING} deep. "
             "Look for a default in a schema that refers to itself.",
         )
-    parts = [inner for part in parts for inner in part.in_force()]
+    parts = [inner for part in parts for inner in part.applicable()]
     if isinstance(value, list):
-        return [_fill(_members(parts, at), item, room - 1) for at, item in enumerate(value)]
+        return [_fill(_members(parts, at), item, depth - 1) for at, item in enumerate(value)]
     filled = dict(value)
     for key in (key for part in parts for key in part.keywords.get("properties", ())):
-        for inner in (inner for member in _members(parts, key) for inner in member.in_force()):
+        for inner in (inner for member in _members(parts, key) for inner in member.applicable()):
             if "default" in inner.keywords:
                 filled.setdefault(key, inner.keywords["default"])
-    return {key: _fill(_members(parts, key), item, room - 1) for key, item in filled.items()}
+    return {key: _fill(_members(parts, key), item, depth - 1) for key, item in filled.items()}
 
 
 def _coerce(key: str, text: str, parts: list[Part]) -> Any:
-    """The first reading that fits; failing that, the first of the right kind."""
-    of_right_kind = []
-    for reading in _readings(text):
-        errors = [error for part in parts for error in part.errors(reading)]
+    """Return the first parse of `text` that is valid, or else the first of the right type."""
+    of_right_type = []
+    for value in _parses(text):
+        errors = [error for part in parts for error in part.errors(value)]
         if not errors:
-            return reading
-        if not any(error.validator in _KIND_KEYWORDS and not error.path for error in errors):
-            of_right_kind.append(reading)
-    if of_right_kind:
-        return of_right_kind[0]
-    reason = next(found for part in parts for found in part.violations(text))
-    advice = (
-        " Write a list or an object as JSON." if "array" in reason or "object" in reason else ""
-    )
+            return value
+        if not any(error.validator in _TYPE_KEYWORDS and not error.path for error in errors):
+            of_right_type.append(value)
+    if of_right_type:
+        return of_right_type[0]
+    reason = next(message for part in parts for message in part.violations(text))
+    is_container = "array" in reason or "object" in reason
+    advice = " Write a list or an object as JSON." if is_container else ""
     raise InputError("invalid_input", f"The input {preview(key)} is wrong: {reason}.{advice}")
 
 
-def _readings(text: str) -> Iterator[Any]:
+def _parses(text: str) -> Iterator[Any]:
     yield text
     for parse in (json.loads, int, float):
         with suppress(ValueError, RecursionError, InputError):

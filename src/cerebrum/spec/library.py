@@ -1,6 +1,4 @@
-"""Finding scenario and prompt files. No name that a user gives can lead out of their folders."""
-
-from __future__ import annotations
+"""Finding scenario and prompt files. No user-supplied name can escape their folders."""
 
 import re
 from collections.abc import Sequence
@@ -35,26 +33,26 @@ class PromptFile:
     text: str
 
 
-# The last version seen of each file. Contents are compared, as a clock can miss a quick edit.
-_seen: dict[Path, ScenarioFile] = {}
+# The last version read of each file. Contents are compared, as mtime can miss a quick edit.
+_cache: dict[Path, ScenarioFile] = {}
 
 
 def read_file(path: Path) -> ScenarioFile:
-    """The same object comes back until the file changes."""
+    """Read a scenario file. The same object is returned until the file changes."""
     content = files.read_bytes(path, INVALID)
-    file = _seen.get(path)
+    file = _cache.get(path)
     if file is None or file.content != content:
         document = read_yaml(content, str(path))
         name = lookup(document.data, ("id",))
-        if document.root is None and (found := _ID_LINE.search(files.decode(content))):
-            name = found[1]
+        if document.root is None and (match := _ID_LINE.search(files.decode(content))):
+            name = match[1]
         file = ScenarioFile(path, content, document, name if isinstance(name, str) else None)
-        _seen[path] = file
+        _cache[path] = file
     return file
 
 
 def yaml_files(folder: Path) -> list[Path]:
-    """Hidden files are left out: editors and archivers leave them beside the real ones."""
+    """List a folder's YAML files, except hidden ones, which editors and archivers create."""
     try:
         paths = sorted(folder.iterdir())
     except OSError:
@@ -63,50 +61,52 @@ def yaml_files(folder: Path) -> list[Path]:
 
 
 class Library:
-    """The scenarios in some folders, nearest first, as they are now."""
+    """A snapshot of the scenarios in some folders, searched in order."""
 
     def __init__(self, folders: Sequence[Path]) -> None:
         self._folders = folders
-        self._listed: dict[Path, list[ScenarioFile]] = {}
+        self._listings: dict[Path, list[ScenarioFile]] = {}
 
     def ids(self) -> list[str]:
-        return sorted({file.id for at in self._folders for file in self._files(at) if file.id})
+        return sorted({file.id for path in self._folders for file in self._files(path) if file.id})
 
     def find(self, scenario_id: str) -> ScenarioFile | None:
         for folder in self._folders:
             if matches := [file for file in self._files(folder) if file.id == scenario_id]:
-                if problems := _clashes(matches):
+                if problems := _duplicate_ids(matches):
                     raise InvalidFile(INVALID, problems)
                 return matches[0]
-            # A file too broken to give its id answers to its own name.
+            # A file too broken to give its id is found by its file name.
             for file in self._files(folder):
                 if file.id is None and file.path.stem == scenario_id:
                     return file
         return None
 
     def clashes(self) -> list[Problem]:
-        """The ids that two files in one folder both claim."""
-        return [problem for folder in self._folders for problem in _clashes(self._files(folder))]
+        """Return a problem for each id that two files in one folder share."""
+        return [
+            problem for folder in self._folders for problem in _duplicate_ids(self._files(folder))
+        ]
 
-    def unknown(self, scenario_id: str) -> tuple[str, str]:
-        """The message and fix for an id that `find` does not know."""
+    def describe_unknown(self, scenario_id: str) -> tuple[str, str]:
+        """Return the message and fix for an id that `find` does not know."""
         known = self.ids()
         hints = [did_you_mean(scenario_id, known), f"Known scenarios: {', '.join(known)}."]
-        hints += [f"The folder {at} does not exist." for at in self._folders if not at.is_dir()]
+        hints += [f"The folder {f} does not exist." for f in self._folders if not f.is_dir()]
         if len(self._folders) == 1:  # only the bundled ones
             hints.append("For your own, give its file, or its folder as CEREBRUM_SCENARIOS_DIR.")
         return f"unknown scenario {quoted(scenario_id)}", " ".join(filter(None, hints))
 
     def _files(self, folder: Path) -> list[ScenarioFile]:
-        if folder not in self._listed:
-            self._listed[folder] = []
+        if folder not in self._listings:
+            self._listings[folder] = []
             for path in yaml_files(folder):
                 with suppress(InputError):  # one unreadable file must not hide the others
-                    self._listed[folder].append(read_file(path))
-        return self._listed[folder]
+                    self._listings[folder].append(read_file(path))
+        return self._listings[folder]
 
 
-def _clashes(candidates: list[ScenarioFile]) -> list[Problem]:
+def _duplicate_ids(candidates: list[ScenarioFile]) -> list[Problem]:
     problems = []
     owners: dict[str | None, ScenarioFile] = {}
     for file in candidates:
@@ -128,15 +128,11 @@ def find_prompt(name: str, folders: Sequence[Path]) -> PromptFile | None:
 
 
 def read_inside(path: Path, subfolder: Path) -> str:
-    """A file in one of a scenario folder's subfolders, unless it links out of both."""
+    """Read a file in a scenario folder's subfolder, unless it links to outside both."""
     folder = subfolder.parent
-    if not any(path.resolve().is_relative_to(at.resolve()) for at in (subfolder, folder)):
+    if not any(path.resolve().is_relative_to(root.resolve()) for root in (subfolder, folder)):
         raise InputError(INVALID, f"{path} links to a file outside {folder}. Copy it in.")
-    # However an editor ends the file, a model is sent the same text and a fixture still matches.
+    # Normalize the file's end, so that the prompt and its fixtures do not depend on the editor.
     if not (text := files.read_text(path, INVALID).rstrip()):
         raise InputError(INVALID, f"{path} is empty. Write its text.")
     return f"{text}\n"
-
-
-def prompt_names(folders: Sequence[Path]) -> list[str]:
-    return sorted(path.stem for folder in folders for path in folder.glob("prompts/*.md"))

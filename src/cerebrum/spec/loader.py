@@ -1,6 +1,4 @@
-"""From a scenario's id or file to a checked bundle, or to everything that is wrong with it."""
-
-from __future__ import annotations
+"""Loading a scenario by id or file, with its prompts, rubrics, plugins and sub-scenarios."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -15,21 +13,12 @@ from cerebrum.spec.bundle import Bundle, LoadedScenario
 from cerebrum.spec.check_conditions import check_conditions
 from cerebrum.spec.check_flow import check_flow
 from cerebrum.spec.check_levels import check_levels
-from cerebrum.spec.plugin_registry import load_failures
 from cerebrum.spec.check_templates import check_templates
 from cerebrum.spec.draft import Draft, read_draft
-from cerebrum.spec.library import (
-    INVALID,
-    Library,
-    PromptFile,
-    ScenarioFile,
-    find_prompt,
-    prompt_names,
-    read_file,
-)
+from cerebrum.spec.library import INVALID, Library, PromptFile, ScenarioFile, read_file
 from cerebrum.spec.paths import Steps
-from cerebrum.spec.problems import InvalidFile, Problem, did_you_mean, errors_in, quoted
-from cerebrum.spec.rubrics import find_rubrics
+from cerebrum.spec.problems import InvalidFile, Problem, errors_in
+from cerebrum.spec.rubrics import find_prompts, find_rubrics
 from cerebrum.spec.shapes import Scope
 
 _BUNDLED = bundled_dir("scenarios")
@@ -60,22 +49,22 @@ def load_bundle_file(path: Path, scenarios_dir: Path | None) -> Bundle:
 
 
 def known_ids(scenarios_dir: Path | None) -> list[str]:
-    return _Loader(scenarios_dir).library.ids()
+    return _BundleLoader(scenarios_dir).library.ids()
 
 
 def check_id(reference: str, scenarios_dir: Path | None) -> Checked:
-    loader = _Loader(scenarios_dir)
+    loader = _BundleLoader(scenarios_dir)
     if file := loader.library.find(reference):
         return loader.check(file)
-    message, fix = loader.library.unknown(reference)
+    message, fix = loader.library.describe_unknown(reference)
     raise InputError("unknown_scenario", f"{message}. {fix}")
 
 
 def check_file(path: Path, scenarios_dir: Path | None) -> Checked:
-    return _Loader(path.parent, scenarios_dir).check(read_file(path))
+    return _BundleLoader(path.parent, scenarios_dir).check(read_file(path))
 
 
-class _Loader:
+class _BundleLoader:
     def __init__(self, *folders: Path | None) -> None:
         self._folders = list(dict.fromkeys(folder.absolute() for folder in folders if folder))
         self.library = Library([*self._folders, _BUNDLED])
@@ -97,32 +86,32 @@ class _Loader:
         return Checked(file.path, problems, bundle)
 
     def _visit(self, file: ScenarioFile, plugins: Plugins, callers: tuple[str, ...]) -> None:
-        shared, problems = _read_draft(file.document)
+        cached, problems = _read_draft(file.document)
         self._problems.update(problems)
-        if shared is None:
+        if cached is None:
             return
-        draft = replace(shared, problems=[])
-        prompts = _find_prompts(draft, plugins, [file.path.parent, _BUNDLED])
-        loaded, problems = _check(shared, plugins, tuple(prompts.items()))
+        draft = replace(cached, problems=[])
+        prompts = find_prompts(draft, plugins, [file.path.parent, _BUNDLED])
+        loaded, problems = _check(cached, plugins, tuple(prompts.items()))
         if rubrics := find_rubrics(draft, [file.path.parent, *self._folders, _BUNDLED]):
             loaded = loaded.model_copy(update={"rubrics": rubrics})
         self._scenarios[draft.scenario.id] = loaded
         chain = (*callers, draft.scenario.id)
-        for placed in shared.levels:
-            if placed.level.kind == "scenario":
-                place = (*placed.place, "scenario")
-                self._visit_sub_job(draft, plugins, place, (*chain, placed.level.scenario))
+        for located in cached.levels:
+            if located.level.kind == "scenario":
+                loc = (*located.loc, "scenario")
+                self._visit_sub_job(draft, plugins, loc, (*chain, located.level.scenario))
         self._problems.update(problems, draft.problems)
 
     def _visit_sub_job(
-        self, draft: Draft, plugins: Plugins, place: Steps, chain: tuple[str, ...]
+        self, draft: Draft, plugins: Plugins, loc: Steps, chain: tuple[str, ...]
     ) -> None:
         callers, name, route = chain[:-1], chain[-1], " -> ".join(chain)
         if name in callers:
-            draft.report(place, f"sub-jobs form a cycle: {route}", "Loop with an edge instead.")
+            draft.report(loc, f"sub-jobs form a cycle: {route}", "Loop with an edge instead.")
         elif len(callers) > limits.MAX_SUB_JOB_DEPTH:
             message = f"sub-jobs nest more than {limits.MAX_SUB_JOB_DEPTH} deep: {route}"
-            draft.report(place, message, "Move one scenario's levels into its caller.")
+            draft.report(loc, message, "Move one scenario's levels into its caller.")
         else:
             try:
                 file = self.library.find(name)
@@ -130,39 +119,18 @@ class _Loader:
                 self._problems.update(error.problems)
             else:
                 if file is None:
-                    draft.report(place, *self.library.unknown(name))
+                    draft.report(loc, *self.library.describe_unknown(name))
                 elif (name, len(callers)) not in self._visited:
                     self._visited.add((name, len(callers)))
                     self._visit(file, plugins, callers)
 
 
-def _find_prompts(draft: Draft, plugins: Plugins, folders: list[Path]) -> dict[str, PromptFile]:
-    prompts: dict[str, PromptFile] = {}
-    for placed in draft.levels:
-        name, place = getattr(placed.level, "prompt_ref", None), (*placed.place, "prompt_ref")
-        if name is None or name in plugins.prompt_builders or name in prompts:
-            continue
-        try:
-            file = find_prompt(name, folders)
-        except InputError as error:
-            draft.report(place, error.message, "")
-            continue
-        if file:
-            prompts[name] = file
-        else:
-            fix = did_you_mean(name, [*plugins.prompt_builders, *prompt_names(folders)]) or (
-                "Add prompts/<name>.md beside the scenario, or register a prompt builder."
-            )
-            draft.report(place, f"unknown prompt_ref {quoted(name)}", fix + load_failures(plugins))
-    return prompts
-
-
 @lru_cache(maxsize=256)
 def _check(
-    shared: Draft, plugins: Plugins, prompts: tuple[tuple[str, PromptFile], ...]
+    cached: Draft, plugins: Plugins, prompts: tuple[tuple[str, PromptFile], ...]
 ) -> tuple[LoadedScenario, list[Problem]]:
     """Run the checks that depend only on these arguments. Callers must not change the result."""
-    draft = replace(shared, problems=[])
+    draft = replace(cached, problems=[])
     scope = Scope(draft)
     check_flow(draft)
     check_levels(draft, plugins)

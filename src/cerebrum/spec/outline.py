@@ -1,14 +1,15 @@
-"""A scenario's shape: its levels, and the ways from one to the next."""
+"""A scenario as a graph: its levels and transitions, as JSON or as a Mermaid flowchart."""
 
-from __future__ import annotations
-
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from pydantic import BaseModel, TypeAdapter
 
 from cerebrum.spec.bundle import Bundle
-from cerebrum.spec.scenario import END, Scenario, walk
+from cerebrum.spec.scenario import END, FAIL, Level, Scenario, walk
+
+_BRACKETS = {"human_approval": ("{{", "}}"), "verify": ("[/", "/]"), "scenario": ("[[", "]]")}
 
 
 class Link(NamedTuple):
@@ -32,18 +33,18 @@ class Outline(BaseModel):
 _OUTLINES = TypeAdapter(dict[str, Outline])
 
 
-def outline(scenario: Scenario) -> Outline:
+def outlines_json(bundle: Bundle) -> str:
+    """Return the outlines to store with a job, so that it can be drawn after its files change."""
+    outlines = {name: _outline(loaded.scenario) for name, loaded in bundle.scenarios.items()}
+    return _OUTLINES.dump_json(outlines).decode()
+
+
+def _outline(scenario: Scenario) -> Outline:
     nodes = [
         Node(id=level.id, kind=level.kind, children=[child.id for child in walk([level])][1:])
         for level in scenario.levels
     ]
     return Outline(nodes=nodes, links=list(links(scenario)))
-
-
-def outlines_json(bundle: Bundle) -> str:
-    """What is kept with a job, so that it can be drawn as it ran after its files have changed."""
-    found = {name: outline(loaded.scenario) for name, loaded in bundle.scenarios.items()}
-    return _OUTLINES.dump_json(found).decode()
 
 
 def links(scenario: Scenario) -> Iterator[Link]:
@@ -58,3 +59,42 @@ def links(scenario: Scenario) -> Iterator[Link]:
         for text, target in (("retry", level.retry_from), ("escalate", level.escalate_to)):
             if target:
                 yield Link(level.id, target, text, on_failure=True)
+
+
+def flowchart(scenario: Scenario) -> str:
+    """Return the scenario as a Mermaid flowchart."""
+    # Nodes are numbered, because a level's id may be a word that Mermaid reserves.
+    names = [*(level.id for level in walk(scenario.levels)), END, FAIL]
+    nodes = {name: f"n{number}" for number, name in enumerate(names)}
+    lines = [line for level in scenario.levels for line in _node(level, nodes)]
+    targets = {link.to for link in links(scenario)}
+    lines += [f"{nodes[name]}([{_label(name)}])" for name in (END, FAIL) if name in targets]
+    for source, target, text, on_failure in links(scenario):
+        arrow = "-.->" if on_failure else "-->"
+        label = f"|{_label(text)}|" if text else ""
+        lines.append(f"{nodes[source]} {arrow}{label} {nodes[target]}")
+    return "\n    ".join(["flowchart TD", *lines])
+
+
+def _node(level: Level, nodes: dict[str, str]) -> Iterator[str]:
+    text = level.id
+    if level.kind == "aggregator":
+        each = f", for each of {level.for_each}" if level.for_each else ""
+        yield f"subgraph {nodes[level.id]}[{_label(f'{text} ({level.fan_in.aggregator}{each})')}]"
+        yield from (f"    {line}" for child in level.fan_out for line in _node(child, nodes))
+        yield "end"
+        return
+    if level.kind == "tool" or level.kind == "scenario":
+        text += f" ({level.tool if level.kind == 'tool' else level.scenario})"
+    opening, closing = _BRACKETS.get(level.kind, ("[", "]"))
+    yield f"{nodes[level.id]}{opening}{_label(text)}{closing}"
+
+
+def _label(text: str) -> str:
+    """Quote a label, escaping every character that Mermaid, HTML or Markdown could interpret."""
+    escaped = re.sub(
+        r"[^\w .,'=!()-]|(?<=direction) ",
+        lambda match: f"#{ord(match[0])};",
+        " ".join(text.split()),
+    )
+    return f'"{escaped}"'

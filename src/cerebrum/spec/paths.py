@@ -1,7 +1,5 @@
 """Paths into JSON values, such as `levels.a.output.items[0]`. Workflow code may import this."""
 
-from __future__ import annotations
-
 import enum
 import json
 import re
@@ -25,7 +23,7 @@ class _Missing(enum.Enum):
 
 
 MISSING: Final = _Missing.MISSING
-"""What a path that leads nowhere gives. It differs from null, which is a value."""
+"""The result of looking up a path that does not exist. It differs from null, which is a value."""
 
 
 def parse_path(text: str) -> Steps:
@@ -47,17 +45,17 @@ def format_path(path: Sequence[str | int]) -> str:
 
 
 def unquote(literal: str) -> str:
-    """A quoted string's text. A backslash that begins no known escape stays as it is."""
+    """Return a quoted string's text. A backslash that begins no known escape is kept."""
     return storable(re.sub(r"\\(u[0-9a-fA-F]{4}|.)", _unescape, literal[1:-1]))
 
 
-def _unescape(found: re.Match[str]) -> str:
-    code = found[1]
-    return chr(int(code[1:], 16)) if len(code) > 1 else _ESCAPES.get(code, found[0])
+def _unescape(match: re.Match[str]) -> str:
+    code = match[1]
+    return chr(int(code[1:], 16)) if len(code) > 1 else _ESCAPES.get(code, match[0])
 
 
 def lookup(value: Any, path: Sequence[str | int]) -> Any:
-    """The value at a path, or MISSING. A negative index counts from the end."""
+    """Return the value at a path, or MISSING. A negative index counts from the end."""
     for step in path:
         if isinstance(value, Mapping):
             value = value.get(step, MISSING)

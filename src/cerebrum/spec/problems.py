@@ -1,6 +1,4 @@
-"""What is wrong with a file: where, why, and the likely fix."""
-
-from __future__ import annotations
+"""Problems in a user's file, and the suggestions that go with them."""
 
 import difflib
 from collections.abc import Iterable
@@ -13,8 +11,8 @@ from cerebrum.text import clip
 
 Severity = Literal["error", "warning"]
 
-_MOST_IN_A_MESSAGE = 100
-_MOST_CHOICES = 20
+_MAX_REPORTED = 100
+_MAX_CHOICES = 20
 
 
 @dataclass(frozen=True, order=True)
@@ -32,12 +30,12 @@ class Problem:
 
 
 class InvalidFile(InputError):
-    """A file has errors. `problems` holds them all; the message, which gets stored, is bounded."""
+    """A file has errors. `problems` lists them all; the message is stored, so it is bounded."""
 
     def __init__(self, code: str, problems: Iterable[Problem]) -> None:
         self.problems = sorted(set(problems))
         errors = errors_in(self.problems)
-        lines = [clip(str(problem), 2_000) for problem in errors[:_MOST_IN_A_MESSAGE]]
+        lines = [clip(str(problem), 2_000) for problem in errors[:_MAX_REPORTED]]
         if len(errors) > len(lines):
             lines.append(f"... and {len(errors) - len(lines):,} more.")
         super().__init__(code, "\n".join(lines))
@@ -59,14 +57,14 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
 
 def choices(word: str, known: Iterable[str]) -> str:
-    """The fix for an unknown name: the nearest known one, or else a list of them."""
+    """Return the fix for an unknown name: the closest known name, or else a list of them."""
     names = list(known)
     if not names:
         return "There are none to choose from here."
-    more = ", ..." if len(names) > _MOST_CHOICES else "."
-    return did_you_mean(word, names) or f"Use one of: {', '.join(names[:_MOST_CHOICES])}{more}"
+    more = ", ..." if len(names) > _MAX_CHOICES else "."
+    return did_you_mean(word, names) or f"Use one of: {', '.join(names[:_MAX_CHOICES])}{more}"
 
 
 def quoted(value: object) -> str:
-    """A user's value, short enough for a message."""
+    """Return a value's repr, shortened for a message."""
     return clip(repr(value), 80)

@@ -1,7 +1,5 @@
 """Removing a model's reasoning from its reply."""
 
-from __future__ import annotations
-
 import re
 
 from cerebrum.spec.json_scan import NoJson
@@ -15,7 +13,7 @@ _TAG = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _ANY_TAG = re.compile(rf"</?(?:{_NAMES})>", re.IGNORECASE)
-_MOST_TAGS = 100
+_MAX_TAGS = 100
 
 
 def without_reasoning(text: str) -> str:
@@ -25,8 +23,8 @@ def without_reasoning(text: str) -> str:
     """
     if not (tags := len(_ANY_TAG.findall(text))):
         return text
-    if tags > _MOST_TAGS:
-        raise NoJson(f"The reply has over {_MOST_TAGS} reasoning tags.")
+    if tags > _MAX_TAGS:
+        raise NoJson(f"The reply has over {_MAX_TAGS} reasoning tags.")
     kept: list[str] = []
     start = position = 0
     while tag := _TAG.search(text, position):

@@ -1,7 +1,5 @@
 """Compiling the regular expressions that users write."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 
@@ -14,18 +12,18 @@ _TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{[\s0-9]+(?:,[\s0-9]*)?\}|
 
 @lru_cache(maxsize=512)
 def compile_pattern(source: str, flags: int = 0) -> regex.Pattern[str]:
-    """Raises ValueError, with the reason."""
-    if _unrolled(source) > limits.MAX_PATTERN_CHARS:
-        most = f"{limits.MAX_PATTERN_CHARS:,} characters"
-        raise ValueError(f"with its counted repeats written out, it has more than {most}")
+    """Compile a user's regular expression. Raises ValueError, with the reason."""
+    if _expanded_size(source) > limits.MAX_PATTERN_CHARS:
+        limit = f"{limits.MAX_PATTERN_CHARS:,} characters"
+        raise ValueError(f"with its counted repeats written out, it has more than {limit}")
     try:
         return regex.compile(source, flags, cache_pattern=False)
     except Exception as error:  # not only regex.error: odd flags and deep nesting raise others
         raise ValueError(str(error) or type(error).__name__) from None
 
 
-def _unrolled(source: str) -> int:
-    """Compiling writes out each `{n}`, and has no limit of its own on time or memory."""
+def _expanded_size(source: str) -> int:
+    """Return the size with each `{n}` expanded, which the compiler does without any limit."""
     sizes, last = [0], 0
     for token in _TOKEN.findall(source):
         if token == "(":

@@ -1,4 +1,4 @@
-"""The scenario file, as strict models. Rules that span fields are in `check_*`."""
+"""The scenario file, as strict models. Rules that span fields are in `validation`."""
 
 from __future__ import annotations
 
@@ -158,7 +158,7 @@ class BaseLevel(Strict):
 
     @model_serializer(mode="wrap")
     def _keep_unset(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """So that `asks_for_retries` is the same after a round trip through JSON."""
+        """Omit unset retry keys, so that `asks_for_retries` survives a round trip through JSON."""
         unset = {"on_fail", "max_retries"} - self.model_fields_set
         return {key: value for key, value in dump(self).items() if key not in unset}
 
@@ -195,7 +195,7 @@ class LlmLevel(BaseLevel):
 
     @property
     def reply_schema(self) -> JsonSchema | None:
-        """The shape the model is asked for: `output_schema`, or else a schema verifier's."""
+        """The schema of the reply: `output_schema`, or else that of a schema verifier."""
         if self.output_schema is not None:
             return self.output_schema
         schemas = (use.params.get("schema") for use in self.verifiers if use.name == "schema")
@@ -329,7 +329,7 @@ AggregatorLevel.model_rebuild()
 
 
 def walk(levels: Sequence[Level]) -> Iterator[Level]:
-    """Every level, with each aggregator followed by its children."""
+    """Yield every level, with each aggregator followed by its children."""
     for level in levels:
         yield level
         if isinstance(level, AggregatorLevel):

@@ -1,4 +1,4 @@
-"""Everything that touches the jsonschema library. Use it through `json_schemas`."""
+"""The adapter over the jsonschema library, which is imported only when a schema is used."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _Errors = Iterator[ValidationError]
 
 
 def search(pattern: str, text: str) -> bool:
-    """Python's `re` can backtrack for hours, and no other thread runs meanwhile."""
+    """Search with a timeout. Python's `re` can backtrack for hours and block other threads."""
     compiled = compile_pattern(pattern)
     try:
         return bool(compiled.search(text, timeout=limits.PATTERN_SECONDS, concurrent=True))
@@ -34,9 +34,9 @@ def search(pattern: str, text: str) -> bool:
         raise TimeoutError(f"the pattern {pattern} takes too long; simplify it") from None
 
 
-def _unique_items(_: Any, wanted: Any, value: Any, __: Any) -> _Errors:
-    """The library compares every pair of objects, which takes minutes on a long list."""
-    if wanted and isinstance(value, list) and len(set(map(fingerprint, value))) < len(value):
+def _unique_items(_: Any, enabled: Any, value: Any, __: Any) -> _Errors:
+    """Check by hashing. The library compares every pair, which takes minutes on a long list."""
+    if enabled and isinstance(value, list) and len(set(map(fingerprint, value))) < len(value):
         yield ValidationError(f"{value!r} has repeated items")
 
 
@@ -52,12 +52,12 @@ def _pattern_properties(validator: Any, schemas: dict[str, Any], value: Any, _: 
                 yield from validator.descend(value[key], schema, path=key, schema_path=pattern)
 
 
-def _additional_properties(validator: Any, wanted: Any, value: Any, schema: Any) -> _Errors:
+def _additional_properties(validator: Any, extra: Any, value: Any, schema: Any) -> _Errors:
     if isinstance(value, dict) and (patterns := schema.get("patternProperties")):
         matched = {key: True for key in value if any(search(p, key) for p in patterns)}
         schema = {"properties": schema.get("properties", {}) | matched}
-    usual = Draft202012Validator.VALIDATORS["additionalProperties"]
-    yield from usual(validator, wanted, value, schema)
+    default = Draft202012Validator.VALIDATORS["additionalProperties"]
+    yield from default(validator, extra, value, schema)
 
 
 # The library's own code for these keywords could stall a worker on an ordinary reply.
@@ -94,11 +94,11 @@ class Part:
         return Part(schema, self.resolver.in_subresource(DRAFT202012.create_resource(schema)))
 
     def follow(self, reference: str) -> Part:
-        found = self.resolver.lookup(reference)
-        return Part(found.contents, found.resolver)
+        target = self.resolver.lookup(reference)
+        return Part(target.contents, target.resolver)
 
-    def in_force(self) -> list[Part]:
-        """This part, and every other that always applies to the same value."""
+    def applicable(self) -> list[Part]:
+        """Return this subschema, and every other that always applies to the same value."""
         parts = {id(self.schema): self}
         pending = [self]
         for part in pending:
@@ -111,21 +111,21 @@ class Part:
         return pending
 
     def members(self, key: str | int) -> list[Part]:
-        """The parts that apply to one member of an object or a list."""
+        """Return the subschemas that apply to one member of an object or a list."""
         get = self.keywords.get
         if isinstance(key, int):
-            found, rest = get("prefixItems", [])[key : key + 1], get("items")
+            schemas, rest = get("prefixItems", [])[key : key + 1], get("items")
         else:
             patterns = get("patternProperties", {})
-            found = [patterns[pattern] for pattern in patterns if search(pattern, key)]
-            found += [get("properties", {})[key]] if key in get("properties", {}) else []
+            schemas = [patterns[pattern] for pattern in patterns if search(pattern, key)]
+            schemas += [get("properties", {})[key]] if key in get("properties", {}) else []
             rest = get("additionalProperties")
-        return [self.inner(schema) for schema in found or [rest] if schema is not None]
+        return [self.inner(schema) for schema in schemas or [rest] if schema is not None]
 
     def errors(self, value: Any) -> list[ValidationError]:
-        found = _VALIDATOR.descend(value, self.schema, resolver=self.resolver)
+        errors = _VALIDATOR.descend(value, self.schema, resolver=self.resolver)
         try:
-            return list(islice(found, _MAX_REPORTED + 1))
+            return list(islice(errors, _MAX_REPORTED + 1))
         except BaseException as error:
             # Running out of stack inside the library's Rust code surfaces as a panic.
             if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
@@ -134,19 +134,19 @@ class Part:
             raise InputError("invalid_schema", f"The schema cannot be evaluated: {cause}") from None
 
     def violations(self, value: Any) -> list[str]:
-        return _report(map(_describe, self.errors(value)))
+        return _summarize(map(_describe, self.errors(value)))
 
 
 def compile_schema(schema: Any) -> tuple[Part | None, tuple[str, ...]]:
-    """The schema ready for use, or else what is wrong with it."""
+    """Return the compiled schema, or None and its problems."""
     try:
-        if problems := _report(map(_describe, _META.iter_errors(schema))):
+        if problems := _summarize(map(_describe, _META.iter_errors(schema))):
             return None, tuple(problems)
         if isinstance(schema, dict):
             # On following `$ref: "#"`, the library would switch to the draft that this names.
             schema.pop("$schema", None)
         root = Part(schema, REGISTRY.resolver_with_root(DRAFT202012.create_resource(schema)))
-        problems = _report(_reference_problems(root))
+        problems = _summarize(_reference_problems(root))
     except RecursionError:
         problems = ["the schema is nested too deeply; move its inner parts to $defs"]
     except ValueError as error:
@@ -166,7 +166,7 @@ def _reference_problems(root: Part) -> Iterator[str]:
             try:
                 target = part.follow(reference)
             except (Unresolvable, ValueError, TypeError, AttributeError):
-                yield _unresolved(reference)
+                yield _describe_unresolved(reference)
                 continue
             if id(target.schema) not in same_value and not _META.is_valid(target.schema):
                 yield f"$ref {preview(reference, 200)} points to something that is not a schema"
@@ -186,11 +186,11 @@ def _applied_in_place(keywords: dict[str, Any]) -> Iterator[Any]:
         yield from keywords.get(key, ())
 
 
-def _unresolved(reference: str) -> str:
-    shown = f"$ref {preview(reference, 200)}"
+def _describe_unresolved(reference: str) -> str:
+    ref = f"$ref {preview(reference, 200)}"
     if reference.startswith("#"):
-        return f"{shown} points to nothing in this schema; define it under $defs"
-    return f"{shown} is remote, and nothing is fetched; copy that schema under $defs"
+        return f"{ref} points to nothing in this schema; define it under $defs"
+    return f"{ref} is remote, and nothing is fetched; copy that schema under $defs"
 
 
 def _describe(error: ValidationError) -> str:
@@ -208,6 +208,6 @@ def _describe(error: ValidationError) -> str:
     return f"{where}: {clip(message, 300)}" if where else clip(message, 300)
 
 
-def _report(problems: Iterable[str]) -> list[str]:
-    found = list(dict.fromkeys(problems))
-    return found if len(found) <= _MAX_REPORTED else [*found[: _MAX_REPORTED - 1], "and more"]
+def _summarize(problems: Iterable[str]) -> list[str]:
+    unique = list(dict.fromkeys(problems))
+    return unique if len(unique) <= _MAX_REPORTED else [*unique[: _MAX_REPORTED - 1], "and more"]

@@ -1,4 +1,4 @@
-"""What is known, before a job runs, about the values that conditions and templates read."""
+"""Static types of the values that conditions and templates read."""
 
 from __future__ import annotations
 
@@ -57,11 +57,11 @@ class Unresolved(Exception):
     def __init__(self, message: str, fix: str, depth: int) -> None:
         self.message, self.fix = message, fix
         self.depth = depth
-        """How many steps of the path were good."""
+        """How many steps of the path resolved."""
 
 
 def from_schema(schema: Any) -> Shape:
-    """Only what a schema says directly. Its `$ref` and `anyOf` can narrow that, never widen it."""
+    """Return the type that a schema states directly. `$ref` and `anyOf` could only narrow it."""
     if not isinstance(schema, dict):
         return ANY
     declared, properties, values = (schema.get(key) for key in ("type", "properties", "enum"))
@@ -95,13 +95,13 @@ def resolve(shape: Shape, path: Steps) -> Shape:
 
 
 class Scope:
-    """The names of one scenario."""
+    """The names that a scenario's conditions and templates can read."""
 
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._levels = {
-            name: _level_shape(placed if draft.intact(placed.place) else None)
-            for name, placed in draft.by_id.items()
+            name: _level_shape(located if draft.is_intact(located.loc) else None)
+            for name, located in draft.by_id.items()
         }
         self._shared = {
             "levels": record(self._levels, closed=False),
@@ -110,7 +110,7 @@ class Scope:
         }
 
     def after(self, level_id: str) -> Shape:
-        """What the edges of a level can read."""
+        """Return the names that the edges from a level can read."""
         return record({**self._levels.get(level_id, _level_shape(None)).fields, **self._shared})
 
     def template(self, has_item: bool) -> Shape:
@@ -132,8 +132,8 @@ class Scope:
     def _require_level(self, name: str) -> None:
         if unknown := self._draft.unknown_level(name):
             raise Unresolved(*unknown, 1)
-        if (placed := self._draft.by_id.get(name)) and placed.has_item:
-            owner = next(parent.id for parent in placed.parents if parent.for_each is not None)
+        if (located := self._draft.by_id.get(name)) and located.has_item:
+            owner = next(parent.id for parent in located.parents if parent.for_each is not None)
             message = f"'{name}' runs once for each item, so levels.{name} cannot be read"
             raise Unresolved(message, f"Read levels.{owner}.output instead.", 1)
 
@@ -149,13 +149,13 @@ class Scope:
         )
 
 
-def _level_shape(placed: Placed | None) -> Shape:
+def _level_shape(located: Placed | None) -> Shape:
     fields = {**dict.fromkeys(names.LEVEL_FIELDS, NUMBER), "verdict": TEXT, "decision": DECISION}
     fields |= {"model": TEXT, "output": ANY, "scores": record({}, closed=False)}
     fields["children"] = record(dict.fromkeys(names.CHILDREN_FIELDS, NUMBER))
-    if placed is None:
+    if located is None:
         return record(fields)
-    level, output = placed.level, ANY
+    level, output = located.level, ANY
     verifiers = [use.key for use in level.verifiers]
     if isinstance(level, LlmLevel):
         output = from_schema(level.reply_schema)
@@ -164,7 +164,7 @@ def _level_shape(placed: Placed | None) -> Shape:
     elif isinstance(level, VerifyLevel):
         output = record(dict.fromkeys(verifiers, _FINDING))
     fields["confidence"] = output.fields.get("confidence", NUMBER)
-    if placed.parents or level.on_fail == "continue":  # a failure leaves {error} as the output
+    if located.parents or level.on_fail == "continue":  # a failure leaves {error} as the output
         types = output.types and output.types | {"object"}
         output = Shape(
             types, {"error": ANY, "item": ANY, **output.fields}, output.closed, output.items

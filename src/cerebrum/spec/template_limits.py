@@ -1,10 +1,8 @@
-"""What keeps a runaway template within bounds of time and memory.
+"""Time and memory limits for rendering a template.
 
 One call into C cannot be interrupted, so an operation that can multiply its input is sized
 before it runs. Everything else is checked afterwards, or between steps.
 """
-
-from __future__ import annotations
 
 import re
 import time
@@ -19,106 +17,106 @@ from jinja2.runtime import LoopContext
 from cerebrum import limits
 
 _MAX_BITS = 14_000  # about the longest integer that Python will print
-_SLOT = 8  # what a member of a list or an object weighs, besides its content
+_SLOT = 8  # the size of a member of a list or an object, besides its content
 _PERCENT_FIELD = re.compile(r"%(?:\([^()]*+\))?[-+ #0]*+(\*|\d*+)(?:\.(\*|\d*+))?")
 _BRACE_FIELD = re.compile(r"\{[^{}:]*+(?::([^{}]*+)(\{?))?")
 
 
 class Runaway(Exception):
-    """The template passed a limit."""
+    """The template exceeded a limit."""
 
 
 @dataclass
-class _Allowance:
+class _RenderBudget:
     deadline: float
-    room: int
+    bytes_left: int
 
 
-_allowance: ContextVar[_Allowance] = ContextVar("template_allowance")
+_budget: ContextVar[_RenderBudget] = ContextVar("render_budget")
 
 
 @contextmanager
-def allowance() -> Iterator[None]:
-    # A tenth of the time is left for the step that is under way when the rest runs out.
+def render_budget() -> Iterator[None]:
+    # A tenth of the time is left for the operation that is running at the deadline.
     deadline = time.monotonic() + 0.9 * limits.MAX_RENDER_SECONDS
-    token = _allowance.set(_Allowance(deadline, 2 * limits.MAX_VALUE_BYTES))
+    token = _budget.set(_RenderBudget(deadline, 2 * limits.MAX_VALUE_BYTES))
     try:
         yield
     finally:
-        _allowance.reset(token)
+        _budget.reset(token)
 
 
-def tick() -> bool:
-    if time.monotonic() > _allowance.get().deadline:
+def check_time() -> bool:
+    if time.monotonic() > _budget.get().deadline:
         raise Runaway(f"takes longer than {limits.MAX_RENDER_SECONDS} seconds")
     return True
 
 
 def spend(size: int) -> None:
-    """Count what piles up over a whole render: printed text, and lists that are added to."""
-    left = _allowance.get()
-    left.room -= size
-    if left.room < 0:
-        raise _too_big(limits.MAX_PROMPT_BYTES)
+    """Count output that accumulates over a render: printed text, and list concatenations."""
+    budget = _budget.get()
+    budget.bytes_left -= size
+    if budget.bytes_left < 0:
+        raise _size_error(limits.MAX_PROMPT_BYTES)
 
 
-def require(size: float) -> None:
+def require_size(size: float) -> None:
     if size > limits.MAX_VALUE_BYTES:
-        raise _too_big(limits.MAX_VALUE_BYTES)
+        raise _size_error(limits.MAX_VALUE_BYTES)
 
 
-def weigh(value: Any) -> int:
-    """Roughly the value's size in memory if nothing in it were shared. Too much is refused."""
+def measure(value: Any) -> int:
+    """Estimate a value's size as if nothing in it were shared. Raises if it is over the limit."""
     size, pending = 0, [value]
     while pending:
         item = pending.pop()
         if isinstance(item, str):
             size += len(item)
         elif isinstance(item, dict | list | tuple | range):
-            tick()
+            check_time()
             size += _SLOT * (len(item) + 1)
-            require(size)
+            require_size(size)
             pending += item
             pending += item.values() if isinstance(item, dict) else ()
         elif isinstance(item, int):
             size += item.bit_length() // 3
-    require(size)
+    require_size(size)
     return size
 
 
-def weighed(value: Any) -> Any:
-    weigh(value)
+def check_size(value: Any) -> Any:
+    measure(value)
     return value
 
 
-def checked(value: Any) -> Any:
-    """The result of one step, with a lazy sequence worked out."""
-    tick()
+def check_result(value: Any) -> Any:
+    """Check the time and the size of one operation's result. An iterator becomes a list."""
+    check_time()
     if isinstance(value, str):
-        require(len(value))
+        require_size(len(value))
     elif isinstance(value, int):
         _require_bits(value.bit_length())
     elif isinstance(value, Iterator) and not isinstance(value, LoopContext):
-        return list(paced(value))
+        return list(check_each(value))
     return value
 
 
-def paced(items: Iterable[Any]) -> Iterator[Any]:
+def check_each(items: Iterable[Any]) -> Iterator[Any]:
     size = 0
     for item in items:
-        tick()
+        check_time()
         size += _SLOT + (len(item) if isinstance(item, Sized) and item else 0)
-        require(size)
+        require_size(size)
         yield item
 
 
-def joined(pieces: Iterable[str]) -> str:
-    """Rendered text, refused as soon as it passes the limit on a prompt."""
+def join_output(pieces: Iterable[str]) -> str:
+    """Join rendered text, raising as soon as it exceeds the limit on a prompt."""
     kept, size = [], 0
     for piece in pieces:
         size += len(piece) if piece.isascii() else len(piece.encode(errors="replace"))
         if size > limits.MAX_PROMPT_BYTES:
-            raise _too_big(limits.MAX_PROMPT_BYTES)
+            raise _size_error(limits.MAX_PROMPT_BYTES)
         kept.append(piece)
     return "".join(kept)
 
@@ -129,14 +127,14 @@ def check_operator(operator: str, left: Any, right: Any) -> None:
     elif operator == "*":
         for repeated, times in ((left, right), (right, left)):
             if isinstance(repeated, str | list | tuple) and isinstance(times, int):
-                require(weigh(repeated) * times)
+                require_size(measure(repeated) * times)
     elif operator == "+" and isinstance(left, list | tuple) and isinstance(right, list | tuple):
-        spend(weigh(min(right, left, key=len)))
+        spend(measure(min(right, left, key=len)))
     elif operator == "%" and isinstance(left, str):
-        require(_percent(left, *(right if isinstance(right, tuple) else (right,))))
+        require_size(_percent_size(left, *(right if isinstance(right, tuple) else (right,))))
 
 
-def _too_big(limit: int) -> Runaway:
+def _size_error(limit: int) -> Runaway:
     return Runaway(f"builds more than {limit / limits.MIB:g} MiB")
 
 
@@ -145,8 +143,8 @@ def _require_bits(bits: int) -> None:
         raise Runaway("works out a number too long to print")
 
 
-def _formatted(widths: list[Iterable[str]], values: list[Any]) -> int:
-    """`widths` holds each field's numbers, with * or { for one that comes from the values."""
+def _format_size(widths: list[Iterable[str]], values: list[Any]) -> int:
+    """Estimate formatted size. `widths` has each field's numbers, or * or { for an argument."""
     largest = max((abs(value) for value in values if isinstance(value, int)), default=0)
     padding = sum(
         largest if width in "*{" else int(width[:20])
@@ -154,34 +152,34 @@ def _formatted(widths: list[Iterable[str]], values: list[Any]) -> int:
         for width in field
         if width
     )
-    return padding + len(widths) * max(map(weigh, values), default=0)
+    return padding + len(widths) * max(map(measure, values), default=0)
 
 
-def _percent(text: str, /, *args: Any, **kwargs: Any) -> int:
-    return _formatted(_PERCENT_FIELD.findall(text), [*args, *kwargs.values()])
+def _percent_size(text: str, /, *args: Any, **kwargs: Any) -> int:
+    return _format_size(_PERCENT_FIELD.findall(text), [*args, *kwargs.values()])
 
 
-def _braces(text: str, /, *args: Any, **kwargs: Any) -> int:
+def _braces_size(text: str, /, *args: Any, **kwargs: Any) -> int:
     fields = _BRACE_FIELD.findall(text)
     if any(nested for _, nested in fields):
         raise ValueError("format() takes no field inside another; use ljust() or rjust()")
-    return _formatted([re.findall(r"\d+", spec) for spec, _ in fields], [*args, *kwargs.values()])
+    return _format_size([re.findall(r"\d+", spec) for spec, _ in fields], [*args, *kwargs.values()])
 
 
-def _padded(text: str, width: int = 0, *_: Any) -> int:
+def _pad_size(text: str, width: int = 0, *_: Any) -> int:
     return width
 
 
-def _replaced(text: str, old: Any, new: Any, count: int | None = None) -> int:
-    found = text.count(str(old))
-    return len(str(new)) * (found if count is None or count < 0 else min(found, count))
+def _replace_size(text: str, old: Any, new: Any, count: int | None = None) -> int:
+    matches = text.count(str(old))
+    return len(str(new)) * (matches if count is None or count < 0 else min(matches, count))
 
 
-def _indented(text: str, width: int | str = 4, *_: Any, **__: Any) -> int:
+def _indent_size(text: str, width: int | str = 4, *_: Any, **__: Any) -> int:
     return (len(text.splitlines()) + 1) * (len(width) if isinstance(width, str) else width)
 
 
-def _wrapped(
+def _wrap_size(
     text: str, width: int = 79, break_long_words: bool = True, wrapstring: str = "", **_: Any
 ) -> float:
     # Breaking a word copies the rest of it once for each line.
@@ -192,21 +190,21 @@ def _wrapped(
 # The size of the result (or of the work, where that is worse), from the same arguments.
 FILTER_SIZES: dict[str, Callable[..., float]] = {
     "batch": lambda value, linecount, fill_with=None: (
-        0 if fill_with is None else linecount * (_SLOT + weigh(fill_with))
+        0 if fill_with is None else linecount * (_SLOT + measure(fill_with))
     ),
-    "center": _padded,
-    "format": _percent,
-    "indent": _indented,
-    "replace": _replaced,
+    "center": _pad_size,
+    "format": _percent_size,
+    "indent": _indent_size,
+    "replace": _replace_size,
     "round": lambda value, precision=0, method="": precision**2,
-    "slice": lambda value, slices, fill_with=None: slices * (8 * _SLOT + weigh(fill_with)),
+    "slice": lambda value, slices, fill_with=None: slices * (8 * _SLOT + measure(fill_with)),
     "striptags": lambda text: text.count("<") * len(text) / 200,
-    "wordwrap": _wrapped,
+    "wordwrap": _wrap_size,
 }
 METHOD_SIZES: dict[str, Callable[..., float]] = {
-    **dict.fromkeys(("center", "ljust", "rjust", "zfill"), _padded),
+    **dict.fromkeys(("center", "ljust", "rjust", "zfill"), _pad_size),
     "expandtabs": lambda text, tabsize=8: text.count("\t") * tabsize,
-    "format": _braces,
-    "join": lambda text, items: len(text) * len(items) + weigh(items),
-    "replace": _replaced,
+    "format": _braces_size,
+    "join": lambda text, items: len(text) * len(items) + measure(items),
+    "replace": _replace_size,
 }

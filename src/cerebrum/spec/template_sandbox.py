@@ -1,7 +1,5 @@
 """The Jinja environment: how templates look data up, print it, and call filters and methods."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, ItemsView, Iterable, KeysView, Mapping, ValuesView
 from functools import wraps
@@ -29,16 +27,16 @@ _TEXT_FILTERS = {
 
 
 class Missing(StrictUndefined):
-    """Something that is not there. It can be tested or given a default, but not used."""
+    """An undefined value. It can be tested or given a default, but not otherwise used."""
 
-    __slots__ = ("owner", "written")
+    __slots__ = ("owner", "path")
     __eq__, __ne__, __hash__ = Undefined.__eq__, Undefined.__ne__, Undefined.__hash__  # type: ignore[assignment]
     __bool__ = Undefined.__bool__  # type: ignore[assignment]
     __repr__ = __index__ = StrictUndefined._fail_with_undefined_error
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.written = self.owner = ""
+        self.path = self.owner = ""
 
     @property
     def _undefined_message(self) -> str:
@@ -48,28 +46,28 @@ class Missing(StrictUndefined):
         elif holder is missing:
             cause = f"nothing here is named `{name}`"
         else:
-            cause = f"{f'`{self.owner}`' if self.owner else 'the value'} {_instead(holder, name)}"
-        subject = f"`{self.written or name}`" if self.written or name else "A value"
+            cause = f"{f'`{self.owner}`' if self.owner else 'the value'} {_explain(holder, name)}"
+        subject = f"`{self.path or name}`" if self.path or name else "A value"
         return f"{subject} is undefined: {cause}. Test it with `is defined`, or use `| default(…)`."
 
 
-def _instead(holder: Any, key: Any) -> str:
-    if isinstance(holder, Mapping):
-        keys = clip(", ".join(map(str, islice(holder, 50))), 300)
-        found = f"has no {preview(key)}" + (f", only {keys}" if keys else "")
-    elif isinstance(holder, list | tuple):
-        found = f"is a list of length {len(holder)}"
-    elif isinstance(holder, str):
-        found = f"is the text {preview(holder)}"
+def _explain(container: Any, key: Any) -> str:
+    if isinstance(container, Mapping):
+        keys = clip(", ".join(map(str, islice(container, 50))), 300)
+        text = f"has no {preview(key)}" + (f", only {keys}" if keys else "")
+    elif isinstance(container, list | tuple):
+        text = f"is a list of length {len(container)}"
+    elif isinstance(container, str):
+        text = f"is the text {preview(container)}"
     else:
-        found = f"is {preview(holder)}"
-    if isinstance(key, str) and callable(getattr(holder, key, None)):
-        found += f" (to call the method, write `{key}()`)"
-    return found
+        text = f"is {preview(container)}"
+    if isinstance(key, str) and callable(getattr(container, key, None)):
+        text += f" (to call the method, write `{key}()`)"
+    return text
 
 
-def plain(value: Any) -> Any:
-    """What stands in JSON for a value that only templates have."""
+def _default(value: Any) -> Any:
+    """Convert a template-only value for `json.dumps`."""
     if isinstance(value, Undefined):
         return str(value)  # an error, except for an inline `if` with no `else`
     if isinstance(value, Mapping):
@@ -82,31 +80,31 @@ def plain(value: Any) -> Any:
 
 
 def to_json(value: Any, indent: int | str | None = None) -> str:
-    guard.weigh(value)
+    guard.measure(value)
     if indent is None:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=plain)
-    guard.require(indent if isinstance(indent, int) else 0)
-    encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=plain, indent=indent)
-    return "".join(guard.paced(encoder.iterencode(value)))
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=_default)
+    guard.require_size(indent if isinstance(indent, int) else 0)
+    encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_default, indent=indent)
+    return "".join(guard.check_each(encoder.iterencode(value)))
 
 
-def _text(value: Any) -> str:
+def _to_text(value: Any) -> str:
     return str(value) if isinstance(value, str | Undefined) else to_json(value)
 
 
-@pass_context  # which also keeps Jinja from evaluating anything while it compiles
-def _printed(_: Context, value: Any) -> str:
-    text = _text(value)
-    guard.tick()
+@pass_context  # This also keeps Jinja from evaluating anything while it compiles
+def _finalize(_: Context, value: Any) -> str:
+    text = _to_text(value)
+    guard.check_time()
     guard.spend(len(text) + 8)
     return text
 
 
 def _join(value: Iterable[Any], d: Any = "", attribute: str | int | None = None) -> str:
     if attribute is not None:
-        value = SANDBOX.call_filter("map", value, kwargs={"attribute": attribute}, context=_BLANK)
-    texts, separator = list(guard.paced(map(_text, value))), _text(d)
-    guard.require(len(texts) * len(separator))
+        value = SANDBOX.call_filter("map", value, kwargs={"attribute": attribute}, context=_EMPTY)
+    texts, separator = list(guard.check_each(map(_to_text, value))), _to_text(d)
+    guard.require_size(len(texts) * len(separator))
     return separator.join(texts)
 
 
@@ -118,27 +116,27 @@ def _range(*args: int) -> range:
 
 def _lookup(value: Any, root: str, style: str, *keys: Any) -> Any:
     """Follow a whole path. `style` has a "." or a "[" for each key, as the author wrote it."""
-    guard.tick()
-    found = 0
+    guard.check_time()
+    resolved = 0
     for key in keys:
         if isinstance(value, Undefined):
             break
         value = SANDBOX.getitem(value, key)
-        found += 1
-    if not isinstance(value, Missing) or (value.written and not found):
+        resolved += 1
+    if not isinstance(value, Missing) or (value.path and not resolved):
         return value
     steps = [
         f".{key}" if mark == "." else f"[{preview(key)}]"
         for mark, key in zip(style, keys, strict=True)
     ]
     result = Missing(value._undefined_hint, value._undefined_obj, value._undefined_name)
-    result.written = root + "".join(steps)
-    result.owner = root + "".join(steps[: found - 1]) if found else value.owner
+    result.path = root + "".join(steps)
+    result.owner = root + "".join(steps[: resolved - 1]) if resolved else value.owner
     return result
 
 
 def _method(value: Any, name: str) -> Any:
-    """What `value.name(...)` calls. Data cannot be called, so here a method beats a key."""
+    """Return the method for `value.name(...)`. Data is not callable, so keys are ignored."""
     if isinstance(value, Undefined):
         return value
     if not hasattr(value, name):
@@ -150,11 +148,11 @@ def _method(value: Any, name: str) -> Any:
     if size is None:
         return method
 
-    def sized(*args: Any, **kwargs: Any) -> Any:
-        guard.require(size(value, *args, **kwargs))
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        guard.require_size(size(value, *args, **kwargs))
         return method(*args, **kwargs)
 
-    return sized
+    return guarded
 
 
 def _guarded_filter(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -165,43 +163,43 @@ def _guarded_filter(name: str, function: Callable[..., Any]) -> Callable[..., An
     def guarded(*args: Any, **kwargs: Any) -> Any:
         value, rest = args[at], args[at + 1 :]
         if name in _TEXT_FILTERS or isinstance(value, Missing):
-            value = _text(value)
+            value = _to_text(value)
         if name == "replace":
-            rest = (*map(_text, rest[:2]), *rest[2:])
+            rest = (*map(_to_text, rest[:2]), *rest[2:])
         if size:
-            guard.require(size(value, *rest, **kwargs))
+            guard.require_size(size(value, *rest, **kwargs))
         if name == "sum":  # adding up lists is quadratic, and all inside one call
-            value = guard.paced(value)
-        return guard.checked(function(*args[:at], value, *rest, **kwargs))
+            value = guard.check_each(value)
+        return guard.check_result(function(*args[:at], value, *rest, **kwargs))
 
     return guarded
 
 
 def _guarded_test(function: Any) -> Callable[..., Any]:
-    return wraps(function)(lambda *args, **kwargs: guard.tick() and function(*args, **kwargs))
+    return wraps(function)(lambda *args, **kwargs: guard.check_time() and function(*args, **kwargs))
 
 
-class _Sandbox(ImmutableSandboxedEnvironment):
+class _TemplateEnvironment(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset(("+", "*", "**", "%"))
-    concat = staticmethod(guard.joined)
+    concat = staticmethod(guard.join_output)
 
     def __init__(self) -> None:
         super().__init__(
-            undefined=Missing, finalize=_printed, keep_trailing_newline=True, optimized=False
+            undefined=Missing, finalize=_finalize, keep_trailing_newline=True, optimized=False
         )
-        del self.globals["lipsum"], self.filters["random"]  # a render must repeat
+        del self.globals["lipsum"], self.filters["random"]  # rendering must be deterministic
         del self.filters["urlize"], self.filters["xmlattr"]  # of use only in HTML
         self.globals["range"] = _range
         self.filters.update(tojson=to_json, pprint=lambda value: to_json(value, 2), join=_join)
         for name in self.filters.keys() - {"default", "d"}:
             self.filters[name] = _guarded_filter(name, self.filters[name])
         self.tests = {name: _guarded_test(test) for name, test in self.tests.items()}
-        # `template_syntax` writes these into the tree; no template can spell their names.
+        # `with_guards` inserts these into the tree. Their names are not valid in a template.
         self.filters["$lookup"] = _lookup
         self.filters["$method"] = _method
         self.filters["$concat"] = _join
-        self.filters["$checked"] = guard.checked
-        self.filters["$weigh"] = guard.weighed
+        self.filters["$check"] = guard.check_result
+        self.filters["$size"] = guard.check_size
 
     def getitem(self, obj: Any, argument: Any) -> Any:
         """Data has keys and no attributes, so `inputs.items` is never the dict's method."""
@@ -220,16 +218,16 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         guard.check_operator(operator, left, right)
-        return guard.checked(super().call_binop(context, operator, left, right))
+        return guard.check_result(super().call_binop(context, operator, left, right))
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(function, Undefined):
             function()
         result = super().call(context, function, *args, **kwargs)
         if function is dict:
-            guard.weigh(result)
-        return list(result) if isinstance(result, _VIEWS) else guard.checked(result)
+            guard.measure(result)
+        return list(result) if isinstance(result, _VIEWS) else guard.check_result(result)
 
 
-SANDBOX = _Sandbox()
-_BLANK = SANDBOX.from_string("").new_context()
+SANDBOX = _TemplateEnvironment()
+_EMPTY = SANDBOX.from_string("").new_context()

@@ -1,6 +1,4 @@
-"""A template's syntax tree: what it may hold, what it reads, and the guards written into it."""
-
-from __future__ import annotations
+"""Checking a template's syntax tree, finding the paths that it reads, and inserting guards."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -12,7 +10,7 @@ from cerebrum import limits
 from cerebrum.spec.paths import Steps
 from cerebrum.spec.template_sandbox import SANDBOX
 
-_REFUSED_TAGS: dict[type, str] = {
+_FORBIDDEN_TAGS: dict[type, str] = {
     nodes.Include: "include",
     nodes.Import: "import",
     nodes.FromImport: "from",
@@ -34,13 +32,13 @@ def parse(source: str) -> nodes.Template:
 
 
 def _check_size(source: str) -> None:
-    """Plain text costs little to compile, but megabytes of tags take minutes."""
+    """Limit the size of the tags. Plain text compiles quickly, but large tags take minutes."""
     size = 0
     for line, kind, text in SANDBOX.lex(source):
         size += 0 if kind in ("data", "comment") else len(text)
         if size > limits.MAX_TEMPLATE_CODE_CHARS:
-            most = f"{limits.MAX_TEMPLATE_CODE_CHARS:,} characters"
-            raise TemplateSyntaxError(f"its tags pass the limit of {most}; use a loop", line)
+            limit = f"{limits.MAX_TEMPLATE_CODE_CHARS:,} characters"
+            raise TemplateSyntaxError(f"its tags pass the limit of {limit}; use a loop", line)
 
 
 def _problem(node: nodes.Node) -> str | None:
@@ -51,7 +49,7 @@ def _problem(node: nodes.Node) -> str | None:
             return _unknown("test", name, SANDBOX.tests)
         case nodes.Sub(left=nodes.Getattr(node=nodes.Name(name="levels"), attr=level)):
             return f"the hyphen after `levels.{level}` is read as a minus sign"
-    if tag := _REFUSED_TAGS.get(type(node)):
+    if tag := _FORBIDDEN_TAGS.get(type(node)):
         return f"`{{% {tag} %}}` is not available; share text with `prompt_ref` or a macro"
     return None
 
@@ -61,7 +59,7 @@ def _unknown(kind: str, name: str, known: Iterable[str]) -> str:
     return f"there is no {kind} named `{name}`" + (f"; did you mean `{close[0]}`?" if close else "")
 
 
-def _chain(node: nodes.Node) -> tuple[nodes.Node, str, list[nodes.Node]]:
+def _split_path(node: nodes.Node) -> tuple[nodes.Node, str, list[nodes.Node]]:
     """Split `a.b[c]` into `a`, a "." or a "[" for each key, and the keys."""
     style, keys = "", list[nodes.Node]()
     while True:
@@ -76,17 +74,17 @@ def _chain(node: nodes.Node) -> tuple[nodes.Node, str, list[nodes.Node]]:
 
 
 def paths_read(tree: nodes.Template) -> frozenset[Steps]:
-    reader = _Reader()
-    reader.visit(tree, {*SANDBOX.globals, "self"})
+    collector = _PathCollector()
+    collector.visit(tree, {*SANDBOX.globals, "self"})
     if tree.find(nodes.Macro):
         # A macro also sees what is set below it, and Jinja knows best which names those are.
         outside = meta.find_undeclared_variables(tree)
-        return frozenset(path for path in reader.paths if path[0] in outside)
-    return frozenset(reader.paths)
+        return frozenset(path for path in collector.paths if path[0] in outside)
+    return frozenset(collector.paths)
 
 
-class _Reader(NodeVisitor):
-    """Walks in order of execution. `local` holds the names that are certain to be set by then."""
+class _PathCollector(NodeVisitor):
+    """Visits nodes in execution order. `local` holds the names that are certain to be set."""
 
     def __init__(self) -> None:
         self.paths: set[Steps] = set()
@@ -98,7 +96,7 @@ class _Reader(NodeVisitor):
         return inner
 
     def _path(self, node: nodes.Node, local: set[str]) -> None:
-        root, _, keys = _chain(node)
+        root, _, keys = _split_path(node)
         self._block(keys, local)
         if not isinstance(root, nodes.Name):
             (self.generic_visit if root is node else self.visit)(root, local)
@@ -155,25 +153,25 @@ class _Reader(NodeVisitor):
 
 
 def with_guards(tree: nodes.Template) -> nodes.Template:
-    """Rewrite the tree in place, so that the steps Jinja has no hook for reach the sandbox too."""
-    _Guards().visit(tree)
+    """Rewrite the tree in place, so that operations with no Jinja hook reach the sandbox too."""
+    _GuardInserter().visit(tree)
     tree.set_environment(SANDBOX)
     return tree
 
 
-def _through(name: str, value: nodes.Node, *args: nodes.Node, line: int) -> nodes.Filter:
+def _filter(name: str, value: nodes.Node, *args: nodes.Node, line: int) -> nodes.Filter:
     return nodes.Filter(value, name, list(args), [], None, None, lineno=line)
 
 
-class _Guards(NodeTransformer):
+class _GuardInserter(NodeTransformer):
     def _path(self, node: nodes.Expr) -> nodes.Node:
-        root, style, keys = _chain(node)
+        root, style, keys = _split_path(node)
         if root is node:  # a slice, which may copy a great deal
-            return _through("$checked", self.generic_visit(node), line=node.lineno)
+            return _filter("$check", self.generic_visit(node), line=node.lineno)
         label = root.name if isinstance(root, nodes.Name) else "(…)"
-        written = nodes.Const(label), nodes.Const(style)
-        return _through(
-            "$lookup", self.visit(root), *written, *map(self.visit, keys), line=node.lineno
+        source = nodes.Const(label), nodes.Const(style)
+        return _filter(
+            "$lookup", self.visit(root), *source, *map(self.visit, keys), line=node.lineno
         )
 
     visit_Getattr = visit_Getitem = _path
@@ -181,23 +179,23 @@ class _Guards(NodeTransformer):
     def _literal(self, node: nodes.Expr) -> nodes.Node:
         if getattr(node, "ctx", "load") != "load":
             return node
-        return _through("$weigh", self.generic_visit(node), line=node.lineno)
+        return _filter("$size", self.generic_visit(node), line=node.lineno)
 
     visit_List = visit_Dict = visit_Tuple = _literal
 
     def visit_Call(self, node: nodes.Call) -> nodes.Node:
         if isinstance(callee := node.node, nodes.Getattr):
-            node.node = _through("$method", callee.node, nodes.Const(callee.attr), line=node.lineno)
+            node.node = _filter("$method", callee.node, nodes.Const(callee.attr), line=node.lineno)
         return self.generic_visit(node)
 
     def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
         parts = nodes.List([self.visit(part) for part in node.nodes])
-        return _through("$concat", parts, line=node.lineno)
+        return _filter("$concat", parts, line=node.lineno)
 
     def visit_For(self, node: nodes.For) -> nodes.Node:
         self.generic_visit(node)
-        turn = _through("$checked", nodes.Const(None), line=node.lineno)
-        node.body.insert(0, nodes.ExprStmt(turn, lineno=node.lineno))
+        check = _filter("$check", nodes.Const(None), line=node.lineno)
+        node.body.insert(0, nodes.ExprStmt(check, lineno=node.lineno))
         if node.test:
-            node.test = _through("$checked", node.test, line=node.lineno)
+            node.test = _filter("$check", node.test, line=node.lineno)
         return node

@@ -1,6 +1,4 @@
-"""Sandboxed Jinja templates: rendering them, and telling beforehand what they read."""
-
-from __future__ import annotations
+"""Rendering sandboxed Jinja templates, and finding the paths that they read."""
 
 import json
 import re
@@ -38,32 +36,32 @@ class TemplateError(InputError):
 class _Compiled:
     template: jinja2.Template
     reads: frozenset[Steps]
-    gives_value: bool
-    """The template sets `_RESULT` instead of printing."""
+    returns_value: bool
+    """Whether the template sets `_RESULT` instead of printing."""
 
 
 def is_template(text: str) -> bool:
     return bool(_TAG_START.search(text))
 
 
-def find_all(value: Any, place: Steps = ()) -> Iterator[tuple[Steps, str]]:
+def find_all(value: Any, loc: Steps = ()) -> Iterator[tuple[Steps, str]]:
     """Yield each template in a JSON value, with its location."""
     if isinstance(value, str) and is_template(value):
-        yield place, value
+        yield loc, value
     elif isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from find_all(inner, (*place, key))
+            yield from find_all(inner, (*loc, key))
 
 
 def render(source: str, names: Mapping[str, Any]) -> str:
-    """The template's text, with `names` filled in."""
-    with template_limits.allowance():
+    """Render a template to text."""
+    with template_limits.render_budget():
         text: str = _run(source, names, keep_type=False)
     return text
 
 
 def render_value(value: Any, names: Mapping[str, Any]) -> Any:
-    """Render every string among the values. One that is a lone `{{ expr }}` keeps its type."""
+    """Render every string in a JSON value. A lone `{{ expr }}` keeps its type."""
 
     def walk(item: Any) -> Any:
         if isinstance(item, dict):
@@ -72,12 +70,12 @@ def render_value(value: Any, names: Mapping[str, Any]) -> Any:
             return [walk(member) for member in item]
         return _run(item, names, keep_type=True) if isinstance(item, str) else item
 
-    with template_limits.allowance():
+    with template_limits.render_budget():
         return walk(value)
 
 
 def reads(source: str) -> frozenset[Steps]:
-    """The paths that the template may read. It needs the whole value at each, and nothing else."""
+    """Return the paths that the template may read. It needs those values, and nothing else."""
     return _compile(source, False).reads if is_template(source) else frozenset()
 
 
@@ -114,20 +112,20 @@ def _run(source: str, names: Mapping[str, Any], *, keep_type: bool) -> Any:
     compiled = _compile(source, keep_type) if is_template(source) else None
     try:
         if compiled is None:
-            return storable(template_limits.joined([source]))
+            return storable(template_limits.join_output([source]))
         context = compiled.template.new_context(dict(names))
-        text = template_limits.joined(compiled.template.root_render_func(context))
-        if not compiled.gives_value:
+        text = template_limits.join_output(compiled.template.root_render_func(context))
+        if not compiled.returns_value:
             return storable(text)
         data = to_json(context.vars[_RESULT])
         template_limits.spend(len(data))
         return clean(json.loads(data))
     except Exception as error:
-        line = _line(compiled.template, error) if compiled else 1
-        raise _failure(error, source, line) from None
+        line = _error_line(compiled.template, error) if compiled else 1
+        raise _render_error(error, source, line) from None
 
 
-def _line(template: jinja2.Template, error: Exception) -> int:
+def _error_line(template: jinja2.Template, error: Exception) -> int:
     lines = [
         line
         for frame, line in traceback.walk_tb(error.__traceback__)
@@ -136,19 +134,19 @@ def _line(template: jinja2.Template, error: Exception) -> int:
     return template.get_corresponding_lineno(lines[-1]) if lines else 1
 
 
-def _failure(error: Exception, source: str, line: int) -> TemplateError:
-    place = f"Line {line} of the template" if "\n" in source.strip() else "The template"
+def _render_error(error: Exception, source: str, line: int) -> TemplateError:
+    where = f"Line {line} of the template" if "\n" in source.strip() else "The template"
     if isinstance(error, template_limits.Runaway | RecursionError | MemoryError):
         is_limit = isinstance(error, template_limits.Runaway)
         what = error if is_limit else "recurses or grows endlessly"
-        return TemplateError("limit_exceeded", f"{place} {what}; make it do less.", line)
+        return TemplateError("limit_exceeded", f"{where} {what}; make it do less.", line)
     cause = storable(clip(str(error), 1000)).removesuffix(".")
-    message = f"{place} failed: {cause}.{_hyphen_advice(source, line)}"
+    message = f"{where} failed: {cause}.{_hyphen_advice(source, line)}"
     return TemplateError("template_error", message, line)
 
 
 def _hyphen_advice(source: str, line: int) -> str:
     text = "".join(source.split("\n")[line - 1 : line])
-    if found := _HYPHENATED.search(" ".join(_TAG.findall(text))):
-        return f' For a name with a hyphen, write `{found[1][:-1]}["{found[2]}"]`.'
+    if match := _HYPHENATED.search(" ".join(_TAG.findall(text))):
+        return f' For a name with a hyphen, write `{match[1][:-1]}["{match[2]}"]`.'
     return ""

@@ -1,7 +1,5 @@
 """Finding where a text states a verdict or a score, in prose or in JSON that may be broken."""
 
-from __future__ import annotations
-
 import re
 
 _FAIL = r"(?:fail(?:s|ed|ing|ure)?|reject(?:ed)?|not[ _-]pass(?:ed)?)(?![^\W_])"
@@ -53,9 +51,9 @@ def states_failure(text: str) -> bool:
 
 
 def other_verdict(text: str) -> str | None:
-    """What follows `Verdict:` at the start of a line, unless that is PASS."""
-    said = (found[1].strip() for found in _LABELLED.finditer(text))
-    return next((words for words in said if not _PASSING.match(words)), None)
+    """Return the words after `Verdict:` at the start of a line, unless they mean PASS."""
+    verdicts = (match[1].strip() for match in _LABELLED.finditer(text))
+    return next((words for words in verdicts if not _PASSING.match(words)), None)
 
 
 def has_verdict_key(text: str) -> bool:
@@ -64,12 +62,12 @@ def has_verdict_key(text: str) -> bool:
 
 
 def score_fields(text: str) -> set[float]:
-    """The values of `score` in anything like JSON."""
-    return {float(found[1]) for found in _SCORE_FIELD.finditer(text)}
+    """Return the values of `score` in anything like JSON."""
+    return {float(match[1]) for match in _SCORE_FIELD.finditer(text)}
 
 
 def scores_in_words(text: str) -> set[float]:
-    """Overall scores that are given in prose. `9/10` and `90%` are 0.9."""
+    """Return the overall scores that are given in prose. `9/10` and `90%` are 0.9."""
     return {
         round(float(number) / (100 if percent else int(whole or 1)), 9)
         for number, whole, percent in _SCORE_IN_WORDS.findall(text)

@@ -1,4 +1,4 @@
-"""From the parser's events to JSON values that remember their lines, within the limits."""
+"""Composing the parser's events into JSON values with line numbers, within the size limits."""
 
 from __future__ import annotations
 
@@ -26,14 +26,14 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,300}")
 _OTHER_BASE = re.compile(r"0o[0-7]{1,200}|0x[0-9a-fA-F]{1,200}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)(?P<exponent>[eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
-_GLUED = re.compile(r"[\w-]+:[^ ]")
+_NO_SPACE = re.compile(r"[\w-]+:[^ ]")
 _CORE = "tag:yaml.org,2002:"
 _TAGS = {_CORE + name for name in ("str", "int", "float", "bool", "null", "map", "seq")}
-_MOST_CHARS = 4 * limits.MAX_FILE_BYTES
+_MAX_CHARS = 4 * limits.MAX_FILE_BYTES
 
-# PyYAML takes these three for line ends, as YAML 1.1 did. They pass through it in disguise.
-DISGUISE = str.maketrans("\x85\u2028\u2029", "\ufdd0\ufdd1\ufdd2")
-_REVEAL = {disguised: real for real, disguised in DISGUISE.items()}
+# PyYAML treats these three as line ends, as YAML 1.1 did, so they are masked while it parses.
+MASK_LINE_ENDS = str.maketrans("\x85\u2028\u2029", "\ufdd0\ufdd1\ufdd2")
+_UNMASK = {mask: real for real, mask in MASK_LINE_ENDS.items()}
 
 
 @dataclass(slots=True)
@@ -41,7 +41,7 @@ class Node:
     value: Any
     line: int
     children: dict[str | int, tuple[int, Node]] = field(default_factory=dict)
-    """Each key or index, with the line that it stands on."""
+    """Each key or index, with its line."""
     text: str | None = None
     """A scalar as it was written."""
     style: str | None = None
@@ -49,31 +49,31 @@ class Node:
 
 
 class Unreadable(Exception):
-    """Reading cannot go on."""
+    """A problem that stops the rest of the file from being read."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
 
 
 def core_scalar(text: str) -> Any:
-    """An unquoted scalar's value under YAML 1.2's core schema."""
+    """Return an unquoted scalar's value under YAML 1.2's core schema."""
     if text in _WORDS:
         return _WORDS[text]
     if _INTEGER.fullmatch(text):
         return int(text)
     if _OTHER_BASE.fullmatch(text):
         return int(text, 0)
-    if found := _FLOAT.fullmatch(text):
+    if match := _FLOAT.fullmatch(text):
         number = float(text)
         # `max_tokens: 1e6` means a whole number.
-        whole = found["exponent"] and number.is_integer() and abs(number) < 2**53
+        whole = match["exponent"] and number.is_integer() and abs(number) < 2**53
         return int(number) if whole else number
     return math.nan if _NOT_FINITE.fullmatch(text) else text
 
 
-def _glued(key: Node, value: Node) -> Node | None:
-    """A `key: value` that lacks its space, as in `{a:b}`, or has a non-breaking one."""
-    if value.text == "" and not (key.style or value.style) and _GLUED.match(key.text or ""):
+def _missing_space(key: Node, value: Node) -> Node | None:
+    """Find a `key: value` that lacks its space, as in `{a:b}`, or has a non-breaking one."""
+    if value.text == "" and not (key.style or value.style) and _NO_SPACE.match(key.text or ""):
         return key
     below = value.line > key.line and not value.style
     return value if below and re.match(r"[\w-]+:\xa0", value.text or "") else None
@@ -92,8 +92,8 @@ class Composer:
     def compose(self) -> Node:
         starts = (event for event in self._events if isinstance(event, yaml.DocumentStartEvent))
         roots = (self._node(next(self._events), 0) for _ in starts)
-        filled = (root for root in roots if root.value is not None)
-        first, second = next(filled, Node({}, 1)), next(filled, None)
+        non_empty = (root for root in roots if root.value is not None)
+        first, second = next(non_empty, Node({}, 1)), next(non_empty, None)
         if second:
             self._report(second.line, "a second YAML document starts here", "Give it its own file.")
         return first
@@ -107,7 +107,7 @@ class Composer:
             return self._alias(str(event.anchor), line, depth)
         nodes, chars = self._nodes, self._chars
         is_scalar = isinstance(event, yaml.ScalarEvent)
-        self._grow(line, depth + (not is_scalar), 1, len(event.value) if is_scalar else 0)
+        self._count(line, depth + (not is_scalar), 1, len(event.value) if is_scalar else 0)
         if event.tag and event.tag not in _TAGS:
             self._report(line, f"YAML reads {quoted(event.tag)} as a tag", QUOTE_IT)
         if is_scalar:
@@ -126,23 +126,23 @@ class Composer:
             fix = f"An anchor cannot contain itself. {choices(anchor, self._anchors)}"
             raise Unreadable(Problem(self._file, line, message, fix))
         node, nodes, chars = self._anchors[anchor]
-        self._grow(line, depth + node.height, nodes, chars)
+        self._count(line, depth + node.height, nodes, chars)
         return node
 
-    def _grow(self, line: int, depth: int, nodes: int, chars: int) -> None:
+    def _count(self, line: int, depth: int, nodes: int, chars: int) -> None:
         self._nodes += nodes
         self._chars += chars
         if depth > limits.MAX_NESTING:
             raise Unreadable(Problem(self._file, line, *TOO_DEEP))
-        if self._nodes > limits.MAX_YAML_NODES or self._chars > _MOST_CHARS:
+        if self._nodes > limits.MAX_YAML_NODES or self._chars > _MAX_CHARS:
             message = (
                 f"with its aliases expanded, the file passes the limit of "
-                f"{limits.MAX_YAML_NODES:,} values or {_MOST_CHARS:,} characters"
+                f"{limits.MAX_YAML_NODES:,} values or {_MAX_CHARS:,} characters"
             )
             raise Unreadable(Problem(self._file, line, message, "Use fewer aliases, or split it."))
 
     def _scalar(self, event: Any, line: int) -> Node:
-        text = storable(event.value).translate(_REVEAL)
+        text = storable(event.value).translate(_UNMASK)
         self.text_lines.update(range(line + 1, event.end_mark.line + 1))
         typed = event.tag != _CORE + "str" if event.tag else not event.style
         value = core_scalar(text) if typed else text
@@ -169,9 +169,9 @@ class Composer:
                 return Node("", line)
             if key.text == "<<" and not key.style:
                 self._merge(merged, value, at)
-            elif glued := _glued(key, value):
-                message = f"YAML reads {quoted(glued.text)} as one word"
-                self._report(glued.line, message, "Put a plain space after the colon.")
+            elif word := _missing_space(key, value):
+                message = f"YAML reads {quoted(word.text)} as one word"
+                self._report(word.line, message, "Put a plain space after the colon.")
             elif key.text in own:
                 message = f"the key {quoted(key.text)} is repeated"
                 self._report(at, message, f"Keep this one or the one on line {own[key.text][0]}.")

@@ -1,6 +1,4 @@
-"""YAML 1.2 as JSON data, with the line of every key and as many problems as can be found."""
-
-from __future__ import annotations
+"""Reading YAML 1.2 as JSON data, with the line of every key and all the problems found."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -13,13 +11,13 @@ import yaml
 from cerebrum import limits
 from cerebrum.spec import files
 from cerebrum.spec.problems import Problem
-from cerebrum.spec.yaml_nodes import DISGUISE, QUOTE_IT, TOO_DEEP, Composer, Node, Unreadable
+from cerebrum.spec.yaml_nodes import MASK_LINE_ENDS, QUOTE_IT, TOO_DEEP, Composer, Node, Unreadable
 
 _PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
 _TAB_INDENT = re.compile(r"^ *\t[ \t]*", re.MULTILINE)
-_IDLE_TABS = re.compile(r"^ *\t[ \t]*$|^\t[ \t]*(?=#)", re.MULTILINE)
-_ODD_SPACE = re.compile(r"^[ -]*(\w+:)?\xa0", re.MULTILINE)
+_HARMLESS_TABS = re.compile(r"^ *\t[ \t]*$|^\t[ \t]*(?=#)", re.MULTILINE)
+_NBSP = re.compile(r"^[ -]*(\w+:)?\xa0", re.MULTILINE)
 _NEEDS_QUOTES = re.compile(r"\{\{|\{%|[:\[,-] *[*!&@`%]|: .*: ")
 
 
@@ -34,11 +32,11 @@ class Document:
     def data(self) -> Any:
         return self.root.value if self.root else None
 
-    def line(self, place: Sequence[str | int], within: int = 0) -> int:
-        """The line of a key, or of the nearest one above it; or of line `within` of its text."""
+    def line(self, loc: Sequence[str | int], within: int = 0) -> int:
+        """Return the line of a key or its nearest ancestor, or of line `within` of its text."""
         node = self.root or Node(None, 1)
         line = node.line
-        for step in place:
+        for step in loc:
             if step not in node.children:
                 return line
             line, node = node.children[step]
@@ -46,13 +44,13 @@ class Document:
 
 
 def read_yaml(content: bytes, file: str) -> Document:
-    """Never raises: whatever is wrong is in the document's `problems`."""
+    """Parse a file. This never raises: errors are in the document's `problems`."""
     if len(content) > limits.MAX_FILE_BYTES:
         return Document(file, None, [Problem(file, 1, files.TOO_LARGE, "Split it.")])
-    text = files.decode(content).translate(DISGUISE)
-    if found := _CONTROL.search(text):
-        line = text.count("\n", 0, found.start()) + 1
-        message = f"YAML does not allow the control character U+{ord(found[0]):04X}"
+    text = files.decode(content).translate(MASK_LINE_ENDS)
+    if match := _CONTROL.search(text):
+        line = text.count("\n", 0, match.start()) + 1
+        message = f"YAML does not allow the control character U+{ord(match[0]):04X}"
         return Document(file, None, [Problem(file, line, message, "Remove it.")])
     try:
         return _read(text, file)
@@ -62,7 +60,7 @@ def read_yaml(content: bytes, file: str) -> Document:
 
 def _read(text: str, file: str) -> Document:
     # YAML 1.2 allows a tab on a blank line or before a comment, but PyYAML does not.
-    for attempt in dict.fromkeys((text, _IDLE_TABS.sub("", text))):
+    for attempt in dict.fromkeys((text, _HARMLESS_TABS.sub("", text))):
         try:
             root, composer = _compose(attempt, file)
             return Document(file, root, composer.problems)
@@ -84,7 +82,7 @@ def _compose(text: str, file: str, parser: Any = _PARSER) -> tuple[Node, Compose
 
 
 def _read_past_tabs(lines: list[str], failure: Problem) -> Document:
-    """Guess what the tabs stood for, so that the rest of the file can be checked too."""
+    """Guess the width of indenting tabs, so that the rest of the file can be checked too."""
     file = failure.file
     tabs = {
         number: Problem(file, number, "a tab is used for indentation", "Indent with spaces.")
@@ -97,8 +95,8 @@ def _read_past_tabs(lines: list[str], failure: Problem) -> Document:
         with suppress(yaml.MarkedYAMLError):
             root, composer = _compose(guess, file)
             in_text = {n for n in composer.text_lines if lines[n - 1][:1] == " "} - {failure.line}
-            faults = [problem for number, problem in tabs.items() if number not in in_text]
-            return Document(file, root, [*faults, *composer.problems])
+            problems = [problem for number, problem in tabs.items() if number not in in_text]
+            return Document(file, root, [*problems, *composer.problems])
     return Document(file, None, list(tabs.values()))
 
 
@@ -129,8 +127,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Proble
         fix = "Inside double quotes write a backslash twice, or use single quotes."
     elif lines[number - 1].startswith("```"):
         fix = "Remove the Markdown code fence."
-    elif found := _ODD_SPACE.search("\n".join(lines[:number])):
-        number = text.count("\n", 0, found.start()) + 1
+    elif match := _NBSP.search("\n".join(lines[:number])):
+        number = text.count("\n", 0, match.start()) + 1
         fix = "Replace the non-breaking spaces on this line with plain ones."
     elif _NEEDS_QUOTES.search(lines[number - 1][:500]) and "quoted" not in str(error.context):
         fix = f"If the value holds ': ' or starts with a symbol: {QUOTE_IT} Otherwise: {fix}"
