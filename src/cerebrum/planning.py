@@ -75,12 +75,7 @@ def job_budget(budget: Budget, requested: BudgetLimits) -> Budget:
 
 
 def compile_plan(
-    bundle: Bundle,
-    given: JobInput,
-    config: Config,
-    env: Environment,
-    *,
-    searchable: bool = False,
+    bundle: Bundle, given: JobInput, config: Config, env: Environment, *, searchable: bool = False
 ) -> Plan:
     if (size := len(given.prompt.encode())) > limits.MAX_PROMPT_BYTES:
         message = f"The prompt has {size:,} bytes, and the limit is {limits.MAX_PROMPT_BYTES:,}."

@@ -1,6 +1,5 @@
 """Fuzz with atheris: python -m tests.fuzz.run [--seconds N] [HARNESS...]
 
-
 The corpus is kept in .fuzz/, with any input that breaks a property or takes too long.
 """
 

@@ -1,6 +1,5 @@
 """The limits past which input is refused.
 
-
 A row's figure is written out and not imported, so that it checks the code against the docs.
 """
 

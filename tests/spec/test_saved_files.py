@@ -88,3 +88,20 @@ def test_an_optional_config_file_may_hold_nothing(tmp_path, text):
 
     assert load_config(tmp_path).controls == TeamControls()
     assert (load_servers(env), load_setup(env).tenants) == ({}, {})
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("“Café” is ".encode() + "naïve".encode("cp1252"), "“Café” is naïve"),
+        ("Hi\n".encode("utf-16-le"), "Hi\n"),
+        ("Hi\n".encode("utf-16-be"), "Hi\n"),
+        (f"# {'日本語で答えて' * 20}".encode("utf-16-le"), f"# {'日本語で答えて' * 20}"),
+    ],
+    ids=["UTF-8 with Windows-1252", "short UTF-16-LE", "short UTF-16-BE", "non-Latin UTF-16"],
+)
+def test_a_prompt_that_detection_would_misread_keeps_the_text_of_0_1_0(tmp_path, content, expected):
+    read_all(tmp_path, str.encode)
+    (tmp_path / "prompts" / "p.md").write_bytes(content)
+
+    assert load_bundle("s", tmp_path).scenarios["s"].prompts == {"p": f"{expected.rstrip()}\n"}
