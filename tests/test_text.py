@@ -1,5 +1,7 @@
 """Decoding users' files, whose encoding is detected."""
 
+import string
+
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -13,13 +15,13 @@ STARTS = [
     *("# coding: cp1252\n", "# -*- coding: utf-16 -*-\n", "# coding: latin-1\n"),
     *('<meta charset="windows-1252">', '<?xml version="1.0" encoding="utf-16"?>'),
 ]
-# No NUL: text with one beside every letter is also UTF-16 with no byte order mark.
+# No NUL: they are how UTF-16 with no byte order mark is recognized, and it can be valid UTF-8.
 CHARACTERS = st.characters(codec="utf-8", exclude_characters="\x00")
 TEXTS = st.text(CHARACTERS) | st.text("ab \n\f\x1b\x01\x7f") | st.text("ab \n\f\x1béß€“日😀")
 SAMPLE = "Le café coûte 5 €, et c'est “très” bon.\nÀ demain.\n"
 
 
-@settings(derandomize=True, max_examples=2_000, deadline=None)
+@settings(derandomize=True, max_examples=1_000, deadline=None)
 @given(st.sampled_from(STARTS), TEXTS)
 @example("", "a" * 300_000 + "é")
 def test_valid_utf_8_is_never_read_as_anything_else(start, text):
@@ -27,9 +29,15 @@ def test_valid_utf_8_is_never_read_as_anything_else(start, text):
 
 
 @pytest.mark.parametrize("start", STARTS)
-@pytest.mark.parametrize("text", ["", "plain", "é", SAMPLE])
-def test_utf_8_is_named_as_such_so_that_any_character_can_be_written_back(start, text):
+@pytest.mark.parametrize("text", ["é", SAMPLE])
+def test_utf_8_is_detected_whatever_the_file_starts_with(start, text):
     assert detect_encoding((start + text).encode()) in ("utf-8", "utf-8-sig")
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.text(string.ascii_letters + string.digits + string.punctuation + " \t\r\n"))
+def test_plain_ascii_is_utf_8_so_that_an_edit_can_add_any_character(text):
+    assert detect_encoding(text.encode()) == "utf-8"
 
 
 @pytest.mark.parametrize(

@@ -5,17 +5,21 @@ import re
 # Postgres cannot store a NUL, and UTF-8 cannot hold half a surrogate pair.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp1252".split()  # noqa: SIM905
+# Without "ascii" as a candidate, chardet reports much plain ASCII as Windows-1252.
+_ENCODINGS = (
+    *("ascii", "cp1252", "utf-8", "utf-8-sig"),
+    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+)
 
 
 def detect_encoding(content: bytes) -> str:
     """Return the codec of a user's file: one of the UTF family, or Windows-1252."""
     import chardet  # Imported late, because it adds 0.1 s to the start of a command.
 
-    result = chardet.detect(
+    encoding = chardet.detect(
         content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS, compat_names=False
-    )
-    return result["encoding"] or "utf-8"
+    )["encoding"]
+    return encoding if encoding and encoding != "ascii" else "utf-8"
 
 
 def decode(content: bytes) -> str:

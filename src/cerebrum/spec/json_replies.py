@@ -11,8 +11,7 @@ from cerebrum import limits
 from cerebrum.errors import InputError
 from cerebrum.spec import verdict_words
 from cerebrum.spec.json_guessing import guess_json
-from cerebrum.spec.json_scan import Candidate, Position, candidates, parse, reject_constant
-from cerebrum.spec.json_scan import NoJson as NoJson
+from cerebrum.spec.json_scan import Candidate, NoJson, Position, candidates, parse, reject_constant
 from cerebrum.spec.reasoning import without_reasoning
 from cerebrum.values import clean, fingerprint, preview
 
