@@ -19,7 +19,7 @@ from cerebrum.tools.config import load_servers
 
 CONFIG = bundled_dir("config")
 GOLDEN = min(bundled_dir("scenarios").glob("quick_qa/golden/*.json"))
-WAYS = {
+SAVE_FORMATS = {
     "Notepad": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "Windows-1252": lambda text: text.encode("cp1252"),
@@ -63,14 +63,14 @@ def read_all(folder, save):
     }
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_a_saved_file_reads_like_a_clean_one(tmp_path, way):
-    found = read_all(tmp_path, WAYS[way])
+@pytest.mark.parametrize("name", SAVE_FORMATS)
+def test_a_saved_file_reads_like_a_clean_one(tmp_path, name):
+    loaded = read_all(tmp_path, SAVE_FORMATS[name])
 
-    assert found == read_all(tmp_path, str.encode)
-    assert found["scenario"].prompts == {"p": "Café:\n{{ prompt }}\n"}
-    assert found["override"].budget.max_tokens == 7
-    assert found["lines"] == ["café", "5 €"]
+    assert loaded == read_all(tmp_path, str.encode)
+    assert loaded["scenario"].prompts == {"p": "Café:\n{{ prompt }}\n"}
+    assert loaded["override"].budget.max_tokens == 7
+    assert loaded["lines"] == ["café", "5 €"]
 
 
 def test_spaces_at_the_ends_of_lines_stay_out_of_the_hub(tmp_path):
@@ -88,3 +88,20 @@ def test_an_optional_config_file_may_hold_nothing(tmp_path, text):
 
     assert load_config(tmp_path).controls == TeamControls()
     assert (load_servers(env), load_setup(env).tenants) == ({}, {})
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("“Café” is ".encode() + "naïve".encode("cp1252"), "“Café” is naïve"),
+        ("Hi\n".encode("utf-16-le"), "Hi\n"),
+        ("Hi\n".encode("utf-16-be"), "Hi\n"),
+        (f"# {'日本語で答えて' * 20}".encode("utf-16-le"), f"# {'日本語で答えて' * 20}"),
+    ],
+    ids=["UTF-8 with Windows-1252", "short UTF-16-LE", "short UTF-16-BE", "non-Latin UTF-16"],
+)
+def test_a_prompt_that_detection_would_misread_keeps_the_text_of_0_1_0(tmp_path, content, expected):
+    read_all(tmp_path, str.encode)
+    (tmp_path / "prompts" / "p.md").write_bytes(content)
+
+    assert load_bundle("s", tmp_path).scenarios["s"].prompts == {"p": f"{expected.rstrip()}\n"}
