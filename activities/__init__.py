@@ -1,1 +1,1 @@
-"""Temporal activities: the steps of a job that touch the outside."""
+"""Temporal activities: the parts of a job that do I/O."""

@@ -1,9 +1,7 @@
-"""Keeping to the budget after a Temporal reset, which makes the workflow's ledger forget spend.
+"""Enforces the budget after a Temporal reset, which removes spend from the workflow's ledger.
 
 The journal still has every call, so each new one is checked against that.
 """
-
-from __future__ import annotations
 
 import asyncio
 import random
@@ -20,7 +18,7 @@ from cerebrum.store.journal import Slot
 async def within_budget(
     services: Services, call: steps.CallRequest, request: Request, bound: int
 ) -> Request:
-    """The request, with an output cap that what is left can pay for."""
+    """Return the request, with its output cap lowered to what the remaining budget covers."""
     while True:
         left, in_flight = await services.journal.room(call.job)
         cap = affordable_cap(call.model, bound, request.max_output_tokens, left)
@@ -38,7 +36,7 @@ async def within_budget(
 
 
 async def still_fits(services: Services, slot: Slot) -> bool:
-    """Checked once the row is committed, so that of two calls at once, one sees the other."""
+    """Check the budget after committing the row, so that one of two racing calls sees the other."""
     left, _ = await services.journal.room(slot.job)
     if NOTHING.within(left):
         return True

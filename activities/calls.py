@@ -1,10 +1,8 @@
-"""The step that buys an answer from a model, or finds it already bought.
+"""The activity that calls a model, or returns the reply that the journal already holds.
 
 However often Temporal runs it, the sends under one path cost no more than the ceiling that the
-workflow has reserved, and a stored answer is never bought again.
+workflow has reserved, and a stored reply is never paid for again.
 """
-
-from __future__ import annotations
 
 import asyncio
 from typing import Any, NoReturn
@@ -18,10 +16,11 @@ from cerebrum.activities.rendering import names_in, prompt_text, template_text
 from cerebrum.activities.replies import read_reply
 from cerebrum.activities.sending import provider_of, send_and_record
 from cerebrum.activities.services import Services
-from cerebrum.models.calls import ProviderError, Request
+from cerebrum.models.calls import Request, TextPart, UserMessage
 from cerebrum.models.dispatch import input_bound
 from cerebrum.models.effort import effort_for
 from cerebrum.models.local import ensure_model
+from cerebrum.models.provider_errors import ProviderError
 from cerebrum.payloads import steps
 from cerebrum.policy.ledger import reservation
 from cerebrum.store.journal import Send, Slot
@@ -53,7 +52,7 @@ async def _try_send(
     sends: list[Send],
     this_activity: str,
 ) -> Send | steps.CallResult | None:
-    """The finished send, or why none was made, or None if `sends` was out of date."""
+    """Return the finished send, or a result with why none was made, or None if `sends` is stale."""
     try:
         provider = provider_of(services, call.model)
     except ProviderError as error:
@@ -85,7 +84,7 @@ async def _try_send(
 
 
 def _abandon() -> NoReturn:
-    """End with no result. Temporal drops the activity with its workflow, which a result delays."""
+    """End without a result, which would delay the workflow's end. Temporal drops the activity."""
     activity.raise_complete_async()
 
 
@@ -99,7 +98,7 @@ async def prepare_model(services: Services, request: steps.PrepareModelRequest) 
 
 
 async def _settled_sends(services: Services, call: steps.CallRequest) -> list[Send]:
-    """The path's sends, once no live worker is still waiting for one of them."""
+    """Return the path's sends, once no live worker holds a lease on any of them."""
     while True:
         sends = await services.journal.sends(call.job, call.path)
         if not any(send.leased for send in sends):
@@ -115,7 +114,7 @@ async def _known_result(
     this_activity: str,
 ) -> steps.CallResult | None:
     this_run = this_activity.partition(":")[0]
-    # The latest, as an earlier one can only have come too late to be used.
+    # Newest first: an earlier reply can only be one that arrived too late to be used.
     for send in reversed(sends):
         # Another run's reply is from before a reset, or from the job that this one retries.
         if not (send.activity.startswith(this_run) or send.was_for(request)):
@@ -143,8 +142,9 @@ async def _request(services: Services, call: steps.CallRequest) -> Request:
         request = await conversations.resumed(services, call.conversation)
         return request.model_copy(update={"max_output_tokens": call.max_output_tokens})
     names = await names_in(services, call)
+    prompt = await prompt_text(services, call.job, call.wording, names)
     return Request(
-        prompt=await prompt_text(services, call.job, call.wording, names),
+        messages=[UserMessage(parts=[TextPart(text=prompt)])],
         system=await template_text(call.system, names) if call.system else None,
         reply_schema=call.reply_schema,
         effort=effort_for(call.model, call.effort),

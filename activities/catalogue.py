@@ -1,9 +1,7 @@
-"""The jobs role's steps, as Temporal activities."""
-
-from __future__ import annotations
+"""The activities of the jobs role."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 from uuid import uuid4
 
@@ -21,7 +19,6 @@ from cerebrum.activities import (
     gathering,
     joining,
     opening,
-    recording,
     rendering,
     tools,
     workspaces,
@@ -41,39 +38,43 @@ from cerebrum.payloads import (
 _MOST_WORKERS = 6
 _THIS_WORKER = uuid4()
 
+Handlers = Mapping[steps.Step[Any, Any], Callable[[Any, Any], Awaitable[Any]]]
 
-def activities(services: Services) -> list[Callable[..., Any]]:
-    return [
-        _define(services, steps.OPEN_JOB, opening.open_job),
-        _define(services, steps.OPEN_SUB_JOB, opening.open_sub_job),
-        _define(services, steps.CHECK_ID, opening.check_id),
-        _define(services, steps.RECORD_EVENTS, recording.record_events),
-        _define(services, steps.END_JOB, recording.end_job),
-        _define(services, knowledge_steps.AWAIT_HUB, gathering.await_hub),
-        _define(services, knowledge_steps.GATHER, gathering.gather),
-        _define(services, steps.PREPARE_MODEL, calls.prepare_model),
-        _define(services, steps.CALL_MODEL, calls.call_model),
-        _define(services, steps.READ_CHARGES, recording.read_charges),
-        _define(services, stop_steps.STOP_CALLS, recording.stop_calls),
-        _define(services, steps.READ_SPENT, recording.read_spent),
-        _define(services, retry_steps.CHECK_REUSE, forking.check_reuse),
-        _define(services, retry_steps.FIND_DECISION, forking.find_decision),
-        _define(services, steps.RENDER, rendering.render),
-        _define(services, steps.LOOK_UP, rendering.look_up),
-        _define(services, steps.VERIFY, checks.verify),
-        _define(services, steps.JOIN, joining.join),
-        _define(services, work_steps.RUN_TOOL, tools.run_tool),
-        _define(services, work_steps.OPEN_WORKSPACE, workspaces.open_workspace),
-        _define(services, work_steps.MERGE_WORKSPACES, workspaces.merge),
-        _define(services, work_steps.DEPLOY, deploying.deploy),
-        _define(services, brain_steps.DECIDE, brain_deciding.decide),
-        _define(services, brain_steps.READ_PLAN, brain_deciding.read_plan),
-        _define(services, brain_steps.BIND, brain_binding.bind),
-        _define(services, brain_steps.PREPARE, brain_calling.prepare),
-        _define(services, brain_steps.CALL, brain_calling.call),
-        _define(services, brain_steps.DIGEST, brain_replying.digest),
-        _define(services, brain_steps.ASSEMBLE, brain_replying.assemble),
-    ]
+HANDLERS: Handlers = {
+    steps.OPEN_JOB: opening.open_job,
+    steps.OPEN_SUB_JOB: opening.open_sub_job,
+    steps.CHECK_ID: opening.check_id,
+    steps.RECORD_EVENTS: opening.record_events,
+    steps.END_JOB: opening.end_job,
+    knowledge_steps.AWAIT_HUB: gathering.await_hub,
+    knowledge_steps.GATHER: gathering.gather,
+    steps.PREPARE_MODEL: calls.prepare_model,
+    steps.CALL_MODEL: calls.call_model,
+    steps.READ_CHARGES: opening.read_charges,
+    stop_steps.STOP_CALLS: opening.stop_calls,
+    steps.READ_SPENT: opening.read_spent,
+    retry_steps.CHECK_REUSE: forking.check_reuse,
+    retry_steps.FIND_DECISION: forking.find_decision,
+    steps.RENDER: rendering.render,
+    steps.LOOK_UP: rendering.look_up,
+    steps.VERIFY: checks.verify,
+    steps.JOIN: joining.join,
+    work_steps.RUN_TOOL: tools.run_tool,
+    work_steps.OPEN_WORKSPACE: workspaces.open_workspace,
+    work_steps.MERGE_WORKSPACES: workspaces.merge,
+    work_steps.DEPLOY: deploying.deploy,
+    brain_steps.DECIDE: brain_deciding.decide,
+    brain_steps.READ_PLAN: brain_deciding.read_plan,
+    brain_steps.BIND: brain_binding.bind,
+    brain_steps.PREPARE: brain_calling.prepare,
+    brain_steps.CALL: brain_calling.call,
+    brain_steps.DIGEST: brain_replying.digest,
+    brain_steps.ASSEMBLE: brain_replying.assemble,
+}
+
+
+def activities(services: Services, handlers: Handlers = HANDLERS) -> list[Callable[..., Any]]:
+    return [_define(services, step, work) for step, work in handlers.items()]
 
 
 def handoffs(services: Services) -> list[Callable[..., Any]]:
@@ -91,7 +92,7 @@ def _define(
         await _refuse_if_deadly(services)
         storing = None
         if request.events:
-            storing = asyncio.create_task(recording.record_events(services, request.events))
+            storing = asyncio.create_task(opening.record_events(services, request.events))
         try:
             return await work(services, request)
         finally:
@@ -102,7 +103,7 @@ def _define(
 
 
 async def _refuse_if_deadly(services: Services) -> None:
-    """Counts workers and not tries, so that an outage of any length fails no step."""
+    """Fail an activity that keeps killing workers. Attempts are not counted: outages add those."""
     info = activity.info()
     if info.attempt > 1:
         step = f"{info.workflow_run_id}:{info.activity_id}"

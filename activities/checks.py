@@ -1,14 +1,12 @@
 """The activity that runs a verifier."""
 
-from __future__ import annotations
-
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from typing import Any
 
 from cerebrum import limits
 from cerebrum.activities.services import Services
-from cerebrum.activities.workspaces import sandboxed, shell_in
+from cerebrum.activities.workspaces import sandboxed
 from cerebrum.errors import CerebrumError, NothingToCheck
 from cerebrum.payloads import steps
 from cerebrum.payloads.report import Report, SuiteChanges
@@ -36,11 +34,7 @@ async def verify(services: Services, request: steps.VerifyRequest) -> Report:
             opened = services.workspaces.checkout(request.workspace)
             checkout = await held.enter_async_context(opened)
             root = checkout.path
-            shell = (
-                services.confined(shell_in(root, request, in_sandbox))
-                if verifier.runs_code
-                else None
-            )
+            shell = services.shell(root, request, in_sandbox) if verifier.runs_code else None
             tracked = (await services.workspaces.view(request.workspace, ["files"]))["files"]
             subject = replace(subject, workspace=root, tracked=frozenset(tracked), shell=shell)
             if request.plan_format >= 2 or subject.params.get(PROTECT_TESTS):

@@ -1,6 +1,4 @@
-"""A tool loop's turns, stored as a chain so that none travels through Temporal twice."""
-
-from __future__ import annotations
+"""Stores a tool loop's turns as a chain of blobs, so that none passes through Temporal twice."""
 
 import asyncio
 import json
@@ -10,7 +8,15 @@ from pydantic import BaseModel
 
 from cerebrum.activities.services import Services
 from cerebrum.errors import InputError
-from cerebrum.models.calls import Exchange, Request, ToolCall, ToolResult, ToolSpec, Turn
+from cerebrum.models.calls import (
+    AssistantMessage,
+    Message,
+    Request,
+    ToolCall,
+    ToolMessage,
+    ToolResult,
+    ToolSpec,
+)
 from cerebrum.payloads import questions, steps
 from cerebrum.payloads.value import Value
 from cerebrum.spec.json_schemas import violations
@@ -24,11 +30,11 @@ _MOST_CALLS = 100
 
 class _Link(BaseModel):
     opening: Request | None = None
-    """Only in the first, so that the prompt stays as it was while the workspace changes."""
+    """Only in the first link, so that the prompt stays the same while the workspace changes."""
     previous: str | None = None
     results: list[ToolResult] = []
-    """Of the previous turn's calls."""
-    turn: Turn
+    """The results of the previous turn's tool calls."""
+    turn: AssistantMessage
 
 
 async def tool_specs(services: Services, call: steps.CallRequest) -> list[ToolSpec]:
@@ -42,7 +48,7 @@ async def tool_specs(services: Services, call: steps.CallRequest) -> list[ToolSp
 
 
 async def resumed(services: Services, conversation: steps.Conversation) -> Request:
-    """The loop's first request, with all that has followed it."""
+    """Return the loop's first request, with all the messages that have followed it."""
     load = await services.blobs.loader(output.value for output in conversation.outputs)
     results = await asyncio.to_thread(
         lambda: [
@@ -50,28 +56,31 @@ async def resumed(services: Services, conversation: steps.Conversation) -> Reque
             for output in conversation.outputs
         ]
     )
-    history, at = [], Value(ref=conversation.ref)
+    later: list[Message] = []
+    ref: str | None = conversation.ref
     while True:
-        link = _Link.model_validate(await services.blobs.load(at))
-        history.append(Exchange(turn=link.turn, results=results))
+        link = _Link.model_validate(await services.blobs.load(Value(ref=ref)))
+        later = [link.turn, ToolMessage(parts=results), *later]
         if link.opening:
-            return link.opening.model_copy(update={"history": history[::-1]})
-        at, results = Value(ref=link.previous), link.results
+            return link.opening.model_copy(update={"messages": link.opening.messages + later})
+        ref, results = link.previous, link.results
 
 
 async def extended(
-    services: Services, call: steps.CallRequest, request: Request, turn: Turn
+    services: Services, call: steps.CallRequest, request: Request, turn: AssistantMessage
 ) -> str:
     if call.conversation:
-        link = _Link(previous=call.conversation.ref, results=request.history[-1].results, turn=turn)
+        link = _Link(previous=call.conversation.ref, results=request.last_results, turn=turn)
     else:
         link = _Link(opening=request, turn=turn)
     return await services.blobs.put(link.model_dump_json().encode())
 
 
-async def uses_in(services: Services, call: steps.CallRequest, turn: Turn) -> list[steps.ToolUse]:
+async def uses_in(
+    services: Services, call: steps.CallRequest, turn: AssistantMessage
+) -> list[steps.ToolUse]:
     uses = []
-    for number, made in enumerate(turn.calls):
+    for number, made in enumerate(turn.tool_calls):
         arguments, problem = _read(made, call.tools)
         if number >= _MOST_CALLS:
             arguments, problem = {}, f"Not run: make at most {_MOST_CALLS} calls in one turn."
@@ -95,7 +104,7 @@ def _read(made: ToolCall, offered: list[str]) -> tuple[dict[str, Any], str | Non
 
 
 def _cut(text: str) -> str:
-    """Both ends are kept, as a command's errors usually come last."""
+    """Cut out the middle of a long output, as a command's errors usually come last."""
     if len(text) <= _OUTPUT_CHARS:
         return text or "(no output)"
     half, cut = _OUTPUT_CHARS // 2, len(text) - _OUTPUT_CHARS

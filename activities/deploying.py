@@ -1,6 +1,4 @@
-"""The step that deploys a workspace, once, and follows it to its end."""
-
-from __future__ import annotations
+"""The activity that deploys a workspace, at most once, and waits for the deployment to end."""
 
 from cerebrum import vercel
 from cerebrum.activities import heartbeats
@@ -28,7 +26,7 @@ async def deploy(services: Services, request: DeployRequest) -> Outcome:
         sent = await once(services, sending, trigger)
         if sent.output:
             deployment = vercel.Deployment(**sent.output.data)
-        elif found := await vercel.find(services.env, key):  # Only the answer was lost.
+        elif found := await vercel.find(services.env, key):  # Only the response was lost.
             deployment = found
         else:
             return sent

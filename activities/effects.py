@@ -1,6 +1,4 @@
-"""Doing something outside the job once, however often Temporal runs the step."""
-
-from __future__ import annotations
+"""Runs a side effect at most once, however often Temporal runs its activity."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -21,7 +19,7 @@ _MESSAGE_CHARS = 8_000
 async def once(
     services: Services, effect: Effect, work: Callable[[], Awaitable[Outcome]]
 ) -> Outcome:
-    """The effect's stored outcome, or else a new one. A `CerebrumError` is an outcome too."""
+    """Return the effect's stored outcome, or else run it. A `CerebrumError` is an outcome too."""
     effects = services.effects
     if (
         effect.job.is_retry
@@ -58,7 +56,7 @@ async def once(
 
 
 def _beside(effect: Effect) -> Effect:
-    """The effect, at a path of its own beside a row that is another's."""
+    """Return the effect with a new path, since another request's row occupies its own."""
     return replace(effect, path=f"{effect.path}={effect.fingerprint[:16]}")
 
 

@@ -1,6 +1,4 @@
-"""Giving a fork or a retry what it takes over from the earlier job."""
-
-from __future__ import annotations
+"""Gives a fork or a retry the results that it reuses from the earlier job."""
 
 from cerebrum import retries
 from cerebrum.activities.services import Services
@@ -29,7 +27,7 @@ async def take_over(services: Services, state: JobState, fork: Fork, bundle: Bun
         files = files.model_copy(
             update={"workspace": await services.workspaces.adopt(state.job, workspace)}
         )
-    # So that what those levels retrieved can still be cited, and a retry need not buy them.
+    # So that what those levels retrieved can still be cited, and a retry need not pay again.
     await reuse.copy_journals(services.database, source.job, state.job, stages)
     state.fork, state.reused, state.files = fork, stages, files
 
@@ -71,9 +69,9 @@ async def find_decision(
 
 
 async def _first_workspace(services: Services, source: Origin) -> Workspace | None:
-    """The files before any level ran, even if the repository has moved on since.
+    """Return the files as they were before any level ran, even if the repository has changed.
 
-    A fork opens on the files of a later level, and a retry on these.
+    A fork starts from the files of a later level, and a retry from these.
     """
     while source.input and source.input.get("fork"):
         source = await origin(services.database, source.input["fork"]["job_id"])

@@ -1,6 +1,4 @@
-"""The jobs role's part of the context step. It needs only Postgres."""
-
-from __future__ import annotations
+"""The jobs role's activities for retrieving context. They need only Postgres."""
 
 import asyncio
 import logging
@@ -15,7 +13,7 @@ from cerebrum.store.effects import CONTEXT
 
 _log = logging.getLogger(__name__)
 _POLL_S = 0.1
-# Every call of the job carries the passages, so all but a few travel by reference.
+# Every call of the job carries the passages, so all but the shortest are passed by reference.
 _INLINE_BYTES = 2 * limits.KIB
 _MOST_SOURCES = 100
 
@@ -31,13 +29,13 @@ async def await_hub(services: Services, request: StepRequest) -> Stock:
 
 
 async def gather(services: Services, request: steps.GatherRequest) -> steps.Gathered:
-    """Standing guidance and rules, and then the hits."""
+    """Return the standing guidance and rules, followed by the search hits."""
     job, knowledge = request.job, services.knowledge
     for failure in request.failures:
         _log.error("Job %s goes on without %s: %s", job.job_id, failure.label, failure.message)
     guidance = await knowledge.guidance(job.tenant, job.scenario_id)
     hits = await knowledge.passages(request.hits)
-    # A cap drops the last: the team's guidance goes first, and then the relevant rules.
+    # A cap drops passages from the end, so the team's guidance comes first, then relevant rules.
     rules = [entry for entry in request.hits if entry in guidance]
     teams = {entry: passage for entry, passage in guidance.items() if passage.collection == "hub"}
     found = teams | {entry: guidance[entry] for entry in rules} | guidance

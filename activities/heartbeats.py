@@ -1,6 +1,4 @@
-"""Heartbeats come from a timer, so a silent provider does not look like a dead worker."""
-
-from __future__ import annotations
+"""Sends heartbeats on a timer, so that a silent provider does not look like a dead worker."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -44,7 +42,7 @@ def heartbeating() -> Iterator[None]:
 
 
 def shower() -> Callable[[str], None]:
-    """Sets the running activity's heartbeat details, which the Web UI and `cerebrum run` show."""
+    """Return a setter for this activity's heartbeat details, which UIs show as its progress."""
     details = _progress.get()
 
     def show(line: str) -> None:

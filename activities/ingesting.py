@@ -1,6 +1,4 @@
-"""The background role's steps."""
-
-from __future__ import annotations
+"""The activities of the background role."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """The activity that joins the outputs of an aggregator's children."""
 
-from __future__ import annotations
-
 import asyncio
 from typing import Any
 
@@ -55,6 +53,6 @@ async def join(services: Services, request: steps.JoinRequest) -> Value:
 
 
 def _brief(item: Any) -> Any:
-    """The item, or the start of a long one, by which a failed child's entry names it."""
+    """Return the item, or the start of a long one, to identify a failed child."""
     text = as_text(item)
     return item if len(text) <= _ITEM_CHARS else clip(text, PREVIEW_CHARS)

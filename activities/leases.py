@@ -1,6 +1,4 @@
-"""Work that holds a row of a journal, and must not be lost with the activity that began it."""
-
-from __future__ import annotations
+"""Runs work under a lease on a journal row, so that it can outlive the activity that began it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
@@ -21,9 +19,9 @@ async def under_lease(
     renew: Callable[[], Awaitable[bool | None]],
     close: Callable[[T | None], Awaitable[T]],
 ) -> T:
-    """`close` stores what the work gave, which is None if it was cancelled.
+    """Run `work`, renewing its lease until it ends. `renew` returns True to cancel it.
 
-    `renew` returns True if the work is to stop.
+    `close` stores the result, which is None if the work was cancelled.
     """
     working = asyncio.create_task(work)
 
@@ -39,7 +37,7 @@ async def under_lease(
     try:
         return await asyncio.shield(recording)
     except asyncio.CancelledError:
-        # If Temporal has merely lost sight of this try, the work runs on for the next to find.
+        # If Temporal only timed this attempt out, the work continues, for the next one to find.
         details = activity.cancellation_details()
         if details and details.cancel_requested:
             working.cancel()

@@ -1,6 +1,4 @@
-"""What every activity does alike: it heartbeats, is observed, and reports failures as final."""
-
-from __future__ import annotations
+"""Wraps every activity with heartbeats, telemetry and non-retryable errors."""
 
 import asyncio
 import logging
@@ -33,7 +31,7 @@ def define(
                 return await observed(step.name, work, request)
         except asyncio.CancelledError:
             if (details := activity.cancellation_details()) and details.not_found:
-                activity.raise_complete_async()  # Temporal has dropped it, and wants no result.
+                activity.raise_complete_async()  # Temporal has dropped it, and takes no result.
             raise
         except CerebrumError as error:
             raise _final(error.code, error.message) from None
@@ -46,7 +44,7 @@ def define(
 
 
 def _final(code: str, message: str) -> ApplicationError:
-    """Trying again would fail again, and the level's own rules decide what comes next."""
+    """A Temporal retry would fail the same way. The level's own rules decide what comes next."""
     return ApplicationError(
         clip(redact(storable(message)), _MESSAGE_CHARS),
         type=code,

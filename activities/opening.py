@@ -1,8 +1,8 @@
-"""A job's first step: read its input, compile its plan, and claim its id."""
-
-from __future__ import annotations
+"""The activities that open a job, record its events and spend, and end it."""
 
 import asyncio
+
+from temporalio import activity
 
 from cerebrum import limits, settings
 from cerebrum.activities.brain_deciding import pin_registry
@@ -10,12 +10,13 @@ from cerebrum.activities.forking import go_on_from, take_over
 from cerebrum.activities.services import Services
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.payloads import steps
-from cerebrum.payloads.job import Fault, Handover, JobInput, ScenarioStamp
+from cerebrum.payloads.job import Fault, Handover, JobInput, JobResult, ScenarioStamp
 from cerebrum.payloads.knowledge import Stock
 from cerebrum.payloads.state import JobRef, JobState
+from cerebrum.payloads.stop_steps import Stopped, StopRequest
 from cerebrum.payloads.value import INLINE_BYTES
 from cerebrum.planning import compile_plan, job_budget, job_inputs, read_input
-from cerebrum.policy.ledger import Amount, Ledger
+from cerebrum.policy.ledger import NOTHING, Amount, Ledger
 from cerebrum.policy.progress import Progress
 from cerebrum.spec.brain import BRAIN
 from cerebrum.spec.bundle import Bundle
@@ -27,6 +28,7 @@ from cerebrum.text import clip, storable
 
 
 async def open_job(services: Services, request: steps.OpenRequest) -> steps.Opened:
+    """Read the job's input, compile its plan, and claim its id."""
     if storable(request.job_id) != request.job_id:
         raise InputError("invalid_input", "The job's id holds a character that cannot be stored.")
     job = JobRef(
@@ -77,6 +79,68 @@ async def check_id(services: Services, request: steps.StepRequest) -> steps.Noth
     if not await services.records.owns_id(request.job):
         raise id_taken(request.job.job_id)
     return steps.Nothing()
+
+
+async def record_events(services: Services, batch: steps.EventBatch) -> steps.Nothing:
+    await services.records.add_events(_run_id(), batch)
+    services.relay.wake()
+    return steps.Nothing()
+
+
+async def end_job(services: Services, request: steps.EndRequest) -> steps.Ended:
+    return steps.Ended(result=await close_record(services, _run_id(), request))
+
+
+async def close_record(services: Services, run_id: str, request: steps.EndRequest) -> JobResult:
+    if request.result.status == "cancelled":  # So that a client's cancel applies to this run only.
+        await services.journal.stop(request.job.job_id, run_id)
+    await _add_failed_call_costs(services, request)
+    # The totals come from the journal, which unlike the ledger includes late replies and resets.
+    total = await services.journal.spent(request.job, request.job.path)
+    spent = request.events.spent = total.amount
+    totals = {"cost_usd": spent.usd, "estimated_usd": total.estimated_usd, "tokens": spent.tokens}
+    for event in request.events.events:
+        if event.type == "final":
+            event.data |= totals
+    result = request.result.model_copy(update=totals)
+    result = await services.records.end(run_id, request.events, result)
+    services.relay.hurry()
+    return result
+
+
+async def read_charges(services: Services, request: steps.JournalRequest) -> steps.Charges:
+    charges = await services.journal.charges(request.job, [request.path])
+    return steps.Charges(charges=charges[request.path])
+
+
+async def stop_calls(services: Services, request: StopRequest) -> Stopped:
+    await services.journal.stop(request.job.job_id, _run_id())
+    return Stopped(charges=await services.journal.charges(request.job, request.paths))
+
+
+async def read_spent(services: Services, request: steps.JournalRequest) -> steps.Spent:
+    return await services.journal.spent(request.job, request.path)
+
+
+def _run_id() -> str:
+    return activity.info().workflow_run_id or ""
+
+
+async def _add_failed_call_costs(services: Services, request: steps.EndRequest) -> None:
+    """When a job exceeds its budget, add the cost of failed calls to its error and its events."""
+    error = request.result.error
+    if error is None or request.result.status != "budget_exceeded":
+        return
+    lost = await services.journal.lost(request.job)
+    if lost == NOTHING:
+        return
+    error.message += (
+        f" Calls that gave no answer, as their provider or their worker failed, were charged "
+        f"${lost.usd:f} and {lost.tokens:,} tokens."
+    )
+    for event in request.events.events:
+        if event.type in ("scenario_failed", "final"):
+            event.data["error"] = error.model_dump()
 
 
 async def _input(services: Services, request: steps.OpenRequest) -> tuple[JobInput, Handover]:

@@ -1,6 +1,4 @@
-"""Steps that read templates, conditions and paths, with large values fetched."""
-
-from __future__ import annotations
+"""The activities that evaluate templates, conditions and paths, fetching large values first."""
 
 import asyncio
 import re
@@ -73,7 +71,7 @@ async def template_text(template: str, names: dict[str, Any]) -> str:
 
 
 def _is_quick(template: str, names: dict[str, Any]) -> bool:
-    """Whether it only fills in short texts, which is less work than handing it to a thread."""
+    """Whether the template only fills in short texts, which costs less than starting a thread."""
     if len(template) > _SHORT_CHARS or _TAG_WITH_CODE.search(template):
         return False
     values = (lookup(names, path) for path in templates.reads(template))

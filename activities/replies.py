@@ -1,6 +1,4 @@
-"""Reading a model's reply as a level's output."""
-
-from __future__ import annotations
+"""Parses a model's reply into a level's output."""
 
 import asyncio
 from typing import Any, NamedTuple
@@ -13,7 +11,7 @@ from cerebrum.policy import opinions
 from cerebrum.spec.json_replies import NoJson, extract_json
 from cerebrum.spec.json_schemas import violations
 
-# Reading this much text is less work than handing it to a thread.
+# Parsing this much text costs less than starting a thread.
 _SHORT_CHARS = 2_000
 
 
@@ -27,7 +25,7 @@ class _Reading(NamedTuple):
 async def read_reply(
     services: Services, call: CallRequest, request: Request, reply: str
 ) -> tuple[Value, str | None]:
-    """The output, and why it is unusable if it is."""
+    """Return the output, and the reason if it is unusable."""
     if call.reply_schema is None and len(reply) <= _SHORT_CHARS:
         read = _read(call, request, reply)
     else:

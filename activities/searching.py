@@ -1,6 +1,4 @@
-"""The knowledge role's steps."""
-
-from __future__ import annotations
+"""The activities of the knowledge role."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,14 +1,14 @@
-"""One send to a provider, from its claimed row in the journal to its recorded outcome."""
-
-from __future__ import annotations
+"""Sends one request to a provider, and records the outcome in its claimed journal row."""
 
 import asyncio
 
 from cerebrum.activities.leases import under_lease
 from cerebrum.activities.services import Services
-from cerebrum.models.calls import ProviderError, Request, Turn, Usage
+from cerebrum.models.calls import AssistantMessage, Request
+from cerebrum.models.client import ModelCall
 from cerebrum.models.entries import Model, Provider
-from cerebrum.models.pricing import cost
+from cerebrum.models.pricing import Usage, cost
+from cerebrum.models.provider_errors import ProviderError
 from cerebrum.payloads import steps
 from cerebrum.policy.ledger import Amount
 from cerebrum.secrets import redact, redact_data
@@ -16,7 +16,7 @@ from cerebrum.store.journal import Send, Slot
 
 
 def provider_of(services: Services, model: Model) -> Provider:
-    """From this worker's own catalog, so that nothing in a job can say where a key is sent."""
+    """Look it up in this worker's own catalog, so that no job can choose where a key is sent."""
     if model.provider not in services.config.catalog.providers:
         services.reread_config()  # Another worker may have seen an edit first.
     provider = services.config.catalog.providers.get(model.provider)
@@ -39,13 +39,20 @@ async def send_and_record(
 
 
 async def _ask(services: Services, call: steps.CallRequest, send: Send, request: Request) -> Send:
+    def on_text(text: str) -> None:
+        services.relay.stream(call.job.job_id, call.level_id, call.path, text)
+
     outcome = send.model_copy()
     try:
         provider = provider_of(services, call.model)
+        sent = ModelCall(
+            provider, call.model, request, services.env, on_text, call.path, call.ceiling
+        )
         async with asyncio.timeout(call.timeout_s):
-            reply = await services.complete(call, provider, request)
-        outcome.reply, outcome.usage = redact(reply.text), reply.usage
-        outcome.turn = reply.turn and Turn(**redact_data(reply.turn.model_dump()))
+            reply = await services.models.complete(sent)
+        outcome.reply, outcome.usage = redact(reply.message.text), reply.usage
+        if reply.message.tool_calls:
+            outcome.turn = AssistantMessage(**redact_data(reply.message.model_dump()))
     except ProviderError as error:
         outcome.failure, outcome.usage = steps.CallFailure.of(error), error.usage
     except TimeoutError:

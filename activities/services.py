@@ -1,24 +1,22 @@
-"""What a worker's activities share."""
-
-from __future__ import annotations
+"""The stores, clients and configuration that a worker's activities share."""
 
 import asyncio
 import logging
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from redis import RedisError
 
-from cerebrum import secrets, settings
+from cerebrum import limits, secrets, settings
 from cerebrum.errors import InputError
 from cerebrum.evals.lineup import Lineup
 from cerebrum.knowledge.followed import Followed
-from cerebrum.models.calls import Reply, Request
+from cerebrum.models.client import ModelClient
 from cerebrum.models.config import Config, load_config
-from cerebrum.models.dispatch import Models
-from cerebrum.models.entries import Api, Provider
+from cerebrum.models.entries import Api
 from cerebrum.payloads.state import JobRef
-from cerebrum.payloads.steps import CallRequest
+from cerebrum.payloads.steps import FilesRequest
 from cerebrum.planning import plugins_for
 from cerebrum.plugins.loading import Plugins
 from cerebrum.sandbox.shell import Shell
@@ -40,7 +38,9 @@ _CONFIG_S = 0.5
 
 
 class Services:
-    def __init__(self, database: Database, redis_url: str) -> None:
+    def __init__(
+        self, database: Database, redis_url: str, config: Config, models: ModelClient
+    ) -> None:
         self.database = database
         self.blobs = Blobs(database)
         self.journal = Journal(database)
@@ -50,7 +50,7 @@ class Services:
         self.traffic = Traffic(self._redis)
         self.knowledge = Knowledge(database)
         self.followed = Followed()
-        self.models = Models()
+        self.models = models
         self.searchable = False
         self.effects = Effects(database)
         self.workspaces = Workspaces(database)
@@ -58,17 +58,13 @@ class Services:
         self.leased: set[asyncio.Task[Any]] = set()
         """Calls and effects in flight, which may outlive the activity that made them."""
         self._plugin_folders: dict[str, list[str]] = {}
-        """Of the root jobs that were at work since the configuration was last read."""
-        self.config = self.check_config()
+        """By root job id. Cleared each time that the configuration is polled."""
+        self.config = config
         self._config_error: str | None = None
         self.reread_config()
 
-    @staticmethod
-    def check_config() -> Config:
-        return load_config(settings.config_dir(settings.environment()))
-
     def reread_config(self) -> tuple[Config, settings.Environment]:
-        """The configuration as it is now, or the last good one after a bad edit."""
+        """Reload the configuration. After an invalid edit, keep the last valid one."""
         self.env = settings.environment()
         try:
             self.config, self._config_error = load_config(settings.config_dir(self.env)), None
@@ -86,7 +82,7 @@ class Services:
         return self.config, self.env
 
     async def follow_config(self) -> None:
-        """For jobs under way. One that starts reads the files itself."""
+        """Poll the configuration for running jobs. A job that starts reloads it itself."""
         while True:
             await asyncio.sleep(_CONFIG_S)
             self._plugin_folders.clear()
@@ -104,15 +100,9 @@ class Services:
             self._plugin_folders[job.root_id] = folders
         return await asyncio.to_thread(plugins_for, folders, self.env)
 
-    async def complete(self, call: CallRequest, provider: Provider, request: Request) -> Reply:
-        def stream(text: str) -> None:
-            self.relay.stream(call.job.job_id, call.level_id, call.path, text)
-
-        return await self.models.complete(provider, call.model, request, self.env, stream)
-
-    def confined(self, shell: Shell) -> Shell:
-        """The shell that a project's code gets. A replay gives it less."""
-        return shell
+    def shell(self, root: Path, request: FilesRequest, in_sandbox: bool) -> Shell:
+        """Return the shell that runs a project's code."""
+        return Shell(root, request.network, in_sandbox, request.timeout_s or limits.PLUGIN_SECONDS)
 
     def _lineup(self) -> str:
         return Lineup.of(self.config, self.env).model_dump_json(exclude_defaults=True)

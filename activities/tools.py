@@ -1,6 +1,4 @@
-"""The step that calls one tool."""
-
-from __future__ import annotations
+"""The activity that calls one tool."""
 
 import asyncio
 from dataclasses import replace
@@ -11,7 +9,7 @@ from temporalio import activity
 from cerebrum import limits
 from cerebrum.activities import effects
 from cerebrum.activities.services import Services
-from cerebrum.activities.workspaces import sandboxed, shell_in
+from cerebrum.activities.workspaces import sandboxed
 from cerebrum.payloads.work_steps import Outcome, ToolRequest
 from cerebrum.secrets import redact_data
 from cerebrum.spec.json_schemas import violations
@@ -49,7 +47,7 @@ async def run_tool(services: Services, request: ToolRequest) -> Outcome:
             return await _outside(services, request, tool, arguments, setting)
         assert request.workspace is not None
         async with services.workspaces.checkout(request.workspace) as checkout:
-            shell = services.confined(shell_in(checkout.path, request, in_sandbox))
+            shell = services.shell(checkout.path, request, in_sandbox)
             outcome = await _outcome(
                 services, request, await tool.run(arguments, replace(setting, shell=shell))
             )
@@ -74,8 +72,8 @@ async def _not_found(services: Services, request: ToolRequest, error: ToolError)
     async def fail() -> Outcome:
         return _failed(error)
 
-    # Through the journal: an earlier run of this step may have reached the tool, and must not be
-    # followed by another try.
+    # Check the journal: an earlier attempt of this activity may have reached the tool, in which
+    # case the call must not be retried.
     arguments = await services.blobs.load(request.arguments)
     effect = Effect(request.job, request.path, request.level_id, request.name, arguments, False)
     return await effects.once(services, effect, fail)
@@ -106,7 +104,7 @@ async def _outside(
 
 async def _outcome(services: Services, request: ToolRequest, result: Any) -> Outcome:
     data = await asyncio.to_thread(lambda: redact_data(clean(result)))
-    # What a tool read is no reply, so a verdict in its text is nobody's opinion.
+    # A tool's output is not a model's reply, so no verdict is read from its text.
     return Outcome(output=await services.blobs.pack(data, request.inline_bytes, parsed=True))
 
 

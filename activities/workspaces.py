@@ -1,10 +1,5 @@
-"""Steps that open and join workspaces, and the checkout that other steps work in."""
+"""The activities that open and merge workspaces."""
 
-from __future__ import annotations
-
-from pathlib import Path
-
-from cerebrum import limits
 from cerebrum.activities import heartbeats
 from cerebrum.activities.effects import once
 from cerebrum.activities.services import Services
@@ -12,7 +7,7 @@ from cerebrum.errors import CerebrumError
 from cerebrum.payloads import work_steps
 from cerebrum.payloads.steps import FilesRequest
 from cerebrum.payloads.work_steps import NO_SANDBOX, Outcome
-from cerebrum.sandbox.shell import Shell, why_no_sandbox
+from cerebrum.sandbox.shell import why_no_sandbox
 from cerebrum.store.effects import Effect
 
 
@@ -32,12 +27,8 @@ async def merge(services: Services, request: work_steps.MergeRequest) -> Outcome
 
 
 async def sandboxed(request: FilesRequest) -> bool:
-    """Whether code will run in a sandbox. With none, it may run only by leave."""
+    """Whether code will run in a sandbox. Raise if there is none and the job needs one."""
     why = await why_no_sandbox()
     if why and not request.may_run_unsandboxed:
         raise CerebrumError(NO_SANDBOX, why)
     return why is None
-
-
-def shell_in(root: Path, request: FilesRequest, in_sandbox: bool) -> Shell:
-    return Shell(root, request.network, in_sandbox, request.timeout_s or limits.PLUGIN_SECONDS)

@@ -1,1 +1,1 @@
-"""The replay gate."""
+"""The replay gate: records jobs as fixtures, replays them and reports regressions."""

@@ -1,6 +1,4 @@
-"""Finding fixtures. They are in `<id>/golden/`, beside their scenario's file."""
-
-from __future__ import annotations
+"""Finds fixtures, which are in `<id>/golden/` beside their scenario's file."""
 
 import os
 import re
@@ -29,13 +27,13 @@ class Case:
 class Found:
     cases: list[Case]
     lacking: dict[str, Path]
-    """The scenarios that were asked for by name and have no fixture, with where it would be."""
+    """Scenarios that were named but have no fixture, each with the folder where it would be."""
     skipped: list[str]
-    """Those of a whole folder that have none."""
+    """Scenarios without a fixture that were found by searching a folder."""
 
 
 def find(targets: Sequence[str], scenarios_dir: Path | None) -> Found:
-    """With no target: the user's folder, or else `scenarios/` if it is here, or the bundled one."""
+    """Find the fixtures. The default target is the user's, the local or the bundled `scenarios`."""
     found, seen = Found([], {}, []), set()
     for target in targets or [f"{_usual_folder(scenarios_dir)}{os.sep}"]:
         is_folder = _is_folder(target)
@@ -74,7 +72,7 @@ def file_name(name: str) -> str:
 def scenario_of(
     scenario_id: str, folders: Sequence[str], scenarios_dir: Path | None
 ) -> loader.Checked:
-    """The file that a job ran, looked for where the job found it."""
+    """Load the scenario file that a job ran, from the folders where the job found it."""
     places = library.Library([*map(Path, folders), bundled_dir("scenarios")])
     if (file := places.find(scenario_id)) is None:
         where = ", ".join([*folders, "the bundled scenarios"])
@@ -88,7 +86,7 @@ def scenario_of(
 
 
 def _is_folder(target: str) -> bool:
-    """A bare name is a scenario's id even if its fixtures' folder is here."""
+    """Whether it names a folder. A bare name is a scenario's id, even if `<id>/` exists here."""
     is_path = os.sep in target or target == "."
     return Path(target).is_dir() if is_path else bool(library.yaml_files(Path(target)))
 

@@ -1,6 +1,4 @@
-"""What a live run did differently from its recording, beyond verdicts and scores."""
-
-from __future__ import annotations
+"""Finds the models and outputs that differ between a live run and its recording."""
 
 import json
 import re
@@ -30,7 +28,7 @@ class Change(BaseModel):
 
 
 def changes(recorded: _Calls, live: _Calls) -> Iterator[Change]:
-    """Each level's last answer is compared. Of a judge, only the model is: its score is shown."""
+    """Compare each level's last reply. For a judge, whose score is reported, only the model."""
     before, after = _last_answers(recorded), _last_answers(live)
     for level in filter(after.__contains__, before):
         was, now = before[level], after[level]
@@ -51,7 +49,7 @@ def _last_answers(calls: _Calls) -> dict[str, Sent]:
 
 
 def _comparable(sent: Sent) -> object:
-    """JSON is the same whatever its layout."""
+    """Parse a JSON reply, so that its formatting is ignored."""
     try:
         return json.loads(sent.reply or "")
     except (ValueError, RecursionError):

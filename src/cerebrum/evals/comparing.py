@@ -1,6 +1,4 @@
-"""What counts as a regression, and the result of one fixture."""
-
-from __future__ import annotations
+"""Compares a run with its fixture, and decides what counts as a regression."""
 
 from typing import Literal, TypeVar
 
@@ -45,7 +43,7 @@ class Result(BaseModel):
 def compare(
     result: Result, old: Expected, new: Expected, allowed: RegressionThresholds, *, live: bool
 ) -> None:
-    """Add the differences to `result`. Live, only each step's last outcome counts."""
+    """Add the differences to `result`. In a live run, only each step's last outcome counts."""
     if (old.status, old.error) != (new.status, new.error):
         result.problems.append(f"the status was {_ending(old)}, and is now {_ending(new)}.")
     if old.path != new.path:
@@ -61,7 +59,7 @@ def compare(
             result.problems.append(f"{name} was {verdict}, and no longer runs.")
         elif after[name] != verdict:
             line = f"the verdict of {name} was {verdict}, and is now {after[name]}."
-            # A soft judge that now passes is what a better prompt is for.
+            # In a live run, a soft judge that now passes is an improvement.
             (result.notes if live and after[name] == "pass" else result.problems).append(line)
     result.notes += [f"{name} is new: {after[name]}." for name in after if name not in before]
     was, now = kept(old.verifier_scores), kept(new.verifier_scores)
@@ -72,7 +70,7 @@ def compare(
 
 
 def up_to(stopped: Expected, new: Expected) -> Expected:
-    """`new`, as if it had been stopped where the recorded job was."""
+    """Return `new`, cut off where the recorded job was stopped."""
     cut = {
         name: {key: value for key, value in getattr(new, name).items() if key in stopped.verdicts}
         for name in ("verdicts", "verifier_scores", "rubric_scores")

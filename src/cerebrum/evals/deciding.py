@@ -1,10 +1,7 @@
-"""Deciding a replay's gates as people did."""
-
-from __future__ import annotations
+"""Decides a replay's gates with the recorded decisions."""
 
 import asyncio
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -18,31 +15,10 @@ from cerebrum.evals.player import Player
 from cerebrum.payloads.job import Choice, Decision, Gate
 from cerebrum.policy.decisions import DECIDED, decide
 from cerebrum.spec.bundle import Bundle
-from cerebrum.spec.scenario import AggregatorLevel, GateLevel, Level, walk
+from cerebrum.spec.scenario import GateLevel, Level, walk
 
 _POLL_S = 0.05
-_NEVER_S = 86_400.0
 _CHOICES: dict[str, Choice] = {decided: choice for choice, decided in DECIDED.items()}
-
-
-def without_timeouts(bundle: Bundle) -> Bundle:
-    """The cassette, and not the clock, says whether a gate timed out."""
-    scenarios = {}
-    for name, loaded in bundle.scenarios.items():
-        scenario = loaded.scenario.model_copy(update={"levels": _untimed(loaded.scenario.levels)})
-        scenarios[name] = loaded.model_copy(update={"scenario": scenario})
-    return bundle.model_copy(update={"scenarios": scenarios})
-
-
-def _untimed(levels: Sequence[Level]) -> list[Level]:
-    def untimed(level: Level) -> Level:
-        if isinstance(level, AggregatorLevel):
-            return level.model_copy(update={"fan_out": _untimed(level.fan_out)})
-        if isinstance(level, GateLevel) and level.timeout_s:
-            return level.model_copy(update={"timeout_s": _NEVER_S})
-        return level
-
-    return [untimed(level) for level in levels]
 
 
 class Decider:
@@ -90,7 +66,7 @@ class Decider:
 
 
 def _level_of(bundle: Bundle, gate_id: str) -> Level | None:
-    """A gate's id names the sub-jobs that lead to it, and then its own level."""
+    """Return the gate's level. Its id names the sub-jobs that lead to it, and then the level."""
     scenario_id, level = bundle.root, None
     for name in re.findall(r"[\w-]+", re.sub(r"\[\d+\]|@\d+", "", gate_id)):
         levels = walk(bundle.scenarios[scenario_id].scenario.levels)

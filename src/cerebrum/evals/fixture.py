@@ -1,8 +1,7 @@
-"""A golden fixture: a job's input, all that reached it from outside, and how it went."""
-
-from __future__ import annotations
+"""The fixture file: a job's input, everything that it received from outside, and its outcome."""
 
 import json
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -18,7 +17,8 @@ from pydantic import (
 from cerebrum import limits
 from cerebrum.errors import InputError
 from cerebrum.evals.lineup import Lineup
-from cerebrum.models.calls import ToolCall, ToolSpec, Usage
+from cerebrum.models.calls import ToolCall, ToolSpec
+from cerebrum.models.pricing import Usage
 from cerebrum.payloads.job import Decided, Fault, JobInput, Status
 from cerebrum.payloads.knowledge import Passage
 from cerebrum.payloads.mistakes import describe
@@ -52,7 +52,7 @@ class _Part(BaseModel):
 
 
 class Asked(_Part):
-    """A request. One that follows calls of tools holds only their `results`."""
+    """A model request. A later turn of a tool loop holds only the tools' `results`."""
 
     model: str
     system: Text | None = None
@@ -65,7 +65,7 @@ class Asked(_Part):
 
 
 class Sent(_Part):
-    """With neither `reply` nor `failure`, the call was stopped before its answer."""
+    """A model call. With neither `reply` nor `failure`, it was stopped before its reply."""
 
     request: Asked
     reply: Text | None = None
@@ -73,7 +73,7 @@ class Sent(_Part):
     failure: CallFailure | None = None
     usage: Usage | None = None
     carried_over: bool = False
-    """The reply was given to an earlier wording of the request."""
+    """The reply was recorded for an earlier wording of the request."""
 
     @property
     def answered(self) -> bool:
@@ -122,7 +122,7 @@ class StartingFiles(_Part):
 
 
 class Cassette(_Part):
-    """Entries are keyed by their step's path or gate's id, so their order means nothing."""
+    """Entries are keyed by step path or gate id, so their order does not matter."""
 
     calls: dict[str, list[Sent]] = {}
     tools: dict[str, Used] = {}
@@ -139,12 +139,8 @@ class Cassette(_Part):
 
     @property
     def carried_over(self) -> int:
-        sends = [sent for sends in self.calls.values() for sent in sends]
-        entries: list[Sent | Used | Ruling] = [
-            *sends,
-            *self.tools.values(),
-            *self.decisions.values(),
-        ]
+        sends = chain.from_iterable(self.calls.values())
+        entries = chain[Sent | Used | Ruling](sends, self.tools.values(), self.decisions.values())
         return sum(entry.carried_over for entry in entries)
 
 
@@ -209,4 +205,4 @@ def _too_large() -> str:
 
 
 def _invalid(path: Path, why: str) -> InputError:
-    return InputError(INVALID, f"{path} is not a fixture: {why}. Mend it, or record it again.")
+    return InputError(INVALID, f"{path} is not a fixture: {why}. Fix it, or record it again.")

@@ -1,6 +1,4 @@
-"""All that a job did. For a fork, that begins with what it took over from another job."""
-
-from __future__ import annotations
+"""Reads everything that a job did. For a fork, this includes what it reused from its source."""
 
 from dataclasses import dataclass, replace
 

@@ -1,6 +1,4 @@
-"""What is masked wherever it appears in a fixture."""
-
-from __future__ import annotations
+"""Finds the secrets that must be masked in a fixture."""
 
 import re
 from contextlib import suppress
@@ -14,7 +12,7 @@ from cerebrum.settings import Environment
 from cerebrum.tools.config import secret_variables
 
 _TELLING_NAME = re.compile(r"(?:TOKEN|SECRET|PASSWORD|_KEY)$")
-# A shorter value may be a plain word, and to mask that would change the prompts.
+# A shorter value may be an ordinary word, and masking it would change the prompts.
 _RANDOM_CHARS = 16
 _PASTED = re.compile(
     r"""\b(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abpr]-|AIza|hf_)
@@ -40,7 +38,7 @@ def remember_configured(*environments: Environment) -> None:
 
 
 def remember_pasted(given: JobInput) -> None:
-    """Keys of well-known shapes, and URLs' passwords, that someone put in the job's input."""
+    """Mask API keys of well-known shapes, and URL passwords, that appear in the job's input."""
     for text in texts([given.prompt, given.inputs]):
         for secret in _PASTED.findall(text):
             secrets.remember(secret)

@@ -1,6 +1,6 @@
-"""The part of a deployment's configuration that decides which model a level gets."""
+"""The part of the configuration that decides which model a level gets, stored with each job."""
 
-from __future__ import annotations
+from typing import Self
 
 from pydantic import BaseModel
 
@@ -9,7 +9,7 @@ from cerebrum.models.entries import Model, Provider
 from cerebrum.payloads.workspace import WithoutSandbox
 from cerebrum.settings import Environment
 
-# What sizes a request. Addresses, key names and vendors' fields are left behind.
+# The fields that affect a request's size. Addresses, key names and vendor fields are left out.
 _OF_A_PROVIDER = {"api", "schemas", "framing_tokens", "tool_framing_tokens"}
 
 
@@ -20,7 +20,7 @@ class Lineup(BaseModel, extra="forbid"):
     confirm_above_usd: float
 
     @classmethod
-    def of(cls, config: Config, env: Environment) -> Lineup:
+    def of(cls, config: Config, env: Environment) -> Self:
         offer, known = config.offer(env), config.catalog.providers
         usable = [model for model in offer.models if model.id not in offer.unusable]
         defaults = {name.partition(":")[0]: name for name in offer.defaults}

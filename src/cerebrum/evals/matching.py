@@ -1,11 +1,10 @@
-"""Whether a request is the one that was recorded, and if not, how it differs."""
-
-from __future__ import annotations
+"""Decides whether a request matches the recorded one, and shows the difference if not."""
 
 import difflib
 import json
 import re
 from collections.abc import Iterator, Mapping
+from os.path import commonprefix
 from typing import Any
 
 from cerebrum.text import clip
@@ -33,7 +32,7 @@ _MEASURED = re.compile(r"\d+|[\s=_-]+")
 
 
 def printed_alike(recorded: str, now: str) -> bool:
-    """Whether a command ended the same way and said the same, but for figures and line order."""
+    """Whether a command's exit and output are the same, ignoring numbers and line order."""
 
     def gist(text: str) -> tuple[str, list[str]]:
         ending, *lines = text.split("\n")
@@ -43,7 +42,7 @@ def printed_alike(recorded: str, now: str) -> bool:
 
 
 class Matcher:
-    """Temp paths, ids and times may differ, unless they are words of a prompt or of a reply."""
+    """Ignores differences in temp paths, ids and times, unless a prompt or a reply spells them."""
 
     def __init__(self, written: object) -> None:
         self._written = {word for text in texts(written) for word in _VOLATILE.findall(text)}
@@ -68,18 +67,14 @@ class Matcher:
 
 
 def _readable(diff: list[str]) -> Iterator[str]:
-    """A long line is shown from just before where it changed."""
+    """Clip each long line so that it starts just before its first difference."""
     for line in diff:
         start = 0
         if len(line) > _LINE_CHARS and line[0] in "+-":
             others = (other for other in diff if other[0] == ("-" if line[0] == "+" else "+"))
-            start = max((_shared(line[1:], other[1:]) for other in others), default=0) - 80
+            shared = (len(commonprefix([line[1:], other[1:]])) for other in others)
+            start = max(shared, default=0) - 80
         yield clip(f"{line[0]}…{line[start:]}" if start > 0 else line, _LINE_CHARS)
-
-
-def _shared(one: str, other: str) -> int:
-    differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))
 
 
 def _lines(fields: Mapping[str, Any]) -> Iterator[str]:

@@ -1,6 +1,4 @@
-"""How a job went, read from its events in a way that no timing can change."""
-
-from __future__ import annotations
+"""Derives a job's outcome from its events, independently of their timing."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -27,7 +25,7 @@ class Trail:
 class Observed:
     expected: Expected
     cut_short: tuple[str, ...]
-    """Paths under which work was cancelled, so that what got done there is chance."""
+    """Paths under which work was cancelled, so that what finished there depends on timing."""
 
 
 @dataclass
@@ -86,7 +84,7 @@ def _attempts(events: list[EventRow]) -> Iterator[_Attempt]:
 
 
 def _in_order(attempt: _Attempt, races: set[str]) -> list[Event]:
-    """By identity, with a child's failures before its pass. Who won a child's race is left out."""
+    """Sort by label, with a child's failures before its pass. A child's race is left out."""
 
     def place(event: Event) -> tuple[str, int, bool, float, str]:
         data, said = event.data, _verdict(event)

@@ -1,6 +1,4 @@
-"""Answering one replay from its cassette. What does not match is never answered."""
-
-from __future__ import annotations
+"""Answers one replay's requests from its cassette. A request that differs gets no answer."""
 
 import asyncio
 from collections import Counter
@@ -27,13 +25,14 @@ _MOST_YIELDS = 30
 
 class Player:
     def __init__(self, fixture: Fixture, bundle: Bundle, mode: Mode) -> None:
-        self.mode = mode
-        self.plan_format = FORMAT if mode == "live" else fixture.format
+        self.mode, self.is_live = mode, mode == "live"
+        self.plan_format = FORMAT if self.is_live else fixture.format
         self.cassette, self._expected = fixture.cassette, fixture.expected
+        self.project = fixture.input.project
         self.played = self.cassette.model_copy(
             update={"calls": {}, "tools": {}, "decisions": {}, "tool_specs": {}}
         )
-        """What this replay has used, under its own requests."""
+        """The entries that this replay has used, each with the request as it is now."""
         self.problems: list[str] = []
         self.stalled = 0
         self.stopped_as_recorded = False
@@ -50,7 +49,7 @@ class Player:
         self._deferrals: Counter[tuple[str, str]] = Counter()
 
     def must_wait(self, path: str, level_id: str, model: str) -> bool:
-        """Whether the recorded job found this model busy here, or gave the money to a sibling."""
+        """Whether the recorded job found this model busy here, or a sibling got the budget."""
         if (sent := self._next(path)) is None:
             self._deferrals[path, model] += 1
             ran_out = self._expected.status == "budget_exceeded" and not self.cassette.stopped
@@ -63,7 +62,7 @@ class Player:
         return listed and self._deferrals[path, model] <= _MOST_DEFERRALS
 
     async def gave_up(self, path: str, level_id: str, model: str) -> bool:
-        """Whether the recorded job waited for this model here until its patience ended."""
+        """Whether the recorded job waited for this model here until `patience_s` ran out."""
         if self.plan_format == 1 or self._next(path):
             return False
         sends = self.cassette.calls.get(path, [])
@@ -89,7 +88,7 @@ class Player:
             return not self.unused()
         if not (_is_parallel(path) and self._expected.error):
             return False
-        # The siblings go first. If one of them ends the job, this step is cancelled meanwhile.
+        # Let the siblings run first. If one of them ends the job, this activity is cancelled.
         for _ in range(int(_SIBLING_S / _POLL_S)):
             await asyncio.sleep(_POLL_S)
             if self.cassette.stopped and not self.unused():
@@ -97,7 +96,7 @@ class Player:
         return False
 
     async def reply(self, path: str, model: str, request: Request, *, squeezed: bool) -> Sent:
-        """`squeezed` says that the budget may have set the output cap, which then can vary."""
+        """Return the recorded call. If `squeezed`, the budget set the output cap, so it may vary."""
         what, sent = f"the model call {path}", self._next(path)
         if sent is None:
             await self._missing(what, path)
@@ -128,7 +127,7 @@ class Player:
         return used
 
     def result_of(self, name: str, arguments: Any) -> Used | None:
-        """For a live run, whose calls come at other paths."""
+        """Find a recorded call by name and arguments, since a live run's paths may differ."""
         alike = [
             used
             for used in self.cassette.tools.values()
@@ -141,7 +140,7 @@ class Player:
         if ruling is None:
             await self._missing(what, gate_id)
         before, now = {"question": ruling.question}, {"question": question}
-        if self.mode != "live" and await self._changed(what, before, now):
+        if not self.is_live and await self._changed(what, before, now):
             ruling = ruling.model_copy(update={**now, "carried_over": True})
         self.played.decisions[gate_id] = ruling
         if ruling.decision == "withdrawn":
@@ -149,7 +148,7 @@ class Player:
         return ruling
 
     def unused(self, cut_short: tuple[str, ...] = ()) -> list[str]:
-        """Recorded answers that nothing asked for."""
+        """Return the paths of the recorded answers that were never requested."""
         had, played = self.cassette, self.played
         paths = [path for path in had.calls if (sent := self._next(path)) and sent.answered]
         paths += [p for p, used in had.tools.items() if used.answered and p not in played.tools]
@@ -162,22 +161,22 @@ class Player:
 
     @property
     def at_its_stop(self) -> bool:
-        """Whether the replay has come to where the recorded job was stopped."""
+        """Whether the replay has reached the point where the recorded job was stopped."""
         if not (self.cassette.stopped and self.stalled) or self.unused():
             return False
         return _awaits(self.played) or not _awaits(self.cassette)
 
     def ran_past_its_stop(self, path: list[str]) -> bool:
-        """The recorded job was stopped in work that a replay finishes, such as a verifier."""
+        """Whether the recorded job was stopped in work that a replay finishes, like a verifier."""
         stopped_inside = self.cassette.stopped and not _awaits(self.cassette)
         return stopped_inside and len(path) > len(self._expected.path) and not self.unused()
 
     def close(self) -> None:
-        """The job has ended or is being cancelled, so what it asks from now on means nothing."""
+        """Ignore later mismatches, as the job has ended or is being cancelled."""
         self.stopped_as_recorded, self._closed = self.at_its_stop, True
 
     def renewed(self) -> Cassette:
-        """What was played, in the recorded order so that a diff shows only real changes."""
+        """Return what was played, in the recorded order so that a diff shows only real changes."""
         ordered = {}
         for name in ("calls", "tools", "decisions", "tool_specs"):
             had, played = getattr(self.cassette, name), getattr(self.played, name)
@@ -212,7 +211,7 @@ class Player:
         await self.give_up(f"{what} has no recorded answer.")
 
     async def give_up(self, problem: str) -> NoReturn:
-        """Wait to be cancelled: an error would be retried, and bury the cause under others."""
+        """Record the problem and wait to be cancelled. An error would be retried, hiding it."""
         if not self._closed:
             self.problems.append(problem)
         while True:
@@ -233,7 +232,7 @@ def _awaits(cassette: Cassette) -> bool:
 
 
 def _plugin_texts(bundle: Bundle) -> list[str]:
-    """A prompt builder's words are in its source."""
+    """Return the plugins' source, which holds the text of their prompt builders."""
     places = [place for folder in bundle.folders for place in plugin_folders(Path(folder))]
     contents = [text for place in places for text in snapshot(place.path, None).contents.values()]
     return [text.decode(errors="replace") for text in contents if text]

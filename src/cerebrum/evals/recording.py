@@ -1,6 +1,4 @@
-"""Making a fixture out of what the journals hold of a finished job."""
-
-from __future__ import annotations
+"""Builds a fixture from the journals of a finished job."""
 
 from typing import Any
 
@@ -27,14 +25,14 @@ from cerebrum.workspace.workspaces import Workspaces
 SCRIPTED = "scripted"
 COMMAND = "run_command"
 _DONE_AGAIN = {*WORKSPACE_TOOLS, "open_workspace"} - {COMMAND}
-# Whether there is a sandbox is a fact of the machine, so the replay's own option decides.
+# Having a sandbox depends on the machine, so the replay's own option decides this gate.
 _NO_SANDBOX_GATE = "confirm_no_sandbox"
 
 
 def asked(model: str, request: Request) -> Asked:
     limits = request.model_dump(include={"reply_schema", "effort", "max_output_tokens"})
-    if request.history:
-        return Asked(model=model, results=[r.text for r in request.history[-1].results], **limits)
+    if results := request.last_results:
+        return Asked(model=model, results=[result.text for result in results], **limits)
     tools = [tool.name for tool in request.tools]
     return Asked(model=model, system=request.system, prompt=request.prompt, tools=tools, **limits)
 
@@ -66,7 +64,7 @@ class Recorder:
         return _calls(await self._stored.calls(job))
 
     async def fixture(self, job: RecordedJob, bundle: Bundle) -> Fixture:
-        """All but the starting files and the overrides."""
+        """Return the job's fixture, without its starting files and overrides."""
         assert job.result is not None
         done = await journals.read(self._stored, job)
         cassette = Cassette(
@@ -102,7 +100,7 @@ class Recorder:
     async def _input(self, job: RecordedJob, bundle: Bundle) -> JobInput:
         given = await self._blobs.job_input(job.input or {})
         usual = dict(bundle.scenarios[bundle.root].scenario.budget)
-        # The rest stay the scenario's, so that a change to its budget shows in a replay.
+        # The other limits come from the scenario, so that a change to them shows in a replay.
         lower = {name: limit for name, limit in given["budget"].items() if limit < usual[name]}
         project = given.get("project")
         return JobInput(
@@ -153,11 +151,11 @@ def _calls(rows: list[CallRow]) -> dict[str, list[Sent]]:
         sent = Sent(
             request=asked(row.model, row.request),
             reply=row.reply,
-            tool_calls=row.turn.calls if row.turn else [],
+            tool_calls=row.turn.tool_calls if row.turn else [],
             failure=row.failure,
             usage=row.usage,
         )
-        # A send that was lost in a crash, or a reply from before a reset, is no part of the flow.
+        # Drop a send that was lost in a crash, and a reply from before a reset.
         earlier = [each for each in calls.get(row.path, []) if each.failure]
         calls[row.path] = [*earlier, sent]
     return calls

@@ -1,6 +1,4 @@
-"""An evaluation's results, for a terminal, a program, a CI server and a pull request."""
-
-from __future__ import annotations
+"""Formats an evaluation's results as a table, JSON, JUnit XML and Markdown."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -114,7 +112,7 @@ def _table(headings: Sequence[str], rows: list[list[str]]) -> str:
 
 
 def _code(text: str) -> str:
-    """In a code span, no text can become a link, a mention or markup."""
+    """Wrap the text in a code span, where it cannot become a link, a mention or markup."""
     return "`" + " ".join(printable(text).replace("`", "'").split()) + "`"
 
 

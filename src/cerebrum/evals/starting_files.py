@@ -1,6 +1,4 @@
-"""The files that a job began with: into a fixture, and from there into a repository."""
-
-from __future__ import annotations
+"""Saves a job's starting files in a fixture, and restores them as a git repository."""
 
 import base64
 import binascii
@@ -57,7 +55,7 @@ async def _refuse_secrets(subject: Subject) -> None:
         found = await GitleaksVerifier().verify(subject)
     except CerebrumError as error:
         message = (
-            f"The project cannot be scanned for secrets: {error.message} Mend that, or {_SKIP}."
+            f"The project cannot be scanned for secrets: {error.message} Fix that, or {_SKIP}."
         )
         raise CerebrumError(error.code, message) from None
     if not found.passed:

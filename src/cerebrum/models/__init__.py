@@ -1,1 +1,1 @@
-"""The model catalog, and one adapter for each wire protocol."""
+"""Calls to language models: the client interface, its configuration and the provider adapters."""

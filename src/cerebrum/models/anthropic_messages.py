@@ -1,13 +1,25 @@
-"""Anthropic's Messages protocol."""
+"""The adapter for Anthropic's Messages protocol."""
 
-from __future__ import annotations
+import json
 
-from cerebrum.models.calls import ToolSpec
-from cerebrum.models.entries import Provider
-from cerebrum.models.tool_use import Draft, PastTurn
-from cerebrum.models.wire import Ending, Incoming, Json, Outgoing, Rejected, at, plausible_usage
+from cerebrum.models.calls import AssistantMessage, Message, ToolMessage, ToolSpec, UserMessage
+from cerebrum.models.entries import Provider, SchemaSupport
+from cerebrum.models.wire import (
+    Draft,
+    Ending,
+    Incoming,
+    Json,
+    Outgoing,
+    Rejected,
+    at,
+    plausible_usage,
+    replay_blocks,
+)
 
 PATH = "/v1/messages"
+SCHEMA_SUPPORT: SchemaSupport = "closed"
+SCHEMA_WITH_TOOLS = True
+KEEPS_CALL_IDS = False
 
 _ENDINGS: dict[str, Ending] = {
     "end_turn": "answered",
@@ -21,10 +33,9 @@ _THINKING = ("thinking", "redacted_thinking")
 
 
 def body(provider: Provider, outgoing: Outgoing) -> Json:
-    history = [message for turn in outgoing.history for message in messages(provider, turn)]
     fields: Json = {
         "model": outgoing.model,
-        "messages": [{"role": "user", "content": outgoing.prompt}, *history],
+        "messages": [m for each in outgoing.messages for m in encode_message(provider, each)],
         "max_tokens": outgoing.max_output_tokens,
         "stream": True,
     }
@@ -51,21 +62,32 @@ def tool(spec: ToolSpec) -> Json:
     return {"name": spec.name, "description": spec.description, "input_schema": spec.parameters}
 
 
-def messages(provider: Provider, turn: PastTurn) -> list[Json]:
-    blocks = [] if turn.parts else [{"type": "text", "text": turn.text}]
-    for part, call in turn.interleaved("tool_use"):
-        fields: Json = {"id": call.id, "name": call.name, "input": call.arguments} if call else {}
-        blocks.append(part | fields)
-    results = [
-        {"type": "tool_result", "tool_use_id": c.id, "content": c.result, "is_error": c.is_error}
-        for c in turn.calls
-    ]
-    said = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
-    return [{"role": "assistant", "content": said}, {"role": "user", "content": results}]
+def encode_message(provider: Provider, message: Message) -> list[Json]:
+    match message:
+        case UserMessage():
+            return [{"role": "user", "content": message.text}]
+        case AssistantMessage():
+            return [{"role": "assistant", "content": _assistant_blocks(message)}]
+        case ToolMessage():
+            results = [
+                {"type": "tool_result", "tool_use_id": r.call_id, "content": r.text}
+                | {"is_error": r.is_error}
+                for r in message.parts
+            ]
+            return [{"role": "user", "content": results}]
+
+
+def _assistant_blocks(message: AssistantMessage) -> list[Json]:
+    blocks: list[Json] = [] if message.reasoning else [{"type": "text", "text": message.text}]
+    for block, call in replay_blocks(message, "tool_use"):
+        if call:
+            block = block | {"id": call.id, "name": call.name, "input": json.loads(call.arguments)}
+        blocks.append(block)
+    return [block for block in blocks if block["type"] != "text" or block["text"].strip()]
 
 
 def echo(incoming: Incoming) -> list[Json]:
-    """Thinking is signed, and must keep its place among the other blocks."""
+    """Thinking blocks are signed and must keep their position, so all blocks are returned."""
     blocks = list(incoming.parts.values())
     return blocks if any(block["type"] in _THINKING for block in blocks) else []
 

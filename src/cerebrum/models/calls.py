@@ -1,48 +1,101 @@
-"""What every adapter takes and gives. Workflow code may import this."""
+"""Model requests and replies. A conversation is a list of messages made of typed parts.
 
-from __future__ import annotations
+Version 0.1.0 stored requests and replies in another shape, which the validators here still read.
+"""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, model_validator
 
-from cerebrum.errors import CerebrumError
+from cerebrum.models.entries import Api
+from cerebrum.models.pricing import Usage
+from cerebrum.models.provider_errors import Fault, ProviderError  # noqa: F401 (shim)
 from cerebrum.spec.scenario import Effort
 
-Fault = Literal[
-    "auth",
-    "billing",
-    "rate_limited",
-    "unavailable",
-    "stream_cut",
-    "context_overflow",
-    "model_not_found",
-    "bad_request",
-    "refused",
-    "reply_truncated",
-    "timeout",
-    "level_timeout",
-]
+
+class TextPart(BaseModel, frozen=True):
+    type: Literal["text"] = "text"
+    text: str
 
 
-class Usage(BaseModel, frozen=True):
-    """Each token is in exactly one of the first four counts."""
+class ReasoningPart(BaseModel, frozen=True):
+    """Reasoning that the provider needs back unchanged. Only the adapter for `api` reads it."""
 
-    input: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
-    output: int = 0
-    reasoning: int = 0
-    """The part of `output` that was reasoning."""
+    type: Literal["reasoning"] = "reasoning"
+    api: Api
+    blocks: list[dict[str, Any]]
+    tokens: int
+    """An upper bound on the reasoning tokens that the blocks encode, however short they are."""
+
+
+class ToolCall(BaseModel, frozen=True):
+    type: Literal["tool_call"] = "tool_call"
+    id: str
+    name: str
+    arguments: str
+    """The text that the model wrote, which may not be valid JSON."""
+
+
+class ToolResult(BaseModel, frozen=True):
+    type: Literal["tool_result"] = "tool_result"
+    text: str
+    is_error: bool = False
+    call_id: str = ""
+    """Set when the request is prepared for a provider, since call ids may be rewritten then."""
+
+
+class UserMessage(BaseModel, frozen=True):
+    role: Literal["user"] = "user"
+    parts: list[TextPart]
 
     @property
-    def prompt(self) -> int:
-        return self.input + self.cache_read + self.cache_write
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts)
+
+
+class AssistantMessage(BaseModel, frozen=True):
+    role: Literal["assistant"] = "assistant"
+    parts: list[Annotated[ReasoningPart | TextPart | ToolCall, Field(discriminator="type")]]
+
+    @classmethod
+    def of(
+        cls, text: str, calls: Iterable[ToolCall] = (), reasoning: ReasoningPart | None = None
+    ) -> Self:
+        parts = (reasoning, TextPart(text=text) if text else None, *calls)
+        return cls(parts=[part for part in parts if part])
 
     @property
-    def total(self) -> int:
-        return self.prompt + self.output
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, TextPart))
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+    @property
+    def reasoning(self) -> ReasoningPart | None:
+        return next((part for part in self.parts if isinstance(part, ReasoningPart)), None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_0_1_0(cls, data: Any) -> Any:
+        if not (isinstance(data, dict) and "calls" in data):
+            return data
+        native = data.get("native")
+        reasoning = ReasoningPart(**native, blocks=native["parts"]) if native else None
+        return dict(cls.of(data["text"], (ToolCall(**call) for call in data["calls"]), reasoning))
+
+
+class ToolMessage(BaseModel, frozen=True):
+    """The results of the previous message's tool calls: one for each call, in order."""
+
+    role: Literal["tool"] = "tool"
+    parts: list[ToolResult]
+
+
+Message = Annotated[UserMessage | AssistantMessage | ToolMessage, Field(discriminator="role")]
 
 
 class ToolSpec(BaseModel, frozen=True):
@@ -52,66 +105,45 @@ class ToolSpec(BaseModel, frozen=True):
     """A JSON Schema for its arguments."""
 
 
-class ToolCall(BaseModel, frozen=True):
-    id: str
-    name: str
-    arguments: str
-    """JSON text as the model wrote it, which may be anything."""
-
-
-class ToolResult(BaseModel, frozen=True):
-    text: str
-    is_error: bool = False
-
-
-class Turn(BaseModel, frozen=True):
-    """A reply that calls tools."""
-
-    text: str = ""
-    calls: list[ToolCall]
-    native: Any = None
-    """What its provider wants back untouched, such as thinking blocks. None in a scripted one."""
-
-
-class Exchange(BaseModel, frozen=True):
-    turn: Turn
-    results: list[ToolResult]
-    """One for each call, in order."""
-
-
 class Request(BaseModel, frozen=True):
-    prompt: str
+    messages: list[Message]
     system: str | None = None
     reply_schema: dict[str, Any] | None = None
     effort: Effort | None = None
     max_output_tokens: int
     tools: list[ToolSpec] = []
-    history: list[Exchange] = []
-    """What has followed the prompt, all with this model."""
+
+    @property
+    def prompt(self) -> str:
+        """The text of the first user message."""
+        return next((each.text for each in self.messages if isinstance(each, UserMessage)), "")
+
+    @property
+    def last_results(self) -> list[ToolResult]:
+        """The tool results that the conversation ends with. Empty on its first turn."""
+        return last.parts if isinstance(last := self.messages[-1], ToolMessage) else []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_0_1_0(cls, data: Any) -> Any:
+        if not (isinstance(data, dict) and "prompt" in data):
+            return data
+        messages: list[Message] = []
+        # The journal row of a later turn has an empty prompt, and only the last exchange.
+        if data["prompt"] or not data.get("history"):
+            messages.append(UserMessage(parts=[TextPart(text=data["prompt"])]))
+        for exchange in data.get("history", ()):
+            messages += [
+                AssistantMessage(**exchange["turn"]),
+                ToolMessage(parts=exchange["results"]),
+            ]
+        return data | {"messages": messages}
 
 
 @dataclass(frozen=True)
 class Reply:
-    """A whole answer. Anything less is a `ProviderError`."""
+    """A complete reply. An incomplete one is a `ProviderError`."""
 
-    text: str
+    message: AssistantMessage
     usage: Usage | None
     """None if the provider reported none."""
-    turn: Turn | None = None
-    """Set if the model calls tools."""
-
-
-class ProviderError(CerebrumError):
-    """A call that gave no answer.
-
-    `usage` is what it was billed for: all zeros if the provider turned the request away or was
-    never reached, and None if that is unknown.
-    """
-
-    def __init__(
-        self, fault: Fault, message: str, usage: Usage | None, retry_after_s: float | None = None
-    ) -> None:
-        super().__init__(fault, message)
-        self.fault = fault
-        self.usage = usage
-        self.retry_after_s = retry_after_s

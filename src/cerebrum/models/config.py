@@ -1,6 +1,4 @@
-"""The model catalog and the team controls: which models exist, and which may be used."""
-
-from __future__ import annotations
+"""Loads the model catalog and the team controls: which models exist, and which may be used."""
 
 import re
 from collections.abc import Iterator
@@ -12,8 +10,7 @@ from pathlib import Path
 from pydantic import Field
 
 from cerebrum.models import endpoints
-from cerebrum.models.embedders import Embeddings
-from cerebrum.models.entries import Model, Provider
+from cerebrum.models.entries import Embeddings, Model, Provider
 from cerebrum.models.patterns import POOLS, matches
 from cerebrum.payloads.workspace import WithoutSandbox
 from cerebrum.policy.selection import Band, Offer
@@ -81,7 +78,7 @@ class Config:
         return {provider.api_key_env for provider in providers if provider.api_key_env}
 
     def unusable(self, model: Model, env: Environment) -> str | None:
-        """Why this deployment cannot use the model, or None if it can."""
+        """Return why this deployment cannot use the model, or None if it can."""
         for pattern in self.controls.deny:
             if matches(pattern, model):
                 return f"denied by team controls ('{pattern}' in {CONTROLS_FILE})"
@@ -104,7 +101,7 @@ class Config:
 
 
 def load_config(folder: Path) -> Config:
-    """Reads the files each time, and parses them only when their content is new."""
+    """Read the files on every call, but parse them only when their content has changed."""
     catalog, controls, bands = (folder / name for name in (CATALOG_FILE, CONTROLS_FILE, BANDS_FILE))
     if not files.is_file(bands):
         bands = _bundled_bands()
@@ -125,15 +122,14 @@ def _bundled_embeddings() -> Embeddings:
 
 @lru_cache(maxsize=8)
 def _parse(catalog: _File, controls: _File, bands: _File) -> Config:
+    def document(path: Path, content: bytes) -> Document:
+        return read_yaml(content, str(path))
+
     return Config(
-        checked(_document(*catalog), Catalog, _CODE, _catalog_faults),
-        checked(_document(*controls), TeamControls, _CODE, _controls_faults),
-        checked(_document(*bands), Bands, _CODE, _bands_faults),
+        checked(document(*catalog), Catalog, _CODE, _catalog_faults),
+        checked(document(*controls), TeamControls, _CODE, _controls_faults),
+        checked(document(*bands), Bands, _CODE, _bands_faults),
     )
-
-
-def _document(path: Path, content: bytes) -> Document:
-    return read_yaml(content, str(path))
 
 
 def _catalog_faults(catalog: Catalog) -> Iterator[Fault]:
@@ -174,7 +170,7 @@ def _provider_faults(name: str, provider: Provider, models: list[Model]) -> Iter
 
 
 def _controls_faults(controls: TeamControls) -> Iterator[Fault]:
-    """A pattern that can never match would deny nothing, and nobody would notice."""
+    """Report patterns that can never match, as they would silently deny nothing."""
     for key, patterns in (("allow", controls.allow), ("deny", controls.deny)):
         for index, pattern in enumerate(patterns):
             if not re.search(r"[:*?]", pattern):

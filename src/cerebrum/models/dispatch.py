@@ -1,68 +1,48 @@
-"""One call to one model. Choosing the model, and retrying, are the caller's."""
-
-from __future__ import annotations
+"""The `ModelClient` that calls real providers, through the adapter for each one's protocol."""
 
 import asyncio
+import json
 from collections.abc import Callable, Iterable
-from functools import partial
 
 from cerebrum.errors import InputError
-from cerebrum.models import anthropic_messages, openai_chat, openai_responses, sdks, silent_cuts
-from cerebrum.models.calls import Fault, ProviderError, Reply, Request, Turn, Usage
+from cerebrum.models import sdks, silent_cuts
+from cerebrum.models.adapters import ADAPTERS
+from cerebrum.models.calls import AssistantMessage, Reply, Request, UserMessage
+from cerebrum.models.client import ModelCall, ModelClient
 from cerebrum.models.effort import effort_for
 from cerebrum.models.endpoints import Endpoint, endpoint_for, sdk_for
 from cerebrum.models.entries import Api, Model, Provider
 from cerebrum.models.faults import classify, failure
+from cerebrum.models.pricing import Usage
+from cerebrum.models.provider_errors import Fault, ProviderError
 from cerebrum.models.silence import idle_timeout, may_reason
-from cerebrum.models.tool_use import Native, new_turn
-from cerebrum.models.wire import Adapter, Incoming, Outgoing, Rejected, as_json, fit
+from cerebrum.models.tool_use import build_message, fit
+from cerebrum.models.wire import Incoming, Outgoing, Rejected, as_json
 from cerebrum.secrets import RedactingStream
-from cerebrum.settings import Environment
 from cerebrum.telemetry.calls import observed
 
-_ADAPTERS: dict[Api, Adapter] = {
-    "anthropic": anthropic_messages,
-    "openai_responses": openai_responses,
-    "openai_chat": openai_chat,
-}
-# Providers rewrite a call in markup of their own, which can be longer than its JSON.
+# Providers rewrite a tool call in their own markup, which can be longer than its JSON.
 _TOKENS_PER_CALL = 64
 _TOKENS_PER_ARGUMENT = 16
 _STREAMS_EACH = 50
 
 
-class Models:
-    """Calls models, and keeps the connections. Use one from a single event loop."""
+class Models(ModelClient):
+    """Calls providers over pooled connections. Use each instance from a single event loop."""
 
     def __init__(self) -> None:
         self._clients: dict[Endpoint, list[sdks.Client]] = {}
         self._opening = asyncio.Lock()
 
-    async def complete(
-        self,
-        provider: Provider,
-        model: Model,
-        request: Request,
-        env: Environment,
-        on_text: Callable[[str], None],
-    ) -> Reply:
-        """Stream one answer. There is no deadline: cancel the call, and its stream is closed."""
-        shown = RedactingStream(on_text)
-        call = partial(self._complete, provider, model, request, env, shown.write)
-        reply = await observed(model, request, call)
-        shown.close()
+    async def complete(self, call: ModelCall) -> Reply:
+        redacting = RedactingStream(call.on_text)
+        reply = await observed(call.model, call.request, lambda: self._send(call, redacting.write))
+        redacting.close()
         return reply
 
-    async def _complete(
-        self,
-        provider: Provider,
-        model: Model,
-        request: Request,
-        env: Environment,
-        on_text: Callable[[str], None],
-    ) -> Reply:
-        endpoint = endpoint_for(provider, env)
-        adapter = _ADAPTERS[provider.api]
+    async def _send(self, call: ModelCall, on_text: Callable[[str], None]) -> Reply:
+        provider, model, request = call.provider, call.model, call.request
+        endpoint, adapter = endpoint_for(provider, call.env), ADAPTERS[provider.api]
         try:
             outgoing = fit(provider, model, request)
             body = outgoing.vendor_fields | adapter.body(provider, outgoing)
@@ -88,7 +68,7 @@ class Models:
             await silent_cuts.check_reply(
                 client.http, endpoint, provider, model, outgoing, incoming
             )
-        return _reply(provider.api, model, outgoing, incoming)
+        return _reply(call, outgoing, incoming)
 
     async def aclose(self) -> None:
         while self._clients:
@@ -96,7 +76,7 @@ class Models:
                 await client.aclose()
 
     async def _client(self, endpoint: Endpoint) -> sdks.Client:
-        """A connection pool checks all its streams on each request, so no client gets many."""
+        """Return a client with room. A pool checks all its streams on each request, so keep it small."""
         clients = self._clients.setdefault(endpoint, [])
 
         def with_room() -> sdks.Client | None:
@@ -116,68 +96,56 @@ def preload(apis: Iterable[Api]) -> None:
 
 
 def input_bound(provider: Provider, model: Model, request: Request) -> int:
-    """The most input tokens this request can be billed: no token is shorter than a byte."""
+    """Return an upper bound on the billed input tokens, counting one token for each byte."""
     outgoing = fit(provider, model, request)
     schema = as_json(outgoing.native.schema) if outgoing.native else ""
-    sent = (outgoing.prompt, outgoing.system or "", schema)
-    size = sum(len(text.encode()) for text in sent) + provider.framing_tokens
+    texts = [outgoing.system or "", schema]
+    texts += [message.text for message in outgoing.messages if isinstance(message, UserMessage)]
+    size = sum(len(text.encode()) for text in texts) + provider.framing_tokens
     size += _tool_use_bound(provider, outgoing)
-    return min(size, model.context_tokens)  # A longer prompt is refused, and costs nothing.
+    return min(size, model.context_tokens)  # A longer prompt is rejected, and costs nothing.
 
 
 def _tool_use_bound(provider: Provider, outgoing: Outgoing) -> int:
-    adapter = _ADAPTERS[provider.api]
-    sent = [adapter.tool(tool) for tool in outgoing.tools]
-    hidden = provider.tool_framing_tokens if outgoing.tools or outgoing.history else 0
-    for turn in outgoing.history:
-        sent += adapter.messages(provider, turn)
-        hidden += turn.hidden_tokens
-        hidden += sum(
-            _TOKENS_PER_CALL + _TOKENS_PER_ARGUMENT * len(c.arguments) for c in turn.calls
-        )
-    return hidden + sum(len(as_json(part).encode()) for part in sent)
+    adapter = ADAPTERS[provider.api]
+    history = [message for message in outgoing.messages if not isinstance(message, UserMessage)]
+    encoded = [adapter.tool(tool) for tool in outgoing.tools]
+    hidden = provider.tool_framing_tokens if outgoing.tools or history else 0
+    for message in history:
+        encoded += adapter.encode_message(provider, message)
+        if isinstance(message, AssistantMessage):
+            hidden += message.reasoning.tokens if message.reasoning else 0
+            for call in message.tool_calls:
+                hidden += _TOKENS_PER_CALL + _TOKENS_PER_ARGUMENT * len(json.loads(call.arguments))
+    return hidden + sum(len(as_json(item).encode()) for item in encoded)
 
 
-def _reply(api: Api, model: Model, outgoing: Outgoing, incoming: Incoming) -> Reply:
+def _reply(call: ModelCall, outgoing: Outgoing, incoming: Incoming) -> Reply:
     usage = _billed(incoming)
     if incoming.ending == "answered":
+        tokens = (usage.reasoning or usage.output) if usage else outgoing.max_output_tokens
         try:
-            return Reply(incoming.text(), usage, _turn(api, outgoing, incoming, usage))
+            return Reply(build_message(call.provider.api, call.request, incoming, tokens), usage)
         except (ValueError, InputError) as error:
-            raise failure(model.id, "stream_cut", str(error), usage) from None
+            raise failure(call.model.id, "stream_cut", str(error), usage) from None
     if incoming.ending == "unavailable" and not incoming.outputs:
         usage = _reported(incoming)
     if incoming.ending == "reply_truncated":
         detail = f"{outgoing.max_output_tokens:,} tokens; raise the level's max_output_tokens"
     else:
         detail = incoming.reason or "the stream closed early"
-    raise failure(model.id, incoming.ending or "stream_cut", detail, usage)
-
-
-def _turn(api: Api, outgoing: Outgoing, incoming: Incoming, usage: Usage | None) -> Turn | None:
-    if not incoming.calls:
-        if incoming.reason.lower() in ("tool_use", "tool_calls", "function_call"):
-            raise ValueError("it announced a tool call, and sent none")
-        return None
-    if not outgoing.tools:
-        raise ValueError("it called a tool, and none was offered")
-    native = None
-    if parts := _ADAPTERS[api].echo(incoming):
-        tokens = (usage.reasoning or usage.output) if usage else outgoing.max_output_tokens
-        native = Native(api=api, parts=parts, tokens=tokens)
-    number = len(outgoing.history) + 1
-    return new_turn(incoming.text(), incoming.calls, native, outgoing.names, number)
+    raise failure(call.model.id, incoming.ending or "stream_cut", detail, usage)
 
 
 def _billed(incoming: Incoming) -> Usage | None:
-    """Counts are believed only once the model has stopped, and zero only if it wrote nothing."""
+    """Trust the counts only once the model has finished, and zero only if it wrote nothing."""
     usage = incoming.usage if incoming.ending else None
     wrote = incoming.text() or incoming.calls
     return None if usage is not None and usage.total == 0 and wrote else usage
 
 
 def _reported(incoming: Incoming) -> Usage:
-    """The cost of an error that came inside a 200, before any output."""
+    """Return the usage of an error that came inside an HTTP 200, before any output."""
     return incoming.usage or incoming.opening_usage or Usage()
 
 

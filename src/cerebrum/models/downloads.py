@@ -1,6 +1,4 @@
-"""Fetching a local model's files from Hugging Face. Everything here blocks."""
-
-from __future__ import annotations
+"""Downloads a local model's files from Hugging Face. Every function here blocks."""
 
 import hashlib
 import io

@@ -1,6 +1,4 @@
-"""Fitting a level's effort to what a model offers. Workflow code may import this."""
-
-from __future__ import annotations
+"""Maps a level's effort to one that the model offers."""
 
 from typing import get_args
 
@@ -11,9 +9,9 @@ _RUNGS: tuple[Effort, ...] = get_args(Effort)
 
 
 def effort_for(model: Model, wanted: Effort | None) -> Effort | None:
-    """The effort to send, or None to leave it to the provider.
+    """Return the effort to send, or None to leave it to the provider.
 
-    A missing rung rounds up, as far as the model goes. `none` is a ceiling, and does not.
+    An effort that the model lacks is rounded up, as far as its highest. `none` is not rounded up.
     """
     offered = [rung for rung in _RUNGS if rung in model.efforts]
     if wanted is None or not offered:

@@ -1,6 +1,4 @@
-"""Where a provider is, and which key opens it."""
-
-from __future__ import annotations
+"""Resolves a provider's address and API key."""
 
 import re
 from dataclasses import dataclass, field
@@ -8,8 +6,9 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from cerebrum import secrets, urls
-from cerebrum.models.calls import ProviderError, Usage
 from cerebrum.models.entries import Api, Provider
+from cerebrum.models.pricing import Usage
+from cerebrum.models.provider_errors import ProviderError
 from cerebrum.settings import Environment
 
 Sdk = Literal["anthropic", "openai"]
@@ -22,7 +21,7 @@ _HOMES: dict[Sdk, tuple[str, str]] = {
     "anthropic": ("ANTHROPIC_BASE_URL", "https://api.anthropic.com"),
     "openai": ("OPENAI_BASE_URL", "https://api.openai.com/v1"),
 }
-# The SDKs refuse to run without a key, even for a server that wants none.
+# The SDKs require a key, even for a server that needs none.
 _NO_KEY = "none"
 _HEADER_SAFE = re.compile(r"[!-~]+")
 
@@ -33,7 +32,7 @@ class Endpoint:
     url: str
     key: str = field(repr=False)
     is_sdk_home: bool
-    """The catalog names no address, so the SDK's own variables are meant for this provider."""
+    """The catalog gives no address, so the SDK's own environment variables apply."""
     idle_timeout_s: float
 
     @property
@@ -46,7 +45,7 @@ class Endpoint:
 
     @property
     def host(self) -> str:
-        """For messages: the rest of a URL may hold credentials."""
+        """The host alone, for messages, since the rest of a URL may hold credentials."""
         return self.url.partition("//")[2].partition("/")[0].rpartition("@")[2]
 
     @property
@@ -74,7 +73,7 @@ def endpoint_for(provider: Provider, env: Environment) -> Endpoint:
 
 
 def ollama_url(address: str) -> str:
-    """Read an address as Ollama's own client does. Raises ValueError if it is none."""
+    """Parse an address as Ollama's own client does. Raise ValueError if it is invalid."""
     scheme, given, rest = address.strip().strip("\"'").rpartition("://")
     place, slash, path = rest.partition("/")
     if place.count(":") > 1 and "[" not in place and "@" not in place:
@@ -82,7 +81,7 @@ def ollama_url(address: str) -> str:
     parts = urlsplit(f"{scheme or 'http'}://{place}")
     if parts.scheme not in ("http", "https") or re.search(r"\s", rest):
         raise ValueError(address)
-    # These say where the server listens; a client cannot connect to them everywhere.
+    # These are listen addresses, which a client cannot connect to on every system.
     host = parts.hostname or "0.0.0.0"
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     port = parts.port or (None if given else _OLLAMA_PORT)

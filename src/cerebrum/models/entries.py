@@ -1,12 +1,11 @@
-"""A provider and a model, as the catalog describes them. Workflow code may import this."""
-
-from __future__ import annotations
+"""The catalog's entries: providers, models, prices and embedders."""
 
 from datetime import date
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
+from cerebrum import limits
 from cerebrum.spec.scenario import Effort, Seconds, Strict
 
 Tier = Literal["free", "cheap", "mid", "frontier"]
@@ -14,37 +13,39 @@ Api = Literal["anthropic", "openai_responses", "openai_chat"]
 SchemaSupport = Literal["closed", "open", "grammar"]
 Rate = Annotated[float, Field(ge=0)]
 
+_BASE_URL = Field(
+    default=None, pattern=r"^https?://[^\s/]\S*$", examples=["https://api.example.com/v1"]
+)
+
 
 class Provider(Strict):
     api: Api
-    base_url: str | None = Field(
-        default=None, pattern=r"^https?://[^\s/]\S*$", examples=["https://api.example.com/v1"]
-    )
+    base_url: str | None = _BASE_URL
     api_key_env: str | None = None
     default_model: str | None = None
     local: bool = False
-    """An Ollama: the one at `base_url`, or at OLLAMA_HOST, or else the embedded one."""
+    """An Ollama server: at `base_url`, or at OLLAMA_HOST, or else the embedded one."""
     schemas: SchemaSupport | None = None
     """Which reply schemas it takes natively. Default: closed for Anthropic's API, else open."""
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
-    """What its Chat Completions calls the output cap."""
+    """The name of the output cap in its Chat Completions requests."""
     effort_bodies: dict[Effort, dict[str, Any]] = Field(default={})
     """Request fields to send for an effort, in place of the API's usual ones."""
     extra_body: dict[str, Any] = Field(default={})
-    """Request fields to send always. They cannot replace Cerebrum's own."""
+    """Request fields to send with every call. They cannot replace Cerebrum's own."""
     framing_tokens: int = Field(default=48, ge=0)
     """The most input tokens it bills beyond the text sent."""
     tool_framing_tokens: int = Field(default=1024, ge=0)
-    """The most that its hidden instructions add when tools are offered."""
+    """The most input tokens that its hidden instructions add when tools are offered."""
     turn_defaults: dict[str, Any] = Field(default={})
-    """Fields that its Chat Completions demands of a past turn, for one that came without them."""
+    """Defaults for fields that its Chat Completions requires in an assistant message."""
     call_defaults: dict[str, Any] = Field(default={})
-    """Likewise, of a past turn's first call."""
+    """The same, for the first tool call of an assistant message."""
     idle_timeout_s: Seconds = 600.0
 
 
 class Rates(Strict):
-    """USD per million tokens. A cache rate left out is the input rate."""
+    """USD per million tokens. The cache rates default to the input rate."""
 
     input: Rate
     output: Rate
@@ -54,7 +55,7 @@ class Rates(Strict):
 
 class PriceStep(Rates):
     above_tokens: int = Field(gt=0)
-    """A longer prompt puts the whole request on these rates."""
+    """These rates apply to the whole request if its prompt is longer than this."""
 
 
 class Price(Rates):
@@ -99,11 +100,11 @@ class Model(Strict):
     features: list[str] = Field(default=[])
     efforts: list[Effort] = Field(default=[])
     always_reasons: bool = False
-    """It reasons more with no effort sent than at its lowest, so `none` gets the lowest."""
+    """It reasons even with no effort sent, so `none` is mapped to its lowest effort."""
     quota: Quota | None = None
     weights: Weights | None = None
 
-    def priced_on(self, day: date) -> Model:
+    def priced_on(self, day: date) -> Self:
         if self.price_change is None or day < self.price_change.on:
             return self
         price = Price(**{name: getattr(self.price_change, name) for name in Price.model_fields})
@@ -116,3 +117,32 @@ class Model(Strict):
     @property
     def wire_name(self) -> str:
         return self.id.partition(":")[2]
+
+
+class Similarity(Strict):
+    """The cosine similarities that decide whether a passage is relevant to a prompt."""
+
+    enough: float = Field(default=0.5, ge=-1, le=1)
+    """At or above this, a passage is relevant whatever its keywords."""
+    needed: float = Field(default=0.2, ge=-1, le=1)
+    """Below this, a passage is irrelevant whatever its keywords."""
+
+
+class Embedder(Strict):
+    api: Literal["fastembed", "openai", "ollama", "hash"]
+    model: str
+    dimensions: int = Field(gt=0, le=limits.MAX_DIMENSIONS)
+    base_url: str | None = _BASE_URL
+    api_key_env: str | None = Field(
+        default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", examples=["ACME_KEY"]
+    )
+    model_file: str = "onnx/model.onnx"
+    """For fastembed: the ONNX file in the Hugging Face repository that `model` names."""
+    pooling: Literal["mean", "cls"] = "mean"
+    similarity: Similarity = Similarity()
+
+
+class Embeddings(Strict):
+    default: str
+    """The provider in use unless EMBEDDING_PROVIDER names another."""
+    providers: dict[str, Embedder]

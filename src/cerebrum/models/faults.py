@@ -1,6 +1,4 @@
-"""Reading a provider's error, in any of its shapes, as a fault."""
-
-from __future__ import annotations
+"""Classifies a provider's error response, in any of its shapes, as one of our error codes."""
 
 import math
 import re
@@ -12,7 +10,8 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from cerebrum import limits
-from cerebrum.models.calls import Fault, ProviderError, Usage
+from cerebrum.models.pricing import Usage
+from cerebrum.models.provider_errors import Fault, ProviderError
 from cerebrum.models.wire import as_json, at
 from cerebrum.secrets import redact
 from cerebrum.text import clip, storable
@@ -34,7 +33,7 @@ _MEANINGS: dict[Fault, str] = {
     "timeout": "the provider timed out",
 }
 
-# These outrank the status, which vendors use loosely. The numbers are Zhipu's.
+# These take precedence over the HTTP status, which vendors use loosely. The numbers are Zhipu's.
 _CODES: dict[Fault, str] = {
     "billing": "insufficient_quota|credit_balance_exhausted|billing_.*|.*spend_limit.*"
     "|.*_usage_limit_exceeded|insufficient_balance|1113|1304|1308|1310",
@@ -70,7 +69,7 @@ _STATUSES: dict[int, Fault] = {
     504: "timeout",
     524: "timeout",
 }
-# An error inside a 200 has only its type to go by.
+# An error inside an HTTP 200 has no status, so its type is mapped to one.
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
     "permission_error": 403,
@@ -88,7 +87,7 @@ class Rejection:
     detail: str
     retry_after_s: float | None
     turned_away: bool
-    """The provider did no work, if this came before any output."""
+    """The provider did no work, provided that the error came before any output."""
 
 
 def failure(
@@ -164,7 +163,7 @@ def _retry_after(headers: Mapping[str, str], error: dict[str, Any], fault: Fault
 
 
 def retry_after(value: str | None) -> float | None:
-    """Retry-After holds seconds or a date."""
+    """Parse a Retry-After header, which holds either seconds or a date."""
     with suppress(ValueError, OverflowError):
         return max(0.0, parsedate_to_datetime(value or "").timestamp() - time.time())
     return _seconds(value)

@@ -1,6 +1,4 @@
-"""Putting a local model into Ollama, the first time a job needs it."""
-
-from __future__ import annotations
+"""Imports a local model into Ollama the first time that a job needs it."""
 
 import asyncio
 import re
@@ -16,10 +14,11 @@ import httpx2
 from cerebrum import limits
 from cerebrum.http_clients import client_for
 from cerebrum.models import downloads, sdks
-from cerebrum.models.calls import Fault, ProviderError, Usage
 from cerebrum.models.endpoints import Endpoint, endpoint_for
 from cerebrum.models.entries import Model, Provider, Weights
 from cerebrum.models.faults import failure
+from cerebrum.models.pricing import Usage
+from cerebrum.models.provider_errors import Fault, ProviderError
 from cerebrum.models.wire import Json, at
 from cerebrum.settings import Environment
 
@@ -28,7 +27,7 @@ PROGRESS_EVERY_S = 1.0
 
 
 class _Setup:
-    """One attempt, shared by every caller that needs the model meanwhile."""
+    """One attempt to install a model, shared by every caller that needs it meanwhile."""
 
     def __init__(self, endpoint: Endpoint, model: Model, weights: Weights) -> None:
         self._endpoint = endpoint
@@ -38,7 +37,7 @@ class _Setup:
         self.task = asyncio.create_task(self._run())
 
     async def _run(self) -> ProviderError | None:
-        """Returns its error, because nobody may be left waiting to catch it."""
+        """Return the error instead of raising it, as every caller may have stopped waiting."""
         try:
             async with await asyncio.to_thread(_client, self._endpoint) as http:
                 await self._bring_up_to_date(http)
@@ -56,7 +55,7 @@ class _Setup:
         try:
             listed = {e["name"].lower(): e.get("digest") for e in response.json()["models"] or ()}
         except (ValueError, LookupError, TypeError):
-            return  # A server without Ollama's own API: the call will say what is wrong.
+            return  # The server lacks Ollama's own API. The model call will report any error.
         name = self._model.wire_name.lower()
         digests = [listed[tag] for tag in (name, f"{name}:latest") if tag in listed]
         if not digests:
@@ -92,7 +91,7 @@ class _Setup:
         raise self._failure("model_not_found", detail)
 
     def _fetch_in_background(self) -> Future[list[downloads.Blob]]:
-        """On a daemon thread, so that a worker told to stop does not wait for a gigabyte."""
+        """Download on a daemon thread, so that a stopping worker does not wait for it."""
         result: Future[list[downloads.Blob]] = Future()
         result.set_running_or_notify_cancel()
 
@@ -168,7 +167,7 @@ async def _read(path: Path) -> AsyncIterator[bytes]:
 
 
 def _cause(error: BaseException) -> str:
-    """The hub's client wraps the real reason in general advice."""
+    """Return the underlying error, which the hub's client wraps in general advice."""
     while not isinstance(error, httpx2.HTTPError) and error.__cause__:
         error = error.__cause__
     if status := getattr(getattr(error, "response", None), "status_code", None):

@@ -1,24 +1,28 @@
-"""The Chat Completions protocol, as OpenAI and the vendors that copy it speak it."""
-
-from __future__ import annotations
+"""The adapter for the Chat Completions protocol, of OpenAI and of compatible servers."""
 
 from itertools import chain, repeat
 
-from cerebrum.models.calls import ToolSpec, Usage
-from cerebrum.models.entries import Provider
-from cerebrum.models.tool_use import Draft, PastTurn, as_object
+from cerebrum.models.calls import AssistantMessage, Message, ToolMessage, ToolSpec, UserMessage
+from cerebrum.models.entries import Provider, SchemaSupport
+from cerebrum.models.pricing import Usage
 from cerebrum.models.wire import (
+    Draft,
     Ending,
     Incoming,
     Json,
     Outgoing,
     Rejected,
     as_json,
+    as_object,
     at,
+    marked_text,
     plausible_usage,
 )
 
 PATH = "/chat/completions"
+SCHEMA_SUPPORT: SchemaSupport = "open"
+SCHEMA_WITH_TOOLS = False
+KEEPS_CALL_IDS = True  # Vendors may read meaning into their own ids, and some reuse them each turn.
 
 _ENDINGS: dict[str, Ending] = {
     "stop": "answered",
@@ -40,10 +44,10 @@ _ENDINGS: dict[str, Ending] = {
 
 def body(provider: Provider, outgoing: Outgoing) -> Json:
     system = [{"role": "system", "content": outgoing.system}] if outgoing.system else []
-    history = [message for turn in outgoing.history for message in messages(provider, turn)]
+    messages = [m for each in outgoing.messages for m in encode_message(provider, each)]
     fields: Json = {
         "model": outgoing.model,
-        "messages": [*system, {"role": "user", "content": outgoing.prompt}, *history],
+        "messages": [*system, *messages],
         provider.max_tokens_field: outgoing.max_output_tokens,
         "stream": True,
         "stream_options": {"include_usage": True},
@@ -62,26 +66,35 @@ def tool(spec: ToolSpec) -> Json:
     return {"type": "function", "function": spec.model_dump()}
 
 
-def messages(provider: Provider, turn: PastTurn) -> list[Json]:
-    fields, *extras = turn.parts or [{}]
+def encode_message(provider: Provider, message: Message) -> list[Json]:
+    match message:
+        case UserMessage():
+            return [{"role": "user", "content": message.text}]
+        case AssistantMessage():
+            return [_assistant_message(provider, message)]
+        case ToolMessage():
+            return [
+                {"role": "tool", "tool_call_id": result.call_id, "content": marked_text(result)}
+                for result in message.parts
+            ]
+
+
+def _assistant_message(provider: Provider, message: AssistantMessage) -> Json:
+    fields, *extras = message.reasoning.blocks if message.reasoning else [{}]
     if not any(extras):
         extras = [provider.call_defaults]
     calls = [
         extra
         | {"id": call.id, "type": "function"}
-        | {"function": {"name": call.name, "arguments": as_json(call.arguments)}}
-        for call, extra in zip(turn.calls, chain(extras, repeat({})), strict=False)
+        | {"function": {"name": call.name, "arguments": call.arguments}}
+        for call, extra in zip(message.tool_calls, chain(extras, repeat({})), strict=False)
     ]
-    said = {"role": "assistant", "content": turn.text or None, "tool_calls": calls}
-    results = [
-        {"role": "tool", "tool_call_id": call.id, "content": call.marked_result}
-        for call in turn.calls
-    ]
-    return [provider.turn_defaults | fields | said, *results]
+    content = {"role": "assistant", "content": message.text or None, "tool_calls": calls}
+    return provider.turn_defaults | fields | content
 
 
 def echo(incoming: Incoming) -> list[Json]:
-    """The message's own fields, then each call's."""
+    """Return the message's extra fields, followed by those of each tool call."""
     parts = [incoming.parts.get("message", {}), *(call.extra for call in incoming.calls)]
     return parts if any(parts) else []
 
@@ -111,13 +124,13 @@ def _read_choice(choice: Json, incoming: Incoming) -> None:
     _read_reasoning(delta, incoming)
     for fragment in delta.get("tool_calls") or ():
         _read_call(fragment, incoming)
-    # Some gateways follow a bad ending with a routine "stop".
+    # Some gateways send a routine "stop" after a finish reason that is an error.
     if (reason := choice.get("finish_reason")) and incoming.ending in (None, "answered"):
         incoming.end(_ENDINGS.get(reason.lower(), "stream_cut"), reason)
 
 
 def _read_reasoning(delta: Json, incoming: Incoming) -> None:
-    """DeepSeek and Zhipu want `reasoning_content` back, and OpenRouter `reasoning_details`."""
+    """Keep `reasoning_content` (DeepSeek, Zhipu) and `reasoning_details` (OpenRouter)."""
     message = incoming.parts.setdefault("message", {})
     if isinstance(delta.get("reasoning_content"), str):
         incoming.extend(message, "reasoning_content", delta["reasoning_content"])
@@ -149,12 +162,12 @@ def _read_call(fragment: Json, incoming: Incoming) -> None:
     draft.pieces.append(incoming.counted(piece))
     if extra := fragment.get("extra_content"):
         draft.extra["extra_content"] = extra
-    if incoming.ending == "answered":  # It was not the end after all.
+    if incoming.ending == "answered":  # The finish reason came too early.
         incoming.ending = None
 
 
 def _begins_another(last: Draft, new: Draft) -> bool:
-    """Vendors leave out ids and indexes, give all calls the same one, or repeat the name."""
+    """Whether `new` starts another call. Vendors omit or reuse ids and indexes, or repeat names."""
     if not (new.name and last.name):
         return False
     if new.name != last.name or (new.id and last.id and new.id != last.id):

@@ -1,13 +1,11 @@
-"""OpenAI's Responses protocol."""
-
-from __future__ import annotations
+"""The adapter for OpenAI's Responses protocol."""
 
 from collections.abc import Iterable
 
-from cerebrum.models.calls import ToolSpec
-from cerebrum.models.entries import Provider
-from cerebrum.models.tool_use import Draft, PastTurn
+from cerebrum.models.calls import AssistantMessage, Message, ToolMessage, ToolSpec, UserMessage
+from cerebrum.models.entries import Provider, SchemaSupport
 from cerebrum.models.wire import (
+    Draft,
     Ending,
     Incoming,
     Json,
@@ -15,10 +13,15 @@ from cerebrum.models.wire import (
     Rejected,
     as_json,
     at,
+    marked_text,
     plausible_usage,
+    replay_blocks,
 )
 
 PATH = "/responses"
+SCHEMA_SUPPORT: SchemaSupport = "open"
+SCHEMA_WITH_TOOLS = True
+KEEPS_CALL_IDS = False
 
 _ENDINGS: dict[str, Ending] = {
     "completed": "answered",
@@ -28,10 +31,9 @@ _ENDINGS: dict[str, Ending] = {
 
 
 def body(provider: Provider, outgoing: Outgoing) -> Json:
-    history = [item for turn in outgoing.history for item in messages(provider, turn)]
     fields: Json = {
         "model": outgoing.model,
-        "input": [{"role": "user", "content": outgoing.prompt}, *history],
+        "input": [item for each in outgoing.messages for item in encode_message(provider, each)],
         "max_output_tokens": outgoing.max_output_tokens,
         "stream": True,
         "store": False,
@@ -49,23 +51,35 @@ def body(provider: Provider, outgoing: Outgoing) -> Json:
 
 
 def tool(spec: ToolSpec) -> Json:
-    # Left to be strict, it would make every optional argument required.
+    # Strict mode, the default, would make every optional argument required.
     return {"type": "function", **spec.model_dump(), "strict": False}
 
 
-def messages(provider: Provider, turn: PastTurn) -> list[Json]:
-    items = [{"role": "assistant", "content": turn.text}] if turn.text and not turn.parts else []
-    for part, c in turn.interleaved("function_call"):
-        fields = {"call_id": c.id, "name": c.name, "arguments": as_json(c.arguments)} if c else {}
-        items.append(part | fields)
-    return items + [
-        {"type": "function_call_output", "call_id": call.id, "output": call.marked_result}
-        for call in turn.calls
-    ]
+def encode_message(provider: Provider, message: Message) -> list[Json]:
+    match message:
+        case UserMessage():
+            return [{"role": "user", "content": message.text}]
+        case AssistantMessage():
+            return _assistant_items(message)
+        case ToolMessage():
+            return [
+                {"type": "function_call_output", "call_id": r.call_id, "output": marked_text(r)}
+                for r in message.parts
+            ]
+
+
+def _assistant_items(message: AssistantMessage) -> list[Json]:
+    needs_text = message.text and not message.reasoning  # Reasoning blocks include the text.
+    items = [{"role": "assistant", "content": message.text}] if needs_text else []
+    for item, call in replay_blocks(message, "function_call"):
+        if call:
+            item = item | {"call_id": call.id, "name": call.name, "arguments": call.arguments}
+        items.append(item)
+    return items
 
 
 def echo(incoming: Incoming) -> list[Json]:
-    """Nothing is stored at the provider, so reasoning can go back only in its encrypted form."""
+    """The provider stores nothing, so reasoning can be sent back only in encrypted form."""
     items = list(incoming.parts.values())
     reasoning = [item for item in items if item.get("type") == "reasoning"]
     if not reasoning or not all(item.get("encrypted_content") for item in reasoning):
@@ -84,7 +98,7 @@ def read(event: Json, incoming: Incoming) -> None:
             incoming.add(event["delta"])
         case "response.output_item.added" if at(event, "item", "type") == "function_call":
             incoming.started = True
-            incoming.calls.append(Draft())  # Filled in at the close.
+            incoming.calls.append(Draft())  # Filled in when the response closes.
         case "response.output_item.done" if event.get("item"):
             incoming.counted(
                 as_json(event["item"]) if event["item"].get("type") != "message" else ""
@@ -127,7 +141,7 @@ def _close(response: Json, status: str, incoming: Incoming) -> None:
 
 
 def _take_calls(output: list[Json], incoming: Incoming) -> bool:
-    """Whether each call that was begun is whole. Gateways send items once or twice, either way."""
+    """Collect the calls, which gateways send once or twice. Return whether all are complete."""
     if len(_calls(output)) > len(_calls(incoming.parts.values())):
         incoming.parts = dict(enumerate(output))
     begun, items = len(incoming.calls), _calls(incoming.parts.values())

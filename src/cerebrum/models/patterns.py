@@ -1,6 +1,4 @@
-"""Patterns that name models, as in `allow` and `deny`. Workflow code may import this."""
-
-from __future__ import annotations
+"""Patterns that match models, as in the team controls' `allow` and `deny`."""
 
 from fnmatch import fnmatchcase
 
@@ -10,7 +8,7 @@ POOLS = ("free", "paid")
 
 
 def matches(pattern: str, model: Model) -> bool:
-    """`free:` and `paid:` select by tier; any other pattern is a glob over the whole id."""
+    """Whether the model matches. `free:` and `paid:` select by tier; others are globs on the id."""
     pool, colon, name = pattern.partition(":")
     if colon and pool in POOLS:
         in_pool = (model.tier == "free") == (pool == "free")

@@ -1,16 +1,34 @@
-"""What a call costs, in whole micro-dollars, rounded up. Workflow code may import this.
+"""The token usage of a call, and its cost in whole micro-dollars, rounded up.
 
 A rate in USD per million tokens is also micro-dollars per token.
 """
-
-from __future__ import annotations
 
 import math
 from fractions import Fraction
 from functools import lru_cache
 
-from cerebrum.models.calls import Usage
+from pydantic import BaseModel
+
 from cerebrum.models.entries import Price, Rates
+
+
+class Usage(BaseModel, frozen=True):
+    """Each token is in exactly one of the first four counts."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+    reasoning: int = 0
+    """The part of `output` that was reasoning."""
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+    @property
+    def total(self) -> int:
+        return self.prompt + self.output
 
 
 def cost(price: Price, usage: Usage) -> int:
@@ -25,7 +43,7 @@ def cost(price: Price, usage: Usage) -> int:
 
 
 def worst_case(price: Price, input_tokens: int, output_tokens: int) -> int:
-    """The most that a call within these bounds can cost, whatever the provider caches."""
+    """Return the most that a call within these bounds can cost, whatever the provider caches."""
     return max(
         math.ceil(input_tokens * max(_input_rates(rates)) + output_tokens * _exact(rates.output))
         for rates in _reachable(price, input_tokens)
@@ -33,7 +51,7 @@ def worst_case(price: Price, input_tokens: int, output_tokens: int) -> int:
 
 
 def _reachable(price: Price, prompt_tokens: int) -> list[Rates]:
-    """The rates for prompts up to this long, the longest prompt's last."""
+    """Return the rates for prompts up to this long, in order of prompt length."""
     passed = (step for step in price.steps if prompt_tokens > step.above_tokens)
     return [price, *sorted(passed, key=lambda step: step.above_tokens)]
 
@@ -45,5 +63,5 @@ def _input_rates(rates: Rates) -> list[Fraction]:
 
 @lru_cache(maxsize=1024)
 def _exact(rate: float) -> Fraction:
-    """The decimal that the catalog says, not the nearest binary fraction."""
+    """Return the decimal written in the catalog, not the nearest binary fraction."""
     return Fraction(repr(rate))

@@ -1,9 +1,7 @@
-"""Whether a provider can be given a reply schema natively, without a 400 or a change of meaning.
+"""Decides whether a provider can enforce a reply schema, without an error or a change of meaning.
 
 Providers document only subsets of JSON Schema, so anything not known to work goes in the prompt.
 """
-
-from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -52,7 +50,7 @@ def native_schema(schema: JsonSchema, support: SchemaSupport) -> NativeSchema | 
 
 
 def _parts(schema: Any, depth: int) -> Iterator[Any]:
-    """The schema and each one within it; None stands for any that lies too deep."""
+    """Yield the schema and each subschema, with None for any that is nested too deep."""
     yield schema if depth >= 0 else None
     if depth < 0 or not isinstance(schema, dict):
         return
@@ -64,7 +62,7 @@ def _parts(schema: Any, depth: int) -> Iterator[Any]:
 
 
 def _is_plain(part: Any) -> bool:
-    """It uses only common keywords, and describes every property that it requires."""
+    """Whether it uses only common keywords, and describes every property that it requires."""
     return (
         isinstance(part, dict)
         and part.keys() <= _SHAPE | _NOTES | _BOUNDS
@@ -79,7 +77,7 @@ def _is_plain(part: Any) -> bool:
 
 
 def _is_full(part: JsonSchema) -> bool:
-    """An object lists its properties, and an array its items."""
+    """Whether an object lists its properties, and an array its items."""
     return ("object" not in _types(part) or bool(part.get("properties"))) and (
         "array" not in _types(part) or "items" in part
     )
@@ -104,7 +102,7 @@ def _types(part: JsonSchema) -> list[str]:
 
 
 def _spelt_out(schema: JsonSchema) -> JsonSchema:
-    """The same schema, listing each required property: a grammar writes only those listed."""
+    """Return the schema with every required property listed, as a grammar writes only those."""
     listed = schema.get("properties", {})
     unlisted = [name for name in schema.get("required", ()) if name not in listed]
     if not unlisted or schema.get("additionalProperties", True) is not True:

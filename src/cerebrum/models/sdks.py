@@ -1,6 +1,4 @@
-"""The official SDKs, behind one small client. Importing this module does not import them."""
-
-from __future__ import annotations
+"""One streaming client over the official SDKs, which are imported only on first use."""
 
 import importlib
 import json
@@ -35,12 +33,12 @@ _NEVER_SENT = (
     httpx2.LocalProtocolError,
     UnicodeEncodeError,
 )
-# Two threads that import one package can each be handed it half made.
+# Two threads that import one package at once can each get it partly initialised.
 _importing = threading.Lock()
 
 
 class Broken(Exception):
-    """The connection failed, or what came over it was not a stream."""
+    """The connection failed, or the response was not a stream."""
 
     def __init__(self, detail: str, *, sent: bool = True, timed_out: bool = False) -> None:
         super().__init__(detail)
@@ -49,7 +47,7 @@ class Broken(Exception):
 
 
 class Client:
-    """One endpoint's SDK client. Making one blocks, so do it in a thread."""
+    """The SDK client for one endpoint. Its constructor blocks, so call it in a thread."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         # The two SDKs share their shape, but no base class.
@@ -71,7 +69,7 @@ class Client:
         )
 
     async def stream(self, path: str, body: Json, on_event: Callable[[Json], None]) -> None:
-        """Hand over each event as plain JSON. Raises `Rejected` or `Broken`.
+        """Pass each event to `on_event` as plain JSON. Raises `Rejected` or `Broken`.
 
         The SDKs' typed events are not validated, so they would add cost and no safety.
         """
@@ -103,7 +101,7 @@ class Client:
         await self._client.close()
 
     def _headers(self, endpoint: Endpoint) -> dict[str, object]:
-        """Cancel the headers that the SDK takes from os.environ, which are meant for its maker."""
+        """Omit the headers that the SDK takes from os.environ, unless calling its own vendor."""
         ambient = []
         if not endpoint.is_sdk_home:
             lines = os.environ.get(f"{endpoint.sdk.upper()}_CUSTOM_HEADERS", "").split("\n")
@@ -133,7 +131,7 @@ def load(sdk: Sdk) -> ModuleType:
 
 
 async def _expect_stream(response: httpx2.Response) -> None:
-    """The SDKs read a 200 that holds an error, or a proxy's web page, as an empty stream."""
+    """Raise if a 200 holds an error or a proxy's page, which the SDKs read as an empty stream."""
     kind = response.headers.get("content-type", "")
     if not kind.startswith(("application/json", "text/html")):
         return

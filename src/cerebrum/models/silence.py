@@ -1,7 +1,5 @@
 """The idle timeout of a stream that stays open and carries no output."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -11,7 +9,7 @@ from cerebrum.models.wire import Incoming
 from cerebrum.spec.scenario import Effort
 
 REASONING_FACTOR = 5
-"""A model that may be reasoning unseen gets this many times `idle_timeout_s`."""
+"""A model that may be reasoning without output gets this many times `idle_timeout_s`."""
 _LOOKS = 10
 
 
@@ -30,7 +28,7 @@ async def idle_timeout(seconds: float, incoming: Incoming, *, reasons: bool) -> 
         heard, heard_at = incoming.outputs, loop.time()
         timer: asyncio.TimerHandle
 
-        # On a timer, so that a stream of many small pieces pays nothing for it.
+        # Polled on a timer, so that a stream of many small chunks has no added cost per chunk.
         def look() -> None:
             nonlocal heard, heard_at, timer
             if incoming.outputs != heard:

@@ -1,18 +1,17 @@
-"""Ollama cuts a prompt that is too long, and answers as if it had not. This notices."""
-
-from __future__ import annotations
+"""Detects that Ollama has truncated a prompt or a reply, which it does not report."""
 
 from contextlib import suppress
 
 import httpx2
 
-from cerebrum.models.calls import Usage
+from cerebrum.models.calls import AssistantMessage, ToolMessage
 from cerebrum.models.endpoints import Endpoint
 from cerebrum.models.entries import Model, Provider
 from cerebrum.models.faults import failure
-from cerebrum.models.wire import Incoming, Outgoing, as_json
+from cerebrum.models.pricing import Usage
+from cerebrum.models.wire import Incoming, Outgoing
 
-# Far above the average of any real text, so that no prompt which fits is turned away.
+# Far above the average of any real text, so that no prompt which fits is rejected.
 _MOST_CHARS_PER_TOKEN = 16
 # Shorter exchanges fit any window, and are not worth a second request.
 _SMALLEST_WINDOW = 256
@@ -20,11 +19,15 @@ _ASK_TIMEOUT_S = 5
 
 
 def check_prompt(model: Model, outgoing: Outgoing) -> None:
-    """Spare the CPU a prompt that cannot fit. A word is at least one token."""
+    """Reject a prompt that cannot fit, before it uses any CPU. A word is at least one token."""
     window = model.context_tokens
-    texts = [outgoing.system or "", outgoing.prompt, *(t.description for t in outgoing.tools)]
-    for turn in outgoing.history:
-        texts += [turn.text, *(f"{as_json(call.arguments)} {call.result}" for call in turn.calls)]
+    texts = [outgoing.system or "", *(tool.description for tool in outgoing.tools)]
+    for message in outgoing.messages:
+        texts += (
+            [r.text for r in message.parts] if isinstance(message, ToolMessage) else [message.text]
+        )
+        if isinstance(message, AssistantMessage):
+            texts += [call.arguments for call in message.tool_calls]
     text = " ".join(texts)
     if len(text) > window * _MOST_CHARS_PER_TOKEN or len(text.split()) > window:
         raise failure(model.id, "context_overflow", f"it holds {window:,} tokens", Usage())
@@ -38,11 +41,11 @@ async def check_reply(
     outgoing: Outgoing,
     incoming: Incoming,
 ) -> None:
-    """A cut prompt is reported as filling the window, and a full window forgets its start."""
+    """Fail the reply if the window was full: Ollama has then dropped the start of the prompt."""
     usage = incoming.usage
     if usage is None:
         return
-    # It calls a reply that ran into the cap finished, if it holds a call or went over Responses.
+    # Ollama reports a reply that hit the cap as finished if it has a call or came over Responses.
     unsure = incoming.calls or provider.api == "openai_responses"
     if unsure and usage.output >= outgoing.max_output_tokens:
         incoming.end("reply_truncated", "max_output_tokens")
@@ -53,7 +56,7 @@ async def check_reply(
 
 
 async def _loaded_window(http: httpx2.AsyncClient, endpoint: Endpoint, model: Model) -> int | None:
-    """The window is the server's setting, and can be smaller than the catalog says."""
+    """Return the server's context window, which can be smaller than the catalog's."""
     names = (model.wire_name, f"{model.wire_name}:latest")
     with suppress(httpx2.HTTPError, ValueError, LookupError, TypeError):
         response = await http.get(

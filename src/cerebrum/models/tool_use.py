@@ -1,158 +1,135 @@
-"""Tools and a loop's history, put into a form that every wire protocol takes, and back."""
+"""Prepares a request for one model, and builds the message that the model's stream amounts to."""
 
-from __future__ import annotations
-
-import json
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import chain, count
-from typing import Any
 
-from pydantic import BaseModel
-
-from cerebrum.errors import InputError
-from cerebrum.models.calls import Exchange, ToolCall, ToolResult, ToolSpec, Turn
-from cerebrum.models.entries import Api
+from cerebrum.models.adapters import ADAPTERS
+from cerebrum.models.calls import (
+    AssistantMessage,
+    Message,
+    ReasoningPart,
+    Request,
+    TextPart,
+    ToolCall,
+    ToolMessage,
+    ToolResult,
+    ToolSpec,
+    UserMessage,
+)
+from cerebrum.models.effort import effort_for
+from cerebrum.models.entries import Api, Model, Provider
+from cerebrum.models.reply_schemas import native_schema
+from cerebrum.models.wire import Incoming, Outgoing, as_json, as_object
 from cerebrum.text import storable
-from cerebrum.values import as_text, clean
+from cerebrum.values import clean
 
-Json = dict[str, Any]
-
+_SCHEMA_INSTRUCTION = "Reply with JSON only, and nothing around it. It must match this JSON Schema:"
+_TOOLS_FIRST = "Call tools for as long as you need. The next line is about your last message only."
 _ILLEGAL = re.compile(r"[^A-Za-z0-9_-]")
 _LONGEST_NAME = 64
-# Providers refuse these at the root of a tool's schema. The tool still checks its own arguments.
+# Providers reject these at the root of a tool's schema. The tool still checks its own arguments.
 _NOT_AT_ROOT = {"$schema", "$id", "anyOf", "oneOf", "allOf", "not", "enum"}
 
 
-class Native(BaseModel, frozen=True):
-    """What `Turn.native` holds."""
-
-    api: Api
-    parts: list[Json]
-    """In the adapter's own layout. Arguments are left out: the turn's calls have them."""
-    tokens: int
-    """The most reasoning tokens that the parts stand for, however short they are."""
-
-
-@dataclass
-class Draft:
-    """A call that is still arriving."""
-
-    id: str = ""
-    name: str = ""
-    position: int | None = None
-    pieces: list[str] = field(default_factory=list)
-    whole: Any = None
-    """Arguments that came at once, which count only if no pieces follow."""
-    extra: Json = field(default_factory=dict)
-
-    @property
-    def arguments(self) -> str:
-        text = "".join(self.pieces) or as_text(self.whole or "")
-        return storable(text) if text.strip() not in ("", "null") else "{}"
-
-
-@dataclass(frozen=True)
-class PastCall:
-    id: str
-    name: str
-    arguments: Json
-    result: str
-    is_error: bool
-
-    @property
-    def marked_result(self) -> str:
-        """For the protocols that have no field for a failure."""
-        unmarked = self.is_error and self.result[:5].lower() != "error"
-        return f"Error: {self.result}" if unmarked else self.result
-
-
-@dataclass(frozen=True)
-class PastTurn:
-    text: str
-    calls: list[PastCall]
-    parts: list[Json]
-    hidden_tokens: int
-
-    def interleaved(self, kind: str) -> Iterator[tuple[Json, PastCall | None]]:
-        """Each part, with the call that it stands for if it is of this kind."""
-        calls = iter(self.calls)
-        for part in self.parts:
-            if part.get("type") != kind:
-                yield part, None
-            elif call := next(calls, None):
-                yield part, call
-        for call in calls:
-            yield {"type": kind}, call
-
-
-class ToolNames:
-    """`server.tool` goes as `server__tool`. A name that is already legal is never changed."""
-
-    def __init__(self, tools: Iterable[ToolSpec]) -> None:
-        names = sorted({tool.name for tool in tools}, key=lambda name: (_legal(name) != name, name))
-        taken: set[str] = set()
-        self._sent = {name: _unused(_legal(name), taken) for name in names}
-        self._own = {sent: name for name, sent in self._sent.items()}
-
-    def sent(self, name: str) -> str:
-        return self._sent.get(name) or _legal(name)
-
-    def own(self, name: str) -> str:
-        return self._own.get(name, name)
-
-
-def offered(tool: ToolSpec, names: ToolNames) -> ToolSpec:
-    schema = {key: value for key, value in tool.parameters.items() if key not in _NOT_AT_ROOT}
-    return ToolSpec(
-        name=names.sent(tool.name),
-        description=storable(tool.description),
-        parameters=clean({"properties": {}} | schema | {"type": "object"}),
+def fit(provider: Provider, model: Model, request: Request) -> Outgoing:
+    adapter, system, native = ADAPTERS[provider.api], request.system, None
+    if request.reply_schema is not None:
+        support = provider.schemas or adapter.SCHEMA_SUPPORT
+        # On a compatible server, an enforced schema may rule out calling a tool.
+        takes_both = adapter.SCHEMA_WITH_TOOLS and provider.base_url is None and not provider.local
+        if "json_schema" in model.features and (not request.tools or takes_both):
+            native = native_schema(request.reply_schema, support)
+        # The model never sees a grammar. Small models answer worse when also shown the schema, so
+        # it is shown only if it has descriptions.
+        if native is None or (support == "grammar" and native.annotated):
+            instruction = f"{_SCHEMA_INSTRUCTION}\n{as_json(request.reply_schema)}"
+            if request.tools:
+                instruction = f"{_TOOLS_FIRST}\n{instruction}"
+            system = f"{system}\n\n{instruction}" if system else instruction
+    effort = effort_for(model, request.effort)
+    translated = provider.effort_bodies.get(effort) if effort else None
+    names = _wire_names(request.tools)
+    cache_priced = all(rates.cache_write is not None for rates in (model.price, *model.price.steps))
+    return Outgoing(
+        model=model.wire_name,
+        messages=list(_prepare_messages(provider.api, request.messages, names)),
+        system=storable(system) if system else None,
+        native=native,
+        effort=effort if translated is None else None,
+        max_output_tokens=min(request.max_output_tokens, model.max_output_tokens),
+        vendor_fields=provider.extra_body | (translated or {}),
+        tools=[_prepare_tool(tool, names[tool.name]) for tool in request.tools],
+        cache=bool(request.tools) and cache_priced,
     )
 
 
-def past_turns(api: Api, history: list[Exchange], names: ToolNames) -> list[PastTurn]:
-    taken: set[str] = set()
-
-    def past(call: ToolCall, result: ToolResult) -> PastCall:
-        # Chat vendors may read meaning into their own ids, and some reuse them each turn.
-        id = storable(call.id) if api == "openai_chat" else _unused(_legal(call.id), taken)
-        text = storable(result.text) if result.text.strip() else "(no output)"
-        # Broken arguments would get the whole request refused. The result says what was wrong.
-        arguments = as_object(call.arguments) or {}
-        return PastCall(id, names.sent(call.name), arguments, text, result.is_error)
-
-    turns = []
-    for exchange in history:
-        calls = [past(*pair) for pair in zip(exchange.turn.calls, exchange.results, strict=True)]
-        native = Native.model_validate(exchange.turn.native) if exchange.turn.native else None
-        parts, tokens = (native.parts, native.tokens) if native and native.api == api else ([], 0)
-        turns.append(PastTurn(storable(exchange.turn.text), calls, parts, tokens))
-    return turns
-
-
-def new_turn(
-    text: str, drafts: list[Draft], native: Native | None, names: ToolNames, number: int
-) -> Turn:
+def build_message(api: Api, request: Request, incoming: Incoming, tokens: int) -> AssistantMessage:
+    """Return the message of a finished stream. `tokens` is an upper bound on its reasoning."""
+    if not incoming.calls:
+        if incoming.announced_calls:
+            raise ValueError("it announced a tool call, and sent none")
+        return AssistantMessage.of(incoming.text())
+    if not request.tools:
+        raise ValueError("it called a tool, and none was offered")
+    names = {wire_name: name for name, wire_name in _wire_names(request.tools).items()}
+    turn = 1 + sum(isinstance(message, AssistantMessage) for message in request.messages)
     taken: set[str] = set()
     calls = [
         ToolCall(
-            id=_unused(storable(draft.id) or f"call_{number}_{place}", taken),
-            name=names.own(storable(draft.name)),
-            arguments=draft.arguments,
+            id=_unused(storable(call.id) or f"call_{turn}_{number}", taken),
+            name=names.get(call.name, storable(call.name)),
+            arguments=call.arguments,
         )
-        for place, draft in enumerate(drafts, 1)
+        for number, call in enumerate(incoming.calls, 1)
     ]
-    return Turn(text=text, calls=calls, native=native and clean(native.model_dump()))
+    reasoning = None
+    if blocks := ADAPTERS[api].echo(incoming):
+        reasoning = ReasoningPart(**clean({"api": api, "blocks": blocks, "tokens": tokens}))
+    return AssistantMessage.of(incoming.text(), calls, reasoning)
 
 
-def as_object(text: str) -> Json | None:
-    with suppress(ValueError, RecursionError, InputError):
-        if isinstance(value := clean(json.loads(text)), dict):
-            return value
-    return None
+def _prepare_messages(
+    api: Api, messages: list[Message], names: dict[str, str]
+) -> Iterator[Message]:
+    """Yield the messages with text, names, ids and arguments that the provider will accept."""
+    taken: set[str] = set()
+
+    def prepare_call(call: ToolCall) -> ToolCall:
+        id = storable(call.id) if ADAPTERS[api].KEEPS_CALL_IDS else _unused(_legal(call.id), taken)
+        # Invalid arguments would get the whole request rejected. The result reports the error.
+        arguments = as_json(as_object(call.arguments) or {})
+        return ToolCall(id=id, name=names.get(call.name) or _legal(call.name), arguments=arguments)
+
+    def prepare_result(call: ToolCall, result: ToolResult) -> ToolResult:
+        text = storable(result.text) if result.text.strip() else "(no output)"
+        return ToolResult(text=text, is_error=result.is_error, call_id=call.id)
+
+    calls: list[ToolCall] = []
+    for message in messages:
+        match message:
+            case UserMessage():
+                yield UserMessage(parts=[TextPart(text=storable(message.text))])
+            case AssistantMessage(reasoning=reasoning):
+                calls = [prepare_call(call) for call in message.tool_calls]
+                readable = reasoning if reasoning and reasoning.api == api else None
+                yield AssistantMessage.of(storable(message.text), calls, readable)
+            case ToolMessage():
+                pairs = zip(calls, message.parts, strict=True)
+                yield ToolMessage(parts=[prepare_result(*pair) for pair in pairs])
+
+
+def _prepare_tool(tool: ToolSpec, name: str) -> ToolSpec:
+    schema = {key: value for key, value in tool.parameters.items() if key not in _NOT_AT_ROOT}
+    parameters = clean({"properties": {}} | schema | {"type": "object"})
+    return ToolSpec(name=name, description=storable(tool.description), parameters=parameters)
+
+
+def _wire_names(tools: Iterable[ToolSpec]) -> dict[str, str]:
+    """Map each name to the one sent: `server.tool` to `server__tool`. A legal name is kept."""
+    names = sorted({tool.name for tool in tools}, key=lambda name: (_legal(name) != name, name))
+    taken: set[str] = set()
+    return {name: _unused(_legal(name), taken) for name in names}
 
 
 def _legal(name: str) -> str:

@@ -1,64 +1,61 @@
-"""What the adapters share: the request as it will be sent, and the reply as it arrives."""
-
-from __future__ import annotations
+"""The interface of a protocol adapter, and the types and helpers that all adapters use."""
 
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from cerebrum import limits
-from cerebrum.models.calls import Fault, Request, ToolSpec, Usage
-from cerebrum.models.effort import effort_for
-from cerebrum.models.entries import Model, Provider
-from cerebrum.models.reply_schemas import NativeSchema, native_schema
-from cerebrum.models.tool_use import Draft, PastTurn, ToolNames, offered, past_turns
+from cerebrum.errors import InputError
+from cerebrum.models.calls import AssistantMessage, Message, ToolCall, ToolResult, ToolSpec
+from cerebrum.models.entries import Provider, SchemaSupport
+from cerebrum.models.pricing import Usage
+from cerebrum.models.provider_errors import Fault
+from cerebrum.models.reply_schemas import NativeSchema
 from cerebrum.spec.scenario import Effort
 from cerebrum.text import storable
+from cerebrum.values import as_text, clean
 
 Json = dict[str, Any]
 Ending = Literal["answered"] | Fault
 
-_SCHEMA_INSTRUCTION = "Reply with JSON only, and nothing around it. It must match this JSON Schema:"
-_TOOLS_FIRST = "Call tools for as long as you need. The next line is about your last message only."
 _MOST_TOKENS = 10**9
 
 
 @dataclass(frozen=True)
 class Outgoing:
-    """A request, fitted to one model."""
+    """A request, prepared for one model. Each tool call's arguments are a valid JSON object."""
 
     model: str
-    prompt: str
+    messages: list[Message]
     system: str | None
     native: NativeSchema | None
     effort: Effort | None
-    """None also when the catalog translates the effort itself."""
+    """Also None if the catalog's `effort_bodies` has put the effort in `vendor_fields`."""
     max_output_tokens: int
     vendor_fields: Json
     tools: list[ToolSpec]
-    history: list[PastTurn]
-    names: ToolNames
     cache: bool
-    """The next turn will repeat this one's input, and the catalog prices keeping it."""
+    """The next turn will repeat this one's input, and the catalog has a price for caching it."""
 
 
-class Adapter(Protocol):
-    """One wire protocol. Adapters do no I/O."""
+@dataclass
+class Draft:
+    """A tool call that is still being streamed."""
 
-    PATH: str
+    id: str = ""
+    name: str = ""
+    position: int | None = None
+    pieces: list[str] = field(default_factory=list)
+    whole: Any = None
+    """Arguments that came in one event. They are used only if no pieces follow."""
+    extra: Json = field(default_factory=dict)
 
-    def body(self, provider: Provider, outgoing: Outgoing) -> Json: ...
-
-    def tool(self, spec: ToolSpec) -> Json: ...
-
-    def messages(self, provider: Provider, turn: PastTurn) -> list[Json]:
-        """A past turn, and its results."""
-
-    def read(self, event: Json, incoming: Incoming) -> None: ...
-
-    def echo(self, incoming: Incoming) -> list[Json]:
-        """The parts of a finished turn that must go back with it, if any."""
+    @property
+    def arguments(self) -> str:
+        text = "".join(self.pieces) or as_text(self.whole or "")
+        return storable(text) if text.strip() not in ("", "null") else "{}"
 
 
 class Rejected(Exception):
@@ -73,27 +70,27 @@ class Rejected(Exception):
 
 
 class Incoming:
-    """A reply so far."""
+    """The reply that a stream has delivered so far."""
 
     def __init__(self, on_text: Callable[[str], None]) -> None:
         self.started = False
         """The model has generated something, if only reasoning."""
         self.outputs = 0
-        """How many pieces of output have come. A ping or an empty delta is none."""
+        """The number of output chunks received, not counting pings and empty deltas."""
         self.reasoning = False
         """The provider has opened a block of reasoning, whose text it may not send."""
         self.opening_usage: Usage | None = None
-        """What the provider reported before any output."""
+        """The usage that the provider reported before any output."""
         self.ending: Ending | None = None
         self.reason = ""
-        """The provider's own word for the ending."""
+        """The finish reason in the provider's own words."""
         self.refusing = False
         self.counts: Json = {}
         """Running totals, for a protocol that reports usage in parts."""
         self.usage: Usage | None = None
         self.calls: list[Draft] = []
         self.parts: dict[object, Json] = {}
-        """Blocks or items in their order, under the protocol's own index."""
+        """Content blocks or items in order, keyed by the protocol's own index."""
         self._on_text = on_text
         self._pieces: list[str] = []
         self._half_pair = ""
@@ -108,7 +105,7 @@ class Incoming:
         self._emit(piece)
 
     def counted(self, piece: str) -> str:
-        """All that is kept passes through here, so that an endless stream cannot fill memory."""
+        """Count the piece against the size limit, so that an endless stream cannot fill memory."""
         self.started = True
         self.outputs += bool(piece)
         self._length += len(piece)
@@ -129,6 +126,10 @@ class Incoming:
     def is_answering(self) -> bool:
         return bool(self._pieces or self.calls)
 
+    @property
+    def announced_calls(self) -> bool:
+        return self.reason.lower() in ("tool_use", "tool_calls", "function_call")
+
     def text(self) -> str:
         return "".join(self._pieces)
 
@@ -138,41 +139,52 @@ class Incoming:
             self._on_text(piece)
 
 
-def fit(provider: Provider, model: Model, request: Request) -> Outgoing:
-    system, native = request.system, None
-    if request.reply_schema is not None:
-        support = provider.schemas or ("closed" if provider.api == "anthropic" else "open")
-        if "json_schema" in model.features and (not request.tools or _takes_both(provider)):
-            native = native_schema(request.reply_schema, support)
-        # The model never sees a grammar. Small models answer worse when shown the schema too, so
-        # it is shown only if it has something to say to them.
-        if native is None or (support == "grammar" and native.annotated):
-            instruction = f"{_SCHEMA_INSTRUCTION}\n{as_json(request.reply_schema)}"
-            if request.tools:
-                instruction = f"{_TOOLS_FIRST}\n{instruction}"
-            system = f"{system}\n\n{instruction}" if system else instruction
-    effort = effort_for(model, request.effort)
-    translated = provider.effort_bodies.get(effort) if effort else None
-    names = ToolNames(request.tools)
-    cache_priced = all(rates.cache_write is not None for rates in (model.price, *model.price.steps))
-    return Outgoing(
-        model=model.wire_name,
-        prompt=storable(request.prompt),
-        system=storable(system) if system else None,
-        native=native,
-        effort=effort if translated is None else None,
-        max_output_tokens=min(request.max_output_tokens, model.max_output_tokens),
-        vendor_fields=provider.extra_body | (translated or {}),
-        tools=[offered(tool, names) for tool in request.tools],
-        history=past_turns(provider.api, request.history, names),
-        names=names,
-        cache=bool(request.tools) and cache_priced,
-    )
+class Adapter(Protocol):
+    """A module that translates messages to one wire protocol and back. It does no I/O."""
+
+    PATH: str
+    SCHEMA_SUPPORT: SchemaSupport
+    """The default for a provider's `schemas`."""
+    SCHEMA_WITH_TOOLS: bool
+    """Whether the vendor's own API can enforce a reply schema while tools are offered."""
+    KEEPS_CALL_IDS: bool
+    """Whether call ids are sent back unchanged. Otherwise they are made legal and unique."""
+
+    def body(self, provider: Provider, outgoing: Outgoing) -> Json: ...
+
+    def tool(self, spec: ToolSpec) -> Json: ...
+
+    def encode_message(self, provider: Provider, message: Message) -> list[Json]: ...
+
+    def read(self, event: Json, incoming: Incoming) -> None: ...
+
+    def echo(self, incoming: Incoming) -> list[Json]:
+        """Return the blocks of a finished reply that must be sent back, without call arguments."""
 
 
-def _takes_both(provider: Provider) -> bool:
-    """Elsewhere than at Anthropic and OpenAI, an enforced schema may rule out calling a tool."""
-    return provider.api != "openai_chat" and provider.base_url is None and not provider.local
+def replay_blocks(message: AssistantMessage, kind: str) -> Iterator[tuple[Json, ToolCall | None]]:
+    """Yield each block to send back. Those of type `kind` are paired with the tool calls."""
+    calls = iter(message.tool_calls)
+    for block in message.reasoning.blocks if message.reasoning else ():
+        if block.get("type") != kind:
+            yield block, None
+        elif call := next(calls, None):
+            yield block, call
+    for call in calls:
+        yield {"type": kind}, call
+
+
+def marked_text(result: ToolResult) -> str:
+    """Return the text, marked if it is an error, for protocols that have no field for that."""
+    unmarked = result.is_error and result.text[:5].lower() != "error"
+    return f"Error: {result.text}" if unmarked else result.text
+
+
+def as_object(text: str) -> Json | None:
+    with suppress(ValueError, RecursionError, InputError):
+        if isinstance(value := clean(json.loads(text)), dict):
+            return value
+    return None
 
 
 def as_json(value: object) -> str:
@@ -180,7 +192,7 @@ def as_json(value: object) -> str:
 
 
 def at(value: Any, *path: str) -> Any:
-    """What lies at a path of keys, or None: providers leave out, or null, almost anything."""
+    """Return the value at a path of keys, or None: providers omit or null almost anything."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
@@ -189,7 +201,7 @@ def at(value: Any, *path: str) -> Any:
 def plausible_usage(
     prompt: Any, output: Any, *, cache_read: Any, cache_write: Any, reasoning: Any, inclusive: bool
 ) -> Usage | None:
-    """Usage from a provider's counts. `inclusive` says that `prompt` includes the cached ones."""
+    """Return the usage, or None if implausible. `inclusive`: `prompt` includes cached tokens."""
     counts = [prompt, output, cache_read or 0, cache_write or 0, reasoning or 0]
     if not all(type(count) in (int, float) and 0 <= count <= _MOST_TOKENS for count in counts):
         return None

@@ -1,6 +1,4 @@
-"""Running a set of fixtures, judging each, and storing new recordings."""
-
-from __future__ import annotations
+"""Runs a set of fixtures, compares each with its recording, and stores updated recordings."""
 
 import asyncio
 import os
@@ -38,7 +36,7 @@ from cerebrum.store.scratch import scratch_database
 from cerebrum.tenants import overridden
 from cerebrum.workspace.leases import wipe
 
-# Such an ending tells of the machine or the account, and must not replace a good recording.
+# These errors come from the machine or the account, and must not replace a good recording.
 _MISHAPS = ("no_model", "models_failed", "budget_exceeded", "internal_error", "no_sandbox")
 
 
@@ -67,7 +65,7 @@ async def evaluate(
     async with scratch_database(database) as scratch:
         temporal = await connect_temporal(env, data_converter(Blobs(scratch)))
         evaluation = _Evaluation(Stage(temporal, scratch, env), Overrides(database), options)
-        # Live, one at a time: each may then spend all that the others have left.
+        # Live runs go one at a time, so that each may spend all that the others have left.
         turns = asyncio.Semaphore(1 if options.live else min(8, 2 * (os.cpu_count() or 1)))
 
         async def run(case: Case) -> Result:
@@ -87,7 +85,7 @@ async def evaluate(
 
 @cache
 def _quieten_temporal() -> None:
-    """Its native code logs straight to the console, where it would garble a report."""
+    """Turn off the logs of Temporal's native code, which would garble the report."""
     Runtime.set_default(
         Runtime(telemetry=TelemetryConfig(logging=None)), error_if_already_set=False
     )
@@ -174,7 +172,7 @@ class _Evaluation:
         live, without_sandbox = self._options.live, self._options.without_sandbox
         if live is None:
             return old.cassette.lineup.config(without_sandbox)
-        # Whoever gave the command has confirmed its budget.
+        # The user confirmed the budget by running the command.
         controls = {"without_sandbox": without_sandbox, "confirm_above_usd": 1e9}
         return replace(live.config, controls=live.config.controls.model_copy(update=controls))
 
@@ -191,7 +189,7 @@ class _Evaluation:
 
 
 def _store(case: Case, new: Fixture, result: Result) -> None:
-    """What differed is accepted, and still shown."""
+    """Save the new fixture. Its differences are accepted, and reported as notes."""
     if new != case.fixture:
         fixtures.save(new, case.path)
         result.updated = True

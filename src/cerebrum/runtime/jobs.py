@@ -1,6 +1,4 @@
-"""The jobs role: the interpreter and its steps."""
-
-from __future__ import annotations
+"""The jobs role: a worker for the job workflow and its activities."""
 
 import asyncio
 import gc
@@ -17,7 +15,8 @@ from cerebrum import limits, settings
 from cerebrum.activities import brain_deciding, catalogue
 from cerebrum.activities.services import Services
 from cerebrum.intake import take_jobs
-from cerebrum.models.dispatch import preload
+from cerebrum.models.config import load_config
+from cerebrum.models.dispatch import Models, preload
 from cerebrum.payloads import attributes
 from cerebrum.runtime import openfang, serving
 from cerebrum.runtime.executor import WorkflowExecutor
@@ -30,13 +29,14 @@ _log = logging.getLogger("cerebrum.worker")
 
 async def serve(env: settings.Environment) -> None:
     async with Database(env["DATABASE_URL"], patient=True, size=20) as database:
-        services = Services(database, env["REDIS_URL"])
+        config = load_config(settings.config_dir(settings.environment()))
+        services = Services(database, env["REDIS_URL"], config, Models())
         importing = asyncio.create_task(asyncio.to_thread(preload, services.apis_in_use()))
         client = await serving.connect(database, services.blobs)
         services.searchable = await _searchable(client)
         await importing
         gc.freeze()  # The SDKs' many objects would otherwise slow every full collection.
-        # Few young collections, but soon a full one: only that frees a job that left the cache.
+        # Few young collections but frequent full ones, which alone free an evicted workflow.
         gc.set_threshold(10_000, 1, 1)
         await _work(client, services)
 
@@ -53,7 +53,7 @@ async def _work(client: Client, services: Services) -> None:
         workflow_task_executor=WorkflowExecutor(),
         max_cached_workflows=200,
         max_concurrent_activities=6 * limits.MAX_PARALLEL,
-        # A fan-out's steps start here at once, which spares Temporal a write for each.
+        # A fan-out's activities start on this worker at once, saving Temporal a write for each.
         max_eager_activity_reservations_per_workflow_task=limits.MAX_PARALLEL,
         # How soon another worker takes over this one's jobs, and how soon a cancellation is seen.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
@@ -79,7 +79,7 @@ async def _work(client: Client, services: Services) -> None:
 
 
 async def _searchable(client: Client) -> bool:
-    """Setting an attribute that the namespace lacks would stall a job, so look first."""
+    """Whether the namespace has our search attributes. Setting a missing one would stall a job."""
     with suppress(RPCError):
         known = await client.operator_service.list_search_attributes(
             operator.ListSearchAttributesRequest(namespace=client.namespace)

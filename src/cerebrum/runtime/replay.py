@@ -1,35 +1,31 @@
-"""Running one fixture's job: the real workflow, on a worker and a task queue of its own."""
-
-from __future__ import annotations
+"""Runs one fixture's job through the real workflow, on a worker and task queue of its own."""
 
 import asyncio
 import json
 import secrets
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from temporalio import activity, worker, workflow
+from temporalio import worker, workflow
 from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowFailureError, WorkflowHandle
 from temporalio.service import RPCError
 
 from cerebrum import limits
 from cerebrum.activities import catalogue
-from cerebrum.activities.replay_steps import ReplaySteps
+from cerebrum.activities.replay_steps import REPLAY_HANDLERS
 from cerebrum.activities.replaying import ReplayServices
 from cerebrum.client import Client
-from cerebrum.evals.deciding import Decider, without_timeouts
+from cerebrum.evals.deciding import Decider
 from cerebrum.evals.player import Player
 from cerebrum.models.config import Config
-from cerebrum.payloads import knowledge_steps
 from cerebrum.payloads.job import JobInput
 from cerebrum.settings import Environment
 from cerebrum.spec.bundle import Bundle
-from cerebrum.spec.scenario import AggregatorLevel, Level, walk
+from cerebrum.spec.scenario import AggregatorLevel, GateLevel, Level, walk
 from cerebrum.store.database import Database
 from cerebrum.tools.config import TOOLS_FILE
 from cerebrum.workflows.job import JobWorkflow
@@ -37,7 +33,8 @@ from cerebrum.workflows.job import JobWorkflow
 _POLL_S = 0.05
 _WIND_DOWN_S = 60
 _LIVE_PATIENCE_S = 90.0  # Longer than a rate limit's usual window.
-# Temporal ends a replay whose command was killed.
+_NEVER_S = 86_400.0
+# After this long, Temporal ends a replay whose command was killed.
 _ABANDONED_AFTER = timedelta(days=1)
 
 
@@ -53,18 +50,16 @@ class Stage:
 async def play(
     stage: Stage, player: Player, bundle: Bundle, given: JobInput, config: Config, folder: Path
 ) -> str:
-    """Run the job until it ends or leaves its recording, and give its id."""
+    """Run the job until it ends or departs from its recording, and return its id."""
     job_id = f"eval-{secrets.token_hex(6)}"
-    env = stage.env if player.mode == "live" else _offline(stage.env, bundle, folder)
+    env = stage.env if player.is_live else _offline(stage.env, bundle, folder)
     services = ReplayServices(stage.database, config, env, player, folder)
     client = Client(stage.database, stage.env)
-    if player.mode == "live":
-        bundle = _impatient(bundle)
     body = await client.handover(
-        given.model_copy(update={"project": None}), without_timeouts(bundle)
+        given.model_copy(update={"project": None}), _adjust_waits(bundle, live=player.is_live)
     )
     try:
-        async with _worker(stage.temporal, job_id, services, ReplaySteps(services, given.project)):
+        async with _worker(stage.temporal, job_id, services):
             handle = await stage.temporal.start_workflow(
                 bundle.root, body, id=job_id, task_queue=job_id, execution_timeout=_ABANDONED_AFTER
             )
@@ -74,25 +69,27 @@ async def play(
     return job_id
 
 
-def _impatient(bundle: Bundle) -> Bundle:
-    """Someone is waiting for a live evaluation, which would sit out an outage for each fixture."""
-
-    def capped(level: Level) -> Level:
-        changes: dict[str, Any] = {"patience_s": min(level.patience_s, _LIVE_PATIENCE_S)}
+def _adjust_waits(bundle: Bundle, *, live: bool) -> Bundle:
+    def adjust(level: Level) -> Level:
+        changes: dict[str, Any] = {}
+        if live:  # Someone is waiting, and each fixture would otherwise wait out an outage.
+            changes["patience_s"] = min(level.patience_s, _LIVE_PATIENCE_S)
         if isinstance(level, AggregatorLevel):
-            changes["fan_out"] = [capped(child) for child in level.fan_out]
+            changes["fan_out"] = [adjust(child) for child in level.fan_out]
+        if isinstance(level, GateLevel) and level.timeout_s:
+            changes["timeout_s"] = _NEVER_S  # The cassette decides whether a gate times out.
         return level.model_copy(update=changes)
 
     scenarios = {}
     for name, loaded in bundle.scenarios.items():
-        levels = [capped(level) for level in loaded.scenario.levels]
+        levels = [adjust(level) for level in loaded.scenario.levels]
         scenario = loaded.scenario.model_copy(update={"levels": levels})
         scenarios[name] = loaded.model_copy(update={"scenario": scenario})
     return bundle.model_copy(update={"scenarios": scenarios})
 
 
 def _offline(env: Environment, bundle: Bundle, folder: Path) -> Environment:
-    """No key and no address. MCP servers are named, so that the plan compiles, and never run."""
+    """Return an environment without keys. MCP servers are listed only so that the plan compiles."""
     levels = [level for one in bundle.scenarios.values() for level in walk(one.scenario.levels)]
     names = [
         n for level in levels for n in (getattr(level, "tool", ""), *getattr(level, "tools", ()))
@@ -123,38 +120,20 @@ async def _attend(handle: WorkflowHandle[Any, Any], player: Player, decider: Dec
             ended.cancel()
 
 
-def _worker(
-    temporal: Temporal, queue: str, services: ReplayServices, own: ReplaySteps
-) -> worker.Worker:
-    instead = own.by_name()
+def _worker(temporal: Temporal, queue: str, services: ReplayServices) -> worker.Worker:
     return worker.Worker(
         temporal,
         task_queue=queue,
         workflows=[JobWorkflow],
-        activities=[*catalogue.activities(services), instead[knowledge_steps.SEARCH.name]],
-        interceptors=[_Seams(instead)],
+        activities=catalogue.activities(services, {**catalogue.HANDLERS, **REPLAY_HANDLERS}),
+        interceptors=[_Interceptor()],
         workflow_runner=worker.UnsandboxedWorkflowRunner(),
         max_concurrent_activities=5 * limits.MAX_PARALLEL,
         max_heartbeat_throttle_interval=timedelta(milliseconds=200),
     )
 
 
-class _Seams(worker.Interceptor):
-    def __init__(self, instead: dict[str, Callable[..., Any]]) -> None:
-        self._instead = instead
-
-    def intercept_activity(
-        self, next: worker.ActivityInboundInterceptor
-    ) -> worker.ActivityInboundInterceptor:
-        instead = self._instead
-
-        class Swap(worker.ActivityInboundInterceptor):
-            async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
-                input.fn = instead.get(activity.info().activity_type, input.fn)
-                return await super().execute_activity(input)
-
-        return Swap(next)
-
+class _Interceptor(worker.Interceptor):
     def workflow_interceptor_class(
         self, input: worker.WorkflowInterceptorClassInput
     ) -> type[worker.WorkflowInboundInterceptor]:
@@ -167,7 +146,7 @@ class _Inbound(worker.WorkflowInboundInterceptor):
 
 
 class _OwnQueueOnly(worker.WorkflowOutboundInterceptor):
-    """No step of a replay can reach one of the real workers."""
+    """Keeps every activity on the replay's queue, so that none reaches a production worker."""
 
     def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[Any]:
         input.task_queue = None

@@ -1,7 +1,5 @@
 """The call journal: a row for each send to a model, written before it goes out."""
 
-from __future__ import annotations
-
 import asyncio
 import hashlib
 import json
@@ -12,7 +10,8 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from cerebrum.models.calls import Request, Turn, Usage
+from cerebrum.models.calls import AssistantMessage, Request
+from cerebrum.models.pricing import Usage
 from cerebrum.payloads.state import JobRef
 from cerebrum.payloads.steps import CallFailure, Charge, Spent
 from cerebrum.policy.ledger import Amount
@@ -20,12 +19,12 @@ from cerebrum.spec.scenario import Budget, Effort
 from cerebrum.store.database import Database
 
 LEASE_S = 5
-# Nobody can renew a lease while Postgres is away, so none lapses until its holder has had time to
-# come back. A restart is known to all; any other outage, only to those who lived through it.
+# No lease can be renewed while Postgres is down, so none expires until its holder has had time to
+# reconnect. Every worker can see a restart, but another outage only if it was running at the time.
 LEASE_HOLDS: LiteralString = """now() < greatest(
     lease_until, pg_postmaster_start_time() + 2 * %(lease)s * interval '1 second')"""
 
-# A client does not know the run, so its mark is empty until the workflow has heard of it.
+# A client that cancels does not know the run id, so its mark is empty until the workflow sets it.
 # A root job's mark stops its sub-jobs too, unless a reset has started it again since.
 _IS_STOPPED: LiteralString = """EXISTS (
     SELECT FROM jobs WHERE job_id IN (caller.job_id, caller.root_id) AND (
@@ -38,7 +37,7 @@ _RENEWALS_S = 0.2
 
 
 class Send(BaseModel):
-    """With neither `reply` nor `failure` its outcome is unknown, and it costs its reservation."""
+    """One request sent. With no `reply` or `failure` it is charged its whole reservation."""
 
     model: str
     activity: str
@@ -46,14 +45,15 @@ class Send(BaseModel):
     amount: Amount
     usage: Usage | None = None
     reply: str | None = None
-    turn: Turn | None = None
+    turn: AssistantMessage | None = None
+    """The whole message, if it calls tools."""
     failure: CallFailure | None = None
     leased: bool = False
     reused: bool = False
     job_stopped: bool = False
     fingerprint: str | None = None
     request: Request | None = None
-    """Only if it has no fingerprint, as in a row that version 0.1.0 wrote."""
+    """Set only if there is no fingerprint, as in a row that version 0.1.0 wrote."""
 
     def was_for(self, request: Request) -> bool:
         if self.request:
@@ -67,7 +67,7 @@ class Send(BaseModel):
 
 @dataclass(frozen=True)
 class Slot:
-    """One row, and who is entitled to write it."""
+    """Identifies one row of the journal, and the holder that may write it."""
 
     job: JobRef
     path: str
@@ -110,7 +110,7 @@ class Journal:
         return [Send(**row, amount=Amount.model_validate(row)) for row in rows]
 
     async def spent(self, job: JobRef, prefix: str) -> Spent:
-        """The cost of all calls under a path: a job's, with its sub-jobs'."""
+        """Return the cost of all calls under a path, such as a job's with its sub-jobs'."""
         (row,) = await self._database.rows(
             """SELECT coalesce(sum(micro_usd), 0) AS micro_usd, coalesce(sum(tokens), 0) AS tokens,
                       coalesce(sum(micro_usd) FILTER (WHERE usage IS NULL), 0) / 1e6 AS estimated
@@ -120,7 +120,7 @@ class Journal:
         return Spent(amount=Amount.model_validate(row), estimated_usd=row["estimated"])
 
     async def lost(self, job: JobRef) -> Amount:
-        """The part of a job's cost that went on calls which broke off."""
+        """Return the part of a job's cost that was charged for interrupted calls."""
         row = await self._database.row(
             """SELECT coalesce(sum(micro_usd), 0) AS micro_usd, coalesce(sum(tokens), 0) AS tokens
                FROM calls WHERE root_run = %s AND path >= %s AND path < %s AND reply IS NULL
@@ -130,7 +130,7 @@ class Journal:
         return Amount.model_validate(row)
 
     async def room(self, job: JobRef) -> tuple[Amount, Amount]:
-        """What the root job's budget has left, and how much of its spend is in flight."""
+        """Return what is left of the root job's budget, and how much of its spend is in flight."""
         (row,) = await self._database.rows(
             f"""SELECT (SELECT input->'budget' FROM jobs WHERE job_id = %(root)s) AS budget,
                        coalesce(sum(micro_usd), 0) AS micro_usd, coalesce(sum(tokens), 0) AS tokens,
@@ -154,8 +154,8 @@ class Journal:
     async def claim(
         self, slot: Slot, level_id: str, send: Send, request: Request, seen: Sequence[Send] = ()
     ) -> bool:
-        """Commit the row. False if another sender has that number, an answer has come late, or
-        the job is stopping.
+        """Commit the row. Return False if another sender has its number, a late reply has
+        arrived, or the job is stopping.
 
         `seen` are the path's earlier sends, as the caller has read them.
         """
@@ -185,9 +185,9 @@ class Journal:
         return row is not None
 
     async def renew(self, slot: Slot) -> bool:
-        """Extend the lease, and say whether the job is stopping.
+        """Extend the lease, and return whether the job is stopping.
 
-        One statement serves all the calls that ask at about the same time.
+        Renewals at about the same time are batched into one statement.
         """
         if self._renewing is None:
             self._renewing = [], asyncio.create_task(self._renew_all())
@@ -211,7 +211,7 @@ class Journal:
         return {row["holder"] for row in rows if row["stopped"]}
 
     async def stop(self, job_id: str, run_id: str = "") -> None:
-        """Refuse the job's new sends, and have every worker break off those in flight."""
+        """Reject the job's new sends, and make every worker abort those in flight."""
         await self._database.rows(
             """UPDATE jobs SET cancelled_run = coalesce(nullif(%s, ''), cancelled_run, '')
                WHERE job_id = %s AND ended_at IS NULL""",
@@ -236,7 +236,7 @@ class Journal:
         return charges
 
     async def close(self, slot: Slot, send: Send) -> bool:
-        """Store the outcome, and say whether the job is stopping."""
+        """Store the outcome, and return whether the job is stopping."""
         row = await self._database.row(
             f"""UPDATE calls SET micro_usd = %(micro_usd)s, tokens = %(tokens)s, usage = %(usage)s,
                                 reply = %(reply)s, turn = %(turn)s, failure = %(failure)s,
@@ -261,14 +261,14 @@ def just_back(database: Database) -> bool:
 
 
 def fingerprint(request: Request) -> str:
-    """A hash of what is asked. The output cap and the effort vary with the budget and the model."""
+    """Hash the request, without the output cap and effort, which vary with budget and model."""
     asked = request.model_dump_json(exclude={"max_output_tokens", "effort"}, exclude_defaults=True)
     return hashlib.sha256(asked.encode()).hexdigest()
 
 
 def _news(request: Request) -> Request:
-    """What the rows of earlier turns do not hold already."""
-    if not request.history:
+    """Return the request without what the rows of earlier turns already hold."""
+    if not request.last_results:
         return request
-    latest = {"prompt": "", "system": None, "tools": [], "history": request.history[-1:]}
+    latest = {"messages": request.messages[-2:], "system": None, "tools": []}
     return request.model_copy(update=latest)

@@ -1,12 +1,11 @@
-"""Reading all that the journals hold of one job and its sub-jobs."""
-
-from __future__ import annotations
+"""Reads the stored events, calls and effects of one job and its sub-jobs."""
 
 from typing import Any
 
 from pydantic import BaseModel
 
-from cerebrum.models.calls import Request, Turn, Usage
+from cerebrum.models.calls import AssistantMessage, Request
+from cerebrum.models.pricing import Usage
 from cerebrum.payloads.events import Event
 from cerebrum.payloads.job import JobResult
 from cerebrum.payloads.steps import CallFailure
@@ -30,7 +29,7 @@ class RecordedJob(BaseModel):
 
 class EventRow(Event):
     ends_a_stage: bool
-    """Whether it is the last of a top-level level that a fork can reuse."""
+    """Whether it is the last event of a top-level level that a fork can reuse."""
 
 
 class CallRow(BaseModel):
@@ -39,7 +38,7 @@ class CallRow(BaseModel):
     request: Request
     usage: Usage | None
     reply: str | None
-    turn: Turn | None
+    turn: AssistantMessage | None
     failure: CallFailure | None
 
 
@@ -67,7 +66,7 @@ class Recordings:
         return [RecordedJob(**row) for row in rows]
 
     async def events(self, job_id: str) -> list[EventRow]:
-        """If a reset has started the job again, only those since."""
+        """Return the job's events, from its latest start if a reset has started it again."""
         rows = await self._database.rows(
             """SELECT seq, job_id, type, ts, level_id, data, stage IS NOT NULL AS ends_a_stage
                FROM events
@@ -87,7 +86,7 @@ class Recordings:
         return [CallRow(**row) for row in rows]
 
     async def effects(self, root: RecordedJob) -> list[EffectRow]:
-        """After a reset, the row of a later request at the same path comes after the first."""
+        """Return the effects. After a reset, a later request at the same path follows the first."""
         rows = await self._database.rows(
             """SELECT split_part(path, '=', 1) AS path, name, request, outcome FROM effects
                WHERE root_run = %s AND NOT reused ORDER BY 1, started_at""",

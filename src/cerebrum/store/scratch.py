@@ -1,6 +1,4 @@
-"""A whole set of tables that lasts for one command, beside the real ones and unseen by them."""
-
-from __future__ import annotations
+"""A temporary schema with all the tables, which keeps replays apart from real jobs."""
 
 import secrets
 import time

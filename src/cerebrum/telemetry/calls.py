@@ -1,4 +1,4 @@
-"""What every call to a model tells the metrics, and the trace in the GenAI conventions' words."""
+"""Records metrics and a trace span for each model call, following the GenAI conventions."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from cerebrum.models.calls import ProviderError, Reply, Request, Usage
+from cerebrum.models.calls import Reply, Request
 from cerebrum.models.entries import Model
-from cerebrum.models.pricing import cost
+from cerebrum.models.pricing import Usage, cost
+from cerebrum.models.provider_errors import ProviderError
 from cerebrum.secrets import redact
 from cerebrum.telemetry import metrics, traces
 from cerebrum.telemetry.outcomes import outcome_of
@@ -24,15 +25,14 @@ _PROVIDER_NAMES = {"gemini": "gcp.gemini"}
 
 
 async def observed(model: Model, request: Request, call: Callable[[], Awaitable[Reply]]) -> Reply:
-    name = model.id.partition(":")[2]
     attributes: traces.Attributes = {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": _PROVIDER_NAMES.get(model.provider, model.provider),
-        "gen_ai.request.model": name,
+        "gen_ai.request.model": model.wire_name,
         "gen_ai.request.max_tokens": request.max_output_tokens,
     }
     began, outcome = time.monotonic(), "ok"
-    with traces.span(f"chat {name}", attributes, outgoing=True) as span:
+    with traces.span(f"chat {model.wire_name}", attributes, outgoing=True) as span:
         try:
             reply = await call()
         except BaseException as error:
@@ -70,11 +70,15 @@ def _describe(request: Request, reply: Reply, span: Span) -> None:
     def parts(text: str) -> list[dict[str, str]]:
         return [{"type": "text", "content": storable(clip(redact(text), MAX_CONTENT_CHARS))}]
 
-    reason = "tool_call" if reply.turn else "stop"
+    reason = "tool_call" if reply.message.tool_calls else "stop"
     span.set_attribute("gen_ai.response.finish_reasons", [reason])
     if traces.with_content():
         asked = {"role": "user", "parts": parts(request.prompt)}
-        answered = {"role": "assistant", "parts": parts(reply.text), "finish_reason": reason}
+        answered = {
+            "role": "assistant",
+            "parts": parts(reply.message.text),
+            "finish_reason": reason,
+        }
         span.set_attribute("gen_ai.input.messages", json.dumps([asked]))
         span.set_attribute("gen_ai.output.messages", json.dumps([answered]))
         if request.system:

@@ -1,0 +1,27 @@
+"""The `ModelClient` that replies from a fixture."""
+
+from cerebrum.evals.player import Player
+from cerebrum.models.calls import AssistantMessage, Reply
+from cerebrum.models.client import ModelCall, ModelClient
+from cerebrum.models.dispatch import input_bound
+from cerebrum.models.provider_errors import ProviderError
+from cerebrum.policy.ledger import reservation
+
+
+class ReplayClient(ModelClient):
+    def __init__(self, player: Player) -> None:
+        self._player = player
+
+    async def complete(self, call: ModelCall) -> Reply:
+        model, request = call.model, call.request
+        # The workflow lowers a cap to what half of its reservation covers, and no further.
+        bound = input_bound(call.provider, model, request)
+        need = reservation(model, bound, request.max_output_tokens + 1)
+        squeezed = call.ceiling is not None and not (need + need).within(call.ceiling)
+        sent = await self._player.reply(call.path, model.id, request, squeezed=squeezed)
+        if sent.failure:
+            raise ProviderError(sent.failure.fault, sent.failure.message, sent.usage)
+        return Reply(AssistantMessage.of(sent.reply or "", sent.tool_calls), sent.usage)
+
+    async def aclose(self) -> None:
+        pass
