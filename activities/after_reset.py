@@ -15,12 +15,12 @@ from cerebrum.policy.ledger import NOTHING, affordable_cap, binding_limit, reser
 from cerebrum.store.journal import Slot
 
 
-async def within_budget(
+async def fit_to_budget(
     services: Services, call: steps.CallRequest, request: Request, bound: int
 ) -> Request:
     """Return the request, with its output cap lowered to what the remaining budget covers."""
     while True:
-        left, in_flight = await services.journal.room(call.job)
+        left, in_flight = await services.journal.remaining_budget(call.job)
         cap = affordable_cap(call.model, bound, request.max_output_tokens, left)
         if cap == request.max_output_tokens or in_flight == NOTHING:
             break
@@ -37,7 +37,7 @@ async def within_budget(
 
 async def still_fits(services: Services, slot: Slot) -> bool:
     """Check the budget after committing the row, so that one of two racing calls sees the other."""
-    left, _ = await services.journal.room(slot.job)
+    left, _ = await services.journal.remaining_budget(slot.job)
     if NOTHING.within(left):
         return True
     await services.journal.withdraw(slot)

@@ -12,7 +12,7 @@ from temporalio import activity
 
 from cerebrum.activities import after_reset, conversations, heartbeats
 from cerebrum.activities.leases import POLL_S
-from cerebrum.activities.rendering import names_in, prompt_text, template_text
+from cerebrum.activities.rendering import load_scope, prompt_text, template_text
 from cerebrum.activities.replies import read_reply
 from cerebrum.activities.sending import provider_of, send_and_record
 from cerebrum.activities.services import Services
@@ -29,19 +29,19 @@ from cerebrum.store.journal import Send, Slot
 async def call_model(services: Services, call: steps.CallRequest) -> steps.CallResult:
     info = activity.info()
     this_activity = f"{info.workflow_run_id}:{info.activity_id}"
-    request = await _request(services, call)
+    request = await _build_request(services, call)
     # Usually the journal has nothing, and claiming the first row proves that without a read.
     seen_before = call.sent_before or call.job.is_retry or call.job.after_reset
-    is_guess = info.attempt == 1 and not seen_before
-    sends = [] if is_guess else await _settled_sends(services, call)
-    while not (result := await _known_result(services, call, request, sends, this_activity)):
+    assume_no_sends = info.attempt == 1 and not seen_before
+    sends = [] if assume_no_sends else await _settled_sends(services, call)
+    while not (result := await _stored_result(services, call, request, sends, this_activity)):
         outcome = await _try_send(services, call, request, sends, this_activity)
         if isinstance(outcome, Send):
             sends.append(outcome)
-        elif outcome and not is_guess:
+        elif outcome and not assume_no_sends:
             return outcome
         else:
-            sends, is_guess = await _settled_sends(services, call), False
+            sends, assume_no_sends = await _settled_sends(services, call), False
     return result
 
 
@@ -59,7 +59,7 @@ async def _try_send(
         return _result(sends, failure=steps.CallFailure.of(error))
     bound = input_bound(provider, call.model, request)
     if call.job.after_reset:
-        request = await after_reset.within_budget(services, call, request, bound)
+        request = await after_reset.fit_to_budget(services, call, request, bound)
     need = reservation(call.model, bound, request.max_output_tokens)
     if not sum((send.amount for send in sends), need).within(call.ceiling):
         return _result(sends, input_bound=bound)
@@ -91,7 +91,7 @@ def _abandon() -> NoReturn:
 async def prepare_model(services: Services, request: steps.PrepareModelRequest) -> steps.Prepared:
     try:
         provider = provider_of(services, request.model)
-        await ensure_model(provider, request.model, services.env, heartbeats.shower())
+        await ensure_model(provider, request.model, services.env, heartbeats.reporter())
     except ProviderError as error:
         return steps.Prepared(failure=steps.CallFailure.of(error))
     return steps.Prepared()
@@ -106,7 +106,7 @@ async def _settled_sends(services: Services, call: steps.CallRequest) -> list[Se
         await asyncio.sleep(POLL_S)
 
 
-async def _known_result(
+async def _stored_result(
     services: Services,
     call: steps.CallRequest,
     request: Request,
@@ -117,31 +117,31 @@ async def _known_result(
     # Newest first: an earlier reply can only be one that arrived too late to be used.
     for send in reversed(sends):
         # Another run's reply is from before a reset, or from the job that this one retries.
-        if not (send.activity.startswith(this_run) or send.was_for(request)):
+        if not (send.activity.startswith(this_run) or send.matches(request)):
             continue
         if send.turn:
             return _result(
                 sends,
                 model=send.model,
                 output=await services.blobs.pack(send.reply, call.inline_bytes),
-                uses=await conversations.uses_in(services, call, send.turn),
-                conversation=await conversations.extended(services, call, request, send.turn),
+                uses=await conversations.tool_uses(services, call, send.turn),
+                conversation=await conversations.append_turn(services, call, request, send.turn),
             )
         if send.reply is not None:
             output, unusable = await read_reply(services, call, request, send.reply)
             return _result(sends, model=send.model, output=output, unusable=unusable)
     for send in sends:
-        met_again = send.reused and send.model == call.model.id and send.was_for(request)
-        if send.failure and (send.activity == this_activity or met_again):
+        is_reused = send.reused and send.model == call.model.id and send.matches(request)
+        if send.failure and (send.activity == this_activity or is_reused):
             return _result(sends, failure=send.failure)
     return None
 
 
-async def _request(services: Services, call: steps.CallRequest) -> Request:
+async def _build_request(services: Services, call: steps.CallRequest) -> Request:
     if call.conversation:
-        request = await conversations.resumed(services, call.conversation)
+        request = await conversations.load_request(services, call.conversation)
         return request.model_copy(update={"max_output_tokens": call.max_output_tokens})
-    names = await names_in(services, call)
+    names = await load_scope(services, call)
     prompt = await prompt_text(services, call.job, call.wording, names)
     return Request(
         messages=[UserMessage(parts=[TextPart(text=prompt)])],

@@ -35,7 +35,7 @@ from cerebrum.payloads import (
     work_steps,
 )
 
-_MOST_WORKERS = 6
+_MAX_WORKERS = 6
 _THIS_WORKER = uuid4()
 
 Handlers = Mapping[steps.Step[Any, Any], Callable[[Any, Any], Awaitable[Any]]]
@@ -74,7 +74,7 @@ HANDLERS: Handlers = {
 
 
 def activities(services: Services, handlers: Handlers = HANDLERS) -> list[Callable[..., Any]]:
-    return [_define(services, step, work) for step, work in handlers.items()]
+    return [_define(services, step, handler) for step, handler in handlers.items()]
 
 
 def handoffs(services: Services) -> list[Callable[..., Any]]:
@@ -84,17 +84,17 @@ def handoffs(services: Services) -> list[Callable[..., Any]]:
 def _define(
     services: Services,
     step: steps.Step[steps.Request, steps.Result],
-    work: Callable[[Services, steps.Request], Awaitable[steps.Result]],
+    handler: Callable[[Services, steps.Request], Awaitable[steps.Result]],
 ) -> Callable[..., Any]:
     async def run(request: steps.Request) -> steps.Result:
         if not isinstance(request, steps.StepRequest):
-            return await work(services, request)
-        await _refuse_if_deadly(services)
+            return await handler(services, request)
+        await _check_worker_deaths(services)
         storing = None
         if request.events:
             storing = asyncio.create_task(opening.record_events(services, request.events))
         try:
-            return await work(services, request)
+            return await handler(services, request)
         finally:
             if storing:
                 await storing
@@ -102,11 +102,11 @@ def _define(
     return define(step, run)
 
 
-async def _refuse_if_deadly(services: Services) -> None:
+async def _check_worker_deaths(services: Services) -> None:
     """Fail an activity that keeps killing workers. Attempts are not counted: outages add those."""
     info = activity.info()
     if info.attempt > 1:
         step = f"{info.workflow_run_id}:{info.activity_id}"
-        if await services.records.count_worker(step, _THIS_WORKER) > _MOST_WORKERS:
-            message = f"{_MOST_WORKERS} workers in a row died while running its step."
+        if await services.records.count_worker(step, _THIS_WORKER) > _MAX_WORKERS:
+            message = f"{_MAX_WORKERS} workers in a row died while running its step."
             raise CerebrumError("step_lost", message)

@@ -6,7 +6,7 @@ from typing import Any
 
 from cerebrum import limits
 from cerebrum.activities.services import Services
-from cerebrum.activities.workspaces import sandboxed
+from cerebrum.activities.workspaces import check_sandbox
 from cerebrum.errors import CerebrumError, NothingToCheck
 from cerebrum.payloads import steps
 from cerebrum.payloads.report import Report, SuiteChanges
@@ -24,15 +24,15 @@ _FINDINGS_BYTES = 8 * limits.KIB
 async def verify(services: Services, request: steps.VerifyRequest) -> Report:
     plugins = await services.plugins(request.job)
     verifier = plugins.verifiers.get(request.use.name, Verifier())
-    subject = await _subject(services, request, verifier)
+    subject = await _load_subject(services, request, verifier)
     timeout_s = request.timeout_s or limits.PLUGIN_SECONDS
     if isinstance(verifier, Verifier):
         timeout_s = verifier._time_limit(subject.params, timeout_s)
-    async with AsyncExitStack() as held:
+    async with AsyncExitStack() as stack:
         if request.workspace and (verifier.reads_workspace or verifier.runs_code):
-            in_sandbox = verifier.runs_code and await sandboxed(request)
+            in_sandbox = verifier.runs_code and await check_sandbox(request)
             opened = services.workspaces.checkout(request.workspace)
-            checkout = await held.enter_async_context(opened)
+            checkout = await stack.enter_async_context(opened)
             root = checkout.path
             shell = services.shell(root, request, in_sandbox) if verifier.runs_code else None
             tracked = (await services.workspaces.view(request.workspace, ["files"]))["files"]
@@ -43,13 +43,13 @@ async def verify(services: Services, request: steps.VerifyRequest) -> Report:
             result = await run_verifier(plugins, request.use.name, subject, timeout_s)
         except Unconfirmed as error:
             changes = SuiteChanges(**redact_data(error.changes.model_dump()))
-            return _report(request, error.outcome).model_copy(update={"unconfirmed": changes})
+            return _build_report(request, error.outcome).model_copy(update={"unconfirmed": changes})
         except CerebrumError as error:
-            return _report(request, error)
-    return _report(request, result)
+            return _build_report(request, error)
+    return _build_report(request, result)
 
 
-def _report(request: steps.VerifyRequest, result: VerifierResult | CerebrumError) -> Report:
+def _build_report(request: steps.VerifyRequest, result: VerifierResult | CerebrumError) -> Report:
     if isinstance(result, CerebrumError):
         skipped = request.use.optional and isinstance(result, NothingToCheck)
         return Report(status="skipped" if skipped else "error", message=redact(result.message))
@@ -57,11 +57,13 @@ def _report(request: steps.VerifyRequest, result: VerifierResult | CerebrumError
         status="pass" if result.passed else "fail",
         score=result.score or 0.0,
         message=redact(result.message),
-        findings=redact_data(_first_findings(result.findings)),
+        findings=redact_data(_truncate_findings(result.findings)),
     )
 
 
-async def _subject(services: Services, request: steps.VerifyRequest, verifier: Verifier) -> Subject:
+async def _load_subject(
+    services: Services, request: steps.VerifyRequest, verifier: Verifier
+) -> Subject:
     value = request.subject or Value()
     load = await services.blobs.loader([value, *request.scope.values()])
     names = request.scope.names(load)
@@ -87,7 +89,7 @@ async def _sources(services: Services, request: steps.VerifyRequest) -> list[str
     return list(dict.fromkeys(sources))
 
 
-def _first_findings(findings: list[Any]) -> list[Any]:
+def _truncate_findings(findings: list[Any]) -> list[Any]:
     size = 0
     for count, finding in enumerate(findings):
         size += len(encode(finding))

@@ -25,7 +25,7 @@ from cerebrum.text import clip
 from cerebrum.values import as_text, clean
 
 _OUTPUT_CHARS = 24_000
-_MOST_CALLS = 100
+_MAX_CALLS = 100
 
 
 class _Link(BaseModel):
@@ -47,12 +47,12 @@ async def tool_specs(services: Services, call: steps.CallRequest) -> list[ToolSp
     ]
 
 
-async def resumed(services: Services, conversation: steps.Conversation) -> Request:
+async def load_request(services: Services, conversation: steps.Conversation) -> Request:
     """Return the loop's first request, with all the messages that have followed it."""
     load = await services.blobs.loader(output.value for output in conversation.outputs)
     results = await asyncio.to_thread(
         lambda: [
-            ToolResult(text=_cut(as_text(load(output.value))), is_error=output.is_error)
+            ToolResult(text=_truncate(as_text(load(output.value))), is_error=output.is_error)
             for output in conversation.outputs
         ]
     )
@@ -66,7 +66,7 @@ async def resumed(services: Services, conversation: steps.Conversation) -> Reque
         ref, results = link.previous, link.results
 
 
-async def extended(
+async def append_turn(
     services: Services, call: steps.CallRequest, request: Request, turn: AssistantMessage
 ) -> str:
     if call.conversation:
@@ -76,34 +76,34 @@ async def extended(
     return await services.blobs.put(link.model_dump_json().encode())
 
 
-async def uses_in(
+async def tool_uses(
     services: Services, call: steps.CallRequest, turn: AssistantMessage
 ) -> list[steps.ToolUse]:
     uses = []
-    for number, made in enumerate(turn.tool_calls):
-        arguments, problem = _read(made, call.tools)
-        if number >= _MOST_CALLS:
-            arguments, problem = {}, f"Not run: make at most {_MOST_CALLS} calls in one turn."
+    for number, tool_call in enumerate(turn.tool_calls):
+        arguments, problem = _parse_arguments(tool_call, call.tools)
+        if number >= _MAX_CALLS:
+            arguments, problem = {}, f"Not run: make at most {_MAX_CALLS} calls in one turn."
         value = await services.blobs.pack(arguments, call.inline_bytes)
-        uses.append(steps.ToolUse(name=made.name[:200], arguments=value, problem=problem))
+        uses.append(steps.ToolUse(name=tool_call.name[:200], arguments=value, problem=problem))
     return uses
 
 
-def _read(made: ToolCall, offered: list[str]) -> tuple[dict[str, Any], str | None]:
-    if made.name not in offered:
-        return {}, f"There is no tool {clip(made.name, 100)!r}. Use: {', '.join(offered)}."
+def _parse_arguments(tool_call: ToolCall, offered: list[str]) -> tuple[dict[str, Any], str | None]:
+    if tool_call.name not in offered:
+        return {}, f"There is no tool {clip(tool_call.name, 100)!r}. Use: {', '.join(offered)}."
     try:
-        arguments = clean(json.loads(made.arguments.strip() or "{}"))
+        arguments = clean(json.loads(tool_call.arguments.strip() or "{}"))
     except (ValueError, RecursionError, InputError) as error:
         return {}, f"The arguments are not usable JSON: {error}"
     if not isinstance(arguments, dict):
         return {}, "The arguments must be one JSON object."
-    if made.name == ASK_USER and violations(questions.ACCEPTED, arguments):
+    if tool_call.name == ASK_USER and violations(questions.ACCEPTED, arguments):
         return {}, "Give the `question`, as text."
     return arguments, None
 
 
-def _cut(text: str) -> str:
+def _truncate(text: str) -> str:
     """Cut out the middle of a long output, as a command's errors usually come last."""
     if len(text) <= _OUTPUT_CHARS:
         return text or "(no output)"

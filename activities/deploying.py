@@ -32,7 +32,7 @@ async def deploy(services: Services, request: DeployRequest) -> Outcome:
             return sent
         return _outcome(await vercel.follow(services.env, deployment, _FOLLOW_S))
 
-    heartbeats.show("Deploying")
+    heartbeats.report_progress("Deploying")
     following = Effect(job, request.path, None, "deploy", None, True, workspace.commit)
     return await once(services, following, follow)
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from cerebrum.activities.leases import POLL_S, under_lease
+from cerebrum.activities.leases import POLL_S, run_with_lease
 from cerebrum.activities.services import Services
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads.job import Fault
@@ -24,13 +24,13 @@ async def once(
     if (
         effect.job.is_retry
         and not effect.repeatable
-        and (taken := await effects.take_earlier(effect))
+        and (earlier := await effects.take_earlier(effect))
     ):
-        return taken.outcome or unknown(effect.name, "the earlier job stopped")
+        return earlier.outcome or unknown(effect.name, "the earlier job stopped")
     while not await effects.claim(effect):
         entry = await effects.entry(effect)
         if entry.taken_by is not None:
-            effect = _beside(effect)
+            effect = _with_new_path(effect)
         elif (outcome := entry.outcome) is None:
             if not (entry.leased or effect.repeatable):
                 why = "the earlier job stopped" if entry.reused else "its worker was lost"
@@ -39,7 +39,7 @@ async def once(
         elif entry.is_for(effect) or (is_unknown(outcome) and entry.name == effect.name):
             return outcome
         else:
-            effect = _beside(effect)
+            effect = _with_new_path(effect)
 
     async def attempt() -> Outcome:
         try:
@@ -52,10 +52,10 @@ async def once(
             return unknown(effect.name, "it was cancelled")
         return await effects.close(effect, outcome)
 
-    return await under_lease(services, attempt(), lambda: effects.renew(effect), close)
+    return await run_with_lease(services, attempt(), lambda: effects.renew(effect), close)
 
 
-def _beside(effect: Effect) -> Effect:
+def _with_new_path(effect: Effect) -> Effect:
     """Return the effect with a new path, since another request's row occupies its own."""
     return replace(effect, path=f"{effect.path}={effect.fingerprint[:16]}")
 

@@ -17,7 +17,7 @@ from cerebrum.store.workspaces import WorkspaceStore
 from cerebrum.workspace.history import key_of
 
 
-async def take_over(services: Services, state: JobState, fork: Fork, bundle: Bundle) -> None:
+async def prepare_fork(services: Services, state: JobState, fork: Fork, bundle: Bundle) -> None:
     source = await origin(services.database, fork.job_id)
     if source.job.tenant != state.job.tenant:
         raise InputError("fork_refused", "A fork belongs to the same tenant as its job.")
@@ -32,7 +32,7 @@ async def take_over(services: Services, state: JobState, fork: Fork, bundle: Bun
     state.fork, state.reused, state.files = fork, stages, files
 
 
-async def go_on_from(services: Services, state: JobState, retried: str, bundle: Bundle) -> None:
+async def prepare_retry(services: Services, state: JobState, retried: str, bundle: Bundle) -> None:
     database, job = services.database, state.job
     source = await origin(database, retried)
     if source.job.tenant != job.tenant:
@@ -62,10 +62,10 @@ async def check_reuse(services: Services, request: steps.JournalRequest) -> retr
 async def find_decision(
     services: Services, request: retry_steps.DecisionRequest
 ) -> retry_steps.EarlierDecision:
-    found = await reuse.earlier_decision(
+    decision = await reuse.earlier_decision(
         services.database, request.job, request.path, request.step, request.gate
     )
-    return retry_steps.EarlierDecision(decided=found)
+    return retry_steps.EarlierDecision(decided=decision)
 
 
 async def _first_workspace(services: Services, source: Origin) -> Workspace | None:

@@ -15,12 +15,12 @@ _log = logging.getLogger(__name__)
 _POLL_S = 0.1
 # Every call of the job carries the passages, so all but the shortest are passed by reference.
 _INLINE_BYTES = 2 * limits.KIB
-_MOST_SOURCES = 100
+_MAX_SOURCES = 100
 
 
 async def await_hub(services: Services, request: StepRequest) -> Stock:
     followed = services.followed
-    heartbeats.show(f"Reading {followed.folder()}")
+    heartbeats.report_progress(f"Reading {followed.folder()}")
     while True:
         stored = await services.knowledge.stored(request.job.tenant, followed.folder())
         if not (stock := followed.stock(stored)).catching_up:
@@ -37,10 +37,10 @@ async def gather(services: Services, request: steps.GatherRequest) -> steps.Gath
     hits = await knowledge.passages(request.hits)
     # A cap drops passages from the end, so the team's guidance comes first, then relevant rules.
     rules = [entry for entry in request.hits if entry in guidance]
-    teams = {entry: passage for entry, passage in guidance.items() if passage.collection == "hub"}
-    found = teams | {entry: guidance[entry] for entry in rules} | guidance
-    found |= {entry: hits[entry] for entry in request.hits if entry in hits and entry not in found}
-    passages = [passage for passage in found.values() if passage.collection in request.collections]
+    hub = {entry: passage for entry, passage in guidance.items() if passage.collection == "hub"}
+    ranked = hub | {entry: guidance[entry] for entry in rules} | guidance
+    ranked |= {entry: ranked.get(entry, hits[entry]) for entry in request.hits if entry in hits}
+    passages = [each for each in ranked.values() if each.collection in request.collections]
     packed = None
     if passages:
         packed = await services.blobs.pack([p.model_dump() for p in passages], _INLINE_BYTES)
@@ -49,4 +49,4 @@ async def gather(services: Services, request: steps.GatherRequest) -> steps.Gath
     if packed is None:
         return steps.Gathered()
     sources = dict.fromkeys(passage["source"] for passage in await services.blobs.load(packed))
-    return steps.Gathered(passages=packed, sources=list(sources)[:_MOST_SOURCES])
+    return steps.Gathered(passages=packed, sources=list(sources)[:_MAX_SOURCES])

@@ -41,15 +41,15 @@ def heartbeating() -> Iterator[None]:
         _running.discard(beat)
 
 
-def shower() -> Callable[[str], None]:
+def reporter() -> Callable[[str], None]:
     """Return a setter for this activity's heartbeat details, which UIs show as its progress."""
     details = _progress.get()
 
-    def show(line: str) -> None:
+    def report_progress(line: str) -> None:
         details[:] = [line]
 
-    return show
+    return report_progress
 
 
-def show(line: str) -> None:
-    shower()(line)
+def report_progress(line: str) -> None:
+    reporter()(line)

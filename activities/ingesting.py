@@ -14,10 +14,10 @@ from cerebrum.payloads.steps import Nothing
 def activities(ingester: Ingester, current: Callable[[], Setup]) -> list[Callable[..., Any]]:
     async def ingest(request: steps.IngestRequest) -> steps.Ingested:
         return await ingester.ingest(
-            current(), request.folder, heartbeats.shower(), by_command=True
+            current(), request.folder, heartbeats.reporter(), by_command=True
         )
 
     async def reembed(_: Nothing) -> steps.Reembedded:
-        return steps.Reembedded(embedded=await ingester.reembed(current(), heartbeats.shower()))
+        return steps.Reembedded(embedded=await ingester.reembed(current(), heartbeats.reporter()))
 
     return [define(steps.INGEST, ingest), define(steps.REEMBED, reembed)]

@@ -32,7 +32,7 @@ async def join(services: Services, request: steps.JoinRequest) -> Value:
             index=child.index,
             output=load(child.output) if child.output else None,
             error=child.error.model_dump() if child.error else None,
-            item=_brief(items[child.index or 0]) if items and child.error else None,
+            item=_shorten(items[child.index or 0]) if items and child.error else None,
         )
         for child in results
     ]
@@ -52,7 +52,7 @@ async def join(services: Services, request: steps.JoinRequest) -> Value:
     return packed.with_opinion(opinion)
 
 
-def _brief(item: Any) -> Any:
+def _shorten(item: Any) -> Any:
     """Return the item, or the start of a long one, to identify a failed child."""
     text = as_text(item)
     return item if len(text) <= _ITEM_CHARS else clip(text, PREVIEW_CHARS)

@@ -13,7 +13,7 @@ T = TypeVar("T")
 POLL_S = 0.25
 
 
-async def under_lease(
+async def run_with_lease(
     services: Services,
     work: Coroutine[Any, Any, T],
     renew: Callable[[], Awaitable[bool | None]],

@@ -22,28 +22,28 @@ _MESSAGE_CHARS = 8_000
 
 def define(
     step: steps.Step[steps.Request, steps.Result],
-    work: Callable[[steps.Request], Awaitable[steps.Result]],
+    handler: Callable[[steps.Request], Awaitable[steps.Result]],
 ) -> Callable[..., Any]:
     async def run(request: Any) -> Any:
         guessing.set(isinstance(request, steps.StepRequest) and request.plan_format == 1)
         try:
             with heartbeating():
-                return await observed(step.name, work, request)
+                return await observed(step.name, handler, request)
         except asyncio.CancelledError:
             if (details := activity.cancellation_details()) and details.not_found:
                 activity.raise_complete_async()  # Temporal has dropped it, and takes no result.
             raise
         except CerebrumError as error:
-            raise _final(error.code, error.message) from None
+            raise _non_retryable(error.code, error.message) from None
         except Exception as error:
             _log.exception("Step %s failed", step.name)
-            raise _final("internal_error", f"{type(error).__name__}: {error}") from None
+            raise _non_retryable("internal_error", f"{type(error).__name__}: {error}") from None
 
     run.__annotations__ = {"request": step.request, "return": step.result}
     return activity.defn(name=step.name)(run)
 
 
-def _final(code: str, message: str) -> ApplicationError:
+def _non_retryable(code: str, message: str) -> ApplicationError:
     """A Temporal retry would fail the same way. The level's own rules decide what comes next."""
     return ApplicationError(
         clip(redact(storable(message)), _MESSAGE_CHARS),

@@ -6,7 +6,7 @@ from temporalio import activity
 
 from cerebrum import limits, settings
 from cerebrum.activities.brain_deciding import pin_registry
-from cerebrum.activities.forking import go_on_from, take_over
+from cerebrum.activities.forking import prepare_fork, prepare_retry
 from cerebrum.activities.services import Services
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.payloads import steps
@@ -42,18 +42,18 @@ async def open_job(services: Services, request: steps.OpenRequest) -> steps.Open
         if request.cron:
             # Every run of a cron workflow has the same id, and a job's id is its own.
             raise InputError("invalid_input", "Use a Temporal Schedule instead of `--cron`.")
-        given, handover = await _input(services, request)
+        given, handover = await _load_input(services, request)
         services.reread_config()
         job.tenant = given.tenant
-        bundle = await _bundle(services, job.scenario_id, handover.bundle_ref)
+        bundle = await _load_bundle(services, job.scenario_id, handover.bundle_ref)
         bundle = await for_tenant(services.database, bundle, job.tenant)
         opened = await _compile(services, job, given, bundle)
         if handover.fork and opened.state:
             if opened.state.brain:
                 raise InputError("fork_refused", "A `brain` job cannot be forked. Ask again.")
-            await take_over(services, opened.state, handover.fork, bundle)
+            await prepare_fork(services, opened.state, handover.fork, bundle)
         elif handover.retry and opened.state:
-            await go_on_from(services, opened.state, handover.retry, bundle)
+            await prepare_retry(services, opened.state, handover.retry, bundle)
     except CerebrumError as error:
         await services.records.open(job, ScenarioStamp(id=job.scenario_id), None)
         refusal = Fault(code=error.code, message=clip(error.message, 16 * limits.KIB))
@@ -143,23 +143,25 @@ async def _add_failed_call_costs(services: Services, request: steps.EndRequest) 
             event.data["error"] = error.model_dump()
 
 
-async def _input(services: Services, request: steps.OpenRequest) -> tuple[JobInput, Handover]:
-    given = await _read(request.arguments)
+async def _load_input(services: Services, request: steps.OpenRequest) -> tuple[JobInput, Handover]:
+    given = await _parse(request.arguments)
     if not isinstance(given, Handover):
         return given, Handover()
-    whole = given.input or await _read([(await services.blobs.get(given.input_ref or "")).decode()])
+    whole = given.input or await _parse(
+        [(await services.blobs.get(given.input_ref or "")).decode()]
+    )
     if isinstance(whole, Handover):
         raise InputError("invalid_input", "`input_ref` must refer to a job's input.")
     return whole, given
 
 
-async def _read(arguments: list[str | None]) -> JobInput | Handover:
+async def _parse(arguments: list[str | None]) -> JobInput | Handover:
     if sum(len(text or "") for text in arguments) <= INLINE_BYTES:
         return read_input(arguments)
     return await asyncio.to_thread(read_input, arguments)
 
 
-async def _bundle(services: Services, scenario_id: str, ref: str | None) -> Bundle:
+async def _load_bundle(services: Services, scenario_id: str, ref: str | None) -> Bundle:
     if ref is None:
         folder = settings.scenarios_dir(services.env)
         return await asyncio.to_thread(load_bundle, scenario_id, folder)

@@ -24,7 +24,7 @@ _SHORT_CHARS = 8_000
 _TAG_WITH_CODE = re.compile(r"\{%|\{\{(?!\s*[A-Za-z_][\w.]*\s*\}\})")
 
 
-async def names_in(
+async def load_scope(
     services: Services, request: steps.CallRequest | steps.RenderRequest | steps.LookUpRequest
 ) -> dict[str, Any]:
     scope = request.scope
@@ -79,7 +79,7 @@ def _is_quick(template: str, names: dict[str, Any]) -> bool:
 
 
 async def render(services: Services, request: steps.RenderRequest) -> steps.Rendered:
-    names = await names_in(services, request)
+    names = await load_scope(services, request)
     wording = request.wording
     prompt = await prompt_text(services, request.job, wording, names) if wording else ""
     inputs = await asyncio.to_thread(
@@ -93,7 +93,7 @@ async def render(services: Services, request: steps.RenderRequest) -> steps.Rend
 
 
 async def look_up(services: Services, request: steps.LookUpRequest) -> steps.LookedUp:
-    names = await names_in(services, request)
+    names = await load_scope(services, request)
     found = lookups.read(request.paths, names)
     truths = await asyncio.to_thread(lambda: [evaluate(test, names) for test in request.conditions])
     return steps.LookedUp(

@@ -4,8 +4,8 @@ from cerebrum.activities import calls, effects, opening, tools, workspaces
 from cerebrum.activities.catalogue import Handlers
 from cerebrum.activities.replaying import ReplayServices
 from cerebrum.evals import starting_files
-from cerebrum.evals.fixture import Used
-from cerebrum.evals.matching import printed_alike
+from cerebrum.evals.fixture import RecordedTool
+from cerebrum.evals.matching import outputs_match
 from cerebrum.evals.recording import COMMAND
 from cerebrum.payloads import knowledge_steps, steps, work_steps
 from cerebrum.payloads.job import Fault
@@ -107,7 +107,7 @@ async def _run_workspace_tool(services: ReplayServices, request: ToolRequest) ->
     if outcome.output and used.output is not None:
         printed = await services.blobs.load(outcome.output)
         # The command ran for its effect on the files. Offline, it may print anything.
-        if request.network or printed_alike(str(used.output), str(printed)):
+        if request.network or outputs_match(str(used.output), str(printed)):
             outcome.output = (await _outcome(services, request, used)).output
     return outcome
 
@@ -121,11 +121,11 @@ async def _run_outside_tool(services: ReplayServices, request: ToolRequest) -> O
         return effects.failed(error)
     if not player.is_live:
         return await _journal(services, request, await player.result(request.path, name, arguments))
-    if (known := player.result_of(name, arguments)) is None and name in _READ_ONLY_TOOLS:
+    if (known := player.find_tool_call(name, arguments)) is None and name in _READ_ONLY_TOOLS:
         return await tools.run_tool(services, request)
     message = f"{name} is not called in an evaluation, and no such call was recorded."
     missing = Fault(code="not_recorded", message=message)
-    known = known or Used(name=name, arguments=arguments, error=missing)
+    known = known or RecordedTool(name=name, arguments=arguments, error=missing)
     return await _journal(services, request, known)
 
 
@@ -135,14 +135,16 @@ async def _deploy(services: ReplayServices, request: DeployRequest) -> Outcome:
 
 
 async def _journal(
-    services: ReplayServices, request: ToolRequest | DeployRequest, used: Used
+    services: ReplayServices, request: ToolRequest | DeployRequest, used: RecordedTool
 ) -> Outcome:
     """Store the recorded outcome in the journal, where verifiers look for the job's sources."""
     effect = Effect(request.job, request.path, None, used.name, used.arguments, True)
     return await effects.once(services, effect, lambda: _outcome(services, request, used))
 
 
-async def _outcome(services: ReplayServices, request: steps.StepRequest, used: Used) -> Outcome:
+async def _outcome(
+    services: ReplayServices, request: steps.StepRequest, used: RecordedTool
+) -> Outcome:
     if used.error:
         return Outcome(error=used.error)
     output = await services.blobs.pack(used.output, request.inline_bytes, parsed=True)

@@ -33,15 +33,15 @@ class ReplayServices(Services):
         self.player, self.folder = player, folder
         self.workspaces = Workspaces(database, folder / "workspaces")
         if not player.is_live:
-            self.toolbox = _Toolbox(player)
-            self.traffic = _Unmetered(self._redis)
+            self.toolbox = _RecordedToolbox(player)
+            self.traffic = _NoRateLimits(self._redis)
 
     def reread_config(self) -> tuple[Config, Environment]:
         self.env = dict(self._fixed[1])
         return self._fixed
 
     def shell(self, root: Path, request: FilesRequest, in_sandbox: bool) -> Shell:
-        return _Offline(**vars(super().shell(root, request, in_sandbox)), projects=self.folder)
+        return _OfflineShell(**vars(super().shell(root, request, in_sandbox)), projects=self.folder)
 
     async def drain(self) -> None:
         for task in self.leased:
@@ -52,7 +52,7 @@ class ReplayServices(Services):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Offline(Shell):
+class _OfflineShell(Shell):
     """A shell with network access only to install dependencies, which sees no project file."""
 
     projects: Path
@@ -62,7 +62,7 @@ class _Offline(Shell):
         return await Shell.run(replace(self, network=network), *args, **options)
 
 
-class _Unmetered(Traffic):
+class _NoRateLimits(Traffic):
     async def admit(self, *_: Any, **__: Any) -> Ticket:
         return Ticket("", [], watched=False)
 
@@ -70,7 +70,7 @@ class _Unmetered(Traffic):
         """A recorded failure says nothing about the provider today."""
 
 
-class _Toolbox(Toolbox):
+class _RecordedToolbox(Toolbox):
     def __init__(self, player: Player) -> None:
         super().__init__()
         self._player = player
@@ -80,8 +80,8 @@ class _Toolbox(Toolbox):
             return await super().find(name, plugins, env)
         # Even listing an MCP server's tools would start it.
         unlisted = ToolSpec(name=name, description="", parameters={"type": "object"})
-        return Tool(self._player.cassette.tool_specs.get(name, unlisted), _never, "acts_outside")
+        return Tool(self._player.cassette.tool_specs.get(name, unlisted), _reject, "acts_outside")
 
 
-async def _never(arguments: dict[str, Any], setting: Setting) -> Any:
+async def _reject(arguments: dict[str, Any], setting: Setting) -> Any:
     raise ToolError("not_recorded", "A replay calls no outside tool.")

@@ -15,7 +15,7 @@ from cerebrum.spec.json_schemas import violations
 _SHORT_CHARS = 2_000
 
 
-class _Reading(NamedTuple):
+class _ParsedReply(NamedTuple):
     data: Any
     parsed: bool
     opinion: opinions.Opinion
@@ -27,19 +27,19 @@ async def read_reply(
 ) -> tuple[Value, str | None]:
     """Return the output, and the reason if it is unusable."""
     if call.reply_schema is None and len(reply) <= _SHORT_CHARS:
-        read = _read(call, request, reply)
+        result = _parse(call, request, reply)
     else:
-        read = await asyncio.to_thread(_read, call, request, reply)
-    output = await services.blobs.pack(read.data, call.inline_bytes, parsed=read.parsed)
-    return output.with_opinion(read.opinion), read.unusable
+        result = await asyncio.to_thread(_parse, call, request, reply)
+    output = await services.blobs.pack(result.data, call.inline_bytes, parsed=result.parsed)
+    return output.with_opinion(result.opinion), result.unusable
 
 
-def _read(call: CallRequest, request: Request, reply: str) -> _Reading:
+def _parse(call: CallRequest, request: Request, reply: str) -> _ParsedReply:
     if not reply.strip():
-        return _Reading(reply, False, opinions.Opinion(), "the reply is empty.")
+        return _ParsedReply(reply, False, opinions.Opinion(), "the reply is empty.")
     if (schema := call.reply_schema) is None:
         opinion = opinions.of_reply(reply)
-        return _Reading(reply, False, opinion, opinion.problem if call.verdict_tested else None)
+        return _ParsedReply(reply, False, opinion, opinion.problem if call.verdict_tested else None)
     is_judge = call.wording.rubric is not None
     try:
         data = extract_json(
@@ -50,7 +50,7 @@ def _read(call: CallRequest, request: Request, reply: str) -> _Reading:
     except NoJson as error:
         # Without an output_schema, judging the reply is left to the schema verifier.
         unusable = f"the reply is not JSON: {error}" if call.enforce_schema or is_judge else None
-        return _Reading(reply, False, opinions.of_reply(reply), unusable)
-    found = violations(schema, data) if call.enforce_schema else None
-    unusable = f"the reply does not fit the schema: {'; '.join(found)}" if found else None
-    return _Reading(data, True, opinions.of_data(data), unusable)
+        return _ParsedReply(reply, False, opinions.of_reply(reply), unusable)
+    problems = violations(schema, data) if call.enforce_schema else None
+    unusable = f"the reply does not fit the schema: {'; '.join(problems)}" if problems else None
+    return _ParsedReply(data, True, opinions.of_data(data), unusable)

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from cerebrum.activities.leases import under_lease
+from cerebrum.activities.leases import run_with_lease
 from cerebrum.activities.services import Services
 from cerebrum.models.calls import AssistantMessage, Request
 from cerebrum.models.client import ModelCall
@@ -34,11 +34,11 @@ async def send_and_record(
         closed.job_stopped = await services.journal.close(slot, closed)
         return closed
 
-    asking = _ask(services, call, send, request)
-    return await under_lease(services, asking, lambda: services.journal.renew(slot), close)
+    sending = _send(services, call, send, request)
+    return await run_with_lease(services, sending, lambda: services.journal.renew(slot), close)
 
 
-async def _ask(services: Services, call: steps.CallRequest, send: Send, request: Request) -> Send:
+async def _send(services: Services, call: steps.CallRequest, send: Send, request: Request) -> Send:
     def on_text(text: str) -> None:
         services.relay.stream(call.job.job_id, call.level_id, call.path, text)
 

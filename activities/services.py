@@ -34,7 +34,7 @@ from cerebrum.tools.config import secret_values
 from cerebrum.workspace.workspaces import Workspaces
 
 _log = logging.getLogger(__name__)
-_CONFIG_S = 0.5
+_CONFIG_POLL_S = 0.5
 
 
 class Services:
@@ -84,7 +84,7 @@ class Services:
     async def follow_config(self) -> None:
         """Poll the configuration for running jobs. A job that starts reloads it itself."""
         while True:
-            await asyncio.sleep(_CONFIG_S)
+            await asyncio.sleep(_CONFIG_POLL_S)
             self._plugin_folders.clear()
             with suppress(OSError):  # The home may just have been deleted.
                 self.reread_config()

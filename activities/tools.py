@@ -9,7 +9,7 @@ from temporalio import activity
 from cerebrum import limits
 from cerebrum.activities import effects
 from cerebrum.activities.services import Services
-from cerebrum.activities.workspaces import sandboxed
+from cerebrum.activities.workspaces import check_sandbox
 from cerebrum.payloads.work_steps import Outcome, ToolRequest
 from cerebrum.secrets import redact_data
 from cerebrum.spec.json_schemas import violations
@@ -17,7 +17,7 @@ from cerebrum.store.effects import Effect
 from cerebrum.tools.api import Setting, Tool, ToolError
 from cerebrum.values import clean
 
-_MOST_CHANGES = 200
+_MAX_CHANGES = 200
 
 
 async def run_tool(services: Services, request: ToolRequest) -> Outcome:
@@ -29,7 +29,7 @@ async def run_tool(services: Services, request: ToolRequest) -> Outcome:
     if request.only_find:
         return Outcome()
     arguments = await services.blobs.load(request.arguments)
-    in_sandbox = tool.reach != "runs_code" or await sandboxed(request)
+    in_sandbox = tool.reach != "runs_code" or await check_sandbox(request)
     setting = Setting(
         tenant=request.job.tenant,
         env=services.env,
@@ -40,20 +40,20 @@ async def run_tool(services: Services, request: ToolRequest) -> Outcome:
     )
 
     async def work() -> Outcome:
-        if found := await asyncio.to_thread(violations, tool.spec.parameters, arguments):
-            message = f"The arguments do not fit {request.name}: {'; '.join(found)}"
+        if problems := await asyncio.to_thread(violations, tool.spec.parameters, arguments):
+            message = f"The arguments do not fit {request.name}: {'; '.join(problems)}"
             raise ToolError("invalid_arguments", message)
         if tool.reach in ("looks_outside", "acts_outside"):
-            return await _outside(services, request, tool, arguments, setting)
+            return await _run_outside_tool(services, request, tool, arguments, setting)
         assert request.workspace is not None
         async with services.workspaces.checkout(request.workspace) as checkout:
             shell = services.shell(checkout.path, request, in_sandbox)
-            outcome = await _outcome(
+            outcome = await _store_output(
                 services, request, await tool.run(arguments, replace(setting, shell=shell))
             )
             if tool.reach != "reads_files":
-                outcome.workspace, changes = await checkout.save(_message(request, arguments))
-                outcome.changes = changes[:_MOST_CHANGES]
+                outcome.workspace, changes = await checkout.save(_summary(request, arguments))
+                outcome.changes = changes[:_MAX_CHANGES]
         return outcome
 
     repeatable = tool.reach != "acts_outside"
@@ -83,7 +83,7 @@ def _failed(error: ToolError) -> Outcome:
     return effects.failed(error).model_copy(update={"outage": error.outage})
 
 
-async def _outside(
+async def _run_outside_tool(
     services: Services, request: ToolRequest, tool: Tool, arguments: Any, setting: Setting
 ) -> Outcome:
     try:
@@ -96,18 +96,18 @@ async def _outside(
         raise ToolError("tool_timeout", f"{request.name} failed: {why}.") from None
     except ToolError as error:
         return _failed(error)
-    outcome = await _outcome(services, request, result)
+    outcome = await _store_output(services, request, result)
     if tool.retrieves:
         outcome.sources = redact_data(clean([hit["source"] for hit in result if hit["source"]]))
     return outcome
 
 
-async def _outcome(services: Services, request: ToolRequest, result: Any) -> Outcome:
+async def _store_output(services: Services, request: ToolRequest, result: Any) -> Outcome:
     data = await asyncio.to_thread(lambda: redact_data(clean(result)))
     # A tool's output is not a model's reply, so no verdict is read from its text.
     return Outcome(output=await services.blobs.pack(data, request.inline_bytes, parsed=True))
 
 
-def _message(request: ToolRequest, arguments: dict[str, Any]) -> str:
+def _summary(request: ToolRequest, arguments: dict[str, Any]) -> str:
     target = " ".join(str(arguments.get("path") or arguments.get("command") or "").split())
     return f"{request.level_id}: {request.name} {target}"[:100]

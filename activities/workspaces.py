@@ -16,7 +16,7 @@ async def open_workspace(services: Services, request: work_steps.OpenWorkspaceRe
         return Outcome(workspace=await services.workspaces.open(request.job, request.project))
 
     if request.project:
-        heartbeats.show("Preparing the workspace")
+        heartbeats.report_progress("Preparing the workspace")
     asked = request.project and request.project.model_dump(exclude_none=True)
     effect = Effect(request.job, request.path, None, "open_workspace", asked, repeatable=True)
     return await once(services, effect, work)
@@ -26,7 +26,7 @@ async def merge(services: Services, request: work_steps.MergeRequest) -> Outcome
     return Outcome(workspace=await services.workspaces.merge(request.base, request.children))
 
 
-async def sandboxed(request: FilesRequest) -> bool:
+async def check_sandbox(request: FilesRequest) -> bool:
     """Whether code will run in a sandbox. Raise if there is none and the job needs one."""
     why = await why_no_sandbox()
     if why and not request.may_run_unsandboxed:

@@ -1,4 +1,4 @@
-"""The call journal's rules that test_crashes.py, test_budget.py and test_tools.py leave out."""
+"""The call journal: keys, leases, late replies and outages."""
 
 import asyncio
 import os
@@ -10,12 +10,12 @@ from uuid import uuid4
 import pytest
 from temporalio.exceptions import ApplicationError
 
-from cerebrum.models.calls import Request
 from cerebrum.payloads.state import JobRef
 from cerebrum.policy.ledger import NOTHING
 from cerebrum.store.database import Database
 from cerebrum.store.journal import Journal, Send, Slot
 from tests.support.engine import unique
+from tests.support.models import make_request
 from tests.support.provider import Answer
 from tests.support.stack import until
 
@@ -25,7 +25,7 @@ def rows(engine, job):
 
 
 async def held_call(engine, body, first, *later, **fields):
-    """A job whose first call is in flight, its marker, and the event that lets the answer go."""
+    """Return a job whose first call is in flight, its marker, and an event to release the reply."""
     release = threading.Event()
     marker = engine.script(Answer(first, hold=release, output_tokens=1000), *later)
     job = await engine.start(body, marker, **fields)
@@ -38,8 +38,8 @@ async def pending_call(job):
     return next(step for step in pending if step.activity_type.name == "call_model")
 
 
-async def lose_try(engine, job):
-    """Have Temporal give up on the call's try, as when heartbeats stop, and start another."""
+async def fail_attempt(engine, job):
+    """Fail the call's attempt, as when heartbeats stop, so that Temporal starts another."""
     step = await pending_call(job)
     await engine.temporal.get_async_activity_handle(
         workflow_id=job.id, run_id=None, activity_id=step.activity_id
@@ -89,7 +89,7 @@ async def test_an_answer_that_temporal_never_heard_of_settles_once_with_no_budge
     body = "levels: [{id: a, max_output_tokens: 1000}]"
     job, marker, release = await held_call(engine, body, "once", budget={"max_cost_usd": 0.0025})
 
-    await lose_try(engine, job)
+    await fail_attempt(engine, job)
     release.set()
 
     assert (await job.ended()).output == "once"
@@ -98,12 +98,12 @@ async def test_an_answer_that_temporal_never_heard_of_settles_once_with_no_budge
     assert not charge["estimated"]
 
 
-async def test_a_stalled_try_that_wakes_late_never_replaces_the_answer_in_use(engine):
+async def test_a_late_reply_never_replaces_the_one_in_use(engine):
     body = "levels: [{id: a}, {id: g, kind: human_approval}]"
     job, marker, release = await held_call(engine, body, "late", "used")
     # A stall would take seconds to let the lease lapse.
     engine.sql("UPDATE calls SET ended_at = now() WHERE job_id = %s RETURNING 1", job.id)
-    await lose_try(engine, job)
+    await fail_attempt(engine, job)
     await job.gates()
 
     release.set()
@@ -154,7 +154,7 @@ async def test_no_lease_lapses_just_after_an_outage_and_no_send_follows_an_answe
     job = JobRef(job_id="x", scenario_id="x", tenant="x", root_id="x", root_run=unique())
     first, second = (Slot(job, "a", number, uuid4()) for number in (1, 2))
     send = Send(model="m", activity="a", effort=None, amount=NOTHING)
-    request = Request(prompt="p", max_output_tokens=1)
+    request = make_request()
     async with Database(engine.stack.database_url, patient=True) as database:
         journal = Journal(database)
         await journal.claim(first, "a", send, request)
@@ -177,7 +177,7 @@ async def test_leases_that_could_not_be_renewed_in_an_outage_still_hold(engine):
 
     async with without_postgres(engine):
         for job, _, _ in calling:
-            await lose_try(engine, job)
+            await fail_attempt(engine, job)
         await asyncio.sleep(7)
     await asyncio.sleep(3)
 

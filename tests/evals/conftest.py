@@ -13,7 +13,7 @@ from tests.support.engine import unique
 
 
 class Author:
-    """Someone with one scenario file, who runs the commands in this process to save time."""
+    """Holds one scenario file, and runs the commands in this process to save time."""
 
     def __init__(self, engine):
         self.engine, self.id = engine, unique("s")

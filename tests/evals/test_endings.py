@@ -1,4 +1,4 @@
-"""Replaying jobs in which chance or the outside world had a part."""
+"""Replaying jobs whose outcome depended on timing or on an outside service."""
 
 import json
 
@@ -91,7 +91,7 @@ async def test_nothing_is_deployed_again(author, engine):
     assert len(vercel.posts) == 1
 
 
-async def test_a_brain_job_is_refused_with_the_way_on(author, engine):
+async def test_recording_a_brain_job_fails_with_advice(author, engine):
     job = await engine.start_raw("brain", engine.script({"route": "direct"}, "ok"))
     await job.ended()
 

@@ -25,7 +25,7 @@ async def test_the_examples_give_what_their_readme_says(author, engine, monkeypa
         for name, command in zip(names, commands, strict=True)
     ]
     ticket, batch, announcement = (job.output for job in jobs)
-    trail = "".join([(await author.cli("events", job.id)).stdout for job in jobs])
+    log = "".join([(await author.cli("events", job.id)).stdout for job in jobs])
 
     assert (ticket["reply"], ticket["signed_off_by"]) == (examples.SENT, "lee")
     assert engine.calls("Their reason: Apologise, and say when.")
@@ -34,4 +34,4 @@ async def test_the_examples_give_what_their_readme_says(author, engine, monkeypa
     assert announcement == {"text": examples.ANNOUNCED, "drafts": 2, "style": 0.8}
     assert engine.calls("- The date is missing.")
     for words in ("rejected by lee: Apologise", "draft: started, visit 2", "pass, score 0.8"):
-        assert words in trail
+        assert words in log

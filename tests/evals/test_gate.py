@@ -211,7 +211,7 @@ async def test_a_cancelled_job_replays_to_where_it_was_stopped(author, engine):
 
 
 @pytest.mark.slow
-async def test_a_model_that_was_resting_is_passed_over_again(author, engine):
+async def test_a_model_that_was_rate_limited_is_skipped_again(author, engine):
     engine.configure([model("acme:big", strength=50), model("other:small")])
     busy = Answer(status=429, headers={"retry-after": "60"})
     job = await author.start(

@@ -15,7 +15,7 @@ from cerebrum.cli import gate_workflow
 from cerebrum.cli.main import main
 from cerebrum.evals import cases, fixture, reports
 from cerebrum.evals.comparing import Result, compare
-from cerebrum.evals.matching import Matcher, printed_alike
+from cerebrum.evals.matching import RequestMatcher, outputs_match
 from cerebrum.evals.player import Player
 from cerebrum.settings import bundled_dir
 from cerebrum.spec.bundle import Bundle
@@ -36,7 +36,7 @@ def result(**fields):
     return Result(scenario="s", fixture="f", file="f.json", source="scripted", **fields)
 
 
-def test_every_bundled_scenario_has_fixtures_with_a_setback_among_them():
+def test_every_bundled_scenario_has_fixtures_with_a_failure_among_them():
     found = cases.find([f"{BUNDLED}/"], None)
     assert not found.skipped and not found.lacking
     for name in {case.bundle.root for case in found.cases}:
@@ -90,8 +90,8 @@ def test_a_fixture_saved_on_windows_reads_the_same(tmp_path, encoding):
         ("a b", "a  b", False),
     ],
 )
-def test_only_what_nobody_wrote_may_vary(recorded, now, same):
-    matcher = Matcher({"prompts": ["Wait 10s", "By 2027-01-01"]})
+def test_only_volatile_text_outside_prompts_and_replies_may_vary(recorded, now, same):
+    matcher = RequestMatcher({"prompts": ["Wait 10s", "By 2027-01-01"]})
     assert (matcher.difference({"prompt": recorded}, {"prompt": now}) is None) == same
 
 
@@ -103,15 +103,15 @@ def test_only_what_nobody_wrote_may_vary(recorded, now, same):
         ("Exit status 1\nFAILED b\n== took 1.5s, pid 41 ==", False),
     ],
 )
-def test_a_command_must_end_and_speak_as_it_did(now, alike):
-    assert printed_alike("Exit status 1\nFAILED a\n== took 1.5s, pid 41 ==", now) == alike
+def test_a_commands_exit_and_output_must_match(now, alike):
+    assert outputs_match("Exit status 1\nFAILED a\n== took 1.5s, pid 41 ==", now) == alike
 
 
 async def test_a_date_that_a_prompt_builder_spells_out_may_not_vary(tmp_path):
     (tmp_path / "plugins").mkdir()
     (tmp_path / "plugins" / "words.py").write_text('DUE = "By 2027-01-01"')
     old = fixture.load(GOOD)
-    old.cassette.tools["t"] = fixture.Used(name="say", arguments="By 2026-01-01")
+    old.cassette.tools["t"] = fixture.RecordedTool(name="say", arguments="By 2026-01-01")
     player = Player(old, Bundle(root="s", scenarios={}, folders=[str(tmp_path)]), "carry_over")
 
     assert (await player.result("t", "say", "By 2027-01-01")).carried_over
@@ -138,7 +138,7 @@ def test_a_users_workflow_never_installs_by_name(tmp_path, monkeypatch, url, def
 
 
 def test_a_change_at_the_end_of_a_long_line_is_shown():
-    difference = Matcher([]).difference({"p": "x " * 900 + "old"}, {"p": "x " * 900 + "new"})
+    difference = RequestMatcher([]).difference({"p": "x " * 900 + "old"}, {"p": "x " * 900 + "new"})
     assert "old\n" in difference and difference.endswith("new")
 
 

@@ -10,7 +10,7 @@ DOWN = Answer(status=503)
 
 
 async def replayed(author):
-    """The number of timers in a replay that passes, apart from the job's own duration."""
+    """Replay the job, and return how many timers it set besides the one for its duration."""
     assert (await author.eval())["passed"]
     listed = author.engine.temporal.list_workflows(f"WorkflowType = '{author.id}'")
     (replay,) = [found async for found in listed if found.id.startswith("eval-")]

@@ -6,9 +6,8 @@ import genai_prices
 import pytest
 
 from cerebrum.errors import InputError
-from cerebrum.models.calls import Usage
 from cerebrum.models.config import load_config
-from cerebrum.models.pricing import cost
+from cerebrum.models.pricing import Usage, cost
 from cerebrum.settings import bundled_dir
 
 CATALOG = """\
@@ -81,7 +80,7 @@ def test_a_control_that_would_do_nothing_is_refused(load, line):
         load(controls=f"allow: ['*']\n{line}")
 
 
-def test_a_model_needs_its_key_and_the_teams_leave(load):
+def test_a_model_needs_its_key_and_the_teams_permission(load):
     def reason(controls, key):
         config = load(controls=controls)
         return config.unusable(config.catalog.models[0], {"ACME_KEY": key})

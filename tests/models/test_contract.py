@@ -9,9 +9,9 @@ import threading
 
 import pytest
 
-from cerebrum.models.calls import Reply, Request, Usage
 from cerebrum.models.dispatch import input_bound
-from tests.support.models import KEY, model
+from cerebrum.models.pricing import Usage
+from tests.support.models import KEY, make_request, model, text_reply
 from tests.support.provider import Answer
 
 CLOSED = {
@@ -40,7 +40,7 @@ def native_schema(call):
 async def test_an_answer_is_streamed_and_returned_whole(caller, server):
     server.on("", Answer(pieces=["Good ", "day"], input_tokens=7, output_tokens=3))
     reply = await caller.ask("{{ 7*7 }} é\n", system="Be brief.", max_output_tokens=50)
-    assert reply == Reply("Good day", Usage(input=7, output=3))
+    assert reply == text_reply("Good day", Usage(input=7, output=3))
     assert caller.streamed == ["Good ", "day"]
     (call,) = server.calls
     assert (call.api, call.model, call.max_output_tokens) == (caller.api, "small", 50)
@@ -61,7 +61,7 @@ async def test_a_key_is_masked_in_the_stream_even_in_pieces_or_cut_short(caller,
 async def test_cached_and_reasoning_tokens_are_each_counted_once(caller, server):
     counts = {"cache_read": 200, "cache_write": 30, "reasoning": 40}
     server.on("", Answer("yes", input_tokens=10, output_tokens=45, **counts))
-    assert await caller.ask() == Reply("yes", Usage(input=10, output=45, **counts))
+    assert await caller.ask() == text_reply("yes", Usage(input=10, output=45, **counts))
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ async def test_cached_and_reasoning_tokens_are_each_counted_once(caller, server)
 )
 async def test_implausible_usage_is_unknown(caller, server, fields):
     server.on("", Answer("yes", **fields))
-    assert await caller.ask() == Reply("yes", None)
+    assert await caller.ask() == text_reply("yes", None)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +137,7 @@ async def test_cancelling_closes_the_stream(caller, server):
     with pytest.raises(asyncio.CancelledError):
         await call
     await until(lambda: server.calls[0].aborted)
-    assert (await caller.ask()).text == "ok"
+    assert (await caller.ask()).message.text == "ok"
 
 
 async def test_two_hundred_streams_are_open_at_once(caller, server):
@@ -146,19 +146,19 @@ async def test_two_hundred_streams_are_open_at_once(caller, server):
     replies = asyncio.gather(*(caller.ask(str(n)) for n in range(200)))
     await until(lambda: len(server.calls) == 200)
     go.set()
-    assert [reply.text for reply in await replies] == [str(n) for n in range(200)]
+    assert [reply.message.text for reply in await replies] == [str(n) for n in range(200)]
 
 
 async def test_megabytes_pass_both_ways(caller, server):
     text = "né 😀\n" * 400_000
     server.on("", lambda call: call.prompt)
-    assert (await caller.ask(text, max_output_tokens=1_000_000)).text == text
+    assert (await caller.ask(text, max_output_tokens=1_000_000)).message.text == text
 
 
 async def test_text_is_storable_and_split_pairs_are_rejoined(caller, server):
     server.on("", Answer(pieces=["a\ud83d", "\ude00b\x00", "\udc00c\ud83d"]))
     reply = await caller.ask()
-    assert reply.text == "".join(caller.streamed) == "a😀b\ufffd\ufffdc\ufffd"
+    assert reply.message.text == "".join(caller.streamed) == "a😀b\ufffd\ufffdc\ufffd"
 
 
 async def test_the_output_cap_never_passes_the_models(caller, server):
@@ -192,7 +192,7 @@ async def test_the_input_bound_is_the_bytes_sent_plus_framing(caller, server, fe
     await caller.ask(**fields)
     (call,) = server.calls
     sent = call.prompt + call.system + (json.dumps(CLOSED) if native_schema(call) else "")
-    bound = input_bound(caller.provider, caller.model, Request(**fields))
+    bound = input_bound(caller.provider, caller.model, make_request(**fields))
     assert bound == len(sent.encode()) + caller.provider.framing_tokens
 
 

@@ -3,8 +3,8 @@ import logging
 import pytest
 
 from cerebrum import secrets
-from cerebrum.models.calls import Usage
 from cerebrum.models.endpoints import ollama_url
+from cerebrum.models.pricing import Usage
 from tests.support.models import KEY
 from tests.support.provider import Answer, Provider
 
@@ -30,7 +30,7 @@ async def test_another_providers_settings_are_not_picked_up(caller, server, monk
 async def test_a_provider_with_no_address_follows_its_sdks_variable(caller, server):
     del caller.entry["base_url"]
     caller.env |= {"OPENAI_BASE_URL": f"{server.url}/v1/", "ANTHROPIC_BASE_URL": server.url}
-    assert (await caller.ask()).text == "ok"
+    assert (await caller.ask()).message.text == "ok"
 
 
 async def test_a_new_key_is_trimmed_and_used_at_once(caller, server):
@@ -83,6 +83,6 @@ def test_ollama_addresses_are_read_as_ollama_reads_them(address, url):
 
 
 @pytest.mark.parametrize("address", ["box:port", "ftp://box", "two words"])
-def test_what_is_no_address_is_refused(address):
+def test_an_invalid_address_is_rejected(address):
     with pytest.raises(ValueError):
         ollama_url(address)

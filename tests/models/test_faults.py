@@ -4,8 +4,8 @@ from email.utils import formatdate
 
 import pytest
 
-from cerebrum.models.calls import Reply, Usage
-from tests.support.models import Caller
+from cerebrum.models.pricing import Usage
+from tests.support.models import Caller, text_reply
 from tests.support.provider import Answer
 
 
@@ -51,7 +51,7 @@ TURNED_AWAY = [
 ]
 
 
-async def test_a_request_turned_away_is_classified_free_and_sent_once(caller, server):
+async def test_a_rejected_request_is_classified_free_and_sent_once(caller, server):
     for status, body, fault in TURNED_AWAY:
         server.on("", Answer(status=status, error_body=body))
         failure = await caller.failure()
@@ -88,7 +88,7 @@ def stream(*events):
     return Answer(error_body=body, headers={"content-type": "text/event-stream"})
 
 
-def said(text, finish=None, **fields):
+def text_chunk(text, finish=None, **fields):
     return {"choices": [{"delta": {"content": text}, "finish_reason": finish}], **fields}
 
 
@@ -103,22 +103,22 @@ def said(text, finish=None, **fields):
 )
 async def test_vendors_own_ways_of_counting_are_understood(chat, server, counts, usage):
     counts = {"prompt_tokens": 10, "completion_tokens": 5} | counts
-    server.on("", stream(said("hi", "stop", usage=counts)))
-    assert await chat.ask() == Reply("hi", usage)
+    server.on("", stream(text_chunk("hi", "stop", usage=counts)))
+    assert await chat.ask() == text_reply("hi", usage)
 
 
-async def test_a_running_total_is_not_taken_for_the_bill(chat, server):
+async def test_a_running_total_is_not_the_final_usage(chat, server):
     early = {"prompt_tokens": 10, "completion_tokens": 1}
-    server.on("", stream(said("a", usage=early), said(" long tail", "stop")))
-    assert await chat.ask() == Reply("a long tail", None)
+    server.on("", stream(text_chunk("a", usage=early), text_chunk(" long tail", "stop")))
+    assert await chat.ask() == text_reply("a long tail", None)
 
 
 @pytest.mark.parametrize(
     ("finish", "fault"),
     [("error", "unavailable"), ("sensitive", "refused"), ("something_new", "stream_cut")],
 )
-async def test_only_a_known_good_ending_is_an_answer(chat, server, finish, fault):
-    server.on("", stream(said("hi", finish), said("", "stop")))
+async def test_only_a_known_finish_reason_is_an_answer(chat, server, finish, fault):
+    server.on("", stream(text_chunk("hi", finish), text_chunk("", "stop")))
     assert (await chat.failure()).fault == fault
 
 

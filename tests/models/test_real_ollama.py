@@ -9,20 +9,20 @@ import time
 import httpx2
 import pytest
 
-from cerebrum.models.calls import Exchange, Request, ToolCall, ToolResult, ToolSpec, Turn
+from cerebrum.models.calls import AssistantMessage, ToolCall, ToolMessage, ToolResult, ToolSpec
 from cerebrum.models.config import load_config
 from cerebrum.models.dispatch import input_bound
 from cerebrum.models.local import ensure_model
 from cerebrum.programs import conda
 from cerebrum.settings import bundled_dir
-from tests.support.models import APIS, Caller
+from tests.support.models import APIS, Caller, make_request
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 CATALOG = load_config(bundled_dir("config")).catalog
 SMALLEST = min((model for model in CATALOG.models if model.weights), key=lambda m: m.strength)
 SMALLEST = SMALLEST.model_copy(deep=True)
-SMALLEST.weights.parameters["num_thread"] = 1  # More wait for each other on a busy machine.
+SMALLEST.weights.parameters["num_thread"] = 1  # More threads contend on a busy machine.
 ANSWER = {"type": "object", "required": ["answer"], "properties": {"answer": {"type": "string"}}}
 QUESTION = "What is the capital of France?"
 FIND = ToolSpec(name="atlas.find", description="Find a capital.", parameters=ANSWER)
@@ -71,25 +71,27 @@ async def real(models, url):
 async def test_each_adapter_gets_an_answer_and_notices_a_cut_one(real, api):
     real.entry["api"] = api
     reply = await real.ask(QUESTION)
-    assert "Paris" in reply.text
+    assert "Paris" in reply.message.text
     assert reply.usage.prompt > 0 and reply.usage.output > 0
     assert (await real.failure(QUESTION, max_output_tokens=2)).fault == "reply_truncated"
 
 
 async def test_a_schema_is_followed(real):
     reply = await real.ask(QUESTION, reply_schema=ANSWER)
-    assert "Paris" in json.loads(reply.text)["answer"]
+    assert "Paris" in json.loads(reply.message.text)["answer"]
 
 
 @pytest.mark.parametrize("api", APIS)
 async def test_tools_and_their_results_reach_the_model(real, api):
     real.entry["api"] = api
-    turn = Turn(calls=[ToolCall(id="a", name="atlas.find", arguments='{"country": "France"}')])
-    history = [Exchange(turn=turn, results=[ToolResult(text="Paris. " * 50)])]
+    turn = AssistantMessage.of(
+        "", [ToolCall(id="a", name="atlas.find", arguments='{"country": "France"}')]
+    )
+    history = [(turn, ToolMessage(parts=[ToolResult(text="Paris. " * 50)]))]
     sizes = []
     for fields in ({}, {"tools": [FIND]}, {"tools": [FIND], "history": history}):
-        request = Request(prompt=QUESTION, max_output_tokens=2, **fields)
-        sizes.append((await real.failure(**dict(request))).usage.prompt)
+        request = make_request(QUESTION, max_output_tokens=2, **fields)
+        sizes.append((await real.failure(QUESTION, max_output_tokens=2, **fields)).usage.prompt)
         assert sizes[-1] <= input_bound(real.provider, real.model, request)
     assert sizes[0] + 100 < sizes[1] < sizes[2] - 100
 
@@ -116,7 +118,7 @@ async def test_a_gguf_file_is_imported_and_a_cut_prompt_is_noticed(real, url, fo
     await ensure_model(real.provider, real.model, real.env, print)
     shown = httpx2.post(f"{url}/api/show", json={"model": "from-gguf"}, trust_env=False).json()
     assert shown["template"] == weights.template
-    assert "Paris" in (await real.ask(QUESTION)).text
+    assert "Paris" in (await real.ask(QUESTION)).message.text
     error = await real.failure("1234567890" * 100, max_output_tokens=5)
     assert (error.fault, error.usage.prompt) == ("context_overflow", 512)
 

@@ -5,11 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from cerebrum.models.calls import Usage
 from cerebrum.models.effort import effort_for
 from cerebrum.models.entries import Price, PriceStep
 from cerebrum.models.patterns import matches
-from cerebrum.models.pricing import cost, worst_case
+from cerebrum.models.pricing import Usage, cost, worst_case
 from cerebrum.models.reply_schemas import native_schema
 from tests.support.models import model
 
@@ -82,7 +81,7 @@ def test_effort_fits_the_model(offered, wanted, sent):
     assert effort_for(model(efforts=offered), wanted) == sent
 
 
-def test_a_model_that_always_reasons_is_held_to_its_least_for_none():
+def test_a_model_that_always_reasons_gets_its_lowest_effort_for_none():
     assert effort_for(model(efforts=["high", "low"], always_reasons=True), "none") == "low"
 
 
@@ -120,7 +119,7 @@ def test_a_schema_is_sent_unchanged_or_not_at_all(schema, taken_by):
         assert native is None or native.strict == ("closed" in taken_by)
 
 
-def test_a_grammar_is_told_of_required_properties_without_narrowing_them():
+def test_a_grammar_lists_required_properties_without_narrowing_them():
     sent = native_schema({"type": "object", "required": ["a"]}, "grammar").schema
     assert list(sent["properties"]) == ["a"]
     for value in ("x", 1, 0.5, True, None, [1], {"b": 2}):

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from cerebrum.models.calls import Usage
+from cerebrum.models.pricing import Usage
 from tests.support.models import model
 from tests.support.provider import Answer
 from tests.support.provider_streams import STREAMS
@@ -60,7 +60,7 @@ async def test_a_model_that_reasons_gets_longer_but_not_for_ever(chat, server):
     server.on("thinks", lambda _: Answer("done", hold=after(0.8), keep_alive=COMMENT))
     server.on("hangs", Answer(hold=threading.Event(), keep_alive=COMMENT))
 
-    assert (await chat.ask("thinks", effort="high")).text == "done"
+    assert (await chat.ask("thinks", effort="high")).message.text == "done"
     assert (await chat.failure("thinks", effort="none")).fault == "timeout"
     assert (await chat.failure("hangs", effort="high")).fault == "timeout"
 
@@ -75,4 +75,4 @@ async def test_an_open_block_of_reasoning_gets_longer_too(caller, server, monkey
     caller.entry["idle_timeout_s"] = 0.4
     server.on("", lambda _: Answer("done", hold=after(0.8), hold_after=2, keep_alive=COMMENT))
 
-    assert (await caller.ask()).text == "done"
+    assert (await caller.ask()).message.text == "done"

@@ -5,9 +5,10 @@ import json
 import httpx2
 import pytest
 
-from cerebrum.models.calls import Exchange, Request, ToolCall, ToolResult, ToolSpec, Turn, Usage
+from cerebrum.models.calls import AssistantMessage, ToolCall, ToolMessage, ToolResult, ToolSpec
 from cerebrum.models.dispatch import input_bound
-from tests.support.models import Caller, model
+from cerebrum.models.pricing import Usage
+from tests.support.models import Caller, make_request, model
 from tests.support.provider import APIS, Answer
 from tests.support.provider_streams import seal
 
@@ -22,14 +23,16 @@ def tool(name, parameters=PATH):
 TOOLS = [tool("read"), tool("docs.search")]
 
 
-def answered(turn, *texts, is_error=False):
-    """As it comes back from storage."""
+def with_results(turn, *texts, is_error=False):
+    """Return the turn and its results, after a round trip through JSON."""
     results = [ToolResult(text=text, is_error=is_error) for text in texts]
-    return Exchange.model_validate_json(Exchange(turn=turn, results=results).model_dump_json())
+    return [
+        type(m).model_validate_json(m.model_dump_json()) for m in (turn, ToolMessage(parts=results))
+    ]
 
 
-def made(turn):
-    return [(call.name, json.loads(call.arguments)) for call in turn.calls]
+def parsed_calls(turn):
+    return [(call.name, json.loads(call.arguments)) for call in turn.tool_calls]
 
 
 def stream(*events):
@@ -56,13 +59,13 @@ async def test_a_loop_runs_to_its_answer(caller, server, reasoning):
         "Done.",
     )
     first = await caller.ask(tools=TOOLS)
-    assert made(first.turn) == [("read", {"path": "é"}), ("docs.search", {"path": "b"})]
-    assert (first.turn.text, bool(first.turn.native)) == ("Looking.", bool(reasoning))
-    history = [answered(first.turn, "one", "")]
+    assert parsed_calls(first.message) == [("read", {"path": "é"}), ("docs.search", {"path": "b"})]
+    assert (first.message.text, bool(first.message.reasoning)) == ("Looking.", bool(reasoning))
+    history = [with_results(first.message, "one", "")]
     second = await caller.ask(tools=TOOLS, history=history)
-    assert made(second.turn) == [("docs.search", {})]
-    last = await caller.ask(tools=TOOLS, history=[*history, answered(second.turn, "three")])
-    assert (last.text, last.turn) == ("Done.", None)
+    assert parsed_calls(second.message) == [("docs.search", {})]
+    last = await caller.ask(tools=TOOLS, history=[*history, with_results(second.message, "three")])
+    assert (last.message.text, last.message.tool_calls) == ("Done.", [])
 
     call = server.calls[-1]
     assert (call.prompt, call.tools, call.turn) == ("hello", ["read", "docs__search"], 3)
@@ -90,17 +93,17 @@ async def test_whatever_a_model_writes_is_storable_and_can_go_back(caller, serve
     written = ["", '{"path": ', "[1]", '{"a": NaN}', '{"a": "\\ud83d \x00 \udc00"}', "[" * 5000]
     calls = [("no such tool!\x00", arguments) for arguments in written]
     server.on("", Answer("a\x00\ud83d", calls=calls, reasoning=1), "ok")
-    turn = (await caller.ask(tools=TOOLS, max_output_tokens=9999)).turn
-    assert [call.arguments for call in turn.calls[:3]] == ["{}", '{"path": ', "[1]"]
+    turn = (await caller.ask(tools=TOOLS, max_output_tokens=9999)).message
+    assert [call.arguments for call in turn.tool_calls[:3]] == ["{}", '{"path": ', "[1]"]
     assert "\\u0000" not in turn.model_dump_json()
-    await caller.ask(tools=TOOLS, history=[answered(turn, *["bad\x00"] * 6, is_error=True)])
+    await caller.ask(tools=TOOLS, history=[with_results(turn, *["bad\x00"] * 6, is_error=True)])
     marked = "bad\ufffd" if caller.api == "anthropic" else "Error: bad\ufffd"
     assert server.calls[1].results == [marked] * 6
 
 
 async def test_a_scripted_history_is_taken(caller, server):
-    turn = Turn(text=" ", calls=[ToolCall(id="a:1", name="docs.search", arguments="{}")])
-    await caller.ask(tools=TOOLS, history=[answered(turn, "one"), answered(turn, "two")])
+    turn = AssistantMessage.of(" ", [ToolCall(id="a:1", name="docs.search", arguments="{}")])
+    await caller.ask(tools=TOOLS, history=[with_results(turn, "one"), with_results(turn, "two")])
     assert (server.calls[0].results, server.calls[0].turn) == (["one", "two"], 3)
 
 
@@ -108,7 +111,7 @@ async def test_any_names_and_schemas_are_made_legal_and_told_apart(caller, serve
     names = ["a.b", "a__b", "a/b", "a b", "9.é", "x" * 70 + "1", "x" * 70 + "2"]
     tools = [tool(name, {"anyOf": [PATH]}) for name in names]
     server.on("", lambda call: Answer(calls=[(name, {}) for name in call.tools]))
-    assert [call.name for call in (await caller.ask(tools=tools)).turn.calls] == names
+    assert [call.name for call in (await caller.ask(tools=tools)).message.tool_calls] == names
     assert server.calls[0].tools[1] == "a__b"
 
 
@@ -134,9 +137,9 @@ async def test_anthropic_and_openai_take_a_schema_beside_tools(models, server):
 async def test_the_input_bound_covers_tools_history_and_sealed_reasoning(caller, server, usage):
     server.on("", Answer(calls=[("read", {"path": "😀" * 999})], reasoning=50_000, usage=usage))
     fields = {"tools": [tool("read", PATH | {"title": "é" * 999})], "max_output_tokens": 60_000}
-    history = [answered((await caller.ask(**fields)).turn, "ü" * 999)]
+    history = [with_results((await caller.ask(**fields)).message, "ü" * 999)]
     bound = input_bound(
-        caller.provider, caller.model, Request(prompt="", history=history, **fields)
+        caller.provider, caller.model, make_request(prompt="", history=history, **fields)
     )
     least = 50_000 + len("😀éü".encode()) * 999 + caller.provider.tool_framing_tokens
     assert least < bound < least + (2_000 if usage else 12_000)
@@ -176,9 +179,9 @@ DIALECTS = {
 @pytest.mark.parametrize("dialect", DIALECTS)
 async def test_each_vendors_way_of_streaming_calls_is_read(chat, server, dialect):
     server.on("", chat_stream(*DIALECTS[dialect]))
-    turn = (await chat.ask(tools=TOOLS)).turn
-    assert [(call.name, call.arguments) for call in turn.calls] == [("read", A), ("read", B)]
-    assert len({call.id for call in turn.calls} - {""}) == 2
+    turn = (await chat.ask(tools=TOOLS)).message
+    assert [(call.name, call.arguments) for call in turn.tool_calls] == [("read", A), ("read", B)]
+    assert len({call.id for call in turn.tool_calls} - {""}) == 2
 
 
 async def test_calls_that_are_announced_or_begun_and_never_finished_are_a_cut(chat, server):
@@ -200,8 +203,8 @@ async def test_calls_that_come_only_in_the_closing_event_are_read(chat, server):
     call = {"type": "function_call", "id": "fc", "call_id": "c", "name": "read", "arguments": A}
     output = [{"type": "reasoning", "id": "rs"}, call]
     server.on("", stream({"type": "response.completed", "response": {"output": output}}))
-    turn = (await chat.ask(tools=TOOLS)).turn
-    assert turn == Turn(calls=[ToolCall(id="c", name="read", arguments=A)])
+    turn = (await chat.ask(tools=TOOLS)).message
+    assert turn == AssistantMessage.of("", [ToolCall(id="c", name="read", arguments=A)])
 
 
 async def test_signatures_and_reasoning_details_go_back_or_else_the_defaults(chat, server):
@@ -216,9 +219,11 @@ async def test_signatures_and_reasoning_details_go_back_or_else_the_defaults(cha
         "turn_defaults": {"reasoning_content": ""},
         "call_defaults": {"extra_content": 0},
     }
-    turn = (await chat.ask(tools=TOOLS)).turn
-    scripted = turn.model_copy(update={"native": None})
-    await chat.ask(tools=TOOLS, history=[answered(turn, "1", "2"), answered(scripted, "1", "2")])
+    turn = (await chat.ask(tools=TOOLS)).message
+    scripted = AssistantMessage.of(turn.text, turn.tool_calls)
+    await chat.ask(
+        tools=TOOLS, history=[with_results(turn, "1", "2"), with_results(scripted, "1", "2")]
+    )
     real, bare = (m for m in server.calls[1].body["messages"] if m["role"] == "assistant")
     assert real["reasoning_details"] == [detail | {"text": "Hmm.", "signature": "s"}]
     assert [call.get("extra_content") for call in real["tool_calls"]] == [signed, None]
@@ -228,8 +233,8 @@ async def test_signatures_and_reasoning_details_go_back_or_else_the_defaults(cha
 
 @pytest.mark.parametrize("lost", [-1, 1], ids=["the result", "the call"])
 async def test_the_stand_in_refuses_a_history_with_a_gap(caller, server, lost):
-    turn = Turn(calls=[ToolCall(id="a", name="read", arguments="{}")])
-    await caller.ask(tools=TOOLS, history=[answered(turn, "one")])
+    turn = AssistantMessage.of("", [ToolCall(id="a", name="read", arguments="{}")])
+    await caller.ask(tools=TOOLS, history=[with_results(turn, "one")])
     body = server.calls[0].body
     del (body.get("messages") or body["input"])[lost]
     path = next(path for path, api in APIS.items() if api == caller.api)

@@ -20,7 +20,7 @@ class Case:
     scenario: str
     args: list
     answers: dict
-    """By words of the prompt that they answer."""
+    """Keyed by a phrase of the prompt that they answer."""
     decisions: list = field(default_factory=list)
 
     def script(self, provider):

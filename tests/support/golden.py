@@ -28,7 +28,7 @@ SHOP = {
     "shop.py": "def find(db, name):\n"
     '    return db.execute("SELECT * FROM users WHERE name = \'" + name + "\'")\n'
 }
-MEND = calls("edit_file", path="calc.py", old="a - b", new="a + b")
+EDIT = calls("edit_file", path="calc.py", old="a - b", new="a + b")
 PASS = {"verdict": "PASS"}
 FIX = "add() subtracts. Mend it."
 TIDES = "What causes the tides?"
@@ -60,14 +60,14 @@ def brief(complexity="routine", gate="none", **more):
 
 
 def reviewers(**instead):
-    said = {
+    replies = {
         "correctness": "Pages do change, so the premise is false.",
         "clarity": "It does not say which cache is meant.",
         "risk": "A wrong page could not be recalled for a year.",
         **instead,
     }
     summary = "The premise is false: use a short lifetime."
-    return [lambda call: next((said[k] for k in said if k in (call.system or "")), summary)]
+    return [lambda call: next((replies[k] for k in replies if k in (call.system or "")), summary)]
 
 
 def score(value, reasons):
@@ -125,7 +125,7 @@ SCRIPTS = [
             f"The tides return without end. [{DOI}]",
         ],
     ),
-    Script("code_build", "routine_fix", FIX, [brief(), MEND, "add() now adds.", PASS], CALC),
+    Script("code_build", "routine_fix", FIX, [brief(), EDIT, "add() now adds.", PASS], CALC),
     Script(
         "code_build",
         "asks_and_mends_a_broken_build",
@@ -149,7 +149,7 @@ SCRIPTS = [
             brief("non_trivial"),
             calls("read_file", path="calc.py"),
             "Change the sign in calc.py.",
-            MEND,
+            EDIT,
             "add() now adds.",
             PASS,
             score(0.9, "The smallest change that works."),

@@ -1,9 +1,11 @@
-"""Catalog entries and calls for tests of the models package."""
+"""Catalog entries and calls for tests of model clients."""
 
 import pytest
 
-from cerebrum.models.calls import ProviderError, Request
+from cerebrum.models.calls import AssistantMessage, Reply, Request, TextPart, UserMessage
+from cerebrum.models.client import ModelCall
 from cerebrum.models.entries import Model, Provider
+from cerebrum.models.provider_errors import ProviderError
 
 APIS = ("openai_chat", "openai_responses", "anthropic")
 KEY = "sk-acme-0123456789abcdef"
@@ -18,6 +20,17 @@ def model(id="acme:small", **fields):
         "price": {"input": 1.0, "output": 2.0},
     }
     return Model.model_validate({"id": id} | usual | fields)
+
+
+def make_request(prompt="hello", history=(), max_output_tokens=1000, **fields):
+    """`history` holds pairs of an assistant message and the tool message that answers it."""
+    later = [message for pair in history for message in pair]
+    messages = [UserMessage(parts=[TextPart(text=prompt)]), *later]
+    return Request(messages=messages, max_output_tokens=max_output_tokens, **fields)
+
+
+def text_reply(text, usage):
+    return Reply(AssistantMessage.of(text), usage)
 
 
 class Caller:
@@ -35,11 +48,10 @@ class Caller:
     def provider(self):
         return Provider.model_validate(self.entry)
 
-    async def ask(self, prompt="hello", max_output_tokens=1000, **fields):
-        request = Request(prompt=prompt, max_output_tokens=max_output_tokens, **fields)
-        return await self.models.complete(
-            self.provider, self.model, request, self.env, self.streamed.append
-        )
+    async def ask(self, prompt="hello", **fields):
+        request = make_request(prompt, **fields)
+        call = ModelCall(self.provider, self.model, request, self.env, self.streamed.append)
+        return await self.models.complete(call)
 
     async def failure(self, prompt="hello", **fields):
         with pytest.raises(ProviderError) as caught:

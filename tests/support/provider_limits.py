@@ -52,7 +52,7 @@ def token_bucket(most, seconds, burst=None):
 
 
 def least_seconds(admits, count):
-    """When a sender that knew the limit would have its last request admitted."""
+    """Return the earliest time at which the limit could admit the last request."""
     ticks = 0
     while count:
         if admits(ticks / 1000):

@@ -100,7 +100,7 @@ READERS = {"openai_chat": _chat, "openai_responses": _responses, "anthropic": _a
 
 
 def read_conversation(api, messages, tools):
-    """The names offered, the results so far, and the number of the turn that is asked for."""
+    """Return the tool names offered, the results so far, and the number of the next turn."""
     specs = [tool["function"] if api == "openai_chat" else tool for tool in tools]
     names = [spec["name"] for spec in specs]
     expect(all(map(LEGAL.fullmatch, names)) and len(set(names)) == len(names), f"Bad {names}.")

@@ -30,7 +30,7 @@ class Turn:
 
 
 def seal(number):
-    """What stands for a turn's reasoning, and must come back unchanged."""
+    """Return the opaque token for a turn's reasoning, which must come back unchanged."""
     return f"sealed-{number}"
 
 

@@ -17,7 +17,7 @@ _NAME = re.compile(r"\w[\w.-]{0,99}")
 
 
 @dataclass(frozen=True)
-class Case:
+class EvalCase:
     path: Path
     fixture: Fixture
     bundle: Bundle
@@ -25,7 +25,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Found:
-    cases: list[Case]
+    cases: list[EvalCase]
     lacking: dict[str, Path]
     """Scenarios that were named but have no fixture, each with the folder where it would be."""
     skipped: list[str]
@@ -35,10 +35,10 @@ class Found:
 def find(targets: Sequence[str], scenarios_dir: Path | None) -> Found:
     """Find the fixtures. The default target is the user's, the local or the bundled `scenarios`."""
     found, seen = Found([], {}, []), set()
-    for target in targets or [f"{_usual_folder(scenarios_dir)}{os.sep}"]:
+    for target in targets or [f"{_default_folder(scenarios_dir)}{os.sep}"]:
         is_folder = _is_folder(target)
         checks = (
-            _in_folder(Path(target), scenarios_dir)
+            _check_folder(Path(target), scenarios_dir)
             if is_folder
             else [_check(target, scenarios_dir)]
         )
@@ -47,7 +47,7 @@ def find(targets: Sequence[str], scenarios_dir: Path | None) -> Found:
             folder = golden(checked.file, bundle.root)
             paths = [path for path in sorted(folder.glob("*.json")) if path.name[0] != "."]
             if folder.resolve() not in seen:
-                found.cases.extend(Case(path, fixture.load(path), bundle) for path in paths)
+                found.cases.extend(EvalCase(path, fixture.load(path), bundle) for path in paths)
             seen.add(folder.resolve())
             if not paths and is_folder:
                 found.skipped.append(bundle.root)
@@ -91,7 +91,7 @@ def _is_folder(target: str) -> bool:
     return Path(target).is_dir() if is_path else bool(library.yaml_files(Path(target)))
 
 
-def _usual_folder(scenarios_dir: Path | None) -> Path:
+def _default_folder(scenarios_dir: Path | None) -> Path:
     if scenarios_dir:
         return scenarios_dir
     return Path("scenarios") if library.yaml_files(Path("scenarios")) else bundled_dir("scenarios")
@@ -103,7 +103,7 @@ def _check(target: str, scenarios_dir: Path | None) -> loader.Checked:
     return loader.check_id(target, scenarios_dir)
 
 
-def _in_folder(folder: Path, scenarios_dir: Path | None) -> list[loader.Checked]:
+def _check_folder(folder: Path, scenarios_dir: Path | None) -> list[loader.Checked]:
     checks = [loader.check_file(path, scenarios_dir) for path in library.yaml_files(folder)]
     known = {checked.require().root for checked in checks}
     for path in folder.glob("*/golden/*.json"):

@@ -7,16 +7,16 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from cerebrum.evals.fixture import Sent
+from cerebrum.evals.fixture import RecordedCall
 from cerebrum.values import preview
 
 # A call's path is `level.visit.attempt`, then perhaps `:judge`, and `#turn` in a tool loop.
 _COUNTS = re.compile(r"\.\d+\.\d+|#\d+")
 _SHOWN_CHARS = 300
-_Calls = dict[str, list[Sent]]
+_Calls = dict[str, list[RecordedCall]]
 
 
-class Change(BaseModel):
+class LiveChange(BaseModel):
     kind: Literal["model", "output"]
     level: str
     was: str
@@ -27,18 +27,20 @@ class Change(BaseModel):
         return f"the {self.kind} of {self.level} was {was}, and is now {now}."
 
 
-def changes(recorded: _Calls, live: _Calls) -> Iterator[Change]:
+def changes(recorded: _Calls, live: _Calls) -> Iterator[LiveChange]:
     """Compare each level's last reply. For a judge, whose score is reported, only the model."""
-    before, after = _last_answers(recorded), _last_answers(live)
+    before, after = _last_replies(recorded), _last_replies(live)
     for level in filter(after.__contains__, before):
         was, now = before[level], after[level]
         if was.request.model != now.request.model:
-            yield Change(kind="model", level=level, was=was.request.model, now=now.request.model)
+            yield LiveChange(
+                kind="model", level=level, was=was.request.model, now=now.request.model
+            )
         if ":" not in level and _comparable(was) != _comparable(now):
-            yield Change(kind="output", level=level, was=was.reply or "", now=now.reply or "")
+            yield LiveChange(kind="output", level=level, was=was.reply or "", now=now.reply or "")
 
 
-def _last_answers(calls: _Calls) -> dict[str, Sent]:
+def _last_replies(calls: _Calls) -> dict[str, RecordedCall]:
     in_order = sorted(calls, key=lambda path: [int(n) for n in re.findall(r"\d+", path)])
     return {
         _COUNTS.sub("", path): sent
@@ -48,7 +50,7 @@ def _last_answers(calls: _Calls) -> dict[str, Sent]:
     }
 
 
-def _comparable(sent: Sent) -> object:
+def _comparable(sent: RecordedCall) -> object:
     """Parse a JSON reply, so that its formatting is ignored."""
     try:
         return json.loads(sent.reply or "")

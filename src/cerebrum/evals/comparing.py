@@ -4,7 +4,7 @@ from typing import Literal, TypeVar
 
 from pydantic import BaseModel, computed_field
 
-from cerebrum.evals.changes import Change
+from cerebrum.evals.changes import LiveChange
 from cerebrum.evals.fixture import Expected
 from cerebrum.spec.scenario import RegressionThresholds
 
@@ -12,7 +12,7 @@ T = TypeVar("T")
 _ROUNDING = 1e-9  # 0.8 - 0.75 is a little over 0.05.
 
 
-class Score(BaseModel):
+class EvalScore(BaseModel):
     kind: Literal["verifier", "rubric"]
     name: str
     expected: float | None
@@ -27,8 +27,8 @@ class Result(BaseModel):
     source: str
     problems: list[str] = []
     notes: list[str] = []
-    scores: list[Score] = []
-    changes: list[Change] = []
+    scores: list[EvalScore] = []
+    changes: list[LiveChange] = []
     carried_over: int = 0
     updated: bool = False
     cost_usd: float = 0.0
@@ -45,15 +45,15 @@ def compare(
 ) -> None:
     """Add the differences to `result`. In a live run, only each step's last outcome counts."""
     if (old.status, old.error) != (new.status, new.error):
-        result.problems.append(f"the status was {_ending(old)}, and is now {_ending(new)}.")
+        result.problems.append(f"the status was {_status(old)}, and is now {_status(new)}.")
     if old.path != new.path:
         rerouted = not live or set(old.path) != set(new.path)
         (result.problems if rerouted else result.notes).append(path_change(old, new))
 
-    def kept(values: dict[str, T]) -> dict[str, T]:
-        return _last(values) if live else values
+    def counted(values: dict[str, T]) -> dict[str, T]:
+        return _last_outcomes(values) if live else values
 
-    before, after = kept(old.verdicts), kept(new.verdicts)
+    before, after = counted(old.verdicts), counted(new.verdicts)
     for name, verdict in before.items():
         if name not in after:
             result.problems.append(f"{name} was {verdict}, and no longer runs.")
@@ -62,14 +62,13 @@ def compare(
             # In a live run, a soft judge that now passes is an improvement.
             (result.notes if live and after[name] == "pass" else result.problems).append(line)
     result.notes += [f"{name} is new: {after[name]}." for name in after if name not in before]
-    was, now = kept(old.verifier_scores), kept(new.verifier_scores)
-    _scores(result, "verifier", was, now, allowed.verifier_score)
-    _scores(
-        result, "rubric", kept(old.rubric_scores), kept(new.rubric_scores), allowed.rubric_score
-    )
+    was, now = counted(old.verifier_scores), counted(new.verifier_scores)
+    _add_scores(result, "verifier", was, now, allowed.verifier_score)
+    was, now = counted(old.rubric_scores), counted(new.rubric_scores)
+    _add_scores(result, "rubric", was, now, allowed.rubric_score)
 
 
-def up_to(stopped: Expected, new: Expected) -> Expected:
+def truncate_to(stopped: Expected, new: Expected) -> Expected:
     """Return `new`, cut off where the recorded job was stopped."""
     cut = {
         name: {key: value for key, value in getattr(new, name).items() if key in stopped.verdicts}
@@ -83,7 +82,7 @@ def path_change(old: Expected, new: Expected) -> str:
     return f"the path was {was}, and is now {now}."
 
 
-def _scores(
+def _add_scores(
     result: Result,
     kind: Literal["verifier", "rubric"],
     old: dict[str, float],
@@ -93,16 +92,18 @@ def _scores(
     for name in old | new:
         was, now = old.get(name), new.get(name)
         fell = was is not None and (now is None or was - now > allowed + _ROUNDING)
-        result.scores.append(Score(kind=kind, name=name, expected=was, actual=now, regressed=fell))
+        result.scores.append(
+            EvalScore(kind=kind, name=name, expected=was, actual=now, regressed=fell)
+        )
         if fell:
             change = "is gone" if now is None else f"fell to {now:g}, by more than {allowed:g}"
             result.problems.append(f"the {kind} score of {name} was {was:g}, and {change}.")
 
 
-def _last(values: dict[str, T]) -> dict[str, T]:
+def _last_outcomes(values: dict[str, T]) -> dict[str, T]:
     in_order = sorted(values, key=lambda key: key.partition("#")[2].zfill(9))
     return {key.partition("#")[0]: values[key] for key in in_order}
 
 
-def _ending(outcome: Expected) -> str:
+def _status(outcome: Expected) -> str:
     return outcome.status + (f" ({outcome.error})" if outcome.error else "")

@@ -10,7 +10,7 @@ from temporalio.service import RPCError
 
 from cerebrum.client import Client
 from cerebrum.errors import InputError
-from cerebrum.evals.fixture import Ruling
+from cerebrum.evals.fixture import RecordedDecision
 from cerebrum.evals.player import Player
 from cerebrum.payloads.job import Choice, Decision, Gate
 from cerebrum.policy.decisions import DECIDED, decide
@@ -21,7 +21,7 @@ _POLL_S = 0.05
 _CHOICES: dict[str, Choice] = {decided: choice for choice, decided in DECIDED.items()}
 
 
-class Decider:
+class GateDecider:
     def __init__(self, client: Client, job_id: str, player: Player, bundle: Bundle) -> None:
         self._client, self._job_id, self._player = client, job_id, player
         self._bundle = bundle
@@ -41,14 +41,14 @@ class Decider:
                 await asyncio.sleep(_POLL_S)
 
     async def _decide(self, handle: WorkflowHandle[Any, Any], gate: Gate) -> None:
-        ruling = await self._player.ruling(gate.gate_id, gate.prompt)
+        recorded = await self._player.decision(gate.gate_id, gate.prompt)
         try:
             decision = Decision(
-                decision=self._choice(ruling, gate.gate_id),
+                decision=self._choice(recorded, gate.gate_id),
                 gate_id=gate.gate_id,
-                by=ruling.by,
-                comment=ruling.comment,
-                text=ruling.text,
+                by=recorded.by,
+                comment=recorded.comment,
+                text=recorded.text,
             )
             decide(decision, {gate.gate_id: gate})
         except (InputError, ValueError) as error:
@@ -56,9 +56,9 @@ class Decider:
         with suppress(RPCError):  # The job has ended meanwhile.
             await handle.signal(decision.decision, decision.model_dump(exclude_none=True))
 
-    def _choice(self, ruling: Ruling, gate_id: str) -> Choice:
-        if not ruling.timed_out:
-            return _CHOICES[ruling.decision]
+    def _choice(self, recorded: RecordedDecision, gate_id: str) -> Choice:
+        if not recorded.timed_out:
+            return _CHOICES[recorded.decision]
         level = _level_of(self._bundle, gate_id)
         if not (isinstance(level, GateLevel) and level.timeout_s):
             raise ValueError("it timed out, and has no timeout_s now.")

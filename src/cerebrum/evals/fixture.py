@@ -1,7 +1,7 @@
 """The fixture file: a job's input, everything that it received from outside, and its outcome."""
 
 import json
-from itertools import chain
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -34,24 +34,24 @@ INVALID = "invalid_fixture"
 MAX_FIXTURE_BYTES = 32 * limits.MIB
 
 
-def _joined(value: Any) -> Any:
+def _join_lines(value: Any) -> Any:
     is_lines = isinstance(value, list) and all(isinstance(line, str) for line in value)
     return "\n".join(value) if is_lines else value
 
 
-def _as_lines(text: str) -> Any:
+def _split_lines(text: str) -> Any:
     return text.split("\n") if "\n" in text else text
 
 
-Text = Annotated[str, BeforeValidator(_joined), PlainSerializer(_as_lines)]
+Text = Annotated[str, BeforeValidator(_join_lines), PlainSerializer(_split_lines)]
 """Saved as a list of its lines, so that a diff shows the one that changed."""
 
 
-class _Part(BaseModel):
+class _FixtureModel(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class Asked(_Part):
+class RecordedRequest(_FixtureModel):
     """A model request. A later turn of a tool loop holds only the tools' `results`."""
 
     model: str
@@ -64,10 +64,10 @@ class Asked(_Part):
     max_output_tokens: int
 
 
-class Sent(_Part):
+class RecordedCall(_FixtureModel):
     """A model call. With neither `reply` nor `failure`, it was stopped before its reply."""
 
-    request: Asked
+    request: RecordedRequest
     reply: Text | None = None
     tool_calls: list[ToolCall] = []
     failure: CallFailure | None = None
@@ -80,7 +80,7 @@ class Sent(_Part):
         return self.reply is not None or self.failure is not None
 
 
-class Used(_Part):
+class RecordedTool(_FixtureModel):
     """One call of a tool, or a deployment."""
 
     name: str
@@ -92,7 +92,7 @@ class Used(_Part):
     carried_over: bool = False
 
 
-class Ruling(_Part):
+class RecordedDecision(_FixtureModel):
     question: Text
     decision: Decided | Literal["withdrawn"]
     by: str | None = None
@@ -102,31 +102,31 @@ class Ruling(_Part):
     carried_over: bool = False
 
 
-class File(_Part):
+class FixtureFile(_FixtureModel):
     text: Text | None = None
     base64: str | None = None
     mode: Literal["100644", "100755", "120000"] = "100644"
 
 
-class StartingFiles(_Part):
+class StartingFiles(_FixtureModel):
     branch: str
-    files: dict[str, File] = {}
+    files: dict[str, FixtureFile] = {}
 
     @field_validator("files")
     @classmethod
-    def _stay_inside(cls, files: dict[str, File]) -> dict[str, File]:
+    def _stay_inside(cls, files: dict[str, FixtureFile]) -> dict[str, FixtureFile]:
         for path in files:
             if {"", ".", "..", ".git"} & set(path.lower().split("/")):
                 raise ValueError(f"{path!r} is not a path inside a project")
         return files
 
 
-class Cassette(_Part):
+class Cassette(_FixtureModel):
     """Entries are keyed by step path or gate id, so their order does not matter."""
 
-    calls: dict[str, list[Sent]] = {}
-    tools: dict[str, Used] = {}
-    decisions: dict[str, Ruling] = {}
+    calls: dict[str, list[RecordedCall]] = {}
+    tools: dict[str, RecordedTool] = {}
+    decisions: dict[str, RecordedDecision] = {}
     context: dict[str, list[Passage]] = {}
     workspace: StartingFiles | None = None
     stopped: bool = False
@@ -139,12 +139,12 @@ class Cassette(_Part):
 
     @property
     def carried_over(self) -> int:
-        sends = chain.from_iterable(self.calls.values())
-        entries = chain[Sent | Used | Ruling](sends, self.tools.values(), self.decisions.values())
-        return sum(entry.carried_over for entry in entries)
+        groups: list[Iterable[RecordedCall | RecordedTool | RecordedDecision]]
+        groups = [self.tools.values(), self.decisions.values(), *self.calls.values()]
+        return sum(entry.carried_over for group in groups for entry in group)
 
 
-class Expected(_Part):
+class Expected(_FixtureModel):
     """Keys are `level` and `level/verifier`, with `#2` added for the second time, and so on."""
 
     status: Status
@@ -155,7 +155,7 @@ class Expected(_Part):
     rubric_scores: dict[str, float]
 
 
-class Fixture(_Part):
+class Fixture(_FixtureModel):
     format: int
     source: str
     """Where the replies came from."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from cerebrum.errors import InputError
-from cerebrum.evals.observing import Trail
+from cerebrum.evals.observing import EventLog
 from cerebrum.store.recordings import CallRow, EffectRow, RecordedJob, Recordings
 
 WORKSPACE = "(workspace)"
@@ -11,7 +11,7 @@ WORKSPACE = "(workspace)"
 
 @dataclass(frozen=True)
 class Journals:
-    trails: list[Trail]
+    logs: list[EventLog]
     """The root job's comes first."""
     calls: list[CallRow]
     effects: list[EffectRow]
@@ -21,18 +21,18 @@ async def read(stored: Recordings, job: RecordedJob) -> Journals:
     if retried := (job.input or {}).get("retry_of"):
         message = f"'{job.job_id}' is a retry of '{retried}', which no replay can follow."
         raise InputError("cannot_record", f"{message} Run the scenario again, and record that job.")
-    trails = [
-        Trail(each.path, each.scenario_id, await stored.events(each.job_id))
+    logs = [
+        EventLog(each.path, each.scenario_id, await stored.events(each.job_id))
         for each in await stored.family(job)
     ]
-    own = Journals(trails, await stored.calls(job), await stored.effects(job))
+    own = Journals(logs, await stored.calls(job), await stored.effects(job))
     if not (fork := (job.input or {}).get("fork")):
         return own
-    return _spliced(await read(stored, await stored.job(fork["job_id"])), own)
+    return _splice(await read(stored, await stored.job(fork["job_id"])), own)
 
 
-def _spliced(source: Journals, fork: Journals) -> Journals:
-    before, after = source.trails[0].events, fork.trails[0].events
+def _splice(source: Journals, fork: Journals) -> Journals:
+    before, after = source.logs[0].events, fork.logs[0].events
     reused = [at for at, event in enumerate(after) if event.data.get("reused")]
     ends = [at for at, event in enumerate(before) if event.ends_a_stage]
     before = before[: ends[len(reused) - 1] + 1] if reused else []
@@ -42,9 +42,9 @@ def _spliced(source: Journals, fork: Journals) -> Journals:
     effects = {e.path: e for e in fork.effects} | {
         e.path: e for e in source.effects if e.path == WORKSPACE or e.path.startswith(attempts)
     }
-    sub_jobs = [trail for trail in source.trails if trail.path.startswith(attempts)]
+    sub_jobs = [log for log in source.logs if log.path.startswith(attempts)]
     return Journals(
-        [replace(fork.trails[0], events=[*before, *after]), *sub_jobs, *fork.trails[1:]],
+        [replace(fork.logs[0], events=[*before, *after]), *sub_jobs, *fork.logs[1:]],
         [*(call for call in source.calls if call.path.startswith(attempts)), *fork.calls],
         list(effects.values()),
     )

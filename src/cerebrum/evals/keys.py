@@ -11,10 +11,10 @@ from cerebrum.payloads.job import JobInput
 from cerebrum.settings import Environment
 from cerebrum.tools.config import secret_variables
 
-_TELLING_NAME = re.compile(r"(?:TOKEN|SECRET|PASSWORD|_KEY)$")
+_SECRET_NAME = re.compile(r"(?:TOKEN|SECRET|PASSWORD|_KEY)$")
 # A shorter value may be an ordinary word, and masking it would change the prompts.
-_RANDOM_CHARS = 16
-_PASTED = re.compile(
+_MIN_SECRET_CHARS = 16
+_SECRET_PATTERN = re.compile(
     r"""\b(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abpr]-|AIza|hf_)
           (?=[\w-]{0,200}\d)[\w-]{20,}
     | \b(?:AKIA|ASIA)[A-Z0-9]{16}\b
@@ -29,7 +29,7 @@ def remember_configured(*environments: Environment) -> None:
             name
             for name, value in env.items()
             if name.endswith("_API_KEY")
-            or (_TELLING_NAME.search(name) and len(value) >= _RANDOM_CHARS)
+            or (_SECRET_NAME.search(name) and len(value) >= _MIN_SECRET_CHARS)
         }
         with suppress(InputError):
             names |= load_config(settings.config_dir(env)).key_variables | secret_variables(env)
@@ -40,5 +40,5 @@ def remember_configured(*environments: Environment) -> None:
 def remember_pasted(given: JobInput) -> None:
     """Mask API keys of well-known shapes, and URL passwords, that appear in the job's input."""
     for text in texts([given.prompt, given.inputs]):
-        for secret in _PASTED.findall(text):
+        for secret in _SECRET_PATTERN.findall(text):
             secrets.remember(secret)

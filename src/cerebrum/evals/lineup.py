@@ -10,7 +10,7 @@ from cerebrum.payloads.workspace import WithoutSandbox
 from cerebrum.settings import Environment
 
 # The fields that affect a request's size. Addresses, key names and vendor fields are left out.
-_OF_A_PROVIDER = {"api", "schemas", "framing_tokens", "tool_framing_tokens"}
+_PROVIDER_FIELDS = {"api", "schemas", "framing_tokens", "tool_framing_tokens"}
 
 
 class Lineup(BaseModel, extra="forbid"):
@@ -27,7 +27,7 @@ class Lineup(BaseModel, extra="forbid"):
         return cls(
             providers={
                 name: Provider(
-                    **known[name].model_dump(include=_OF_A_PROVIDER),
+                    **known[name].model_dump(include=_PROVIDER_FIELDS),
                     default_model=defaults.get(name),
                 )
                 for name in dict.fromkeys(model.provider for model in usable)

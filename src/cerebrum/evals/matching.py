@@ -31,17 +31,17 @@ _VOLATILE = re.compile(
 _MEASURED = re.compile(r"\d+|[\s=_-]+")
 
 
-def printed_alike(recorded: str, now: str) -> bool:
+def outputs_match(recorded: str, now: str) -> bool:
     """Whether a command's exit and output are the same, ignoring numbers and line order."""
 
-    def gist(text: str) -> tuple[str, list[str]]:
+    def normalize(text: str) -> tuple[str, list[str]]:
         ending, *lines = text.split("\n")
         return ending, sorted(_MEASURED.sub("", _VOLATILE.sub("", line)) for line in lines)
 
-    return gist(recorded) == gist(now)
+    return normalize(recorded) == normalize(now)
 
 
-class Matcher:
+class RequestMatcher:
     """Ignores differences in temp paths, ids and times, unless a prompt or a reply spells them."""
 
     def __init__(self, written: object) -> None:
@@ -52,7 +52,7 @@ class Matcher:
         if len(old) == len(new) and all(map(self._same, old, new)):
             return None
         diff = list(difflib.unified_diff(old, new, "recorded", "now", lineterm="", n=2))
-        shown = _readable(diff[:_DIFF_LINES])
+        shown = _clip_lines(diff[:_DIFF_LINES])
         more = len(diff) - _DIFF_LINES
         return "\n".join([*shown, *[f"[{more:,} more lines]"] * (more > 0)])
 
@@ -66,13 +66,13 @@ class Matcher:
         )
 
 
-def _readable(diff: list[str]) -> Iterator[str]:
+def _clip_lines(diff: list[str]) -> Iterator[str]:
     """Clip each long line so that it starts just before its first difference."""
     for line in diff:
         start = 0
         if len(line) > _LINE_CHARS and line[0] in "+-":
             others = (other for other in diff if other[0] == ("-" if line[0] == "+" else "+"))
-            shared = (len(commonprefix([line[1:], other[1:]])) for other in others)
+            shared = (len(commonprefix([line[1:], other[1:]])) for other in others)  # noqa: RUF071
             start = max(shared, default=0) - 80
         yield clip(f"{line[0]}…{line[start:]}" if start > 0 else line, _LINE_CHARS)
 

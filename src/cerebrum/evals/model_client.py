@@ -17,8 +17,8 @@ class ReplayClient(ModelClient):
         # The workflow lowers a cap to what half of its reservation covers, and no further.
         bound = input_bound(call.provider, model, request)
         need = reservation(model, bound, request.max_output_tokens + 1)
-        squeezed = call.ceiling is not None and not (need + need).within(call.ceiling)
-        sent = await self._player.reply(call.path, model.id, request, squeezed=squeezed)
+        budget_capped = call.ceiling is not None and not (need + need).within(call.ceiling)
+        sent = await self._player.reply(call.path, model.id, request, budget_capped=budget_capped)
         if sent.failure:
             raise ProviderError(sent.failure.fault, sent.failure.message, sent.usage)
         return Reply(AssistantMessage.of(sent.reply or "", sent.tool_calls), sent.usage)

@@ -13,7 +13,7 @@ from cerebrum.store.recordings import EventRow
 
 
 @dataclass(frozen=True)
-class Trail:
+class EventLog:
     """The events of a job, or of one of its sub-jobs."""
 
     path: str
@@ -22,7 +22,7 @@ class Trail:
 
 
 @dataclass(frozen=True)
-class Observed:
+class ObservedRun:
     expected: Expected
     cut_short: tuple[str, ...]
     """Paths under which work was cancelled, so that what finished there depends on timing."""
@@ -37,7 +37,7 @@ class _Attempt:
     finished: Event | None = None
 
 
-def observe(result: JobResult, trails: list[Trail], bundle: Bundle) -> Observed:
+def observe(result: JobResult, logs: list[EventLog], bundle: Bundle) -> ObservedRun:
     error = result.error.code if result.error else None
     seen = Expected(
         status=result.status,
@@ -49,23 +49,23 @@ def observe(result: JobResult, trails: list[Trail], bundle: Bundle) -> Observed:
     )
     cut: tuple[str, ...] = ()
     uses: Counter[str] = Counter()
-    for trail in sorted(trails, key=lambda trail: trail.path):
-        if trail.path.startswith(cut):
+    for log in sorted(logs, key=lambda log: log.path):
+        if log.path.startswith(cut):
             continue
-        loaded = bundle.scenarios.get(trail.scenario_id)
+        loaded = bundle.scenarios.get(log.scenario_id)
         levels = walk(loaded.scenario.levels) if loaded else ()
         races = {level.id for level in levels if level.mode == "race"}
-        for attempt in _attempts(trail.events):
-            name, data = f"{trail.path}{attempt.started.level_id}", attempt.started.data
+        for attempt in _attempts(log.events):
+            name, data = f"{log.path}{attempt.started.level_id}", attempt.started.data
             end = attempt.finished
             is_parallel = data["kind"] == "aggregator" or attempt.started.level_id in races
-            ends = [*_in_order(attempt, races), end] if end else []
+            ends = [*_sorted_events(attempt, races), end] if end else []
             if end is None or (is_parallel and end.data["error"]):
                 cut, ends = (*cut, f"{name}.{data['visit']}.{data['attempt']}"), ends[-1:]
             seen.path += [name] * bool(end)
             for event in ends:
-                _enter(seen, uses, trail.path + _label(event), event)
-    return Observed(seen, cut)
+                _add_verdict(seen, uses, log.path + _label(event), event)
+    return ObservedRun(seen, cut)
 
 
 def _attempts(events: list[EventRow]) -> Iterator[_Attempt]:
@@ -83,16 +83,16 @@ def _attempts(events: list[EventRow]) -> Iterator[_Attempt]:
         yield current
 
 
-def _in_order(attempt: _Attempt, races: set[str]) -> list[Event]:
+def _sorted_events(attempt: _Attempt, races: set[str]) -> list[Event]:
     """Sort by label, with a child's failures before its pass. A child's race is left out."""
 
-    def place(event: Event) -> tuple[str, int, bool, float, str]:
-        data, said = event.data, _verdict(event)
-        return _label(event), data.get("attempt", 0), said == "pass", data["score"] or 0, said
+    def sort_key(event: Event) -> tuple[str, int, bool, float, str]:
+        data, verdict = event.data, _verdict(event)
+        return _label(event), data.get("attempt", 0), verdict == "pass", data["score"] or 0, verdict
 
     racing = races - {attempt.started.level_id}
     settled = (e for e in attempt.inside if not (e.level_id in racing and "verifier" in e.data))
-    return sorted(settled, key=place)
+    return sorted(settled, key=sort_key)
 
 
 def _label(event: Event) -> str:
@@ -105,7 +105,7 @@ def _verdict(event: Event) -> str:
     return str(event.data.get("verdict") or event.data.get("status"))
 
 
-def _enter(seen: Expected, uses: Counter[str], label: str, event: Event) -> None:
+def _add_verdict(seen: Expected, uses: Counter[str], label: str, event: Event) -> None:
     uses[label] += 1
     key = label if uses[label] == 1 else f"{label}#{uses[label]}"
     seen.verdicts[key] = _verdict(event)

@@ -5,26 +5,34 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
-from cerebrum.evals.fixture import FORMAT, Asked, Cassette, Fixture, Ruling, Sent, Used
-from cerebrum.evals.matching import Matcher
-from cerebrum.evals.recording import asked
+from cerebrum.evals.fixture import (
+    FORMAT,
+    Cassette,
+    Fixture,
+    RecordedCall,
+    RecordedDecision,
+    RecordedRequest,
+    RecordedTool,
+)
+from cerebrum.evals.matching import RequestMatcher
+from cerebrum.evals.recording import record_request
 from cerebrum.models.calls import Request, ToolSpec
 from cerebrum.plugins.sources import plugin_folders, snapshot
 from cerebrum.policy.fallback import PASSING
 from cerebrum.spec.bundle import Bundle
 
-Mode = Literal["replay", "carry_over", "live"]
+PlayMode = Literal["replay", "carry_over", "live"]
 
 # How long a step with no answer waits to be cancelled, as it was in the recorded job.
 _SIBLING_S = 3.0
 _UNANSWERED_S = 30.0
 _POLL_S = 0.1
-_MOST_DEFERRALS = 8
-_MOST_YIELDS = 30
+_MAX_DEFERRALS = 8
+_MAX_YIELDS = 30
 
 
 class Player:
-    def __init__(self, fixture: Fixture, bundle: Bundle, mode: Mode) -> None:
+    def __init__(self, fixture: Fixture, bundle: Bundle, mode: PlayMode) -> None:
         self.mode, self.is_live = mode, mode == "live"
         self.plan_format = FORMAT if self.is_live else fixture.format
         self.cassette, self._expected = fixture.cassette, fixture.expected
@@ -43,7 +51,7 @@ class Player:
             for sent in sends
         ]
         scenarios = bundle.model_dump(mode="json", include={"scenarios"})
-        self._matcher = Matcher(
+        self._matcher = RequestMatcher(
             [scenarios, fixture.input.model_dump(), replies, _plugin_texts(bundle)]
         )
         self._deferrals: Counter[tuple[str, str]] = Counter()
@@ -53,13 +61,13 @@ class Player:
         if (sent := self._next(path)) is None:
             self._deferrals[path, model] += 1
             ran_out = self._expected.status == "budget_exceeded" and not self.cassette.stopped
-            may_yield = _is_parallel(path) and self._deferrals[path, model] <= _MOST_YIELDS
+            may_yield = _is_parallel(path) and self._deferrals[path, model] <= _MAX_YIELDS
             return ran_out and may_yield and bool(self.unused())
         if sent.request.model == model:
             return False
         self._deferrals[path, model] += 1
         listed = model in self.cassette.passed_over.get(level_id, ())
-        return listed and self._deferrals[path, model] <= _MOST_DEFERRALS
+        return listed and self._deferrals[path, model] <= _MAX_DEFERRALS
 
     async def gave_up(self, path: str, level_id: str, model: str) -> bool:
         """Whether the recorded job waited for this model here until `patience_s` ran out."""
@@ -72,7 +80,7 @@ class Player:
             was_waiting = own[-1] is not None and own[-1].fault in PASSING
         else:
             was_busy = model in self.cassette.passed_over.get(level_id, ())
-            was_waiting = was_busy and self._had_setback
+            was_waiting = was_busy and self._had_failure
         return was_waiting and not await self._stopped_while_waiting(path)
 
     async def waited_after(self, path: str) -> bool:
@@ -95,16 +103,18 @@ class Player:
                 return True
         return False
 
-    async def reply(self, path: str, model: str, request: Request, *, squeezed: bool) -> Sent:
-        """Return the recorded call. If `squeezed`, the budget set the output cap, so it may vary."""
+    async def reply(
+        self, path: str, model: str, request: Request, *, budget_capped: bool
+    ) -> RecordedCall:
+        """Return the recorded call. An output cap that the budget has set may differ."""
         what, sent = f"the model call {path}", self._next(path)
         if sent is None:
             await self._missing(what, path)
-        now, specs = asked(model, request), {tool.name: tool for tool in request.tools}
-        if squeezed and (sent.usage.output if sent.usage else 0) <= now.max_output_tokens:
+        now, specs = record_request(model, request), {tool.name: tool for tool in request.tools}
+        if budget_capped and (sent.usage.output if sent.usage else 0) <= now.max_output_tokens:
             now.max_output_tokens = sent.request.max_output_tokens
-        before = _shown(sent.request, self.cassette.tool_specs)
-        if await self._changed(what, before, _shown(now, specs)):
+        before = _comparable(sent.request, self.cassette.tool_specs)
+        if await self._changed(what, before, _comparable(now, specs)):
             sent = sent.model_copy(update={"request": now, "carried_over": True})
         self.played.calls.setdefault(path, []).append(sent)
         for key in [key for key in self._deferrals if key[0] == path]:
@@ -114,7 +124,7 @@ class Player:
             await self._stall(what, _UNANSWERED_S)
         return sent
 
-    async def result(self, path: str, name: str, arguments: Any) -> Used:
+    async def result(self, path: str, name: str, arguments: Any) -> RecordedTool:
         what, used = f"the call of {name} at {path}", self.cassette.tools.get(path)
         if used is None:
             await self._missing(what, path)
@@ -126,7 +136,7 @@ class Player:
             await self._stall(what, _UNANSWERED_S)
         return used
 
-    def result_of(self, name: str, arguments: Any) -> Used | None:
+    def find_tool_call(self, name: str, arguments: Any) -> RecordedTool | None:
         """Find a recorded call by name and arguments, since a live run's paths may differ."""
         alike = [
             used
@@ -135,59 +145,61 @@ class Player:
         ]
         return min(alike, key=lambda used: used.error is not None, default=None)
 
-    async def ruling(self, gate_id: str, question: str) -> Ruling:
-        what, ruling = f"the gate {gate_id}", self.cassette.decisions.get(gate_id)
-        if ruling is None:
+    async def decision(self, gate_id: str, question: str) -> RecordedDecision:
+        what, decided = f"the gate {gate_id}", self.cassette.decisions.get(gate_id)
+        if decided is None:
             await self._missing(what, gate_id)
-        before, now = {"question": ruling.question}, {"question": question}
+        before, now = {"question": decided.question}, {"question": question}
         if not self.is_live and await self._changed(what, before, now):
-            ruling = ruling.model_copy(update={**now, "carried_over": True})
-        self.played.decisions[gate_id] = ruling
-        if ruling.decision == "withdrawn":
+            decided = decided.model_copy(update={**now, "carried_over": True})
+        self.played.decisions[gate_id] = decided
+        if decided.decision == "withdrawn":
             await self._stall(what, _UNANSWERED_S)
-        return ruling
+        return decided
 
     def unused(self, cut_short: tuple[str, ...] = ()) -> list[str]:
         """Return the paths of the recorded answers that were never requested."""
-        had, played = self.cassette, self.played
-        paths = [path for path in had.calls if (sent := self._next(path)) and sent.answered]
-        paths += [p for p, used in had.tools.items() if used.answered and p not in played.tools]
+        recorded, played = self.cassette, self.played
+        paths = [path for path in recorded.calls if (sent := self._next(path)) and sent.answered]
+        paths += [
+            p for p, used in recorded.tools.items() if used.answered and p not in played.tools
+        ]
         paths += [
             gate_id
-            for gate_id, ruling in had.decisions.items()
-            if ruling.decision != "withdrawn" and gate_id not in played.decisions
+            for gate_id, decided in recorded.decisions.items()
+            if decided.decision != "withdrawn" and gate_id not in played.decisions
         ]
         return [path for path in paths if not path.startswith(cut_short)]
 
     @property
-    def at_its_stop(self) -> bool:
+    def reached_stop(self) -> bool:
         """Whether the replay has reached the point where the recorded job was stopped."""
         if not (self.cassette.stopped and self.stalled) or self.unused():
             return False
-        return _awaits(self.played) or not _awaits(self.cassette)
+        return _has_unanswered(self.played) or not _has_unanswered(self.cassette)
 
-    def ran_past_its_stop(self, path: list[str]) -> bool:
+    def ran_past_stop(self, path: list[str]) -> bool:
         """Whether the recorded job was stopped in work that a replay finishes, like a verifier."""
-        stopped_inside = self.cassette.stopped and not _awaits(self.cassette)
+        stopped_inside = self.cassette.stopped and not _has_unanswered(self.cassette)
         return stopped_inside and len(path) > len(self._expected.path) and not self.unused()
 
     def close(self) -> None:
         """Ignore later mismatches, as the job has ended or is being cancelled."""
-        self.stopped_as_recorded, self._closed = self.at_its_stop, True
+        self.stopped_as_recorded, self._closed = self.reached_stop, True
 
-    def renewed(self) -> Cassette:
+    def updated_cassette(self) -> Cassette:
         """Return what was played, in the recorded order so that a diff shows only real changes."""
         ordered = {}
         for name in ("calls", "tools", "decisions", "tool_specs"):
-            had, played = getattr(self.cassette, name), getattr(self.played, name)
-            ordered[name] = {key: played[key] for key in (*had, *played) if key in played}
+            recorded, played = getattr(self.cassette, name), getattr(self.played, name)
+            ordered[name] = {key: played[key] for key in (*recorded, *played) if key in played}
         return self.played.model_copy(update=ordered)
 
     @property
-    def _had_setback(self) -> bool:
+    def _had_failure(self) -> bool:
         return bool(self._expected.error) or "FAIL" in self._expected.verdicts.values()
 
-    def _next(self, path: str) -> Sent | None:
+    def _next(self, path: str) -> RecordedCall | None:
         left = self.cassette.calls.get(path, [])[len(self.played.calls.get(path, ())) :]
         return left[0] if left else None
 
@@ -198,8 +210,8 @@ class Player:
         return difference is not None
 
     async def _missing(self, what: str, path: str) -> NoReturn:
-        had_setback = self._had_setback
-        patient = self.cassette.stopped or (had_setback and _is_parallel(path) and self.unused())
+        had_failure = self._had_failure
+        patient = self.cassette.stopped or (had_failure and _is_parallel(path) and self.unused())
         await self._stall(what, _UNANSWERED_S if patient else _SIBLING_S * _is_parallel(path))
 
     async def _stall(self, what: str, seconds: float) -> NoReturn:
@@ -222,12 +234,12 @@ def _is_parallel(path: str) -> bool:
     return any(mark in path for mark in "/:[")
 
 
-def _awaits(cassette: Cassette) -> bool:
+def _has_unanswered(cassette: Cassette) -> bool:
     """Whether it holds a call or a gate that was never answered."""
     return (
         any(not sent.answered for sends in cassette.calls.values() for sent in sends)
         or any(not used.answered for used in cassette.tools.values())
-        or any(ruling.decision == "withdrawn" for ruling in cassette.decisions.values())
+        or any(decided.decision == "withdrawn" for decided in cassette.decisions.values())
     )
 
 
@@ -238,7 +250,7 @@ def _plugin_texts(bundle: Bundle) -> list[str]:
     return [text.decode(errors="replace") for text in contents if text]
 
 
-def _shown(request: Asked, specs: dict[str, ToolSpec]) -> dict[str, Any]:
+def _comparable(request: RecordedRequest, specs: dict[str, ToolSpec]) -> dict[str, Any]:
     fields = dict(request)
     results = {f"result {number}": text for number, text in enumerate(fields.pop("results"), 1)}
     tools = {f"tool {name}": specs[name].model_dump() for name in request.tools if name in specs}

@@ -4,9 +4,16 @@ from typing import Any
 
 from cerebrum.errors import InputError
 from cerebrum.evals import journals, starting_files
-from cerebrum.evals.fixture import Asked, Cassette, Fixture, Ruling, Sent, Used
+from cerebrum.evals.fixture import (
+    Cassette,
+    Fixture,
+    RecordedCall,
+    RecordedDecision,
+    RecordedRequest,
+    RecordedTool,
+)
 from cerebrum.evals.lineup import Lineup
-from cerebrum.evals.observing import Observed, Trail, observe
+from cerebrum.evals.observing import EventLog, ObservedRun, observe
 from cerebrum.models.calls import Request
 from cerebrum.payloads.events import Event
 from cerebrum.payloads.job import BudgetLimits, JobInput, Project
@@ -24,17 +31,19 @@ from cerebrum.workspace.workspaces import Workspaces
 
 SCRIPTED = "scripted"
 COMMAND = "run_command"
-_DONE_AGAIN = {*WORKSPACE_TOOLS, "open_workspace"} - {COMMAND}
+_RERUN_IN_REPLAY = {*WORKSPACE_TOOLS, "open_workspace"} - {COMMAND}
 # Having a sandbox depends on the machine, so the replay's own option decides this gate.
 _NO_SANDBOX_GATE = "confirm_no_sandbox"
 
 
-def asked(model: str, request: Request) -> Asked:
+def record_request(model: str, request: Request) -> RecordedRequest:
     limits = request.model_dump(include={"reply_schema", "effort", "max_output_tokens"})
     if results := request.last_results:
-        return Asked(model=model, results=[result.text for result in results], **limits)
+        return RecordedRequest(model=model, results=[result.text for result in results], **limits)
     tools = [tool.name for tool in request.tools]
-    return Asked(model=model, system=request.system, prompt=request.prompt, tools=tools, **limits)
+    return RecordedRequest(
+        model=model, system=request.system, prompt=request.prompt, tools=tools, **limits
+    )
 
 
 class Recorder:
@@ -46,21 +55,21 @@ class Recorder:
     async def recordable(self, job_id: str) -> RecordedJob:
         job = await self._stored.job(job_id)
         if job.root_id != job.job_id:
-            raise _refusal(job, f"it is a sub-job. Record '{job.root_id}', which includes it")
+            raise _cannot_record(job, f"it is a sub-job. Record '{job.root_id}', which includes it")
         if job.scenario_id == BRAIN:
             why = "a `brain` job has no scenario file. Run the scenario that it chose by its id"
-            raise _refusal(job, f"{why}, and record that job")
+            raise _cannot_record(job, f"{why}, and record that job")
         if job.result is None:
-            raise _refusal(job, "it has not ended. Wait for it, or cancel it")
+            raise _cannot_record(job, "it has not ended. Wait for it, or cancel it")
         if job.lineup is None or job.input is None:
-            raise _refusal(job, "it was refused before it began. Run it again")
+            raise _cannot_record(job, "it was refused before it began. Run it again")
         return job
 
-    async def observed(self, job: RecordedJob, bundle: Bundle) -> Observed:
+    async def observed(self, job: RecordedJob, bundle: Bundle) -> ObservedRun:
         assert job.result is not None
-        return observe(job.result, (await journals.read(self._stored, job)).trails, bundle)
+        return observe(job.result, (await journals.read(self._stored, job)).logs, bundle)
 
-    async def calls(self, job: RecordedJob) -> dict[str, list[Sent]]:
+    async def calls(self, job: RecordedJob) -> dict[str, list[RecordedCall]]:
         return _calls(await self._stored.calls(job))
 
     async def fixture(self, job: RecordedJob, bundle: Bundle) -> Fixture:
@@ -74,14 +83,14 @@ class Recorder:
         )
         for effect in done.effects:
             await self._add_effect(cassette, effect)
-        for trail in done.trails:
-            await self._add_events(cassette, trail)
+        for log in done.logs:
+            await self._add_events(cassette, log)
         models = {s.request.model for sends in cassette.calls.values() for s in sends if s.answered}
         return Fixture(
             format=(job.input or {}).get("plan_format", 1),
             source=f"recorded from {', '.join(sorted(models)) or 'a job that called no model'}",
             input=await self._input(job, bundle),
-            expected=observe(job.result, done.trails, bundle).expected,
+            expected=observe(job.result, done.logs, bundle).expected,
             cassette=cassette,
         )
 
@@ -89,7 +98,7 @@ class Recorder:
         for effect in (await journals.read(self._stored, job)).effects:
             if effect.path == journals.WORKSPACE:
                 if not (workspace := effect.outcome and effect.outcome.workspace):
-                    raise _refusal(job, "its project never opened. Run it again")
+                    raise _cannot_record(job, "its project never opened. Run it again")
                 workspaces = Workspaces(self._database)
                 cassette.workspace = await starting_files.read(workspaces, workspace, scan=scan)
 
@@ -99,9 +108,9 @@ class Recorder:
 
     async def _input(self, job: RecordedJob, bundle: Bundle) -> JobInput:
         given = await self._blobs.job_input(job.input or {})
-        usual = dict(bundle.scenarios[bundle.root].scenario.budget)
+        defaults = dict(bundle.scenarios[bundle.root].scenario.budget)
         # The other limits come from the scenario, so that a change to them shows in a replay.
-        lower = {name: limit for name, limit in given["budget"].items() if limit < usual[name]}
+        lower = {name: limit for name, limit in given["budget"].items() if limit < defaults[name]}
         project = given.get("project")
         return JobInput(
             prompt=given["prompt"],
@@ -117,8 +126,8 @@ class Recorder:
         output = await self._blobs.load(outcome.output) if outcome.output else None
         if effect.name == CONTEXT:
             cassette.context[effect.path] = [Passage(**passage) for passage in output or ()]
-        elif effect.name not in _DONE_AGAIN and not effect.path.endswith("(deploy)/send"):
-            cassette.tools[effect.path] = Used(
+        elif effect.name not in _RERUN_IN_REPLAY and not effect.path.endswith("(deploy)/send"):
+            cassette.tools[effect.path] = RecordedTool(
                 name=effect.name,
                 arguments=effect.request,
                 output=output,
@@ -127,29 +136,29 @@ class Recorder:
                 answered=effect.outcome is not None,
             )
 
-    async def _add_events(self, cassette: Cassette, trail: Trail) -> None:
+    async def _add_events(self, cassette: Cassette, log: EventLog) -> None:
         questions: dict[str, str] = {}
-        for event in trail.events:
+        for event in log.events:
             data = event.data
             if event.type == "model_fallback":
                 models = cassette.passed_over.get(event.level_id or "", [])
                 cassette.passed_over[event.level_id or ""] = sorted({*models, data["from"]})
-            if trail.path or _NO_SANDBOX_GATE in data.get("gate_id", ""):
+            if log.path or _NO_SANDBOX_GATE in data.get("gate_id", ""):
                 continue  # The root decides its sub-jobs' gates, and has their events too.
-            cassette.stopped |= _stops(event)
+            cassette.stopped |= _is_stop(event)
             if event.type == "approval_requested":
                 questions[data["gate_id"]] = await self._question(data)
             elif event.type == "approval_decided":
-                said = {key: value for key, value in data.items() if key in Ruling.model_fields}
+                fields = {key: data[key] for key in RecordedDecision.model_fields if key in data}
                 question = questions[data["gate_id"]]
-                cassette.decisions[data["gate_id"]] = Ruling(question=question, **said)
+                cassette.decisions[data["gate_id"]] = RecordedDecision(question=question, **fields)
 
 
-def _calls(rows: list[CallRow]) -> dict[str, list[Sent]]:
-    calls: dict[str, list[Sent]] = {}
+def _calls(rows: list[CallRow]) -> dict[str, list[RecordedCall]]:
+    calls: dict[str, list[RecordedCall]] = {}
     for row in rows:
-        sent = Sent(
-            request=asked(row.model, row.request),
+        sent = RecordedCall(
+            request=record_request(row.model, row.request),
             reply=row.reply,
             tool_calls=row.turn.tool_calls if row.turn else [],
             failure=row.failure,
@@ -161,11 +170,11 @@ def _calls(rows: list[CallRow]) -> dict[str, list[Sent]]:
     return calls
 
 
-def _stops(event: Event) -> bool:
+def _is_stop(event: Event) -> bool:
     if event.type == "budget_exceeded":
         return bool(event.data["limit"] == "max_duration_s")
     return event.type == "final" and event.data["status"] == "cancelled"
 
 
-def _refusal(job: RecordedJob, why: str) -> InputError:
+def _cannot_record(job: RecordedJob, why: str) -> InputError:
     return InputError("cannot_record", f"Job '{job.job_id}' cannot be recorded: {why}.")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 from xml.etree import ElementTree
 
-from cerebrum.evals.comparing import Result, Score
+from cerebrum.evals.comparing import EvalScore, Result
 from cerebrum.text import clip, printable
 
 HEADINGS = ("SCENARIO", "FIXTURE", "RESULT", "SCORES", "REPLIES")
@@ -98,7 +98,7 @@ def _sections(results: Sequence[Result]) -> Iterator[str]:
             yield f"{fence}diff\n{text}\n{fence}"
 
 
-def _score_row(result: Result, score: Score) -> list[str]:
+def _score_row(result: Result, score: EvalScore) -> list[str]:
     was, now = score.expected, score.actual
     change = "new" if was is None else "gone" if now is None else f"{now - was:+.3g}"
     change = "0" if was == now else change + " (regression)" * score.regressed

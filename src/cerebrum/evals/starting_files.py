@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cerebrum import limits
 from cerebrum.errors import CerebrumError, InputError
-from cerebrum.evals.fixture import INVALID, File, StartingFiles
+from cerebrum.evals.fixture import INVALID, FixtureFile, StartingFiles
 from cerebrum.payloads.job import Project
 from cerebrum.payloads.workspace import Workspace
 from cerebrum.plugins.api import Subject
@@ -33,7 +33,7 @@ async def read(workspaces: Workspaces, workspace: Workspace, *, scan: bool) -> S
                 "Record a job on a smaller project.",
             )
         if scan and paths:
-            await _refuse_secrets(Subject(None, workspace=checkout.path, tracked=frozenset(names)))
+            await _scan_secrets(Subject(None, workspace=checkout.path, tracked=frozenset(names)))
         files = {name: _file(path) for name, path in paths.items()}
     return StartingFiles(branch=workspace.branch, files=files)
 
@@ -50,25 +50,23 @@ async def as_project(start: StartingFiles, name: str | None, folder: Path) -> Pr
     return Project(name=name, repo=str(folder), ref=_BRANCH)
 
 
-async def _refuse_secrets(subject: Subject) -> None:
+async def _scan_secrets(subject: Subject) -> None:
     try:
-        found = await GitleaksVerifier().verify(subject)
+        scan = await GitleaksVerifier().verify(subject)
     except CerebrumError as error:
         message = (
             f"The project cannot be scanned for secrets: {error.message} Fix that, or {_SKIP}."
         )
         raise CerebrumError(error.code, message) from None
-    if not found.passed:
-        message = (
-            f"A fixture holds the project's files.\n{found.message}\nRemove these, or {_SKIP}."
-        )
+    if not scan.passed:
+        message = f"A fixture holds the project's files.\n{scan.message}\nRemove these, or {_SKIP}."
         raise InputError("secret_found", message)
 
 
-def _file(path: Path) -> File:
+def _file(path: Path) -> FixtureFile:
     if path.is_symlink():
-        return File(text=str(path.readlink()), mode="120000")
-    file, content = File(), path.read_bytes()
+        return FixtureFile(text=str(path.readlink()), mode="120000")
+    file, content = FixtureFile(), path.read_bytes()
     if os.access(path, os.X_OK):
         file.mode = "100755"
     try:
@@ -78,7 +76,7 @@ def _file(path: Path) -> File:
     return file
 
 
-def _content(path: str, file: File) -> bytes:
+def _content(path: str, file: FixtureFile) -> bytes:
     try:
         return base64.b64decode(file.base64) if file.base64 else (file.text or "").encode()
     except binascii.Error:

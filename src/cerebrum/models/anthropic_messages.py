@@ -5,15 +5,15 @@ import json
 from cerebrum.models.calls import AssistantMessage, Message, ToolMessage, ToolSpec, UserMessage
 from cerebrum.models.entries import Provider, SchemaSupport
 from cerebrum.models.wire import (
-    Draft,
-    Ending,
-    Incoming,
+    ErrorResponse,
+    FinishReason,
     Json,
-    Outgoing,
-    Rejected,
+    PartialToolCall,
+    PreparedRequest,
+    StreamState,
     at,
-    plausible_usage,
-    replay_blocks,
+    echoed_blocks,
+    parse_usage,
 )
 
 PATH = "/v1/messages"
@@ -21,7 +21,7 @@ SCHEMA_SUPPORT: SchemaSupport = "closed"
 SCHEMA_WITH_TOOLS = True
 KEEPS_CALL_IDS = False
 
-_ENDINGS: dict[str, Ending] = {
+_FINISH_REASONS: dict[str, FinishReason] = {
     "end_turn": "answered",
     "stop_sequence": "answered",
     "tool_use": "answered",
@@ -32,33 +32,33 @@ _ENDINGS: dict[str, Ending] = {
 _THINKING = ("thinking", "redacted_thinking")
 
 
-def body(provider: Provider, outgoing: Outgoing) -> Json:
+def encode_request(provider: Provider, prepared: PreparedRequest) -> Json:
     fields: Json = {
-        "model": outgoing.model,
-        "messages": [m for each in outgoing.messages for m in encode_message(provider, each)],
-        "max_tokens": outgoing.max_output_tokens,
+        "model": prepared.model,
+        "messages": [m for each in prepared.messages for m in encode_message(provider, each)],
+        "max_tokens": prepared.max_output_tokens,
         "stream": True,
     }
     output: Json = {}
-    if outgoing.system:
-        fields["system"] = outgoing.system
-    if outgoing.tools:
-        fields["tools"] = [tool(spec) for spec in outgoing.tools]
-    if outgoing.cache:
+    if prepared.system:
+        fields["system"] = prepared.system
+    if prepared.tools:
+        fields["tools"] = [encode_tool(spec) for spec in prepared.tools]
+    if prepared.cache:
         fields["cache_control"] = {"type": "ephemeral"}
-    if outgoing.effort == "none":
+    if prepared.effort == "none":
         fields["thinking"] = {"type": "disabled"}
-    elif outgoing.effort:
+    elif prepared.effort:
         fields["thinking"] = {"type": "adaptive"}
-        output["effort"] = outgoing.effort
-    if outgoing.native:
-        output["format"] = {"type": "json_schema", "schema": outgoing.native.schema}
+        output["effort"] = prepared.effort
+    if prepared.native:
+        output["format"] = {"type": "json_schema", "schema": prepared.native.schema}
     if output:
-        fields["output_config"] = outgoing.vendor_fields.get("output_config", {}) | output
+        fields["output_config"] = prepared.vendor_fields.get("output_config", {}) | output
     return fields
 
 
-def tool(spec: ToolSpec) -> Json:
+def encode_tool(spec: ToolSpec) -> Json:
     return {"name": spec.name, "description": spec.description, "input_schema": spec.parameters}
 
 
@@ -79,76 +79,76 @@ def encode_message(provider: Provider, message: Message) -> list[Json]:
 
 def _assistant_blocks(message: AssistantMessage) -> list[Json]:
     blocks: list[Json] = [] if message.reasoning else [{"type": "text", "text": message.text}]
-    for block, call in replay_blocks(message, "tool_use"):
+    for block, call in echoed_blocks(message, "tool_use"):
         if call:
             block = block | {"id": call.id, "name": call.name, "input": json.loads(call.arguments)}
         blocks.append(block)
     return [block for block in blocks if block["type"] != "text" or block["text"].strip()]
 
 
-def echo(incoming: Incoming) -> list[Json]:
+def blocks_to_echo(stream: StreamState) -> list[Json]:
     """Thinking blocks are signed and must keep their position, so all blocks are returned."""
-    blocks = list(incoming.parts.values())
+    blocks = list(stream.parts.values())
     return blocks if any(block["type"] in _THINKING for block in blocks) else []
 
 
-def read(event: Json, incoming: Incoming) -> None:
+def read_event(event: Json, stream: StreamState) -> None:
     match event.get("type"):
         case "content_block_delta":
-            _extend(event.get("index"), event.get("delta") or {}, incoming)
+            _extend_block(event.get("index"), event.get("delta") or {}, stream)
         case "content_block_start":
-            _open(event.get("index"), event.get("content_block") or {}, incoming)
+            _start_block(event.get("index"), event.get("content_block") or {}, stream)
         case "message_start":
             # The prompt has been read, and may be billed. The output count here is a placeholder.
-            incoming.started = True
-            _count({"output_tokens": 0} | (at(event, "message", "usage") or {}), incoming)
-            incoming.opening_usage, incoming.usage = incoming.usage, None
-            incoming.counts["output_tokens"] = None
+            stream.started = True
+            _update_usage({"output_tokens": 0} | (at(event, "message", "usage") or {}), stream)
+            stream.opening_usage, stream.usage = stream.usage, None
+            stream.counts["output_tokens"] = None
         case "content_block_stop":
-            incoming.reasoning = False
+            stream.reasoning = False
         case "message_delta":
-            _count(event.get("usage") or {}, incoming)
+            _update_usage(event.get("usage") or {}, stream)
             if reason := at(event, "delta", "stop_reason"):
                 category = at(event, "delta", "stop_details", "category")
                 detail = f"{reason}, {category}" if category else reason
-                incoming.end(_ENDINGS.get(reason, "stream_cut"), detail)
+                stream.end(_FINISH_REASONS.get(reason, "stream_cut"), detail)
         case "error":
-            raise Rejected(event)
+            raise ErrorResponse(event)
 
 
-def _open(index: int | None, block: Json, incoming: Incoming) -> None:
-    incoming.started = True
+def _start_block(index: int | None, block: Json, stream: StreamState) -> None:
+    stream.started = True
     kind = block.get("type")
-    incoming.reasoning = kind in _THINKING
-    incoming.outputs += kind != "text"
+    stream.reasoning = kind in _THINKING
+    stream.outputs += kind != "text"
     if kind == "tool_use":
         id, name = block.get("id") or "", block.get("name") or ""
-        incoming.calls.append(Draft(id, name, index, whole=block.get("input")))
-        incoming.parts[index] = {"type": kind}
+        stream.calls.append(PartialToolCall(id, name, index, whole=block.get("input")))
+        stream.parts[index] = {"type": kind}
     elif kind in _THINKING:
-        incoming.parts[index] = block
+        stream.parts[index] = block
     elif kind == "text":
-        incoming.parts[index] = {"type": kind, "text": ""}
-        _extend(index, block, incoming)
+        stream.parts[index] = {"type": kind, "text": ""}
+        _extend_block(index, block, stream)
 
 
-def _extend(index: int | None, delta: Json, incoming: Incoming) -> None:
-    part = incoming.parts.get(index, {})
+def _extend_block(index: int | None, delta: Json, stream: StreamState) -> None:
+    part = stream.parts.get(index, {})
     if text := delta.get("text"):
-        incoming.add(text)
+        stream.add(text)
         part["text"] = part.get("text", "") + text
     for name in ("thinking", "signature"):
         if name in delta:
-            incoming.extend(part, name, delta[name])
+            stream.extend(part, name, delta[name])
     if (piece := delta.get("partial_json")) and part.get("type") == "tool_use":
-        draft = next(call for call in reversed(incoming.calls) if call.position == index)
-        draft.pieces.append(incoming.counted(piece))
+        call = next(call for call in reversed(stream.calls) if call.position == index)
+        call.pieces.append(stream.count(piece))
 
 
-def _count(totals: Json, incoming: Incoming) -> None:
-    counts = incoming.counts
+def _update_usage(totals: Json, stream: StreamState) -> None:
+    counts = stream.counts
     counts.update((name, total) for name, total in totals.items() if total is not None)
-    incoming.usage = plausible_usage(
+    stream.usage = parse_usage(
         counts.get("input_tokens"),
         counts.get("output_tokens"),
         cache_read=counts.get("cache_read_input_tokens"),

@@ -80,7 +80,7 @@ class AssistantMessage(BaseModel, frozen=True):
 
     @model_validator(mode="before")
     @classmethod
-    def _read_0_1_0(cls, data: Any) -> Any:
+    def _upgrade_from_0_1_0(cls, data: Any) -> Any:
         if not (isinstance(data, dict) and "calls" in data):
             return data
         native = data.get("native")
@@ -125,7 +125,7 @@ class Request(BaseModel, frozen=True):
 
     @model_validator(mode="before")
     @classmethod
-    def _read_0_1_0(cls, data: Any) -> Any:
+    def _upgrade_from_0_1_0(cls, data: Any) -> Any:
         if not (isinstance(data, dict) and "prompt" in data):
             return data
         messages: list[Message] = []

@@ -88,10 +88,10 @@ class Config:
         if provider.api_key_env and not endpoints.variable(env, provider.api_key_env):
             return f"set {provider.api_key_env}"
         if provider.local and not provider.base_url:
-            return self._without_ollama(env)
+            return self._why_no_ollama(env)
         return None
 
-    def _without_ollama(self, env: Environment) -> str | None:
+    def _why_no_ollama(self, env: Environment) -> str | None:
         if endpoints.variable(env, endpoints.OWN_OLLAMA):
             return None
         advice = f"set {endpoints.OWN_OLLAMA} to the address of your Ollama"
@@ -126,15 +126,15 @@ def _parse(catalog: _File, controls: _File, bands: _File) -> Config:
         return read_yaml(content, str(path))
 
     return Config(
-        checked(document(*catalog), Catalog, _CODE, _catalog_faults),
-        checked(document(*controls), TeamControls, _CODE, _controls_faults),
-        checked(document(*bands), Bands, _CODE, _bands_faults),
+        checked(document(*catalog), Catalog, _CODE, _check_catalog),
+        checked(document(*controls), TeamControls, _CODE, _check_controls),
+        checked(document(*bands), Bands, _CODE, _check_bands),
     )
 
 
-def _catalog_faults(catalog: Catalog) -> Iterator[Fault]:
+def _check_catalog(catalog: Catalog) -> Iterator[Fault]:
     for name, provider in catalog.providers.items():
-        yield from _provider_faults(name, provider, catalog.models)
+        yield from _check_provider(name, provider, catalog.models)
     if (embeddings := catalog.embeddings) and embeddings.default not in embeddings.providers:
         fix = choices(embeddings.default, embeddings.providers)
         yield Fault(
@@ -142,34 +142,34 @@ def _catalog_faults(catalog: Catalog) -> Iterator[Fault]:
         )
     seen: set[str] = set()
     for index, model in enumerate(catalog.models):
-        place = ("models", index, "id")
+        path = ("models", index, "id")
         if model.id in seen:
-            yield Fault(place, f"the model {quoted(model.id)} is listed twice", "Remove one.")
+            yield Fault(path, f"the model {quoted(model.id)} is listed twice", "Remove one.")
         seen.add(model.id)
         if model.provider not in catalog.providers:
             fix = choices(model.provider, catalog.providers)
-            yield Fault(place, f"unknown provider {quoted(model.provider)}", fix)
+            yield Fault(path, f"unknown provider {quoted(model.provider)}", fix)
         elif model.weights and not catalog.providers[model.provider].local:
             fix = f"Remove them, or give {quoted(model.provider)} 'local: true'."
             yield Fault(("models", index, "weights"), "only a local model has weights", fix)
 
 
-def _provider_faults(name: str, provider: Provider, models: list[Model]) -> Iterator[Fault]:
-    place = ("providers", name)
+def _check_provider(name: str, provider: Provider, models: list[Model]) -> Iterator[Fault]:
+    path = ("providers", name)
     if name in POOLS:
-        yield Fault(place, f"'{name}:*' already means every {name} model", "Rename the provider.")
+        yield Fault(path, f"'{name}:*' already means every {name} model", "Rename the provider.")
     if provider.api_key_env is not None and not _VARIABLE.fullmatch(provider.api_key_env):
         # Not quoted, because it is probably the key itself.
         fix = "Write a name such as ACME_KEY, and export the key under that name."
-        yield Fault((*place, "api_key_env"), "api_key_env is not a variable's name", fix)
+        yield Fault((*path, "api_key_env"), "api_key_env is not a variable's name", fix)
     own = [model for model in models if model.provider == name]
     default = provider.default_model
     if default is not None and not any(default in (model.id, model.wire_name) for model in own):
         message = f"default_model {quoted(default)} is not a model of {quoted(name)}"
-        yield Fault((*place, "default_model"), message, choices(default, (m.id for m in own)))
+        yield Fault((*path, "default_model"), message, choices(default, (m.id for m in own)))
 
 
-def _controls_faults(controls: TeamControls) -> Iterator[Fault]:
+def _check_controls(controls: TeamControls) -> Iterator[Fault]:
     """Report patterns that can never match, as they would silently deny nothing."""
     for key, patterns in (("allow", controls.allow), ("deny", controls.deny)):
         for index, pattern in enumerate(patterns):
@@ -178,7 +178,7 @@ def _controls_faults(controls: TeamControls) -> Iterator[Fault]:
                 yield Fault((key, index), f"{quoted(pattern)} can match no model id", fix)
 
 
-def _bands_faults(bands: Bands) -> Iterator[Fault]:
+def _check_bands(bands: Bands) -> Iterator[Fault]:
     for compute, band in bands:
         if "default" not in band:
             yield Fault((compute,), f"'{compute}' has no default", "Add 'default:' with a tier.")

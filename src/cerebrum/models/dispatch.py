@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable
 
 from cerebrum.errors import InputError
-from cerebrum.models import sdks, silent_cuts
+from cerebrum.models import silent_cuts
 from cerebrum.models.adapters import ADAPTERS
 from cerebrum.models.calls import AssistantMessage, Reply, Request, UserMessage
 from cerebrum.models.client import ModelCall, ModelClient
@@ -15,23 +15,24 @@ from cerebrum.models.entries import Api, Model, Provider
 from cerebrum.models.faults import classify, failure
 from cerebrum.models.pricing import Usage
 from cerebrum.models.provider_errors import Fault, ProviderError
+from cerebrum.models.sdks import SdkClient, TransportError, load_sdk
 from cerebrum.models.silence import idle_timeout, may_reason
-from cerebrum.models.tool_use import build_message, fit
-from cerebrum.models.wire import Incoming, Outgoing, Rejected, as_json
+from cerebrum.models.tool_use import build_message, prepare_request
+from cerebrum.models.wire import ErrorResponse, PreparedRequest, StreamState, as_json
 from cerebrum.secrets import RedactingStream
 from cerebrum.telemetry.calls import observed
 
 # Providers rewrite a tool call in their own markup, which can be longer than its JSON.
 _TOKENS_PER_CALL = 64
 _TOKENS_PER_ARGUMENT = 16
-_STREAMS_EACH = 50
+_STREAMS_PER_CLIENT = 50
 
 
 class Models(ModelClient):
     """Calls providers over pooled connections. Use each instance from a single event loop."""
 
     def __init__(self) -> None:
-        self._clients: dict[Endpoint, list[sdks.Client]] = {}
+        self._clients: dict[Endpoint, list[SdkClient]] = {}
         self._opening = asyncio.Lock()
 
     async def complete(self, call: ModelCall) -> Reply:
@@ -44,73 +45,73 @@ class Models(ModelClient):
         provider, model, request = call.provider, call.model, call.request
         endpoint, adapter = endpoint_for(provider, call.env), ADAPTERS[provider.api]
         try:
-            outgoing = fit(provider, model, request)
-            body = outgoing.vendor_fields | adapter.body(provider, outgoing)
+            prepared = prepare_request(provider, model, request)
+            body = prepared.vendor_fields | adapter.encode_request(provider, prepared)
             client = await self._client(endpoint)
         except Exception as error:
             raise failure(model.id, "bad_request", repr(error), Usage()) from None
         if provider.local:
-            silent_cuts.check_prompt(model, outgoing)
+            silent_cuts.check_prompt(model, prepared)
 
-        incoming = Incoming(on_text)
+        stream = StreamState(on_text)
         reasons = may_reason(model, effort_for(model, request.effort))
         try:
             try:
-                async with idle_timeout(provider.idle_timeout_s, incoming, reasons=reasons):
-                    await client.stream(adapter.PATH, body, lambda e: adapter.read(e, incoming))
+                async with idle_timeout(provider.idle_timeout_s, stream, reasons=reasons):
+                    await client.stream(adapter.PATH, body, lambda e: adapter.read_event(e, stream))
             except TimeoutError:
-                raise sdks.Broken(f"{endpoint.host} sent no output", timed_out=True) from None
+                raise TransportError(f"{endpoint.host} sent no output", timed_out=True) from None
         except Exception as error:
             # Once the model has finished, a broken connection loses only the usage.
-            if incoming.ending is None or not isinstance(error, sdks.Broken):
-                raise _explain(error, provider, model, incoming) from None
-        if provider.local and incoming.ending:
-            await silent_cuts.check_reply(
-                client.http, endpoint, provider, model, outgoing, incoming
-            )
-        return _reply(call, outgoing, incoming)
+            if stream.finish_reason is None or not isinstance(error, TransportError):
+                raise _provider_error(error, provider, model, stream) from None
+        if provider.local and stream.finish_reason:
+            await silent_cuts.check_reply(client.http, endpoint, provider, model, prepared, stream)
+        return _build_reply(call, prepared, stream)
 
     async def aclose(self) -> None:
         while self._clients:
             for client in self._clients.popitem()[1]:
                 await client.aclose()
 
-    async def _client(self, endpoint: Endpoint) -> sdks.Client:
-        """Return a client with room. A pool checks all its streams on each request, so keep it small."""
+    async def _client(self, endpoint: Endpoint) -> SdkClient:
+        """Return a client with few streams, as a pool checks all of its own on each request."""
         clients = self._clients.setdefault(endpoint, [])
 
-        def with_room() -> sdks.Client | None:
-            return next((client for client in clients if client.streams < _STREAMS_EACH), None)
+        def available() -> SdkClient | None:
+            return next(
+                (client for client in clients if client.streams < _STREAMS_PER_CLIENT), None
+            )
 
-        while not (client := with_room()):
+        while not (client := available()):
             async with self._opening:
-                if not with_room():
-                    clients.append(await asyncio.to_thread(sdks.Client, endpoint))
+                if not available():
+                    clients.append(await asyncio.to_thread(SdkClient, endpoint))
         return client
 
 
 def preload(apis: Iterable[Api]) -> None:
     """Import these protocols' SDKs now, so that the first call does not wait seconds for it."""
     for sdk in {sdk_for(api) for api in apis}:
-        sdks.load(sdk)
+        load_sdk(sdk)
 
 
 def input_bound(provider: Provider, model: Model, request: Request) -> int:
     """Return an upper bound on the billed input tokens, counting one token for each byte."""
-    outgoing = fit(provider, model, request)
-    schema = as_json(outgoing.native.schema) if outgoing.native else ""
-    texts = [outgoing.system or "", schema]
-    texts += [message.text for message in outgoing.messages if isinstance(message, UserMessage)]
+    prepared = prepare_request(provider, model, request)
+    schema = as_json(prepared.native.schema) if prepared.native else ""
+    texts = [prepared.system or "", schema]
+    texts += [message.text for message in prepared.messages if isinstance(message, UserMessage)]
     size = sum(len(text.encode()) for text in texts) + provider.framing_tokens
-    size += _tool_use_bound(provider, outgoing)
+    size += _tool_use_bound(provider, prepared)
     return min(size, model.context_tokens)  # A longer prompt is rejected, and costs nothing.
 
 
-def _tool_use_bound(provider: Provider, outgoing: Outgoing) -> int:
+def _tool_use_bound(provider: Provider, prepared: PreparedRequest) -> int:
     adapter = ADAPTERS[provider.api]
-    history = [message for message in outgoing.messages if not isinstance(message, UserMessage)]
-    encoded = [adapter.tool(tool) for tool in outgoing.tools]
-    hidden = provider.tool_framing_tokens if outgoing.tools or history else 0
+    history = [message for message in prepared.messages if not isinstance(message, UserMessage)]
+    encoded = [adapter.encode_tool(tool) for tool in prepared.tools]
+    hidden = provider.tool_framing_tokens if prepared.tools or history else 0
     for message in history:
         encoded += adapter.encode_message(provider, message)
         if isinstance(message, AssistantMessage):
@@ -120,49 +121,51 @@ def _tool_use_bound(provider: Provider, outgoing: Outgoing) -> int:
     return hidden + sum(len(as_json(item).encode()) for item in encoded)
 
 
-def _reply(call: ModelCall, outgoing: Outgoing, incoming: Incoming) -> Reply:
-    usage = _billed(incoming)
-    if incoming.ending == "answered":
-        tokens = (usage.reasoning or usage.output) if usage else outgoing.max_output_tokens
+def _build_reply(call: ModelCall, prepared: PreparedRequest, stream: StreamState) -> Reply:
+    usage = _billed_usage(stream)
+    if stream.finish_reason == "answered":
+        tokens = (usage.reasoning or usage.output) if usage else prepared.max_output_tokens
         try:
-            return Reply(build_message(call.provider.api, call.request, incoming, tokens), usage)
+            return Reply(build_message(call.provider.api, call.request, stream, tokens), usage)
         except (ValueError, InputError) as error:
             raise failure(call.model.id, "stream_cut", str(error), usage) from None
-    if incoming.ending == "unavailable" and not incoming.outputs:
-        usage = _reported(incoming)
-    if incoming.ending == "reply_truncated":
-        detail = f"{outgoing.max_output_tokens:,} tokens; raise the level's max_output_tokens"
+    if stream.finish_reason == "unavailable" and not stream.outputs:
+        usage = _usage_before_output(stream)
+    if stream.finish_reason == "reply_truncated":
+        detail = f"{prepared.max_output_tokens:,} tokens; raise the level's max_output_tokens"
     else:
-        detail = incoming.reason or "the stream closed early"
-    raise failure(call.model.id, incoming.ending or "stream_cut", detail, usage)
+        detail = stream.raw_finish_reason or "the stream closed early"
+    raise failure(call.model.id, stream.finish_reason or "stream_cut", detail, usage)
 
 
-def _billed(incoming: Incoming) -> Usage | None:
+def _billed_usage(stream: StreamState) -> Usage | None:
     """Trust the counts only once the model has finished, and zero only if it wrote nothing."""
-    usage = incoming.usage if incoming.ending else None
-    wrote = incoming.text() or incoming.calls
+    usage = stream.usage if stream.finish_reason else None
+    wrote = stream.text() or stream.calls
     return None if usage is not None and usage.total == 0 and wrote else usage
 
 
-def _reported(incoming: Incoming) -> Usage:
+def _usage_before_output(stream: StreamState) -> Usage:
     """Return the usage of an error that came inside an HTTP 200, before any output."""
-    return incoming.usage or incoming.opening_usage or Usage()
+    return stream.usage or stream.opening_usage or Usage()
 
 
-def _explain(error: Exception, provider: Provider, model: Model, sofar: Incoming) -> ProviderError:
-    if isinstance(error, Rejected):
-        rejection = classify(error.status, error.body, error.headers)
-        usage = _billed(sofar)
-        if error.status < 300 and not sofar.outputs:
-            usage = _reported(sofar)
-        elif usage is None and rejection.turned_away and not sofar.started:
+def _provider_error(
+    error: Exception, provider: Provider, model: Model, stream: StreamState
+) -> ProviderError:
+    if isinstance(error, ErrorResponse):
+        classified = classify(error.status, error.body, error.headers)
+        usage = _billed_usage(stream)
+        if error.status < 300 and not stream.outputs:
+            usage = _usage_before_output(stream)
+        elif usage is None and classified.did_no_work and not stream.started:
             usage = Usage()
-        detail = rejection.detail
-        if rejection.fault == "auth" and provider.api_key_env:
+        detail = classified.detail
+        if classified.fault == "auth" and provider.api_key_env:
             detail = f"check {provider.api_key_env}; {detail}"
-        return failure(model.id, rejection.fault, detail, usage, rejection.retry_after_s)
-    if not isinstance(error, sdks.Broken):
+        return failure(model.id, classified.fault, detail, usage, classified.retry_after_s)
+    if not isinstance(error, TransportError):
         return failure(model.id, "stream_cut", f"unreadable stream: {error!r}", None)
-    fault: Fault = "stream_cut" if sofar.started else "unavailable"
+    fault: Fault = "stream_cut" if stream.started else "unavailable"
     usage = None if error.sent else Usage()
     return failure(model.id, "timeout" if error.timed_out else fault, str(error), usage)

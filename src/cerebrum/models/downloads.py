@@ -11,13 +11,13 @@ _MB = 1_000_000
 
 
 @dataclass(frozen=True)
-class Blob:
+class ModelFile:
     name: str
     path: Path
     digest: str
 
 
-def fetch(repository: str, name: str, report: Callable[[str], None]) -> Blob:
+def fetch(repository: str, name: str, report: Callable[[str], None]) -> ModelFile:
     """Download one file into the hub's cache, unless it is there already."""
     # Imported late: it is slow, and reads its HF_* settings at import.
     from huggingface_hub import hf_hub_download
@@ -38,4 +38,4 @@ def fetch(repository: str, name: str, report: Callable[[str], None]) -> Blob:
     path = Path(hf_hub_download(repository, name, tqdm_class=Progress))
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return Blob(Path(name).name, path, f"sha256:{digest}")
+    return ModelFile(Path(name).name, path, f"sha256:{digest}")

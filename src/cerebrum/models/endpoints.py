@@ -17,7 +17,7 @@ OWN_OLLAMA = "OLLAMA_HOST"
 EMBEDDED_OLLAMA = "CEREBRUM_EMBEDDED_OLLAMA"
 
 _OLLAMA_PORT = 11434
-_HOMES: dict[Sdk, tuple[str, str]] = {
+_VENDOR_APIS: dict[Sdk, tuple[str, str]] = {
     "anthropic": ("ANTHROPIC_BASE_URL", "https://api.anthropic.com"),
     "openai": ("OPENAI_BASE_URL", "https://api.openai.com/v1"),
 }
@@ -31,7 +31,7 @@ class Endpoint:
     sdk: Sdk
     url: str
     key: str = field(repr=False)
-    is_sdk_home: bool
+    is_vendor_api: bool
     """The catalog gives no address, so the SDK's own environment variables apply."""
     idle_timeout_s: float
 
@@ -63,34 +63,34 @@ def sdk_for(api: Api) -> Sdk:
 
 def endpoint_for(provider: Provider, env: Environment) -> Endpoint:
     sdk = sdk_for(provider.api)
-    is_sdk_home = not provider.base_url and not provider.local
-    override, home = _HOMES[sdk]
+    is_vendor_api = not provider.base_url and not provider.local
+    override, default_url = _VENDOR_APIS[sdk]
     if provider.local:
-        url = (provider.base_url or _ollama(env)).rstrip("/").removesuffix("/v1") + "/v1"
+        url = (provider.base_url or _ollama_address(env)).rstrip("/").removesuffix("/v1") + "/v1"
     else:
-        url = (provider.base_url or variable(env, override) or home).rstrip("/")
-    return Endpoint(sdk, url, _key(provider, env), is_sdk_home, provider.idle_timeout_s)
+        url = (provider.base_url or variable(env, override) or default_url).rstrip("/")
+    return Endpoint(sdk, url, _api_key(provider, env), is_vendor_api, provider.idle_timeout_s)
 
 
 def ollama_url(address: str) -> str:
     """Parse an address as Ollama's own client does. Raise ValueError if it is invalid."""
     scheme, given, rest = address.strip().strip("\"'").rpartition("://")
-    place, slash, path = rest.partition("/")
-    if place.count(":") > 1 and "[" not in place and "@" not in place:
-        place = f"[{place}]"
-    parts = urlsplit(f"{scheme or 'http'}://{place}")
+    netloc, slash, path = rest.partition("/")
+    if netloc.count(":") > 1 and "[" not in netloc and "@" not in netloc:
+        netloc = f"[{netloc}]"
+    parts = urlsplit(f"{scheme or 'http'}://{netloc}")
     if parts.scheme not in ("http", "https") or re.search(r"\s", rest):
         raise ValueError(address)
     # These are listen addresses, which a client cannot connect to on every system.
     host = parts.hostname or "0.0.0.0"
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     port = parts.port or (None if given else _OLLAMA_PORT)
-    login = "".join(place.rpartition("@")[:2])
-    place = (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
-    return f"{parts.scheme}://{login}{place}{slash}{path}".rstrip("/").removesuffix("/v1")
+    login = "".join(netloc.rpartition("@")[:2])
+    netloc = (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
+    return f"{parts.scheme}://{login}{netloc}{slash}{path}".rstrip("/").removesuffix("/v1")
 
 
-def _ollama(env: Environment) -> str:
+def _ollama_address(env: Environment) -> str:
     try:
         if address := variable(env, OWN_OLLAMA) or variable(env, EMBEDDED_OLLAMA):
             return ollama_url(address)
@@ -100,7 +100,7 @@ def _ollama(env: Environment) -> str:
     raise ProviderError("bad_request", message, Usage())
 
 
-def _key(provider: Provider, env: Environment) -> str:
+def _api_key(provider: Provider, env: Environment) -> str:
     name = provider.api_key_env
     if name is None:
         return _NO_KEY

@@ -44,7 +44,7 @@ class Provider(Strict):
     idle_timeout_s: Seconds = 600.0
 
 
-class Rates(Strict):
+class TokenRates(Strict):
     """USD per million tokens. The cache rates default to the input rate."""
 
     input: Rate
@@ -53,12 +53,12 @@ class Rates(Strict):
     cache_write: Rate | None = None
 
 
-class PriceStep(Rates):
+class PriceStep(TokenRates):
     above_tokens: int = Field(gt=0)
     """These rates apply to the whole request if its prompt is longer than this."""
 
 
-class Price(Rates):
+class Price(TokenRates):
     steps: list[PriceStep] = Field(default=[])
 
 

@@ -16,10 +16,10 @@ from cerebrum.models.wire import as_json, at
 from cerebrum.secrets import redact
 from cerebrum.text import clip, storable
 
-_MOST_DETAIL = 500
-_MOST_SEARCHED = 4_000
+_MAX_DETAIL_CHARS = 500
+_MAX_SEARCHED_CHARS = 4_000
 
-_MEANINGS: dict[Fault, str] = {
+_DESCRIPTIONS: dict[Fault, str] = {
     "auth": "the key was not accepted",
     "billing": "a billing problem: the account is out of credit or past its spend limit",
     "rate_limited": "rate limited",
@@ -82,11 +82,11 @@ _STATUS_OF_TYPE = {
 
 
 @dataclass(frozen=True)
-class Rejection:
+class ClassifiedError:
     fault: Fault
     detail: str
     retry_after_s: float | None
-    turned_away: bool
+    did_no_work: bool
     """The provider did no work, provided that the error came before any output."""
 
 
@@ -94,22 +94,22 @@ def failure(
     model_id: str, fault: Fault, detail: str, usage: Usage | None, wait_s: float | None = None
 ) -> ProviderError:
     # Redacted first: clipping could leave half a key, which would no longer be recognised.
-    detail = " ".join(clip(storable(redact(detail)), _MOST_DETAIL).split())
-    return ProviderError(fault, f"{model_id}: {_MEANINGS[fault]} ({detail})", usage, wait_s)
+    detail = " ".join(clip(storable(redact(detail)), _MAX_DETAIL_CHARS).split())
+    return ProviderError(fault, f"{model_id}: {_DESCRIPTIONS[fault]} ({detail})", usage, wait_s)
 
 
-def classify(status: int, body: object, headers: Mapping[str, str]) -> Rejection:
+def classify(status: int, body: object, headers: Mapping[str, str]) -> ClassifiedError:
     error = _unwrap(body)
     message = str(error.get("message") or error.get("detail") or as_json(error))
     named = (error.get(key) for key in ("code", "error_code", "type", "status"))
     codes = [str(code).lower() for code in (*named, at(error, "details", "error_code")) if code]
     in_200 = status < 300
-    meant = _status_meant(codes) if in_200 else status
-    fault = _fault(meant, codes, message[:_MOST_SEARCHED], error)
+    implied = _implied_status(codes) if in_200 else status
+    fault = _error_code(implied, codes, message[:_MAX_SEARCHED_CHARS], error)
     # A gateway that gave up waiting, or a failure after the 200, may have left the model running.
-    unsure = meant in (504, 524) or (in_200 and fault in ("unavailable", "timeout"))
+    may_have_run = implied in (504, 524) or (in_200 and fault in ("unavailable", "timeout"))
     detail = message if in_200 else f"HTTP {status}: {message}"
-    return Rejection(fault, detail, _retry_after(headers, error, fault), not unsure)
+    return ClassifiedError(fault, detail, _retry_after(headers, error, fault), not may_have_run)
 
 
 def _unwrap(body: Any) -> dict[str, Any]:
@@ -123,7 +123,7 @@ def _unwrap(body: Any) -> dict[str, Any]:
     return {"message": inner, **body} if inner else body
 
 
-def _status_meant(codes: list[str]) -> int:
+def _implied_status(codes: list[str]) -> int:
     for code in codes:
         if re.fullmatch("[45][0-9][0-9]", code):
             return int(code)
@@ -132,7 +132,7 @@ def _status_meant(codes: list[str]) -> int:
     return 500
 
 
-def _fault(status: int, codes: list[str], message: str, error: dict[str, Any]) -> Fault:
+def _error_code(status: int, codes: list[str], message: str, error: dict[str, Any]) -> Fault:
     for fault, pattern in _CODES.items():
         if any(re.fullmatch(pattern, code) for code in codes):
             return fault
@@ -140,8 +140,8 @@ def _fault(status: int, codes: list[str], message: str, error: dict[str, Any]) -
         return "refused"
     if status not in (401, 402):
         for fault, pattern in _PHRASES.items():
-            passing = (status == 429 or status >= 500) and fault in ("refused", "auth")
-            if not passing and re.search(pattern, message, re.IGNORECASE):
+            is_transient = (status == 429 or status >= 500) and fault in ("refused", "auth")
+            if not is_transient and re.search(pattern, message, re.IGNORECASE):
                 return fault
     return _STATUSES.get(status, "unavailable" if status >= 500 else "bad_request")
 

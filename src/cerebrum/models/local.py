@@ -26,7 +26,7 @@ REMEMBER_FAILURE_S = 600.0
 PROGRESS_EVERY_S = 1.0
 
 
-class _Setup:
+class _Installation:
     """One attempt to install a model, shared by every caller that needs it meanwhile."""
 
     def __init__(self, endpoint: Endpoint, model: Model, weights: Weights) -> None:
@@ -40,7 +40,7 @@ class _Setup:
         """Return the error instead of raising it, as every caller may have stopped waiting."""
         try:
             async with await asyncio.to_thread(_client, self._endpoint) as http:
-                await self._bring_up_to_date(http)
+                await self._install_or_update(http)
         except ProviderError as error:
             return error
         except httpx2.HTTPStatusError as error:
@@ -50,7 +50,7 @@ class _Setup:
             return self._failure("unavailable", f"Ollama at {self._endpoint.host}: {error!r}")
         return None
 
-    async def _bring_up_to_date(self, http: httpx2.AsyncClient) -> None:
+    async def _install_or_update(self, http: httpx2.AsyncClient) -> None:
         response = await http.get("/api/tags")
         try:
             listed = {e["name"].lower(): e.get("digest") for e in response.json()["models"] or ()}
@@ -76,7 +76,7 @@ class _Setup:
             return resized or self._weights.template not in (None, shown["template"])
         return False
 
-    async def _download(self) -> list[downloads.Blob]:
+    async def _download(self) -> list[downloads.ModelFile]:
         repository = self._weights.huggingface
         until, detail = _failed_downloads.get((repository, *self._weights.files), (0.0, ""))
         if time.monotonic() >= until:
@@ -90,9 +90,9 @@ class _Setup:
             _failed_downloads[repository, *self._weights.files] = (until, detail)
         raise self._failure("model_not_found", detail)
 
-    def _fetch_in_background(self) -> Future[list[downloads.Blob]]:
+    def _fetch_in_background(self) -> Future[list[downloads.ModelFile]]:
         """Download on a daemon thread, so that a stopping worker does not wait for it."""
-        result: Future[list[downloads.Blob]] = Future()
+        result: Future[list[downloads.ModelFile]] = Future()
         result.set_running_or_notify_cancel()
 
         def fetch() -> None:
@@ -105,13 +105,13 @@ class _Setup:
         threading.Thread(target=fetch, daemon=True).start()
         return result
 
-    async def _import(self, http: httpx2.AsyncClient, blobs: list[downloads.Blob]) -> None:
+    async def _import(self, http: httpx2.AsyncClient, blobs: list[downloads.ModelFile]) -> None:
         self._report(f"Importing {self._model.wire_name} into Ollama")
         for blob in blobs:
             path = f"/api/blobs/{blob.digest}"
             if not (await http.head(path)).is_success:
                 size = {"content-length": str(blob.path.stat().st_size)}
-                response = await http.post(path, content=_read(blob.path), headers=size)
+                response = await http.post(path, content=_read_blocks(blob.path), headers=size)
                 response.raise_for_status()
         await self._create(http, {"files": {blob.name: blob.digest for blob in blobs}})
 
@@ -133,7 +133,7 @@ class _Setup:
         return failure(self._model.id, fault, detail, Usage())
 
 
-_setups: dict[tuple[str, str], _Setup] = {}
+_installations: dict[tuple[str, str], _Installation] = {}
 _up_to_date: set[tuple[str | None, str]] = set()
 _failed_downloads: dict[tuple[str, ...], tuple[float, str]] = {}
 
@@ -146,12 +146,12 @@ async def ensure_model(
         return
     endpoint = endpoint_for(provider, env)
     key = (endpoint.url, model.id)
-    setup = _setups.get(key)
-    if setup is None or setup.task.done():
-        setup = _setups[key] = _Setup(endpoint, model, model.weights)
-    while not (await asyncio.wait([setup.task], timeout=PROGRESS_EVERY_S))[0]:
-        on_progress(setup.status)
-    if error := setup.task.result():
+    installation = _installations.get(key)
+    if installation is None or installation.task.done():
+        installation = _installations[key] = _Installation(endpoint, model, model.weights)
+    while not (await asyncio.wait([installation.task], timeout=PROGRESS_EVERY_S))[0]:
+        on_progress(installation.status)
+    if error := installation.task.result():
         raise ProviderError(error.fault, error.message, error.usage)
 
 
@@ -160,7 +160,7 @@ def _client(endpoint: Endpoint) -> httpx2.AsyncClient:
     return client_for(endpoint.url, timeout, base_url=endpoint.root, headers=endpoint.authorization)
 
 
-async def _read(path: Path) -> AsyncIterator[bytes]:
+async def _read_blocks(path: Path) -> AsyncIterator[bytes]:
     with path.open("rb") as file:
         while block := await asyncio.to_thread(file.read, limits.MIB):
             yield block

@@ -6,17 +6,17 @@ from cerebrum.models.calls import AssistantMessage, Message, ToolMessage, ToolSp
 from cerebrum.models.entries import Provider, SchemaSupport
 from cerebrum.models.pricing import Usage
 from cerebrum.models.wire import (
-    Draft,
-    Ending,
-    Incoming,
+    ErrorResponse,
+    FinishReason,
     Json,
-    Outgoing,
-    Rejected,
+    PartialToolCall,
+    PreparedRequest,
+    StreamState,
     as_json,
     as_object,
     at,
     marked_text,
-    plausible_usage,
+    parse_usage,
 )
 
 PATH = "/chat/completions"
@@ -24,7 +24,7 @@ SCHEMA_SUPPORT: SchemaSupport = "open"
 SCHEMA_WITH_TOOLS = False
 KEEPS_CALL_IDS = True  # Vendors may read meaning into their own ids, and some reuse them each turn.
 
-_ENDINGS: dict[str, Ending] = {
+_FINISH_REASONS: dict[str, FinishReason] = {
     "stop": "answered",
     "eos": "answered",
     "end_turn": "answered",
@@ -42,27 +42,27 @@ _ENDINGS: dict[str, Ending] = {
 }
 
 
-def body(provider: Provider, outgoing: Outgoing) -> Json:
-    system = [{"role": "system", "content": outgoing.system}] if outgoing.system else []
-    messages = [m for each in outgoing.messages for m in encode_message(provider, each)]
+def encode_request(provider: Provider, prepared: PreparedRequest) -> Json:
+    system = [{"role": "system", "content": prepared.system}] if prepared.system else []
+    messages = [m for each in prepared.messages for m in encode_message(provider, each)]
     fields: Json = {
-        "model": outgoing.model,
+        "model": prepared.model,
         "messages": [*system, *messages],
-        provider.max_tokens_field: outgoing.max_output_tokens,
+        provider.max_tokens_field: prepared.max_output_tokens,
         "stream": True,
         "stream_options": {"include_usage": True},
     }
-    if outgoing.tools:
-        fields["tools"] = [tool(spec) for spec in outgoing.tools]
-    if outgoing.effort:
-        fields["reasoning_effort"] = outgoing.effort
-    if native := outgoing.native:
+    if prepared.tools:
+        fields["tools"] = [encode_tool(spec) for spec in prepared.tools]
+    if prepared.effort:
+        fields["reasoning_effort"] = prepared.effort
+    if native := prepared.native:
         shape = {"name": "reply", "schema": native.schema, "strict": native.strict}
         fields["response_format"] = {"type": "json_schema", "json_schema": shape}
     return fields
 
 
-def tool(spec: ToolSpec) -> Json:
+def encode_tool(spec: ToolSpec) -> Json:
     return {"type": "function", "function": spec.model_dump()}
 
 
@@ -93,47 +93,47 @@ def _assistant_message(provider: Provider, message: AssistantMessage) -> Json:
     return provider.turn_defaults | fields | content
 
 
-def echo(incoming: Incoming) -> list[Json]:
+def blocks_to_echo(stream: StreamState) -> list[Json]:
     """Return the message's extra fields, followed by those of each tool call."""
-    parts = [incoming.parts.get("message", {}), *(call.extra for call in incoming.calls)]
+    parts = [stream.parts.get("message", {}), *(call.extra for call in stream.calls)]
     return parts if any(parts) else []
 
 
-def read(event: Json, incoming: Incoming) -> None:
+def read_event(event: Json, stream: StreamState) -> None:
     try:
         for choice in event.get("choices") or ():
-            _read_choice(choice, incoming)
+            _read_choice(choice, stream)
     finally:  # An error may come with its usage.
         if usage := event.get("usage") or at(event, "x_groq", "usage"):
-            incoming.usage = _usage(usage)
+            stream.usage = _read_usage(usage)
 
 
-def _read_choice(choice: Json, incoming: Incoming) -> None:
+def _read_choice(choice: Json, stream: StreamState) -> None:
     if choice.get("error"):
-        raise Rejected(choice["error"])
+        raise ErrorResponse(choice["error"])
     delta = choice.get("delta") or {}
     if any(value for name, value in delta.items() if name != "role"):
-        incoming.started = True
-        incoming.outputs += 1
-        incoming.usage = None  # a running total, now out of date
-    incoming.refusing |= bool(delta.get("refusal"))
+        stream.started = True
+        stream.outputs += 1
+        stream.usage = None  # a running total, now out of date
+    stream.refusing |= bool(delta.get("refusal"))
     content = delta.get("content") or ""
     if isinstance(content, list):
         content = "".join(part["text"] for part in content if at(part, "type") == "text")
-    incoming.add(content)
-    _read_reasoning(delta, incoming)
+    stream.add(content)
+    _read_reasoning(delta, stream)
     for fragment in delta.get("tool_calls") or ():
-        _read_call(fragment, incoming)
+        _read_call(fragment, stream)
     # Some gateways send a routine "stop" after a finish reason that is an error.
-    if (reason := choice.get("finish_reason")) and incoming.ending in (None, "answered"):
-        incoming.end(_ENDINGS.get(reason.lower(), "stream_cut"), reason)
+    if (reason := choice.get("finish_reason")) and stream.finish_reason in (None, "answered"):
+        stream.end(_FINISH_REASONS.get(reason.lower(), "stream_cut"), reason)
 
 
-def _read_reasoning(delta: Json, incoming: Incoming) -> None:
+def _read_reasoning(delta: Json, stream: StreamState) -> None:
     """Keep `reasoning_content` (DeepSeek, Zhipu) and `reasoning_details` (OpenRouter)."""
-    message = incoming.parts.setdefault("message", {})
+    message = stream.parts.setdefault("message", {})
     if isinstance(delta.get("reasoning_content"), str):
-        incoming.extend(message, "reasoning_content", delta["reasoning_content"])
+        stream.extend(message, "reasoning_content", delta["reasoning_content"])
     if extra := delta.get("extra_content"):
         message["extra_content"] = extra
     for piece in delta.get("reasoning_details") or ():
@@ -144,29 +144,29 @@ def _read_reasoning(delta: Json, incoming: Incoming) -> None:
             details.append(last := {})
         for name, value in piece.items():
             if name in ("text", "summary", "data"):
-                incoming.extend(last, name, value)
+                stream.extend(last, name, value)
             elif not last.get(name):
                 last[name] = value
 
 
-def _read_call(fragment: Json, incoming: Incoming) -> None:
+def _read_call(fragment: Json, stream: StreamState) -> None:
     id, position = str(fragment.get("id") or ""), fragment.get("index")
     name, arguments = at(fragment, "function", "name") or "", at(fragment, "function", "arguments")
     piece = arguments if isinstance(arguments, str) else as_json(arguments) if arguments else ""
-    near = [call for call in incoming.calls if position in (None, call.position)]
-    near = [call for call in near if id and call.id == id] or near
-    draft = near[-1] if near else None
-    if draft is None or _begins_another(draft, Draft(id, name, position, [piece])):
-        incoming.calls.append(draft := Draft(position=position))
-    draft.id, draft.name = draft.id or id, draft.name or incoming.counted(name)
-    draft.pieces.append(incoming.counted(piece))
+    candidates = [call for call in stream.calls if position in (None, call.position)]
+    candidates = [call for call in candidates if id and call.id == id] or candidates
+    call = candidates[-1] if candidates else None
+    if call is None or _starts_new_call(call, PartialToolCall(id, name, position, [piece])):
+        stream.calls.append(call := PartialToolCall(position=position))
+    call.id, call.name = call.id or id, call.name or stream.count(name)
+    call.pieces.append(stream.count(piece))
     if extra := fragment.get("extra_content"):
-        draft.extra["extra_content"] = extra
-    if incoming.ending == "answered":  # The finish reason came too early.
-        incoming.ending = None
+        call.extra["extra_content"] = extra
+    if stream.finish_reason == "answered":  # The finish reason came too early.
+        stream.finish_reason = None
 
 
-def _begins_another(last: Draft, new: Draft) -> bool:
+def _starts_new_call(last: PartialToolCall, new: PartialToolCall) -> bool:
     """Whether `new` starts another call. Vendors omit or reuse ids and indexes, or repeat names."""
     if not (new.name and last.name):
         return False
@@ -178,8 +178,8 @@ def _begins_another(last: Draft, new: Draft) -> bool:
     return as_object("".join(last.pieces)) is not None
 
 
-def _usage(counts: Json) -> Usage | None:
-    usage = plausible_usage(
+def _read_usage(counts: Json) -> Usage | None:
+    usage = parse_usage(
         counts.get("prompt_tokens"),
         counts.get("completion_tokens"),
         cache_read=at(counts, "prompt_tokens_details", "cached_tokens")

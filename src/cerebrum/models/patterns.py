@@ -12,10 +12,10 @@ def matches(pattern: str, model: Model) -> bool:
     pool, colon, name = pattern.partition(":")
     if colon and pool in POOLS:
         in_pool = (model.tier == "free") == (pool == "free")
-        return in_pool and (_fits(model.wire_name, name) or _fits(model.id, name))
-    return _fits(model.id, pattern)
+        return in_pool and (_matches_glob(model.wire_name, name) or _matches_glob(model.id, name))
+    return _matches_glob(model.id, pattern)
 
 
-def _fits(name: str, glob: str) -> bool:
+def _matches_glob(name: str, glob: str) -> bool:
     # A name may itself hold brackets, which a glob would read as a set.
     return name == glob or fnmatchcase(name, glob)

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from pydantic import BaseModel
 
-from cerebrum.models.entries import Price, Rates
+from cerebrum.models.entries import Price, TokenRates
 
 
 class Usage(BaseModel, frozen=True):
@@ -32,7 +32,7 @@ class Usage(BaseModel, frozen=True):
 
 
 def cost(price: Price, usage: Usage) -> int:
-    rates = _reachable(price, usage.prompt)[-1]
+    rates = _applicable_rates(price, usage.prompt)[-1]
     fresh, cache_read, cache_write = _input_rates(rates)
     return math.ceil(
         usage.input * fresh
@@ -46,17 +46,17 @@ def worst_case(price: Price, input_tokens: int, output_tokens: int) -> int:
     """Return the most that a call within these bounds can cost, whatever the provider caches."""
     return max(
         math.ceil(input_tokens * max(_input_rates(rates)) + output_tokens * _exact(rates.output))
-        for rates in _reachable(price, input_tokens)
+        for rates in _applicable_rates(price, input_tokens)
     )
 
 
-def _reachable(price: Price, prompt_tokens: int) -> list[Rates]:
+def _applicable_rates(price: Price, prompt_tokens: int) -> list[TokenRates]:
     """Return the rates for prompts up to this long, in order of prompt length."""
     passed = (step for step in price.steps if prompt_tokens > step.above_tokens)
     return [price, *sorted(passed, key=lambda step: step.above_tokens)]
 
 
-def _input_rates(rates: Rates) -> list[Fraction]:
+def _input_rates(rates: TokenRates) -> list[Fraction]:
     listed = (rates.input, rates.cache_read, rates.cache_write)
     return [_exact(rates.input if rate is None else rate) for rate in listed]
 

@@ -12,14 +12,14 @@ from cerebrum.spec.scenario import JsonSchema
 
 _TYPES = ("string", "number", "boolean", "null", "array", "object")
 _SHAPE = {"type", "properties", "required", "additionalProperties", "items", "enum", "anyOf"}
-_NOTES = {"title", "description"}
+_ANNOTATIONS = {"title", "description"}
 _BOUNDS = {"minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "const"}
-_MOST_DEPTH = 5
-_MOST_PARTS = 100
-_MOST_UNIONS = 16
-_MOST_CHARS = 15_000
+_MAX_DEPTH = 5
+_MAX_SUBSCHEMAS = 100
+_MAX_UNIONS = 16
+_MAX_CHARS = 15_000
 # A grammar spells out each repetition.
-_MOST_REPEATS = 1_000
+_MAX_REPEATS = 1_000
 
 
 @dataclass(frozen=True)
@@ -30,26 +30,26 @@ class NativeSchema:
 
     @property
     def annotated(self) -> bool:
-        return any("description" in part for part in _parts(self.schema, _MOST_DEPTH))
+        return any("description" in part for part in _subschemas(self.schema, _MAX_DEPTH))
 
 
 def native_schema(schema: JsonSchema, support: SchemaSupport) -> NativeSchema | None:
     schema = {key: value for key, value in schema.items() if key not in ("$schema", "$id")}
     if support == "grammar":
-        schema = _spelt_out(schema)
-    parts = list(_parts(schema, _MOST_DEPTH))
-    if len(parts) > _MOST_PARTS or len(repr(schema)) > _MOST_CHARS:
+        schema = _list_required(schema)
+    parts = list(_subschemas(schema, _MAX_DEPTH))
+    if len(parts) > _MAX_SUBSCHEMAS or len(repr(schema)) > _MAX_CHARS:
         return None
     if not all(map(_is_plain, parts)):
         return None
-    if schema.get("type") != "object" or "enum" in schema or not all(map(_is_full, parts)):
+    if schema.get("type") != "object" or "enum" in schema or not all(map(_is_complete, parts)):
         return NativeSchema(schema, strict=False) if support == "grammar" else None
     unions = sum("anyOf" in part or isinstance(part.get("type"), list) for part in parts)
-    strict = unions <= _MOST_UNIONS and all(map(_is_closed, parts))
+    strict = unions <= _MAX_UNIONS and all(map(_is_closed, parts))
     return NativeSchema(schema, strict) if strict or support != "closed" else None
 
 
-def _parts(schema: Any, depth: int) -> Iterator[Any]:
+def _subschemas(schema: Any, depth: int) -> Iterator[Any]:
     """Yield the schema and each subschema, with None for any that is nested too deep."""
     yield schema if depth >= 0 else None
     if depth < 0 or not isinstance(schema, dict):
@@ -58,25 +58,25 @@ def _parts(schema: Any, depth: int) -> Iterator[Any]:
     if "items" in schema:
         inner.append(schema["items"])
     for part in inner:
-        yield from _parts(part, depth - 1)
+        yield from _subschemas(part, depth - 1)
 
 
 def _is_plain(part: Any) -> bool:
     """Whether it uses only common keywords, and describes every property that it requires."""
     return (
         isinstance(part, dict)
-        and part.keys() <= _SHAPE | _NOTES | _BOUNDS
+        and part.keys() <= _SHAPE | _ANNOTATIONS | _BOUNDS
         and not part.keys().isdisjoint({"type", "enum", "anyOf", "const"})
-        and not ("anyOf" in part and part.keys() - _NOTES - {"anyOf"})
+        and not ("anyOf" in part and part.keys() - _ANNOTATIONS - {"anyOf"})
         and isinstance(part.get("additionalProperties", True), bool)
         and set(part.get("required", ())) <= part.get("properties", {}).keys()
         and all(
-            part[bound] <= _MOST_REPEATS for bound in part if bound.endswith(("Length", "Items"))
+            part[bound] <= _MAX_REPEATS for bound in part if bound.endswith(("Length", "Items"))
         )
     )
 
 
-def _is_full(part: JsonSchema) -> bool:
+def _is_complete(part: JsonSchema) -> bool:
     """Whether an object lists its properties, and an array its items."""
     return ("object" not in _types(part) or bool(part.get("properties"))) and (
         "array" not in _types(part) or "items" in part
@@ -101,7 +101,7 @@ def _types(part: JsonSchema) -> list[str]:
     return named if isinstance(named, list) else [named]
 
 
-def _spelt_out(schema: JsonSchema) -> JsonSchema:
+def _list_required(schema: JsonSchema) -> JsonSchema:
     """Return the schema with every required property listed, as a grammar writes only those."""
     listed = schema.get("properties", {})
     unlisted = [name for name in schema.get("required", ()) if name not in listed]

@@ -13,7 +13,7 @@ import httpx2
 from cerebrum import limits
 from cerebrum.http_clients import tls
 from cerebrum.models.endpoints import Endpoint, Sdk
-from cerebrum.models.wire import Json, Rejected
+from cerebrum.models.wire import ErrorResponse, Json
 
 CONNECT_TIMEOUT_S = 10.0
 
@@ -37,7 +37,7 @@ _NEVER_SENT = (
 _importing = threading.Lock()
 
 
-class Broken(Exception):
+class TransportError(Exception):
     """The connection failed, or the response was not a stream."""
 
     def __init__(self, detail: str, *, sent: bool = True, timed_out: bool = False) -> None:
@@ -46,12 +46,12 @@ class Broken(Exception):
         self.timed_out = timed_out
 
 
-class Client:
+class SdkClient:
     """The SDK client for one endpoint. Its constructor blocks, so call it in a thread."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         # The two SDKs share their shape, but no base class.
-        self._sdk = load(endpoint.sdk)
+        self._sdk = load_sdk(endpoint.sdk)
         self._host = endpoint.host
         self.streams = 0
         timeout = httpx2.Timeout(endpoint.idle_timeout_s, connect=CONNECT_TIMEOUT_S)
@@ -69,7 +69,7 @@ class Client:
         )
 
     async def stream(self, path: str, body: Json, on_event: Callable[[Json], None]) -> None:
-        """Pass each event to `on_event` as plain JSON. Raises `Rejected` or `Broken`.
+        """Pass each event to `on_event` as plain JSON. Raises `ErrorResponse` or `TransportError`.
 
         The SDKs' typed events are not validated, so they would add cost and no safety.
         """
@@ -88,12 +88,12 @@ class Client:
                     if isinstance(event, dict):
                         on_event(event)
         except (self._sdk.APIConnectionError, httpx2.HTTPError, UnicodeEncodeError) as error:
-            raise self._broken(error) from None
+            raise self._transport_error(error) from None
         except self._sdk.APIStatusError as error:
             response = error.response
-            raise Rejected(error.body, response.status_code, response.headers) from None
+            raise ErrorResponse(error.body, response.status_code, response.headers) from None
         except self._sdk.APIError as error:
-            raise Rejected(error.body) from None
+            raise ErrorResponse(error.body) from None
         finally:
             self.streams -= 1
 
@@ -103,24 +103,26 @@ class Client:
     def _headers(self, endpoint: Endpoint) -> dict[str, object]:
         """Omit the headers that the SDK takes from os.environ, unless calling its own vendor."""
         ambient = []
-        if not endpoint.is_sdk_home:
+        if not endpoint.is_vendor_api:
             lines = os.environ.get(f"{endpoint.sdk.upper()}_CUSTOM_HEADERS", "").split("\n")
             names = (line.partition(":")[0].strip() for line in lines if ":" in line)
             ambient = ["OpenAI-Organization", "OpenAI-Project", *names]
         headers: dict[str, object] = dict.fromkeys(ambient, self._sdk.Omit())
         return headers | endpoint.authorization
 
-    def _broken(self, error: BaseException) -> Broken:
+    def _transport_error(self, error: BaseException) -> TransportError:
         while not isinstance(error, httpx2.HTTPError) and error.__cause__:
             error = error.__cause__
         if isinstance(error, _NEVER_SENT):
-            return Broken(f"cannot reach {self._host}: {str(error) or 'timed out'}", sent=False)
+            return TransportError(
+                f"cannot reach {self._host}: {str(error) or 'timed out'}", sent=False
+            )
         if isinstance(error, httpx2.TimeoutException):
-            return Broken(f"{self._host} went silent", timed_out=True)
-        return Broken(f"the connection to {self._host} broke: {error!r}")
+            return TransportError(f"{self._host} went silent", timed_out=True)
+        return TransportError(f"the connection to {self._host} broke: {error!r}")
 
 
-def load(sdk: Sdk) -> ModuleType:
+def load_sdk(sdk: Sdk) -> ModuleType:
     """Import an SDK and what it loads on first use. This takes seconds."""
     with _importing:
         for name in _LAZY:
@@ -139,5 +141,5 @@ async def _expect_stream(response: httpx2.Response) -> None:
     with suppress(ValueError):
         body = json.loads(response.content)
         if isinstance(body, list) or (isinstance(body, dict) and body.get("error")):
-            raise Rejected(body, response.status_code, response.headers)
-    raise Broken(f"expected a stream, check base_url; got: {response.text}")
+            raise ErrorResponse(body, response.status_code, response.headers)
+    raise TransportError(f"expected a stream, check base_url; got: {response.text}")

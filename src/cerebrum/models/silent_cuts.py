@@ -9,27 +9,27 @@ from cerebrum.models.endpoints import Endpoint
 from cerebrum.models.entries import Model, Provider
 from cerebrum.models.faults import failure
 from cerebrum.models.pricing import Usage
-from cerebrum.models.wire import Incoming, Outgoing
+from cerebrum.models.wire import PreparedRequest, StreamState
 
 # Far above the average of any real text, so that no prompt which fits is rejected.
-_MOST_CHARS_PER_TOKEN = 16
+_MAX_CHARS_PER_TOKEN = 16
 # Shorter exchanges fit any window, and are not worth a second request.
 _SMALLEST_WINDOW = 256
-_ASK_TIMEOUT_S = 5
+_PS_TIMEOUT_S = 5
 
 
-def check_prompt(model: Model, outgoing: Outgoing) -> None:
+def check_prompt(model: Model, prepared: PreparedRequest) -> None:
     """Reject a prompt that cannot fit, before it uses any CPU. A word is at least one token."""
     window = model.context_tokens
-    texts = [outgoing.system or "", *(tool.description for tool in outgoing.tools)]
-    for message in outgoing.messages:
+    texts = [prepared.system or "", *(tool.description for tool in prepared.tools)]
+    for message in prepared.messages:
         texts += (
             [r.text for r in message.parts] if isinstance(message, ToolMessage) else [message.text]
         )
         if isinstance(message, AssistantMessage):
             texts += [call.arguments for call in message.tool_calls]
     text = " ".join(texts)
-    if len(text) > window * _MOST_CHARS_PER_TOKEN or len(text.split()) > window:
+    if len(text) > window * _MAX_CHARS_PER_TOKEN or len(text.split()) > window:
         raise failure(model.id, "context_overflow", f"it holds {window:,} tokens", Usage())
 
 
@@ -38,21 +38,21 @@ async def check_reply(
     endpoint: Endpoint,
     provider: Provider,
     model: Model,
-    outgoing: Outgoing,
-    incoming: Incoming,
+    prepared: PreparedRequest,
+    stream: StreamState,
 ) -> None:
     """Fail the reply if the window was full: Ollama has then dropped the start of the prompt."""
-    usage = incoming.usage
+    usage = stream.usage
     if usage is None:
         return
     # Ollama reports a reply that hit the cap as finished if it has a call or came over Responses.
-    unsure = incoming.calls or provider.api == "openai_responses"
-    if unsure and usage.output >= outgoing.max_output_tokens:
-        incoming.end("reply_truncated", "max_output_tokens")
+    hides_truncation = stream.calls or provider.api == "openai_responses"
+    if hides_truncation and usage.output >= prepared.max_output_tokens:
+        stream.end("reply_truncated", "max_output_tokens")
     if usage.total >= _SMALLEST_WINDOW:
         window = await _loaded_window(http, endpoint, model) or model.context_tokens
-        if usage.prompt >= window or (usage.total > window and incoming.ending == "answered"):
-            incoming.end("context_overflow", f"Ollama runs it with a window of {window:,} tokens")
+        if usage.prompt >= window or (usage.total > window and stream.finish_reason == "answered"):
+            stream.end("context_overflow", f"Ollama runs it with a window of {window:,} tokens")
 
 
 async def _loaded_window(http: httpx2.AsyncClient, endpoint: Endpoint, model: Model) -> int | None:
@@ -60,7 +60,7 @@ async def _loaded_window(http: httpx2.AsyncClient, endpoint: Endpoint, model: Mo
     names = (model.wire_name, f"{model.wire_name}:latest")
     with suppress(httpx2.HTTPError, ValueError, LookupError, TypeError):
         response = await http.get(
-            f"{endpoint.root}/api/ps", headers=endpoint.authorization, timeout=_ASK_TIMEOUT_S
+            f"{endpoint.root}/api/ps", headers=endpoint.authorization, timeout=_PS_TIMEOUT_S
         )
         for loaded in response.json()["models"]:
             if loaded["name"] in names:

@@ -20,19 +20,19 @@ from cerebrum.models.calls import (
 from cerebrum.models.effort import effort_for
 from cerebrum.models.entries import Api, Model, Provider
 from cerebrum.models.reply_schemas import native_schema
-from cerebrum.models.wire import Incoming, Outgoing, as_json, as_object
+from cerebrum.models.wire import PreparedRequest, StreamState, as_json, as_object
 from cerebrum.text import storable
 from cerebrum.values import clean
 
 _SCHEMA_INSTRUCTION = "Reply with JSON only, and nothing around it. It must match this JSON Schema:"
 _TOOLS_FIRST = "Call tools for as long as you need. The next line is about your last message only."
 _ILLEGAL = re.compile(r"[^A-Za-z0-9_-]")
-_LONGEST_NAME = 64
+_MAX_NAME_CHARS = 64
 # Providers reject these at the root of a tool's schema. The tool still checks its own arguments.
 _NOT_AT_ROOT = {"$schema", "$id", "anyOf", "oneOf", "allOf", "not", "enum"}
 
 
-def fit(provider: Provider, model: Model, request: Request) -> Outgoing:
+def prepare_request(provider: Provider, model: Model, request: Request) -> PreparedRequest:
     adapter, system, native = ADAPTERS[provider.api], request.system, None
     if request.reply_schema is not None:
         support = provider.schemas or adapter.SCHEMA_SUPPORT
@@ -51,7 +51,7 @@ def fit(provider: Provider, model: Model, request: Request) -> Outgoing:
     translated = provider.effort_bodies.get(effort) if effort else None
     names = _wire_names(request.tools)
     cache_priced = all(rates.cache_write is not None for rates in (model.price, *model.price.steps))
-    return Outgoing(
+    return PreparedRequest(
         model=model.wire_name,
         messages=list(_prepare_messages(provider.api, request.messages, names)),
         system=storable(system) if system else None,
@@ -64,12 +64,12 @@ def fit(provider: Provider, model: Model, request: Request) -> Outgoing:
     )
 
 
-def build_message(api: Api, request: Request, incoming: Incoming, tokens: int) -> AssistantMessage:
+def build_message(api: Api, request: Request, stream: StreamState, tokens: int) -> AssistantMessage:
     """Return the message of a finished stream. `tokens` is an upper bound on its reasoning."""
-    if not incoming.calls:
-        if incoming.announced_calls:
+    if not stream.calls:
+        if stream.announced_calls:
             raise ValueError("it announced a tool call, and sent none")
-        return AssistantMessage.of(incoming.text())
+        return AssistantMessage.of(stream.text())
     if not request.tools:
         raise ValueError("it called a tool, and none was offered")
     names = {wire_name: name for name, wire_name in _wire_names(request.tools).items()}
@@ -77,29 +77,30 @@ def build_message(api: Api, request: Request, incoming: Incoming, tokens: int) -
     taken: set[str] = set()
     calls = [
         ToolCall(
-            id=_unused(storable(call.id) or f"call_{turn}_{number}", taken),
+            id=_make_unique(storable(call.id) or f"call_{turn}_{number}", taken),
             name=names.get(call.name, storable(call.name)),
             arguments=call.arguments,
         )
-        for number, call in enumerate(incoming.calls, 1)
+        for number, call in enumerate(stream.calls, 1)
     ]
     reasoning = None
-    if blocks := ADAPTERS[api].echo(incoming):
+    if blocks := ADAPTERS[api].blocks_to_echo(stream):
         reasoning = ReasoningPart(**clean({"api": api, "blocks": blocks, "tokens": tokens}))
-    return AssistantMessage.of(incoming.text(), calls, reasoning)
+    return AssistantMessage.of(stream.text(), calls, reasoning)
 
 
 def _prepare_messages(
     api: Api, messages: list[Message], names: dict[str, str]
 ) -> Iterator[Message]:
     """Yield the messages with text, names, ids and arguments that the provider will accept."""
+    keeps_ids = ADAPTERS[api].KEEPS_CALL_IDS
     taken: set[str] = set()
 
     def prepare_call(call: ToolCall) -> ToolCall:
-        id = storable(call.id) if ADAPTERS[api].KEEPS_CALL_IDS else _unused(_legal(call.id), taken)
+        id = storable(call.id) if keeps_ids else _make_unique(_sanitize(call.id), taken)
+        name = names.get(call.name) or _sanitize(call.name)
         # Invalid arguments would get the whole request rejected. The result reports the error.
-        arguments = as_json(as_object(call.arguments) or {})
-        return ToolCall(id=id, name=names.get(call.name) or _legal(call.name), arguments=arguments)
+        return ToolCall(id=id, name=name, arguments=as_json(as_object(call.arguments) or {}))
 
     def prepare_result(call: ToolCall, result: ToolResult) -> ToolResult:
         text = storable(result.text) if result.text.strip() else "(no output)"
@@ -127,18 +128,18 @@ def _prepare_tool(tool: ToolSpec, name: str) -> ToolSpec:
 
 def _wire_names(tools: Iterable[ToolSpec]) -> dict[str, str]:
     """Map each name to the one sent: `server.tool` to `server__tool`. A legal name is kept."""
-    names = sorted({tool.name for tool in tools}, key=lambda name: (_legal(name) != name, name))
+    names = sorted({tool.name for tool in tools}, key=lambda name: (_sanitize(name) != name, name))
     taken: set[str] = set()
-    return {name: _unused(_legal(name), taken) for name in names}
+    return {name: _make_unique(_sanitize(name), taken) for name in names}
 
 
-def _legal(name: str) -> str:
+def _sanitize(name: str) -> str:
     name = _ILLEGAL.sub("_", name.replace(".", "__"))
-    return (name if re.match("[A-Za-z_]", name) else f"_{name}")[:_LONGEST_NAME]
+    return (name if re.match("[A-Za-z_]", name) else f"_{name}")[:_MAX_NAME_CHARS]
 
 
-def _unused(name: str, taken: set[str]) -> str:
-    numbered = (f"{name[: _LONGEST_NAME - 8]}_{n}" for n in count(2))
+def _make_unique(name: str, taken: set[str]) -> str:
+    numbered = (f"{name[: _MAX_NAME_CHARS - 8]}_{n}" for n in count(2))
     free = next(choice for choice in chain([name], numbered) if choice not in taken)
     taken.add(free)
     return free

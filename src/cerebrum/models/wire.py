@@ -18,13 +18,13 @@ from cerebrum.text import storable
 from cerebrum.values import as_text, clean
 
 Json = dict[str, Any]
-Ending = Literal["answered"] | Fault
+FinishReason = Literal["answered"] | Fault
 
-_MOST_TOKENS = 10**9
+_MAX_TOKENS = 10**9
 
 
 @dataclass(frozen=True)
-class Outgoing:
+class PreparedRequest:
     """A request, prepared for one model. Each tool call's arguments are a valid JSON object."""
 
     model: str
@@ -41,7 +41,7 @@ class Outgoing:
 
 
 @dataclass
-class Draft:
+class PartialToolCall:
     """A tool call that is still being streamed."""
 
     id: str = ""
@@ -58,7 +58,7 @@ class Draft:
         return storable(text) if text.strip() not in ("", "null") else "{}"
 
 
-class Rejected(Exception):
+class ErrorResponse(Exception):
     """The provider sent an error, as a response or inside a stream."""
 
     def __init__(
@@ -69,7 +69,7 @@ class Rejected(Exception):
         self.headers = headers or {}
 
 
-class Incoming:
+class StreamState:
     """The reply that a stream has delivered so far."""
 
     def __init__(self, on_text: Callable[[str], None]) -> None:
@@ -81,14 +81,14 @@ class Incoming:
         """The provider has opened a block of reasoning, whose text it may not send."""
         self.opening_usage: Usage | None = None
         """The usage that the provider reported before any output."""
-        self.ending: Ending | None = None
-        self.reason = ""
+        self.finish_reason: FinishReason | None = None
+        self.raw_finish_reason = ""
         """The finish reason in the provider's own words."""
         self.refusing = False
         self.counts: Json = {}
         """Running totals, for a protocol that reports usage in parts."""
         self.usage: Usage | None = None
-        self.calls: list[Draft] = []
+        self.calls: list[PartialToolCall] = []
         self.parts: dict[object, Json] = {}
         """Content blocks or items in order, keyed by the protocol's own index."""
         self._on_text = on_text
@@ -99,12 +99,12 @@ class Incoming:
     def add(self, piece: str) -> None:
         if not piece:
             return
-        piece, self._half_pair = self._half_pair + self.counted(piece), ""
+        piece, self._half_pair = self._half_pair + self.count(piece), ""
         if "\ud800" <= piece[-1] <= "\udbff":
             piece, self._half_pair = piece[:-1], piece[-1]
         self._emit(piece)
 
-    def counted(self, piece: str) -> str:
+    def count(self, piece: str) -> str:
         """Count the piece against the size limit, so that an endless stream cannot fill memory."""
         self.started = True
         self.outputs += bool(piece)
@@ -114,11 +114,11 @@ class Incoming:
         return piece
 
     def extend(self, part: Json, name: str, piece: str | None) -> None:
-        part[name] = (part.get(name) or "") + self.counted(piece or "")
+        part[name] = (part.get(name) or "") + self.count(piece or "")
 
-    def end(self, ending: Ending, reason: str) -> None:
-        self.ending = "refused" if self.refusing else ending
-        self.reason = "refusal" if self.refusing else reason
+    def end(self, finish_reason: FinishReason, reason: str) -> None:
+        self.finish_reason = "refused" if self.refusing else finish_reason
+        self.raw_finish_reason = "refusal" if self.refusing else reason
         self._emit(self._half_pair)
         self._half_pair = ""
 
@@ -128,7 +128,7 @@ class Incoming:
 
     @property
     def announced_calls(self) -> bool:
-        return self.reason.lower() in ("tool_use", "tool_calls", "function_call")
+        return self.raw_finish_reason.lower() in ("tool_use", "tool_calls", "function_call")
 
     def text(self) -> str:
         return "".join(self._pieces)
@@ -150,19 +150,19 @@ class Adapter(Protocol):
     KEEPS_CALL_IDS: bool
     """Whether call ids are sent back unchanged. Otherwise they are made legal and unique."""
 
-    def body(self, provider: Provider, outgoing: Outgoing) -> Json: ...
+    def encode_request(self, provider: Provider, prepared: PreparedRequest) -> Json: ...
 
-    def tool(self, spec: ToolSpec) -> Json: ...
+    def encode_tool(self, spec: ToolSpec) -> Json: ...
 
     def encode_message(self, provider: Provider, message: Message) -> list[Json]: ...
 
-    def read(self, event: Json, incoming: Incoming) -> None: ...
+    def read_event(self, event: Json, stream: StreamState) -> None: ...
 
-    def echo(self, incoming: Incoming) -> list[Json]:
+    def blocks_to_echo(self, stream: StreamState) -> list[Json]:
         """Return the blocks of a finished reply that must be sent back, without call arguments."""
 
 
-def replay_blocks(message: AssistantMessage, kind: str) -> Iterator[tuple[Json, ToolCall | None]]:
+def echoed_blocks(message: AssistantMessage, kind: str) -> Iterator[tuple[Json, ToolCall | None]]:
     """Yield each block to send back. Those of type `kind` are paired with the tool calls."""
     calls = iter(message.tool_calls)
     for block in message.reasoning.blocks if message.reasoning else ():
@@ -198,12 +198,12 @@ def at(value: Any, *path: str) -> Any:
     return value
 
 
-def plausible_usage(
+def parse_usage(
     prompt: Any, output: Any, *, cache_read: Any, cache_write: Any, reasoning: Any, inclusive: bool
 ) -> Usage | None:
     """Return the usage, or None if implausible. `inclusive`: `prompt` includes cached tokens."""
     counts = [prompt, output, cache_read or 0, cache_write or 0, reasoning or 0]
-    if not all(type(count) in (int, float) and 0 <= count <= _MOST_TOKENS for count in counts):
+    if not all(type(count) in (int, float) and 0 <= count <= _MAX_TOKENS for count in counts):
         return None
     prompt, output, cache_read, cache_write, reasoning = map(int, counts)
     fresh = prompt - cache_read - cache_write if inclusive else prompt

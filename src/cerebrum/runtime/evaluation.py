@@ -14,18 +14,18 @@ from temporalio.runtime import Runtime, TelemetryConfig
 from cerebrum.connections import connect_temporal
 from cerebrum.errors import InputError
 from cerebrum.evals import fixture as fixtures
-from cerebrum.evals.cases import Case
+from cerebrum.evals.cases import EvalCase
 from cerebrum.evals.changes import changes
-from cerebrum.evals.comparing import Result, compare, path_change, up_to
+from cerebrum.evals.comparing import Result, compare, path_change, truncate_to
 from cerebrum.evals.fixture import Expected, Fixture
-from cerebrum.evals.player import Mode, Player
+from cerebrum.evals.player import Player, PlayMode
 from cerebrum.evals.recording import Recorder
 from cerebrum.models.config import Config
 from cerebrum.payloads.job import JobInput
 from cerebrum.payloads.workspace import WithoutSandbox
 from cerebrum.policy.ledger import MICRO
 from cerebrum.runtime.converter import data_converter
-from cerebrum.runtime.replay import Stage, play
+from cerebrum.runtime.replay import ReplayContext, play
 from cerebrum.settings import Environment
 from cerebrum.spec.bundle import Bundle
 from cerebrum.store.blobs import Blobs
@@ -37,7 +37,7 @@ from cerebrum.tenants import overridden
 from cerebrum.workspace.leases import wipe
 
 # These errors come from the machine or the account, and must not replace a good recording.
-_MISHAPS = ("no_model", "models_failed", "budget_exceeded", "internal_error", "no_sandbox")
+_SETUP_ERRORS = ("no_model", "models_failed", "budget_exceeded", "internal_error", "no_sandbox")
 
 
 @dataclass(frozen=True)
@@ -55,21 +55,23 @@ class Options:
 
 
 async def evaluate(
-    cases: Sequence[Case],
+    cases: Sequence[EvalCase],
     database: Database,
     env: Environment,
     options: Options,
     on_result: Callable[[Result], None] = lambda _: None,
 ) -> list[Result]:
-    _quieten_temporal()
+    _silence_temporal()
     async with scratch_database(database) as scratch:
         temporal = await connect_temporal(env, data_converter(Blobs(scratch)))
-        evaluation = _Evaluation(Stage(temporal, scratch, env), Overrides(database), options)
+        evaluation = _Evaluation(
+            ReplayContext(temporal, scratch, env), Overrides(database), options
+        )
         # Live runs go one at a time, so that each may spend all that the others have left.
-        turns = asyncio.Semaphore(1 if options.live else min(8, 2 * (os.cpu_count() or 1)))
+        slots = asyncio.Semaphore(1 if options.live else min(8, 2 * (os.cpu_count() or 1)))
 
-        async def run(case: Case) -> Result:
-            async with turns:
+        async def run(case: EvalCase) -> Result:
+            async with slots:
                 result = await evaluation.run(case)
             on_result(result)
             return result
@@ -84,7 +86,7 @@ async def evaluate(
 
 
 @cache
-def _quieten_temporal() -> None:
+def _silence_temporal() -> None:
     """Turn off the logs of Temporal's native code, which would garble the report."""
     Runtime.set_default(
         Runtime(telemetry=TelemetryConfig(logging=None)), error_if_already_set=False
@@ -92,13 +94,15 @@ def _quieten_temporal() -> None:
 
 
 class _Evaluation:
-    def __init__(self, stage: Stage, overrides: Overrides, options: Options) -> None:
-        self._stage, self._overrides, self._options = stage, overrides, options
-        self._recorder = Recorder(stage.database)
+    def __init__(self, context: ReplayContext, overrides: Overrides, options: Options) -> None:
+        self._context, self._overrides, self._options = context, overrides, options
+        self._recorder = Recorder(context.database)
         self._left_micro_usd = int(options.live.max_cost_usd * MICRO) if options.live else 0
-        self._mode: Mode = "live" if options.live else "carry_over" if options.update else "replay"
+        self._mode: PlayMode = (
+            "live" if options.live else "carry_over" if options.update else "replay"
+        )
 
-    async def run(self, case: Case) -> Result:
+    async def run(self, case: EvalCase) -> Result:
         began, folder = time.monotonic(), Path(tempfile.mkdtemp(prefix="cerebrum-eval-"))
         result = Result(
             scenario=case.bundle.root,
@@ -116,7 +120,7 @@ class _Evaluation:
         result.seconds = round(time.monotonic() - began, 2)
         return result
 
-    async def _bundle(self, case: Case, result: Result) -> Bundle:
+    async def _bundle(self, case: EvalCase, result: Result) -> Bundle:
         if (tenant := self._options.tenant) is None:
             return overridden(
                 case.bundle, case.fixture.input.tenant, case.fixture.cassette.overrides
@@ -125,13 +129,13 @@ class _Evaluation:
             result.notes.append(f"the tenant '{tenant}' has no override for this scenario.")
         return overridden(case.bundle, tenant, sources)
 
-    async def _run(self, case: Case, bundle: Bundle, result: Result, folder: Path) -> None:
+    async def _run(self, case: EvalCase, bundle: Bundle, result: Result, folder: Path) -> None:
         old, live = case.fixture, self._options.live
         player = Player(old, bundle, self._mode)
         job_id = await play(
-            self._stage, player, bundle, self._input(old), self._config(old), folder
+            self._context, player, bundle, self._input(old), self._config(old), folder
         )
-        job = await Recordings(self._stage.database).job(job_id)
+        job = await Recordings(self._context.database).job(job_id)
         if job.result is None:
             self._left_micro_usd = 0  # What it has spent is not known.
             result.problems += [*player.problems, "the job did not end."]
@@ -147,16 +151,18 @@ class _Evaluation:
             if now.path != old.expected.path[: len(now.path)]:
                 result.problems.append(f"{path_change(old.expected, now)[:-1]}, so far.")
             return
-        if player.stopped_as_recorded or player.ran_past_its_stop(now.path):
-            now = up_to(old.expected, now)
+        if player.stopped_as_recorded or player.ran_past_stop(now.path):
+            now = truncate_to(old.expected, now)
         allowed = bundle.scenarios[bundle.root].scenario.regression_thresholds
         compare(result, old.expected, now, allowed, live=live is not None)
         if not live and (unused := player.unused(observed.cut_short)):
             result.problems.append(f"these recordings were not used: {', '.join(unused)}.")
         if job.result.error and now.error != old.expected.error:
             result.problems.append(f"the job's error: {job.result.error.message}")
-        if self._options.update and (now.error == old.expected.error or now.error not in _MISHAPS):
-            _store(case, await self._renewed(old, now, player, job, bundle), result)
+        if self._options.update and (
+            now.error == old.expected.error or now.error not in _SETUP_ERRORS
+        ):
+            _store(case, await self._updated_fixture(old, now, player, job, bundle), result)
 
     def _input(self, old: Fixture) -> JobInput:
         given = old.input.model_copy(update={"tenant": self._options.tenant or old.input.tenant})
@@ -176,11 +182,11 @@ class _Evaluation:
         controls = {"without_sandbox": without_sandbox, "confirm_above_usd": 1e9}
         return replace(live.config, controls=live.config.controls.model_copy(update=controls))
 
-    async def _renewed(
+    async def _updated_fixture(
         self, old: Fixture, now: Expected, player: Player, job: RecordedJob, bundle: Bundle
     ) -> Fixture:
         if not self._options.live:
-            return old.model_copy(update={"cassette": player.renewed(), "expected": now})
+            return old.model_copy(update={"cassette": player.updated_cassette(), "expected": now})
         new = await self._recorder.fixture(await self._recorder.recordable(job.job_id), bundle)
         kept = {key: getattr(old.cassette, key) for key in ("context", "workspace", "overrides")}
         return new.model_copy(
@@ -188,7 +194,7 @@ class _Evaluation:
         )
 
 
-def _store(case: Case, new: Fixture, result: Result) -> None:
+def _store(case: EvalCase, new: Fixture, result: Result) -> None:
     """Save the new fixture. Its differences are accepted, and reported as notes."""
     if new != case.fixture:
         fixtures.save(new, case.path)

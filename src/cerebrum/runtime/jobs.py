@@ -33,7 +33,7 @@ async def serve(env: settings.Environment) -> None:
         services = Services(database, env["REDIS_URL"], config, Models())
         importing = asyncio.create_task(asyncio.to_thread(preload, services.apis_in_use()))
         client = await serving.connect(database, services.blobs)
-        services.searchable = await _searchable(client)
+        services.searchable = await _has_search_attributes(client)
         await importing
         gc.freeze()  # The SDKs' many objects would otherwise slow every full collection.
         # Few young collections but frequent full ones, which alone free an evicted workflow.
@@ -62,7 +62,7 @@ async def _work(client: Client, services: Services) -> None:
         graceful_shutdown_timeout=timedelta(days=1),
     )
     async with asyncio.TaskGroup() as group:
-        beside = (
+        background = (
             services.relay.run(),
             services.follow_config(),
             brain_deciding.follow_registry(),
@@ -70,7 +70,7 @@ async def _work(client: Client, services: Services) -> None:
             services.workspaces.keep_house(),
             take_jobs(services.database, services.env),
         )
-        loops = [group.create_task(loop) for loop in beside]
+        loops = [group.create_task(loop) for loop in background]
         async with openfang.runner(client, services):
             await serving.until_stopped(worker)
         await services.drain()
@@ -78,7 +78,7 @@ async def _work(client: Client, services: Services) -> None:
             loop.cancel()
 
 
-async def _searchable(client: Client) -> bool:
+async def _has_search_attributes(client: Client) -> bool:
     """Whether the namespace has our search attributes. Setting a missing one would stall a job."""
     with suppress(RPCError):
         known = await client.operator_service.list_search_attributes(

@@ -19,7 +19,7 @@ from cerebrum.activities import catalogue
 from cerebrum.activities.replay_steps import REPLAY_HANDLERS
 from cerebrum.activities.replaying import ReplayServices
 from cerebrum.client import Client
-from cerebrum.evals.deciding import Decider
+from cerebrum.evals.deciding import GateDecider
 from cerebrum.evals.player import Player
 from cerebrum.models.config import Config
 from cerebrum.payloads.job import JobInput
@@ -31,7 +31,7 @@ from cerebrum.tools.config import TOOLS_FILE
 from cerebrum.workflows.job import JobWorkflow
 
 _POLL_S = 0.05
-_WIND_DOWN_S = 60
+_CANCEL_TIMEOUT_S = 60
 _LIVE_PATIENCE_S = 90.0  # Longer than a rate limit's usual window.
 _NEVER_S = 86_400.0
 # After this long, Temporal ends a replay whose command was killed.
@@ -39,7 +39,7 @@ _ABANDONED_AFTER = timedelta(days=1)
 
 
 @dataclass(frozen=True)
-class Stage:
+class ReplayContext:
     """Where replays run. `database` is a scratch one."""
 
     temporal: Temporal
@@ -48,22 +48,27 @@ class Stage:
 
 
 async def play(
-    stage: Stage, player: Player, bundle: Bundle, given: JobInput, config: Config, folder: Path
+    context: ReplayContext,
+    player: Player,
+    bundle: Bundle,
+    given: JobInput,
+    config: Config,
+    folder: Path,
 ) -> str:
     """Run the job until it ends or departs from its recording, and return its id."""
     job_id = f"eval-{secrets.token_hex(6)}"
-    env = stage.env if player.is_live else _offline(stage.env, bundle, folder)
-    services = ReplayServices(stage.database, config, env, player, folder)
-    client = Client(stage.database, stage.env)
+    env = context.env if player.is_live else _offline_env(context.env, bundle, folder)
+    services = ReplayServices(context.database, config, env, player, folder)
+    client = Client(context.database, context.env)
     body = await client.handover(
         given.model_copy(update={"project": None}), _adjust_waits(bundle, live=player.is_live)
     )
     try:
-        async with _worker(stage.temporal, job_id, services):
-            handle = await stage.temporal.start_workflow(
+        async with _worker(context.temporal, job_id, services):
+            handle = await context.temporal.start_workflow(
                 bundle.root, body, id=job_id, task_queue=job_id, execution_timeout=_ABANDONED_AFTER
             )
-            await _attend(handle, player, Decider(client, job_id, player, bundle))
+            await _watch(handle, player, GateDecider(client, job_id, player, bundle))
     finally:
         await services.drain()
     return job_id
@@ -88,7 +93,7 @@ def _adjust_waits(bundle: Bundle, *, live: bool) -> Bundle:
     return bundle.model_copy(update={"scenarios": scenarios})
 
 
-def _offline(env: Environment, bundle: Bundle, folder: Path) -> Environment:
+def _offline_env(env: Environment, bundle: Bundle, folder: Path) -> Environment:
     """Return an environment without keys. MCP servers are listed only so that the plan compiles."""
     levels = [level for one in bundle.scenarios.values() for level in walk(one.scenario.levels)]
     names = [
@@ -99,14 +104,14 @@ def _offline(env: Environment, bundle: Bundle, folder: Path) -> Environment:
     return {"REDIS_URL": env["REDIS_URL"], "CEREBRUM_CONFIG_DIR": str(folder)}
 
 
-async def _attend(handle: WorkflowHandle[Any, Any], player: Player, decider: Decider) -> None:
+async def _watch(handle: WorkflowHandle[Any, Any], player: Player, decider: GateDecider) -> None:
     async def end() -> None:
         with suppress(WorkflowFailureError):
             await handle.result()
 
     ended, deciding = asyncio.create_task(end()), asyncio.create_task(decider.run(handle))
     try:
-        while not (ended.done() or deciding.done() or player.problems or player.at_its_stop):
+        while not (ended.done() or deciding.done() or player.problems or player.reached_stop):
             await asyncio.wait([ended], timeout=_POLL_S)
         if deciding.done():
             deciding.result()
@@ -116,7 +121,7 @@ async def _attend(handle: WorkflowHandle[Any, Any], player: Player, decider: Dec
         if not ended.done():
             with suppress(RPCError):
                 await handle.cancel()
-            await asyncio.wait([ended], timeout=_WIND_DOWN_S)
+            await asyncio.wait([ended], timeout=_CANCEL_TIMEOUT_S)
             ended.cancel()
 
 

@@ -33,7 +33,7 @@ _IS_STOPPED: LiteralString = """EXISTS (
             AND (cancelled_run = '' OR (job_id <> caller.job_id AND cancelled_run <> '')))))"""
 _CALLER: LiteralString = """(SELECT %(job)s::text AS job_id, %(root)s::text AS root_id,
     %(run_id)s::text AS run_id, %(after_reset)s::boolean AS after_reset) caller"""
-_RENEWALS_S = 0.2
+_RENEWAL_BATCH_S = 0.2
 
 
 class Send(BaseModel):
@@ -55,9 +55,9 @@ class Send(BaseModel):
     request: Request | None = None
     """Set only if there is no fingerprint, as in a row that version 0.1.0 wrote."""
 
-    def was_for(self, request: Request) -> bool:
+    def matches(self, request: Request) -> bool:
         if self.request:
-            return fingerprint(self.request) == fingerprint(_news(request))
+            return fingerprint(self.request) == fingerprint(_latest_turn(request))
         return self.fingerprint == fingerprint(request)
 
     @property
@@ -129,7 +129,7 @@ class Journal:
         )
         return Amount.model_validate(row)
 
-    async def room(self, job: JobRef) -> tuple[Amount, Amount]:
+    async def remaining_budget(self, job: JobRef) -> tuple[Amount, Amount]:
         """Return what is left of the root job's budget, and how much of its spend is in flight."""
         (row,) = await self._database.rows(
             f"""SELECT (SELECT input->'budget' FROM jobs WHERE job_id = %(root)s) AS budget,
@@ -176,7 +176,7 @@ class Journal:
             | {
                 "level": level_id,
                 "model": send.model,
-                "request": _news(request).model_dump_json(),
+                "request": _latest_turn(request).model_dump_json(),
                 "activity": send.activity,
                 "fingerprint": fingerprint(request),
                 "replies": sum(earlier.reply is not None for earlier in seen),
@@ -196,7 +196,7 @@ class Journal:
         return slot.holder in await asyncio.shield(renewing)
 
     async def _renew_all(self) -> set[UUID]:
-        await asyncio.sleep(_RENEWALS_S)
+        await asyncio.sleep(_RENEWAL_BATCH_S)
         assert self._renewing is not None
         slots, self._renewing = self._renewing[0], None
         rows = await self._database.rows(
@@ -262,11 +262,11 @@ def just_back(database: Database) -> bool:
 
 def fingerprint(request: Request) -> str:
     """Hash the request, without the output cap and effort, which vary with budget and model."""
-    asked = request.model_dump_json(exclude={"max_output_tokens", "effort"}, exclude_defaults=True)
-    return hashlib.sha256(asked.encode()).hexdigest()
+    text = request.model_dump_json(exclude={"max_output_tokens", "effort"}, exclude_defaults=True)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _news(request: Request) -> Request:
+def _latest_turn(request: Request) -> Request:
     """Return the request without what the rows of earlier turns already hold."""
     if not request.last_results:
         return request

@@ -32,7 +32,7 @@ async def scratch_database(real: Database) -> AsyncIterator[Database]:
         message = "A replay needs a schema of its own. Grant this user CREATE on the database."
         raise InputError("invalid_config", message) from None
     try:
-        url = _within(real.url, name)
+        url = _url_with_schema(real.url, name)
         async with Database(url, patient=False, size=10) as database:
             # A pooler may drop the option, and the replay would then write among real jobs.
             if await database.row("SELECT current_schema() AS name") != {"name": name}:
@@ -46,7 +46,7 @@ async def scratch_database(real: Database) -> AsyncIterator[Database]:
         await _drop(real, name)
 
 
-def _within(url: str, schema: str) -> str:
+def _url_with_schema(url: str, schema: str) -> str:
     given = psycopg.conninfo.conninfo_to_dict(url).get("options") or ""
     options = f"{given} -c search_path={schema}".strip()
     if "://" not in url:

@@ -37,17 +37,17 @@ async def observed(model: Model, request: Request, call: Callable[[], Awaitable[
             reply = await call()
         except BaseException as error:
             outcome = outcome_of(error)
-            _count(model, error.usage if isinstance(error, ProviderError) else None, span)
+            _record_usage(model, error.usage if isinstance(error, ProviderError) else None, span)
             raise
         finally:
             metrics.CALLS.labels(model.id, outcome).observe(time.monotonic() - began)
-        _count(model, reply.usage, span)
+        _record_usage(model, reply.usage, span)
         if span:
-            _describe(request, reply, span)
+            _record_reply(request, reply, span)
         return reply
 
 
-def _count(model: Model, usage: Usage | None, span: Span | None) -> None:
+def _record_usage(model: Model, usage: Usage | None, span: Span | None) -> None:
     if usage is None:
         return
     usd = cost(model.price, usage) / 1e6
@@ -66,20 +66,20 @@ def _count(model: Model, usage: Usage | None, span: Span | None) -> None:
         )
 
 
-def _describe(request: Request, reply: Reply, span: Span) -> None:
+def _record_reply(request: Request, reply: Reply, span: Span) -> None:
     def parts(text: str) -> list[dict[str, str]]:
         return [{"type": "text", "content": storable(clip(redact(text), MAX_CONTENT_CHARS))}]
 
     reason = "tool_call" if reply.message.tool_calls else "stop"
     span.set_attribute("gen_ai.response.finish_reasons", [reason])
     if traces.with_content():
-        asked = {"role": "user", "parts": parts(request.prompt)}
-        answered = {
+        user = {"role": "user", "parts": parts(request.prompt)}
+        assistant = {
             "role": "assistant",
             "parts": parts(reply.message.text),
             "finish_reason": reason,
         }
-        span.set_attribute("gen_ai.input.messages", json.dumps([asked]))
-        span.set_attribute("gen_ai.output.messages", json.dumps([answered]))
+        span.set_attribute("gen_ai.input.messages", json.dumps([user]))
+        span.set_attribute("gen_ai.output.messages", json.dumps([assistant]))
         if request.system:
             span.set_attribute("gen_ai.system_instructions", json.dumps(parts(request.system)))
