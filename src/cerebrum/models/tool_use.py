@@ -1,4 +1,4 @@
-"""Prepares a request for one model, and builds the message that the model's stream amounts to."""
+"""Prepares a request for one model, and builds the assistant message from its stream."""
 
 import re
 from collections.abc import Iterable, Iterator
