@@ -233,14 +233,16 @@ async def test_vendor_quirks_come_from_the_catalog(chat, server):
 def test_sdks_load_only_when_asked_and_then_completely(server):
     script = f"""
 import asyncio, sys
-from cerebrum.models import config, dispatch, local
+from cerebrum.models.config import load_config
+from cerebrum.models.dispatch import Models, preload
+from cerebrum.models.local import ensure_model
 from tests.support.models import APIS, Caller
 assert not {{"anthropic", "openai", "huggingface_hub"}} & sys.modules.keys()
-dispatch.preload(APIS)
+preload(APIS)
 before = set(sys.modules)
 async def call():
     for api in APIS:
-        await Caller(dispatch.Models(), api, {server.url!r}).ask()
+        await Caller(Models(), api, {server.url!r}).ask()
 asyncio.run(call())
 print([name for name in sys.modules.keys() - before if not name.startswith("concurrent")])
 """

@@ -25,7 +25,7 @@ def fetch(repository: str, name: str, report: Callable[[str], None]) -> ModelFil
 
     label = f"Downloading {name} from {repository}"
 
-    class Progress(tqdm):
+    class DownloadProgress(tqdm):
         def __init__(self, **options: Any) -> None:
             options |= {"file": io.StringIO(), "disable": False}
             super().__init__(**options)  # type: ignore[no-untyped-call]
@@ -35,7 +35,7 @@ def fetch(repository: str, name: str, report: Callable[[str], None]) -> ModelFil
                 report(f"{label}: {self.n / _MB:,.0f} of {self.total / _MB:,.0f} MB")
 
     report(label)
-    path = Path(hf_hub_download(repository, name, tqdm_class=Progress))
+    path = Path(hf_hub_download(repository, name, tqdm_class=DownloadProgress))
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return ModelFile(Path(name).name, path, f"sha256:{digest}")
