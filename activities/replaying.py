@@ -9,7 +9,7 @@ from cerebrum.evals.model_client import ReplayClient
 from cerebrum.evals.player import Player
 from cerebrum.models.calls import ToolSpec
 from cerebrum.models.config import Config
-from cerebrum.models.dispatch import Models
+from cerebrum.models.dispatch import ProviderClient
 from cerebrum.payloads.steps import FilesRequest
 from cerebrum.plugins.loading import Plugins
 from cerebrum.sandbox.shell import Ran, Shell
@@ -28,7 +28,7 @@ class ReplayServices(Services):
         self, database: Database, config: Config, env: Environment, player: Player, folder: Path
     ) -> None:
         self._fixed = config, env
-        models = Models() if player.is_live else ReplayClient(player)
+        models = ProviderClient() if player.is_live else ReplayClient(player)
         super().__init__(database, env["REDIS_URL"], config, models)
         self.player, self.folder = player, folder
         self.workspaces = Workspaces(database, folder / "workspaces")

@@ -1,7 +1,7 @@
 import huggingface_hub.constants
 import pytest
 
-from cerebrum.models.dispatch import Models
+from cerebrum.models.dispatch import ProviderClient
 from tests.support.models import APIS, Caller
 from tests.support.ollama import Hub
 from tests.support.provider import Provider
@@ -15,7 +15,7 @@ def server():
 
 @pytest.fixture
 async def models():
-    models = Models()
+    models = ProviderClient()
     yield models
     await models.aclose()
 

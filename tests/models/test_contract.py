@@ -234,7 +234,7 @@ def test_sdks_load_only_when_asked_and_then_completely(server):
     script = f"""
 import asyncio, sys
 from cerebrum.models.config import load_config
-from cerebrum.models.dispatch import Models, preload
+from cerebrum.models.dispatch import ProviderClient, preload
 from cerebrum.models.local import ensure_model
 from tests.support.models import APIS, Caller
 assert not {{"anthropic", "openai", "huggingface_hub"}} & sys.modules.keys()
@@ -242,7 +242,7 @@ preload(APIS)
 before = set(sys.modules)
 async def call():
     for api in APIS:
-        await Caller(Models(), api, {server.url!r}).ask()
+        await Caller(ProviderClient(), api, {server.url!r}).ask()
 asyncio.run(call())
 print([name for name in sys.modules.keys() - before if not name.startswith("concurrent")])
 """

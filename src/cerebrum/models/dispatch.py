@@ -28,7 +28,7 @@ _TOKENS_PER_ARGUMENT = 16
 _STREAMS_PER_CLIENT = 50
 
 
-class Models(ModelClient):
+class ProviderClient(ModelClient):
     """Calls providers over pooled connections. Use each instance from a single event loop."""
 
     def __init__(self) -> None:

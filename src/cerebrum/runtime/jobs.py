@@ -16,7 +16,7 @@ from cerebrum.activities import brain_deciding, catalogue
 from cerebrum.activities.services import Services
 from cerebrum.intake import take_jobs
 from cerebrum.models.config import load_config
-from cerebrum.models.dispatch import Models, preload
+from cerebrum.models.dispatch import ProviderClient, preload
 from cerebrum.payloads import attributes
 from cerebrum.runtime import openfang, serving
 from cerebrum.runtime.executor import WorkflowExecutor
@@ -30,7 +30,7 @@ _log = logging.getLogger("cerebrum.worker")
 async def serve(env: settings.Environment) -> None:
     async with Database(env["DATABASE_URL"], patient=True, size=20) as database:
         config = load_config(settings.config_dir(settings.environment()))
-        services = Services(database, env["REDIS_URL"], config, Models())
+        services = Services(database, env["REDIS_URL"], config, ProviderClient())
         importing = asyncio.create_task(asyncio.to_thread(preload, services.apis_in_use()))
         client = await serving.connect(database, services.blobs)
         services.searchable = await _has_search_attributes(client)
