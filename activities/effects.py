@@ -1,12 +1,10 @@
-"""Doing something outside the job once, however often Temporal runs the step."""
-
-from __future__ import annotations
+"""Runs a side effect at most once, however often Temporal runs its activity."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from cerebrum.activities.leases import POLL_S, under_lease
+from cerebrum.activities.leases import POLL_S, run_with_lease
 from cerebrum.activities.services import Services
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads.job import Fault
@@ -21,18 +19,18 @@ _MESSAGE_CHARS = 8_000
 async def once(
     services: Services, effect: Effect, work: Callable[[], Awaitable[Outcome]]
 ) -> Outcome:
-    """The effect's stored outcome, or else a new one. A `CerebrumError` is an outcome too."""
+    """Return the effect's stored outcome, or else run it. A `CerebrumError` is an outcome too."""
     effects = services.effects
     if (
         effect.job.is_retry
         and not effect.repeatable
-        and (taken := await effects.take_earlier(effect))
+        and (earlier := await effects.take_earlier(effect))
     ):
-        return taken.outcome or unknown(effect.name, "the earlier job stopped")
+        return earlier.outcome or unknown(effect.name, "the earlier job stopped")
     while not await effects.claim(effect):
         entry = await effects.entry(effect)
         if entry.taken_by is not None:
-            effect = _beside(effect)
+            effect = _with_new_path(effect)
         elif (outcome := entry.outcome) is None:
             if not (entry.leased or effect.repeatable):
                 why = "the earlier job stopped" if entry.reused else "its worker was lost"
@@ -41,7 +39,7 @@ async def once(
         elif entry.is_for(effect) or (is_unknown(outcome) and entry.name == effect.name):
             return outcome
         else:
-            effect = _beside(effect)
+            effect = _with_new_path(effect)
 
     async def attempt() -> Outcome:
         try:
@@ -54,11 +52,11 @@ async def once(
             return unknown(effect.name, "it was cancelled")
         return await effects.close(effect, outcome)
 
-    return await under_lease(services, attempt(), lambda: effects.renew(effect), close)
+    return await run_with_lease(services, attempt(), lambda: effects.renew(effect), close)
 
 
-def _beside(effect: Effect) -> Effect:
-    """The effect, at a path of its own beside a row that is another's."""
+def _with_new_path(effect: Effect) -> Effect:
+    """Return the effect with a new path, since another request's row occupies its own."""
     return replace(effect, path=f"{effect.path}={effect.fingerprint[:16]}")
 
 

@@ -1,6 +1,4 @@
-"""Giving a fork or a retry what it takes over from the earlier job."""
-
-from __future__ import annotations
+"""Gives a fork or a retry the results that it reuses from the earlier job."""
 
 from cerebrum import retries
 from cerebrum.activities.services import Services
@@ -19,7 +17,7 @@ from cerebrum.store.workspaces import WorkspaceStore
 from cerebrum.workspace.history import key_of
 
 
-async def take_over(services: Services, state: JobState, fork: Fork, bundle: Bundle) -> None:
+async def prepare_fork(services: Services, state: JobState, fork: Fork, bundle: Bundle) -> None:
     source = await origin(services.database, fork.job_id)
     if source.job.tenant != state.job.tenant:
         raise InputError("fork_refused", "A fork belongs to the same tenant as its job.")
@@ -29,12 +27,12 @@ async def take_over(services: Services, state: JobState, fork: Fork, bundle: Bun
         files = files.model_copy(
             update={"workspace": await services.workspaces.adopt(state.job, workspace)}
         )
-    # So that what those levels retrieved can still be cited, and a retry need not buy them.
+    # So that what those levels retrieved can still be cited, and a retry need not pay again.
     await reuse.copy_journals(services.database, source.job, state.job, stages)
     state.fork, state.reused, state.files = fork, stages, files
 
 
-async def go_on_from(services: Services, state: JobState, retried: str, bundle: Bundle) -> None:
+async def prepare_retry(services: Services, state: JobState, retried: str, bundle: Bundle) -> None:
     database, job = services.database, state.job
     source = await origin(database, retried)
     if source.job.tenant != job.tenant:
@@ -64,16 +62,16 @@ async def check_reuse(services: Services, request: steps.JournalRequest) -> retr
 async def find_decision(
     services: Services, request: retry_steps.DecisionRequest
 ) -> retry_steps.EarlierDecision:
-    found = await reuse.earlier_decision(
+    decision = await reuse.earlier_decision(
         services.database, request.job, request.path, request.step, request.gate
     )
-    return retry_steps.EarlierDecision(decided=found)
+    return retry_steps.EarlierDecision(decided=decision)
 
 
 async def _first_workspace(services: Services, source: Origin) -> Workspace | None:
-    """The files before any level ran, even if the repository has moved on since.
+    """Return the files as they were before any level ran, even if the repository has changed.
 
-    A fork opens on the files of a later level, and a retry on these.
+    A fork starts from the files of a later level, and a retry from these.
     """
     while source.input and source.input.get("fork"):
         source = await origin(services.database, source.input["fork"]["job_id"])

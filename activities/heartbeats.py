@@ -1,6 +1,4 @@
-"""Heartbeats come from a timer, so a silent provider does not look like a dead worker."""
-
-from __future__ import annotations
+"""Sends heartbeats on a timer, so that a silent provider does not look like a dead worker."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -43,15 +41,15 @@ def heartbeating() -> Iterator[None]:
         _running.discard(beat)
 
 
-def shower() -> Callable[[str], None]:
-    """Sets the running activity's heartbeat details, which the Web UI and `cerebrum run` show."""
+def reporter() -> Callable[[str], None]:
+    """Return a setter for this activity's heartbeat details, which UIs show as its progress."""
     details = _progress.get()
 
-    def show(line: str) -> None:
+    def report_progress(line: str) -> None:
         details[:] = [line]
 
-    return show
+    return report_progress
 
 
-def show(line: str) -> None:
-    shower()(line)
+def report_progress(line: str) -> None:
+    reporter()(line)

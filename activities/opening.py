@@ -1,21 +1,22 @@
-"""A job's first step: read its input, compile its plan, and claim its id."""
-
-from __future__ import annotations
+"""The activities that open a job, record its events and spend, and end it."""
 
 import asyncio
 
+from temporalio import activity
+
 from cerebrum import limits, settings
 from cerebrum.activities.brain_deciding import pin_registry
-from cerebrum.activities.forking import go_on_from, take_over
+from cerebrum.activities.forking import prepare_fork, prepare_retry
 from cerebrum.activities.services import Services
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.payloads import steps
-from cerebrum.payloads.job import Fault, Handover, JobInput, ScenarioStamp
+from cerebrum.payloads.job import Fault, Handover, JobInput, JobResult, ScenarioStamp
 from cerebrum.payloads.knowledge import Stock
 from cerebrum.payloads.state import JobRef, JobState
+from cerebrum.payloads.stop_steps import Stopped, StopRequest
 from cerebrum.payloads.value import INLINE_BYTES
 from cerebrum.planning import compile_plan, job_budget, job_inputs, read_input
-from cerebrum.policy.ledger import Amount, Ledger
+from cerebrum.policy.ledger import NOTHING, Amount, Ledger
 from cerebrum.policy.progress import Progress
 from cerebrum.spec.brain import BRAIN
 from cerebrum.spec.bundle import Bundle
@@ -27,6 +28,7 @@ from cerebrum.text import clip, storable
 
 
 async def open_job(services: Services, request: steps.OpenRequest) -> steps.Opened:
+    """Read the job's input, compile its plan, and claim its id."""
     if storable(request.job_id) != request.job_id:
         raise InputError("invalid_input", "The job's id holds a character that cannot be stored.")
     job = JobRef(
@@ -40,18 +42,18 @@ async def open_job(services: Services, request: steps.OpenRequest) -> steps.Open
         if request.cron:
             # Every run of a cron workflow has the same id, and a job's id is its own.
             raise InputError("invalid_input", "Use a Temporal Schedule instead of `--cron`.")
-        given, handover = await _input(services, request)
+        given, handover = await _load_input(services, request)
         services.reread_config()
         job.tenant = given.tenant
-        bundle = await _bundle(services, job.scenario_id, handover.bundle_ref)
+        bundle = await _load_bundle(services, job.scenario_id, handover.bundle_ref)
         bundle = await for_tenant(services.database, bundle, job.tenant)
         opened = await _compile(services, job, given, bundle)
         if handover.fork and opened.state:
             if opened.state.brain:
                 raise InputError("fork_refused", "A `brain` job cannot be forked. Ask again.")
-            await take_over(services, opened.state, handover.fork, bundle)
+            await prepare_fork(services, opened.state, handover.fork, bundle)
         elif handover.retry and opened.state:
-            await go_on_from(services, opened.state, handover.retry, bundle)
+            await prepare_retry(services, opened.state, handover.retry, bundle)
     except CerebrumError as error:
         await services.records.open(job, ScenarioStamp(id=job.scenario_id), None)
         refusal = Fault(code=error.code, message=clip(error.message, 16 * limits.KIB))
@@ -79,23 +81,87 @@ async def check_id(services: Services, request: steps.StepRequest) -> steps.Noth
     return steps.Nothing()
 
 
-async def _input(services: Services, request: steps.OpenRequest) -> tuple[JobInput, Handover]:
-    given = await _read(request.arguments)
+async def record_events(services: Services, batch: steps.EventBatch) -> steps.Nothing:
+    await services.records.add_events(_run_id(), batch)
+    services.relay.wake()
+    return steps.Nothing()
+
+
+async def end_job(services: Services, request: steps.EndRequest) -> steps.Ended:
+    return steps.Ended(result=await close_record(services, _run_id(), request))
+
+
+async def close_record(services: Services, run_id: str, request: steps.EndRequest) -> JobResult:
+    if request.result.status == "cancelled":  # So that a client's cancel applies to this run only.
+        await services.journal.stop(request.job.job_id, run_id)
+    await _add_failed_call_costs(services, request)
+    # The totals come from the journal, which unlike the ledger includes late replies and resets.
+    total = await services.journal.spent(request.job, request.job.path)
+    spent = request.events.spent = total.amount
+    totals = {"cost_usd": spent.usd, "estimated_usd": total.estimated_usd, "tokens": spent.tokens}
+    for event in request.events.events:
+        if event.type == "final":
+            event.data |= totals
+    result = request.result.model_copy(update=totals)
+    result = await services.records.end(run_id, request.events, result)
+    services.relay.hurry()
+    return result
+
+
+async def read_charges(services: Services, request: steps.JournalRequest) -> steps.Charges:
+    charges = await services.journal.charges(request.job, [request.path])
+    return steps.Charges(charges=charges[request.path])
+
+
+async def stop_calls(services: Services, request: StopRequest) -> Stopped:
+    await services.journal.stop(request.job.job_id, _run_id())
+    return Stopped(charges=await services.journal.charges(request.job, request.paths))
+
+
+async def read_spent(services: Services, request: steps.JournalRequest) -> steps.Spent:
+    return await services.journal.spent(request.job, request.path)
+
+
+def _run_id() -> str:
+    return activity.info().workflow_run_id or ""
+
+
+async def _add_failed_call_costs(services: Services, request: steps.EndRequest) -> None:
+    """When a job exceeds its budget, add the cost of failed calls to its error and its events."""
+    error = request.result.error
+    if error is None or request.result.status != "budget_exceeded":
+        return
+    lost = await services.journal.lost(request.job)
+    if lost == NOTHING:
+        return
+    error.message += (
+        f" Calls that gave no answer, as their provider or their worker failed, were charged "
+        f"${lost.usd:f} and {lost.tokens:,} tokens."
+    )
+    for event in request.events.events:
+        if event.type in ("scenario_failed", "final"):
+            event.data["error"] = error.model_dump()
+
+
+async def _load_input(services: Services, request: steps.OpenRequest) -> tuple[JobInput, Handover]:
+    given = await _parse(request.arguments)
     if not isinstance(given, Handover):
         return given, Handover()
-    whole = given.input or await _read([(await services.blobs.get(given.input_ref or "")).decode()])
+    whole = given.input or await _parse(
+        [(await services.blobs.get(given.input_ref or "")).decode()]
+    )
     if isinstance(whole, Handover):
         raise InputError("invalid_input", "`input_ref` must refer to a job's input.")
     return whole, given
 
 
-async def _read(arguments: list[str | None]) -> JobInput | Handover:
+async def _parse(arguments: list[str | None]) -> JobInput | Handover:
     if sum(len(text or "") for text in arguments) <= INLINE_BYTES:
         return read_input(arguments)
     return await asyncio.to_thread(read_input, arguments)
 
 
-async def _bundle(services: Services, scenario_id: str, ref: str | None) -> Bundle:
+async def _load_bundle(services: Services, scenario_id: str, ref: str | None) -> Bundle:
     if ref is None:
         folder = settings.scenarios_dir(services.env)
         return await asyncio.to_thread(load_bundle, scenario_id, folder)

@@ -1,6 +1,4 @@
-"""Finding fixtures. They are in `<id>/golden/`, beside their scenario's file."""
-
-from __future__ import annotations
+"""Finds fixtures, which are in `<id>/golden/` beside their scenario's file."""
 
 import os
 import re
@@ -19,7 +17,7 @@ _NAME = re.compile(r"\w[\w.-]{0,99}")
 
 
 @dataclass(frozen=True)
-class Case:
+class EvalCase:
     path: Path
     fixture: Fixture
     bundle: Bundle
@@ -27,20 +25,20 @@ class Case:
 
 @dataclass(frozen=True)
 class Found:
-    cases: list[Case]
+    cases: list[EvalCase]
     lacking: dict[str, Path]
-    """The scenarios that were asked for by name and have no fixture, with where it would be."""
+    """Scenarios that were named but have no fixture, each with the folder where it would be."""
     skipped: list[str]
-    """Those of a whole folder that have none."""
+    """Scenarios without a fixture that were found by searching a folder."""
 
 
 def find(targets: Sequence[str], scenarios_dir: Path | None) -> Found:
-    """With no target: the user's folder, or else `scenarios/` if it is here, or the bundled one."""
+    """Find the fixtures. The default target is the user's, the local or the bundled `scenarios`."""
     found, seen = Found([], {}, []), set()
-    for target in targets or [f"{_usual_folder(scenarios_dir)}{os.sep}"]:
+    for target in targets or [f"{_default_folder(scenarios_dir)}{os.sep}"]:
         is_folder = _is_folder(target)
         checks = (
-            _in_folder(Path(target), scenarios_dir)
+            _check_folder(Path(target), scenarios_dir)
             if is_folder
             else [_check(target, scenarios_dir)]
         )
@@ -49,7 +47,7 @@ def find(targets: Sequence[str], scenarios_dir: Path | None) -> Found:
             folder = golden(checked.file, bundle.root)
             paths = [path for path in sorted(folder.glob("*.json")) if path.name[0] != "."]
             if folder.resolve() not in seen:
-                found.cases.extend(Case(path, fixture.load(path), bundle) for path in paths)
+                found.cases.extend(EvalCase(path, fixture.load(path), bundle) for path in paths)
             seen.add(folder.resolve())
             if not paths and is_folder:
                 found.skipped.append(bundle.root)
@@ -74,7 +72,7 @@ def file_name(name: str) -> str:
 def scenario_of(
     scenario_id: str, folders: Sequence[str], scenarios_dir: Path | None
 ) -> loader.Checked:
-    """The file that a job ran, looked for where the job found it."""
+    """Load the scenario file that a job ran, from the folders where the job found it."""
     places = library.Library([*map(Path, folders), bundled_dir("scenarios")])
     if (file := places.find(scenario_id)) is None:
         where = ", ".join([*folders, "the bundled scenarios"])
@@ -88,12 +86,12 @@ def scenario_of(
 
 
 def _is_folder(target: str) -> bool:
-    """A bare name is a scenario's id even if its fixtures' folder is here."""
+    """Whether it names a folder. A bare name is a scenario's id, even if `<id>/` exists here."""
     is_path = os.sep in target or target == "."
     return Path(target).is_dir() if is_path else bool(library.yaml_files(Path(target)))
 
 
-def _usual_folder(scenarios_dir: Path | None) -> Path:
+def _default_folder(scenarios_dir: Path | None) -> Path:
     if scenarios_dir:
         return scenarios_dir
     return Path("scenarios") if library.yaml_files(Path("scenarios")) else bundled_dir("scenarios")
@@ -105,7 +103,7 @@ def _check(target: str, scenarios_dir: Path | None) -> loader.Checked:
     return loader.check_id(target, scenarios_dir)
 
 
-def _in_folder(folder: Path, scenarios_dir: Path | None) -> list[loader.Checked]:
+def _check_folder(folder: Path, scenarios_dir: Path | None) -> list[loader.Checked]:
     checks = [loader.check_file(path, scenarios_dir) for path in library.yaml_files(folder)]
     known = {checked.require().root for checked in checks}
     for path in folder.glob("*/golden/*.json"):

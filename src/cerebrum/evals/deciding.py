@@ -1,10 +1,7 @@
-"""Deciding a replay's gates as people did."""
-
-from __future__ import annotations
+"""Decides a replay's gates with the recorded decisions."""
 
 import asyncio
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,39 +10,18 @@ from temporalio.service import RPCError
 
 from cerebrum.client import Client
 from cerebrum.errors import InputError
-from cerebrum.evals.fixture import Ruling
+from cerebrum.evals.fixture import RecordedDecision
 from cerebrum.evals.player import Player
 from cerebrum.payloads.job import Choice, Decision, Gate
 from cerebrum.policy.decisions import DECIDED, decide
 from cerebrum.spec.bundle import Bundle
-from cerebrum.spec.scenario import AggregatorLevel, GateLevel, Level, walk
+from cerebrum.spec.scenario import GateLevel, Level, walk
 
 _POLL_S = 0.05
-_NEVER_S = 86_400.0
 _CHOICES: dict[str, Choice] = {decided: choice for choice, decided in DECIDED.items()}
 
 
-def without_timeouts(bundle: Bundle) -> Bundle:
-    """The cassette, and not the clock, says whether a gate timed out."""
-    scenarios = {}
-    for name, loaded in bundle.scenarios.items():
-        scenario = loaded.scenario.model_copy(update={"levels": _untimed(loaded.scenario.levels)})
-        scenarios[name] = loaded.model_copy(update={"scenario": scenario})
-    return bundle.model_copy(update={"scenarios": scenarios})
-
-
-def _untimed(levels: Sequence[Level]) -> list[Level]:
-    def untimed(level: Level) -> Level:
-        if isinstance(level, AggregatorLevel):
-            return level.model_copy(update={"fan_out": _untimed(level.fan_out)})
-        if isinstance(level, GateLevel) and level.timeout_s:
-            return level.model_copy(update={"timeout_s": _NEVER_S})
-        return level
-
-    return [untimed(level) for level in levels]
-
-
-class Decider:
+class GateDecider:
     def __init__(self, client: Client, job_id: str, player: Player, bundle: Bundle) -> None:
         self._client, self._job_id, self._player = client, job_id, player
         self._bundle = bundle
@@ -65,14 +41,14 @@ class Decider:
                 await asyncio.sleep(_POLL_S)
 
     async def _decide(self, handle: WorkflowHandle[Any, Any], gate: Gate) -> None:
-        ruling = await self._player.ruling(gate.gate_id, gate.prompt)
+        recorded = await self._player.decision(gate.gate_id, gate.prompt)
         try:
             decision = Decision(
-                decision=self._choice(ruling, gate.gate_id),
+                decision=self._choice(recorded, gate.gate_id),
                 gate_id=gate.gate_id,
-                by=ruling.by,
-                comment=ruling.comment,
-                text=ruling.text,
+                by=recorded.by,
+                comment=recorded.comment,
+                text=recorded.text,
             )
             decide(decision, {gate.gate_id: gate})
         except (InputError, ValueError) as error:
@@ -80,9 +56,9 @@ class Decider:
         with suppress(RPCError):  # The job has ended meanwhile.
             await handle.signal(decision.decision, decision.model_dump(exclude_none=True))
 
-    def _choice(self, ruling: Ruling, gate_id: str) -> Choice:
-        if not ruling.timed_out:
-            return _CHOICES[ruling.decision]
+    def _choice(self, recorded: RecordedDecision, gate_id: str) -> Choice:
+        if not recorded.timed_out:
+            return _CHOICES[recorded.decision]
         level = _level_of(self._bundle, gate_id)
         if not (isinstance(level, GateLevel) and level.timeout_s):
             raise ValueError("it timed out, and has no timeout_s now.")
@@ -90,7 +66,7 @@ class Decider:
 
 
 def _level_of(bundle: Bundle, gate_id: str) -> Level | None:
-    """A gate's id names the sub-jobs that lead to it, and then its own level."""
+    """Return the gate's level. Its id names the sub-jobs that lead to it, and then the level."""
     scenario_id, level = bundle.root, None
     for name in re.findall(r"[\w-]+", re.sub(r"\[\d+\]|@\d+", "", gate_id)):
         levels = walk(bundle.scenarios[scenario_id].scenario.levels)

@@ -1,8 +1,7 @@
-"""A golden fixture: a job's input, all that reached it from outside, and how it went."""
-
-from __future__ import annotations
+"""The fixture file: a job's input, everything that it received from outside, and its outcome."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -18,7 +17,8 @@ from pydantic import (
 from cerebrum import limits
 from cerebrum.errors import InputError
 from cerebrum.evals.lineup import Lineup
-from cerebrum.models.calls import ToolCall, ToolSpec, Usage
+from cerebrum.models.calls import ToolCall, ToolSpec
+from cerebrum.models.pricing import Usage
 from cerebrum.payloads.job import Decided, Fault, JobInput, Status
 from cerebrum.payloads.knowledge import Passage
 from cerebrum.payloads.mistakes import describe
@@ -34,25 +34,25 @@ INVALID = "invalid_fixture"
 MAX_FIXTURE_BYTES = 32 * limits.MIB
 
 
-def _joined(value: Any) -> Any:
+def _join_lines(value: Any) -> Any:
     is_lines = isinstance(value, list) and all(isinstance(line, str) for line in value)
     return "\n".join(value) if is_lines else value
 
 
-def _as_lines(text: str) -> Any:
+def _split_lines(text: str) -> Any:
     return text.split("\n") if "\n" in text else text
 
 
-Text = Annotated[str, BeforeValidator(_joined), PlainSerializer(_as_lines)]
+Text = Annotated[str, BeforeValidator(_join_lines), PlainSerializer(_split_lines)]
 """Saved as a list of its lines, so that a diff shows the one that changed."""
 
 
-class _Part(BaseModel):
+class _FixtureModel(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class Asked(_Part):
-    """A request. One that follows calls of tools holds only their `results`."""
+class RecordedRequest(_FixtureModel):
+    """A model request. A later turn of a tool loop holds only the tools' `results`."""
 
     model: str
     system: Text | None = None
@@ -64,23 +64,23 @@ class Asked(_Part):
     max_output_tokens: int
 
 
-class Sent(_Part):
-    """With neither `reply` nor `failure`, the call was stopped before its answer."""
+class RecordedCall(_FixtureModel):
+    """A model call. With neither `reply` nor `failure`, it was stopped before its reply."""
 
-    request: Asked
+    request: RecordedRequest
     reply: Text | None = None
     tool_calls: list[ToolCall] = []
     failure: CallFailure | None = None
     usage: Usage | None = None
     carried_over: bool = False
-    """The reply was given to an earlier wording of the request."""
+    """The reply was recorded for an earlier wording of the request."""
 
     @property
     def answered(self) -> bool:
         return self.reply is not None or self.failure is not None
 
 
-class Used(_Part):
+class RecordedTool(_FixtureModel):
     """One call of a tool, or a deployment."""
 
     name: str
@@ -92,7 +92,7 @@ class Used(_Part):
     carried_over: bool = False
 
 
-class Ruling(_Part):
+class RecordedDecision(_FixtureModel):
     question: Text
     decision: Decided | Literal["withdrawn"]
     by: str | None = None
@@ -102,31 +102,31 @@ class Ruling(_Part):
     carried_over: bool = False
 
 
-class File(_Part):
+class FixtureFile(_FixtureModel):
     text: Text | None = None
     base64: str | None = None
     mode: Literal["100644", "100755", "120000"] = "100644"
 
 
-class StartingFiles(_Part):
+class StartingFiles(_FixtureModel):
     branch: str
-    files: dict[str, File] = {}
+    files: dict[str, FixtureFile] = {}
 
     @field_validator("files")
     @classmethod
-    def _stay_inside(cls, files: dict[str, File]) -> dict[str, File]:
+    def _stay_inside(cls, files: dict[str, FixtureFile]) -> dict[str, FixtureFile]:
         for path in files:
             if {"", ".", "..", ".git"} & set(path.lower().split("/")):
                 raise ValueError(f"{path!r} is not a path inside a project")
         return files
 
 
-class Cassette(_Part):
-    """Entries are keyed by their step's path or gate's id, so their order means nothing."""
+class Cassette(_FixtureModel):
+    """Entries are keyed by step path or gate id, so their order does not matter."""
 
-    calls: dict[str, list[Sent]] = {}
-    tools: dict[str, Used] = {}
-    decisions: dict[str, Ruling] = {}
+    calls: dict[str, list[RecordedCall]] = {}
+    tools: dict[str, RecordedTool] = {}
+    decisions: dict[str, RecordedDecision] = {}
     context: dict[str, list[Passage]] = {}
     workspace: StartingFiles | None = None
     stopped: bool = False
@@ -139,16 +139,12 @@ class Cassette(_Part):
 
     @property
     def carried_over(self) -> int:
-        sends = [sent for sends in self.calls.values() for sent in sends]
-        entries: list[Sent | Used | Ruling] = [
-            *sends,
-            *self.tools.values(),
-            *self.decisions.values(),
-        ]
-        return sum(entry.carried_over for entry in entries)
+        groups: list[Iterable[RecordedCall | RecordedTool | RecordedDecision]]
+        groups = [self.tools.values(), self.decisions.values(), *self.calls.values()]
+        return sum(entry.carried_over for group in groups for entry in group)
 
 
-class Expected(_Part):
+class Expected(_FixtureModel):
     """Keys are `level` and `level/verifier`, with `#2` added for the second time, and so on."""
 
     status: Status
@@ -159,7 +155,7 @@ class Expected(_Part):
     rubric_scores: dict[str, float]
 
 
-class Fixture(_Part):
+class Fixture(_FixtureModel):
     format: int
     source: str
     """Where the replies came from."""
@@ -209,4 +205,4 @@ def _too_large() -> str:
 
 
 def _invalid(path: Path, why: str) -> InputError:
-    return InputError(INVALID, f"{path} is not a fixture: {why}. Mend it, or record it again.")
+    return InputError(INVALID, f"{path} is not a fixture: {why}. Fix it, or record it again.")

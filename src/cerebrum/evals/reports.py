@@ -1,13 +1,11 @@
-"""An evaluation's results, for a terminal, a program, a CI server and a pull request."""
-
-from __future__ import annotations
+"""Formats an evaluation's results as a table, JSON, JUnit XML and Markdown."""
 
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 from xml.etree import ElementTree
 
-from cerebrum.evals.comparing import Result, Score
+from cerebrum.evals.comparing import EvalScore, Result
 from cerebrum.text import clip, printable
 
 HEADINGS = ("SCENARIO", "FIXTURE", "RESULT", "SCORES", "REPLIES")
@@ -100,7 +98,7 @@ def _sections(results: Sequence[Result]) -> Iterator[str]:
             yield f"{fence}diff\n{text}\n{fence}"
 
 
-def _score_row(result: Result, score: Score) -> list[str]:
+def _score_row(result: Result, score: EvalScore) -> list[str]:
     was, now = score.expected, score.actual
     change = "new" if was is None else "gone" if now is None else f"{now - was:+.3g}"
     change = "0" if was == now else change + " (regression)" * score.regressed
@@ -114,7 +112,7 @@ def _table(headings: Sequence[str], rows: list[list[str]]) -> str:
 
 
 def _code(text: str) -> str:
-    """In a code span, no text can become a link, a mention or markup."""
+    """Wrap the text in a code span, where it cannot become a link, a mention or markup."""
     return "`" + " ".join(printable(text).replace("`", "'").split()) + "`"
 
 

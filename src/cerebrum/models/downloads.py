@@ -1,6 +1,4 @@
-"""Fetching a local model's files from Hugging Face. Everything here blocks."""
-
-from __future__ import annotations
+"""Downloads a local model's files from Hugging Face. Every function here blocks."""
 
 import hashlib
 import io
@@ -13,13 +11,13 @@ _MB = 1_000_000
 
 
 @dataclass(frozen=True)
-class Blob:
+class ModelFile:
     name: str
     path: Path
     digest: str
 
 
-def fetch(repository: str, name: str, report: Callable[[str], None]) -> Blob:
+def fetch(repository: str, name: str, report: Callable[[str], None]) -> ModelFile:
     """Download one file into the hub's cache, unless it is there already."""
     # Imported late: it is slow, and reads its HF_* settings at import.
     from huggingface_hub import hf_hub_download
@@ -27,7 +25,7 @@ def fetch(repository: str, name: str, report: Callable[[str], None]) -> Blob:
 
     label = f"Downloading {name} from {repository}"
 
-    class Progress(tqdm):
+    class DownloadProgress(tqdm):
         def __init__(self, **options: Any) -> None:
             options |= {"file": io.StringIO(), "disable": False}
             super().__init__(**options)  # type: ignore[no-untyped-call]
@@ -37,7 +35,7 @@ def fetch(repository: str, name: str, report: Callable[[str], None]) -> Blob:
                 report(f"{label}: {self.n / _MB:,.0f} of {self.total / _MB:,.0f} MB")
 
     report(label)
-    path = Path(hf_hub_download(repository, name, tqdm_class=Progress))
+    path = Path(hf_hub_download(repository, name, tqdm_class=DownloadProgress))
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return Blob(Path(name).name, path, f"sha256:{digest}")
+    return ModelFile(Path(name).name, path, f"sha256:{digest}")

@@ -1,6 +1,4 @@
-"""Reading a provider's error, in any of its shapes, as a fault."""
-
-from __future__ import annotations
+"""Classifies a provider's error response, in any of its shapes, as one of our error codes."""
 
 import math
 import re
@@ -12,15 +10,16 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from cerebrum import limits
-from cerebrum.models.calls import Fault, ProviderError, Usage
+from cerebrum.models.pricing import Usage
+from cerebrum.models.provider_errors import Fault, ProviderError
 from cerebrum.models.wire import as_json, at
 from cerebrum.secrets import redact
 from cerebrum.text import clip, storable
 
-_MOST_DETAIL = 500
-_MOST_SEARCHED = 4_000
+_MAX_DETAIL_CHARS = 500
+_MAX_SEARCHED_CHARS = 4_000
 
-_MEANINGS: dict[Fault, str] = {
+_DESCRIPTIONS: dict[Fault, str] = {
     "auth": "the key was not accepted",
     "billing": "a billing problem: the account is out of credit or past its spend limit",
     "rate_limited": "rate limited",
@@ -34,7 +33,7 @@ _MEANINGS: dict[Fault, str] = {
     "timeout": "the provider timed out",
 }
 
-# These outrank the status, which vendors use loosely. The numbers are Zhipu's.
+# These take precedence over the HTTP status, which vendors use loosely. The numbers are Zhipu's.
 _CODES: dict[Fault, str] = {
     "billing": "insufficient_quota|credit_balance_exhausted|billing_.*|.*spend_limit.*"
     "|.*_usage_limit_exceeded|insufficient_balance|1113|1304|1308|1310",
@@ -70,7 +69,7 @@ _STATUSES: dict[int, Fault] = {
     504: "timeout",
     524: "timeout",
 }
-# An error inside a 200 has only its type to go by.
+# An error inside an HTTP 200 has no status, so its type is mapped to one.
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
     "permission_error": 403,
@@ -83,34 +82,34 @@ _STATUS_OF_TYPE = {
 
 
 @dataclass(frozen=True)
-class Rejection:
+class ClassifiedError:
     fault: Fault
     detail: str
     retry_after_s: float | None
-    turned_away: bool
-    """The provider did no work, if this came before any output."""
+    did_no_work: bool
+    """The provider did no work, provided that the error came before any output."""
 
 
 def failure(
     model_id: str, fault: Fault, detail: str, usage: Usage | None, wait_s: float | None = None
 ) -> ProviderError:
     # Redacted first: clipping could leave half a key, which would no longer be recognised.
-    detail = " ".join(clip(storable(redact(detail)), _MOST_DETAIL).split())
-    return ProviderError(fault, f"{model_id}: {_MEANINGS[fault]} ({detail})", usage, wait_s)
+    detail = " ".join(clip(storable(redact(detail)), _MAX_DETAIL_CHARS).split())
+    return ProviderError(fault, f"{model_id}: {_DESCRIPTIONS[fault]} ({detail})", usage, wait_s)
 
 
-def classify(status: int, body: object, headers: Mapping[str, str]) -> Rejection:
+def classify(status: int, body: object, headers: Mapping[str, str]) -> ClassifiedError:
     error = _unwrap(body)
     message = str(error.get("message") or error.get("detail") or as_json(error))
     named = (error.get(key) for key in ("code", "error_code", "type", "status"))
     codes = [str(code).lower() for code in (*named, at(error, "details", "error_code")) if code]
     in_200 = status < 300
-    meant = _status_meant(codes) if in_200 else status
-    fault = _fault(meant, codes, message[:_MOST_SEARCHED], error)
+    implied = _implied_status(codes) if in_200 else status
+    fault = _error_code(implied, codes, message[:_MAX_SEARCHED_CHARS], error)
     # A gateway that gave up waiting, or a failure after the 200, may have left the model running.
-    unsure = meant in (504, 524) or (in_200 and fault in ("unavailable", "timeout"))
+    may_have_run = implied in (504, 524) or (in_200 and fault in ("unavailable", "timeout"))
     detail = message if in_200 else f"HTTP {status}: {message}"
-    return Rejection(fault, detail, _retry_after(headers, error, fault), not unsure)
+    return ClassifiedError(fault, detail, _retry_after(headers, error, fault), not may_have_run)
 
 
 def _unwrap(body: Any) -> dict[str, Any]:
@@ -124,7 +123,7 @@ def _unwrap(body: Any) -> dict[str, Any]:
     return {"message": inner, **body} if inner else body
 
 
-def _status_meant(codes: list[str]) -> int:
+def _implied_status(codes: list[str]) -> int:
     for code in codes:
         if re.fullmatch("[45][0-9][0-9]", code):
             return int(code)
@@ -133,7 +132,7 @@ def _status_meant(codes: list[str]) -> int:
     return 500
 
 
-def _fault(status: int, codes: list[str], message: str, error: dict[str, Any]) -> Fault:
+def _error_code(status: int, codes: list[str], message: str, error: dict[str, Any]) -> Fault:
     for fault, pattern in _CODES.items():
         if any(re.fullmatch(pattern, code) for code in codes):
             return fault
@@ -141,8 +140,8 @@ def _fault(status: int, codes: list[str], message: str, error: dict[str, Any]) -
         return "refused"
     if status not in (401, 402):
         for fault, pattern in _PHRASES.items():
-            passing = (status == 429 or status >= 500) and fault in ("refused", "auth")
-            if not passing and re.search(pattern, message, re.IGNORECASE):
+            is_transient = (status == 429 or status >= 500) and fault in ("refused", "auth")
+            if not is_transient and re.search(pattern, message, re.IGNORECASE):
                 return fault
     return _STATUSES.get(status, "unavailable" if status >= 500 else "bad_request")
 
@@ -164,7 +163,7 @@ def _retry_after(headers: Mapping[str, str], error: dict[str, Any], fault: Fault
 
 
 def retry_after(value: str | None) -> float | None:
-    """Retry-After holds seconds or a date."""
+    """Parse a Retry-After header, which holds either seconds or a date."""
     with suppress(ValueError, OverflowError):
         return max(0.0, parsedate_to_datetime(value or "").timestamp() - time.time())
     return _seconds(value)
