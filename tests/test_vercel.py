@@ -24,9 +24,9 @@ def site(tmp_path):
     return write_files(tmp_path / "site", {"index.html": "hi"})
 
 
-async def failure(doing):
+async def failure(call):
     with pytest.raises(CerebrumError) as caught:
-        await doing
+        await call
     assert caught.value.code == "deploy_failed"
     assert HOOK_ID not in caught.value.message
     return caught.value.message
@@ -46,7 +46,7 @@ async def test_the_files_are_sent_without_secrets_or_dependencies(server, site, 
     assert (query["teamId"], body["name"]) == ("t1", "my-site")
 
 
-async def test_a_deployment_is_followed_through_passing_errors(server, site):
+async def test_a_deployment_is_followed_through_transient_errors(server, site):
     server.states = [404, "BUILDING", 429, 500, "READY"]
     started = await vercel.trigger(server.api_env, "site", site, "k")
     ended = await vercel.follow(server.api_env, started, 60)
@@ -55,23 +55,23 @@ async def test_a_deployment_is_followed_through_passing_errors(server, site):
 
 
 @pytest.mark.parametrize(
-    ("state", "said"),
+    ("state", "expected"),
     [("ERROR", "exited with 1"), ("CANCELED", "canceled"), (403, "TOKEN"), (500, "may yet")],
 )
-async def test_a_deployment_that_does_not_go_live_is_a_failure(server, site, state, said):
+async def test_a_deployment_that_does_not_go_live_is_a_failure(server, site, state, expected):
     server.states = [state]
     started = await vercel.trigger(server.api_env, "site", site, "k")
     timeout_s = 0.1 if state == 500 else 60
-    assert said in await failure(vercel.follow(server.api_env, started, timeout_s))
+    assert expected in await failure(vercel.follow(server.api_env, started, timeout_s))
 
 
 @pytest.mark.parametrize("way", ["api_env", "hook_env"])
 @pytest.mark.parametrize(
-    ("refusal", "said"), [(429, "Nothing was"), (503, "may have"), ("drop", "may have")]
+    ("refusal", "expected"), [(429, "Nothing was"), (503, "may have"), ("drop", "may have")]
 )
-async def test_the_request_is_never_repeated(server, site, way, refusal, said):
+async def test_the_request_is_never_repeated(server, site, way, refusal, expected):
     server.refusal = refusal
-    assert said in await failure(vercel.trigger(getattr(server, way), "site", site, "k"))
+    assert expected in await failure(vercel.trigger(getattr(server, way), "site", site, "k"))
     assert len(server.posts) == 1
 
 
@@ -100,13 +100,13 @@ async def test_a_project_that_is_too_large_is_not_sent(server, site):
 
 
 @pytest.mark.parametrize(
-    ("env", "said"),
+    ("env", "expected"),
     [
         ({}, "VERCEL_TOKEN or VERCEL_DEPLOY_HOOK_URL"),
         ({"VERCEL_DEPLOY_HOOK_URL": HOOK_ID}, "must be a URL"),
         ({"VERCEL_TOKEN": TOKEN, "VERCEL_DEPLOY_VIA": "hook"}, "set VERCEL_DEPLOY_HOOK_URL"),
     ],
 )
-def test_missing_settings_are_named(env, said):
-    with pytest.raises(InputError, match=said):
+def test_missing_settings_are_named(env, expected):
+    with pytest.raises(InputError, match=expected):
         vercel.check_configured(env)

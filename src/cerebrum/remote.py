@@ -1,6 +1,4 @@
-"""The Python client of the HTTP API. Every failure is a CerebrumError with the server's code."""
-
-from __future__ import annotations
+"""The Python clients of the HTTP API. Every failure is a CerebrumError with the server's code."""
 
 import asyncio
 import time
@@ -13,7 +11,7 @@ import httpx2
 from pydantic import BaseModel
 
 from cerebrum.api import calls
-from cerebrum.api.calls import Call, DecisionFields, JobFields, Patience, Stream
+from cerebrum.api.calls import ApiCall, DecisionFields, EventStream, JobFields, RequestRetrier
 from cerebrum.api.shapes import StreamedToken
 from cerebrum.payloads.events import Event
 from cerebrum.payloads.job import UNFINISHED, Choice, JobResult, Receipt
@@ -22,10 +20,10 @@ T = TypeVar("T", bound=BaseModel)
 
 
 class CerebrumClient:
-    """It keeps trying for `retry_s` while the server is away or asks it to slow down."""
+    """The blocking client. It retries for `retry_s` while the server is down or rate limits it."""
 
     def __init__(self, url: str, token: str, *, retry_s: float = 30) -> None:
-        self._http = httpx2.Client(**calls.connection(url, token))
+        self._http = httpx2.Client(**calls.connection_options(url, token))
         self._retry_s = retry_s
 
     def __enter__(self) -> Self:
@@ -49,29 +47,29 @@ class CerebrumClient:
     def wait(
         self, job_id: str, *, until_gate: bool = False, timeout_s: float | None = None
     ) -> JobResult:
-        """The job once it has ended or, with `until_gate`, waits for a person."""
-        for pause_s in calls.pauses(job_id, timeout_s):
-            if _settled(result := self.get(job_id), until_gate):
+        """Return the job once it has ended or, with `until_gate`, waits for a person."""
+        for pause_s in calls.poll_intervals(job_id, timeout_s):
+            if _is_done_waiting(result := self.get(job_id), until_gate):
                 break
             time.sleep(pause_s)
         return result
 
     def stream(self, job_id: str, *, after: int = 0) -> Iterator[Event | StreamedToken]:
-        """The job's events until it ends, each once, and its models' text as they write it."""
-        stream, patience = Stream(job_id, after), Patience(self._retry_s)
+        """Yield each of the job's events once until it ends, and models' text as it is written."""
+        stream, retrier = EventStream(job_id, after), RequestRetrier(self._retry_s)
         while not stream.ended:
             try:
                 with closing(self._http.send(stream.request(self._http), stream=True)) as reply:
                     if not reply.is_success:
                         reply.read()
                         reply.raise_for_status()
-                    patience = Patience(self._retry_s)
+                    retrier = RequestRetrier(self._retry_s)
                     for line in reply.iter_lines():
                         yield from stream.read(line)
                 if not stream.ended:
-                    time.sleep(stream.closed(self.get(job_id)))
+                    time.sleep(stream.on_disconnect(self.get(job_id)))
             except httpx2.HTTPError as error:
-                time.sleep(patience.pause_s(error))
+                time.sleep(retrier.pause_s(error))
 
     def decide(self, job_id: str, decision: Choice, **fields: Unpack[DecisionFields]) -> Receipt:
         return self._send(calls.decide(job_id, decision, fields))
@@ -82,23 +80,23 @@ class CerebrumClient:
     def retry(
         self, job_id: str, *, new_id: str | None = None, max_cost_usd: float | None = None
     ) -> JobResult:
-        """Start a job that goes on from where an ended one stopped, or redoes its failed items."""
+        """Start a job that resumes where an ended one stopped, or redoes its failed items."""
         return self._send(calls.retry(job_id, new_id, max_cost_usd))
 
-    def _send(self, call: Call[T]) -> T:
-        patience = Patience(self._retry_s, repeatable=call.repeatable)
+    def _send(self, call: ApiCall[T]) -> T:
+        retrier = RequestRetrier(self._retry_s, repeatable=call.repeatable)
         while True:
             try:
                 return call.read(self._http.send(call.request(self._http)))
             except httpx2.HTTPError as error:
-                time.sleep(patience.pause_s(error))
+                time.sleep(retrier.pause_s(error))
 
 
 class AsyncCerebrumClient:
-    """CerebrumClient, for asyncio."""
+    """The asyncio version of CerebrumClient."""
 
     def __init__(self, url: str, token: str, *, retry_s: float = 30) -> None:
-        self._http = httpx2.AsyncClient(**calls.connection(url, token))
+        self._http = httpx2.AsyncClient(**calls.connection_options(url, token))
         self._retry_s = retry_s
 
     async def __aenter__(self) -> Self:
@@ -121,14 +119,14 @@ class AsyncCerebrumClient:
     async def wait(
         self, job_id: str, *, until_gate: bool = False, timeout_s: float | None = None
     ) -> JobResult:
-        for pause_s in calls.pauses(job_id, timeout_s):
-            if _settled(result := await self.get(job_id), until_gate):
+        for pause_s in calls.poll_intervals(job_id, timeout_s):
+            if _is_done_waiting(result := await self.get(job_id), until_gate):
                 break
             await asyncio.sleep(pause_s)
         return result
 
     async def stream(self, job_id: str, *, after: int = 0) -> AsyncIterator[Event | StreamedToken]:
-        stream, patience = Stream(job_id, after), Patience(self._retry_s)
+        stream, retrier = EventStream(job_id, after), RequestRetrier(self._retry_s)
         while not stream.ended:
             try:
                 reply = await self._http.send(stream.request(self._http), stream=True)
@@ -136,14 +134,14 @@ class AsyncCerebrumClient:
                     if not reply.is_success:
                         await reply.aread()
                         reply.raise_for_status()
-                    patience = Patience(self._retry_s)
+                    retrier = RequestRetrier(self._retry_s)
                     async for line in reply.aiter_lines():
                         for item in stream.read(line):
                             yield item
                 if not stream.ended:
-                    await asyncio.sleep(stream.closed(await self.get(job_id)))
+                    await asyncio.sleep(stream.on_disconnect(await self.get(job_id)))
             except httpx2.HTTPError as error:
-                await asyncio.sleep(patience.pause_s(error))
+                await asyncio.sleep(retrier.pause_s(error))
 
     async def decide(
         self, job_id: str, decision: Choice, **fields: Unpack[DecisionFields]
@@ -158,14 +156,14 @@ class AsyncCerebrumClient:
     ) -> JobResult:
         return await self._send(calls.retry(job_id, new_id, max_cost_usd))
 
-    async def _send(self, call: Call[T]) -> T:
-        patience = Patience(self._retry_s, repeatable=call.repeatable)
+    async def _send(self, call: ApiCall[T]) -> T:
+        retrier = RequestRetrier(self._retry_s, repeatable=call.repeatable)
         while True:
             try:
                 return call.read(await self._http.send(call.request(self._http)))
             except httpx2.HTTPError as error:
-                await asyncio.sleep(patience.pause_s(error))
+                await asyncio.sleep(retrier.pause_s(error))
 
 
-def _settled(job: JobResult, until_gate: bool) -> bool:
+def _is_done_waiting(job: JobResult, until_gate: bool) -> bool:
     return job.status not in UNFINISHED or (until_gate and bool(job.gates))

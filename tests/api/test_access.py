@@ -5,30 +5,29 @@ import re
 from datetime import timedelta
 
 import pytest
+from cerebrum.api.limiter import RateLimiter
 
-from cerebrum.api.parts import PARTS
-from cerebrum.api.rates import Rates
+from cerebrum.api.app import PAGE_MODULES, ROUTE_MODULES
 from tests.support.api import GATED, refused, served
 from tests.support.engine import unique
 from tests.support.quick_stack import refusing_address
 
 ROUTES = [
     (method, route.path)
-    for part in PARTS
-    for router in part.routers
-    for route in router.routes
+    for module in (*ROUTE_MODULES, *PAGE_MODULES)
+    for route in module.router.routes
     for method in route.methods
     if route.path.startswith(("/v1/", "/openapi"))
 ]
-OF_A_JOB = [(method, path) for method, path in ROUTES if "{job_id}" in path]
+JOB_ROUTES = [(method, path) for method, path in ROUTES if "{job_id}" in path]
 SUB_JOB = "levels: [{{id: inner, kind: scenario, scenario: {}}}]"
 
 
-def filled(path, job_id):
+def fill_path(path, job_id):
     return re.sub(r"{.*?}", "x", path.replace("{job_id}", job_id))
 
 
-async def test_no_route_but_health_answers_without_a_token_in_force(api):
+async def test_every_route_but_health_needs_a_valid_token(api):
     revoked, expired = await api.user(), await api.user(lifetime=timedelta(seconds=-1))
     await api.backend.tokens.revoke(revoked.token.token_id)
     wrong = [{}, {"Authorization": "Bearer"}, {"Authorization": b"Bearer \xff"}]
@@ -36,7 +35,9 @@ async def test_no_route_but_health_answers_without_a_token_in_force(api):
     assert len(ROUTES) > 15
     for method, path in [*ROUTES, ("GET", "/docs"), ("GET", "/health/../v1/jobs")]:
         for headers in (*wrong, revoked.headers, expired.headers):
-            reply = await api.http.request(method, filled(path, "j"), headers=headers, content="{")
+            reply = await api.http.request(
+                method, fill_path(path, "j"), headers=headers, content="{"
+            )
             assert refused(reply) == (401, "unauthenticated"), path
     assert (await api.http.get("/health")).json()["status"] == "ok"
     ready = (await api.http.get("/ready")).json()
@@ -56,9 +57,9 @@ async def test_another_tenants_job_looks_like_no_job_on_every_route(api, engine,
     await ana.reaches(job_id, "waiting")
     stranger, body = await api.user("lead", "admin"), {"decision": "approve"}
 
-    for method, path in OF_A_JOB:
-        theirs = await stranger.request(method, filled(path, job_id), json=body)
-        absent = await stranger.request(method, filled(path, "absent"), json=body)
+    for method, path in JOB_ROUTES:
+        theirs = await stranger.request(method, fill_path(path, job_id), json=body)
+        absent = await stranger.request(method, fill_path(path, "absent"), json=body)
         assert refused(theirs) == (404, "unknown_job"), path
         assert theirs.text.replace(job_id, "absent") == absent.text
     assert (await stranger.get("/v1/jobs", tenant=ana.tenant))["items"] == []
@@ -66,14 +67,14 @@ async def test_another_tenants_job_looks_like_no_job_on_every_route(api, engine,
     assert (await ana.get(f"/v1/jobs/{job_id}"))["status"] == "waiting"
 
 
-async def test_no_route_gives_back_the_password_of_an_operators_repository(api, engine, ana):
+async def test_no_route_reveals_the_password_of_an_operators_repository(api, engine, ana):
     password = unique("pw")
     with refusing_address() as address:
         project = {"repo": f"http://ana:{password}@{address}/app.git"}
         job = await engine.run(GATED, tenant=ana.tenant, project=project)
 
     replies = [await ana.post(f"/v1/jobs/{job.id}/fork", level="ask")]
-    replies += [await ana.request("GET", filled(p, job.id)) for m, p in ROUTES if m == "GET"]
+    replies += [await ana.request("GET", fill_path(p, job.id)) for m, p in ROUTES if m == "GET"]
 
     assert f"***@{address}" in job.message
     assert password not in "".join(reply.text for reply in replies)
@@ -140,21 +141,21 @@ async def test_a_large_body_gets_413_and_a_quick_caller_429(engine):
         replies = await asyncio.gather(*(user.request("GET", "/v1/me") for _ in range(20)))
         guesses = await asyncio.gather(*(api.http.get("/v1/me") for _ in range(20)))
 
-        slowed = next(reply for reply in replies if reply.status_code != 200)
-        assert refused(slowed) == (429, "rate_limited")
-        assert int(slowed.headers["Retry-After"]) > 0
+        limited = next(reply for reply in replies if reply.status_code != 200)
+        assert refused(limited) == (429, "rate_limited")
+        assert int(limited.headers["Retry-After"]) > 0
         assert {reply.status_code for reply in guesses} == {401, 429}
         assert await other.get("/v1/me")
         assert (await api.http.get("/health")).status_code == 200
 
 
 @pytest.mark.parametrize(("per_minute", "burst"), [(1, 1), (60, 15), (240, 60)])
-def test_the_allowance_comes_back_with_time_and_a_refusal_costs_nothing(per_minute, burst):
+def test_the_rate_limit_recovers_with_time_and_ignores_rejected_requests(per_minute, burst):
     now = 0.0
-    rates = Rates(per_minute, lambda: now)
+    limiter = RateLimiter(per_minute, lambda: now)
 
-    waits = [rates.wait_s("a") for _ in range(100)]
+    waits = [limiter.wait_s("a") for _ in range(100)]
     now += waits[-1]
 
     assert waits.count(0) == burst
-    assert [rates.wait_s("a") > 0 for _ in range(2)] == [False, True]
+    assert [limiter.wait_s("a") > 0 for _ in range(2)] == [False, True]

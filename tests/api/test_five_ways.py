@@ -1,4 +1,4 @@
-"""One gate, and every way there is to decide it."""
+"""Deciding one gate through Temporal, the CLI, HTTP, the pages and Slack."""
 
 import asyncio
 import threading
@@ -25,7 +25,7 @@ levels:
 
 @dataclass
 class Ways:
-    """Each method approves, under its own name."""
+    """Each `by_*` method approves the gate, with its own name as the decider."""
 
     engine: Engine
     api: Api
@@ -91,12 +91,14 @@ async def test_each_way_decides_the_gate(engine, ways, way):
 
 
 async def test_of_all_five_at_once_one_wins_and_four_are_refused(engine, ways):
-    hold = threading.Event()  # So that the job still runs, and puts each refusal on record.
+    hold = threading.Event()  # Keeps the job running, so that it records each refusal.
     job, marker = await ways.gate(hold)
 
     def refused():
-        told = ["by_slack"] if ways.slack.sent("chat.postEphemeral", "Nothing changed") else []
-        return {*told, *(refusal["by"] for refusal in job.data("decision_refused"))}
+        from_slack = (
+            ["by_slack"] if ways.slack.sent("chat.postEphemeral", "Nothing changed") else []
+        )
+        return {*from_slack, *(refusal["by"] for refusal in job.data("decision_refused"))}
 
     await asyncio.gather(*(getattr(ways, way)(job) for way in WAYS))
 

@@ -1,8 +1,7 @@
-"""The Redis intake. Each test has its own list, apart from the one that the worker serves."""
+"""The Redis intake. Each test has its own list, separate from the one that the worker reads."""
 
 import asyncio
 import json
-import pkgutil
 
 import pytest
 
@@ -11,6 +10,7 @@ from cerebrum.errors import CerebrumError
 from cerebrum.intake import QUEUE, Intake
 from cerebrum.store.database import Database
 from cerebrum.store.redis import connect_redis
+from cerebrum.store.starts import Starts
 from tests.support.api import ANSWER
 from tests.support.engine import unique, until
 from tests.support.quick_stack import refusing_address
@@ -26,8 +26,8 @@ class Queue:
         self.name, self.tenant, self.scenario = unique("q"), unique("t"), engine.write(ANSWER)
 
     def job(self, **fields):
-        usual = {"scenario": self.scenario, "prompt": "hi", "tenant": self.tenant}
-        return json.dumps(usual | fields)
+        defaults = {"scenario": self.scenario, "prompt": "hi", "tenant": self.tenant}
+        return json.dumps(defaults | fields)
 
     def consumer(self, **env):
         return Intake(Client(self.database, self.engine.stack.env | env), self.redis, self.name)
@@ -41,7 +41,7 @@ class Queue:
         return [json.loads(text) for text in await self.redis.lrange(f"{self.name}:dead", 0, -1)]
 
     async def ended(self):
-        """The jobs in the order of their starts, once they have ended."""
+        """Wait for the jobs to end, and return them in the order in which they started."""
         rows = self.engine.sql("SELECT job_id FROM jobs WHERE tenant = %s", self.tenant)
         jobs = [await self.engine.job(row["job_id"]).ended() for row in rows]
         began = {job.id: (await job.handle.describe()).start_time for job in jobs}
@@ -81,22 +81,24 @@ async def test_several_consumers_start_each_job_once_and_in_order(queue):
 
 @pytest.mark.parametrize("named", [False, True])
 @pytest.mark.parametrize(
-    "after", ["store.starts.Starts.claim", "client.Client.start", "store.starts.Starts.record"]
+    ("owner", "method"), [(Starts, Starts.claim), (Client, Client.start), (Starts, Starts.record)]
 )
-async def test_a_crash_neither_loses_nor_doubles_a_job(engine, queue, monkeypatch, after, named):
-    real, prompt = pkgutil.resolve_name(f"cerebrum.{after}"), engine.script("ok")
+async def test_a_crash_neither_loses_nor_repeats_a_job(
+    engine, queue, monkeypatch, owner, method, named
+):
+    prompt = engine.script("ok")
 
     async def crashing(*args, **options):
-        await real(*args, **options)
+        await method(*args, **options)
         raise Crash
 
     await queue.redis.rpush(
         queue.name, queue.job(prompt=prompt, job_id=unique() if named else None)
     )
     with monkeypatch.context() as patch, pytest.raises(Crash):
-        patch.setattr(f"cerebrum.{after}", crashing)
+        patch.setattr(owner, method.__name__, crashing)
         await queue.drain()
-    if not after.endswith("claim"):
+    if method is not Starts.claim:
         await until(queue.ended)
     await queue.drain()
 
@@ -105,7 +107,7 @@ async def test_a_crash_neither_loses_nor_doubles_a_job(engine, queue, monkeypatc
     assert await queue.dead() == []
 
 
-async def test_malformed_jobs_are_set_aside_with_their_reasons(queue):
+async def test_malformed_jobs_go_to_the_dead_letter_list_with_their_errors(queue):
     taken = unique()
     bad = {
         b"{": "JSON",

@@ -87,7 +87,7 @@ async def test_a_fork_reuses_earlier_levels_unless_its_repository_is_out_of_boun
     assert refused(reply) == (403, "repo_not_allowed")
 
 
-async def test_a_retry_goes_on_from_a_failed_job_of_the_same_tenant(api, engine, ana):
+async def test_a_retry_resumes_a_failed_job_of_the_same_tenant(api, engine, ana):
     prompt = engine.script("ok", Answer(status=400), "done")
     job_id = await ana.start(engine.write("levels: [{id: a}, {id: b}]"), prompt)
     await ana.reaches(job_id, "failed")
@@ -208,7 +208,7 @@ async def test_scenarios_are_listed_with_their_inputs(engine, ana):
     assert broken not in found
 
 
-async def test_with_temporal_down_a_start_gets_503_and_reading_goes_on(engine, ana):
+async def test_with_temporal_down_a_start_gets_503_and_reads_still_work(engine, ana):
     key, job = {"Idempotency-Key": "k"}, {"scenario": engine.write(ANSWER), "prompt": "hi"}
     with refusing_address() as address:
         async with served(engine, TEMPORAL_ADDRESS=address) as api:

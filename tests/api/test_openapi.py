@@ -1,4 +1,4 @@
-"""The OpenAPI document says what the server does."""
+"""The OpenAPI document matches the server's behaviour."""
 
 import asyncio
 import subprocess
@@ -37,7 +37,7 @@ async def test_schemathesis_finds_no_server_error(api, engine, ana, tmp_path):
         *(sys.executable, "-m", "schemathesis.cli", "run", f"{api.url}/openapi.json"),
         *("--header", f"Authorization: Bearer {ana.secret}", "--seed", "1", "--max-examples", "40"),
         *("--checks", "not_a_server_error,status_code_conformance,response_schema_conformance"),
-        # The shared stack has no inference role, for which these would wait.
+        # These would wait for the inference role, which the shared stack does not run.
         *("--exclude-path-regex", "^/v1/route"),
     ]
 

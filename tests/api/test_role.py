@@ -11,7 +11,7 @@ from tests.support.api import refused
 from tests.support.stack import eventually
 
 
-def test_workers_that_share_a_machine_do_not_all_want_the_apis_port():
+def test_the_api_role_runs_by_default_only_if_a_port_is_set():
     assert "api" not in default_roles({})
     assert "api" in default_roles({"CEREBRUM_API_PORT": "8000"})
     assert default_roles({"CEREBRUM_WITHOUT": "jobs, knowledge,learner"}) == [
@@ -25,9 +25,9 @@ def test_the_stack_serves_the_api_with_tokens_from_the_command_line(make_home, t
         "id: gated\nversion: 1.0.0\nlevels: [{id: ask, kind: human_approval}]"
     )
     home = make_home(CEREBRUM_SCENARIOS_DIR=tmp_path, CEREBRUM_WITHOUT="learner,background")
-    made = home.json("token", "create", "--tenant", "acme", "--role", "a", "--role", "b")
+    created = home.json("token", "create", "--tenant", "acme", "--role", "a", "--role", "b")
     url = home.stack().api_url
-    bearer = {"Authorization": f"Bearer {made['token']}"}
+    bearer = {"Authorization": f"Bearer {created['token']}"}
 
     with httpx2.Client(base_url=url, headers=bearer, trust_env=False, timeout=120) as http:
         assert http.get("/v1/me").json()["roles"] == ["a", "b"]
@@ -38,7 +38,7 @@ def test_the_stack_serves_the_api_with_tokens_from_the_command_line(make_home, t
         assert refused(theirs) == (404, "unknown_decision")
         assert http.post("/v1/route/reward", json=reward).json()["score"] == 1
 
-        # With no worker to open it, a job is still there to be read.
+        # A job can be read before any worker has accepted it.
         worker = home.stack().processes["worker"]
         os.kill(worker, signal.SIGSTOP)
         try:
@@ -53,11 +53,11 @@ def test_the_stack_serves_the_api_with_tokens_from_the_command_line(make_home, t
         os.kill(home.stack().processes["api"], signal.SIGKILL)
         assert home.json("status")["api_url"] == url
         assert http.get("/health").status_code == 200
-        assert home.json("token", "revoke", made["token_id"])["revoked_at"]
+        assert home.json("token", "revoke", created["token_id"])["revoked_at"]
         assert refused(http.get("/v1/me")) == (401, "unauthenticated")
 
     listed = home.cli("token", "list", "--tenant", "acme").stdout
     assert "revoked" in listed
-    assert made["token"] not in listed + home.log("api")
+    assert created["token"] not in listed + home.log("api")
     assert home.cli("token", "revoke", "absent").returncode == 2
     home.down()

@@ -1,4 +1,4 @@
-"""Gates in Slack: posted once, decided by those who may, and kept up to date."""
+"""Gates in Slack: posted once, decided only by listed users, and kept up to date."""
 
 import asyncio
 import json
@@ -8,11 +8,11 @@ import pytest
 import yaml
 
 from cerebrum import settings
-from cerebrum.api import slack_blocks, slack_posting
-from cerebrum.api.backend import Backend
+from cerebrum.api import slack_posting
 from cerebrum.api.slack import PATH
+from cerebrum.api.slack_blocks import MAX_BUTTONS, fit_text, gate_blocks, notification_text
 from cerebrum.api.slack_setup import load_setup
-from cerebrum.api.slack_store import Message
+from cerebrum.api.slack_store import GateMessage
 from cerebrum.errors import InputError
 from cerebrum.payloads.job import Gate
 from tests.support.api import GATED, refused, served
@@ -38,8 +38,8 @@ class Team:
         body = click(post, label, user, typed)
         assert (await self.api.http.post(PATH, content=body, headers=signed(body))).is_success
 
-    async def told(self, post, label, user, typed=None):
-        """What someone hears who presses in vain."""
+    async def error_for(self, post, label, user, typed=None):
+        """Press a button that has no effect, and return the error that the user is shown."""
         before = len(self.slack.sent("chat.postEphemeral", user))
         await self.press(post, label, user, typed)
         return (await self.sent("postEphemeral", user, before + 1))["text"]
@@ -52,9 +52,9 @@ async def team(shared_engine):
     with Slack() as slack, pytest.MonkeyPatch.context() as patch:
         patch.setattr(slack_posting, "_POLL_S", 0.05)
         async with served(shared_engine, **slack.env) as api:
-            # As a second API process would.
-            rival = Backend(api.backend.database, api.backend.environment)
-            posting = asyncio.create_task(slack_posting.keep_posted(rival))
+            # A second poster, as if there were a second API process.
+            poster = slack_posting.run_poster(api.backend.database, api.backend.environment)
+            posting = asyncio.create_task(poster)
             yield Team(api, slack)
             posting.cancel()
             await asyncio.wait([posting])
@@ -68,11 +68,11 @@ async def test_only_the_first_click_of_someone_with_the_role_decides(engine, tea
     post = await team.sent("postMessage", job.id)
 
     assert (post["channel"], list(buttons(post))) == ("CACME", ["Approve", "Reject"])
-    assert "not listed" in await team.told(post, "Approve", "UEVE")
-    assert "needs the role 'lead'" in await team.told(post, "Approve", "UBEN")
+    assert "not listed" in await team.error_for(post, "Approve", "UEVE")
+    assert "needs the role 'lead'" in await team.error_for(post, "Approve", "UBEN")
     await team.press(post, "Approve", "UANA", "fine")
     assert (await job.ended()).output is None
-    assert "Approved by ana" in await team.told(post, "Reject", "UANA")
+    assert "Approved by ana" in await team.error_for(post, "Reject", "UANA")
 
     assert [(d["by"], d["comment"]) for d in job.data("approval_decided")] == [("ana", "fine")]
     update = await team.sent("update", job.id)
@@ -108,8 +108,8 @@ async def test_options_are_buttons_and_free_answers_come_from_the_box(engine, te
     second = await team.sent("postMessage", job.id, 2)
 
     assert "&lt;!channel&gt; *hi*" in json.dumps(first)
-    assert "Answered by slack:UEVE" in await team.told(first, "red", "UEVE")
-    assert "type your answer" in await team.told(second, "Send answer", "UEVE", " ")
+    assert "Answered by slack:UEVE" in await team.error_for(first, "red", "UEVE")
+    assert "type your answer" in await team.error_for(second, "Send answer", "UEVE", " ")
     await team.press(second, "Send answer", "UEVE", "grün & blau")
     await job.ended()
     assert [d["text"] for d in job.data("approval_decided")] == ["b<&>", "grün & blau"]
@@ -150,30 +150,30 @@ async def test_a_gate_that_a_reset_opens_anew_gets_a_new_message(engine, team):
     new = await team.sent("postMessage", job.id, 2)
 
     assert (await team.sent("update", job.id))["ts"] == old["ts"]
-    assert "Withdrawn" in await team.told(old, "Reject", "UANA")
+    assert "Withdrawn" in await team.error_for(old, "Reject", "UANA")
     await team.press(new, "Approve", "UANA")
     assert (await job.ended()).result["status"] == "succeeded"
 
 
 def test_a_timeout_is_not_shown_as_a_persons_decision():
-    assert slack_blocks.summary(message("timed_out", prompt="")).startswith("Timed out")
+    assert notification_text(message("timed_out", prompt="")).startswith("Timed out")
 
 
 def message(status="open", **gate):
     unset = dict.fromkeys(["channel", "ts", "decided_by", "comment", "answer"])
     names = {"job_id": "<@U1>", "tenant": "t", "scenario_id": "s"}
     gate = Gate(gate_id="g", **gate)
-    return Message(ticket=uuid4(), failures=0, gate=gate, status=status, **names, **unset)
+    return GateMessage(ticket=uuid4(), failures=0, gate=gate, status=status, **names, **unset)
 
 
 @pytest.mark.parametrize("text", ["", "&" * 9_000, "😀" * 2_000, "<a|b>\x00\u202e" * 999], ids=len)
 def test_any_text_fits_slacks_limits_and_holds_no_markup(text):
     shown = message(prompt=text, options=[text] * 40)
-    blocks = slack_blocks.blocks(shown, None)
+    blocks = gate_blocks(shown, None)
 
     check_blocks(blocks)
-    assert "<" not in json.dumps([blocks, slack_blocks.summary(shown)])
-    assert len(buttons({"blocks": blocks})) == slack_blocks.MAX_BUTTONS + 2
+    assert "<" not in json.dumps([blocks, notification_text(shown)])
+    assert len(buttons({"blocks": blocks})) == MAX_BUTTONS + 2
     assert ("only the start" in json.dumps(blocks)) == bool(text)
 
 
@@ -187,15 +187,15 @@ def test_any_text_fits_slacks_limits_and_holds_no_markup(text):
     ],
 )
 def test_a_gate_that_wants_an_answer_cannot_just_be_approved(gate, labels):
-    blocks = slack_blocks.blocks(message(prompt="", **gate), None)
+    blocks = gate_blocks(message(prompt="", **gate), None)
 
     assert list(buttons({"blocks": blocks})) == labels
 
 
 def test_text_is_cut_between_characters():
-    assert slack_blocks.fit("a&b", 7) == "a&amp;b"
-    assert slack_blocks.fit("a&bc", 5) == "a…"
-    assert slack_blocks.fit("😀😀😀", 4) == "😀…"
+    assert fit_text("a&b", 7) == "a&amp;b"
+    assert fit_text("a&bc", 5) == "a…"
+    assert fit_text("😀😀😀", 4) == "😀…"
 
 
 @pytest.mark.parametrize(
@@ -206,10 +206,10 @@ def test_text_is_cut_between_characters():
         ("tenants: {a: {channel: C1, users: {ana: {}}}}", "ana"),
     ],
 )
-def test_a_mistake_in_the_file_is_named(tmp_path, text, complaint):
+def test_a_mistake_in_the_file_is_named(tmp_path, text, expected):
     (tmp_path / "slack.yaml").write_text(text)
 
-    with pytest.raises(InputError, match=complaint):
+    with pytest.raises(InputError, match=expected):
         load_setup({"CEREBRUM_CONFIG_DIR": str(tmp_path)})
 
 

@@ -68,7 +68,7 @@ async def test_revoking_a_token_ends_its_stream(api, engine, ana):
         assert "final" not in [frame["event"] async for frame in frames]
 
 
-async def test_a_token_has_only_so_many_streams_open(api, engine, ana, monkeypatch):
+async def test_open_streams_are_limited_for_each_token(api, engine, ana, monkeypatch):
     monkeypatch.setattr("cerebrum.api.stream.MAX_STREAMS", 1)
     job_id = await ana.start(engine.write(GATED))
 
@@ -136,7 +136,7 @@ async def test_the_sync_client_starts_waits_decides_and_streams(api, engine, ana
         await asyncio.to_thread(use, client)
 
 
-def test_the_client_says_when_the_server_is_away():
+def test_the_client_raises_when_the_server_is_down():
     with (
         refusing_address() as address,
         CerebrumClient(f"http://{address}", "cbr_x", retry_s=0) as client,

@@ -6,20 +6,20 @@ from cerebrum.cli.job_options import job_input
 from cerebrum.errors import InputError
 from cerebrum.spec.loader import load_bundle
 
-NOTHING = dict.fromkeys(
+NO_OPTIONS = dict.fromkeys(
     ["prompt", "prompt_file", "compute", "tenant", "max_cost", "repo", "ref", "project", "scaffold"]
 )
 
 
-def given(content, *pairs):
+def input_from(content, *pairs):
     file = None if content is None else io.BytesIO(content)
     bundle = load_bundle("quick_qa", None)
-    return job_input(bundle, **NOTHING, deploy=False, inputs=pairs, inputs_file=file)
+    return job_input(bundle, **NO_OPTIONS, deploy=False, inputs=pairs, inputs_file=file)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_a_file_of_inputs_needs_no_prompt_and_gives_way_to_a_typed_input(encoding):
-    job = given('{\r\n\t"items": ["café"], "tone": "dry"}'.encode(encoding), "tone=warm")
+def test_an_inputs_file_needs_no_prompt_and_input_options_override_it(encoding):
+    job = input_from('{\r\n\t"items": ["café"], "tone": "dry"}'.encode(encoding), "tone=warm")
 
     assert (job.prompt, job.inputs) == ("", {"items": ["café"], "tone": "warm"})
 
@@ -37,4 +37,4 @@ def test_a_file_of_inputs_needs_no_prompt_and_gives_way_to_a_typed_input(encodin
 )
 def test_bad_inputs_are_refused_with_their_place(content, words):
     with pytest.raises(InputError, match=words):
-        given(content)
+        input_from(content)

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import pytest
 
-from cerebrum.api.pages.fields import fields_of, read_inputs
+from cerebrum.api.pages.fields import form_fields, read_inputs
 from cerebrum.api.pages.showing import markdown, money
 from cerebrum.errors import InputError
 from cerebrum.payloads.events import NodeFinished
@@ -27,7 +27,7 @@ SCHEMA = {
 }
 
 
-def words(reply):
+def page_text(reply):
     assert reply.status_code == 200, reply.text
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", reply.text)).split())
 
@@ -42,7 +42,7 @@ def words(reply):
         "| a |\n|--:|\n| <style>*{}</style> |",
     ],
 )
-def test_markdown_gives_nothing_that_runs_loads_or_styles(text):
+def test_markdown_yields_no_script_image_or_style(text):
     tags = " ".join(re.findall(r"<[^>]*>", markdown(text)))
 
     assert tags and not re.search(r"img|script|style|data:| on\w+=", tags)
@@ -60,7 +60,7 @@ def test_fields_are_read_as_their_schema_says():
     inputs = read_inputs(SCHEMA, {f"inputs.{key}": text for key, text in typed.items()})
 
     assert inputs == {"code": "007", "size": 2, "tags": ["a", "b"], "extra.data": {"a": 1}}
-    widgets = [field.widget for field in fields_of(SCHEMA)]
+    widgets = [field.widget for field in form_fields(SCHEMA)]
     assert widgets == ["text", "choice", "number", "lines", "json", "checkbox", "text"]
     assert read_inputs({"type": "object"}, {"inputs": '{"a": [1]}'}) == {"a": [1]}
     with pytest.raises(InputError, match="must be an object"):
@@ -93,7 +93,7 @@ async def test_a_fork_that_is_sent_twice_starts_one_job(engine, ana, visitor):
     }
 
 
-async def test_a_job_that_lost_an_item_says_so_and_is_retried_once(engine, ana, visitor):
+async def test_a_job_with_a_failed_item_shows_a_warning_and_is_retried_once(engine, ana, visitor):
     body = "levels: [{id: all, kind: aggregator, max_parallel: 1, fan_out: [{id: a}, {id: b}]}]"
     marker = engine.script("ok", Answer(status=400), "ok")
     job_id = await ana.start(engine.write(body), marker)
@@ -111,7 +111,7 @@ async def test_a_job_that_lost_an_item_says_so_and_is_retried_once(engine, ana, 
     assert 'id="retry"' not in (await visitor.get(f"/jobs/{job_id}")).text
 
 
-async def test_a_job_says_what_outage_it_waits_for(engine, ana, visitor):
+async def test_a_job_shows_the_outage_that_it_waits_for(engine, ana, visitor):
     answers = [Answer(status=503)]
     job_id = await ana.start(engine.write("levels: [{id: a}]"), engine.script(lambda _: answers[0]))
     await until(lambda: engine.job(job_id).data("outage_wait"))
@@ -142,7 +142,7 @@ async def test_a_job_is_shown_as_it_ran_with_fallbacks_and_attempts(engine, ana,
     engine.write(ANSWER, scenario)
 
     link = re.search(r'<td><a href="([^"]+)"', (await visitor.get("/jobs")).text)[1]
-    shown = words(await visitor.get(link))
+    shown = page_text(await visitor.get(link))
 
     for part in (
         job_id,
@@ -154,7 +154,7 @@ async def test_a_job_is_shown_as_it_ran_with_fallbacks_and_attempts(engine, ana,
     ):
         assert part in shown
     spend = await visitor.get("/costs")
-    assert "other:spare 2" in words(spend) and spend.text.count("<rect") in (1, 2)
+    assert "other:spare 2" in page_text(spend) and spend.text.count("<rect") in (1, 2)
 
 
 async def test_the_budget_chip_and_the_context_say_what_went_wrong(engine, ana, visitor):
@@ -177,7 +177,7 @@ async def test_the_budget_chip_and_the_context_say_what_went_wrong(engine, ana, 
     page = await visitor.get(f"/jobs/{job_id}")
 
     assert 'class="budget exceeded"' in page.text
-    assert "Context degraded" in words(page) and "hub:timeout" in words(page)
+    assert "Context degraded" in page_text(page) and "hub:timeout" in page_text(page)
 
 
 async def test_every_kind_of_gate_is_decided_and_the_files_are_shown(api, engine, ana, visitor):
@@ -207,16 +207,16 @@ async def test_every_kind_of_gate_is_decided_and_the_files_are_shown(api, engine
             return f">{kind}<" in page.text and page
 
         page = await until(listed)
-        assert about in words(page)
+        assert about in page_text(page)
         form["gate_id"] = re.search(r'name="gate_id" value="([^"]+)"', page.text)[1]
         assert (await visitor.submit(f"/jobs/{job_id}/decide", form)).status_code == 200
     await ana.reaches(job_id, "succeeded")
 
     page = await visitor.get(f"/jobs/{job_id}")
-    assert "Answered by ana Bo" in words(page) and "Answered by ana blue" in words(page)
-    assert "+<b>hi</b>" in words(page)
+    assert "Answered by ana Bo" in page_text(page) and "Answered by ana blue" in page_text(page)
+    assert "+<b>hi</b>" in page_text(page)
     file = await visitor.get(re.search(r'href="([^"]+/files/[^"]+)"', page.text)[1])
-    assert "<b>hi</b>" in words(file)
+    assert "<b>hi</b>" in page_text(file)
     assert (await visitor.submit(f"/jobs/{job_id}/decide", form)).status_code == 409
 
 
@@ -227,6 +227,6 @@ async def test_a_brain_job_is_drawn_from_the_levels_that_it_ran(ana, visitor):
 
     page = await visitor.get(started.url)
 
-    assert "route to recent_jobs (taken) recent_jobs to end (taken)" in words(page)
+    assert "route to recent_jobs (taken) recent_jobs to end (taken)" in page_text(page)
     assert f"<td>{job_id}</td>" in page.text
-    assert "not run" not in words(page)
+    assert "not run" not in page_text(page)

@@ -5,7 +5,7 @@ from datetime import timedelta
 import httpx2
 import pytest
 
-from cerebrum.api.pages.part import PAGES
+from cerebrum.api.app import PAGE_MODULES
 from cerebrum.store.sessions import Sessions
 from tests.support.api import GATED, refused, served
 from tests.support.pages import Visitor, link_for
@@ -13,14 +13,14 @@ from tests.support.pages import Visitor, link_for
 WITHOUT = "learner,background,knowledge,inference"
 ROUTES = [
     (method, route.path)
-    for router in PAGES.routers
-    for route in router.routes
+    for module in PAGE_MODULES
+    for route in module.router.routes
     for method in route.methods
     if not route.path.startswith(("/signin", "/assets", "/favicon"))
 ]
 
 
-def filled(path, job_id):
+def fill_path(path, job_id):
     return re.sub(r"{.*?}", "x", path.replace("{job_id}", job_id))
 
 
@@ -28,8 +28,8 @@ async def test_every_page_sends_a_stranger_to_sign_in_and_then_back(api, ana):
     async with Visitor(api) as visitor:
         assert len(ROUTES) > 10
         for method, path in ROUTES:
-            assert (await visitor.request(method, filled(path, "j"))).url.path == "/signin"
-            assert (await api.http.request(method, filled(path, "j"))).status_code == 401
+            assert (await visitor.request(method, fill_path(path, "j"))).url.path == "/signin"
+            assert (await api.http.request(method, fill_path(path, "j"))).status_code == 401
         target = (await visitor.get("/costs?days=7")).url.params["next"]
         wrong = await visitor.post("/signin", data={"token": "cbr_no", "next": target})
         right = await visitor.post("/signin", data={"token": f" {ana.secret}\n", "next": target})
@@ -77,7 +77,7 @@ async def test_a_cookie_alone_changes_nothing(engine, ana, visitor):
     await ana.reaches(job_id, "waiting")
     form = {"decision": "approve", "gate_id": "ask"}
 
-    for path in (filled(path, job_id) for method, path in ROUTES if method == "POST"):
+    for path in (fill_path(path, job_id) for method, path in ROUTES if method == "POST"):
         assert (await visitor.post(path, data=form)).status_code == 403, path
         for headers in ({"Origin": "http://127.0.0.1:1"}, {"Sec-Fetch-Site": "same-site"}):
             assert (await visitor.submit(path, form, headers=headers)).status_code == 403, path
@@ -99,7 +99,7 @@ async def test_tenants_and_roles_hold_on_the_pages(api, engine, ana):
         for method, path in ROUTES:
             send = stranger.submit if method == "POST" else stranger.get
             if "{job_id}" in path:
-                assert (await send(filled(path, job_id))).status_code == 404, path
+                assert (await send(fill_path(path, job_id))).status_code == 404, path
             elif method == "GET":
                 assert job_id not in (await send(path)).text, path
         await colleague.sign_in(await api.user("admin", tenant=ana.tenant))

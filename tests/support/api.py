@@ -44,9 +44,9 @@ class Api:
         self.url, self.http, self.backend, self.server = url, http, backend, server
 
     async def user(self, *roles, tenant=None, owner="ana", lifetime=None):
-        """Someone with a new token, by default in a new tenant."""
-        made = await self.backend.tokens.create(tenant or unique("t"), roles, owner, lifetime)
-        return User(self.http, *made)
+        """Return a user with a new token, by default in a new tenant."""
+        created = await self.backend.tokens.create(tenant or unique("t"), roles, owner, lifetime)
+        return User(self.http, *created)
 
 
 class User:
@@ -73,16 +73,16 @@ class User:
         return reply.json()["job_id"]
 
     async def reaches(self, job_id, status):
-        async def look():
+        async def poll():
             job = await self.get(f"/v1/jobs/{job_id}")
             assert job["status"] in (status, "running", "waiting"), job
             return job["status"] == status and job
 
-        return await until(look)
+        return await until(poll)
 
     @asynccontextmanager
     async def stream(self, job_id, last_id=None):
-        """The frames of a job's stream, as `{id, event, data}`."""
+        """Yield the frames of a job's stream, as `{id, event, data}`."""
 
         async def frames(lines):
             frame = {}

@@ -1,4 +1,4 @@
-"""The web pages, as a browser and as plain HTTP see them."""
+"""Clients for the web pages: a real browser, and plain HTTP."""
 
 import re
 import shutil
@@ -9,7 +9,7 @@ from playwright.async_api import async_playwright, expect
 
 from cerebrum.store.sessions import Sessions
 
-_PATIENCE_MS = 60_000
+_TIMEOUT_MS = 60_000
 
 
 async def link_for(api, user):
@@ -20,7 +20,7 @@ async def link_for(api, user):
 async def chromium():
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     assert program, "These tests need Chromium on PATH."
-    expect.set_options(timeout=_PATIENCE_MS)
+    expect.set_options(timeout=_TIMEOUT_MS)
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(
             executable_path=program, args=["--disable-gpu", "--disable-quic"]
@@ -31,19 +31,19 @@ async def chromium():
 
 @asynccontextmanager
 async def tab(browser, link, **options):
-    """A signed-in page. A script's error, or a breach of the security policy, fails the test."""
+    """Open a signed-in page. A script error or a security policy violation fails the test."""
     async with await browser.new_context(**options) as context:
-        context.set_default_timeout(_PATIENCE_MS)
+        context.set_default_timeout(_TIMEOUT_MS)
         page, problems = await context.new_page(), []
         page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda said: "Security Policy" in said.text and problems.append(said))
+        page.on("console", lambda log: "Security Policy" in log.text and problems.append(log))
         await page.goto(link)
         yield page
         assert not problems
 
 
 class Visitor(httpx2.AsyncClient):
-    """A browser with no script."""
+    """An HTTP client that acts as a browser without JavaScript."""
 
     def __init__(self, api):
         headers = {"Accept": "text/html"}

@@ -1,4 +1,4 @@
-"""Slack's Web API on loopback, and the signed requests that Slack sends for a click."""
+"""A mock of Slack's Web API, and the signed requests that Slack sends for a click."""
 
 import hashlib
 import hmac
@@ -15,14 +15,14 @@ SECRET = "stand-in-signing-secret"
 
 
 class Slack(LoopbackServer):
-    """`env` points Cerebrum at it."""
+    """The mock server. `env` has the variables that point Cerebrum at it."""
 
     def __init__(self):
         super().__init__(_SlackHandler)
         self.calls = []
-        """The method and the arguments of each that it took."""
+        """The method and arguments of each accepted call."""
         self.refusals = []
-        """A status, a body and headers for each of the next calls."""
+        """Error replies (status, body, headers) for the next calls."""
         self.env = {
             "SLACK_BOT_TOKEN": TOKEN,
             "SLACK_SIGNING_SECRET": SECRET,
@@ -48,7 +48,7 @@ class _SlackHandler(Handler):
 
 
 def check_blocks(blocks):
-    """By the limits that Slack's own SDK knows."""
+    """Validate blocks against the limits in Slack's SDK."""
     for block in Block.parse_all(json.loads(json.dumps(blocks))):
         block.to_dict()
 

@@ -1,4 +1,4 @@
-"""Vercel's deployments API and a deploy hook, on loopback."""
+"""A mock of Vercel's deployments API and of a deploy hook."""
 
 import base64
 import json
@@ -13,15 +13,15 @@ HOOK_PATH = f"/v1/integrations/deploy/prj_1/{HOOK_ID}"
 
 
 class Vercel(LoopbackServer):
-    """`api_env` or `hook_env` points Cerebrum at it."""
+    """The mock server. `api_env` or `hook_env` has the variables that point Cerebrum at it."""
 
     def __init__(self):
         super().__init__(_VercelHandler)
         self.posts = []
-        """The query and the body of each."""
+        """The query and body of each POST."""
         self.deployments = []
         self.states = ["BUILDING", "READY"]
-        """What each look at a deployment finds: a state or an HTTP status. The last one stays."""
+        """The reply to each status poll: a state or an HTTP status. The last one repeats."""
         self.refusal = None
         """An HTTP status for every POST, or "drop" to deploy and then hang up."""
         self.hold = None
@@ -31,7 +31,7 @@ class Vercel(LoopbackServer):
 
     @property
     def files(self):
-        """Those of the last POST."""
+        """The files of the last POST."""
         return {f["file"]: base64.b64decode(f["data"]) for f in self.posts[-1][1]["files"]}
 
     def deploy(self, meta, age_s=0):

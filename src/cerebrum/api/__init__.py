@@ -1,1 +1,1 @@
-"""The HTTP API and what is served beside it."""
+"""The HTTP server (JSON API, web pages and Slack endpoint) and its Python client."""

@@ -1,6 +1,4 @@
-"""Which jobs a token may start. It may do less than an operator, who can reach Temporal."""
-
-from __future__ import annotations
+"""Checks on jobs started with a token, which may do less than an operator using Temporal."""
 
 import asyncio
 import re
@@ -18,10 +16,10 @@ from cerebrum.submissions import Submission, Submitted, submit
 from cerebrum.tenants import for_tenant
 from cerebrum.workspace.projects import check_project
 
-# Narrower than git's own syntax, so that git cannot find another host, or a path, in the same text.
+# Stricter than git's syntax, so that git cannot read another host or a local path from it.
 _USER, _HOST, _PATH = r"\w[\w.-]*@", r"([A-Za-z0-9][A-Za-z0-9.-]*)", r"[\w~][\w.~%+/-]*"
 _REMOTE = re.compile(
-    # Only ssh may name a user: over HTTP that is often a key, which the job's history would keep.
+    # Only ssh may name a user: over HTTP it is often a key, which the job's history would store.
     rf"(?:https?://|git://|ssh://(?:{_USER})?){_HOST}(?::\d{{1,5}})?/{_PATH}"
     rf"|{_USER}{_HOST}:/?{_PATH}",
     re.ASCII,
@@ -35,30 +33,30 @@ async def start_job(
         message = f"This token starts jobs only for '{caller.tenant}'. Leave `tenant` out."
         raise InputError("wrong_tenant", message)
     job = job.model_copy(update={"tenant": caller.tenant})
-    return await submit(backend.client, job, key, lambda: _check(backend, job))
+    return await submit(backend.client, job, key, lambda: _check_submission(backend, job))
 
 
-async def scenario_for(backend: Backend, tenant: str, scenario_id: str) -> Scenario:
+async def load_tenant_scenario(backend: Backend, tenant: str, scenario_id: str) -> Scenario:
     bundle = await asyncio.to_thread(load_bundle, scenario_id, backend.scenarios_dir)
     bundle = await for_tenant(backend.database, bundle, tenant)
     return bundle.scenarios[bundle.root].scenario
 
 
-async def _check(backend: Backend, job: Submission) -> None:
-    check_own_id(job.job_id)
+async def _check_submission(backend: Backend, job: Submission) -> None:
+    check_chosen_id(job.job_id)
     if job.project and job.project.repo is not None:
         check_repo(job.project.repo, backend.controls().repo_hosts)
     check_project(job.project)
-    scenario = await scenario_for(backend, job.tenant, job.scenario_id)
+    scenario = await load_tenant_scenario(backend, job.tenant, job.scenario_id)
     await asyncio.to_thread(job_inputs, scenario.inputs, job.inputs)
 
 
-def check_own_id(job_id: str | None) -> None:
+def check_chosen_id(job_id: str | None) -> None:
     if job_id is None:
         return
     check_job_id(job_id)
     if ":" in job_id or not job_id.strip("."):
-        # `JOB:LEVEL` is a sub-job's id, which another tenant's job may be about to need.
+        # `JOB:LEVEL` is the form of a sub-job's id, which another tenant's job may need later.
         raise InputError("invalid_input", "`job_id` cannot hold a colon, or be only dots.")
 
 

@@ -1,9 +1,7 @@
-"""The application, put together from its parts, and the server that runs it."""
-
-from __future__ import annotations
+"""The FastAPI application, its list of routers, and the uvicorn server that runs it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
@@ -12,28 +10,36 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
+from cerebrum.api import catalog, files, forks, gates, health, jobs, openapi, routing, slack, stream
 from cerebrum.api.backend import Backend
-from cerebrum.api.guard import Guard, Limits
-from cerebrum.api.part import Part, shown
-from cerebrum.api.parts import PARTS
-from cerebrum.api.refusals import on_error
+from cerebrum.api.guard import Guard
+from cerebrum.api.pages import approvals, new, signin, spend, static
+from cerebrum.api.pages import files as file_pages
+from cerebrum.api.pages import jobs as job_pages
+from cerebrum.api.pages.rendering import error_for_client
+from cerebrum.api.refusals import response_for
+from cerebrum.api.slack_posting import run_poster
 from cerebrum.errors import CerebrumError
+
+# Each module has a `router`. A new route needs a token unless its path is in OPEN_PATHS.
+ROUTE_MODULES = (health, jobs, stream, files, forks, gates, routing, catalog, openapi, slack)
+PAGE_MODULES = (static, signin, new, job_pages, file_pages, approvals, spend)
+OPEN_PATHS = (*health.PATHS, slack.PATH, "/signin", "/signin/*", "/assets/*", "/favicon.ico")
 
 _DRAIN_S = 10
 _KEEP_ALIVE_S = 75  # Above the 60 s for which proxies commonly reuse a connection.
 
 
-def create_app(backend: Backend, parts: Sequence[Part] = PARTS) -> FastAPI:
+def create_app(backend: Backend) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         async with asyncio.TaskGroup() as group:
-            loops = [group.create_task(part.loop(backend)) for part in parts if part.loop]
+            slack_poster = group.create_task(run_poster(backend.database, backend.environment))
             yield
-            for loop in loops:
-                loop.cancel()
+            slack_poster.cancel()
 
-    async def refuse(request: Request, error: Exception) -> Response:
-        return await shown(parts, request, await on_error(request, error))
+    async def handle_error(request: Request, error: Exception) -> Response:
+        return await error_for_client(request, response_for(request, error))
 
     app = FastAPI(
         title="Cerebrum",
@@ -43,12 +49,11 @@ def create_app(backend: Backend, parts: Sequence[Part] = PARTS) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.backend = backend
-    for part in parts:
-        for router in part.routers:
-            app.include_router(router)
+    for module in (*ROUTE_MODULES, *PAGE_MODULES):
+        app.include_router(module.router)
     for kind in (CerebrumError, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(kind, refuse)
-    app.add_middleware(Guard, backend, parts, Limits(backend))
+        app.add_exception_handler(kind, handle_error)
+    app.add_middleware(Guard, backend, OPEN_PATHS)
     return app
 
 

@@ -1,13 +1,11 @@
-"""What every route works with."""
-
-from __future__ import annotations
+"""The clients, stores and limits that all routes share."""
 
 import logging
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from cerebrum import settings
+from cerebrum import limits, settings
 from cerebrum.brain.client import BrainClient
 from cerebrum.client import Client
 from cerebrum.errors import InputError
@@ -17,6 +15,7 @@ from cerebrum.store.tokens import Tokens
 from cerebrum.workspace.workspaces import Workspaces
 
 _log = logging.getLogger(__name__)
+_MAX_BODY_BYTES, _REQUESTS_PER_MINUTE = 8 * limits.MIB, 1_200
 
 
 class Backend:
@@ -27,13 +26,16 @@ class Backend:
     ) -> None:
         self.database = database
         self.environment = environment
-        self.client = Client(database, environment())
-        self.brain = BrainClient(environment())
+        env = environment()
+        self.max_body_bytes = whole_number(env, "CEREBRUM_API_MAX_BODY_BYTES", _MAX_BODY_BYTES)
+        self.requests_per_minute = whole_number(env, "CEREBRUM_API_RATE", _REQUESTS_PER_MINUTE)
+        self.client = Client(database, env)
+        self.brain = BrainClient(env)
         self.queries = self.client.queries
         self.tokens = Tokens(database)
-        self.workspaces = Workspaces(database, settings.home_dir(environment()) / "workspaces")
+        self.workspaces = Workspaces(database, settings.home_dir(env) / "workspaces")
         self.streams: Counter[str] = Counter()
-        """How many each token has open."""
+        """The number of open event streams, by token id."""
         self._controls = TeamControls()
 
     @property
@@ -41,7 +43,7 @@ class Backend:
         return settings.scenarios_dir(self.environment())
 
     def controls(self) -> TeamControls:
-        """The team controls as they are now, or the last good ones after a bad edit."""
+        """Return the current team controls, or the last valid ones if the file has errors."""
         try:
             self._controls = load_config(settings.config_dir(self.environment())).controls
         except InputError as error:

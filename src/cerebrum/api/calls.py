@@ -1,6 +1,4 @@
-"""What the sync and async clients share: each call, when to try again, and reading a stream."""
-
-from __future__ import annotations
+"""What the sync and async clients share: requests, the retry policy and the stream parser."""
 
 import json
 import math
@@ -20,8 +18,8 @@ from cerebrum.payloads.job import UNFINISHED, Choice, JobResult, Receipt
 from cerebrum.spec.scenario import Compute
 
 M = TypeVar("M", bound=BaseModel)
-_Http = httpx2.Client | httpx2.AsyncClient
-_AWAY = (502, 503, 504)
+_HttpClient = httpx2.Client | httpx2.AsyncClient
+_UNAVAILABLE = (None, 502, 503, 504)  # None: there was no response.
 _PAUSE_S = 0.25
 
 
@@ -40,7 +38,7 @@ class DecisionFields(TypedDict, total=False):
     comment: str
 
 
-def connection(url: str, token: str) -> dict[str, Any]:
+def connection_options(url: str, token: str) -> dict[str, Any]:
     if not (token.strip() and token.isascii() and token.strip().isprintable()):
         raise InputError("invalid_input", "Give a token from `cerebrum token create`.")
     if not url.startswith(("http://", "https://")):
@@ -53,98 +51,98 @@ def connection(url: str, token: str) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Call(Generic[M]):
+class ApiCall(Generic[M]):
     method: str
     path: str
-    shape: type[M]
+    response_model: type[M]
     body: Mapping[str, Any] | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
     repeatable: bool = True
 
-    def request(self, http: _Http) -> httpx2.Request:
+    def request(self, http: _HttpClient) -> httpx2.Request:
         content = None if self.body is None else json.dumps(self.body, default=dict)
         headers = {"Content-Type": "application/json", **self.headers}
         return http.build_request(self.method, self.path, content=content, headers=headers)
 
     def read(self, reply: httpx2.Response) -> M:
         try:
-            return self.shape.model_validate_json(reply.raise_for_status().content)
+            return self.response_model.model_validate_json(reply.raise_for_status().content)
         except ValidationError:
-            raise _stranger(reply) from None
+            raise _unexpected_reply(reply) from None
 
 
-def start(prompt: str, key: str, fields: JobFields) -> Call[JobResult]:
+def start(prompt: str, key: str, fields: JobFields) -> ApiCall[JobResult]:
     body = {"prompt": prompt, **fields}
-    return Call("POST", "/v1/jobs", JobResult, body, {"Idempotency-Key": quote(key, safe=":/@")})
+    return ApiCall("POST", "/v1/jobs", JobResult, body, {"Idempotency-Key": quote(key, safe=":/@")})
 
 
-def get(job_id: str) -> Call[JobResult]:
-    return Call("GET", _path(job_id), JobResult)
+def get(job_id: str) -> ApiCall[JobResult]:
+    return ApiCall("GET", _job_path(job_id), JobResult)
 
 
-def cancel(job_id: str) -> Call[JobResult]:
-    return Call("POST", f"{_path(job_id)}/cancel", JobResult)
+def cancel(job_id: str) -> ApiCall[JobResult]:
+    return ApiCall("POST", f"{_job_path(job_id)}/cancel", JobResult)
 
 
-def retry(job_id: str, new_id: str | None, max_cost_usd: float | None) -> Call[JobResult]:
-    # Sent twice, it could retry the retry.
+def retry(job_id: str, new_id: str | None, max_cost_usd: float | None) -> ApiCall[JobResult]:
+    # Not repeatable: a second request could retry the retry.
     body = {"job_id": new_id, "budget": {"max_cost_usd": max_cost_usd}}
-    return Call("POST", f"{_path(job_id)}/retry", JobResult, body, repeatable=False)
+    return ApiCall("POST", f"{_job_path(job_id)}/retry", JobResult, body, repeatable=False)
 
 
-def decide(job_id: str, decision: Choice, fields: DecisionFields) -> Call[Receipt]:
-    # Sent twice, it could decide the next gate as well.
+def decide(job_id: str, decision: Choice, fields: DecisionFields) -> ApiCall[Receipt]:
+    # Not repeatable: a second request could decide the next gate too.
     body = {"decision": decision, **fields}
-    return Call("POST", f"{_path(job_id)}/decisions", Receipt, body, repeatable=False)
+    return ApiCall("POST", f"{_job_path(job_id)}/decisions", Receipt, body, repeatable=False)
 
 
-def pauses(job_id: str, timeout_s: float | None) -> Iterator[float]:
-    """How long to sleep between looks at a job. It ends only by raising."""
+def poll_intervals(job_id: str, timeout_s: float | None) -> Iterator[float]:
+    """Yield the time to sleep between polls of a job. Raise TimeoutError at the deadline."""
     deadline = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
     pause_s = 0.05
     while True:
-        left_s = deadline - time.monotonic()
-        yield max(0.0, min(pause_s, left_s))
-        if left_s <= 0:
-            raise TimeoutError(f"Job '{job_id}' goes on after {timeout_s:g} s.")
+        remaining_s = deadline - time.monotonic()
+        yield max(0.0, min(pause_s, remaining_s))
+        if remaining_s <= 0:
+            raise TimeoutError(f"Job '{job_id}' is still running after {timeout_s:g} s.")
         pause_s = min(1.0, pause_s * 1.3)
 
 
-class Patience:
+class RequestRetrier:
     def __init__(self, retry_s: float, *, repeatable: bool = True) -> None:
         self._retry_s = retry_s
         self._repeatable = repeatable
         self._deadline: float | None = None
 
     def pause_s(self, error: httpx2.HTTPError) -> float:
-        """How long to wait before trying again. It raises if there is no point."""
+        """Return how long to wait before a retry, or raise if it should not be retried."""
         if self._deadline is None:
             self._deadline = time.monotonic() + self._retry_s
         reply = error.response if isinstance(error, httpx2.HTTPStatusError) else None
         status = reply.status_code if reply else None
-        unheard = status == 429 or isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
-        asked = reply.headers.get("retry-after", "") if reply else ""
-        pause_s = int(asked) if asked.isdecimal() else _PAUSE_S
-        may_pass = unheard or (self._repeatable and status in (None, *_AWAY))
-        if may_pass and time.monotonic() + pause_s <= self._deadline:
+        not_sent = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
+        retry_after = reply.headers.get("retry-after", "") if reply else ""
+        pause_s = int(retry_after) if retry_after.isdecimal() else _PAUSE_S
+        can_retry = not_sent or status == 429 or (self._repeatable and status in _UNAVAILABLE)
+        if can_retry and time.monotonic() + pause_s <= self._deadline:
             return pause_s
         if reply is None:
             message = f"The API did not answer: {str(error) or type(error).__name__}"
             raise CerebrumError("service_unreachable", message) from error
-        raise _refused(reply) from None
+        raise _api_error(reply) from None
 
 
-class Stream:
-    """One job's stream, over as many connections as it takes."""
+class EventStream:
+    """A parser of one job's server-sent events, which keeps its position across reconnections."""
 
     def __init__(self, job_id: str, after: int) -> None:
         self.ended = False
-        self._path = f"{_path(job_id)}/stream"
+        self._path = f"{_job_path(job_id)}/stream"
         self._seq = after
         self._frame: dict[str, str] = {}
         self._job_had_ended = False
 
-    def request(self, http: _Http) -> httpx2.Request:
+    def request(self, http: _HttpClient) -> httpx2.Request:
         self._frame = {}
         return http.build_request("GET", self._path, headers={"Last-Event-ID": str(self._seq)})
 
@@ -162,24 +160,24 @@ class Stream:
             self._job_had_ended = False
             yield event
 
-    def closed(self, job: JobResult) -> float:
-        """The pause before reconnecting. A reader who began after `final` never gets it."""
+    def on_disconnect(self, job: JobResult) -> float:
+        """Return the pause before reconnecting. A stream that began after `final` ends here."""
         self.ended, self._job_had_ended = self._job_had_ended, job.status not in UNFINISHED
         return 0 if self._job_had_ended else _PAUSE_S
 
 
-def _path(job_id: str) -> str:
+def _job_path(job_id: str) -> str:
     return f"/v1/jobs/{quote(job_id, safe='')}"
 
 
-def _refused(reply: httpx2.Response) -> CerebrumError:
+def _api_error(reply: httpx2.Response) -> CerebrumError:
     try:
-        fault = Refusal.model_validate_json(reply.content).error
+        error = Refusal.model_validate_json(reply.content).error
     except ValidationError:
-        return _stranger(reply)
-    return CerebrumError(fault.code, fault.message)
+        return _unexpected_reply(reply)
+    return CerebrumError(error.code, error.message)
 
 
-def _stranger(reply: httpx2.Response) -> CerebrumError:
+def _unexpected_reply(reply: httpx2.Response) -> CerebrumError:
     message = f"The answer (status {reply.status_code}) is not from Cerebrum's API. Check the URL."
     return CerebrumError("unexpected_reply", message)

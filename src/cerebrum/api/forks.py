@@ -1,15 +1,13 @@
-"""Running a job again: from one of its levels, or from where it stopped."""
-
-from __future__ import annotations
+"""Routes that fork a job from one of its levels, or retry it from where it stopped."""
 
 from urllib.parse import quote
 
 from fastapi import Response
 
-from cerebrum.api.access import Back, OwnJob
-from cerebrum.api.admission import check_own_id, check_repo
+from cerebrum.api.access import BackendDep, OwnJob
+from cerebrum.api.admission import check_chosen_id, check_repo
 from cerebrum.api.backend import Backend
-from cerebrum.api.bodies import json_router
+from cerebrum.api.bodies import create_json_router
 from cerebrum.api.shapes import ForkRequest, RetryRequest
 from cerebrum.client import new_job_id
 from cerebrum.errors import InputError
@@ -19,48 +17,50 @@ from cerebrum.retries import RetryOptions, start_retry
 from cerebrum.store.queries import JobRow
 from cerebrum.store.starts import Starts
 
-router = json_router("jobs")
+router = create_json_router("jobs")
 
 
 @router.post("/jobs/{job_id}/fork", status_code=201)
-async def fork_job(backend: Back, job: OwnJob, body: ForkRequest, response: Response) -> JobResult:
-    """Start a job that takes this one's work before `level` as done."""
-    check_own_id(body.job_id)
-    given = await backend.queries.input(job.job_id)
-    if given is None:  # Refused here, or it could begin between this look and the start.
+async def fork_job(
+    backend: BackendDep, job: OwnJob, body: ForkRequest, response: Response
+) -> JobResult:
+    """Start a job that reuses this job's work before `level`."""
+    check_chosen_id(body.job_id)
+    job_input = await backend.queries.input(job.job_id)
+    if job_input is None:  # It could begin before the fork does, with its repository unchecked.
         raise InputError("fork_refused", "The job has not begun, so there is nothing to reuse.")
     # An operator may have started the job on a repository that a token could not name.
-    project = given.get("project") or {}
+    project = job_input.get("project") or {}
     if project.get("repo") is not None:
         check_repo(project["repo"], backend.controls().repo_hosts)
     job_id = body.job_id or new_job_id(job.scenario.id)
     fork = Fork(job_id=job.job_id, level=body.level)
-    forking = Forking(fork, backend.scenarios_dir, budget=body.budget)
-    scenario_id = await start_fork(backend.client, job_id, forking)
-    return await _started(backend, job, job_id, scenario_id, response)
+    options = Forking(fork, backend.scenarios_dir, budget=body.budget)
+    scenario_id = await start_fork(backend.client, job_id, options)
+    return await _record_start(backend, job, job_id, scenario_id, response)
 
 
 @router.post("/jobs/{job_id}/retry", status_code=201)
 async def retry_job(
-    backend: Back, job: OwnJob, response: Response, body: RetryRequest | None = None
+    backend: BackendDep, job: OwnJob, response: Response, body: RetryRequest | None = None
 ) -> JobResult:
-    """Start a job that goes on from where this one stopped, and buys only what is missing."""
+    """Start a job that resumes where this one stopped, and pays only for what is missing."""
     body = body or RetryRequest()
-    check_own_id(body.job_id)
+    check_chosen_id(body.job_id)
 
-    def admit(given: JobInput) -> None:
-        if given.tenant != job.tenant:
+    def admit(job_input: JobInput) -> None:
+        if job_input.tenant != job.tenant:
             raise InputError("wrong_tenant", "The job's input names another tenant.")
-        if given.project and given.project.repo is not None:
-            check_repo(given.project.repo, backend.controls().repo_hosts)
+        if job_input.project and job_input.project.repo is not None:
+            check_repo(job_input.project.repo, backend.controls().repo_hosts)
 
     job_id = body.job_id or new_job_id(job.scenario.id)
     options = RetryOptions(backend.scenarios_dir, budget=body.budget, admit=admit)
     scenario_id = await start_retry(backend.client, job_id, job.job_id, options)
-    return await _started(backend, job, job_id, scenario_id, response)
+    return await _record_start(backend, job, job_id, scenario_id, response)
 
 
-async def _started(
+async def _record_start(
     backend: Backend, job: JobRow, job_id: str, scenario_id: str, response: Response
 ) -> JobResult:
     run = await backend.client.first_run(job_id)

@@ -1,6 +1,4 @@
-"""For load balancers and supervisors. These need no token, so they say only yes or no."""
-
-from __future__ import annotations
+"""Health checks for load balancers and supervisors. They need no token, so they give no detail."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -8,7 +6,7 @@ from collections.abc import Awaitable
 from fastapi import APIRouter, Response
 from redis import RedisError
 
-from cerebrum.api.access import Back
+from cerebrum.api.access import BackendDep
 from cerebrum.api.backend import Backend
 from cerebrum.api.shapes import Health
 from cerebrum.errors import CerebrumError
@@ -28,10 +26,11 @@ async def health() -> Health:
 
 @router.get("/ready", openapi_extra={"security": [{}]}, responses={503: {"model": Health}})
 @router.get("/readyz", include_in_schema=False)
-async def ready(backend: Back, response: Response) -> Health:
+async def ready(backend: BackendDep, response: Response) -> Health:
     """Postgres and Temporal answer. Redis is reported too, but jobs run without it."""
-    probes = (backend.database.rows("SELECT 1"), backend.client.check_temporal(), _ping(backend))
-    postgres, temporal, redis = await asyncio.gather(*map(_answers, probes))
+    client = backend.client
+    probes = (backend.database.rows("SELECT 1"), client.check_temporal(), _ping_redis(backend))
+    postgres, temporal, redis = await asyncio.gather(*map(_is_reachable, probes))
     response.status_code = 200 if postgres and temporal else 503
     return Health(
         status="ok" if postgres and temporal else "unavailable",
@@ -39,12 +38,12 @@ async def ready(backend: Back, response: Response) -> Health:
     )
 
 
-async def _ping(backend: Backend) -> None:
+async def _ping_redis(backend: Backend) -> None:
     async with connect_redis(backend.environment()["REDIS_URL"]) as redis:
         await redis.ping()
 
 
-async def _answers(probe: Awaitable[object]) -> bool:
+async def _is_reachable(probe: Awaitable[object]) -> bool:
     try:
         await asyncio.wait_for(probe, _TIMEOUT_S)
     except (CerebrumError, RedisError, TimeoutError):

@@ -1,6 +1,4 @@
-"""Starting, listing, reading and cancelling jobs."""
-
-from __future__ import annotations
+"""Routes that start, list, read and cancel jobs."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -10,24 +8,24 @@ from fastapi import Header, Query, Response
 
 from cerebrum import limits
 from cerebrum.api import admission
-from cerebrum.api.access import Back, Caller, OwnJob
-from cerebrum.api.bodies import json_router
-from cerebrum.api.paging import MAX_SEQ, PAGE, After, Limit, cursor_at, page
+from cerebrum.api.access import BackendDep, Caller, OwnJob
+from cerebrum.api.bodies import create_json_router
+from cerebrum.api.paging import MAX_SEQ, PAGE_SIZE, After, Limit, encode_cursor, paginate
 from cerebrum.api.shapes import JobRequested, Page
 from cerebrum.errors import InputError
 from cerebrum.payloads.events import Event
 from cerebrum.payloads.job import UNFINISHED, JobResult, Status
 from cerebrum.store.blobs import Blobs
-from cerebrum.store.queries import JobRow, Position
+from cerebrum.store.queries import JobRow
 from cerebrum.submissions import Submission
 
-router = json_router("jobs")
+router = create_json_router("jobs")
 _CANCEL_WAIT_S = 4
 
 
 @router.post("/jobs", status_code=201)
 async def start_job(
-    backend: Back,
+    backend: BackendDep,
     caller: Caller,
     job: Submission,
     response: Response,
@@ -46,7 +44,7 @@ async def start_job(
 
 @router.get("/jobs")
 async def list_jobs(
-    backend: Back,
+    backend: BackendDep,
     caller: Caller,
     after: After,
     status: Status | None = None,
@@ -54,7 +52,7 @@ async def list_jobs(
     parent_id: str | None = None,
     since: datetime | None = None,
     until: datetime | None = None,
-    limit: Limit = PAGE,
+    limit: Limit = PAGE_SIZE,
 ) -> Page[JobRow]:
     """The tenant's jobs, newest first. A time with no zone is in UTC."""
     rows = await backend.queries.jobs(
@@ -62,22 +60,22 @@ async def list_jobs(
         status=status,
         scenario=scenario,
         parent_id=parent_id,
-        since=_in_utc(since),
-        until=_in_utc(until),
+        since=_to_utc(since),
+        until=_to_utc(until),
         after=after,
         limit=limit + 1,
     )
-    return page(rows, limit, lambda job: cursor_at(Position(job.started_at, job.job_id, "")))
+    return paginate(rows, limit, lambda job: encode_cursor(job.started_at, job.job_id))
 
 
 @router.get("/jobs/{job_id}")
-async def get_job(backend: Back, job: OwnJob) -> JobResult:
-    """The job as it stands, with its whole output."""
+async def get_job(backend: BackendDep, job: OwnJob) -> JobResult:
+    """The job's current state, with its whole output."""
     return await backend.client.result(job.job_id)
 
 
 @router.post("/jobs/{job_id}/cancel")
-async def cancel_job(backend: Back, job: OwnJob) -> JobResult:
+async def cancel_job(backend: BackendDep, job: OwnJob) -> JobResult:
     """Stop the job. Its status may still be `running` while its calls settle."""
     if job.status not in UNFINISHED:
         return await backend.client.result(job.job_id)
@@ -85,7 +83,7 @@ async def cancel_job(backend: Back, job: OwnJob) -> JobResult:
 
 
 @router.get("/jobs/{job_id}/input")
-async def get_input(backend: Back, job: OwnJob) -> JobRequested:
+async def get_input(backend: BackendDep, job: OwnJob) -> JobRequested:
     """What the job was asked to do."""
     stored = await backend.queries.input(job.job_id)
     if stored is None:
@@ -95,25 +93,25 @@ async def get_input(backend: Back, job: OwnJob) -> JobRequested:
 
 @router.get("/jobs/{job_id}/events")
 async def list_events(
-    backend: Back,
+    backend: BackendDep,
     job: OwnJob,
     cursor: Annotated[int, Query(ge=0, le=MAX_SEQ, description="The last `seq` seen.")] = 0,
     limit: Limit = 200,
 ) -> Page[Event]:
     """The job's audit trail, in order."""
     rows = await backend.queries.events(job.job_id, cursor, limit + 1)
-    return page(rows, limit, lambda event: str(event.seq))
+    return paginate(rows, limit, lambda event: str(event.seq))
 
 
 @router.get("/jobs/{job_id}/values/{ref}")
-async def get_value(backend: Back, job: OwnJob, ref: str) -> Any:
-    """The large value that an `output_ref` or `prompt_ref` in the job's events stands for."""
+async def get_value(backend: BackendDep, job: OwnJob, ref: str) -> Any:
+    """The large value behind an `output_ref` or `prompt_ref` in the job's events."""
     if not await backend.queries.refers_to(job.job_id, ref):
         raise InputError("not_found", "No event of this job has that reference.")
     return await backend.client.fetch(ref)
 
 
-def _in_utc(moment: datetime | None) -> datetime | None:
+def _to_utc(moment: datetime | None) -> datetime | None:
     try:
         return moment and moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
     except (OverflowError, ValueError):

@@ -1,9 +1,8 @@
-"""Cursors. Each names the last row of a page, so a page costs the same however deep it is."""
-
-from __future__ import annotations
+"""Keyset pagination. A cursor names a page's last row, so a deep page costs no more."""
 
 import base64
 from collections.abc import Callable
+from datetime import datetime
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Query
@@ -14,22 +13,23 @@ from cerebrum.errors import InputError
 from cerebrum.store.queries import Position
 
 T = TypeVar("T")
-PAGE, MAX_PAGE = 50, 1_000
+PAGE_SIZE, MAX_PAGE_SIZE = 50, 1_000
 MAX_SEQ = 2**31 - 1
 _POSITION = TypeAdapter(Position)
 
 
-def page(rows: list[T], limit: int, cursor: Callable[[T], str]) -> Page[T]:
-    """`rows` holds one more than `limit` if there is a next page."""
-    more = len(rows) > limit
-    return Page(items=rows[:limit], next_cursor=cursor(rows[limit - 1]) if more else None)
+def paginate(rows: list[T], limit: int, cursor: Callable[[T], str]) -> Page[T]:
+    """Return a page of `rows`, which has one row more than `limit` if there is a next page."""
+    has_more = len(rows) > limit
+    return Page(items=rows[:limit], next_cursor=cursor(rows[limit - 1]) if has_more else None)
 
 
-def cursor_at(position: Position) -> str:
-    return base64.urlsafe_b64encode(_POSITION.dump_json(position)).decode().rstrip("=")
+def encode_cursor(at: datetime, job_id: str, gate_id: str = "") -> str:
+    position = _POSITION.dump_json(Position(at, job_id, gate_id))
+    return base64.urlsafe_b64encode(position).decode().rstrip("=")
 
 
-async def _position(cursor: str | None = None) -> Position | None:
+async def _decode_cursor(cursor: str | None = None) -> Position | None:
     if not cursor:
         return None
     try:
@@ -41,5 +41,5 @@ async def _position(cursor: str | None = None) -> Position | None:
     raise InputError("invalid_input", "`cursor` must be the `next_cursor` of an earlier page.")
 
 
-Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
-After = Annotated[Position | None, Depends(_position)]
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE_SIZE)]
+After = Annotated[Position | None, Depends(_decode_cursor)]

@@ -1,23 +1,21 @@
-"""Asking which capability suits a request, and saying how right the answer was."""
+"""Routes that ask the Brain to choose a capability, and that score its choice."""
 
-from __future__ import annotations
-
-from cerebrum.api.access import Back, Caller
-from cerebrum.api.bodies import json_router
+from cerebrum.api.access import BackendDep, Caller
+from cerebrum.api.bodies import create_json_router
 from cerebrum.api.shapes import RewardRequest, RouteRequest
 from cerebrum.payloads.routing import Decision, Reward
 
-router = json_router("routing")
+router = create_json_router("routing")
 
 
 @router.post("/route")
-async def route(backend: Back, caller: Caller, body: RouteRequest) -> Decision:
+async def route(backend: BackendDep, caller: Caller, body: RouteRequest) -> Decision:
     """Choose a capability by patterns and by meaning. Nothing is started."""
     return (await backend.brain.route([body.text], caller.tenant))[0]
 
 
 @router.post("/route/reward")
-async def reward(backend: Back, caller: Caller, body: RewardRequest) -> Reward:
+async def reward(backend: BackendDep, caller: Caller, body: RewardRequest) -> Reward:
     """Score one of the tenant's routing decisions, or name the capability that was right."""
     return await backend.brain.reward(
         body.decision_id, tenant=caller.tenant, score=body.score, capability=body.capability

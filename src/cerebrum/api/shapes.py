@@ -1,6 +1,4 @@
-"""The bodies of requests and replies. The Python client reads them too, so no server is here."""
-
-from __future__ import annotations
+"""Request and response bodies. The client imports them too, so this imports no server code."""
 
 from typing import Any, Generic, Literal, TypeVar
 
@@ -11,6 +9,8 @@ from cerebrum.payloads.job import BudgetLimits, Choice, Fault
 from cerebrum.spec.scenario import Budget, Compute, JsonSchema, Strict
 
 T = TypeVar("T")
+
+# The class names are public: they are the schema names in the OpenAPI document.
 
 
 class Refusal(BaseModel):
@@ -36,13 +36,13 @@ class ForkRequest(Strict):
     level: str = Field(max_length=limits.MAX_NAME_CHARS)
     """The first level to run again."""
     job_id: str | None = None
-    """The new job's. Default: a new one."""
+    """The new job's id. Default: a generated one."""
     budget: BudgetLimits | None = None
 
 
 class RetryRequest(Strict):
     job_id: str | None = None
-    """The new job's. Default: a new one."""
+    """The new job's id. Default: a generated one."""
     budget: BudgetLimits | None = None
     """Replaces the limits that the job was started with."""
 
@@ -55,11 +55,11 @@ class RewardRequest(Strict):
     decision_id: str
     score: float | None = Field(None, ge=-1, le=1)
     capability: str | None = None
-    """The one that was right."""
+    """The capability that should have been chosen."""
 
 
 class StreamedToken(BaseModel):
-    """Text as a model writes it. It is not stored, and its reply may yet be discarded."""
+    """Text as a model writes it. It is not stored, and the reply may be discarded later."""
 
     level_id: str
     call: str

@@ -1,7 +1,5 @@
 """The route that Slack calls when someone presses a gate's button."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from contextlib import suppress
@@ -10,18 +8,16 @@ from urllib.parse import parse_qs
 from uuid import UUID
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AliasPath, BaseModel, Field, ValidationError
 from slack_sdk.signature import SignatureVerifier
 from starlette.background import BackgroundTask
 
 from cerebrum import limits
-from cerebrum.api import slack_blocks, slack_setup
-from cerebrum.api.access import Back
+from cerebrum.api.access import BackendDep
 from cerebrum.api.backend import Backend
-from cerebrum.api.part import Part
-from cerebrum.api.slack_blocks import BOX, OPTION
-from cerebrum.api.slack_posting import keep_posted
-from cerebrum.api.slack_store import Message, Messages
+from cerebrum.api.slack_blocks import INPUT_ID, MAX_TEXT, OPTION_PREFIX, describe_outcome, fit_text
+from cerebrum.api.slack_setup import SIGNING_SECRET, load_setup, require_secret, web_client
+from cerebrum.api.slack_store import GateMessage, GateMessages
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.payloads.job import Decision
 from cerebrum.text import storable
@@ -30,112 +26,94 @@ PATH = "/slack/actions"
 
 router = APIRouter(include_in_schema=False)
 _log = logging.getLogger(__name__)
-_NOT_YOURS = "Nothing changed: you are not listed for this gate's tenant. Ask an operator."
-_UNSURE = "Cerebrum could not confirm this. If the message does not change soon, try again."
+_NOT_LISTED = "Nothing changed: you are not listed for this gate's tenant. Ask an operator."
+_UNCONFIRMED = "Cerebrum could not confirm this. If the message does not change soon, try again."
 
 
-class _Named(BaseModel):
-    id: str
+class _SlackClick(BaseModel):
+    """The parts of Slack's `block_actions` payload that a decision needs."""
 
-
-class _Action(BaseModel):
-    action_id: str
-    value: UUID
-
-
-class _Field(BaseModel):
-    value: str | None = None
-
-
-class _State(BaseModel):
-    values: dict[str, dict[str, _Field]] = {}
-
-
-class _Click(BaseModel):
     type: Literal["block_actions"]
-    user: _Named
-    channel: _Named | None = None
-    actions: list[_Action] = Field(min_length=1)
-    state: _State = _State()
-
-    @property
-    def typed(self) -> str | None:
-        text = self.state.values.get(BOX, {}).get(BOX, _Field()).value
-        return storable(text) if text and text.strip() else None
+    user_id: str = Field(validation_alias=AliasPath("user", "id"))
+    channel_id: str | None = Field(None, validation_alias=AliasPath("channel", "id"))
+    action: str = Field(validation_alias=AliasPath("actions", 0, "action_id"))
+    ticket: UUID = Field(validation_alias=AliasPath("actions", 0, "value"))
+    text: str | None = Field(
+        None, validation_alias=AliasPath("state", "values", INPUT_ID, INPUT_ID, "value")
+    )
 
 
 @router.post(PATH)
-async def slack_actions(backend: Back, request: Request) -> Response:
-    """Slack waits three seconds, so the decision is made after the reply."""
+async def slack_actions(backend: BackendDep, request: Request) -> Response:
+    """Respond at once and decide in the background, because Slack waits only three seconds."""
     body = await request.body()
     if not _is_signed(backend, request, body):
         raise InputError("unauthenticated", "The Slack signature is missing, wrong or too old.")
     try:
-        click = _Click.model_validate_json(parse_qs(body.decode()).get("payload", [""])[0])
+        click = _SlackClick.model_validate_json(parse_qs(body.decode()).get("payload", [""])[0])
     except ValidationError:
         return Response()  # One of Slack's own checks, or not a gate's button.
-    return Response(background=BackgroundTask(_act, backend, click))
+    return Response(background=BackgroundTask(_handle_click, backend, click))
 
 
 def _is_signed(backend: Backend, request: Request, body: bytes) -> bool:
-    with suppress(InputError, ValueError, TypeError, OverflowError):  # No secret, or junk.
-        secret = slack_setup.secret(backend.environment(), slack_setup.SIGNING_SECRET)
+    with suppress(InputError, ValueError, TypeError, OverflowError):  # No secret, or bad headers.
+        secret = require_secret(backend.environment(), SIGNING_SECRET)
         return SignatureVerifier(secret).is_valid_request(body, dict(request.headers))
     return False
 
 
-async def _act(backend: Backend, click: _Click) -> None:
+async def _handle_click(backend: Backend, click: _SlackClick) -> None:
     message = None
     try:
-        message = await Messages(backend.database).get(click.actions[0].value)
-        refusal = await _decide(backend, click, message) if message else _NOT_YOURS
+        message = await GateMessages(backend.database).get(click.ticket)
+        reason = await _decide(backend, click, message) if message else _NOT_LISTED
     except CerebrumError as error:
-        # Its words are for the operator: they may name addresses and files.
-        _log.warning("A click in Slack failed: %s", error, extra=_about(message))
-        refusal = _UNSURE
-    channel = click.channel.id if click.channel else message and message.channel
-    if not (refusal and channel):
+        # The real message may name addresses and files, so it goes only to the log.
+        _log.warning("A click in Slack failed: %s", error, extra=_log_fields(message))
+        reason = _UNCONFIRMED
+    channel = click.channel_id or (message and message.channel)
+    if not (reason and channel):
         return
     try:
         await asyncio.to_thread(
-            slack_setup.web_client(backend.environment()).chat_postEphemeral,
+            web_client(backend.environment()).chat_postEphemeral,
             channel=channel,
-            user=click.user.id,
-            text=slack_blocks.fit(refusal, slack_blocks.MAX_TEXT),
+            user=click.user_id,
+            text=fit_text(reason, MAX_TEXT),
         )
     except Exception as error:
-        _log.warning("Slack did not take a refusal: %.300r", error, extra=_about(message))
+        _log.warning("Slack rejected an error message: %.300r", error, extra=_log_fields(message))
 
 
-async def _decide(backend: Backend, click: _Click, message: Message) -> str | None:
-    """Gives the reason if nothing was decided. The workflow checks the role, and who is first."""
-    member = slack_setup.load_setup(backend.environment()).member(message.tenant, click.user.id)
+async def _decide(backend: Backend, click: _SlackClick, message: GateMessage) -> str | None:
+    """Decide the gate, or return why not. The workflow checks the role and who was first."""
+    member = load_setup(backend.environment()).member(message.tenant, click.user_id)
     if member is None:
-        return _NOT_YOURS
+        return _NOT_LISTED
     if message.status != "open":
-        return f"Nothing changed. {slack_blocks.outcome(message)}"
-    action, typed = click.actions[0].action_id, click.typed
-    if len(typed or "") > limits.MAX_DECISION_CHARS:
+        return f"Nothing changed. {describe_outcome(message)}"
+    text = storable(click.text) if click.text and click.text.strip() else None
+    if len(text or "") > limits.MAX_DECISION_CHARS:
         return f"Nothing changed: the box takes up to {limits.MAX_DECISION_CHARS:,} characters."
-    if action == "answer" and not typed:
+    if click.action == "answer" and not text:
         return "Nothing changed: type your answer in the box first."
-    options = enumerate(message.gate.options or ())
-    meanings = {
-        "approve": {"decision": "approve", "comment": typed},
-        "reject": {"decision": "reject", "comment": typed},
-        "answer": {"decision": "answer", "text": typed},
-        **{f"{OPTION}{n}": {"decision": "answer", "text": o, "comment": typed} for n, o in options},
+    fields_by_action = {
+        "approve": {"decision": "approve", "comment": text},
+        "reject": {"decision": "reject", "comment": text},
+        "answer": {"decision": "answer", "text": text},
     }
-    if action not in meanings:
+    for index, option in enumerate(message.gate.options or ()):
+        answer = {"decision": "answer", "text": option, "comment": text}
+        fields_by_action[f"{OPTION_PREFIX}{index}"] = answer
+    if click.action not in fields_by_action:
         return "Nothing changed: this gate has no such button."
-    who = {"by": member.name or f"slack:{click.user.id}", "roles": member.roles}
-    decision = Decision.model_validate({**meanings[action], **who, "gate_id": message.gate.gate_id})
+    by = member.name or f"slack:{click.user_id}"
+    common = {"by": by, "roles": member.roles, "gate_id": message.gate.gate_id}
+    decision = Decision.model_validate({**fields_by_action[click.action], **common})
     refusal = (await backend.client.decide(message.job_id, decision)).refusal
     return f"Nothing changed. {refusal.message}" if refusal else None
 
 
-def _about(message: Message | None) -> dict[str, str]:
+def _log_fields(message: GateMessage | None) -> dict[str, str]:
     return {"job_id": message.job_id} if message else {}
-
-
-PART = Part((router,), open_paths=(PATH,), loop=keep_posted)

@@ -1,6 +1,4 @@
-"""Which gates have a message in Slack, and which messages are behind their gate."""
-
-from __future__ import annotations
+"""The slack_messages table: which gates have a message, and which messages need an update."""
 
 from collections.abc import Iterable
 from typing import Final
@@ -17,7 +15,7 @@ _WITH_GATES: Final = """slack_messages m JOIN jobs j USING (job_id)
                         LEFT JOIN approvals a USING (job_id, gate_id, opened_at)"""
 
 
-class Message(BaseModel):
+class GateMessage(BaseModel):
     ticket: UUID
     channel: str | None
     ts: str | None
@@ -27,13 +25,13 @@ class Message(BaseModel):
     scenario_id: str
     gate: Gate
     status: str
-    """The gate's. One that a reset has replaced counts as withdrawn."""
+    """The gate's status. A gate that a reset has replaced counts as withdrawn."""
     decided_by: str | None
     comment: str | None
     answer: str | None
 
 
-class Messages:
+class GateMessages:
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -49,8 +47,8 @@ class Messages:
             [list(tenants)],
         )
 
-    async def claim(self, tenants: Iterable[str]) -> Message | None:
-        """Lease one that is yet to be posted for these tenants, or whose gate has closed."""
+    async def claim(self, tenants: Iterable[str]) -> GateMessage | None:
+        """Lease a message that is not yet posted for these tenants, or whose gate has closed."""
         row = await self._database.row(
             f"""UPDATE slack_messages SET due_at = now() + make_interval(secs => %s)
                 WHERE ticket = (
@@ -63,7 +61,7 @@ class Messages:
         )
         return await self.get(row["ticket"]) if row else None
 
-    async def get(self, ticket: UUID) -> Message | None:
+    async def get(self, ticket: UUID) -> GateMessage | None:
         row = await self._database.row(
             f"""SELECT ticket, channel, ts, failures, job_id, tenant, scenario_id, gate_id,
                        coalesce(kind, 'level') AS kind, coalesce(prompt, '') AS prompt, prompt_ref,
@@ -72,21 +70,21 @@ class Messages:
                 FROM {_WITH_GATES} WHERE ticket = %s""",
             [ticket],
         )
-        return Message(**row, gate=Gate(**row)) if row else None
+        return GateMessage(**row, gate=Gate(**row)) if row else None
 
-    async def posted(self, ticket: UUID, channel: str, ts: str) -> None:
+    async def mark_posted(self, ticket: UUID, channel: str, ts: str) -> None:
         await self._database.rows(
             """UPDATE slack_messages SET channel = %s, ts = %s, due_at = now(), failures = 0
                WHERE ticket = %s""",
             [channel, ts, ticket],
         )
 
-    async def finish(self, ticket: UUID) -> None:
+    async def mark_done(self, ticket: UUID) -> None:
         await self._database.rows(
             "UPDATE slack_messages SET done = true WHERE ticket = %s", [ticket]
         )
 
-    async def put_off(self, ticket: UUID, wait_s: float) -> None:
+    async def postpone(self, ticket: UUID, wait_s: float) -> None:
         await self._database.rows(
             """UPDATE slack_messages
                SET due_at = now() + make_interval(secs => %s), failures = failures + 1

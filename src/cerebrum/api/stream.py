@@ -1,6 +1,4 @@
-"""A job's events as they happen. They come from Postgres, so a stream can resume at any `seq`."""
-
-from __future__ import annotations
+"""The route that streams a job's events. They come from Postgres, so it resumes at any `seq`."""
 
 import logging
 import time
@@ -11,23 +9,23 @@ from typing import Annotated
 from fastapi import Depends, Header, Query
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
-from cerebrum.api.access import Back, Caller, OwnJob
+from cerebrum.api.access import BackendDep, Caller, OwnJob
 from cerebrum.api.backend import Backend
-from cerebrum.api.bodies import json_router
+from cerebrum.api.bodies import create_json_router
 from cerebrum.api.paging import MAX_SEQ
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.payloads.job import UNFINISHED
 from cerebrum.store.live import Live
 from cerebrum.store.tokens import Token
 
-router = json_router("jobs")
+router = create_json_router("jobs")
 _log = logging.getLogger(__name__)
 MAX_STREAMS = 200
-_LOOK_S = 1.0
+_POLL_S = 1.0
 _BATCH = 200
-_STALLED_S = 60
+_SEND_TIMEOUT_S = 60
 _DATA = {"oneOf": [{"$ref": f"#/components/schemas/{n}"} for n in ("Event", "StreamedToken")]}
-_FRAME = {
+_FRAME_SCHEMA = {
     "type": "object",
     "properties": {
         "id": {"type": "string"},
@@ -37,8 +35,8 @@ _FRAME = {
 }
 
 
-async def _counted(backend: Back, caller: Caller) -> AsyncIterator[None]:
-    """Each stream holds connections, so one token must not be able to take them all."""
+async def _limit_streams(backend: BackendDep, caller: Caller) -> AsyncIterator[None]:
+    """Limit each token's open streams, so that one token cannot use up the connections."""
     if backend.streams[caller.token_id] >= MAX_STREAMS:
         message = f"A token may have {MAX_STREAMS} streams open. Close one, or poll the job."
         raise InputError("too_many_streams", message)
@@ -51,12 +49,12 @@ async def _counted(backend: Back, caller: Caller) -> AsyncIterator[None]:
 
 @router.get(
     "/jobs/{job_id}/stream",
-    dependencies=[Depends(_counted)],
+    dependencies=[Depends(_limit_streams)],
     response_class=EventSourceResponse,
-    responses={200: {"content": {"text/event-stream": {"schema": _FRAME}}}},
+    responses={200: {"content": {"text/event-stream": {"schema": _FRAME_SCHEMA}}}},
 )
 async def stream_job(
-    backend: Back,
+    backend: BackendDep,
     caller: Caller,
     job: OwnJob,
     last_event_id: Annotated[int | None, Header(ge=0, le=MAX_SEQ)] = None,
@@ -66,10 +64,9 @@ async def stream_job(
 
     Those named `token` carry a model's text as it is written. They have no id, and never repeat.
     """
-    frames = _frames(
-        backend, caller, job.job_id, cursor if last_event_id is None else last_event_id
-    )
-    return EventSourceResponse(frames, sep="\n", send_timeout=_STALLED_S)
+    seq = cursor if last_event_id is None else last_event_id
+    frames = _frames(backend, caller, job.job_id, seq)
+    return EventSourceResponse(frames, sep="\n", send_timeout=_SEND_TIMEOUT_S)
 
 
 async def _frames(
@@ -79,28 +76,28 @@ async def _frames(
         async with Live(backend.environment()["REDIS_URL"], job_id) as live:
             while await backend.tokens.in_force(caller.token_id):
                 live.look_again = False
-                # Read before the events, so that none can be stored unseen between the two.
+                # Read the status first, so that no event stored between the two reads is missed.
                 ended = await backend.queries.status(job_id) not in UNFINISHED
-                found = await backend.queries.events(job_id, seq, _BATCH)
-                for event in found:
+                events = await backend.queries.events(job_id, seq, _BATCH)
+                for event in events:
                     seq = event.seq
-                    if event.type == "level_finished":  # Its text comes first, or would be lost.
-                        for frame in await _tokens(live, 0):
+                    if event.type == "level_finished":  # Send its text first, or it is lost.
+                        for frame in await _token_frames(live, 0):
                             yield frame
-                    # In ASCII, as some readers end a line at U+2028.
+                    # ASCII only, because some clients treat U+2028 as a line end.
                     data = event.model_dump_json(ensure_ascii=True)
                     yield ServerSentEvent(data, event=event.type, id=str(seq))
-                if len(found) == _BATCH:
+                if len(events) == _BATCH:
                     continue
                 if ended:
                     return
-                until = time.monotonic() + _LOOK_S
-                while not live.look_again and (left := until - time.monotonic()) > 0:
-                    for frame in await _tokens(live, left):
+                deadline = time.monotonic() + _POLL_S
+                while not live.look_again and (remaining_s := deadline - time.monotonic()) > 0:
+                    for frame in await _token_frames(live, remaining_s):
                         yield frame
     except CerebrumError as error:
         _log.warning("A stream ended early, for its reader to resume: %s", error)
 
 
-async def _tokens(live: Live, wait_s: float) -> list[ServerSentEvent]:
+async def _token_frames(live: Live, wait_s: float) -> list[ServerSentEvent]:
     return [ServerSentEvent(text, event="token") for text in await live.tokens(wait_s)]

@@ -1,24 +1,22 @@
-"""Commands for writing scenarios. None needs a service."""
-
-from __future__ import annotations
+"""Commands for writing scenarios. None of them needs a running service."""
 
 import json
 import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 
 import click
 
 from cerebrum import settings
-from cerebrum.cli import gate_workflow, output
+from cerebrum.cli import output
+from cerebrum.cli.gate_workflow import STARTER_DIR, installed_from, render
 from cerebrum.errors import InputError
 from cerebrum.spec import files, library, loader
 from cerebrum.spec.mermaid import flowchart
 from cerebrum.spec.problems import InvalidFile, Problem, errors_in
 from cerebrum.spec.scenario import Scenario
-
-_STARTER = Path(__file__).with_name("starter")
 
 
 @click.command()
@@ -30,24 +28,19 @@ def validate(ctx: click.Context, targets: tuple[str, ...], as_json: bool) -> Non
 
     With no argument, checks CEREBRUM_SCENARIOS_DIR, or else ./scenarios, or else this folder.
     """
-    usual = _scenarios_dir() or ("scenarios" if library.yaml_files(Path("scenarios")) else ".")
-    results = {
-        name: problems
-        for target in targets or (str(usual),)
-        for name, problems in _validate(target)
-    }
-    problems = list(dict.fromkeys(problem for found in results.values() for problem in found))
+    default = _scenarios_dir() or ("scenarios" if library.yaml_files(Path("scenarios")) else ".")
+    results = dict(chain.from_iterable(map(_validate_target, targets or [str(default)])))
+    problems = list(dict.fromkeys(chain.from_iterable(results.values())))
     errors = errors_in(problems)
     if as_json:
-        checked = [{"file": name, "valid": not errors_in(found)} for name, found in results.items()]
-        output.emit(
-            {"valid": not errors, "files": checked, "problems": list(map(asdict, problems))}
-        )
+        summary = [{"file": name, "valid": not errors_in(results[name])} for name in results]
+        details = [asdict(problem) for problem in problems]
+        output.emit({"valid": not errors, "files": summary, "problems": details})
     else:
         for problem in problems:
             output.say(str(problem))
-        for name, found in results.items():
-            count = len(errors_in(found))
+        for name, file_problems in results.items():
+            count = len(errors_in(file_problems))
             output.say(f"{name}: {count} error{'s' * (count > 1)}" if count else f"{name}: ok")
     ctx.exit(2 if errors else 0)
 
@@ -57,19 +50,16 @@ def validate(ctx: click.Context, targets: tuple[str, ...], as_json: bool) -> Non
 @output.json_option
 def graph(target: str, as_json: bool) -> None:
     """Print a scenario's flow as a Mermaid chart."""
-    bundle = _check(target).require()
+    bundle = _check_scenario(target).require()
     chart = flowchart(bundle.scenarios[bundle.root].scenario)
-    if as_json:
-        output.emit({"id": bundle.root, "mermaid": chart})
-    else:
-        output.say(chart)
+    output.result(as_json, {"id": bundle.root, "mermaid": chart}, chart)
 
 
 @click.command()
 @output.json_option
 def scenarios(as_json: bool) -> None:
     """List the bundled scenarios and those in CEREBRUM_SCENARIOS_DIR."""
-    rows = [_describe(name) for name in loader.known_ids(_scenarios_dir())]
+    rows = [_summarise(name) for name in loader.known_ids(_scenarios_dir())]
     if as_json:
         output.emit(rows)
     else:
@@ -93,13 +83,13 @@ def init(folder: Path, as_json: bool) -> None:
 
     The repository that holds DIR gets a GitHub workflow that runs the replay gate.
     """
-    sources = sorted(path for path in _STARTER.rglob("*") if path.suffix in (".yaml", ".md"))
+    sources = sorted(path for path in STARTER_DIR.rglob("*") if path.suffix in (".yaml", ".md"))
     report: dict[str, list[str]] = {"created": [], "kept": []}
-    contents = {folder / source.relative_to(_STARTER): source.read_bytes() for source in sources}
-    origin = gate_workflow.installed_from()
-    workflow, contents[workflow] = gate_workflow.render(folder, origin)
+    contents = {folder / source.relative_to(STARTER_DIR): source.read_bytes() for source in sources}
+    origin = installed_from()
+    workflow, contents[workflow] = render(folder, origin)
     for target, content in contents.items():
-        report["created" if _create(target, content) else "kept"].append(str(target))
+        report["created" if _create_if_absent(target, content) else "kept"].append(str(target))
     file = shlex.quote(str(folder / "hello.yaml"))
     commands = [f"cerebrum validate {file}", f'cerebrum run {file} "Why is the sky blue?"']
     if as_json:
@@ -111,7 +101,7 @@ def init(folder: Path, as_json: bool) -> None:
     output.say("\n  ".join(["\nNext:", *commands]))
     if origin is None and str(workflow) in report["created"]:
         output.note(
-            "\nThe workflow must be told where to get Cerebrum. On GitHub, set the repository"
+            "\nThe workflow needs a source for Cerebrum. On GitHub, set the repository"
             " variable CEREBRUM_PACKAGE to its git URL, as git+https://HOST/PATH@COMMIT."
         )
 
@@ -120,21 +110,21 @@ def _scenarios_dir() -> Path | None:
     return settings.scenarios_dir(settings.environment())
 
 
-def _check(target: str) -> loader.Checked:
+def _check_scenario(target: str) -> loader.Checked:
     path = Path(target)
     if path.suffix.lower() in library.SUFFIXES or "/" in target or files.is_file(path):
         return loader.check_file(path, _scenarios_dir())
     return loader.check_id(target, _scenarios_dir())
 
 
-def _validate(target: str) -> Iterator[tuple[str, list[Problem]]]:
+def _validate_target(target: str) -> Iterator[tuple[str, list[Problem]]]:
     paths = library.yaml_files(Path(target))
     if not paths and (target == "." or "/" in target) and Path(target).is_dir():
         yield target, [Problem(target, 1, "this folder holds no .yaml or .yml file")]
         return
     for name in map(str, paths) if paths else [target]:
         try:
-            checked = _check(name)
+            checked = _check_scenario(name)
             yield str(checked.file), checked.problems
         except InvalidFile as error:
             yield name, error.problems
@@ -144,7 +134,7 @@ def _validate(target: str) -> Iterator[tuple[str, list[Problem]]]:
         yield target, clashes
 
 
-def _describe(name: str) -> dict[str, object]:
+def _summarise(name: str) -> dict[str, object]:
     try:
         checked = loader.check_id(name, _scenarios_dir())
         loaded = checked.require().scenarios[name]
@@ -159,7 +149,7 @@ def _describe(name: str) -> dict[str, object]:
     }
 
 
-def _create(path: Path, content: bytes) -> bool:
+def _create_if_absent(path: Path, content: bytes) -> bool:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.exists() or path.is_symlink():

@@ -1,4 +1,4 @@
-"""How a command reaches its jobs: start the stack if need be, and connect."""
+"""How a command connects: it starts the stack if needed, then runs with a job client."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class _Text(click.ParamType[str]):
-    """Text as typed, even if the shell passed bytes that are not UTF-8."""
+class _StorableText(click.ParamType[str]):
+    """A text argument that is safe to store, even if the shell passed invalid UTF-8."""
 
     name = "text"
 
@@ -30,11 +30,11 @@ class _Text(click.ParamType[str]):
         return storable(value)
 
 
-TEXT = _Text()
+TEXT = _StorableText()
 
 
-def config_is_sound() -> bool:
-    """False, with a warning, if a running stack has refused an edit to its configuration."""
+def config_is_valid() -> bool:
+    """Return False, with a warning, if the running stack's configuration has an invalid edit."""
     from cerebrum.models.config import load_config
     from cerebrum.stack import control
 
@@ -46,7 +46,7 @@ def config_is_sound() -> bool:
         try:
             load_config(folder)
         except InputError as error:
-            output.note(f"warning: the last good configuration stays in use.\n{error}", "yellow")
+            output.warn(f"the last good configuration stays in use.\n{error}")
             return False
     return True
 
@@ -54,14 +54,16 @@ def config_is_sound() -> bool:
 def with_client(work: Callable[[Client, Stack], Awaitable[T]], *, starts_jobs: bool = False) -> T:
     from cerebrum.stack import control
 
-    return on_stack(control.ensure_up(os.environ, starts_jobs=starts_jobs, say=output.note), work)
+    return run_on_stack(
+        control.ensure_up(os.environ, starts_jobs=starts_jobs, say=output.note), work
+    )
 
 
-def on_stack(stack: Stack, work: Callable[[Client, Stack], Awaitable[T]]) -> T:
+def run_on_stack(stack: Stack, work: Callable[[Client, Stack], Awaitable[T]]) -> T:
     from cerebrum.client import connect
 
-    async def connected() -> T:
+    async def run() -> T:
         async with connect(stack.env) as client:
             return await work(client, stack)
 
-    return asyncio.run(connected())
+    return asyncio.run(run())

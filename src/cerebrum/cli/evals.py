@@ -1,4 +1,4 @@
-"""Commands of the replay gate."""
+"""Commands of the replay gate: `record` and `eval`."""
 
 from __future__ import annotations
 
@@ -21,14 +21,14 @@ if TYPE_CHECKING:
     from cerebrum.evals.comparing import Result
     from cerebrum.stack.control import Stack
 
-_LIVE_USD = 1.0
+_DEFAULT_LIVE_USD = 1.0
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
 @click.argument("job_id", metavar="JOB", type=TEXT)
 @click.option("--name", required=True, type=TEXT, help="The fixture's name.")
-@click.option("--scripted", is_flag=True, help="Say that the replies came from a stand-in.")
+@click.option("--scripted", is_flag=True, help="Mark the replies as coming from a mock provider.")
 @click.option("--force", is_flag=True, help="Replace a fixture of that name.")
 @click.option("--skip-scan", is_flag=True, help="Do not scan the project's files for secrets.")
 @output.json_option
@@ -47,33 +47,29 @@ def record(
         keys.remember_configured(stack.env, os.environ)
         recorder = Recorder(client.database)
         job = await recorder.recordable(job_id)
-        checked = cases.scenario_of(
-            job.scenario_id, job.plugin_folders, settings.scenarios_dir(stack.env)
-        )
+        folder = settings.scenarios_dir(stack.env)
+        checked = cases.scenario_of(job.scenario_id, job.plugin_folders, folder)
         base, path = checked.require(), cases.golden(checked.file, job.scenario_id) / file_name
         if os.path.lexists(path) and not force:
-            raise InputError(
-                "fixture_exists", f"{path} exists. Choose another name, or pass --force."
-            )
+            message = f"{path} exists. Choose another name, or pass --force."
+            raise InputError("fixture_exists", message)
         overrides = await Overrides(client.database).sources(job.tenant, base.scenarios)
         bundle = overridden(base, job.tenant, overrides)
-        now = bundle.scenarios[bundle.root]
-        if job.result and job.result.scenario.effective_checksum != (
-            now.effective_checksum or now.checksum
-        ):
-            output.note("warning: the scenario has changed since this job ran.", "yellow")
-        made = await recorder.fixture(job, bundle)
-        made.source, made.cassette.overrides = SCRIPTED if scripted else made.source, overrides
-        await recorder.add_starting_files(made.cassette, job, scan=not skip_scan)
-        keys.remember_pasted(made.input)
-        fixture.save(made, path)
+        current = bundle.scenarios[bundle.root]
+        checksum = current.effective_checksum or current.checksum
+        if job.result and job.result.scenario.effective_checksum != checksum:
+            output.warn("the scenario has changed since this job ran.")
+        recorded = await recorder.fixture(job, bundle)
+        recorded.source = SCRIPTED if scripted else recorded.source
+        recorded.cassette.overrides = overrides
+        await recorder.add_starting_files(recorded.cassette, job, scan=not skip_scan)
+        keys.remember_pasted(recorded.input)
+        fixture.save(recorded, path)
         return path, checked.file
 
     path, scenario = with_client(work)
-    if as_json:
-        output.emit({"job_id": job_id, "name": path.stem, "file": str(path)})
-    else:
-        output.say(str(path))
+    output.result(as_json, {"job_id": job_id, "name": path.stem, "file": str(path)}, str(path))
+    if not as_json:
         output.note(f"Replay it with: cerebrum eval {shlex.quote(str(scenario))}")
 
 
@@ -85,7 +81,7 @@ def record(
     "--budget",
     type=click.FloatRange(0, 1e6),
     metavar="USD",
-    help=f"The most that --live may spend in all. Default: {_LIVE_USD:g}.",
+    help=f"The most that --live may spend in all. Default: {_DEFAULT_LIVE_USD:g}.",
 )
 @click.option("--update", is_flag=True, help="Accept the changes, and rewrite the fixtures.")
 @click.option("--tenant", type=TEXT, help="Replay with this tenant's overrides.")
@@ -113,13 +109,13 @@ def eval(
     from cerebrum.evals import cases, reports
     from cerebrum.stack.control import effective_env
 
-    if max_cost is not None and not (live and max_cost >= 0):  # NaN is in every range.
+    if max_cost is not None and not (live and max_cost >= 0):  # FloatRange accepts NaN.
         raise InputError("invalid_input", "--max-cost is a sum in dollars, and goes with --live.")
     if update and tenant is not None:
         message = "--update would store one tenant's results for all. Leave out --tenant."
         raise InputError("invalid_input", message)
     found = cases.find(targets, settings.scenarios_dir(effective_env(os.environ, starts_jobs=live)))
-    budget = _LIVE_USD if max_cost is None else max_cost
+    budget = _DEFAULT_LIVE_USD if max_cost is None else max_cost
 
     async def work(client: Client, stack: Stack) -> list[Result]:
         from cerebrum.evals import keys
@@ -127,29 +123,30 @@ def eval(
         from cerebrum.runtime.evaluation import Live, Options, evaluate
 
         keys.remember_configured(stack.env, os.environ)
-        real = Live(load_config(settings.config_dir(stack.env)), budget) if live else None
-        options = Options(real, update, tenant, "allow" if allow_unsandboxed else "deny")
-        within = f" against real models, for at most ${budget:g} in all (--max-cost)" * live
+        live_models = Live(load_config(settings.config_dir(stack.env)), budget) if live else None
+        options = Options(live_models, update, tenant, "allow" if allow_unsandboxed else "deny")
+        live_note = f" against real models, for at most ${budget:g} in all (--max-cost)" * live
         count = len(found.cases)
-        output.note(f"Running {count} fixture{'s' * (count > 1)}{within}.")
+        output.note(f"Running {count} fixture{'s' * (count > 1)}{live_note}.")
         return await evaluate(found.cases, client.database, {**os.environ, **stack.env}, options)
 
-    results = [*(with_client(work, starts_jobs=live) if found.cases else ()), *_lacking(found)]
+    results = [
+        *(with_client(work, starts_jobs=live) if found.cases else ()),
+        *_missing_fixture_results(found),
+    ]
     if not as_json:
-        _show(results)
+        _print_results(results)
     for path, render in ((junit, reports.junit), (markdown, reports.markdown)):
         if path:
-            _write(path, render(results))
+            _write_report(path, render(results))
     if as_json:
         output.emit(reports.as_json(results))
     if found.skipped:
-        output.note(
-            f"warning: not checked, for want of fixtures: {', '.join(found.skipped)}", "yellow"
-        )
+        output.warn(f"not checked, because they have no fixtures: {', '.join(found.skipped)}")
     ctx.exit(0 if all(result.passed for result in results) else 1)
 
 
-def _lacking(found: Found) -> list[Result]:
+def _missing_fixture_results(found: Found) -> list[Result]:
     from cerebrum.evals.comparing import Result
 
     advice = "Run a job, and then: cerebrum record JOB --name NAME"
@@ -165,7 +162,7 @@ def _lacking(found: Found) -> list[Result]:
     ]
 
 
-def _show(results: list[Result]) -> None:
+def _print_results(results: list[Result]) -> None:
     from cerebrum.evals import reports
 
     output.table(reports.HEADINGS, map(reports.row, results))
@@ -174,12 +171,10 @@ def _show(results: list[Result]) -> None:
             output.say(f"\n{result.file}\n" + textwrap.indent("\n".join(lines), "  "))
     output.say(f"\n{reports.summary(results)}")
     if any("its recording" in problem for result in results for problem in result.problems):
-        output.note(
-            "If that is meant, judge it with --live, or keep the old replies with --update."
-        )
+        output.note("If intended, judge it with --live, or keep the old replies with --update.")
 
 
-def _write(path: Path, text: str) -> None:
+def _write_report(path: Path, text: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")

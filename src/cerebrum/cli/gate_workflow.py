@@ -1,37 +1,38 @@
-"""The GitHub workflow that `init` gives a user's repository."""
-
-from __future__ import annotations
+"""The GitHub Actions workflow that `init` adds to a user's repository."""
 
 import json
 import os
 import re
 from pathlib import Path
 
-_TEMPLATE = Path(__file__).with_name("starter") / "replay-gate.yml"
-# What comes before an @ may be a token, and is left behind.
+STARTER_DIR = Path(__file__).with_name("starter")
+_TEMPLATE = STARTER_DIR / "replay-gate.yml"
+# The part before an @ may be a token, so it is not captured.
 _REMOTE = re.compile(r"https://(?:[^/]*@)?([\w.:-]+/[\w./~%-]+)")
 
 
 def render(folder: Path, origin: str | None) -> tuple[Path, bytes]:
-    """Where it belongs, and its content. It never installs by name: a stranger may own that."""
-    inside = Path(os.path.realpath(folder))
-    # With no repository yet, a folder of another name is taken to be the whole project.
-    usual = inside.parent if inside.name == "scenarios" else inside
-    root = next((at for at in (inside, *inside.parents) if os.path.lexists(at / ".git")), usual)
-    name = inside.relative_to(root).as_posix()
+    """Return the workflow's path and content."""
+    resolved = Path(os.path.realpath(folder))
+    # With no repository yet, a folder not named "scenarios" is taken as the project's root.
+    default_root = resolved.parent if resolved.name == "scenarios" else resolved
+    ancestors = (resolved, *resolved.parents)
+    root = next((path for path in ancestors if os.path.lexists(path / ".git")), default_root)
+    name = resolved.relative_to(root).as_posix()
     pattern = "**" if name == "." else re.sub(r"([*?+\[\]!])", r"\\\1", name) + "/**"
+    # Never installed by name, because someone else may own that name on PyPI.
     package = "${{ vars.CEREBRUM_PACKAGE" + (f" || '{origin}'" if origin else "") + " }}"
-    fills = {"PATHS": json.dumps(pattern), "FOLDER": json.dumps(f"./{name}"), "PACKAGE": package}
-    text = re.sub(r"__([A-Z]+)__", lambda found: fills[found[1]], _TEMPLATE.read_text())
+    values = {"PATHS": json.dumps(pattern), "FOLDER": json.dumps(f"./{name}"), "PACKAGE": package}
+    text = re.sub(r"__([A-Z]+)__", lambda match: values[match[1]], _TEMPLATE.read_text())
     return Path(os.path.relpath(root / ".github" / "workflows" / _TEMPLATE.name)), text.encode()
 
 
 def installed_from() -> str | None:
-    """The git URL and commit that this copy came from, if a CI runner could reach them."""
+    """Return the git URL and commit of this installation, if a CI runner could reach them."""
     from importlib.metadata import distribution
 
-    noted = json.loads(distribution("cerebrum-flows").read_text("direct_url.json") or "{}")
-    vcs, remote = noted.get("vcs_info", {}), _REMOTE.fullmatch(noted.get("url", ""))
-    if vcs.get("vcs") == "git" and remote and "subdirectory" not in noted:
+    direct_url = json.loads(distribution("cerebrum-flows").read_text("direct_url.json") or "{}")
+    vcs, remote = direct_url.get("vcs_info", {}), _REMOTE.fullmatch(direct_url.get("url", ""))
+    if vcs.get("vcs") == "git" and remote and "subdirectory" not in direct_url:
         return f"git+https://{remote[1]}@{vcs['commit_id']}"
     return None

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import getpass
-import shlex
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -12,14 +10,15 @@ import click
 
 from cerebrum.cli import output
 from cerebrum.cli.connect import TEXT, with_client
-from cerebrum.errors import InputError
+from cerebrum.cli.describing import gate_text, how_to_decide
+from cerebrum.cli.job_options import build_decision
 
 if TYPE_CHECKING:
     from cerebrum.client import Client
-    from cerebrum.payloads.job import Decision, Gate
     from cerebrum.stack.control import Stack
+    from cerebrum.store.queries import Approval
 
-_DONE = {"approve": "Approved", "reject": "Rejected", "answer": "Answered"}
+_PAST_TENSE = {"approve": "Approved", "reject": "Rejected", "answer": "Answered"}
 
 
 @click.command()
@@ -27,59 +26,19 @@ _DONE = {"approve": "Approved", "reject": "Rejected", "answer": "Answered"}
 def approvals(as_json: bool) -> None:
     """List the gates that wait for a person."""
 
-    async def work(client: Client, _: Stack) -> None:
-        found = [await client.in_full(gate) for gate in await client.queries.approvals()]
-        if as_json:
-            output.emit([approval.model_dump(mode="json") for approval in found])
-            return
-        for approval in found:
-            since = f"{approval.opened_at.astimezone():%Y-%m-%d %H:%M}"
-            output.say(f"Job {approval.job_id}, since {since}\n{question(approval)}")
-            output.say(f"{how_to_decide(approval.job_id, approval)}\n")
-        if not found:
-            output.say("No gate is open.")
+    async def work(client: Client, _: Stack) -> list[Approval]:
+        return [await client.in_full(gate) for gate in await client.queries.approvals()]
 
-    with_client(work)
+    gates = with_client(work)
+    text = "\n".join(
+        f"Job {gate.job_id}, since {gate.opened_at.astimezone():%Y-%m-%d %H:%M}\n"
+        f"{gate_text(gate)}\n{how_to_decide(gate.job_id, gate)}\n"
+        for gate in gates
+    )
+    output.result(as_json, [g.model_dump(mode="json") for g in gates], text or "No gate is open.")
 
 
-def question(gate: Gate) -> str:
-    role = f", for {gate.approver_role}" if gate.approver_role else ""
-    options = f"\nOptions: {', '.join(gate.options)}" if gate.options else ""
-    quoted = "\n".join(f"  | {line}".rstrip() for line in gate.prompt.splitlines())
-    return f"Gate {gate.gate_id}{role}:\n{quoted}{options}"
-
-
-def how_to_decide(job_id: str, gate: Gate) -> str:
-    target = f"--gate {shlex.quote(gate.gate_id)} {'-- ' * job_id.startswith('-')}"
-    target += shlex.quote(job_id)
-    if gate.kind == "question" or gate.options:
-        return f"Decide with: cerebrum answer {target} TEXT (or reject)"
-    return f"Decide with: cerebrum approve {target} (or reject{', or answer' * gate.takes_answers})"
-
-
-def decision_of(choice: str, **fields: str | None) -> Decision:
-    """A decision by the person at this terminal, unless `by` names another."""
-    from pydantic import ValidationError
-
-    from cerebrum.payloads.job import Decision
-    from cerebrum.payloads.mistakes import describe
-
-    try:
-        return Decision.model_validate(
-            fields | {"decision": choice, "by": fields.get("by") or current_user()}
-        )
-    except ValidationError as error:
-        raise InputError("malformed_decision", describe(error, Decision)) from None
-
-
-def current_user() -> str | None:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
-        return None
-
-
-def _deciding(command: Callable[..., None]) -> Callable[..., None]:
+def _decision_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         output.json_option,
         click.option("--comment", type=TEXT, help="Why. Later levels can read it."),
@@ -92,31 +51,31 @@ def _deciding(command: Callable[..., None]) -> Callable[..., None]:
 
 @click.command()
 @click.argument("job", type=TEXT)
-@_deciding
-def approve(**given: Any) -> None:
+@_decision_options
+def approve(**options: Any) -> None:
     """Approve a job's open gate."""
-    _decide("approve", **given)
+    _decide("approve", **options)
 
 
 @click.command()
 @click.argument("job", type=TEXT)
-@_deciding
-def reject(**given: Any) -> None:
+@_decision_options
+def reject(**options: Any) -> None:
     """Reject a job's open gate."""
-    _decide("reject", **given)
+    _decide("reject", **options)
 
 
 @click.command()
 @click.argument("job", type=TEXT)
 @click.argument("text", type=TEXT)
-@_deciding
-def answer(**given: Any) -> None:
+@_decision_options
+def answer(**options: Any) -> None:
     """Answer the question at a job's open gate."""
-    _decide("answer", **given)
+    _decide("answer", **options)
 
 
 def _decide(choice: str, job: str, as_json: bool, **fields: str | None) -> None:
-    decision = decision_of(choice, **fields)
+    decision = build_decision(choice, **fields)
     receipt = with_client(lambda client, _: client.decide(job, decision))
     if as_json:
         output.emit(receipt.model_dump())
@@ -124,4 +83,4 @@ def _decide(choice: str, job: str, as_json: bool, **fields: str | None) -> None:
         output.note(f"refused ({receipt.refusal.code}): {receipt.refusal.message}", "red")
         sys.exit(1)
     if not as_json:
-        output.say(f"{_DONE[choice]} gate {receipt.gate_id} of job {job}.")
+        output.say(f"{_PAST_TENSE[choice]} gate {receipt.gate_id} of job {job}.")

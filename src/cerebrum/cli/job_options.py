@@ -1,18 +1,24 @@
-"""A job's input, from what was typed and the files that were named."""
+"""Building a job's input, or a gate's decision, from a command's options and files."""
 
 from __future__ import annotations
 
+import getpass
 import json
+import os
+import subprocess
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from cerebrum import limits
-from cerebrum.cli.workspaces import project_fields
+from cerebrum.cli import output
+from cerebrum.cli.json_lines import read_limited
 from cerebrum.errors import InputError
-from cerebrum.text import storable
+from cerebrum.text import decode, storable
+from cerebrum.workspace import projects
 
 if TYPE_CHECKING:
-    from cerebrum.payloads.job import JobInput
+    from cerebrum.payloads.job import Decision, JobInput
     from cerebrum.spec.bundle import Bundle
 
 _EXAMPLE = 'Write one object, such as {"items": ["a", "b"]}.'
@@ -35,13 +41,13 @@ def job_input(
     from cerebrum.spec.json_schemas import coerce_inputs
 
     if inputs_file and prompt is None and prompt_file is None:
-        prompt = ""  # A batch may be all inputs.
-    text = _prompt(prompt, prompt_file)
+        prompt = ""  # A batch job may have only inputs.
+    text = _read_prompt(prompt, prompt_file)
     schema = bundle.scenarios[bundle.root].scenario.inputs
-    filed = _filed_inputs(inputs_file) if inputs_file else {}
+    from_file = _read_inputs_file(inputs_file) if inputs_file else {}
     fields = {
         "prompt": text,
-        "inputs": job_inputs(schema, filed | coerce_inputs(schema, _pairs(inputs))),
+        "inputs": job_inputs(schema, from_file | coerce_inputs(schema, _parse_pairs(inputs))),
         "compute": compute,
         "tenant": tenant,
         "budget": {"max_cost_usd": max_cost},
@@ -50,18 +56,21 @@ def job_input(
     return validated(JobInput, fields)
 
 
-def _prompt(typed: str | None, file: BinaryIO | None) -> str:
-    if (typed is None) == (file is None):
-        fault = "There is no prompt. Give it" if file is None else "Give the prompt once:"
-        raise InputError("invalid_input", f"{fault} as an argument, or with --prompt-file.")
-    if typed is not None and typed != "-":
-        return typed
-    return storable(_read(file or sys.stdin.buffer, "The prompt", limits.MAX_PROMPT_BYTES))
+def _read_prompt(argument: str | None, file: BinaryIO | None) -> str:
+    from cerebrum.spec import files
+
+    if (argument is None) == (file is None):
+        problem = "There is no prompt. Give it" if file is None else "Give the prompt once:"
+        raise InputError("invalid_input", f"{problem} as an argument, or with --prompt-file.")
+    if argument is not None and argument != "-":
+        return argument
+    content = read_limited(file or sys.stdin.buffer, "The prompt", limits.MAX_PROMPT_BYTES)
+    return storable(files.decode(content))  # A prompt must keep the text that version 0.1.0 read.
 
 
-def _pairs(typed: tuple[str, ...]) -> dict[str, str]:
+def _parse_pairs(arguments: tuple[str, ...]) -> dict[str, str]:
     pairs: dict[str, str] = {}
-    for pair in typed:
+    for pair in arguments:
         key, equals, value = pair.partition("=")
         if not (key and equals) or key in pairs:
             raise InputError("invalid_input", f"--input takes K=V, each key once, not '{pair}'.")
@@ -69,28 +78,82 @@ def _pairs(typed: tuple[str, ...]) -> dict[str, str]:
     return pairs
 
 
-def _filed_inputs(file: BinaryIO) -> dict[str, Any]:
+def _read_inputs_file(file: BinaryIO) -> dict[str, Any]:
     from cerebrum.values import clean
 
     name = getattr(file, "name", "-")
-    text = _read(file, name, limits.MAX_VALUE_BYTES)
+    text = decode(read_limited(file, name, limits.MAX_VALUE_BYTES))
     try:
-        found = json.loads(text, strict=False)
+        data = json.loads(text, strict=False)
     except json.JSONDecodeError as error:
         message = f"{name}:{error.lineno}: not JSON ({error.msg}). {_EXAMPLE}"
         raise InputError("invalid_input", message) from None
     except (ValueError, RecursionError):
         message = f"{name} is nested too deeply, or has a number that is too long."
         raise InputError("invalid_input", message) from None
-    if not isinstance(found, dict):
+    if not isinstance(data, dict):
         raise InputError("invalid_input", f"{name} does not name its inputs. {_EXAMPLE}")
-    return dict(clean(found))
+    return dict(clean(data))
 
 
-def _read(file: BinaryIO, name: str, limit: int) -> str:
-    from cerebrum.spec.files import decode
+def build_decision(choice: str, **fields: str | None) -> Decision:
+    """Build a decision by the current user, unless `by` names someone else."""
+    from pydantic import ValidationError
 
-    content = file.read(limit + 1)
-    if len(content) > limit:
-        raise InputError("limit_exceeded", f"{name} is over the limit of {limit:,} bytes.")
-    return decode(content)
+    from cerebrum.payloads.job import Decision
+    from cerebrum.payloads.mistakes import describe
+
+    try:
+        return Decision.model_validate(
+            fields | {"decision": choice, "by": fields.get("by") or current_user()}
+        )
+    except ValidationError as error:
+        raise InputError("malformed_decision", describe(error, Decision)) from None
+
+
+def current_user() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return None
+
+
+def project_fields(
+    repo: str | None = None,
+    ref: str | None = None,
+    project: str | None = None,
+    scaffold: str | None = None,
+    deploy: bool = False,
+) -> dict[str, Any] | None:
+    """Return a job's `project` from a command's options, or None if there are none."""
+    projects.refuse_credentials(repo or "")
+    if repo and not repo.startswith("-") and projects.is_local(repo):
+        repo = _resolve_local_repo(repo, warn=ref is None)
+    fields = {"name": project, "repo": repo, "ref": ref, "scaffold": scaffold}
+    present = {name: value for name, value in fields.items() if value is not None}
+    return (present | {"deploy": True}) if deploy else (present or None)
+
+
+def _resolve_local_repo(repo: str, warn: bool) -> str:
+    path = os.path.realpath(os.path.expanduser(repo))  # noqa: PTH111 (Path raises for an unknown user)
+    # A worker on another machine may have a folder that this one lacks.
+    if not os.path.exists(path) and not os.environ.get("TEMPORAL_ADDRESS"):  # noqa: PTH110
+        raise projects.invalid(f"There is no {repo}. Check --repo.")
+    if warn and _has_uncommitted_changes(path):
+        output.warn(f"{path} has uncommitted changes. The job will not see them.")
+    return path
+
+
+def _has_uncommitted_changes(path: str) -> bool:
+    """Whether the checkout is dirty. Its index is not refreshed, and no monitor or filter runs."""
+
+    def git(*args: str) -> list[str]:
+        command = ["git", "-C", path, "--no-optional-locks", "-c", "core.fsmonitor=false", *args]
+        process = subprocess.run(command, capture_output=True, timeout=10, check=False)
+        return os.fsdecode(process.stdout).splitlines()
+
+    with suppress(OSError, subprocess.TimeoutExpired):
+        filters = git("config", "--name-only", "--get-regexp", r"^filter\.")
+        disabled = [word for name in filters for word in ("-c", f"{name}=")]
+        return bool(git(*disabled, "status", "--porcelain", "--ignore-submodules"))
+    return False

@@ -1,23 +1,29 @@
-"""Commands that inspect and cancel jobs."""
+"""Commands that inspect, cancel and export jobs."""
 
 from __future__ import annotations
 
+import os
+import shlex
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from cerebrum.cli import audit_trail, describing, output
+from cerebrum import settings
+from cerebrum.cli import describing, output
 from cerebrum.cli.connect import TEXT, with_client
-from cerebrum.cli.gates import how_to_decide, question
+from cerebrum.cli.describing import dollars, gate_text, how_to_decide
+from cerebrum.errors import InputError
 
 if TYPE_CHECKING:
     from cerebrum.client import Client
     from cerebrum.payloads.job import JobResult
+    from cerebrum.payloads.workspace import Workspace
     from cerebrum.stack.control import Stack
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
+_CommandT = TypeVar("_CommandT", bound=Callable[..., Any])
 _STATUSES = (
     "running",
     "waiting",
@@ -29,8 +35,8 @@ _STATUSES = (
 )
 
 
-def filter_options(command: _Command) -> _Command:
-    """The options that choose jobs: `status`, `scenario`, `tenant` and `since`."""
+def filter_options(command: _CommandT) -> _CommandT:
+    """Add the options that select jobs: `status`, `scenario`, `tenant` and `since`."""
     options = (
         click.option("--status", type=click.Choice(_STATUSES), help="Only those in this state."),
         click.option("--scenario", type=TEXT, metavar="ID", help="Only this scenario's."),
@@ -48,14 +54,11 @@ def filter_options(command: _Command) -> _Command:
     return command
 
 
-limit_option = click.option(
-    "--limit", type=click.IntRange(1, 10**9), default=50, metavar="N", help="Default: 50."
-)
-
-
 @click.command()
 @filter_options
-@limit_option
+@click.option(
+    "--limit", type=click.IntRange(1, 10**9), default=50, metavar="N", help="Default: 50."
+)
 @output.json_option
 def jobs(limit: int, as_json: bool, **filters: Any) -> None:
     """List jobs, newest first."""
@@ -68,8 +71,8 @@ def jobs(limit: int, as_json: bool, **filters: Any) -> None:
         (
             (
                 *(row.job_id, row.scenario.id),
-                *(describing.status(row.status, row.warnings), row.tenant),
-                describing.dollars(row.cost_usd),
+                *(describing.status_label(row.status, row.warnings), row.tenant),
+                dollars(row.cost_usd),
                 f"{row.started_at.astimezone():%Y-%m-%d %H:%M:%S}",
             )
             for row in rows
@@ -88,7 +91,7 @@ def show(job: str, as_json: bool) -> None:
         if as_json:
             output.emit(result.model_dump())
         else:
-            _describe(result, stack.job_url(job))
+            _print_result(result, stack.job_url(job))
 
     with_client(work)
 
@@ -102,12 +105,12 @@ def events(job: str, follow: bool, as_json: bool) -> None:
     from cerebrum.cli.following import job_events
 
     async def work(client: Client, _: Stack) -> None:
-        await client.queries.result(job)
+        await client.queries.result(job)  # Raises if there is no such job.
         async for event in job_events(client, job, follow=follow):
             if as_json:
                 output.emit(event.model_dump(mode="json"))
             else:
-                output.say(audit_trail.entry(event))
+                output.say(describing.audit_line(event))
 
     with_client(work)
 
@@ -118,35 +121,66 @@ def events(job: str, follow: bool, as_json: bool) -> None:
 def cancel(job: str, as_json: bool) -> None:
     """Stop a job, with its sub-jobs and its calls in flight."""
     result = with_client(lambda client, _: client.cancel(job, wait_s=60))
-    if as_json:
-        output.emit(result.model_dump())
-    elif result.status == "cancelled":
-        output.say(f"Cancelled {job}, at a cost of {describing.dollars(result.cost_usd)}.")
+    if result.status == "cancelled":
+        text = f"Cancelled {job}, at a cost of {dollars(result.cost_usd)}."
     else:
-        output.say(f"{job} was not cancelled: its status is {result.status}.")
+        text = f"{job} was not cancelled: its status is {result.status}."
+    output.result(as_json, result.model_dump(), text)
     sys.exit(result.status != "cancelled")
 
 
-def _describe(result: JobResult, url: str | None) -> None:
+def _print_result(result: JobResult, url: str | None) -> None:
     scenario = result.scenario
     output.say(f"{result.job_id}: {result.status}")
     output.say(f"Scenario: {scenario.id} {scenario.version or ''}".rstrip())
-    output.say(f"Cost: {describing.dollars(result.cost_usd)}, {result.tokens:,} tokens")
+    output.say(f"Cost: {dollars(result.cost_usd)}, {result.tokens:,} tokens")
     if url:
         output.say(f"History: {url}")
-    if branch := describing.branch(result):
+    if branch := describing.branch_hint(result):
         output.say(branch)
     if result.levels:
         output.say("")
         output.table(
             ("LEVEL", "VERDICT", "VISITS", "ATTEMPTS", "MODEL"),
-            ((at.id, at.verdict, at.visits, at.attempts, at.model or "") for at in result.levels),
+            (
+                (level.id, level.verdict, level.visits, level.attempts, level.model or "")
+                for level in result.levels
+            ),
         )
     for gate in result.gates:
-        output.say(f"\n{question(gate)}\n{how_to_decide(result.job_id, gate)}")
-    for caution in describing.cautions(result):
-        output.say(f"\n{caution}")
+        output.say(f"\n{gate_text(gate)}\n{how_to_decide(result.job_id, gate)}")
+    for line in describing.warning_lines(result):
+        output.say(f"\n{line}")
     if result.error:
         output.say(f"\nError ({result.error.code}): {result.error.message}")
     if result.output is not None:
-        output.say(f"\n{describing.as_shown(result.output)}")
+        output.say(f"\n{describing.pretty(result.output)}")
+
+
+@click.command()
+@click.argument("job", type=TEXT)
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@output.json_option
+def export(job: str, folder: Path, as_json: bool) -> None:
+    """Write a job's workspace to a new or empty folder, as a git repository."""
+    from cerebrum.workspace.exporting import check_target
+    from cerebrum.workspace.workspaces import Workspaces
+
+    target = Path(os.path.realpath(folder))
+    check_target(target)
+
+    async def work(client: Client, stack: Stack) -> Workspace:
+        if (workspace := await client.workspace(job)) is None:
+            message = f"Job '{job}' has no workspace: it has not worked on any files."
+            raise InputError("invalid_input", message)
+        disk = settings.home_dir(stack.env) / "workspaces"
+        await Workspaces(client.database, disk).export(workspace, target)
+        return workspace
+
+    workspace = with_client(work)
+    branch, position = workspace.branch, workspace.model_dump(include={"branch", "base", "commit"})
+    text = (
+        f"Wrote {branch} to {target}. To bring it into your own checkout, run there:\n"
+        f"  git fetch {shlex.quote(str(target))} {branch}:{branch}"
+    )
+    output.result(as_json, {"job_id": job, "path": str(target), **position}, text)

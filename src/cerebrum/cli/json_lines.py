@@ -1,13 +1,11 @@
-"""Reading the JSON Lines that `--file` takes."""
-
-from __future__ import annotations
+"""Reading the files that commands take, such as the JSON Lines of `--file`."""
 
 import json
 from typing import Any, BinaryIO
 
 from cerebrum import limits
 from cerebrum.errors import InputError
-from cerebrum.text import storable
+from cerebrum.text import decode, storable
 
 _EXAMPLE = 'Write one object on each line, such as {"text": "..."}.'
 
@@ -17,13 +15,9 @@ def read_texts(file: BinaryIO) -> list[str]:
 
 
 def read_records(file: BinaryIO) -> list[tuple[str, dict[str, Any]]]:
-    """Each line that is not blank, after its place. Each has a `text`."""
-    from cerebrum.spec.files import decode
-
-    name, content = getattr(file, "name", "-"), file.read(limits.MAX_VALUE_BYTES + 1)
-    if len(content) > limits.MAX_VALUE_BYTES:
-        message = f"{name} is over the limit of {limits.MAX_VALUE_BYTES:,} bytes."
-        raise InputError("limit_exceeded", message)
+    """Return the `file:line` and the object of each non-blank line. Each object has a `text`."""
+    name = getattr(file, "name", "-")
+    content = read_limited(file, name, limits.MAX_VALUE_BYTES)
     records = []
     # Not splitlines(), which also splits at separators that JSON allows inside a string.
     for number, line in enumerate(decode(content).split("\n"), 1):
@@ -37,3 +31,10 @@ def read_records(file: BinaryIO) -> list[tuple[str, dict[str, Any]]]:
             raise InputError("invalid_input", f"{name}:{number}: there is no text. {_EXAMPLE}")
         records.append((f"{name}:{number}", record | {"text": storable(record["text"])}))
     return records
+
+
+def read_limited(file: BinaryIO, name: str, limit: int) -> bytes:
+    content = file.read(limit + 1)
+    if len(content) > limit:
+        raise InputError("limit_exceeded", f"{name} is over the limit of {limit:,} bytes.")
+    return content

@@ -1,6 +1,4 @@
-"""The entry point. A command's module is imported only when it runs, to keep start-up short."""
-
-from __future__ import annotations
+"""The entry point and the list of commands. A command's module is imported only when it runs."""
 
 import difflib
 import importlib
@@ -11,77 +9,71 @@ import click
 from cerebrum.cli import output
 from cerebrum.errors import CerebrumError, InputError
 
-# Under each heading of --help, the commands by their module.
-_SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
+# To add a command, list it here: under its heading in --help, by the module that defines it.
+_SECTIONS: dict[str, dict[str, str]] = {
     "Write and check scenarios": {
-        "authoring": ("init", "validate", "graph", "scenarios", "schema"),
-        "evals": ("record", "eval"),
+        "cerebrum.cli.authoring": "init validate graph scenarios schema",
+        "cerebrum.cli.evals": "record eval",
     },
     "Start jobs": {
-        "run": ("run",),
-        "ask": ("ask",),
-        "fork": ("fork",),
-        "retry": ("retry",),
-        "schedules": ("schedule",),
+        "cerebrum.cli.run": "run",
+        "cerebrum.cli.ask": "ask",
+        "cerebrum.cli.retry": "fork retry",
+        "cerebrum.cli.schedules": "schedule",
     },
     "Follow and decide jobs": {
-        "jobs": ("jobs", "show", "events", "cancel"),
-        "gates": ("approvals", "approve", "reject", "answer"),
-        "workspaces": ("export",),
-        "ui": ("ui",),
+        "cerebrum.cli.jobs": "jobs show events cancel export",
+        "cerebrum.cli.gates": "approvals approve reject answer",
+        "cerebrum.cli.tokens": "ui",
     },
     "Set up for a team": {
-        "spending": ("models", "costs"),
-        "knowledge": ("knowledge",),
-        "tenants": ("tenant",),
-        "tokens": ("token",),
+        "cerebrum.cli.spending": "models costs",
+        "cerebrum.cli.knowledge": "knowledge",
+        "cerebrum.cli.tenants": "tenant",
+        "cerebrum.cli.tokens": "token",
     },
-    "Teach the Brain": {"routing": ("route", "reward", "learn", "capabilities")},
-    "Operate the stack": {
-        "stack": ("up", "down", "status", "doctor", "temporal", "backup", "restore")
-    },
+    "Teach the Brain": {"cerebrum.cli.routing": "route reward learn capabilities"},
+    "Operate the stack": {"cerebrum.cli.stack": "up down status doctor temporal backup restore"},
 }
 _COMMANDS = {
     command: module
     for modules in _SECTIONS.values()
     for module, commands in modules.items()
-    for command in commands
+    for command in commands.split()
 }
-_WHOLE_SENTENCE = 200  # Click would cut a summary at the end of the line.
+_MAX_SUMMARY_CHARS = 200  # By default, Click cuts a summary at the end of the line.
 
 
-def _command(name: str) -> click.Command:
-    module = importlib.import_module(f"cerebrum.cli.{_COMMANDS[name]}")
-    command: click.Command = getattr(module, name)
+def _load_command(name: str) -> click.Command:
+    command: click.Command = getattr(importlib.import_module(_COMMANDS[name]), name)
     return command
 
 
-class _Commands(click.Group):
+def _summary(name: str) -> str:
+    return _load_command(name).get_short_help_str(_MAX_SUMMARY_CHARS)
+
+
+class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return _command(cmd_name) if cmd_name in _COMMANDS else None
+        return _load_command(cmd_name) if cmd_name in _COMMANDS else None
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in _COMMANDS and not ctx.resilient_parsing:
-            for meant in difflib.get_close_matches(args[0], _COMMANDS, n=1):
-                ctx.fail(f"No such command {args[0]!r}. Did you mean '{meant}'?")
+            for suggestion in difflib.get_close_matches(args[0], _COMMANDS, n=1):
+                ctx.fail(f"No such command {args[0]!r}. Did you mean '{suggestion}'?")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _COMMANDS))
         for heading, modules in _SECTIONS.items():
+            names = " ".join(modules.values()).split()
             with formatter.section(heading):
-                formatter.write_dl(
-                    [
-                        (name.ljust(width), _command(name).get_short_help_str(_WHOLE_SENTENCE))
-                        for names in modules.values()
-                        for name in names
-                    ]
-                )
+                formatter.write_dl([(name.ljust(width), _summary(name)) for name in names])
 
     def invoke(self, ctx: click.Context) -> object:
         try:
@@ -92,7 +84,7 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands,
+    cls=_LazyGroup,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="cerebrum-flows")

@@ -1,6 +1,4 @@
-"""What commands print. Results go to stdout; progress and errors go to stderr."""
-
-from __future__ import annotations
+"""Printing for commands. Results go to stdout; progress and errors go to stderr."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -13,13 +11,17 @@ from cerebrum.text import printable
 _WANTS_JSON = "cerebrum.json"
 
 
-def _remember(ctx: click.Context, _: click.Parameter, value: bool) -> bool:
+def _record_json_flag(ctx: click.Context, _: click.Parameter, value: bool) -> bool:
     ctx.meta[_WANTS_JSON] = value
     return value
 
 
 json_option = click.option(
-    "--json", "as_json", is_flag=True, callback=_remember, help="Print JSON alone on stdout."
+    "--json",
+    "as_json",
+    is_flag=True,
+    callback=_record_json_flag,
+    help="Print JSON alone on stdout.",
 )
 
 
@@ -31,12 +33,21 @@ def note(text: str, colour: str | None = None) -> None:
     click.secho(printable(text), err=True, fg=colour)
 
 
+def warn(text: str) -> None:
+    note(f"warning: {text}", "yellow")
+
+
 def emit(value: object) -> None:
     click.echo(json.dumps(value))
 
 
+def result(as_json: bool, value: object, text: str) -> None:
+    """Print a command's result: `value` with --json, and `text` without."""
+    click.echo(json.dumps(value) if as_json else printable(text))
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Aligned columns that never shorten a cell, so that ids can be copied."""
+    """Print aligned columns. No cell is shortened, so that ids can be copied."""
     lines = [[" ".join(printable(str(cell)).split()) for cell in row] for row in (headings, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:

@@ -1,14 +1,15 @@
-"""A job's plan, worked out before the job is started, as its tenant would get it."""
+"""Loading a scenario and compiling its plan before a job starts, to find errors early."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Awaitable
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cerebrum import settings
 from cerebrum.cli import output
-from cerebrum.cli.connect import on_stack, with_client
+from cerebrum.cli.connect import run_on_stack, with_client
 from cerebrum.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,49 +18,42 @@ if TYPE_CHECKING:
     from cerebrum.payloads.plan import Plan
     from cerebrum.spec.bundle import Bundle
     from cerebrum.stack.control import Stack
-    from cerebrum.store.database import Database
-
-T = TypeVar("T")
 
 
-def with_database(work: Callable[[Database], Awaitable[T]]) -> T:
-    return with_client(lambda client, _: work(client.database))
-
-
-def tenants_plan(
-    bundle: Bundle, given: JobInput, env: settings.Environment, *, starts_jobs: bool
+def compile_for_tenant(
+    bundle: Bundle, job: JobInput, env: settings.Environment, *, starts_jobs: bool
 ) -> Plan:
-    """The plan with the tenant's overrides, for which the stack may have to start."""
+    """Compile the plan with the tenant's overrides. Reading them may start the stack."""
     from cerebrum.stack import control
     from cerebrum.tenants import for_tenant
 
-    def merged(client: Client, _: Stack) -> Awaitable[Bundle]:
-        return for_tenant(client.database, bundle, given.tenant)
+    def apply_overrides(client: Client, _: Stack) -> Awaitable[Bundle]:
+        return for_tenant(client.database, bundle, job.tenant)
 
     stack = control.running(os.environ)
     if stack and not starts_jobs:
-        # Trying out another catalog or key must not hand it to the jobs under way.
-        bundle = on_stack(stack, merged)
-    elif stack or _may_have_overrides(given.tenant, starts_jobs):
-        bundle = with_client(merged, starts_jobs=starts_jobs)
-    return _plan(bundle, given, env)
+        # A dry run with another catalog or key must not pass it on to running jobs.
+        bundle = run_on_stack(stack, apply_overrides)
+    elif stack or _may_have_overrides(job.tenant, starts_jobs):
+        bundle = with_client(apply_overrides, starts_jobs=starts_jobs)
+    return _compile(bundle, job, env)
 
 
-def check_runnable(bundle: Bundle, given: JobInput, env: settings.Environment) -> None:
-    """Refuse what can be without any service. Only a lack of models can an override mend."""
+def check_runnable(bundle: Bundle, job: JobInput, env: settings.Environment) -> None:
+    """Raise if the plan does not compile, without starting a service if possible."""
     try:
-        _plan(bundle, given, env)
+        _compile(bundle, job, env)
     except InputError as error:
-        if error.code != "no_model":
+        if error.code != "no_model":  # The only error that an override can fix.
             raise
-        tenants_plan(bundle, given, env, starts_jobs=True)
+        compile_for_tenant(bundle, job, env, starts_jobs=True)
 
 
-def _plan(bundle: Bundle, given: JobInput, env: settings.Environment) -> Plan:
+def _compile(bundle: Bundle, job: JobInput, env: settings.Environment) -> Plan:
     from cerebrum.models.config import load_config
     from cerebrum.planning import compile_plan
 
-    return compile_plan(bundle, given, load_config(settings.config_dir(env)), env)
+    return compile_plan(bundle, job, load_config(settings.config_dir(env)), env)
 
 
 def _may_have_overrides(tenant: str, starts_jobs: bool) -> bool:
@@ -71,3 +65,16 @@ def _may_have_overrides(tenant: str, starts_jobs: bool) -> bool:
         output.note("The stack is down, so any override of the tenant 'default' is left out.")
         return False
     return True
+
+
+def load_scenario(scenario: str, folder: Path | None) -> tuple[Bundle, bool]:
+    """Load a scenario by its id or its path. Return its bundle, and whether it was a path."""
+    from cerebrum.spec.loader import load_bundle, load_bundle_file
+
+    if is_scenario_file(scenario):
+        return load_bundle_file(Path(scenario).expanduser(), folder), True
+    return load_bundle(scenario, folder), False
+
+
+def is_scenario_file(scenario: str) -> bool:
+    return scenario.lower().endswith((".yaml", ".yml")) or os.sep in scenario

@@ -1,4 +1,4 @@
-"""`cerebrum retry`."""
+"""`cerebrum retry` and `cerebrum fork`."""
 
 from __future__ import annotations
 
@@ -10,20 +10,21 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cerebrum import settings
-from cerebrum.cli import describing, output
+from cerebrum.cli import output
 from cerebrum.cli.connect import TEXT, with_client
+from cerebrum.cli.describing import dollars, status_label
 from cerebrum.cli.jobs import filter_options
-from cerebrum.cli.starting import detach_option, id_option, start_and_follow
+from cerebrum.cli.starting import detach_option, id_option, max_cost_option, start_and_follow
 from cerebrum.errors import InputError
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
 
     from cerebrum.client import Client
-    from cerebrum.payloads.job import JobResult
+    from cerebrum.payloads.job import BudgetLimits, JobResult
     from cerebrum.stack.control import Stack
 
-    Start = Callable[[Client, Stack, str, str], Awaitable[str]]
+    StartRetry = Callable[[Client, Stack, str, str], Awaitable[str]]
 
 
 @click.command()
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 @click.option(
     "--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the newest N. Default: all."
 )
-@click.option("--file", type=Path, help="Today's scenario file, if it has moved.")
+@click.option("--file", type=Path, help="The scenario's file, if it has moved.")
 @id_option
 @click.option(
     "--max-cost",
@@ -51,16 +52,14 @@ def retry(
     as_json: bool,
     **filters: Any,
 ) -> None:
-    """Go on from where a job stopped, or redo its failed items.
+    """Resume a job from where it stopped, or redo its failed items.
 
-    The new job runs today's scenario and plugins, and buys only what is missing. With filters in
-    place of JOB, it retries each matching job that has work left and no retry yet.
+    The new job runs the current scenario and plugins, and pays only for what is missing. With
+    filters in place of JOB, it retries each matching job that has work left and no retry yet.
     """
-    from cerebrum.payloads.job import JobInput
-    from cerebrum.planning import validated
     from cerebrum.retries import RetryOptions, start_retry
 
-    budget = validated(JobInput, {"prompt": "", "budget": {"max_cost_usd": max_cost}}).budget
+    budget = _parse_budget(max_cost)
 
     async def start(client: Client, stack: Stack, name: str, retried: str) -> str:
         options = RetryOptions(settings.scenarios_dir(stack.env), file, budget)
@@ -70,56 +69,87 @@ def retry(
     if (job is None) == (not filters):
         raise click.UsageError("Name one JOB, or else give filters such as --status failed.")
     if job is not None:
-        start_and_follow(
-            partial(start, retried=job), job_id, "retry", detach=detach, as_json=as_json
-        )
+        start_one = partial(start, retried=job)
+        start_and_follow(start_one, "retry", job_id=job_id, detach=detach, as_json=as_json)
     if job_id is not None:
         raise click.UsageError("--id names one job, so it cannot go with filters.")
-    results, refusals = with_client(
+    results, refused = with_client(
         lambda client, stack: _retry_all(client, stack, start, filters, detach), starts_jobs=True
     )
-    _report(results, as_json)
-    sys.exit(refusals > 0 or any(result.error for result in results.values()))
+    _print_results(results, as_json)
+    sys.exit(refused > 0 or any(result.error for result in results.values()))
 
 
 async def _retry_all(
-    client: Client, stack: Stack, start: Start, filters: dict[str, Any], detach: bool
+    client: Client, stack: Stack, start: StartRetry, filters: dict[str, Any], detach: bool
 ) -> tuple[dict[str, JobResult], int]:
-    """Each retry's result by the retried job's id, and how many were refused."""
+    """Retry the matching jobs. Return the results by old job id, and how many were refused."""
     from cerebrum.client import new_job_id
 
     filters.setdefault("limit", 10**9)
     rows = await client.queries.jobs(**filters, retriable=True)
     if "status" not in filters:  # A person stopped these on purpose.
         rows = [row for row in rows if row.status not in ("rejected", "cancelled")]
-    started, refusals = {}, 0
+    started, refused = {}, 0
     for row in reversed(rows):
         name = new_job_id("retry")
         try:
             await start(client, stack, name, row.job_id)
         except InputError as error:
             output.note(f"{row.job_id} was not retried: {error.message}", "red")
-            refusals += 1
+            refused += 1
             continue
         started[row.job_id] = await client.accepted(name, row.scenario.id)
-        output.note(f"{row.job_id} goes on as {name}")
+        output.note(f"{row.job_id} is retried as {name}")
     if not detach:
         for retried, result in started.items():
             started[retried] = await client.settled(result.job_id)
-    return started, refusals
+    return started, refused
 
 
-def _report(results: dict[str, JobResult], as_json: bool) -> None:
+def _print_results(results: dict[str, JobResult], as_json: bool) -> None:
     if as_json:
         output.emit([new.model_dump() | {"retry_of": old} for old, new in results.items()])
     elif not results:
         output.note("No job was retried.")
     else:
         rows = (
-            (
-                *(old, new.job_id, describing.status(new.status, new.warnings)),
-                describing.dollars(new.cost_usd),
-            )
+            (old, new.job_id, status_label(new.status, new.warnings), dollars(new.cost_usd))
             for old, new in results.items()
         )
         output.table(("JOB", "RETRY", "STATUS", "COST"), rows)
+
+
+@click.command()
+@click.argument("job", type=TEXT)
+@click.option(
+    "--from", "level", type=TEXT, metavar="LEVEL", required=True, help="The first level to rerun."
+)
+@click.option("--scenario", "file", type=Path, help="The scenario's file, if it has moved.")
+@id_option
+@max_cost_option
+@detach_option
+@output.json_option
+def fork(job: str, level: str, file: Path | None, max_cost: float | None, **options: Any) -> None:
+    """Run a job again from one of its levels.
+
+    The new job reuses JOB's work before that level, and runs the current scenario from there.
+    """
+    from cerebrum.forks import Forking, start_fork
+    from cerebrum.payloads.job import Fork
+
+    budget = _parse_budget(max_cost)
+
+    async def start(client: Client, stack: Stack, name: str) -> str:
+        folder = settings.scenarios_dir(stack.env)
+        request = Forking(Fork(job_id=job, level=level), folder, file, budget)
+        return await start_fork(client, name, request)
+
+    start_and_follow(start, "fork", **options)
+
+
+def _parse_budget(max_cost: float | None) -> BudgetLimits | None:
+    from cerebrum.payloads.job import JobInput
+    from cerebrum.planning import validated
+
+    return validated(JobInput, {"prompt": "", "budget": {"max_cost_usd": max_cost}}).budget

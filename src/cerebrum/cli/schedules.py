@@ -11,11 +11,11 @@ import click
 
 from cerebrum import limits, settings
 from cerebrum.cli import output
-from cerebrum.cli.connect import TEXT, config_is_sound, with_client
+from cerebrum.cli.connect import TEXT, config_is_valid, with_client
 from cerebrum.cli.job_options import job_input
-from cerebrum.cli.preflight import tenants_plan
-from cerebrum.cli.run import load_scenario, run
-from cerebrum.cli.starting import report
+from cerebrum.cli.preflight import compile_for_tenant, load_scenario
+from cerebrum.cli.run import run
+from cerebrum.cli.starting import report_result
 
 if TYPE_CHECKING:
     from cerebrum.client import Client
@@ -25,16 +25,16 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_NOT_OF_THE_JOB = ("job_id", "detach", "dry_run")
-_id = click.argument("schedule_id", metavar="SCHEDULE", type=TEXT)
+_RUN_ONLY_OPTIONS = ("job_id", "detach", "dry_run")
+_id_argument = click.argument("schedule_id", metavar="SCHEDULE", type=TEXT)
 
 
 @click.group()
 def schedule() -> None:
-    """Run a scenario by the clock, each time as a new job."""
+    """Run a scenario on a schedule, each time as a new job."""
 
 
-@schedule.command(params=[param for param in run.params if param.name not in _NOT_OF_THE_JOB])
+@schedule.command(params=[param for param in run.params if param.name not in _RUN_ONLY_OPTIONS])
 @click.option("--cron", type=TEXT, required=True, help='When, such as "0 9 * * MON-FRI".')
 @click.option(
     *("--time-zone", "--timezone", "--tz"),
@@ -65,81 +65,81 @@ def create(
     from cerebrum.schedules import Timing, check
     from cerebrum.stack.control import effective_env
 
-    sound = config_is_sound()
-    env = effective_env(os.environ, starts_jobs=sound)
+    config_ok = config_is_valid()
+    env = effective_env(os.environ, starts_jobs=config_ok)
     bundle, is_file = load_scenario(scenario, settings.scenarios_dir(env))
-    given = job_input(bundle, **options)
+    job = job_input(bundle, **options)
     name = new_job_id(bundle.root) if schedule_id is None else schedule_id
     timing = Timing(cron=cron.strip(), time_zone=time_zone, catch_up=timedelta(seconds=catch_up))
     check(name, timing)
-    if sound:
-        tenants_plan(bundle, given, env, starts_jobs=True)
+    if config_ok:
+        compile_for_tenant(bundle, job, env, starts_jobs=True)
 
     async def work(schedules: Schedules, client: Client) -> Schedule:
-        body = await client.handover(given, bundle if is_file else None)
-        return await schedules.create(name, bundle.root, given, body, timing)
+        body = await client.handover(job, bundle if is_file else None)
+        return await schedules.create(name, bundle.root, job, body, timing)
 
-    _show(_with_schedules(work, starts_jobs=sound), as_json)
+    _print_schedule(_with_schedules(work, starts_jobs=config_ok), as_json)
 
 
 @schedule.command("list")
 @output.json_option
 def list_(as_json: bool) -> None:
     """List the schedules."""
-    found = _with_schedules(lambda schedules, _: schedules.all())
+    rows = _with_schedules(lambda schedules, _: schedules.all())
     if as_json:
-        output.emit([each.model_dump(mode="json") for each in found])
+        output.emit([row.model_dump(mode="json") for row in rows])
         return
     output.table(
         ("SCHEDULE", "SCENARIO", "TENANT", "CRON", "TIME ZONE", "NEXT", "RUNS", "MISSED"),
         (
             (
                 *(s.schedule_id, s.scenario_id, s.tenant or "-", s.cron or "-", s.time_zone),
-                *(_coming(s)[0], s.runs, s.missed),
+                *(_next_times(s)[0], s.runs, s.missed),
             )
-            for s in found
+            for s in rows
         ),
     )
 
 
 @schedule.command()
-@_id
+@_id_argument
 @output.json_option
 def show(schedule_id: str, as_json: bool) -> None:
     """Show a schedule's next times and latest jobs."""
-    _show(_with_schedules(lambda schedules, _: schedules.get(schedule_id)), as_json)
+    _print_schedule(_with_schedules(lambda schedules, _: schedules.get(schedule_id)), as_json)
 
 
 @schedule.command()
-@_id
+@_id_argument
 @output.json_option
 def pause(schedule_id: str, as_json: bool) -> None:
-    """Start no more jobs for now. Those under way go on."""
-    _show(_with_schedules(lambda schedules, _: schedules.set_paused(schedule_id, True)), as_json)
+    """Stop starting jobs for now. Running jobs continue."""
+    row = _with_schedules(lambda schedules, _: schedules.set_paused(schedule_id, True))
+    _print_schedule(row, as_json)
 
 
 @schedule.command()
-@_id
+@_id_argument
 @output.json_option
 def resume(schedule_id: str, as_json: bool) -> None:
-    """Go on from the next time. Runs that fell in the pause are not made up."""
-    _show(_with_schedules(lambda schedules, _: schedules.set_paused(schedule_id, False)), as_json)
+    """Start jobs again from the next scheduled time. Runs missed during the pause are skipped."""
+    row = _with_schedules(lambda schedules, _: schedules.set_paused(schedule_id, False))
+    _print_schedule(row, as_json)
 
 
 @schedule.command()
-@_id
+@_id_argument
 @output.json_option
 def delete(schedule_id: str, as_json: bool) -> None:
     """Delete a schedule. Its jobs stay."""
     _with_schedules(lambda schedules, _: schedules.delete(schedule_id))
-    if as_json:
-        output.emit({"schedule_id": schedule_id, "deleted": True})
-    else:
-        output.say(f"Deleted the schedule {schedule_id}.")
+    text = f"Deleted the schedule {schedule_id}."
+    output.result(as_json, {"schedule_id": schedule_id, "deleted": True}, text)
 
 
 @schedule.command()
-@_id
+@_id_argument
 @output.json_option
 def trigger(schedule_id: str, as_json: bool) -> None:
     """Start a job now, even if the schedule is paused, and print its id."""
@@ -147,7 +147,7 @@ def trigger(schedule_id: str, as_json: bool) -> None:
     async def work(schedules: Schedules, client: Client) -> JobResult:
         return await client.accepted(*await schedules.trigger(schedule_id))
 
-    report(_with_schedules(work, starts_jobs=config_is_sound()), True, as_json)
+    report_result(_with_schedules(work, starts_jobs=config_is_valid()), True, as_json)
 
 
 def _with_schedules(
@@ -156,23 +156,23 @@ def _with_schedules(
     from cerebrum.connections import connect_temporal
     from cerebrum.schedules import Schedules
 
-    async def connected(client: Client, stack: Stack) -> T:
+    async def run_work(client: Client, stack: Stack) -> T:
         return await work(Schedules(await connect_temporal(stack.env)), client)
 
-    return with_client(connected, starts_jobs=starts_jobs)
+    return with_client(run_work, starts_jobs=starts_jobs)
 
 
-def _coming(found: Schedule) -> list[str]:
-    times = [f"{time:%a %F %T %Z}" for time in found.next_runs]
-    return times or ["paused" if found.paused else "never"]
+def _next_times(row: Schedule) -> list[str]:
+    times = [f"{time:%a %F %T %Z}" for time in row.next_runs]
+    return times or ["paused" if row.paused else "never"]
 
 
-def _show(found: Schedule, as_json: bool) -> None:
+def _print_schedule(row: Schedule, as_json: bool) -> None:
     if as_json:
-        output.emit(found.model_dump(mode="json"))
+        output.emit(row.model_dump(mode="json"))
         return
-    output.say(f"{found.schedule_id}: {found.scenario_id}, {found.cron or '-'} ({found.time_zone})")
-    output.say(f"Runs: {found.runs}, and {found.missed} missed")
-    for heading, lines in (("Next", _coming(found)), ("Latest jobs", found.recent_jobs)):
+    output.say(f"{row.schedule_id}: {row.scenario_id}, {row.cron or '-'} ({row.time_zone})")
+    output.say(f"Runs: {row.runs}, and {row.missed} missed")
+    for heading, lines in (("Next", _next_times(row)), ("Latest jobs", row.recent_jobs)):
         if lines:
             output.say("\n  ".join([f"{heading}:", *lines]))

@@ -1,4 +1,4 @@
-"""Commands about models and money."""
+"""`cerebrum models`, `cerebrum costs`, and the cost estimate that a dry run prints."""
 
 from __future__ import annotations
 
@@ -26,15 +26,15 @@ def models(as_json: bool) -> None:
     from cerebrum.stack.control import effective_env
 
     env = effective_env(os.environ, starts_jobs=True)
-    offer = load_config(settings.config_dir(env)).offer(env)
-    listed = [
+    available = load_config(settings.config_dir(env)).offer(env)
+    entries = [
         model.model_dump(include={"id", "tier", "strength", "context_tokens", "price", "features"})
-        | {"usable": model.id not in offer.unusable, "reason": offer.unusable.get(model.id)}
-        for model in offer.models
+        | {"usable": model.id not in available.unusable, "reason": available.unusable.get(model.id)}
+        for model in available.models
     ]
-    bands = _bands(offer)
+    bands = _choices_by_role(available)
     if as_json:
-        output.emit({"models": listed, "bands": bands})
+        output.emit({"models": entries, "bands": bands})
         return
     output.table(
         ("MODEL", "TIER", "STRENGTH", "$/M IN", "$/M OUT", "USABLE"),
@@ -42,33 +42,33 @@ def models(as_json: bool) -> None:
             (
                 *(model.id, model.tier, model.strength),
                 *(f"{model.price.input:g}", f"{model.price.output:g}"),
-                f"no: {offer.unusable[model.id]}" if model.id in offer.unusable else "yes",
+                f"no: {available.unusable[model.id]}" if model.id in available.unusable else "yes",
             )
-            for model in offer.models
+            for model in available.models
         ),
     )
     output.say("")
     rows: dict[tuple[str, str, str], list[str]] = {}
     for compute, roles in bands.items():
-        for role, got in roles.items():
-            first = got["candidates"][0] if got["candidates"] else "none: see the reasons above"
-            rows.setdefault((compute, got["band"], first), []).append(role)
+        for role, choice in roles.items():
+            first = next(iter(choice["candidates"]), "none: see the reasons above")
+            rows.setdefault((compute, choice["band"], first), []).append(role)
     output.table(
         ("COMPUTE", "BAND", "FIRST CHOICE", "ROLES"),
         ((*row, ", ".join(roles)) for row, roles in rows.items()),
     )
 
 
-def _bands(offer: Offer) -> dict[str, dict[str, dict[str, Any]]]:
+def _choices_by_role(available: Offer) -> dict[str, dict[str, dict[str, Any]]]:
     from cerebrum.policy.selection import COMPUTES, ROLES, Casting, select
     from cerebrum.spec.scenario import LlmLevel
 
-    def described(casting: Casting) -> dict[str, Any]:
-        chosen = select(LlmLevel(id="any"), casting, offer)
-        ids = [model.id for model in chosen.candidates]
-        return {"band": chosen.band, "candidates": ids, "note": chosen.note}
+    def describe(requirements: Casting) -> dict[str, Any]:
+        selection = select(LlmLevel(id="any"), requirements, available)
+        ids = [model.id for model in selection.candidates]
+        return {"band": selection.band, "candidates": ids, "note": selection.note}
 
-    return {c: {role: described(Casting(c, role)) for role in ROLES} for c in COMPUTES}
+    return {c: {role: describe(Casting(c, role)) for role in ROLES} for c in COMPUTES}
 
 
 @click.command()
@@ -85,37 +85,30 @@ def _bands(offer: Offer) -> dict[str, dict[str, dict[str, Any]]]:
 @output.json_option
 def costs(by: tuple[str, ...], since: datetime | None, tenant: str | None, as_json: bool) -> None:
     """Sum spend by day, scenario, tenant and model."""
-    found = with_client(lambda client, _: client.costs(since.date() if since else None, tenant))
-    groups = {heading: rows for heading, rows in found.by.items() if not by or heading in by}
+    report = with_client(lambda client, _: client.costs(since.date() if since else None, tenant))
+    groups = {heading: rows for heading, rows in report.by.items() if not by or heading in by}
     if as_json:
-        listed = {
+        tables = {
             f"by_{heading}": [{heading: key} | spend.model_dump() for key, spend in rows.items()]
             for heading, rows in groups.items()
         }
-        output.emit(found.total.model_dump() | listed)
+        output.emit(report.total.model_dump() | tables)
         return
     for heading, rows in groups.items():
-        output.table(
-            (heading.upper(), "COST", "TOKENS", "CALLS"),
-            (
-                (key, dollars(s.cost_usd), f"{s.tokens:,}", f"{s.calls:,}")
-                for key, s in rows.items()
-            ),
-        )
+        cells = ((k, dollars(s.cost_usd), f"{s.tokens:,}", f"{s.calls:,}") for k, s in rows.items())
+        output.table((heading.upper(), "COST", "TOKENS", "CALLS"), cells)
         output.say("")
-    total = found.total
-    estimated = f", of which {dollars(total.estimated_usd)} is estimated" * bool(
-        total.estimated_usd
-    )
-    output.say(f"Total: {dollars(total.cost_usd)}{estimated}")
+    total = report.total
+    estimated = f", of which {dollars(total.estimated_usd)} is estimated"
+    output.say(f"Total: {dollars(total.cost_usd)}{estimated if total.estimated_usd else ''}")
 
 
-def show_forecast(forecast: Forecast, as_json: bool) -> None:
+def print_cost_estimate(estimate: Forecast, as_json: bool) -> None:
     if as_json:
-        output.emit(forecast.model_dump())
+        output.emit(estimate.model_dump())
         return
     output.table(
-        ("LEVEL", "BAND", "ONE CALL", "DEAREST CALL", "MOST CALLS", "MODELS, IN ORDER"),
+        ("LEVEL", "BAND", "ONE CALL", "COSTLIEST CALL", "MOST CALLS", "MODELS, IN ORDER"),
         (
             (
                 *(level.id, level.band, dollars(level.first_call_usd)),
@@ -123,16 +116,16 @@ def show_forecast(forecast: Forecast, as_json: bool) -> None:
                 "unknown" if level.most_calls is None else level.most_calls,
                 ", ".join(level.candidates),
             )
-            for level in forecast.levels
+            for level in estimate.levels
         ),
     )
     output.say("")
-    for level in forecast.levels:
+    for level in estimate.levels:
         if level.note:
             output.say(f"{level.id}: {level.note}")
-    limit = dollars(forecast.budget.max_cost_usd)
-    output.say(f"Each level once: up to {dollars(forecast.each_level_once_usd)}.")
-    output.say(f"Worst case: {dollars(forecast.worst_case_usd)}, if no provider fails.")
-    output.say(f"The budget, which nothing can pass: {limit}.")
-    if forecast.needs_confirmation:
+    limit = dollars(estimate.budget.max_cost_usd)
+    output.say(f"Each level once: up to {dollars(estimate.each_level_once_usd)}.")
+    output.say(f"Worst case: {dollars(estimate.worst_case_usd)}, if no provider fails.")
+    output.say(f"The budget, which cannot be exceeded: {limit}.")
+    if estimate.needs_confirmation:
         output.say("A person must confirm that budget before the first level.")

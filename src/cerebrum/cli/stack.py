@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from cerebrum.cli import output
-from cerebrum.cli.connect import config_is_sound
+from cerebrum.cli.connect import config_is_valid
 from cerebrum.errors import CerebrumError
 from cerebrum.urls import masked
 
@@ -36,7 +36,7 @@ def up(as_json: bool) -> None:
     from cerebrum.stack import control
 
     control.ensure_up(os.environ, starts_jobs=True, say=output.note)
-    _report(control.await_api(os.environ), as_json)
+    _print_stack(control.await_api(os.environ), as_json)
 
 
 @click.command()
@@ -47,10 +47,8 @@ def down(wait_s: float, as_json: bool) -> None:
     from cerebrum.stack import control
 
     was_running = control.down(os.environ, wait_s, output.note)
-    if as_json:
-        output.emit({"was_running": was_running})
-    else:
-        output.say("The stack is stopped." if was_running else "The stack was not running.")
+    text = "The stack is stopped." if was_running else "The stack was not running."
+    output.result(as_json, {"was_running": was_running}, text)
 
 
 @click.command()
@@ -67,8 +65,8 @@ def status(as_json: bool) -> None:
     except CerebrumError as error:
         if error.code == "stack_down":
             raise
-        output.note(f"warning: {error}", "yellow")
-    _report(stack, as_json)
+        output.warn(str(error))
+    _print_stack(stack, as_json)
 
 
 @click.command()
@@ -82,9 +80,8 @@ def doctor(as_json: bool) -> None:
     if as_json:
         output.emit({"ok": healthy, "checks": [asdict(finding) for finding in findings]})
     else:
-        output.table(
-            ("CHECK", "STATUS", "DETAIL"), ((f.name, f.status, f.detail) for f in findings)
-        )
+        rows = ((finding.name, finding.status, finding.detail) for finding in findings)
+        output.table(("CHECK", "STATUS", "DETAIL"), rows)
     sys.exit(0 if healthy else 1)
 
 
@@ -97,10 +94,8 @@ def backup(file: Path, wait_s: float, as_json: bool) -> None:
     from cerebrum.stack.backup import back_up
 
     back_up(os.environ, file, wait_s, output.note)
-    if as_json:
-        output.emit({"file": str(file.absolute()), "bytes": file.stat().st_size})
-    else:
-        output.say(f"{file} holds every job and the stack's passwords. Keep it private.")
+    text = f"{file} holds every job and the stack's passwords. Keep it private."
+    output.result(as_json, {"file": str(file.absolute()), "bytes": file.stat().st_size}, text)
 
 
 @click.command()
@@ -130,7 +125,7 @@ def temporal(args: tuple[str, ...]) -> None:
 
     env = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
     if args and args[-1] not in ("-h", "--help", "--version"):
-        stack = control.ensure_up(os.environ, starts_jobs=config_is_sound(), say=output.note)
+        stack = control.ensure_up(os.environ, starts_jobs=config_is_valid(), say=output.note)
         env |= {name: value for name, value in stack.env.items() if name.startswith("TEMPORAL_")}
     # A profile in the user's temporal.toml would add its own TLS settings and API key.
     env["TEMPORAL_CONFIG_FILE"] = os.devnull
@@ -138,7 +133,7 @@ def temporal(args: tuple[str, ...]) -> None:
     os.execve(conda.PROGRAMS["temporal"].binary, ["temporal", *args], env)
 
 
-def _report(stack: Stack, as_json: bool) -> None:
+def _print_stack(stack: Stack, as_json: bool) -> None:
     if as_json:
         output.emit(
             {

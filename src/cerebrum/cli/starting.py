@@ -1,4 +1,4 @@
-"""What every command that starts a job does: follow it, report it, and exit as it ended."""
+"""Shared by the commands that start a job: follow it, print its result and exit."""
 
 from __future__ import annotations
 
@@ -30,14 +30,14 @@ detach_option = click.option(
 
 def start_and_follow(
     start: Callable[[Client, Stack, str], Awaitable[str]],
-    job_id: str | None,
     prefix: str,
     *,
+    job_id: str | None,
     detach: bool,
     as_json: bool,
     starts_jobs: bool = True,
 ) -> NoReturn:
-    """`start` is given the job's id, and returns its scenario's."""
+    """Start a job and exit when it ends. `start` takes the job's id and returns the scenario's."""
     from cerebrum.client import check_job_id, new_job_id
 
     name = new_job_id(prefix) if job_id is None else job_id
@@ -62,36 +62,36 @@ def start_and_follow(
         result = with_client(work, starts_jobs=starts_jobs)
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
-    report(result, detach, as_json)
+    report_result(result, detach, as_json)
     sys.exit(result.error is not None)
 
 
-def report(result: JobResult, detach: bool, as_json: bool) -> None:
+def report_result(result: JobResult, detach: bool, as_json: bool) -> None:
     if as_json:
         output.emit(result.model_dump())
     elif detach:
         output.say(result.job_id)
     elif result.output is not None and result.scenario.id == "brain":
-        _show_reply(result.output)
+        _print_brain_reply(result.output)
     elif result.output is not None:
-        output.say(describing.as_shown(result.output))
-    for caution in describing.cautions(result):
-        output.note(caution, "yellow")
+        output.say(describing.pretty(result.output))
+    for line in describing.warning_lines(result):
+        output.note(line, "yellow")
     if result.error:
         output.note(f"error ({result.error.code}): {result.error.message}", "red")
     if not detach:
-        if branch := describing.branch(result):
+        if branch := describing.branch_hint(result):
             output.note(branch)
         cost = f"{describing.dollars(result.cost_usd)}, {result.tokens:,} tokens"
         colour = "red" if result.error else "yellow" if result.warnings else "green"
-        output.note(f"{describing.status(result.status, result.warnings)}: {cost}", colour)
+        output.note(f"{describing.status_label(result.status, result.warnings)}: {cost}", colour)
 
 
-def _show_reply(answered: dict[str, Any]) -> None:
-    output.say(describing.as_shown(answered["reply"]))
-    decision = answered["decision"]
+def _print_brain_reply(brain_output: dict[str, Any]) -> None:
+    output.say(describing.pretty(brain_output["reply"]))
+    decision = brain_output["decision"]
     errors = [decision["error"]["message"]] if decision["error"] else []
     for warning in (*decision["warnings"], *errors):
-        output.note(f"warning: {warning}", "yellow")
+        output.warn(warning)
     if decision["decision_id"]:
         output.note(f"decision: {decision['decision_id']}")

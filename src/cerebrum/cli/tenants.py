@@ -1,29 +1,31 @@
-"""`cerebrum tenant`."""
+"""`cerebrum tenant`: tenants' overrides of scenarios."""
 
 from __future__ import annotations
 
 import difflib
 import os
 import sys
+from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from cerebrum import limits, settings
 from cerebrum.cli import output
-from cerebrum.cli.connect import TEXT
-from cerebrum.cli.gates import current_user
-from cerebrum.cli.preflight import with_database
-from cerebrum.cli.run import load_scenario
+from cerebrum.cli.connect import TEXT, with_client
+from cerebrum.cli.job_options import current_user
+from cerebrum.cli.preflight import is_scenario_file, load_scenario
 from cerebrum.errors import InputError
 
 if TYPE_CHECKING:
     from cerebrum.spec.bundle import Bundle, LoadedScenario
+    from cerebrum.store.overrides import Overrides
 
-_tenant = click.argument("name", metavar="TENANT", type=TEXT)
-_scenario = click.argument("scenario", metavar="SCENARIO", type=TEXT)
-_by = click.option("--by", type=TEXT, help="Who is making the change. Default: your user name.")
+T = TypeVar("T")
+_tenant_argument = click.argument("name", metavar="TENANT", type=TEXT)
+_scenario_argument = click.argument("scenario", metavar="SCENARIO", type=TEXT)
+_by_option = click.option("--by", type=TEXT, help="Who makes the change. Default: your user name.")
 
 
 @click.group()
@@ -32,10 +34,10 @@ def tenant() -> None:
 
 
 @tenant.command("set")
-@_tenant
-@_scenario
+@_tenant_argument
+@_scenario_argument
 @click.argument("file", type=click.Path(path_type=Path))
-@_by
+@_by_option
 @output.json_option
 def set_(name: str, scenario: str, file: Path, by: str | None, as_json: bool) -> None:
     """Check an override and store it, in place of any earlier one."""
@@ -43,47 +45,43 @@ def set_(name: str, scenario: str, file: Path, by: str | None, as_json: bool) ->
     from cerebrum.models.config import load_config
     from cerebrum.spec import files
     from cerebrum.spec.yaml_reader import read_yaml
-    from cerebrum.store.overrides import Overrides
 
     if not 0 < len(name) <= limits.MAX_NAME_CHARS:
         message = f"A tenant's name has 1 to {limits.MAX_NAME_CHARS} characters."
         raise InputError("invalid_input", message)
-    bundle, config = _bundle(scenario), load_config(settings.config_dir(_env()))
+    bundle, config = _load_bundle(scenario), load_config(settings.config_dir(_env()))
     content = files.read_bytes(file.expanduser(), tenants.INVALID)
     loaded = tenants.checked(bundle, read_yaml(content, str(file)), config)
     source = files.decode(content)
-    changed = with_database(lambda db: Overrides(db).change(name, bundle.root, source, _who(by)))
-    if loaded.scenario.budget.max_cost_usd > (most := config.controls.confirm_above_usd):
-        output.note(f"The budget is over ${most:g}, so each job will wait for a yes.", "yellow")
-    if as_json:
-        output.emit(_view(name, bundle.root, source, loaded) | {"changed": changed})
-    else:
-        done = "Stored" if changed else "No change to"
-        output.say(f"{done} the override of {name} for {bundle.root}.")
+    changed = _with_overrides(lambda store: store.change(name, bundle.root, source, _author(by)))
+    if loaded.scenario.budget.max_cost_usd > (limit := config.controls.confirm_above_usd):
+        output.note(f"The budget is over ${limit:g}, so each job needs confirmation.", "yellow")
+    data = _as_json(name, bundle.root, source, loaded) | {"changed": changed}
+    action = "Stored" if changed else "No change to"
+    output.result(as_json, data, f"{action} the override of {name} for {bundle.root}.")
 
 
 @tenant.command()
-@_tenant
-@_scenario
+@_tenant_argument
+@_scenario_argument
 @output.json_option
 def get(name: str, scenario: str, as_json: bool) -> None:
-    """Show an override and the scenario that results. Exits with 1 if it no longer fits."""
+    """Show an override and the resulting scenario. Exits with 1 if it no longer applies."""
     import yaml
 
-    from cerebrum.store.overrides import Overrides
     from cerebrum.tenants import overridden
 
-    scenario_id = _id(scenario)
-    sources = with_database(lambda db: Overrides(db).sources(name, [scenario_id]))
-    source, loaded, fault = sources.get(scenario_id), None, None
+    scenario_id = _scenario_id(scenario)
+    sources = _with_overrides(lambda store: store.sources(name, [scenario_id]))
+    source, loaded, failure = sources.get(scenario_id), None, None
     try:
-        loaded = overridden(_bundle(scenario), name, sources).scenarios[scenario_id]
+        loaded = overridden(_load_bundle(scenario), name, sources).scenarios[scenario_id]
     except InputError as error:
         if source is None:
             raise
-        fault = {"code": error.code, "message": error.message}
+        failure = {"code": error.code, "message": error.message}
         output.note(f"error ({error.code}): {error.message}", "red")
-    view = _view(name, scenario_id, source, loaded) | {"error": fault}
+    view = _as_json(name, scenario_id, source, loaded) | {"error": failure}
     if as_json:
         output.emit(view)
     else:
@@ -91,26 +89,22 @@ def get(name: str, scenario: str, as_json: bool) -> None:
         if loaded:
             output.say(f"---\n# The effective scenario: {view['effective_checksum']}")
             output.say(yaml.safe_dump(view["effective"], sort_keys=False, allow_unicode=True))
-    sys.exit(fault is not None)
+    sys.exit(failure is not None)
 
 
 @tenant.command()
-@_tenant
-@_scenario
-@_by
+@_tenant_argument
+@_scenario_argument
+@_by_option
 @output.json_option
 def unset(name: str, scenario: str, by: str | None, as_json: bool) -> None:
     """Remove an override."""
-    from cerebrum.store.overrides import Overrides
-
-    scenario_id = _id(scenario)
-    if not with_database(lambda db: Overrides(db).change(name, scenario_id, None, _who(by))):
+    scenario_id = _scenario_id(scenario)
+    if not _with_overrides(lambda store: store.change(name, scenario_id, None, _author(by))):
         message = f"'{name}' has no override for '{scenario_id}'. See `cerebrum tenant list`."
         raise InputError("unknown_override", message)
-    if as_json:
-        output.emit({"tenant": name, "scenario_id": scenario_id, "changed": True})
-    else:
-        output.say(f"Removed the override of {name} for {scenario_id}.")
+    data = {"tenant": name, "scenario_id": scenario_id, "changed": True}
+    output.result(as_json, data, f"Removed the override of {name} for {scenario_id}.")
 
 
 @tenant.command("list")
@@ -118,9 +112,7 @@ def unset(name: str, scenario: str, by: str | None, as_json: bool) -> None:
 @output.json_option
 def list_(name: str | None, as_json: bool) -> None:
     """List the overrides."""
-    from cerebrum.store.overrides import Overrides
-
-    rows = with_database(lambda db: Overrides(db).find(name))
+    rows = _with_overrides(lambda store: store.find(name))
     if as_json:
         output.emit([row.model_dump(mode="json") for row in rows])
         return
@@ -136,10 +128,8 @@ def list_(name: str | None, as_json: bool) -> None:
 @output.json_option
 def history(name: str | None, scenario: str | None, as_json: bool) -> None:
     """Show who changed which override, when and how, oldest first."""
-    from cerebrum.store.overrides import Overrides
-
-    scenario_id = scenario and _id(scenario)
-    changes = with_database(lambda db: Overrides(db).history(name, scenario_id))
+    scenario_id = scenario and _scenario_id(scenario)
+    changes = _with_overrides(lambda store: store.history(name, scenario_id))
     if as_json:
         output.emit([change.model_dump(mode="json") for change in changes])
         return
@@ -152,30 +142,36 @@ def history(name: str | None, scenario: str | None, as_json: bool) -> None:
             output.say(f"  {line}")
 
 
+def _with_overrides(work: Callable[[Overrides], Awaitable[T]]) -> T:
+    from cerebrum.store.overrides import Overrides
+
+    return with_client(lambda client, _: work(Overrides(client.database)))
+
+
 def _env() -> settings.Environment:
     from cerebrum.stack.control import effective_env
 
     return effective_env(os.environ, starts_jobs=False)
 
 
-def _bundle(scenario: str) -> Bundle:
+def _load_bundle(scenario: str) -> Bundle:
     return load_scenario(scenario, settings.scenarios_dir(_env()))[0]
 
 
-def _id(scenario: str) -> str:
-    """An override outlives its scenario, so an id need not be known."""
-    from cerebrum.spec.library import SUFFIXES, read_file
+def _scenario_id(scenario: str) -> str:
+    """Return the scenario's id. It need not exist, because an override outlives its scenario."""
+    from cerebrum.spec.library import read_file
 
-    if not (scenario.lower().endswith(SUFFIXES) or os.sep in scenario):
+    if not is_scenario_file(scenario):
         return scenario
-    return read_file(Path(scenario).expanduser()).id or _bundle(scenario).root
+    return read_file(Path(scenario).expanduser()).id or _load_bundle(scenario).root
 
 
-def _who(by: str | None) -> str:
+def _author(by: str | None) -> str:
     return by or current_user() or f"uid {os.getuid()}"
 
 
-def _view(
+def _as_json(
     name: str, scenario_id: str, source: str | None, loaded: LoadedScenario | None
 ) -> dict[str, Any]:
     from cerebrum.spec.yaml_reader import read_yaml

@@ -1,4 +1,4 @@
-// Makes `node` like `fresh` in place, so that focus, selection, typed text and scrolling survive.
+// Updates `node` in place to match `fresh`, which keeps focus, selection, typed text and scrolling.
 function morph(node, fresh) {
   if (node.nodeType !== Node.ELEMENT_NODE) {
     if (node.data !== fresh.data) node.data = fresh.data;
@@ -6,7 +6,7 @@ function morph(node, fresh) {
   }
   if (node.matches("textarea, select, [data-tokens]")) return;
   for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
-    if (name === "open" || name === "aria-busy") continue; // These are the reader's doing.
+    if (name === "open" || name === "aria-busy") continue; // These are set in the browser.
     const value = fresh.getAttribute(name);
     if (value === null) node.removeAttribute(name);
     else if (node.getAttribute(name) !== value) node.setAttribute(name, value);
@@ -14,8 +14,8 @@ function morph(node, fresh) {
   morphChildren(node, fresh);
 }
 
-// An element with an id is only ever matched with its own successor. So one gate's form, with
-// what was typed in it, never turns into another's.
+// An element with an id is matched only with the same id, so that text typed into one gate's form
+// never moves to another gate's.
 function morphChildren(node, fresh) {
   const kind = (child) => `${child.nodeName}#${child.id ?? ""}`;
   const old = new Map();
@@ -25,11 +25,11 @@ function morphChildren(node, fresh) {
   }
   const pairs = [...fresh.childNodes].map((child) => [old.get(kind(child))?.shift(), child]);
   for (const unmatched of old.values()) unmatched.forEach((child) => child.remove());
-  let place = node.firstChild;
+  let cursor = node.firstChild;
   for (const [kept, child] of pairs) {
     if (kept) morph(kept, child);
-    // Moving the focused one would lose the focus. Those passed over are moved in their turn.
-    if (kept && (kept === place || kept.contains(document.activeElement))) place = kept.nextSibling;
-    else node.insertBefore(kept ?? child, place);
+    // Moving the focused element would lose the focus, so the elements before it are moved instead.
+    if (kept && (kept === cursor || kept.contains(document.activeElement))) cursor = kept.nextSibling;
+    else node.insertBefore(kept ?? child, cursor);
   }
 }

@@ -1,9 +1,9 @@
-// Keeps a page current. The server renders everything; models' live text is only ever set as text.
+// Keeps a page up to date. The server renders all HTML; models' live text is only set as text.
 "use strict";
 
 const POLL_MS = 2000;
 const PAUSE_MS = 250;
-const SETTLE_MS = 800;
+const BLOCK_MS = 800;
 const LIVE_CHARS = 20000;
 const JOB_EVENTS = [
   "level_started", "level_finished", "verifier_finished", "model_fallback", "budget_consumed",
@@ -22,7 +22,7 @@ function notify(message, kind = "") {
   notify.timer = setTimeout(() => (notice.textContent = ""), kind ? 12000 : 4000);
 }
 
-// What the server cannot know: the reader's time zone, and whether they folded the dock away.
+// Applies what the server cannot know: the reader's time zone, and whether the dock is folded.
 function localise(root) {
   if (sessionStorage.dockFolded === "true") root.querySelector("#dock > details")?.removeAttribute("open");
   const format = { day: "numeric", month: "short", hour: "2-digit", minute: "2-digit" };
@@ -31,16 +31,16 @@ function localise(root) {
   }
 }
 
-function gatePlaces() {
+function gatePositions() {
   const gates = [...document.querySelectorAll(".gate")];
   return new Map(gates.map((gate) => [gate, gate.getBoundingClientRect().top]));
 }
 
-// A gate that has just moved takes no click, which would have been meant for another.
-function settleGates(before) {
-  for (const [gate, top] of gatePlaces()) {
+// A gate that has just moved ignores clicks briefly, because they were aimed at another gate.
+function blockMovedGates(before) {
+  for (const [gate, top] of gatePositions()) {
     if (before.get(gate) === top) continue;
-    gate.animate({ opacity: [0.3, 1], pointerEvents: ["none", "none"] }, SETTLE_MS);
+    gate.animate({ opacity: [0.3, 1], pointerEvents: ["none", "none"] }, BLOCK_MS);
   }
 }
 
@@ -55,12 +55,12 @@ async function load() {
   const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
   localise(fresh);
   document.getElementById("signed-out").hidden = true;
-  const before = gatePlaces();
+  const before = gatePositions();
   for (const id of ["waiting", "dock", ...(main.dataset.refresh ? ["main"] : [])]) {
     const node = document.getElementById(id);
     if (node) morph(node, fresh.getElementById(id));
   }
-  if (before.size) settleGates(before);
+  if (before.size) blockMovedGates(before);
   for (const key of document.getElementsByName("csrf_token")) {
     key.value = fresh.getElementsByName("csrf_token")[0].value;
   }
@@ -77,21 +77,21 @@ async function refresh() {
     const began = performance.now();
     const failed = await load().then(() => false, () => true);
     document.getElementById("offline").hidden = !failed;
-    // A page that is slow to make is asked for less often.
+    // A page that is slow to render is requested less often.
     const pause = Math.min(Math.max(PAUSE_MS, performance.now() - began), POLL_MS);
     await new Promise((resolve) => setTimeout(resolve, pause));
   }
   refreshing = false;
 }
 
-// A browser has only six connections to a server, so a tab out of sight gives its stream up.
+// A browser has only six connections to a server, so a hidden tab closes its stream.
 function listen() {
-  const wanted = main.dataset.stream && !document.hidden;
-  if (stream && (!wanted || stream.readyState === EventSource.CLOSED)) {
+  const needed = main.dataset.stream && !document.hidden;
+  if (stream && (!needed || stream.readyState === EventSource.CLOSED)) {
     stream.close();
     stream = null;
   }
-  if (!wanted || stream) return;
+  if (!needed || stream) return;
   stream = new EventSource(main.dataset.stream);
   for (const type of JOB_EVENTS) stream.addEventListener(type, refresh);
   stream.addEventListener("token", (event) => {
@@ -141,11 +141,11 @@ async function decide(form, button) {
 }
 
 function showInputs() {
-  const chosen = document.getElementById("scenario").value;
+  const scenario = document.getElementById("scenario").value;
   const box = document.getElementById("scenario-inputs");
-  if (box.dataset.scenario === chosen) return;
-  box.dataset.scenario = chosen;
-  box.replaceChildren(document.getElementById(`inputs-of-${chosen}`).content.cloneNode(true));
+  if (box.dataset.scenario === scenario) return;
+  box.dataset.scenario = scenario;
+  box.replaceChildren(document.getElementById(`inputs-of-${scenario}`).content.cloneNode(true));
 }
 
 document.addEventListener("submit", (event) => {

@@ -1,1 +1,1 @@
-"""The web pages. Their templates, styles and script are in `api/assets`."""
+"""The web pages. Their templates, styles and scripts are in `api/assets`."""

@@ -1,45 +1,43 @@
-"""The page of open gates, the dock alone, and deciding from either."""
-
-from __future__ import annotations
+"""The page of open gates, the dock on its own, and the form handler that decides a gate."""
 
 from fastapi import Request, Response
 
 from cerebrum.api import gates
-from cerebrum.api.access import Back, Caller, OwnJob
-from cerebrum.api.pages.cookies import Posted
-from cerebrum.api.pages.rendering import page_router, redirect, render, wants_json
+from cerebrum.api.access import BackendDep, Caller, OwnJob
+from cerebrum.api.pages.cookies import PostedForm
+from cerebrum.api.pages.rendering import create_page_router, redirect, render, wants_json
 from cerebrum.api.pages.showing import job_url
 from cerebrum.api.paging import After
 from cerebrum.api.shapes import DecisionRequest
 from cerebrum.planning import validated
 
-router = page_router()
+router = create_page_router()
 
 
 @router.get("/approvals")
 async def approvals_page(
-    request: Request, backend: Back, caller: Caller, after: After, job_id: str | None = None
+    request: Request, backend: BackendDep, caller: Caller, after: After, job_id: str | None = None
 ) -> Response:
-    found = await gates.list_approvals(backend, caller, after, job_id or None)
-    return await render(request, "approvals", found=found, job_id=job_id)
+    page = await gates.list_approvals(backend, caller, after, job_id or None)
+    return await render(request, "approvals", page=page, job_id=job_id)
 
 
 @router.get("/dock")
-async def dock_alone(request: Request) -> Response:
-    """What a page that does not change itself asks for, to keep its dock current."""
+async def dock_page(request: Request) -> Response:
+    """Render only the dock. A page that does not refresh itself polls this to update its dock."""
     return await render(request, "base")
 
 
 @router.post("/jobs/{job_id}/decide")
 async def decide(
-    request: Request, backend: Back, caller: Caller, job: OwnJob, form: Posted
+    request: Request, backend: BackendDep, caller: Caller, job: OwnJob, form: PostedForm
 ) -> Response:
-    said = form.get("text") if form.get("text", "").strip() else None
+    text = form.get("text") if form.get("text", "").strip() else None
     fields = {"decision": form.get("decision"), "gate_id": form.get("gate_id", "")}
     if "option" in form:
-        fields |= {"decision": "answer", "text": form["option"], "comment": said}
+        fields |= {"decision": "answer", "text": form["option"], "comment": text}
     else:
-        fields["text" if fields["decision"] == "answer" else "comment"] = said
-    asked = validated(DecisionRequest, fields)
-    await gates.decide(backend, job, asked, by=caller.owner, roles=caller.roles)
+        fields["text" if fields["decision"] == "answer" else "comment"] = text
+    body = validated(DecisionRequest, fields)
+    await gates.decide_gate(backend, caller, job, body)
     return Response(status_code=204) if wants_json(request) else redirect(job_url(job.job_id))

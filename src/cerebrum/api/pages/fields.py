@@ -1,6 +1,4 @@
-"""A scenario's `inputs` schema as form fields, and those fields as inputs."""
-
-from __future__ import annotations
+"""Conversion from a scenario's `inputs` schema to form fields, and from a posted form to inputs."""
 
 import json
 from collections.abc import Mapping
@@ -13,20 +11,19 @@ from cerebrum.spec.scenario import JsonSchema
 from cerebrum.values import as_text, clean
 
 Widget = Literal["text", "integer", "number", "checkbox", "choice", "lines", "json"]
-_BY_TYPE: dict[str, Widget] = {
+_WIDGET_BY_TYPE: dict[str, Widget] = {
     "integer": "integer",
     "number": "number",
     "boolean": "checkbox",
     "array": "json",
     "object": "json",
 }
-_WHOLE = "inputs"
+_ALL_INPUTS = "inputs"
 
 
 @dataclass(frozen=True)
-class Field:
+class FormField:
     name: str
-    """In the form."""
     label: str
     widget: Widget
     help: str = ""
@@ -35,60 +32,60 @@ class Field:
     choices: tuple[str, ...] = ()
 
 
-def fields_of(schema: JsonSchema | None) -> list[Field]:
-    """A schema that lists no properties gets one box for all of the inputs."""
+def form_fields(schema: JsonSchema | None) -> list[FormField]:
+    """Return a field for each property, or one JSON field if the schema lists no properties."""
     if schema is None:
         return []
     if not schema.get("properties"):
-        return [Field(_WHOLE, "Inputs", "json", "An object.")]
+        return [FormField(_ALL_INPUTS, "Inputs", "json", "An object.")]
     return [
-        _field(key, member if isinstance(member, dict) else {}, key in schema.get("required", ()))
-        for key, member in schema["properties"].items()
+        _build_field(key, prop if isinstance(prop, dict) else {}, key in schema.get("required", ()))
+        for key, prop in schema["properties"].items()
     ]
 
 
 def read_inputs(schema: JsonSchema | None, form: Mapping[str, str]) -> dict[str, Any]:
-    """An empty field is left out, so that its default applies."""
-    typed = {}
-    for field in fields_of(schema):
+    """Return the inputs in a posted form. Empty fields are omitted, so that defaults apply."""
+    values = {}
+    for field in form_fields(schema):
         text, key = form.get(field.name, ""), field.name.partition(".")[2]
         if field.widget == "checkbox" and not text and (field.required or field.default):
             text = "false"
         if not text.strip():
             continue
-        if field.name == _WHOLE:
-            return _object(text)
+        if field.name == _ALL_INPUTS:
+            return _parse_object(text)
         if field.widget == "lines":
             text = json.dumps([line.strip() for line in text.split("\n") if line.strip()])
-        typed[key] = text
-    return coerce_inputs(schema, typed)
+        values[key] = text
+    return coerce_inputs(schema, values)
 
 
-def _field(key: str, member: JsonSchema, required: bool) -> Field:
-    widget, default = _widget(member), member.get("default")
+def _build_field(key: str, prop: JsonSchema, required: bool) -> FormField:
+    widget, default = _choose_widget(prop), prop.get("default")
     if widget == "lines" and isinstance(default, list):
         default = "\n".join(map(as_text, default))
-    return Field(
-        name=f"{_WHOLE}.{key}",
-        label=member.get("title") or key,
+    return FormField(
+        name=f"{_ALL_INPUTS}.{key}",
+        label=prop.get("title") or key,
         widget=widget,
-        help=member.get("description", ""),
+        help=prop.get("description", ""),
         required=required and default is None,
         default="" if default is None else as_text(default),
-        choices=tuple(map(as_text, member.get("enum", ()))),
+        choices=tuple(map(as_text, prop.get("enum", ()))),
     )
 
 
-def _widget(member: JsonSchema) -> Widget:
-    items = member.get("items")
-    if "enum" in member:
+def _choose_widget(prop: JsonSchema) -> Widget:
+    items = prop.get("items")
+    if "enum" in prop:
         return "choice"
-    if member.get("type") == "array" and isinstance(items, dict) and items.get("type") == "string":
+    if prop.get("type") == "array" and isinstance(items, dict) and items.get("type") == "string":
         return "lines"
-    return _BY_TYPE.get(str(member.get("type")), "text")
+    return _WIDGET_BY_TYPE.get(str(prop.get("type")), "text")
 
 
-def _object(text: str) -> dict[str, Any]:
+def _parse_object(text: str) -> dict[str, Any]:
     try:
         value = clean(json.loads(text))
     except (ValueError, RecursionError) as error:

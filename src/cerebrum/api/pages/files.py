@@ -1,7 +1,6 @@
-"""A job's files, and its diff."""
+"""The pages that show a job's files and diff."""
 
-from __future__ import annotations
-
+import asyncio
 import re
 from dataclasses import dataclass
 from urllib.parse import unquote
@@ -9,52 +8,56 @@ from urllib.parse import unquote
 from fastapi import Request, Response
 
 from cerebrum.api import files
-from cerebrum.api.access import Back, OwnJob
+from cerebrum.api.access import BackendDep, OwnJob
 from cerebrum.api.backend import Backend
-from cerebrum.api.pages.rendering import page_router, render
+from cerebrum.api.pages.rendering import create_page_router, render
 from cerebrum.payloads.workspace import Workspace
+from cerebrum.text import decode
 
-router = page_router()
-_SIGNS = {"+": "added", "-": "removed", "@": "hunk"}
+router = create_page_router()
+_LINE_KINDS = {"+": "added", "-": "removed", "@": "hunk"}
 
 
 @dataclass(frozen=True)
-class Patch:
+class FilePatch:
     path: str
     lines: list[tuple[str, str]]
-    """Each one's kind and text."""
+    """The kind and text of each line."""
 
 
 @dataclass(frozen=True)
-class Changes:
+class WorkspaceChanges:
     branch: str
     paths: list[str]
-    patches: list[Patch]
+    patches: list[FilePatch]
 
 
-async def changes_in(backend: Backend, workspace: Workspace) -> Changes:
+async def load_changes(backend: Backend, workspace: Workspace) -> WorkspaceChanges:
     view = await backend.workspaces.view(workspace, ("files", "diff"))
     parts = re.split(r"(?m)^(?=diff --git )", view["diff"])
-    return Changes(workspace.branch, view["files"], [_patch(part) for part in parts if part])
+    return WorkspaceChanges(
+        workspace.branch, view["files"], [_parse_patch(part) for part in parts if part]
+    )
 
 
-def _patch(text: str) -> Patch:
+def _parse_patch(text: str) -> FilePatch:
     head, *lines = text.removesuffix("\n").split("\n")
-    # A rename, or a binary file, has no hunk: its header is all that there is to show.
+    # A rename or a binary file has no hunk, so its header is shown instead.
     first = next((number for number, line in enumerate(lines) if line.startswith("@@")), 0)
-    shown = [(_SIGNS.get(line[:1], "same"), line) for line in lines[first:]]
-    return Patch(head.rpartition(" b/")[2], shown)
+    classified = [(_LINE_KINDS.get(line[:1], "same"), line) for line in lines[first:]]
+    return FilePatch(head.rpartition(" b/")[2], classified)
 
 
 @router.get("/jobs/{job_id}/files")
-async def files_page(request: Request, backend: Back, job: OwnJob) -> Response:
+async def files_page(request: Request, backend: BackendDep, job: OwnJob) -> Response:
     workspace = await backend.client.workspace(job.job_id)
-    changes = workspace and await changes_in(backend, workspace)
+    changes = workspace and await load_changes(backend, workspace)
     return await render(request, "files", job=job, changes=changes)
 
 
 @router.get("/jobs/{job_id}/files/{path:path}")
-async def file_page(request: Request, backend: Back, job: OwnJob, path: str) -> Response:
+async def file_page(request: Request, backend: BackendDep, job: OwnJob, path: str) -> Response:
     content = bytes((await files.get_file(backend, job, path)).body)
-    text = None if b"\0" in content else content.decode(errors="replace")
+    decoded = await asyncio.to_thread(decode, content)
+    text = None if "\0" in decoded else decoded  # A binary file is not shown.
     return await render(request, "file", job=job, path=unquote(path), text=text, size=len(content))

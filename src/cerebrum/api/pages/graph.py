@@ -1,77 +1,75 @@
-"""A scenario laid out for drawing: levels in a column, with jumps in lanes at its sides."""
-
-from __future__ import annotations
+"""The layout of a scenario's graph: levels in a column, with jumps in lanes on both sides."""
 
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from cerebrum.api.pages.story import Story
+from cerebrum.api.pages.timeline import Timeline
 from cerebrum.payloads.job import UNFINISHED, Status
 from cerebrum.spec.outline import Link, Node, Outline
 from cerebrum.spec.scenario import END, FAIL
 
 WIDTH = 172
-_HEIGHT, _CHILD, _GAP, _LANE, _BEND = 46, 22, 26, 13, 7
-_CHILDREN_SHOWN = 8
-_URGENCY = ("waiting", "running", "failed", "rejected", "stopped", "passed")
+_HEIGHT, _CHILD_HEIGHT, _GAP, _LANE, _BEND = 46, 22, 26, 13, 7
+_MAX_CHILDREN = 8
+_STATE_PRIORITY = ("waiting", "running", "failed", "rejected", "stopped", "passed")
 
 
 @dataclass(frozen=True)
-class Box:
+class GraphBox:
     node: Node
     y: int
     height: int
     state: str
     attempts: int
     children: list[tuple[str, str]]
-    """Each one's name and state."""
+    """The name and state of each child."""
 
 
 @dataclass(frozen=True)
-class Arrow:
+class GraphArrow:
     link: Link
     path: str
     taken: bool
 
 
 @dataclass(frozen=True)
-class Graph:
-    boxes: list[Box]
-    arrows: list[Arrow]
+class GraphLayout:
+    boxes: list[GraphBox]
+    arrows: list[GraphArrow]
     left: int
     width: int
     height: int
 
 
-def graph_of(outline: Outline | None, story: Story, status: Status) -> Graph | None:
-    """With no outline, only the levels that ran are drawn."""
-    outline = outline or _as_run(story)
+def build_graph(outline: Outline | None, timeline: Timeline, status: Status) -> GraphLayout | None:
+    """Lay out the graph. With no outline, only the levels that ran are drawn."""
+    outline = outline or _outline_from_timeline(timeline)
     if not outline.nodes:
         return None
     names = {END, FAIL, *(node.id for node in outline.nodes)}
-    steps = [step for step in (*story.steps, *[END] * (status == "succeeded")) if step in names]
+    steps = [step for step in (*timeline.steps, *[END] * (status == "succeeded")) if step in names]
     taken = dict.fromkeys(pairwise(step for step, _ in groupby(steps)))
-    links = _links(outline, taken)
+    links = _merge_links(outline, taken)
     targets = {link.to for link in links}
     ends = [Node(id=name, kind="ending") for name in (END, FAIL) if name in targets]
     boxes, y = {}, 2
     for node in (*outline.nodes, *ends):
-        box = boxes[node.id] = _box(node, y, story, status, reached=node.id in steps)
+        box = boxes[node.id] = _build_box(node, y, timeline, status, reached=node.id in steps)
         y += box.height + _GAP
     lanes: dict[int, list[range]] = {}
-    arrows = [Arrow(link, _path(link, boxes, lanes), link[:2] in taken) for link in links]
+    arrows = [GraphArrow(link, _svg_path(link, boxes, lanes), link[:2] in taken) for link in links]
     arrows.sort(key=lambda arrow: arrow.taken)  # The path taken is drawn on top.
     side = (max(map(abs, lanes), default=0) + 1) * _LANE
-    return Graph(list(boxes.values()), arrows, -side, WIDTH + 2 * side, y - _GAP + 2)
+    return GraphLayout(list(boxes.values()), arrows, -side, WIDTH + 2 * side, y - _GAP + 2)
 
 
-def _as_run(story: Story) -> Outline:
-    kinds = {card.level_id: card.last.started.kind for card in story.cards.values()}
+def _outline_from_timeline(timeline: Timeline) -> Outline:
+    kinds = {card.level_id: card.last.started.kind for card in timeline.cards.values()}
     return Outline(nodes=[Node(id=name, kind=kind) for name, kind in kinds.items()], links=[])
 
 
-def _links(outline: Outline, taken: dict[tuple[str, str], None]) -> list[Link]:
-    """One for each pair of levels. A retry may take a way that the scenario does not spell out."""
+def _merge_links(outline: Outline, taken: dict[tuple[str, str], None]) -> list[Link]:
+    """Return one link for each pair of levels, adding undeclared ones that a retry took."""
     links: dict[tuple[str, str], Link] = {}
     for link in outline.links:
         first = links.setdefault((link.source, link.to), link)
@@ -83,38 +81,42 @@ def _links(outline: Outline, taken: dict[tuple[str, str], None]) -> list[Link]:
     return sorted(links.values(), key=lambda link: link.on_failure)
 
 
-def _box(node: Node, y: int, story: Story, status: Status, *, reached: bool) -> Box:
+def _build_box(
+    node: Node, y: int, timeline: Timeline, status: Status, *, reached: bool
+) -> GraphBox:
     def state(level_id: str) -> str:
         ended = status not in UNFINISHED
-        states = (card.state(ended) for card in story.cards.values() if card.level_id == level_id)
-        return min(states, key=_URGENCY.index, default="not_run")
+        states = (
+            card.state(ended) for card in timeline.cards.values() if card.level_id == level_id
+        )
+        return min(states, key=_STATE_PRIORITY.index, default="not_run")
 
     if node.kind == "ending":
         ending = "passed" if node.id == END else "failed"
-        return Box(node, y, _HEIGHT - 16, ending if reached else "not_run", 0, [])
-    children = [(child, state(child)) for child in node.children[:_CHILDREN_SHOWN]]
+        return GraphBox(node, y, _HEIGHT - 16, ending if reached else "not_run", 0, [])
+    children = [(child, state(child)) for child in node.children[:_MAX_CHILDREN]]
     if more := len(node.children) - len(children):
         children.append((f"and {more} more", "not_run"))
-    card = story.cards.get((node.id, None))
-    height = _HEIGHT + _CHILD * len(children)
-    return Box(node, y, height, state(node.id), len(card.attempts) if card else 0, children)
+    card = timeline.cards.get((node.id, None))
+    height = _HEIGHT + _CHILD_HEIGHT * len(children)
+    return GraphBox(node, y, height, state(node.id), len(card.attempts) if card else 0, children)
 
 
-def _path(link: Link, boxes: dict[str, Box], lanes: dict[int, list[range]]) -> str:
-    """Forward jumps go down the right side, and backward ones up the left."""
+def _svg_path(link: Link, boxes: dict[str, GraphBox], lanes: dict[int, list[range]]) -> str:
+    """Return an arrow's path. Forward jumps go down the right side, backward ones up the left."""
     source, to = boxes[link.source], boxes[link.to]
     if to.y == source.y + source.height + _GAP:
         return f"M{WIDTH // 2} {source.y + source.height}V{to.y - 1}"
-    way = 1 if to.y > source.y else -1
+    direction = 1 if to.y > source.y else -1
     start, end = source.y + 32, to.y + 15
     span = range(min(start, end), max(start, end) + 1)
-    lane = way
+    lane = direction
     while any(span.start < used.stop and used.start < span.stop for used in lanes.get(lane, ())):
-        lane += way
+        lane += direction
     lanes.setdefault(lane, []).append(span)
-    edge, bend = WIDTH if way > 0 else 0, way * _BEND
+    edge, bend = WIDTH if direction > 0 else 0, direction * _BEND
     x = edge + lane * _LANE + bend
     return (
         f"M{edge} {start}H{x - bend}q{bend} 0 {bend} {bend}"
-        f"V{end - bend}q0 {bend} {-bend} {bend}H{edge + way}"
+        f"V{end - bend}q0 {bend} {-bend} {bend}H{edge + direction}"
     )

@@ -1,6 +1,4 @@
-"""The job list, a job's page, and what can be done to a job from it."""
-
-from __future__ import annotations
+"""The job list, a job's page, and its cancel, fork and retry forms."""
 
 import asyncio
 import hashlib
@@ -13,14 +11,14 @@ from urllib.parse import quote
 from fastapi import Request, Response
 
 from cerebrum.api import forks, jobs
-from cerebrum.api.access import Back, Caller, OwnJob
+from cerebrum.api.access import BackendDep, Caller, OwnJob
 from cerebrum.api.backend import Backend
-from cerebrum.api.pages.cookies import Posted
-from cerebrum.api.pages.files import changes_in
-from cerebrum.api.pages.graph import graph_of
-from cerebrum.api.pages.rendering import page_router, redirect, render
+from cerebrum.api.pages.cookies import PostedForm
+from cerebrum.api.pages.files import load_changes
+from cerebrum.api.pages.graph import build_graph
+from cerebrum.api.pages.rendering import create_page_router, redirect, render
 from cerebrum.api.pages.showing import job_url
-from cerebrum.api.pages.story import story_of
+from cerebrum.api.pages.timeline import build_timeline
 from cerebrum.api.paging import After
 from cerebrum.api.shapes import ForkRequest, RetryRequest
 from cerebrum.errors import CerebrumError, InputError
@@ -30,7 +28,7 @@ from cerebrum.spec.brain import BRAIN
 from cerebrum.store.outlines import outline_of, prompts_of
 from cerebrum.store.queries import JobRow
 
-router = page_router()
+router = create_page_router()
 MAX_EVENTS = 20_000
 
 
@@ -41,40 +39,44 @@ async def home() -> Response:
 
 @router.get("/jobs")
 async def jobs_page(
-    request: Request, backend: Back, caller: Caller, after: After, status: Status | Literal[""] = ""
+    request: Request,
+    backend: BackendDep,
+    caller: Caller,
+    after: After,
+    status: Status | Literal[""] = "",
 ) -> Response:
-    found = await jobs.list_jobs(backend, caller, after, status or None)
-    prompts = await prompts_of(backend.database, [job.job_id for job in found.items])
+    page = await jobs.list_jobs(backend, caller, after, status or None)
+    prompts = await prompts_of(backend.database, [job.job_id for job in page.items])
     return await render(
-        request, "jobs", found=found, prompts=prompts, chosen=status, statuses=get_args(Status)
+        request, "jobs", page=page, prompts=prompts, selected=status, statuses=get_args(Status)
     )
 
 
 @router.get("/jobs/{job_id}")
-async def job_page(request: Request, backend: Back, job: OwnJob) -> Response:
-    # Before the events, so that a job shown as ended is shown with all of them.
+async def job_page(request: Request, backend: BackendDep, job: OwnJob) -> Response:
+    # Read the result first, so that a job shown as ended has all of its events.
     result = await backend.client.result(job.job_id)
     events = await backend.queries.events(job.job_id, limit=MAX_EVENTS)
-    # The Brain chooses its levels as it goes.
+    # The Brain chooses its levels at run time, so it has no outline.
     outline = None if job.scenario.id == BRAIN else await outline_of(backend.database, job.job_id)
-    story = await asyncio.to_thread(story_of, events)
-    asked = changes = None
-    with suppress(InputError):  # No worker has opened the job yet, or one refused it.
-        asked = await jobs.get_input(backend, job)
-    with suppress(CerebrumError):  # The rest of the page does not need them.
-        changes = result.workspace and await changes_in(backend, result.workspace)
+    timeline = await asyncio.to_thread(build_timeline, events)
+    job_input = changes = None
+    with suppress(InputError):  # No worker has accepted the job's input.
+        job_input = await jobs.get_input(backend, job)
+    with suppress(CerebrumError):  # The page is still useful without the diff.
+        changes = result.workspace and await load_changes(backend, result.workspace)
     return await render(
         request,
         "job",
-        of_job=job.job_id,
+        dock_job=job.job_id,
         job=job,
         result=result,
         ended=result.status not in UNFINISHED,
-        asked=asked,
-        story=story,
+        job_input=job_input,
+        timeline=timeline,
         seq=events[-1].seq if events else 0,
-        is_cut=len(events) == MAX_EVENTS,
-        graph=await asyncio.to_thread(graph_of, outline, story, result.status),
+        is_truncated=len(events) == MAX_EVENTS,
+        graph=await asyncio.to_thread(build_graph, outline, timeline, result.status),
         can_fork=outline is not None and job.parent_id is None,
         can_retry=job.parent_id is None and job.scenario.id != BRAIN,
         nonce=secrets.token_hex(16),
@@ -85,32 +87,34 @@ async def job_page(request: Request, backend: Back, job: OwnJob) -> Response:
 
 
 @router.post("/jobs/{job_id}/cancel")
-async def cancel(backend: Back, job: OwnJob, _: Posted) -> Response:
+async def cancel(backend: BackendDep, job: OwnJob, _: PostedForm) -> Response:
     await jobs.cancel_job(backend, job)
     return redirect(job_url(job.job_id))
 
 
 @router.post("/jobs/{job_id}/fork")
-async def fork(backend: Back, job: OwnJob, form: Posted) -> Response:
-    job_id = _new_id(job, form.get("nonce"), form.get("level"))
-    asked = validated(ForkRequest, {"level": form.get("level"), "job_id": job_id})
-    return await _go_to(backend, job, job_id, forks.fork_job(backend, job, asked, Response()))
+async def fork(backend: BackendDep, job: OwnJob, form: PostedForm) -> Response:
+    job_id = _derive_job_id(job, form.get("nonce"), form.get("level"))
+    body = validated(ForkRequest, {"level": form.get("level"), "job_id": job_id})
+    return await _start_and_redirect(
+        backend, job, job_id, forks.fork_job(backend, job, body, Response())
+    )
 
 
 @router.post("/jobs/{job_id}/retry")
-async def retry(backend: Back, job: OwnJob, form: Posted) -> Response:
-    job_id = _new_id(job, form.get("nonce"), None)
+async def retry(backend: BackendDep, job: OwnJob, form: PostedForm) -> Response:
+    job_id = _derive_job_id(job, form.get("nonce"), None)
     starting = forks.retry_job(backend, job, Response(), RetryRequest(job_id=job_id))
-    return await _go_to(backend, job, job_id, starting)
+    return await _start_and_redirect(backend, job, job_id, starting)
 
 
-def _new_id(job: JobRow, nonce: object, level: object) -> str:
-    """The form names the new job, so a second click finds the job of the first."""
-    sent = repr((nonce or secrets.token_hex(), job.job_id, level))
-    return f"{job.scenario.id[:100]}-{hashlib.sha256(sent.encode()).hexdigest()[:10]}"
+def _derive_job_id(job: JobRow, nonce: object, level: object) -> str:
+    """Derive the new job's id from the form, so that a second click finds the same job."""
+    identity = repr((nonce or secrets.token_hex(), job.job_id, level))
+    return f"{job.scenario.id[:100]}-{hashlib.sha256(identity.encode()).hexdigest()[:10]}"
 
 
-async def _go_to(
+async def _start_and_redirect(
     backend: Backend, job: JobRow, job_id: str, starting: Awaitable[JobResult]
 ) -> Response:
     try:

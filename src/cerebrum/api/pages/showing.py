@@ -1,6 +1,4 @@
-"""Values as a page shows them."""
-
-from __future__ import annotations
+"""Jinja filters that format values for the pages."""
 
 import json
 from datetime import UTC, datetime, timedelta
@@ -10,14 +8,14 @@ import nh3
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-# With images off, nothing that a model writes makes the browser fetch an address.
+# Images are off, so that a model's text cannot make the browser fetch a URL.
 _MARKDOWN = MarkdownIt("js-default", {"breaks": True}).disable("image")
 _TAGS = nh3.ALLOWED_TAGS - {"img", "area", "map"}
-_ROWS, _COLUMNS, _CELL_CHARS = 200, 8, 300
+_MAX_ROWS, _MAX_COLUMNS, _MAX_CELL = 200, 8, 300
 
 
 def markdown(text: str) -> Markup:
-    """HTML in the text stays text. The sanitiser is a second fence."""
+    """Render Markdown. HTML in the text is escaped, and the sanitiser is a second defence."""
     html = nh3.clean(
         _MARKDOWN.render(text),
         tags=_TAGS,
@@ -27,18 +25,18 @@ def markdown(text: str) -> Markup:
     return Markup(html)
 
 
-def as_shown(value: object) -> str:
+def pretty(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
 
 
-def columns(value: object) -> list[str]:
-    """The keys of a list of like objects, if it is small and flat enough to read as a table."""
-    if not (isinstance(value, list) and 0 < len(value) <= _ROWS and isinstance(value[0], dict)):
+def table_columns(value: object) -> list[str]:
+    """Return the keys of a list of similar objects, if it is small and flat enough for a table."""
+    if not (isinstance(value, list) and 0 < len(value) <= _MAX_ROWS and isinstance(value[0], dict)):
         return []
-    fits = len(value[0]) <= _COLUMNS and all(
+    fits = len(value[0]) <= _MAX_COLUMNS and all(
         isinstance(row, dict)
         and row.keys() == value[0].keys()
-        and not any(isinstance(c, dict | list) or len(str(c)) > _CELL_CHARS for c in row.values())
+        and not any(isinstance(c, dict | list) or len(str(c)) > _MAX_CELL for c in row.values())
         for row in value
     )
     return list(value[0]) if fits else []
@@ -48,8 +46,8 @@ def job_url(job_id: str) -> str:
     return f"/jobs/{quote(job_id, safe='')}"
 
 
-def moment(at: datetime) -> Markup:
-    """In UTC, until the page's script puts it in the reader's zone."""
+def time_tag(at: datetime) -> Markup:
+    """Return a <time> tag in UTC. The page's script converts it to the reader's time zone."""
     at = at.astimezone(UTC)
     tag = Markup('<time datetime="{}">{}</time>')
     return tag.format(at.isoformat(timespec="seconds"), f"{at:%d %b %H:%M} UTC")
@@ -64,6 +62,6 @@ def duration(span: timedelta) -> str:
 
 
 def money(usd: float) -> str:
-    """Cents, and as many more places as a small amount needs."""
+    """Format dollars with cents, and with more decimal places for a small amount."""
     whole, _, fraction = f"{usd:,.{2 if usd >= 1 else 4 if usd >= 0.001 else 6}f}".partition(".")
     return f"${whole}.{fraction.rstrip('0'):0<2}"

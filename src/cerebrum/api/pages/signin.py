@@ -1,32 +1,28 @@
-"""Signing in, with a token or a one-time link, and signing out."""
-
-from __future__ import annotations
+"""The pages that sign in, with a token or a one-time link, and sign out."""
 
 import re
 from urllib.parse import quote
 
 from fastapi import Request, Response
 
-from cerebrum.api.access import Back
+from cerebrum.api.access import BackendDep
 from cerebrum.api.backend import Backend
-from cerebrum.api.pages.cookies import Posted, session_secret, set_cookie
-from cerebrum.api.pages.rendering import page_router, redirect, render, wants_a_page
+from cerebrum.api.pages.cookies import PostedForm, session_secret, set_cookie
+from cerebrum.api.pages.rendering import create_page_router, redirect, render
 from cerebrum.store.sessions import Sessions
 from cerebrum.store.tokens import Token
 
-router = page_router()
+router = create_page_router()
 _HOME = "/jobs"
 # A browser reads `//host` and `/\host` as another site.
-_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+_LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
-def turn_away(request: Request) -> Response | None:
-    """A browser is sent to sign in, and then on to where it was going."""
-    path, query = request.scope["raw_path"], request.scope["query_string"]
-    if not wants_a_page(request):
-        return None
+def redirect_to_signin(request: Request) -> Response:
+    """Redirect a browser to the sign-in page, which then returns it to the requested page."""
     if request.method != "GET":
         return redirect("/signin")
+    path, query = request.scope["raw_path"], request.scope["query_string"]
     return redirect(f"/signin?next={quote(path + (query and b'?' + query), safe='')}")
 
 
@@ -36,32 +32,32 @@ async def signin_page(request: Request, next: str = _HOME) -> Response:
 
 
 @router.post("/signin")
-async def sign_in(request: Request, backend: Back, form: Posted) -> Response:
+async def sign_in(request: Request, backend: BackendDep, form: PostedForm) -> Response:
     target = form.get("next", _HOME)
     if token := await backend.tokens.proved_by(form.get("token", "").strip()):
-        return await _signed_in(request, backend, token, target)
+        return await _start_session(request, backend, token, target)
     problem = "That token is unknown, expired or revoked."
     return await render(request, "signin", 401, next=target, problem=problem)
 
 
 @router.get("/signin/{secret}")
-async def follow_link(request: Request, backend: Back, secret: str) -> Response:
+async def follow_link(request: Request, backend: BackendDep, secret: str) -> Response:
     sessions = Sessions(backend.database)
     if token := await sessions.use_link(secret):
-        return await _signed_in(request, backend, token, _HOME)
+        return await _start_session(request, backend, token, _HOME)
     problem = "That link has been used, or has expired. Run `cerebrum ui` for a new one."
     return await render(request, "signin", 401, next=_HOME, problem=problem)
 
 
 @router.post("/signout")
-async def sign_out(request: Request, backend: Back, _: Posted) -> Response:
+async def sign_out(request: Request, backend: BackendDep, _: PostedForm) -> Response:
     await Sessions(backend.database).end(session_secret(request))
     response = redirect("/signin")
     set_cookie(request, response, "")
     return response
 
 
-async def _signed_in(request: Request, backend: Backend, token: Token, target: str) -> Response:
-    response = redirect(target if _OWN_PATH.fullmatch(target) else _HOME)
+async def _start_session(request: Request, backend: Backend, token: Token, target: str) -> Response:
+    response = redirect(target if _LOCAL_PATH.fullmatch(target) else _HOME)
     set_cookie(request, response, await Sessions(backend.database).begin(token))
     return response

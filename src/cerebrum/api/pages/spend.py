@@ -1,6 +1,4 @@
-"""Spend over time."""
-
-from __future__ import annotations
+"""The page that charts a tenant's spend over time."""
 
 import math
 from datetime import UTC, datetime, timedelta
@@ -8,15 +6,16 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
-from cerebrum.api.access import Back, Caller
-from cerebrum.api.pages.rendering import page_router, render
+from cerebrum.api.access import BackendDep, Caller
+from cerebrum.api.pages.rendering import create_page_router, render
 
-router = page_router()
+router = create_page_router()
+_Days = Annotated[int, Query(ge=2, le=366)]
 
 
 @router.get("/costs")
 async def spend_page(
-    request: Request, backend: Back, caller: Caller, days: Annotated[int, Query(ge=2, le=366)] = 30
+    request: Request, backend: BackendDep, caller: Caller, days: _Days = 30
 ) -> Response:
     since = datetime.now(UTC).date() - timedelta(days - 1)
     costs = await backend.client.costs(since, caller.tenant)
@@ -27,12 +26,12 @@ async def spend_page(
         costs=costs,
         days=days,
         bars=[(day, costs.by["day"].get(day.isoformat())) for day in dates],
-        top=_round_up(max((spend.cost_usd for spend in costs.by["day"].values()), default=0)),
+        top=_axis_maximum(max((spend.cost_usd for spend in costs.by["day"].values()), default=0)),
     )
 
 
-def _round_up(usd: float) -> float:
-    """The top of the chart's axis, whose quarters are round numbers too."""
+def _axis_maximum(usd: float) -> float:
+    """Round up to a top for the chart's axis whose quarters are round numbers too."""
     if usd <= 0:
         return 1
     unit: float = 10 ** math.floor(math.log10(usd))

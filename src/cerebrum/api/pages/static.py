@@ -1,6 +1,4 @@
-"""The pages' styles, script and icon."""
-
-from __future__ import annotations
+"""Routes that serve the pages' styles, scripts and icon."""
 
 import hashlib
 from pathlib import Path
@@ -18,7 +16,7 @@ _HEADERS = {"Cache-Control": "max-age=31536000, immutable", "X-Content-Type-Opti
 
 
 def asset_url(name: str) -> str:
-    """It changes with the files, so that a browser may keep them for ever."""
+    """Return a URL that changes with the files' content, so that browsers can cache it forever."""
     return f"/assets/{name}?v={_VERSION}"
 
 

@@ -1,6 +1,4 @@
-"""What a job has done so far, read from its events."""
-
-from __future__ import annotations
+"""A job's timeline: its levels and their attempts, built from its events."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,7 +10,7 @@ from cerebrum.spec.scenario import Budget
 
 
 @dataclass
-class Attempt:
+class LevelAttempt:
     started: events.LevelStarted
     started_at: datetime
     ended_at: datetime | None = None
@@ -20,39 +18,38 @@ class Attempt:
     routing: events.RoutingDecision | None = None
     fallbacks: list[events.ModelFallback] = field(default_factory=list)
     verifiers: dict[str, events.VerifierFinished | None] = field(default_factory=dict)
-    """None for one that is still running."""
+    """The result of each verifier, or None while it runs."""
     notes: list[Event] = field(default_factory=list)
     model: str | None = None
 
 
 @dataclass
-class Card:
-    """One level, or one item's run of it."""
+class LevelCard:
+    """The attempts of one level, or of one item in a fan-out."""
 
     level_id: str
     item: int | None
-    attempts: list[Attempt] = field(default_factory=list)
+    attempts: list[LevelAttempt] = field(default_factory=list)
     cost_usd: float = 0
     tokens: int = 0
-    gates: set[str] = field(default_factory=set)
-    """Those that are open."""
+    open_gates: set[str] = field(default_factory=set)
     rejected: bool = False
 
     @property
-    def last(self) -> Attempt:
+    def last(self) -> LevelAttempt:
         return self.attempts[-1]
 
     def state(self, job_ended: bool) -> str:
         if self.last.finished is None:
-            return "stopped" if job_ended else "waiting" if self.gates else "running"
+            return "stopped" if job_ended else "waiting" if self.open_gates else "running"
         if self.rejected:
             return "rejected"
         return "failed" if self.last.finished.verdict == "FAIL" else "passed"
 
 
 @dataclass
-class Story:
-    cards: dict[tuple[str, int | None], Card] = field(default_factory=dict)
+class Timeline:
+    cards: dict[tuple[str, int | None], LevelCard] = field(default_factory=dict)
     steps: list[str] = field(default_factory=list)
     """The levels started and the targets of the edges taken, in order."""
     budget: Budget | None = None
@@ -62,42 +59,42 @@ class Story:
     files: dict[str, str] = field(default_factory=dict)
 
 
-def story_of(found: Iterable[Event]) -> Story:
-    story = Story()
-    for event in found:
-        _tell_job(story, event)
+def build_timeline(job_events: Iterable[Event]) -> Timeline:
+    timeline = Timeline()
+    for event in job_events:
+        _update_timeline(timeline, event)
         if event.level_id is None:
             continue
         key = (event.level_id, event.data.get("item"))
         if event.type == "level_started":
-            card = story.cards.setdefault(key, Card(*key))
-            card.attempts.append(Attempt(events.LevelStarted(**event.data), event.ts))
+            card = timeline.cards.setdefault(key, LevelCard(*key))
+            card.attempts.append(LevelAttempt(events.LevelStarted(**event.data), event.ts))
             card.rejected = False
-        elif key in story.cards:
-            _tell_card(story.cards[key], event)
-    return story
+        elif key in timeline.cards:
+            _update_card(timeline.cards[key], event)
+    return timeline
 
 
-def _tell_job(story: Story, event: Event) -> None:
+def _update_timeline(timeline: Timeline, event: Event) -> None:
     data = event.data
     match event.type:
         case "scenario_started":
-            story.budget = Budget(**data["budget"])
+            timeline.budget = Budget(**data["budget"])
         case "budget_exceeded":
-            story.exceeded = True
+            timeline.exceeded = True
         case "node_finished" if data.get("node") == "context":
-            story.context = events.NodeFinished(**data)
+            timeline.context = events.NodeFinished(**data)
         case "vercel_deployed":
-            story.deployment = events.VercelDeployed(**data)
+            timeline.deployment = events.VercelDeployed(**data)
         case "file_created":
-            story.files.setdefault(data["path"], data["change"])
+            timeline.files.setdefault(data["path"], data["change"])
         case "level_started" if event.level_id:
-            story.steps.append(event.level_id)
+            timeline.steps.append(event.level_id)
         case "gate_decision":
-            story.steps.append(data["to"])
+            timeline.steps.append(data["to"])
 
 
-def _tell_card(card: Card, event: Event) -> None:
+def _update_card(card: LevelCard, event: Event) -> None:
     attempt, data = card.last, event.data
     match event.type:
         case "level_finished":
@@ -117,10 +114,10 @@ def _tell_card(card: Card, event: Event) -> None:
             card.cost_usd += data["cost_usd"]
             card.tokens += data["tokens"]
         case "approval_requested":
-            card.gates.add(data["gate_id"])
+            card.open_gates.add(data["gate_id"])
             attempt.notes.append(event)
         case "approval_decided":
-            card.gates.discard(data["gate_id"])
+            card.open_gates.discard(data["gate_id"])
             is_gate = attempt.started.kind == "human_approval"
             card.rejected = is_gate and data["decision"] == "rejected"
             attempt.notes.append(event)
