@@ -230,3 +230,23 @@ async def test_a_brain_job_is_drawn_from_the_levels_that_it_ran(ana, visitor):
     assert "route to recent_jobs (taken) recent_jobs to end (taken)" in page_text(page)
     assert f"<td>{job_id}</td>" in page.text
     assert "not run" not in page_text(page)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+async def test_a_file_is_shown_in_its_own_encoding_unless_it_is_binary(
+    api, engine, ana, visitor, monkeypatch, encoding
+):
+    job_id = await ana.start(engine.write(ANSWER), project={"name": "app"})
+    await ana.reaches(job_id, "succeeded")
+    files = {
+        "menu.txt": "Un café coûte 5 €.\n".encode(encoding),
+        "a.png": b"\x89PNG\r\n\0\0\0\rIHDR",
+    }
+
+    async def read(_, path):
+        return files[path]
+
+    monkeypatch.setattr(api.backend.workspaces, "read", read)
+
+    assert "Un café coûte 5 €." in page_text(await visitor.get(f"/jobs/{job_id}/files/menu.txt"))
+    assert "not text" in page_text(await visitor.get(f"/jobs/{job_id}/files/a.png"))

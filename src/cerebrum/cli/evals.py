@@ -114,7 +114,8 @@ def eval(
     if update and tenant is not None:
         message = "--update would store one tenant's results for all. Leave out --tenant."
         raise InputError("invalid_input", message)
-    found = cases.find(targets, settings.scenarios_dir(effective_env(os.environ, starts_jobs=live)))
+    folder = settings.scenarios_dir(effective_env(os.environ, starts_jobs=live))
+    suite = cases.find(targets, folder)
     budget = _DEFAULT_LIVE_USD if max_cost is None else max_cost
 
     async def work(client: Client, stack: Stack) -> list[Result]:
@@ -126,14 +127,12 @@ def eval(
         live_models = Live(load_config(settings.config_dir(stack.env)), budget) if live else None
         options = Options(live_models, update, tenant, "allow" if allow_unsandboxed else "deny")
         live_note = f" against real models, for at most ${budget:g} in all (--max-cost)" * live
-        count = len(found.cases)
+        count = len(suite.cases)
         output.note(f"Running {count} fixture{'s' * (count > 1)}{live_note}.")
-        return await evaluate(found.cases, client.database, {**os.environ, **stack.env}, options)
+        return await evaluate(suite.cases, client.database, {**os.environ, **stack.env}, options)
 
-    results = [
-        *(with_client(work, starts_jobs=live) if found.cases else ()),
-        *_missing_fixture_results(found),
-    ]
+    results = with_client(work, starts_jobs=live) if suite.cases else []
+    results += _missing_fixture_results(suite)
     if not as_json:
         _print_results(results)
     for path, render in ((junit, reports.junit), (markdown, reports.markdown)):
@@ -141,12 +140,12 @@ def eval(
             _write_report(path, render(results))
     if as_json:
         output.emit(reports.as_json(results))
-    if found.skipped:
-        output.warn(f"not checked, because they have no fixtures: {', '.join(found.skipped)}")
+    if suite.skipped:
+        output.warn(f"not checked, because they have no fixtures: {', '.join(suite.skipped)}")
     ctx.exit(0 if all(result.passed for result in results) else 1)
 
 
-def _missing_fixture_results(found: Found) -> list[Result]:
+def _missing_fixture_results(suite: Found) -> list[Result]:
     from cerebrum.evals.comparing import Result
 
     advice = "Run a job, and then: cerebrum record JOB --name NAME"
@@ -158,7 +157,7 @@ def _missing_fixture_results(found: Found) -> list[Result]:
             source="-",
             problems=[f"there are no fixtures in {folder}. {advice}"],
         )
-        for name, folder in found.lacking.items()
+        for name, folder in suite.lacking.items()
     ]
 
 

@@ -58,9 +58,7 @@ async def _show_events(client: Client, job_id: str) -> None:
         async for event in job_events(client, job_id, follow=True):
             if event.type == "approval_requested":
                 gate = await client.in_full(Gate.model_validate(event.data))
-                prompts[gate.gate_id] = asyncio.create_task(
-                    _prompt_at_gate(client, job_id, gate, terminal)
-                )
+                prompts[gate.gate_id] = asyncio.create_task(_prompt(client, job_id, gate, terminal))
             elif event.type == "approval_decided" and event.data["gate_id"] in prompts:
                 prompts.pop(event.data["gate_id"]).cancel()
             if line := progress_line(event):
@@ -86,7 +84,7 @@ async def _show_activity(client: Client, job_id: str) -> None:
     raise CerebrumError("job_lost", f"Temporal closed '{job_id}' before a worker recorded it.")
 
 
-async def _prompt_at_gate(client: Client, job_id: str, gate: Gate, terminal: asyncio.Lock) -> None:
+async def _prompt(client: Client, job_id: str, gate: Gate, terminal: asyncio.Lock) -> None:
     async with terminal:
         output.note(gate_text(gate), "yellow")
         while sys.stdin.isatty() and (line := await _read_line(gate)) is not None:

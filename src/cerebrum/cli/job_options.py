@@ -103,10 +103,9 @@ def build_decision(choice: str, **fields: str | None) -> Decision:
     from cerebrum.payloads.job import Decision
     from cerebrum.payloads.mistakes import describe
 
+    by = fields.get("by") or current_user()
     try:
-        return Decision.model_validate(
-            fields | {"decision": choice, "by": fields.get("by") or current_user()}
-        )
+        return Decision.model_validate(fields | {"decision": choice, "by": by})
     except ValidationError as error:
         raise InputError("malformed_decision", describe(error, Decision)) from None
 

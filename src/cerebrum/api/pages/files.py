@@ -35,9 +35,8 @@ class WorkspaceChanges:
 async def load_changes(backend: Backend, workspace: Workspace) -> WorkspaceChanges:
     view = await backend.workspaces.view(workspace, ("files", "diff"))
     parts = re.split(r"(?m)^(?=diff --git )", view["diff"])
-    return WorkspaceChanges(
-        workspace.branch, view["files"], [_parse_patch(part) for part in parts if part]
-    )
+    patches = [_parse_patch(part) for part in parts if part]
+    return WorkspaceChanges(workspace.branch, view["files"], patches)
 
 
 def _parse_patch(text: str) -> FilePatch:

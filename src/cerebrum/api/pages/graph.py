@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from cerebrum.api.pages.timeline import Timeline
+from cerebrum.api.pages.story import Timeline
 from cerebrum.payloads.job import UNFINISHED, Status
 from cerebrum.spec.outline import Link, Node, Outline
 from cerebrum.spec.scenario import END, FAIL
@@ -85,10 +85,8 @@ def _build_box(
     node: Node, y: int, timeline: Timeline, status: Status, *, reached: bool
 ) -> GraphBox:
     def state(level_id: str) -> str:
-        ended = status not in UNFINISHED
-        states = (
-            card.state(ended) for card in timeline.cards.values() if card.level_id == level_id
-        )
+        cards = (card for card in timeline.cards.values() if card.level_id == level_id)
+        states = (card.state(status not in UNFINISHED) for card in cards)
         return min(states, key=_STATE_PRIORITY.index, default="not_run")
 
     if node.kind == "ending":

@@ -18,7 +18,7 @@ from cerebrum.api.pages.files import load_changes
 from cerebrum.api.pages.graph import build_graph
 from cerebrum.api.pages.rendering import create_page_router, redirect, render
 from cerebrum.api.pages.showing import job_url
-from cerebrum.api.pages.timeline import build_timeline
+from cerebrum.api.pages.story import build_timeline
 from cerebrum.api.paging import After
 from cerebrum.api.shapes import ForkRequest, RetryRequest
 from cerebrum.errors import CerebrumError, InputError
@@ -96,9 +96,8 @@ async def cancel(backend: BackendDep, job: OwnJob, _: PostedForm) -> Response:
 async def fork(backend: BackendDep, job: OwnJob, form: PostedForm) -> Response:
     job_id = _derive_job_id(job, form.get("nonce"), form.get("level"))
     body = validated(ForkRequest, {"level": form.get("level"), "job_id": job_id})
-    return await _start_and_redirect(
-        backend, job, job_id, forks.fork_job(backend, job, body, Response())
-    )
+    starting = forks.fork_job(backend, job, body, Response())
+    return await _start_and_redirect(backend, job, job_id, starting)
 
 
 @router.post("/jobs/{job_id}/retry")
