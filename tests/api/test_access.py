@@ -5,7 +5,7 @@ import re
 from datetime import timedelta
 
 import pytest
-from cerebrum.api.limiter import RateLimiter
+from cerebrum.api.limiter import RequestLimiter
 
 from cerebrum.api.app import PAGE_MODULES, ROUTE_MODULES
 from tests.support.api import GATED, refused, served
@@ -152,7 +152,7 @@ async def test_a_large_body_gets_413_and_a_quick_caller_429(engine):
 @pytest.mark.parametrize(("per_minute", "burst"), [(1, 1), (60, 15), (240, 60)])
 def test_the_rate_limit_recovers_with_time_and_ignores_rejected_requests(per_minute, burst):
     now = 0.0
-    limiter = RateLimiter(per_minute, lambda: now)
+    limiter = RequestLimiter(per_minute, lambda: now)
 
     waits = [limiter.wait_s("a") for _ in range(100)]
     now += waits[-1]

@@ -19,7 +19,7 @@ from cerebrum.api.backend import Backend
 from cerebrum.api.pages.cookies import token_from_cookie
 from cerebrum.api.pages.rendering import error_for_client, wants_html
 from cerebrum.api.pages.signin import redirect_to_signin
-from cerebrum.api.rates import RateLimiter
+from cerebrum.api.rates import RequestLimiter
 from cerebrum.api.refusals import error_response, response_for
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.store.tokens import Token
@@ -33,7 +33,7 @@ class Guard:
         self._app = app
         self._backend = backend
         self._open_paths = open_paths
-        self._limiter = RateLimiter(backend.requests_per_minute)
+        self._limiter = RequestLimiter(backend.requests_per_minute)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

@@ -8,7 +8,7 @@ _BURST_S = 15
 _MAX_CALLERS = 10_000
 
 
-class RateLimiter:
+class RequestLimiter:
     """A leaky bucket for each caller, which allows a burst of a quarter of a minute's limit."""
 
     def __init__(self, per_minute: int, clock: Callable[[], float] = time.monotonic) -> None:
