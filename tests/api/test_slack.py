@@ -53,8 +53,8 @@ async def team(shared_engine):
         patch.setattr(slack_posting, "_POLL_S", 0.05)
         async with served(shared_engine, **slack.env) as api:
             # A second poster, as if there were a second API process.
-            poster = slack_posting.run_poster(api.backend.database, api.backend.environment)
-            posting = asyncio.create_task(poster)
+            second = slack_posting.run_poster(api.backend.database, api.backend.environment)
+            posting = asyncio.create_task(second)
             yield Team(api, slack)
             posting.cancel()
             await asyncio.wait([posting])

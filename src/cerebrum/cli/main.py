@@ -32,7 +32,10 @@ _SECTIONS: dict[str, dict[str, str]] = {
         "cerebrum.cli.tenants": "tenant",
         "cerebrum.cli.tokens": "token",
     },
-    "Teach the Brain": {"cerebrum.cli.routing": "route reward learn capabilities"},
+    "Teach the Brain": {
+        "cerebrum.cli.routing": "route reward capabilities",
+        "cerebrum.cli.routing_learn": "learn",
+    },
     "Operate the stack": {"cerebrum.cli.stack": "up down status doctor temporal backup restore"},
 }
 _COMMANDS = {
