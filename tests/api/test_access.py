@@ -5,9 +5,9 @@ import re
 from datetime import timedelta
 
 import pytest
-from cerebrum.api.limiter import RequestLimiter
 
 from cerebrum.api.app import PAGE_MODULES, ROUTE_MODULES
+from cerebrum.api.rates import RequestLimiter
 from tests.support.api import GATED, refused, served
 from tests.support.engine import unique
 from tests.support.quick_stack import refusing_address

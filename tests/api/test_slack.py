@@ -199,7 +199,7 @@ def test_text_is_cut_between_characters():
 
 
 @pytest.mark.parametrize(
-    ("text", "complaint"),
+    ("text", "expected"),
     [
         ("tenants: {a: {channel: C1}, b: {channel: C1}}", "share a channel"),
         ("tenants: {a: {channel: general}}", "C0123ABCDEF"),
