@@ -28,8 +28,7 @@ async def health() -> Health:
 @router.get("/readyz", include_in_schema=False)
 async def ready(backend: BackendDep, response: Response) -> Health:
     """Postgres and Temporal answer. Redis is reported too, but jobs run without it."""
-    client = backend.client
-    probes = (backend.database.rows("SELECT 1"), client.check_temporal(), _ping_redis(backend))
+    probes = (backend.database.rows("SELECT 1"), backend.client.check_temporal(), _ping(backend))
     postgres, temporal, redis = await asyncio.gather(*map(_is_reachable, probes))
     response.status_code = 200 if postgres and temporal else 503
     return Health(
@@ -38,7 +37,7 @@ async def ready(backend: BackendDep, response: Response) -> Health:
     )
 
 
-async def _ping_redis(backend: Backend) -> None:
+async def _ping(backend: Backend) -> None:
     async with connect_redis(backend.environment()["REDIS_URL"]) as redis:
         await redis.ping()
 

@@ -7,7 +7,7 @@ import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from cerebrum.payloads.workspace import Workspace
     from cerebrum.stack.control import Stack
 
-_CommandT = TypeVar("_CommandT", bound=Callable[..., Any])
 _STATUSES = (
     "running",
     "waiting",
@@ -35,7 +34,7 @@ _STATUSES = (
 )
 
 
-def filter_options(command: _CommandT) -> _CommandT:
+def filter_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options that select jobs: `status`, `scenario`, `tenant` and `since`."""
     options = (
         click.option("--status", type=click.Choice(_STATUSES), help="Only those in this state."),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,8 +19,6 @@ from cerebrum.cli.starting import detach_option, id_option, max_cost_option, sta
 from cerebrum.errors import InputError
 
 if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable
-
     from cerebrum.client import Client
     from cerebrum.payloads.job import BudgetLimits, JobResult
     from cerebrum.stack.control import Stack
