@@ -1,9 +1,6 @@
-"""The step that fixes what each task will run. One that cannot run fails only itself."""
-
-from __future__ import annotations
+"""The activity that resolves each task's target. A target that cannot run fails only its task."""
 
 import asyncio
-from pathlib import Path
 from typing import Any
 
 from temporalio import activity
@@ -42,7 +39,7 @@ from cerebrum.tools.api import Setting
 async def bind(services: Services, request: steps.BindRequest) -> steps.Bound:
     entries, _ = await pinned(services, request)
 
-    async def one(name: str | None) -> Binding:
+    async def bind_task(name: str | None) -> Binding:
         if name is None:
             return Binding(how="model")
         try:
@@ -50,18 +47,18 @@ async def bind(services: Services, request: steps.BindRequest) -> steps.Bound:
         except CerebrumError as error:
             return Binding(error=effects.failed(error).error)
 
-    bindings = await asyncio.gather(*(one(task.capability) for task in request.tasks))
+    bindings = await asyncio.gather(*(bind_task(task.capability) for task in request.tasks))
     return steps.Bound(bindings=dict(zip((t.id for t in request.tasks), bindings, strict=True)))
 
 
 async def target_of(
     services: Services, job: JobRef, entry: Capability
 ) -> tuple[TargetKind, Strict | None, Worker]:
-    """The kind, its fields if it is a built-in, and what it may use."""
+    """Return the target's kind, its parsed fields if it is built in, and the worker's resources."""
     _, env = services.reread_config()
     plugins, name = await services.plugins(job), entry.target.kind
     if (kind := plugins.targets.get(name)) is None:
-        raise _unusable(f"there is no target kind {quoted(name)}.{load_failures(plugins)}")
+        raise _config_error(f"there is no target kind {quoted(name)}.{load_failures(plugins)}")
     spec = kind.spec(entry.target.fields) if isinstance(kind, BuiltIn) else None
     timeout_s = spec.timeout_s if isinstance(spec, Timed) else limits.PLUGIN_SECONDS
     setting = Setting(job.tenant, env, timeout_s, services.database, activity.client())
@@ -73,14 +70,14 @@ async def _bind(services: Services, request: steps.BindRequest, entry: Capabilit
     if isinstance(kind, BuiltIn):
         traits = await kind.traits(spec, worker)
     else:
-        traits = await asyncio.to_thread(_plugins_traits, kind, entry.target.fields)
+        traits = await asyncio.to_thread(_plugin_traits, kind, entry.target.fields)
     binding = Binding(
         arguments=traits.arguments,
         changes=traits.changes,
         confirm=traits.changes if entry.confirm is None else entry.confirm,
     )
     if isinstance(spec, Flow):
-        sub = binding.sub_job = await _sub_job(services, request, spec)
+        sub = binding.sub_job = await _compile_sub_job(services, request, spec)
         binding.how, binding.arguments = "sub_job", sub.plan.scenarios[sub.scenario].scenario.inputs
     elif isinstance(spec, Answer):
         fields = {name: value for name, value in spec if name != "prompt"}
@@ -94,25 +91,25 @@ async def _bind(services: Services, request: steps.BindRequest, entry: Capabilit
     return binding
 
 
-def _plugins_traits(kind: TargetKind, fields: dict[str, Any]) -> Traits:
+def _plugin_traits(kind: TargetKind, fields: dict[str, Any]) -> Traits:
     try:
         return Traits(bool(kind.changes(fields)), kind.arguments(fields))
     except Exception as error:
         raise CerebrumError("plugin_error", f"its kind raised {explain(error)[1]}") from None
 
 
-async def _sub_job(services: Services, request: steps.BindRequest, spec: Flow) -> SubJob:
+async def _compile_sub_job(services: Services, request: steps.BindRequest, spec: Flow) -> SubJob:
     if spec.scenario == BRAIN:
-        raise _unusable("the Brain cannot be its own target.")
+        raise _config_error("the Brain cannot be its own target.")
     config, env = services.reread_config()
     bundle = await asyncio.to_thread(load_bundle, spec.scenario, settings.scenarios_dir(env))
     if _depth(bundle, bundle.root) > limits.MAX_SUB_JOB_DEPTH:
         message = f"as a target, '{bundle.root}' would nest sub-jobs more than"
         raise CerebrumError("limit_exceeded", f"{message} {limits.MAX_SUB_JOB_DEPTH} deep.")
     bundle = await for_tenant(services.database, bundle, request.job.tenant)
-    given = JobInput(prompt="", compute=request.compute, project=spec.project)
+    job_input = JobInput(prompt="", compute=request.compute, project=spec.project)
     plan = await asyncio.to_thread(
-        compile_plan, bundle, given, config, env, searchable=services.searchable
+        compile_plan, bundle, job_input, config, env, searchable=services.searchable
     )
     return SubJob(scenario=bundle.root, plan=plan, project=spec.project)
 
@@ -123,17 +120,17 @@ def _depth(bundle: Bundle, name: str) -> int:
 
 
 def _check_verifier(use: VerifierUse, plugins: Plugins, services: Services) -> dict[str, Rubric]:
-    """Beforehand, so that nothing is done whose result could never be checked."""
-    if why := verifier_problem(use, plugins):
-        raise _unusable(why)
+    """Check a verifier before the target runs, and return any rubric that it needs."""
+    if reason := verifier_problem(use, plugins):
+        raise _config_error(reason)
     if use.name != JUDGE:
         return {}
-    folders: list[Path | None] = [settings.scenarios_dir(services.env)]
-    known = rubric_files([*filter(None, folders), settings.bundled_dir("scenarios")])
+    folders = (settings.scenarios_dir(services.env), settings.bundled_dir("scenarios"))
+    known = rubric_files([folder for folder in folders if folder])
     if (path := known.get(ref := use.params["rubric_ref"])) is None:
-        raise _unusable(f"the rubric {quoted(ref)} is unknown. {choices(ref, known)}")
+        raise _config_error(f"the rubric {quoted(ref)} is unknown. {choices(ref, known)}")
     return {ref: Rubric(name=path.stem, text=read_inside(path, path.parent))}
 
 
-def _unusable(why: str) -> CerebrumError:
-    return CerebrumError("invalid_config", why)
+def _config_error(reason: str) -> CerebrumError:
+    return CerebrumError("invalid_config", reason)

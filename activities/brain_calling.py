@@ -1,6 +1,4 @@
-"""The steps that give a task its arguments, and call its target."""
-
-from __future__ import annotations
+"""The activities that gather a task's arguments and call its target."""
 
 import asyncio
 import inspect
@@ -34,7 +32,7 @@ from cerebrum.text import clip
 from cerebrum.values import as_text, clean
 
 _THREADS = DaemonThreads()
-_PASSED_ON_CHARS = 100_000
+_RESULT_CHARS = 100_000
 
 
 async def prepare(services: Services, request: steps.PrepareRequest) -> steps.Prepared:
@@ -48,37 +46,39 @@ async def prepare(services: Services, request: steps.PrepareRequest) -> steps.Pr
     load = await services.blobs.loader(values)
     earlier = {name: load(value) for name, value in request.earlier.items()}
     given, names = dict(tasks.resolved(task.arguments, earlier)), names_in(schema)
-    worded = isinstance(spec, Worded | Agent) and "prompt" not in names
-    own = given.pop("prompt", None) if worded else None
-    prompt = _with_results(as_text(own or task.request or text), earlier)
+    takes_prompt = isinstance(spec, Worded | Agent) and "prompt" not in names
+    own_prompt = given.pop("prompt", None) if takes_prompt else None
+    prompt = _with_results(as_text(own_prompt or task.request or text), earlier)
     extracted = load(request.extracted) if request.extracted else {}
-    found: list[dict[str, Any]] = [load(request.inputs), extracted, {"prompt": prompt}]
+    fallbacks: list[dict[str, Any]] = [load(request.inputs), extracted, {"prompt": prompt}]
     sources = [
         spec.inputs if isinstance(spec, Flow) else {},
         request.answers,
         given,
-        *({name: source.get(name) for name in names} for source in found),
+        *({name: source.get(name) for name in names} for source in fallbacks),
     ]
-    fitted = await asyncio.to_thread(fit, schema, sources)
+    resolved = await asyncio.to_thread(fit, schema, sources)
     prepared = steps.Prepared(
         prompt=await pack(prompt),
-        arguments=await pack(fitted.arguments),
-        missing={k: _question(entry.id, schema, k, why) for k, why in fitted.missing.items()},
-        problems=fitted.problems,
+        arguments=await pack(resolved.arguments),
+        missing={
+            k: _question(entry.id, schema, k, reason) for k, reason in resolved.missing.items()
+        },
+        problems=resolved.problems,
     )
-    if fitted.unset:
-        about = {"capability": entry.id, "description": entry.description, "schema": schema}
-        prepared.extraction = await pack(about | {"request": prompt})
-    if fitted.problems:
+    if resolved.unset:
+        context = {"capability": entry.id, "description": entry.description, "schema": schema}
+        prepared.extraction = await pack(context | {"request": prompt})
+    if resolved.problems:
         return prepared
     if request.inputs_schema not in (None, schema):
-        inputs = await asyncio.to_thread(job_inputs, request.inputs_schema, fitted.arguments)
+        inputs = await asyncio.to_thread(job_inputs, request.inputs_schema, resolved.arguments)
         prepared.arguments = await pack(inputs)
     if isinstance(spec, Worded) and spec.prompt:
-        read = {"arguments": fitted.arguments, "prompt": prompt, **fitted.arguments}
-        prepared.prompt = await pack(await template_text(spec.prompt, read))
+        variables = {"arguments": resolved.arguments, "prompt": prompt, **resolved.arguments}
+        prepared.prompt = await pack(await template_text(spec.prompt, variables))
     elif isinstance(spec, Agent):
-        bundle = handoff(spec, fitted.arguments, prompt)
+        bundle = handoff(spec, resolved.arguments, prompt)
         prepared.arguments = await pack(bundle.model_dump(exclude_defaults=True))
         prepared.criteria = [c for c in bundle.acceptance_criteria if isinstance(c, str)]
         prepared.checks = [c for c in bundle.acceptance_criteria if not isinstance(c, str)]
@@ -90,22 +90,22 @@ async def call(services: Services, request: steps.CallRequest) -> Outcome:
     entry, job = Capability.model_validate(entries[request.capability]), request.job
     kind, spec, worker = await target_of(services, job, entry)
     arguments = await services.blobs.load(request.arguments)
-    about = (entry.id, *deepcopy((entry.target.fields, arguments)), prompt, job.tenant, job.job_id)
-    # These keep a deadline of their own, and can say more about passing it.
+    fields = (entry.id, *deepcopy((entry.target.fields, arguments)), prompt, job.tenant, job.job_id)
+    # These kinds enforce their own timeout, and report it in more detail.
     timeout_s = None if isinstance(spec, Service | Query) else worker.setting.timeout_s
 
     async def work() -> Outcome:
         try:
             async with asyncio.timeout(timeout_s):
                 if isinstance(kind, BuiltIn):
-                    result = await kind.run(Call(*about, worker))
+                    result = await kind.run(Call(*fields, worker))
                 else:
-                    result = await _run_plugin(kind, TargetCall(*about))
+                    result = await _run_plugin(kind, TargetCall(*fields))
         except TimeoutError:
-            why = f"it gave no answer within {worker.setting.timeout_s:g} s"
+            reason = f"it gave no answer within {worker.setting.timeout_s:g} s"
             if request.changes:
-                return effects.unknown(entry.id, why)
-            raise CerebrumError("target_timeout", f"{why}.") from None
+                return effects.unknown(entry.id, reason)
+            raise CerebrumError("target_timeout", f"{reason}.") from None
         data = await asyncio.to_thread(lambda: redact_data(clean(result)))
         return Outcome(output=await services.blobs.pack(data, parsed=not isinstance(data, str)))
 
@@ -126,13 +126,13 @@ async def _run_plugin(kind: TargetKind, call: TargetCall) -> Any:
 
 def _with_results(prompt: str, earlier: dict[str, Any]) -> str:
     results = (
-        f'\n\n<result step="{name}">\n{clip(as_text(result), _PASSED_ON_CHARS)}\n</result>'
+        f'\n\n<result step="{name}">\n{clip(as_text(result), _RESULT_CHARS)}\n</result>'
         for name, result in earlier.items()
     )
     return prompt + "".join(results)
 
 
-def _question(capability: str, schema: JsonSchema | None, name: str, wrong: str) -> str:
+def _question(capability: str, schema: JsonSchema | None, name: str, error: str) -> str:
     part = (schema or {}).get("properties", {}).get(name)
-    about = part.get("description", "") if isinstance(part, dict) else ""
-    return " ".join(filter(None, (f"What is `{name}` for {capability}?", about, wrong)))
+    description = part.get("description", "") if isinstance(part, dict) else ""
+    return " ".join(filter(None, (f"What is `{name}` for {capability}?", description, error)))

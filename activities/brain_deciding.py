@@ -1,6 +1,4 @@
-"""A `brain` job's steps up to its plan: pin the registry, route, and read the planner's reply."""
-
-from __future__ import annotations
+"""A `brain` job's first activities: pin the registry, route, and read the planner's reply."""
 
 import asyncio
 from contextlib import suppress
@@ -32,28 +30,28 @@ from cerebrum.store.effects import Effect
 from cerebrum.store.routing import RoutingRecords
 
 _registry = CurrentRegistry()
-_FOLLOW_S = 2
+_WATCH_S = 2
 
 
 async def follow_registry() -> None:
-    """Between jobs too, so that there is a last good registry when a bad edit comes."""
+    """Reload the registry between jobs too, so that a valid one is known before a bad edit."""
     while True:
         with suppress(InputError, OSError):  # The home may just have been deleted.
             await _registry.read()
-        await asyncio.sleep(_FOLLOW_S)
+        await asyncio.sleep(_WATCH_S)
 
 
 async def pin_registry(services: Services) -> BrainState:
     enabled = (await _registry.read(RoutingRecords(services.database).registry)).enabled
 
-    def dumped() -> dict[str, Any]:
+    def dump() -> dict[str, Any]:
         return {name: entry.model_dump(exclude_defaults=True) for name, entry in enabled.items()}
 
-    return BrainState(registry=await services.blobs.pack(await asyncio.to_thread(dumped), 0))
+    return BrainState(registry=await services.blobs.pack(await asyncio.to_thread(dump), 0))
 
 
 async def pinned(services: Services, request: steps.BrainRequest) -> tuple[dict[str, Any], str]:
-    """The job's capabilities by id, and the request."""
+    """Return the job's pinned capabilities by id, and the request's text."""
     load = await services.blobs.loader([request.registry, request.prompt])
     return load(request.registry), load(request.prompt)
 
@@ -65,7 +63,7 @@ async def decide(services: Services, request: steps.BrainRequest) -> steps.Decid
         ladder = await _route(services, entries, text, request.job.tenant)
         return Outcome(output=Value.of(ladder.model_dump()))
 
-    # Journalled, so that a reset decides as the first run did, and finds that run's effects.
+    # Journalled, so that a reset repeats the first run's decision and finds that run's effects.
     effect = Effect(request.job, f"{request.job.path}route", "route", "route", None, True)
     outcome = await effects.once(services, effect, work)
     ladder = Ladder(**outcome.output.data) if outcome.output else Ladder(error=outcome.error)
@@ -87,30 +85,30 @@ async def read_plan(services: Services, request: steps.ReadPlanRequest) -> steps
 
 async def _route(services: Services, entries: dict[str, Any], text: str, tenant: str) -> Ladder:
     if len(text) > WHOLE_CHARS:  # The inference role would be sent only its two ends.
-        ladder = await asyncio.to_thread(_by_pattern, entries, text)
+        ladder = await asyncio.to_thread(_match_by_pattern, entries, text)
         if ladder.capability:
             return ladder
     try:
-        await _expect_inference(services)
+        await _require_inference(services)
         (decision,) = await _client().route([text], tenant)
     except CerebrumError as error:
-        ladder = await asyncio.to_thread(_by_pattern, entries, text)
+        ladder = await asyncio.to_thread(_match_by_pattern, entries, text)
         ladder.error = effects.failed(error).error
         return ladder
     return Ladder.model_validate(decision.model_dump())
 
 
-def _by_pattern(entries: dict[str, Any], text: str) -> Ladder:
-    """Step 1 needs no embedder, so it goes on without the inference role."""
-    hit = Patterns(map(Capability.model_validate, entries.values())).first_hit(text)
-    ladder = Ladder(capability=hit.capability, arguments=hit.arguments, warnings=hit.warnings)
-    if hit.capability:
+def _match_by_pattern(entries: dict[str, Any], text: str) -> Ladder:
+    """Run step 1 here. It needs no embedder, so it works without the inference role."""
+    match = Patterns(map(Capability.model_validate, entries.values())).first_match(text)
+    ladder = Ladder(capability=match.capability, arguments=match.arguments, warnings=match.warnings)
+    if match.capability:
         ladder.step, ladder.score = 1, 1
     return ladder
 
 
-async def _expect_inference(services: Services) -> None:
-    """A role that was left out here is not waited for, unless it runs somewhere else."""
+async def _require_inference(services: Services) -> None:
+    """Raise if the inference role is disabled here and polls nowhere else, rather than wait."""
     if "inference" not in left_out(services.env):
         return
     client = activity.client()

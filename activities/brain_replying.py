@@ -1,6 +1,4 @@
-"""The steps that make a `brain` job's output from what its tasks returned."""
-
-from __future__ import annotations
+"""The activities that build a `brain` job's output from its tasks' results."""
 
 from typing import Any
 
@@ -14,16 +12,16 @@ _DIGEST_CHARS = 100_000
 
 
 async def digest(services: Services, request: AssembleRequest) -> Value:
-    """What the model that words the reply is shown."""
-    rows = await _rows(services, request)
-    room = _DIGEST_CHARS // len(rows)
+    """Return the clipped results, for the model that writes the reply."""
+    rows = await _step_rows(services, request)
+    limit = _DIGEST_CHARS // len(rows)
     return await services.blobs.pack(
-        [row | {"output": clip(as_text(row["output"]), room)} for row in rows]
+        [row | {"output": clip(as_text(row["output"]), limit)} for row in rows]
     )
 
 
 async def assemble(services: Services, request: AssembleRequest) -> Value:
-    rows = await _rows(services, request)
+    rows = await _step_rows(services, request)
     if len(rows) == 1:
         reply = rows[0]["output"]
     else:
@@ -31,14 +29,14 @@ async def assemble(services: Services, request: AssembleRequest) -> Value:
             parts = [await services.blobs.load(request.wording)]
         else:
             parts = [f"{row['id']}: {as_text(row['output'])}" for row in rows if not row["error"]]
-        # Said by us, as a model may gloss over a failure.
+        # List the failures ourselves, as a model may leave one out.
         failures = [row["error"]["message"] for row in rows if row["error"]]
         reply = "\n\n".join([*map(as_text, parts), *failures])
     output = {"reply": reply, "decision": request.ladder.model_dump(), "steps": rows}
     return await services.blobs.pack(output)
 
 
-async def _rows(services: Services, request: AssembleRequest) -> list[dict[str, Any]]:
+async def _step_rows(services: Services, request: AssembleRequest) -> list[dict[str, Any]]:
     ended = [(task, request.results[task.id]) for task in request.tasks]
     load = await services.blobs.loader(result.output for _, result in ended if result.output)
     return [

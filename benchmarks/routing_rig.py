@@ -63,7 +63,7 @@ class Rig:
         )
 
     def register(self, anchors: dict[str, list[str]]) -> None:
-        """A capability for each label. Its pattern takes no request."""
+        """Write a capability for each label, with a pattern that matches no request."""
         entries = [
             {
                 "id": name,
@@ -116,7 +116,7 @@ class Peer:
 
 
 def ask_peer(python: Path, data: Path) -> Peer:
-    """It routes the first of the validation requests one at a time, and then all as a batch."""
+    """Have the peer route the first validation requests one at a time, then all as a batch."""
     embedder = Setup.read({}).embedder
     for name in ("tokenizer.json", "tokenizer_config.json", embedder.model_file, "config.json"):
         folder = Path(hf_hub_download(embedder.model, name)).parent

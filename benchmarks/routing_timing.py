@@ -44,7 +44,7 @@ def timing(stack: Rig, data: Path, peer: Peer) -> bool:
 
 
 def pickup(stack: Rig) -> bool:
-    """From queueing a handoff to storing the answer of an agent that takes no time."""
+    """Time a handoff, from queueing it to storing the answer of an instant agent."""
     with Service() as openfang:
         openfang.answers["/"] = (200, {"response": "done"})
         check = {"name": "regex", "params": {"pattern": "done"}}

@@ -1,4 +1,4 @@
-"""The ladder's third step, plans, arguments and the command."""
+"""Routing's third step, plans, arguments and the `ask` command."""
 
 import asyncio
 import json
@@ -57,7 +57,7 @@ def step(name, capability, *after, **arguments):
     return {"id": name, "capability": capability, "arguments": arguments, "depends_on": after}
 
 
-async def test_a_plan_runs_side_by_side_passes_results_on_and_owns_up(brain, engine, sums):
+async def test_a_plan_runs_side_by_side_passes_results_on_and_reports_failures(brain, engine, sums):
     steps = [
         step("a", "meet", x=6),
         step("b", "meet", x="3"),

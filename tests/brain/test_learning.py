@@ -1,4 +1,4 @@
-"""Matching and the gate, called directly. Unless marked slow, the embedder sees only words."""
+"""Matching and promotion, called directly. Unless marked slow, the embedder sees only words."""
 
 import random
 import subprocess
@@ -38,12 +38,12 @@ async def answers(known, texts, checkpoint=None, setup=HASH):
     return [match.capability for match in matcher.match(texts, await embed(setup, texts))]
 
 
-async def tried(known, taught, live=()):
+async def evaluate(known, taught, live=()):
     return trial(known, live, taught, await vectors(known, [*live, *taught]))
 
 
 async def learned(known, taught):
-    model = (await tried(known, taught)).model
+    model = (await evaluate(known, taught)).model
     parts = (model.capabilities, fingerprints(known), packed(model), model.threshold)
     return Checkpoint(HASH.stamp, *parts, taught, 0)
 
@@ -59,9 +59,9 @@ def new_wordings(size, count=20, shift=0):
 @pytest.mark.parametrize("size", [1, 5, 40, pytest.param(1_500, marks=pytest.mark.slow)])
 async def test_the_threshold_suits_any_size_of_registry(size):
     own = [f"{requests(n % size, 1, seed=n + 1)[0]} please" for n in range(40)]
-    strays = [requests(9_000 + n, 1)[0] for n in range(40)]
+    off_topic = [requests(9_000 + n, 1)[0] for n in range(40)]
 
-    given = await answers(topics(size), own + strays)
+    given = await answers(topics(size), own + off_topic)
 
     assert given[:40] == [f"c{n % size}" for n in range(40)]
     assert given[40:].count(None) >= 38  # among so many words, two directions can be close
@@ -71,14 +71,14 @@ async def test_the_threshold_suits_any_size_of_registry(size):
 @pytest.mark.parametrize("anchors", [0, 2, 4])
 @pytest.mark.parametrize("name", REGISTRIES)
 async def test_the_real_embedder_suits_five_entries(name, anchors):
-    written, strays = REGISTRIES[name]
+    written, off_topic = REGISTRIES[name]
     own = {text: label for label, (*_, texts) in written.items() for text in texts}
     known = registry(entries_of(written, anchors))
 
-    given = await answers(known, [*own, *strays], setup=Setup.read({}))
+    given = await answers(known, [*own, *off_topic], setup=Setup.read({}))
 
     assert sum(map(lambda a, b: a == b, given, own.values())) >= 0.75 * len(own)
-    assert given[len(own) :].count(None) >= 0.8 * len(strays)
+    assert given[len(own) :].count(None) >= 0.8 * len(off_topic)
 
 
 async def test_learning_reaches_wordings_that_were_not_taught():
@@ -109,11 +109,11 @@ async def test_what_was_taught_word_for_word_holds():
     ]
 
 
-async def test_the_gate_passes_labels_of_which_a_tenth_are_wrong():
+async def test_promotion_accepts_labels_of_which_a_tenth_are_wrong():
     taught = new_wordings(5, 40)
     taught[::10] = new_wordings(5, 40, shift=1)[::10]
 
-    outcome = await tried(topics(5), merged(taught))
+    outcome = await evaluate(topics(5), merged(taught))
 
     assert outcome.model
     assert outcome.accuracy > outcome.previous_accuracy + 0.3
@@ -124,54 +124,54 @@ def among_anchors(size, count):
 
 
 @pytest.mark.parametrize(("shift", "weight"), [(1, 1), (0, -1)])
-async def test_slips_among_good_rewards_leave_no_mark_on_the_matrix(shift, weight):
+async def test_mislabelled_rewards_do_not_change_the_matrix(shift, weight):
     good = merged(among_anchors(5, 8))
-    slips = [Example(f"t{n}w0 t{n}w1 t{n}w2", f"c{n + shift}", weight) for n in range(4)]
+    errors = [Example(f"t{n}w0 t{n}w1 t{n}w2", f"c{n + shift}", weight) for n in range(4)]
 
-    clean, slipped = await tried(topics(5), good), await tried(topics(5), good + slips)
+    clean, noisy = await evaluate(topics(5), good), await evaluate(topics(5), good + errors)
 
     assert clean.warning is None
-    assert "4, such as 't0w0 t0w1 t0w2'" in slipped.warning
-    assert (slipped.model.rows == clean.model.rows).all()
+    assert "4, such as 't0w0 t0w1 t0w2'" in noisy.warning
+    assert (noisy.model.rows == clean.model.rows).all()
 
 
-async def test_corrections_that_agree_with_each_other_are_no_slips():
+async def test_corrections_that_agree_with_each_other_are_not_noise():
     texts = {f"t{n}w0 t{n}w1 t{n}w2 t{n}w3 t{n}w4 also{n}": f"c{n + 1}" for n in range(4)}
     corrections = [Example(text + end, c) for text, c in texts.items() for end in ("", " please")]
 
-    outcome = await tried(topics(5), merged([*among_anchors(5, 8), *corrections]))
+    outcome = await evaluate(topics(5), merged([*among_anchors(5, 8), *corrections]))
 
     assert outcome.model
     assert outcome.warning is None
 
 
-async def test_the_gate_refuses_labels_given_at_random():
+async def test_promotion_rejects_labels_given_at_random():
     rng = random.Random(0)
     shuffled = [Example(text, f"c{rng.randrange(5)}") for text, *_ in among_anchors(5, 60)]
 
-    assert (await tried(topics(5), merged(shuffled))).model is None
+    assert (await evaluate(topics(5), merged(shuffled))).model is None
 
 
 @pytest.mark.parametrize("count", [5, 100])
-async def test_the_gate_refuses_labels_that_contradict_the_anchors(count):
+async def test_promotion_rejects_labels_that_contradict_the_anchors(count):
     swapped = [Example(t, f"c{1 - n}") for n in (0, 1) for t in requests(n, count, seed=1)]
 
-    outcome = await tried(topics(2), merged(swapped))
+    outcome = await evaluate(topics(2), merged(swapped))
 
     assert outcome.model is None
-    assert "held-out" in outcome.refusal
+    assert "held-out" in outcome.rejection
 
 
 async def test_a_correction_that_costs_a_held_out_example_leaves_the_matrix_alone():
     known = registry([*entries_of(REGISTRIES["operations"][0]), entry("show")])
 
-    outcome = await tried(known, [from_reward("violins", None, 0), Example("violins", "disk")])
+    outcome = await evaluate(known, [from_reward("violins", None, 0), Example("violins", "disk")])
 
     assert "word for word" in outcome.warning
     assert (outcome.model.rows == fit_registry(known, await vectors(known)).rows).all()
 
 
-def test_the_later_word_on_a_text_wins():
+def test_the_later_example_of_a_text_wins():
     said = [Example("a", "x"), from_reward("A.", "y", -1), Example("a", "z"), Example("b", "x")]
 
     assert merged([*said, from_reward("b", "x", 0.5)]) == [Example("A.", "y", -1), said[2]]

@@ -59,7 +59,7 @@ def test_a_file_reads_alike_however_it_was_saved(folder, encoding):
         ("patterns: ['(?x)(a{999} ) {9 9 9}']", "counted repeats"),
     ],
 )
-def test_a_mistake_is_located(folder, line, said):
+def test_a_mistake_is_located(folder, line, message):
     text = _GOOD.replace("patterns: ['^ok$']", line)
     (folder / "capabilities.yaml").write_text(text)
 
@@ -67,7 +67,7 @@ def test_a_mistake_is_located(folder, line, said):
         load_registry(settings.environment())
 
     assert "capabilities.yaml:4: " in raised.value.message
-    assert said in raised.value.message
+    assert message in raised.value.message
 
 
 def test_an_id_cannot_be_used_twice(folder):
@@ -89,7 +89,7 @@ def test_a_registry_is_accepted_once_the_plugin_that_it_needs_is_there(folder, m
     assert list(read_registry(path).registry.enabled) == ["a"]
 
 
-async def test_a_bad_edit_leaves_the_last_good_registry_until_it_is_mended(folder, monkeypatch):
+async def test_a_bad_edit_leaves_the_last_good_registry_until_it_is_fixed(folder, monkeypatch):
     monkeypatch.setattr("cerebrum.brain.registry._COARSEST_CLOCK_S", -1)  # Trust the file's time.
     current = CurrentRegistry()
     path = write_registry(folder, [entry("a")])
@@ -97,10 +97,10 @@ async def test_a_bad_edit_leaves_the_last_good_registry_until_it_is_mended(folde
 
     path.write_text("capabilities: [")
     assert await current.read() is good
-    assert "not valid YAML" in current.refused.message
+    assert "not valid YAML" in current.error.message
 
     write_registry(folder, [entry("bb")])
-    assert (list((await current.read()).enabled), current.refused) == (["bb"], None)
+    assert (list((await current.read()).enabled), current.error) == (["bb"], None)
 
 
 async def test_the_last_good_registry_of_one_folder_is_not_anothers(folder, monkeypatch):
@@ -118,11 +118,11 @@ async def test_the_last_good_registry_of_one_folder_is_not_anothers(folder, monk
 def test_the_first_hit_wins_and_its_named_groups_are_the_arguments(folder):
     patterns = patterns_of(folder, show=[r"^show (?P<job>\w+)(?P<all> fully)?$"], other=["show"])
 
-    hit = patterns.first_hit("  Show zoë\n")
+    match = patterns.first_match("  Show zoë\n")
 
-    assert (hit.capability, hit.arguments) == ("show", {"job": "zoë"})
-    assert patterns.first_hit("please show it").capability == "other"
-    assert patterns.first_hit("hide it").capability is None
+    assert (match.capability, match.arguments) == ("show", {"job": "zoë"})
+    assert patterns.first_match("please show it").capability == "other"
+    assert patterns.first_match("hide it").capability is None
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,7 @@ def test_the_first_hit_wins_and_its_named_groups_are_the_arguments(folder):
     ],
 )
 def test_no_pattern_that_could_match_is_left_untried(folder, pattern, text):
-    assert patterns_of(folder, it=[pattern]).first_hit(text).capability == "it"
+    assert patterns_of(folder, it=[pattern]).first_match(text).capability == "it"
 
 
 @pytest.mark.parametrize("later", ["^deploy --force$", r"(?x) ^deploy \s now", r"^deploy \{x\}"])
@@ -149,20 +149,20 @@ def test_a_shadowed_pattern_is_found_whatever_its_syntax(folder, later):
     assert len(list(shadows(read_registry(write_registry(folder, entries))))) == 1
 
 
-def test_a_pattern_that_backtracks_is_passed_over_and_named(folder):
-    hit = patterns_of(folder, slow=["^(a|aa)+$"], next=["!$"]).first_hit("a" * 200 + "!")
+def test_a_pattern_that_backtracks_is_skipped_and_named(folder):
+    match = patterns_of(folder, slow=["^(a|aa)+$"], next=["!$"]).first_match("a" * 200 + "!")
 
-    assert hit.capability == "next"
-    assert "'slow' took too long" in hit.warnings[0]
+    assert match.capability == "next"
+    assert "'slow' took too long" in match.warnings[0]
 
 
 def test_many_such_patterns_share_one_time_limit(folder):
     patterns = patterns_of(folder, slow=[f"^(a|aa)+{n}$" for n in range(1_500)])
 
-    hit = patterns.first_hit("a" * 200 + "!" + " ".join(map(str, range(1_500))))
+    match = patterns.first_match("a" * 200 + "!" + " ".join(map(str, range(1_500))))
 
-    assert hit.capability is None
-    assert "no time to try the last" in hit.warnings[-1]
+    assert match.capability is None
+    assert "no time to try the last" in match.warnings[-1]
 
 
 @pytest.mark.parametrize(
@@ -209,7 +209,7 @@ def test_the_command_lists_counts_and_warns(folder):
         ("label,text", "not JSON"),
     ],
 )
-def test_a_bad_line_of_a_labelled_file_is_refused_before_anything_starts(folder, line, said):
+def test_a_bad_line_of_a_labelled_file_is_refused_before_anything_starts(folder, line, message):
     write_registry(folder, [entry("alpha")])
     (folder / "f").write_text(f'{{"text": "x", "label": "alpha"}}\r\n\r\n{line}', "utf-16")
 
@@ -217,4 +217,4 @@ def test_a_bad_line_of_a_labelled_file_is_refused_before_anything_starts(folder,
 
     assert done.exit_code == 2
     assert "f:3: " in done.stderr
-    assert said in done.stderr
+    assert message in done.stderr

@@ -66,25 +66,25 @@ class Brain(BrainClient):
 def home(make_home, tmp_path_factory):
     config = shutil.copytree(settings.bundled_dir("config"), tmp_path_factory.mktemp("c") / "c")
     write_registry(config, ENTRIES)
-    made = make_home(
+    instance = make_home(
         CEREBRUM_WITHOUT="knowledge,api", CEREBRUM_CONFIG_DIR=config, EMBEDDING_PROVIDER="hash"
     )
-    assert made.json("route", "show job 7")["capability"] == "show"  # on a cold stack
-    yield made
-    made.down()
+    assert instance.json("route", "show job 7")["capability"] == "show"  # on a cold stack
+    yield instance
+    instance.down()
 
 
 @pytest.fixture
 async def brain(home):
     async with Database(home.stack().env["DATABASE_URL"], patient=False) as database:
-        async with aclosing(Brain(home, database)) as made:
-            yield made
-        write_registry(made.config, ENTRIES)
+        async with aclosing(Brain(home, database)) as instance:
+            yield instance
+        write_registry(instance.config, ENTRIES)
         await database.rows("UPDATE routing_live SET checkpoint = NULL")
         await database.rows("DELETE FROM routing_rewards")
 
 
-async def test_the_ladder_stops_at_the_first_step_that_resolves(brain):
+async def test_routing_stops_at_the_first_step_that_resolves(brain):
     texts = ["Show job a-1", "deploy the new build to staging", "violins and marmalade"]
 
     decisions = await brain.route(texts)
@@ -157,7 +157,7 @@ async def test_the_last_good_registry_outlives_the_processes_that_saw_it(brain, 
     monkeypatch.setenv("CEREBRUM_CONFIG_DIR", str(brain.config))
 
     assert "show" in (await (fresh := CurrentRegistry()).read(stored)).enabled
-    assert "not valid YAML" in fresh.refused.message
+    assert "not valid YAML" in fresh.error.message
 
 
 async def test_a_request_and_a_reward_start_no_workflow(brain, monkeypatch):
@@ -230,7 +230,7 @@ async def test_a_low_score_beside_a_correction_is_not_held_against_the_correctio
     await brain.learn()  # so that no other test finds the reward queued
 
 
-async def test_rewards_can_be_passed_over_before_anything_was_learned(brain):
+async def test_rewards_can_be_skipped_before_anything_was_learned(brain):
     await brain.reward((await brain.one("violins")).decision_id, tenant=None, capability="disk")
 
     assert (await brain.learn(skip_rewards=True)).promoted
@@ -280,7 +280,7 @@ async def test_a_failing_embedder_shows_in_the_decision_and_in_doctor(brain):
 
     assert (by_pattern.capability, by_pattern.error) == ("show", None)
     assert (by_meaning.capability, by_meaning.error.code) == (None, "embed_failed")
-    assert tries == 1  # A request does not wait out the service's faults.
+    assert tries == 1  # A request does not retry while the service is failing.
     assert (found["embedder"].status, found["inference"].status) == ("fail", "ok")
     assert (recovered.capability, recovered.error) == ("restart", None)
 

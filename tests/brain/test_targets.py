@@ -59,10 +59,10 @@ async def test_no_way_of_naming_a_table_or_the_database_shows_another_tenant(bra
     assert rows == [{"quote": "'", "text": "public.jobs", "counts": [1, 1, 1], "others": 0}]
 
 
-async def test_other_tenants_rows_are_hidden_before_any_condition_is_tried(brain):
-    brain.offer(view=database("SELECT reloptions FROM pg_class WHERE oid = 'events'::regclass"))
+async def test_sql_runs_under_row_level_security(brain):
+    brain.offer(active=database("SELECT row_security_active('events') AS active"))
 
-    assert "security_barrier=true" in (await brain.reply("view"))["rows"][0]["reloptions"]
+    assert (await brain.reply("active"))["rows"] == [{"active": True}]
 
 
 async def test_sql_keeps_to_its_limits(brain):

@@ -1,3 +1,5 @@
+"""Migrations on a real Postgres."""
+
 import asyncio
 from importlib import resources
 

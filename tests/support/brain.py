@@ -1,4 +1,4 @@
-"""Asking the Brain of the shared stack, whose patterns work without the inference role."""
+"""Helpers for the shared stack's Brain, whose patterns work without the inference role."""
 
 import json
 
@@ -18,7 +18,7 @@ class Brain:
         self.file.unlink(missing_ok=True)
 
     def offer(self, **entries):
-        """Each is a whole entry, or a target that answers to its id and then an `x`."""
+        """Write the registry. A bare target gets a pattern of its id, then an argument `x`."""
         listed = [
             {"id": name, "description": name, "patterns": [rf"^{name}\b ?(?P<x>[\s\S]+)?"]}
             | (entry if "target" in entry else {"target": entry})
@@ -36,7 +36,7 @@ class Brain:
         return (await self.ask(text, **fields)).output["reply"]
 
     def plugin(self, source):
-        """Saves a module in the plugins folder, and gives its name."""
+        """Save a module in the plugins folder, and return its name."""
         name = unique("module")
         (self.engine.scenarios / "plugins" / f"{name}.py").write_text(source)
         return name
@@ -56,8 +56,10 @@ class _Recorder(Handler):
     def do_GET(self):
         self.server.asked.append((self.command, self.path, json.loads(self.read_body() or "null")))
         self.server.headers = self.headers
-        found = (said for start, said in self.server.answers.items() if self.path.startswith(start))
-        status, body = next(found, (404, {"error": "not registered"}))
+        matches = (
+            answer for start, answer in self.server.answers.items() if self.path.startswith(start)
+        )
+        status, body = next(matches, (404, {"error": "not registered"}))
         return self.server.closing.wait() if status is None else self.reply(status, body)
 
     do_POST = do_GET

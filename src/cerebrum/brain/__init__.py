@@ -1,1 +1,1 @@
-"""Routing a sentence to a capability, and learning from the outcome."""
+"""The Brain: it routes a request to a capability, runs its target, and learns from rewards."""

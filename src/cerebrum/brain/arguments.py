@@ -1,6 +1,4 @@
-"""Fitting what a pattern, a model or a person gave to a capability's schema."""
-
-from __future__ import annotations
+"""Validate a capability's arguments, from a pattern, a model or a person, against its schema."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,16 +9,16 @@ from cerebrum.errors import InputError
 from cerebrum.spec.json_schemas import coerce_inputs, violations, with_defaults
 from cerebrum.spec.scenario import JsonSchema
 
-_OF_THE_WHOLE = ("required", "anyOf", "oneOf", "minProperties", "dependentRequired")
+_WHOLE_OBJECT_KEYWORDS = ("required", "anyOf", "oneOf", "minProperties", "dependentRequired")
 
 
 @dataclass(frozen=True)
 class Fitted:
     arguments: dict[str, Any]
     unset: list[str]
-    """Arguments that were given no good value, whether or not they have a default."""
+    """Arguments that got no valid value, whether or not they have a default."""
     missing: dict[str, str]
-    """Those that need one, each with what was wrong."""
+    """Arguments that still need a value, each with the error of any that was given."""
     problems: list[str]
 
 
@@ -30,39 +28,39 @@ def names_in(schema: JsonSchema | None) -> list[str]:
 
 
 def fit(schema: JsonSchema | None, sources: Sequence[Mapping[str, Any]]) -> Fitted:
-    """Each argument comes from the first source that has a good value for it."""
+    """Take each argument from the first source that has a valid value for it."""
     arguments: dict[str, Any] = {}
-    wrong: dict[str, str] = {}
+    invalid: dict[str, str] = {}
     names = names_in(schema)
     for name, value in (pair for source in sources for pair in source.items()):
         if name in arguments or value is None:
             continue
         try:
-            arguments[name] = _read(schema, name, value) if schema else value
+            arguments[name] = _coerce(schema, name, value) if schema else value
         except InputError as error:
             if name in names:
-                wrong.setdefault(name, error.message)
+                invalid.setdefault(name, error.message)
     if schema is None:
         return Fitted(arguments, [], {}, [])
     unset = [name for name in names if name not in arguments]
     arguments = with_defaults(schema, arguments)
-    # A default must not quietly stand in for a value that was given and is wrong.
-    lacking = {*wrong, *(name for name in schema.get("required", ()) if name not in arguments)}
-    missing = {name: wrong.get(name, "") for name in unset if name in lacking}
+    # A default must not silently replace an invalid value.
+    needed = {*invalid, *(name for name in schema.get("required", ()) if name not in arguments)}
+    missing = {name: invalid.get(name, "") for name in unset if name in needed}
     problems = [*filter(None, missing.values()), *violations(schema, arguments)]
     return Fitted(arguments, unset, missing, problems)
 
 
-def _read(schema: JsonSchema, name: str, value: Any) -> Any:
-    alone = {key: part for key, part in schema.items() if key not in _OF_THE_WHOLE}
-    readings = [value]
+def _coerce(schema: JsonSchema, name: str, value: Any) -> Any:
+    partial = {key: part for key, part in schema.items() if key not in _WHOLE_OBJECT_KEYWORDS}
+    candidates = [value]
     if isinstance(value, str):
         for text in (value, f"[{value}]"):  # People write a list of numbers with no brackets.
             with suppress(InputError):
-                readings.append(coerce_inputs(alone, {name: text})[name])
+                candidates.append(coerce_inputs(partial, {name: text})[name])
     elif type(value) in (int, float):
-        readings.append(str(value))
-    for reading in readings:
-        if not violations(alone, {name: reading}):
-            return reading
-    raise InputError("invalid_arguments", "; ".join(violations(alone, {name: value})))
+        candidates.append(str(value))
+    for candidate in candidates:
+        if not violations(partial, {name: candidate}):
+            return candidate
+    raise InputError("invalid_arguments", "; ".join(violations(partial, {name: value})))

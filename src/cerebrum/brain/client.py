@@ -1,4 +1,4 @@
-"""Routing and rewarding, for any caller that knows the services' addresses."""
+"""The client of the inference and learner roles."""
 
 from __future__ import annotations
 
@@ -27,29 +27,29 @@ _BATCHES_AT_ONCE = 2
 
 
 class BrainClient:
-    """It connects on first use. Keep one for the life of a process, or close it."""
+    """Connects on first use. Keep one for the life of a process, or close it."""
 
     def __init__(self, env: Environment) -> None:
         self._env = env
-        self._line = Line(connect_redis(env["REDIS_URL"]))
+        self._rpc = Line(connect_redis(env["REDIS_URL"]))
         self._temporal: Client | None = None
 
     async def aclose(self) -> None:
-        await self._line.aclose()
+        await self._rpc.aclose()
 
     async def route(self, texts: Sequence[str], tenant: str = "default") -> list[Decision]:
-        """A decision for each text, in order, by steps 1 and 2 of the ladder."""
+        """Return a decision for each text, in order: by pattern (step 1) or by meaning (step 2)."""
         return [decision async for decision in self.stream(texts, tenant)]
 
     async def stream(self, texts: Sequence[str], tenant: str) -> AsyncIterator[Decision]:
-        tenant = _name("A tenant", tenant)
+        tenant = _check_name("A tenant", tenant)
         batches = _batches(texts)
         running: deque[asyncio.Task[routing.Routed]] = deque()
         try:
             while True:
                 while len(running) < _BATCHES_AT_ONCE and (batch := next(batches, None)):
                     request = routing.RouteRequest(requests=batch, tenant=tenant)
-                    running.append(asyncio.create_task(self._ask(routing.ROUTE, request)))
+                    running.append(asyncio.create_task(self._call(routing.ROUTE, request)))
                 if not running:
                     return
                 for decision in (await running.popleft()).decisions:
@@ -69,8 +69,8 @@ class BrainClient:
     ) -> Reward:
         """Score a decision from 0 (or less) for wrong to 1 for right, or name what was right.
 
-        A `tenant` of None may reward anyone's. Raises InputError: `invalid_input`,
-        `unknown_capability`, or `unknown_decision`, which is also what another tenant's looks like.
+        With a `tenant` of None, any decision can be rewarded. Raises InputError: `invalid_input`,
+        `unknown_capability`, or `unknown_decision` (also for another tenant's decision).
         """
         if score is None and capability is None:
             raise InputError("invalid_input", "Give a score, or the capability that was right.")
@@ -80,41 +80,45 @@ class BrainClient:
                 f"A score cannot be {score}. Give 0 (or -1) for wrong, up to 1 for right.",
             )
         request = routing.RewardRequest(
-            decision_id=_name("A decision's id", decision_id),
-            tenant=None if tenant is None else _name("A tenant", tenant),
+            decision_id=_check_name("A decision's id", decision_id),
+            tenant=None if tenant is None else _check_name("A tenant", tenant),
             score=score,
-            capability=None if capability is None else _name("A capability's id", capability),
+            capability=None if capability is None else _check_name("A capability's id", capability),
         )
-        return await self._ask(routing.REWARD, request)
+        return await self._call(routing.REWARD, request)
 
     async def similar(self, text: str, tenant: str) -> list[routing.Past]:
-        """The tenant's past decisions of step 2 that are most like this request."""
+        """Return the tenant's past step 2 decisions that are most similar to the text."""
         request = routing.SimilarRequest(
-            text=storable(as_query(text)), tenant=_name("A tenant", tenant)
+            text=storable(as_query(text)), tenant=_check_name("A tenant", tenant)
         )
-        return (await self._errand(routing.SIMILAR, request)).decisions
+        return (await self._call_via_temporal(routing.SIMILAR, request)).decisions
 
     async def roll_back(self, to: int | None = None) -> int | None:
-        """Gives the checkpoint that is now live."""
-        return (await self._errand(routing.ROLL_BACK, routing.RollBackRequest(to=to))).checkpoint
+        """Make an earlier checkpoint live, and return its number."""
+        return (
+            await self._call_via_temporal(routing.ROLL_BACK, routing.RollBackRequest(to=to))
+        ).checkpoint
 
     async def health(self) -> routing.Health:
-        return await self._errand(routing.HEALTH, steps.Nothing())
+        return await self._call_via_temporal(routing.HEALTH, steps.Nothing())
 
-    async def _ask(
-        self, step: steps.Step[steps.Request, steps.Result], request: steps.Request
+    async def _call(
+        self, activity: steps.Step[steps.Request, steps.Result], request: steps.Request
     ) -> steps.Result:
-        """By the direct line, or else through Temporal, which waits for the role to be back."""
-        heard = await self._line.ask(f"{step.name} {request.model_dump_json()}".encode())
-        if heard is None:
-            return await self._errand(step, request)
-        answer = routing.Answer.model_validate_json(heard)
-        if fault := answer.error:
-            raise (InputError if answer.is_mistake else CerebrumError)(fault.code, fault.message)
-        return step.result.model_validate_json(answer.result)
+        """Call over Redis, or else through Temporal, which waits for the role to come back."""
+        reply = await self._rpc.call(f"{activity.name} {request.model_dump_json()}".encode())
+        if reply is None:
+            return await self._call_via_temporal(activity, request)
+        answer = routing.Answer.model_validate_json(reply)
+        if failure := answer.error:
+            raise (InputError if answer.is_mistake else CerebrumError)(
+                failure.code, failure.message
+            )
+        return activity.result.model_validate_json(answer.result)
 
-    async def _errand(
-        self, step: steps.Step[steps.Request, steps.Result], request: steps.Request
+    async def _call_via_temporal(
+        self, activity: steps.Step[steps.Request, steps.Result], request: steps.Request
     ) -> steps.Result:
         from temporalio.contrib.pydantic import pydantic_data_converter  # slow, and seldom needed
 
@@ -124,10 +128,10 @@ class BrainClient:
         # Messages stay inline, as the inference role could not write a large one to Postgres.
         if self._temporal is None:
             self._temporal = await connect_temporal(self._env, pydantic_data_converter)
-        return await run_errand(self._temporal, step, request)
+        return await run_errand(self._temporal, activity, request)
 
 
-def _name(what: str, text: str) -> str:
+def _check_name(what: str, text: str) -> str:
     if not 0 < len(text) <= limits.MAX_NAME_CHARS:
         raise InputError("invalid_input", f"{what} has 1 to {limits.MAX_NAME_CHARS} characters.")
     return storable(text)

@@ -1,6 +1,4 @@
-"""Which labels are slips, judged by how far the other examples bear each one out."""
-
-from __future__ import annotations
+"""Detect mislabelled training examples by comparing each with the others."""
 
 from collections.abc import Iterator
 
@@ -11,64 +9,64 @@ from cerebrum.brain.matrix import Data, Mask, centroid_sums, softmax, unit
 from cerebrum.knowledge.embedding import Matrix
 
 _SHARPNESSES = (5, 7, 10, 14, 20, 28)  # Which one suits depends on the embedder.
-_PRESUMED_RIGHT = 20  # imaginary examples, so that a few surprising ones are believed
-_ABOUT_AS_LIKELY = 1  # in log-likelihood
+_PRIOR_CORRECT = 20  # Pseudo-counts, so that a few surprising labels are believed.
+_FIT_TOLERANCE = 1  # in log-likelihood
 _ROUNDS = 20
 _CHUNK = 256
 
 
-def slips(data: Data, sure: Mask) -> Mask:
-    """Those that a random slip explains better than the request does. None of the `sure` is."""
-    found = np.zeros(len(sure), np.bool_)
-    named = data.labels < data.size
-    if data.size < 2 or not (named & ~sure).any():
-        return found
-    judged = data[named]
-    tries = [_doubts(judged, sure[named], chances) for chances in _chances(judged)]
-    # A blunt sharpness can explain slips away, so the sharpest that fits about as well is taken.
-    least = max(fit for fit, _ in tries) - _ABOUT_AS_LIKELY
-    found[named] = [doubts for fit, doubts in tries if fit >= least][-1] > 0.5
-    for places in _chunks(np.flatnonzero(found)):
-        found[places] = ~_seconded(data, places)
-    return found
+def slips(data: Data, trusted: Mask) -> Mask:
+    """Return which labels are more likely random errors than true. Trusted ones never are."""
+    noisy = np.zeros(len(trusted), np.bool_)
+    labelled = data.labels < data.size
+    if data.size < 2 or not (labelled & ~trusted).any():
+        return noisy
+    subset = data[labelled]
+    fits = [_fit_noise(subset, trusted[labelled], probs) for probs in _label_probabilities(subset)]
+    # A low sharpness can hide errors, so take the highest that fits about as well as the best.
+    cutoff = max(fit for fit, _ in fits) - _FIT_TOLERANCE
+    noisy[labelled] = [p_error for fit, p_error in fits if fit >= cutoff][-1] > 0.5
+    for indices in _chunks(np.flatnonzero(noisy)):
+        noisy[indices] = ~_neighbour_agrees(data, indices)
+    return noisy
 
 
-def _chances(data: Data) -> Matrix:
-    """For each sharpness, each label's chance by centroids that leave its own example out."""
+def _label_probabilities(data: Data) -> Matrix:
+    """Return each label's probability at each sharpness, from leave-one-out centroids."""
     sums = centroid_sums(data)
     rows, parts = unit(sums), []
-    for places in _chunks(np.arange(len(data.labels))):
-        some = data[places]
-        own = np.arange(len(places)), some.labels
-        without = unit(sums[some.labels] - some.vectors * np.maximum(some.weights, 0)[:, None])
-        scores = some.vectors @ rows.T
-        scores[own] = (without * some.vectors).sum(axis=1)
+    for indices in _chunks(np.arange(len(data.labels))):
+        chunk = data[indices]
+        own = np.arange(len(indices)), chunk.labels
+        without = unit(sums[chunk.labels] - chunk.vectors * np.maximum(chunk.weights, 0)[:, None])
+        scores = chunk.vectors @ rows.T
+        scores[own] = (without * chunk.vectors).sum(axis=1)
         parts.append([softmax(sharpness * scores)[own] for sharpness in _SHARPNESSES])
     return np.hstack(parts)
 
 
-def _doubts(data: Data, sure: Mask, chances: Matrix) -> tuple[float, Matrix]:
-    """How well `chances` fit, and each label's chance of being a slip, whose rate EM finds."""
-    says_right = data.weights > 0
-    if_true = np.where(says_right, chances, 1 - chances) + 1e-9
-    if_slip = np.where(says_right, (1 - chances) / (data.size - 1), chances)
+def _fit_noise(data: Data, trusted: Mask, probs: Matrix) -> tuple[float, Matrix]:
+    """Return the log-likelihood and each label's probability of error. EM fits the error rate."""
+    positive = data.weights > 0
+    if_true = np.where(positive, probs, 1 - probs) + 1e-9
+    if_error = np.where(positive, (1 - probs) / (data.size - 1), probs)
     rate = 0.1
     for _ in range(_ROUNDS):
-        rates = np.where(sure, 0, rate)
-        likelihood = (1 - rates) * if_true + rates * if_slip
-        doubts = rates * if_slip / likelihood
-        rate = doubts.sum() / ((~sure).sum() + _PRESUMED_RIGHT)
-    return float(np.log(likelihood[says_right]).sum()), doubts
+        rates = np.where(trusted, 0, rate)
+        likelihood = (1 - rates) * if_true + rates * if_error
+        p_error = rates * if_error / likelihood
+        rate = p_error.sum() / ((~trusted).sum() + _PRIOR_CORRECT)
+    return float(np.log(likelihood[positive]).sum()), p_error
 
 
-def _seconded(data: Data, places: NDArray[np.intp]) -> Mask:
-    """Whether the nearest example says the same, as corrections do and slips seldom do."""
-    likeness = data.vectors[places] @ data.vectors.T
-    likeness[np.arange(len(places)), places] = -np.inf
-    own, nearest = data[places], data[likeness.argmax(axis=1)]
+def _neighbour_agrees(data: Data, indices: NDArray[np.intp]) -> Mask:
+    """Whether the nearest example has the same label, as corrections do and errors seldom do."""
+    similarity = data.vectors[indices] @ data.vectors.T
+    similarity[np.arange(len(indices)), indices] = -np.inf
+    own, nearest = data[indices], data[similarity.argmax(axis=1)]
     agrees: Mask = (own.labels == nearest.labels) & (own.weights * nearest.weights > 0)
     return agrees
 
 
-def _chunks(places: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
-    return (places[start : start + _CHUNK] for start in range(0, len(places), _CHUNK))
+def _chunks(indices: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
+    return (indices[start : start + _CHUNK] for start in range(0, len(indices), _CHUNK))

@@ -1,6 +1,4 @@
-"""What routing learns from: the registry's own phrases, labelled files and rewards."""
-
-from __future__ import annotations
+"""Training examples for the router, from the registry, labelled files and rewards."""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -15,13 +13,13 @@ from cerebrum.spec.problems import choices, quoted
 class Example(NamedTuple):
     text: str
     capability: str | None
-    """None stands for declining."""
+    """None means that the router should decline."""
     weight: float = 1.0
-    """Below zero, it says that `capability` is wrong for the text."""
+    """A negative weight means that `capability` is wrong for the text."""
 
 
 def plain(text: str) -> str:
-    """A request as it is embedded and stored."""
+    """Return the request as it is embedded and stored."""
     return as_query(" ".join(text.split()))
 
 
@@ -30,12 +28,12 @@ def digest(*parts: str) -> str:
 
 
 def wording(text: str) -> str:
-    """Equal for two texts that differ only in case, spacing or their last stop."""
+    """Return a key that ignores case, spacing and final punctuation."""
     return digest(plain(text).casefold().rstrip(" .?!"))
 
 
 def phrases(capability: Capability) -> list[str]:
-    """Its description, and then its anchors."""
+    """Return the capability's description, followed by its anchors."""
     return list(dict.fromkeys(map(plain, (capability.description, *capability.anchors))))
 
 
@@ -52,7 +50,7 @@ def from_reward(text: str, capability: str | None, score: float) -> Example:
 
 
 def merged(examples: Iterable[Example]) -> list[Example]:
-    """The later word on a text wins. Several capabilities may be wrong for it, and one right."""
+    """Merge examples of one text: the later wins. Several labels can be wrong, but one right."""
     by_text: dict[str, list[Example]] = {}
     for new in examples:
         key = wording(new.text)
@@ -65,10 +63,10 @@ def merged(examples: Iterable[Example]) -> list[Example]:
 
 
 def labelled(records: Iterable[tuple[str, Mapping[str, Any]]], registry: Registry) -> list[Example]:
-    """The lines of a file, each with its place. A label of null means that none applies."""
+    """Validate a file's (location, record) pairs. A null label means that no capability applies."""
     known = dict.fromkeys(entry.id for entry in registry.capabilities)
     examples = []
-    for place, record in records:
+    for location, record in records:
         label, text = record.get("label"), plain(record["text"])
         label = str(label) if type(label) is int else label
         if "label" not in record or not isinstance(label, str | None):
@@ -80,7 +78,7 @@ def labelled(records: Iterable[tuple[str, Mapping[str, Any]]], registry: Registr
         else:
             examples.append(Example(text, label))
             continue
-        raise InputError("invalid_input", f"{place}: {problem}")
+        raise InputError("invalid_input", f"{location}: {problem}")
     if not examples:
         raise InputError("invalid_input", "The file has no examples.")
     return examples

@@ -1,6 +1,4 @@
-"""Training a candidate, and deciding whether it may replace what is live."""
-
-from __future__ import annotations
+"""Train a candidate model, and decide whether it may replace the live one."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,8 +12,8 @@ from cerebrum.payloads.routing_registry import Registry
 from cerebrum.spec.problems import quoted
 
 _TRUSTED_SLACK = 0.02
-_MOST_SLIPS = 1 / 3
-_FEW = 10  # corrections, which one chance slip among the held-out examples should not undo
+_MAX_NOISE = 1 / 3
+_FEW_CORRECTIONS = 10  # So few are not rejected over one chance error on held-out examples.
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class Trial:
     accuracy: float
     previous_accuracy: float
     model: Model | None = None
-    refusal: str | None = None
+    rejection: str | None = None
     warning: str | None = None
 
 
@@ -34,41 +32,43 @@ def trial(
     candidate: Sequence[Example],
     vectors: Mapping[str, Matrix],
 ) -> Trial:
-    """Both sides are fitted afresh without the held-out examples, so that neither has seen them."""
-    taught = list(dict.fromkeys((*live, *candidate)))
-    course = Course(registry, taught, vectors)
-    own = [True] * (len(course.examples) - len(taught))
-    old, new = (np.array(own + [e in side for e in taught]) for side in (set(live), set(candidate)))
-    slips, added = course.slips(new), new & ~old
-    if (slips & added).sum() > _MOST_SLIPS * added.sum():
-        slips &= old  # So many are no accident, and are judged as they stand.
-    fit_new, fit_old = new & ~slips, old & ~course.slips(old)
-    with_new, with_old = course.held_out(fit_new), course.held_out(fit_old)
+    """Compare the two. Both are fitted again without the held-out examples, to be fair to each."""
+    extra = list(dict.fromkeys((*live, *candidate)))
+    dataset = Course(registry, extra, vectors)
+    from_registry = [True] * (len(dataset.examples) - len(extra))
+    old, new = (
+        np.array(from_registry + [e in side for e in extra]) for side in (set(live), set(candidate))
+    )
+    noisy, added = dataset.mislabelled(new), new & ~old
+    if (noisy & added).sum() > _MAX_NOISE * added.sum():
+        noisy &= old  # Too many to be accidents, so keep them and let the comparison decide.
+    fit_new, fit_old = new & ~noisy, old & ~dataset.mislabelled(old)
+    with_new, with_old = dataset.held_out(fit_new), dataset.held_out(fit_old)
     counted = new[with_new[0]]
-    after, before = course.right(*with_new)[counted], course.right(*with_old)[counted]
+    after, before = dataset.correct(*with_new)[counted], dataset.correct(*with_old)[counted]
     count = len(after)
     accuracy, previous = (int(right.sum()) / max(count, 1) for right in (after, before))
-    # Labels that are wrong in a consistent way would vouch for each other.
+    # Check the earlier examples alone: consistently wrong new labels would confirm each other.
     trusted = old[with_new[0]][counted]
     lost = before[trusted].sum() - after[trusted].sum()
     if lost > max(1, _TRUSTED_SLACK * trusted.sum()):
-        refusal = f"It gets {lost:,} more of the held-out anchors and earlier examples wrong."
-        return Trial(count, accuracy, previous, refusal=refusal)
+        rejection = f"It gets {lost:,} more of the held-out anchors and earlier examples wrong."
+        return Trial(count, accuracy, previous, rejection=rejection)
     if accuracy >= previous:
-        doubted = [course.examples[place] for place in np.flatnonzero(slips & added)]
-        model = course.model(fit_new, with_new)
-        return Trial(count, accuracy, previous, model, warning=_about(doubted))
-    if added.sum() <= _FEW:
+        suspects = [dataset.examples[index] for index in np.flatnonzero(noisy & added)]
+        model = dataset.model(fit_new, with_new)
+        return Trial(count, accuracy, previous, model, warning=_noise_warning(suspects))
+    if added.sum() <= _FEW_CORRECTIONS:
         warning = "The new examples did not help the matrix, so they hold only word for word."
-        return Trial(count, previous, previous, course.model(fit_old, with_old), warning=warning)
-    return Trial(count, accuracy, previous, refusal="It does worse on the held-out examples.")
+        return Trial(count, previous, previous, dataset.model(fit_old, with_old), warning=warning)
+    return Trial(count, accuracy, previous, rejection="It does worse on the held-out examples.")
 
 
-def _about(doubted: Sequence[Example]) -> str | None:
-    if not doubted:
+def _noise_warning(suspects: Sequence[Example]) -> str | None:
+    if not suspects:
         return None
-    text, capability, _ = doubted[0]
+    text, capability, _ = suspects[0]
     return (
-        f"New examples that look mislabelled hold only word for word: {len(doubted):,}, "
+        f"New examples that look mislabelled hold only word for word: {len(suspects):,}, "
         f"such as {quoted(text)} for {capability}."
     )

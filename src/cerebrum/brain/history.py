@@ -1,4 +1,4 @@
-"""The latest decisions by meaning, in a Qdrant that only the learner opens."""
+"""A vector index of recent decisions, in a Qdrant that only the learner opens."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_KEPT = 10_000
-_SHOWN = 10
-_PAYLOAD = {"decision_id", "tenant", "text", "capability"}
+_MAX_POINTS = 10_000
+_MAX_RESULTS = 10
+_PAYLOAD_FIELDS = {"decision_id", "tenant", "text", "capability"}
 
 
 def place(setup: Setup) -> Location:
@@ -29,7 +29,7 @@ def place(setup: Setup) -> Location:
 
 
 class History(Vectors):
-    """Each embedder has a collection of its own, in which new points take the oldest ids."""
+    """One collection for each embedder. Point ids wrap round, so new points replace the oldest."""
 
     async def add(self, embedder: str, records: Mapping[int, Record]) -> None:
         def add(client: QdrantClient, name: str) -> None:
@@ -40,9 +40,11 @@ class History(Vectors):
                 shape = models.VectorParams(size=len(vectors[0]), distance=models.Distance.DOT)
                 client.create_collection(name, vectors_config=shape)
             points = models.Batch(
-                ids=[seq % _KEPT for seq in records],
+                ids=[seq % _MAX_POINTS for seq in records],
                 vectors=vectors,
-                payloads=[record.model_dump(include=_PAYLOAD) for record in records.values()],
+                payloads=[
+                    record.model_dump(include=_PAYLOAD_FIELDS) for record in records.values()
+                ],
             )
             client.upsert(name, points)
 
@@ -56,9 +58,9 @@ class History(Vectors):
 
             if not client.collection_exists(name):
                 return []
-            own = models.FieldCondition(key="tenant", match=models.MatchValue(value=tenant))
-            only = models.Filter(must=[own])
-            hits = client.query_points(name, vector, query_filter=only, limit=_SHOWN).points
+            of_tenant = models.FieldCondition(key="tenant", match=models.MatchValue(value=tenant))
+            only = models.Filter(must=[of_tenant])
+            hits = client.query_points(name, vector, query_filter=only, limit=_MAX_RESULTS).points
             return [Past(**hit.payload or {}, similarity=round(hit.score, 4)) for hit in hits]
 
         return await self._run(setup.stamp, similar)

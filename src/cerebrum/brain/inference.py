@@ -1,4 +1,4 @@
-"""What the inference role does. It only reads: what should be kept is queued for the learner."""
+"""The inference role's service. It only reads Postgres, and queues its writes for the learner."""
 
 from __future__ import annotations
 
@@ -39,17 +39,17 @@ if TYPE_CHECKING:
     from cerebrum.brain.semantic import Semantic
 
 _log = logging.getLogger("cerebrum.inference")
-_FOLLOW_S = 2
+_WATCH_S = 2
 _PROBE_S = 20
-_FAULT_CHARS = 2_000
+_ERROR_CHARS = 2_000
 
 
 class Inference:
-    def __init__(self, database: Database, inbox: Inbox, setup: Callable[[], Setup]) -> None:
+    def __init__(self, database: Database, writes: Inbox, setup: Callable[[], Setup]) -> None:
         self._records, self._checkpoints = RoutingRecords(database), Checkpoints(database)
-        self._inbox, self._setup = inbox, setup
+        self._writes, self._setup = writes, setup
         self._registry = CurrentRegistry()
-        self._direct: dict[str, tuple[Step[Any, Any], Callable[[Any], Awaitable[Payload]]]] = {
+        self._handlers: dict[str, tuple[Step[Any, Any], Callable[[Any], Awaitable[Payload]]]] = {
             routing.ROUTE.name: (routing.ROUTE, self.route),
             routing.REWARD.name: (routing.REWARD, self.reward),
         }
@@ -57,38 +57,39 @@ class Inference:
         self._semantic: Semantic | None = None
         self._checkpoint: Checkpoint | None = None
 
-    async def run(self, line: Line) -> None:
-        await asyncio.gather(line.serve(self._answer), self._follow())
+    async def run(self, rpc: Line) -> None:
+        await asyncio.gather(rpc.serve(self._handle), self._watch_registry())
 
     async def route(self, request: routing.RouteRequest) -> routing.Routed:
-        registry, patterns = await self._read()
+        registry, patterns = await self._load_registry()
         decisions = await asyncio.to_thread(
-            lambda: [_first_step(patterns, one) for one in request.requests]
+            lambda: [_match_by_pattern(patterns, one) for one in request.requests]
         )
         now = datetime.now(UTC)
         records = [
             Record(**d.model_dump(), tenant=request.tenant, text=plain(one.text), at=now)
             for d, one in zip(decisions, request.requests, strict=True)
         ]
-        left = [(d, r) for d, r in zip(decisions, records, strict=True) if d.step == 2 and r.text]
-        if left and any(entry.enabled for entry in registry.capabilities):
-            await self._second_step(registry, left)
-        warnings = await self._queue(records)
-        if refused := self._registry.refused:
-            warnings.append(f"The last good registry is in use. {clip(refused.message, 400)}")
+        unmatched = [
+            (d, r) for d, r in zip(decisions, records, strict=True) if d.step == 2 and r.text
+        ]
+        if unmatched and any(entry.enabled for entry in registry.capabilities):
+            await self._match_by_meaning(registry, unmatched)
+        warnings = await self._queue_records(records)
+        if error := self._registry.error:
+            warnings.append(f"The last good registry is in use. {clip(error.message, 400)}")
         for decision in decisions:
             decision.warnings += warnings
         return routing.Routed(decisions=decisions)
 
     async def reward(self, request: routing.RewardRequest) -> routing.Reward:
-        if (named := request.capability) and named not in (
-            known := (await self._read())[0].enabled
-        ):
+        named = request.capability
+        if named and named not in (known := (await self._load_registry())[0].enabled):
             message = f"There is no enabled capability {quoted(named)}. {choices(named, known)}"
             raise InputError("unknown_capability", message)
         try:
-            record = await self._find(request.decision_id, request.tenant)
-            # Beside a correction, a score is about the choice that was made, not the right one.
+            record = await self._find_decision(request.decision_id, request.tenant)
+            # With a correction, the score is for the wrong choice, so the correction gets 1.
             corrects = named not in (None, record.capability)
             reward = routing.Reward(
                 decision_id=record.decision_id,
@@ -96,7 +97,7 @@ class Inference:
                 score=1 if corrects or request.score is None else request.score,
                 at=datetime.now(UTC),
             )
-            await self._inbox.put("rewards", {reward.decision_id: reward.model_dump_json()})
+            await self._writes.put("rewards", {reward.decision_id: reward.model_dump_json()})
         except RedisError as error:
             message = f"The reward cannot be queued, as Redis says: {error} Send it again later."
             raise CerebrumError("service_unreachable", message) from None
@@ -106,60 +107,68 @@ class Inference:
         from cerebrum.knowledge.embedding import embed
 
         health, setup = routing.Health(), self._setup()
-        if mismatch := (await self._live(setup))[1]:
+        if mismatch := (await self._live_checkpoint(setup))[1]:
             health.checkpoint = Fault(code="embedder_mismatch", message=mismatch[0])
-        # A check must not be what downloads the local model.
+        # A health check must not trigger the download of the local model.
         if self._semantic or setup.embedder.api != "fastembed":
             try:
                 await embed(setup, ["ready"], within_s=_PROBE_S)
             except CerebrumError as error:
-                health.embedder = _fault(error)
+                health.embedder = _to_failure(error)
         return health
 
-    async def _answer(self, question: bytes) -> bytes:
-        name, _, body = question.decode().partition(" ")
-        step, work = self._direct[name]
+    async def _handle(self, message: bytes) -> bytes:
+        name, _, body = message.decode().partition(" ")
+        activity, handler = self._handlers[name]
         try:
-            result = await observed(name, work, step.request.model_validate_json(body))
+            result = await observed(name, handler, activity.request.model_validate_json(body))
             answer = routing.Answer(result=result.model_dump_json())
         except CerebrumError as error:
-            answer = routing.Answer(error=_fault(error), is_mistake=isinstance(error, InputError))
+            answer = routing.Answer(
+                error=_to_failure(error), is_mistake=isinstance(error, InputError)
+            )
         return answer.model_dump_json().encode()
 
-    async def _follow(self) -> None:
-        """Reads the registry between requests too, so that each good edit becomes the last good."""
+    async def _watch_registry(self) -> None:
+        """Reload the registry between requests too, and queue each valid version to be stored."""
         queued = None
         while True:
             with suppress(InputError, RedisError):
-                await self._read()
-                if (good := self._registry.good) and good is not queued:
-                    await self._inbox.put("registries", {good.document.file: good.content})
-                    queued = good
-            await asyncio.sleep(_FOLLOW_S)
+                await self._load_registry()
+                if (last_good := self._registry.last_good) and last_good is not queued:
+                    await self._writes.put(
+                        "registries", {last_good.document.file: last_good.content}
+                    )
+                    queued = last_good
+            await asyncio.sleep(_WATCH_S)
 
-    async def _read(self) -> tuple[Registry, Patterns]:
+    async def _load_registry(self) -> tuple[Registry, Patterns]:
         registry = await self._registry.read(self._records.registry)
         if not (self._patterns and self._patterns[0] is registry):
             self._patterns = (registry, Patterns(registry.enabled.values()))
         return self._patterns
 
-    async def _second_step(self, registry: Registry, left: list[tuple[Decision, Record]]) -> None:
-        if self._semantic is None:  # numpy is not loaded by a stack that never routes
+    async def _match_by_meaning(
+        self, registry: Registry, unmatched: list[tuple[Decision, Record]]
+    ) -> None:
+        if (
+            self._semantic is None
+        ):  # Imported late, so that a stack that never routes loads no numpy.
             module = await asyncio.to_thread(importlib.import_module, "cerebrum.brain.semantic")
-            self._semantic = self._semantic or module.Semantic(self._records, self._inbox)
+            self._semantic = self._semantic or module.Semantic(self._records, self._writes)
         setup = self._setup()
-        texts = [record.text for _, record in left]
+        texts = [record.text for _, record in unmatched]
         try:
             vectors, (checkpoint, warnings) = await asyncio.gather(
-                self._semantic.embed(setup, texts), self._live(setup)
+                self._semantic.embed(setup, texts), self._live_checkpoint(setup)
             )
             matches = await self._semantic.match(setup, registry, checkpoint, texts, vectors)
         except CerebrumError as error:
             _log.warning("Step 2 failed: %s", error)
-            for decision, _ in left:
-                decision.error = _fault(error)
+            for decision, _ in unmatched:
+                decision.error = _to_failure(error)
             return
-        for (decision, record), (match, vector) in zip(left, matches, strict=True):
+        for (decision, record), (match, vector) in zip(unmatched, matches, strict=True):
             decision.capability = record.capability = match.capability
             decision.score = record.score = round(match.score, 4)
             decision.threshold, decision.candidates = round(match.threshold, 4), match.candidates
@@ -167,9 +176,9 @@ class Inference:
             decision.warnings += warnings
             record.embedder, record.vector = setup.stamp, base64.b64encode(vector).decode()
 
-    async def _live(self, setup: Setup) -> tuple[Checkpoint | None, list[str]]:
-        held = self._checkpoint
-        live = self._checkpoint = await unless_down(self._checkpoints.live(held), held)
+    async def _live_checkpoint(self, setup: Setup) -> tuple[Checkpoint | None, list[str]]:
+        cached = self._checkpoint
+        live = self._checkpoint = await unless_down(self._checkpoints.live(cached), cached)
         if live is None or live.embedder == setup.stamp:
             return live, []
         return None, [
@@ -177,18 +186,18 @@ class Inference:
             f"{setup.stamp} is configured. `cerebrum learn` trains it again."
         ]
 
-    async def _queue(self, records: Sequence[Record]) -> list[str]:
+    async def _queue_records(self, records: Sequence[Record]) -> list[str]:
         try:
-            await self._inbox.put(
+            await self._writes.put(
                 "decisions", {r.decision_id: r.model_dump_json() for r in records}
             )
         except RedisError as error:
             return [f"This decision was not kept, and cannot be rewarded. Redis says: {error}"]
         return []
 
-    async def _find(self, decision_id: str, tenant: str | None) -> Record:
-        # In this order, as the learner stores a decision before it takes it off the queue.
-        if queued := await self._inbox.get("decisions", decision_id):
+    async def _find_decision(self, decision_id: str, tenant: str | None) -> Record:
+        # Check the queue first: the learner stores a decision before removing it from the queue.
+        if queued := await self._writes.get("decisions", decision_id):
             record: Record | None = Record.model_validate_json(queued)
         else:
             record = await self._records.decision(decision_id)
@@ -200,22 +209,22 @@ class Inference:
         return record
 
 
-def _first_step(patterns: Patterns, request: Request) -> Decision:
+def _match_by_pattern(patterns: Patterns, request: Request) -> Decision:
     if not request.text.strip():
-        outcome = Outcome(warnings=["The request is empty."])
+        result = Outcome(warnings=["The request is empty."])
     elif not request.whole:
-        outcome = Outcome(warnings=["The request is too long for patterns. Its ends were used."])
+        result = Outcome(warnings=["The request is too long for patterns. Its ends were used."])
     else:
-        outcome = patterns.first_hit(request.text)
+        result = patterns.first_match(request.text)
     return Decision(
         decision_id=f"d-{secrets.token_hex(10)}",
-        capability=outcome.capability,
-        step=1 if outcome.capability else 2,
-        score=1 if outcome.capability else 0,
-        arguments=outcome.arguments,
-        warnings=outcome.warnings,
+        capability=result.capability,
+        step=1 if result.capability else 2,
+        score=1 if result.capability else 0,
+        arguments=result.arguments,
+        warnings=result.warnings,
     )
 
 
-def _fault(error: CerebrumError) -> Fault:
-    return Fault(code=error.code, message=clip(redact(storable(error.message)), _FAULT_CHARS))
+def _to_failure(error: CerebrumError) -> Fault:
+    return Fault(code=error.code, message=clip(redact(storable(error.message)), _ERROR_CHARS))

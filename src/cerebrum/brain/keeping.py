@@ -1,4 +1,4 @@
-"""The learner's loop: from its queue to Postgres, and from there to Qdrant."""
+"""The learner's background writer: from the Redis queue to Postgres, and from there to Qdrant."""
 
 from __future__ import annotations
 
@@ -21,69 +21,68 @@ if TYPE_CHECKING:
 M = TypeVar("M", bound=BaseModel)
 
 _log = logging.getLogger("cerebrum.learner")
-_EVERY_S = 1
-_INDEXED_AT_ONCE = 100
+_POLL_S = 1
+_INDEX_BATCH = 100
 
 
 class Keeper:
-    def __init__(self, records: RoutingRecords, inbox: Inbox, setup: Callable[[], Setup]) -> None:
-        self._records, self._inbox, self._setup = records, inbox, setup
-        self._storing, self._indexing = asyncio.Lock(), asyncio.Lock()
+    def __init__(self, records: RoutingRecords, writes: Inbox, setup: Callable[[], Setup]) -> None:
+        self._records, self._writes, self._setup = records, writes, setup
+        self._flushing, self._indexing = asyncio.Lock(), asyncio.Lock()
         self._history: History | None = None
-        self.learning = asyncio.Lock()
-        """Indexing waits for whoever holds it, so that the learner takes one core and not two."""
+        self.training_lock = asyncio.Lock()
+        """Indexing pauses while this is held, so that the learner uses only one core."""
 
     async def run(self) -> None:
-        # Apart, so that a Qdrant that is slow or down holds up no reward.
-        await asyncio.gather(_again("The queue", self.store), _again("Qdrant", self._index_all))
+        # Separate loops, so that a slow or stopped Qdrant delays no reward.
+        await asyncio.gather(_repeat("The queue", self.flush), _repeat("Qdrant", self._index_all))
 
-    async def store(self) -> None:
-        """Empty the queue. An entry leaves it only once it is stored."""
-        async with self._storing:
-            # Read first and stored last, so that no reward is stored before its decision.
+    async def flush(self) -> None:
+        """Empty the queue into Postgres. An entry is removed only once it is stored."""
+        async with self._flushing:
+            # Read rewards first and store them last, so that none is stored before its decision.
             while True:
-                rewards = await self._inbox.some("rewards")
-                await self._store_decisions()
+                rewards = await self._writes.peek("rewards")
+                while decisions := await self._writes.peek("decisions"):
+                    await self._records.add_decisions(_parse(Record, decisions))
+                    await self._writes.remove("decisions", decisions)
                 if not rewards:
                     break
-                await self._records.add_rewards(_parsed(Reward, rewards))
-                await self._inbox.remove("rewards", rewards)
-            while vectors := await self._inbox.some("vectors"):
+                await self._records.add_rewards(_parse(Reward, rewards))
+                await self._writes.remove("rewards", rewards)
+            while vectors := await self._writes.peek("vectors"):
                 await self._records.add_vectors(vectors)
-                await self._inbox.remove("vectors", vectors)
-            if registries := await self._inbox.some("registries"):
+                await self._writes.remove("vectors", vectors)
+            if registries := await self._writes.peek("registries"):
                 await self._records.set_registries(registries)
-                await self._inbox.remove("registries", registries)
+                await self._writes.remove("registries", registries)
 
     async def similar(self, request: routing.SimilarRequest) -> routing.Similar:
-        await self.store()
-        while await self._index_some():
+        await self.flush()
+        while await self._index_batch():
             pass
         async with self._indexing:
             setup = self._setup()
-            found = await (await self._opened(setup)).similar(setup, request.text, request.tenant)
-        return routing.Similar(decisions=found)
-
-    async def _store_decisions(self) -> None:
-        while decisions := await self._inbox.some("decisions"):
-            await self._records.add_decisions(_parsed(Record, decisions))
-            await self._inbox.remove("decisions", decisions)
+            decisions = await (await self._open_history(setup)).similar(
+                setup, request.text, request.tenant
+            )
+        return routing.Similar(decisions=decisions)
 
     async def _index_all(self) -> None:
-        while not self.learning.locked() and await self._index_some():
+        while not self.training_lock.locked() and await self._index_batch():
             pass
 
-    async def _index_some(self) -> bool:
+    async def _index_batch(self) -> bool:
         async with self._indexing:
-            if records := await self._records.unindexed(_INDEXED_AT_ONCE):
-                history = await self._opened(self._setup())
+            if records := await self._records.unindexed(_INDEX_BATCH):
+                history = await self._open_history(self._setup())
                 for embedder in {record.embedder for record in records.values()}:
-                    own = {seq: r for seq, r in records.items() if r.embedder == embedder}
-                    await history.add(embedder or "", own)
+                    group = {seq: r for seq, r in records.items() if r.embedder == embedder}
+                    await history.add(embedder or "", group)
                 await self._records.mark_indexed(list(records.values()))
         return bool(records)
 
-    async def _opened(self, setup: Setup) -> History:
+    async def _open_history(self, setup: Setup) -> History:
         from cerebrum.brain.history import History, place
 
         setup.check_guard()
@@ -94,23 +93,23 @@ class Keeper:
         return self._history
 
 
-async def _again(what: str, work: Callable[[], Awaitable[None]]) -> None:
-    said = None
+async def _repeat(what: str, work: Callable[[], Awaitable[None]]) -> None:
+    last_error = None
     while True:
         try:
             await work()
-            said = None
+            last_error = None
         except Exception as error:
-            if said != (said := str(error)):
+            if last_error != (last_error := str(error)):
                 _log.warning("%s will be tried again: %s", what, error)
-        await asyncio.sleep(_EVERY_S)
+        await asyncio.sleep(_POLL_S)
 
 
-def _parsed(shape: type[M], entries: Mapping[str, bytes]) -> list[M]:
+def _parse(model: type[M], entries: Mapping[str, bytes]) -> list[M]:
     parsed = []
     for key, entry in entries.items():
         try:
-            parsed.append(shape.model_validate_json(entry))
+            parsed.append(model.model_validate_json(entry))
         except ValidationError:
             _log.warning("The queued entry %r cannot be read, and is dropped.", key)
     return parsed

@@ -1,6 +1,4 @@
-"""The learner's training: new examples join the live checkpoint's, and the gate judges them."""
-
-from __future__ import annotations
+"""The learner role's service: it trains on new examples plus those of the live checkpoint."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -20,25 +18,24 @@ from cerebrum.store.checkpoints import Checkpoint, Checkpoints, Trainings
 from cerebrum.store.database import Database
 from cerebrum.store.routing import RoutingRecords
 
-_MOST_EXAMPLES = 200_000
-_LONG_TRAINING = 1_000  # Fewer examples are done too soon to be in anyone's way.
+_MAX_EXAMPLES = 200_000
+_LONG_TRAINING = 1_000  # Examples. A smaller training is too short to slow other work.
 _REPORT_S = 1
 
 
 class Learner:
-    def __init__(self, database: Database, keeper: Keeper, setup: Callable[[], Setup]) -> None:
+    def __init__(self, database: Database, writer: Keeper, setup: Callable[[], Setup]) -> None:
         self._records, self._checkpoints = RoutingRecords(database), Checkpoints(database)
         self._trainings = Trainings(database)
-        self._keeper, self._setup = keeper, setup
+        self._writer, self._setup = writer, setup
         self._registry = CurrentRegistry()
-        self._turn = keeper.learning
         self._progress = ""
 
     async def train(self, request: routing.TrainRequest) -> Nothing:
-        async with self._turn:
+        async with self._writer.training_lock:
             if waiting := await self._trainings.waiting(request.training):
                 self._progress = "Reading the rewards."
-                reporting = asyncio.create_task(self._report(request.training))
+                reporting = asyncio.create_task(self._report_progress(request.training))
                 try:
                     await self._train(request.training, *waiting)
                 finally:
@@ -46,11 +43,11 @@ class Learner:
         return Nothing()
 
     async def roll_back(self, request: routing.RollBackRequest) -> routing.Live:
-        async with self._turn:
+        async with self._writer.training_lock:
             return routing.Live(checkpoint=await self._checkpoints.roll_back(request.to))
 
     async def _train(self, training: int, given: Sequence[Example], skip_rewards: bool) -> None:
-        # Late, as they load numpy.
+        # Imported late, as they load numpy.
         from cerebrum.brain.fitting import texts_needed
         from cerebrum.brain.gate import trial
         from cerebrum.brain.matching import packed
@@ -59,34 +56,38 @@ class Learner:
         setup, registry = self._setup(), await self._registry.read(self._records.registry)
         live = await self._checkpoints.live()
         known = live.examples if live else []
-        rewards, last_reward = await self._rewards(live.last_reward if live else 0)
+        rewards, last_reward = await self._new_rewards(live.last_reward if live else 0)
         examples = merged([*known, *([] if skip_rewards else rewards), *given])
-        # Those of a capability that is off for now are kept for when it is back.
+        # A disabled capability's examples are stored, but not trained on until it is enabled.
         names = {*registry.enabled, None}
         old, new = ([e for e in side if e.capability in names] for side in (known, examples))
-        # Passing over rewards takes a checkpoint to record it, even one with no examples.
+        # Skipping rewards needs a checkpoint to record it, even one with no examples.
         if not (registry.enabled and (new or (skip_rewards and rewards))):
             message = "There is nothing to learn from. Reward some decisions, or give --file."
             raise InputError("invalid_input", message)
-        _check_size(len(new))
-        store = PhraseVectors(self._records.vectors, self._records.add_vectors)
+        if len(new) > _MAX_EXAMPLES:
+            message = f"That makes {len(new):,} examples, and the limit is {_MAX_EXAMPLES:,}."
+            raise InputError("invalid_input", message)
+        cache = PhraseVectors(self._records.vectors, self._records.add_vectors)
         with giving_way() if len(new) >= _LONG_TRAINING else nullcontext():
-            vectors = await store.of(setup, texts_needed(registry, [*old, *new]), self._show)
-            self._show(f"Training on {len(new):,} examples.")
-            outcome = await asyncio.to_thread(trial, registry, old, new, vectors)
+            vectors = await cache.embed(
+                setup, texts_needed(registry, [*old, *new]), self._set_progress
+            )
+            self._set_progress(f"Training on {len(new):,} examples.")
+            result = await asyncio.to_thread(trial, registry, old, new, vectors)
         report = routing.Trained(
             checkpoint=None,
-            promoted=outcome.model is not None,
+            promoted=result.model is not None,
             examples=len(new),
-            held_out=outcome.held_out,
-            accuracy=round(outcome.accuracy, 4),
-            previous_accuracy=round(outcome.previous_accuracy, 4),
-            refusal=outcome.refusal,
-            warnings=[outcome.warning] if outcome.warning else [],
+            held_out=result.held_out,
+            accuracy=round(result.accuracy, 4),
+            previous_accuracy=round(result.previous_accuracy, 4),
+            refusal=result.rejection,
+            warnings=[result.warning] if result.warning else [],
         )
         if unused := len(examples) - len(new):
             report.warnings.append(f"{unused:,} examples are of capabilities that are not enabled.")
-        if not (model := outcome.model):
+        if not (model := result.model):
             if rewards and not skip_rewards:
                 report.warnings.append(
                     f"{len(rewards):,} rewards were among the examples, and will be again. "
@@ -104,24 +105,18 @@ class Learner:
         )
         return await self._checkpoints.promote(training, checkpoint, report)
 
-    async def _rewards(self, after: int) -> tuple[list[Example], int]:
+    async def _new_rewards(self, after: int) -> tuple[list[Example], int]:
         try:
-            await self._keeper.store()
+            await self._writer.flush()
         except RedisError as error:
             message = f"The queued rewards cannot be read, as Redis says: {error}"
             raise CerebrumError("service_unreachable", message) from None
         return await self._records.rewards(after)
 
-    def _show(self, line: str) -> None:
+    def _set_progress(self, line: str) -> None:
         self._progress = line
 
-    async def _report(self, training: int) -> None:
+    async def _report_progress(self, training: int) -> None:
         while True:
             await self._trainings.report(training, self._progress)
             await asyncio.sleep(_REPORT_S)
-
-
-def _check_size(count: int) -> None:
-    if count > _MOST_EXAMPLES:
-        message = f"That makes {count:,} examples, and the limit is {_MOST_EXAMPLES:,}."
-        raise InputError("invalid_input", message)

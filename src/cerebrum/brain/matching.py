@@ -1,6 +1,4 @@
-"""Step 2 of the ladder, once the request is a vector."""
-
-from __future__ import annotations
+"""Routing step 2: match an embedded request to a capability."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -26,41 +24,47 @@ class Match:
 
 
 def unlearned(registry: Registry, checkpoint: Checkpoint | None) -> set[str]:
-    """The capabilities that were added or reworded since the checkpoint."""
+    """Return the capabilities that were added or reworded since the checkpoint."""
     known = checkpoint.fingerprints if checkpoint else {}
-    return {name for name, mark in fingerprints(registry).items() if known.get(name) != mark}
+    return {
+        name
+        for name, fingerprint in fingerprints(registry).items()
+        if known.get(name) != fingerprint
+    }
 
 
 class Matcher:
-    """The checkpoint decides, unless the registry's `own` model picks what it has not learned."""
+    """Uses the checkpoint's model, unless the registry's model picks a capability that is newer."""
 
-    def __init__(self, registry: Registry, own: Model | None, checkpoint: Checkpoint | None):
+    def __init__(self, registry: Registry, base: Model | None, checkpoint: Checkpoint | None):
         self._enabled = set(registry.enabled)
-        self._unlearned = unlearned(registry, checkpoint)
-        self._models = [own] if own else []
-        self._right: dict[str, str | None] = {}
+        self._untrained = unlearned(registry, checkpoint)
+        self._models = [base] if base else []
+        self._correct: dict[str, str | None] = {}
         self._wrong: dict[str, set[str | None]] = {}
-        phrases = from_registry(registry)[::-1]  # of two entries with one anchor, the first has it
-        self._remember(phrases)
+        registry_examples = from_registry(registry)[::-1]  # The first entry wins a shared anchor.
+        self._remember(registry_examples)
         if checkpoint:
             self._remember(checkpoint.examples)
-            self._remember(e for e in phrases if e.capability in self._unlearned)
-            if learned := self._learned(checkpoint):
+            self._remember(e for e in registry_examples if e.capability in self._untrained)
+            if learned := self._load_model(checkpoint):
                 self._models.append(learned)
 
     def match(self, texts: Sequence[str], vectors: Matrix) -> list[Match]:
         keys = [wording(text) for text in texts]
-        opinions = zip(*(self._ask(model, keys, vectors) for model in self._models), strict=True)
-        return [self._settle(key, *matches) for key, matches in zip(keys, opinions, strict=True)]
+        predictions = zip(
+            *(self._predict(model, keys, vectors) for model in self._models), strict=True
+        )
+        return [self._choose(key, *matches) for key, matches in zip(keys, predictions, strict=True)]
 
-    def _settle(self, key: str, first: Match, learned: Match | None = None) -> Match:
-        match = learned if learned and first.capability not in self._unlearned else first
-        if key not in self._right:
+    def _choose(self, key: str, first: Match, learned: Match | None = None) -> Match:
+        match = learned if learned and first.capability not in self._untrained else first
+        if key not in self._correct:
             return match
-        right = self._right[key]
-        return Match(right, float(right is not None), match.threshold, match.candidates)
+        correct = self._correct[key]
+        return Match(correct, float(correct is not None), match.threshold, match.candidates)
 
-    def _ask(self, model: Model, keys: Sequence[str], vectors: Matrix) -> Iterator[Match]:
+    def _predict(self, model: Model, keys: Sequence[str], vectors: Matrix) -> Iterator[Match]:
         names, scores = model.capabilities, model.scores(vectors)
         for row, key in zip(scores, keys, strict=True):
             if wrong := self._wrong.get(key):
@@ -71,17 +75,17 @@ class Matcher:
             yield Match(chosen, score, model.threshold, nearest)
 
     def _remember(self, examples: Iterable[Example]) -> None:
-        """A request that was taught word for word gets the answer that was taught."""
+        """Record the examples, so that an exact repeat of one gets its label."""
         for text, capability, weight in examples:
             key = wording(text)
             if weight < 0:
                 self._wrong.setdefault(key, set()).add(capability)
-                if key in self._right and self._right[key] == capability:
-                    del self._right[key]
+                if key in self._correct and self._correct[key] == capability:
+                    del self._correct[key]
             elif capability is None or capability in self._enabled:
-                self._right[key] = capability
+                self._correct[key] = capability
 
-    def _learned(self, checkpoint: Checkpoint) -> Model | None:
+    def _load_model(self, checkpoint: Checkpoint) -> Model | None:
         names = checkpoint.capabilities
         stored = np.frombuffer(checkpoint.matrix, "<f4").reshape(len(names) + 1, -1)
         kept = [row for row, name in enumerate(names) if name in self._enabled]
@@ -90,4 +94,5 @@ class Matcher:
 
 
 def packed(model: Model) -> bytes:
+    """Serialise the model for a checkpoint: its rows, then its centre."""
     return np.vstack([model.rows, model.centre]).astype("<f4").tobytes()

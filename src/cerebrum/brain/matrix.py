@@ -1,6 +1,4 @@
-"""The routing matrix: a row for each capability, which starts as the centroid of its examples."""
-
-from __future__ import annotations
+"""The linear classifier: a matrix with a row for each capability, starting at its centroid."""
 
 import math
 from dataclasses import dataclass
@@ -13,30 +11,30 @@ from cerebrum.knowledge.embedding import Matrix
 
 Mask = NDArray[np.bool_]
 
-_SHARPNESS = 7  # a low one also bears wrong labels well
+_SHARPNESS = 7  # The softmax's inverse temperature. A low one also tolerates wrong labels.
 _NONE_SCORE = 0.6
-_PULL = 0.02  # back towards the centroid
-_RATE = 0.5
+_DECAY = 0.02  # Regularisation towards the centroid.
+_LEARNING_RATE = 0.5
 _MOMENTUM = 0.9
 _STEPS = 60
 _BATCH = 2_048
-_MOST_WORK = 60_000_000  # examples times capabilities, over all steps
-_RIVALS = 5
+_MAX_WORK = 60_000_000  # examples times capabilities, over all steps
+_RUNNERS_UP = 5
 
 
 @dataclass(frozen=True)
 class Data:
     vectors: Matrix
     labels: NDArray[np.intp]
-    """Row numbers. `size` itself stands for declining."""
+    """Row numbers. The value `size` means declining."""
     weights: Matrix
-    lots: NDArray[np.intp]
-    """Hashes that deal out the batches, so that one more example leaves the others in theirs."""
+    hashes: NDArray[np.intp]
+    """These assign the batches, so that adding an example moves no other."""
     size: int
 
-    def __getitem__(self, chosen: NDArray[Any]) -> Data:
+    def __getitem__(self, chosen: NDArray[Any]) -> "Data":
         columns = (self.vectors[chosen], self.labels[chosen], self.weights[chosen])
-        return Data(*columns, self.lots[chosen], self.size)
+        return Data(*columns, self.hashes[chosen], self.size)
 
     @property
     def in_scope(self) -> Mask:
@@ -49,27 +47,27 @@ def unit(vectors: Matrix) -> Matrix:
 
 
 def centroid_sums(data: Data) -> Matrix:
-    own = data[data.in_scope]
+    positives = data[data.in_scope]
     sums = np.zeros((data.size, data.vectors.shape[1]), np.float32)
-    np.add.at(sums, own.labels, own.vectors * own.weights[:, None])
+    np.add.at(sums, positives.labels, positives.vectors * positives.weights[:, None])
     return sums
 
 
 def fit(data: Data) -> Matrix:
-    """Softmax regression, which moves each row away from its rivals. It is repeatable."""
+    """Fit the matrix by softmax regression. The result is deterministic."""
     start = unit(centroid_sums(data))
     rows, velocity = start.copy(), np.zeros_like(start)
     count = len(data.labels)
     batches = math.ceil(count / _BATCH)
-    # Each capability counts alike, however many examples it has.
+    # Each capability has equal weight, however many examples it has.
     counts = np.bincount(data.labels[data.in_scope], minlength=data.size + 1)
     sizes = np.where(data.in_scope, counts[data.labels], max(count / data.size, 10))
     shares = (np.abs(data.weights) / sizes * batches).astype(np.float32)
-    for step in range(min(_STEPS, _MOST_WORK // (_BATCH * data.size))):
-        chosen = data.lots % batches == step % batches
-        some = data[chosen]
-        gradient = (_errors(rows, some) * shares[chosen, None]).T @ some.vectors
-        velocity = _MOMENTUM * velocity - _RATE * (gradient + _PULL * (rows - start))
+    for step in range(min(_STEPS, _MAX_WORK // (_BATCH * data.size))):
+        chosen = data.hashes % batches == step % batches
+        batch = data[chosen]
+        gradient = (_logit_gradients(rows, batch) * shares[chosen, None]).T @ batch.vectors
+        velocity = _MOMENTUM * velocity - _LEARNING_RATE * (gradient + _DECAY * (rows - start))
         rows += velocity
     return rows
 
@@ -79,21 +77,21 @@ def with_none(scores: Matrix) -> Matrix:
 
 
 def confidence(scores: Matrix) -> Matrix:
-    """The best score, less half of its rivals': what is a little like many things is like none."""
-    padded = np.hstack([np.maximum(scores, 0), np.zeros((len(scores), _RIVALS), np.float32)])
-    top = np.sort(np.partition(padded, -_RIVALS - 1)[:, -_RIVALS - 1 :])
+    """Return the best score minus half the runners-up's mean, so that vague requests score low."""
+    padded = np.hstack([np.maximum(scores, 0), np.zeros((len(scores), _RUNNERS_UP), np.float32)])
+    top = np.sort(np.partition(padded, -_RUNNERS_UP - 1)[:, -_RUNNERS_UP - 1 :])
     result: Matrix = np.minimum(top[:, -1] - top[:, :-1].mean(axis=1) / 2, 1)
     return result
 
 
-def _errors(rows: Matrix, data: Data) -> Matrix:
+def _logit_gradients(rows: Matrix, data: Data) -> Matrix:
     logits = _SHARPNESS * with_none(data.vectors @ rows.T)
-    errors, right = softmax(logits), data.weights > 0
-    errors[right, data.labels[right]] -= 1
-    # Of a wrong answer it is only known that one of the others was right.
-    others = logits[~right]
-    others[np.arange(len(others)), data.labels[~right]] = -np.inf
-    errors[~right] -= softmax(others)
+    errors, positive = softmax(logits), data.weights > 0
+    errors[positive, data.labels[positive]] -= 1
+    # A negative example only says that one of the other labels is correct.
+    others = logits[~positive]
+    others[np.arange(len(others)), data.labels[~positive]] = -np.inf
+    errors[~positive] -= softmax(others)
     return errors[:, :-1]
 
 

@@ -1,6 +1,6 @@
-"""Requests on scattered subjects, written by a model. Any one registry serves few of them.
+"""Model-written requests on scattered subjects, of which any one registry serves few.
 
-How well they score against a registry shows what chance alone gives there, with that embedder.
+Their scores against a registry are the baseline for unrelated requests, with that embedder.
 """
 
 _LINES = """

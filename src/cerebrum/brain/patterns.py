@@ -1,6 +1,4 @@
-"""Step 1 of the ladder: the registry's regular expressions, within a time limit."""
-
-from __future__ import annotations
+"""Routing step 1: match a request against the registry's regular expressions, with time limits."""
 
 import re
 import time
@@ -18,9 +16,9 @@ from cerebrum.spec.regexes import compile_pattern
 _PATTERN_S = 0.05
 _ALL_PATTERNS_S = 0.5
 _MAX_CHARS = 4_000
-_MOST_WARNINGS = 3
-_CACHED = 20_000
-_READ_OTHERWISE = re.compile(r"\[[\[:]|\{(?![\d,]+\})|--|&&|~~|\|\||\(\?[a-z]*x")
+_MAX_WARNINGS = 3
+_CACHE_SIZE = 20_000
+_REGEX_ONLY_SYNTAX = re.compile(r"\[[\[:]|\{(?![\d,]+\})|--|&&|~~|\|\||\(\?[a-z]*x")
 
 
 @dataclass
@@ -32,55 +30,57 @@ class Outcome:
 
 class Patterns:
     def __init__(self, capabilities: Iterable[Capability]) -> None:
-        self._all = [(c.id, compiled(s), _needed(s)) for c in capabilities for s in c.patterns]
+        self._patterns = [
+            (c.id, compiled(s), _required_literal(s)) for c in capabilities for s in c.patterns
+        ]
 
-    def first_hit(self, text: str) -> Outcome:
-        """A pattern that runs out of time is a miss, and is named in a warning."""
-        outcome, text = Outcome(), text.strip()
-        # Processor time, so that a busy machine decides as an idle one does.
-        began, soonest = time.thread_time(), time.monotonic() + _ALL_PATTERNS_S
-        # A search with a time limit is costly to start. Beyond ASCII, case is not this simple.
+    def first_match(self, text: str) -> Outcome:
+        """Return the first match. A pattern that times out is skipped, with a warning."""
+        result, text = Outcome(), text.strip()
+        # The limit is in CPU time, so that a busy machine gives the same result as an idle one.
+        started, deadline = time.thread_time(), time.monotonic() + _ALL_PATTERNS_S
+        # A timed search is slow to start, so filter first. `lower` folds case only for ASCII.
         lower = text.lower() if text.isascii() else None
-        possible = [(c, p) for c, p, needed in self._all if lower is None or needed in lower]
+        possible = [(c, p) for c, p, literal in self._patterns if lower is None or literal in lower]
         for number, (capability, pattern) in enumerate(possible):
-            # The wall clock is asked first, as reading the other costs more than most patterns.
-            if time.monotonic() > soonest and time.thread_time() - began > _ALL_PATTERNS_S:
+            # Check the wall clock first: reading CPU time costs more than most patterns do.
+            if time.monotonic() > deadline and time.thread_time() - started > _ALL_PATTERNS_S:
                 untried = len(possible) - number
-                outcome.warnings.append(f"There was no time to try the last {untried:,} patterns.")
+                result.warnings.append(f"There was no time to try the last {untried:,} patterns.")
                 break
             try:
-                found = pattern.search(text, timeout=_PATTERN_S, concurrent=True)
+                match = pattern.search(text, timeout=_PATTERN_S, concurrent=True)
             except (TimeoutError, MemoryError):
-                if len(outcome.warnings) < _MOST_WARNINGS:
+                if len(result.warnings) < _MAX_WARNINGS:
                     name = f"The pattern {quoted(pattern.pattern)} of '{capability}'"
-                    outcome.warnings.append(f"{name} took too long, and was passed over.")
+                    result.warnings.append(f"{name} took too long, and was passed over.")
                 continue
-            if found:
-                outcome.capability = capability
-                outcome.arguments = {k: v for k, v in found.groupdict().items() if v is not None}
+            if match:
+                result.capability = capability
+                result.arguments = {k: v for k, v in match.groupdict().items() if v is not None}
                 break
-        return outcome
+        return result
 
 
-@lru_cache(maxsize=_CACHED)
+@lru_cache(maxsize=_CACHE_SIZE)
 def compiled(source: str) -> regex.Pattern[str]:
-    """Raises ValueError, with the reason."""
+    """Compile a pattern, ignoring case. Raises ValueError with the reason."""
     if len(source) > _MAX_CHARS:
         raise ValueError(f"it is longer than {_MAX_CHARS:,} characters")
     return compile_pattern(source, regex.IGNORECASE)
 
 
 def parts_of(source: str) -> Any:
-    """Only the standard library shows a pattern's parts. It misreads some of `regex`'s syntax."""
+    """Return the pattern's parse tree. Only `re` has one, and it misreads some `regex` syntax."""
     try:
         return re._parser.parse(source)  # type: ignore[attr-defined]
     except Exception:
         return []
 
 
-@lru_cache(maxsize=_CACHED)
-def _needed(source: str) -> str:
-    """The longest run of characters that every match holds, in lower case."""
-    parts = [] if _READ_OTHERWISE.search(source) else parts_of(source)
+@lru_cache(maxsize=_CACHE_SIZE)
+def _required_literal(source: str) -> str:
+    """Return the longest literal that every match contains, in lower case."""
+    parts = [] if _REGEX_ONLY_SYNTAX.search(source) else parts_of(source)
     fixed = (chr(code) if kind.name == "LITERAL" and code < 128 else "\0" for kind, code in parts)
     return max("".join(fixed).split("\0"), key=len).lower()

@@ -1,6 +1,4 @@
-"""The vectors of anchors and examples. Each is embedded once for each embedder."""
-
-from __future__ import annotations
+"""A cache of the vectors of anchors and examples, so that each is embedded once per embedder."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
@@ -19,22 +17,24 @@ class PhraseVectors:
     def __init__(
         self,
         fetch: Callable[[Sequence[str]], Awaitable[Vectors]],
-        keep: Callable[[Vectors], Awaitable[object]],
+        save: Callable[[Vectors], Awaitable[object]],
     ) -> None:
-        self._fetch, self._keep = fetch, keep
-        self._held: dict[str, bytes] = {}
+        self._fetch, self._save = fetch, save
+        self._cached: dict[str, bytes] = {}
 
-    async def of(
+    async def embed(
         self, setup: Setup, texts: Sequence[str], show: Callable[[str], None] = lambda _: None
     ) -> dict[str, Matrix]:
         keys = {text: digest(setup.stamp, text) for text in texts}
-        held = self._held = {key: self._held[key] for key in keys.values() if key in self._held}
-        held |= await self._fetch([key for key in keys.values() if key not in held])
-        missing = sorted((text for text in keys if keys[text] not in held), key=len)
+        cached = self._cached = {
+            key: self._cached[key] for key in keys.values() if key in self._cached
+        }
+        cached |= await self._fetch([key for key in keys.values() if key not in cached])
+        missing = sorted((text for text in keys if keys[text] not in cached), key=len)
         for start in range(0, len(missing), _BATCH):
             show(f"Embedded {start:,} of {len(missing):,} examples.")
             batch = missing[start : start + _BATCH]
             vectors = to_bytes(await embed(setup, batch))
-            held |= (new := {keys[text]: v for text, v in zip(batch, vectors, strict=True)})
-            await self._keep(new)
-        return {text: np.frombuffer(held[key], "<f4") for text, key in keys.items()}
+            cached |= (new := {keys[text]: v for text, v in zip(batch, vectors, strict=True)})
+            await self._save(new)
+        return {text: np.frombuffer(cached[key], "<f4") for text, key in keys.items()}

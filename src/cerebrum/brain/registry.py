@@ -1,6 +1,4 @@
-"""Loading capabilities.yaml."""
-
-from __future__ import annotations
+"""Load and validate capabilities.yaml."""
 
 import asyncio
 import time
@@ -22,8 +20,6 @@ from cerebrum.spec.problems import quoted
 from cerebrum.spec.yaml_reader import Document, read_yaml
 from cerebrum.text import printable
 
-Stored = Callable[[str], Awaitable[bytes | None]]
-
 _COARSEST_CLOCK_S = 2
 _FILE = "capabilities.yaml"
 _CODE = "invalid_config"
@@ -42,75 +38,81 @@ def registry_path(env: settings.Environment) -> Path:
 
 
 def load_registry(env: settings.Environment) -> Registry:
-    """Reads the file each time, and gives the same object until its content changes."""
+    """Read the file. The same object is returned until its content changes."""
     return read_registry(registry_path(env)).registry
 
 
 def read_registry(path: Path) -> RegistryFile:
-    return _checked(path, files.read_bytes(path, _CODE))
+    return _validate(path, files.read_bytes(path, _CODE))
 
 
 class CurrentRegistry:
-    """The registry as it is now, or the last good one after a bad edit."""
+    """The current registry, or the last valid one after a bad edit."""
 
     def __init__(self) -> None:
-        self.good: RegistryFile | None = None
-        self.refused: InputError | None = None
-        """What is wrong with the file, as of the last reading."""
+        self.last_good: RegistryFile | None = None
+        self.error: InputError | None = None
+        """Why the file was invalid when it was last read."""
         self._stamp: object = None
-        self._reading = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
-    async def read(self, stored: Stored | None = None) -> Registry:
-        """`stored` finds the last good content of a path, for a process that has seen none."""
+    async def read(
+        self, stored: Callable[[str], Awaitable[bytes | None]] | None = None
+    ) -> Registry:
+        """Return it. `stored` fetches a path's last valid content, if this process has none."""
         path = registry_path(settings.environment())
-        async with self._reading:
+        async with self._lock:
             stamp = _stamp(path)
-            if self.good and stamp and stamp == self._stamp:
-                return self.good.registry
+            if self.last_good and stamp and stamp == self._stamp:
+                return self.last_good.registry
             self._stamp = None
             try:
-                self.good = await asyncio.to_thread(read_registry, path)
-                self._stamp, self.refused = stamp, None
+                self.last_good = await asyncio.to_thread(read_registry, path)
+                self._stamp, self.error = stamp, None
             except InputError as error:
-                self.refused = error
-                if not (self.good and self.good.document.file == str(path)):
+                self.error = error
+                if not (self.last_good and self.last_good.document.file == str(path)):
                     if not (content := stored and await stored(str(path))):
                         raise
-                    self.good = await asyncio.to_thread(_checked, path, content)
-            return self.good.registry
+                    self.last_good = await asyncio.to_thread(_validate, path, content)
+            return self.last_good.registry
 
 
 def _stamp(path: Path) -> object:
-    """It changes with the file. None while a second edit could still get the same time."""
+    """Return a value that changes with the file, or None while an edit could keep its time."""
     try:
-        now = path.stat()
+        status = path.stat()
     except OSError:
         return None
-    settled = time.time() - now.st_ctime > _COARSEST_CLOCK_S
-    return (path, now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns) if settled else None
+    settled = time.time() - status.st_ctime > _COARSEST_CLOCK_S
+    return (
+        (path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        if settled
+        else None
+    )
 
 
-_parse = lru_cache(maxsize=2)(read_yaml)
+_parse_yaml = lru_cache(maxsize=2)(read_yaml)
 
 
 @lru_cache(maxsize=2)
-def _checked(path: Path, content: bytes) -> RegistryFile:
-    """A refusal is not remembered, as adding a plugin can mend it."""
-    document = _parse(content, str(path))
-    return RegistryFile(checked(document, Registry, _CODE, _faults), document, content)
+def _validate(path: Path, content: bytes) -> RegistryFile:
+    """Parse and validate the file. Errors are not cached, as adding a plugin can fix them."""
+    document = _parse_yaml(content, str(path))
+    return RegistryFile(checked(document, Registry, _CODE, _registry_errors), document, content)
 
 
-def _faults(registry: Registry) -> Iterator[Fault]:
+def _registry_errors(registry: Registry) -> Iterator[Fault]:
     seen: set[str] = set()
     for index, entry in enumerate(registry.capabilities):
-        faults = [*_entry_faults(entry), *target_faults(entry), *validator_faults(entry)]
+        errors = [*_entry_errors(entry), *target_faults(entry), *validator_faults(entry)]
         if entry.id in seen:
-            faults.append(Fault(("id",), f"{quoted(entry.id)} is listed twice", "Rename one."))
+            errors.append(Fault(("id",), f"{quoted(entry.id)} is listed twice", "Rename one."))
         seen.add(entry.id)
-        yield from (replace(f, place=("capabilities", index, *f.place)) for f in faults)
+        yield from (replace(f, place=("capabilities", index, *f.place)) for f in errors)
 
 
-def _entry_faults(entry: Capability) -> Iterator[Fault]:
+def _entry_errors(entry: Capability) -> Iterator[Fault]:
     if printable(entry.id).split() != [entry.id]:
         yield Fault(("id",), f"an id cannot be {quoted(entry.id)}", "Write it like recent_jobs.")
     if not entry.description.strip():

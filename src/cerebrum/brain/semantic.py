@@ -1,6 +1,4 @@
-"""Step 2 of the ladder, kept in step with the registry, the embedder and the live checkpoint."""
-
-from __future__ import annotations
+"""Routing step 2's matcher, rebuilt when the registry, embedder or live checkpoint changes."""
 
 import asyncio
 from collections.abc import Sequence
@@ -23,16 +21,16 @@ _EMBED_S = 60
 
 
 class Semantic:
-    def __init__(self, records: RoutingRecords, inbox: Inbox) -> None:
-        self._records, self._inbox = records, inbox
-        self._vectors = PhraseVectors(self._fetch, self._keep)
+    def __init__(self, records: RoutingRecords, writes: Inbox) -> None:
+        self._records, self._writes = records, writes
+        self._cache = PhraseVectors(self._fetch, self._save)
         self._building = asyncio.Lock()
         self._matcher: tuple[Registry, object, Matcher] | None = None
-        self._own: tuple[object, Model] | None = None
+        self._base: tuple[object, Model] | None = None
 
     async def embed(self, setup: Setup, texts: Sequence[str]) -> Matrix:
-        # Before `match`, so that a service that hangs is found here, and not by the patient
-        # embedding of the anchors. The local model may have to be downloaded.
+        # Call this before `match`, which embeds the anchors with no time limit, to detect a hung
+        # service. The local model gets no limit, as it may have to be downloaded.
         within_s = None if setup.embedder.api == "fastembed" else _EMBED_S
         return await embed(setup, texts, within_s=within_s)
 
@@ -44,31 +42,33 @@ class Semantic:
         texts: Sequence[str],
         vectors: Matrix,
     ) -> list[tuple[Match, bytes]]:
-        """Each text's match, and its vector as it is stored."""
+        """Return each text's match, and its serialised vector."""
         async with self._building:
-            matcher = await self._current(setup, registry, checkpoint)
+            matcher = await self._current_matcher(setup, registry, checkpoint)
         return list(zip(matcher.match(texts, vectors), to_bytes(vectors), strict=True))
 
-    async def _current(
+    async def _current_matcher(
         self, setup: Setup, registry: Registry, checkpoint: Checkpoint | None
     ) -> Matcher:
         key = (setup.stamp, checkpoint and checkpoint.number)
         if not (self._matcher and self._matcher[0] is registry and self._matcher[1] == key):
-            own = await self._fitted(setup, registry) if unlearned(registry, checkpoint) else None
-            matcher = await asyncio.to_thread(Matcher, registry, own, checkpoint)
+            base = (
+                await self._base_model(setup, registry) if unlearned(registry, checkpoint) else None
+            )
+            matcher = await asyncio.to_thread(Matcher, registry, base, checkpoint)
             self._matcher = (registry, key, matcher)
         return self._matcher[2]
 
-    async def _fitted(self, setup: Setup, registry: Registry) -> Model:
+    async def _base_model(self, setup: Setup, registry: Registry) -> Model:
         key = (setup.stamp, fingerprints(registry))
-        if not (self._own and self._own[0] == key):
-            vectors = await self._vectors.of(setup, texts_needed(registry))
-            self._own = (key, await asyncio.to_thread(fit_registry, registry, vectors))
-        return self._own[1]
+        if not (self._base and self._base[0] == key):
+            vectors = await self._cache.embed(setup, texts_needed(registry))
+            self._base = (key, await asyncio.to_thread(fit_registry, registry, vectors))
+        return self._base[1]
 
     async def _fetch(self, keys: Sequence[str]) -> Vectors:
         return await unless_down(self._records.vectors(keys), {}, within_s=10)
 
-    async def _keep(self, vectors: Vectors) -> None:
-        with suppress(RedisError):  # It only saves embedding them again after a restart.
-            await self._inbox.put("vectors", vectors)
+    async def _save(self, vectors: Vectors) -> None:
+        with suppress(RedisError):  # They are only a cache, for use after a restart.
+            await self._writes.put("vectors", vectors)

@@ -1,6 +1,4 @@
-"""Which capabilities the classifier and the planner are shown."""
-
-from __future__ import annotations
+"""Choose the capabilities that the classifier and the planner are shown."""
 
 import math
 import re
@@ -18,15 +16,16 @@ _REQUEST_CHARS = 32_000
 def shortlist(
     entries: Mapping[str, Mapping[str, Any]], request: str, nearest: Sequence[str]
 ) -> list[dict[str, Any]]:
-    """The nearest in meaning, then by rare words, which find each part of a compound request."""
-    asked = _words(request[:_REQUEST_CHARS])
+    """List `nearest` first, then by shared rare words, which cover each part of a long request."""
+    request_words = _words(request[:_REQUEST_CHARS])
     shared = {
-        name: asked & _words(" ".join([name, entry["description"], *entry.get("anchors", ())]))
+        name: request_words
+        & _words(" ".join([name, entry["description"], *entry.get("anchors", ())]))
         for name, entry in entries.items()
     }
-    holders = Counter(word for words in shared.values() for word in words)
+    frequency = Counter(word for words in shared.values() for word in words)
     ranked = sorted(
-        entries, key=lambda name: -sum(math.log(len(entries) / holders[w]) for w in shared[name])
+        entries, key=lambda name: -sum(math.log(len(entries) / frequency[w]) for w in shared[name])
     )
     chosen = list(dict.fromkeys([*(name for name in nearest if name in entries), *ranked]))
     return [

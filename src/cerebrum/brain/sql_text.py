@@ -1,6 +1,4 @@
-"""Reading and rewriting a capability's SQL, outside its strings and comments."""
-
-from __future__ import annotations
+"""Find placeholders and names in a capability's SQL, skipping its strings and comments."""
 
 import re
 from collections.abc import Container
@@ -14,33 +12,42 @@ _PLACEHOLDER = re.compile(
     r"|%\((?P<python>\w+)\)s|(?<![\w\]]):(?P<colon>[A-Za-z_]\w*)",
     re.DOTALL,
 )
-_QUALIFIER = re.compile(
-    rf"{_STRING}|{_COMMENT}|(?P<schema>{_NAME})(?:(?={_GAP}\.{_GAP}(?P<table>{_NAME})))?", re.DOTALL
+_IDENTIFIER = re.compile(
+    rf"{_STRING}|{_COMMENT}|(?P<name>{_NAME})(?:(?={_GAP}\.{_GAP}(?P<member>{_NAME})))?", re.DOTALL
 )
 
 
 def placeholders(sql: str) -> list[str]:
-    names = (found["python"] or found["colon"] for found in _PLACEHOLDER.finditer(sql))
-    return [name for name in names if name]
+    """Return the name of each `:name` or `%(name)s`, once, in order."""
+    names = (match["python"] or match["colon"] for match in _PLACEHOLDER.finditer(sql))
+    return list(dict.fromkeys(filter(None, names)))
 
 
-def for_psycopg(sql: str) -> str:
-    def rewritten(found: re.Match[str]) -> str:
-        name = found["python"] or found["colon"]
-        return f"%({name})s" if name else re.sub("%%?", "%%", found[0])
+def number_placeholders(sql: str) -> str:
+    """Replace the placeholders with Postgres's `$1`, `$2` and so on, and `%%` with `%`."""
+    names = placeholders(sql)
 
-    return _PLACEHOLDER.sub(rewritten, sql)
+    def replace(match: re.Match[str]) -> str:
+        name = match["python"] or match["colon"]
+        return f"${names.index(name) + 1}" if name else match[0].replace("%%", "%")
 
-
-def through_views(sql: str, tables: Container[tuple[str, str]]) -> str:
-    """Where one of `tables` is named with its schema, name the temporary view of it instead."""
-
-    def rewritten(found: re.Match[str]) -> str:
-        named = found["table"] and (_folded(found["schema"]), _folded(found["table"]))
-        return "pg_temp" if named and named in tables else found[0]
-
-    return _QUALIFIER.sub(rewritten, sql)
+    return _PLACEHOLDER.sub(replace, sql)
 
 
-def _folded(name: str) -> str:
+def identifiers(sql: str) -> list[str]:
+    """Return the keywords and names, in order."""
+    return [_unquote(match["name"]) for match in _IDENTIFIER.finditer(sql) if match["name"]]
+
+
+def redirect_to_views(sql: str, relations: Container[tuple[str, str]]) -> str:
+    """Replace `schema.name` with `pg_temp.name` for each (schema, name) in `relations`."""
+
+    def replace(match: re.Match[str]) -> str:
+        relation = match["member"] and (_unquote(match["name"]), _unquote(match["member"]))
+        return "pg_temp" if relation and relation in relations else match[0]
+
+    return _IDENTIFIER.sub(replace, sql)
+
+
+def _unquote(name: str) -> str:
     return name[1:-1].replace('""', '"') if name.startswith('"') else name.lower()

@@ -1,6 +1,4 @@
-"""Where the registry has each target checked by its kind, and each validator by its verifier."""
-
-from __future__ import annotations
+"""Validate a registry entry's target against its kind, and its validator against its verifier."""
 
 from collections.abc import Iterator
 
@@ -16,28 +14,28 @@ from cerebrum.spec.scenario import VerifierUse
 
 
 def target_faults(capability: Capability) -> Iterator[Fault]:
-    """A fault's place is counted from the entry, as in `("target", "url")`."""
+    """Yield the target's errors. Locations are relative to the entry: `("target", "url")`."""
     from cerebrum.brain.targets.base import BuiltIn
 
     name, fields, plugins = capability.target.kind, capability.target.fields, built_in()
     if name not in plugins.targets:
-        plugins = _users_plugins()
+        plugins = _user_plugins()
     if (kind := plugins.targets.get(name)) is None:
         fix = choices(name, sorted(plugins.targets)) + load_failures(plugins)
         yield Fault(("target", "kind"), f"unknown target kind {quoted(name)}", fix)
     elif isinstance(kind, BuiltIn):
-        yield from (Fault(("target", *f.place), f.message, f.fix) for f in kind.faults(fields))
+        yield from (Fault(("target", *f.place), f.message, f.fix) for f in kind.errors(fields))
     else:
         try:
-            found = list(kind.check(fields))
+            problems = list(kind.check(fields))
         except Exception as error:
-            found = [f"the check of the kind {quoted(name)} raised {explain(error)[1]}"]
-        yield from (Fault(("target",), str(problem), "") for problem in found)
+            problems = [f"the check of the kind {quoted(name)} raised {explain(error)[1]}"]
+        yield from (Fault(("target",), str(problem), "") for problem in problems)
 
 
 def validator_faults(capability: Capability) -> Iterator[Fault]:
-    if (use := capability.validator) and (why := verifier_problem(use, _users_plugins())):
-        yield Fault(("validator",), why, "")
+    if (use := capability.validator) and (problem := verifier_problem(use, _user_plugins())):
+        yield Fault(("validator",), problem, "")
 
 
 def verifier_problem(use: VerifierUse, plugins: Plugins) -> str | None:
@@ -49,6 +47,6 @@ def verifier_problem(use: VerifierUse, plugins: Plugins) -> str | None:
     return None
 
 
-def _users_plugins() -> Plugins:
+def _user_plugins() -> Plugins:
     folder = settings.scenarios_dir(settings.environment())
     return load_plugins([folder] if folder else [])

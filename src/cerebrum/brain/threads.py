@@ -1,6 +1,4 @@
-"""How much of the machine routing's arithmetic may take."""
-
-from __future__ import annotations
+"""Limit the CPU that routing and training take from the other roles."""
 
 import os
 from collections.abc import Iterator
@@ -12,22 +10,22 @@ _SESSION_NICENESS = Path("/proc/self/autogroup")
 
 
 def one_core_for_sums() -> None:
-    """Call it before numpy is imported. Its spare threads spin, and would slow the other roles."""
+    """Limit numpy to one thread, as idle ones spin. Call this before importing numpy."""
     for variable in ("OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ.setdefault(variable, "1")
 
 
 @contextmanager
 def giving_way() -> Iterator[None]:
-    """Linux may share the cores among sessions first, and then `nice` counts only within one."""
-    _set_for_own_session(NICENESS)
+    """Lower the session's priority. Linux may apply `nice` only within a session (autogroup)."""
+    _set_session_niceness(NICENESS)
     try:
         yield
     finally:
-        _set_for_own_session(0)
+        _set_session_niceness(0)
 
 
-def _set_for_own_session(niceness: int) -> None:
-    if os.getsid(0) == os.getpid():  # Never that of someone's terminal.
+def _set_session_niceness(niceness: int) -> None:
+    if os.getsid(0) == os.getpid():  # Only our own session, never a user's terminal.
         with suppress(OSError):
             _SESSION_NICENESS.write_text(str(niceness))

@@ -1,6 +1,4 @@
-"""The queue of trainings: the background role hands them to the learner, one at a time."""
-
-from __future__ import annotations
+"""The training queue. The background role passes its entries to the learner, one at a time."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -14,9 +12,9 @@ from cerebrum.payloads import routing
 from cerebrum.payloads.job import Fault
 from cerebrum.store.checkpoints import Trainings
 
-_EVERY_S = 0.5
+_POLL_S = 0.5
 _SILENT_S = 90
-_PASSING = ("client_unavailable", "service_unreachable")
+_TRANSIENT_ERRORS = ("client_unavailable", "service_unreachable")
 
 
 async def hand_out(trainings: Trainings, temporal: Client) -> None:
@@ -26,9 +24,9 @@ async def hand_out(trainings: Trainings, temporal: Client) -> None:
                 await run_errand(temporal, routing.TRAIN, routing.TrainRequest(training=training))
                 continue
             except CerebrumError as error:
-                if error.code not in _PASSING:
+                if error.code not in _TRANSIENT_ERRORS:
                     await trainings.end(training, Fault(code=error.code, message=error.message))
-        await asyncio.sleep(_EVERY_S)
+        await asyncio.sleep(_POLL_S)
 
 
 async def learn(
@@ -38,18 +36,18 @@ async def learn(
     skip_rewards: bool = False,
     show: Callable[[str], None] = lambda _: None,
 ) -> routing.Trained:
-    """Queue a training and wait for it. It is kept, and runs, whether or not anyone waits."""
+    """Queue a training and wait for its result. It runs even if the caller stops waiting."""
     training = await trainings.add(examples, skip_rewards=skip_rewards)
-    while not (standing := await trainings.standing(training)).result:
-        if fault := standing.error:
-            kind = InputError if fault.code.startswith("invalid_") else CerebrumError
-            raise kind(fault.code, fault.message)
-        if standing.silent_s > _SILENT_S:
+    while not (status := await trainings.standing(training)).result:
+        if failure := status.error:
+            kind = InputError if failure.code.startswith("invalid_") else CerebrumError
+            raise kind(failure.code, failure.message)
+        if status.silent_s > _SILENT_S:
             raise CerebrumError(
                 "client_unavailable",
                 f"Nothing has worked on the training for {_SILENT_S} s. It stays queued, and runs "
                 "once the learner and background roles are back. See `cerebrum doctor`.",
             )
-        show(standing.progress or "Waiting for the learner.")
-        await asyncio.sleep(_EVERY_S / 2)
-    return standing.result
+        show(status.progress or "Waiting for the learner.")
+        await asyncio.sleep(_POLL_S / 2)
+    return status.result

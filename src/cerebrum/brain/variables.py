@@ -1,6 +1,4 @@
-"""The variables that the registry names in place of secrets."""
-
-from __future__ import annotations
+"""The environment variables that the registry names in place of secrets."""
 
 import re
 from contextlib import suppress
@@ -14,7 +12,7 @@ _NAMED = re.compile(rf"""{VARIABLE}|\bapi_key_env["']?\s*:\s*["']?([A-Za-z_][A-Z
 
 
 def registry_variables(env: settings.Environment) -> set[str]:
-    """Read from the text, so that every command need not parse and check the whole registry."""
+    """Return their names. It scans the text, so that commands need not parse the registry."""
     with suppress(InputError):
         text = files.read_text(settings.config_dir(env) / "capabilities.yaml", "invalid_config")
         lines = (line for line in text.splitlines() if not line.lstrip().startswith("#"))
@@ -30,4 +28,4 @@ def value_of(name: str, env: settings.Environment) -> str:
 
 
 def filled(text: str, env: settings.Environment) -> str:
-    return re.sub(VARIABLE, lambda found: value_of(found[1], env), text)
+    return re.sub(VARIABLE, lambda match: value_of(match[1], env), text)

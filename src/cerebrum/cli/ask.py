@@ -1,6 +1,4 @@
-"""`cerebrum ask`."""
-
-from __future__ import annotations
+"""The `ask` command."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""`cerebrum route`, `reward`, `learn` and `capabilities`."""
+"""The `route`, `reward` and `capabilities` commands."""
 
 from __future__ import annotations
 
@@ -40,7 +40,9 @@ def route(
     async def work(client: BrainClient, _: Environment) -> bool:
         notes: dict[str, str] = {}
         async for decision in client.stream(texts, tenant):
-            output.emit(decision.model_dump()) if as_json else output.say(_line(decision))
+            output.emit(decision.model_dump()) if as_json else output.say(
+                _format_decision(decision)
+            )
             notes |= {f"warning: {warning}": "yellow" for warning in decision.warnings}
             if error := decision.error:
                 notes[f"error ({error.code}): {error.message}"] = "red"
@@ -63,13 +65,15 @@ def reward(
     """Judge a past decision. It counts from the next `learn`."""
     if score is None and capability is None:
         raise InputError("invalid_input", "Give --score, or --capability to name the right one.")
-    given = with_brain(
+    recorded = with_brain(
         lambda client, _: client.reward(decision, tenant=tenant, score=score, capability=capability)
     )
     if as_json:
-        output.emit(given.model_dump(mode="json"))
+        output.emit(recorded.model_dump(mode="json"))
     else:
-        output.say(f"Scored {given.capability or 'declining'} {given.score:g} for {decision}.")
+        output.say(
+            f"Scored {recorded.capability or 'declining'} {recorded.score:g} for {decision}."
+        )
 
 
 @click.command()
@@ -103,7 +107,7 @@ def capabilities(as_json: bool) -> None:
     output.say(f"{enabled:,} enabled of {len(entries):,}, in {file.document.file}")
 
 
-def _line(decision: Decision) -> str:
+def _format_decision(decision: Decision) -> str:
     how = "by pattern" if decision.step == 1 else f"score {decision.score:.2f}"
     if decision.capability is None and decision.candidates:
         how += f", needs {decision.threshold:.2f}; nearest: {decision.candidates[0]}"
@@ -112,11 +116,11 @@ def _line(decision: Decision) -> str:
 
 
 def _show_similar(text: str, tenant: str, as_json: bool) -> None:
-    found = with_brain(lambda client, _: client.similar(text, tenant))
+    decisions = with_brain(lambda client, _: client.similar(text, tenant))
     if as_json:
-        return output.emit([past.model_dump() for past in found])
+        return output.emit([past.model_dump() for past in decisions])
     rows = (
         (p.decision_id, f"{p.similarity:.2f}", p.capability or "(declined)", clip(p.text, 100))
-        for p in found
+        for p in decisions
     )
     return output.table(("DECISION", "SIMILARITY", "CAPABILITY", "REQUEST"), rows)

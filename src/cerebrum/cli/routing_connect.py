@@ -1,4 +1,4 @@
-"""How the routing commands reach their roles."""
+"""Connect the routing commands to the stack."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _INTERRUPTED = 130
 
 
 def settings_in_use() -> Environment:
-    """What a running stack was given, under this command's own variables."""
+    """Return the running stack's variables, overridden by this command's own."""
     from cerebrum.stack import control
 
     stack = control.running(os.environ)
@@ -33,7 +33,7 @@ def with_brain(work: Callable[[BrainClient, Environment], Awaitable[T]]) -> T:
     from cerebrum.knowledge.setup import Setup
     from cerebrum.stack import control
 
-    # On a running stack, a setting that is wrong would otherwise be passed over in silence.
+    # Validate the settings here, as a running stack would silently ignore invalid ones.
     Setup.read(settings_in_use())
     env = control.ensure_up(os.environ, starts_jobs=False, say=output.note).env
 

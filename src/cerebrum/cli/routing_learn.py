@@ -1,4 +1,4 @@
-"""`cerebrum learn`."""
+"""The `learn` command."""
 
 from __future__ import annotations
 
@@ -16,13 +16,12 @@ from cerebrum.settings import Environment
 
 if TYPE_CHECKING:
     from cerebrum.brain.client import BrainClient
-    from cerebrum.brain.examples import Example
     from cerebrum.payloads.routing import Trained
 
 
 @click.command()
 @click.option("--file", type=click.File("rb"), help="JSON Lines, each with a `text` and a `label`.")
-@click.option("--skip-rewards", is_flag=True, help="Pass over the rewards not yet learned.")
+@click.option("--skip-rewards", is_flag=True, help="Skip the rewards not yet learned.")
 @click.option("--list", "listing", is_flag=True, help="List the checkpoints.")
 @click.option("--rollback", is_flag=True, help="Go back to what the live checkpoint replaced.")
 @click.option("--use", type=click.IntRange(0), help="Make this checkpoint live; 0 is none.")
@@ -42,25 +41,21 @@ def learn(
         return _list_checkpoints(as_json)
     if rollback or use is not None:
         return _roll_back(use, as_json)
-    trained = _train(_read_examples(file) if file else [], skip_rewards)
+    trained = _train(file, skip_rewards)
     for warning in trained.warnings:
         output.note(f"warning: {warning}", "yellow")
     output.emit(trained.model_dump()) if as_json else output.say(_summary(trained))
     sys.exit(not trained.promoted)
 
 
-def _read_examples(file: BinaryIO) -> list[Example]:
+def _train(file: BinaryIO | None, skip_rewards: bool) -> Trained:
+    from cerebrum.brain import training_queue
     from cerebrum.brain.examples import labelled
     from cerebrum.brain.registry import load_registry
-
-    return labelled(read_records(file), load_registry(settings_in_use()))
-
-
-def _train(examples: list[Example], skip_rewards: bool) -> Trained:
-    from cerebrum.brain import training_queue
     from cerebrum.store.checkpoints import Trainings
     from cerebrum.store.database import Database
 
+    examples = labelled(read_records(file), load_registry(settings_in_use())) if file else []
     shown = [""]
 
     def show(line: str) -> None:
@@ -94,12 +89,14 @@ def _list_checkpoints(as_json: bool) -> None:
         async with Database(env["DATABASE_URL"], patient=False) as database:
             return await Checkpoints(database).listing()
 
-    found = with_brain(work)
+    checkpoints = with_brain(work)
     if as_json:
-        return output.emit([asdict(c) | {"created_at": c.created_at.isoformat()} for c in found])
+        return output.emit(
+            [asdict(c) | {"created_at": c.created_at.isoformat()} for c in checkpoints]
+        )
     rows = (
         (c.checkpoint, "live" * c.live, str(c.created_at)[:19], c.examples, f"{c.accuracy:.1%}")
-        for c in found
+        for c in checkpoints
     )
     return output.table(("CHECKPOINT", "", "TRAINED", "EXAMPLES", "HELD-OUT ACCURACY"), rows)
 

@@ -1,6 +1,4 @@
-"""The OpenFang runner. Its queue is its own, so slow agents never take the slots of other steps."""
-
-from __future__ import annotations
+"""The OpenFang worker. It has its own queue, so that slow agents block no other activity."""
 
 from datetime import timedelta
 

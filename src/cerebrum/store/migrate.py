@@ -1,6 +1,4 @@
-"""Numbered migrations. They are only ever added to: a released one is never edited."""
-
-from __future__ import annotations
+"""Apply the numbered files in `migrations/`. Never edit a released one: add a new file."""
 
 from importlib import resources
 

@@ -1,7 +1,5 @@
 """Routing's decisions, rewards, vectors and last good registries in Postgres."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable, Mapping, Sequence
 from typing import TypeVar
@@ -19,7 +17,7 @@ T = TypeVar("T")
 
 
 def read_only(url: str) -> Database:
-    """Postgres itself refuses every write on these connections."""
+    """Return a database whose connections Postgres keeps read-only."""
     given = conninfo_to_dict(Database(url, patient=False).url).get("options") or ""
     options = f"{given} -c default_transaction_read_only=on".strip()
     database = Database(make_conninfo(url, options=options), patient=False, size=4)
@@ -27,12 +25,12 @@ def read_only(url: str) -> Database:
     return database
 
 
-async def unless_down(reading: Awaitable[T], otherwise: T, within_s: float = 3) -> T:
-    """Routing goes on without Postgres, and before the first migration."""
+async def unless_down(query: Awaitable[T], default: T, within_s: float = 3) -> T:
+    """Return the query's result, or `default` if Postgres is down or not yet migrated."""
     try:
-        return await asyncio.wait_for(reading, within_s)
+        return await asyncio.wait_for(query, within_s)
     except (TimeoutError, CerebrumError, psycopg.errors.UndefinedTable):
-        return otherwise
+        return default
 
 
 class RoutingRecords:
@@ -77,7 +75,7 @@ class RoutingRecords:
         )
 
     async def rewards(self, after: int) -> tuple[list[Example], int]:
-        """The later rewards, oldest first, and the `after` that would leave them out."""
+        """Return the rewards since `after`, oldest first, and the next value of `after`."""
         rows = await self._database.rows(
             """
             SELECT * FROM (
@@ -103,9 +101,9 @@ class RoutingRecords:
         )
 
     async def registry(self, path: str) -> bytes | None:
-        """The last good content of that file."""
-        reading = self._database.row("SELECT * FROM routing_registries WHERE path = %s", [path])
-        row = await unless_down(reading, None)
+        """Return the last valid content of that registry file."""
+        query = self._database.row("SELECT * FROM routing_registries WHERE path = %s", [path])
+        row = await unless_down(query, None)
         return row["content"] if row else None
 
     async def set_registries(self, contents: Mapping[str, bytes]) -> None:

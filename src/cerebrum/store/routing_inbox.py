@@ -1,16 +1,14 @@
-"""The learner's queue, in Redis. Entries have keys, so that a queued decision can be looked up."""
-
-from __future__ import annotations
+"""Writes queued in Redis for the learner. They have keys, so a queued decision can be found."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from redis.asyncio import Redis
 
-Tray = Literal["decisions", "rewards", "vectors", "registries"]
+WriteKind = Literal["decisions", "rewards", "vectors", "registries"]
 
 _PAGE = 500
-# An entry that was replaced since it was read stays.
+# Keeps an entry that was replaced since it was read.
 _REMOVE = """
 for i = 1, #ARGV, 2 do
     if redis.call('HGET', KEYS[1], ARGV[i]) == ARGV[i + 1] then
@@ -24,27 +22,27 @@ class Inbox:
     def __init__(self, redis: Redis) -> None:
         self._redis: Any = redis
 
-    async def put(self, tray: Tray, entries: Mapping[str, str | bytes]) -> None:
+    async def put(self, kind: WriteKind, entries: Mapping[str, str | bytes]) -> None:
         if entries:
-            await self._redis.hset(_key(tray), mapping=entries)
+            await self._redis.hset(_key(kind), mapping=entries)
 
-    async def get(self, tray: Tray, key: str) -> bytes | None:
-        entry: bytes | None = await self._redis.hget(_key(tray), key)
+    async def get(self, kind: WriteKind, key: str) -> bytes | None:
+        entry: bytes | None = await self._redis.hget(_key(kind), key)
         return entry
 
-    async def some(self, tray: Tray) -> dict[str, bytes]:
-        """They stay queued until they are removed."""
+    async def peek(self, kind: WriteKind) -> dict[str, bytes]:
+        """Return a page of entries. They stay queued until they are removed."""
         entries = {}
-        async for key, entry in self._redis.hscan_iter(_key(tray), count=_PAGE):
+        async for key, entry in self._redis.hscan_iter(_key(kind), count=_PAGE):
             entries[key.decode()] = entry
             if len(entries) == _PAGE:
                 break
         return entries
 
-    async def remove(self, tray: Tray, entries: Mapping[str, bytes]) -> None:
+    async def remove(self, kind: WriteKind, entries: Mapping[str, bytes]) -> None:
         flat = [part for entry in entries.items() for part in entry]
-        await self._redis.eval(_REMOVE, 1, _key(tray), *flat)
+        await self._redis.eval(_REMOVE, 1, _key(kind), *flat)
 
 
-def _key(tray: Tray) -> str:
-    return f"cerebrum:routing:{tray}"
+def _key(kind: WriteKind) -> str:
+    return f"cerebrum:routing:{kind}"

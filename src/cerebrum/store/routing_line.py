@@ -1,10 +1,8 @@
-"""A direct line to the inference role, as a workflow takes longer than routing does.
+"""Calls to the inference role over Redis, as starting a workflow takes longer than routing does.
 
-It is made of Redis channels, which unlike lists never wait for the disk. Each process that answers
-has a channel, and so has each question under way.
+They use channels, which unlike lists never wait for the disk. Each server process has a channel,
+and so has each call in flight.
 """
-
-from __future__ import annotations
 
 import asyncio
 import logging
@@ -19,28 +17,25 @@ from redis import RedisError
 from redis.asyncio import Redis
 from redis.asyncio.client import PubSub
 
-Answering = Callable[[bytes], Awaitable[bytes]]
+RpcHandler = Callable[[bytes], Awaitable[bytes]]
 
 _log = logging.getLogger("cerebrum.inference")
 _PREFIX = "cerebrum:routing"
-_BEAT_S = 1
+_HEARTBEAT_S = 1
 _SILENT_S = 3
-_LOOK_S = 1  # for processes that have joined
-_ASKING_AT_ONCE = 12  # Each holds one of the pool's connections.
+_DISCOVERY_S = 1  # How often to look for new servers.
+_MAX_CALLS = 12  # Each holds one of the pool's connections.
 
 
 class _Listener(NamedTuple):
     channel: bytes
     pubsub: PubSub
 
-    async def hear(self, within_s: float) -> bytes | None:
-        while heard := await self.pubsub.get_message(timeout=within_s):
-            if heard["type"] == "message":
-                return bytes(heard["data"])
+    async def receive(self, within_s: float) -> bytes | None:
+        while message := await self.pubsub.get_message(timeout=within_s):
+            if message["type"] == "message":
+                return bytes(message["data"])
         return None
-
-    async def aclose(self) -> None:
-        await self.pubsub.aclose()
 
 
 class Line:
@@ -48,57 +43,57 @@ class Line:
         self._redis: Any = redis
         # All the databases of one server share its channels.
         self._prefix = f"{_PREFIX}:{redis.connection_pool.connection_kwargs.get('db', 0)}"
-        self._asking = asyncio.Semaphore(_ASKING_AT_ONCE)
+        self._slots = asyncio.Semaphore(_MAX_CALLS)
         self._idle: list[_Listener] = []
         self._servers: list[bytes] = []
-        self._looked = 0.0
+        self._discovered_at = 0.0
 
-    async def ask(self, question: bytes) -> bytes | None:
-        """None if Redis is down, no process answers, or the one that was asked is lost."""
-        async with self._asking:
+    async def call(self, request: bytes) -> bytes | None:
+        """Return the reply, or None if Redis is down, no server listens, or the server dies."""
+        async with self._slots:
             with suppress(RedisError):
-                if server := await self._server():
-                    return await self._ask(server, question)
+                if server := await self._pick_server():
+                    return await self._call(server, request)
         return None
 
-    async def serve(self, answering: Answering) -> None:
-        """Any number of processes may serve one line, and each question goes to one of them."""
+    async def serve(self, handler: RpcHandler) -> None:
+        """Handle calls. Any number of processes may serve, and each call goes to one of them."""
         async with asyncio.TaskGroup() as group:
-            while _wanted():
+            while _is_running():
                 with suppress(RedisError):
                     listener = await self._listen("questions")
                     try:
-                        while _wanted():
-                            if message := await listener.hear(_SILENT_S):
-                                group.create_task(self._answer(message, answering))
-                            else:  # Only writing finds out that a connection is gone.
+                        while _is_running():
+                            if message := await listener.receive(_SILENT_S):
+                                group.create_task(self._handle(message, handler))
+                            else:  # Only a write detects a lost connection.
                                 await listener.pubsub.ping()
                     finally:
-                        await listener.aclose()
-                await asyncio.sleep(_BEAT_S)
+                        await listener.pubsub.aclose()
+                await asyncio.sleep(_HEARTBEAT_S)
 
     async def aclose(self) -> None:
         while self._idle:
-            await self._idle.pop().aclose()
+            await self._idle.pop().pubsub.aclose()
         await self._redis.aclose()
 
-    async def _server(self) -> bytes | None:
-        if not self._servers or time.monotonic() - self._looked > _LOOK_S:
+    async def _pick_server(self) -> bytes | None:
+        if not self._servers or time.monotonic() - self._discovered_at > _DISCOVERY_S:
             self._servers = await self._redis.pubsub_channels(f"{self._prefix}:questions:*")
-            self._looked = time.monotonic()
+            self._discovered_at = time.monotonic()
         return random.choice(self._servers) if self._servers else None
 
-    async def _ask(self, server: bytes, question: bytes) -> bytes | None:
+    async def _call(self, server: bytes, request: bytes) -> bytes | None:
         listener = self._idle.pop() if self._idle else await self._listen("answers")
-        # A send that Redis was slow to confirm is repeated, so an answer can come twice.
-        mark, answer = secrets.token_hex(8).encode(), None
+        # A send that Redis was slow to confirm is repeated, so a reply can come twice.
+        call_id, reply = secrets.token_hex(8).encode(), None
         try:
-            if await self._redis.publish(server, b" ".join((listener.channel, mark, question))):
-                while not answer and (heard := await listener.hear(_SILENT_S)):
-                    answer = heard.removeprefix(mark) if heard.startswith(mark) else None
+            if await self._redis.publish(server, b" ".join((listener.channel, call_id, request))):
+                while not reply and (message := await listener.receive(_SILENT_S)):
+                    reply = message.removeprefix(call_id) if message.startswith(call_id) else None
         finally:
-            self._idle.append(listener) if answer else await listener.aclose()
-        return answer or None
+            self._idle.append(listener) if reply else await listener.pubsub.aclose()
+        return reply or None
 
     async def _listen(self, purpose: str) -> _Listener:
         channel = f"{self._prefix}:{purpose}:{secrets.token_hex(12)}".encode()
@@ -107,25 +102,25 @@ class Line:
             await listener.pubsub.subscribe(channel)
             await listener.pubsub.get_message(timeout=_SILENT_S)  # Redis confirms it.
         except BaseException:
-            await listener.aclose()
+            await listener.pubsub.aclose()
             raise
         return listener
 
-    async def _answer(self, message: bytes, answering: Answering) -> None:
+    async def _handle(self, message: bytes, handler: RpcHandler) -> None:
         channel, _, rest = message.partition(b" ")
-        mark, _, question = rest.partition(b" ")
-        work = asyncio.ensure_future(answering(question))
+        call_id, _, request = rest.partition(b" ")
+        work = asyncio.ensure_future(handler(request))
         try:
-            while not (await asyncio.wait([work], timeout=_BEAT_S))[0]:
-                await self._redis.publish(channel, mark)  # alone, it says "still working"
-            await self._redis.publish(channel, mark + work.result())
-        except Exception as error:  # The caller hears nothing, and goes through Temporal.
+            while not (await asyncio.wait([work], timeout=_HEARTBEAT_S))[0]:
+                await self._redis.publish(channel, call_id)  # The id alone is a heartbeat.
+            await self._redis.publish(channel, call_id + work.result())
+        except Exception as error:  # The caller times out, and goes through Temporal.
             _log.warning("A question through Redis got no answer: %r", error)
         finally:
             work.cancel()
 
 
-def _wanted() -> bool:
-    """On Python 3.11, a cancellation that comes just as a send ends is swallowed."""
+def _is_running() -> bool:
+    """Whether the task is not cancelled. Python 3.11 swallows a cancellation as a send ends."""
     task = asyncio.current_task()
     return not (task and task.cancelling())

@@ -1,4 +1,4 @@
-"""What the built-in kinds share. Every command loads them, so each imports its library late."""
+"""Base classes of the built-in kinds. Every command loads the kinds, so they import lazily."""
 
 from __future__ import annotations
 
@@ -41,30 +41,30 @@ class Traits:
 
 
 class BuiltIn(TargetKind, Generic[Spec]):
-    """A kind whose fields are a strict model."""
+    """A target kind whose fields are validated by a strict model."""
 
     model: type[Spec]
-    spellings: ClassVar[dict[str, str]] = {}
-    """Other names that its fields answer to."""
+    aliases: ClassVar[dict[str, str]] = {}
+    """Alternative field names, each with the usual one."""
 
     def spec(self, fields: dict[str, Any]) -> Spec:
-        return self.model.model_validate(self._respelt(fields))
+        return self.model.model_validate(self._resolve_aliases(fields))
 
-    def faults(self, fields: dict[str, Any]) -> list[Fault]:
-        found = validate(self.model, self._respelt(fields))
-        return found if isinstance(found, list) else []
+    def errors(self, fields: dict[str, Any]) -> list[Fault]:
+        result = validate(self.model, self._resolve_aliases(fields))
+        return result if isinstance(result, list) else []
 
     async def traits(self, spec: Spec, worker: Worker) -> Traits:
-        """In place of `changes` and `arguments`, as some kinds must ask a server."""
+        """Replace `changes` and `arguments`, which cannot wait for a server as some kinds must."""
         return Traits()
 
-    def _respelt(self, fields: dict[str, Any]) -> dict[str, Any]:
-        usual = {other: name for other, name in self.spellings.items() if name not in fields}
+    def _resolve_aliases(self, fields: dict[str, Any]) -> dict[str, Any]:
+        usual = {other: name for other, name in self.aliases.items() if name not in fields}
         return {usual.get(key, key): value for key, value in fields.items()}
 
 
 def needing(names: list[str]) -> JsonSchema | None:
-    """The schema of a target that has only placeholders to go by."""
+    """Return a schema that requires these arguments, of any type."""
     names = list(dict.fromkeys(names))
     properties: dict[str, Any] = {name: {} for name in names}
     return {"type": "object", "required": names, "properties": properties} if names else None

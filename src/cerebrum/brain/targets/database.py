@@ -1,12 +1,10 @@
-"""`database`: one fixed statement on Postgres."""
-
-from __future__ import annotations
+"""The `database` target: one fixed SQL statement on Postgres."""
 
 from typing import Any
 
 from pydantic import Field
 
-from cerebrum.brain.sql_text import for_psycopg, placeholders
+from cerebrum.brain.sql_text import number_placeholders, placeholders
 from cerebrum.brain.targets.base import BuiltIn, Call, Timed, Traits, Worker, needing
 from cerebrum.brain.variables import filled
 from cerebrum.plugins.api import register_target
@@ -24,18 +22,19 @@ class Query(Timed):
 
 
 def parameters(sql: str) -> list[str]:
-    """Those that arguments fill."""
+    """Return the placeholders that arguments fill."""
     return [name for name in placeholders(sql) if name not in _TENANT]
 
 
 async def query(spec: Query, call: Call) -> dict[str, Any]:
-    from cerebrum.brain.querying import Statement, execute
+    from cerebrum.brain.isolation import SqlStatement
+    from cerebrum.brain.querying import execute
 
     setting = call.worker.setting
-    values = {name: call.arguments.get(name) for name in parameters(spec.sql)}
-    statement = Statement(
-        sql=for_psycopg(spec.sql),
-        values=values | dict.fromkeys(_TENANT, call.tenant),
+    arguments = call.arguments | dict.fromkeys(_TENANT, call.tenant)
+    statement = SqlStatement(
+        text=number_placeholders(spec.sql),
+        values=[arguments.get(name) for name in placeholders(spec.sql)],
         tenant=call.tenant,
         read_only=spec.read_only,
         max_rows=spec.max_rows,
@@ -48,7 +47,7 @@ async def query(spec: Query, call: Call) -> dict[str, Any]:
 @register_target("database")
 class Database(BuiltIn[Query]):
     model = Query
-    spellings = {"query": "sql", "statement": "sql", "dsn": "url", "row_limit": "max_rows"}
+    aliases = {"query": "sql", "statement": "sql", "dsn": "url", "row_limit": "max_rows"}
 
     async def traits(self, spec: Query, worker: Worker) -> Traits:
         return Traits(not spec.read_only, needing(parameters(spec.sql)))

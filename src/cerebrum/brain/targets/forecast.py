@@ -1,6 +1,4 @@
-"""`forecast`: a series, given or queried, carried forward with prediction intervals."""
-
-from __future__ import annotations
+"""The `forecast` target: extend a given or queried series, with prediction intervals."""
 
 import asyncio
 import json
@@ -17,7 +15,7 @@ from cerebrum.plugins.api import register_target
 from cerebrum.spec.scenario import Seconds
 from cerebrum.text import clip
 
-_FEWEST, _MOST, _FURTHEST = 4, 100_000, 1_000
+_MIN_POINTS, _MAX_POINTS, _MAX_HORIZON = 4, 100_000, 1_000
 _SERIES = {"type": "array", "description": "The numbers so far, oldest first."}
 
 
@@ -26,7 +24,7 @@ class Series(Timed):
     sql: str | None = None
     url: str | None = None
     column: str | None = None
-    horizon: int = Field(7, gt=0, le=_FURTHEST)
+    horizon: int = Field(7, gt=0, le=_MAX_HORIZON)
     season: int | None = Field(None, ge=2)
     level: float = Field(0.95, gt=0, lt=1)
     timeout_s: Seconds = 120.0
@@ -35,10 +33,15 @@ class Series(Timed):
 @register_target("forecast")
 class Forecast(BuiltIn[Series]):
     model = Series
-    spellings = {"query": "sql", "series": "values", "data": "values", "periods": "horizon"}
+    aliases = {"query": "sql", "series": "values", "data": "values", "periods": "horizon"}
 
     async def traits(self, spec: Series, worker: Worker) -> Traits:
-        horizon = {"type": "integer", "minimum": 1, "maximum": _FURTHEST, "default": spec.horizon}
+        horizon = {
+            "type": "integer",
+            "minimum": 1,
+            "maximum": _MAX_HORIZON,
+            "default": spec.horizon,
+        }
         needed: dict[str, Any] = {name: {} for name in parameters(spec.sql or "")}
         if spec.sql is None and spec.values is None:
             needed["values"] = _SERIES
@@ -47,38 +50,40 @@ class Forecast(BuiltIn[Series]):
 
     async def run(self, call: Any) -> Any:
         spec = self.spec(call.fields)
-        values = [_number(item, spec.column) for item in await _items(spec, call)]
-        fewest = max(_FEWEST, 2 * (spec.season or 0))
-        if not fewest <= len(values) <= _MOST:
-            raise _unfit(f"it takes {fewest} to {_MOST:,} numbers, and has {len(values):,}.")
+        values = [_to_number(item, spec.column) for item in await _load_series(spec, call)]
+        minimum = max(_MIN_POINTS, 2 * (spec.season or 0))
+        if not minimum <= len(values) <= _MAX_POINTS:
+            raise _invalid(
+                f"it takes {minimum} to {_MAX_POINTS:,} numbers, and has {len(values):,}."
+            )
         horizon = call.arguments.get("horizon", spec.horizon)
-        if type(horizon) is not int or not 0 < horizon <= _FURTHEST:
-            raise _unfit(f"`horizon` must be a whole number from 1 to {_FURTHEST:,}.")
-        asked = {"values": values, "horizon": horizon, "season": spec.season, "level": spec.level}
-        return await _in_a_process(asked)
+        if type(horizon) is not int or not 0 < horizon <= _MAX_HORIZON:
+            raise _invalid(f"`horizon` must be a whole number from 1 to {_MAX_HORIZON:,}.")
+        request = {"values": values, "horizon": horizon, "season": spec.season, "level": spec.level}
+        return await _fit_in_subprocess(request)
 
 
-async def _items(spec: Series, call: Call) -> list[Any]:
+async def _load_series(spec: Series, call: Call) -> list[Any]:
     if spec.sql is None:
         given = spec.values or call.arguments.get("values")
         return given if isinstance(given, list) else []
-    found = await query(Query(sql=spec.sql, url=spec.url, max_rows=_MOST), call)
-    if found["truncated"]:
-        raise _unfit(f"its query gives more than {_MOST:,} rows.")
-    return list(found["rows"])
+    result = await query(Query(sql=spec.sql, url=spec.url, max_rows=_MAX_POINTS), call)
+    if result["truncated"]:
+        raise _invalid(f"its query gives more than {_MAX_POINTS:,} rows.")
+    return list(result["rows"])
 
 
-def _number(item: Any, column: str | None) -> float:
-    """Of a row, the named column or else the last."""
+def _to_number(item: Any, column: str | None) -> float:
+    """Return the item as a number. For a row, use the named column or else the last."""
     if isinstance(item, dict) and item:
         item = item.get(column) if column else [*item.values()][-1]
     if type(item) not in (int, float) or abs(item) > 1e150:
-        raise _unfit(f"its series holds {clip(json.dumps(item), 60)}, which is no usable number.")
+        raise _invalid(f"its series holds {clip(json.dumps(item), 60)}, which is no usable number.")
     return float(item)
 
 
-async def _in_a_process(asked: dict[str, Any]) -> Any:
-    """Fitting holds the interpreter's lock, and the library would stay in the worker's memory."""
+async def _fit_in_subprocess(request: dict[str, Any]) -> Any:
+    """Fit in a subprocess: fitting holds the GIL, and statsmodels would stay in memory."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "cerebrum.brain.forecasting"),
@@ -88,15 +93,15 @@ async def _in_a_process(asked: dict[str, Any]) -> Any:
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
     )
     try:
-        out, err = await process.communicate(json.dumps(asked).encode())
+        out, err = await process.communicate(json.dumps(request).encode())
     finally:
         if process.returncode is None:
             process.kill()
     if process.returncode:
-        why = err.decode(errors="replace").strip().rpartition("\n")[2]
-        raise CerebrumError("target_failed", f"no forecast could be fitted: {why}")
+        reason = err.decode(errors="replace").strip().rpartition("\n")[2]
+        raise CerebrumError("target_failed", f"no forecast could be fitted: {reason}")
     return json.loads(out)
 
 
-def _unfit(why: str) -> CerebrumError:
-    return CerebrumError("invalid_arguments", why)
+def _invalid(reason: str) -> CerebrumError:
+    return CerebrumError("invalid_arguments", reason)

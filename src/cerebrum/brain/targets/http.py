@@ -1,4 +1,4 @@
-"""`http` and `n8n`: one request to a host that only the registry decides."""
+"""The `http` and `n8n` targets: one request, to a host that only the registry can set."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
 _SLOT = re.compile(rf"{VARIABLE}|\{{\{{? *(\w+) *\}}?\}}")
-_PAST_THE_HOST = re.compile(r"(https?://[^/?#]|\$\{)[^/?#]*[/?]")
+_AFTER_HOST = re.compile(r"(https?://[^/?#]|\$\{)[^/?#]*[/?]")
 
 
 class Service(Timed):
@@ -35,7 +35,7 @@ class Service(Timed):
         if not url.startswith(("http://", "https://", "${")):
             raise ValueError("it must start with http:// or https://")
         first = next((slot for slot in _SLOT.finditer(url) if slot[2]), None)
-        if first and not _PAST_THE_HOST.match(url[: first.start()]):
+        if first and not _AFTER_HOST.match(url[: first.start()]):
             raise ValueError("an argument can fill part of the path or the query, never the host")
         return url
 
@@ -54,7 +54,7 @@ class Request(Service):
 
     @field_validator("method", mode="before")
     @classmethod
-    def _in_any_case(cls, method: Any) -> Any:
+    def _upper_case(cls, method: Any) -> Any:
         return method.upper() if isinstance(method, str) else method
 
     @property
@@ -77,16 +77,16 @@ class Webhook(Request):
 @register_target("http")
 class Http(BuiltIn[Request]):
     model = Request
-    spellings = {"json": "body", "webhook": "url", "webhook_url": "url"}
+    aliases = {"json": "body", "webhook": "url", "webhook_url": "url"}
 
     async def traits(self, spec: Request, worker: Worker) -> Traits:
         return Traits(spec.changes, needing(spec.slots))
 
     async def run(self, call: Any) -> Any:
         spec = self.spec(call.fields)
-        url = _address(spec.url, call)
+        url = _fill_url(spec.url, call)
         rest = {name: value for name, value in call.arguments.items() if name not in spec.slots}
-        data = rest | self._about(call) | spec.body
+        data = rest | self._context_fields(call) | spec.body
         if spec.method in ("GET", "HEAD", "DELETE"):
             reply = await send(spec, call, spec.method, _with_query(url, data), spec.changes)
         else:
@@ -95,7 +95,7 @@ class Http(BuiltIn[Request]):
             return json.loads(reply.body, parse_constant=str)
         return reply.body.decode(errors="replace") or {"status": reply.status}
 
-    def _about(self, call: Call) -> dict[str, Any]:
+    def _context_fields(self, call: Call) -> dict[str, Any]:
         return {"tenant": call.tenant} if "tenant" in call.arguments else {}
 
 
@@ -103,14 +103,14 @@ class Http(BuiltIn[Request]):
 class N8n(Http):
     model = Webhook
 
-    def _about(self, call: Call) -> dict[str, Any]:
+    def _context_fields(self, call: Call) -> dict[str, Any]:
         return {"prompt": call.prompt, "tenant": call.tenant, "job_id": call.job_id}
 
 
 async def send(
     spec: Service, call: Call, method: str, url: str, changes: bool, **options: Any
 ) -> Reply:
-    """A reply in the 200s. A redirect is a failure, as it could lead to another host."""
+    """Return a 2xx reply, or raise. A redirect is an error, as it could lead to another host."""
     from cerebrum.tools import outside
 
     env = call.worker.setting.env
@@ -129,7 +129,7 @@ async def send(
     return reply
 
 
-def _address(template: str, call: Call) -> str:
+def _fill_url(template: str, call: Call) -> str:
     values = call.arguments | {"tenant": call.tenant}
 
     def fill(slot: re.Match[str]) -> str:
@@ -145,7 +145,7 @@ def _address(template: str, call: Call) -> str:
 
 
 def _with_query(url: str, data: dict[str, Any]) -> str:
-    """What the address already sets stays as it is."""
+    """Add `data` to the URL's query, without overriding the parameters that it has."""
     parts = urlsplit(url)
     fixed = dict(parse_qsl(parts.query, keep_blank_values=True))
     more = urlencode({name: as_text(value) for name, value in data.items() if name not in fixed})

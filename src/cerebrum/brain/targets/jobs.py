@@ -1,6 +1,4 @@
-"""`scenario`, `coding`, `research` and `llm`. They spend money, so the job itself runs them."""
-
-from __future__ import annotations
+"""The `scenario`, `coding`, `research` and `llm` targets. They cost money, so the job runs them."""
 
 from typing import Any, Self
 
@@ -16,7 +14,7 @@ from cerebrum.workspace.projects import refuse_credentials
 
 class Worded(Strict):
     prompt: str | None = None
-    """A template, which reads `prompt` and the arguments."""
+    """A template that can use `prompt` and the arguments."""
 
     @field_validator("prompt", "system", check_fields=False)
     @classmethod
@@ -40,7 +38,7 @@ class Flow(Worded):
     def _by_name(cls, project: Any) -> Any:
         return {"name": project} if isinstance(project, str) else project
 
-    @model_validator(mode="after")  # A field's own error would quote the password.
+    @model_validator(mode="after")  # A field validator's error would quote the password.
     def _holds_no_password(self) -> Self:
         project = self.project
         try:

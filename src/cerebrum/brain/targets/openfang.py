@@ -1,6 +1,4 @@
-"""`openfang`: handing a goal to an OpenFang agent."""
-
-from __future__ import annotations
+"""The `openfang` target: hand a goal to an OpenFang agent."""
 
 import json
 import re
@@ -23,10 +21,10 @@ from cerebrum.spec.scenario import Dollars, Seconds, Strict, VerifierUse
 
 _MESSAGE_BYTES = 64 * limits.KIB
 _PARTS = ("goal", "inputs", "limits", "acceptance_criteria")
-_PLACEHOLDER = re.compile(
+_EMPTY_REPLY = re.compile(
     r"\[[^\]\[\"]*(no text|no response|without a text)[^\]\[]*\]", re.IGNORECASE
 )
-_Words = Annotated[str, Field(pattern=r"\S")]
+_NonBlank = Annotated[str, Field(pattern=r"\S")]
 
 
 class Limits(Strict):
@@ -37,10 +35,10 @@ class Limits(Strict):
 
 
 class Handoff(Strict):
-    goal: _Words
+    goal: _NonBlank
     inputs: dict[str, Any]
     limits: Limits
-    acceptance_criteria: list[_Words | VerifierUse] = Field(min_length=1)
+    acceptance_criteria: list[_NonBlank | VerifierUse] = Field(min_length=1)
 
     @property
     def message(self) -> str:
@@ -54,7 +52,7 @@ class Agent(Service):
 
     @property
     def parts(self) -> dict[str, Any]:
-        """A copy of `handoff`, under the usual names."""
+        """A copy of `handoff`, with aliases resolved."""
         parts = dict(self.handoff)
         if "acceptance" in parts:
             parts.setdefault("acceptance_criteria", parts.pop("acceptance"))
@@ -62,37 +60,41 @@ class Agent(Service):
 
     @property
     def verifiers(self) -> list[VerifierUse]:
-        """The criteria that are verifiers. Any that is malformed is left for `handoff` to name."""
+        """The criteria that are verifiers. Malformed ones are reported later, by `handoff`."""
         criteria = self.parts.get("acceptance_criteria")
         read = (validate(VerifierUse, c) for c in criteria) if isinstance(criteria, list) else ()
         return [use for use in read if isinstance(use, VerifierUse)]
 
 
 def handoff(spec: Agent, arguments: dict[str, Any], prompt: str) -> Handoff:
-    """Only the registry sets limits and criteria: the one who asks must not choose the test."""
+    """Build the handoff. Only the registry, never the requester, sets its limits and criteria."""
     fixed = spec.parts
     inputs = {name: value for name, value in arguments.items() if name != "goal"}
     if "goal" in fixed:
         inputs["request"] = arguments.get("goal", prompt)
-    own = fixed.pop("inputs", {})
+    fixed_inputs = fixed.pop("inputs", {})
     given = {"goal": arguments.get("goal", prompt), **fixed}
-    made = validate(Handoff, given | {"inputs": inputs | own if isinstance(own, dict) else own})
-    if isinstance(made, list):
-        why = "; ".join(f"{format_path(f.place)}: {f.message}".lstrip(": ") for f in made[:5])
-    elif len(made.message.encode()) > _MESSAGE_BYTES:
-        why = "it is over OpenFang's limit of 64 KiB"
+    result = validate(
+        Handoff,
+        given
+        | {"inputs": inputs | fixed_inputs if isinstance(fixed_inputs, dict) else fixed_inputs},
+    )
+    if isinstance(result, list):
+        reason = "; ".join(f"{format_path(f.place)}: {f.message}".lstrip(": ") for f in result[:5])
+    elif len(result.message.encode()) > _MESSAGE_BYTES:
+        reason = "it is over OpenFang's limit of 64 KiB"
     else:
-        return made
-    message = f"nothing was queued, as its handoff is invalid ({why})."
+        return result
+    message = f"nothing was queued, as its handoff is invalid ({reason})."
     raise CerebrumError("invalid_handoff", f"{message} It needs {', '.join(_PARTS)}.")
 
 
 @register_target("openfang")
 class OpenFang(BuiltIn[Agent]):
-    """Its arguments are the handoff, which was made and confirmed before it was queued."""
+    """Its arguments are the handoff, which was built and confirmed before it was queued."""
 
     model = Agent
-    spellings = {"agent_id": "agent", "base_url": "url", "bundle": "handoff"}
+    aliases = {"agent_id": "agent", "base_url": "url", "bundle": "handoff"}
 
     async def traits(self, spec: Agent, worker: Worker) -> Traits:
         return Traits(changes=True)
@@ -101,9 +103,9 @@ class OpenFang(BuiltIn[Agent]):
         spec, bundle = self.spec(call.fields), Handoff.model_validate(call.arguments)
         agents = f"{filled(spec.url, call.worker.setting.env).rstrip('/')}/api/agents"
         url = f"{agents}/{await _agent_id(spec, call, agents)}/message"
-        patient = spec.model_copy(update={"timeout_s": bundle.limits.timeout_s})
-        reply = await send(patient, call, "POST", url, True, json={"message": bundle.message})
-        return _followed_up(reply.fields(), bundle.limits)
+        with_timeout = spec.model_copy(update={"timeout_s": bundle.limits.timeout_s})
+        reply = await send(with_timeout, call, "POST", url, True, json={"message": bundle.message})
+        return _check_reply(reply.fields(), bundle.limits)
 
 
 async def _agent_id(spec: Agent, call: Call, url: str) -> UUID:
@@ -120,15 +122,15 @@ async def _agent_id(spec: Agent, call: Call, url: str) -> UUID:
     raise CerebrumError("invalid_config", message)
 
 
-def _followed_up(reply: dict[str, Any], allowed: Limits) -> str:
+def _check_reply(reply: dict[str, Any], allowed: Limits) -> str:
     text = reply.get("response")
-    if not isinstance(text, str) or not text.strip() or _PLACEHOLDER.fullmatch(text.strip()):
+    if not isinstance(text, str) or not text.strip() or _EMPTY_REPLY.fullmatch(text.strip()):
         raise CerebrumError("not_delivered", "the agent gave no result.")
-    said = {key: value for key, value in reply.items() if isinstance(value, int | float)}
+    usage = {key: value for key, value in reply.items() if isinstance(value, int | float)}
     used = {
-        "max_tokens": said.get("input_tokens", 0) + said.get("output_tokens", 0),
-        "max_cost_usd": said.get("cost_usd", 0),
-        "max_iterations": said.get("iterations", 0),
+        "max_tokens": usage.get("input_tokens", 0) + usage.get("output_tokens", 0),
+        "max_cost_usd": usage.get("cost_usd", 0),
+        "max_iterations": usage.get("iterations", 0),
     }
     for name, amount in used.items():
         if (limit := getattr(allowed, name)) is not None and amount > limit:

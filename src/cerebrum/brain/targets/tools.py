@@ -1,11 +1,11 @@
-"""`python` and `mcp`: a function or an MCP server's tool, called as any tool is."""
+"""The `python` and `mcp` targets: a function or an MCP server's tool, called like any tool."""
 
 from __future__ import annotations
 
 import asyncio
 import importlib
-from collections.abc import Callable
-from functools import lru_cache, reduce
+from functools import lru_cache
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, model_validator
@@ -41,7 +41,7 @@ class ServersTool(Timed):
 @register_target("python")
 class Python(BuiltIn[Function]):
     model = Function
-    spellings = {"callable": "function"}
+    aliases = {"callable": "function"}
 
     async def traits(self, spec: Function, worker: Worker) -> Traits:
         tool = await self._tool(spec, worker)
@@ -80,7 +80,7 @@ def _as_tool(plugins: Plugins, name: str) -> Tool:
     from cerebrum.tools.functions import plugin_tool
 
     try:
-        function = plugins.tools.get(name) or _imported(name, plugins.packages)
+        function = plugins.tools.get(name) or _import_function(name, plugins.packages)
     except (Exception, SystemExit) as error:
         message = f"the function {name!r} cannot be loaded: {explain(error)[1]}"
         fix = "Name it as module:function, in the plugins folder or installed for the worker."
@@ -88,15 +88,13 @@ def _as_tool(plugins: Plugins, name: str) -> Tool:
     return plugin_tool(Plugins(tools={name: function}), name)
 
 
-def _imported(name: str, packages: list[str]) -> Callable[..., Any]:
+def _import_function(name: str, packages: list[str]) -> Any:
+    """Import `module:function` from the first plugins package that has it, or else by its name."""
     module, _, attribute = name.rpartition(":" if ":" in name else ".")
-    for full in [*(f"{package}.{module}" for package in packages), module]:
+    for full in (f"{package}.{module}" for package in packages):
         try:
-            found: Any = reduce(getattr, attribute.split("."), importlib.import_module(full))
+            return attrgetter(attribute)(importlib.import_module(full))
         except ModuleNotFoundError as error:
-            if full == module or not f"{full}.".startswith(f"{error.name}."):
+            if not f"{full}.".startswith(f"{error.name}."):
                 raise
-        else:
-            break
-    function: Callable[..., Any] = found
-    return function
+    return attrgetter(attribute)(importlib.import_module(module))
