@@ -61,9 +61,7 @@ async def prepare(services: Services, request: steps.PrepareRequest) -> steps.Pr
     prepared = steps.Prepared(
         prompt=await pack(prompt),
         arguments=await pack(resolved.arguments),
-        missing={
-            k: _question(entry.id, schema, k, reason) for k, reason in resolved.missing.items()
-        },
+        missing={k: _question(entry.id, schema, k, v) for k, v in resolved.missing.items()},
         problems=resolved.problems,
     )
     if resolved.unset:

@@ -115,7 +115,7 @@ async def test_the_last_good_registry_of_one_folder_is_not_anothers(folder, monk
         await current.read()
 
 
-def test_the_first_hit_wins_and_its_named_groups_are_the_arguments(folder):
+def test_the_first_match_wins_and_its_named_groups_are_the_arguments(folder):
     patterns = patterns_of(folder, show=[r"^show (?P<job>\w+)(?P<all> fully)?$"], other=["show"])
 
     match = patterns.first_match("  Show zoë\n")

@@ -63,9 +63,8 @@ class Course:
             np.array([int(digest(example.text)[:7], 16) for example in self.examples]),
             len(entries),
         )
-        self._folds = _assign_folds(
-            self.examples, {phrases(entry)[0] for entry in entries.values()}
-        )
+        descriptions = {phrases(entry)[0] for entry in entries.values()}
+        self._folds = _assign_folds(self.examples, descriptions)
 
     def mislabelled(self, among: Mask) -> Mask:
         """Return which of the user's examples look mislabelled."""
@@ -126,9 +125,8 @@ def threshold(in_scope: Matrix, correct: Mask, off_topic: Matrix, width: int) ->
     if count := len(in_scope):
         share = np.clip(1 - correct.mean(), *_DECLINED_IN_SCOPE)
         observed = np.clip(np.quantile(in_scope, share), floor, ceiling)
-        guess += (
-            (observed - guess) * count / (count + (_PRIOR_UP if observed > guess else _PRIOR_DOWN))
-        )
+        prior = _PRIOR_UP if observed > guess else _PRIOR_DOWN
+        guess += (observed - guess) * count / (count + prior)
     return min(float(guess), _MAX_THRESHOLD)
 
 

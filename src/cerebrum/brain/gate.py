@@ -32,12 +32,12 @@ def trial(
     candidate: Sequence[Example],
     vectors: Mapping[str, Matrix],
 ) -> Trial:
-    """Compare the two. Both are fitted again without the held-out examples, to be fair to each."""
+    """Compare the candidate with what is live. Both are fitted without the held-out examples."""
     extra = list(dict.fromkeys((*live, *candidate)))
     dataset = Course(registry, extra, vectors)
-    from_registry = [True] * (len(dataset.examples) - len(extra))
+    shared = [True] * (len(dataset.examples) - len(extra))
     old, new = (
-        np.array(from_registry + [e in side for e in extra]) for side in (set(live), set(candidate))
+        np.array(shared + [e in side for e in extra]) for side in (set(live), set(candidate))
     )
     noisy, added = dataset.mislabelled(new), new & ~old
     if (noisy & added).sum() > _MAX_NOISE * added.sum():

@@ -70,11 +70,11 @@ class Inference:
             Record(**d.model_dump(), tenant=request.tenant, text=plain(one.text), at=now)
             for d, one in zip(decisions, request.requests, strict=True)
         ]
-        unmatched = [
+        pending = [
             (d, r) for d, r in zip(decisions, records, strict=True) if d.step == 2 and r.text
         ]
-        if unmatched and any(entry.enabled for entry in registry.capabilities):
-            await self._match_by_meaning(registry, unmatched)
+        if pending and any(entry.enabled for entry in registry.capabilities):
+            await self._match_by_meaning(registry, pending)
         warnings = await self._queue_records(records)
         if error := self._registry.error:
             warnings.append(f"The last good registry is in use. {clip(error.message, 400)}")
@@ -114,7 +114,7 @@ class Inference:
             try:
                 await embed(setup, ["ready"], within_s=_PROBE_S)
             except CerebrumError as error:
-                health.embedder = _to_failure(error)
+                health.embedder = _failure(error)
         return health
 
     async def _handle(self, message: bytes) -> bytes:
@@ -124,9 +124,7 @@ class Inference:
             result = await observed(name, handler, activity.request.model_validate_json(body))
             answer = routing.Answer(result=result.model_dump_json())
         except CerebrumError as error:
-            answer = routing.Answer(
-                error=_to_failure(error), is_mistake=isinstance(error, InputError)
-            )
+            answer = routing.Answer(error=_failure(error), is_mistake=isinstance(error, InputError))
         return answer.model_dump_json().encode()
 
     async def _watch_registry(self) -> None:
@@ -135,11 +133,9 @@ class Inference:
         while True:
             with suppress(InputError, RedisError):
                 await self._load_registry()
-                if (last_good := self._registry.last_good) and last_good is not queued:
-                    await self._writes.put(
-                        "registries", {last_good.document.file: last_good.content}
-                    )
-                    queued = last_good
+                if (file := self._registry.last_good) and file is not queued:
+                    await self._writes.put("registries", {file.document.file: file.content})
+                    queued = file
             await asyncio.sleep(_WATCH_S)
 
     async def _load_registry(self) -> tuple[Registry, Patterns]:
@@ -149,15 +145,16 @@ class Inference:
         return self._patterns
 
     async def _match_by_meaning(
-        self, registry: Registry, unmatched: list[tuple[Decision, Record]]
+        self, registry: Registry, pending: list[tuple[Decision, Record]]
     ) -> None:
-        if (
-            self._semantic is None
-        ):  # Imported late, so that a stack that never routes loads no numpy.
-            module = await asyncio.to_thread(importlib.import_module, "cerebrum.brain.semantic")
-            self._semantic = self._semantic or module.Semantic(self._records, self._writes)
+        if self._semantic is None:
+            # Late, so that a stack that never routes loads no numpy. In a thread, as that is slow.
+            await asyncio.to_thread(importlib.import_module, "cerebrum.brain.semantic")
+            from cerebrum.brain.semantic import Semantic
+
+            self._semantic = self._semantic or Semantic(self._records, self._writes)
         setup = self._setup()
-        texts = [record.text for _, record in unmatched]
+        texts = [record.text for _, record in pending]
         try:
             vectors, (checkpoint, warnings) = await asyncio.gather(
                 self._semantic.embed(setup, texts), self._live_checkpoint(setup)
@@ -165,10 +162,10 @@ class Inference:
             matches = await self._semantic.match(setup, registry, checkpoint, texts, vectors)
         except CerebrumError as error:
             _log.warning("Step 2 failed: %s", error)
-            for decision, _ in unmatched:
-                decision.error = _to_failure(error)
+            for decision, _ in pending:
+                decision.error = _failure(error)
             return
-        for (decision, record), (match, vector) in zip(unmatched, matches, strict=True):
+        for (decision, record), (match, vector) in zip(pending, matches, strict=True):
             decision.capability = record.capability = match.capability
             decision.score = record.score = round(match.score, 4)
             decision.threshold, decision.candidates = round(match.threshold, 4), match.candidates
@@ -226,5 +223,5 @@ def _match_by_pattern(patterns: Patterns, request: Request) -> Decision:
     )
 
 
-def _to_failure(error: CerebrumError) -> Fault:
+def _failure(error: CerebrumError) -> Fault:
     return Fault(code=error.code, message=clip(redact(storable(error.message)), _ERROR_CHARS))

@@ -29,7 +29,7 @@ class Keeper:
     def __init__(self, records: RoutingRecords, writes: Inbox, setup: Callable[[], Setup]) -> None:
         self._records, self._writes, self._setup = records, writes, setup
         self._flushing, self._indexing = asyncio.Lock(), asyncio.Lock()
-        self._history: History | None = None
+        self._index: History | None = None
         self.training_lock = asyncio.Lock()
         """Indexing pauses while this is held, so that the learner uses only one core."""
 
@@ -63,9 +63,8 @@ class Keeper:
             pass
         async with self._indexing:
             setup = self._setup()
-            decisions = await (await self._open_history(setup)).similar(
-                setup, request.text, request.tenant
-            )
+            index = await self._open_index(setup)
+            decisions = await index.similar(setup, request.text, request.tenant)
         return routing.Similar(decisions=decisions)
 
     async def _index_all(self) -> None:
@@ -75,22 +74,22 @@ class Keeper:
     async def _index_batch(self) -> bool:
         async with self._indexing:
             if records := await self._records.unindexed(_INDEX_BATCH):
-                history = await self._open_history(self._setup())
+                index = await self._open_index(self._setup())
                 for embedder in {record.embedder for record in records.values()}:
                     group = {seq: r for seq, r in records.items() if r.embedder == embedder}
-                    await history.add(embedder or "", group)
+                    await index.add(embedder or "", group)
                 await self._records.mark_indexed(list(records.values()))
         return bool(records)
 
-    async def _open_history(self, setup: Setup) -> History:
+    async def _open_index(self, setup: Setup) -> History:
         from cerebrum.brain.history import History, place
 
         setup.check_guard()
-        if self._history and self._history.location != place(setup):
-            await self._history.close()
-            self._history = None
-        self._history = self._history or History(place(setup))
-        return self._history
+        if self._index and self._index.location != place(setup):
+            await self._index.close()
+            self._index = None
+        self._index = self._index or History(place(setup))
+        return self._index
 
 
 async def _repeat(what: str, work: Callable[[], Awaitable[None]]) -> None:

@@ -26,11 +26,7 @@ class Match:
 def unlearned(registry: Registry, checkpoint: Checkpoint | None) -> set[str]:
     """Return the capabilities that were added or reworded since the checkpoint."""
     known = checkpoint.fingerprints if checkpoint else {}
-    return {
-        name
-        for name, fingerprint in fingerprints(registry).items()
-        if known.get(name) != fingerprint
-    }
+    return {name for name, now in fingerprints(registry).items() if known.get(name) != now}
 
 
 class Matcher:
@@ -52,10 +48,8 @@ class Matcher:
 
     def match(self, texts: Sequence[str], vectors: Matrix) -> list[Match]:
         keys = [wording(text) for text in texts]
-        predictions = zip(
-            *(self._predict(model, keys, vectors) for model in self._models), strict=True
-        )
-        return [self._choose(key, *matches) for key, matches in zip(keys, predictions, strict=True)]
+        predictions = [self._predict(model, keys, vectors) for model in self._models]
+        return [self._choose(*row) for row in zip(keys, *predictions, strict=True)]
 
     def _choose(self, key: str, first: Match, learned: Match | None = None) -> Match:
         match = learned if learned and first.capability not in self._untrained else first

@@ -30,9 +30,7 @@ class Outcome:
 
 class Patterns:
     def __init__(self, capabilities: Iterable[Capability]) -> None:
-        self._patterns = [
-            (c.id, compiled(s), _required_literal(s)) for c in capabilities for s in c.patterns
-        ]
+        self._all = [(c.id, compiled(s), _literal(s)) for c in capabilities for s in c.patterns]
 
     def first_match(self, text: str) -> Outcome:
         """Return the first match. A pattern that times out is skipped, with a warning."""
@@ -41,7 +39,7 @@ class Patterns:
         started, deadline = time.thread_time(), time.monotonic() + _ALL_PATTERNS_S
         # A timed search is slow to start, so filter first. `lower` folds case only for ASCII.
         lower = text.lower() if text.isascii() else None
-        possible = [(c, p) for c, p, literal in self._patterns if lower is None or literal in lower]
+        possible = [(c, p) for c, p, literal in self._all if lower is None or literal in lower]
         for number, (capability, pattern) in enumerate(possible):
             # Check the wall clock first: reading CPU time costs more than most patterns do.
             if time.monotonic() > deadline and time.thread_time() - started > _ALL_PATTERNS_S:
@@ -79,7 +77,7 @@ def parts_of(source: str) -> Any:
 
 
 @lru_cache(maxsize=_CACHE_SIZE)
-def _required_literal(source: str) -> str:
+def _literal(source: str) -> str:
     """Return the longest literal that every match contains, in lower case."""
     parts = [] if _REGEX_ONLY_SYNTAX.search(source) else parts_of(source)
     fixed = (chr(code) if kind.name == "LITERAL" and code < 128 else "\0" for kind, code in parts)

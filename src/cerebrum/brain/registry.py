@@ -20,6 +20,8 @@ from cerebrum.spec.problems import quoted
 from cerebrum.spec.yaml_reader import Document, read_yaml
 from cerebrum.text import printable
 
+FetchContent = Callable[[str], Awaitable[bytes | None]]
+
 _COARSEST_CLOCK_S = 2
 _FILE = "capabilities.yaml"
 _CODE = "invalid_config"
@@ -56,9 +58,7 @@ class CurrentRegistry:
         self._stamp: object = None
         self._lock = asyncio.Lock()
 
-    async def read(
-        self, stored: Callable[[str], Awaitable[bytes | None]] | None = None
-    ) -> Registry:
+    async def read(self, stored: FetchContent | None = None) -> Registry:
         """Return it. `stored` fetches a path's last valid content, if this process has none."""
         path = registry_path(settings.environment())
         async with self._lock:
@@ -81,15 +81,12 @@ class CurrentRegistry:
 def _stamp(path: Path) -> object:
     """Return a value that changes with the file, or None while an edit could keep its time."""
     try:
-        status = path.stat()
+        stat = path.stat()
     except OSError:
         return None
-    settled = time.time() - status.st_ctime > _COARSEST_CLOCK_S
-    return (
-        (path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        if settled
-        else None
-    )
+    if time.time() - stat.st_ctime <= _COARSEST_CLOCK_S:
+        return None
+    return path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 _parse_yaml = lru_cache(maxsize=2)(read_yaml)

@@ -52,9 +52,8 @@ class Semantic:
     ) -> Matcher:
         key = (setup.stamp, checkpoint and checkpoint.number)
         if not (self._matcher and self._matcher[0] is registry and self._matcher[1] == key):
-            base = (
-                await self._base_model(setup, registry) if unlearned(registry, checkpoint) else None
-            )
+            untrained = unlearned(registry, checkpoint)
+            base = await self._base_model(setup, registry) if untrained else None
             matcher = await asyncio.to_thread(Matcher, registry, base, checkpoint)
             self._matcher = (registry, key, matcher)
         return self._matcher[2]

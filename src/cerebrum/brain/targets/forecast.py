@@ -16,6 +16,7 @@ from cerebrum.spec.scenario import Seconds
 from cerebrum.text import clip
 
 _MIN_POINTS, _MAX_POINTS, _MAX_HORIZON = 4, 100_000, 1_000
+_HORIZON = {"type": "integer", "minimum": 1, "maximum": _MAX_HORIZON}
 _SERIES = {"type": "array", "description": "The numbers so far, oldest first."}
 
 
@@ -36,12 +37,7 @@ class Forecast(BuiltIn[Series]):
     aliases = {"query": "sql", "series": "values", "data": "values", "periods": "horizon"}
 
     async def traits(self, spec: Series, worker: Worker) -> Traits:
-        horizon = {
-            "type": "integer",
-            "minimum": 1,
-            "maximum": _MAX_HORIZON,
-            "default": spec.horizon,
-        }
+        horizon = {**_HORIZON, "default": spec.horizon}
         needed: dict[str, Any] = {name: {} for name in parameters(spec.sql or "")}
         if spec.sql is None and spec.values is None:
             needed["values"] = _SERIES
@@ -51,11 +47,9 @@ class Forecast(BuiltIn[Series]):
     async def run(self, call: Any) -> Any:
         spec = self.spec(call.fields)
         values = [_to_number(item, spec.column) for item in await _load_series(spec, call)]
-        minimum = max(_MIN_POINTS, 2 * (spec.season or 0))
-        if not minimum <= len(values) <= _MAX_POINTS:
-            raise _invalid(
-                f"it takes {minimum} to {_MAX_POINTS:,} numbers, and has {len(values):,}."
-            )
+        least = max(_MIN_POINTS, 2 * (spec.season or 0))
+        if not least <= len(values) <= _MAX_POINTS:
+            raise _invalid(f"it takes {least} to {_MAX_POINTS:,} numbers, and has {len(values):,}.")
         horizon = call.arguments.get("horizon", spec.horizon)
         if type(horizon) is not int or not 0 < horizon <= _MAX_HORIZON:
             raise _invalid(f"`horizon` must be a whole number from 1 to {_MAX_HORIZON:,}.")
