@@ -96,9 +96,8 @@ class BrainClient:
 
     async def roll_back(self, to: int | None = None) -> int | None:
         """Make an earlier checkpoint live, and return its number."""
-        return (
-            await self._call_via_temporal(routing.ROLL_BACK, routing.RollBackRequest(to=to))
-        ).checkpoint
+        request = routing.RollBackRequest(to=to)
+        return (await self._call_via_temporal(routing.ROLL_BACK, request)).checkpoint
 
     async def health(self) -> routing.Health:
         return await self._call_via_temporal(routing.HEALTH, steps.Nothing())
@@ -112,9 +111,8 @@ class BrainClient:
             return await self._call_via_temporal(activity, request)
         answer = routing.Answer.model_validate_json(reply)
         if failure := answer.error:
-            raise (InputError if answer.is_mistake else CerebrumError)(
-                failure.code, failure.message
-            )
+            kind = InputError if answer.is_mistake else CerebrumError
+            raise kind(failure.code, failure.message)
         return activity.result.model_validate_json(answer.result)
 
     async def _call_via_temporal(

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 _MAX_POINTS = 10_000
 _MAX_RESULTS = 10
-_PAYLOAD_FIELDS = {"decision_id", "tenant", "text", "capability"}
+_FIELDS = {"decision_id", "tenant", "text", "capability"}
 
 
 def place(setup: Setup) -> Location:
@@ -42,9 +42,7 @@ class History(Vectors):
             points = models.Batch(
                 ids=[seq % _MAX_POINTS for seq in records],
                 vectors=vectors,
-                payloads=[
-                    record.model_dump(include=_PAYLOAD_FIELDS) for record in records.values()
-                ],
+                payloads=[record.model_dump(include=_FIELDS) for record in records.values()],
             )
             client.upsert(name, points)
 

@@ -70,9 +70,8 @@ class Inference:
             Record(**d.model_dump(), tenant=request.tenant, text=plain(one.text), at=now)
             for d, one in zip(decisions, request.requests, strict=True)
         ]
-        pending = [
-            (d, r) for d, r in zip(decisions, records, strict=True) if d.step == 2 and r.text
-        ]
+        pairs = zip(decisions, records, strict=True)
+        pending = [(d, r) for d, r in pairs if d.step == 2 and r.text]
         if pending and any(entry.enabled for entry in registry.capabilities):
             await self._match_by_meaning(registry, pending)
         warnings = await self._queue_records(records)
@@ -185,9 +184,8 @@ class Inference:
 
     async def _queue_records(self, records: Sequence[Record]) -> list[str]:
         try:
-            await self._writes.put(
-                "decisions", {r.decision_id: r.model_dump_json() for r in records}
-            )
+            entries = {record.decision_id: record.model_dump_json() for record in records}
+            await self._writes.put("decisions", entries)
         except RedisError as error:
             return [f"This decision was not kept, and cannot be rewarded. Redis says: {error}"]
         return []

@@ -40,9 +40,7 @@ def route(
     async def work(client: BrainClient, _: Environment) -> bool:
         notes: dict[str, str] = {}
         async for decision in client.stream(texts, tenant):
-            output.emit(decision.model_dump()) if as_json else output.say(
-                _format_decision(decision)
-            )
+            output.emit(decision.model_dump()) if as_json else output.say(_describe(decision))
             notes |= {f"warning: {warning}": "yellow" for warning in decision.warnings}
             if error := decision.error:
                 notes[f"error ({error.code}): {error.message}"] = "red"
@@ -65,15 +63,13 @@ def reward(
     """Judge a past decision. It counts from the next `learn`."""
     if score is None and capability is None:
         raise InputError("invalid_input", "Give --score, or --capability to name the right one.")
-    recorded = with_brain(
+    saved = with_brain(
         lambda client, _: client.reward(decision, tenant=tenant, score=score, capability=capability)
     )
     if as_json:
-        output.emit(recorded.model_dump(mode="json"))
+        output.emit(saved.model_dump(mode="json"))
     else:
-        output.say(
-            f"Scored {recorded.capability or 'declining'} {recorded.score:g} for {decision}."
-        )
+        output.say(f"Scored {saved.capability or 'declining'} {saved.score:g} for {decision}.")
 
 
 @click.command()
@@ -107,7 +103,7 @@ def capabilities(as_json: bool) -> None:
     output.say(f"{enabled:,} enabled of {len(entries):,}, in {file.document.file}")
 
 
-def _format_decision(decision: Decision) -> str:
+def _describe(decision: Decision) -> str:
     how = "by pattern" if decision.step == 1 else f"score {decision.score:.2f}"
     if decision.capability is None and decision.candidates:
         how += f", needs {decision.threshold:.2f}; nearest: {decision.candidates[0]}"

@@ -74,11 +74,8 @@ def handoff(spec: Agent, arguments: dict[str, Any], prompt: str) -> Handoff:
         inputs["request"] = arguments.get("goal", prompt)
     fixed_inputs = fixed.pop("inputs", {})
     given = {"goal": arguments.get("goal", prompt), **fixed}
-    result = validate(
-        Handoff,
-        given
-        | {"inputs": inputs | fixed_inputs if isinstance(fixed_inputs, dict) else fixed_inputs},
-    )
+    given["inputs"] = inputs | fixed_inputs if isinstance(fixed_inputs, dict) else fixed_inputs
+    result = validate(Handoff, given)
     if isinstance(result, list):
         reason = "; ".join(f"{format_path(f.place)}: {f.message}".lstrip(": ") for f in result[:5])
     elif len(result.message.encode()) > _MESSAGE_BYTES:
