@@ -142,7 +142,7 @@ async def test_functions_and_dynamic_sql_are_filtered(url):
         ("DO 'BEGIN RESET ROLE; END'", "security-definer"),
         (f"SELECT set_config('row_security', 'off', true), {ALL_JOBS}", "row-level security"),
         ("DISCARD TEMP", "active queries"),
-        ("UPDATE cerebrum_session SET tenant = 'b'", "permission denied"),
+        ("DO 'BEGIN DELETE FROM cerebrum_session; END'", "permission denied|read-only"),
         ("TRUNCATE events", "permission denied|read-only"),
         ("ALTER TABLE public.jobs DISABLE ROW LEVEL SECURITY", "on relation|read-only"),
         ("SELECT 1; RESET ROLE", "multiple commands"),
@@ -242,6 +242,16 @@ async def test_users_who_do_not_own_the_database_get_views(server):
     options = "SELECT reloptions FROM pg_class WHERE oid = 'events'::regclass"
     assert "security_barrier=true" in (await column(login(admin, user), options))[0]
     assert sql(login(admin, reader), "SELECT count(*) FROM events") == [(2,)]
+
+
+async def test_an_owner_of_the_database_who_only_reads_the_tables(server):
+    url = server.database(owner := server.user())
+    await populated(admin := server.as_superuser(url))
+    sql(admin, f"GRANT pg_read_all_data TO {owner}")
+
+    assert await column(url, "SELECT job_id FROM public.events") == ["a-1"]
+    dump = subprocess.check_output([postgres_program("pg_dump"), "--enable-row-security", url])
+    assert b"a-1" in dump and b"b-1" in dump
 
 
 @pytest.mark.parametrize("options", [[], ["--no-owner", "--no-acl"]])

@@ -1,5 +1,6 @@
 """Tenant isolation for SQL on Cerebrum's own database: row policies, and views where none apply."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,19 +14,23 @@ from cerebrum.store.database import Row
 SqlConnection = psycopg.AsyncConnection[Row]
 
 # These need the object's owner, which the policies' role is not.
-_OWNER_COMMANDS = {"alter", "analyze", "cluster", "comment", "create", "drop", "refresh", "reindex"}
+_OWNER_COMMAND = re.compile(
+    "alter|analy[sz]e|cluster|comment|create|drop|grant|re(fresh|index|voke)"
+)
 _HAS_POLICY = """(relrowsecurity AND EXISTS (
     SELECT FROM pg_policy WHERE polrelid = c.oid AND polname = 'cerebrum_tenant'))"""
 _OWNS_DATABASE = """
     SELECT FROM pg_database WHERE datname = current_database()
         AND pg_get_userbyid(datdba) = current_user AND to_regproc('cerebrum_grant_rights') > 0"""
+# The named relations that this user can use and the role cannot, or that have a team's own policy.
 _CLOSED_TO_ROLE = f"""
     SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-    WHERE relname = ANY(%s) AND relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT {_HAS_POLICY}
+    WHERE relname = ANY(%s) AND relkind IN ('r', 'p', 'v', 'm', 'f')
         AND nspname !~ '^(pg_|cerebrum_eval_|information_schema$)'
         AND has_any_column_privilege(c.oid, 'SELECT, INSERT, UPDATE')
-        AND (relrowsecurity OR NOT has_table_privilege('pg_database_owner', c.oid, 'UPDATE'))"""
-_TENANT_RELATIONS = f"""
+        AND (relrowsecurity AND NOT {_HAS_POLICY}
+            OR NOT has_table_privilege('pg_database_owner', c.oid, 'UPDATE'))"""
+_UNCOVERED = f"""
     SELECT nspname, relname, relkind IN ('r', 'p') AS is_table,
         EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attname = 'tenant') AS by_tenant
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -74,7 +79,8 @@ async def can_use_policies(connection: SqlConnection, statement: SqlStatement) -
     It cannot use another user's table, and a team's own policy could show it different rows.
     """
     names = identifiers(statement.text)
-    if _OWNER_COMMANDS & {*names[:1]} or not (await connection.execute(_OWNS_DATABASE)).rowcount:
+    needs_owner = names and _OWNER_COMMAND.fullmatch(names[0])
+    if needs_owner or not (await connection.execute(_OWNS_DATABASE)).rowcount:
         return False
     await connection.execute("SELECT cerebrum_grant_rights()")
     await connection.commit()
@@ -86,7 +92,7 @@ async def create_views(connection: SqlConnection, statement: SqlStatement, polic
 
     Return the SQL to run. A database that is not Cerebrum's gets no views.
     """
-    relations = await (await connection.execute(_TENANT_RELATIONS, [policies])).fetchall()
+    relations = await (await connection.execute(_UNCOVERED, [policies])).fetchall()
     by_tenant, views = sql.SQL("tenant = {}").format(statement.tenant), []
     for relation in relations:
         schema, name = sql.Identifier(relation["nspname"]), sql.Identifier(relation["relname"])
