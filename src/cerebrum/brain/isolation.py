@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import psycopg
-from psycopg import generators, pq, sql
+from psycopg import abc, generators, pq, sql
 from psycopg.adapt import PyFormat, Transformer
 
 from cerebrum.brain.sql_text import identifiers, redirect_to_views
@@ -42,13 +42,14 @@ _VIEW = """CREATE TEMP VIEW {name} WITH (security_barrier) AS SELECT * FROM {sch
     WHERE {condition} {check}; GRANT SELECT, INSERT, UPDATE, DELETE ON pg_temp.{name} TO PUBLIC;"""
 # After a plain SET ROLE a statement could switch back. Postgres forbids that in such a function.
 # The search path is fixed first, as its "$user" would otherwise come to mean the role.
+# The planner overestimates a policy's cost, and would spend a second on JIT compilation.
 _DEFINE_RUNNER = """
     CREATE TEMP TABLE cerebrum_session AS SELECT {tenant}::text AS tenant;
     GRANT SELECT ON cerebrum_session TO pg_database_owner;
     SELECT set_config('search_path', string_agg(quote_ident(name), ','), true)
     FROM unnest(current_schemas(false)) name;
     CREATE FUNCTION pg_temp.cerebrum_run({types}OUT records text[], OUT total bigint)
-    SECURITY DEFINER LANGUAGE plpgsql AS {body};
+    SECURITY DEFINER SET jit = off LANGUAGE plpgsql AS {body};
     ALTER FUNCTION pg_temp.cerebrum_run OWNER TO pg_database_owner"""
 _FETCH = """DECLARE item record; BEGIN
     total := 0;
@@ -93,7 +94,8 @@ async def create_views(connection: SqlConnection, statement: SqlStatement, polic
     Return the SQL to run. A database that is not Cerebrum's gets no views.
     """
     relations = await (await connection.execute(_UNCOVERED, [policies])).fetchall()
-    by_tenant, views = sql.SQL("tenant = {}").format(statement.tenant), []
+    by_tenant = sql.SQL("tenant = {}").format(statement.tenant)
+    views: list[sql.Composable] = []
     for relation in relations:
         schema, name = sql.Identifier(relation["nspname"]), sql.Identifier(relation["relname"])
         by_job = sql.SQL("job_id::text IN (SELECT job_id FROM {}.jobs WHERE {})")
@@ -135,7 +137,7 @@ async def run_under_policies(
 
 
 async def _describe(
-    connection: SqlConnection, transformer: Transformer, statement: SqlStatement
+    connection: SqlConnection, transformer: abc.Transformer, statement: SqlStatement
 ) -> pq.abc.PGresult:
     """Return the statement's parameter and column types. Postgres refuses a second statement."""
     transformer.dump_sequence(statement.values, [PyFormat.AUTO] * len(statement.values))
@@ -145,10 +147,13 @@ async def _describe(
     if result.status == pq.ExecStatus.FATAL_ERROR:
         raise psycopg.errors.error_from_result(result)
     pgconn.send_describe_prepared(b"")
-    return (await connection.wait(generators.execute(pgconn)))[0]
+    results: list[pq.abc.PGresult] = await connection.wait(generators.execute(pgconn))
+    return results[0]
 
 
-def _load_rows(transformer: Transformer, shape: pq.abc.PGresult, records: list[str]) -> list[Row]:
+def _load_rows(
+    transformer: abc.Transformer, shape: pq.abc.PGresult, records: list[str]
+) -> list[Row]:
     """Parse Postgres's text form of each record into the values that a plain query would give."""
     names = [(shape.fname(n) or b"").decode() for n in range(shape.nfields)]
     transformer.set_loader_types([shape.ftype(n) for n in range(shape.nfields)], pq.Format.TEXT)

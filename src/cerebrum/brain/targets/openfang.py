@@ -60,7 +60,7 @@ class Agent(Service):
 
     @property
     def verifiers(self) -> list[VerifierUse]:
-        """The criteria that are verifiers. Malformed ones are reported later, by `handoff`."""
+        """The criteria that are verifiers. Malformed ones are reported by `handoff`."""
         criteria = self.parts.get("acceptance_criteria")
         read = (validate(VerifierUse, c) for c in criteria) if isinstance(criteria, list) else ()
         return [use for use in read if isinstance(use, VerifierUse)]
