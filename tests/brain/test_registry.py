@@ -46,7 +46,7 @@ def test_a_file_reads_alike_however_it_was_saved(folder, encoding):
 
 
 @pytest.mark.parametrize(
-    ("line", "said"),
+    ("line", "message"),
     [
         ("anchros: [a]", "Did you mean 'anchors'?"),
         ("anchors: ['  ']", "is empty"),
@@ -201,7 +201,7 @@ def test_the_command_lists_counts_and_warns(folder):
 
 
 @pytest.mark.parametrize(
-    ("line", "said"),
+    ("line", "message"),
     [
         ('{"text": "x", "label": "alpah"}', "Did you mean 'alpha'?"),
         ('{"text": "x"}', "there is no label"),
