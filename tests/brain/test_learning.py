@@ -181,12 +181,12 @@ def test_the_later_example_of_a_text_wins():
 def test_a_long_training_lowers_its_own_session_for_a_while_and_nobody_elses():
     script = """if True:
         import subprocess, sys, time
-        from cerebrum.brain.threads import giving_way
+        from cerebrum.brain.threads import giving_way as lowered
         def niceness(): return open("/proc/self/autogroup").read().split()[-1]
         member = "from cerebrum.brain.threads import giving_way as g; c = g(); c.__enter__(); "
         subprocess.run([sys.executable, "-c", member + "import os; os._exit(0)"], check=True)
         print(niceness())
-        with giving_way():
+        with lowered():
             print(niceness())
             time.sleep(0.2)
         print(niceness())
