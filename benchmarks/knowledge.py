@@ -16,8 +16,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
+from cerebrum.knowledge.client import open_desk
 
-from cerebrum.knowledge.desk import open_desk
 from tests.support.stack import Home
 
 FIRST, TOP_FIVE = 0.93, 0.99
@@ -118,10 +118,10 @@ def scale(data: Path, embedder: str, size: int, length: int) -> float:
 
 async def _latencies(home: Home, questions: list[str]) -> list[float]:
     latencies = []
-    async with open_desk(home.stack().env) as desk:
+    async with open_desk(home.stack().env) as client:
         for question in questions:
             began = time.perf_counter()
-            async for answer in desk.search([question], "default", 10):
+            async for answer in client.search([question], "default", 10):
                 assert answer.hits and not answer.failures
             latencies.append(time.perf_counter() - began)
     return latencies

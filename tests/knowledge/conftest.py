@@ -2,8 +2,8 @@ import asyncio
 import os
 
 import pytest
+from cerebrum.knowledge.client import open_desk
 
-from cerebrum.knowledge.desk import open_desk
 from cerebrum.knowledge.setup import Setup
 from cerebrum.knowledge.vectors import Vectors
 from cerebrum.payloads.knowledge import QDRANT_NAMES
@@ -14,7 +14,7 @@ from tests.support.knowledge import REAL_QDRANT, Qdrant
 from tests.support.provider import Provider
 from tests.support.schedule import folder_homes
 
-_USUAL = {
+_DEFAULT_ENV = {
     "EMBEDDING_PROVIDER": "hash",
     **dict.fromkeys(("EMBED_DIMENSIONS", "CEREBRUM_KNOWLEDGE_DIR", "OLLAMA_HOST"), ""),
     **dict.fromkeys(("QDRANT_URL", "QDRANT_API_KEY"), ""),
@@ -23,34 +23,34 @@ _USUAL = {
 
 
 class Team:
-    """A stack's knowledge, and what its jobs make of it."""
+    """A test stack's knowledge, with helpers that ingest, search and run jobs."""
 
-    def __init__(self, engine, desk, folder):
+    def __init__(self, engine, client, folder):
         self.engine = engine
-        self.desk = desk
+        self.client = client
         self.folder = folder
         self.cli = engine.home.cli
 
     def use(self, **variables):
-        """Hand settings to the running stack, as `cerebrum run` would."""
+        """Forward settings to the running stack, as `cerebrum run` would."""
         self.engine.home.env |= {name: str(value) for name, value in variables.items()}
         control.ensure_up(self.engine.home.env, starts_jobs=True, say=print)
 
     async def ingest(self, files=None, folder=None):
         folder = write_files(folder or self.folder, files or {})
-        return await self.desk.ingest(str(folder), lambda _: None)
+        return await self.client.ingest(str(folder), lambda _: None)
 
     async def add(self, collection, text, tenant="default"):
-        note = await self.desk.knowledge.add_note(collection, tenant, text)
-        await self.desk.sync(collection)
+        note = await self.client.knowledge.add_note(collection, tenant, text)
+        await self.client.sync(collection)
         return note
 
     async def search(self, text, tenant="default"):
-        (answer,) = [answer async for answer in self.desk.search([text], tenant, 10)]
+        (answer,) = [answer async for answer in self.client.search([text], tenant, 10)]
         return answer
 
     async def found(self, text):
-        """The file names of the hits."""
+        """Return the file names of the hits."""
         answer = await self.search(text)
         assert not answer.failures
         return [hit.source.rpartition(os.sep)[2] for hit in answer.hits]
@@ -67,26 +67,26 @@ class Team:
 
 
 @pytest.fixture(scope="package")
-async def knowing_engine(make_home, tmp_path_factory):
+async def knowledge_engine(make_home, tmp_path_factory):
     await _require_an_empty_server()
     with Provider() as provider:
         engine = Engine(make_home, tmp_path_factory.mktemp("knowing"), provider)
-        engine.home.env |= _USUAL
+        engine.home.env |= _DEFAULT_ENV
         folder_homes.append(engine.home)
         yield await engine.up()
 
 
 @pytest.fixture
-async def team(knowing_engine, tmp_path):
+async def team(knowledge_engine, tmp_path):
     (tmp_path / "hub").mkdir()
-    async with open_desk(knowing_engine.stack.env) as desk:
-        team = Team(knowing_engine, desk, tmp_path.resolve() / "hub")
+    async with open_desk(knowledge_engine.stack.env) as client:
+        team = Team(knowledge_engine, client, tmp_path.resolve() / "hub")
         yield team
-        team.use(**_USUAL)
+        team.use(**_DEFAULT_ENV)
         for table in ("files", "entries", "folders"):
-            knowing_engine.sql(f"DELETE FROM knowledge_{table} RETURNING 1")
-        await desk.reembed(lambda _: None)
-    await knowing_engine.replay_new_jobs()
+            knowledge_engine.sql(f"DELETE FROM knowledge_{table} RETURNING 1")
+        await client.reembed(lambda _: None)
+    await knowledge_engine.replay_new_jobs()
 
 
 @pytest.fixture
@@ -95,11 +95,13 @@ def server(team):
     with Qdrant() as qdrant:
         team.use(QDRANT_URL=qdrant.url)
         yield qdrant
-        team.use(QDRANT_URL=_USUAL["QDRANT_URL"], QDRANT_API_KEY=_USUAL["QDRANT_API_KEY"])
+        team.use(
+            QDRANT_URL=_DEFAULT_ENV["QDRANT_URL"], QDRANT_API_KEY=_DEFAULT_ENV["QDRANT_API_KEY"]
+        )
 
 
 async def _require_an_empty_server():
-    """The tests would empty Cerebrum's collections."""
+    """Refuse a real Qdrant that has data, because the tests empty its collections."""
     if "QDRANT_URL" not in REAL_QDRANT:
         return
     setup = Setup.read({"EMBEDDING_PROVIDER": "hash", **REAL_QDRANT})

@@ -28,8 +28,8 @@ def served_by(service, provider, **more):
         ("QDRANT_URL", "http://me:secret@127.0.0.1", "QDRANT_API_KEY"),
     ],
 )
-def test_a_wrong_setting_says_what_is_right(variable, value, said):
-    with pytest.raises(InputError, match=f"{variable}.*{said}"):
+def test_an_invalid_setting_is_explained(variable, value, message):
+    with pytest.raises(InputError, match=f"{variable}.*{message}"):
         Setup.read({variable: value})
 
 
@@ -48,7 +48,7 @@ def test_a_catalog_without_embeddings_gets_the_bundled_ones(tmp_path):
 @pytest.mark.parametrize(
     ("provider", "path"), [("openai", "/v1/embeddings"), ("ollama", "/api/embed")]
 )
-async def test_a_service_gives_unit_vectors_in_order_after_a_passing_fault(provider, path):
+async def test_a_service_gives_unit_vectors_in_order_after_a_transient_error(provider, path):
     with EmbeddingService(width=9) as service:
         service.errors = [429]
         matrix = await embed(served_by(service, provider, EMBED_DIMENSIONS="2"), ["aaa", "b"])
@@ -60,12 +60,12 @@ async def test_a_service_gives_unit_vectors_in_order_after_a_passing_fault(provi
 async def test_a_refusal_a_missing_key_and_a_wrong_width_are_each_named():
     with EmbeddingService(width=9) as service:
         service.errors = [401]
-        for said, more in (
+        for message, more in (
             ("HTTP 401", {}),
             ("9 wide", {}),
             ("set OPENAI", {"OPENAI_API_KEY": ""}),
         ):
-            with pytest.raises(CerebrumError, match=said) as raised:
+            with pytest.raises(CerebrumError, match=message) as raised:
                 await embed(served_by(service, "openai", **more), ["a"])
             assert raised.value.code == "embed_failed"
 
@@ -78,7 +78,7 @@ async def test_the_hash_embedder_sends_nothing_to_a_qdrant_that_is_not_local(mon
             looked_up.append(host)
             return look_up("127.0.0.1", qdrant.port, *args, **options)
 
-        # Were the guard to fail, the request would still reach only this test's own server.
+        # Even if the guard failed, the request would reach only this test's own server.
         monkeypatch.setattr(socket, "getaddrinfo", to_the_stand_in)
         env = {"QDRANT_URL": f"http://qdrant.test:{qdrant.port}", "EMBEDDING_PROVIDER": "hash"}
         failures = await Index(None, lambda: Setup.read(env)).ensure_runtime_collections()
@@ -103,5 +103,5 @@ async def test_the_hash_embedder_sends_nothing_to_a_qdrant_that_is_not_local(mon
         ("http://192.0.2.1", False),
     ],
 )
-def test_local_is_judged_by_spelling(url, is_local):
+def test_local_is_decided_from_the_url_without_dns(url, is_local):
     assert Setup.read({"QDRANT_URL": url}).qdrant.is_local == is_local

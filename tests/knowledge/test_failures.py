@@ -34,7 +34,7 @@ async def failures(team):
 async def test_provisioning_twice_creates_each_runtime_collection_once(team, server):
     await until(lambda: server.widths == {RULES: 384, FACTS: 384})
 
-    assert await team.desk.sync("rules") == await team.desk.sync("facts") == []
+    assert await team.client.sync("rules") == await team.client.sync("facts") == []
 
     created = [path for _, path in server.writes() if not path.endswith("/index")]
     assert sorted(created) == [f"/collections/{FACTS}", f"/collections/{RULES}"]
@@ -50,7 +50,7 @@ async def test_provisioning_twice_creates_each_runtime_collection_once(team, ser
         (401, "Must provide an API key", "error"),
     ],
 )
-async def test_a_missing_collection_is_told_from_a_failed_query(
+async def test_a_missing_collection_is_distinguished_from_a_failed_query(
     team, server, status, message, reason
 ):
     await team.ingest(FILES)
@@ -96,7 +96,7 @@ async def test_with_qdrant_down_a_worker_boots_and_a_job_goes_on_with_what_postg
 async def test_an_embedder_that_fails_is_not_taken_for_no_hits(team):
     with EmbeddingService(width=8) as service:
         team.use(EMBEDDING_PROVIDER="ollama", OLLAMA_HOST=service.url, EMBED_DIMENSIONS=8)
-        await team.desk.reembed(print)
+        await team.client.reembed(print)
         await team.ingest(FILES)
         service.errors = [500]
 
@@ -199,7 +199,7 @@ async def test_a_fact_that_cannot_be_embedded_degrades_only_its_own_tenant(team)
             (400, {"error": "Too long."}) if "endless" in str(body) else answer(method, path, body)
         )
         team.use(EMBEDDING_PROVIDER="ollama", OLLAMA_HOST=service.url, EMBED_DIMENSIONS=8)
-        await team.desk.reembed(print)
+        await team.client.reembed(print)
         await team.add("facts", "An endless fact.", "a")
         await team.add("facts", "Priya runs the account.", "b")
 
@@ -224,7 +224,7 @@ async def test_an_edit_and_a_deletion_go_ahead_of_a_long_ingest(team):
 
         service.answer = slowly
         team.use(EMBEDDING_PROVIDER="ollama", OLLAMA_HOST=service.url, EMBED_DIMENSIONS=8)
-        await team.desk.reembed(print)
+        await team.client.reembed(print)
         write_files(team.folder, {"a.md": "old", "b.md": "doomed"})
         team.use(CEREBRUM_KNOWLEDGE_DIR=team.folder)
         await until(lambda: sorted(stored()) == ["doomed", "old"])

@@ -56,7 +56,7 @@ async def test_an_interrupted_ingest_goes_on_where_it_stopped(team):
     files = {f"{n:03}.txt": f"note {n}" for n in range(100)}
     with FailsOnce(width=8) as service:
         team.use(EMBEDDING_PROVIDER="ollama", OLLAMA_HOST=service.url, EMBED_DIMENSIONS=8)
-        await team.desk.reembed(print)
+        await team.client.reembed(print)
         with pytest.raises(CerebrumError, match="HTTP 400"):
             await team.ingest(files)
 

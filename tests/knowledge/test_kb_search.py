@@ -12,7 +12,7 @@ async def test_kb_search_finds_the_hub_and_only_the_callers_facts(team):
     async with Database(env["DATABASE_URL"], patient=False) as database:
 
         async def search(query, tenant):
-            setting = Setting(tenant, env, 60, database, team.desk._temporal)
+            setting = Setting(tenant, env, 60, database, team.client._temporal)
             return await tool.run({"query": query}, setting)
 
         with pytest.raises(ToolError) as caught:

@@ -114,7 +114,7 @@ def test_a_moderate_similarity_passes_only_with_a_shared_word():
     assert [passing(0.25), passing(0.4), passing(0.6)] == [[], [0], [0, 1]]
 
 
-async def test_a_tiny_hub_answers_to_its_topic_but_not_to_a_passing_word():
+async def test_a_tiny_hub_matches_its_topic_but_not_an_incidental_word():
     queries = ["How do refunds work?", "Who painted the Sistine room?"]
 
     assert await relevant([REFUNDS, *OTHERS], queries) == [[REFUNDS], []]

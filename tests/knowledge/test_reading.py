@@ -86,7 +86,7 @@ def test_a_file_that_cannot_be_read_says_why(read, tmp_path):
         ("standing: true", None, "no closing"),
     ],
 )
-def test_front_matter_marks_guidance_and_never_costs_the_text(read, front, audience, warned):
+def test_front_matter_marks_guidance_and_never_loses_text(read, front, audience, warned):
     file, warning = read("a.md", f"---\n{front}\n\nBe brief.\n")
 
     assert file.audience == audience
@@ -103,7 +103,7 @@ def test_a_listing_names_what_it_leaves_out_except_hidden_files(tmp_path):
     found = reading.listing(str(tmp_path))
 
     assert list(found.files) == [str(tmp_path / "a/B.MD")]
-    left_out = [remark.path for remark in found.unreadable + found.other_kinds]
+    left_out = [remark.path for remark in found.unreadable + found.unsupported]
     assert left_out == [str(tmp_path / name) for name in ("dangling.md", "pipe.md", "e.docx")]
 
 
@@ -128,5 +128,5 @@ def test_cutting_by_size_loses_no_text(parts):
         ("a.txt", "---\nNote: the port is 4821\n---\nMore.", "the port is 4821"),
     ],
 )
-def test_a_slip_in_a_file_costs_none_of_its_text(read, name, content, kept):
+def test_a_malformed_file_loses_no_text(read, name, content, kept):
     assert kept in "".join(read(name, content)[0].chunks)

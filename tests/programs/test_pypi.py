@@ -1,4 +1,4 @@
-"""Installing a wheel apart, with the real pip and a folder of wheels in place of an index."""
+"""Installing a wheel in its own environment, with real pip and a local folder of wheels."""
 
 import os
 import subprocess

@@ -28,7 +28,7 @@ def new_home(make_home, config):
 
 @pytest.fixture
 def guest(new_home, home):
-    """A second home whose services are, to it, external. It runs only a worker."""
+    """A second home that uses the first one's servers as external services."""
     services = home.stack().env
     new_home.env |= {k: services[k] for k in ("TEMPORAL_ADDRESS", "DATABASE_URL", "REDIS_URL")}
     return new_home

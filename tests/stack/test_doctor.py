@@ -23,7 +23,7 @@ def test_doctor_logs_in_to_each_service_and_notices_a_worker_that_does_not_poll(
 
 
 @pytest.mark.slow
-def test_a_stopped_stack_is_no_fault(new_home):
+def test_a_stopped_stack_is_not_a_failure(new_home):
     done = new_home.cli("doctor", "--json")
 
     assert done.returncode == 0

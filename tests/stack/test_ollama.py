@@ -11,7 +11,7 @@ from cerebrum.stack.door import open_door
 http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-async def test_the_door_pipes_bytes_both_ways_and_passes_on_the_end():
+async def test_the_proxy_forwards_bytes_and_eof_both_ways():
     async def echo(reader, writer):
         writer.write(await reader.read())
         writer.close()

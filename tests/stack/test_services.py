@@ -127,7 +127,7 @@ def test_without_proc_roots_postgres_keeps_its_data_where_it_can_reach_it(tmp_pa
     home = Home(tmp_path / "home")
     home.create()
 
-    launch = postgres.Postgres(home, Endpoints.fresh().with_free_ports()).prepare()
+    launch = postgres.Postgres(home, Endpoints.generate().with_free_ports()).prepare()
 
     data = Path(launch.command[2])
     assert data.is_relative_to(tmp_path / "shared")

@@ -1,4 +1,4 @@
-"""What a power cut leaves in a home is no obstacle to the next start."""
+"""Files left in a home by a power cut do not block the next start."""
 
 import json
 import os
@@ -26,7 +26,7 @@ def test_a_server_that_is_slow_to_die_keeps_its_address(home, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_whole_stack_starts_over_stale_files_whose_pids_are_now_a_strangers(home):
+def test_the_stack_starts_over_stale_files_whose_pids_were_reused(home):
     before = home.stack()
     sql(before, "create table outlasts as select 7 as n")
     redis.Redis.from_url(before.redis_url).set("outlasts", 7)
@@ -36,21 +36,21 @@ def test_the_whole_stack_starts_over_stale_files_whose_pids_are_now_a_strangers(
     eventually(lambda: all_gone(before.processes.values()))
 
     # Every signal that the stack sends would end `cat`.
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as stranger:
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as unrelated:
         state_file, pid_file = (
             home.path / n for n in ("run/state.json", "postgres/data/postmaster.pid")
         )
         state = json.loads(state_file.read_text())
         for process in state["processes"].values():
-            process["pid"] = stranger.pid
+            process["pid"] = unrelated.pid
         state_file.write_text(json.dumps(state))
-        pid_file.write_text("\n".join([str(stranger.pid), *pid_file.read_text().split("\n")[1:]]))
+        pid_file.write_text("\n".join([str(unrelated.pid), *pid_file.read_text().split("\n")[1:]]))
         for lock in ("command.lock", "supervisor.lock"):
-            (home.path / "run" / lock).write_text(str(stranger.pid))
+            (home.path / "run" / lock).write_text(str(unrelated.pid))
 
         after = home.start()
 
-        assert stranger.poll() is None and stranger.pid not in after.processes.values()
+        assert unrelated.poll() is None and unrelated.pid not in after.processes.values()
     assert after.env == before.env
     assert sql(after, "select n from outlasts") == 7
     assert redis.Redis.from_url(after.redis_url).get("outlasts") == b"7"

@@ -52,7 +52,7 @@ def free_port():
 
 
 class Deployment(ExitStack):
-    """Only what Docker would provide is changed: hosts, ports, mounts and each one's disk."""
+    """Replaces only what Docker would provide: hosts, ports, mounts and each service's disk."""
 
     def __init__(self, folder, qdrant_url, **dotenv):
         super().__init__()
@@ -100,7 +100,7 @@ class Deployment(ExitStack):
         disk.mkdir(exist_ok=True)
         self.env[name] = self._variables(spec, disk)
         command = command or [*(spec.get("entrypoint") or ()), *spec["command"]]
-        command = [self._outside(spec, word) for word in command]
+        command = [self._to_host(spec, word) for word in command]
         return self._spawn(name, command, cwd=disk, env=self.env[name])
 
     def execute(self, name, *command):
@@ -133,10 +133,10 @@ class Deployment(ExitStack):
         env |= {"PATH": path, "CEREBRUM_HOME": str(disk), "TEMPORAL_CONFIG_FILE": os.devnull}
         for name, value in spec.get("environment", {}).items():
             is_own_port = name.startswith("CEREBRUM_") and name.endswith("_PORT")
-            env[name] = str(free_port()) if is_own_port else self._outside(spec, value)
+            env[name] = str(free_port()) if is_own_port else self._to_host(spec, value)
         return env
 
-    def _outside(self, spec, text):
+    def _to_host(self, spec, text):
         inside = {"temporal": 7233, "postgres": 5432, "redis": 6379, "qdrant": 6333}
         for host, port in inside.items():
             text = text.replace(f"{host}:{port}", f"127.0.0.1:{self.ports[host]}")

@@ -21,14 +21,14 @@ _NAMES = ("DATABASE_URL", "REDIS_URL", "OLLAMA_HOST", "EMBEDDING_PROVIDER", "EMB
 
 
 def is_developers_own(variable):
-    """Whether a variable could send a test to someone's real account or service."""
+    """Whether a variable could point a test at a developer's real account or service."""
     return variable != "CEREBRUM_CACHE_DIR" and (
         variable.startswith(_PREFIXES) or variable.endswith("_API_KEY") or variable in _NAMES
     )
 
 
 def eventually(condition, timeout_s=60):
-    """The first true value of `condition`."""
+    """Poll `condition`, and return its first true value."""
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still false after {timeout_s} s: {condition}"
@@ -37,7 +37,7 @@ def eventually(condition, timeout_s=60):
 
 
 async def until(condition, timeout_s=90):
-    """The first true value of `condition`, which may be async."""
+    """Poll `condition`, which may be async, and return its first true value."""
     deadline = time.monotonic() + timeout_s
     while True:
         value = condition()
@@ -71,7 +71,7 @@ class Home:
         )
 
     def json(self, *args, **options):
-        """What a command prints with --json, whatever its exit status. `events` gives a list."""
+        """Run a command with --json and return its output, whatever the exit status."""
         done = self.cli(*args, "--json", **options)
         if args[0] == "events" and done.returncode == 0:
             return [json.loads(line) for line in done.stdout.splitlines()]
@@ -84,7 +84,7 @@ class Home:
         return self.stack()
 
     def start(self):
-        """`up` without the cost of a new Python, for a test that is not about the command."""
+        """Like `up`, but in this process, which is faster."""
         return control.ensure_up(self.env, starts_jobs=True, say=print)
 
     def stack(self):

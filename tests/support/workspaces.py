@@ -7,14 +7,14 @@ from tests.support.files import write_files
 
 
 def contents(folder):
-    """All that is under a folder: bytes and mode, a link's target, or None for a folder."""
+    """Map each path under a folder to its bytes and mode, link target, or None for a folder."""
 
-    def about(path):
+    def describe(path):
         if path.is_symlink():
             return path.readlink()
         return None if path.is_dir() else (path.read_bytes(), path.stat().st_mode)
 
-    return {str(path.relative_to(folder)): about(path) for path in folder.rglob("*")}
+    return {str(path.relative_to(folder)): describe(path) for path in folder.rglob("*")}
 
 
 def job_ref(tenant="default"):

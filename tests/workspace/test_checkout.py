@@ -94,7 +94,7 @@ async def test_what_an_unsaved_step_left_is_undone(workspaces, tmp_path):
     assert (tmp_path / "outside/b").read_text() == "mine"
 
 
-async def test_nothing_in_the_tree_steers_git(workspaces, elsewhere, tmp_path):
+async def test_files_in_the_tree_cannot_configure_git(workspaces, elsewhere, tmp_path):
     raw = b"$Id$\r\nmixed\n"
     async with workspaces.checkout(await opened(workspaces)) as checkout:
         for folder in (checkout.path, checkout.path / "nested"):
@@ -116,7 +116,7 @@ async def test_nothing_in_the_tree_steers_git(workspaces, elsewhere, tmp_path):
     ("name", "size"),
     [("huge.bin", checkouts.MAX_TRACKED_FILE_BYTES), (".venv", checkouts.MAX_IGNORED_BYTES)],
 )
-async def test_too_much_is_refused_by_name(workspaces, name, size):
+async def test_a_size_limit_error_names_the_path(workspaces, name, size):
     start = await opened(workspaces)
     async with workspaces.checkout(start) as checkout:
         write_files(checkout.path, {f"{name}/x": ""})

@@ -36,7 +36,7 @@ async def test_a_clone_begins_at_the_ref_and_leaves_the_checkout_alone(workspace
     assert not (tmp_path / "ran").exists()
 
 
-async def test_opening_again_gives_the_first_answer(workspaces, elsewhere, tmp_path):
+async def test_opening_is_idempotent(workspaces, elsewhere, tmp_path):
     commit(tmp_path / "repo", {"a": "1"})
     job, project = job_ref(), Project(repo=str(tmp_path / "repo"))
     first = await workspaces.open(job, project)

@@ -1,4 +1,4 @@
-"""`cerebrum knowledge`."""
+"""The `cerebrum knowledge` commands."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from cerebrum.errors import InputError
 from cerebrum.text import clip, storable
 
 if TYPE_CHECKING:
-    from cerebrum.knowledge.desk import Answer, Desk
+    from cerebrum.knowledge.client import Answer, Desk
     from cerebrum.payloads.knowledge import Failure
     from cerebrum.store.knowledge import Note
 
@@ -42,14 +42,14 @@ def knowledge() -> None:
 @output.json_option
 def ingest(folder: str, as_json: bool) -> None:
     """Read a folder's Markdown, text, HTML and PDF files. Only what changed is embedded."""
-    path = _resolved(folder)
+    path = _resolve_folder(folder)
     if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
         raise InputError("invalid_input", f"{folder} is not a folder. Check the path.")
-    report = _with_desk(lambda desk: desk.ingest(path, _progress()))
-    for remark in report.skipped:
-        output.note(f"skipped {remark.path}: {remark.reason}", "yellow")
-    for remark in report.warnings:
-        output.note(f"warning: {remark.path}: {remark.reason}", "yellow")
+    report = _with_client(lambda client: client.ingest(path, _progress()))
+    for notice in report.skipped:
+        output.note(f"skipped {notice.path}: {notice.reason}", "yellow")
+    for notice in report.warnings:
+        output.note(f"warning: {notice.path}: {notice.reason}", "yellow")
     if as_json:
         output.emit({"folder": path, **report.model_dump()})
     else:
@@ -75,15 +75,15 @@ def search(
         raise InputError("invalid_input", "Give what to search for once: as TEXT or with --file.")
     texts = read_texts(file) if file else [text or ""]
 
-    async def work(desk: Desk) -> list[Failure]:
+    async def work(client: Desk) -> list[Failure]:
         failures: dict[str, Failure] = {}
-        asked = iter(texts)
-        async for answer in desk.search(texts, tenant, limit, relevant=relevant):
-            _print_answer(next(asked) if file else None, answer, as_json)
+        queries = iter(texts)
+        async for answer in client.search(texts, tenant, limit, relevant=relevant):
+            _print_answer(next(queries) if file else None, answer, as_json)
             failures |= {failure.label: failure for failure in answer.failures}
         return list(failures.values())
 
-    failures = _with_desk(work)
+    failures = _with_client(work)
     for failure in failures:
         output.note(f"error ({failure.label}): {failure.message}", "red")
     sys.exit(bool(failures))
@@ -94,8 +94,8 @@ def search(
 def folders(as_json: bool) -> None:
     """List the folders in the hub."""
     rows = [
-        asdict(found) | {"ingested_at": found.ingested_at and found.ingested_at.isoformat()}
-        for found in _with_desk(lambda desk: desk.hub.folders())
+        asdict(folder) | {"ingested_at": folder.ingested_at and folder.ingested_at.isoformat()}
+        for folder in _with_client(lambda client: client.hub.folders())
     ]
     if as_json:
         output.emit(rows)
@@ -111,31 +111,33 @@ def forget(folder: str, as_json: bool) -> None:
     """Take a folder out of the hub. Its files stay on disk."""
     from cerebrum.stack import control
 
-    path = _resolved(folder)
+    path = _resolve_folder(folder)
 
-    async def work(desk: Desk) -> None:
+    async def work(client: Desk) -> None:
         stack = control.running(os.environ)
         if stack and str(settings.knowledge_dir(stack.env)) == path:
             advice = "Run `CEREBRUM_KNOWLEDGE_DIR= cerebrum up` first."
             raise InputError("invalid_input", f"The stack is following {path}. {advice}")
-        if not await desk.hub.forget(path):
+        if not await client.hub.forget(path):
             advice = "See `cerebrum knowledge folders`."
             raise InputError("not_found", f"{path} is not in the hub. {advice}")
-        _warn(await desk.sync("hub"))
+        _warn_not_indexed(await client.sync("hub"))
 
-    _with_desk(work)
-    _done({"folder": path}, f"Forgot {path}.", as_json)
+    _with_client(work)
+    _report({"folder": path}, f"Forgot {path}.", as_json)
 
 
 @knowledge.command()
 @output.json_option
 def reembed(as_json: bool) -> None:
     """Embed everything again with the configured embedder, and rebuild Qdrant from Postgres."""
-    count = _with_desk(lambda desk: desk.reembed(_progress()))
-    _done({"embedded": count}, f"Embedded {count:,} entries again. Qdrant is up to date.", as_json)
+    count = _with_client(lambda client: client.reembed(_progress()))
+    _report(
+        {"embedded": count}, f"Embedded {count:,} entries again. Qdrant is up to date.", as_json
+    )
 
 
-def _note_commands(collection: Literal["rules", "facts"], noun: str, purpose: str) -> None:
+def _add_note_commands(collection: Literal["rules", "facts"], noun: str, purpose: str) -> None:
     @knowledge.command(f"add-{noun}", help=f"Add a {noun}, {purpose}.")
     @click.argument("text", type=TEXT)
     @click.option("--tenant", type=TEXT, default="default", show_default=True, help="Whose it is.")
@@ -144,21 +146,21 @@ def _note_commands(collection: Literal["rules", "facts"], noun: str, purpose: st
         _check_length(f"A {noun}", text.strip(), limits.MAX_NOTE_CHARS)
         _check_length("A tenant", tenant, limits.MAX_NAME_CHARS)
 
-        async def work(desk: Desk) -> Note:
-            note = await desk.knowledge.add_note(collection, tenant, text.strip())
-            _warn(await desk.sync(collection))
+        async def work(client: Desk) -> Note:
+            note = await client.knowledge.add_note(collection, tenant, text.strip())
+            _warn_not_indexed(await client.sync(collection))
             return note
 
-        note = _with_desk(work)
-        _done(_as_data(note), f"Added {noun} {note.id} for the tenant {tenant}.", as_json)
+        note = _with_client(work)
+        _report(_note_json(note), f"Added {noun} {note.id} for the tenant {tenant}.", as_json)
 
     @knowledge.command(collection, help=f"List the {collection}.")
     @click.option("--tenant", type=TEXT, help="Default: every tenant.")
     @output.json_option
     def show(tenant: str | None, as_json: bool) -> None:
-        notes = _with_desk(lambda desk: desk.knowledge.notes(collection, tenant))
+        notes = _with_client(lambda client: client.knowledge.notes(collection, tenant))
         if as_json:
-            output.emit([_as_data(note) for note in notes])
+            output.emit([_note_json(note) for note in notes])
         else:
             output.table(("ID", "TENANT", "TEXT"), ((n.id, n.tenant, n.text) for n in notes))
 
@@ -166,42 +168,42 @@ def _note_commands(collection: Literal["rules", "facts"], noun: str, purpose: st
     @click.argument("note_id", metavar="ID", type=click.IntRange(1, 2**63 - 1))
     @output.json_option
     def remove(note_id: int, as_json: bool) -> None:
-        async def work(desk: Desk) -> None:
-            if not await desk.knowledge.remove_note(collection, note_id):
+        async def work(client: Desk) -> None:
+            if not await client.knowledge.remove_note(collection, note_id):
                 advice = f"See `cerebrum knowledge {collection}`."
                 raise InputError("not_found", f"There is no {noun} {note_id}. {advice}")
-            _warn(await desk.sync(collection))
+            _warn_not_indexed(await client.sync(collection))
 
-        _with_desk(work)
-        _done({"id": note_id}, f"Removed {noun} {note_id}.", as_json)
-
-
-_note_commands("rules", "rule", "which every job of its tenant gets")
-_note_commands("facts", "fact", "which a job of its tenant gets when it is relevant")
+        _with_client(work)
+        _report({"id": note_id}, f"Removed {noun} {note_id}.", as_json)
 
 
-def _with_desk(work: Callable[[Desk], Awaitable[T]]) -> T:
-    from cerebrum.knowledge.desk import open_desk
+_add_note_commands("rules", "rule", "which every job of its tenant gets")
+_add_note_commands("facts", "fact", "which a job of its tenant gets when it is relevant")
+
+
+def _with_client(work: Callable[[Desk], Awaitable[T]]) -> T:
+    from cerebrum.knowledge.client import open_desk
     from cerebrum.knowledge.setup import Setup
     from cerebrum.stack import control
 
-    # On a running stack, a setting that is wrong would otherwise be passed over in silence.
+    # A running stack would otherwise silently ignore an invalid setting.
     env = control.effective_env(os.environ, starts_jobs=False)
     Setup.read(env | {name: value for name, value in os.environ.items() if value})
     stack = control.ensure_up(os.environ, starts_jobs=False, say=output.note)
 
-    async def connected() -> T:
-        async with open_desk(stack.env) as desk:
-            return await work(desk)
+    async def run() -> T:
+        async with open_desk(stack.env) as client:
+            return await work(client)
 
     try:
-        return asyncio.run(connected())
+        return asyncio.run(run())
     except KeyboardInterrupt:
         output.note("\nInterrupted. What was done is kept: run the command again to go on.")
         sys.exit(_INTERRUPTED)
 
 
-def _resolved(folder: str) -> str:
+def _resolve_folder(folder: str) -> str:
     path = os.path.realpath(Path(folder).expanduser())
     if not folder or storable(path) != path:
         raise InputError("invalid_input", "The folder's path is empty, or is not UTF-8.")
@@ -249,18 +251,18 @@ def _preview(text: str) -> str:
     return clip(" ".join(text.split()), _PREVIEW_CHARS)
 
 
-def _warn(failures: list[Failure]) -> None:
+def _warn_not_indexed(failures: list[Failure]) -> None:
     for failure in failures:
         message = f"it is saved, but not yet in Qdrant ({failure.label}). {failure.message}"
         output.note(f"warning: {message}", "yellow")
 
 
-def _as_data(note: Note) -> dict[str, object]:
+def _note_json(note: Note) -> dict[str, object]:
     return asdict(note) | {"added_at": note.added_at.isoformat()}
 
 
-def _done(data: dict[str, object], words: str, as_json: bool) -> None:
+def _report(data: dict[str, object], message: str, as_json: bool) -> None:
     if as_json:
         output.emit(data)
     else:
-        output.say(words)
+        output.say(message)

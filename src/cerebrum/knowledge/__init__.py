@@ -1,1 +1,1 @@
-"""The team's knowledge: reading it, embedding it, storing it and searching it."""
+"""The team's knowledge: ingesting, embedding, indexing and searching documents and notes."""

@@ -1,6 +1,4 @@
-"""Cutting a document into chunks: by its headings, and then by size."""
-
-from __future__ import annotations
+"""The chunker, which splits a document by headings and then by size."""
 
 import math
 import re
@@ -9,8 +7,8 @@ from dataclasses import dataclass
 
 MAX_CHARS = 1_500
 _TITLE_CHARS = 120
-# Where to cut, best first.
-_SEAMS = tuple(map(re.compile, (r"\n\s*\n", r"[.!?]\s|[\u3002\uff01\uff1f]", r"\n", r"\s")))
+# Split points, in order of preference.
+_BOUNDARIES = tuple(map(re.compile, (r"\n\s*\n", r"[.!?]\s|[\u3002\uff01\uff1f]", r"\n", r"\s")))
 
 
 @dataclass(frozen=True)
@@ -23,35 +21,35 @@ class Section:
 
 
 def chunks(sections: Sequence[Section]) -> list[str]:
-    """Each starts with the headings above it, so that it can be found and read alone."""
-    made: list[str] = []
-    above: list[Section] = []
+    """Return the chunks. Each starts with its headings, so that it can be read on its own."""
+    result: list[str] = []
+    ancestors: list[Section] = []
     for section, following in zip(sections, [*sections[1:], None], strict=False):
-        above = [*(outer for outer in above if outer.depth < section.depth), section]
-        titles = (" ".join(outer.title.split()) for outer in above)
-        trail = " > ".join(dict.fromkeys(title[:_TITLE_CHARS] for title in titles if title))
-        cut_short = len(section.title) > _TITLE_CHARS
-        body = (f"{section.title}\n\n{section.body}" if cut_short else section.body).strip()
+        ancestors = [*(outer for outer in ancestors if outer.depth < section.depth), section]
+        titles = (" ".join(outer.title.split()) for outer in ancestors)
+        path = " > ".join(dict.fromkeys(title[:_TITLE_CHARS] for title in titles if title))
+        is_long_title = len(section.title) > _TITLE_CHARS
+        body = (f"{section.title}\n\n{section.body}" if is_long_title else section.body).strip()
         if body:
-            made += [f"{trail}\n\n{piece}" if trail else piece for piece in _pieces(body)]
-        elif trail and not (following and following.depth > section.depth):
-            made.append(trail)
-    return made
+            result += [f"{path}\n\n{piece}" if path else piece for piece in _split_text(body)]
+        elif path and not (following and following.depth > section.depth):
+            result.append(path)
+    return result
 
 
-def _pieces(text: str) -> Iterator[str]:
+def _split_text(text: str) -> Iterator[str]:
     start = 0
-    while (left := len(text) - start) > MAX_CHARS:
-        even = left // math.ceil(left / MAX_CHARS)  # so that the last piece is no scrap
-        end = _seam(text, start + even // 2, start + even, start + MAX_CHARS)
+    while (remaining := len(text) - start) > MAX_CHARS:
+        even = remaining // math.ceil(remaining / MAX_CHARS)  # so that the last piece is not tiny
+        end = _find_boundary(text, start + even // 2, start + even, start + MAX_CHARS)
         if piece := text[start:end].strip():
             yield piece
         start = end
     yield text[start:].strip()
 
 
-def _seam(text: str, earliest: int, ideal: int, latest: int) -> int:
-    for seam in _SEAMS:
-        if ends := [found.end() for found in seam.finditer(text, earliest, latest)]:
+def _find_boundary(text: str, earliest: int, ideal: int, latest: int) -> int:
+    for boundary in _BOUNDARIES:
+        if ends := [match.end() for match in boundary.finditer(text, earliest, latest)]:
             return min(ends, key=lambda end: abs(end - ideal))
     return ideal

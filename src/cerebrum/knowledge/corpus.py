@@ -1,6 +1,4 @@
-"""What Postgres holds, kept in memory as words and ids, without texts or vectors."""
-
-from __future__ import annotations
+"""An in-memory copy of the stored entries' ids and term counts, without texts or vectors."""
 
 import asyncio
 from collections import defaultdict
@@ -25,19 +23,19 @@ class Item:
 
 
 class Shelf:
-    """The items of one collection, by their points: the hub's, or one tenant's."""
+    """The items of the hub, or of one tenant's rules or facts, by Qdrant point id."""
 
     def __init__(self, items: dict[str, Item]) -> None:
         self.items = items
         self.embedders = {item.embedder for item in items.values() if item.embedder}
         self.standing = {item.id for item in items.values() if item.standing}
-        self._lexicon: asyncio.Future[Lexicon] | None = None
+        self._inverted_index: asyncio.Future[Lexicon] | None = None
 
-    async def lexicon(self) -> Lexicon:
-        if self._lexicon is None:
+    async def inverted_index(self) -> Lexicon:
+        if self._inverted_index is None:
             bags = {item.id: item.bag for item in self.items.values()}
-            self._lexicon = asyncio.ensure_future(asyncio.to_thread(Lexicon, bags))
-        return await asyncio.shield(self._lexicon)
+            self._inverted_index = asyncio.ensure_future(asyncio.to_thread(Lexicon, bags))
+        return await asyncio.shield(self._inverted_index)
 
 
 class Corpus:
@@ -46,22 +44,18 @@ class Corpus:
         self._revision = -1
         self._refreshing = asyncio.Lock()
         self._items: dict[str, Item] = {}
-        self._shelves: dict[tuple[Collection, str | None], Shelf] = {}
+        self._partitions: dict[tuple[Collection, str | None], Shelf] = {}
 
     @property
     def is_empty(self) -> bool:
         return not self._items
 
-    def shelf(self, collection: Collection, tenant: str) -> Shelf | None:
-        return self._shelves.get((collection, None if collection == "hub" else tenant))
+    def partition(self, collection: Collection, tenant: str) -> Shelf | None:
+        return self._partitions.get((collection, None if collection == "hub" else tenant))
 
     def of(self, collection: Collection) -> dict[str, Item]:
-        """Every tenant's items."""
-        items: dict[str, Item] = {}
-        for (name, _), shelf in self._shelves.items():
-            if name == collection:
-                items |= shelf.items
-        return items
+        """Return a collection's items, for all tenants."""
+        return {point: item for point, item in self._items.items() if item.collection == collection}
 
     async def refresh(self) -> None:
         async with self._refreshing:
@@ -75,16 +69,16 @@ class Corpus:
                 entries = await self._knowledge.entries(new[start : start + _BATCH])
                 items |= await asyncio.to_thread(_items, entries)
             self._items, self._revision = items, revision
-            self._shelve()
+            self._build_partitions()
 
-    def _shelve(self) -> None:
+    def _build_partitions(self) -> None:
         groups: defaultdict[tuple[Collection, str | None], dict[str, Item]] = defaultdict(dict)
         for point, item in self._items.items():
             groups[item.collection, item.tenant][point] = item
-        before, self._shelves = self._shelves, {}
+        before, self._partitions = self._partitions, {}
         for key, items in groups.items():
             unchanged = key in before and before[key].items.keys() == items.keys()
-            self._shelves[key] = before[key] if unchanged else Shelf(items)
+            self._partitions[key] = before[key] if unchanged else Shelf(items)
 
 
 def _items(entries: Sequence[Entry]) -> dict[str, Item]:

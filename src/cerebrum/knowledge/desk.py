@@ -1,6 +1,4 @@
-"""What the knowledge commands do, for any caller that knows the services' addresses."""
-
-from __future__ import annotations
+"""The client behind the knowledge commands and the `kb_search` tool."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -23,8 +21,8 @@ from cerebrum.store.database import Database
 from cerebrum.store.hub import Hub
 from cerebrum.store.knowledge import Knowledge
 
-_HITS_PER_ERRAND = 1_000
-_QUERIES_PER_ERRAND = 100
+_HITS_PER_REQUEST = 1_000
+_QUERIES_PER_REQUEST = 100
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class Answer:
 
 
 @asynccontextmanager
-async def open_desk(env: Environment) -> AsyncIterator[Desk]:
+async def open_desk(env: Environment) -> AsyncIterator["Desk"]:
     async with Database(env["DATABASE_URL"], patient=False) as database:
         yield Desk(database, await connect_temporal(env, data_converter(Blobs(database))))
 
@@ -52,15 +50,15 @@ class Desk:
         self.knowledge = Knowledge(database)
         self._temporal = temporal
 
-    async def ingest(self, folder: str, show: Callable[[str], None]) -> steps.Ingested:
+    async def ingest(self, folder: str, on_progress: Callable[[str], None]) -> steps.Ingested:
         request = steps.IngestRequest(folder=folder)
-        return await run_errand(self._temporal, steps.INGEST, request, show)
+        return await run_errand(self._temporal, steps.INGEST, request, on_progress)
 
-    async def reembed(self, show: Callable[[str], None]) -> int:
-        return (await run_errand(self._temporal, steps.REEMBED, Nothing(), show)).embedded
+    async def reembed(self, on_progress: Callable[[str], None]) -> int:
+        return (await run_errand(self._temporal, steps.REEMBED, Nothing(), on_progress)).embedded
 
     async def sync(self, collection: Collection) -> list[Failure]:
-        """Have Qdrant follow a change. If it cannot now, it does when it is back."""
+        """Update Qdrant after a change. If Qdrant is down, it catches up when it is back."""
         request = steps.SyncRequest(collections=[collection])
         try:
             return (await run_errand(self._temporal, steps.SYNC, request)).failures
@@ -70,8 +68,8 @@ class Desk:
     async def search(
         self, texts: Sequence[str], tenant: str, limit: int, *, relevant: bool = False
     ) -> AsyncIterator[Answer]:
-        """An answer for each text, in order."""
-        size = max(1, min(_QUERIES_PER_ERRAND, _HITS_PER_ERRAND // limit))
+        """Yield one result for each text, in order."""
+        size = max(1, min(_QUERIES_PER_REQUEST, _HITS_PER_REQUEST // limit))
         for start in range(0, len(texts), size):
             request = steps.SearchRequest(
                 queries=[Value(data=steps.as_query(text)) for text in texts[start : start + size]],
@@ -80,8 +78,8 @@ class Desk:
                 limit=limit,
                 relevant=relevant,
             )
-            found = await run_errand(self._temporal, steps.SEARCH, request)
-            passages = await self.knowledge.passages([i for hits in found.hits for i, _ in hits])
-            for hits in found.hits:
+            result = await run_errand(self._temporal, steps.SEARCH, request)
+            passages = await self.knowledge.passages([i for hits in result.hits for i, _ in hits])
+            for hits in result.hits:
                 kept = [(passages[entry], score) for entry, score in hits if entry in passages]
-                yield Answer([Hit(p.source, p.text, score) for p, score in kept], found.failures)
+                yield Answer([Hit(p.source, p.text, score) for p, score in kept], result.failures)

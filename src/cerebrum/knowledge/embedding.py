@@ -1,4 +1,4 @@
-"""Turning text into unit vectors, with whichever embedder is configured."""
+"""Embedding of texts as unit vectors, with the configured embedder."""
 
 from __future__ import annotations
 
@@ -27,21 +27,20 @@ Matrix = NDArray[np.float32]
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "config.json")
 _ONNX_BATCH = 16
-_loading = threading.Lock()
-_loaded: dict[Embedder, TextEmbedding] = {}
+_models_lock = threading.Lock()
+_models: dict[Embedder, TextEmbedding] = {}
 
 
 async def embed(setup: Setup, texts: Sequence[str], *, within_s: float | None = None) -> Matrix:
-    """One row for each text. With no time limit, a service's passing faults are waited out."""
+    """Return one row for each text. With no time limit, transient HTTP errors are retried."""
     try:
         async with asyncio.timeout(within_s):
-            rows = await _rows(setup, texts, patient=within_s is None)
-        return _checked(np.asarray(rows, dtype=np.float32), len(texts), setup.width)
+            rows = await _embed_rows(setup, texts, retry=within_s is None)
+        return _normalise(np.asarray(rows, dtype=np.float32), len(texts), setup.width)
     except Exception as error:
-        detail = (
-            "it took too long." if isinstance(error, TimeoutError) else str(error) or repr(error)
-        )
-        raise CerebrumError("embed_failed", f"{setup.stamp} could not embed: {detail}") from None
+        detail = "it took too long." if isinstance(error, TimeoutError) else str(error)
+        message = f"{setup.stamp} could not embed: {detail or repr(error)}"
+        raise CerebrumError("embed_failed", message) from None
 
 
 def to_bytes(matrix: Matrix) -> list[bytes]:
@@ -53,17 +52,17 @@ def from_bytes(vector: bytes) -> list[float]:
     return values
 
 
-async def _rows(setup: Setup, texts: Sequence[str], *, patient: bool) -> Sequence[Any]:
+async def _embed_rows(setup: Setup, texts: Sequence[str], *, retry: bool) -> Sequence[Any]:
     if setup.embedder.api == "hash":
-        return await asyncio.to_thread(lambda: [_hashed(text, setup.width) for text in texts])
+        return await asyncio.to_thread(lambda: [_hash_vector(text, setup.width) for text in texts])
     if setup.embedder.api == "fastembed":
-        return await asyncio.to_thread(_onnx, setup.embedder, texts)
+        return await asyncio.to_thread(_embed_onnx, setup.embedder, texts)
     from cerebrum.knowledge import embedding_services  # the others need no HTTP client
 
-    return await embedding_services.fetch(setup, texts, patient=patient)
+    return await embedding_services.fetch(setup, texts, retry=retry)
 
 
-def _checked(matrix: Matrix, count: int, width: int) -> Matrix:
+def _normalise(matrix: Matrix, count: int, width: int) -> Matrix:
     if matrix.ndim != 2 or len(matrix) != count or not np.isfinite(matrix).all():
         raise ValueError(f"it did not give {count} vectors of numbers.")
     if matrix.shape[1] != width:
@@ -74,8 +73,8 @@ def _checked(matrix: Matrix, count: int, width: int) -> Matrix:
     return (matrix / np.maximum(lengths, 1e-12)).astype(np.float32)
 
 
-def _hashed(text: str, width: int) -> Matrix:
-    """Each word is a fixed random direction, so texts are as alike as their words are."""
+def _hash_vector(text: str, width: int) -> Matrix:
+    """Sum a fixed random vector for each word, so that similarity reflects shared words."""
     vector = np.zeros(width, np.float32)
     for word, count in Counter(words(text)).items():
         noise = np.frombuffer(hashlib.shake_128(word.encode()).digest(width), np.uint8)
@@ -83,22 +82,22 @@ def _hashed(text: str, width: int) -> Matrix:
     return vector
 
 
-def _onnx(entry: Embedder, texts: Sequence[str]) -> list[Any]:
-    with _loading:
-        model = _loaded[entry] = _loaded.get(entry) or _load(entry)
-    # A batch is padded to its longest text, so texts of like length go together.
+def _embed_onnx(entry: Embedder, texts: Sequence[str]) -> list[Any]:
+    with _models_lock:
+        model = _models[entry] = _models.get(entry) or _load_model(entry)
+    # A batch is padded to its longest text, so group texts of similar length.
     order = sorted(range(len(texts)), key=lambda index: len(texts[index]))
     vectors = model.embed([texts[index] for index in order], batch_size=_ONNX_BATCH)
     by_index = dict(zip(order, vectors, strict=True))
     return [by_index[index] for index in range(len(texts))]
 
 
-def _load(entry: Embedder) -> TextEmbedding:
+def _load_model(entry: Embedder) -> TextEmbedding:
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
 
     folder = _model_folder(entry)
-    name = f"cerebrum/{len(_loaded)}-{os.urandom(4).hex()}"  # fastembed takes a name only once
+    name = f"cerebrum/{len(_models)}-{os.urandom(4).hex()}"  # fastembed takes a name only once
     TextEmbedding.add_custom_model(
         name,
         pooling=PoolingType[entry.pooling.upper()],
@@ -116,7 +115,7 @@ def _load(entry: Embedder) -> TextEmbedding:
 
 
 def _model_folder(entry: Embedder) -> Path:
-    """`model` is a folder, or a Hugging Face repository that is downloaded once."""
+    """Return the model's folder. `model` is a path, or a Hugging Face repository to download."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     if (given := Path(entry.model).expanduser()).is_absolute():

@@ -1,6 +1,4 @@
-"""Embeddings from OpenAI's API or from Ollama."""
-
-from __future__ import annotations
+"""The HTTP client for OpenAI's and Ollama's embedding APIs."""
 
 import asyncio
 from collections.abc import Sequence
@@ -15,13 +13,13 @@ from cerebrum.models.entries import Provider
 from cerebrum.text import clip
 
 _BATCH = 64
-_PAUSES_S = (0.5, 2, 5)
-_PASSING = (408, 429, 500, 502, 503, 504)
+_BACKOFF_S = (0.5, 2, 5)
+_RETRY_STATUSES = (408, 429, 500, 502, 503, 504)
 _TIMEOUT_S = 15
-_PATIENT_TIMEOUT_S = 300
+_LONG_TIMEOUT_S = 300
 
 
-async def fetch(setup: Setup, texts: Sequence[str], *, patient: bool) -> list[list[float]]:
+async def fetch(setup: Setup, texts: Sequence[str], *, retry: bool) -> list[list[float]]:
     entry = setup.embedder
     is_ollama = entry.api == "ollama"
     provider = Provider(
@@ -33,37 +31,34 @@ async def fetch(setup: Setup, texts: Sequence[str], *, patient: bool) -> list[li
     if setup.width != entry.dimensions:
         body["dimensions"] = setup.width
     vectors: list[list[float]] = []
-    async with await asyncio.to_thread(_client, endpoint, patient) as http:
+    timeout = httpx2.Timeout(_LONG_TIMEOUT_S if retry else _TIMEOUT_S, connect=5)
+    headers = endpoint.authorization
+    async with await asyncio.to_thread(client_for, endpoint.url, timeout, headers=headers) as http:
         for start in range(0, len(texts), _BATCH):
             batch = [text.strip() or "." for text in texts[start : start + _BATCH]]
-            response = await _post(http, url, body | {"input": batch}, _PAUSES_S if patient else ())
-            vectors += _vectors(response, endpoint, is_ollama)
+            response = await _post(http, url, body | {"input": batch}, _BACKOFF_S if retry else ())
+            vectors += _parse(response, endpoint, is_ollama)
     return vectors
 
 
-def _client(endpoint: Endpoint, patient: bool) -> httpx2.AsyncClient:
-    timeout = httpx2.Timeout(_PATIENT_TIMEOUT_S if patient else _TIMEOUT_S, connect=5)
-    return client_for(endpoint.url, timeout, headers=endpoint.authorization)
-
-
 async def _post(
-    http: httpx2.AsyncClient, url: str, body: dict[str, Any], pauses_s: Sequence[float]
+    http: httpx2.AsyncClient, url: str, body: dict[str, Any], delays_s: Sequence[float]
 ) -> httpx2.Response:
     response = await http.post(url, json=body)
-    for pause_s in pauses_s:
-        if response.status_code not in _PASSING:
+    for delay_s in delays_s:
+        if response.status_code not in _RETRY_STATUSES:
             break
-        await asyncio.sleep(pause_s)
+        await asyncio.sleep(delay_s)
         response = await http.post(url, json=body)
     return response
 
 
-def _vectors(response: httpx2.Response, endpoint: Endpoint, is_ollama: bool) -> list[list[float]]:
+def _parse(response: httpx2.Response, endpoint: Endpoint, is_ollama: bool) -> list[list[float]]:
     try:
         data = response.raise_for_status().json()
         if is_ollama:
             return list(data["embeddings"])
         return [item["embedding"] for item in sorted(data["data"], key=lambda i: i.get("index", 0))]
     except (httpx2.HTTPStatusError, ValueError, LookupError, TypeError, AttributeError):
-        said = f"HTTP {response.status_code}: {clip(response.text, 300)}"
-        raise ValueError(f"{endpoint.host} answered {said}") from None
+        detail = f"HTTP {response.status_code}: {clip(response.text, 300)}"
+        raise ValueError(f"{endpoint.host} answered {detail}") from None

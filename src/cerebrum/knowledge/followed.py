@@ -1,6 +1,4 @@
-"""What the jobs role knows of CEREBRUM_KNOWLEDGE_DIR, which the background role follows."""
-
-from __future__ import annotations
+"""The jobs role's view of CEREBRUM_KNOWLEDGE_DIR, which the background role follows."""
 
 import time
 
@@ -13,7 +11,7 @@ _CATCH_UP_S = 30
 
 
 class Followed:
-    """Jobs wait for the refresher only just after a start, or after the folder is changed."""
+    """Decides whether jobs wait for an ingest: only just after a start or a change of folder."""
 
     def __init__(self) -> None:
         self._folder: str | None = None
@@ -33,7 +31,7 @@ class Followed:
         is_stale = checked_s_ago is None or checked_s_ago > known_s + _FRESH_S
         stock.catching_up = is_stale and known_s < _CATCH_UP_S
         if stored.failure:
-            # Whether Qdrant is in reach now, the job's own search will find out.
+            # The job's own search will show whether Qdrant is reachable now.
             stock.failures = [stored.failure] * (stored.failure.reason != "client_unavailable")
         elif checked_s_ago is None:
             message = f"The background role has not finished reading {stored.followed}."

@@ -1,7 +1,5 @@
 """The text of a web page, as its reader sees it."""
 
-from __future__ import annotations
-
 import re
 from html.parser import HTMLParser
 

@@ -1,6 +1,4 @@
-"""Keeping Qdrant in line with Postgres, which is the record."""
-
-from __future__ import annotations
+"""The Qdrant index, kept in sync with Postgres, which is the source of truth."""
 
 import asyncio
 import logging
@@ -18,30 +16,30 @@ from cerebrum.payloads.knowledge import QDRANT_NAMES, Collection, Failure
 from cerebrum.store.knowledge import Knowledge
 
 _log = logging.getLogger(__name__)
-_RUNTIME: tuple[Collection, ...] = ("rules", "facts")
-_EVERY_S = 2
-_NOTE_S = 20
+_NOTE_COLLECTIONS: tuple[Collection, ...] = ("rules", "facts")
+_SYNC_INTERVAL_S = 2
+_NOTE_TIMEOUT_S = 20
 _BATCH = 64  # small, because searches of the embedded Qdrant wait behind a batch
 
 
 class Index:
-    def __init__(self, knowledge: Knowledge, current: Callable[[], Setup]) -> None:
+    def __init__(self, knowledge: Knowledge, load_setup: Callable[[], Setup]) -> None:
         self.corpus = Corpus(knowledge)
-        self.current = current
+        self.load_setup = load_setup
         self._knowledge = knowledge
         self._vectors: Vectors | None = None
-        self._switching = asyncio.Lock()
-        self._turns = {collection: asyncio.Lock() for collection in QDRANT_NAMES}
+        self._client_lock = asyncio.Lock()
+        self._sync_locks = {collection: asyncio.Lock() for collection in QDRANT_NAMES}
         self._present: dict[Collection, set[str]] = {}
         """The points believed to be in Qdrant."""
         self._provisioned: object = None
-        self._tries: Counter[int] = Counter()
+        self._attempts: Counter[int] = Counter()
         self._reported: dict[Collection, Failure | None] = {}
 
     async def vectors(self, setup: Setup) -> Vectors:
-        """The process's one client, replaced when the settings name another Qdrant."""
+        """Return the process's one Qdrant client, replacing it if the settings have changed."""
         setup.check_guard()
-        async with self._switching:
+        async with self._client_lock:
             if self._vectors and self._vectors.location != setup.qdrant:
                 await self._vectors.close()
                 self._vectors, self._present = None, {}
@@ -49,35 +47,35 @@ class Index:
             return self._vectors
 
     async def ensure_runtime_collections(self) -> list[Failure]:
-        """Create the rules and the facts if they are absent, and fill them. It never raises."""
-        return await self.sync(_RUNTIME)
+        """Create and fill the rules and facts collections. Failures are returned, not raised."""
+        return await self.sync(_NOTE_COLLECTIONS)
 
     async def provision_once(self, setup: Setup) -> None:
-        """So that a search just after a start, or a move to another Qdrant, misses nothing."""
+        """Sync before the first search after a start or a change of Qdrant or embedder."""
         if self._provisioned != (target := (setup.qdrant, setup.stamp)):
             await self.ensure_runtime_collections()
             self._provisioned = target
 
-    async def keep_up(self) -> None:
-        """Provision a Qdrant that is back or was rebuilt. Only an ingest creates the hub."""
+    async def sync_forever(self) -> None:
+        """Keep syncing, to refill a restarted or rebuilt Qdrant. Only ingest creates the hub."""
         while True:
             try:
                 await self.corpus.refresh()
                 # An empty embedded Qdrant is not worth the seconds and memory that opening takes.
-                if self.current().qdrant.url or not self.corpus.is_empty:
+                if self.load_setup().qdrant.url or not self.corpus.is_empty:
                     await self.ensure_runtime_collections()
-                    if self.corpus.shelf("hub", "") or self._present.get("hub"):
+                    if self.corpus.partition("hub", "") or self._present.get("hub"):
                         await self.sync(["hub"], create=False)
             except CerebrumError as error:
                 self._report("rules", failure_of("rules", error))
-            await asyncio.sleep(_EVERY_S)
+            await asyncio.sleep(_SYNC_INTERVAL_S)
 
     async def sync(
         self, collections: Sequence[Collection], *, create: bool = True, rebuild: bool = False
     ) -> list[Failure]:
         async def attempt(collection: Collection) -> Failure | None:
             try:
-                async with self._turns[collection]:
+                async with self._sync_locks[collection]:
                     await self._sync(collection, create, rebuild)
             except Exception as error:
                 self._present.pop(collection, None)
@@ -86,14 +84,14 @@ class Index:
 
         return list(filter(None, await asyncio.gather(*map(attempt, collections))))
 
-    async def shortfall(self, collection: Collection, shelf: Shelf) -> Failure | None:
-        """Why Qdrant lacks some of the shelf, if it does. A query of it would seem to succeed."""
+    async def sync_failure(self, collection: Collection, partition: Shelf) -> Failure | None:
+        """Return why Qdrant lacks some of these items, if it does. A query would not show it."""
         failure = self._reported.get(collection)
         if failure and failure.reason == "embed_failed":
-            return failure if any(i.embedder is None for i in shelf.items.values()) else None
-        if failure:  # It may have passed since the last round.
+            return failure if any(i.embedder is None for i in partition.items.values()) else None
+        if failure:  # It may have cleared since the last sync.
             with suppress(TimeoutError):
-                async with asyncio.timeout(_EVERY_S):
+                async with asyncio.timeout(_SYNC_INTERVAL_S):
                     again = await asyncio.shield(self.sync([collection], create=False))
                     return next(iter(again), None)
         return failure
@@ -104,7 +102,7 @@ class Index:
             raise mismatch(f"{QDRANT_NAMES[collection]} is {width} wide", setup.stamp)
 
     async def _sync(self, collection: Collection, create: bool, rebuild: bool) -> None:
-        setup = self.current()
+        setup = self.load_setup()
         vectors = await self.vectors(setup)
         await self.corpus.refresh()
         items = self.corpus.of(collection)
@@ -124,23 +122,26 @@ class Index:
             await self._embed_notes(setup, [i.id for i in items.values() if i.embedder is None])
         finally:
             embedded = {p: i for p, i in self.corpus.of(collection).items() if i.embedder}
-            await self._copy(vectors, collection, embedded)
+            await self._copy_points(vectors, collection, embedded)
 
     async def _embed_notes(self, setup: Setup, ids: list[int]) -> None:
-        """One by one, and those that have failed last, so that a bad one holds up no other."""
+        """Embed notes singly, earlier failures last, so that a bad one blocks no other."""
         if not ids:
             return
         check_embedders(await self._knowledge.embedders(), setup.stamp)
         try:
-            for note in sorted(await self._knowledge.entries(ids), key=lambda n: self._tries[n.id]):
-                self._tries[note.id] += 1
-                vectors = to_bytes(await embed(setup, [note.text], within_s=_NOTE_S))
+            notes = await self._knowledge.entries(ids)
+            for note in sorted(notes, key=lambda note: self._attempts[note.id]):
+                self._attempts[note.id] += 1
+                vectors = to_bytes(await embed(setup, [note.text], within_s=_NOTE_TIMEOUT_S))
                 await self._knowledge.set_vectors([note.id], vectors, setup.stamp)
-                del self._tries[note.id]
+                del self._attempts[note.id]
         finally:
             await self.corpus.refresh()
 
-    async def _copy(self, vectors: Vectors, collection: Collection, items: dict[str, Item]) -> None:
+    async def _copy_points(
+        self, vectors: Vectors, collection: Collection, items: dict[str, Item]
+    ) -> None:
         present, count = self._present.get(collection), await vectors.count(collection)
         if present is None or len(present) != count:
             present = await vectors.point_ids(collection) if count else set()

@@ -1,6 +1,4 @@
-"""Why a retrieval failed."""
-
-from __future__ import annotations
+"""The errors of ingest and retrieval."""
 
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.payloads.knowledge import Collection, Failure, Reason

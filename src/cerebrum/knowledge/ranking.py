@@ -1,11 +1,10 @@
 """Hybrid ranking, dense plus BM25, and the test of whether a hit is relevant at all."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,68 +18,68 @@ Bools = NDArray[np.bool_]
 Postings = tuple[Ints, Floats]
 
 POOL = 50
-"""How many candidates each of the two methods puts forward."""
+"""The number of candidates taken from each of the two methods."""
 
 _K1, _B = 1.2, 0.75
-# A model of unrelated text: a given word turns up once in this many.
-_DISTINCTIVE_ONCE_IN, _EVERYDAY_ONCE_IN = 12_000, 1_000
-# An everyday word's part in a query's subject, where a distinctive word's is 1.
-_EVERYDAY_WEIGHT = 0.3
+# A model of unrelated text: a given word appears once in this many words.
+_DISTINCTIVE_ONCE_IN, _COMMON_ONCE_IN = 12_000, 1_000
+# The weight of a common word in a query's subject. A distinctive word weighs 1.
+_COMMON_WEIGHT = 0.3
 # A small hub says little about how common a word is.
 _PRIOR_ENTRIES = 30
 # How many unrelated entries may be expected to share as much with the query: on the words alone,
 # and when the entry also has most of the query's subject or a moderate similarity.
 _CHANCE, _CHANCE_WITH_SUPPORT = 0.02, 0.25
-_MOST = 0.6
-# A word in this share of the entries or more picks none of them out.
+_HIGH_COVERAGE = 0.6
+# A word in at least this share of the entries does not distinguish them.
 _WIDESPREAD = 0.05
-# An entry that repeats a rare word is this many times less likely to have it in passing.
-_REPEATED = 4
-# An entry of fewer words than this mentions little in passing.
-_SHORT = 40
+# An entry that repeats a rare word is this many times less likely to have it by chance.
+_REPEAT_FACTOR = 4
+# An entry of fewer words than this has few incidental words.
+_SHORT_ENTRY_WORDS = 40
 
 
 @dataclass(frozen=True)
 class Bag:
-    """An entry's words, by their hashes, which hold only within one process."""
+    """An entry's term counts. Terms are Python hashes, so they are valid in one process only."""
 
     terms: Ints
     counts: NDArray[np.uint16]
 
     @classmethod
-    def of(cls, text: str) -> Bag:
+    def of(cls, text: str) -> Self:
         counted = Counter(map(hash, words(text)))
         return cls(np.fromiter(counted, np.int64), np.fromiter(counted.values(), np.uint16))
 
 
 class Lexicon:
-    """An inverted index of some entries, as sorted arrays."""
+    """An inverted index of entries, stored as sorted arrays."""
 
     def __init__(self, bags: Mapping[int, Bag]) -> None:
         self.ids = np.fromiter(bags, np.int64)
-        every = [*bags.values(), Bag.of("")]
-        terms = np.concatenate([bag.terms for bag in every])
-        counts = np.concatenate([bag.counts for bag in every])
-        rows = np.repeat(np.arange(len(every), dtype=np.int32), [len(bag.terms) for bag in every])
+        docs = [*bags.values(), Bag.of("")]
+        terms = np.concatenate([bag.terms for bag in docs])
+        counts = np.concatenate([bag.counts for bag in docs])
+        rows = np.repeat(np.arange(len(docs), dtype=np.int32), [len(bag.terms) for bag in docs])
         order = np.argsort(terms)
         self._terms, self._rows, self._counts = terms[order], rows[order], counts[order]
         self.lengths = np.bincount(rows, counts, minlength=len(bags))
 
     def postings(self, term: int) -> tuple[NDArray[np.int32], NDArray[np.uint16]]:
-        found = slice(self._terms.searchsorted(term), self._terms.searchsorted(term, "right"))
-        return self._rows[found], self._counts[found]
+        span = slice(self._terms.searchsorted(term), self._terms.searchsorted(term, "right"))
+        return self._rows[span], self._counts[span]
 
 
 @dataclass(frozen=True)
-class _Overlap:
-    """What each candidate shares with the query's subject: its words, less the framing ones."""
+class _QueryOverlap:
+    """Each candidate's overlap with the query's subject: its words, except framing words."""
 
-    part: Floats
-    """How much of the subject it has, from 0 to 1."""
+    coverage: Floats
+    """The weighted share of the subject that it contains, from 0 to 1."""
     rare: Bools
     """Whether it has a distinctive word that few entries have."""
     substantial: Bools
-    """Whether it has a distinctive word, three everyday ones, or the whole subject."""
+    """Whether it has a distinctive word, three common ones, or the whole subject."""
     by_chance: Floats
     """How many unrelated entries would share as much: more as the hub, query or entry grows."""
 
@@ -88,21 +87,21 @@ class _Overlap:
 class Ranker:
     """Ranks the entries of several lexicons as one body of text."""
 
-    def __init__(self, lexicons: Sequence[Lexicon]) -> None:
-        self._lexicons = lexicons
-        self._starts = np.cumsum([0, *(len(lexicon.ids) for lexicon in lexicons)])
-        self._ids = np.concatenate([lexicon.ids for lexicon in lexicons])
+    def __init__(self, indexes: Sequence[Lexicon]) -> None:
+        self._indexes = indexes
+        self._starts = np.cumsum([0, *(len(inverted_index.ids) for inverted_index in indexes)])
+        self._ids = np.concatenate([inverted_index.ids for inverted_index in indexes])
         self._by_id = np.argsort(self._ids)
-        self._lengths = np.concatenate([lexicon.lengths for lexicon in lexicons])
+        self._lengths = np.concatenate([inverted_index.lengths for inverted_index in indexes])
         mean_length = self._lengths.sum() / max(1, len(self._ids))
         self._damping = _K1 * (1 - _B + _B * self._lengths / max(1, mean_length))
 
     def rank(
-        self, query: str, dense: Mapping[int, float], bar: Similarity | None = None
+        self, query: str, dense: Mapping[int, float], thresholds: Similarity | None = None
     ) -> list[tuple[int, float]]:
-        """Ids and scores, best first. `dense` holds the nearest entries' similarities.
+        """Return ids and scores, best first. `dense` holds the nearest entries' similarities.
 
-        With a `bar`, only the relevant entries are given.
+        With a `thresholds`, only relevant entries are returned.
         """
         postings = {word: self._postings(hash(word)) for word in dict.fromkeys(words(query))}
         lexical = self._bm25(list(postings.values()))
@@ -112,75 +111,81 @@ class Ranker:
         rows = np.union1d(matching, near)
         if not len(rows):
             return []
-        # An entry that Qdrant did not name is no nearer than the last one that it did.
+        # An entry that Qdrant did not return is no nearer than the last one that it did.
         farthest = min(dense.values(), default=0.0)
         similar = np.array([dense.get(entry, farthest) for entry in self._ids[rows].tolist()])
-        scores = _standardised(similar) + _standardised(lexical[rows])
+        scores = _z_scores(similar) + _z_scores(lexical[rows])
         order = np.argsort(-scores, kind="stable")
-        if bar:
-            subject = {word: held for word, held in postings.items() if not is_framing(word)}
-            order = order[self._relevant(rows, subject, similar if dense else None, bar)[order]]
+        if thresholds:
+            subject = {word: posting for word, posting in postings.items() if not is_framing(word)}
+            relevant = self._relevant(rows, subject, similar if dense else None, thresholds)
+            order = order[relevant[order]]
         return list(zip(self._ids[rows[order]].tolist(), scores[order].tolist(), strict=True))
 
     def _postings(self, term: int) -> Postings:
-        found = [lexicon.postings(term) for lexicon in self._lexicons]
-        rows = [rows + start for (rows, _), start in zip(found, self._starts, strict=False)]
-        return np.concatenate(rows), np.concatenate([counts for _, counts in found], dtype=float)
+        parts = [inverted_index.postings(term) for inverted_index in self._indexes]
+        rows = [rows + start for (rows, _), start in zip(parts, self._starts, strict=False)]
+        return np.concatenate(rows), np.concatenate([counts for _, counts in parts], dtype=float)
 
     def _bm25(self, postings: Sequence[Postings]) -> Floats:
         scores = np.zeros(len(self._ids))
         for rows, counts in postings:
-            rarity = math.log(1 + (len(scores) - len(rows) + 0.5) / (len(rows) + 0.5))
-            scores[rows] += rarity * counts * (_K1 + 1) / (counts + self._damping[rows])
+            idf = math.log(1 + (len(scores) - len(rows) + 0.5) / (len(rows) + 0.5))
+            scores[rows] += idf * counts * (_K1 + 1) / (counts + self._damping[rows])
         return scores
 
     def _relevant(
-        self, rows: Ints, subject: Mapping[str, Postings], similar: Floats | None, bar: Similarity
+        self,
+        rows: Ints,
+        subject: Mapping[str, Postings],
+        similar: Floats | None,
+        thresholds: Similarity,
     ) -> Bools:
-        """A score says only that one entry beats another. This says whether each is any good.
+        """Return which rows are relevant at all. Scores only order them.
 
-        The more similar an entry is, the less its words have to show.
+        The more similar an entry is, the less word overlap it needs.
         """
         shared = self._overlap(rows, subject)
-        most = shared.part > _MOST
+        most = shared.coverage > _HIGH_COVERAGE
         unlikely = shared.by_chance < np.where(most, _CHANCE_WITH_SUPPORT, _CHANCE)
-        telling: Bools = (shared.substantial & unlikely) | (shared.rare & most)
+        strong: Bools = (shared.substantial & unlikely) | (shared.rare & most)
         if similar is None:
-            return telling
-        suggestive = (shared.rare | (shared.part >= 0.5)) & (
-            (shared.by_chance < _CHANCE_WITH_SUPPORT) | (self._lengths[rows] < _SHORT)
+            return strong
+        weak = (shared.rare | (shared.coverage >= 0.5)) & (
+            (shared.by_chance < _CHANCE_WITH_SUPPORT) | (self._lengths[rows] < _SHORT_ENTRY_WORDS)
         )
-        # With no floor, similarity only counts shared words again, and is no second opinion.
-        moderate = bar.enough if bar.needed < 0 else (bar.needed + bar.enough) / 2
-        return similar >= np.select([telling, suggestive], [bar.needed, moderate], bar.enough)
+        # An embedder with no floor only counts shared words again, so it adds no evidence.
+        needed, enough = thresholds.needed, thresholds.enough
+        moderate = enough if needed < 0 else (needed + enough) / 2
+        return similar >= np.select([strong, weak], [needed, moderate], enough)
 
-    def _overlap(self, rows: Ints, subject: Mapping[str, Postings]) -> _Overlap:
-        """The arrays here have a line for each of the subject's words and a column for each row."""
+    def _overlap(self, rows: Ints, subject: Mapping[str, Postings]) -> _QueryOverlap:
+        """Measure the overlap. Matrices are indexed by subject word, then by candidate."""
         size = len(self._ids)
         mentions, spread = np.zeros((len(subject), len(rows))), np.zeros((len(subject), 1))
         for line, (holders, counts) in enumerate(subject.values()):
             mentions[line] = np.bincount(holders, counts, minlength=size)[rows]
             spread[line] = (len(holders) - 1) / (size + _PRIOR_ENTRIES)
         has = mentions > 0
-        everyday = np.array([is_everyday(word) for word in subject], bool).reshape(-1, 1)
-        rare = has & ~everyday & (spread < _WIDESPREAD)
-        weights = np.where(everyday, _EVERYDAY_WEIGHT, 1)
-        once_in = np.where(everyday, _EVERYDAY_ONCE_IN, _DISTINCTIVE_ONCE_IN)
+        common = np.array([is_everyday(word) for word in subject], bool).reshape(-1, 1)
+        rare = has & ~common & (spread < _WIDESPREAD)
+        weights = np.where(common, _COMMON_WEIGHT, 1)
+        once_in = np.where(common, _COMMON_ONCE_IN, _DISTINCTIVE_ONCE_IN)
         chances = np.maximum(self._lengths[rows] / once_in, spread).clip(max=1)
         log_chance = np.log(np.where(has, chances, 1)).sum(axis=0)
-        for kind in (everyday[:, 0], ~everyday[:, 0]):
+        for kind in (common[:, 0], ~common[:, 0]):
             ways = (math.comb(int(kind.sum()), count) for count in has[kind].sum(axis=0).tolist())
             log_chance += [math.log(count) for count in ways]
         repeated = (rare & (mentions > 1)).any(axis=0)
         count = has.sum(axis=0)
-        return _Overlap(
-            part=(has * weights).sum(axis=0) / max(weights.sum(), _EVERYDAY_WEIGHT),
+        return _QueryOverlap(
+            coverage=(has * weights).sum(axis=0) / max(weights.sum(), _COMMON_WEIGHT),
             rare=np.any(rare, axis=0),
-            substantial=(has & ~everyday).any(axis=0) | (count >= min(3, max(1, len(subject)))),
-            by_chance=size * np.exp(log_chance.clip(max=0)) / np.where(repeated, _REPEATED, 1),
+            substantial=(has & ~common).any(axis=0) | (count >= min(3, max(1, len(subject)))),
+            by_chance=size * np.exp(log_chance.clip(max=0)) / np.where(repeated, _REPEAT_FACTOR, 1),
         )
 
 
-def _standardised(scores: Floats) -> Floats:
+def _z_scores(scores: Floats) -> Floats:
     standard: Floats = (scores - scores.mean()) / max(float(scores.std()), 1e-9)
     return standard

@@ -1,6 +1,4 @@
-"""Finding a folder's files, and reading each as chunks. Everything here blocks."""
-
-from __future__ import annotations
+"""Listing a folder's documents, and reading each into chunks. Every function here blocks."""
 
 import hashlib
 import io
@@ -24,7 +22,7 @@ from cerebrum.text import storable
 _MARKDOWN = (".md", ".markdown", ".mdx")
 _HTML = (".html", ".htm", ".xhtml")
 _SUFFIXES = (*_MARKDOWN, *_HTML, ".txt", ".text", ".rst", ".pdf")
-_NOT_KNOWLEDGE = ("node_modules", "__pycache__", "__MACOSX")
+_SKIPPED_FOLDERS = ("node_modules", "__pycache__", "__MACOSX")
 _BLOCKS = MarkdownIt("commonmark").disable(["inline", "text_join"])
 
 
@@ -35,28 +33,28 @@ class Unreadable(Exception):
 @dataclass(frozen=True)
 class Listing:
     files: dict[str, tuple[int, ...]] = field(default_factory=dict)
-    """For each path, what changes when the file does."""
+    """Each path's inode, size and times, which change when the file does."""
     unreadable: list[Remark] = field(default_factory=list)
-    other_kinds: list[Remark] = field(default_factory=list)
+    unsupported: list[Remark] = field(default_factory=list)
 
 
 def listing(folder: str) -> Listing:
-    found = Listing()
+    result = Listing()
 
-    def refuse(error: OSError) -> None:
+    def on_error(error: OSError) -> None:
         if error.filename == folder:
             raise InputError("invalid_input", f"Cannot read {folder}: {error.strerror}.")
-        found.unreadable.append(remark(error.filename, f"{error.strerror}."))
+        result.unreadable.append(remark(error.filename, f"{error.strerror}."))
 
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = sorted(n for n in folders if n[0] != "." and n not in _NOT_KNOWLEDGE)
+    for parent, folders, names in os.walk(folder, onerror=on_error):
+        folders[:] = sorted(n for n in folders if n[0] != "." and n not in _SKIPPED_FOLDERS)
         for name in sorted(name for name in names if name[0] != "."):
             path = f"{parent.rstrip('/')}/{name}"
             try:
-                _list(found, path)
+                _add_file(result, path)
             except OSError as error:
-                refuse(error)
-    return found
+                on_error(error)
+    return result
 
 
 def remark(path: str, reason: str) -> Remark:
@@ -64,7 +62,7 @@ def remark(path: str, reason: str) -> Remark:
 
 
 def read(path: str, known_digest: str | None) -> tuple[HubFile, str | None] | None:
-    """The file and any warning about it, or None if its content is still the known one."""
+    """Return the file and any warning about it, or None if its digest is the known one."""
     try:
         content = Path(path).read_bytes()
     except OSError as error:
@@ -72,38 +70,38 @@ def read(path: str, known_digest: str | None) -> tuple[HubFile, str | None] | No
     digest, suffix = hashlib.sha256(content).hexdigest(), Path(path).suffix.lower()
     if digest == known_digest:
         return None
-    opening = front_matter.split(_text(content) if suffix != ".pdf" else "")
+    document = front_matter.split(_text(content) if suffix != ".pdf" else "")
     try:
         if suffix == ".pdf":
-            sections = [Section(0, "", _pdf(content) if content else "")]
+            sections = [Section(0, "", _pdf_text(content) if content else "")]
         elif suffix in _HTML:
-            sections = html_text.sections(opening.body)
+            sections = html_text.sections(document.body)
         elif suffix in _MARKDOWN:
-            sections = _markdown(opening.body)
+            sections = _markdown_sections(document.body)
         else:
-            sections = [Section(0, "", opening.body)]
+            sections = [Section(0, "", document.body)]
     except Unreadable:
         raise
     except Exception as error:  # a parser can fail in any way on a damaged file
         raise Unreadable(f"It is damaged: {error or type(error).__name__}") from None
-    texts = [storable(text) for text in chunks([Section(-1, opening.title, ""), *sections])]
-    return HubFile(path, digest, opening.audience, texts), opening.warning
+    texts = [storable(text) for text in chunks([Section(-1, document.title, ""), *sections])]
+    return HubFile(path, digest, document.audience, texts), document.warning
 
 
-def _list(found: Listing, path: str) -> None:
+def _add_file(result: Listing, path: str) -> None:
     if not path.lower().endswith(_SUFFIXES):
-        found.other_kinds.append(remark(path, "It is not Markdown, text, HTML or PDF."))
+        result.unsupported.append(remark(path, "It is not Markdown, text, HTML or PDF."))
         return
     status = Path(path).stat()
     if storable(path) != path:
-        found.unreadable.append(remark(path, "Its name is not UTF-8."))
+        result.unreadable.append(remark(path, "Its name is not UTF-8."))
     elif not stat.S_ISREG(status.st_mode):
-        found.unreadable.append(remark(path, "It is not a regular file."))
+        result.unreadable.append(remark(path, "It is not a regular file."))
     elif status.st_size > limits.MAX_HUB_FILE_BYTES:
         limit = limits.MAX_HUB_FILE_BYTES // limits.MIB
-        found.unreadable.append(remark(path, f"It is over the limit of {limit} MiB."))
+        result.unreadable.append(remark(path, f"It is over the limit of {limit} MiB."))
     else:
-        found.files[path] = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        result.files[path] = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def _text(content: bytes) -> str:
@@ -114,7 +112,7 @@ def _text(content: bytes) -> str:
     return "\n".join(map(str.rstrip, storable(text).split("\n")))
 
 
-def _markdown(text: str) -> list[Section]:
+def _markdown_sections(text: str) -> list[Section]:
     lines, tokens = text.split("\n"), _BLOCKS.parse(text)
     sections: list[Section] = []
     depth, title, start = 0, "", 0
@@ -125,7 +123,7 @@ def _markdown(text: str) -> list[Section]:
     return [*sections, Section(depth, title, "\n".join(lines[start:]))]
 
 
-def _pdf(content: bytes) -> str:
+def _pdf_text(content: bytes) -> str:
     import pypdf  # slow to import, and most hubs have no PDF
 
     logging.getLogger("pypdf").setLevel(logging.ERROR)

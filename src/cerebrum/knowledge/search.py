@@ -1,6 +1,4 @@
-"""Searching the hub and a tenant's rules and facts together."""
-
-from __future__ import annotations
+"""Hybrid search over the hub and a tenant's rules and facts."""
 
 import asyncio
 import logging
@@ -16,32 +14,33 @@ from cerebrum.payloads.knowledge import Collection, Failure
 from cerebrum.payloads.knowledge_steps import Found, SearchRequest
 
 _log = logging.getLogger(__name__)
-_SLICE = 20  # queries in one call, so that a job's search does not wait behind a long file
-_EMBED_S = 30
+_QUERY_BATCH = 20  # queries in one call, so that a job's search does not wait behind a long file
+_EMBED_TIMEOUT_S = 30
 
 
 async def search(index: Index, request: SearchRequest, queries: Sequence[str]) -> Found:
-    """A collection that fails is reported, and is still searched by its words."""
+    """Run the queries. A collection whose vector search fails is reported, and ranked by BM25."""
     await index.corpus.refresh()
-    shelves = {
-        collection: shelf
+    partitions = {
+        collection: partition
         for collection in request.collections
-        if (shelf := index.corpus.shelf(collection, request.tenant))
+        if (partition := index.corpus.partition(collection, request.tenant))
     }
-    if not shelves:
+    if not partitions:
         return Found(hits=[[] for _ in queries])
-    setup = index.current()
+    setup = index.load_setup()
     await index.provision_once(setup)
-    run = _Search(index, setup, request, queries)
-    failures = list(filter(None, await asyncio.gather(*map(run.dense, shelves, shelves.values()))))
+    run = _SearchRun(index, setup, request, queries)
+    outcomes = await asyncio.gather(*map(run.search_vectors, partitions, partitions.values()))
+    failures = [failure for failure in outcomes if failure]
     for failure in failures:
         _log.error("Retrieval failed, %s: %s", failure.label, failure.message)
-    ranker = Ranker([await shelf.lexicon() for shelf in shelves.values()])
-    standing = shelves["hub"].standing if request.relevant and "hub" in shelves else set()
+    ranker = Ranker([await partition.inverted_index() for partition in partitions.values()])
+    standing = partitions["hub"].standing if request.relevant and "hub" in partitions else set()
     return Found(hits=await asyncio.to_thread(run.rank, ranker, standing), failures=failures)
 
 
-class _Search:
+class _SearchRun:
     def __init__(
         self, index: Index, setup: Setup, request: SearchRequest, queries: Sequence[str]
     ) -> None:
@@ -52,33 +51,33 @@ class _Search:
         self._embedding: asyncio.Future[Matrix] | None = None
         self._nearest: list[dict[int, float]] = [{} for _ in queries]
 
-    async def dense(self, collection: Collection, shelf: Shelf) -> Failure | None:
+    async def search_vectors(self, collection: Collection, partition: Shelf) -> Failure | None:
         tenant = None if collection == "hub" else self._request.tenant
+        items, limit = partition.items, POOL + len(partition.standing)
         try:
-            check_embedders(shelf.embedders, self._setup.stamp)
+            check_embedders(partition.embedders, self._setup.stamp)
             await self._index.check_width(self._setup, collection)
-            vectors, matrix = await self._index.vectors(self._setup), await self._embedded()
-            for start in range(0, len(matrix), _SLICE):
-                found = await vectors.nearest(
-                    collection, matrix[start : start + _SLICE], tenant, POOL + len(shelf.standing)
-                )
-                # Only the shelf's own points count, whatever Qdrant holds or its filter lets by.
-                for nearest, hits in zip(self._nearest[start:], found, strict=False):
-                    nearest |= {shelf.items[p].id: s for p, s in hits.items() if p in shelf.items}
+            vectors, matrix = await self._index.vectors(self._setup), await self._embed_queries()
+            for start in range(0, len(matrix), _QUERY_BATCH):
+                batch = matrix[start : start + _QUERY_BATCH]
+                results = await vectors.nearest(collection, batch, tenant, limit)
+                # Keep only this partition's points, whatever Qdrant or its filter lets through.
+                for nearest, hits in zip(self._nearest[start:], results, strict=False):
+                    nearest |= {items[p].id: score for p, score in hits.items() if p in items}
         except Exception as error:
             return failure_of(collection, error)
-        return await self._index.shortfall(collection, shelf)
+        return await self._index.sync_failure(collection, partition)
 
-    def rank(self, ranker: Ranker, leave_out: set[int]) -> list[list[tuple[int, float]]]:
-        bar = self._setup.embedder.similarity if self._request.relevant else None
+    def rank(self, ranker: Ranker, omit: set[int]) -> list[list[tuple[int, float]]]:
+        thresholds = self._setup.embedder.similarity if self._request.relevant else None
         best = []
         for query, nearest in zip(self._queries, self._nearest, strict=True):
-            hits = [hit for hit in ranker.rank(query, nearest, bar) if hit[0] not in leave_out]
+            hits = [hit for hit in ranker.rank(query, nearest, thresholds) if hit[0] not in omit]
             best.append([(entry, round(score, 4)) for entry, score in hits[: self._request.limit]])
         return best
 
-    async def _embedded(self) -> Matrix:
+    async def _embed_queries(self) -> Matrix:
         if self._embedding is None:
-            work = embed(self._setup, self._queries, within_s=_EMBED_S)
+            work = embed(self._setup, self._queries, within_s=_EMBED_TIMEOUT_S)
             self._embedding = asyncio.ensure_future(work)
         return await self._embedding

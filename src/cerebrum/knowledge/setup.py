@@ -1,10 +1,9 @@
-"""Which embedder and which Qdrant the settings ask for. Nothing here connects to anything."""
-
-from __future__ import annotations
+"""The configured embedder and Qdrant location. Nothing here opens a connection."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 from urllib.parse import urlsplit
 
 from cerebrum import limits, secrets, settings
@@ -21,7 +20,7 @@ _QDRANT_PORT = 6333
 
 @dataclass(frozen=True)
 class Location:
-    """A Qdrant server, or with no `url` the embedded one's folder."""
+    """A Qdrant server or, if `url` is None, the folder of the embedded Qdrant."""
 
     url: str | None
     folder: Path
@@ -43,7 +42,7 @@ class Setup:
     env: Environment = field(repr=False)
 
     @classmethod
-    def read(cls, env: Environment, config: Config | None = None) -> Setup:
+    def read(cls, env: Environment, config: Config | None = None) -> Self:
         embeddings = (config or load_config(settings.config_dir(env))).embeddings
         name = variable(env, "EMBEDDING_PROVIDER") or embeddings.default
         if name not in embeddings.providers:
@@ -53,11 +52,11 @@ class Setup:
                 f"Use one of: {', '.join(embeddings.providers)}.",
             )
         embedder = embeddings.providers[name]
-        return cls(embedder, _width(env) or embedder.dimensions, _location(env), env)
+        return cls(embedder, _width(env) or embedder.dimensions, _read_location(env), env)
 
     @property
     def stamp(self) -> str:
-        """Vectors can be compared only if this is the same for both."""
+        """The embedder's identity. Only vectors with the same stamp are comparable."""
         return f"{self.embedder.api}:{self.embedder.model} ({self.width} wide)"
 
     def check_guard(self) -> None:
@@ -70,7 +69,7 @@ class Setup:
 
 
 class Current:
-    """The setup as it is now, or the last good one after a bad edit."""
+    """Loads the current setup on each call. After an invalid edit, the last good catalog stays."""
 
     def __init__(self) -> None:
         self._config = load_config(settings.config_dir(settings.environment()))
@@ -83,10 +82,10 @@ class Current:
         return Setup.read(env, self._config)
 
 
-def _location(env: Environment) -> Location:
+def _read_location(env: Environment) -> Location:
     key = variable(env, "QDRANT_API_KEY")
     secrets.remember(key)
-    return Location(_url(env), settings.home_dir(env) / "qdrant", key or None)
+    return Location(_read_url(env), settings.home_dir(env) / "qdrant", key or None)
 
 
 def _width(env: Environment) -> int | None:
@@ -101,7 +100,7 @@ def _width(env: Environment) -> int | None:
     )
 
 
-def _url(env: Environment) -> str | None:
+def _read_url(env: Environment) -> str | None:
     if not (given := variable(env, "QDRANT_URL")):
         return None
     url = (given if "://" in given else f"http://{given}").rstrip("/")

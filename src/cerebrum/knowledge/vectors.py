@@ -1,4 +1,4 @@
-"""Qdrant, embedded or on a server, with its errors told apart."""
+"""An async wrapper of the Qdrant client, embedded or remote, that classifies its errors."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Point:
 
 
 class Vectors:
-    """One client. qdrant-client takes seconds to import, so that waits for the first call."""
+    """One Qdrant client, opened on first use because qdrant-client takes seconds to import."""
 
     def __init__(self, location: Location) -> None:
         self.location = location
@@ -49,7 +49,7 @@ class Vectors:
             self._threads.shutdown(wait=False)
 
     async def width(self, collection: Collection) -> int:
-        """0 for a collection with named vectors, which Cerebrum did not make."""
+        """Return the vector size, or 0 for named vectors, which Cerebrum never creates."""
         info = await self._call(collection, lambda client, name: client.get_collection(name))
         return int(getattr(info.config.params.vectors, "size", 0))
 
@@ -67,7 +67,7 @@ class Vectors:
         try:
             await self._call(collection, create)
         except CerebrumError as error:
-            if "already exists" not in error.message:  # another worker was first
+            if "already exists" not in error.message:  # another worker created it
                 raise
 
     async def drop(self, collection: Collection) -> None:
@@ -105,15 +105,15 @@ class Vectors:
     async def nearest(
         self, collection: Collection, queries: Matrix, tenant: str | None, limit: int
     ) -> list[dict[str, float]]:
-        """For each query, the nearest points and their similarities."""
+        """Return the nearest points and their similarities, for each query."""
 
         def query(client: QdrantClient, name: str) -> list[dict[str, float]]:
             from qdrant_client import models
 
             own = models.FieldCondition(key="tenant", match=models.MatchValue(value=tenant or ""))
-            only = None if tenant is None else models.Filter(must=[own])
+            by_tenant = None if tenant is None else models.Filter(must=[own])
             requests = [
-                models.QueryRequest(query=vector, filter=only, limit=limit, with_payload=False)
+                models.QueryRequest(query=vector, filter=by_tenant, limit=limit, with_payload=False)
                 for vector in queries.tolist()
             ]
             answers = client.query_batch_points(name, requests)
@@ -129,38 +129,38 @@ class Vectors:
         try:
             return await asyncio.wrap_future(self._threads.submit(lambda: work(self._open(), name)))
         except Exception as error:
-            raise self._classified(name, error) from None
+            raise self._classify_error(name, error) from None
 
     def _open(self) -> QdrantClient:
         from qdrant_client import QdrantClient
 
-        place = self.location
+        location = self.location
         try:
-            if self._client is None and place.url:
+            if self._client is None and location.url:
                 self._client = QdrantClient(
-                    url=place.url,
-                    api_key=place.key,
+                    url=location.url,
+                    api_key=location.key,
                     timeout=_TIMEOUT_S,
                     check_compatibility=False,  # it only warns, from a thread of its own
-                    trust_env=not place.is_local,
+                    trust_env=not location.is_local,
                 )
             elif self._client is None:
-                place.folder.mkdir(mode=0o700, exist_ok=True)
-                self._client = QdrantClient(path=str(place.folder))
+                location.folder.mkdir(mode=0o700, exist_ok=True)
+                self._client = QdrantClient(path=str(location.folder))
         except Exception as error:
-            raise CerebrumError("client_unavailable", f"Cannot open {place}: {error}") from None
+            raise CerebrumError("client_unavailable", f"Cannot open {location}: {error}") from None
         return self._client
 
-    def _classified(self, name: str, error: Exception) -> CerebrumError:
+    def _classify_error(self, name: str, error: Exception) -> CerebrumError:
         import httpx
 
-        place, status = self.location, getattr(error, "status_code", None)
-        said = f"{error}"
+        location, status = self.location, getattr(error, "status_code", None)
+        detail = f"{error}"
         if content := getattr(error, "content", None):
-            said = f"HTTP {status}: {content.decode(errors='replace')}"
+            detail = f"HTTP {status}: {content.decode(errors='replace')}"
         if isinstance(getattr(error, "source", None), httpx.TransportError):
-            return CerebrumError("client_unavailable", f"Cannot reach {place}: {said}.")
-        if status == 404 or _ABSENT.search(said):
+            return CerebrumError("client_unavailable", f"Cannot reach {location}: {detail}.")
+        if status == 404 or _ABSENT.search(detail):
             advice = "`cerebrum knowledge reembed` restores it from Postgres."
-            return CerebrumError("missing", f"The collection {name} is not in {place}. {advice}")
-        return CerebrumError("error", f"A request for {name} failed in {place}: {said}")
+            return CerebrumError("missing", f"The collection {name} is not in {location}. {advice}")
+        return CerebrumError("error", f"A request for {name} failed in {location}: {detail}")

@@ -1,6 +1,4 @@
-"""Text as the words that BM25 and the hash embedder count, and how much each one says."""
-
-from __future__ import annotations
+"""The tokenizer for BM25 and the hash embedder, and lists of words that carry little meaning."""
 
 import re
 import unicodedata
@@ -11,7 +9,7 @@ from py_rust_stemmers import SnowballStemmer  # type: ignore[import-untyped]
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
-_FILLER_TEXT = """
+_STOP_WORDS_TEXT = """
     a about after again all also am an and any are as at be because been before being between both
     but by can could d did do does doing don down during each few for from had has have having he
     her here hers him his how i if in into is it its just ll m many may me might more most much
@@ -20,8 +18,8 @@ _FILLER_TEXT = """
     through to too under until up us ve very was we were what when where which while who whom
     whose why will with would you your yours
 """
-_FILLER = frozenset(_FILLER_TEXT.split())
-# The next two lists serve only the test of relevance. These words frame a request on any subject.
+_STOP_WORDS = frozenset(_STOP_WORDS_TEXT.split())
+# The next two lists are used only to judge relevance. These words frame a request on any subject.
 _FRAMING_TEXT = """
     actually advise answer anybody anyone anything aren ask brief briefly come compose couldn day
     define describe detail didn doesn draft else everything exactly example explain find get give go
@@ -33,7 +31,7 @@ _FRAMING_TEXT = """
     wrote year yes yesterday
 """
 # These can be a subject, but unrelated texts often share them.
-_EVERYDAY_TEXT = """
+_COMMON_TEXT = """
     able accept across act action activity add address adult afternoon age ago agree ahead air allow
     almost alone along already although always among amount animal another apart appear apple apply
     area arm around arrive art article attack attention autumn available average avoid away baby
@@ -95,20 +93,19 @@ _EVERYDAY_TEXT = """
 """
 _stem = lru_cache(maxsize=100_000)(SnowballStemmer("english").stem_word)
 _FRAMING = frozenset(map(_stem, _FRAMING_TEXT.split()))
-_EVERYDAY = frozenset(map(_stem, _EVERYDAY_TEXT.split()))
+_COMMON = frozenset(map(_stem, _COMMON_TEXT.split()))
 
 
 def words(text: str) -> list[str]:
-    """Stems without case or accents. Scripts with no spaces give pairs of characters."""
-    found: list[str] = []
-    for run, word in _WORD.findall(
-        _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold()
-    ):
+    """Return stems without case or accents. Scripts without spaces give character bigrams."""
+    tokens: list[str] = []
+    folded = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold()
+    for run, word in _WORD.findall(folded):
         if run:
-            found += [run[at : at + 2] for at in range(max(1, len(run) - 1))]
-        elif word not in _FILLER:
-            found.append(_stem(word))
-    return found
+            tokens += [run[at : at + 2] for at in range(max(1, len(run) - 1))]
+        elif word not in _STOP_WORDS:
+            tokens.append(_stem(word))
+    return tokens
 
 
 def is_framing(stem: str) -> bool:
@@ -116,5 +113,5 @@ def is_framing(stem: str) -> bool:
 
 
 def is_everyday(stem: str) -> bool:
-    """Small numbers and single letters are everyday words too."""
-    return stem in _EVERYDAY or (stem.isascii() and len(stem) <= (2 if stem.isdigit() else 1))
+    """Whether a word is common. Small numbers and single letters count too."""
+    return stem in _COMMON or (stem.isascii() and len(stem) <= (2 if stem.isdigit() else 1))

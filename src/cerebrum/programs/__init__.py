@@ -1,1 +1,1 @@
-"""Outside programs, installed on first use into a cache that every home shares."""
+"""External programs, installed on first use into a cache that all homes share."""

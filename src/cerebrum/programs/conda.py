@@ -1,6 +1,4 @@
-"""Programs from conda-forge, installed once into a cache that every home shares."""
-
-from __future__ import annotations
+"""The programs that come from conda-forge, and where they are installed."""
 
 import os
 import stat
@@ -28,7 +26,7 @@ class Program:
     def prefix(self) -> Path:
         cache = cache_dir()
         # Root's Postgres runs as another user, who must be able to reach the program.
-        if self.name == "postgres" and os.geteuid() == 0 and not _open_to_all(cache):
+        if self.name == "postgres" and os.geteuid() == 0 and not _is_world_accessible(cache):
             cache = platformdirs.site_cache_path("cerebrum")
         return cache / "programs" / f"{self.name}-{self.series}"
 
@@ -38,7 +36,7 @@ class Program:
 
     @property
     def receipt(self) -> Path:
-        """Written last, so that an interrupted install does not count."""
+        """A marker file, written last so that an interrupted install does not count."""
         return self.prefix / ".installed"
 
     def installed(self) -> bool:
@@ -63,7 +61,7 @@ def cache_dir() -> Path:
 
 
 def install(names: Iterable[str], say: Callable[[str], None]) -> None:
-    """Install those that are missing. A child process does it, so Ctrl-C really stops it."""
+    """Install the missing programs in a child process, so that Ctrl-C stops the download."""
     missing = [name for name in names if not PROGRAMS[name].installed()]
     if not missing:
         return
@@ -76,20 +74,20 @@ def install(names: Iterable[str], say: Callable[[str], None]) -> None:
         errors="replace",
         umask=0o022,
     ) as installer:
-        complaints = []
+        errors = []
         for line in installer.stdout or ():
             if line.startswith(PROGRESS):
                 say(line.removeprefix(PROGRESS).rstrip())
             else:
-                complaints.append(line.strip())
+                errors.append(line.strip())
     if failed := [name for name in missing if not PROGRAMS[name].installed()]:
         raise CerebrumError(
             "install_failed",
-            f"Could not install {', '.join(failed)} from conda-forge: {' '.join(complaints)}\n"
+            f"Could not install {', '.join(failed)} from conda-forge: {' '.join(errors)}\n"
             f"Check the network and that {cache_dir()} is writable and has room, then try again.",
         )
 
 
-def _open_to_all(path: Path) -> bool:
+def _is_world_accessible(path: Path) -> bool:
     folders = [folder for folder in (path, *path.parents) if os.path.lexists(folder)]
     return all(folder.stat().st_mode & stat.S_IXOTH for folder in folders)

@@ -1,6 +1,4 @@
-"""Installs the named programs from conda-forge. Run by `conda.install`."""
-
-from __future__ import annotations
+"""The child process of `conda.install`, which installs the programs named in its arguments."""
 
 import asyncio
 import os
@@ -18,8 +16,8 @@ from cerebrum.programs.conda import PROGRAMS, PROGRESS, Program, cache_dir
 _MB = 1_000_000
 
 
-class _Progress(rattler.InstallerReporter):
-    """Plain lines, a second or more apart, which suit a log as well as a terminal."""
+class _DownloadReporter(rattler.InstallerReporter):
+    """Reports progress as plain lines, at most one a second, for logs and terminals alike."""
 
     def __init__(self, name: str, total_bytes: int) -> None:
         self._name = name
@@ -38,10 +36,10 @@ class _Progress(rattler.InstallerReporter):
         if time.monotonic() - self._last_report >= 1:
             self._last_report = time.monotonic()
             received = sum(self._received.values())
-            _say(f"  {self._name}: {received / _MB:.0f} of {self._total_bytes / _MB:.0f} MB")
+            _report(f"  {self._name}: {received / _MB:.0f} of {self._total_bytes / _MB:.0f} MB")
 
 
-def _say(text: str) -> None:
+def _report(text: str) -> None:
     os.write(sys.stdout.fileno(), f"{PROGRESS}{text}\n".encode(errors="replace"))
 
 
@@ -53,25 +51,25 @@ async def _install(program: Program, gateway: rattler.Gateway) -> None:
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     size = sum(record.size or 0 for record in records)
-    _say(f"Downloading {program.name} ({size / _MB:.0f} MB)")
+    _report(f"Downloading {program.name} ({size / _MB:.0f} MB)")
     shutil.rmtree(program.prefix, ignore_errors=True)
     await rattler.install(
         records,
         program.prefix,
         cache_dir=cache_dir() / "packages",
-        reporter=_Progress(program.name, size),  # type: ignore[abstract]  # hooks are optional
+        reporter=_DownloadReporter(program.name, size),  # type: ignore[abstract]  # hooks are optional
     )
     program.receipt.write_text("".join(f"{record.file_name}\n" for record in records))
 
 
 async def _install_all(programs: Sequence[Program]) -> None:
-    _say(f"Installing {', '.join(p.name for p in programs)} from conda-forge (first use only)")
+    _report(f"Installing {', '.join(p.name for p in programs)} from conda-forge (first use only)")
     cache_dir().mkdir(parents=True, exist_ok=True)
     gateway = rattler.Gateway(cache_dir=cache_dir() / "repodata")
     for program in programs:
         program.prefix.parent.mkdir(parents=True, exist_ok=True)
         lock = program.prefix.with_name(f"{program.name}.lock")
-        with locked(lock, lambda: _say("Waiting for another command's download")):
+        with locked(lock, lambda: _report("Waiting for another command's download")):
             if not program.installed():
                 await _install(program, gateway)
 

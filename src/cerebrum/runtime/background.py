@@ -1,6 +1,4 @@
-"""The background role: it parses and embeds, follows the hub, and hands out trainings."""
-
-from __future__ import annotations
+"""The background role, which ingests documents, follows the hub and dispatches trainings."""
 
 import asyncio
 from functools import partial
@@ -20,14 +18,14 @@ from cerebrum.store.database import Database
 
 
 async def serve(env: settings.Environment) -> None:
-    current = Current()
+    load_setup = Current()
     async with Database(env["DATABASE_URL"], patient=True, size=4) as database:
         client = await serving.connect(database, Blobs(database))
         ingester = Ingester(database, partial(run_errand, client, SYNC))
-        activities = ingesting.activities(ingester, current)
+        activities = ingesting.activities(ingester, load_setup)
 
         async def loops() -> None:
             trainings = training_queue.hand_out(Trainings(database), client)
-            await asyncio.gather(Refresher(ingester, current).run(), trainings)
+            await asyncio.gather(Refresher(ingester, load_setup).run(), trainings)
 
         await serving.serve_errands(client, BACKGROUND_QUEUE, activities, loops())

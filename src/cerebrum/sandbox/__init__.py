@@ -1,1 +1,1 @@
-"""Running a project's code, which nobody has vouched for."""
+"""The sandbox in which a project's untrusted code runs."""

@@ -1,6 +1,4 @@
-"""Installed dependencies, kept on the worker for every project that declares the same ones."""
-
-from __future__ import annotations
+"""A cache of installed dependencies, shared by all projects that declare the same ones."""
 
 import asyncio
 import hashlib
@@ -21,16 +19,16 @@ from cerebrum.sandbox import mirrors
 from cerebrum.sandbox.shell import Ran, Shell
 from cerebrum.sandbox.warden import remove_tree
 
-_FRESH_S = 7 * 24 * 3600
+_MAX_AGE_S = 7 * 24 * 3600
 
 
 async def installed(shell: Shell, command: str, manifests: Mapping[str, str]) -> Path | Ran:
-    """The folder in which `command` ran on just these files, or else how it failed.
+    """Return a folder in which `command` was run on just these files, or the failed result.
 
-    Tenants can share it, because the install saw nothing that the key does not cover, and because
-    nobody is given it to write to.
+    Tenants can share the folder: the install saw only what the cache key covers, and it is never
+    mounted writable.
     """
-    entry = cache_dir() / "dependencies" / _key(shell, command, manifests)
+    entry = cache_dir() / "dependencies" / _cache_key(shell, command, manifests)
     entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with entry.with_suffix(".lock").open("ab") as lock:
         while not try_lock(lock):
@@ -44,25 +42,25 @@ async def installed(shell: Shell, command: str, manifests: Mapping[str, str]) ->
         try:
             for name, text in manifests.items():
                 (staging / name).write_bytes(text.encode(errors="replace"))
-            ran = await replace(shell, root=staging, packages=None).run(command)
-            if ran.status != 0:
-                return ran
+            result = await replace(shell, root=staging, packages=None).run(command)
+            if result.status != 0:
+                return result
             os.utime(staging)
             return staging.rename(entry)
         finally:
             remove_tree(str(staging))
 
 
-def _key(shell: Shell, command: str, manifests: Mapping[str, str]) -> str:
+def _cache_key(shell: Shell, command: str, manifests: Mapping[str, str]) -> str:
     node = shutil.which("node")
     toolchain = [sys.version, platform.machine(), node and Path(node).stat().st_mtime]
-    week = time.time() // _FRESH_S  # so that an open version range is resolved again
-    facts = [command, manifests, shell.sandboxed, mirrors.variables(os.environ), toolchain, week]
-    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+    week = time.time() // _MAX_AGE_S  # so that an open version range is resolved again
+    inputs = [command, manifests, shell.sandboxed, mirrors.variables(os.environ), toolchain, week]
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
 
 
 def _prune(folder: Path) -> None:
     for path in folder.iterdir():
         with suppress(OSError):
-            if time.time() - path.stat().st_mtime > 2 * _FRESH_S:
+            if time.time() - path.stat().st_mtime > 2 * _MAX_AGE_S:
                 remove_tree(str(path)) if path.is_dir() else path.unlink()

@@ -1,7 +1,5 @@
 """The worker's mirror, proxy and CA settings, without their credentials."""
 
-from __future__ import annotations
-
 import configparser
 import re
 import sys
@@ -11,7 +9,7 @@ from pathlib import Path
 
 _PIP = ("index-url", "extra-index-url", "find-links", "no-index", "trusted-host", "cert", "proxy")
 _NPM = ("registry", "cafile", "proxy", "https-proxy", "noproxy", "strict-ssl")
-_PASSED = re.compile(
+_FORWARDED = re.compile(
     r"(https?|all|no)_proxy|ssl_cert_(file|dir)|(requests|curl)_ca_bundle|node_extra_ca_certs"
     r"|git_ssl_cainfo|pip_(default_)?timeout|uv_(default_index|index_url|native_tls)"
     r"|corepack_npm_registry|yarn_(registry|npm_registry_server)|goproxy|npm_config_@.+:registry"
@@ -23,24 +21,26 @@ _CREDENTIALS = re.compile(r"^(\w[\w+]*://)?+[^/].*(?<!/)@")
 
 
 def variables(env: Mapping[str, str]) -> dict[str, str]:
-    """As variables only: the files that hold these settings hold tokens too."""
-    found = dict(_pip_settings(env)) | dict(_npm_settings(env))
+    """Return the settings as variables. Their files are not shared, as they also hold tokens."""
+    values = dict(_pip_settings(env)) | dict(_npm_settings(env))
     for name, value in env.items():
-        if _PASSED.fullmatch(name):
-            found[name.lower() if name.startswith("NPM_") else name] = value
+        if _FORWARDED.fullmatch(name):
+            values[name.lower() if name.startswith("NPM_") else name] = value
     # The links in an index on disk lead to folders that the sandbox does not have.
-    extra = found.pop("PIP_EXTRA_INDEX_URL", "").split()
-    found["PIP_EXTRA_INDEX_URL"] = " ".join(url for url in extra if url.startswith("http"))
-    return {name: " ".join(map(_public, value.split())) for name, value in found.items() if value}
+    extra = values.pop("PIP_EXTRA_INDEX_URL", "").split()
+    values["PIP_EXTRA_INDEX_URL"] = " ".join(url for url in extra if url.startswith("http"))
+    return {
+        name: " ".join(map(_sanitise, value.split())) for name, value in values.items() if value
+    }
 
 
-def files(settings: Mapping[str, str]) -> list[Path]:
-    """The certificates and package folders that the settings name."""
-    words = [word for value in settings.values() for word in (value, *value.split())]
+def files(values: Mapping[str, str]) -> list[Path]:
+    """Return the certificates and package folders that the settings name."""
+    words = [word for value in values.values() for word in (value, *value.split())]
     return [Path(path) for word in words if (path := word.removeprefix("file://"))[:1] == "/"]
 
 
-def _public(word: str) -> str:
+def _sanitise(word: str) -> str:
     if word.startswith(("/", "file:")):
         return word
     return _CREDENTIALS.sub(r"\1", word).partition("?")[0]

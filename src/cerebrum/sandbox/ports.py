@@ -1,7 +1,5 @@
 """The ports of Cerebrum's own services, which project code must not reach."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -9,7 +7,7 @@ import psutil
 
 from cerebrum.settings import Environment
 
-# Each variable that holds an address, and the port that it means if it names none.
+# Each variable that holds a service's address, and the service's default port.
 _SERVICES = {
     "TEMPORAL_ADDRESS": 7233,
     "DATABASE_URL": 5432,
@@ -17,27 +15,30 @@ _SERVICES = {
     "QDRANT_URL": 6333,
     "CEREBRUM_EMBEDDED_OLLAMA": 11434,
 }
-# A port is closed for every host at once, and dependencies are downloaded over these.
-_WEB = {80, 443}
+# Never blocked: a block applies to every host, and dependencies are downloaded over these.
+_WEB_PORTS = {80, 443}
 
 
 def of_services(env: Environment) -> list[int]:
-    named = {name: _port(env[name]) or usual for name, usual in _SERVICES.items() if name in env}
-    ports = set(named.values())
-    if temporal := named.get("TEMPORAL_ADDRESS"):
-        ports |= _beside(temporal)
-    return sorted(ports - _WEB)
+    ports: set[int] = set()
+    for name in _SERVICES.keys() & env.keys():
+        ports.add(port := _parse_port(env[name]) or _SERVICES[name])
+        if name == "TEMPORAL_ADDRESS":
+            ports |= _sibling_ports(port)
+    return sorted(ports - _WEB_PORTS)
 
 
-def _port(address: str) -> int | None:
+def _parse_port(address: str) -> int | None:
     with suppress(ValueError):
         return urlsplit(address if "://" in address else f"//{address}").port
     return None
 
 
-def _beside(port: int) -> set[int]:
-    """All that the same process listens on: Temporal also takes signals through its web page, its
-    HTTP API and inner services, whose ports it picks at random."""
+def _sibling_ports(port: int) -> set[int]:
+    """Return every port of the process that listens on `port`.
+
+    Temporal also accepts signals through its Web UI, HTTP API and internal services.
+    """
     with suppress(psutil.Error, OSError):
         sockets = psutil.net_connections("tcp")
         listening = [(s.pid, s.laddr.port) for s in sockets if s.laddr and s.status == "LISTEN"]

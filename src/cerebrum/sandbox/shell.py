@@ -1,6 +1,4 @@
-"""Running a command on a checked-out workspace."""
-
-from __future__ import annotations
+"""`Shell`, which runs a command on a checked-out workspace, with limits and in a sandbox."""
 
 import asyncio
 import json
@@ -34,18 +32,18 @@ _VARIABLES = {
     "npm_config_audit": "false",
     "npm_config_fund": "false",
 }
-# Without these, package managers retry for minutes before they say that there is no network.
+# Without these, package managers retry for minutes before they report that there is no network.
 _OFFLINE = {"PIP_RETRIES": "0", "npm_config_fetch_retries": "0"}
-_MAX_PRINTED_BYTES = 256 * limits.MIB
+_MAX_OUTPUT_BYTES = 256 * limits.MIB
 _MAX_COMMAND_BYTES = 120 * limits.KIB  # Linux takes 128 in one argument
-# Printed from inside, so that a sandbox that failed to start is not taken for a failed command.
+# Printed inside the sandbox, to distinguish a sandbox that did not start from a failed command.
 _STARTED = b"started:"
 
 
 @dataclass(frozen=True)
 class Ran:
     status: int | None
-    """None if it was stopped at a limit, which `output` then names."""
+    """The exit status, or None if the command was stopped at a limit, which `output` names."""
     output: str
     """Standard output and error together, cut in the middle with a note if long."""
 
@@ -66,7 +64,7 @@ class Shell:
 
     @property
     def workspace(self) -> Path:
-        """Where a command finds `root`."""
+        """The path of `root` as a command sees it."""
         return bubblewrap.WORKSPACE if self.sandboxed else self.root.resolve()
 
     async def run(
@@ -75,45 +73,44 @@ class Shell:
         env: Mapping[str, str] | None = None,
         files: Mapping[str, str] | None = None,
     ) -> Ran:
-        """Text goes to `sh -c`. Cancelling the call ends the command and all that it started.
+        """Run a command; a string goes to `sh -c`. Cancelling kills it and all its children.
 
-        Each text in `files` is put in a file, and its key is the variable that holds the path.
-        Raises `no_sandbox` if a sandbox is wanted and cannot be had.
+        Each text in `files` is written to a file, whose path is put in the variable of that name.
+        Raises `no_sandbox` if a sandbox is required and unavailable.
         """
         argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
-        if fault := _fault(argv):
-            return Ran(126, f"The command was not run: {fault}.")
-        wrapper = await asyncio.to_thread(bubblewrap.find) if self.sandboxed else None
+        if problem := _command_problem(argv):
+            return Ran(126, f"The command was not run: {problem}.")
+        bwrap = await asyncio.to_thread(bubblewrap.find) if self.sandboxed else None
         closed = None
         if self.sandboxed and self.network:
             closed = await asyncio.to_thread(ports.of_services, settings.environment())
         scratch = tempfile.mkdtemp(prefix="cerebrum-shell-")
         try:
-            orders = self._orders(wrapper, argv, Path(scratch).resolve(), env or {}, files or {})
-            return await _supervise(
-                orders._replace(closed_ports=closed), _Output(self.output_bytes)
-            )
+            spec = self._build_spec(bwrap, argv, Path(scratch).resolve(), env or {}, files or {})
+            spec = spec._replace(closed_ports=closed)
+            return await _supervise(spec, _ShellOutput(self.output_bytes))
         finally:
             warden.remove_tree(scratch)
 
-    def _orders(
+    def _build_spec(
         self,
-        wrapper: str | None,
+        bwrap: str | None,
         argv: list[str],
         scratch: Path,
         env: Mapping[str, str],
         files: Mapping[str, str],
     ) -> warden.Orders:
-        seen = bubblewrap.SCRATCH if wrapper else scratch
-        sources = mirrors.variables(os.environ) if self.network or not wrapper else _OFFLINE
-        variables = {**_VARIABLES, **sources, **self._furnish(scratch, seen, files), **env}
+        mounted = bubblewrap.SCRATCH if bwrap else scratch
+        sources = mirrors.variables(os.environ) if self.network or not bwrap else _OFFLINE
+        variables = {**_VARIABLES, **sources, **self._fill_scratch(scratch, mounted, files), **env}
         argv = ["/bin/sh", "-c", f'printf {_STARTED.decode()}; exec "$@"', "sh", *argv]
-        if wrapper:
+        if bwrap:
             readable = [*mirrors.files(sources), *filter(None, [self.packages])]
-            walls = bubblewrap.arguments(self.root.resolve(), scratch, self.network, readable)
+            mounts = bubblewrap.arguments(self.root.resolve(), scratch, self.network, readable)
             # Set inside: a caller's LD_PRELOAD must not reach bubblewrap itself.
-            inside = [word for pair in variables.items() for word in ("--setenv", *pair)]
-            argv, variables = [wrapper, *inside, *walls, *argv], {}
+            env_args = [word for pair in variables.items() for word in ("--setenv", *pair)]
+            argv, variables = [bwrap, *env_args, *mounts, *argv], {}
         return warden.Orders(
             argv=argv,
             env=variables,
@@ -125,25 +122,27 @@ class Shell:
             processes=self.processes,
         )
 
-    def _furnish(self, scratch: Path, seen: Path, files: Mapping[str, str]) -> dict[str, str]:
-        """Fill the command's own folder, and give the variables that point into it."""
+    def _fill_scratch(
+        self, scratch: Path, mounted: Path, files: Mapping[str, str]
+    ) -> dict[str, str]:
+        """Fill the command's scratch folder, and return the variables that point into it."""
         (scratch / "home").mkdir()
         (scratch / "tmp").mkdir()
         toolchains.make_environment(scratch / "python", self.packages)
         for name, text in files.items():
             (scratch / name).write_bytes(text.encode(errors="replace"))
-        path = [seen / "python/bin", *([self.packages / "bin"] if self.packages else [])]
+        path = [mounted / "python/bin", *([self.packages / "bin"] if self.packages else [])]
         rest = _SYSTEM_PATH if self.sandboxed else os.environ.get("PATH", _SYSTEM_PATH)
-        return {name: str(seen / name) for name in files} | {
-            "CEREBRUM_PYTHON": str(seen / "python/bin/python"),
-            "HOME": str(seen / "home"),
+        return {name: str(mounted / name) for name in files} | {
+            "CEREBRUM_PYTHON": str(mounted / "python/bin/python"),
+            "HOME": str(mounted / "home"),
             "TMPDIR": "/tmp" if self.sandboxed else str(scratch / "tmp"),
             "PATH": ":".join([*map(str, path), rest]),
         }
 
 
 async def why_no_sandbox() -> str | None:
-    """None if this machine can sandbox a command."""
+    """Return why this machine cannot sandbox a command, or None if it can."""
     try:
         await asyncio.to_thread(bubblewrap.find)
     except CerebrumError as error:
@@ -152,8 +151,8 @@ async def why_no_sandbox() -> str | None:
 
 
 @dataclass
-class _Output:
-    """The start and the end of what a command prints."""
+class _ShellOutput:
+    """A buffer that keeps the start and the end of a command's output."""
 
     limit: int
     size: int = 0
@@ -177,7 +176,7 @@ class _Output:
         return f"{head}\n[… {cut:,} bytes of output left out …]\n{tail}"
 
 
-def _fault(argv: list[str]) -> str | None:
+def _command_problem(argv: list[str]) -> str | None:
     if not argv:
         return "it is empty"
     if any(word != storable(word) for word in argv):
@@ -187,7 +186,7 @@ def _fault(argv: list[str]) -> str | None:
     return None
 
 
-async def _supervise(orders: warden.Orders, output: _Output) -> Ran:
+async def _supervise(spec: warden.Orders, output: _ShellOutput) -> Ran:
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-S", "-P", warden.__file__),
         env={"PYTHONPATH": str(Path(psutil.__file__).parent.parent), "PYTHONUTF8": "1"},
@@ -197,39 +196,42 @@ async def _supervise(orders: warden.Orders, output: _Output) -> Ran:
         start_new_session=True,
     )
     assert process.stdin and process.stdout and process.stderr
-    reported = asyncio.create_task(process.stderr.read())
-    printed = asyncio.create_task(_drain(process.stdout, output, process.stdin))
+    report_task = asyncio.create_task(process.stderr.read())
+    output_task = asyncio.create_task(_drain(process.stdout, output, process.stdin))
     try:
-        process.stdin.write(json.dumps(orders).encode() + b"\n")
-        await asyncio.wait([reported])
+        process.stdin.write(json.dumps(spec).encode() + b"\n")
+        await asyncio.wait([report_task])
     finally:
         process.stdin.close()
-        await asyncio.wait([reported])
-        # Without a sandbox, a daemon that got away may hold the pipe open.
-        await asyncio.wait([printed], timeout=5)
-        printed.cancel()
+        await asyncio.wait([report_task])
+        # Without a sandbox, an escaped daemon may hold the pipe open.
+        await asyncio.wait([output_task], timeout=5)
+        output_task.cancel()
         with suppress(TimeoutError):
             await asyncio.wait_for(process.wait(), 5)
-    return _ending(reported.result(), output)
+    return _parse_result(report_task.result(), output)
 
 
-async def _drain(pipe: asyncio.StreamReader, output: _Output, leash: asyncio.StreamWriter) -> None:
+async def _drain(
+    pipe: asyncio.StreamReader, output: _ShellOutput, stdin: asyncio.StreamWriter
+) -> None:
     while data := await pipe.read(limits.MIB):
         output.add(data)
-        if output.size > _MAX_PRINTED_BYTES:
-            leash.close()
+        if output.size > _MAX_OUTPUT_BYTES:
+            stdin.close()
 
 
-def _ending(report: bytes, output: _Output) -> Ran:
+def _parse_result(report: bytes, output: _ShellOutput) -> Ran:
     try:
-        ending = json.loads(report.splitlines()[0])
+        outcome = json.loads(report.splitlines()[0])
     except (ValueError, IndexError):
-        said = report.decode(errors="replace").strip()[-500:] or "it was killed"
-        raise CerebrumError("sandbox_failed", f"The command's supervisor failed: {said}") from None
-    if output.size > _MAX_PRINTED_BYTES:
-        ending = f"the output limit of {_MAX_PRINTED_BYTES // limits.MIB} MiB"
-    if isinstance(ending, str):
-        return Ran(None, f"{output.text().rstrip()}\n[Stopped at {ending}.]".lstrip())
+        detail = report.decode(errors="replace").strip()[-500:] or "it was killed"
+        message = f"The command's supervisor failed: {detail}"
+        raise CerebrumError("sandbox_failed", message) from None
+    if output.size > _MAX_OUTPUT_BYTES:
+        outcome = f"the output limit of {_MAX_OUTPUT_BYTES // limits.MIB} MiB"
+    if isinstance(outcome, str):
+        return Ran(None, f"{output.text().rstrip()}\n[Stopped at {outcome}.]".lstrip())
     if not output.kept.startswith(_STARTED):
         raise CerebrumError("sandbox_failed", f"The command did not start: {output.text().strip()}")
-    return Ran(ending, output.text())
+    return Ran(outcome, output.text())

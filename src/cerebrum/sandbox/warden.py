@@ -1,11 +1,9 @@
-"""The process that runs one command, holds it to its limits, and ends all that it started.
+"""A process that runs one command, enforces its limits, and kills everything that it started.
 
-It reads its orders as a line of JSON, passes the command's output through, and reports on standard
-error. It is a process of its own so that it still does this after the worker has been killed,
-which it learns from the end of its input. It imports nothing of ours, to start quickly.
+It reads a `CommandSpec` as a line of JSON, passes the command's output through, and reports the
+outcome on stderr. It is a separate process so that it still cleans up after the worker is killed,
+which it detects as EOF on stdin. It imports nothing from Cerebrum, so that it starts quickly.
 """
-
-from __future__ import annotations
 
 import ctypes
 import json
@@ -47,50 +45,50 @@ class Orders(NamedTuple):
 
 
 def remove_tree(folder: str) -> None:
-    """Also where a command took its own permissions away. No link is followed."""
+    """Delete a folder, even if a command removed its permissions. Links are not followed."""
     shutil.rmtree(folder, ignore_errors=True)
     if os.path.lexists(folder):
         subprocess.run(["/bin/chmod", "-R", "u+rwx", folder], capture_output=True, check=False)
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _restrict(orders: Orders) -> None:
-    for kind, most in ((resource.RLIMIT_FSIZE, orders.file_bytes), (resource.RLIMIT_CORE, 0)):
+def _apply_limits(spec: Orders) -> None:
+    for kind, limit in ((resource.RLIMIT_FSIZE, spec.file_bytes), (resource.RLIMIT_CORE, 0)):
         with suppress(ValueError):  # it is lower already
-            resource.setrlimit(kind, (most, most))
+            resource.setrlimit(kind, (limit, limit))
     if sys.platform == "linux":
         libc = ctypes.CDLL(None, use_errno=True)
-        libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # so that a daemon stays ours to end
-        if orders.closed_ports is not None:
-            _fence_network(libc, orders.closed_ports)
+        libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # so that daemons remain our children
+        if spec.closed_ports is not None:
+            _block_ports(libc, spec.closed_ports)
 
 
-def _fence_network(libc: ctypes.CDLL, closed_ports: list[int]) -> None:
-    """Close these TCP ports (from Linux 6.7) and the host's abstract sockets (from 6.12)."""
+def _block_ports(libc: ctypes.CDLL, closed_ports: list[int]) -> None:
+    """Block these TCP ports (from Linux 6.7) and the host's abstract sockets (from 6.12)."""
     version = libc.syscall(_LANDLOCK_CREATE_RULESET, None, ctypes.c_size_t(0), 1)
     if version < 4:
         return
     limited = (ctypes.c_uint64 * 3)(0, _CONNECT_TCP if closed_ports else 0, version >= 6)
     if not any(limited):
         return
-    ruleset = _checked(libc.syscall(_LANDLOCK_CREATE_RULESET, limited, ctypes.c_size_t(24), 0))
+    ruleset = _check(libc.syscall(_LANDLOCK_CREATE_RULESET, limited, ctypes.c_size_t(24), 0))
     rule = (ctypes.c_uint64 * 2)(_CONNECT_TCP, 0)
     # Landlock can only allow, and one port at a time.
     for port in set(range(2**16)).difference(closed_ports) if closed_ports else ():
         rule[1] = port
         libc.syscall(_LANDLOCK_ADD_RULE, ruleset, _PORT_RULE, rule, 0)
     libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    _checked(libc.syscall(_LANDLOCK_RESTRICT_SELF, ruleset, 0))
+    _check(libc.syscall(_LANDLOCK_RESTRICT_SELF, ruleset, 0))
 
 
-def _checked(result: int) -> int:
+def _check(result: int) -> int:
     if result < 0:
         raise OSError(f"Landlock refused: {os.strerror(ctypes.get_errno())}")
     return result
 
 
-def _memory(processes: list[psutil.Process], exact: bool) -> int:
-    """What is in use. An address-space limit would stop Node and JVMs, which reserve far more."""
+def _memory_used(processes: list[psutil.Process], exact: bool) -> int:
+    """Return the bytes in use. Limiting address space fails: Node and JVMs reserve far more."""
     total = 0
     for process in processes:
         with suppress(psutil.Error):
@@ -101,47 +99,47 @@ def _memory(processes: list[psutil.Process], exact: bool) -> int:
     return total
 
 
-def _limit_passed(orders: Orders, deadline: float) -> str | None:
+def _exceeded_limit(spec: Orders, deadline: float) -> str | None:
     if time.monotonic() > deadline:
-        return f"the time limit of {orders.timeout_s:g} seconds"
-    started = psutil.Process().children(recursive=True)
-    if len(started) > orders.processes:
-        return f"the limit of {orders.processes:,} processes"
-    if all(_memory(started, exact) > orders.memory_bytes for exact in (False, True)):
-        return f"the memory limit of {orders.memory_bytes >> 20:,} MiB"
+        return f"the time limit of {spec.timeout_s:g} seconds"
+    children = psutil.Process().children(recursive=True)
+    if len(children) > spec.processes:
+        return f"the limit of {spec.processes:,} processes"
+    if all(_memory_used(children, exact) > spec.memory_bytes for exact in (False, True)):
+        return f"the memory limit of {spec.memory_bytes >> 20:,} MiB"
     return None
 
 
-def _watch(command: int, orders: Orders) -> int | str:
-    """The exit status, or the limit that was passed."""
-    deadline = time.monotonic() + orders.timeout_s
-    ended, announce = os.pipe()
+def _watch(command: int, spec: Orders) -> int | str:
+    """Wait for the command. Return its exit status, or the limit that it exceeded."""
+    deadline = time.monotonic() + spec.timeout_s
+    status_in, status_out = os.pipe()
 
     def reap() -> None:
-        with suppress(ChildProcessError):  # `_end_all` was first
+        with suppress(ChildProcessError):  # `_kill_all` has already reaped it
             while (child := os.wait())[0] != command:
                 pass
-            os.write(announce, b"%d" % os.waitstatus_to_exitcode(child[1]))
+            os.write(status_out, b"%d" % os.waitstatus_to_exitcode(child[1]))
 
     threading.Thread(target=reap, daemon=True).start()
-    while not (ready := select.select([ended, 0], [], [], _POLL_S)[0]):
-        if limit := _limit_passed(orders, deadline):
+    while not (ready := select.select([status_in, 0], [], [], _POLL_S)[0]):
+        if limit := _exceeded_limit(spec, deadline):
             return limit
-    if ended not in ready:
+    if status_in not in ready:
         return "the worker's request"
-    status = int(os.read(ended, 16))
+    status = int(os.read(status_in, 16))
     status = status if status >= 0 else 128 - status
     if status == 128 + signal.SIGXFSZ:
-        return f"the file size limit of {orders.file_bytes >> 20:,} MiB"
+        return f"the file size limit of {spec.file_bytes >> 20:,} MiB"
     return status
 
 
-def _end_all(group: int) -> None:
+def _kill_all(group: int) -> None:
     while True:
-        started = psutil.Process().children(recursive=True)
+        children = psutil.Process().children(recursive=True)
         with suppress(OSError):
             os.killpg(group, signal.SIGKILL)
-        for process in started:
+        for process in children:
             with suppress(psutil.Error):
                 process.kill()
         try:
@@ -152,13 +150,13 @@ def _end_all(group: int) -> None:
         time.sleep(0.002)
 
 
-def _run(orders: Orders) -> int | str:
-    _restrict(orders)
+def _run(spec: Orders) -> int | str:
+    _apply_limits(spec)
     try:
         command = subprocess.Popen(
-            orders.argv,
-            env=orders.env,
-            cwd=orders.cwd,
+            spec.argv,
+            env=spec.env,
+            cwd=spec.cwd,
             stdin=subprocess.DEVNULL,
             stderr=subprocess.STDOUT,
             start_new_session=True,
@@ -167,18 +165,18 @@ def _run(orders: Orders) -> int | str:
         print(f"The command could not be started: {error}", flush=True)
         return 126
     try:
-        return _watch(command.pid, orders)
+        return _watch(command.pid, spec)
     finally:
-        _end_all(command.pid)
+        _kill_all(command.pid)
 
 
 def _main() -> None:
-    orders = Orders(*json.loads(sys.stdin.buffer.readline()))
+    spec = Orders(*json.loads(sys.stdin.buffer.readline()))
     try:
-        ending = _run(orders)
+        outcome = _run(spec)
     finally:
-        remove_tree(orders.scratch)
-    print(json.dumps(ending), file=sys.stderr, flush=True)
+        remove_tree(spec.scratch)
+    print(json.dumps(outcome), file=sys.stderr, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""The embedded services and their supervisor."""
+"""The local stack: embedded Temporal, Postgres, Redis and Ollama, and their supervisor."""

@@ -1,6 +1,4 @@
-"""A home's data in one file. The servers are stopped for it, so their records agree."""
-
-from __future__ import annotations
+"""Backup and restore of a home. The servers are stopped first, so that their data is consistent."""
 
 import gzip
 import json
@@ -20,18 +18,18 @@ import psutil
 
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.limits import KIB, MIB
-from cerebrum.locks import is_locked, locked
+from cerebrum.locks import is_locked
 from cerebrum.programs.conda import PROGRAMS
 from cerebrum.settings import Environment
 from cerebrum.stack import control
 from cerebrum.stack.endpoints import SERVERS
-from cerebrum.stack.home import Home, Say, read_object, sync_folder
+from cerebrum.stack.home import Home, Say, atomic_file, read_object, sync_folder
 from cerebrum.stack.state import State
 
 _MANIFEST = "cerebrum-backup.json"
-# In the order of restoring. With Postgres in place and no passwords yet, a stack refuses to start.
+# In restore order. A partial restore has no passwords (endpoints.json), so it refuses to start.
 _PARTS = ("postgres", "temporal", "redis", "qdrant", "endpoints.json")
-_NEEDED = ("postgres/data", "temporal/temporal.db", "endpoints.json")
+_REQUIRED_PATHS = ("postgres/data", "temporal/temporal.db", "endpoints.json")
 
 
 def back_up(env: Environment, target: Path, wait_s: float, say: Say) -> None:
@@ -39,26 +37,29 @@ def back_up(env: Environment, target: Path, wait_s: float, say: Say) -> None:
     home = Home.of(env)
     _check_can_back_up(home, target)
     home.create()
-    as_started = _started_with(home) or env
-    with _draft_of(target) as draft:
+    stack_env = _supervisor_env(home) or env
+    with _create_archive(target) as file:
         was_running = control.down(env, wait_s, say)
         try:
-            with _at_rest(home, say):
-                _pack(home, draft)
+            with _while_stopped(home, say):
+                _pack(home, file)
         except BaseException:
             if was_running:
-                control.ensure_up(as_started, starts_jobs=False, say=say)
+                control.ensure_up(stack_env, starts_jobs=False, say=say)
             raise
     if was_running:
         say(f"Wrote {target}.")
-        control.ensure_up(as_started, starts_jobs=False, say=say)
+        control.ensure_up(stack_env, starts_jobs=False, say=say)
 
 
 def restore(env: Environment, source: Path, say: Say) -> Home:
-    """Fill a home that holds no data. Nothing is put in place until the whole file is read."""
+    """Restore into an empty home. Nothing is moved into place until the whole file is read."""
     home = Home.of(env)
     home.create()
-    with _at_rest(home, say), tempfile.TemporaryDirectory(".restoring", dir=home.path) as staging:
+    with (
+        _while_stopped(home, say),
+        tempfile.TemporaryDirectory(".restoring", dir=home.path) as staging,
+    ):
         if any(os.path.lexists(home.path / part) for part in _PARTS):
             raise InputError(
                 "home_in_use",
@@ -79,8 +80,8 @@ def restore(env: Environment, source: Path, say: Say) -> Home:
     return home
 
 
-def _started_with(home: Home) -> Environment | None:
-    """The running stack's variables. A backup's own, as from cron, may lack its ports and roles."""
+def _supervisor_env(home: Home) -> Environment | None:
+    """Return the supervisor's environment. A cron job's own may lack the ports and roles."""
     if supervisor := State.load(home).alive().get("supervisor"):
         with suppress(psutil.Error):
             return psutil.Process(supervisor.pid).environ()
@@ -88,23 +89,23 @@ def _started_with(home: Home) -> Environment | None:
 
 
 def _check_can_back_up(home: Home, target: Path) -> None:
-    handed_over = read_object(home.handover_file)
-    if external := [variable for variable in SERVERS.values() if handed_over.get(variable)]:
+    forwarded = read_object(home.env_file)
+    if external := [variable for variable in SERVERS.values() if forwarded.get(variable)]:
         raise InputError(
             "external_service",
             f"This stack uses {', '.join(external)}, so its data is not all in its home. "
             "Stop it, and back up each server with that server's own tools.",
         )
-    if not all((home.path / part).exists() for part in _NEEDED):
+    if not all((home.path / part).exists() for part in _REQUIRED_PATHS):
         raise InputError("nothing_to_back_up", f"No stack has run in {home.path}.")
     if os.path.lexists(target):
         raise InputError("invalid_input", f"{target} already exists. Choose a new name.")
 
 
 @contextmanager
-def _at_rest(home: Home, say: Say) -> Iterator[None]:
-    """Any command that wants the stack waits until this is over."""
-    with locked(home.command_lock, lambda: say("Waiting for another command on this stack...")):
+def _while_stopped(home: Home, say: Say) -> Iterator[None]:
+    """Hold the home's lock, and raise if its stack is running."""
+    with home.lock(say):
         if State.load(home).alive() or is_locked(home.supervisor_lock):
             message = f"The stack in {home.path} is running. Run `cerebrum down`, and try again."
             raise InputError("home_in_use", message)
@@ -112,27 +113,19 @@ def _at_rest(home: Home, say: Say) -> Iterator[None]:
 
 
 @contextmanager
-def _draft_of(target: Path) -> Iterator[IO[bytes]]:
-    """A private file that takes the target's name only once it is whole."""
+def _create_archive(target: Path) -> Iterator[IO[bytes]]:
+    file = None
     try:
-        descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=".backup.")
-    except OSError as error:
-        raise InputError("invalid_input", f"Cannot write {target}: {error.strerror}.") from None
-    try:
-        with os.fdopen(descriptor, "wb") as file:
+        with atomic_file(target, ".backup.") as file:
             yield file
-            file.flush()
-            os.fsync(descriptor)
-        Path(draft).replace(target)
-        sync_folder(target.parent)
     except OSError as error:
+        if file is None:
+            raise InputError("invalid_input", f"Cannot write {target}: {error.strerror}.") from None
         raise CerebrumError("backup_failed", f"Cannot write {target}: {error}.") from None
-    finally:
-        Path(draft).unlink(missing_ok=True)
 
 
 def _manifest() -> dict[str, object]:
-    """Postgres reads its files only in the same major version, on the same kind of machine."""
+    """Describe this system. Postgres's files need the same major version and architecture."""
     machine = f"{platform.system()} {platform.machine()}"
     return {"format": 1, "postgres": PROGRAMS["postgres"].series, "machine": machine}
 
@@ -152,20 +145,20 @@ def _unpack(source: Path, folder: Path) -> None:
         for number, entry in enumerate(archive):
             content = archive.extractfile(entry) if entry.isfile() else None
             if number:
-                _put(entry, content, folder)
+                _extract(entry, content, folder)
             elif entry.name != _MANIFEST or content is None:
                 raise ValueError("it has no manifest")
-            elif (found := json.loads(content.read(KIB))) != _manifest():
-                message = f"{source} was made for {found}, and this is {_manifest()}."
+            elif (manifest := json.loads(content.read(KIB))) != _manifest():
+                message = f"{source} was made for {manifest}, and this is {_manifest()}."
                 raise InputError("invalid_backup", f"{message} Restore it on such a system.")
         while stream.read(MIB):  # The checksum is at the very end.
             pass
-    if missing := [part for part in _NEEDED if not (folder / part).exists()]:
+    if missing := [part for part in _REQUIRED_PATHS if not (folder / part).exists()]:
         raise ValueError(f"it lacks {missing[0]}")
 
 
-def _put(entry: tarfile.TarInfo, content: IO[bytes] | None, folder: Path) -> None:
-    """Only plain files and folders, and only inside the parts."""
+def _extract(entry: tarfile.TarInfo, content: IO[bytes] | None, folder: Path) -> None:
+    """Extract one entry, which must be a regular file or a folder inside one of `_PARTS`."""
     parts = PurePosixPath(entry.name).parts
     if not parts or parts[0] not in _PARTS or ".." in parts or not (content or entry.isdir()):
         raise ValueError(f"{entry.name!r} does not belong in one")

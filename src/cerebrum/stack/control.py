@@ -1,18 +1,15 @@
-"""Starting, finding and stopping a home's stack."""
-
-from __future__ import annotations
+"""The commands' interface to a home's stack: start it, find it and stop it."""
 
 import json
 import signal
 import subprocess
 import sys
 import time
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from cerebrum.errors import CerebrumError, InputError
-from cerebrum.locks import is_locked, locked, try_lock, wait_until
+from cerebrum.locks import is_locked, try_lock, wait_until
 from cerebrum.programs import conda
 from cerebrum.settings import Environment
 from cerebrum.stack import handover, readiness
@@ -21,19 +18,23 @@ from cerebrum.stack.home import Home, Say, read_object, write_private
 from cerebrum.stack.state import State
 
 
-@dataclass(frozen=True)
+@dataclass
 class Stack:
-    temporal_address: str
-    temporal_ui: str | None
-    temporal_namespace: str
-    database_url: str = field(repr=False)
-    redis_url: str = field(repr=False)
-    api_url: str | None
-    processes: dict[str, int]
+    """The addresses and processes of a running stack."""
+
     env: dict[str, str] = field(repr=False)
+    processes: dict[str, int] = field(default_factory=dict)
+    temporal_ui: str | None = None
+    api_url: str | None = None
+
+    def __post_init__(self) -> None:
+        self.temporal_address = self.env["TEMPORAL_ADDRESS"]
+        self.temporal_namespace = self.env["TEMPORAL_NAMESPACE"]
+        self.database_url = self.env["DATABASE_URL"]
+        self.redis_url = self.env["REDIS_URL"]
 
     def job_url(self, job_id: str) -> str | None:
-        """The job's page in Temporal's Web UI."""
+        """Return the job's page in Temporal's Web UI."""
         if self.temporal_ui is None:
             return None
         workflow = quote(job_id, safe="")
@@ -41,149 +42,133 @@ class Stack:
 
 
 def attached(env: Environment) -> Stack | None:
-    """With CEREBRUM_ATTACH, the servers and the workers are a deployment's, and none is started."""
+    """Return the external deployment if CEREBRUM_ATTACH is set. Nothing is started then."""
     variables = {"TEMPORAL_NAMESPACE": "default"} | {k: v for k, v in env.items() if v}
     if "CEREBRUM_ATTACH" not in variables:
         return None
     if missing := [name for name in SERVERS.values() if name not in variables]:
         raise InputError("invalid_config", f"CEREBRUM_ATTACH needs {', '.join(missing)}.")
-    return Stack(
-        temporal_address=variables["TEMPORAL_ADDRESS"],
-        temporal_ui=None,
-        temporal_namespace=variables["TEMPORAL_NAMESPACE"],
-        database_url=variables["DATABASE_URL"],
-        redis_url=variables["REDIS_URL"],
-        api_url=None,
-        processes={},
-        env=variables,
-    )
+    return Stack(variables)
 
 
 def running(env: Environment) -> Stack | None:
     if stack := attached(env):
         return stack
     home = Home.of(env)
-    return _describe(home) if State.load(home).supervised() else None
+    return _describe(home) if State.load(home).is_supervised() else None
 
 
 def effective_env(env: Environment, *, starts_jobs: bool) -> dict[str, str]:
-    """What `Stack.env` would be after `ensure_up`, but for any port not yet chosen."""
+    """Return what `Stack.env` would be after `ensure_up`. Ports not yet chosen may differ."""
     if stack := attached(env):
         return stack.env
     home = Home.of(env)
     state = State.load(home)
     live = bool(state.alive()) and not state.stopping
-    handed_over = handover.plan(home, env, starts_jobs=starts_jobs, live=live)
-    return _variables(Endpoints.load(home) or Endpoints.fresh().with_free_ports(), handed_over)
+    forwarded = handover.plan(home, env, starts_jobs=starts_jobs, live=live)
+    return _stack_env(Endpoints.load(home) or Endpoints.generate().with_free_ports(), forwarded)
 
 
 def ensure_up(env: Environment, *, starts_jobs: bool, say: Say) -> Stack:
-    """Hand this environment over, start whatever is not running, and wait until it is ready."""
+    """Forward this environment, start whatever is not running, and wait until it is ready."""
     if stack := attached(env):
         return stack
     home = Home.of(env)
     home.create()
-    with _turn(home, say), readiness.blaming_a_full_disk(home):
-        state = _settled(home, say)
+    with home.lock(say), readiness.blaming_a_full_disk(home):
+        state = _await_stable_state(home, say)
         live = bool(state.alive())
-        handed_over = handover.plan(home, env, starts_jobs=starts_jobs, live=live)
+        forwarded = handover.plan(home, env, starts_jobs=starts_jobs, live=live)
         if not live:
-            readiness.require_external(handed_over)
-        if handed_over != read_object(home.handover_file) or not home.handover_file.exists():
-            write_private(home.handover_file, json.dumps(handed_over, indent=2))
+            readiness.require_external(forwarded)
+        if forwarded != read_object(home.env_file) or not home.env_file.exists():
+            write_private(home.env_file, json.dumps(forwarded, indent=2))
         began = time.time()
-        if not state.supervised():
-            _start(home, env, handed_over, say)
+        if not state.is_supervised():
+            _start(home, env, forwarded, say)
         try:
-            readiness.await_ready(home, handed_over, began)
+            readiness.await_ready(home, forwarded, began)
         except CerebrumError as error:
             if not live:
                 _stop(home, 0, lambda _: None)
-            if (
-                starts_jobs
-                or not live
-                or readiness.unready(State.load(home), handed_over) != ["worker"]
-            ):
                 raise
-            say(f"warning: {error}")  # looking at jobs needs no worker
-        wait_until(lambda: readiness.side_roles_started(State.load(home)), 2)
+            if starts_jobs or readiness.unready(State.load(home), forwarded) != ["worker"]:
+                raise
+            say(f"warning: {error}")  # reading jobs needs no worker
+        wait_until(lambda: State.load(home).secondary_roles_started(), 2)
         return _describe(home)
 
 
 def await_api(env: Environment) -> Stack:
-    """The running stack, once its API answers or if it has none."""
+    """Return the running stack once its API is ready, or at once if it has no API."""
     if stack := attached(env):
         return stack
     home, began = Home.of(env), time.time()
 
-    def answers() -> bool:
+    def is_ready() -> bool:
         state = State.load(home)
-        if not state.supervised():
+        if not state.is_supervised():
             raise CerebrumError("stack_down", "The stack stopped. Start it with `cerebrum up`.")
         if (failure := state.failures.get("api")) and failure.at >= began:
             raise readiness.failed(home, "api", failure)
         api = state.alive().get("api")
         return api.ready if api else "api" not in state.side_roles
 
-    if not answers():
-        State.load(home).processes["supervisor"].send(signal.SIGUSR1)
-        if not wait_until(answers, readiness.START_TIMEOUT_S):
+    if not is_ready():
+        State.load(home).processes["supervisor"].send_signal(signal.SIGUSR1)
+        if not wait_until(is_ready, readiness.START_TIMEOUT_S):
             raise CerebrumError("stack_failed", f"Not ready in time: api. See {home.logs_dir}.")
     return _describe(home)
 
 
 def down(env: Environment, wait_s: float, say: Say) -> bool:
-    """Stop the stack, giving the worker `wait_s` to drain. False if nothing was running."""
+    """Stop the stack, giving the worker `wait_s` to drain. Return whether it was running."""
     home = Home.of(env)
     if not home.run_dir.is_dir():
         return False
     home.create()
-    with _turn(home, say):
-        wait_until(lambda: _is_accounted_for(home), 5)
+    with home.lock(say):
+        wait_until(lambda: _supervisor_is_recorded(home), 5)
         was_running = bool(State.load(home).alive())
         _stop(home, wait_s, say)
         return was_running
 
 
-def _turn(home: Home, say: Say) -> AbstractContextManager[None]:
-    return locked(home.command_lock, lambda: say("Waiting for another command on this stack..."))
-
-
-def _is_accounted_for(home: Home) -> bool:
-    """False while a new supervisor has yet to name itself."""
+def _supervisor_is_recorded(home: Home) -> bool:
+    """Whether the supervisor, if there is one, has recorded itself in the state file."""
     return "supervisor" in State.load(home).alive() or not is_locked(home.supervisor_lock)
 
 
-def _settled(home: Home, say: Say) -> State:
-    """The state once no supervisor is halfway into or out of existence."""
+def _await_stable_state(home: Home, say: Say) -> State:
+    """Wait until no supervisor is starting or stopping, and return the state."""
 
-    def settled() -> bool:
-        return State.load(home).supervised() or not is_locked(home.supervisor_lock)
+    def is_stable() -> bool:
+        return State.load(home).is_supervised() or not is_locked(home.supervisor_lock)
 
-    if not wait_until(settled, 2):
+    if not wait_until(is_stable, 2):
         say("Waiting for the stack to finish stopping (`cerebrum down --wait 0` hurries it)...")
-        if not wait_until(settled, 60):
+        if not wait_until(is_stable, 60):
             raise CerebrumError("stack_busy", "The stack is still stopping. Run `cerebrum down`.")
     if State.load(home).stopping:
         _stop(home, 0, say)
     return State.load(home)
 
 
-def _start(home: Home, env: Environment, handed_over: Environment, say: Say) -> None:
-    home.require_room()
-    conda.install(readiness.embedded(handed_over), say)
+def _start(home: Home, env: Environment, forwarded: Environment, say: Say) -> None:
+    home.require_disk_space()
+    conda.install(readiness.embedded(forwarded), say)
     say("Starting the stack...")
-    kept = Endpoints.load(home)
-    if kept is None and (home.path / "postgres" / "data").exists():
+    saved = Endpoints.load(home)
+    if saved is None and (home.path / "postgres" / "data").exists():
         raise CerebrumError(
             "home_unusable",
             f"{home.endpoints_file} is missing or damaged, and it held the database's password. "
             "Restore it, or delete the home to start empty.",
         )
-    # One that has just been killed still holds its port, and is about to let go of it.
-    ours = [name for name, process in State.load(home).processes.items() if process.exists()]
-    endpoints = (kept or Endpoints.fresh()).with_free_ports(ours)
-    if endpoints != kept:
+    # A process that was just killed still holds its port, but is about to release it.
+    own = [name for name, process in State.load(home).processes.items() if process.exists()]
+    endpoints = (saved or Endpoints.generate()).with_free_ports(own)
+    if endpoints != saved:
         _stop(home, 0, say)  # a dead supervisor's worker would keep the old addresses
         endpoints.save(home)
     log = home.log("supervisor")
@@ -196,20 +181,20 @@ def _start(home: Home, env: Environment, handed_over: Environment, say: Say) -> 
                 stdout=output,
                 stderr=output,
                 cwd=home.path,
-                env=handover.inherited(home, env, handed_over),
+                env=handover.inherited(home, env, forwarded),
                 pass_fds=[lock.fileno()],
                 start_new_session=True,
             )
-    wait_until(lambda: _is_accounted_for(home), readiness.START_TIMEOUT_S)
+    wait_until(lambda: _supervisor_is_recorded(home), readiness.START_TIMEOUT_S)
 
 
 def _stop(home: Home, wait_s: float, say: Say) -> None:
     alive = State.load(home).alive()
     supervisor = alive.get("supervisor")
     if first := supervisor or alive.get("worker"):
-        first.send(signal.SIGTERM)
-    if supervisor:  # once it says so, it starts no further worker
-        wait_until(lambda: not State.load(home).supervised(), 5)
+        first.send_signal(signal.SIGTERM)
+    if supervisor:  # after it records that it is stopping, it starts no new worker
+        wait_until(lambda: not State.load(home).is_supervised(), 5)
     worker = State.load(home).processes.get("worker")
     if worker and not worker.wait(min(wait_s, 2)):
         if wait_s > 2:
@@ -218,30 +203,25 @@ def _stop(home: Home, wait_s: float, say: Say) -> None:
             say("Killing the worker. Its jobs resume at the next start.")
             worker.kill()
     if supervisor and not supervisor.wait(60):
-        supervisor.send(signal.SIGKILL)
-    State.load(home).stop_servers()  # those of a supervisor that was killed
+        supervisor.send_signal(signal.SIGKILL)
+    State.load(home).stop_servers()  # left by a supervisor that was killed
     home.state_file.unlink(missing_ok=True)
 
 
-def _variables(endpoints: Endpoints, handed_over: Environment) -> dict[str, str]:
-    variables = {"TEMPORAL_NAMESPACE": "default", **endpoints.variables(), **handed_over}
+def _stack_env(endpoints: Endpoints, forwarded: Environment) -> dict[str, str]:
+    variables = {"TEMPORAL_NAMESPACE": "default", **endpoints.variables(), **forwarded}
     return {name: value for name, value in variables.items() if value}
 
 
 def _describe(home: Home) -> Stack:
-    endpoints, handed_over = Endpoints.load(home), read_object(home.handover_file)
+    endpoints, forwarded = Endpoints.load(home), read_object(home.env_file)
     if endpoints is None:
         raise CerebrumError("home_unusable", f"{home.endpoints_file} is missing or damaged.")
-    env = _variables(endpoints, handed_over)
     state = State.load(home)
-    has_ui = "temporal" in readiness.embedded(handed_over)
+    has_ui = "temporal" in readiness.embedded(forwarded)
     return Stack(
-        temporal_address=env["TEMPORAL_ADDRESS"],
-        temporal_ui=f"http://{endpoints.address('temporal_ui')}" if has_ui else None,
-        temporal_namespace=env["TEMPORAL_NAMESPACE"],
-        database_url=env["DATABASE_URL"],
-        redis_url=env["REDIS_URL"],
-        api_url=f"http://{endpoints.address('api')}" if "api" in state.side_roles else None,
+        env=_stack_env(endpoints, forwarded),
         processes={name: process.pid for name, process in state.alive().items()},
-        env=env,
+        temporal_ui=f"http://{endpoints.address('temporal_ui')}" if has_ui else None,
+        api_url=f"http://{endpoints.address('api')}" if "api" in state.side_roles else None,
     )

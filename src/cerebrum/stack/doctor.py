@@ -1,6 +1,4 @@
-"""Checks of everything a job depends on. Nothing is started, installed or changed."""
-
-from __future__ import annotations
+"""`cerebrum doctor`: checks of all that a job needs. Nothing is started, installed or changed."""
 
 import os
 import shutil
@@ -34,8 +32,8 @@ _QUEUES = {
     "learner": LEARNER_QUEUE,
 }
 _GB = 1_000_000_000
-_TIGHT_BYTES = 2 * _GB
-_FULL_BYTES = _GB // 10
+_WARN_BELOW_BYTES = 2 * _GB
+_FAIL_BELOW_BYTES = _GB // 10
 
 
 @dataclass(frozen=True)
@@ -48,38 +46,40 @@ class Finding:
 def examine(env: Environment) -> list[Finding]:
     home = Home.of(env)
     state, stack = State.load(home), control.running(env)
-    # What the next `run` would work with: a stopped stack forgets what it was handed.
-    seen = {**(stack.env if stack else {}), **env}
-    external = read_object(home.handover_file) if stack else env
+    # What the next `run` would use: a stopped stack drops its forwarded variables.
+    run_env = {**(stack.env if stack else {}), **env}
+    external = read_object(home.env_file) if stack else env
     embedded = [server for server, variable in SERVERS.items() if not external.get(variable)]
-    findings = [_program(PROGRAMS[name]) for name in embedded]
+    findings = [_check_program(PROGRAMS[name]) for name in embedded]
     if PROGRAMS["ollama"].installed():
-        findings.append(_program(PROGRAMS["ollama"]))
-    findings += _configuration(env, seen)
+        findings.append(_check_program(PROGRAMS["ollama"]))
+    findings += _check_config(env, run_env)
     for server, probe in probes.PROBES.items():
         if stack or server not in embedded:
             advice = f" See {home.log(server)}." if server in embedded else ""
-            findings.append(_attempt(server, partial(probe, stack.env if stack else env), advice))
-    findings += _knowledge(seen, stack.env if stack else None)
+            findings.append(_run_check(server, partial(probe, stack.env if stack else env), advice))
+    findings += _check_knowledge(run_env, stack.env if stack else None)
     if stack:
-        wanted = {"worker", *state.alive(), *(role.name for role in side_roles(env))}
-        roles = {name: _role(name, home, state, stack.env) for name in _QUEUES if name in wanted}
+        expected = {"worker", *state.alive(), *side_roles(env)}
+        roles = {
+            name: _check_role(name, home, state, stack.env) for name in _QUEUES if name in expected
+        }
         if "inference" in roles and roles["inference"].status == "ok":
-            findings = _with_routing(findings, stack.env)
+            findings = _add_routing_health(findings, stack.env)
         findings += roles.values()
     else:
-        findings.append(_stopped(state))
-    return [*findings, _disk("home", home.path), _disk("cache", cache_dir())]
+        findings.append(_check_stopped_stack(state))
+    return [*findings, _check_disk("home", home.path), _check_disk("cache", cache_dir())]
 
 
-def _attempt(name: str, check: Callable[[], str], advice: str = "") -> Finding:
+def _run_check(name: str, check: Callable[[], str], advice: str = "") -> Finding:
     try:
         return Finding(name, "ok", check())
     except CerebrumError as error:
         return Finding(name, "fail", error.message + advice)
 
 
-def _program(program: Program) -> Finding:
+def _check_program(program: Program) -> Finding:
     name = f"{program.name} program"
     if not program.installed():
         return Finding(name, "warn", "Not installed yet. `cerebrum up` downloads it.")
@@ -94,8 +94,8 @@ def _program(program: Program) -> Finding:
     return Finding(name, "ok", str(program.binary))
 
 
-def _configuration(env: Environment, seen: Environment) -> Iterator[Finding]:
-    folder = settings.config_dir(seen)
+def _check_config(env: Environment, run_env: Environment) -> Iterator[Finding]:
+    folder = settings.config_dir(run_env)
     try:
         variables = sorted(load_config(folder).key_variables)
         control.effective_env(env, starts_jobs=True)
@@ -103,69 +103,69 @@ def _configuration(env: Environment, seen: Environment) -> Iterator[Finding]:
         yield Finding("config", "fail", error.message)
         return
     yield Finding("config", "ok", str(folder))
-    yield _attempt("registry", partial(_registry, registry_path(seen)))
-    if present := [name for name in variables if seen.get(name)]:
+    yield _run_check("registry", partial(_describe_registry, registry_path(run_env)))
+    if present := [name for name in variables if run_env.get(name)]:
         yield Finding("keys", "ok", f"Set: {', '.join(present)}")
     elif variables:
         advice = f"For hosted models, set one of {', '.join(variables)}."
         yield Finding("keys", "warn", f"None is set, so only keyless models run. {advice}")
-    if (scenarios := settings.scenarios_dir(seen)) and not scenarios.is_dir():
+    if (scenarios := settings.scenarios_dir(run_env)) and not scenarios.is_dir():
         yield Finding("scenarios", "fail", f"{scenarios} is no folder. Fix CEREBRUM_SCENARIOS_DIR.")
 
 
-def _registry(path: Path) -> str:
+def _describe_registry(path: Path) -> str:
     return f"{len(read_registry(path).registry.enabled):,} capabilities are enabled in {path}"
 
 
-def _with_routing(findings: list[Finding], env: Environment) -> list[Finding]:
-    """What the inference role finds when it tries the embedder replaces what the settings say."""
+def _add_routing_health(findings: list[Finding], env: Environment) -> list[Finding]:
+    """Add the inference role's health. Its live embedder test overrides the settings check."""
     try:
         health = probes.routing(env)
     except CerebrumError as error:
         return [*findings, Finding("routing", "fail", error.message)]
-    if fault := health.embedder:
-        failed = Finding("embedder", "fail", f"Routing by meaning is down. {fault.message}")
+    if failure := health.embedder:
+        failed = Finding("embedder", "fail", f"Routing by meaning is down. {failure.message}")
         findings = [failed if (f.name, f.status) == ("embedder", "ok") else f for f in findings]
-    if fault := health.checkpoint:
-        return [*findings, Finding("routing", "warn", fault.message)]
+    if failure := health.checkpoint:
+        return [*findings, Finding("routing", "warn", failure.message)]
     return findings
 
 
-def _knowledge(seen: Environment, running: Environment | None) -> Iterator[Finding]:
+def _check_knowledge(run_env: Environment, running: Environment | None) -> Iterator[Finding]:
     try:
-        setup = Setup.read(seen)
+        setup = Setup.read(run_env)
     except CerebrumError:
-        return  # The check of the configuration has said why.
+        return  # `_check_config` has reported it.
     key = setup.embedder.api_key_env
-    if key and not seen.get(key):
+    if key and not run_env.get(key):
         yield Finding("embedder", "fail", f"{setup.stamp} needs a key: set {key}.")
     else:
         yield Finding("embedder", "ok", setup.stamp)
-    yield _attempt("qdrant", partial(probes.qdrant, setup))
-    if (folder := settings.knowledge_dir(seen)) and not folder.is_dir():
+    yield _run_check("qdrant", partial(probes.qdrant, setup))
+    if (folder := settings.knowledge_dir(run_env)) and not folder.is_dir():
         yield Finding("hub", "fail", f"{folder} is no folder. Fix CEREBRUM_KNOWLEDGE_DIR.")
     elif running:
-        yield _attempt("hub", partial(probes.stored_knowledge, running, setup))
+        yield _run_check("hub", partial(probes.stored_knowledge, running, setup))
 
 
-def _role(name: str, home: Home, state: State, env: Environment) -> Finding:
+def _check_role(name: str, home: Home, state: State, env: Environment) -> Finding:
     process, advice = state.alive().get(name), f" See {home.log(name)}."
     if process and process.ready:
-        return _attempt(name, partial(probes.polling, env, process.pid, _QUEUES[name]), advice)
+        return _run_check(name, partial(probes.polling, env, process.pid, _QUEUES[name]), advice)
     if failure := state.failures.get(name):
         last_line = failure.reason.rpartition("\n")[2]
         return Finding(name, "fail", f"It keeps failing to start: {last_line}{advice}")
     return Finding(name, "warn", "It is starting. Try again in a moment.")
 
 
-def _stopped(state: State) -> Finding:
+def _check_stopped_stack(state: State) -> Finding:
     if alive := state.alive():
         advice = "`cerebrum up` takes them back, and `cerebrum down` stops them."
         return Finding("stack", "fail", f"Running unsupervised: {', '.join(alive)}. {advice}")
     return Finding("stack", "warn", "Not running. `cerebrum up` or `cerebrum run` starts it.")
 
 
-def _disk(what: str, path: Path) -> Finding:
+def _check_disk(what: str, path: Path) -> Finding:
     name = f"{what} disk"
     existing = next(folder for folder in (path, *path.parents) if os.path.lexists(folder))
     if not (os.access(existing, os.W_OK | os.X_OK) and existing.is_dir()):
@@ -173,6 +173,8 @@ def _disk(what: str, path: Path) -> Finding:
         return Finding(name, "fail", f"Cannot write to {path}. Set {variable} to another folder.")
     free = shutil.disk_usage(existing).free
     detail = f"{free / _GB:.1f} GB free for {path}"
-    if free >= _TIGHT_BYTES:
+    if free >= _WARN_BELOW_BYTES:
         return Finding(name, "ok", detail)
-    return Finding(name, "warn" if free >= _FULL_BYTES else "fail", f"Only {detail}. Make room.")
+    return Finding(
+        name, "warn" if free >= _FAIL_BELOW_BYTES else "fail", f"Only {detail}. Make room."
+    )

@@ -1,6 +1,4 @@
-"""A port that stands for Ollama, so that it is installed and started only on first use."""
-
-from __future__ import annotations
+"""A TCP proxy in front of Ollama, so that Ollama is installed and started only on first use."""
 
 import asyncio
 import json
@@ -16,15 +14,16 @@ _CHUNK_BYTES = 256 * KIB
 _LINGER_S = 5
 
 
-async def open_door(port: int, wake: Callable[[], Awaitable[int]]) -> asyncio.Server:
-    """Pipe each connection to the port that `wake` returns, or answer 503 with its error."""
+async def open_door(port: int, get_port: Callable[[], Awaitable[int]]) -> asyncio.Server:
+    """Forward each connection to the port that `get_port` returns, or answer 503 with its error."""
 
     async def serve(reader: StreamReader, writer: StreamWriter) -> None:
         with closing(writer), suppress(OSError):
             try:
-                inner_reader, inner_writer = await asyncio.open_connection(LOOPBACK, await wake())
+                target = await get_port()
+                inner_reader, inner_writer = await asyncio.open_connection(LOOPBACK, target)
             except (CerebrumError, OSError) as error:
-                await _refuse(reader, writer, f"The local Ollama is not available. {error}")
+                await _send_503(reader, writer, f"The local Ollama is not available. {error}")
                 return
             with closing(inner_writer):
                 requests = asyncio.create_task(_pipe(reader, inner_writer))
@@ -40,10 +39,10 @@ async def _pipe(reader: StreamReader, writer: StreamWriter) -> None:
             writer.write(chunk)
             await writer.drain()
     with suppress(OSError):
-        writer.write_eof()  # how Ollama learns that nobody waits for its answer
+        writer.write_eof()  # lets Ollama see that the client has gone
 
 
-async def _refuse(reader: StreamReader, writer: StreamWriter, reason: str) -> None:
+async def _send_503(reader: StreamReader, writer: StreamWriter, reason: str) -> None:
     body = json.dumps({"error": reason}).encode()
     writer.write(
         b"HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\n"

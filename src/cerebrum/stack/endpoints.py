@@ -1,12 +1,11 @@
-"""The ports and passwords that a home keeps, and the addresses made from them."""
-
-from __future__ import annotations
+"""A home's saved ports and passwords, and the service addresses built from them."""
 
 import json
 import secrets
 import socket
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
+from typing import Self
 
 from cerebrum.errors import CerebrumError
 from cerebrum.stack.home import Home, read_object, write_private
@@ -23,11 +22,11 @@ _LISTENERS = {
     "temporal_http": "temporal",
     "postgres": "postgres",
     "redis": "redis",
-    "ollama_door": "supervisor",
+    "ollama_door": "supervisor",  # the Ollama proxy; endpoints.json stores this name
     "ollama": "ollama",
     "api": "api",
 }
-# Below the range that outgoing connections draw on, so that none takes a port during a restart.
+# Below the ephemeral range, so that no outgoing connection takes a port during a restart.
 _PORTS = range(20_000, 32_000)
 
 
@@ -38,11 +37,11 @@ class Endpoints:
     redis_password: str
 
     @classmethod
-    def fresh(cls) -> Endpoints:
+    def generate(cls) -> Self:
         return cls({}, secrets.token_hex(24), secrets.token_hex(24))
 
     @classmethod
-    def load(cls, home: Home) -> Endpoints | None:
+    def load(cls, home: Home) -> Self | None:
         try:
             return cls(**read_object(home.endpoints_file))
         except TypeError:
@@ -51,8 +50,8 @@ class Endpoints:
     def save(self, home: Home) -> None:
         write_private(home.endpoints_file, json.dumps(asdict(self), indent=2))
 
-    def with_free_ports(self, alive: Collection[str] = ()) -> Endpoints:
-        """Keep each port that is free or held by one of our `alive` processes."""
+    def with_free_ports(self, alive: Collection[str] = ()) -> Self:
+        """Replace each port that is neither free nor held by one of our `alive` processes."""
         ports = dict(self.ports)
         for name, listener in _LISTENERS.items():
             if name not in ports or not (listener in alive or _is_free(ports[name])):

@@ -1,6 +1,4 @@
-"""Which of a command's variables reach the worker, which may have started long before."""
-
-from __future__ import annotations
+"""Forwarding of a command's environment variables to a worker that may already be running."""
 
 import os
 from os.path import lexists
@@ -20,14 +18,14 @@ _TEMPORAL_OPTIONS = ("TEMPORAL_NAMESPACE", "TEMPORAL_API_KEY", "TEMPORAL_TLS", "
 
 
 def plan(home: Home, env: Environment, *, starts_jobs: bool, live: bool) -> dict[str, str]:
-    """What the hand-over file should hold once this command has had its say."""
-    kept: dict[str, str] = read_object(home.handover_file) if live or not starts_jobs else {}
+    """Return the forwarded variables, with this command's environment merged in."""
+    saved: dict[str, str] = read_object(home.env_file) if live or not starts_jobs else {}
     given = {name: value for name, value in env.items() if value or starts_jobs}
-    services = _services(kept, given, Endpoints.load(home))
+    services = _merge_services(saved, given, Endpoints.load(home))
     if live:
-        _refuse_changes({k: v for k, v in kept.items() if _names_a_service(k)}, services)
-    variables = {name: value for name, value in kept.items() if not _names_a_service(name)}
-    if "QDRANT_URL" in kept and given.get("QDRANT_URL", kept["QDRANT_URL"]) != kept["QDRANT_URL"]:
+        _check_unchanged({k: v for k, v in saved.items() if _is_service(k)}, services)
+    variables = {name: value for name, value in saved.items() if not _is_service(name)}
+    if (url := saved.get("QDRANT_URL")) is not None and given.get("QDRANT_URL", url) != url:
         variables.pop("QDRANT_API_KEY", None)  # one server's key must not go to another
     variables |= {name: _absolute(name, given[name]) for name in _SETTINGS if name in given}
     variables |= {k: _absolute(k, given[k]) for k in settings.outside_variables(given)}
@@ -36,18 +34,18 @@ def plan(home: Home, env: Environment, *, starts_jobs: bool, live: bool) -> dict
     except InputError:
         if starts_jobs or not live:
             raise
-        return kept
+        return saved
     return variables | services
 
 
-def inherited(home: Home, env: Environment, handed_over: Environment) -> dict[str, str]:
-    """The supervisor's and worker's own environment: the user's, less what the file governs."""
+def inherited(home: Home, env: Environment, forwarded: Environment) -> dict[str, str]:
+    """Return the supervisor's and workers' environment: the user's, minus what is forwarded."""
     # The bundled catalog's keys stay out even while another catalog is in use.
-    governed = {*handed_over, *_SETTINGS, *SERVERS.values(), *_key_variables({})}
+    forwardable = {*forwarded, *_SETTINGS, *SERVERS.values(), *_key_variables({})}
     variables = {
         name: value
         for name, value in env.items()
-        if name not in governed and not name.startswith("TEMPORAL_")
+        if name not in forwardable and not name.startswith("TEMPORAL_")
     }
     if search_path := variables.get("PYTHONPATH"):
         folders = (str(Path(folder).absolute()) for folder in search_path.split(os.pathsep))
@@ -56,25 +54,27 @@ def inherited(home: Home, env: Environment, handed_over: Environment) -> dict[st
 
 
 def _key_variables(variables: Environment) -> list[str]:
-    """It also refuses settings that the worker could not use."""
+    """Return the names of the variables that hold secrets. Raise if the settings are invalid."""
     from cerebrum.brain.variables import registry_variables
-    from cerebrum.knowledge.setup import Setup  # `status` and `down` do without pydantic
+    from cerebrum.knowledge.setup import Setup  # keeps pydantic out of `status` and `down`
     from cerebrum.models.config import load_config
     from cerebrum.tools.config import secret_variables
 
     config = load_config(settings.config_dir(variables))
-    embedders_key = Setup.read(variables, config).embedder.api_key_env
+    embedder_key = Setup.read(variables, config).embedder.api_key_env
     named = secret_variables(variables) | registry_variables(variables)
-    for_tools = [name for name in named if not _names_a_service(name)]
-    return [*config.key_variables, *filter(None, [embedders_key]), *for_tools]
+    for_tools = [name for name in named if not _is_service(name)]
+    return [*config.key_variables, *filter(None, [embedder_key]), *for_tools]
 
 
-def _services(kept: Environment, given: Environment, own: Endpoints | None) -> dict[str, str]:
-    """The external services' addresses, and how to log in to an external Temporal."""
-    services = {name: value for name, value in kept.items() if _names_a_service(name)}
-    if given.get("TEMPORAL_ADDRESS") not in (None, kept.get("TEMPORAL_ADDRESS")):
+def _merge_services(
+    saved: Environment, given: Environment, own: Endpoints | None
+) -> dict[str, str]:
+    """Return the external services' addresses, and the login for an external Temporal."""
+    services = {name: value for name, value in saved.items() if _is_service(name)}
+    if given.get("TEMPORAL_ADDRESS") not in (None, saved.get("TEMPORAL_ADDRESS")):
         services = _without_temporal(services)  # one server's key must not go to another
-    services |= {k: _absolute(k, v) for k, v in given.items() if _names_a_service(k)}
+    services |= {k: _absolute(k, v) for k, v in given.items() if _is_service(k)}
     embedded = own.variables() if own else {}
     services = {
         name: value
@@ -84,8 +84,8 @@ def _services(kept: Environment, given: Environment, own: Endpoints | None) -> d
     return services if "TEMPORAL_ADDRESS" in services else _without_temporal(services)
 
 
-def _refuse_changes(in_use: Environment, wanted: Environment) -> None:
-    if changed := sorted(k for k in {*in_use, *wanted} if in_use.get(k) != wanted.get(k)):
+def _check_unchanged(in_use: Environment, requested: Environment) -> None:
+    if changed := sorted(k for k in {*in_use, *requested} if in_use.get(k) != requested.get(k)):
         raise InputError(
             "stack_mismatch",
             f"The stack is running with a different {', '.join(changed)}. Run `cerebrum down` "
@@ -93,7 +93,7 @@ def _refuse_changes(in_use: Environment, wanted: Environment) -> None:
         )
 
 
-def _names_a_service(variable: str) -> bool:
+def _is_service(variable: str) -> bool:
     return variable in SERVERS.values() or variable.startswith(_TEMPORAL_OPTIONS)
 
 
@@ -101,15 +101,15 @@ def _without_temporal(services: Environment) -> dict[str, str]:
     return {name: value for name, value in services.items() if not name.startswith("TEMPORAL_")}
 
 
-def _rules_from_here(listed: str) -> str:
-    """One path, or several between spaces. One that is not here is left for the worker to find."""
-    here = {name: str(Path(name).absolute()) for name in (listed, *listed.split()) if lexists(name)}
-    several = {name: path for name, path in here.items() if path.split() == [path]}
-    return here.get(listed) or " ".join(several.get(name, name) for name in listed.split())
+def _absolute_rule_paths(listed: str) -> str:
+    """Make one path, or several between spaces, absolute. Those not found stay as given."""
+    real = {name: str(Path(name).absolute()) for name in (listed, *listed.split()) if lexists(name)}
+    unspaced = {name: path for name, path in real.items() if path.split() == [path]}
+    return real.get(listed) or " ".join(unspaced.get(name, name) for name in listed.split())
 
 
 def _absolute(variable: str, value: str) -> str:
     if variable == "SEMGREP_RULES":
-        return _rules_from_here(value)
+        return _absolute_rule_paths(value)
     is_path = variable in _FOLDERS or variable.endswith("_PATH")
     return str(Path(value).expanduser().absolute()) if value and is_path else value

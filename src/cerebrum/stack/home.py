@@ -1,74 +1,58 @@
-"""CEREBRUM_HOME: where one stack keeps its files, and how they are written."""
-
-from __future__ import annotations
+"""The layout of CEREBRUM_HOME, where one stack keeps its files, and atomic file writes."""
 
 import errno
 import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Self
 
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.limits import MIB
+from cerebrum.locks import locked
 from cerebrum.settings import Environment, home_dir
 
 Say = Callable[[str], None]
+"""A callback that shows a progress message to the user."""
 
 
-@dataclass(frozen=True)
 class Home:
-    path: Path
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.env_file = path / "handover.json"
+        """The variables that are forwarded to the worker."""
+        self.endpoints_file = path / "endpoints.json"
+        self.logs_dir = path / "logs"
+        self.run_dir = path / "run"
+        self.state_file = self.run_dir / "state.json"
+        self.command_lock = self.run_dir / "command.lock"
+        self.supervisor_lock = self.run_dir / "supervisor.lock"
+        """Held by the supervisor for as long as it runs."""
 
     @classmethod
-    def of(cls, env: Environment) -> Home:
+    def of(cls, env: Environment) -> Self:
         return cls(home_dir(env))
 
-    @property
-    def handover_file(self) -> Path:
-        return self.path / "handover.json"
-
-    @property
-    def endpoints_file(self) -> Path:
-        return self.path / "endpoints.json"
-
-    @property
-    def run_dir(self) -> Path:
-        return self.path / "run"
-
-    @property
-    def state_file(self) -> Path:
-        return self.run_dir / "state.json"
-
-    @property
-    def command_lock(self) -> Path:
-        """Held by a command while it starts, stops or hands over to the stack."""
-        return self.run_dir / "command.lock"
-
-    @property
-    def supervisor_lock(self) -> Path:
-        """Held by the supervisor for as long as it lives."""
-        return self.run_dir / "supervisor.lock"
-
-    @property
-    def logs_dir(self) -> Path:
-        return self.path / "logs"
+    def lock(self, say: Say) -> AbstractContextManager[None]:
+        """Lock out other commands that would start, stop or reconfigure the stack."""
+        waiting = "Waiting for another command on this stack..."
+        return locked(self.command_lock, lambda: say(waiting))
 
     def log(self, process: str) -> Path:
         return self.logs_dir / f"{process}.log"
 
     def folder(self, name: str) -> Path:
-        """A private folder, made on first use. It never brings back a deleted home."""
+        """Return a private subfolder, created on first use. A deleted home is not recreated."""
         path = self.path / name
         path.mkdir(mode=0o700, exist_ok=True)
         return path
 
-    def require_room(self, least_bytes: int = MIB) -> None:
+    def require_disk_space(self, min_bytes: int = MIB) -> None:
         existing = next(folder for folder in (self.path, *self.path.parents) if folder.exists())
-        if (free := shutil.disk_usage(existing).free) < least_bytes:
+        if (free := shutil.disk_usage(existing).free) < min_bytes:
             raise CerebrumError(
                 "disk_full",
                 f"The disk that holds {self.path} has {free // MIB} MiB free. Make room and try "
@@ -83,7 +67,7 @@ class Home:
             self.command_lock.touch(mode=0o600)
         except OSError as error:
             if error.errno == errno.ENOSPC:
-                self.require_room()
+                self.require_disk_space()
             raise InputError(
                 "home_unusable",
                 f"Cannot use {self.path} for the stack's data: {error.strerror}. "
@@ -91,18 +75,24 @@ class Home:
             ) from None
 
 
-def write_private(path: Path, text: str) -> None:
-    """Replace a file in one step with one that only its owner can read."""
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+@contextmanager
+def atomic_file(path: Path, temp_prefix: str) -> Iterator[IO[bytes]]:
+    """Yield a file that only its owner can read, and rename it to `path` once it is complete."""
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=temp_prefix)
     try:
-        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-            file.write(text)
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
             file.flush()
             os.fsync(descriptor)
-        Path(draft).replace(path)
+        Path(temporary).replace(path)
         sync_folder(path.parent)
     finally:
-        Path(draft).unlink(missing_ok=True)
+        Path(temporary).unlink(missing_ok=True)
+
+
+def write_private(path: Path, text: str) -> None:
+    with atomic_file(path, f".{path.name}.") as file:
+        file.write(text.encode())
 
 
 def sync_folder(path: Path) -> None:
@@ -114,7 +104,7 @@ def sync_folder(path: Path) -> None:
 
 
 def read_object(path: Path) -> dict[str, Any]:
-    """The JSON object in a file; empty if the file is missing or damaged."""
+    """Return the JSON object in a file, or an empty one if the file is missing or damaged."""
     try:
         value = json.loads(path.read_bytes())
     except (OSError, ValueError):

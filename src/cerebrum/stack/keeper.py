@@ -1,6 +1,4 @@
-"""Keeping one process running."""
-
-from __future__ import annotations
+"""The monitor that starts one process and restarts it, with back-off, when it exits."""
 
 import asyncio
 import logging
@@ -17,7 +15,7 @@ from cerebrum.stack.state import Failure, Process, State
 
 _log = logging.getLogger(__name__)
 _POLL_S = 0.05
-_STEADY_S = 2
+_STABLE_AFTER_S = 2
 _DELAYS_S = (0, 0, 0.5, 1, 2, 4, 8, 15)  # by the number of crashes in a row
 
 
@@ -27,49 +25,51 @@ class Keeper:
         self._name = service.name
         self._state = state
         self._publish = publish
-        self._nudged = asyncio.Event()
+        self._retry = asyncio.Event()
         self._child: subprocess.Popen[bytes] | None = None
-        self._retired = False
+        self._disabled = False
 
-    def nudge(self) -> None:
-        """Cut short a back-off: someone is waiting, and may have mended the cause."""
-        self._nudged.set()
+    def retry_now(self) -> None:
+        """End the current back-off: a command is waiting, and the cause may have been fixed."""
+        self._retry.set()
 
-    def retire(self) -> None:
-        """Start nothing more. `run` returns when the current process ends."""
-        self._retired = True
-        self.nudge()
+    def disable(self) -> None:
+        """Stop restarting. `run` returns when the current process exits."""
+        self._disabled = True
+        self.retry_now()
 
     async def run(self) -> None:
         crashes = 0
-        while not self._retired:
-            self._nudged.clear()
-            crashes = 0 if await self._one_life() else crashes + 1
+        while not self._disabled:
+            self._retry.clear()
+            crashes = 0 if await self._run_once() else crashes + 1
             with suppress(TimeoutError):
                 delay_s = _DELAYS_S[min(crashes, len(_DELAYS_S) - 1)]
-                await asyncio.wait_for(self._nudged.wait(), delay_s)
+                await asyncio.wait_for(self._retry.wait(), delay_s)
 
-    async def _one_life(self) -> bool:
-        """Start the process, or adopt a dead supervisor's. True if it ran steadily."""
+    async def _run_once(self) -> bool:
+        """Start or adopt the process, wait for it to exit, and return whether it was stable."""
         log = self._service.home.log(self._name)
         began, log_offset = time.time(), logs.size(log)
         process = self._state.processes.get(self._name)
         if process is None or not process.exists():
             try:
                 launch = await asyncio.to_thread(self._service.prepare)
-                if self._retired:
+                if self._disabled:
                     return False
                 process = self._spawn(launch)
-            except Exception as error:  # whatever it is, a command is waiting to hear it
+            except Exception as error:  # any error must reach the waiting command
                 _log.error("%s could not be started: %s", self._name, error)
-                self._record(Failure(began, None, str(error)))
+                self._record_exit(Failure(began, None, str(error)))
                 return False
         status = await self._watch(process)
         _log.info("%s (pid %d) ended with status %s", self._name, process.pid, status)
-        # Being killed from outside says nothing about whether the next start will work.
-        blameless = process.ready or status in (-signal.SIGKILL, -signal.SIGTERM)
-        self._record(None if blameless else Failure(began, status, logs.tail(log, log_offset)))
-        return process.ready and time.time() - began > _STEADY_S
+        # Being killed from outside is not a start failure.
+        started_ok = process.ready or status in (-signal.SIGKILL, -signal.SIGTERM)
+        self._record_exit(
+            None if started_ok else Failure(began, status, logs.tail(log, log_offset))
+        )
+        return process.ready and time.time() - began > _STABLE_AFTER_S
 
     def _spawn(self, launch: Launch) -> Process:
         with self._service.home.log(self._name).open("ab") as log:
@@ -92,7 +92,7 @@ class Keeper:
         return process
 
     async def _watch(self, process: Process) -> int | None:
-        """Wait for the end, and give the exit status unless the process was adopted."""
+        """Wait for the process to exit. Return its status, or None if it was adopted."""
         while process.exists():
             with suppress(OSError):
                 if not process.ready and await asyncio.to_thread(
@@ -110,7 +110,7 @@ class Keeper:
             os.killpg(child.pid, signal.SIGKILL)
         return child.wait()
 
-    def _record(self, failure: Failure | None) -> None:
+    def _record_exit(self, failure: Failure | None) -> None:
         self._state.processes.pop(self._name, None)
         if failure:
             self._state.failures[self._name] = failure

@@ -1,7 +1,5 @@
 """Log files. Processes write to them directly, so logging outlives the supervisor."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from contextlib import suppress
@@ -21,7 +19,7 @@ def size(log: Path) -> int:
 
 
 def tail(log: Path, since: int = 0) -> str:
-    """The last whole lines written after the offset `since`."""
+    """Return the last whole lines written after the offset `since`."""
     start = max(since, size(log) - _TAIL_BYTES)
     try:
         with log.open("rb") as file:
@@ -33,7 +31,7 @@ def tail(log: Path, since: int = 0) -> str:
 
 
 def rotate(log: Path) -> None:
-    """Copy and truncate, since the writer keeps its file open (in append mode)."""
+    """Rotate by copying and truncating, since the writer keeps the file open to append."""
     if (excess := size(log) - MAX_LOG_BYTES) > 0:
         with suppress(OSError), log.open("rb") as full, Path(f"{log}.1").open("wb") as older:
             full.seek(excess)

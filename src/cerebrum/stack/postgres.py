@@ -1,6 +1,4 @@
-"""The embedded PostgreSQL, which needs the most care: it refuses to run as root."""
-
-from __future__ import annotations
+"""The embedded PostgreSQL. It refuses to run as root, so root runs it as another user."""
 
 import hashlib
 import os
@@ -23,8 +21,8 @@ from cerebrum.stack.services import Launch, Service, server_env
 # Through this link a process reaches its own folder without passing through the parents,
 # which root's Postgres may not enter. Linux has it; macOS does not.
 _OWN_FOLDER = Path("/proc/self/cwd")
-# Ids that neither distributions nor systemd give out, and that rootless containers still map.
-_SPARE_UIDS = range(60_900, 61_000)
+# Uids that neither distributions nor systemd assign, and that rootless containers still map.
+_CANDIDATE_UIDS = range(60_900, 61_000)
 _INITDB_OPTIONS = (
     "--username=cerebrum",
     "--pwprompt",
@@ -46,13 +44,13 @@ class Postgres(Service):
 
     def prepare(self) -> Launch:
         kill_stray_backends(self.home)
-        uid = _spare_uid() if os.geteuid() == 0 else None
+        uid = _unused_uid() if os.geteuid() == 0 else None
         self._make_folder(as_root=uid is not None)
         if not self._data.exists():
             self._initialise(as_root=uid is not None)
         if uid is not None and self._data.stat().st_uid != uid:
-            _give(self._data, uid)
-        # The old server is known to be gone, but its pid may now be someone else's.
+            _chown_tree(self._data, uid)
+        # The old server has exited, but another process may have reused its pid.
         (self._data / "postmaster.pid").unlink(missing_ok=True)
         settings = {
             "listen_addresses": LOOPBACK,
@@ -62,7 +60,7 @@ class Postgres(Service):
             "max_connections": 200,
         }
         options = [f"--{name}={value}" for name, value in settings.items()]
-        command = [str(PROGRAMS[self.name].binary), "-D", _as_seen_by(uid, self._data), *options]
+        command = [str(PROGRAMS[self.name].binary), "-D", _path_for_user(uid, self._data), *options]
         return Launch(command, self._data, uid=uid)
 
     def is_ready(self, pid: int) -> bool:
@@ -75,23 +73,23 @@ class Postgres(Service):
             shared = platformdirs.site_data_path("cerebrum")
             shared.mkdir(parents=True, exist_ok=True)
             outside = Path(tempfile.mkdtemp(prefix="postgres-", dir=shared))
-            for ours in (shared, outside):
-                ours.chmod(0o711)
+            for path in (shared, outside):
+                path.chmod(0o711)
             folder.symlink_to(outside)
         self.home.folder(folder.name)
 
     def _initialise(self, *, as_root: bool) -> None:
-        """Build the cluster beside its place, so that half of one is never started."""
-        # Unlike the server, initdb insists on a user with a name.
+        """Run initdb in a temporary folder, so that a partial cluster is never started."""
+        # Unlike the server, initdb requires a user with a name.
         uid = pwd.getpwnam("nobody").pw_uid if as_root else None
         for abandoned in self._data.parent.glob("draft-*"):
             shutil.rmtree(abandoned, ignore_errors=True)
         draft = Path(tempfile.mkdtemp(prefix="draft-", dir=self._data.parent))
         if uid is not None:
-            _give(draft, uid)
+            _chown_tree(draft, uid)
         initdb = PROGRAMS[self.name].binary.with_name("initdb")
-        done = subprocess.run(
-            [initdb, "-D", _as_seen_by(uid, draft), *_INITDB_OPTIONS],
+        result = subprocess.run(
+            [initdb, "-D", _path_for_user(uid, draft), *_INITDB_OPTIONS],
             input=f"{self.endpoints.postgres_password}\n" * 2,
             capture_output=True,
             text=True,
@@ -103,15 +101,15 @@ class Postgres(Service):
             extra_groups=None if uid is None else [],
             start_new_session=True,  # with no terminal, the password prompt reads stdin
         )
-        if done.returncode:
-            raise CerebrumError("stack_failed", f"initdb failed: {done.stderr.strip()}")
+        if result.returncode:
+            raise CerebrumError("stack_failed", f"initdb failed: {result.stderr.strip()}")
         draft.rename(self._data)
 
 
 def kill_stray_backends(home: Home) -> None:
-    """A busy backend outlives a killed postmaster, and its shared memory blocks the next one."""
+    """Kill backends that outlived their postmaster: their shared memory blocks the next one."""
     title = f"postgres: {_cluster_name(home)}:"
-    owner = _spare_uid() if os.geteuid() == 0 else os.geteuid()
+    owner = _unused_uid() if os.geteuid() == 0 else os.geteuid()
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             if process.uids().real == owner and " ".join(process.cmdline()).startswith(title):
@@ -122,20 +120,20 @@ def _cluster_name(home: Home) -> str:
     return f"cerebrum-{hashlib.sha256(os.fsencode(home.path)).hexdigest()[:16]}"
 
 
-def _spare_uid() -> int:
-    """An id with no account, so that no other process has Postgres's access to the data."""
+def _unused_uid() -> int:
+    """Return a uid with no account, so that no other process can read Postgres's data."""
     taken = {account.pw_uid for account in pwd.getpwall()}
-    return next(uid for uid in _SPARE_UIDS if uid not in taken)
+    return next(uid for uid in _CANDIDATE_UIDS if uid not in taken)
 
 
-def _as_seen_by(uid: int | None, working_folder: Path) -> str:
+def _path_for_user(uid: int | None, working_folder: Path) -> str:
     return str(
         _OWN_FOLDER if uid is not None and _OWN_FOLDER.exists() else working_folder.resolve()
     )
 
 
-def _give(folder: Path, uid: int) -> None:
-    """The folder itself goes last, as its owner shows that the rest is done."""
+def _chown_tree(folder: Path, uid: int) -> None:
+    """Change a tree's owner. The top folder is last, so its owner shows that all is done."""
     try:
         for path in (*folder.rglob("*"), folder):
             os.chown(path, uid, uid, follow_symlinks=False)

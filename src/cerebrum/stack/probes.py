@@ -1,6 +1,4 @@
-"""Logging in to each service for real. Each probe describes what it found, or raises."""
-
-from __future__ import annotations
+"""Connection tests for each service. A probe returns a description of the service, or raises."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -30,7 +28,7 @@ from cerebrum.urls import masked
 _TIMEOUT_S = 5
 
 
-def _temporal(env: Environment) -> str:
+def _probe_temporal(env: Environment) -> str:
     async def describe() -> str:
         client = await connect_temporal(env)
         await client.workflow_service.describe_namespace(
@@ -49,18 +47,20 @@ def _temporal(env: Environment) -> str:
         ) from None
 
 
-def _postgres(env: Environment) -> str:
+def _probe_postgres(env: Environment) -> str:
     url = env["DATABASE_URL"]
     try:
         with psycopg.connect(url, connect_timeout=_TIMEOUT_S) as connection:
             return f"version {connection.info.parameter_status('server_version')} at {masked(url)}"
     except psycopg.ProgrammingError:  # its message may quote the password
-        raise _malformed("DATABASE_URL", "postgresql://user:password@host:port/database") from None
+        raise _malformed_error(
+            "DATABASE_URL", "postgresql://user:password@host:port/database"
+        ) from None
     except psycopg.Error as error:
-        raise _unreachable("Postgres", "DATABASE_URL", url, error) from None
+        raise _unreachable_error("Postgres", "DATABASE_URL", url, error) from None
 
 
-def _redis(env: Environment) -> str:
+def _probe_redis(env: Environment) -> str:
     url = env["REDIS_URL"]
     try:
         with redis.Redis.from_url(
@@ -71,40 +71,42 @@ def _redis(env: Environment) -> str:
         ) as client:
             client.ping()
     except (TypeError, ValueError):
-        raise _malformed("REDIS_URL", "redis://user:password@host:port/0") from None
+        raise _malformed_error("REDIS_URL", "redis://user:password@host:port/0") from None
     except redis.RedisError as error:
-        raise _unreachable("Redis", "REDIS_URL", url, error) from None
+        raise _unreachable_error("Redis", "REDIS_URL", url, error) from None
     return f"at {masked(url)}"
 
 
 def qdrant(setup: Setup) -> str:
-    """Over plain HTTP, as qdrant-client takes seconds to import."""
+    """Probe Qdrant over plain HTTP, because qdrant-client takes seconds to import."""
     import httpx2
 
     setup.check_guard()
-    place = setup.qdrant
-    if place.url is None:
-        return f"embedded, in {place.folder}"
-    headers = {"api-key": place.key} if place.key else {}
-    with httpx2.Client(headers=headers, timeout=_TIMEOUT_S, trust_env=not place.is_local) as http:
+    location = setup.qdrant
+    if location.url is None:
+        return f"embedded, in {location.folder}"
+    headers = {"api-key": location.key} if location.key else {}
+    with httpx2.Client(
+        headers=headers, timeout=_TIMEOUT_S, trust_env=not location.is_local
+    ) as http:
         for name in QDRANT_NAMES.values():
             try:
-                response = http.get(f"{place.url}/collections/{name}")
+                response = http.get(f"{location.url}/collections/{name}")
                 if response.status_code == httpx2.codes.NOT_FOUND:
                     continue
                 shape = response.raise_for_status().json()["result"]["config"]["params"]["vectors"]
             except (httpx2.HTTPError, ValueError, LookupError, TypeError) as error:
                 variables = "QDRANT_URL and QDRANT_API_KEY"
-                raise _unreachable("Qdrant", variables, place.url, error) from None
+                raise _unreachable_error("Qdrant", variables, location.url, error) from None
             if shape.get("size") != setup.width:
                 raise mismatch(f"{name} is {shape.get('size')} wide", setup.stamp)
-    return f"at {place.url}"
+    return f"at {location.url}"
 
 
 def stored_knowledge(env: Environment, setup: Setup) -> str:
-    """Whether what is stored suits the embedder, and the followed folder is being followed."""
+    """Check that stored vectors match the embedder, and that the followed folder is readable."""
 
-    async def look() -> str:
+    async def check() -> str:
         async with Database(env["DATABASE_URL"], patient=False) as database:
             knowledge = Knowledge(database)
             stored = await knowledge.embedders()
@@ -115,7 +117,7 @@ def stored_knowledge(env: Environment, setup: Setup) -> str:
             return f"embedded by {setup.stamp}" if stored else "Nothing is stored."
 
     try:
-        return asyncio.run(look())
+        return asyncio.run(check())
     except psycopg.errors.UndefinedTable:  # no worker has started yet
         return "Nothing is stored."
 
@@ -127,20 +129,20 @@ def routing(env: Environment) -> Health:
 
 
 PROBES: dict[str, Callable[[Environment], str]] = {
-    "temporal": _temporal,
-    "postgres": _postgres,
-    "redis": _redis,
+    "temporal": _probe_temporal,
+    "postgres": _probe_postgres,
+    "redis": _probe_redis,
 }
 
 
 def require(servers: Iterable[str], env: Environment) -> None:
-    """Probe in threads: together, and outside any event loop that the caller is running."""
+    """Probe the servers in threads: concurrently, and outside the caller's event loop."""
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda server: PROBES[server](env), servers))
 
 
 def polling(env: Environment, pid: int, queue_name: str) -> str:
-    """Ask Temporal whether a worker has polled the task queue lately."""
+    """Check with Temporal that a worker has recently polled the task queue."""
 
     async def count_pollers() -> int:
         client = await connect_temporal(env)
@@ -160,11 +162,11 @@ def polling(env: Environment, pid: int, queue_name: str) -> str:
     )
 
 
-def _malformed(variable: str, form: str) -> InputError:
+def _malformed_error(variable: str, form: str) -> InputError:
     return InputError("invalid_config", f"{variable} cannot be read. Write it as {form}.")
 
 
-def _unreachable(title: str, variable: str, url: str, error: Exception) -> CerebrumError:
+def _unreachable_error(title: str, variable: str, url: str, error: Exception) -> CerebrumError:
     reason = str(error).partition("\n")[0].rstrip(".")
     return CerebrumError(
         "service_unreachable",

@@ -1,6 +1,4 @@
-"""Waiting for a stack to be ready, and saying why it is not."""
-
-from __future__ import annotations
+"""Waiting for a stack to become ready, and the errors that explain why it did not."""
 
 import signal
 from collections.abc import Iterator
@@ -16,33 +14,33 @@ from cerebrum.stack.home import Home
 from cerebrum.stack.state import SIDE_ROLES, Failure, State
 
 START_TIMEOUT_S = 180
-_SUSPICIOUS_S = 15
-_ROOM_TO_START = 64 * MIB  # a new database, or a few segments of its log
+_PROBE_EXTERNAL_AFTER_S = 15
+_MIN_FREE_BYTES = 64 * MIB  # a new database, or a few segments of its log
 _BAD_CONFIGURATION = 2  # the worker's exit status
 
 
-def await_ready(home: Home, handed_over: Environment, began: float) -> None:
+def await_ready(home: Home, forwarded: Environment, began: float) -> None:
     state = State.load(home)
-    if not unready(state, handed_over) and state.supervised():
+    if not unready(state, forwarded) and state.is_supervised():
         return
     if supervisor := state.processes.get("supervisor"):
-        supervisor.send(signal.SIGUSR1)
+        supervisor.send_signal(signal.SIGUSR1)
 
     def ready() -> bool:
-        home.require_room()
+        home.require_disk_space()
         state = State.load(home)
-        if not state.supervised():
+        if not state.is_supervised():
             raise failed(home, "supervisor", Failure(0, None, logs.tail(home.log("supervisor"))))
         for name, failure in state.failures.items():
             if failure.at >= began and name not in ("ollama", *SIDE_ROLES):
                 raise failed(home, name, failure)
-        return not unready(state, handed_over)
+        return not unready(state, forwarded)
 
-    if wait_until(ready, _SUSPICIOUS_S):
+    if wait_until(ready, _PROBE_EXTERNAL_AFTER_S):
         return
-    require_external(handed_over)  # the worker would wait for a lost one for ever
+    require_external(forwarded)  # the worker would wait for an unreachable one for ever
     if not wait_until(ready, START_TIMEOUT_S):
-        late = ", ".join(unready(State.load(home), handed_over))
+        late = ", ".join(unready(State.load(home), forwarded))
         raise CerebrumError("stack_failed", f"Not ready in time: {late}. See {home.logs_dir}.")
 
 
@@ -57,30 +55,26 @@ def failed(home: Home, name: str, failure: Failure) -> CerebrumError:
 
 @contextmanager
 def blaming_a_full_disk(home: Home) -> Iterator[None]:
-    """A server that has no room to start may have had none to say so in its log."""
+    """Report a failed start as `disk_full` if space is low: the log may lack the cause."""
     try:
         yield
     except (OSError, CerebrumError) as error:
         if isinstance(error, OSError) or error.code == "stack_failed":
-            home.require_room(_ROOM_TO_START)
+            home.require_disk_space(_MIN_FREE_BYTES)
         raise
 
 
-def embedded(handed_over: Environment) -> list[str]:
-    return [server for server, variable in SERVERS.items() if variable not in handed_over]
+def embedded(forwarded: Environment) -> list[str]:
+    return [server for server, variable in SERVERS.items() if variable not in forwarded]
 
 
-def unready(state: State, handed_over: Environment) -> list[str]:
+def unready(state: State, forwarded: Environment) -> list[str]:
     ready = [name for name, process in state.alive().items() if process.ready]
-    return [name for name in (*embedded(handed_over), "worker") if name not in ready]
+    return [name for name in (*embedded(forwarded), "worker") if name not in ready]
 
 
-def side_roles_started(state: State) -> bool:
-    return {*state.processes, *state.failures}.issuperset(state.side_roles)
-
-
-def require_external(handed_over: Environment) -> None:
-    if external := [server for server, variable in SERVERS.items() if variable in handed_over]:
+def require_external(forwarded: Environment) -> None:
+    if external := [server for server, variable in SERVERS.items() if variable in forwarded]:
         from cerebrum.stack import probes  # slow to import, and rarely needed
 
-        probes.require(external, handed_over)
+        probes.require(external, forwarded)

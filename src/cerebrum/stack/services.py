@@ -1,6 +1,4 @@
-"""How each supervised process is started, and how to tell that it is ready."""
-
-from __future__ import annotations
+"""The supervised services: how each is started, and how to tell that it is ready."""
 
 import http.client
 import json
@@ -12,13 +10,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
 
 from cerebrum.programs.conda import PROGRAMS, cache_dir
 from cerebrum.runtime.roles import left_out
 from cerebrum.settings import TASK_TIMEOUT
 from cerebrum.stack.endpoints import LOOPBACK, SERVERS, Endpoints
 from cerebrum.stack.home import Home, read_object, sync_folder, write_private
+from cerebrum.stack.state import SIDE_ROLES
 
 _PROBE_TIMEOUT_S = 2
 _RETENTION_DAYS = 3650
@@ -28,7 +26,7 @@ _SEARCH_ATTRIBUTES = {
     "CerebrumWaiting": "Bool",
 }
 _TEMPORAL_TUNING = {
-    # The stock poll rate makes each activity wait about 100 ms for its turn.
+    # The default poll rate delays each activity by about 100 ms.
     "history.transferProcessorMaxPollRPS": "2000",
     "system.enableActivityEagerExecution": "true",
     # For jobs that Temporal's own clients start.
@@ -37,7 +35,7 @@ _TEMPORAL_TUNING = {
 
 
 def server_env(**extra: str) -> dict[str, str]:
-    """Servers inherit nothing, so neither keys nor PG* and TEMPORAL_* settings reach them."""
+    """Return a minimal environment, so that no keys, PG* or TEMPORAL_* reach a server."""
     return {"PATH": os.defpath, "LC_ALL": "C", "TZ": "UTC", **extra}
 
 
@@ -50,19 +48,20 @@ class Launch:
     umask: int = 0o077
 
 
-@dataclass(frozen=True)
 class Service(ABC):
-    name: ClassVar[str]
-    home: Home
-    endpoints: Endpoints
+    name: str
+
+    def __init__(self, home: Home, endpoints: Endpoints) -> None:
+        self.home = home
+        self.endpoints = endpoints
 
     @abstractmethod
     def prepare(self) -> Launch:
-        """Get the files ready for a start, and say how to make it."""
+        """Write the files that a start needs, and return how to launch the process."""
 
     @abstractmethod
     def is_ready(self, pid: int) -> bool:
-        """May raise OSError for "not yet"."""
+        """Whether the process is serving. An OSError also means that it is not yet."""
 
     @property
     def port(self) -> int:
@@ -73,14 +72,14 @@ class Temporal(Service):
     name = "temporal"
 
     @property
-    def _unfinished(self) -> Path:
-        """Marks a database that has never served: Temporal cannot finish a half-made one."""
+    def _incomplete_marker(self) -> Path:
+        """The marker of a database that has never served. Temporal cannot repair one."""
         return self.home.path / self.name / "unfinished"
 
     def prepare(self) -> Launch:
         folder, ports = self.home.folder(self.name), self.endpoints.ports
-        if self._unfinished.exists() or not (folder / "temporal.db").exists():
-            self._unfinished.touch()
+        if self._incomplete_marker.exists() or not (folder / "temporal.db").exists():
+            self._incomplete_marker.touch()
             for part in folder.glob("temporal.db*"):
                 part.unlink()
         options = [
@@ -100,14 +99,14 @@ class Temporal(Service):
         )
 
     def is_ready(self, pid: int) -> bool:
-        """Ready once it accepts a long retention; by default it forgets jobs after a day."""
+        """Whether Temporal accepts a long retention. By default it keeps jobs for a day."""
         update = {"config": {"workflowExecutionRetentionTtl": f"{_RETENTION_DAYS * 86_400}s"}}
         port = self.endpoints.ports["temporal_http"]
-        if not _answers(port, "POST", "/api/v1/namespaces/default/update", json.dumps(update)):
+        if not _responds_ok(port, "POST", "/api/v1/namespaces/default/update", json.dumps(update)):
             return False
-        self._unfinished.unlink(missing_ok=True)
-        # So that no power cut can bring the mark back beside real jobs.
-        sync_folder(self._unfinished.parent)
+        self._incomplete_marker.unlink(missing_ok=True)
+        # If a power cut restored the marker, a database with real jobs would be deleted.
+        sync_folder(self._incomplete_marker.parent)
         return True
 
 
@@ -149,28 +148,29 @@ class Ollama(Service):
         return Launch([PROGRAMS[self.name].binary, "serve"], folder, env)
 
     def is_ready(self, pid: int) -> bool:
-        return _answers(self.port, "GET", "/api/version")
+        return _responds_ok(self.port, "GET", "/api/version")
 
 
 class Worker(Service):
-    name = "worker"
-    role = "jobs"
+    """One role of the worker. The jobs role's process is named "worker"."""
 
-    @property
-    def _ready_file(self) -> Path:
-        return self.home.run_dir / f"{self.name}.ready"
+    def __init__(self, home: Home, endpoints: Endpoints, role: str) -> None:
+        super().__init__(home, endpoints)
+        self.role = role
+        self.name = "worker" if role == "jobs" else role
+        self._ready_file = home.run_dir / f"{self.name}.ready"
 
     def prepare(self) -> Launch:
         self._ready_file.unlink(missing_ok=True)
-        handed_over = read_object(self.home.handover_file)
-        replaced = [variable for variable in SERVERS.values() if handed_over.get(variable)]
+        forwarded = read_object(self.home.env_file)
+        replaced = [variable for variable in SERVERS.values() if forwarded.get(variable)]
         env = {
             **os.environ,
             **{k: v for k, v in self.endpoints.variables().items() if k not in replaced},
-            "CEREBRUM_ENV_FILE": str(self.home.handover_file),
+            "CEREBRUM_ENV_FILE": str(self.home.env_file),
             "CEREBRUM_READY_FILE": str(self._ready_file),
             "CEREBRUM_API_HOST": LOOPBACK,
-            "CEREBRUM_API_PORT": str(self.endpoints.ports[Api.name]),
+            "CEREBRUM_API_PORT": str(self.endpoints.ports["api"]),
             "PYTHONUNBUFFERED": "1",
         }
         if "TEMPORAL_ADDRESS" not in replaced:
@@ -182,33 +182,12 @@ class Worker(Service):
         return self._ready_file.exists()
 
 
-class Api(Worker):
-    name = role = "api"
+def side_roles(env: Mapping[str, str]) -> list[str]:
+    """Return the secondary roles to start: all except those in CEREBRUM_WITHOUT."""
+    return [role for role in SIDE_ROLES if role not in left_out(env)]
 
 
-class Knowledge(Worker):
-    name = role = "knowledge"
-
-
-class Background(Worker):
-    name = role = "background"
-
-
-class Inference(Worker):
-    name = role = "inference"
-
-
-class Learner(Worker):
-    name = role = "learner"
-
-
-def side_roles(env: Mapping[str, str]) -> list[type[Worker]]:
-    """Those to start: all but the ones that CEREBRUM_WITHOUT lists."""
-    kinds = (Api, Knowledge, Background, Inference, Learner)
-    return [kind for kind in kinds if kind.name not in left_out(env)]
-
-
-def _answers(port: int, method: str, path: str, body: str | None = None) -> bool:
+def _responds_ok(port: int, method: str, path: str, body: str | None = None) -> bool:
     with closing(http.client.HTTPConnection(LOOPBACK, port, _PROBE_TIMEOUT_S)) as connection:
         try:
             connection.request(method, path, body)

@@ -1,6 +1,4 @@
-"""What the supervisor tells commands: which processes are this home's, and how they fare."""
-
-from __future__ import annotations
+"""The state file, in which the supervisor lists a home's processes and their failures."""
 
 import json
 import logging
@@ -10,6 +8,7 @@ import signal
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import psutil
 
@@ -21,30 +20,30 @@ _HAS_PROC = (_PROC / "self/stat").exists()
 _STOP_TIMEOUT_S = 20
 _log = logging.getLogger(__name__)
 SIDE_ROLES = ("api", "background", "knowledge", "inference", "learner")
-"""The worker's other roles. A job runs without them, so starting one does not wait for them."""
+"""The roles other than `jobs`. Jobs run without them, so a start does not wait for them."""
 # After the worker. Postgres is last, so that whatever is still being recorded gets there.
 _STOP_ORDER = (*SIDE_ROLES, "ollama", "temporal", "redis", "postgres")
 
 
 @dataclass
 class Process:
-    """A pid and its birth, which together tell it from a later process with the same pid."""
+    """A pid and its start time (`birth`), which distinguishes it from a reused pid."""
 
     pid: int
     birth: str
     ready: bool = False
 
     @classmethod
-    def of(cls, pid: int) -> Process:
-        return cls(pid, _birth(pid) or "gone")
+    def of(cls, pid: int) -> Self:
+        return cls(pid, _start_time(pid) or "gone")
 
     def exists(self) -> bool:
-        return _birth(self.pid) == self.birth
+        return _start_time(self.pid) == self.birth
 
     def alive(self) -> bool:
         return self.exists() and not _being_killed(self.pid)
 
-    def send(self, number: signal.Signals) -> None:
+    def send_signal(self, number: signal.Signals) -> None:
         if self.exists():
             with suppress(ProcessLookupError):
                 os.kill(self.pid, number)
@@ -55,9 +54,9 @@ class Process:
     def kill(self) -> None:
         """SIGKILL the process and its descendants."""
         with suppress(psutil.Error):
-            family = psutil.Process(self.pid).children(recursive=True) if self.exists() else []
-            for process in (self, *(Process.of(child.pid) for child in family)):
-                process.send(signal.SIGKILL)
+            descendants = psutil.Process(self.pid).children(recursive=True) if self.exists() else []
+            for process in (self, *(Process.of(child.pid) for child in descendants)):
+                process.send_signal(signal.SIGKILL)
         self.wait(_STOP_TIMEOUT_S)
 
 
@@ -75,12 +74,12 @@ class State:
     failures: dict[str, Failure] = field(default_factory=dict)
     stopping: bool = False
     side_roles: list[str] = field(default_factory=list)
-    """Those that this supervisor runs, or is about to."""
+    """The secondary roles that this supervisor runs, or is about to start."""
 
     @classmethod
-    def load(cls, home: Home) -> State:
+    def load(cls, home: Home) -> Self:
         saved = read_object(home.state_file)
-        # A copied home names the original's processes.
+        # A copied home's state file lists the original's processes.
         if saved.get("home") == str(home.path):
             with suppress(AttributeError, KeyError, TypeError):
                 return cls(
@@ -96,8 +95,8 @@ class State:
         try:
             write_private(home.state_file, json.dumps(asdict(self), indent=2))
         except OSError as error:
-            # A process that is not listed would outlive `down`. On a full disk the old file's own
-            # block is still there to write on, and holds all but the logs of failures.
+            # An unlisted process would outlive `down`. On a full disk, overwrite the old file in
+            # place: its block has room for everything except the failures' logs.
             brief = {name: replace(f, reason=str(error)) for name, f in self.failures.items()}
             text = json.dumps(asdict(replace(self, failures=brief)))
             with home.state_file.open("r+b", buffering=0) as file:
@@ -106,22 +105,25 @@ class State:
     def alive(self) -> dict[str, Process]:
         return {name: process for name, process in self.processes.items() if process.alive()}
 
-    def supervised(self) -> bool:
+    def is_supervised(self) -> bool:
         supervisor = self.processes.get("supervisor")
         return supervisor is not None and supervisor.alive() and not self.stopping
+
+    def secondary_roles_started(self) -> bool:
+        return {*self.processes, *self.failures}.issuperset(self.side_roles)
 
     def stop_servers(self) -> None:
         for name in _STOP_ORDER:
             if process := self.processes.get(name):
                 _log.info("stopping %s", name)
                 # On SIGTERM Postgres would wait for every client to leave.
-                process.send(signal.SIGINT if name == "postgres" else signal.SIGTERM)
+                process.send_signal(signal.SIGINT if name == "postgres" else signal.SIGTERM)
                 if not process.wait(_STOP_TIMEOUT_S):
                     process.kill()
 
 
-def _birth(pid: int) -> str | None:
-    """When a process started; None once it has ended, whether or not it has been reaped."""
+def _start_time(pid: int) -> str | None:
+    """Return a process's start time, or None once it has exited, even if it is not reaped."""
     try:
         if not _HAS_PROC:
             process = psutil.Process(pid)
@@ -142,7 +144,7 @@ def _boot_id() -> str:
 
 
 def _being_killed(pid: int) -> bool:
-    """A large process looks well for some milliseconds after SIGKILL."""
+    """Whether SIGKILL is pending. A large process looks alive for some milliseconds after it."""
     try:
         pending = re.search(rb"ShdPnd:\s*(\w+)", (_PROC / f"{pid}/status").read_bytes())
     except OSError:

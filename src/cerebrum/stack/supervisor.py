@@ -1,10 +1,7 @@
 """The detached process that keeps one home's stack running.
 
-SIGTERM drains the worker and then stops the servers. SIGUSR1 retries at once whatever is
-backing off.
+SIGTERM drains the worker and then stops the servers. SIGUSR1 ends any restart back-off.
 """
-
-from __future__ import annotations
 
 import asyncio
 import logging
@@ -16,11 +13,11 @@ from contextlib import suppress
 from cerebrum.errors import CerebrumError
 from cerebrum.programs import conda
 from cerebrum.stack import logs
-from cerebrum.stack.door import open_door
 from cerebrum.stack.endpoints import SERVERS, Endpoints
 from cerebrum.stack.home import Home, read_object
-from cerebrum.stack.keeper import Keeper
+from cerebrum.stack.monitor import Keeper
 from cerebrum.stack.postgres import Postgres, kill_stray_backends
+from cerebrum.stack.proxy import open_door
 from cerebrum.stack.services import Ollama, Redis, Service, Temporal, Worker, side_roles
 from cerebrum.stack.state import Process, State
 
@@ -36,8 +33,8 @@ class Supervisor:
         # Held open, so that a new home at the same path cannot get the same inode.
         self._run_dir = os.open(home.run_dir, os.O_RDONLY)
         self._state = State(str(home.path), State.load(home).processes)
-        self._state.side_roles = [kind.name for kind in side_roles(os.environ)]
-        self._keepers: dict[str, Keeper] = {}
+        self._state.side_roles = side_roles(os.environ)
+        self._monitors: dict[str, Keeper] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._stop = asyncio.Event()
         self._installing = asyncio.Lock()
@@ -46,86 +43,85 @@ class Supervisor:
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGTERM, self._stop.set)
         loop.add_signal_handler(signal.SIGINT, self._stop.set)
-        loop.add_signal_handler(signal.SIGUSR1, self._nudge)
-        door = await open_door(self._endpoints.ports["ollama_door"], self._wake_ollama)
+        loop.add_signal_handler(signal.SIGUSR1, self._retry_now)
+        proxy = await open_door(self._endpoints.ports["ollama_door"], self._start_ollama)
         self._state.processes["supervisor"] = Process.of(os.getpid())
         self._publish()
         self._start_services()
-        housekeeping = asyncio.create_task(self._keep_house())
-        starting = asyncio.create_task(self._start_side_roles())
+        housekeeping = asyncio.create_task(self._run_housekeeping())
+        starting = asyncio.create_task(self._start_secondary_roles())
         await self._stop.wait()
         starting.cancel()
         await self._shut_down()
         housekeeping.cancel()
-        door.close()
+        proxy.close()
         os._exit(0)  # without waiting for a download's thread
 
     def _start_services(self) -> None:
-        handed_over = read_object(self._home.handover_file)
-        self._keep(Worker)
+        forwarded = read_object(self._home.env_file)
+        self._supervise(Worker(self._home, self._endpoints, "jobs"))
         for server in (Postgres, Temporal, Redis):
-            if not handed_over.get(SERVERS[server.name]):
-                self._keep(server)
+            if not forwarded.get(SERVERS[server.name]):
+                self._supervise(server(self._home, self._endpoints))
         if Ollama.name in self._state.alive():
-            self._keep(Ollama)
+            self._supervise(Ollama(self._home, self._endpoints))
 
-    async def _start_side_roles(self) -> None:
-        """After the worker, so that they take no processor time from a cold start."""
+    async def _start_secondary_roles(self) -> None:
+        """Start the secondary roles after the worker, so that they do not slow a cold start."""
         state = self._state
-        while Worker.name not in state.failures and not (
-            (worker := state.processes.get(Worker.name)) and worker.ready
+        while "worker" not in state.failures and not (
+            (worker := state.processes.get("worker")) and worker.ready
         ):
             await asyncio.sleep(0.02)
-        for kind in side_roles(os.environ):
-            self._keep(kind)
+        for role in state.side_roles:
+            self._supervise(Worker(self._home, self._endpoints, role))
 
-    def _keep(self, kind: type[Service]) -> None:
-        if kind.name not in self._keepers:
-            keeper = Keeper(kind(self._home, self._endpoints), self._state, self._publish)
-            self._keepers[kind.name] = keeper
-            self._tasks[kind.name] = asyncio.create_task(keeper.run())
+    def _supervise(self, service: Service) -> None:
+        if service.name not in self._monitors:
+            monitor = self._monitors[service.name] = Keeper(service, self._state, self._publish)
+            self._tasks[service.name] = asyncio.create_task(monitor.run())
 
-    def _nudge(self) -> None:
-        for keeper in self._keepers.values():
-            keeper.nudge()
+    def _retry_now(self) -> None:
+        for monitor in self._monitors.values():
+            monitor.retry_now()
 
-    async def _wake_ollama(self) -> int:
+    async def _start_ollama(self) -> int:
         async with self._installing:
             await asyncio.to_thread(conda.install, [Ollama.name], _log.info)
-        asked = time.time()
-        self._keep(Ollama)
+        began = time.time()
+        self._supervise(Ollama(self._home, self._endpoints))
         while not ((process := self._state.alive().get(Ollama.name)) and process.ready):
             failure = self._state.failures.get(Ollama.name)
-            if (failure and failure.at >= asked) or time.time() - asked > _OLLAMA_START_S:
+            if (failure and failure.at >= began) or time.time() - began > _OLLAMA_START_S:
                 reason = failure.reason if failure else f"See {self._home.log(Ollama.name)}."
                 raise CerebrumError("stack_failed", f"It did not start. {reason}")
-            self._keepers[Ollama.name].nudge()
+            self._monitors[Ollama.name].retry_now()
             await asyncio.sleep(0.05)
         return self._endpoints.ports[Ollama.name]
 
-    async def _keep_house(self) -> None:
+    async def _run_housekeeping(self) -> None:
         while self._home_exists():
             self._publish()
-            for name in ("supervisor", *self._keepers):
+            for name in ("supervisor", *self._monitors):
                 logs.rotate(self._home.log(name))
             await asyncio.sleep(_TICK_S)
-        # With the home gone there is nowhere to record what a drain would finish.
+        # The home was deleted, so draining is pointless: no result could be stored.
         self._stop.set()
-        for keeper in self._keepers.values():
-            keeper.retire()
-        if worker := self._state.processes.get(Worker.name):
+        for monitor in self._monitors.values():
+            monitor.disable()
+        if worker := self._state.processes.get("worker"):
             worker.kill()
 
     async def _shut_down(self) -> None:
         _log.info("stopping")
         self._state.stopping = True
         self._publish()
-        self._keepers[Worker.name].retire()
-        if worker := self._state.processes.get(Worker.name):
-            worker.send(signal.SIGTERM)
-        await asyncio.wait([self._tasks[Worker.name]])
-        for keeper in self._keepers.values():
-            keeper.retire()
+        self._monitors["worker"].disable()
+        if worker := self._state.processes.get("worker"):
+            worker.send_signal(signal.SIGTERM)
+        await asyncio.wait([self._tasks["worker"]])
+        for monitor in self._monitors.values():
+            monitor.disable()
         await asyncio.to_thread(self._state.stop_servers)
         await asyncio.wait(self._tasks.values(), timeout=30)
         if self._home_exists():
@@ -148,7 +144,7 @@ def _main() -> None:
     endpoints = Endpoints.load(home)
     if endpoints is None:
         raise SystemExit(f"{home.endpoints_file} is missing. Start the stack with `cerebrum up`.")
-    if os.fork():  # so that the supervisor is no child of the command that started it
+    if os.fork():  # detach from the command that started the supervisor
         os._exit(0)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     asyncio.run(Supervisor(home, endpoints).run())

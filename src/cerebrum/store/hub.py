@@ -1,7 +1,5 @@
 """The hub's folders and files in Postgres."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -25,7 +23,7 @@ class Folder:
     files: int
     chunks: int
     ingested_at: datetime | None
-    """None until an ingest has read all of it."""
+    """None until an ingest of the folder has finished."""
 
 
 class Hub:
@@ -61,13 +59,12 @@ class Hub:
         return [Folder(**row) for row in rows]
 
     async def only_followed(self) -> list[str]:
-        rows = await self._database.rows(
-            "SELECT folder FROM knowledge_folders WHERE NOT by_command"
-        )
-        return [row["folder"] for row in rows]
+        """Return the folders that were only followed, and never ingested by a command."""
+        sql = "SELECT folder FROM knowledge_folders WHERE NOT by_command"
+        return [row["folder"] for row in await self._database.rows(sql)]
 
     async def forget(self, folder: str) -> bool:
-        """Drop a folder, and those of its files that are in no other folder of the hub."""
+        """Delete a folder, and those of its files that are in no other folder of the hub."""
         rows = await self._database.rows(
             """WITH files AS (
                    DELETE FROM knowledge_files WHERE path ^@ %(prefix)s AND NOT EXISTS (
@@ -105,7 +102,7 @@ class Hub:
         )
 
     async def remove(self, paths: Sequence[str]) -> dict[tuple[str, str], bytes]:
-        """Gives the vectors that went with the files, by embedder and text."""
+        """Delete files, and return their vectors by embedder and text."""
         rows = await self._database.rows(
             """WITH files AS (DELETE FROM knowledge_files WHERE path = ANY(%(paths)s))
                SELECT embedder, text, vector FROM knowledge_entries WHERE path = ANY(%(paths)s)""",

@@ -1,7 +1,5 @@
 """Hub chunks, rules and facts in Postgres."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,7 +13,7 @@ _NOTE_NAMES = {"rules": "rule", "facts": "fact"}
 
 
 class Stored(BaseModel):
-    """What there is for a tenant, and the refresher's latest look at the followed folder."""
+    """The collections that have data for a tenant, and the last scan of the followed folder."""
 
     collections: list[Collection]
     followed: str | None
@@ -54,7 +52,7 @@ class Knowledge:
         return Stored(**rows[0]["knowledge_stock"])
 
     async def add_note(self, collection: Collection, tenant: str, text: str) -> Note:
-        """The same text again gives the same note."""
+        """Store a rule or a fact. Adding the same text again returns the existing note."""
         rows = await self._database.rows(
             """INSERT INTO knowledge_entries (collection, tenant, text) VALUES (%s, %s, %s)
                ON CONFLICT (collection, tenant, md5(text)) WHERE tenant IS NOT NULL
@@ -77,14 +75,11 @@ class Knowledge:
         return bool(await self._database.rows(sql, [collection, note_id]))
 
     async def passages(self, ids: Sequence[int]) -> dict[int, Passage]:
-        rows = await self._database.rows(
-            "SELECT id, collection, path, text FROM knowledge_entries WHERE id = ANY(%s)",
-            [list(ids)],
-        )
-        return {row["id"]: _passage(row) for row in rows}
+        sql = "SELECT id, collection, path, text FROM knowledge_entries WHERE id = ANY(%s)"
+        return {row["id"]: _passage(row) for row in await self._database.rows(sql, [list(ids)])}
 
     async def guidance(self, tenant: str, scenario_id: str) -> dict[int, Passage]:
-        """A tenant's rules, and then the hub's standing guidance for a scenario."""
+        """Return a tenant's rules, followed by the hub's standing guidance for a scenario."""
         rows = await self._database.rows(
             """SELECT id, collection, path, text, NULL AS roles FROM knowledge_entries
                WHERE collection = 'rules' AND tenant = %s
@@ -104,7 +99,7 @@ class Knowledge:
         return int(rows[0]["revision"])
 
     async def points(self) -> dict[str, int]:
-        """Every entry's id, by its point."""
+        """Return every entry's id, by its Qdrant point id."""
         rows = await self._database.rows("SELECT point::text, id FROM knowledge_entries")
         return {row["point"]: row["id"] for row in rows}
 
@@ -119,14 +114,12 @@ class Knowledge:
         return [Entry(**row) for row in rows]
 
     async def vectors(self, ids: Sequence[int]) -> dict[str, bytes]:
-        """By point."""
-        rows = await self._database.rows(
-            "SELECT point::text, vector FROM knowledge_entries WHERE id = ANY(%s)", [list(ids)]
-        )
-        return {row["point"]: row["vector"] for row in rows}
+        """Return these entries' vectors, by Qdrant point id."""
+        sql = "SELECT point::text, vector FROM knowledge_entries WHERE id = ANY(%s)"
+        return {row["point"]: row["vector"] for row in await self._database.rows(sql, [list(ids)])}
 
     async def vectors_of(self, texts: Sequence[str], embedder: str) -> dict[str, bytes]:
-        """The vectors already made for any of these texts."""
+        """Return the vectors already stored for any of these texts."""
         rows = await self._database.rows(
             """SELECT text, vector FROM unnest(%s::text[]) wanted (text), LATERAL (
                    SELECT vector FROM knowledge_entries e
@@ -146,16 +139,12 @@ class Knowledge:
         )
 
     async def embedders(self) -> set[str]:
-        rows = await self._database.rows(
-            "SELECT DISTINCT embedder FROM knowledge_entries WHERE embedder IS NOT NULL"
-        )
-        return {row["embedder"] for row in rows}
+        sql = "SELECT DISTINCT embedder FROM knowledge_entries WHERE embedder IS NOT NULL"
+        return {row["embedder"] for row in await self._database.rows(sql)}
 
     async def not_embedded_by(self, embedder: str) -> list[int]:
-        rows = await self._database.rows(
-            "SELECT id FROM knowledge_entries WHERE embedder IS DISTINCT FROM %s", [embedder]
-        )
-        return [row["id"] for row in rows]
+        sql = "SELECT id FROM knowledge_entries WHERE embedder IS DISTINCT FROM %s"
+        return [row["id"] for row in await self._database.rows(sql, [embedder])]
 
 
 def _passage(row: Row, *, standing: bool = False) -> Passage:

@@ -1,1 +1,1 @@
-"""A job's files, as commits that any worker can rebuild."""
+"""Workspaces: a job's files, stored as git commits that any worker can check out."""

@@ -1,10 +1,9 @@
-"""A job's change: its base, its commit, and a folder in which to check out any mix of the two."""
-
-from __future__ import annotations
+"""A job's change, as verifiers see it: its base, its commit and a folder for checkouts."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
+from cerebrum.text import decode
 from cerebrum.workspace.git import Entries, Entry, Git, split
 from cerebrum.workspace.ignored import installed
 from cerebrum.workspace.leases import to_its_end
@@ -13,7 +12,7 @@ from cerebrum.workspace.survey import prune
 
 @dataclass(frozen=True)
 class Change:
-    """It needs only the local git objects, so it can be used from a verifier's own thread."""
+    """A base and a commit. It needs no database, so a verifier's own thread can use it."""
 
     git: Git
     root: Path
@@ -22,7 +21,7 @@ class Change:
     state: str
 
     async def split_state(self) -> tuple[Entries, Entries, list[str]]:
-        """The committed files, the installed dependencies, and the other files that git ignores."""
+        """Return the committed files, the installed dependencies, and other ignored paths."""
         tracked, files = [await self.git.entries(each) for each in (self.commit, self.state)]
         ignored = files.keys() - tracked.keys()
         dependencies = installed(ignored)
@@ -35,26 +34,25 @@ class Change:
         await self.git.run("read-tree", "--reset", "-u", tree)
 
     async def text(self, entry: Entry) -> str:
-        content = await self.git.run("cat-file", "blob", entry.oid)
-        return content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        return decode(await self.git.run("cat-file", "blob", entry.oid))
 
     async def mentions(self, word: str) -> list[str]:
-        """The base's text files that contain the word."""
+        """Return the base's text files that contain the word."""
         return await self._grep("-Fw", word)
 
     async def matching(self, pattern: str) -> list[str]:
-        """The base's text files in which a line matches this POSIX extended expression."""
+        """Return the base's text files with a line that matches this POSIX extended regex."""
         return await self._grep("-E", pattern)
 
     async def _grep(self, mode: str, text: str) -> list[str]:
-        found = await self.git.run("grep", "-lzI", mode, "-e", text, self.base, "--", ok=(0, 1))
-        return [name.partition(":")[2] for name in split(found)]
+        output = await self.git.run("grep", "-lzI", mode, "-e", text, self.base, "--", ok=(0, 1))
+        return [name.partition(":")[2] for name in split(output)]
 
     async def patch(self, *paths: str) -> str:
-        """The whole diff of these files or folders, however long."""
-        printed = await self.git.run(
+        """Return the complete diff of these files or folders."""
+        output = await self.git.run(
             *("--literal-pathspecs", "diff-tree", "-r", "-p", "--no-ext-diff", "--no-textconv"),
             *(self.base, self.commit, "--", *paths),
         )
-        lines = printed.decode(errors="replace").split("\n")
+        lines = output.decode(errors="replace").split("\n")
         return "\n".join(line for line in lines if not line.startswith("index "))

@@ -1,6 +1,4 @@
-"""One state as files in a leased folder, and saving what a step did to them."""
-
-from __future__ import annotations
+"""A workspace state checked out in a leased folder, and the saving of changes made there."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -13,7 +11,7 @@ from cerebrum.errors import CerebrumError
 from cerebrum.payloads.workspace import FileChange, Workspace
 from cerebrum.text import storable
 from cerebrum.workspace.change import Change
-from cerebrum.workspace.git import SUBMODULE, Entries, GitError, joined, split
+from cerebrum.workspace.git import SUBMODULE, Entries, GitError, changed_paths, joined, split
 from cerebrum.workspace.history import History, state_of
 from cerebrum.workspace.ignored import environments, is_generated
 from cerebrum.workspace.leases import to_its_end, wipe
@@ -23,9 +21,9 @@ MAX_TRACKED_FILE_BYTES = 100 * limits.MIB
 MAX_TRACKED_BYTES = 2048 * limits.MIB
 MAX_IGNORED_BYTES = 2048 * limits.MIB
 MAX_FILES = 500_000
-# More ignored files than this at once are a build's output, and are not reported one by one.
-_FEW = 10
-_BY_PATH: WeakValueDictionary[Path, Checkout] = WeakValueDictionary()
+# More changed ignored files than this are treated as build output, and are not reported.
+_MAX_REPORTED_IGNORED = 10
+_BY_PATH: WeakValueDictionary[Path, "Checkout"] = WeakValueDictionary()
 
 
 class Checkout:
@@ -34,14 +32,14 @@ class Checkout:
         self._history = history
         self._workspace = workspace
         self._index = folder / "index"
-        git = history.git.using(GIT_WORK_TREE=self.path, GIT_INDEX_FILE=self._index)
+        git = history.git.with_env(GIT_WORK_TREE=self.path, GIT_INDEX_FILE=self._index)
         self._git = replace(git, locks=(lock,))
         self._files: Entries = {}
         _BY_PATH[self.path] = self
 
     @staticmethod
-    def at(path: Path) -> Checkout | None:
-        """The checkout that is open in this folder, for a tool that is given only the folder."""
+    def at(path: Path) -> "Checkout | None":
+        """Return the checkout that is open at `path`, for a tool that is given only the path."""
         return _BY_PATH.get(path)
 
     @property
@@ -50,7 +48,7 @@ class Checkout:
         return Change(self._git, self.path, workspace.base, workspace.commit, state_of(workspace))
 
     async def submodule_of(self, path: str) -> str | None:
-        """The submodule that the path is in, if any."""
+        """Return the submodule that contains the path, if any."""
         tracked = await self._git.entries(self._workspace.commit)
         submodules = (name for name, entry in tracked.items() if entry.mode == SUBMODULE)
         return next((name for name in submodules if f"{path}/".startswith(f"{name}/")), None)
@@ -59,10 +57,10 @@ class Checkout:
         """Whether `save` would leave this file out of the commit."""
         if path in await self._git.entries(self._workspace.commit):
             return False
-        return bool(await self._ignored({path}, environments(self._files)))
+        return bool(await self._filter_ignored({path}, environments(self._files)))
 
     async def restore(self) -> None:
-        """Whatever the folder held, only what differs is written."""
+        """Make the folder match the state. Only files that differ are written."""
         state = state_of(self._workspace)
         self._files = await self._history.git.entries(state)
         empty = await self._history.empty_folders(state)
@@ -77,25 +75,25 @@ class Checkout:
     async def save(self, message: str) -> tuple[Workspace, list[FileChange]]:
         """Store the files as they are now, with one commit if tracked ones changed."""
         history, before = self._history, self._workspace
-        found = await self._survey()
-        was = await self._history.git.entries(before.commit)
-        submodules = {path: entry for path, entry in was.items() if entry.mode == SUBMODULE}
-        new = found.sizes.keys() - was.keys()
-        ignored = await self._ignored(new, submodules.keys() | environments(new))
-        _check_size(found, ignored, was)
-        tree = await self._write_tree(found, submodules)
+        scan = await self._scan()
+        committed = await history.git.entries(before.commit)
+        submodules = {path: entry for path, entry in committed.items() if entry.mode == SUBMODULE}
+        new = scan.sizes.keys() - committed.keys()
+        ignored = await self._filter_ignored(new, submodules.keys() | environments(new))
+        _check_size(scan, ignored, committed)
+        tree = await self._write_tree(scan, submodules)
         files = await self._history.git.entries(tree)
         tracked = {path: entry for path, entry in files.items() if path not in ignored}
-        tracked |= {path: entry for path, entry in submodules.items() if path in found.folders}
+        tracked |= {path: entry for path, entry in submodules.items() if path in scan.folders}
         commit = before.commit
-        if tracked != was:
-            commit = await history.commit(await history.tree(tracked), [commit], message)
-        empty = found.folders - parents([*files, *found.folders]) - files.keys()
+        if tracked != committed:
+            commit = await history.commit(await history.git.write_tree(tracked), [commit], message)
+        empty = scan.folders - parents([*files, *scan.folders]) - files.keys()
         state = await history.state(tree, commit, empty)
         if state != state_of(before):
             await history.store(state, [state_of(before)])
-        changes = _changes(self._files, files, was.keys() | tracked.keys())
-        self._workspace, self._files = history.moved(before, commit, state), files
+        changes = _file_changes(self._files, files, committed.keys() | tracked.keys())
+        self._workspace, self._files = history.advance(before, commit, state), files
         return self._workspace, changes
 
     async def _reset(self, state: str, empty: set[str]) -> None:
@@ -107,67 +105,71 @@ class Checkout:
         for path in empty:
             (self.path / path).mkdir(parents=True, exist_ok=True)
 
-    async def _survey(self) -> Survey:
+    async def _scan(self) -> Survey:
         try:
             return await to_its_end(lambda: survey(self.path))
         except OSError as error:
             message = f"The workspace cannot be saved, so this step is undone: {error.strerror}."
             raise CerebrumError("workspace_failed", message) from None
 
-    async def _ignored(self, paths: set[str], folders: Collection[str]) -> set[str]:
-        """Those that git ignores, and those in any of `folders`."""
+    async def _filter_ignored(self, paths: set[str], folders: Collection[str]) -> set[str]:
+        """Return the paths that git ignores or that are inside one of `folders`."""
         if not paths:
             return set()
         # With ./ in front, a name that starts with a colon is not read as a pattern.
-        asked = joined(f"./{path}" for path in sorted(paths))
-        said = await self._git.run(
-            "check-ignore", "--no-index", "-z", "--stdin", stdin=asked, ok=(0, 1)
+        stdin = joined(f"./{path}" for path in sorted(paths))
+        output = await self._git.run(
+            "check-ignore", "--no-index", "-z", "--stdin", stdin=stdin, ok=(0, 1)
         )
         inside = tuple(f"{path}/" for path in folders)
-        return {path[2:] for path in split(said)} | {p for p in paths if p.startswith(inside)}
+        return {path[2:] for path in split(output)} | {p for p in paths if p.startswith(inside)}
 
-    async def _write_tree(self, found: Survey, submodules: Collection[str]) -> str:
-        """Files are named one by one: `git add` would skip some, and enter nested repositories."""
-        untouched = found.folders.intersection(submodules) - parents(found.sizes)
-        if gone := joined(self._files.keys() - found.sizes.keys() - untouched):
+    async def _write_tree(self, scan: Survey, submodules: Collection[str]) -> str:
+        """Write the tree file by file: `git add` would skip some, and enter nested repos."""
+        untouched = scan.folders.intersection(submodules) - parents(scan.sizes)
+        if gone := joined(self._files.keys() - scan.sizes.keys() - untouched):
             await self._git.run("update-index", "--force-remove", "-z", "--stdin", stdin=gone)
-        present = joined(sorted(found.sizes))
+        present = joined(sorted(scan.sizes))
         await self._git.run("update-index", "--add", "--replace", "-z", "--stdin", stdin=present)
         return await self._git.line("write-tree")
 
 
-def _check_size(found: Survey, ignored: set[str], was: Entries) -> None:
-    tracked = {path: size for path, size in found.sizes.items() if path not in ignored}
+def _check_size(scan: Survey, ignored: set[str], committed: Entries) -> None:
+    tracked = {path: size for path, size in scan.sizes.items() if path not in ignored}
     for path, size in tracked.items():
-        if size > MAX_TRACKED_FILE_BYTES and path not in was:
+        if size > MAX_TRACKED_FILE_BYTES and path not in committed:
             limit = MAX_TRACKED_FILE_BYTES // limits.MIB
-            raise _too_large(f"{path} is over {limit} MiB, too large to commit. Ignore it in git")
-    if len(found.sizes) > MAX_FILES:
-        raise _too_large(f"it has over {MAX_FILES:,} files")
+            raise _too_large_error(
+                f"{path} is over {limit} MiB, too large to commit. Ignore it in git"
+            )
+    if len(scan.sizes) > MAX_FILES:
+        raise _too_large_error(f"it has over {MAX_FILES:,} files")
     groups = (("tracked", tracked, MAX_TRACKED_BYTES), ("ignored", ignored, MAX_IGNORED_BYTES))
     for kind, paths, limit in groups:
         by_folder: Counter[str] = Counter()
         for path in paths:
-            by_folder[path.partition("/")[0]] += found.sizes[path]
+            by_folder[path.partition("/")[0]] += scan.sizes[path]
         if by_folder.total() > limit:
-            raise _too_large(
+            raise _too_large_error(
                 f"its {kind} files are over {limit // limits.MIB:,} MiB, "
                 f"with the most in {by_folder.most_common(1)[0][0]}"
             )
 
 
-def _too_large(reason: str) -> CerebrumError:
+def _too_large_error(reason: str) -> CerebrumError:
     message = f"The workspace cannot be saved, so this step is undone: {storable(reason)}."
     return CerebrumError("workspace_too_large", message)
 
 
-def _changes(before: Entries, after: Entries, tracked: set[str]) -> list[FileChange]:
-    changed = {path for path, _ in before.items() ^ after.items()}
+def _file_changes(before: Entries, after: Entries, tracked: set[str]) -> list[FileChange]:
+    changed = changed_paths(before, after)
     others = {path for path in changed - tracked if not is_generated(path)}
     return [
         FileChange(
             path=storable(path),
             change="created" if path not in before else "modified" if path in after else "deleted",
         )
-        for path in sorted((changed & tracked) | (others if len(others) <= _FEW else set()))
+        for path in sorted(
+            (changed & tracked) | (others if len(others) <= _MAX_REPORTED_IGNORED else set())
+        )
     ]

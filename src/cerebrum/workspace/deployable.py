@@ -1,6 +1,4 @@
-"""Which of a workspace's files a deployment sends: no secrets, dependencies or outside files."""
-
-from __future__ import annotations
+"""The files that a deployment uploads: no secrets, dependencies or files outside the project."""
 
 import base64
 import os
@@ -12,24 +10,24 @@ from cerebrum import limits
 from cerebrum.errors import CerebrumError
 from cerebrum.text import storable
 
-MAX_BYTES = 7 * limits.MIB  # the files travel in the one request, as base64
+MAX_BYTES = 7 * limits.MIB  # all files are sent in one request, as base64
 MAX_FILES = 15_000
 
-_LEFT_OUT = re.compile(
+_EXCLUDED = re.compile(
     r"\.git|\.vercel|\.next|node_modules|\.?venv|__pycache__|\.npmrc|\.envrc|\.env(\..*)?|.*\.env",
     re.IGNORECASE,
 )
 
 
 def files_to_send(root: Path) -> list[dict[str, str]]:
-    """As Vercel's API takes them."""
+    """Return the deployable files in the format of Vercel's API."""
     files: list[dict[str, str]] = []
     size = 0
-    for path in _deployable(root := root.resolve()):
+    for path in _deployable_paths(root := root.resolve()):
         size += path.stat().st_size
         if size > MAX_BYTES or len(files) == MAX_FILES:
-            most = f"{MAX_BYTES / limits.MIB:g} MiB or {MAX_FILES:,} files"
-            message = f"The project is over {most}, so it was not sent. Use a deploy hook."
+            limit = f"{MAX_BYTES / limits.MIB:g} MiB or {MAX_FILES:,} files"
+            message = f"The project is over {limit}, so it was not sent. Use a deploy hook."
             raise CerebrumError("deploy_failed", message)
         name, data = path.relative_to(root).as_posix(), base64.b64encode(path.read_bytes())
         files.append({"file": storable(name), "data": data.decode(), "encoding": "base64"})
@@ -38,12 +36,12 @@ def files_to_send(root: Path) -> list[dict[str, str]]:
     return files
 
 
-def _deployable(root: Path) -> Iterator[Path]:
+def _deployable_paths(root: Path) -> Iterator[Path]:
     for folder, folders, names in os.walk(root):
-        folders[:] = sorted(name for name in folders if not _LEFT_OUT.fullmatch(name))
+        folders[:] = sorted(name for name in folders if not _EXCLUDED.fullmatch(name))
         for name in sorted(names):
             target = Path(os.path.realpath(path := Path(folder, name)))
             if target.is_relative_to(root) and target.is_file():
-                steps = (name, *target.relative_to(root).parts)
-                if not any(map(_LEFT_OUT.fullmatch, steps)):
+                parts = (name, *target.relative_to(root).parts)
+                if not any(map(_EXCLUDED.fullmatch, parts)):
                     yield path

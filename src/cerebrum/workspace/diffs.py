@@ -1,6 +1,4 @@
-"""A job's changes as text for a prompt: bounded, and the same on every replay."""
-
-from __future__ import annotations
+"""A job's diff as text for a prompt: limited in size, and identical on every replay."""
 
 import re
 import tempfile
@@ -21,49 +19,48 @@ _HASHES = re.compile(r"(?m)^index [0-9a-f]+\.\.[0-9a-f]+.*\n")
 
 
 async def diff(history: History, base: str, commit: str, name_all: bool) -> str:
-    """Without `name_all`, the lists of files that are not shown are cut too (plan format 1)."""
+    """Return the diff. Without `name_all` (plan format 1), lists of omitted files are cut too."""
     locks = [f":(glob)**/{name}" for name in _LOCK_FILES]
     others = [f":(glob,exclude)**/{name}" for name in _LOCK_FILES]
     with tempfile.TemporaryFile(dir=history.folder) as file:
         await history.git.run(*_DIFF, "-p", "-M", base, commit, "--", *others, stdout=file)
         file.seek(0)
         text = _HASHES.sub("", file.read(_READ_BYTES).decode(errors="replace"))
-        unread = bool(file.read(1))
-    shown, left_out = _bounded(re.split(r"(?m)^(?=diff --git )", text)[1:])
+        truncated = bool(file.read(1))
+    shown, omitted = _fit_patches(re.split(r"(?m)^(?=diff --git )", text)[1:])
 
-    async def changed(patterns: list[str]) -> list[str]:
-        printed = await history.git.run(*_DIFF, "--name-only", "-z", base, commit, "--", *patterns)
-        return split(printed)
+    async def changed_files(patterns: list[str]) -> list[str]:
+        output = await history.git.run(*_DIFF, "--name-only", "-z", base, commit, "--", *patterns)
+        return split(output)
 
-    def listed(names: list[str], limit: int) -> str:
+    def format_names(names: list[str], limit: int) -> str:
         return ", ".join(names) if name_all else clip(", ".join(names), limit)
 
-    if name_all and (left_out or unread):
-        named = {*map(_name, shown), *_RENAMED.findall("".join(shown))}
-        left_out = [name for name in await changed(others) if name not in named]
+    if name_all and (omitted or truncated):
+        named = {*map(_patch_path, shown), *_RENAMED.findall("".join(shown))}
+        omitted = [name for name in await changed_files(others) if name not in named]
     notes = []
-    if left_out:
-        notes.append(
-            f"[The diff is too long to show whole. Also changed: {listed(left_out, 4000)}]\n"
-        )
-    if unread and not name_all:
+    if omitted:
+        also = format_names(omitted, 4000)
+        notes.append(f"[The diff is too long to show whole. Also changed: {also}]\n")
+    if truncated and not name_all:
         notes.append("[More files changed than can be listed.]\n")
-    if names := await changed(locks):
-        notes.append(f"[Lock files changed, not shown: {listed(names, 2000)}]\n")
+    if names := await changed_files(locks):
+        notes.append(f"[Lock files changed, not shown: {format_names(names, 2000)}]\n")
     return storable("".join(shown + notes))
 
 
-def _bounded(patches: list[str]) -> tuple[list[str], list[str]]:
-    shown, left_out, room = [], [], MAX_DIFF_CHARS
+def _fit_patches(patches: list[str]) -> tuple[list[str], list[str]]:
+    shown, omitted, remaining = [], [], MAX_DIFF_CHARS
     for patch in patches:
         cut = patch if len(patch) <= MAX_FILE_CHARS else clip(patch, MAX_FILE_CHARS) + "\n"
-        if len(cut) <= room:
+        if len(cut) <= remaining:
             shown.append(cut)
-            room -= len(cut)
+            remaining -= len(cut)
         else:
-            left_out.append(_name(patch))
-    return shown, left_out
+            omitted.append(_patch_path(patch))
+    return shown, omitted
 
 
-def _name(patch: str) -> str:
+def _patch_path(patch: str) -> str:
     return patch.partition("\n")[0].rpartition(" b/")[2]

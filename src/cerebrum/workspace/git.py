@@ -1,6 +1,4 @@
-"""Running git so that nothing of the user's, the project's or the worker's can steer it."""
-
-from __future__ import annotations
+"""A git runner that ignores the user's, the project's and the worker's git configuration."""
 
 import asyncio
 import os
@@ -10,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, Self
 
 from cerebrum.errors import CerebrumError
 from cerebrum.text import clip, storable
@@ -29,7 +27,7 @@ _SETTINGS = (
     "gc.auto=0",
     "maintenance.auto=false",
 )
-_ALONE = {
+_ISOLATED_ENV = {
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_ATTR_NOSYSTEM": "1",
@@ -48,20 +46,20 @@ Entries = dict[str, Entry]
 
 
 class GitError(CerebrumError):
-    def __init__(self, said: str) -> None:
-        super().__init__("workspace_failed", f"git failed on the workspace: {said}")
-        self.said = said
+    def __init__(self, stderr: str) -> None:
+        super().__init__("workspace_failed", f"git failed on the workspace: {stderr}")
+        self.stderr = stderr
 
 
 @dataclass(frozen=True)
 class Git:
     folder: Path
-    env: Mapping[str, str] = field(default_factory=lambda: _ALONE)
+    env: Mapping[str, str] = field(default_factory=lambda: _ISOLATED_ENV)
     locks: tuple[int, ...] = ()
-    """Git inherits these, so that they stay held if it outlives a killed worker."""
+    """Lock descriptors that git inherits, so they stay held if it outlives a killed worker."""
 
-    def using(self, **env: str | Path) -> Git:
-        return replace(self, env={**self.env, **{name: str(to) for name, to in env.items()}})
+    def with_env(self, **env: str | Path) -> Self:
+        return replace(self, env={**self.env, **{name: str(value) for name, value in env.items()}})
 
     async def run(
         self,
@@ -90,12 +88,17 @@ class Git:
 
     async def entries(self, tree: str) -> Entries:
         rows = (row.split("\t", 1) for row in split(await self.run("ls-tree", "-rz", tree)))
-        return {path: Entry(*about.split()[::2]) for about, path in rows}
+        return {path: Entry(*fields.split()[::2]) for fields, path in rows}
+
+    async def ignored_entries(self, state: str, commit: str) -> Entries:
+        """Return the files that are in a state but not in its commit."""
+        tracked, files = await self.entries(commit), await self.entries(state)
+        return {path: entry for path, entry in files.items() if path not in tracked}
 
     async def write_tree(self, entries: Entries) -> str:
         rows = (f"{mode} {oid}\t{path}" for path, (mode, oid) in sorted(entries.items()))
         with tempfile.TemporaryDirectory(dir=self.folder.parent) as scratch:
-            git = self.using(GIT_INDEX_FILE=Path(scratch, "index"))
+            git = self.with_env(GIT_INDEX_FILE=Path(scratch, "index"))
             await git.run("update-index", "-z", "--index-info", stdin=joined(rows))
             return await git.line("write-tree")
 
@@ -124,6 +127,10 @@ class Git:
                 raise
             message = "A workspace needs git, 2.32 or newer. Install it, and put it on the PATH."
             raise CerebrumError("git_missing", message) from None
+
+
+def changed_paths(before: Entries, after: Entries) -> set[str]:
+    return {path for path, _ in before.items() ^ after.items()}
 
 
 def split(output: bytes) -> list[str]:

@@ -1,10 +1,8 @@
-"""A job's git objects on this disk: a copy, made on demand, of what Postgres holds.
+"""A local cache of a job's git objects, filled on demand from Postgres.
 
 A state is a commit on no branch. Its tree has every file, ignored or not, its parent is the
 branch's commit, and its message lists the empty folders. A snapshot is `<history>:<state>`.
 """
-
-from __future__ import annotations
 
 import json
 import os
@@ -18,20 +16,20 @@ from cerebrum.payloads.workspace import Workspace
 from cerebrum.store.workspaces import Pack, WorkspaceStore, expired
 from cerebrum.text import clip, storable
 from cerebrum.workspace import ignored
-from cerebrum.workspace.git import Entries, Git
+from cerebrum.workspace.git import Git
 from cerebrum.workspace.leases import held
 
-# This outranks every .gitattributes in the tree, so bytes pass through git unchanged.
+# This overrides every .gitattributes in the tree, so bytes pass through git unchanged.
 _ATTRIBUTES = "* -text !eol !filter !ident !working-tree-encoding !diff\n"
 _EPOCH = "@0 +0000"
 
 
 def key_of(workspace: Workspace) -> tuple[str, str]:
-    """Its history and its state."""
-    found = re.fullmatch("([0-9a-f]{32}):([0-9a-f]{40})", workspace.snapshot)
-    if found is None:
+    """Return the history key and the state in a workspace's snapshot."""
+    match = re.fullmatch("([0-9a-f]{32}):([0-9a-f]{40})", workspace.snapshot)
+    if match is None:
         raise expired()
-    return found[1], found[2]
+    return match[1], match[2]
 
 
 def state_of(workspace: Workspace) -> str:
@@ -55,39 +53,39 @@ class History:
         self.folder = folder
         self.git = Git(folder / "git")
         self._store = store
-        self._whole = folder / "states"
-        """Holds an empty file for each state whose objects are all here."""
+        self._loaded_states = folder / "states"
+        """A folder with an empty marker file for each state that is fully loaded."""
 
     @property
     def shallow(self) -> str:
         file = self.git.folder / "shallow"
         return file.read_text() if file.exists() else ""
 
-    def moved(self, workspace: Workspace, commit: str, state: str) -> Workspace:
+    def advance(self, workspace: Workspace, commit: str, state: str) -> Workspace:
         return workspace.model_copy(update={"commit": commit, "snapshot": f"{self.key}:{state}"})
 
     async def create(self, shallow: str = "") -> None:
-        if not self._whole.exists():
+        if not self._loaded_states.exists():
             for stale in self.git.folder.glob("*.lock"):
                 stale.unlink()
             await create_repository(self.git.folder, shallow)
-            self._whole.mkdir()
+            self._loaded_states.mkdir()
 
     async def load(self, state: str) -> None:
         shallow = await self._store.use(self.key)
-        if (self._whole / state).exists():
+        if (self._loaded_states / state).exists():
             return
         async with held(self.folder / "loading"):
             await self.create(shallow)
-            for pack in await self._missing(state):
+            for pack in await self._missing_packs(state):
                 with tempfile.TemporaryFile(dir=self.folder) as file:
                     await self._store.read(self.key, pack, file)
                     file.seek(0)
                     await self.git.run("index-pack", "--stdin", stdin=file)
-                (self._whole / pack.state).touch()
+                (self._loaded_states / pack.state).touch()
 
     async def store(self, state: str, needs: Sequence[str] = (), under: str | None = None) -> None:
-        """Send Postgres what `state` adds to `needs`, for this history or else `under` another."""
+        """Store the objects that `state` adds to `needs`, in this history or `under` another."""
         key = under or self.key
         if await self._store.pack(key, state) is None:
             known = "".join(f"^{need}\n^{need}^{{tree}}\n" for need in needs)
@@ -99,19 +97,16 @@ class History:
                 )
                 file.seek(0)
                 await self._store.put(key, state, needs, file)
-        (self._whole / state).touch()
-
-    async def tree(self, entries: Entries) -> str:
-        return await self.git.write_tree(entries)
+        (self._loaded_states / state).touch()
 
     async def commit(self, tree: str, parents: Iterable[str], message: str) -> str:
         text = clip(storable(message).strip(), 2000) or "Change files"
-        after = (word for parent in parents for word in ("-p", parent))
-        return await self.git.line("commit-tree", tree, *after, stdin=f"{text}\n".encode())
+        parent_args = (word for parent in parents for word in ("-p", parent))
+        return await self.git.line("commit-tree", tree, *parent_args, stdin=f"{text}\n".encode())
 
     async def state(self, tree: str, commit: str, empty_folders: Iterable[str] = ()) -> str:
-        """It has no date, so the same files on the same commit are the same state."""
-        git = self.git.using(GIT_AUTHOR_DATE=_EPOCH, GIT_COMMITTER_DATE=_EPOCH)
+        """Create a state. Its date is fixed, so equal files on one commit give the same id."""
+        git = self.git.with_env(GIT_AUTHOR_DATE=_EPOCH, GIT_COMMITTER_DATE=_EPOCH)
         message = json.dumps(sorted(empty_folders)).encode()
         return await git.line("commit-tree", tree, "-p", commit, stdin=message)
 
@@ -119,16 +114,16 @@ class History:
         commit = os.fsdecode(await self.git.run("cat-file", "commit", state))
         return set(json.loads(commit.partition("\n\n")[2]))
 
-    async def _missing(self, state: str) -> list[Pack]:
-        """Each after those that it needs."""
+    async def _missing_packs(self, state: str) -> list[Pack]:
+        """Return the packs that `state` needs and that are not loaded, dependencies first."""
         packs: dict[str, Pack] = {}
-        wanted = [state]
-        while wanted:
-            if (each := wanted.pop()) in packs or (self._whole / each).exists():
+        pending = [state]
+        while pending:
+            if (oid := pending.pop()) in packs or (self._loaded_states / oid).exists():
                 continue
-            if (pack := await self._store.pack(self.key, each)) is None:
+            if (pack := await self._store.pack(self.key, oid)) is None:
                 raise expired()
-            packs[each] = pack
-            wanted += pack.needs
-        order = TopologicalSorter({each: pack.needs for each, pack in packs.items()})
-        return [packs[each] for each in order.static_order() if each in packs]
+            packs[oid] = pack
+            pending += pack.needs
+        order = TopologicalSorter({oid: pack.needs for oid, pack in packs.items()})
+        return [packs[oid] for oid in order.static_order() if oid in packs]

@@ -1,6 +1,4 @@
-"""What stays off the branch even in a project with no .gitignore."""
-
-from __future__ import annotations
+"""The paths that are never committed, even in a project with no .gitignore."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -17,12 +15,12 @@ _INSTALLED = re.compile(r"(?:^|/)(?:node_modules/|\.venv/|\.yarn/|\.pnp\.)")
 
 
 def environments(paths: Iterable[str]) -> set[str]:
-    """The folders that are Python environments, whatever they are called."""
+    """Return the folders that are Python virtual environments, whatever their names."""
     return {path.rpartition("/")[0] for path in paths if path.endswith("/pyvenv.cfg")}
 
 
 def installed(paths: Collection[str]) -> set[str]:
-    """Those of the paths that are in installed dependencies."""
+    """Return the paths that belong to installed dependencies."""
     folders = tuple(f"{folder}/" for folder in environments(paths))
     return {path for path in paths if path.startswith(folders) or _INSTALLED.search(path)}
 

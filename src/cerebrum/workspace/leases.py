@@ -1,6 +1,4 @@
-"""Sharing one disk between steps, workers and the clean-up."""
-
-from __future__ import annotations
+"""File locks and folder leases, which let activities, workers and the clean-up share a disk."""
 
 import asyncio
 import fcntl
@@ -19,7 +17,7 @@ T = TypeVar("T")
 
 @asynccontextmanager
 async def held(lock: Path, *, shared: bool = False) -> AsyncIterator[None]:
-    """Wait for a lock without blocking the event loop. Its file's time is that of its last use."""
+    """Hold a lock, waiting without blocking the event loop. The file's mtime is its last use."""
     while True:
         with lock.open("ab") as file:
             try:
@@ -35,7 +33,7 @@ async def held(lock: Path, *, shared: bool = False) -> AsyncIterator[None]:
 
 @contextmanager
 def lease(parent: Path) -> Iterator[tuple[Path, int]]:
-    """The first numbered folder that nobody else has, and the descriptor that holds it."""
+    """Lock the first free numbered folder, and yield it with the lock's descriptor."""
     for number in itertools.count():
         folder = parent / str(number)
         folder.mkdir(parents=True, exist_ok=True)
@@ -46,7 +44,7 @@ def lease(parent: Path) -> Iterator[tuple[Path, int]]:
 
 
 async def to_its_end(work: Callable[[], T]) -> T:
-    """Run in a thread. A cancelled caller waits for it, so that it never outlives a lease."""
+    """Run in a thread, and wait for it even if cancelled, so that it never outlives a lease."""
     task = asyncio.ensure_future(asyncio.to_thread(work))
     try:
         return await asyncio.shield(task)
@@ -57,7 +55,7 @@ async def to_its_end(work: Callable[[], T]) -> T:
 
 
 def wipe(path: Path) -> None:
-    """Unlike shutil.rmtree, these cope with any depth and any mode."""
+    """Delete a path. Unlike shutil.rmtree, this handles any depth and any permissions."""
     if path.is_dir() and not path.is_symlink():
         subprocess.run(["chmod", "-R", "u+rwX", path], capture_output=True, check=False)
     subprocess.run(["rm", "-rf", path], capture_output=True, check=False)

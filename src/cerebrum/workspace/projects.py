@@ -1,6 +1,4 @@
-"""What a job's `project` may say. Light to import, so that a command can refuse early."""
-
-from __future__ import annotations
+"""Validation of a job's `project`. It imports little, so that a command can fail early."""
 
 import hashlib
 import re
@@ -31,13 +29,13 @@ _CREDENTIALS = re.compile(
 _BAD_REF = re.compile(r"^[-+/]|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|[/.]$")
 
 
-def check_project(project: Project | None) -> None:
+def check_project(project: "Project | None") -> None:
     if project is None:
         return
     for field in ("name", "repo", "ref", "scaffold"):
         value = getattr(project, field)
         if value is not None and not (value.strip() and value.isprintable()):
-            raise invalid(f"`{field}` is empty or has control characters. Mend it or leave it out.")
+            raise invalid(f"`{field}` is empty or has control characters. Fix it or leave it out.")
     if len(project.name or "") > limits.MAX_NAME_CHARS:
         raise invalid(f"`name` is longer than {limits.MAX_NAME_CHARS} characters.")
     if project.repo and project.scaffold:
@@ -53,7 +51,7 @@ def check_project(project: Project | None) -> None:
 
 
 def refuse_credentials(repo: str) -> None:
-    """Call it before a job is started too: Temporal's history keeps a refused job's input."""
+    """Reject a URL with credentials. Call it before starting a job: Temporal keeps the input."""
     if _CREDENTIALS.search(repo):
         raise invalid(
             f"`repo` holds a user name or a password ({_CREDENTIALS.sub('***', repo)}), which "
@@ -67,15 +65,15 @@ def is_local(repo: str) -> bool:
 
 
 def template(name: str) -> Path:
-    plain = re.sub(r"[\s_.-]", "", name.lower())
+    normalised = re.sub(r"[\s_.-]", "", name.lower())
     for known, aliases in _TEMPLATES.items():
-        if plain in (known, *aliases):
+        if normalised in (known, *aliases):
             return Path(__file__).with_name("templates") / known
     raise invalid(f"There is no scaffold '{name}'. Use {' or '.join(_TEMPLATES)}.")
 
 
 def branch_for(job_id: str) -> str:
-    """An id that git would refuse is respelt, with a hash so that two never share a branch."""
+    """Return a job's branch. An id that git rejects is sanitised, and a hash keeps it unique."""
     legal = re.sub(r"[^A-Za-z0-9_.-]+|\.{2,}|\.(?=lock$)", "-", job_id)[:100].strip(".")
     if legal != job_id:
         digest = hashlib.sha256(job_id.encode(errors="replace")).hexdigest()[:8]
@@ -90,10 +88,10 @@ def invalid(message: str) -> InputError:
 def _check_repo(repo: str) -> None:
     refuse_credentials(repo)
     if url := _URL.match(repo):
-        sound = url[1] in PROTOCOLS and url[2][:1] not in ("", "-")
+        is_valid = url[1] in PROTOCOLS and url[2][:1] not in ("", "-")
     else:
-        sound = bool(_SSH.match(repo)) or repo.startswith(("/", "~"))
-    if not sound:
+        is_valid = bool(_SSH.match(repo)) or repo.startswith(("/", "~"))
+    if not is_valid:
         raise invalid(
             f"`repo` must be an absolute path on the worker's machine, user@host:path, or a URL "
             f"({', '.join(PROTOCOLS)}), not '{repo}'."

@@ -1,6 +1,4 @@
-"""Walking a tree that untrusted code has written, and making it safe for git to read."""
-
-from __future__ import annotations
+"""A scan of a folder that untrusted code has written, which also makes it safe for git."""
 
 import os
 import stat
@@ -16,41 +14,41 @@ _KINDS = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 @dataclass
 class Survey:
     sizes: dict[str, int] = field(default_factory=dict)
-    """Of each file and symlink."""
+    """The size of each file and symlink, by path."""
     folders: set[str] = field(default_factory=set)
 
 
 def survey(root: Path) -> Survey:
-    """Deletes what git cannot hold (a .git, pipes, sockets), and leaves only git's two modes."""
-    found = Survey()
+    """List a tree. Delete what git cannot store (.git, pipes, sockets), and normalise modes."""
+    scan = Survey()
     root.chmod(0o755)
-    waiting = [""]
-    while waiting:
-        prefix = waiting.pop()
+    pending = [""]
+    while pending:
+        prefix = pending.pop()
         for entry in list(os.scandir(root / prefix)):
-            about = entry.stat(follow_symlinks=False)
-            kind, path = stat.S_IFMT(about.st_mode), prefix + entry.name
+            info = entry.stat(follow_symlinks=False)
+            kind, path = stat.S_IFMT(info.st_mode), prefix + entry.name
             if entry.name.lower() == ".git" or kind not in _KINDS:
                 wipe(Path(entry))
                 continue
-            mode = 0o755 if kind == stat.S_IFDIR or about.st_mode & stat.S_IXUSR else 0o644
-            if kind != stat.S_IFLNK and stat.S_IMODE(about.st_mode) != mode:
+            mode = 0o755 if kind == stat.S_IFDIR or info.st_mode & stat.S_IXUSR else 0o644
+            if kind != stat.S_IFLNK and stat.S_IMODE(info.st_mode) != mode:
                 Path(entry).chmod(mode)
             if kind == stat.S_IFDIR:
-                found.folders.add(path)
-                waiting.append(f"{path}/")
+                scan.folders.add(path)
+                pending.append(f"{path}/")
             else:
-                found.sizes[path] = about.st_size
-    return found
+                scan.sizes[path] = info.st_size
+    return scan
 
 
 def prune(root: Path, files: Collection[str], empty_folders: Collection[str]) -> None:
-    """Delete all but these."""
-    found = survey(root)
-    for path in found.sizes.keys() - files:
+    """Delete everything under `root` except these files and folders."""
+    scan = survey(root)
+    for path in scan.sizes.keys() - files:
         (root / path).unlink()
-    wanted = parents([*files, *empty_folders]).union(empty_folders)
-    for path in sorted(found.folders - wanted, reverse=True):
+    keep = parents([*files, *empty_folders]).union(empty_folders)
+    for path in sorted(scan.folders - keep, reverse=True):
         (root / path).rmdir()
 
 

@@ -1,18 +1,18 @@
-"""Opening, checking out, joining and cleaning up the workspaces of jobs."""
-
-from __future__ import annotations
+"""`Workspaces`, which opens, checks out, merges and cleans up the workspaces of jobs."""
 
 import asyncio
 import logging
 import time
 import uuid
 from collections.abc import AsyncIterator, Collection, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cerebrum import settings
 from cerebrum.locks import try_lock
+from cerebrum.payloads.job import Project
+from cerebrum.payloads.state import JobRef
 from cerebrum.payloads.workspace import Workspace
 from cerebrum.store.database import Database
 from cerebrum.store.workspaces import WorkspaceStore
@@ -23,10 +23,6 @@ from cerebrum.workspace.git import SUBMODULE
 from cerebrum.workspace.history import History, key_of, state_of
 from cerebrum.workspace.leases import held, lease, wipe
 from cerebrum.workspace.projects import branch_for, check_project
-
-if TYPE_CHECKING:
-    from cerebrum.payloads.job import Project
-    from cerebrum.payloads.state import JobRef
 
 FINISHED_IDLE_S = 3600
 UNFINISHED_IDLE_S = 24 * 3600
@@ -41,20 +37,16 @@ class Workspaces:
         self._folder = folder or settings.home_dir(settings.environment()) / "workspaces"
 
     async def open(self, job: JobRef, project: Project | None) -> Workspace:
-        """A repeat gives the first answer, even if the repository has moved on."""
+        """Create a job's workspace. A retry returns the same one, even if the repo changed."""
         check_project(project)
         if opened := await self._store.opened(job.job_id, job.root_run):
             return opened
         key, name = uuid.uuid4().hex, project.name if project else None
-        if (
-            project
-            and name
-            and not project.repo
-            and (last := await self._store.latest(job.tenant, name))
-        ):
+        named = name if project and not project.repo else None
+        if named and (last := await self._store.latest(job.tenant, named)):
             commit, state = await self._copy(last, key)
         else:
-            commit, state = await self._begin(project, key)
+            commit, state = await self._create_first_state(project, key)
         workspace = Workspace(
             name=name,
             branch=branch_for(job.job_id),
@@ -65,7 +57,7 @@ class Workspaces:
         return await self._store.assign(job.job_id, job.root_run, key, workspace)
 
     async def adopt(self, job: JobRef, workspace: Workspace) -> Workspace:
-        """Begin a job from another's state, which is then kept for as long as this job's own."""
+        """Start a job from another job's state, which is then retained for this job too."""
         key, _ = key_of(workspace)
         await self._store.use(key)
         renamed = workspace.model_copy(update={"branch": branch_for(job.job_id)})
@@ -73,18 +65,18 @@ class Workspaces:
 
     @asynccontextmanager
     async def checkout(self, workspace: Workspace) -> AsyncIterator[Checkout]:
-        async with self._loaded(workspace) as history:
+        async with self._load(workspace) as history:
             with lease(history.folder / "checkouts") as (folder, lock):
                 checkout = Checkout(history, workspace, folder, lock)
                 await checkout.restore()
                 yield checkout
 
     async def merge(self, base: Workspace, children: Sequence[merging.Child]) -> Workspace:
-        """Join children that each began at `base`. Their labels name them in a conflict."""
+        """Merge children that each started at `base`. Their labels appear in conflicts."""
         changed = [(label, child) for label, child in children if child.snapshot != base.snapshot]
         if len(changed) < 2:
             return changed[0][1] if changed else base
-        async with self._loaded(base) as history:
+        async with self._load(base) as history:
             for _, child in changed:
                 await history.load(state_of(child))
             return await merging.merge(history, base, changed)
@@ -92,28 +84,27 @@ class Workspaces:
     async def view(
         self, workspace: Workspace, fields: Collection[str], *, name_all: bool = True
     ) -> dict[str, Any]:
-        """Those of `branch`, `diff` and `files` that a template reads."""
+        """Return the requested template variables among `branch`, `diff` and `files`."""
         names: dict[str, Any] = {"branch": workspace.branch} if "branch" in fields else {}
         if "diff" in fields or "files" in fields:
-            async with self._loaded(workspace) as history:
+            async with self._load(workspace) as history:
                 if "diff" in fields:
-                    names["diff"] = await diffs.diff(
-                        history, workspace.base, workspace.commit, name_all
-                    )
+                    base, commit = workspace.base, workspace.commit
+                    names["diff"] = await diffs.diff(history, base, commit, name_all)
                 if "files" in fields:
                     names["files"] = [*map(storable, await history.git.entries(workspace.commit))]
         return names
 
     async def read(self, workspace: Workspace, path: str) -> bytes | None:
-        """A committed file's bytes, or a link's target. None if there is no such file."""
-        async with self._loaded(workspace) as history:
+        """Return a committed file's bytes or a link's target, or None if there is none."""
+        async with self._load(workspace) as history:
             entry = (await history.git.entries(workspace.commit)).get(path)
             if entry is None or entry.mode == SUBMODULE:
                 return None
             return await history.git.run("cat-file", "blob", entry.oid)
 
     async def export(self, workspace: Workspace, target: Path) -> None:
-        async with self._loaded(workspace) as history:
+        async with self._load(workspace) as history:
             await exporting.export(history, workspace, target)
 
     async def keep_house(self) -> None:
@@ -131,8 +122,8 @@ class Workspaces:
             idle_s = UNFINISHED_IDLE_S if lock.stem in running else FINISHED_IDLE_S
             await asyncio.to_thread(_drop_if_idle, lock, idle_s)
 
-    async def _begin(self, project: Project | None, key: str) -> tuple[str, str]:
-        async with self._history(key) as history:
+    async def _create_first_state(self, project: Project | None, key: str) -> tuple[str, str]:
+        async with self._lock_history(key) as history:
             await history.create()
             if project and project.repo:
                 commit = await sources.clone(history, project.repo, project.ref)
@@ -144,21 +135,21 @@ class Workspaces:
             return commit, state
 
     async def _copy(self, last: Workspace, key: str) -> tuple[str, str]:
-        """A whole copy, so that the earlier job's history can expire."""
-        async with self._loaded(last) as history:
+        """Copy a state into a new history, so that the earlier job's history can expire."""
+        async with self._load(last) as history:
             await self._store.create(key, history.shallow)
             await history.store(state_of(last), under=key)
             return last.commit, state_of(last)
 
     @asynccontextmanager
-    async def _loaded(self, workspace: Workspace) -> AsyncIterator[History]:
+    async def _load(self, workspace: Workspace) -> AsyncIterator[History]:
         key, state = key_of(workspace)
-        async with self._history(key) as history:
+        async with self._lock_history(key) as history:
             await history.load(state)
             yield history
 
     @asynccontextmanager
-    async def _history(self, key: str) -> AsyncIterator[History]:
+    async def _lock_history(self, key: str) -> AsyncIterator[History]:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         async with held(self._folder / f"{key}.lock", shared=True):
             (self._folder / key).mkdir(exist_ok=True)
@@ -166,12 +157,9 @@ class Workspaces:
 
 
 def _drop_if_idle(lock: Path, idle_s: float) -> None:
-    try:
-        with lock.open("rb") as file:
-            if time.time() - lock.stat().st_mtime > idle_s and try_lock(file):
-                # First the claim that anything is there, in case this stops half way.
-                wipe(lock.with_suffix("") / "states")
-                wipe(lock.with_suffix(""))
-                lock.unlink()
-    except FileNotFoundError:  # another worker was first
-        pass
+    with suppress(FileNotFoundError), lock.open("rb") as file:  # another worker may delete it
+        if time.time() - lock.stat().st_mtime > idle_s and try_lock(file):
+            # Delete the markers first, in case this is interrupted.
+            wipe(lock.with_suffix("") / "states")
+            wipe(lock.with_suffix(""))
+            lock.unlink()
