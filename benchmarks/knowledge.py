@@ -16,8 +16,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
-from cerebrum.knowledge.client import open_desk
 
+from cerebrum.knowledge.desk import open_desk
 from tests.support.stack import Home
 
 FIRST, TOP_FIVE = 0.93, 0.99

@@ -2,8 +2,8 @@ import asyncio
 import os
 
 import pytest
-from cerebrum.knowledge.client import open_desk
 
+from cerebrum.knowledge.desk import open_desk
 from cerebrum.knowledge.setup import Setup
 from cerebrum.knowledge.vectors import Vectors
 from cerebrum.payloads.knowledge import QDRANT_NAMES

@@ -21,7 +21,7 @@ from cerebrum.errors import InputError
 from cerebrum.text import clip, storable
 
 if TYPE_CHECKING:
-    from cerebrum.knowledge.client import Answer, Desk
+    from cerebrum.knowledge.desk import Answer, Desk
     from cerebrum.payloads.knowledge import Failure
     from cerebrum.store.knowledge import Note
 
@@ -183,7 +183,7 @@ _add_note_commands("facts", "fact", "which a job of its tenant gets when it is r
 
 
 def _with_client(work: Callable[[Desk], Awaitable[T]]) -> T:
-    from cerebrum.knowledge.client import open_desk
+    from cerebrum.knowledge.desk import open_desk
     from cerebrum.knowledge.setup import Setup
     from cerebrum.stack import control
 

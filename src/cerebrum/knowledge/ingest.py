@@ -58,10 +58,9 @@ class Ingester:
             report = Ingested(skipped=list(listing.unreadable))
             known = await self.hub.digests(folder)
             kept = {path for path in untouched if path in known and path in listing.files}
-            # Small files first (by the listed size), so that an edit does not wait for a large one.
-            todo = sorted(
-                listing.files.keys() - kept, key=lambda path: (listing.files[path][1], path)
-            )
+            # Small files first, so that an edit does not wait for a large one.
+            sizes = {path: status[1] for path, status in listing.files.items()}
+            todo = sorted(sizes.keys() - kept, key=lambda path: (sizes[path], path))
             deleted = list(known.keys() - listing.files.keys())
 
             async def before_embedding() -> None:

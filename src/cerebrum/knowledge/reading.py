@@ -15,9 +15,8 @@ from cerebrum.errors import InputError
 from cerebrum.knowledge import front_matter, html_text
 from cerebrum.knowledge.chunking import Section, chunks
 from cerebrum.payloads.knowledge_steps import Remark
-from cerebrum.spec.files import decode
 from cerebrum.store.hub import HubFile
-from cerebrum.text import storable
+from cerebrum.text import decode, storable
 
 _MARKDOWN = (".md", ".markdown", ".mdx")
 _HTML = (".html", ".htm", ".xhtml")
@@ -70,6 +69,8 @@ def read(path: str, known_digest: str | None) -> tuple[HubFile, str | None] | No
     digest, suffix = hashlib.sha256(content).hexdigest(), Path(path).suffix.lower()
     if digest == known_digest:
         return None
+    if suffix in _HTML:
+        content = html_text.transcode(content)
     document = front_matter.split(_text(content) if suffix != ".pdf" else "")
     try:
         if suffix == ".pdf":

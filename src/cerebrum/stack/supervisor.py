@@ -13,11 +13,11 @@ from contextlib import suppress
 from cerebrum.errors import CerebrumError
 from cerebrum.programs import conda
 from cerebrum.stack import logs
+from cerebrum.stack.door import open_door
 from cerebrum.stack.endpoints import SERVERS, Endpoints
 from cerebrum.stack.home import Home, read_object
-from cerebrum.stack.monitor import Keeper
+from cerebrum.stack.keeper import Keeper
 from cerebrum.stack.postgres import Postgres, kill_stray_backends
-from cerebrum.stack.proxy import open_door
 from cerebrum.stack.services import Ollama, Redis, Service, Temporal, Worker, side_roles
 from cerebrum.stack.state import Process, State
 
