@@ -3,9 +3,9 @@
 import re
 
 import chardet
-from bs4 import BeautifulSoup, PageElement, Tag
+from bs4 import BeautifulSoup
 from bs4.dammit import EncodingDetector
-from bs4.element import PreformattedString
+from bs4.element import PageElement, PreformattedString, Tag
 
 from cerebrum.knowledge.chunking import Section
 
