@@ -19,7 +19,7 @@ def served_by(service, provider, **more):
 
 
 @pytest.mark.parametrize(
-    ("variable", "value", "said"),
+    ("variable", "value", "message"),
     [
         ("EMBEDDING_PROVIDER", "opnai", "local, openai, ollama, hash"),
         ("EMBED_DIMENSIONS", "0", "whole number"),
