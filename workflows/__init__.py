@@ -1,1 +1,1 @@
-"""Deterministic workflow code: the interpreter that walks a plan."""
+"""Deterministic workflow code: the interpreter that runs a job's plan."""

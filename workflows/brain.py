@@ -1,6 +1,4 @@
-"""The workflow type `brain`: climb the ladder, run what it chose, and reply."""
-
-from __future__ import annotations
+"""The `brain` workflow type: route the request, run the chosen tasks, and reply."""
 
 import asyncio
 from dataclasses import replace
@@ -8,131 +6,135 @@ from dataclasses import replace
 from temporalio import workflow
 
 from cerebrum.errors import CerebrumError
-from cerebrum.payloads import brain_steps as steps
+from cerebrum.payloads import brain_steps
 from cerebrum.payloads.brain import BrainState, Ladder, Task, TaskResult
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.value import Value
 from cerebrum.workflows.approval import confirm_budget
-from cerebrum.workflows.brain_levels import consult, own_level, place_of
+from cerebrum.workflows.brain_levels import brain_context, implicit_level, run_brain_level
 from cerebrum.workflows.brain_tasks import run_task
 from cerebrum.workflows.context import Job
-from cerebrum.workflows.endings import HandOver, JobEnd, out_of_money
+from cerebrum.workflows.endings import ContinueAsNew, FatalJobError
 from cerebrum.workflows.retrieval import retrieve_context
-from cerebrum.workflows.tasks import stop
+from cerebrum.workflows.tasks import cancel_all
 
 _PLAN_ATTEMPTS = 3
 _DIRECT = Task(id="answer", capability=None)
 
 
-async def think(job: Job, brain: BrainState) -> Value:
-    if brain.ladder is None:
-        if job.plan.needs_confirmation(job.state.budget):
-            await confirm_budget(job)
-        brain.ladder, brain.tasks = await _climb(job, brain)
-        await _bind(job, brain)
-    await _execute(job, brain)
+async def run_brain(job: Job, state: BrainState) -> Value:
+    if state.ladder is None:
+        await confirm_budget(job)
+        state.ladder, state.tasks = await _route(job, state)
+        await _bind(job, state)
+    await _run_tasks(job, state)
 
-    results = [brain.results[task.id] for task in brain.tasks]
+    results = [state.results[task.id] for task in state.tasks]
     errors = [result.error for result in results if result.error]
     if len(errors) == len(results):
         first = next(r.error for r in results if r.error and r.status != "skipped")
-        raise JobEnd(first.code, " ".join(error.message for error in errors))
-    return await _reply(job, brain, brain.ladder)
+        raise FatalJobError(first.code, " ".join(error.message for error in errors))
+    return await _reply(job, state, state.ladder)
 
 
-async def _climb(job: Job, brain: BrainState) -> tuple[Ladder, list[Task]]:
-    place = place_of(job, "route")
-    request = steps.BrainRequest(job=job.ref, registry=brain.registry, prompt=job.state.prompt)
-    with own_level(job, place, "route") as record:
-        decided = await job.run(steps.DECIDE, request, place)
+async def _route(job: Job, state: BrainState) -> tuple[Ladder, list[Task]]:
+    ctx = brain_context(job, "route")
+    request = brain_steps.BrainRequest(
+        job=job.ref, registry=state.registry, prompt=job.state.prompt
+    )
+    with implicit_level(job, ctx, "route") as record:
+        decided = await job.run(brain_steps.DECIDE, request, ctx)
         ladder = decided.ladder
-        ladder.route = "capability" if ladder.capability else None
+        ladder.transitions = "capability" if ladder.capability else None
         record.output = Value.of(ladder.model_dump())
     if name := ladder.capability:
         return ladder, [Task(id=name, capability=name, arguments=ladder.arguments)]
 
     tasks: list[Task] = []
     if decided.shortlist:
-        said = await consult(job, "classify", replace(place, item=decided.shortlist))
-        if isinstance(said, Fault):
-            ladder.warnings.append(f"The classifier failed: {said.message}")
-        elif not said.ref and said.data["route"] == "plan":
-            tasks = await _plan(job, brain, decided.shortlist)
+        reply = await run_brain_level(job, "classify", replace(ctx, item=decided.shortlist))
+        if isinstance(reply, Fault):
+            ladder.warnings.append(f"The classifier failed: {reply.message}")
+        elif not reply.ref and reply.data["route"] == "plan":
+            tasks = await _plan(job, state, decided.shortlist)
     ladder.step, ladder.route = 3, "plan" if tasks else "direct"
     return ladder, tasks or [_DIRECT]
 
 
-async def _plan(job: Job, brain: BrainState, shortlist: Value) -> list[Task]:
-    place = replace(place_of(job, "plan"), item=shortlist)
+async def _plan(job: Job, state: BrainState, shortlist: Value) -> list[Task]:
+    ctx = replace(brain_context(job, "plan"), item=shortlist)
     for _ in range(_PLAN_ATTEMPTS):
-        said = await consult(job, "plan", place)
-        if isinstance(said, Value):
-            request = steps.ReadPlanRequest(
-                job=job.ref, registry=brain.registry, prompt=job.state.prompt, reply=said
+        reply = await run_brain_level(job, "plan", ctx)
+        if isinstance(reply, Value):
+            request = brain_steps.ReadPlanRequest(
+                job=job.ref, registry=state.registry, prompt=job.state.prompt, reply=reply
             )
-            read = await job.run(steps.READ_PLAN, request, place, "check it")
-            if not read.problems:
-                return read.tasks
-            why = "; ".join(read.problems)
-        elif said.code == "unusable_reply":
-            why = said.message
+            checked = await job.run(brain_steps.READ_PLAN, request, ctx, "check it")
+            if not checked.problems:
+                return checked.tasks
+            why = "; ".join(checked.problems)
+        elif reply.code == "unusable_reply":
+            why = reply.message
         else:
-            raise CerebrumError(said.code, f"Level 'plan': {said.message}")
-        place = replace(place, feedback=f"The previous plan was not accepted: {why}")
-    job.state.progress.records["plan"].verdict = "FAIL"
+            raise CerebrumError(reply.code, f"Level 'plan': {reply.message}")
+        ctx = replace(ctx, feedback=f"The previous plan was not accepted: {why}")
+    job.state.progress.records["plan"].fail("error")
     message = f"Nothing was run, as the planner gave no valid plan in {_PLAN_ATTEMPTS} attempts"
     raise CerebrumError("invalid_plan", f"{message}: {why}")
 
 
-async def _bind(job: Job, brain: BrainState) -> None:
-    state = job.state
-    request = steps.BindRequest(
+async def _bind(job: Job, state: BrainState) -> None:
+    project = job.state.project
+    request = brain_steps.BindRequest(
         job=job.ref,
-        registry=brain.registry,
-        prompt=state.prompt,
-        tasks=brain.tasks,
-        compute=state.compute,
+        registry=state.registry,
+        prompt=job.state.prompt,
+        tasks=state.tasks,
+        compute=job.state.compute,
     )
-    bound = await job.run(steps.BIND, request, place_of(job, "route"), "find the targets")
-    brain.bindings = bound.bindings
-    first, *others = brain.bindings.values()
-    if state.project and state.project.deploy and (others or not (first.sub_job or first.error)):
+    bound = await job.run(
+        brain_steps.BIND, request, brain_context(job, "route"), "find the targets"
+    )
+    state.bindings = bound.bindings
+    first, *others = state.bindings.values()
+    if project and project.deploy and (others or not (first.sub_job or first.error)):
         # The sub-job deploys, as only it knows what was checked.
         message = "Nothing was run: only a request that one scenario meets can be deployed."
         raise CerebrumError("deploy_refused", message)
-    if any(binding.how == "model" for binding in brain.bindings.values()):
-        await retrieve_context(job, place_of(job, "context"))
+    if any(binding.how == "model" for binding in state.bindings.values()):
+        await retrieve_context(job, brain_context(job, "context"))
 
 
-async def _execute(job: Job, brain: BrainState) -> None:
-    """Each task starts as soon as those that it depends on have ended."""
+async def _run_tasks(job: Job, state: BrainState) -> None:
+    """Run the tasks, starting each as soon as those that it depends on have ended."""
     running: dict[str, asyncio.Task[TaskResult]] = {}
-    on_files = asyncio.Lock()
+    workspace_lock = asyncio.Lock()
     try:
-        while len(brain.results) < len(brain.tasks):
-            handing_over = not job.gates.open and workflow.info().is_continue_as_new_suggested()
-            for task in () if handing_over else brain.tasks:
-                fresh = task.id not in brain.results and task.id not in running
-                if fresh and all(name in brain.results for name in task.depends_on):
-                    running[task.id] = asyncio.create_task(run_task(job, brain, task, on_files))
+        while len(state.results) < len(state.tasks):
+            should_continue = not job.gates.open and workflow.info().is_continue_as_new_suggested()
+            for task in () if should_continue else state.tasks:
+                is_new = task.id not in state.results and task.id not in running
+                if is_new and all(name in state.results for name in task.depends_on):
+                    running[task.id] = asyncio.create_task(
+                        run_task(job, state, task, workspace_lock)
+                    )
             if not running:
-                raise HandOver
+                raise ContinueAsNew
             await workflow.wait(running.values(), return_when=asyncio.FIRST_COMPLETED)
             for name in [name for name, work in running.items() if work.done()]:
-                brain.results[name] = running.pop(name).result()
-            if not job.state.ledger.spent.within(job.purse.budget):
-                raise out_of_money(job.state.ledger)  # A provider billed past its own cap.
+                state.results[name] = running.pop(name).result()
+            job.reservations.check_overspend()
     finally:
-        await stop(running.values())
+        await cancel_all(running.values())
 
 
-async def _reply(job: Job, brain: BrainState, ladder: Ladder) -> Value:
-    place = place_of(job, "reply")
-    request = steps.AssembleRequest(
-        job=job.ref, ladder=ladder, tasks=brain.tasks, results=brain.results
+async def _reply(job: Job, state: BrainState, ladder: Ladder) -> Value:
+    ctx = brain_context(job, "reply")
+    request = brain_steps.AssembleRequest(
+        job=job.ref, ladder=ladder, tasks=state.tasks, results=state.results
     )
-    if len(brain.tasks) > 1:
-        digest = await job.run(steps.DIGEST, request.model_copy(), place, "gather the results")
-        said = await consult(job, "reply", replace(place, item=digest))
-        request.wording = said if isinstance(said, Value) else None
-    return await job.run(steps.ASSEMBLE, request, place, "assemble")
+    if len(state.tasks) > 1:
+        digest = await job.run(brain_steps.DIGEST, request.model_copy(), ctx, "gather the results")
+        reply = await run_brain_level(job, "reply", replace(ctx, item=digest))
+        request.wording = reply if isinstance(reply, Value) else None
+    return await job.run(brain_steps.ASSEMBLE, request, ctx, "assemble")

@@ -1,6 +1,4 @@
-"""Choosing an `llm` level's models."""
-
-from __future__ import annotations
+"""Selecting the models for an `llm` level or a judge."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -15,52 +13,52 @@ from cerebrum.policy.selection import COMPUTES, ROLES, Casting, why_none
 from cerebrum.spec.scenario import LlmLevel
 from cerebrum.text import clip
 from cerebrum.workflows import prompts
-from cerebrum.workflows.context import Job, Place
+from cerebrum.workflows.context import Job, LevelContext
 
-_Word = TypeVar("_Word", bound=str)
+_Choice = TypeVar("_Word", bound=str)
 
 
-def choose(
-    job: Job, level: LlmLevel, place: Place, casting: Casting, grading: Sequence[Author] = ()
+def select_models(
+    job: Job, level: LlmLevel, ctx: LevelContext, needs: Casting, grading: Sequence[Author] = ()
 ) -> Walk:
-    """`grading` names the authors of the work that the level is to grade."""
+    """Return the level's fallback chain. `grading` is the authors of the work that it grades."""
     authors = list(dict.fromkeys(author.model for author in grading))
-    selection = partial(independent, level, casting, job.plan.offer, authors)
+    selection = partial(independent, level, needs, job.plan.offer, authors)
     chosen = selection()
-    place.tally.can_lift = chosen.can_lift
+    ctx.counters.can_lift = chosen.can_lift
     decision = events.RoutingDecision(
-        role=casting.role,
-        compute=casting.lowered,
+        role=needs.role,
+        compute=needs.effective_compute,
         band=chosen.band,
         candidates=[model.id for model in chosen.candidates],
         excluded=chosen.excluded,
         note=chosen.note,
     )
-    job.emit(place, decision)
+    job.emit(ctx, decision)
     if not chosen.candidates:
         raise CerebrumError("no_model", why_none(level, chosen))
     return walk_for(job.plan.format, chosen.candidates, lambda size: selection(size).candidates)
 
 
-async def cast(job: Job, level: LlmLevel, place: Place) -> Casting:
-    said = {"role": level.role, "compute": level.compute}
+async def resolve_requirements(job: Job, level: LlmLevel, ctx: LevelContext) -> Casting:
+    fields = {"role": level.role, "compute": level.compute}
     if level.role not in ROLES or level.compute not in (None, *COMPUTES):
-        scope = prompts.wording(job, place)[1]
-        request = steps.RenderRequest(job=job.ref, wording=None, scope=scope, inputs=said)
-        rendered = (await job.run(steps.RENDER, request, place, "choose its role")).inputs
+        scope = prompts.wording(job, ctx)[1]
+        request = steps.RenderRequest(job=job.ref, wording=None, scope=scope, inputs=fields)
+        rendered = (await job.run(steps.RENDER, request, ctx, "choose its role")).inputs
         if rendered.ref:
             raise CerebrumError("template_error", "its `role` or `compute` came out far too long.")
-        said = rendered.data
+        fields = rendered.data
     return Casting(
         job_compute=job.state.compute,
-        role=_one_of(ROLES, "role", said["role"]) or "executor",
-        compute=_one_of(COMPUTES, "compute", said["compute"]),
-        lift=place.lift,
+        role=_parse_choice(ROLES, "role", fields["role"]) or "executor",
+        compute=_parse_choice(COMPUTES, "compute", fields["compute"]),
+        lift=ctx.lift,
     )
 
 
-def _one_of(known: tuple[_Word, ...], field: str, rendered: object) -> _Word | None:
-    """A template that prints nothing leaves the default."""
+def _parse_choice(known: tuple[_Choice, ...], field: str, rendered: object) -> _Choice | None:
+    """Check a rendered `role` or `compute`. An empty one gives None, for the default."""
     word = "" if rendered is None else str(rendered).strip().lower()
     if word and word not in known:
         raise CerebrumError(

@@ -1,6 +1,4 @@
-"""The duration budget: a durable timer that stands still while the job only waits for people."""
-
-from __future__ import annotations
+"""The duration budget: a durable timer that pauses while the job only waits for people."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,7 +7,7 @@ from datetime import datetime
 from temporalio import workflow
 
 
-class Clock:
+class DurationTimer:
     def __init__(self, used_s: float, has_open_gates: Callable[[], bool]) -> None:
         self._used_s = used_s
         self._has_open_gates = has_open_gates
@@ -34,8 +32,7 @@ class Clock:
         finally:
             self.busy -= 1
 
-    async def run_out(self, limit_s: float) -> None:
-        """Return when the limit is reached."""
+    async def wait_until_spent(self, limit_s: float) -> None:
         while (left := limit_s - self._used_s) > 0:
             self._running_since = workflow.now()
             with suppress(TimeoutError):

@@ -1,83 +1,81 @@
-"""What every level works with: its job, and its place in that job."""
-
-from __future__ import annotations
+"""The context that every level runs in: its job, and its position in that job."""
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TypeVar
 
 from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
-from temporalio.exceptions import ActivityError, ApplicationError
+from temporalio.exceptions import ActivityError
 
 from cerebrum import limits
-from cerebrum.errors import CerebrumError
 from cerebrum.payloads import events, links, steps
-from cerebrum.payloads.files import Files
+from cerebrum.payloads.base import Payload
+from cerebrum.payloads.budget import Amount
+from cerebrum.payloads.job import Fault
 from cerebrum.payloads.plan import Plan
-from cerebrum.payloads.scope import LevelRecord, Scope, WorkspaceView
+from cerebrum.payloads.scope import Scope, WorkspaceView
+from cerebrum.payloads.stages import FAILED_VERDICT, PASSED, LevelOutcome, LevelRecord, Stage, Tally
 from cerebrum.payloads.state import JobState
 from cerebrum.payloads.stop_steps import Stopped
-from cerebrum.payloads.value import INLINE_BYTES, Value
-from cerebrum.policy.conflicts import Tally
-from cerebrum.policy.ledger import Amount
-from cerebrum.policy.verdicts import FAIL
+from cerebrum.payloads.value import FAIL, INLINE_BYTES, Value
+from cerebrum.payloads.workspace import Files
 from cerebrum.spec.verdict_words import is_failing
-from cerebrum.workflows.clock import Clock
-from cerebrum.workflows.endings import JobEnd
-from cerebrum.workflows.gates import Gates
-from cerebrum.workflows.purse import Purse
-from cerebrum.workflows.recorder import Recorder
-from cerebrum.workflows.slots import Slot
+from cerebrum.workflows.clock import DurationTimer
+from cerebrum.workflows.endings import FatalJobError, to_cerebrum_error
+from cerebrum.workflows.gates import GateManager
+from cerebrum.workflows.purse import Reservations
+from cerebrum.workflows.recorder import EventRecorder
+from cerebrum.workflows.slots import ParallelSlot
 from cerebrum.workflows.tasks import result_of
-from cerebrum.workflows.uplink import Uplink
+from cerebrum.workflows.uplink import ParentChannel
 
 Request = TypeVar("Request", bound=steps.StepRequest)
+Result = TypeVar("Result", bound=Payload)
 
-# A step reports its own failures as final, so Temporal repeats one only if its worker was lost.
-_AFTER_A_CRASH = RetryPolicy(
-    initial_interval=timedelta(milliseconds=100),
-    maximum_interval=timedelta(seconds=2),
+# An activity's own failures are non-retryable, so Temporal retries only if its worker was lost.
+_RETRY_AFTER_CRASH = RetryPolicy(
+    initial_interval=timedelta(milliseconds=100), maximum_interval=timedelta(seconds=2)
 )
 _HEARTBEAT_S = 5
-# Temporal takes one job's heartbeats in turn, and each costs it more as the job has more steps
-# running. So the widest fan-outs send few: the timeout is 8 s at 100 steps, and this at 200.
+# Temporal handles a job's heartbeats one at a time, and each costs more as more activities run. So
+# wide fan-outs heartbeat less often: the timeout is 8 s at 100 activities, and this at 200.
 _WIDEST_HEARTBEAT_S = 30
-# Just short of the 51,200 events and 50 MB at which Temporal would terminate the job unrecorded.
+# Just under the 51,200 events and 50 MB at which Temporal terminates a job, leaving no record.
 _MAX_HISTORY_EVENTS = 47_000
 _MAX_HISTORY_BYTES = 40 * limits.MIB
-_SHOWN_OUTAGES = 10
+_MAX_SHOWN_OUTAGES = 10
 
 
 @dataclass(frozen=True)
-class Place:
-    """Where a level runs: at the top, or as one child of an aggregator."""
+class LevelContext:
+    """Where a level runs: at the top level, or as one child of an aggregator."""
 
     level_id: str
     path: str
-    """Unique to this attempt in the whole root job: the key of its calls."""
-    feedback: str
-    last: LevelRecord | None
-    subject: Value | None
-    """What a `verify` level checks."""
-    tally: Tally
+    """The journal key of its calls, unique to this attempt in the whole root job."""
+    counters: Tally
     files: Files
+    feedback: str = ""
+    last: LevelRecord | None = None
+    subject: Value | None = None
+    """What a `verify` level checks."""
     lift: int = 0
-    """Its own escalations to a stronger tier, and those of the aggregators round it."""
+    """How many tiers it, and the aggregators around it, have escalated by."""
     item: Value | None = None
     indexes: tuple[int, ...] = ()
     nested: bool = False
     width: int = 1
-    """How many places may be at work side by side."""
-    slot: Slot | None = None
-    """Its share of its aggregator's `max_parallel`, which it gives up at a gate."""
+    """How many levels may be running in parallel."""
+    slot: ParallelSlot | None = None
+    """Its `max_parallel` slot in its aggregator, which it releases at a gate."""
     inline_bytes: int = INLINE_BYTES
     budget: dict[str, int | float] | None = None
-    """What conditions read in place of the budget as it stands."""
+    """If set, conditions read this instead of the current budget."""
 
     @property
     def label(self) -> str:
@@ -85,7 +83,11 @@ class Place:
 
 
 class Job:
-    def __init__(self, plan: Plan, state: JobState, recorder: Recorder, gates: Gates) -> None:
+    """A running job: its plan and state, and the means to run activities and emit events."""
+
+    def __init__(
+        self, plan: Plan, state: JobState, recorder: EventRecorder, gates: GateManager
+    ) -> None:
         self.plan = plan
         self.state = state
         self.ref = state.job
@@ -93,85 +95,111 @@ class Job:
         self.scenario = self.planned.scenario
         self.recorder = recorder
         self.gates = gates
-        self.uplink = Uplink(state.job.parent_id, state) if state.job.parent_id else None
-        gates.uplink = self.uplink
-        self.clock = Clock(state.duration_s, lambda: bool(gates.open))
-        self.purse = Purse(state, self.clock, self.uplink)
+        self.parent = ParentChannel(state.job.parent_id, state) if state.job.parent_id else None
+        gates.parent = self.parent
+        self.timer = DurationTimer(state.duration_s, lambda: bool(gates.open))
+        self.reservations = Reservations(state, self.timer, self.parent)
         self.sub_jobs: dict[str, Callable[[links.Message], None]] = {}
         self.prepared_models: dict[str, steps.Prepared] = {}
-        self.stalled = ""
-        """Why a level that was stopped had been waiting for a model."""
+        self.wait_reason = ""
+        """Why a cancelled level had been waiting, for the timeout's error message."""
         self._outages: Counter[str] = Counter()
         self.calls_in_flight: dict[str, None] = {}
         self.stopping: asyncio.Task[Stopped] | None = None
-        """Set once the whole job is being stopped. It gives the charges of those calls."""
-        self.leaves_sub_jobs = False
-        """It is ending without waiting for them. Temporal then cancels each."""
+        """Set once the whole job is being stopped. It returns the charges of the calls in flight."""
+        self.abandons_sub_jobs = False
+        """Whether it is ending without waiting for its sub-jobs, which Temporal then cancels."""
         self._sub_plans: dict[tuple[int, str], RawValue] = {}
-        self.preparing = asyncio.Lock()
-        self.asking_for_leave = asyncio.Lock()
+        self.prepare_lock = asyncio.Lock()
+        self.sandbox_lock = asyncio.Lock()
         self.slots = asyncio.Semaphore(limits.MAX_PARALLEL)
+        self.adopt(list(state.progress.records.values()))
 
-    def emit(self, place: Place, data: events.LevelEvent) -> None:
-        data.item = place.indexes[-1] if place.indexes else None
-        self.recorder.emit(data, place.level_id)
+    def outcome_of(self, verdict: str | None) -> LevelOutcome:
+        """Return the outcome of a level that ran to its end with this verdict."""
+        fails = is_failing(verdict) if self.plan.format >= 2 else verdict == FAIL
+        return FAILED_VERDICT if fails else PASSED
+
+    def adopt(self, records: Iterable[LevelRecord]) -> None:
+        """Take in stored records, reading their verdicts by the rules of this plan's format."""
+        for record in records:
+            if record.outcome.error is None:
+                record.outcome = self.outcome_of(record.verdict)
+            self.state.progress.records[record.id] = record
+
+    def keep_stage(self, stage: Stage) -> None:
+        self.state.stages += 1
+        if self.ref.parent_id is None:
+            self.recorder.attach(stage)
+
+    def emit(self, ctx: LevelContext, data: events.LevelEvent) -> None:
+        data.item = ctx.indexes[-1] if ctx.indexes else None
+        self.recorder.emit(data, ctx.level_id)
+
+    def emit_started(self, ctx: LevelContext, kind: str, visit: int, attempt: int) -> None:
+        self.emit(ctx, events.LevelStarted(kind=kind, visit=visit, attempt=attempt))
+
+    def emit_finished(
+        self,
+        ctx: LevelContext,
+        record: LevelRecord,
+        error: Fault | None = None,
+        reused: bool = False,
+    ) -> None:
+        finished = events.LevelFinished(
+            **record.model_dump(include={"verdict", "confidence", "score", "model", "children"}),
+            visit=record.visits,
+            attempt=record.attempts,
+            output=record.output.public() if record.output else None,
+            output_ref=record.output.ref if record.output else None,
+            error=error,
+            reused=reused,
+        )
+        self.emit(ctx, finished)
 
     def sub_plan(self, plan: Plan, scenario_id: str) -> RawValue:
-        """What a sub-job needs of the plan, written as JSON only once however many start."""
+        """Return a sub-job's part of the plan, serialized only once however many start."""
         if (key := (id(plan), scenario_id)) not in self._sub_plans:
             (payload,) = workflow.payload_converter().to_payloads([plan.part_for(scenario_id)])
             self._sub_plans[key] = RawValue(payload)
         return self._sub_plans[key]
 
-    def fails(self, verdict: str | None) -> bool:
-        return is_failing(verdict) if self.plan.format >= 2 else verdict == FAIL
-
     @property
     def waiting_for(self) -> list[str]:
-        return list(self._outages)[:_SHOWN_OUTAGES]
-
-    @contextmanager
-    def waiting_out(self, outage: str) -> Iterator[None]:
-        """Show, while the block runs, what the job waits for. Equal sentences are shown once."""
-        self.change_outages(added=[outage])
-        try:
-            with self.clock.working():
-                yield
-        finally:
-            self.change_outages(removed=[outage])
+        return list(self._outages)[:_MAX_SHOWN_OUTAGES]
 
     def change_outages(self, added: Sequence[str] = (), removed: Sequence[str] = ()) -> None:
         before = self.waiting_for
         self._outages = self._outages + Counter(added) - Counter(removed)
         if self.waiting_for != before and self.plan.format >= 2:
             self.recorder.emit(events.OutageWait(waiting_for=self.waiting_for))
-            if self.uplink:
-                self.uplink.tell(kind="outages", waiting_for=self.waiting_for)
+            if self.parent:
+                self.parent.notify(kind="outages", waiting_for=self.waiting_for)
 
-    def charge(self, place: Place, amount: Amount, event: events.BudgetConsumed) -> None:
+    def charge(self, ctx: LevelContext, amount: Amount, event: events.BudgetConsumed) -> None:
         ledger = self.state.ledger
         ledger.spent += amount
         event.cost_usd, event.tokens = amount.usd, amount.tokens
         event.total_cost_usd, event.total_tokens = ledger.spent.usd, ledger.spent.tokens
-        self.emit(place, event)
+        self.emit(ctx, event)
 
     def unique_name(self, label: str) -> str:
-        """The label the first time, then `label@2` and so on."""
+        """Return the label the first time, then `label@2` and so on."""
         uses = self.state.name_uses[label] = self.state.name_uses.get(label, 0) + 1
         return label if uses == 1 else f"{label}@{uses}"
 
-    def scope(self, place: Place) -> Scope:
-        state, spent, used_s = self.state, self.state.ledger.spent, self.clock.used_s
-        left, workspace = self.purse.budget - spent, place.files.workspace
+    def scope(self, ctx: LevelContext) -> Scope:
+        state, spent, used_s = self.state, self.state.ledger.spent, self.timer.used_s
+        left, workspace = self.reservations.budget - spent, ctx.files.workspace
         return Scope.model_construct(
             prompt=state.prompt,
             inputs=state.inputs,
-            item=place.item,
-            feedback=place.feedback,
+            item=ctx.item,
+            feedback=ctx.feedback,
             workspace=WorkspaceView(workspace=workspace) if workspace else None,
-            last=place.last,
+            last=ctx.last,
             levels=state.progress.records,
-            budget=place.budget
+            budget=ctx.budget
             or {
                 **dict(state.budget),
                 "cost_usd": spent.usd,
@@ -185,19 +213,40 @@ class Job:
 
     async def run(
         self,
-        step: steps.Step[Request, steps.Result],
+        activity: steps.Step[Request, Result],
         request: Request,
-        place: Place,
-        doing: str = "",
-    ) -> steps.Result:
-        """Run one step as an activity that is labelled with its level."""
+        ctx: LevelContext,
+        action: str = "",
+    ) -> Result:
+        """Run an activity, labelled with its level."""
         self._check_history()
-        request.plan_format, request.inline_bytes = self.plan.format, place.inline_bytes
-        with self.clock.working(), ExitStack() as riding:
+        request.plan_format, request.inline_bytes = self.plan.format, ctx.inline_bytes
+        summary = ctx.label + (f": {action}" if action else "")
+        share = min(1, ctx.width / limits.MAX_PARALLEL) ** 3
+        heartbeat_s = round(_HEARTBEAT_S + (_WIDEST_HEARTBEAT_S - _HEARTBEAT_S) * share)
+        cancellation = workflow.ActivityCancellationType
+        with self.timer.working(), ExitStack() as stack:
             async with self.slots:
-                if not place.nested and not self.recorder.all_stored:
-                    request.events = riding.enter_context(self.recorder.batch())
-                return await _execute(self, step, request, place, doing)
+                if not ctx.nested and not self.recorder.all_stored:
+                    request.events = stack.enter_context(self.recorder.batch())
+                handle: asyncio.Future[Result] = workflow.start_activity(
+                    activity.name,
+                    request,
+                    result_type=activity.result,
+                    task_queue=activity.queue,
+                    summary=summary[: limits.MAX_NAME_CHARS],
+                    # Activities enforce their own deadlines, and the job's timer bounds them all.
+                    start_to_close_timeout=timedelta(seconds=limits.MAX_SECONDS),
+                    heartbeat_timeout=timedelta(seconds=heartbeat_s),
+                    retry_policy=_RETRY_AFTER_CRASH,
+                    cancellation_type=cancellation.WAIT_CANCELLATION_COMPLETED
+                    if activity.name == steps.CALL_MODEL.name
+                    else cancellation.TRY_CANCEL,
+                )
+                try:
+                    return await result_of(handle, abandon=lambda: self.stopping is not None)
+                except ActivityError as error:
+                    raise to_cerebrum_error(error) from None
 
     def _check_history(self) -> None:
         info = workflow.info()
@@ -205,43 +254,8 @@ class Job:
             info.get_current_history_length() > _MAX_HISTORY_EVENTS
             or info.get_current_history_size() > _MAX_HISTORY_BYTES
         ):
-            raise JobEnd(
+            raise FatalJobError(
                 "limit_exceeded",
                 f"Level '{self.state.progress.current}' has more steps than one Temporal history "
                 "holds. Make its widest `for_each` a top-level level, or move it into a sub-job.",
             )
-
-
-async def _execute(
-    job: Job, step: steps.Step[Request, steps.Result], request: Request, place: Place, doing: str
-) -> steps.Result:
-    summary = place.label + (f": {doing}" if doing else "")
-    share = min(1, place.width / limits.MAX_PARALLEL) ** 3
-    heartbeat_s = round(_HEARTBEAT_S + (_WIDEST_HEARTBEAT_S - _HEARTBEAT_S) * share)
-    cancellation = workflow.ActivityCancellationType
-    handle = workflow.start_activity(
-        step.name,
-        request,
-        result_type=step.result,
-        task_queue=step.queue,
-        summary=summary[: limits.MAX_NAME_CHARS],
-        # Steps keep their own deadlines, and the job's timer bounds them all.
-        start_to_close_timeout=timedelta(seconds=limits.MAX_SECONDS),
-        heartbeat_timeout=timedelta(seconds=heartbeat_s),
-        retry_policy=_AFTER_A_CRASH,
-        cancellation_type=cancellation.WAIT_CANCELLATION_COMPLETED
-        if step.name == steps.CALL_MODEL.name
-        else cancellation.TRY_CANCEL,
-    )
-    try:
-        result: steps.Result = await result_of(handle, abandon=lambda: job.stopping is not None)
-    except ActivityError as error:
-        raise failure_of(error) from None
-    return result
-
-
-def failure_of(error: ActivityError | ApplicationError) -> CerebrumError:
-    cause = error.cause if isinstance(error, ActivityError) else error
-    if isinstance(cause, ApplicationError):
-        return CerebrumError(cause.type or "internal_error", cause.message)
-    return CerebrumError("internal_error", str(cause))

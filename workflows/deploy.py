@@ -1,29 +1,27 @@
-"""Deploying a project job's result: after its checks, and on a person's word."""
-
-from __future__ import annotations
+"""Deploying a project job's result, after its checks and an admin's confirmation."""
 
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import events, work_steps
 from cerebrum.workflows.approval import confirm
-from cerebrum.workflows.context import Job, Place
+from cerebrum.workflows.context import Job, LevelContext
 
 _HOOK_NOTE = "If a deploy hook is used, Vercel builds that hook's own branch instead."
 
 
-async def deploy(job: Job, place: Place) -> None:
-    workspace, records = place.files.workspace, job.state.progress.records.values()
+async def deploy(job: Job, ctx: LevelContext) -> None:
+    workspace, records = ctx.files.workspace, job.state.progress.records.values()
     assert workspace is not None
-    if failed := job.state.progress.failures(job.fails):
+    if failed := job.state.progress.failures():
         message = f"Nothing was deployed, as these levels ended in FAIL: {', '.join(failed)}."
         raise CerebrumError("deploy_refused", message)
     scores = [pair for r in records if r.commit == workspace.commit for pair in r.scores.items()]
-    # A soft verifier may have failed it.
+    # A verifier with `on_fail: continue` may have failed it.
     checks = [key if score == 1 else f"{key} (scored {score:g} of 1)" for key, score in scores]
     checked = f"It was checked by: {', '.join(checks)}." if checks else "No verifier checked it."
     question = f"Deploy commit {workspace.commit[:12]} of {workspace.branch} to Vercel? {checked}"
     await confirm(job, "confirm_deploy", f"{question} {_HOOK_NOTE}")
 
-    request = work_steps.DeployRequest(job=job.ref, path=place.path, workspace=workspace)
-    outcome = (await job.run(work_steps.DEPLOY, request, place)).require()
-    assert outcome.output is not None
-    job.recorder.emit(events.VercelDeployed(**outcome.output.data, commit=workspace.commit))
+    request = work_steps.DeployRequest(job=job.ref, path=ctx.path, workspace=workspace)
+    result = (await job.run(work_steps.DEPLOY, request, ctx)).require()
+    assert result.output is not None
+    job.recorder.emit(events.VercelDeployed(**result.output.data, commit=workspace.commit))

@@ -1,6 +1,4 @@
-"""How a command reaches the knowledge and background roles: a workflow of one step."""
-
-from __future__ import annotations
+"""A workflow of one activity, through which commands reach the other worker roles."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -13,7 +11,7 @@ from cerebrum import limits
 
 @workflow.defn(dynamic=True)
 class Errand:
-    """Its type names the step. Temporal runs the step again if its worker is lost."""
+    """Runs the activity that its workflow type names, again if the worker is lost."""
 
     @workflow.run
     async def run(self, args: Sequence[RawValue]) -> RawValue:

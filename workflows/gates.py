@@ -1,6 +1,4 @@
-"""The open gates of a job, and the decisions that close them."""
-
-from __future__ import annotations
+"""Tracking a job's open gates, and applying the decisions that close them."""
 
 import re
 from collections.abc import Sequence
@@ -15,32 +13,32 @@ from cerebrum.payloads.job import Decision, Fault, Gate, Receipt
 from cerebrum.payloads.links import GateRequest
 from cerebrum.policy import decisions
 from cerebrum.text import clip
-from cerebrum.workflows.recorder import Recorder
-from cerebrum.workflows.uplink import Uplink
+from cerebrum.workflows.recorder import EventRecorder
+from cerebrum.workflows.uplink import ParentChannel
 
 # All prompts together must fit in one answer to the `status` query, at up to 12 bytes a character.
 _SHOWN_CHARS = 128 * limits.KIB
 
 
-class Gates:
-    """The root job decides every gate, its sub-jobs' too, so exactly one decision can win."""
+class GateManager:
+    """A job's gates. The root job also decides its sub-jobs' gates, so only one decision wins."""
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: EventRecorder) -> None:
         self.open: dict[str, Gate] = {}
-        self.uplink: Uplink | None = None
+        self.parent: ParentChannel | None = None
         self._recorder = recorder
         self._closed: dict[str, ApprovalDecided] = {}
         self._updated_at = 0
 
-    def shown(self) -> list[Gate]:
+    def snapshot(self) -> list[Gate]:
         room = _SHOWN_CHARS // max(1, len(self.open))
         return [g.model_copy(update={"prompt": clip(g.prompt, room)}) for g in self.open.values()]
 
-    def waits_for(self) -> str:
-        """Markdown for Temporal's Web UI."""
+    def describe(self) -> str:
+        """Return Markdown for Temporal's Web UI."""
         lines = [
             f"- `{gate.gate_id}`"
-            + (f", for {_code(gate.approver_role)}" * bool(gate.approver_role))
+            + (f", for {_inline_code(gate.approver_role)}" * bool(gate.approver_role))
             for gate in self.open.values()
         ]
         return "\n".join(["Waiting for a person. Signal `approve`, `reject` or `answer`:", *lines])
@@ -48,31 +46,31 @@ class Gates:
     async def ask(self, request: GateRequest) -> ApprovalDecided:
         gate_id = request.gate.gate_id
         self.open[gate_id] = request.gate
-        self._announce(request)
+        self._emit_requested(request)
         decided = ApprovalDecided(gate_id=gate_id, decision="withdrawn")
         try:
             decided = await self._wait(request)
         finally:
             self.open.pop(gate_id, None)
             self._recorder.emit(self._closed.get(gate_id, decided), request.level_id)
-        # An update is in no history until its workflow task completes, and the job's end would
-        # be stored sooner. Storing the event above brings on the next task.
+        # An update enters the history only when its workflow task completes, and the job's end
+        # could be stored before that. Storing the event above triggers the next task.
         await workflow.wait_condition(lambda: _history_length() > self._updated_at)
         return decided
 
-    def repeat(self, request: GateRequest, decided: ApprovalDecided) -> None:
-        """Record a decision that a retry takes from the earlier job. No gate opens."""
-        self._announce(request)
+    def record_reused(self, request: GateRequest, decided: ApprovalDecided) -> None:
+        """Record a decision that a retry reuses from the earlier job. No gate opens."""
+        self._emit_requested(request)
         self._recorder.emit(decided, request.level_id)
 
-    def _announce(self, request: GateRequest) -> None:
-        asked = ApprovalRequested(**dict(request.gate), step=request.step)
-        self._recorder.emit(asked, request.level_id)
+    def _emit_requested(self, request: GateRequest) -> None:
+        requested = ApprovalRequested(**dict(request.gate), step=request.step)
+        self._recorder.emit(requested, request.level_id)
 
     async def _wait(self, request: GateRequest) -> ApprovalDecided:
         gate_id = request.gate.gate_id
-        if self.uplink:
-            reply = await self.uplink.ask(kind="gate", gate=request)
+        if self.parent:
+            reply = await self.parent.ask(kind="gate", gate=request)
             assert reply.decided is not None
             self._closed[gate_id] = reply.decided
             return reply.decided
@@ -94,7 +92,7 @@ class Gates:
     def submit(
         self, signal: str | None, arguments: Sequence[str | None]
     ) -> ApprovalDecided | Fault:
-        """Take a decision. It awaits nothing, so no second decision can come between."""
+        """Apply a decision. It awaits nothing, so a second decision cannot interleave."""
         decision: Decision | None = None
         try:
             decision = decisions.read_decision(signal, arguments)
@@ -104,9 +102,9 @@ class Gates:
             by = decision.by if decision else None
             self._recorder.emit(DecisionRefused(**dict(refusal), by=by, open_gates=list(self.open)))
             return refusal
-        if self.uplink:
+        if self.parent:
             body = decision.model_dump(exclude_none=True) | {"gate_id": decided.gate_id}
-            self.uplink.signal(decision.decision, body)
+            self.parent.signal(decision.decision, body)
         else:
             self._closed[decided.gate_id] = decided
             del self.open[decided.gate_id]
@@ -130,5 +128,5 @@ def _history_length() -> int:
     return workflow.info().get_current_history_length()
 
 
-def _code(text: str | None) -> str:
+def _inline_code(text: str | None) -> str:
     return "`" + re.sub(r"[`\s]+", " ", clip(text or "", 100)) + "`"

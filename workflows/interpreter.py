@@ -1,6 +1,4 @@
-"""The walk through a scenario: one level at a time, and then its edges."""
-
-from __future__ import annotations
+"""The interpreter: runs a scenario's top-level levels one at a time, following their edges."""
 
 from dataclasses import replace
 
@@ -8,19 +6,22 @@ from temporalio import workflow
 
 from cerebrum import limits
 from cerebrum.payloads import events
-from cerebrum.payloads.scope import LevelRecord
+from cerebrum.payloads.job import Fault
+from cerebrum.payloads.stages import LevelRecord, Stage, Tally
 from cerebrum.payloads.value import INLINE_BYTES, Value
-from cerebrum.policy import conflicts
+from cerebrum.policy.fan_in import CHILDREN_FAILED
 from cerebrum.policy.opinions import of_reply
-from cerebrum.policy.progress import NOT_ANSWERS, Route
-from cerebrum.spec.scenario import END
+from cerebrum.policy.progress import CHECKING_KINDS, Route
+from cerebrum.spec.scenario import END, walk
+from cerebrum.text import clip
 from cerebrum.workflows import prompts
-from cerebrum.workflows.approval import confirm_budget, rejection
-from cerebrum.workflows.context import Job, Place
+from cerebrum.workflows.approval import confirm_budget
+from cerebrum.workflows.context import Job, LevelContext
 from cerebrum.workflows.deploy import deploy
-from cerebrum.workflows.endings import HandOver, JobEnd
+from cerebrum.workflows.endings import ContinueAsNew, FatalJobError
+from cerebrum.workflows.level import run_level
 from cerebrum.workflows.retrieval import retrieve_context
-from cerebrum.workflows.stages import diverged, take_turn
+from cerebrum.workflows.stages import fork_diverged, reuse_stage
 from cerebrum.workflows.workspace import open_workspace
 
 # The levels' outputs share this much of the workflow's state; the rest go by reference.
@@ -28,78 +29,112 @@ _INLINE_SUM_BYTES = 2 * limits.MIB
 
 
 async def interpret(job: Job) -> Value | None:
-    """Run the job from where its state stands, and return its output."""
+    """Run the job from its current state, and return its output."""
     progress = job.state.progress
-    route = Route(job.scenario, progress)
+    transitions = Route(job.scenario, progress)
     if not progress.tallies:
-        if job.ref.parent_id is None and job.plan.needs_confirmation(job.state.budget):
+        if job.ref.parent_id is None:
             await confirm_budget(job)
-        await open_workspace(job, _place(job, route, "(workspace)"))
-        await retrieve_context(job, _place(job, route, "context"))
-        route.enter(job.scenario.levels[0].id)
+        await open_workspace(job, _context(job, transitions, "(workspace)"))
+        await retrieve_context(job, _context(job, transitions, "context"))
+        transitions.enter(job.scenario.levels[0].id)
 
     while progress.current != END:
         if workflow.info().is_continue_as_new_suggested():
-            raise HandOver
-        place = _place(job, route, progress.current)
-        stage = await take_turn(job, route, place)
+            raise ContinueAsNew
+        ctx = _context(job, transitions, progress.current)
+        stage = reuse_stage(job, transitions.level, ctx) or await _run_stage(job, transitions, ctx)
         if stage.jump:
-            route.jump(stage.jump.to, stage.jump.feedback, is_retry=stage.jump.is_retry)
+            transitions.jump(stage.jump.to, stage.jump.feedback, is_retry=stage.jump.is_retry)
         else:
-            await _follow_edges(job, route, replace(place, budget=stage.budget), stage.record)
+            await _follow_edges(job, transitions, replace(ctx, budget=stage.budget), stage.record)
 
     if job.state.fork and job.state.reused is not None:
-        raise diverged(job, "its end")
-    output = await _output(job, route)
+        raise fork_diverged(job, "its end")
+    output = await _job_output(job, transitions)
     if job.state.project and job.state.project.deploy:
-        await deploy(job, _place(job, route, "(deploy)"))
+        await deploy(job, _context(job, transitions, "(deploy)"))
     return output
 
 
-def _place(job: Job, route: Route, level_id: str) -> Place:
-    answer = next(route.behind(skipping=NOT_ANSWERS), None)
+def _context(job: Job, transitions: Route, level_id: str) -> LevelContext:
+    answer = next(transitions.previous(skipping=CHECKING_KINDS), None)
     inline_bytes = min(INLINE_BYTES, _INLINE_SUM_BYTES // len(job.scenario.levels))
-    return Place(
+    return LevelContext(
         level_id=level_id,
         path=job.ref.path + level_id,
         feedback=job.state.progress.feedback,
-        last=next(route.behind(), None),
+        last=next(transitions.previous(), None),
         subject=answer.output if answer else None,
-        tally=job.state.progress.tallies.get(level_id) or conflicts.Tally(),
+        counters=job.state.progress.tallies.get(level_id) or Tally(),
         files=job.state.files,
         inline_bytes=inline_bytes if job.plan.format >= 2 else INLINE_BYTES,
     )
 
 
-async def _follow_edges(job: Job, route: Route, place: Place, record: LevelRecord) -> None:
-    rejected = record.decision == "rejected"
-    edges = route.open_edges(rejected=rejected)
+async def _run_stage(job: Job, transitions: Route, ctx: LevelContext) -> Stage:
+    """Run the current level and store its stage, or end the job if the level's failure must."""
+    level, records = transitions.level, job.state.progress.records
+    result = await run_level(job, level, ctx, transitions)
+    outcome = result.record.outcome
+    # A jump handles the failure elsewhere, and so may an edge that tests for a rejection.
+    error = None if result.jump or outcome.reason == "rejected" else outcome.error
+    if error and result.on_fail == "continue":
+        message = f"The job went on after a failure. {clip(error.message, 1_000)}"
+        code = CHILDREN_FAILED if error.code == CHILDREN_FAILED else "level_failed"
+        result.record.warnings.append(Fault(code=code, message=message))
+        error = error if error.code == "rejected" else None
+    stage = Stage(
+        number=job.state.stages,
+        plan_format=job.plan.format,
+        digest=job.planned.digests[level.id],
+        record=result.record,
+        children=[records[c.id] for c in walk(getattr(level, "fan_out", ())) if c.id in records],
+        tally=Tally(**dict(ctx.counters)),
+        files=ctx.files.model_copy(),
+        jump=result.jump,
+        budget=job.scope(ctx).budget,
+    )
+    if not error:
+        job.keep_stage(stage)
+    job.reservations.check_overspend()
+    if error:
+        raise FatalJobError.of(error)
+    return stage
+
+
+async def _follow_edges(
+    job: Job, transitions: Route, ctx: LevelContext, record: LevelRecord
+) -> None:
+    rejected = record.outcome.reason == "rejected"
+    edges = transitions.open_edges(rejected=rejected)
     taken = None
     if edges:
-        tests = [edge.when or "true" for _, edge in edges]
-        found = await prompts.look_up(job, replace(place, last=record), conditions=tests)
-        taken = next((edge for edge, true in zip(edges, found.truths, strict=True) if true), None)
+        conditions = [edge.when or "true" for _, edge in edges]
+        result = await prompts.look_up(job, replace(ctx, last=record), conditions=conditions)
+        taken = next((edge for edge, true in zip(edges, result.truths, strict=True) if true), None)
     if taken:
         edge = taken[1]
         job.recorder.emit(events.EdgeTaken(source=record.id, to=edge.to, when=edge.when), record.id)
-    elif rejected:
-        error = rejection(place.label, record.output)
-        raise JobEnd(error.code, error.message)
-    route.leave(taken)
+    elif rejected and record.outcome.error:
+        raise FatalJobError.of(record.outcome.error)
+    transitions.leave(taken)
 
 
-async def _output(job: Job, route: Route) -> Value | None:
+async def _job_output(job: Job, transitions: Route) -> Value | None:
     paths = job.scenario.output
     if paths is None:
-        outputs = (record.output for record in route.behind(skipping=("human_approval",)))
+        outputs = (record.output for record in transitions.previous(skipping=("human_approval",)))
         return next(filter(None, outputs), None)
-    place = _place(job, route, "output")
-    if whole := job.scope(place).whole_output(paths):
+    ctx = _context(job, transitions, "output")
+    if whole := job.scope(ctx).whole_output(paths):
         return whole
-    found = await prompts.look_up(job, place, paths=paths)
-    if found.value is None:
-        raise JobEnd("output_missing", f"The scenario's output is `{paths}`, which has no value.")
-    value = found.value
+    result = await prompts.look_up(job, ctx, paths=paths)
+    if result.value is None:
+        raise FatalJobError(
+            "output_missing", f"The scenario's output is `{paths}`, which has no value."
+        )
+    value = result.value
     if job.ref.parent_id and not (value.parsed or value.ref):
         return value.with_opinion(of_reply(value.data))  # Such as one reply out of a list.
     return value

@@ -1,8 +1,7 @@
-"""The one workflow. It is dynamic, so a scenario's id is its type and needs no deploy."""
-
-from __future__ import annotations
+"""The job workflow. It is dynamic: a scenario's id is its type, so a new one needs no deploy."""
 
 import asyncio
+from asyncio import FIRST_COMPLETED
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -14,31 +13,30 @@ from temporalio.exceptions import ActivityError, ApplicationError
 
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import events, links, steps
+from cerebrum.payloads.budget import NOTHING, Amount
 from cerebrum.payloads.job import UNFINISHED, JobResult, ScenarioStamp, Status
 from cerebrum.payloads.plan import Plan
 from cerebrum.payloads.state import JobRef, JobState
 from cerebrum.payloads.stop_steps import STOP_CALLS, StopRequest
-from cerebrum.payloads.value import Value
-from cerebrum.policy.ledger import NOTHING, Amount
-from cerebrum.policy.verdicts import FAIL
+from cerebrum.payloads.value import FAIL, Value
 from cerebrum.workflows import watchers
-from cerebrum.workflows.brain import think
-from cerebrum.workflows.context import Job, failure_of
-from cerebrum.workflows.endings import HandOver, JobEnd, out_of_time
-from cerebrum.workflows.gates import Gates
+from cerebrum.workflows.brain import run_brain
+from cerebrum.workflows.context import Job
+from cerebrum.workflows.endings import ContinueAsNew, FatalJobError, to_cerebrum_error
+from cerebrum.workflows.gates import GateManager
 from cerebrum.workflows.interpreter import interpret
-from cerebrum.workflows.recorder import UNTIL_STORED, Recorder
-from cerebrum.workflows.tasks import finish, stop
+from cerebrum.workflows.recorder import UNTIL_STORED, EventRecorder
+from cerebrum.workflows.tasks import cancel_all, run_shielded
 
-# Each takes Temporal a tenth of a second or so to end, and the stop has already halted their calls.
-_SUB_JOBS_AWAITED = 10
+# Temporal takes about 0.1 s to end each, and their calls have already been stopped.
+_MAX_AWAITED_SUB_JOBS = 10
 
 
 @workflow.defn(dynamic=True)
 class JobWorkflow:
     def __init__(self) -> None:
-        self._recorder = Recorder(self._standing)
-        self._gates = Gates(self._recorder)
+        self._recorder = EventRecorder(self._status_and_spend)
+        self._gates = GateManager(self._recorder)
         self._ref: JobRef | None = None
         self._job: Job | None = None
         self._result: JobResult | None = None
@@ -47,51 +45,49 @@ class JobWorkflow:
     async def run(self, args: Sequence[RawValue]) -> dict[str, Any]:
         output = None
         try:
-            output = await self._work(await finish(self._open(args)))
+            output = await self._run_with_timer(await run_shielded(self._open(args)))
             result = self._succeeded(output)
-        except HandOver:
-            self._hand_over()
+        except ContinueAsNew:
+            self._continue_as_new()
         except asyncio.CancelledError:
-            result = self._failed(JobEnd("cancelled", "The job was cancelled."))
-        except JobEnd as end:
-            result = self._failed(end)
+            result = self._failed(FatalJobError("cancelled", "The job was cancelled."))
+        except FatalJobError as fatal:
+            result = self._failed(fatal)
         except CerebrumError as error:
-            result = self._failed(JobEnd(error.code, error.message))
+            result = self._failed(FatalJobError.of(error))
         except Exception as error:
             # Left to Temporal, a bug here would be retried for ever while the job looks alive.
             workflow.logger.exception("The job failed on an internal error")
-            result = self._failed(JobEnd("internal_error", f"{type(error).__name__}: {error}"))
+            result = self._failed(
+                FatalJobError("internal_error", f"{type(error).__name__}: {error}")
+            )
 
         self._result = result
-        with suppress(asyncio.CancelledError):  # Too late: the outcome is settled.
-            await finish(self._end(result))
+        with suppress(asyncio.CancelledError):  # The result is already final.
+            await run_shielded(self._end(result))
         result = self._result
         if result.status == "cancelled":
             raise asyncio.CancelledError
         if result.error:
-            raise ApplicationError(
-                result.error.message,
-                result.model_dump(),
-                type=result.error.code,
-                non_retryable=True,
-            )
-        return result.model_dump() | self._handback(output)
+            code, message = result.error.code, result.error.message
+            raise ApplicationError(message, result.model_dump(), type=code, non_retryable=True)
+        return result.model_dump() | self._return_to_parent(output)
 
     @workflow.query
     def status(self) -> dict[str, Any]:
-        return (self._result or self._snapshot(self._standing()[0])).model_dump()
+        return (self._result or self._snapshot(self._status_and_spend()[0])).model_dump()
 
-    # Dynamic and raw, because Temporal drops a signal that it cannot decode without a word.
+    # Dynamic and raw, because Temporal silently drops a signal that it cannot decode.
     @workflow.signal(dynamic=True)
     def signal(self, name: str, args: Sequence[RawValue]) -> None:
         job = self._job
         if name not in (links.TO_PARENT, links.TO_SUB_JOB):
-            self._gates.submit(name, _texts(args))
+            self._gates.submit(name, _json_texts(args))
             return
         with suppress(ValueError):
-            body = "".join(text or "" for text in _texts(args))
-            if job and job.uplink and name == links.TO_SUB_JOB:
-                job.uplink.receive(links.Reply.model_validate_json(body))
+            body = "".join(text or "" for text in _json_texts(args))
+            if job and job.parent and name == links.TO_SUB_JOB:
+                job.parent.receive(links.Reply.model_validate_json(body))
             elif (
                 job and (message := links.Message.model_validate_json(body)).job_id in job.sub_jobs
             ):
@@ -99,10 +95,10 @@ class JobWorkflow:
 
     @workflow.update(dynamic=True)
     async def update(self, name: str, args: Sequence[RawValue]) -> dict[str, Any]:
-        return (await self._gates.receipt(self._gates.submit(None, _texts(args)))).model_dump()
+        return (await self._gates.receipt(self._gates.submit(None, _json_texts(args)))).model_dump()
 
     @update.validator
-    def _only_decide(self, name: str, args: Sequence[RawValue]) -> None:
+    def _validate_update(self, name: str, args: Sequence[RawValue]) -> None:
         if name != "decide":
             raise ValueError("A job takes one update: `decide`.")
 
@@ -113,20 +109,20 @@ class JobWorkflow:
             plan, state = convert(args[0].payload, Plan), convert(args[1].payload, JobState)
             if not state.started:
                 stamp = plan.scenarios[state.job.scenario_id].stamp
-                sub_job = steps.OpenSubJobRequest(state=state, scenario=stamp)
-                state.stock = await _bookkeep(steps.OPEN_SUB_JOB, sub_job, "open the job")
+                opening = steps.OpenSubJobRequest(state=state, scenario=stamp)
+                state.stock = await _run_local_activity(steps.OPEN_SUB_JOB, opening, "open the job")
         else:
             request = steps.OpenRequest(
                 job_id=info.workflow_id,
                 scenario_id=info.workflow_type,
                 root_run=info.first_execution_run_id,
-                arguments=_texts(args),
+                arguments=_json_texts(args),
                 cron=bool(info.cron_schedule),
             )
-            opened = await _bookkeep(steps.OPEN_JOB, request, "compile the scenario")
+            opened = await _run_local_activity(steps.OPEN_JOB, request, "compile the scenario")
             self._ref = opened.job
             if opened.refusal:
-                raise JobEnd(opened.refusal.code, opened.refusal.message)
+                raise FatalJobError(opened.refusal.code, opened.refusal.message)
             assert opened.plan is not None and opened.state is not None
             plan, state = opened.plan, opened.state
 
@@ -146,41 +142,42 @@ class JobWorkflow:
             self._recorder.emit(started, first=True)
         return job
 
-    async def _work(self, job: Job) -> Value | None:
+    async def _run_with_timer(self, job: Job) -> Value | None:
         limit_s = job.state.budget.max_duration_s
         body = asyncio.create_task(_interpret(job))
-        timer = asyncio.create_task(job.clock.run_out(limit_s))
-        helpers = [asyncio.create_task(work) for work in watchers.of(job)]
+        timer = asyncio.create_task(job.timer.wait_until_spent(limit_s))
+        helpers = [asyncio.create_task(work) for work in watchers.for_job(job)]
         try:
-            done, _ = await workflow.wait(
-                [body, timer, *helpers], return_when=asyncio.FIRST_COMPLETED
-            )
+            done, _ = await workflow.wait([body, timer, *helpers], return_when=FIRST_COMPLETED)
         finally:
             if job.plan.format >= 2 and not body.done() and (job.calls_in_flight or job.sub_jobs):
-                # One write stops every call, where cancelling each would wait on its heartbeat.
+                # One write stops every call. Cancelling each would wait for its heartbeat.
                 request = StopRequest(job=job.ref, paths=list(job.calls_in_flight))
-                job.stopping = asyncio.create_task(_bookkeep(STOP_CALLS, request, "stop its calls"))
-                job.leaves_sub_jobs = len(job.sub_jobs) > _SUB_JOBS_AWAITED
+                job.stopping = asyncio.create_task(
+                    _run_local_activity(STOP_CALLS, request, "stop its calls")
+                )
+                job.abandons_sub_jobs = len(job.sub_jobs) > _MAX_AWAITED_SUB_JOBS
             try:
-                await stop([body, timer])
+                await cancel_all([body, timer])
                 if job.stopping:
-                    await finish(job.stopping)
+                    await run_shielded(job.stopping)
             finally:
-                await stop(helpers)
+                await cancel_all(helpers)
         first = done[0].result()  # A helper ends only by raising.
         if done[0] is timer:
-            raise out_of_time(limit_s, job.stalled)
+            message = f"max_duration_s: the job has worked for {limit_s:g} s.{job.wait_reason}"
+            raise FatalJobError("budget_exceeded", message)
         return first
 
-    def _hand_over(self) -> NoReturn:
+    def _continue_as_new(self) -> NoReturn:
         job = self._job
         assert job is not None
-        job.state.duration_s = job.clock.used_s
+        job.state.duration_s = job.timer.used_s
         workflow.continue_as_new(args=[job.plan, job.state])
 
     async def _end(self, result: JobResult) -> None:
         if self._ref is None:
-            return  # The id belongs to another job, whose record must stay as it is.
+            return  # The id belongs to another job, whose record must not change.
         stamp, status = result.scenario, result.status
         self._recorder.emit(
             events.ScenarioFailed(scenario=stamp, status=status, error=result.error)
@@ -191,31 +188,35 @@ class JobWorkflow:
         with self._recorder.batch(limit=None) as batch:
             request = steps.EndRequest(job=self._ref, events=batch, result=result)
         try:
-            self._result = (await _bookkeep(steps.END_JOB, request, "record the end")).result
+            self._result = (
+                await _run_local_activity(steps.END_JOB, request, "record the end")
+            ).result
         except CerebrumError as error:
             # Whatever Postgres refused must not keep the job open.
-            self._result = self._failed(JobEnd("internal_error", f"Storing the end: {error}"))
+            self._result = self._failed(
+                FatalJobError("internal_error", f"Storing the end: {error}")
+            )
             request.result, request.events.events = self._result, []
             with suppress(CerebrumError):
-                await _bookkeep(steps.END_JOB, request, "record the end")
+                await _run_local_activity(steps.END_JOB, request, "record the end")
 
-    def _handback(self, output: Value | None) -> dict[str, Any]:
-        if (job := self._job) is None or job.uplink is None:
+    def _return_to_parent(self, output: Value | None) -> dict[str, Any]:
+        if (job := self._job) is None or job.parent is None:
             return {}
         bare = output and output.model_copy(update={"data": None})
-        handback = links.Handback(output=bare, files=job.state.files)
+        returned = links.Handback(output=bare, files=job.state.files)
         if job.plan.format >= 2:
             progress = job.state.progress
-            handback.failed = next(iter(progress.failures(job.fails)), None)
-            handback.verdict = FAIL if progress.ended_in_failure(job.scenario) else None
-        return {links.HANDBACK: handback.model_dump()}
+            returned.failed = next(iter(progress.failures()), None)
+            returned.verdict = FAIL if progress.ended_in_failure(job.scenario) else None
+        return {links.HANDBACK: returned.model_dump()}
 
-    def _standing(self) -> tuple[Status, Amount]:
+    def _status_and_spend(self) -> tuple[Status, Amount]:
         spent = self._job.state.ledger.spent if self._job else NOTHING
         return "waiting" if self._gates.open else "running", spent
 
     def _snapshot(self, status: Status) -> JobResult:
-        info, job, spent = workflow.info(), self._job, self._standing()[1]
+        info, job, spent = workflow.info(), self._job, self._status_and_spend()[1]
         records = job.state.progress.records.values() if job else ()
         return JobResult(
             job_id=info.workflow_id,
@@ -226,21 +227,21 @@ class JobWorkflow:
             tokens=spent.tokens,
             scenario=job.planned.stamp if job else ScenarioStamp(id=info.workflow_type),
             levels=[record.summary() for record in records],
-            gates=self._gates.shown(),
+            gates=self._gates.snapshot(),
             workspace=job.state.files.workspace if job else None,
         )
 
     def _succeeded(self, output: Value | None) -> JobResult:
         result = self._snapshot("succeeded")
         if output:
-            result.output, result.output_ref = output.shown(), output.ref
+            result.output, result.output_ref = output.public(), output.ref
         return result
 
-    def _failed(self, end: JobEnd) -> JobResult:
-        if event := end.budget_event():
+    def _failed(self, fatal: FatalJobError) -> JobResult:
+        if event := fatal.budget_event():
             self._recorder.emit(event)
-        result = self._snapshot(end.status)
-        result.error = end.fault
+        result = self._snapshot(fatal.status)
+        result.error = fatal.fault
         if self._job:
             result.outputs = self._job.state.progress.finished_outputs()
         return result
@@ -248,33 +249,33 @@ class JobWorkflow:
 
 async def _interpret(job: Job) -> Value | None:
     try:
-        return await (think(job, job.state.brain) if job.state.brain else interpret(job))
-    except HandOver:
+        return await (run_brain(job, job.state.brain) if job.state.brain else interpret(job))
+    except ContinueAsNew:
         await workflow.wait_condition(
-            lambda: job.recorder.all_stored and (job.uplink is None or job.uplink.all_sent)
+            lambda: job.recorder.all_stored and (job.parent is None or job.parent.all_sent)
         )
         raise
 
 
-async def _bookkeep(
-    step: steps.Step[steps.Request, steps.Result], request: steps.Request, summary: str
+async def _run_local_activity(
+    activity: steps.Step[steps.Request, steps.Result], request: steps.Request, summary: str
 ) -> steps.Result:
     try:
         result: steps.Result = await workflow.execute_local_activity(
-            step.name,
+            activity.name,
             request,
-            result_type=step.result,
+            result_type=activity.result,
             start_to_close_timeout=timedelta(seconds=60),
             retry_policy=UNTIL_STORED,
             summary=summary,
         )
     except (ActivityError, ApplicationError) as error:
-        raise failure_of(error) from None
+        raise to_cerebrum_error(error) from None
     return result
 
 
-def _texts(args: Sequence[RawValue]) -> list[str | None]:
-    """Each argument's JSON text, or None if it is not JSON."""
+def _json_texts(args: Sequence[RawValue]) -> list[str | None]:
+    """Return each argument's JSON text, or None if it is not JSON."""
     texts: list[str | None] = []
     for arg in args:
         encoding, data = arg.payload.metadata.get("encoding"), arg.payload.data

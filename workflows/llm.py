@@ -1,6 +1,4 @@
-"""Getting one answer: try the models in turn until one gives it, and wait if none can just now."""
-
-from __future__ import annotations
+"""Getting one answer: trying a fallback chain's models in turn, and waiting out outages."""
 
 import asyncio
 
@@ -10,157 +8,157 @@ from cerebrum import limits
 from cerebrum.errors import CerebrumError
 from cerebrum.models.entries import Model
 from cerebrum.payloads import events, steps
-from cerebrum.policy.fallback import PatientWalk, Standing, Walk
-from cerebrum.policy.ledger import NOTHING
-from cerebrum.workflows import tools
-from cerebrum.workflows.context import Job, Place
-from cerebrum.workflows.endings import out_of_money
-from cerebrum.workflows.outages import Wait
-from cerebrum.workflows.paying import Call, Question, TooDear
+from cerebrum.payloads.budget import NOTHING
+from cerebrum.policy.fallback import PatientWalk, Walk
+from cerebrum.workflows.context import Job, LevelContext
+from cerebrum.workflows.endings import budget_exceeded
+from cerebrum.workflows.outages import OutageWaiter
+from cerebrum.workflows.paying import CallInput, ModelCall, OverBudget
+from cerebrum.workflows.tools import wait_until_listed
 
-_ONLY_LOOK = Standing(may_demote=False, last_resort=True, only_look=True)
+_PROBE = steps.Standing(may_demote=False, last_resort=True, only_look=True)
 
 
-async def answer(
-    job: Job, place: Place, question: Question, walk: Walk
+async def get_answer(
+    job: Job, ctx: LevelContext, call: CallInput, chain: Walk
 ) -> tuple[Model, steps.CallResult]:
-    with Wait(job, _summary(place), question.level.patience_s) as wait:
-        return await _Asking(job, place, question, walk, wait).run()
+    with OutageWaiter(job, _summary(ctx), call.level.patience_s) as waiter:
+        return await _FallbackLoop(job, ctx, call, chain, waiter).run()
 
 
-class _Asking:
-    """The tries for one answer."""
-
-    def __init__(self, job: Job, place: Place, question: Question, walk: Walk, wait: Wait) -> None:
-        self._job, self._place, self._level = job, place, question.level
-        self._walk, self._wait = walk, wait
-        self._call = Call(job, place, question)
-        self._moves: list[events.ModelFallback] = []
-        self._too_dear: TooDear | None = None
+class _FallbackLoop:
+    def __init__(
+        self, job: Job, ctx: LevelContext, call: CallInput, chain: Walk, waiter: OutageWaiter
+    ) -> None:
+        self._job, self._ctx, self._level = job, ctx, call.level
+        self._chain, self._waiter = chain, waiter
+        self._call = ModelCall(job, ctx, call)
+        self._fallbacks: list[events.ModelFallback] = []
+        self._over_budget: OverBudget | None = None
         self._answered_s_ago: float | None = None
         self._was_sent = self._replayed = False
 
     async def run(self) -> tuple[Model, steps.CallResult]:
-        job, place, walk = self._job, self._place, self._walk
-        left: events.ModelFallback | None = None
-        while model := walk.next() or await self._after_a_pause():
-            if left and left.source != model.id:
-                self._announce(left.model_copy(update={"to": model.id}))
-            result = await _prepare(job, place, model) or await self._try(model)
-            if isinstance(result, TooDear):
-                self._too_dear = result
-                walk.passed_over(model, "budget")
+        job, ctx, chain = self._job, self._ctx, self._chain
+        fallback: events.ModelFallback | None = None
+        while model := chain.next() or await self._next_after_pause():
+            if fallback and fallback.source != model.id:
+                self._emit_fallback(fallback.model_copy(update={"to": model.id}))
+            result = await _prepare_model(job, ctx, model) or await self._try(model)
+            if isinstance(result, OverBudget):
+                self._over_budget = result
+                chain.defer(model, "budget")
             elif result.output:
-                self._wait.answered(model.id)
-                # An answer from the journal may be another model's than the one just tried.
+                self._waiter.record_answer(model.id)
+                # An answer from the journal may come from another model than the one just tried.
                 models = job.plan.offer.models
                 return next((m for m in models if m.id == result.model), model), result
             else:
-                self._take_note(model, result)
-            reason, message = walk.notes[model.id]
-            left = events.ModelFallback(source=model.id, to="", reason=reason, message=message)
-        if left and walk.waited_s is not None and not self._was_sent:
-            self._announce(left)  # The journal has no row, so a fixture learns of it from this.
-        error = walk.error()
-        if self._too_dear and error.code == "budget_exceeded":
-            raise out_of_money(job.state.ledger, self._too_dear.need, place.label)
+                self._record_result(model, result)
+            reason, message = chain.notes[model.id]
+            fallback = events.ModelFallback(source=model.id, to="", reason=reason, message=message)
+        if fallback and chain.waited_s is not None and not self._was_sent:
+            self._emit_fallback(fallback)  # With no journal row, fixtures need this event.
+        error = chain.error()
+        if self._over_budget and error.code == "budget_exceeded":
+            raise budget_exceeded(job.state.ledger, self._over_budget.need, ctx.label)
         raise CerebrumError(error.code, error.message)
 
-    async def _try(self, model: Model) -> steps.CallResult | TooDear:
-        """The step fails before it sends if an MCP server cannot list the tools to offer."""
-        on_servers = [name for name in self._level.tools if "." in name]
+    async def _try(self, model: Model) -> steps.CallResult | OverBudget:
+        """Call the model, first waiting for any MCP server that cannot list its tools."""
+        mcp_tools = [name for name in self._level.tools if "." in name]
         try:
-            return await self._call.to(model, self._walk.standing(model))
+            return await self._call.run(model, self._chain.options_for(model))
         except CerebrumError as error:
-            if error.code != "tool_unavailable" or self._job.plan.format == 1 or not on_servers:
+            if error.code != "tool_unavailable" or self._job.plan.format == 1 or not mcp_tools:
                 raise
-        await tools.wait_until_listed(self._job, self._level, self._place, on_servers)
-        return await self._call.to(model, self._walk.standing(model))
+        await wait_until_listed(self._job, self._level, self._ctx, mcp_tools)
+        return await self._call.run(model, self._chain.options_for(model))
 
-    def _take_note(self, model: Model, result: steps.CallResult) -> None:
-        walk, self._replayed = self._walk, result.replayed
+    def _record_result(self, model: Model, result: steps.CallResult) -> None:
+        chain, self._replayed = self._chain, result.replayed
         if deferral := result.deferral:
-            walk.passed_over(model, deferral.reason, deferral.wait_s)
+            chain.defer(model, deferral.reason, deferral.wait_s)
             self._answered_s_ago = deferral.answered_s_ago
-            if deferral.final and isinstance(walk, PatientWalk):
-                walk.give_up(self._level.patience_s, model)
+            if deferral.final and isinstance(chain, PatientWalk):
+                chain.give_up(self._level.patience_s, model)
         elif failure := result.failure:
             self._was_sent = True
             is_free = not result.charges or result.charges[-1].amount == NOTHING
-            walk.failed(model, failure.fault, failure.message, failure.retry_after_s, is_free)
+            chain.record_failure(model, failure, is_free)
             if failure.fault == "reply_truncated":
-                walk.need_longer_reply(model, self._level.max_output_tokens)
+                chain.require_larger_cap(model, self._level.max_output_tokens)
 
-    def _announce(self, move: events.ModelFallback) -> None:
-        """An outage repeats the same moves in every round, and each is told once."""
-        gist = move.model_copy(update={"message": ""})
-        if self._job.plan.format == 1 or gist not in self._moves:
-            self._moves.append(gist)
-            self._job.emit(self._place, move)
+    def _emit_fallback(self, event: events.ModelFallback) -> None:
+        """Emit each distinct fallback once, since an outage repeats them in every round."""
+        key = event.model_copy(update={"message": ""})
+        if self._job.plan.format == 1 or key not in self._fallbacks:
+            self._fallbacks.append(key)
+            self._job.emit(self._ctx, event)
 
-    async def _after_a_pause(self) -> Model | None:
-        walk = self._walk
+    async def _next_after_pause(self) -> Model | None:
+        chain = self._chain
         try:
-            if isinstance(walk, PatientWalk):
-                return await self._wait_out(walk)
-            if (seconds := walk.pause()) is None:
+            if isinstance(chain, PatientWalk):
+                return await self._wait_out(chain)
+            if (seconds := chain.pause()) is None:
                 return None
             await self._sleep(seconds)
-            return walk.next()
+            return chain.next()
         except asyncio.CancelledError:
-            why = walk.error().message
-            self._job.stalled = f" Level '{self._place.label}' was waiting, as {why}"
+            why = chain.error().message
+            self._job.wait_reason = f" Level '{self._ctx.label}' was waiting, as {why}"
             raise
 
-    async def _wait_out(self, walk: PatientWalk) -> Model | None:
-        wait, patience_s = self._wait, self._level.patience_s
-        while setbacks := walk.setbacks():
+    async def _wait_out(self, chain: PatientWalk) -> Model | None:
+        waiter, patience_s = self._waiter, self._level.patience_s
+        while pending := chain.pending_retries():
             if self._replayed and patience_s:
-                # A replay's own deferrals let a sibling go first. Nothing else is waited for.
-                if all(setback.cause == "quota" for setback in setbacks):
-                    await self._sleep(min(setback.wait_s for setback in setbacks))
-                walk.resume(limits.MAX_SECONDS)
-                return walk.next()
-            wait.note(setbacks)
+                # In a replay, wait only for deferrals, which let a sibling go first.
+                if all(retry.cause == "quota" for retry in pending):
+                    await self._sleep(min(retry.wait_s for retry in pending))
+                chain.resume(limits.MAX_SECONDS)
+                return chain.next()
+            waiter.record_failure(pending)
             if self._answered_s_ago is not None:
-                wait.answered_another(self._answered_s_ago)
+                waiter.record_other_answer(self._answered_s_ago)
                 self._answered_s_ago = None
-            if wait.is_over and patience_s:
-                await self._look_for_answers(walk)
-            if wait.is_over:
-                walk.give_up(patience_s)
+            if waiter.is_expired and patience_s:
+                await self._probe_throttled(chain)
+            if waiter.is_expired:
+                chain.give_up(patience_s)
             else:
-                walk.resume(await wait.pause())
-            if model := walk.next():
+                chain.resume(await waiter.pause())
+            if model := chain.next():
                 return model
         return None
 
-    async def _look_for_answers(self, walk: PatientWalk) -> None:
-        """Before giving up on a throttled model, learn whether it has been answering other jobs."""
-        for model in walk.throttled():
-            seen = await self._call.to(model, _ONLY_LOOK)
-            deferral = None if isinstance(seen, TooDear) else seen.deferral
+    async def _probe_throttled(self, chain: PatientWalk) -> None:
+        """Before giving up on a throttled model, check whether it is answering other jobs."""
+        for model in chain.throttled():
+            result = await self._call.run(model, _PROBE)
+            deferral = None if isinstance(result, OverBudget) else result.deferral
             if deferral and deferral.answered_s_ago is not None:
-                self._wait.answered_another(deferral.answered_s_ago)
+                self._waiter.record_other_answer(deferral.answered_s_ago)
 
     async def _sleep(self, seconds: float) -> None:
-        with self._job.clock.working():
-            await workflow.sleep(min(seconds, limits.MAX_SECONDS), summary=_summary(self._place))
+        with self._job.timer.working():
+            await workflow.sleep(min(seconds, limits.MAX_SECONDS), summary=_summary(self._ctx))
 
 
-def _summary(place: Place) -> str:
-    return f"{place.label}: wait for a model"
+def _summary(ctx: LevelContext) -> str:
+    return f"{ctx.label}: wait for a model"
 
 
-async def _prepare(job: Job, place: Place, model: Model) -> steps.CallResult | None:
-    """Fetch a local model's weights, once in a job. Only a failure gives a result."""
+async def _prepare_model(job: Job, ctx: LevelContext, model: Model) -> steps.CallResult | None:
+    """Download a local model's weights, once per job. Return a result only if that fails."""
     if model.weights is None:
         return None
-    async with job.preparing:
+    async with job.prepare_lock:
         if model.id not in job.prepared_models:
             request = steps.PrepareModelRequest(job=job.ref, model=model)
             job.prepared_models[model.id] = await job.run(
-                steps.PREPARE_MODEL, request, place, f"prepare {model.id}"
+                steps.PREPARE_MODEL, request, ctx, f"prepare {model.id}"
             )
     failure = job.prepared_models[model.id].failure
     if failure and failure.fault != "model_not_found":

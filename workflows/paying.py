@@ -1,77 +1,77 @@
-"""One call: its sends, under one key of the journal, each reserved in advance."""
-
-from __future__ import annotations
+"""Sending one model call: reserving its cost, running the activity, and settling the charges."""
 
 from dataclasses import dataclass
 
 from cerebrum.errors import CerebrumError
 from cerebrum.models.entries import Model
 from cerebrum.payloads import events, steps
+from cerebrum.payloads.budget import NOTHING, Amount
 from cerebrum.payloads.plan import Wording
 from cerebrum.payloads.scope import Scope
+from cerebrum.payloads.steps import Standing
 from cerebrum.policy import ledger
-from cerebrum.policy.fallback import Standing
-from cerebrum.policy.ledger import NOTHING, Amount
 from cerebrum.spec.scenario import LlmLevel
-from cerebrum.workflows.context import Job, Place
-from cerebrum.workflows.endings import JobEnd
-from cerebrum.workflows.tasks import finish
+from cerebrum.workflows.context import Job, LevelContext
+from cerebrum.workflows.endings import FatalJobError
+from cerebrum.workflows.tasks import run_shielded
 
 
 @dataclass(frozen=True)
-class TooDear:
+class OverBudget:
     need: Amount
 
 
 @dataclass(frozen=True)
-class Question:
+class CallInput:
     level: LlmLevel
     wording: Wording
     scope: Scope
     conversation: steps.Conversation | None = None
 
 
-class Call:
-    def __init__(self, job: Job, place: Place, question: Question) -> None:
+class ModelCall:
+    """All the sends under one journal key."""
+
+    def __init__(self, job: Job, ctx: LevelContext, call: CallInput) -> None:
         self._job = job
-        self._place = place
-        self._question = question
+        self._ctx = ctx
+        self._input = call
         self._charges: list[steps.Charge] = []
 
-    async def to(self, model: Model, standing: Standing) -> steps.CallResult | TooDear:
-        """Call the model if the budget allows, with a lower output cap if it must."""
-        wanted = self._question.level.max_output_tokens
+    async def run(self, model: Model, options: Standing) -> steps.CallResult | OverBudget:
+        """Call the model if the budget allows, lowering the output cap if necessary."""
+        wanted = self._input.level.max_output_tokens
         full_cap = ledger.output_cap(model, wanted)
-        input_bound = 0  # Known once a step has rendered the prompt and found that it did not fit.
+        input_bound = 0  # Known once the activity has rendered the prompt and found it too costly.
         while True:
             need = ledger.reservation(model, input_bound, full_cap)
-            held = await self._job.purse.reserve(need, self._place.width)
+            held = await self._job.reservations.reserve(need, self._ctx.width)
             cap = None
             if input_bound:
-                cap = ledger.fitted_cap(model, input_bound, wanted, held, standing.last_resort)
-            # With no cap that fits, the step still runs: the journal may hold the answer.
-            result = await self._send(model, cap or full_cap, held, standing)
-            cut_short = result.failure is not None and result.failure.fault == "reply_truncated"
-            if cut_short and cap and cap < full_cap:
-                return TooDear(need)
+                cap = ledger.fitted_cap(model, input_bound, wanted, held, options.last_resort)
+            # Even if no cap fits, run the activity: the journal may hold the answer.
+            result = await self._send(model, cap or full_cap, held, options)
+            truncated = result.failure is not None and result.failure.fault == "reply_truncated"
+            if truncated and cap and cap < full_cap:
+                return OverBudget(need)
             if result.output or result.failure or result.deferral:
                 return result
             if input_bound and not cap:
-                return TooDear(need)
+                return OverBudget(need)
             input_bound = result.input_bound
 
     async def _send(
-        self, model: Model, cap: int, held: Amount, standing: Standing
+        self, model: Model, cap: int, held: Amount, options: Standing
     ) -> steps.CallResult:
-        job, place, question = self._job, self._place, self._question
-        level = question.level
+        job, ctx, call = self._job, self._ctx, self._input
+        level = call.level
         request = steps.CallRequest(
             job=job.ref,
             level_id=level.id,
-            path=place.path,
-            wording=question.wording,
+            path=ctx.path,
+            wording=call.wording,
             system=level.system,
-            scope=question.scope,
+            scope=call.scope,
             model=model,
             reply_schema=level.reply_schema,
             enforce_schema=level.output_schema is not None,
@@ -81,30 +81,30 @@ class Call:
             ceiling=sum((charge.amount for charge in self._charges), held),
             sent_before=bool(self._charges),
             timeout_s=level.timeout_s,
-            standing=standing,
+            standing=options,
             tools=level.tools,
-            conversation=question.conversation,
+            conversation=call.conversation,
         )
-        job.calls_in_flight[place.path] = None
+        job.calls_in_flight[ctx.path] = None
         try:
-            result = await job.run(steps.CALL_MODEL, request, place)
+            result = await job.run(steps.CALL_MODEL, request, ctx)
         except BaseException as error:
-            await finish(self._settle_from_journal(held))
+            await run_shielded(self._settle_from_journal(held))
             if isinstance(error, CerebrumError) and error.code == "budget_exceeded":
-                raise JobEnd(error.code, error.message) from None
+                raise FatalJobError.of(error) from None
             raise
         finally:
-            del job.calls_in_flight[place.path]
+            del job.calls_in_flight[ctx.path]
         self._settle(held, result.charges)
         return result
 
     async def _settle_from_journal(self, held: Amount) -> None:
         if stopping := self._job.stopping:
-            self._settle(held, (await stopping).charges.get(self._place.path, []))
+            self._settle(held, (await stopping).charges.get(self._ctx.path, []))
             return
-        request = steps.JournalRequest(job=self._job.ref, path=self._place.path)
-        found = await self._job.run(steps.READ_CHARGES, request, self._place, "settle")
-        self._settle(held, found.charges)
+        request = steps.JournalRequest(job=self._job.ref, path=self._ctx.path)
+        journal = await self._job.run(steps.READ_CHARGES, request, self._ctx, "settle")
+        self._settle(held, journal.charges)
 
     def _settle(self, held: Amount, charges: list[steps.Charge]) -> None:
         self._job.state.ledger.release(held)
@@ -118,4 +118,4 @@ class Call:
                     reasoning_tokens=charge.usage.reasoning if charge.usage else None,
                     estimated=charge.usage is None,
                 )
-                self._job.charge(self._place, charge.amount, consumed)
+                self._job.charge(self._ctx, charge.amount, consumed)

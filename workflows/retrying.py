@@ -1,59 +1,49 @@
-"""What a job that is a retry does when it comes to something that the earlier job met."""
-
-from __future__ import annotations
+"""Deciding whether a retried job makes new attempts at a level that failed in the earlier job."""
 
 from dataclasses import replace
 
 from cerebrum.payloads import retry_steps, steps
-from cerebrum.payloads.job import Gate
-from cerebrum.payloads.links import GateRequest
 from cerebrum.payloads.work_steps import OUTCOME_UNKNOWN
 from cerebrum.policy.conflicts import NO_OUTPUT, Failure
 from cerebrum.spec.scenario import Level
 from cerebrum.text import clip
-from cerebrum.workflows.approval import decided
-from cerebrum.workflows.context import Job, Place
+from cerebrum.workflows.approval import ask_confirmation
+from cerebrum.workflows.context import Job, LevelContext
 
-_BAD_ANSWERS = (
+_BAD_ANSWER_CODES = (
     "unusable_reply",
     "verifier_failed",
     "max_turns",
     "reply_truncated",
     "level_timeout",
 )
-# A sub-job's own levels have had their new attempts. These are the ends that none could change.
-_BAD_ENDS = ("edge_to_fail", "no_edge_matched")
+# A sub-job's levels have had their own new attempts, which cannot fix these errors.
+_SUB_JOB_CODES = ("edge_to_fail", "no_edge_matched")
 
 
-async def earns_new_attempts(
-    job: Job, level: Level, place: Place, failure: Failure, attempt: str
+async def gets_new_attempts(
+    job: Job, level: Level, ctx: LevelContext, failure: Failure, attempt: str
 ) -> bool:
-    """Whether a final failure is only the earlier job's, met again in its stored answers.
+    """Whether a final failure came only from answers reused from the earlier job.
 
-    `attempt` is the path of the attempt whose answer failed. If it acted outside the job, or may
-    have, a person must agree.
+    `attempt` is the path of the attempt whose answer failed. If it had outside effects, or may have
+    had, a person must agree.
     """
     if failure.code == OUTCOME_UNKNOWN:
-        may_mend = level.kind == "tool"
+        is_fixable = level.kind == "tool"
     elif level.kind in ("scenario", "aggregator") and failure.conflict == NO_OUTPUT:
-        may_mend = level.kind == "scenario" and failure.code in _BAD_ENDS
+        is_fixable = level.kind == "scenario" and failure.code in _SUB_JOB_CODES
     else:
-        may_mend = failure.code in _BAD_ANSWERS
-    if not may_mend:
+        is_fixable = failure.code in _BAD_ANSWER_CODES
+    if not is_fixable:
         return False
     request = steps.JournalRequest(job=job.ref, path=attempt)
-    found = await job.run(retry_steps.CHECK_REUSE, request, place, "was it reused?")
-    if not (found.all_reused and found.effects):
-        return found.all_reused
+    reuse = await job.run(retry_steps.CHECK_REUSE, request, ctx, "was it reused?")
+    if not (reuse.all_reused and reuse.effects):
+        return reuse.all_reused
     question = (
-        f"Level '{place.label}' failed in the earlier job: {clip(failure.message, 2_000)}\n\n"
-        f"Running it again may repeat its call of {', '.join(found.effects)}. Run it again?"
+        f"Level '{ctx.label}' failed in the earlier job: {clip(failure.message, 2_000)}\n\n"
+        f"Running it again may repeat its call of {', '.join(reuse.effects)}. Run it again?"
     )
-    gate = Gate(
-        gate_id=job.state.name_prefix + job.unique_name("confirm_repeat"),
-        kind="confirmation",
-        prompt=question,
-        approver_role="admin",
-    )
-    asked = GateRequest(gate=gate, level_id=level.id)
-    return (await decided(job, replace(place, path=attempt), asked)).decision == "approved"
+    decided = await ask_confirmation(job, replace(ctx, path=attempt), "confirm_repeat", question)
+    return decided.decision == "approved"

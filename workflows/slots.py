@@ -1,4 +1,4 @@
-"""An aggregator's `max_parallel` slots. A child gives its slot up while it waits for a person."""
+"""An aggregator's `max_parallel` slots. A child releases its slot while it waits for a person."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ import asyncio
 from temporalio import workflow
 
 
-class Slots:
-    """`outer` is the slot of the aggregator itself, if it is another's child."""
+class SlotPool:
+    """One aggregator's slots. `outer` is the aggregator's own slot, if it is itself a child."""
 
-    def __init__(self, size: int, outer: Slot | None) -> None:
+    def __init__(self, size: int, outer: ParallelSlot | None) -> None:
         self.size = self.free = size
         self.outer = outer
         self.returning = 0
-        """Children whose gate was decided. They go before those that have yet to start."""
+        """The number of children resuming after a gate. They go before those not yet started."""
         self.released: asyncio.Future[None] = asyncio.Future()
         """Done once a child has paused."""
 
@@ -27,21 +27,21 @@ class Slots:
         return self.outer is None or self.outer.held
 
     def pause_if_idle(self) -> None:
-        """An aggregator whose children all wait for people needs no slot of its own."""
+        """Release the aggregator's own slot if all its children are waiting for people."""
         if self.outer and self.free == self.size and not self.returning:
             self.outer.pause()
         if self.released.done():
             self.released = asyncio.Future()
 
 
-class Slot:
-    def __init__(self, slots: Slots) -> None:
+class ParallelSlot:
+    def __init__(self, slots: SlotPool) -> None:
         self._slots = slots
         self.held = False
         self.take()
 
     def take(self) -> None:
-        """At once, even if none is free."""
+        """Take the slot at once, even if none is free."""
         self._slots.free -= not self.held
         self.held = True
         if self._slots.outer:

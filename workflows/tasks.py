@@ -1,6 +1,4 @@
-"""Cancellation that leaves nothing running behind it."""
-
-from __future__ import annotations
+"""Helpers for cancellation that leaves no task running."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -11,20 +9,20 @@ from temporalio import workflow
 T = TypeVar("T")
 
 
-async def finish(work: Awaitable[T]) -> T:
-    """See `work` through even if cancelled meanwhile, and pass the cancellation on afterwards."""
+async def run_shielded(work: Awaitable[T]) -> T:
+    """Run `work` to its end even if cancelled meanwhile, then raise the cancellation."""
     future = asyncio.ensure_future(work)
-    if await _outlast([future]):
+    if await _wait_despite_cancel([future]):
         raise asyncio.CancelledError
     return future.result()
 
 
-async def stop(tasks: Iterable[asyncio.Future[Any]]) -> None:
-    """Cancel the tasks and wait for them to wind up, so that their paid calls settle."""
+async def cancel_all(tasks: Iterable[asyncio.Future[Any]]) -> None:
+    """Cancel the tasks and wait for them to end, so that their paid calls are settled."""
     stopping = list(tasks)
     for task in stopping:
         task.cancel()
-    if await _outlast(stopping):
+    if await _wait_despite_cancel(stopping):
         raise asyncio.CancelledError
 
 
@@ -40,12 +38,12 @@ async def result_of(handle: asyncio.Future[T], abandon: Callable[[], bool] = lam
         if abandon():
             handle.add_done_callback(lambda done: done.cancelled() or done.exception())
         else:
-            await stop([handle])
+            await cancel_all([handle])
         raise
     return handle.result()
 
 
-async def _outlast(futures: list[asyncio.Future[Any]]) -> bool:
+async def _wait_despite_cancel(futures: list[asyncio.Future[Any]]) -> bool:
     interrupted = False
     while pending := [future for future in futures if not future.done()]:
         try:

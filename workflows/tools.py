@@ -1,6 +1,4 @@
-"""Calling a tool, for a model or as a `tool` level, and waiting for a service that is down."""
-
-from __future__ import annotations
+"""The `tool` level, and tool calls in general, which wait for a service that is down."""
 
 import asyncio
 from collections.abc import Sequence
@@ -16,72 +14,81 @@ from cerebrum.spec.names import ASK_USER, BUILT_IN_TOOLS
 from cerebrum.spec.scenario import Level, ToolLevel
 from cerebrum.workflows import prompts
 from cerebrum.workflows.approval import ask_user
-from cerebrum.workflows.context import Job, Place
-from cerebrum.workflows.outages import Wait
-from cerebrum.workflows.produced import Produced
-from cerebrum.workflows.workspace import run_on_files
+from cerebrum.workflows.context import Job, LevelContext
+from cerebrum.workflows.outages import OutageWaiter
+from cerebrum.workflows.produced import AttemptOutput
+from cerebrum.workflows.workspace import run_in_workspace
 
-# A model that is told of the failure can often go on without the tool.
-_IN_A_LOOP_S = 60.0
-_LONGEST_RETRY_PAUSE_S = 8
+# Short, because a model that gets the error can often continue without the tool.
+_TOOL_LOOP_PATIENCE_S = 60.0
+_MAX_RETRY_PAUSE_S = 8
 
 
-async def run_tool_level(job: Job, level: ToolLevel, place: Place) -> Produced:
-    tally = place.tally
-    if tally.attempts == 1:
-        tally.gave_up_waiting = False
-    elif tally.spaces_retries:
-        seconds = min(2 ** (tally.attempts - 1), _LONGEST_RETRY_PAUSE_S)
-        with job.clock.working():
+async def run_tool_level(job: Job, level: ToolLevel, ctx: LevelContext) -> AttemptOutput:
+    counters = ctx.counters
+    if counters.attempts == 1:
+        counters.gave_up_waiting = False
+    elif counters.spaces_retries:
+        seconds = min(2 ** (counters.attempts - 1), _MAX_RETRY_PAUSE_S)
+        with job.timer.working():
             await workflow.sleep(
-                seconds * workflow.random().uniform(1, 1.25), summary=f"{place.label}: retry later"
+                seconds * workflow.random().uniform(1, 1.25), summary=f"{ctx.label}: retry later"
             )
     request = steps.RenderRequest(
         job=job.ref,
         wording=None,
-        scope=prompts.wording(job, place)[1],
+        scope=prompts.wording(job, ctx)[1],
         inputs=level.args,
         inputs_schema=questions.ACCEPTED if level.tool == ASK_USER else None,
     )
-    arguments = (await job.run(steps.RENDER, request, place, "fill in its args")).inputs
+    arguments = (await job.run(steps.RENDER, request, ctx, "fill in its args")).inputs
     if level.tool == ASK_USER:
-        return await ask_user(job, level, place, arguments)
-    # Patience is spent once in a visit, however many attempts it has.
-    patience_s = 0.0 if tally.gave_up_waiting else level.patience_s
-    asked = _request(job, level, place, level.tool, arguments)
-    outcome, tries = await _run(job, place, asked, patience_s)
-    tally.gave_up_waiting |= outcome.error is not None and tries > 1
-    tally.spaces_retries = job.plan.format >= 2 and not outcome.replayed
-    _take_files(job, place, level.tool, outcome, ())
-    return Produced(outcome.require().output)
+        return AttemptOutput(decided=await ask_user(job, ctx, arguments))
+    # `patience_s` applies once per visit, however many attempts the visit has.
+    patience_s = 0.0 if counters.gave_up_waiting else level.patience_s
+    tool_request = _request(job, level, ctx, level.tool, arguments)
+    result, tries = await _run_with_retries(job, ctx, tool_request, patience_s)
+    counters.gave_up_waiting |= result.error is not None and tries > 1
+    counters.spaces_retries = job.plan.format >= 2 and not result.replayed
+    _apply_changes(job, ctx, level.tool, result, ())
+    return AttemptOutput(result.require().output)
 
 
-async def call(
-    job: Job, level: Level, place: Place, name: str, arguments: Value, by: Sequence[Author] = ()
+async def call_tool(
+    job: Job,
+    level: Level,
+    ctx: LevelContext,
+    name: str,
+    arguments: Value,
+    authors: Sequence[Author] = (),
 ) -> work_steps.Outcome:
-    """A model's call. A search is not waited for, as the model has other sources to try."""
-    patience_s = 0.0 if name in BUILT_IN_TOOLS else min(level.patience_s, _IN_A_LOOP_S)
-    outcome, _ = await _run(job, place, _request(job, level, place, name, arguments), patience_s)
-    _take_files(job, place, name, outcome, by)
-    return outcome
+    """Run a model's tool call. Built-in tools are not waited for: the model has other sources."""
+    patience_s = 0.0 if name in BUILT_IN_TOOLS else min(level.patience_s, _TOOL_LOOP_PATIENCE_S)
+    result, _ = await _run_with_retries(
+        job, ctx, _request(job, level, ctx, name, arguments), patience_s
+    )
+    _apply_changes(job, ctx, name, result, authors)
+    return result
 
 
-async def wait_until_listed(job: Job, level: Level, place: Place, names: Sequence[str]) -> None:
-    """Wait for the servers of these tools, which must list them before a model can be asked."""
+async def wait_until_listed(
+    job: Job, level: Level, ctx: LevelContext, names: Sequence[str]
+) -> None:
+    """Wait for these tools' MCP servers, which must list them before a model is called."""
     for name in names:
-        request = _request(job, level, place, name, Value())
+        request = _request(job, level, ctx, name, Value())
         request.only_find = True
-        outcome, _ = await _run(job, place, request, level.patience_s)
-        outcome.require()
+        result, _ = await _run_with_retries(job, ctx, request, level.patience_s)
+        result.require()
 
 
 def _request(
-    job: Job, level: Level, place: Place, name: str, arguments: Value
+    job: Job, level: Level, ctx: LevelContext, name: str, arguments: Value
 ) -> work_steps.ToolRequest:
     return work_steps.ToolRequest(
         job=job.ref,
         level_id=level.id,
-        path=place.path,
+        path=ctx.path,
         name=name,
         arguments=arguments,
         network=level.network,
@@ -89,45 +96,49 @@ def _request(
     )
 
 
-async def _run(
-    job: Job, place: Place, request: work_steps.ToolRequest, patience_s: float
+async def _run_with_retries(
+    job: Job, ctx: LevelContext, request: work_steps.ToolRequest, patience_s: float
 ) -> tuple[work_steps.Outcome, int]:
-    """The last outcome, and the number of tries. Each try has its own row in the journal."""
+    """Return the last result and the number of tries. Each try has its own journal row."""
     service = ""
-    with Wait(job, f"{place.label}: wait for a service", patience_s) as wait:
+    with OutageWaiter(job, f"{ctx.label}: wait for a service", patience_s) as waiter:
         for tries in count(1):
-            own = replace(place, path=place.path if tries == 1 else f"{place.path}+{tries}")
-            this_try = request.model_copy(update={"path": own.path})
-            outcome = await run_on_files(job, work_steps.RUN_TOOL, this_try, own, request.name)
-            if not (outage := outcome.outage) or job.plan.format == 1:
-                wait.answered(service)
+            try_ctx = replace(ctx, path=ctx.path if tries == 1 else f"{ctx.path}+{tries}")
+            this_try = request.model_copy(update={"path": try_ctx.path})
+            result = await run_in_workspace(
+                job, work_steps.RUN_TOOL, this_try, try_ctx, request.name
+            )
+            if not (outage := result.outage) or job.plan.format == 1:
+                waiter.record_answer(service)
                 break
             service = outage.service
-            if outcome.replayed:
+            if result.replayed:
                 continue
             cause: Cause = "throttled" if outage.throttled else "down"
-            wait.note([Setback(service, cause, outage.retry_after_s or 0, refused=True)])
-            if wait.is_over:
+            waiter.record_failure(
+                [Setback(service, cause, outage.retry_after_s or 0, refused=True)]
+            )
+            if waiter.is_expired:
                 break
             try:
-                await wait.pause()
+                await waiter.pause()
             except asyncio.CancelledError:
-                job.stalled = f" Level '{place.label}' was waiting for {service}."
+                job.wait_reason = f" Level '{ctx.label}' was waiting for {service}."
                 raise
-    # Worded from what a fixture holds, since it can reach a prompt.
-    if outcome.error and tries > 1 and outcome.error.code != work_steps.OUTCOME_UNKNOWN:
+    # This text can reach a prompt, so it uses only what a fixture holds.
+    if result.error and tries > 1 and result.error.code != work_steps.OUTCOME_UNKNOWN:
         waited = f" The job waited for {request.name} for up to {patience_s:g} s (patience_s)."
-        outcome.error.message += waited
-    return outcome, tries
+        result.error.message += waited
+    return result, tries
 
 
-def _take_files(
-    job: Job, place: Place, name: str, outcome: work_steps.Outcome, by: Sequence[Author]
+def _apply_changes(
+    job: Job, ctx: LevelContext, name: str, result: work_steps.Outcome, authors: Sequence[Author]
 ) -> None:
-    place.files.take(outcome.workspace, by)
-    for changed in outcome.changes:
-        if changed.change != "deleted" and outcome.workspace:
+    ctx.files.advance(result.workspace, authors)
+    for changed in result.changes:
+        if changed.change != "deleted" and result.workspace:
             written = events.FileCreated(
-                path=changed.path, change=changed.change, tool=name, commit=outcome.workspace.commit
+                path=changed.path, change=changed.change, tool=name, commit=result.workspace.commit
             )
-            job.emit(place, written)
+            job.emit(ctx, written)

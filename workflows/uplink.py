@@ -1,6 +1,4 @@
-"""A sub-job's line to its parent, which holds the money and the gates."""
-
-from __future__ import annotations
+"""A sub-job's channel to its parent, which holds the budget and decides the gates."""
 
 import asyncio
 from contextlib import suppress
@@ -14,7 +12,7 @@ from cerebrum.payloads.state import JobState
 from cerebrum.workflows.tasks import result_of
 
 
-class Uplink:
+class ParentChannel:
     def __init__(self, parent_id: str, state: JobState) -> None:
         self._parent_id = parent_id
         self._state = state
@@ -28,7 +26,7 @@ class Uplink:
     def signal(self, name: str, body: object) -> None:
         self._outbox.append((name, body))
 
-    def tell(self, **fields: Any) -> None:
+    def notify(self, **fields: Any) -> None:
         state = self._state
         message = links.Message(job_id=state.job.job_id, spent=state.ledger.spent, **fields)
         self.signal(links.TO_PARENT, message)
@@ -37,12 +35,12 @@ class Uplink:
         self._state.requests_sent += 1
         number = self._state.requests_sent
         self._replies[number] = None
-        self.tell(number=number, **fields)
+        self.notify(number=number, **fields)
         try:
             await workflow.wait_condition(lambda: self._replies[number] is not None)
         except asyncio.CancelledError:
             del self._replies[number]
-            self.tell(kind="withdraw", number=number)
+            self.notify(kind="withdraw", number=number)
             raise
         reply = self._replies.pop(number)
         assert reply is not None
@@ -62,7 +60,7 @@ class Uplink:
 
 
 async def send(job_id: str, name: str, body: object) -> None:
-    # It fails only if the other job has ended, which its own handle or close policy deals with.
+    # It fails only if the other job has ended, which its handle or close policy deals with.
     with suppress(FailureError):
         signal = workflow.get_external_workflow_handle(job_id).signal(name, body)
         await result_of(asyncio.ensure_future(signal))

@@ -1,6 +1,4 @@
-"""What runs beside the interpreter for as long as the job does."""
-
-from __future__ import annotations
+"""Background tasks that run alongside the interpreter for the whole job."""
 
 from collections.abc import Coroutine
 from typing import Any
@@ -9,37 +7,37 @@ from temporalio import workflow
 
 from cerebrum.payloads import attributes
 from cerebrum.workflows.context import Job
-from cerebrum.workflows.uplink import Uplink
+from cerebrum.workflows.uplink import ParentChannel
 
 
-def of(job: Job) -> list[Coroutine[Any, Any, None]]:
-    watchers = [job.recorder.run(), _describe(job)]
+def for_job(job: Job) -> list[Coroutine[Any, Any, None]]:
+    watchers = [job.recorder.run(), _update_details(job)]
     if job.plan.searchable:
-        watchers.append(_index(job))
-    if job.uplink:
-        watchers += [job.uplink.run(), _report_idling(job, job.uplink)]
+        watchers.append(_update_search_attributes(job))
+    if job.parent:
+        watchers += [job.parent.run(), _report_idling(job, job.parent)]
     return watchers
 
 
-async def _describe(job: Job) -> None:
-    """Keep the Web UI's "current details" true."""
+async def _update_details(job: Job) -> None:
+    """Keep the Web UI's "current details" up to date."""
 
-    def standing() -> tuple[str, list[str], bool]:
+    def current() -> tuple[str, list[str], bool]:
         return job.state.progress.current, list(job.gates.open), bool(job.waiting_for)
 
     shown = None
     try:
         while True:
-            await workflow.wait_condition(lambda shown=shown: standing() != shown)  # type: ignore[misc]
-            shown = standing()
+            await workflow.wait_condition(lambda shown=shown: current() != shown)  # type: ignore[misc]
+            shown = current()
             at = f"At level `{shown[0]}`" + ", waiting out an outage" * shown[2]
-            details = job.gates.waits_for() if job.gates.open else f"{at}."
+            details = job.gates.describe() if job.gates.open else f"{at}."
             workflow.set_current_details(details)
     finally:
         workflow.set_current_details("")
 
 
-async def _index(job: Job) -> None:
+async def _update_search_attributes(job: Job) -> None:
     workflow.upsert_search_attributes(
         [
             attributes.SCENARIO.value_set(job.scenario.id),
@@ -56,11 +54,11 @@ async def _index(job: Job) -> None:
             workflow.upsert_search_attributes([attributes.WAITING.value_set(False)])
 
 
-async def _report_idling(job: Job, uplink: Uplink) -> None:
-    """While a sub-job only waits for people, its parent has its money and its clock back."""
+async def _report_idling(job: Job, parent: ParentChannel) -> None:
+    """While a sub-job only waits for people, return its money and pause its parent's timer."""
     while True:
-        await workflow.wait_condition(lambda: job.clock.idle and not job.state.ledger.holds)
-        job.purse.give_back()
-        uplink.tell(kind="idle")
-        await workflow.wait_condition(lambda: not job.clock.idle)
-        uplink.tell(kind="busy")
+        await workflow.wait_condition(lambda: job.timer.idle and not job.state.ledger.holds)
+        job.reservations.return_unspent()
+        parent.notify(kind="idle")
+        await workflow.wait_condition(lambda: not job.timer.idle)
+        parent.notify(kind="busy")

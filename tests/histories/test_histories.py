@@ -1,4 +1,4 @@
-"""Today's workflow code must carry on every job that an earlier version began."""
+"""The current workflow code must be able to resume every job that an earlier version began."""
 
 import gzip
 import json
@@ -15,7 +15,7 @@ from cerebrum.payloads import events
 from cerebrum.runtime.converter import data_converter
 from cerebrum.workflows import interpreter
 from cerebrum.workflows.job import JobWorkflow
-from cerebrum.workflows.recorder import Recorder
+from cerebrum.workflows.recorder import EventRecorder
 
 FILES = sorted(Path(__file__).parent.glob("*/*.json.gz"))
 
@@ -36,7 +36,7 @@ async def replay(file):
 
 
 def stored_events(file):
-    """By key, the events that the history's activities took to Postgres."""
+    """Return the events that the history's activities stored in Postgres, by key."""
     found = {}
     for event in read(file).events:
         for payload in event.activity_task_scheduled_event_attributes.input.payloads:
@@ -47,21 +47,21 @@ def stored_events(file):
 
 
 async def changed_events(file, monkeypatch):
-    """The stored events that today's code does not emit in the same place."""
-    emitted, emit = {}, Recorder.emit
+    """Return the stored events that the current code does not emit in the same position."""
+    emitted, emit = {}, EventRecorder.emit
 
-    def note(recorder, *args, **options):
+    def spy(recorder, *args, **options):
         emit(recorder, *args, **options)
-        emitted.update({each.key: (each.type, each.level_id) for each in recorder._waiting})
+        emitted.update({each.key: (each.type, each.level_id) for each in recorder._pending})
 
-    monkeypatch.setattr(Recorder, "emit", note)
+    monkeypatch.setattr(EventRecorder, "emit", spy)
     await replay(file)
     return stored_events(file).items() - emitted.items()
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.name}")
 async def test_a_committed_history_replays_with_the_same_events(file, monkeypatch):
-    """Another event may break no history here, and yet one whose activities fell differently."""
+    """An extra event may replay cleanly here, yet break a history with other timing."""
     assert await replay(file) is None
     assert not await changed_events(file, monkeypatch)
 
@@ -70,9 +70,9 @@ async def test_one_more_event_is_caught_even_where_the_replay_goes_through(monke
     file = next(file for file in FILES if file.name == "escalation.json.gz")
     retrieve = interpreter.retrieve_context
 
-    async def one_more_event(job, place):
+    async def one_more_event(job, ctx):
         job.recorder.emit(events.OutageWait(waiting_for=[]))
-        await retrieve(job, place)
+        await retrieve(job, ctx)
 
     monkeypatch.setattr(interpreter, "retrieve_context", one_more_event)
 
@@ -88,9 +88,9 @@ def test_the_histories_end_in_every_way_that_a_run_can():
 
 
 async def test_a_change_that_would_break_a_running_job_is_caught(monkeypatch):
-    async def one_more_step(job, place):
+    async def one_more_timer(job, ctx):
         await workflow.sleep(1)
 
-    monkeypatch.setattr(interpreter, "retrieve_context", one_more_step)
+    monkeypatch.setattr(interpreter, "retrieve_context", one_more_timer)
 
     assert isinstance(await replay(FILES[-1]), workflow.NondeterminismError)

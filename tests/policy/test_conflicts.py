@@ -111,7 +111,7 @@ def test_every_job_ends_and_no_conflict_passes_its_counts(scenario, random, fail
         failed = random.random() < failure_rate
         failures = verifier_failures(current, {"x": Report(status="fail")} if failed else {})
         response = respond(current, failures, tally) if failures else None
-        if response is None or response.action == "go_on":
+        if response is None or response.action == "continue":
             route.leave(next(iter(route.open_edges(rejected=False)), None))
         elif response.action == "retry":
             stretch = (current.id, tally.visits, escalations[current.id])

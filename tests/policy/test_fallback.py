@@ -4,6 +4,7 @@ import pytest
 
 from cerebrum.models.entries import Model
 from cerebrum.models.faults import classify, failure
+from cerebrum.payloads.steps import CallFailure
 from cerebrum.policy.fallback import walk_for
 
 MODEL = Model.model_construct(id="acme:small")
@@ -19,10 +20,10 @@ GATEWAY = classify(504, "", {})
     ],
 )
 def test_five_paid_tries_outlast_a_short_outage(fault, detail, expected):
-    walk, pauses = walk_for(2, [MODEL], lambda _: []), []
-    while walk.next():
-        walk.failed(MODEL, fault, failure(MODEL.id, fault, detail, None).message)
-        pauses += [setback.wait_s for setback in walk.setbacks()]
-        walk.resume(60)
+    chain, pauses = walk_for(2, [MODEL], lambda _: []), []
+    while chain.next():
+        chain.record_failure(MODEL, CallFailure.of(failure(MODEL.id, fault, detail, None)))
+        pauses += [retry.wait_s for retry in chain.pending_retries()]
+        chain.resume(60)
 
     assert pauses == expected

@@ -1,1 +1,1 @@
-"""The typed values that travel between clients, workflows and activities."""
+"""The typed values that clients, workflows and activities exchange."""

@@ -1,4 +1,4 @@
-"""The ids and search attributes by which Temporal lists jobs, kept within its limits."""
+"""Search attributes and workflow ids, kept within Temporal's limits."""
 
 import hashlib
 import json
@@ -12,13 +12,13 @@ ALL = (SCENARIO, TENANT, WAITING)
 
 # Temporal terminates a job whose attribute is larger, measured as JSON with escapes.
 _KEYWORD_BYTES = 2048
-# It takes ids of 1,000 bytes, and 255 characters on Postgres. A job that asks for more hangs.
+# Temporal allows ids of 1,000 bytes, or 255 characters on Postgres. A longer one hangs the job.
 _ID_CHARS = 250
 _DIGEST_CHARS = 16
 
 
 def keyword(text: str) -> str:
-    """As much of the text as a keyword attribute holds."""
+    """Truncate text to what a keyword attribute holds."""
     while len(json.dumps(text)) > _KEYWORD_BYTES:
         text = text[:-1]
     return text

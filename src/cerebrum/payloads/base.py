@@ -1,9 +1,9 @@
-from __future__ import annotations
+"""The base class of internal payloads."""
 
 from pydantic import BaseModel, ConfigDict
 
 
 class Payload(BaseModel):
-    """A message between the engine's own parts. A large one is kept out of Temporal's history."""
+    """An internal message. A large one is stored in Postgres, not in Temporal's history."""
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)

@@ -1,4 +1,4 @@
-"""A `brain` job's state: its registry, its decision, and its steps."""
+"""A `brain` job's state: its registry, its routing choice and its tasks."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from typing import Any, Literal
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.job import Fault, Project
 from cerebrum.payloads.plan import Plan
+from cerebrum.payloads.stages import LevelOutcome
 from cerebrum.payloads.value import Value
 from cerebrum.spec.bundle import Rubric
 from cerebrum.spec.scenario import JsonSchema, LlmLevel, VerifierUse
 
 
 class Task(Payload):
-    """One step of a plan, as it was asked for."""
+    """One step of a planner's plan."""
 
     id: str
     capability: str | None
@@ -28,11 +29,11 @@ class SubJob(Payload):
     scenario: str
     plan: Plan
     project: Project | None = None
-    """For a job that has none."""
+    """The project to use if the job has none."""
 
 
 class Binding(Payload):
-    """What a task's capability comes to, fixed before any step runs."""
+    """How a task's capability runs, resolved before any task starts."""
 
     how: Literal["call", "sub_job", "model", "handoff"] = "call"
     error: Fault | None = None
@@ -51,9 +52,16 @@ class TaskResult(Payload):
     output: Value | None = None
     error: Fault | None = None
 
+    @classmethod
+    def of(cls, outcome: LevelOutcome) -> TaskResult:
+        """Return the result of a task that failed or was skipped."""
+        if outcome.reason == "rejected":
+            return cls(status="rejected", error=outcome.error)
+        return cls(status="failed" if outcome.failed else "skipped", error=outcome.error)
+
 
 class Ladder(Payload):
-    """Who was chosen to act, and by which step."""
+    """The capability that routing chose, and the routing step (1 to 3) that chose it."""
 
     decision_id: str | None = None
     """None if the inference role gave no decision."""

@@ -1,6 +1,4 @@
-"""The steps of a `brain` job: each one's name, request and result."""
-
-from __future__ import annotations
+"""The activities of a `brain` job."""
 
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.brain import Binding, Ladder, Task, TaskResult
@@ -45,10 +43,10 @@ class PrepareRequest(BrainRequest):
     task: Task
     arguments: JsonSchema | None
     inputs_schema: JsonSchema | None
-    """That of its sub-job, which holds even if the capability has a schema of its own."""
+    """Its sub-job's schema, which applies even if the capability has its own."""
     inputs: Value
     earlier: dict[str, Value]
-    """What the steps that it depends on returned."""
+    """The outputs of the tasks that it depends on."""
     extracted: Value | None = None
     answers: dict[str, str] = {}
 
@@ -57,13 +55,13 @@ class Prepared(Payload):
     prompt: Value
     arguments: Value
     missing: dict[str, str] = {}
-    """For each required argument that has no good value, the question for a person."""
+    """For each required argument that has no valid value, the question for a person."""
     problems: list[str] = []
     extraction: Value | None = None
     """What a model needs in order to find the arguments, if any is unset."""
     criteria: list[str] = []
     checks: list[VerifierUse] = []
-    """With `criteria`, what a handoff's result is accepted by."""
+    """With `criteria`, the acceptance checks for a handoff's result."""
 
 
 class CallRequest(BrainRequest):

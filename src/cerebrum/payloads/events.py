@@ -1,7 +1,5 @@
 """The audit trail: one model for the `data` of each type of event."""
 
-from __future__ import annotations
-
 from datetime import datetime
 from typing import Any, ClassVar, Literal
 
@@ -173,7 +171,7 @@ class RoutingDecision(LevelEvent):
     candidates: list[str]
     excluded: dict[str, str]
     note: str | None
-    """Set when the band had no model, and another tier stands in."""
+    """Set when the band had no model and another tier is used."""
 
 
 class ModelFallback(LevelEvent):
@@ -198,7 +196,7 @@ class ApprovalRequested(Gate, EventData):
 
     type = "approval_requested"
     step: str | None = None
-    """Where in the job it opened, by which a retry finds the decision."""
+    """Where in the job it opened. A retry uses this to find the decision."""
 
 
 class ApprovalDecided(EventData):

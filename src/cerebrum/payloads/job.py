@@ -1,6 +1,4 @@
-"""What a job takes and gives: the shapes that users see."""
-
-from __future__ import annotations
+"""A job's public input and result types."""
 
 from typing import Annotated, Any, Literal
 
@@ -19,7 +17,7 @@ Choice = Literal["approve", "reject", "answer"]
 Decided = Literal["approved", "rejected", "answered"]
 
 _Label = Annotated[str, Field(min_length=1, max_length=limits.MAX_NAME_CHARS)]
-_Remark = Annotated[str, Field(max_length=limits.MAX_DECISION_CHARS)]
+_DecisionText = Annotated[str, Field(max_length=limits.MAX_DECISION_CHARS)]
 
 
 class BudgetLimits(Strict):
@@ -51,26 +49,26 @@ class Fork(Strict):
 
 
 class Handover(Strict):
-    """A job's input when the client has put part of it in Postgres first."""
+    """A job's input, when the client has first stored part of it in Postgres."""
 
     input: JobInput | None = None
     input_ref: str | None = None
     bundle_ref: str | None = None
     fork: Fork | None = None
     retry: str | None = None
-    """The id of the job to go on from."""
+    """The id of the job to retry."""
 
 
 class Decision(Strict):
     """The body of the `decide` update. A signal's name stands for `decision`."""
 
     decision: Choice
-    gate_id: _Remark | None = None
+    gate_id: _DecisionText | None = None
     by: _Label | None = None
-    comment: _Remark | None = None
-    text: _Remark | None = None
+    comment: _DecisionText | None = None
+    text: _DecisionText | None = None
     roles: list[str] | None = None
-    """The decider's, if they came by HTTP or Slack. An operator has none, and decides any gate."""
+    """The decider's roles, over HTTP or Slack. None for an operator, who may decide any gate."""
 
 
 class Fault(BaseModel):
@@ -129,7 +127,7 @@ class JobResult(BaseModel):
     status: Status
     output: Any = None
     output_ref: str | None = None
-    """Set when the output is too large to carry, and `output` only describes it."""
+    """Set when the output is too large to include, and `output` only describes it."""
     error: Fault | None = None
     warnings: list[Fault] = []
     """What the reader must know even if the job succeeded, such as children that failed."""
@@ -144,4 +142,4 @@ class JobResult(BaseModel):
     gates: list[Gate] = []
     workspace: Workspace | None = None
     outputs: dict[str, Any] = {}
-    """If the job stopped short, the outputs of the levels that it had finished."""
+    """If the job did not succeed, the outputs of the levels that had finished."""

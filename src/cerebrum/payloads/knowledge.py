@@ -1,6 +1,4 @@
-"""What is known, what was found, and what went wrong in looking."""
-
-from __future__ import annotations
+"""Knowledge collections, retrieved passages and retrieval failures."""
 
 from typing import Literal
 
@@ -27,7 +25,7 @@ class Failure(Payload):
 
 
 class Audience(Payload):
-    """Whom a file of standing guidance is for. An empty list means everyone."""
+    """The scenarios and roles that a guidance file applies to. An empty list means all."""
 
     scenarios: list[str] = []
     roles: list[str] = []
@@ -42,9 +40,9 @@ class Passage(Payload):
 
 
 class Stock(Payload):
-    """What a job finds stored as it opens, so that with nothing there it need not look."""
+    """Which collections have data when a job opens. If none has, retrieval is skipped."""
 
     collections: list[Collection] = []
     failures: list[Failure] = []
     catching_up: bool = False
-    """CEREBRUM_KNOWLEDGE_DIR is new to this worker, and has yet to be read."""
+    """Whether this worker has yet to ingest CEREBRUM_KNOWLEDGE_DIR."""

@@ -1,6 +1,4 @@
-"""The steps of the context engine: each one's name, request and result."""
-
-from __future__ import annotations
+"""The activities that retrieve, ingest and index knowledge."""
 
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.knowledge import Collection, Failure, Stock
@@ -14,7 +12,7 @@ _QUERY_CHARS = 2_000
 
 
 def as_query(text: str) -> str:
-    """What of a long text is searched for: its two ends, where a request usually stands."""
+    """Shorten a long text to its two ends, where the request usually is."""
     half = _QUERY_CHARS // 2
     return text if len(text) <= _QUERY_CHARS + 1 else f"{text[:half]}\n{text[-half:]}"
 
@@ -25,7 +23,7 @@ class SearchRequest(Payload):
     collections: list[Collection]
     limit: int
     relevant: bool = False
-    """Give only what is relevant, and no standing guidance: a job gets that anyway."""
+    """Return only relevant hits, and no standing guidance: a job gets that anyway."""
 
 
 class Found(Payload):
@@ -48,7 +46,7 @@ class Gathered(Payload):
 class SyncRequest(Payload):
     collections: list[Collection]
     rebuild: bool = False
-    """Replace a collection of another width."""
+    """Replace a collection whose vectors have another dimension."""
 
 
 class Synced(Payload):
@@ -91,4 +89,4 @@ QUEUES = {
     INGEST.name: BACKGROUND_QUEUE,
     REEMBED.name: BACKGROUND_QUEUE,
 }
-"""Where the steps go that are not the jobs role's."""
+"""The task queue of each activity that does not run in the jobs role."""

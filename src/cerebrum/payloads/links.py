@@ -1,15 +1,13 @@
-"""What a sub-job and its parent say to each other, by signal."""
-
-from __future__ import annotations
+"""The signals between a sub-job and its parent."""
 
 from typing import Literal
 
 from cerebrum.payloads.base import Payload
+from cerebrum.payloads.budget import Amount
 from cerebrum.payloads.events import ApprovalDecided
-from cerebrum.payloads.files import Files
 from cerebrum.payloads.job import Gate
 from cerebrum.payloads.value import Value
-from cerebrum.policy.ledger import Amount
+from cerebrum.payloads.workspace import Files
 
 TO_PARENT = "sub_job_message"
 TO_SUB_JOB = "parent_reply"
@@ -25,7 +23,7 @@ class GateRequest(Payload):
 
 
 class Message(Payload):
-    """`idle` says that the sub-job only waits for people, and gives back its unspent money."""
+    """A signal to the parent. `idle` means waiting only for people, and returns unspent money."""
 
     kind: Literal["money", "gate", "withdraw", "idle", "busy", "outages"]
     job_id: str
@@ -37,15 +35,15 @@ class Message(Payload):
 
 
 class Handback(Payload):
-    """What a sub-job's parent needs beyond its result, to which this is added."""
+    """Extra data for the parent, added to a sub-job's result."""
 
     output: Value | None = None
-    """Without its `data`, which the result has."""
+    """The output without its `data`, which is in the result."""
     files: Files = Files()
     verdict: str | None = None
-    """FAIL if one of its levels ended so, whatever its output says."""
+    """FAIL if one of its levels failed, whatever its output says."""
     failed: str | None = None
-    """A level or an item that ended in FAIL, at any depth, and so rules out a deployment."""
+    """A level or item that failed, at any depth. It blocks a deployment."""
 
 
 class Reply(Payload):

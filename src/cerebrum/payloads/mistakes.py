@@ -1,6 +1,4 @@
-"""A payload's validation errors, as one sentence for the person who sent it."""
-
-from __future__ import annotations
+"""Describing a payload's validation errors in one sentence for its sender."""
 
 from pydantic import BaseModel, ValidationError
 
@@ -8,19 +6,19 @@ from cerebrum.spec.documents import locate
 from cerebrum.spec.problems import did_you_mean
 from cerebrum.text import clip
 
-_SHOWN = 10
+_MAX_ERRORS = 10
 
 
 def describe(error: ValidationError, model: type[BaseModel]) -> str:
     parts = []
-    for found in error.errors()[:_SHOWN]:
-        where = clip(".".join(map(str, found["loc"])), 100)
-        if found["type"] == "extra_forbidden":
-            _, owner = locate(model, found["loc"])
-            hint = did_you_mean(str(found["loc"][-1]), owner.model_fields)
+    for detail in error.errors()[:_MAX_ERRORS]:
+        where = clip(".".join(map(str, detail["loc"])), 100)
+        if detail["type"] == "extra_forbidden":
+            _, owner = locate(model, detail["loc"])
+            hint = did_you_mean(str(detail["loc"][-1]), owner.model_fields)
             parts.append(f"`{where}` is not a known field" + (f" ({hint})" if hint else ""))
-        elif found["type"] == "missing":
+        elif detail["type"] == "missing":
             parts.append(f"`{where}` is missing")
         else:
-            parts.append(f"`{where}`: {found['msg']}")
+            parts.append(f"`{where}`: {detail['msg']}")
     return "; ".join(parts)

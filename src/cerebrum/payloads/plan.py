@@ -1,16 +1,36 @@
-"""Everything a job needs from files, frozen when it starts."""
+"""A job's plan: everything that it needs from files, fixed when it starts."""
 
 from __future__ import annotations
 
+from typing import Literal
+
+from pydantic import BaseModel
+
+from cerebrum.models.entries import Model, Tier
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.job import ScenarioStamp
 from cerebrum.payloads.workspace import WithoutSandbox
-from cerebrum.policy.selection import Offer
 from cerebrum.spec.bundle import Rubric
-from cerebrum.spec.scenario import Budget, ContextUse, Scenario, walk
+from cerebrum.spec.scenario import Budget, Compute, ContextUse, Role, Scenario, walk
+
+Band = dict[Literal[Role, "default"], Tier]
 
 PLAN_FORMAT = 2
 """A job follows the rules of its plan's format to the end. docs/architecture.md lists them."""
+
+
+class Offer(BaseModel):
+    """The models of one deployment, as they were when a job started."""
+
+    models: list[Model]
+    unusable: dict[str, str]
+    """Why a model cannot be used, by id: a missing key, or the team controls."""
+    defaults: list[str]
+    """Each provider's default model."""
+    bands: dict[Compute, Band]
+
+    def band(self, compute: Compute, role: Role) -> Tier:
+        return self.bands[compute].get(role) or self.bands[compute]["default"]
 
 
 class Wording(Payload):
@@ -19,12 +39,12 @@ class Wording(Payload):
     template: str | None = None
     builder: str | None = None
     rubric: str | None = None
-    """Set for a judge, whose prompt is made round this text."""
+    """Set for a judge, whose prompt is built around this text."""
     reads: list[tuple[str | int, ...]]
-    """The names that the level's templates read. Its steps are sent no others."""
+    """The paths that the level's templates read. Its activities are sent no others."""
     context: bool | ContextUse = False
     adds_context: bool = False
-    """Whether the prompt gets its context even if it does not place it."""
+    """Whether context is added to the prompt even if its template does not use it."""
 
 
 class PlannedScenario(Payload):
@@ -60,12 +80,12 @@ class Plan(Payload):
     """Its length as JSON."""
 
     def part_for(self, scenario_id: str) -> Plan:
-        """The plan with only that scenario, and those that it runs."""
+        """Return the plan with only that scenario and its sub-scenarios."""
         ids = [scenario_id]
         for each in ids:  # It grows as sub-scenarios are found.
             levels = walk(self.scenarios[each].scenario.levels)
-            found = (level.scenario for level in levels if level.kind == "scenario")
-            ids += [name for name in dict.fromkeys(found) if name not in ids]
+            nested = (level.scenario for level in levels if level.kind == "scenario")
+            ids += [name for name in dict.fromkeys(nested) if name not in ids]
         return self.model_copy(update={"scenarios": {each: self.scenarios[each] for each in ids}})
 
     def needs_confirmation(self, budget: Budget) -> bool:

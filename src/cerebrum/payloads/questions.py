@@ -1,6 +1,4 @@
-"""The tool `ask_user`, which the workflow runs itself, as a gate."""
-
-from __future__ import annotations
+"""The `ask_user` tool, which the workflow runs itself as a gate."""
 
 from cerebrum.models.calls import ToolSpec
 from cerebrum.spec.names import ASK_USER
@@ -16,4 +14,4 @@ OFFERED = ToolSpec(
     },
 )
 ACCEPTED = {"allOf": [OFFERED.parameters, {"properties": {"question": {"pattern": r"\S"}}}]}
-"""The arguments that are taken, from a model or a `tool` level: a blank question is none."""
+"""The schema of valid arguments, from a model or a `tool` level. It refuses a blank question."""

@@ -1,6 +1,4 @@
-"""The activities by which a retry learns what the earlier job had done."""
-
-from __future__ import annotations
+"""The activities with which a retry looks up what the earlier job did."""
 
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.events import ApprovalDecided
@@ -10,9 +8,9 @@ from cerebrum.payloads.steps import JournalRequest, Step
 
 class Reuse(Payload):
     all_reused: bool
-    """The attempt at that path took answers from the earlier job, and did nothing new."""
+    """Whether the attempt reused the earlier job's answers and did nothing new."""
     effects: list[str] = []
-    """The tools that it called, of those that act outside the job."""
+    """The tools with outside effects that it called."""
 
 
 class DecisionRequest(JournalRequest):

@@ -1,6 +1,4 @@
-"""The steps of the inference and learner roles: each one's name, request and result."""
-
-from __future__ import annotations
+"""The activities of the inference and learner roles."""
 
 from datetime import datetime
 from typing import Literal
@@ -18,13 +16,13 @@ class Decision(Payload):
     capability: str | None
     """None when it declines."""
     step: Literal[1, 2]
-    """The step of the ladder that resolved it or declined: 1 is patterns, and 2 is meaning."""
+    """The routing step that matched or declined: 1 is patterns, and 2 is semantic matching."""
     score: float
-    """1 for a pattern, and otherwise how like its nearest capability the request is."""
+    """1 for a pattern, and otherwise the request's similarity to the nearest capability."""
     arguments: dict[str, str] = {}
     """The pattern's named groups."""
     threshold: float | None = None
-    """The score that step 2 asked for."""
+    """The score that step 2 required."""
     candidates: list[str] = []
     """The nearest capabilities, best first, even when it declines."""
     checkpoint: int | None = None
@@ -60,7 +58,7 @@ class Reward(Payload):
 
     decision_id: str
     capability: str | None
-    """None judges the choice to decline."""
+    """None scores the choice to decline."""
     score: float
     at: datetime
 
@@ -81,7 +79,7 @@ class Record(Payload):
 
 
 class Answer(Payload):
-    """What comes back on the direct line: a step's result as JSON, or why there is none."""
+    """The reply to a direct request: an activity's result as JSON, or an error."""
 
     result: str = ""
     error: Fault | None = None
@@ -99,13 +97,13 @@ class TrainRequest(Payload):
 
 class Trained(Payload):
     checkpoint: int | None
-    """None if the gate refused it."""
+    """None if the promotion check refused it."""
     promoted: bool
     examples: int
     held_out: int
     accuracy: float
     previous_accuracy: float
-    """Of what was live, on the same held-out examples."""
+    """The previous live checkpoint's, on the same held-out examples."""
     refusal: str | None = None
     warnings: list[str] = []
 

@@ -1,6 +1,4 @@
-"""capabilities.yaml, as strict models. Rules that span fields are in `brain/registry.py`."""
-
-from __future__ import annotations
+"""The models of capabilities.yaml. Rules that span fields are checked in `cerebrum.brain`."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The names that a template, condition or path reads."""
+"""The values that a template, condition or path can read."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from cerebrum.payloads.base import Payload
-from cerebrum.payloads.job import Children, Decided, Fault, LevelSummary
 from cerebrum.payloads.knowledge import Passage
+from cerebrum.payloads.stages import LevelRecord
 from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.payloads.workspace import Workspace
 from cerebrum.policy.context import fenced
@@ -18,41 +18,20 @@ from cerebrum.spec.scenario import ContextUse
 Path = Sequence[str | int]
 
 
-class LevelRecord(Payload):
-    """How a level's latest attempt ended."""
+def _level_fields(record: LevelRecord, load: Callable[[Value], Any]) -> dict[str, Any]:
+    fields = {name: getattr(record, name) for name in LEVEL_FIELDS}
+    fields["children"] = record.children and record.children.model_dump()
+    present = {name: value for name, value in fields.items() if value is not None}
+    return present | ({"output": load(record.output)} if record.output else {})
 
-    id: str
-    verdict: str
-    attempts: int
-    visits: int
-    output: Value | None = None
-    confidence: float | None = None
-    scores: dict[str, float] = {}
-    score: float | None = None
-    decision: Decided | None = None
-    model: str | None = None
-    commit: str | None = None
-    """What its verifiers saw of the workspace."""
-    children: Children | None = None
-    warnings: list[Fault] = []
 
-    def summary(self) -> LevelSummary:
-        return LevelSummary.model_validate(self, from_attributes=True)
-
-    def _fields(self, load: Callable[[Value], Any]) -> dict[str, Any]:
-        found = {name: getattr(self, name) for name in LEVEL_FIELDS}
-        found["children"] = self.children and self.children.model_dump()
-        present = {name: value for name, value in found.items() if value is not None}
-        return present | ({"output": load(self.output)} if self.output else {})
-
-    def _for(self, paths: Iterable[Path]) -> LevelRecord:
-        if any(not path or path[0] == "output" for path in paths):
-            return self
-        return self.model_copy(update={"output": None})
+def _narrow_record(record: LevelRecord, paths: Iterable[Path]) -> LevelRecord:
+    reads_output = any(not path or path[0] == "output" for path in paths)
+    return record if reads_output else record.model_copy(update={"output": None})
 
 
 class ContextView(Payload):
-    """The job's passages, and what narrows them for one level."""
+    """The job's passages, and the settings that select one level's share of them."""
 
     passages: Value
     use: bool | ContextUse
@@ -66,7 +45,7 @@ class WorkspaceView(Payload):
     workspace: Workspace
     fields: list[str] = list(WORKSPACE_FIELDS)
 
-    def _for(self, paths: Sequence[Path]) -> WorkspaceView | None:
+    def _narrow(self, paths: Sequence[Path]) -> WorkspaceView | None:
         fields = {str(name) for path in paths for name in path[1:2] or WORKSPACE_FIELDS}
         read = [name for name in WORKSPACE_FIELDS if name in fields]
         return WorkspaceView(workspace=self.workspace, fields=read) if read else None
@@ -84,7 +63,7 @@ class Scope(Payload):
     levels: dict[str, LevelRecord] = {}
 
     def narrowed(self, reads: Iterable[Path]) -> Scope:
-        """Only what those paths need, so that a step's input stays small."""
+        """Return a copy with only what those paths read, to keep an activity's input small."""
         paths = list(reads)
         roots = {path[0] for path in paths}
         into_last = [path for path in paths if path[0] in LEVEL_FIELDS]
@@ -99,18 +78,18 @@ class Scope(Payload):
             item=self.item if "item" in roots else None,
             feedback=self.feedback,
             workspace=self.workspace
-            and self.workspace._for([path for path in paths if path[0] == "workspace"]),
+            and self.workspace._narrow([path for path in paths if path[0] == "workspace"]),
             budget=self.budget if "budget" in roots else {},
-            last=self.last._for(into_last) if self.last and into_last else None,
+            last=_narrow_record(self.last, into_last) if self.last and into_last else None,
             levels={
-                level_id: record._for(into_levels[level_id])
+                level_id: _narrow_record(record, into_levels[level_id])
                 for level_id, record in self.levels.items()
                 if level_id in into_levels
             },
         )
 
     def whole_output(self, paths: str | dict[str, str]) -> Value | None:
-        """The output that a path names, as it is: read afresh, joined text could gain a verdict."""
+        """Return the output that a path names, as is: parsed again, it could gain a verdict."""
         match parse_path(paths) if isinstance(paths, str) else None:
             case ("output",) if self.last:
                 return self.last.output
@@ -129,11 +108,11 @@ class Scope(Payload):
         return not any(v.ref for v in values) and sum(v.size for v in values) <= INLINE_BYTES
 
     def names(self, load: Callable[[Value], Any] = lambda value: value.data) -> dict[str, Any]:
-        given = {"prompt": self.prompt, "inputs": self.inputs, "item": self.item}
+        named = {"prompt": self.prompt, "inputs": self.inputs, "item": self.item}
         return {
-            **(self.last._fields(load) if self.last else {}),
-            **{name: load(value) for name, value in given.items() if value},
-            "levels": {key: record._fields(load) for key, record in self.levels.items()},
+            **(_level_fields(self.last, load) if self.last else {}),
+            **{name: load(value) for name, value in named.items() if value},
+            "levels": {key: _level_fields(record, load) for key, record in self.levels.items()},
             "budget": self.budget,
             "feedback": self.feedback,
             "context": self.context._text(load) if self.context else "",

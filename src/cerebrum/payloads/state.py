@@ -1,19 +1,22 @@
-"""A job's durable state: all that a new run needs in order to carry on."""
+"""A job's durable state: everything that a new run needs after continue-as-new."""
 
-from __future__ import annotations
+from typing import Any
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
+from cerebrum import limits
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.brain import BrainState
-from cerebrum.payloads.files import Files
+from cerebrum.payloads.budget import Ledger
 from cerebrum.payloads.job import BudgetLimits, Fault, Fork, Project
 from cerebrum.payloads.knowledge import Stock
-from cerebrum.payloads.stages import Stage
-from cerebrum.payloads.value import Value
-from cerebrum.policy.ledger import Ledger
-from cerebrum.policy.progress import Progress
-from cerebrum.spec.scenario import Budget, Compute
+from cerebrum.payloads.stages import LevelRecord, Stage, Tally
+from cerebrum.payloads.value import FAIL, Value, encode
+from cerebrum.payloads.workspace import Files
+from cerebrum.spec.scenario import END, Budget, Compute, Scenario
+
+_OUTPUTS_BYTES = 256 * limits.KIB
+_MAX_WARNINGS = 50
 
 
 class JobRef(Payload):
@@ -21,16 +24,16 @@ class JobRef(Payload):
     scenario_id: str
     tenant: str
     root_id: str
-    """The job that a person started: this one, unless it is a sub-job."""
+    """The top-level job: this one, unless it is a sub-job."""
     root_run: str
     """The root's first run id. It survives a reset, so it keys the call journal."""
     path: str = ""
-    """Where this job's calls are in the root's journal."""
+    """The prefix of this job's calls in the root's journal."""
     parent_id: str | None = None
     is_retry: bool = Field(False, exclude_if=lambda value: not value)
-    """The root's journals began as copies of another job's."""
+    """Whether the root's journals began as copies of another job's."""
     after_reset: bool = Field(False, exclude_if=lambda value: not value)
-    """The journal may hold spend that the ledger does not know of.
+    """Whether the journal may hold spending that the ledger lacks.
 
     Only activities may read this: a replay of the events before the reset would see it too.
     """
@@ -42,9 +45,9 @@ class ChildResult(Payload):
     output: Value | None = None
     error: Fault | None = None
     verdict: str | None = None
-    """None if it gave nothing to judge, as when its provider was down."""
+    """None if it gave no answer, as when its provider was down."""
     files: Files | None = None
-    """Set if it changed them."""
+    """Set if it changed the workspace."""
 
     @property
     def label(self) -> str:
@@ -57,7 +60,54 @@ class FanOutState(Payload):
     results: list[ChildResult | None] = []
     """One for each child started so far; None until it ends."""
     warnings: list[Fault] = []
-    """The first few from inside its children."""
+    """The first few warnings from inside its children."""
+
+
+class Progress(BaseModel):
+    current: str = END
+    feedback: str = ""
+    """Feedback for the current level."""
+    records: dict[str, LevelRecord] = {}
+    tallies: dict[str, Tally] = {}
+    trail: list[str] = []
+    """The top-level levels that led here, each at its latest visit."""
+    redo: list[str] = []
+    """Levels that a retry has rewound. Entering one again continues its visit."""
+    edge_uses: dict[int, int] = {}
+
+    def failures(self) -> list[str]:
+        """Return every level, item and sub-job level whose latest attempt failed."""
+        levels = [record.id for record in self.records.values() if record.outcome.failed]
+        return levels + [tally.failed_item for tally in self.tallies.values() if tally.failed_item]
+
+    def ended_in_failure(self, scenario: Scenario) -> bool:
+        """Whether a top-level level ended as failed. An aggregator's outcome covers its children.
+
+        A level that gave no answer and escalated does not count: the other level decides.
+        """
+        return any(
+            record.outcome.failed
+            and (self.tallies[level.id].has_answered or not self.tallies[level.id].escalated)
+            for level in scenario.levels
+            if (record := self.records.get(level.id))
+        )
+
+    def warnings(self) -> list[Fault]:
+        """Return the levels' warnings once each, since an aggregator repeats its children's."""
+        warnings = (warning for record in self.records.values() for warning in record.warnings)
+        return list({warning.message: warning for warning in warnings}.values())[:_MAX_WARNINGS]
+
+    def finished_outputs(self) -> dict[str, Any]:
+        """Return the latest outputs that fit in one result. The job's events hold them all."""
+        outputs, room = {}, _OUTPUTS_BYTES
+        for record in reversed(self.records.values()):
+            if room < 0:
+                break
+            if record.output and (record.verdict != FAIL or record.children):
+                room -= len(encode(record.output.public()))
+                if room >= 0:
+                    outputs[record.id] = record.output.public()
+        return dict(reversed(outputs.items()))
 
 
 class JobState(Payload):
@@ -74,9 +124,9 @@ class JobState(Payload):
     fork: Fork | None = None
     retry_of: str | None = None
     limits: BudgetLimits | None = None
-    """Those that the job's input set. A retry keeps them."""
+    """The limits that the job's input set. A retry keeps them."""
     reused: list[Stage] | None = None
-    """What a fork or a retry has yet to take over. None once it has run a level of its own."""
+    """The stages that a fork or a retry has yet to reuse. None once it has run a level itself."""
     stages: int = 0
     confirmed_tests: list[str] = []
     """Digests of the changes to the project's tests that a person has accepted."""
@@ -85,12 +135,12 @@ class JobState(Payload):
     started: bool = False
     stock: Stock = Stock()
     passages: Value | None = None
-    """What the context step found: a list of `Passage`."""
+    """The retrieved context: a list of `Passage`."""
     duration_s: float = 0.0
     name_prefix: str = ""
-    """Put before this job's gate ids, so that they are unique in its root."""
+    """The prefix of this job's gate ids, which makes them unique in its root."""
     name_uses: dict[str, int] = {}
     requests_sent: int = 0
     brain: BrainState | None = None
     fan_out: FanOutState | None = None
-    """Set when a run was handed over in the middle of a top-level aggregator."""
+    """Set if the job continued as new in the middle of a top-level aggregator."""

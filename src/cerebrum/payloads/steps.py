@@ -1,28 +1,30 @@
-"""Each activity's name, request and result."""
+"""The core activities: a job's start and end, model calls, rendering, verifying and joining."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel
 
 from cerebrum.models.calls import Fault as ProviderFault
 from cerebrum.models.calls import ProviderError, Usage
 from cerebrum.models.entries import Model
 from cerebrum.payloads.base import Payload
+from cerebrum.payloads.budget import Amount
 from cerebrum.payloads.events import EventData
 from cerebrum.payloads.job import Fault, JobResult, ScenarioStamp, Status
 from cerebrum.payloads.knowledge import Stock
 from cerebrum.payloads.plan import Plan, Wording
-from cerebrum.payloads.report import Report
 from cerebrum.payloads.scope import Scope
-from cerebrum.payloads.stages import Stage
+from cerebrum.payloads.stages import Report, Stage
 from cerebrum.payloads.state import ChildResult, JobRef, JobState
 from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.payloads.workspace import Workspace
-from cerebrum.policy.fallback import Reason, Standing
-from cerebrum.policy.ledger import Amount
 from cerebrum.spec.scenario import Effort, FanIn, JsonSchema, VerifierUse
+
+Reason = Literal["quota", "quota_too_small", "rate_limited", "unhealthy", "budget"]
 
 
 class NewEvent(Payload):
@@ -52,7 +54,7 @@ class StepRequest(Payload):
     plan_format: int = 1
     inline_bytes: int = INLINE_BYTES
     events: EventBatch | None = None
-    """Events that ride along, which spares the history an activity of their own."""
+    """Pending events for this activity to store, which saves a separate activity."""
 
 
 class Nothing(Payload):
@@ -98,7 +100,7 @@ class ToolUse(Payload):
     name: str
     arguments: Value
     problem: str | None = None
-    """Why it cannot be made."""
+    """Why the call cannot be made."""
 
 
 class ToolOutput(Payload):
@@ -112,7 +114,20 @@ class Conversation(Payload):
     ref: str
     """Its latest turn, which refers to the one before."""
     outputs: list[ToolOutput]
-    """What that turn's calls gave."""
+    """The results of that turn's tool calls."""
+
+
+class Standing(BaseModel, frozen=True):
+    """The alternatives that the fallback chain has to the model being called."""
+
+    may_demote: bool
+    """Whether another provider could go first if this one is failing."""
+    last_resort: bool
+    """Whether no other model is left, so this one is called even with a small output cap."""
+    queue_s: float | None = None
+    """How long the activity may queue at a throttled model. None ignores the pacing."""
+    only_look: bool = False
+    """Send nothing, and report when the model last answered."""
 
 
 class CallRequest(StepRequest):
@@ -125,7 +140,7 @@ class CallRequest(StepRequest):
     reply_schema: JsonSchema | None
     enforce_schema: bool
     verdict_tested: bool = False
-    """An edge tests the reply's verdict, so one that cannot be read makes it unusable."""
+    """Whether an edge tests the verdict. If so, a reply with an unreadable one is unusable."""
     effort: Effort | None
     max_output_tokens: int
     ceiling: Amount
@@ -178,12 +193,12 @@ class CallResult(Payload):
     """Why `output` is not what the level asked for."""
     uses: list[ToolUse] = []
     conversation: str | None = None
-    """Set with `uses`: where the next turn carries on from."""
+    """Set with `uses`: the reference that the next turn continues from."""
     failure: CallFailure | None = None
     deferral: Deferral | None = None
     input_bound: int = 0
     replayed: bool = False
-    """It comes from a fixture, so no outage needs waiting out."""
+    """Whether it comes from a fixture, in which case no outage is waited for."""
 
 
 class PrepareModelRequest(StepRequest):
@@ -220,7 +235,7 @@ class Rendered(Payload):
 
 
 class FilesRequest(StepRequest):
-    """For a step that may work on the workspace, and run its code."""
+    """A request for an activity that may use the workspace and run its code."""
 
     workspace: Workspace | None = None
     network: bool = False
@@ -262,6 +277,8 @@ Result = TypeVar("Result", bound=Payload)
 
 @dataclass(frozen=True)
 class Step(Generic[Request, Result]):
+    """An activity's name, with the types of its request and result."""
+
     name: str
     request: type[Request]
     result: type[Result]

@@ -1,14 +1,12 @@
 """The activity that stops all of a job's model calls at once."""
 
-from __future__ import annotations
-
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.steps import Charge, Step, StepRequest
 
 
 class StopRequest(StepRequest):
     paths: list[str]
-    """Of the calls in flight."""
+    """The journal paths of the calls in flight."""
 
 
 class Stopped(Payload):

@@ -1,16 +1,18 @@
-"""A prompt, input or output: carried inline when small, and by reference when not."""
+"""A prompt, input or output, passed inline when small and by reference when large."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from cerebrum import limits
 from cerebrum.payloads.base import Payload
-from cerebrum.policy.opinions import Opinion, of_data
+from cerebrum.values import as_text
 
+PASS = "PASS"
+FAIL = "FAIL"
 INLINE_BYTES = 32 * limits.KIB
 PREVIEW_CHARS = 200
 
@@ -19,10 +21,36 @@ def encode(data: Any) -> bytes:
     return json.dumps(data, ensure_ascii=False, separators=(",", ":")).encode()
 
 
+def as_verdict(field: Any) -> str | None:
+    if field is None:
+        return None
+    if isinstance(field, bool):
+        return PASS if field else FAIL
+    text = as_text(field)[: limits.MAX_NAME_CHARS]
+    normalized = text.strip().upper()
+    return normalized if normalized in (PASS, FAIL) else text
+
+
+class Opinion(NamedTuple):
+    verdict: str | None = None
+    confidence: float | None = None
+    problem: str | None = None
+    """Why the verdict could not be read, in which case it is FAIL."""
+
+    @classmethod
+    def of(cls, data: Any) -> Opinion:
+        """Return the `verdict` and `confidence` keys of a JSON object."""
+        if not isinstance(data, dict):
+            return cls()
+        confidence = data.get("confidence")
+        is_number = type(confidence) in (int, float) and abs(data["confidence"]) < 1e300
+        return cls(as_verdict(data.get("verdict")), confidence if is_number else None)
+
+
 class Author(Payload, frozen=True):
     model: str
     held_free: bool = False
-    """Its level was held to the free band, and so is whoever judges its work."""
+    """Whether its level was limited to the free band. A judge of its work is limited too."""
 
 
 class Value(Payload):
@@ -33,16 +61,16 @@ class Value(Payload):
     """Set when this is one item of the list at `ref`."""
     size: int = 0
     parsed: bool = True
-    """False for text that nobody has read as JSON."""
+    """False for text that has not been parsed as JSON."""
     verdict: str | None = None
     confidence: float | None = None
     authors: list[Author] = []
 
     @classmethod
     def of(cls, data: Any, *, parsed: bool = False, size: int | None = None) -> Value:
-        """Text is not searched for a verdict: only the activity that reads a reply does that."""
+        """Wrap data. Text is not searched for a verdict: `policy.opinions` does that."""
         parsed = parsed or not isinstance(data, str)
-        verdict, confidence, _ = of_data(data)
+        verdict, confidence, _ = Opinion.of(data)
         size = len(encode(data)) if size is None else size
         return cls(data=data, size=size, parsed=parsed, verdict=verdict, confidence=confidence)
 
@@ -57,7 +85,7 @@ class Value(Payload):
             start = "".join(islice(pieces, PREVIEW_CHARS))
         return self.model_copy(update={"ref": ref, "data": start[:PREVIEW_CHARS]})
 
-    def by(self, authors: Iterable[Author]) -> Value:
+    def with_authors(self, authors: Iterable[Author]) -> Value:
         return self.model_copy(update={"authors": list(dict.fromkeys(authors))})
 
     def item(self, index: int) -> Value:
@@ -65,8 +93,8 @@ class Value(Payload):
             return Value(ref=self.ref, index=index)
         return Value.of(self.data[index])
 
-    def shown(self) -> Any:
-        """The form that results and events carry."""
+    def public(self) -> Any:
+        """Return the form used in results and events."""
         if self.ref:
             return {"ref": self.ref, "bytes": self.size, "preview": self.data}
         return self.data

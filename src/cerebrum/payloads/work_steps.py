@@ -1,4 +1,4 @@
-"""The steps that use tools, workspaces and Vercel."""
+"""The activities with outside effects: tools, workspaces and deployment."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Outage(Payload):
 
 
 class Outcome(Payload):
-    """What came of an effect: anything that a step does or reads outside the job."""
+    """The result of an effect: anything that an activity does or reads outside the job."""
 
     output: Value | None = None
     error: Fault | None = None
@@ -30,12 +30,12 @@ class Outcome(Payload):
     changes: list[FileChange] = []
     sources: list[str] = []
     outage: Outage | None = None
-    """Set with `error`, if that is likely to pass."""
+    """Set with `error` if the error is likely to be temporary."""
     replayed: bool = False
-    """It comes from a fixture, so nothing needs waiting for."""
+    """Whether it comes from a fixture, in which case no outage is waited for."""
 
     def require(self) -> Outcome:
-        """Itself, unless it has an error, which is raised."""
+        """Raise the error if there is one, and otherwise return self."""
         if self.error:
             raise CerebrumError(self.error.code, self.error.message)
         return self

@@ -1,1 +1,1 @@
-"""The engine's decisions, as pure functions."""
+"""The engine's rules, as pure functions."""

@@ -1,16 +1,11 @@
-"""What happens when a level fails: retry, escalate, go on, or stop."""
-
-from __future__ import annotations
+"""What to do when an attempt at a level fails: retry, escalate, continue or stop."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel
-
 from cerebrum.payloads.job import Fault
-from cerebrum.payloads.report import Report
+from cerebrum.payloads.stages import Report, Tally
 from cerebrum.spec.scenario import Level, OnFail
 from cerebrum.text import clip
 
@@ -21,21 +16,21 @@ _LINE_CHARS = 2_000
 _ANSWER_CHARS = 6_000
 
 Remedy = Literal["retry", "escalate", "none"]
-"""The first thing that could mend a failure: another attempt, another level, or nothing."""
+"""The first thing that could fix a failure: another attempt, another level, or nothing."""
 
 _RETRIED = (
     "unusable_reply",
     "reply_truncated",
     "level_timeout",
     "children_failed",
-    # The ways in which a sub-job's answers can fall short.
+    # The codes with which a sub-job fails on bad answers.
     "escalation_exhausted",
     "verifier_failed",
     "no_edge_matched",
     "edge_to_fail",
 )
 _ESCALATED = ("models_failed", "refused", "context_overflow", "workspace_conflict")
-# Another whole loop is dear, and seldom ends differently.
+# Another whole tool loop is expensive, and seldom ends differently.
 _RETRIED_IF_ASKED = ("max_turns",)
 
 
@@ -49,40 +44,9 @@ class Failure:
     own_level_only: bool
 
 
-class Tally(BaseModel):
-    """One level's counts."""
-
-    visits: int = 0
-    attempts: int = 0
-    began: datetime | None = None
-    """When the latest attempt did, so that its timeout_s outlives a Temporal run."""
-    retries: dict[str, int] = {}
-    escalated: list[str] = []
-    """The conflicts that have escalated, in the whole job."""
-    history: list[str] = []
-    lift: int = 0
-    """How many tiers escalation has raised this level by, for the rest of the job."""
-    can_lift: bool = False
-    """Whether its latest attempt left a stronger tier untried."""
-    has_answered: bool = False
-    """Whether any attempt gave something to judge, usable or not."""
-    spaces_retries: bool = False
-    """Whether a `tool` level pauses before its next attempt."""
-    gave_up_waiting: bool = False
-    """Whether a `tool` level has spent its patience in this visit."""
-    failed_item: str | None = None
-    """A `for_each` child or a sub-job's level that ended in FAIL. Those leave no record here."""
-
-    def start_visit(self) -> None:
-        self.visits += 1
-        self.attempts = 0
-        self.retries = {}
-        self.history = []
-
-
 @dataclass(frozen=True)
 class Response:
-    action: Literal["go_on", "retry", "escalate", "exhausted", "stop"]
+    action: Literal["continue", "retry", "escalate", "exhausted", "stop"]
     failure: Failure
 
 
@@ -100,7 +64,7 @@ def no_output(level: Level, code: str, message: str) -> Failure:
 
 
 def retries_output(level: Level) -> bool:
-    """Children and sub-jobs have had their own retries, which more would multiply."""
+    """Whether an unusable output is retried. Children and sub-jobs have their own retries."""
     return level.kind not in ("aggregator", "scenario") or level.asks_for_retries
 
 
@@ -130,63 +94,67 @@ def verifier_failures(level: Level, reports: Mapping[str, Report]) -> list[Failu
 def respond(
     level: Level,
     failures: Sequence[Failure],
-    tally: Tally,
+    counters: Tally,
     can_lift: Callable[[Failure], bool] = lambda _: False,
 ) -> Response:
-    """Answer an attempt's failures with the gravest action that any calls for, and count it."""
-    tally.history += [clip(f"Attempt {tally.attempts}: {f.message}", _LINE_CHARS) for f in failures]
-    del tally.history[:-_HISTORY_LINES]
+    """Return the most severe action that any of the failures calls for, and update `counters`."""
+    counters.history += [
+        clip(f"Attempt {counters.attempts}: {f.message}", _LINE_CHARS) for f in failures
+    ]
+    del counters.history[:-_HISTORY_LINES]
 
-    live = [failure for failure in failures if failure.on_fail != "continue"]
-    if not live:
-        return Response("go_on", failures[0])
-    for failure in live:
-        nowhere = failure.remedy == "escalate" and level.escalate_to is None
-        if failure.on_fail == "abort" or failure.remedy == "none" or nowhere:
+    blocking = [failure for failure in failures if failure.on_fail != "continue"]
+    if not blocking:
+        return Response("continue", failures[0])
+    for failure in blocking:
+        no_target = failure.remedy == "escalate" and level.escalate_to is None
+        if failure.on_fail == "abort" or failure.remedy == "none" or no_target:
             return Response("stop", failure)
 
-    rising = [failure for failure in live if _must_escalate(level, failure, tally)]
-    for failure in rising:
-        if failure.conflict in tally.escalated or not (level.escalate_to or can_lift(failure)):
+    escalating = [failure for failure in blocking if _must_escalate(level, failure, counters)]
+    for failure in escalating:
+        if failure.conflict in counters.escalated or not (level.escalate_to or can_lift(failure)):
             return Response("exhausted", failure)
-    for failure in live:
-        used = tally.retries.get(failure.conflict, 0)
-        tally.retries[failure.conflict] = 0 if failure in rising else used + 1
-    tally.escalated += [failure.conflict for failure in rising]
-    return Response("escalate", rising[0]) if rising else Response("retry", live[0])
+    for failure in blocking:
+        used = counters.retries.get(failure.conflict, 0)
+        counters.retries[failure.conflict] = 0 if failure in escalating else used + 1
+    counters.escalated += [failure.conflict for failure in escalating]
+    return Response("escalate", escalating[0]) if escalating else Response("retry", blocking[0])
 
 
-def _must_escalate(level: Level, failure: Failure, tally: Tally) -> bool:
-    used_up = tally.retries.get(failure.conflict, 0) >= level.max_retries
+def _must_escalate(level: Level, failure: Failure, counters: Tally) -> bool:
+    used_up = counters.retries.get(failure.conflict, 0) >= level.max_retries
     return used_up or failure.on_fail == "escalate" or failure.remedy == "escalate"
 
 
-def final_error(level_name: str, response: Response, tally: Tally) -> Fault:
+def final_error(level_name: str, response: Response, counters: Tally) -> Fault:
     failure = response.failure
     if response.action != "exhausted":
         return Fault(code=failure.code, message=f"Level '{level_name}': {failure.message}")
     why = (
         "has escalated once already"
-        if failure.conflict in tally.escalated
+        if failure.conflict in counters.escalated
         else "has nowhere to escalate to"
     )
-    # A cut reply keeps its code, because its fix is a setting and not a better answer.
+    # A truncated reply keeps its code, because its fix is a setting and not a better answer.
     code = failure.code if failure.code == "reply_truncated" else "escalation_exhausted"
-    what = f"Level '{level_name}' failed attempt {tally.attempts} and {why}"
+    what = f"Level '{level_name}' failed attempt {counters.attempts} and {why}"
     return Fault(code=code, message=f"{what}: {failure.message}")
 
 
 def retry_feedback(failures: Sequence[Failure], answer: str | None) -> str:
     problems = "\n".join(f"- {clip(failure.message, _LINE_CHARS)}" for failure in failures)
-    return f"{_quoted(answer)}The previous attempt was not accepted. Put this right:\n{problems}"
+    return (
+        f"{_quote_answer(answer)}The previous attempt was not accepted. Put this right:\n{problems}"
+    )
 
 
-def escalation_feedback(level: Level, tally: Tally, answer: str | None) -> str:
-    history = "\n".join(f"- {line}" for line in tally.history)
-    return f"{_quoted(answer)}Level '{level.id}' could not be completed:\n{history}"
+def escalation_feedback(level: Level, counters: Tally, answer: str | None) -> str:
+    history = "\n".join(f"- {line}" for line in counters.history)
+    return f"{_quote_answer(answer)}Level '{level.id}' could not be completed:\n{history}"
 
 
-def _quoted(answer: str | None) -> str:
+def _quote_answer(answer: str | None) -> str:
     if not answer:
         return ""
     return f"<previous_attempt>\n{clip(answer, _ANSWER_CHARS)}\n</previous_attempt>\n\n"

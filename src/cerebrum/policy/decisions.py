@@ -1,6 +1,4 @@
-"""Which gate a person's decision is for, and whether it is valid there."""
-
-from __future__ import annotations
+"""Parsing a person's decision, and checking it against the open gates."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -17,9 +15,9 @@ from cerebrum.values import clean
 
 DECIDED: dict[Choice, Decided] = {"approve": "approved", "reject": "rejected", "answer": "answered"}
 
-# Room for three texts of the greatest length, however they are escaped.
-_MOST_CHARS = 40 * limits.MAX_DECISION_CHARS
-_MOST_VALUES = 4 * limits.MAX_DECISION_CHARS
+# Room for three texts of the maximum length, however they are escaped.
+_MAX_CHARS = 40 * limits.MAX_DECISION_CHARS
+_MAX_VALUES = 4 * limits.MAX_DECISION_CHARS
 
 
 def read_decision(signal: str | None, arguments: Sequence[str | None]) -> Decision:
@@ -47,12 +45,12 @@ def read_decision(signal: str | None, arguments: Sequence[str | None]) -> Decisi
 
 def _is_too_large(text: str) -> bool:
     """Checked before parsing, which runs in workflow code. Commas bound the number of values."""
-    return len(text) > _MOST_CHARS or text.count(",") + text.count("[") > _MOST_VALUES
+    return len(text) > _MAX_CHARS or text.count(",") + text.count("[") > _MAX_VALUES
 
 
 def decide(decision: Decision, gates: Mapping[str, Gate]) -> ApprovalDecided:
     """Apply a decision to the open gates, or raise the reason for refusing it."""
-    gate = _pick(decision.gate_id, gates)
+    gate = _find_gate(decision.gate_id, gates)
     if decision.roles is not None and gate.approver_role not in (None, *decision.roles):
         message = f"Gate '{gate.gate_id}' needs the role '{gate.approver_role}'."
         raise InputError("wrong_role", message)
@@ -67,7 +65,7 @@ def decide(decision: Decision, gates: Mapping[str, Gate]) -> ApprovalDecided:
     )
 
 
-def _pick(gate_id: str | None, gates: Mapping[str, Gate]) -> Gate:
+def _find_gate(gate_id: str | None, gates: Mapping[str, Gate]) -> Gate:
     if not gates:
         raise InputError("no_open_gate", "No gate is open: it is decided, or not yet reached.")
     listed = clip(", ".join(gates), 4_000)

@@ -1,29 +1,37 @@
-"""What an aggregator's children amount to: their counts, whether enough passed, and a verdict."""
-
-from __future__ import annotations
+"""Combining an aggregator's children: their counts, whether enough passed, and the verdict."""
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from cerebrum.payloads.job import Children, Fault
+from cerebrum.payloads.stages import LevelRecord
 from cerebrum.payloads.state import ChildResult
-from cerebrum.payloads.value import Value
+from cerebrum.payloads.value import FAIL, PASS, Value, as_verdict
 from cerebrum.policy.conflicts import remedy_for
-from cerebrum.policy.opinions import FAIL, PASS, as_verdict, has_verdict
-from cerebrum.spec.scenario import FanIn
+from cerebrum.policy.opinions import has_verdict
+from cerebrum.spec.scenario import FanIn, Level
 from cerebrum.spec.verdict_words import is_failing
 
 CHILDREN_FAILED = "children_failed"
-_NAMED = 10
+_MAX_NAMED = 10
+
+
+def child_verdict(level: Level, record: LevelRecord) -> str | None:
+    """Return the verdict that a child contributes, or None if it never answered."""
+    if record.outcome.status != "passed":
+        return None if record.outcome.reason == "no_answer" else record.verdict
+    # Any word that its `verdict` verifier accepts is a pass.
+    accepted = any(use.name == "verdict" and record.scores.get(use.key) for use in level.verifiers)
+    return PASS if accepted else record.verdict
 
 
 def count(children: Sequence[ChildResult]) -> Children:
     return Children(total=len(children), failed=sum(child.error is not None for child in children))
 
 
-def shortfall(fan_in: FanIn, children: Sequence[ChildResult]) -> Fault | None:
-    """The level's error, if fewer children passed than it requires."""
+def check_required(fan_in: FanIn, children: Sequence[ChildResult]) -> Fault | None:
+    """Return the level's error if fewer children passed than it requires."""
     errors = [child.error for child in children if child.error]
     if not errors:
         return None
@@ -31,37 +39,39 @@ def shortfall(fan_in: FanIn, children: Sequence[ChildResult]) -> Fault | None:
     if fan_in.require == "any":
         if len(errors) < total or fan_in.all_may_fail:
             return None
-        mendable = any(remedy_for(error.code) == "retry" for error in errors)
+        retryable = any(remedy_for(error.code) == "retry" for error in errors)
         message = f"all {total} children failed. The first: {errors[0].message}"
-        return Fault(code=CHILDREN_FAILED if mendable else errors[0].code, message=message)
+        return Fault(code=CHILDREN_FAILED if retryable else errors[0].code, message=message)
     share = 1.0 if fan_in.require == "all" else fan_in.require
     if (total - len(errors)) / total >= share:
         return None
     needed = "all" if share == 1 else f"{100 * share:g}%"
-    return Fault(code=CHILDREN_FAILED, message=f"{needed} must pass, and {_losses(children)}")
+    return Fault(
+        code=CHILDREN_FAILED, message=f"{needed} must pass, and {_describe_failures(children)}"
+    )
 
 
 def warnings(label: str, children: Sequence[ChildResult]) -> list[Fault]:
     if not any(child.error for child in children):
         return []
-    return [Fault(code=CHILDREN_FAILED, message=f"Level '{label}': {_losses(children)}")]
+    return [Fault(code=CHILDREN_FAILED, message=f"Level '{label}': {_describe_failures(children)}")]
 
 
-def _losses(children: Sequence[ChildResult]) -> str:
+def _describe_failures(children: Sequence[ChildResult]) -> str:
     failed = [(child.label, child.error) for child in children if child.error]
-    labels = ", ".join(label for label, _ in failed[:_NAMED])
-    more = f" and {len(failed) - _NAMED:,} more" if len(failed) > _NAMED else ""
+    labels = ", ".join(label for label, _ in failed[:_MAX_NAMED])
+    more = f" and {len(failed) - _MAX_NAMED:,} more" if len(failed) > _MAX_NAMED else ""
     counts = f"{len(failed):,} of {len(children):,} children failed"
     return f"{counts}: {labels}{more}. The first: {failed[0][1].message}"
 
 
-def has_standing_failure(fan_in: FanIn, children: Sequence[ChildResult]) -> bool:
-    """Whether a child's verdict is FAIL, and no vote has more children for one other verdict."""
+def _has_deciding_failure(fan_in: FanIn, children: Sequence[ChildResult]) -> bool:
+    """Whether a child's verdict is FAIL, and no other single verdict outvotes it."""
     failing = sum(is_failing(child.verdict) for child in children)
     if not failing or fan_in.aggregator != "vote":
         return failing > 0
     voters = [child for child in children if child.output and not is_failing(child.verdict)]
-    # Where verdicts are what is voted on, a reply that gave none has no vote.
+    # In a vote on verdicts, a reply that gave none has no vote.
     if any(child.output and child.output.verdict for child in children):
         voters = [child for child in voters if child.output and _gives_verdict(child.output)]
     return failing >= max(Counter(child.verdict for child in voters).values(), default=0)
@@ -72,8 +82,8 @@ def _gives_verdict(output: Value) -> bool:
 
 
 def in_joining_order(fan_in: FanIn, children: Sequence[ChildResult]) -> Sequence[ChildResult]:
-    """The earliest wins a tied vote, so a FAIL that is not outvoted goes first."""
-    if fan_in.aggregator == "vote" and has_standing_failure(fan_in, children):
+    """Order the children. The earliest wins a tie, so a FAIL that is not outvoted goes first."""
+    if fan_in.aggregator == "vote" and _has_deciding_failure(fan_in, children):
         return sorted(children, key=lambda child: not is_failing(child.verdict))
     return children
 
@@ -81,7 +91,7 @@ def in_joining_order(fan_in: FanIn, children: Sequence[ChildResult]) -> Sequence
 def conclude(
     fan_in: FanIn, children: Sequence[ChildResult], joined: Any, own: str | None
 ) -> tuple[Any, str | None]:
-    """The level's output and verdict. `own` is the verdict that `joined` gives of itself."""
+    """Return the level's output and verdict. `own` is the verdict stated in `joined`."""
     is_vote = fan_in.aggregator == "vote"
     is_verdict = is_vote and fan_in.params.get("field") == "verdict"
     if is_verdict:
@@ -91,7 +101,7 @@ def conclude(
     if is_failing(own):
         return joined, own
     others = (child.verdict for child in children if child.verdict not in (None, PASS))
-    if has_standing_failure(fan_in, children):
+    if _has_deciding_failure(fan_in, children):
         verdict: str | None = FAIL
     elif (
         is_vote
@@ -99,7 +109,7 @@ def conclude(
         or (verdict := next(others, None)) is None
     ):
         return joined, own
-    # These two would hand on one child's PASS as the verdict of them all.
+    # `vote` and `merge` would otherwise report one child's PASS as the verdict of all.
     if is_verdict:
         return verdict, verdict
     if fan_in.aggregator in ("vote", "merge") and has_verdict(joined):

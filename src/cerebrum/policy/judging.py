@@ -1,14 +1,13 @@
-"""What a judge is asked, which models may judge, and what its reply amounts to."""
-
-from __future__ import annotations
+"""The `llm_judge` verifier's prompt, its choice of models, and the scoring of its reply."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from cerebrum.payloads.report import Report
-from cerebrum.policy.selection import Casting, Offer, Selection, select
+from cerebrum.payloads.plan import Offer
+from cerebrum.payloads.stages import Report
+from cerebrum.policy.selection import Casting, Selection, select
 from cerebrum.spec.judges import JudgeParams
 from cerebrum.spec.names import JUDGE
 from cerebrum.spec.scenario import Level, LlmLevel, Role, VerifierUse
@@ -33,7 +32,7 @@ REPLY_SCHEMA = {
     },
 }
 
-_ASK = (
+_INSTRUCTION = (
     'Score the work by the rubric. Reply in JSON. Under "reasons", list what falls short, so that '
     'the author can mend it. Under "score", give a number from 0 (worthless) to 1 (flawless).'
 )
@@ -47,12 +46,12 @@ def judges(level: Level) -> list[VerifierUse]:
 
 
 def as_level(level: Level, use: VerifierUse) -> LlmLevel:
-    """The call that one of the level's judges makes."""
+    """Return the model call that one of the level's judges makes, as an `llm` level."""
     params = JudgeParams.model_validate(use.params)
     return LlmLevel(
         id=level.id,
         system=SYSTEM,
-        # As a verifier's, the schema is asked for but not enforced: `report` reads the reply.
+        # A verifier's schema is requested but not enforced, so `report` reads the reply.
         verifiers=[VerifierUse(name="schema", params={"schema": REPLY_SCHEMA})],
         model_constraint=params.model_constraint,
         effort=params.effort,
@@ -62,7 +61,7 @@ def as_level(level: Level, use: VerifierUse) -> LlmLevel:
 
 
 def calls_of(level: Level) -> list[tuple[str | None, LlmLevel]]:
-    """The level's own call, if it makes one, and each judge's with the judge's id."""
+    """Return the level's own model call, if any, and each judge's call with the judge's id."""
     own: list[tuple[str | None, LlmLevel]] = [(None, level)] if isinstance(level, LlmLevel) else []
     return own + [
         (use.key, as_level(level, use).model_copy(update={"id": f"{level.id}:{use.key}"}))
@@ -71,10 +70,10 @@ def calls_of(level: Level) -> list[tuple[str | None, LlmLevel]]:
 
 
 def prompt(rubric: str, names: Mapping[str, Any]) -> str:
-    asked = [as_text(names.get("prompt") or "")]
-    asked += [f"Its inputs: {as_text(names['inputs'])}"] if names.get("inputs") else []
-    asked += [f"The work is on this item: {as_text(names['item'])}"] if "item" in names else []
-    parts = [("request", "\n\n".join(filter(None, asked))), ("evidence", names.get("context"))]
+    request = [as_text(names.get("prompt") or "")]
+    request += [f"Its inputs: {as_text(names['inputs'])}"] if names.get("inputs") else []
+    request += [f"The work is on this item: {as_text(names['item'])}"] if "item" in names else []
+    parts = [("request", "\n\n".join(filter(None, request))), ("evidence", names.get("context"))]
     parts += [("evidence", level.get("output")) for level in names["levels"].values()]
     parts += [("changes", names.get("workspace", {}).get("diff")), ("work", names.get("output"))]
     fenced = (
@@ -82,40 +81,44 @@ def prompt(rubric: str, names: Mapping[str, Any]) -> str:
         for tag, value in parts
         if value not in (None, "")
     )
-    again = [names["feedback"]] if names.get("feedback") else []
-    return "\n\n".join([f"<rubric>\n{rubric.strip()}\n</rubric>", *fenced, _ASK, *again])
+    feedback = [names["feedback"]] if names.get("feedback") else []
+    return "\n\n".join([f"<rubric>\n{rubric.strip()}\n</rubric>", *fenced, _INSTRUCTION, *feedback])
 
 
 def ask_again(problem: str) -> str:
-    """The feedback for a judge whose reply could not be read."""
+    """Return the feedback for a judge whose reply could not be read."""
     advice = "Give one JSON object with your own score, and quote no JSON from the work."
     return f"Your previous reply could not be used: {clip(problem, 500)} {advice}"
 
 
 def independent(
-    level: LlmLevel, casting: Casting, offer: Offer, authors: Sequence[str], min_context: int = 0
+    level: LlmLevel, needs: Casting, available: Offer, authors: Sequence[str], min_context: int = 0
 ) -> Selection:
-    """The level's models, with the authors last: most of all, those that are named first.
+    """Select the level's models with `authors` last, avoiding the first authors most.
 
-    Work that was held to the free band is not made dearer just to find another model.
+    Work that was limited to the free band is not given a paid judge just to avoid its author.
     """
-    usual = select(level, casting, offer, min_context)
+    default = select(level, needs, available, min_context)
     order = []
     for count in range(len(authors), 0, -1):
-        others = [model for model in offer.models if model.id not in authors[:count]]
-        without = offer.model_copy(update={"models": others})
-        found = select(level, casting, without, min_context).candidates
-        order += [model for model in found if casting.lowered != "free" or model.tier == "free"]
-    chosen = {model.id: model for model in (*order, *usual.candidates)}
+        others = [model for model in available.models if model.id not in authors[:count]]
+        without = available.model_copy(update={"models": others})
+        candidates = select(level, needs, without, min_context).candidates
+        order += [
+            model
+            for model in candidates
+            if needs.effective_compute != "free" or model.tier == "free"
+        ]
+    chosen = {model.id: model for model in (*order, *default.candidates)}
     ranked = sorted(chosen.values(), key=lambda model: model.id in authors)
-    if casting.lowered == "free" and usual.candidates:
-        ranked.sort(key=lambda model: model.tier != usual.candidates[0].tier)
-    excluded = {name: why for name, why in usual.excluded.items() if name not in chosen}
-    return replace(usual, candidates=ranked, excluded=excluded)
+    if needs.effective_compute == "free" and default.candidates:
+        ranked.sort(key=lambda model: model.tier != default.candidates[0].tier)
+    excluded = {name: why for name, why in default.excluded.items() if name not in chosen}
+    return replace(default, candidates=ranked, excluded=excluded)
 
 
 def report(reply: Any, min_score: float) -> Report:
-    """The score decides. A reply can fail the work in words, but never pass it."""
+    """Turn a judge's reply into a report. Its words can fail the work; only its score passes it."""
     score = reply.get("score") if isinstance(reply, dict) else None
     if not isinstance(score, int | float) or isinstance(score, bool) or not 0 <= score <= 1:
         message = f"the judge gave no score from 0 to 1. Its reply: {preview(reply)}"

@@ -1,7 +1,5 @@
 """Reading a scenario's `output` and `for_each` paths."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,24 +9,24 @@ from cerebrum.spec.paths import MISSING, lookup, parse_path
 Paths = str | dict[str, str] | None
 
 
-def needs(tests: Iterable[str], paths: Paths) -> list[tuple[str | int, ...]]:
-    tested = (path for test in tests for path in conditions.reads(test))
-    return [*tested, *map(parse_path, _written(paths))]
+def needs(expressions: Iterable[str], paths: Paths) -> list[tuple[str | int, ...]]:
+    reads = (path for expression in expressions for path in conditions.reads(expression))
+    return [*reads, *map(parse_path, _path_texts(paths))]
 
 
-def size(tests: Iterable[str], paths: Paths) -> int:
-    return sum(map(len, (*tests, *_written(paths))))
+def size(expressions: Iterable[str], paths: Paths) -> int:
+    return sum(map(len, (*expressions, *_path_texts(paths))))
 
 
-def _written(paths: Paths) -> Iterable[str]:
+def _path_texts(paths: Paths) -> Iterable[str]:
     return [paths] if isinstance(paths, str) else (paths or {}).values()
 
 
 def read(paths: Paths, names: Mapping[str, Any]) -> Any:
-    """The value at a path, or MISSING. In a map, a branch that did not run gives null."""
+    """Return the value at a path, or MISSING. In a map, a branch that did not run gives null."""
     if paths is None:
         return MISSING
     if isinstance(paths, str):
         return lookup(names, parse_path(paths))
-    found = {name: read(path, names) for name, path in paths.items()}
-    return {name: None if value is MISSING else value for name, value in found.items()}
+    values = {name: read(path, names) for name, path in paths.items()}
+    return {name: None if value is MISSING else value for name, value in values.items()}

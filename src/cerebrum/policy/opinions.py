@@ -1,41 +1,22 @@
-"""The verdict and the confidence that an output gives of itself."""
-
-from __future__ import annotations
+"""Reading the verdict and the confidence that a model's reply states."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
-from cerebrum import limits
+from cerebrum.payloads.value import FAIL
+from cerebrum.payloads.value import Opinion as Opinion
 from cerebrum.spec import verdict_words
 from cerebrum.spec.json_replies import NoJson, extract_json, guessing
 from cerebrum.spec.reasoning import without_reasoning
-from cerebrum.values import as_text
-
-PASS = "PASS"
-FAIL = "FAIL"
 
 _MENTIONED = re.compile(
     r"verdict|confidence|fail|reject|pass|</?(?:think|thought|reason)", re.IGNORECASE
 )
-
-
-class Opinion(NamedTuple):
-    verdict: str | None = None
-    confidence: float | None = None
-    problem: str | None = None
-    """Why the verdict could not be read, in which case it is FAIL."""
-
-
-def of_data(data: Any) -> Opinion:
-    if not isinstance(data, dict):
-        return Opinion()
-    confidence = data.get("confidence")
-    is_number = type(confidence) in (int, float) and abs(data["confidence"]) < 1e300
-    return Opinion(as_verdict(data.get("verdict")), confidence if is_number else None)
+of_data = Opinion.of
 
 
 def of_reply(text: str) -> Opinion:
-    """For a model's reply that was not parsed as JSON. Any other text has no opinion."""
+    """Read a model's reply that was not parsed as JSON. No other text is searched this way."""
     if not _MENTIONED.search(text):
         return Opinion()
     data, problem = None, "Its `verdict` is null."
@@ -65,13 +46,3 @@ def _unreadable(why: str) -> Opinion:
 
 def has_verdict(data: Any) -> bool:
     return isinstance(data, dict) and "verdict" in data
-
-
-def as_verdict(field: Any) -> str | None:
-    if field is None:
-        return None
-    if isinstance(field, bool):
-        return PASS if field else FAIL
-    text = as_text(field)[: limits.MAX_NAME_CHARS]
-    usual = text.strip().upper()
-    return usual if usual in (PASS, FAIL) else text

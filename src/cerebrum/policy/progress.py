@@ -1,82 +1,24 @@
-"""Where a job is in its scenario, and where it goes next."""
+"""The transitions between a scenario's levels: list order, edges, retries and escalations."""
 
-from __future__ import annotations
+from collections.abc import Iterator, Sequence
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
-
-from pydantic import BaseModel
-
-from cerebrum import limits
 from cerebrum.errors import CerebrumError
-from cerebrum.payloads.job import Fault
-from cerebrum.payloads.scope import LevelRecord
-from cerebrum.payloads.value import encode
-from cerebrum.policy import verdicts
-from cerebrum.policy.conflicts import Failure, Tally
+from cerebrum.payloads.stages import LevelRecord, Tally
+from cerebrum.payloads.state import Progress
+from cerebrum.policy.conflicts import Failure
 from cerebrum.spec.conditions import tests_rejection
 from cerebrum.spec.scenario import END, FAIL, Edge, Level, Scenario
-from cerebrum.spec.verdict_words import is_failing
 
-_OUTPUTS_BYTES = 256 * limits.KIB
-_MOST_WARNINGS = 50
-NOT_ANSWERS = ("human_approval", "verify")
-
-
-class Progress(BaseModel):
-    current: str = END
-    feedback: str = ""
-    """For the current level."""
-    records: dict[str, LevelRecord] = {}
-    tallies: dict[str, Tally] = {}
-    trail: list[str] = []
-    """The top-level levels that led here, each at its latest visit."""
-    redo: list[str] = []
-    """Levels that a retry has wound back: entering one again carries on its visit."""
-    edge_uses: dict[int, int] = {}
-
-    def failures(self, fails: Callable[[str], bool]) -> list[str]:
-        """Every level, item and sub-job's level whose latest attempt ended in FAIL."""
-        levels = [record.id for record in self.records.values() if fails(record.verdict)]
-        return levels + [tally.failed_item for tally in self.tallies.values() if tally.failed_item]
-
-    def ended_in_failure(self, scenario: Scenario) -> bool:
-        """Whether a top-level level's FAIL stands. An aggregator speaks for its children.
-
-        A level that gave nothing to judge, and escalated, has left the verdict to another.
-        """
-        return any(
-            is_failing(record.verdict)
-            and (self.tallies[level.id].has_answered or not self.tallies[level.id].escalated)
-            for level in scenario.levels
-            if (record := self.records.get(level.id))
-        )
-
-    def warnings(self) -> list[Fault]:
-        """An aggregator repeats its children's, so equal ones are given once."""
-        found = (warning for record in self.records.values() for warning in record.warnings)
-        return list({warning.message: warning for warning in found}.values())[:_MOST_WARNINGS]
-
-    def finished_outputs(self) -> dict[str, Any]:
-        """The latest that fit in one result. The job's events hold them all."""
-        outputs, room = {}, _OUTPUTS_BYTES
-        for record in reversed(self.records.values()):
-            if room < 0:
-                break
-            if record.output and (record.verdict != verdicts.FAIL or record.children):
-                room -= len(encode(record.output.shown()))
-                if room >= 0:
-                    outputs[record.id] = record.output.shown()
-        return dict(reversed(outputs.items()))
+CHECKING_KINDS = ("human_approval", "verify")
 
 
 class Route:
-    """The rules of order, applied to one job's progress."""
+    """Moves one job's progress from level to level."""
 
     def __init__(self, scenario: Scenario, progress: Progress) -> None:
         self._progress = progress
         self._levels = scenario.levels
-        self._position = {level.id: at for at, level in enumerate(scenario.levels)}
+        self._position = {level.id: index for index, level in enumerate(scenario.levels)}
         self._edges: dict[str, list[tuple[int, Edge]]] = {}
         for number, edge in enumerate(scenario.edges):
             self._edges.setdefault(edge.source, []).append((number, edge))
@@ -85,25 +27,25 @@ class Route:
     def level(self) -> Level:
         return self._levels[self._position[self._progress.current]]
 
-    def enter(self, level_id: str, feedback: str = "", *, afresh: bool = False) -> None:
+    def enter(self, level_id: str, feedback: str = "", *, new_visit: bool = False) -> None:
         progress = self._progress
         progress.current, progress.feedback = level_id, feedback
         if level_id == END:
             return
-        carries_on = level_id in progress.redo
-        if carries_on:
+        resumes = level_id in progress.redo
+        if resumes:
             progress.redo.remove(level_id)
-        if afresh or not carries_on:
+        if new_visit or not resumes:
             progress.tallies.setdefault(level_id, Tally()).start_visit()
 
-    def behind(self, *, skipping: Sequence[str] = ()) -> Iterator[LevelRecord]:
-        """The levels on the trail that are of none of those kinds, latest first."""
+    def previous(self, *, skipping: Sequence[str] = ()) -> Iterator[LevelRecord]:
+        """Yield the records of the levels on the trail, latest first, except those kinds."""
         for level_id in reversed(self._progress.trail):
             if self._kind(level_id) not in skipping:
                 yield self._progress.records[level_id]
 
     def open_edges(self, *, rejected: bool) -> list[tuple[int, Edge]]:
-        """The current level's edges that may be taken, in file order."""
+        """Return the current level's edges that may be taken, in file order."""
         current, uses = self._progress.current, self._progress.edge_uses
         return [
             (number, edge)
@@ -116,18 +58,18 @@ class Route:
         """End the current level and enter the next: by that edge, or else in list order."""
         current = self._progress.current
         self._extend_trail()
-        at = self._position[current]
+        index = self._position[current]
         if by is None:
             if current in self._edges:
-                raise CerebrumError("no_edge_matched", self._why_no_edge())
-            self.enter(self._levels[at + 1].id if at + 1 < len(self._levels) else END)
+                raise CerebrumError("no_edge_matched", self._no_edge_message())
+            self.enter(self._levels[index + 1].id if index + 1 < len(self._levels) else END)
             return
         number, edge = by
         self._progress.edge_uses[number] = self._progress.edge_uses.get(number, 0) + 1
         if edge.to == FAIL:
             because = f", because {edge.when}" if edge.when else ""
             raise CerebrumError("edge_to_fail", f"Level '{current}' led to 'fail'{because}.")
-        self.enter(edge.to, afresh=edge.to != END and self._position[edge.to] <= at)
+        self.enter(edge.to, new_visit=edge.to != END and self._position[edge.to] <= index)
 
     def retry_target(self, failure: Failure) -> str:
         level = self.level
@@ -135,19 +77,21 @@ class Route:
             return level.id
         if level.retry_from is not None or level.kind != "verify":
             return level.retry_from or level.id
-        answers = [at for at in self._progress.trail if self._kind(at) not in NOT_ANSWERS]
-        authors = [at for at in answers if self._kind(at) == "llm"]
+        answers = [
+            index for index in self._progress.trail if self._kind(index) not in CHECKING_KINDS
+        ]
+        authors = [index for index in answers if self._kind(index) == "llm"]
         return (authors or answers or [level.id])[-1]
 
     def jump(self, target: str, feedback: str, *, is_retry: bool) -> None:
-        """Retry or escalate. The levels wound back keep their counts, which ends the loop."""
+        """Retry or escalate. Rewound levels keep their counters, so the loop always ends."""
         progress = self._progress
         self._extend_trail()
-        undone = [progress.current] if is_retry else []
+        rewound = [progress.current] if is_retry else []
         if target in progress.trail:
             cut = progress.trail.index(target)
-            undone, progress.trail = progress.trail[cut:], progress.trail[:cut]
-        progress.redo += [level_id for level_id in undone if level_id not in progress.redo]
+            rewound, progress.trail = progress.trail[cut:], progress.trail[:cut]
+        progress.redo += [level_id for level_id in rewound if level_id not in progress.redo]
         self.enter(target, feedback)
 
     def _extend_trail(self) -> None:
@@ -159,7 +103,7 @@ class Route:
     def _kind(self, level_id: str) -> str:
         return self._levels[self._position[level_id]].kind
 
-    def _why_no_edge(self) -> str:
+    def _no_edge_message(self) -> str:
         current = self._progress.current
         still_open = {number for number, _ in self.open_edges(rejected=False)}
         tried = "; ".join(

@@ -1,38 +1,23 @@
-"""Which models a level may use, in the order they are tried. Capability comes before cost."""
-
-from __future__ import annotations
+"""Selecting the models that a level may use, in the order they are tried. Needs outrank cost."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
-
-from pydantic import BaseModel
+from typing import get_args
 
 from cerebrum.models.entries import Model, Tier
 from cerebrum.models.patterns import matches
 from cerebrum.models.pricing import worst_case
+from cerebrum.payloads.plan import (
+    Band,  # noqa: F401 (shim)
+    Offer,
+)
 from cerebrum.spec.scenario import Compute, LlmLevel, Role
 
 TIERS: tuple[Tier, ...] = get_args(Tier)
 COMPUTES: tuple[Compute, ...] = get_args(Compute)
 ROLES: tuple[Role, ...] = get_args(Role)
 
-Band = dict[Literal[Role, "default"], Tier]
 _NOT_ALLOWED = "not in the level's model_constraint"
-
-
-class Offer(BaseModel):
-    """The models of one deployment, as they stood when a job started."""
-
-    models: list[Model]
-    unusable: dict[str, str]
-    """Why a model cannot be used, by id: a missing key, or the team controls."""
-    defaults: list[str]
-    """Each provider's default model."""
-    bands: dict[Compute, Band]
-
-    def band(self, compute: Compute, role: Role) -> Tier:
-        return self.bands[compute].get(role) or self.bands[compute]["default"]
 
 
 @dataclass(frozen=True)
@@ -46,7 +31,7 @@ class Casting:
     """How many tiers escalation has raised it by."""
 
     @property
-    def lowered(self) -> Compute:
+    def effective_compute(self) -> Compute:
         return min(self.job_compute, self.compute or self.job_compute, key=COMPUTES.index)
 
 
@@ -61,35 +46,37 @@ class Selection:
     note: str | None
 
 
-def select(level: LlmLevel, casting: Casting, offer: Offer, min_context: int = 0) -> Selection:
+def select(level: LlmLevel, needs: Casting, available: Offer, min_context: int = 0) -> Selection:
     constraint = level.model_constraint
     allow = ["*"] if constraint.allow is None else constraint.allow
     outside = constraint.fallback if constraint.fallback_outside_allow else []
 
     excluded = {}
-    for model in offer.models:
+    for model in available.models:
         if not _matching([*allow, *outside], [model]):
             excluded[model.id] = _NOT_ALLOWED
-        elif reason := _unfit(level, casting, model, min_context) or offer.unusable.get(model.id):
+        elif reason := _exclusion_reason(
+            level, needs, model, min_context
+        ) or available.unusable.get(model.id):
             excluded[model.id] = reason
-    fit = sorted((m for m in offer.models if m.id not in excluded), key=lambda m: -m.strength)
+    fit = sorted((m for m in available.models if m.id not in excluded), key=lambda m: -m.strength)
     allowed = _matching(allow, fit)
 
-    band = offer.band(casting.lowered, casting.role)
-    tier = _nearest(band, allowed)
-    lift = casting.lift if allowed else 0
+    band = available.band(needs.effective_compute, needs.role)
+    tier = _nearest_tier(band, allowed)
+    lift = needs.lift if allowed else 0
     for _ in range(lift):
-        band = tier = _above(tier, allowed) or tier
+        band = tier = _tier_above(tier, allowed) or tier
     order = [
         *(model for model in allowed if model.tier == tier),
         *(model for model in allowed if model.id in allow),
         *(model for model in allowed if band == "free" and model.tier == "cheap"),
     ]
-    defaults = [model for model in allowed if model.id in offer.defaults]
+    defaults = [model for model in allowed if model.id in available.defaults]
     fallbacks = []
     for pattern in constraint.fallback:
         named = _matching([pattern], fit)
-        fallbacks += [model for model in named if model.tier == _nearest(band, named)]
+        fallbacks += [model for model in named if model.tier == _nearest_tier(band, named)]
     order += fallbacks + defaults if constraint.allow is None else defaults + fallbacks
     if lift:  # An escalated level never leaves `allow`, and never goes back down.
         order = [m for m in order if m in allowed and TIERS.index(m.tier) >= TIERS.index(tier)]
@@ -99,7 +86,9 @@ def select(level: LlmLevel, casting: Casting, offer: Offer, min_context: int = 0
     note = None
     if order and order[0].tier != band:
         note = f"No {band} model can run this level, so it uses the {order[0].tier} tier."
-    return Selection(band, list(chosen.values()), excluded, _above(tier, allowed) is not None, note)
+    return Selection(
+        band, list(chosen.values()), excluded, _tier_above(tier, allowed) is not None, note
+    )
 
 
 def why_none(level: LlmLevel, selection: Selection) -> str:
@@ -107,12 +96,12 @@ def why_none(level: LlmLevel, selection: Selection) -> str:
     for model_id, reason in selection.excluded.items():
         by_reason.setdefault(reason, []).append(model_id)
     by_reason.pop(_NOT_ALLOWED, None)
-    reasons = "".join(f"\n  {reason}: {_some(ids)}" for reason, ids in by_reason.items())
+    reasons = "".join(f"\n  {reason}: {_abbreviate(ids)}" for reason, ids in by_reason.items())
     nothing_matches = " Its model_constraint matches nothing in the catalog."
     return f"No model can run level '{level.id}'.{reasons or nothing_matches}"
 
 
-def _some(ids: list[str]) -> str:
+def _abbreviate(ids: list[str]) -> str:
     return ", ".join(ids[:3]) + (f" and {len(ids) - 3} more" if len(ids) > 3 else "")
 
 
@@ -120,27 +109,29 @@ def _matching(patterns: Sequence[str], models: Iterable[Model]) -> list[Model]:
     return [model for model in models if any(matches(pattern, model) for pattern in patterns)]
 
 
-def _nearest(band: Tier, models: Sequence[Model]) -> Tier:
-    """The band itself if it has a model. Of two tiers equally near, the cheaper."""
+def _nearest_tier(band: Tier, models: Sequence[Model]) -> Tier:
+    """Return the band if it has a model, or else the nearest tier, the cheaper one on a tie."""
     present = [tier for tier in TIERS if any(model.tier == tier for model in models)]
     return min(present, key=lambda tier: abs(TIERS.index(tier) - TIERS.index(band)), default=band)
 
 
-def _above(tier: Tier, models: Sequence[Model]) -> Tier | None:
+def _tier_above(tier: Tier, models: Sequence[Model]) -> Tier | None:
     higher = TIERS[TIERS.index(tier) + 1 :]
     return next((tier for tier in higher if any(model.tier == tier for model in models)), None)
 
 
-def _unfit(level: LlmLevel, casting: Casting, model: Model, min_context: int) -> str | None:
-    needs = level.model_constraint
-    features = [*needs.require_features, *(["tools"] if level.tools else [])]
-    context = max(min_context, needs.min_context_tokens)
-    if casting.job_compute == "free" and (model.tier != "free" or worst_case(model.price, 1, 1)):
+def _exclusion_reason(
+    level: LlmLevel, needs: Casting, model: Model, min_context: int
+) -> str | None:
+    constraint = level.model_constraint
+    features = [*constraint.require_features, *(["tools"] if level.tools else [])]
+    context = max(min_context, constraint.min_context_tokens)
+    if needs.job_compute == "free" and (model.tier != "free" or worst_case(model.price, 1, 1)):
         return "paid, and the job's compute is free"
     if lacking := [name for name in features if name not in model.features]:
         return f"lacks {', '.join(lacking)}"
     if model.context_tokens < context:
         return f"context is under {context:,} tokens"
-    if model.strength < needs.min_strength:
-        return f"strength is under {needs.min_strength}"
+    if model.strength < constraint.min_strength:
+        return f"strength is under {constraint.min_strength}"
     return None

@@ -1,6 +1,4 @@
-"""The rules of a planner's plan: what makes one valid, and how a step reads another's result."""
-
-from __future__ import annotations
+"""Validating a planner's plan, and resolving one task's references to another's result."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -15,17 +13,17 @@ from cerebrum.spec.problems import quoted
 MAX_TASKS = 20
 _ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 _REFERENCE = re.compile(r"\$([\w-]+)((?:\.[\w-]+|\[[0-9]{1,9}\])*)")
-_OWN_LEVELS = ("route", "classify", "plan", "arguments", "answer", "reply", "context")
+_BRAIN_LEVELS = ("route", "classify", "plan", "arguments", "answer", "reply", "context")
 
 
 def level_id(task: Task) -> str:
-    """No step can be mistaken for one of the Brain's own levels, or for another step."""
-    clashes = task.capability is not None and task.id in _OWN_LEVELS
+    """Return a task's level id, which cannot clash with a Brain level or another task."""
+    clashes = task.capability is not None and task.id in _BRAIN_LEVELS
     return f"{task.id}(step)" if clashes else task.id
 
 
 def read_tasks(steps: Sequence[Mapping[str, Any]]) -> list[Task]:
-    """A step also depends on any whose result its arguments name."""
+    """Parse a plan's steps. A task also depends on any whose result its arguments name."""
     tasks = [Task.model_validate(step) for step in steps]
     ids = {task.id for task in tasks}
     for task in tasks:
@@ -40,11 +38,11 @@ def problems(tasks: Sequence[Task], enabled: Collection[str]) -> Iterator[str]:
         yield f"it has {len(tasks)} steps, and the limit is {MAX_TASKS}"
         return
     ids = [task.id for task in tasks]
-    for at, task in enumerate(tasks):
+    for index, task in enumerate(tasks):
         name = quoted(task.id)
         if not _ID.fullmatch(task.id):
             yield f"the id {name} is not up to 64 letters, digits, _ and -"
-        if task.id in ids[:at]:
+        if task.id in ids[:index]:
             yield f"two steps have the id {name}"
         if task.capability not in enabled:
             yield f"step {name} uses {quoted(task.capability)}, which is no enabled capability"
@@ -57,7 +55,7 @@ def problems(tasks: Sequence[Task], enabled: Collection[str]) -> Iterator[str]:
 
 
 def resolved(value: Any, results: Mapping[str, Any]) -> Any:
-    """With each `$step` or `$step.field` replaced. What is put in is never read again."""
+    """Replace each `$step` or `$step.field`. Substituted values are not scanned again."""
     if isinstance(value, dict):
         return {key: resolved(item, results) for key, item in value.items()}
     if isinstance(value, list):
@@ -65,13 +63,13 @@ def resolved(value: Any, results: Mapping[str, Any]) -> Any:
     named = _REFERENCE.fullmatch(value) if isinstance(value, str) else None
     if not named or named[1] not in results:
         return value
-    found = results[named[1]]
+    result = results[named[1]]
     for key in re.findall(r"[\w-]+", named[2]):
-        is_index = isinstance(found, list) and key.isdecimal()
-        found = lookup(found, [int(key) if is_index else key])
-    if found is MISSING:
+        is_index = isinstance(result, list) and key.isdecimal()
+        result = lookup(result, [int(key) if is_index else key])
+    if result is MISSING:
         raise CerebrumError("invalid_arguments", f"there is no {quoted(value)} in that result.")
-    return found
+    return result
 
 
 def _references(value: Any) -> Iterator[str]:

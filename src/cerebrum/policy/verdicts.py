@@ -1,17 +1,14 @@
-"""From an output's own verdict and its verifiers' reports to a verdict and a score."""
-
-from __future__ import annotations
+"""A level's verdict and score, from its output's own verdict and its verifiers' reports."""
 
 from collections.abc import Mapping, Sequence
 
-from cerebrum.payloads.report import Report
-from cerebrum.policy.opinions import FAIL as FAIL
-from cerebrum.policy.opinions import PASS as PASS
+from cerebrum.payloads.stages import Report
+from cerebrum.payloads.value import FAIL, PASS
 from cerebrum.spec.scenario import VerifierUse
 
 
 def is_hard_failure(use: VerifierUse, report: Report) -> bool:
-    """Whether the other verifiers need not run. A soft signal never stops them."""
+    """Whether the other verifiers need not run. One with `on_fail: continue` never stops them."""
     return report.status in ("fail", "error") and use.on_fail != "continue"
 
 
@@ -36,7 +33,7 @@ def scores(reports: Mapping[str, Report]) -> dict[str, float]:
 
 
 def without_empty_pass(reports: dict[str, Report]) -> dict[str, Report]:
-    """If all were skipped then nothing was checked, and each is an error after all."""
+    """Turn skipped reports into errors if all were skipped, since nothing was checked."""
     if scores(reports):
         return reports
     return {key: report.model_copy(update={"status": "error"}) for key, report in reports.items()}
