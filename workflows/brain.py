@@ -11,7 +11,7 @@ from cerebrum.payloads.brain import BrainState, Ladder, Task, TaskResult
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.value import Value
 from cerebrum.workflows.approval import confirm_budget
-from cerebrum.workflows.brain_levels import brain_context, implicit_level, run_brain_level
+from cerebrum.workflows.brain_levels import brain_context, implicit_level, run_prompt
 from cerebrum.workflows.brain_tasks import run_task
 from cerebrum.workflows.context import Job
 from cerebrum.workflows.endings import ContinueAsNew, FatalJobError
@@ -45,14 +45,14 @@ async def _route(job: Job, state: BrainState) -> tuple[Ladder, list[Task]]:
     with implicit_level(job, ctx, "route") as record:
         decided = await job.run(brain_steps.DECIDE, request, ctx)
         ladder = decided.ladder
-        ladder.transitions = "capability" if ladder.capability else None
+        ladder.route = "capability" if ladder.capability else None
         record.output = Value.of(ladder.model_dump())
     if name := ladder.capability:
         return ladder, [Task(id=name, capability=name, arguments=ladder.arguments)]
 
     tasks: list[Task] = []
     if decided.shortlist:
-        reply = await run_brain_level(job, "classify", replace(ctx, item=decided.shortlist))
+        reply = await run_prompt(job, "classify", replace(ctx, item=decided.shortlist))
         if isinstance(reply, Fault):
             ladder.warnings.append(f"The classifier failed: {reply.message}")
         elif not reply.ref and reply.data["route"] == "plan":
@@ -64,7 +64,7 @@ async def _route(job: Job, state: BrainState) -> tuple[Ladder, list[Task]]:
 async def _plan(job: Job, state: BrainState, shortlist: Value) -> list[Task]:
     ctx = replace(brain_context(job, "plan"), item=shortlist)
     for _ in range(_PLAN_ATTEMPTS):
-        reply = await run_brain_level(job, "plan", ctx)
+        reply = await run_prompt(job, "plan", ctx)
         if isinstance(reply, Value):
             request = brain_steps.ReadPlanRequest(
                 job=job.ref, registry=state.registry, prompt=job.state.prompt, reply=reply
@@ -78,13 +78,14 @@ async def _plan(job: Job, state: BrainState, shortlist: Value) -> list[Task]:
         else:
             raise CerebrumError(reply.code, f"Level 'plan': {reply.message}")
         ctx = replace(ctx, feedback=f"The previous plan was not accepted: {why}")
-    job.state.progress.records["plan"].fail("error")
     message = f"Nothing was run, as the planner gave no valid plan in {_PLAN_ATTEMPTS} attempts"
-    raise CerebrumError("invalid_plan", f"{message}: {why}")
+    error = Fault(code="invalid_plan", message=f"{message}: {why}")
+    job.state.progress.records["plan"].fail("error", error)
+    raise CerebrumError(error.code, error.message)
 
 
 async def _bind(job: Job, state: BrainState) -> None:
-    project = job.state.project
+    ctx, project = brain_context(job, "route"), job.state.project
     request = brain_steps.BindRequest(
         job=job.ref,
         registry=state.registry,
@@ -92,10 +93,7 @@ async def _bind(job: Job, state: BrainState) -> None:
         tasks=state.tasks,
         compute=job.state.compute,
     )
-    bound = await job.run(
-        brain_steps.BIND, request, brain_context(job, "route"), "find the targets"
-    )
-    state.bindings = bound.bindings
+    state.bindings = (await job.run(brain_steps.BIND, request, ctx, "find the targets")).bindings
     first, *others = state.bindings.values()
     if project and project.deploy and (others or not (first.sub_job or first.error)):
         # The sub-job deploys, as only it knows what was checked.
@@ -108,16 +106,14 @@ async def _bind(job: Job, state: BrainState) -> None:
 async def _run_tasks(job: Job, state: BrainState) -> None:
     """Run the tasks, starting each as soon as those that it depends on have ended."""
     running: dict[str, asyncio.Task[TaskResult]] = {}
-    workspace_lock = asyncio.Lock()
     try:
         while len(state.results) < len(state.tasks):
-            should_continue = not job.gates.open and workflow.info().is_continue_as_new_suggested()
-            for task in () if should_continue else state.tasks:
+            # Continue-as-new must wait for the running tasks, so no more are started.
+            draining = not job.gates.open and workflow.info().is_continue_as_new_suggested()
+            for task in () if draining else state.tasks:
                 is_new = task.id not in state.results and task.id not in running
                 if is_new and all(name in state.results for name in task.depends_on):
-                    running[task.id] = asyncio.create_task(
-                        run_task(job, state, task, workspace_lock)
-                    )
+                    running[task.id] = asyncio.create_task(run_task(job, state, task))
             if not running:
                 raise ContinueAsNew
             await workflow.wait(running.values(), return_when=asyncio.FIRST_COMPLETED)
@@ -135,6 +131,6 @@ async def _reply(job: Job, state: BrainState, ladder: Ladder) -> Value:
     )
     if len(state.tasks) > 1:
         digest = await job.run(brain_steps.DIGEST, request.model_copy(), ctx, "gather the results")
-        reply = await run_brain_level(job, "reply", replace(ctx, item=digest))
+        reply = await run_prompt(job, "reply", replace(ctx, item=digest))
         request.wording = reply if isinstance(reply, Value) else None
     return await job.run(brain_steps.ASSEMBLE, request, ctx, "assemble")

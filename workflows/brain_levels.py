@@ -25,7 +25,7 @@ def find_level(job: Job, level_id: str) -> LlmLevel:
     return level
 
 
-async def run_brain_level(job: Job, level_id: str, ctx: LevelContext) -> Value | Fault:
+async def run_prompt(job: Job, level_id: str, ctx: LevelContext) -> Value | Fault:
     """Run one of the Brain's own `llm` levels, and return its output or its error."""
     job.state.progress.current = level_id
     ctx = replace(ctx, level_id=level_id, path=f"{ctx.path}/{level_id}")
@@ -40,17 +40,17 @@ async def run_brain_level(job: Job, level_id: str, ctx: LevelContext) -> Value |
 def implicit_level(job: Job, ctx: LevelContext, kind: str) -> Iterator[LevelRecord]:
     """Record the block as a level that no scenario lists. It passes unless the block raises."""
     record = LevelRecord(id=ctx.level_id, verdict=PASS, attempts=1, visits=1)
-    job.emit_started(ctx, kind, visit=1, attempt=1)
-
-    def end() -> None:
-        job.state.progress.records[record.id] = record
-        job.emit_finished(ctx, record, record.outcome.error)
-
+    job.emit(ctx, record.started_event(kind))
     try:
         yield record
     except CerebrumError as error:
         fault = Fault(code=error.code, message=error.message)
         record.fail("rejected" if error.code == "rejected" else "error", fault)
-        end()
+        _finish(job, ctx, record)
         raise
-    end()
+    _finish(job, ctx, record)
+
+
+def _finish(job: Job, ctx: LevelContext, record: LevelRecord) -> None:
+    job.state.progress.records[record.id] = record
+    job.emit(ctx, record.finished_event(record.outcome.error))

@@ -1,141 +1,181 @@
-"""One task of a `brain` job: its arguments, its confirmation, its target and its validators."""
+"""Running one task of a `brain` job: its arguments, confirmation, target and verifiers."""
 
-import asyncio
 from contextlib import suppress
 from dataclasses import replace
 
 from cerebrum.errors import CerebrumError
-from cerebrum.payloads import brain_steps
-from cerebrum.payloads.brain import Binding, BrainState, Task, TaskResult
+from cerebrum.payloads import brain_steps, steps
+from cerebrum.payloads.brain import BrainState, SubJob, Task, TaskResult
+from cerebrum.payloads.brain_steps import Prepared
 from cerebrum.payloads.events import ApprovalDecided
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.stages import LevelOutcome, LevelRecord, Tally, rejection
-from cerebrum.payloads.steps import ToolUse
 from cerebrum.payloads.value import Value
+from cerebrum.payloads.workspace import Files
 from cerebrum.policy import conflicts, tasks, verdicts
 from cerebrum.spec.bundle import Rubric
 from cerebrum.spec.names import JUDGE
 from cerebrum.spec.scenario import VerifierUse, VerifyLevel
 from cerebrum.workflows.approval import approve_tool, ask_user
-from cerebrum.workflows.brain_levels import brain_context, implicit_level, run_brain_level
-from cerebrum.workflows.brain_targets import run_target
-from cerebrum.workflows.context import Job, LevelContext
+from cerebrum.workflows.brain_levels import brain_context, find_level, implicit_level, run_prompt
+from cerebrum.workflows.context import Job
+from cerebrum.workflows.produced import AttemptOutput
+from cerebrum.workflows.sub_job import initial_state, run_sub_job
+from cerebrum.workflows.turns import run_llm_level
 from cerebrum.workflows.verifying import verify
 
 _MAX_ASKS = 3
 
 
-async def run_task(
-    job: Job, state: BrainState, task: Task, workspace_lock: asyncio.Lock
-) -> TaskResult:
+async def run_task(job: Job, state: BrainState, task: Task) -> TaskResult:
     name = f"Step '{task.id}'" + f" ({task.capability})" * (task.capability not in (None, task.id))
     if failed := [other for other in task.depends_on if state.results[other].error]:
-        message = f"{name} was skipped, as it needs '{failed[0]}'."
-        error = Fault(code="step_skipped", message=message)
+        error = Fault(
+            code="step_skipped", message=f"{name} was skipped, as it needs '{failed[0]}'."
+        )
         return TaskResult.of(LevelOutcome(status="skipped", reason="dependency", error=error))
-    binding, width = state.bindings[task.id], len(state.tasks)
-    ctx = replace(brain_context(job, tasks.level_id(task)), nested=width > 1, width=width)
-    kind = "capability" if task.capability else "llm"
-    with suppress(CerebrumError), implicit_level(job, ctx, kind) as record:
-        if binding.error:
-            raise CerebrumError(binding.error.code, binding.error.message)
-        level = VerifyLevel.model_construct(id=ctx.level_id, kind="verify")
-        prepared = await _prepare(job, state, task, ctx)
-        if binding.confirm:
-            await _confirm(job, task, level, ctx, prepared)
-        attempt = await run_target(job, state, task, ctx, prepared, workspace_lock)
-        attempt.record_in(record, ctx.label)
-        if binding.sub_job and record.output and job.outcome_of(record.output.verdict).failed:
-            record.fail("verdict")
-        uses = _verifiers(job, binding, ctx, prepared)
-        await _validate(job, level.model_copy(update={"verifiers": uses}), ctx, record)
+    record = await _TaskRunner(job, state, task).run()
     if cause := record.outcome.error:
         error = Fault(code=cause.code, message=f"{name} failed: {cause.message}")
         return TaskResult.of(record.outcome.model_copy(update={"error": error}))
-    handed_off = binding.how == "handoff"
+    handed_off = state.bindings[task.id].how == "handoff"
     return TaskResult(status="delivered" if handed_off else "succeeded", output=record.output)
 
 
-async def _prepare(
-    job: Job, state: BrainState, task: Task, ctx: LevelContext
-) -> brain_steps.Prepared:
-    """Fill in the task's arguments: a model extracts missing ones, then a person is asked."""
-    binding = state.bindings[task.id]
-    sub = binding.sub_job
-    request = brain_steps.PrepareRequest(
-        job=job.ref,
-        registry=state.registry,
-        prompt=job.state.prompt,
-        task=task,
-        arguments=binding.arguments,
-        inputs_schema=sub.plan.scenarios[sub.scenario].scenario.inputs if sub else None,
-        inputs=job.state.inputs,
-        earlier={name: state.results[name].output or Value() for name in task.depends_on},
-    )
+class _TaskRunner:
+    def __init__(self, job: Job, state: BrainState, task: Task) -> None:
+        self._job, self._state, self._task = job, state, task
+        self._binding, width = state.bindings[task.id], len(state.tasks)
+        self._ctx = replace(brain_context(job, tasks.level_id(task)), nested=width > 1, width=width)
 
-    async def prepare() -> brain_steps.Prepared:
-        return await job.run(brain_steps.PREPARE, request.model_copy(deep=True), ctx, "arguments")
+    async def run(self) -> LevelRecord:
+        job, ctx, binding, capability = self._job, self._ctx, self._binding, self._task.capability
+        kind = "capability" if capability else "llm"
+        with suppress(CerebrumError), implicit_level(job, ctx, kind) as record:
+            if binding.error:
+                raise CerebrumError(binding.error.code, binding.error.message)
+            level = VerifyLevel.model_construct(id=ctx.level_id, kind="verify")
+            prepared = await self._prepare()
+            if binding.confirm:
+                shown = prepared.arguments if prepared.arguments.data else prepared.prompt
+                use = steps.ToolUse(name=str(capability), arguments=shown)
+                if (decided := await approve_tool(job, level, ctx, use)).decision != "approved":
+                    raise self._rejected(decided)
+            (await self._run_target(prepared)).record_in(record, ctx.label)
+            if binding.sub_job and record.output and job.outcome_of(record.output.verdict).failed:
+                record.fail("verdict")
+            # A failed verifier never reruns the target, which may have had effects.
+            level = level.model_copy(update={"verifiers": self._verifiers(prepared)})
+            reports = await verify(job, level, ctx, record.output)
+            record.scores = verdicts.scores(reports)
+            record.score = verdicts.weighted_score(level.verifiers, reports)
+            if failures := conflicts.verifier_failures(level, reports):
+                raise CerebrumError(failures[0].code, failures[0].message)
+        return record
 
-    prepared = await prepare()
-    by_pattern = state.ladder is not None and state.ladder.step == 1
-    if prepared.extraction and (prepared.problems or not by_pattern):
-        indexes = (state.tasks.index(task),) if ctx.nested else ()
-        extract_ctx = replace(
-            ctx, item=prepared.extraction, indexes=indexes, counters=Tally(visits=1)
+    async def _prepare(self) -> Prepared:
+        """Fill in the task's arguments: a model extracts missing ones, then a person is asked."""
+        job, state, ctx, sub = self._job, self._state, self._ctx, self._binding.sub_job
+        request = brain_steps.PrepareRequest(
+            job=job.ref,
+            registry=state.registry,
+            prompt=job.state.prompt,
+            task=self._task,
+            arguments=self._binding.arguments,
+            inputs_schema=sub.plan.scenarios[sub.scenario].scenario.inputs if sub else None,
+            inputs=job.state.inputs,
+            earlier={name: state.results[name].output or Value() for name in self._task.depends_on},
         )
-        if isinstance(reply := await run_brain_level(job, "arguments", extract_ctx), Value):
-            request.extracted = reply
-            prepared = await prepare()
-    for _ in range(_MAX_ASKS):
-        if not prepared.missing:
-            break
-        for name, question in prepared.missing.items():
-            decided = await ask_user(job, ctx, Value.of({"question": question}))
-            if decided.decision == "rejected":
-                raise _rejected(ctx, decided)
-            if decided.text:
-                request.answers[name] = decided.text
+
+        async def prepare() -> Prepared:
+            return await job.run(
+                brain_steps.PREPARE, request.model_copy(deep=True), ctx, "arguments"
+            )
+
         prepared = await prepare()
-    if prepared.problems:
-        message = f"its arguments do not fit: {'; '.join(prepared.problems)}"
-        raise CerebrumError("invalid_arguments", message)
-    return prepared
+        by_pattern = state.ladder is not None and state.ladder.step == 1
+        if prepared.extraction and (prepared.problems or not by_pattern):
+            indexes = (state.tasks.index(self._task),) if ctx.nested else ()
+            inner = replace(
+                ctx, item=prepared.extraction, indexes=indexes, counters=Tally(visits=1)
+            )
+            if isinstance(reply := await run_prompt(job, "arguments", inner), Value):
+                request.extracted = reply
+                prepared = await prepare()
+        for _ in range(_MAX_ASKS):
+            if not prepared.missing:
+                break
+            for name, question in prepared.missing.items():
+                decided = await ask_user(job, ctx, Value.of({"question": question}))
+                if decided.decision == "rejected":
+                    raise self._rejected(decided)
+                if decided.text:
+                    request.answers[name] = decided.text
+            prepared = await prepare()
+        if prepared.problems:
+            message = f"its arguments do not fit: {'; '.join(prepared.problems)}"
+            raise CerebrumError("invalid_arguments", message)
+        return prepared
 
+    async def _run_target(self, prepared: Prepared) -> AttemptOutput:
+        job, ctx, binding, capability = self._job, self._ctx, self._binding, self._task.capability
+        if binding.sub_job:
+            return await self._run_sub_job(binding.sub_job, prepared)
+        if binding.how == "model":
+            job.planned.wordings[ctx.level_id] = job.planned.wordings["answer"]
+            level = binding.level or find_level(job, "answer")
+            level = level.model_copy(update={"id": ctx.level_id})
+            return await run_llm_level(job, level, replace(ctx, item=prepared.prompt))
+        assert capability is not None
+        request = brain_steps.CallRequest(
+            job=job.ref,
+            registry=self._state.registry,
+            prompt=prepared.prompt,
+            capability=capability,
+            level_id=ctx.level_id,
+            path=f"{ctx.path}/{capability}",
+            arguments=prepared.arguments,
+            changes=binding.changes,
+        )
+        if binding.how == "handoff":
+            result = await job.run(brain_steps.HAND_OFF, request, ctx, "hand off")
+        else:
+            result = await job.run(brain_steps.CALL, request, ctx, "run")
+        return AttemptOutput(result.require().output)
 
-async def _confirm(
-    job: Job, task: Task, level: VerifyLevel, ctx: LevelContext, prepared: brain_steps.Prepared
-) -> None:
-    shown = prepared.arguments if prepared.arguments.data else prepared.prompt
-    use = ToolUse(name=str(task.capability), arguments=shown)
-    if (decided := await approve_tool(job, level, ctx, use)).decision != "approved":
-        raise _rejected(ctx, decided)
+    async def _run_sub_job(self, sub: SubJob, prepared: Prepared) -> AttemptOutput:
+        job, ctx, planned = self._job, self._ctx, sub.plan.scenarios[sub.scenario]
+        rendered = steps.Rendered(prompt=prepared.prompt, inputs=prepared.arguments)
+        project = job.state.project or sub.project
+        if project is None or not (planned.needs_workspace or sub.project or project.deploy):
+            ctx = replace(ctx, files=Files())
+            state = initial_state(job, planned.scenario, ctx, rendered)
+            return (await run_sub_job(job, sub.plan, ctx, state))[0]
+        # A job has one branch, so its sub-jobs run on it in turn, each continuing from the last.
+        async with job.workspace_lock:
+            state = initial_state(job, planned.scenario, ctx, rendered)
+            if ctx.files.workspace is None:
+                # A new project is given a name, so that a later job can continue it.
+                name = project.name or (None if project.repo else job.ref.job_id)
+                state.project = project.model_copy(update={"name": name})
+            attempt, files = await run_sub_job(job, sub.plan, ctx, state)
+            ctx.files.advance(files.workspace, files.authors)
+            return attempt
 
+    def _verifiers(self, prepared: Prepared) -> list[VerifierUse]:
+        rubrics = self._job.planned.rubrics
+        rubrics |= self._binding.rubrics
+        uses = [
+            use.model_copy(update={"id": f"criterion_{number}", "on_fail": None})
+            for number, use in enumerate(prepared.checks, 1)
+        ]
+        if prepared.criteria:
+            ref, name = f"{self._ctx.level_id} acceptance", "acceptance_criteria"
+            lines = ["Score 1 only if the work meets every one of these, and otherwise 0:"]
+            rubrics[ref] = Rubric(name=name, text="\n- ".join([*lines, *prepared.criteria]))
+            uses.append(VerifierUse(name=JUDGE, id=name, params={"rubric_ref": ref}))
+        return [*self._binding.verifiers, *uses]
 
-def _rejected(ctx: LevelContext, decided: ApprovalDecided) -> CerebrumError:
-    return CerebrumError("rejected", rejection(ctx.label, decided.by, decided.comment).message)
-
-
-def _verifiers(
-    job: Job, binding: Binding, ctx: LevelContext, prepared: brain_steps.Prepared
-) -> list[VerifierUse]:
-    job.planned.rubrics |= binding.rubrics
-    uses = [
-        use.model_copy(update={"id": f"criterion_{number}", "on_fail": None})
-        for number, use in enumerate(prepared.checks, 1)
-    ]
-    if prepared.criteria:
-        ref = f"{ctx.level_id} acceptance"
-        lines = ["Score 1 only if the work meets every one of these, and otherwise 0:"]
-        text = "\n- ".join([*lines, *prepared.criteria])
-        job.planned.rubrics[ref] = Rubric(name="acceptance_criteria", text=text)
-        uses.append(VerifierUse(name=JUDGE, id="acceptance_criteria", params={"rubric_ref": ref}))
-    return [*binding.verifiers, *uses]
-
-
-async def _validate(job: Job, level: VerifyLevel, ctx: LevelContext, record: LevelRecord) -> None:
-    """Run the task's verifiers. A failure never reruns the target, which may have had effects."""
-    reports = await verify(job, level, ctx, record.output)
-    record.scores = verdicts.scores(reports)
-    record.score = verdicts.weighted_score(level.verifiers, reports)
-    if failures := conflicts.verifier_failures(level, reports):
-        raise CerebrumError(failures[0].code, failures[0].message)
+    def _rejected(self, decided: ApprovalDecided) -> CerebrumError:
+        error = rejection(self._ctx.label, decided.by, decided.comment)
+        return CerebrumError(error.code, error.message)

@@ -15,7 +15,7 @@ from cerebrum.text import clip
 from cerebrum.workflows import prompts
 from cerebrum.workflows.context import Job, LevelContext
 
-_Choice = TypeVar("_Word", bound=str)
+_Choice = TypeVar("_Choice", bound=str)
 
 
 def select_models(
@@ -43,8 +43,9 @@ def select_models(
 async def resolve_requirements(job: Job, level: LlmLevel, ctx: LevelContext) -> Casting:
     fields = {"role": level.role, "compute": level.compute}
     if level.role not in ROLES or level.compute not in (None, *COMPUTES):
-        scope = prompts.wording(job, ctx)[1]
-        request = steps.RenderRequest(job=job.ref, wording=None, scope=scope, inputs=fields)
+        request = steps.RenderRequest(
+            job=job.ref, scope=prompts.wording(job, ctx)[1], inputs=fields
+        )
         rendered = (await job.run(steps.RENDER, request, ctx, "choose its role")).inputs
         if rendered.ref:
             raise CerebrumError("template_error", "its `role` or `compute` came out far too long.")

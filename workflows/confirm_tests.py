@@ -12,14 +12,9 @@ _GATE = "confirm_tests"
 
 
 async def confirm_tests(
-    job: Job,
-    level: Level,
-    ctx: LevelContext,
-    use: VerifierUse,
-    report: Report,
-    changes: SuiteChanges,
-) -> Report:
-    """Ask about the changes, and return the updated report. A rejection ends the job."""
+    job: Job, level: Level, ctx: LevelContext, use: VerifierUse, changes: SuiteChanges
+) -> Report | None:
+    """Ask about the changes. Return a failing report if refused; a rejection ends the job."""
     if new := [digest for digest in changes.digests if digest not in job.state.confirmed_tests]:
         role = level.metadata.get("approver_role")
         decided = await ask_confirmation(job, ctx, _GATE, _question(changes), role)
@@ -30,8 +25,7 @@ async def confirm_tests(
             refusal = "A person did not accept the changes to the existing tests, and said:"
             return Report(status="fail", message=f"{refusal} {decided.text}\n{changes.summary}")
         job.state.confirmed_tests += new
-    accepted = f"A person accepted these changes to the existing tests:\n{changes.summary}"
-    return report.model_copy(update={"message": f"{report.message}\n{accepted}"})
+    return None
 
 
 def _question(changes: SuiteChanges) -> str:

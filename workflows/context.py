@@ -16,7 +16,6 @@ from cerebrum import limits
 from cerebrum.payloads import events, links, steps
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.budget import Amount
-from cerebrum.payloads.job import Fault
 from cerebrum.payloads.plan import Plan
 from cerebrum.payloads.scope import Scope, WorkspaceView
 from cerebrum.payloads.stages import FAILED_VERDICT, PASSED, LevelOutcome, LevelRecord, Stage, Tally
@@ -34,8 +33,8 @@ from cerebrum.workflows.slots import ParallelSlot
 from cerebrum.workflows.tasks import result_of
 from cerebrum.workflows.uplink import ParentChannel
 
-Request = TypeVar("Request", bound=steps.StepRequest)
-Result = TypeVar("Result", bound=Payload)
+Req = TypeVar("Req", bound=steps.StepRequest)
+Res = TypeVar("Res", bound=Payload)
 
 # An activity's own failures are non-retryable, so Temporal retries only if its worker was lost.
 _RETRY_AFTER_CRASH = RetryPolicy(
@@ -106,12 +105,13 @@ class Job:
         self._outages: Counter[str] = Counter()
         self.calls_in_flight: dict[str, None] = {}
         self.stopping: asyncio.Task[Stopped] | None = None
-        """Set once the whole job is being stopped. It returns the charges of the calls in flight."""
+        """Set once the whole job is being stopped. Returns the charges of the calls in flight."""
         self.abandons_sub_jobs = False
         """Whether it is ending without waiting for its sub-jobs, which Temporal then cancels."""
         self._sub_plans: dict[tuple[int, str], RawValue] = {}
         self.prepare_lock = asyncio.Lock()
         self.sandbox_lock = asyncio.Lock()
+        self.workspace_lock = asyncio.Lock()
         self.slots = asyncio.Semaphore(limits.MAX_PARALLEL)
         self.adopt(list(state.progress.records.values()))
 
@@ -135,27 +135,6 @@ class Job:
     def emit(self, ctx: LevelContext, data: events.LevelEvent) -> None:
         data.item = ctx.indexes[-1] if ctx.indexes else None
         self.recorder.emit(data, ctx.level_id)
-
-    def emit_started(self, ctx: LevelContext, kind: str, visit: int, attempt: int) -> None:
-        self.emit(ctx, events.LevelStarted(kind=kind, visit=visit, attempt=attempt))
-
-    def emit_finished(
-        self,
-        ctx: LevelContext,
-        record: LevelRecord,
-        error: Fault | None = None,
-        reused: bool = False,
-    ) -> None:
-        finished = events.LevelFinished(
-            **record.model_dump(include={"verdict", "confidence", "score", "model", "children"}),
-            visit=record.visits,
-            attempt=record.attempts,
-            output=record.output.public() if record.output else None,
-            output_ref=record.output.ref if record.output else None,
-            error=error,
-            reused=reused,
-        )
-        self.emit(ctx, finished)
 
     def sub_plan(self, plan: Plan, scenario_id: str) -> RawValue:
         """Return a sub-job's part of the plan, serialized only once however many start."""
@@ -211,13 +190,14 @@ class Job:
             },
         )
 
+    async def sleep(self, seconds: float, summary: str) -> None:
+        """Sleep, counting the time against the job's duration."""
+        with self.timer.working():
+            await workflow.sleep(min(seconds, limits.MAX_SECONDS), summary=summary)
+
     async def run(
-        self,
-        activity: steps.Step[Request, Result],
-        request: Request,
-        ctx: LevelContext,
-        action: str = "",
-    ) -> Result:
+        self, activity: steps.Step[Req, Res], request: Req, ctx: LevelContext, action: str = ""
+    ) -> Res:
         """Run an activity, labelled with its level."""
         self._check_history()
         request.plan_format, request.inline_bytes = self.plan.format, ctx.inline_bytes
@@ -229,7 +209,7 @@ class Job:
             async with self.slots:
                 if not ctx.nested and not self.recorder.all_stored:
                     request.events = stack.enter_context(self.recorder.batch())
-                handle: asyncio.Future[Result] = workflow.start_activity(
+                handle: asyncio.Future[Res] = workflow.start_activity(
                     activity.name,
                     request,
                     result_type=activity.result,

@@ -1,19 +1,13 @@
 """The exceptions that end a job's run."""
 
-from __future__ import annotations
-
-import re
+from typing import Self
 
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads.budget import NOTHING, Amount, Ledger
-from cerebrum.payloads.events import BudgetExceeded
-from cerebrum.payloads.job import Fault, Status
+from cerebrum.payloads.job import Fault
 from cerebrum.policy.ledger import binding_limit
-
-_LIMIT = re.compile(r"(max_cost_usd|max_tokens|max_duration_s): the job has")
-_STATUS_CODES: tuple[Status, ...] = ("rejected", "budget_exceeded", "cancelled")
 
 
 class FatalJobError(Exception):
@@ -21,17 +15,11 @@ class FatalJobError(Exception):
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
-        self.fault = Fault(code=code, message=message)
-        self.status: Status = code if code in _STATUS_CODES else "failed"
+        self.code, self.message = code, message
 
     @classmethod
-    def of(cls, error: Fault | CerebrumError) -> FatalJobError:
+    def of(cls, error: Fault | CerebrumError) -> Self:
         return cls(error.code, error.message)
-
-    def budget_event(self) -> BudgetExceeded | None:
-        """Return the event for an exceeded limit. A sub-job passes up only the message naming it."""
-        named = _LIMIT.findall(self.fault.message) if self.status == "budget_exceeded" else None
-        return BudgetExceeded(limit=named[-1], message=self.fault.message) if named else None
 
 
 class ContinueAsNew(Exception):

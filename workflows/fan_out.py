@@ -53,9 +53,8 @@ async def run_aggregator_level(
     )
     joined = await job.run(steps.JOIN, request, ctx, f"join by {level.fan_in.aggregator}")
     authors = (author for child in children if child.output for author in child.output.authors)
-    return AttemptOutput(
-        joined.with_authors(authors), children=counts, warnings=[*warnings, *state.warnings]
-    )
+    warnings += state.warnings
+    return AttemptOutput(joined.with_authors(authors), children=counts, warnings=warnings)
 
 
 async def _expand(job: Job, level: AggregatorLevel, ctx: LevelContext) -> FanOutState:
@@ -90,18 +89,12 @@ async def _run_children(
     async def run(number: int, slot: ParallelSlot) -> None:
         index, position = divmod(number, len(level.fan_out))
         child = level.fan_out[position]
-        child_ctx = replace(
-            shared,
-            level_id=child.id,
-            path=f"{ctx.path}/{child.id}",
-            files=ctx.files.model_copy(),
-            slot=slot if job.plan.format >= 2 else None,
-        )
+        path, files = f"{ctx.path}/{child.id}", ctx.files.model_copy()
+        own_slot = slot if job.plan.format >= 2 else None
+        child_ctx = replace(shared, level_id=child.id, path=path, files=files, slot=own_slot)
         if state.items:
             item, indexes = state.items.item(index), (*ctx.indexes, index)
-            child_ctx = replace(
-                child_ctx, path=f"{child_ctx.path}[{index}]", item=item, indexes=indexes
-            )
+            child_ctx = replace(child_ctx, path=f"{path}[{index}]", item=item, indexes=indexes)
         record = await _run_child(job, child, child_ctx, run_level)
         verdict = fan_in.child_verdict(child, record)
         result = ChildResult(id=child.id, index=index if state.items else None, verdict=verdict)
@@ -110,7 +103,7 @@ async def _run_children(
         else:
             state.warnings = [*state.warnings, *record.warnings][:_INNER_WARNINGS]
             result.output = record.output
-            result.files = child_ctx.files if child_ctx.files != ctx.files else None
+            result.files = files if files != ctx.files else None
         state.results[number] = result
 
     def may_start() -> bool:

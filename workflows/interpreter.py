@@ -73,7 +73,7 @@ def _context(job: Job, transitions: Route, level_id: str) -> LevelContext:
 
 
 async def _run_stage(job: Job, transitions: Route, ctx: LevelContext) -> Stage:
-    """Run the current level and store its stage, or end the job if the level's failure must."""
+    """Run the current level and store its stage. A failure that nothing handles ends the job."""
     level, records = transitions.level, job.state.progress.records
     result = await run_level(job, level, ctx, transitions)
     outcome = result.record.outcome
@@ -129,12 +129,10 @@ async def _job_output(job: Job, transitions: Route) -> Value | None:
     ctx = _context(job, transitions, "output")
     if whole := job.scope(ctx).whole_output(paths):
         return whole
-    result = await prompts.look_up(job, ctx, paths=paths)
-    if result.value is None:
-        raise FatalJobError(
-            "output_missing", f"The scenario's output is `{paths}`, which has no value."
-        )
-    value = result.value
+    value = (await prompts.look_up(job, ctx, paths=paths)).value
+    if value is None:
+        message = f"The scenario's output is `{paths}`, which has no value."
+        raise FatalJobError("output_missing", message)
     if job.ref.parent_id and not (value.parsed or value.ref):
         return value.with_opinion(of_reply(value.data))  # Such as one reply out of a list.
     return value

@@ -1,11 +1,11 @@
 """The job workflow. It is dynamic: a scenario's id is its type, so a new one needs no deploy."""
 
 import asyncio
-from asyncio import FIRST_COMPLETED
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any, NoReturn
+from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RawValue
@@ -14,7 +14,7 @@ from temporalio.exceptions import ActivityError, ApplicationError
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import events, links, steps
 from cerebrum.payloads.budget import NOTHING, Amount
-from cerebrum.payloads.job import UNFINISHED, JobResult, ScenarioStamp, Status
+from cerebrum.payloads.job import UNFINISHED, Fault, JobResult, ScenarioStamp, Status
 from cerebrum.payloads.plan import Plan
 from cerebrum.payloads.state import JobRef, JobState
 from cerebrum.payloads.stop_steps import STOP_CALLS, StopRequest
@@ -30,6 +30,8 @@ from cerebrum.workflows.tasks import cancel_all, run_shielded
 
 # Temporal takes about 0.1 s to end each, and their calls have already been stopped.
 _MAX_AWAITED_SUB_JOBS = 10
+_LIMIT = re.compile(r"(max_cost_usd|max_tokens|max_duration_s): the job has")
+_STATUS_CODES: tuple[Status, ...] = ("rejected", "budget_exceeded", "cancelled")
 
 
 @workflow.defn(dynamic=True)
@@ -46,21 +48,21 @@ class JobWorkflow:
         output = None
         try:
             output = await self._run_with_timer(await run_shielded(self._open(args)))
-            result = self._succeeded(output)
+            result = self._snapshot("succeeded")
+            if output:
+                result.output, result.output_ref = output.public(), output.ref
         except ContinueAsNew:
-            self._continue_as_new()
+            assert self._job is not None
+            self._job.state.duration_s = self._job.timer.used_s
+            workflow.continue_as_new(args=[self._job.plan, self._job.state])
         except asyncio.CancelledError:
-            result = self._failed(FatalJobError("cancelled", "The job was cancelled."))
-        except FatalJobError as fatal:
-            result = self._failed(fatal)
-        except CerebrumError as error:
-            result = self._failed(FatalJobError.of(error))
+            result = self._failed("cancelled", "The job was cancelled.")
+        except (FatalJobError, CerebrumError) as error:
+            result = self._failed(error.code, error.message)
         except Exception as error:
             # Left to Temporal, a bug here would be retried for ever while the job looks alive.
             workflow.logger.exception("The job failed on an internal error")
-            result = self._failed(
-                FatalJobError("internal_error", f"{type(error).__name__}: {error}")
-            )
+            result = self._failed("internal_error", f"{type(error).__name__}: {error}")
 
         self._result = result
         with suppress(asyncio.CancelledError):  # The result is already final.
@@ -88,10 +90,10 @@ class JobWorkflow:
             body = "".join(text or "" for text in _json_texts(args))
             if job and job.parent and name == links.TO_SUB_JOB:
                 job.parent.receive(links.Reply.model_validate_json(body))
-            elif (
-                job and (message := links.Message.model_validate_json(body)).job_id in job.sub_jobs
-            ):
-                job.sub_jobs[message.job_id](message)
+            elif job:
+                message = links.Message.model_validate_json(body)
+                if receive := job.sub_jobs.get(message.job_id):
+                    receive(message)
 
     @workflow.update(dynamic=True)
     async def update(self, name: str, args: Sequence[RawValue]) -> dict[str, Any]:
@@ -110,7 +112,7 @@ class JobWorkflow:
             if not state.started:
                 stamp = plan.scenarios[state.job.scenario_id].stamp
                 opening = steps.OpenSubJobRequest(state=state, scenario=stamp)
-                state.stock = await _run_local_activity(steps.OPEN_SUB_JOB, opening, "open the job")
+                state.stock = await _run_local(steps.OPEN_SUB_JOB, opening, "open the job")
         else:
             request = steps.OpenRequest(
                 job_id=info.workflow_id,
@@ -119,10 +121,10 @@ class JobWorkflow:
                 arguments=_json_texts(args),
                 cron=bool(info.cron_schedule),
             )
-            opened = await _run_local_activity(steps.OPEN_JOB, request, "compile the scenario")
+            opened = await _run_local(steps.OPEN_JOB, request, "compile the scenario")
             self._ref = opened.job
             if opened.refusal:
-                raise FatalJobError(opened.refusal.code, opened.refusal.message)
+                raise FatalJobError.of(opened.refusal)
             assert opened.plan is not None and opened.state is not None
             plan, state = opened.plan, opened.state
 
@@ -148,13 +150,13 @@ class JobWorkflow:
         timer = asyncio.create_task(job.timer.wait_until_spent(limit_s))
         helpers = [asyncio.create_task(work) for work in watchers.for_job(job)]
         try:
-            done, _ = await workflow.wait([body, timer, *helpers], return_when=FIRST_COMPLETED)
+            done, _ = await workflow.wait([body, timer, *helpers], return_when="FIRST_COMPLETED")
         finally:
             if job.plan.format >= 2 and not body.done() and (job.calls_in_flight or job.sub_jobs):
                 # One write stops every call. Cancelling each would wait for its heartbeat.
                 request = StopRequest(job=job.ref, paths=list(job.calls_in_flight))
                 job.stopping = asyncio.create_task(
-                    _run_local_activity(STOP_CALLS, request, "stop its calls")
+                    _run_local(STOP_CALLS, request, "stop its calls")
                 )
                 job.abandons_sub_jobs = len(job.sub_jobs) > _MAX_AWAITED_SUB_JOBS
             try:
@@ -169,12 +171,6 @@ class JobWorkflow:
             raise FatalJobError("budget_exceeded", message)
         return first
 
-    def _continue_as_new(self) -> NoReturn:
-        job = self._job
-        assert job is not None
-        job.state.duration_s = job.timer.used_s
-        workflow.continue_as_new(args=[job.plan, job.state])
-
     async def _end(self, result: JobResult) -> None:
         if self._ref is None:
             return  # The id belongs to another job, whose record must not change.
@@ -188,17 +184,13 @@ class JobWorkflow:
         with self._recorder.batch(limit=None) as batch:
             request = steps.EndRequest(job=self._ref, events=batch, result=result)
         try:
-            self._result = (
-                await _run_local_activity(steps.END_JOB, request, "record the end")
-            ).result
+            self._result = (await _run_local(steps.END_JOB, request, "record the end")).result
         except CerebrumError as error:
             # Whatever Postgres refused must not keep the job open.
-            self._result = self._failed(
-                FatalJobError("internal_error", f"Storing the end: {error}")
-            )
+            self._result = self._failed("internal_error", f"Storing the end: {error}")
             request.result, request.events.events = self._result, []
             with suppress(CerebrumError):
-                await _run_local_activity(steps.END_JOB, request, "record the end")
+                await _run_local(steps.END_JOB, request, "record the end")
 
     def _return_to_parent(self, output: Value | None) -> dict[str, Any]:
         if (job := self._job) is None or job.parent is None:
@@ -231,17 +223,12 @@ class JobWorkflow:
             workspace=job.state.files.workspace if job else None,
         )
 
-    def _succeeded(self, output: Value | None) -> JobResult:
-        result = self._snapshot("succeeded")
-        if output:
-            result.output, result.output_ref = output.public(), output.ref
-        return result
-
-    def _failed(self, fatal: FatalJobError) -> JobResult:
-        if event := fatal.budget_event():
-            self._recorder.emit(event)
-        result = self._snapshot(fatal.status)
-        result.error = fatal.fault
+    def _failed(self, code: str, message: str) -> JobResult:
+        # The limit is read from the message, which is all that a sub-job passes up.
+        if code == "budget_exceeded" and (named := _LIMIT.findall(message)):
+            self._recorder.emit(events.BudgetExceeded(limit=named[-1], message=message))
+        result = self._snapshot(code if code in _STATUS_CODES else "failed")
+        result.error = Fault(code=code, message=message)
         if self._job:
             result.outputs = self._job.state.progress.finished_outputs()
         return result
@@ -257,7 +244,7 @@ async def _interpret(job: Job) -> Value | None:
         raise
 
 
-async def _run_local_activity(
+async def _run_local(
     activity: steps.Step[steps.Request, steps.Result], request: steps.Request, summary: str
 ) -> steps.Result:
     try:

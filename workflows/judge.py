@@ -31,16 +31,14 @@ async def judge(
     held_free = bool(main_authors) and all(author.held_free for author in main_authors)
     needs = Casting(job.state.compute, judging.ROLE, "free" if held_free else None)
     judge_level = judging.as_level(level, use)
-    call_ctx = replace(
-        ctx, path=f"{ctx.path}:{use.key}", counters=Tally(), inline_bytes=INLINE_BYTES
-    )
+    path = f"{ctx.path}:{use.key}"
+    ctx = replace(ctx, counters=Tally(), inline_bytes=INLINE_BYTES)
     call = CallInput(judge_level, Wording(rubric=rubric.text, reads=[]), scope)
-    path, tries_left = call_ctx.path, judging.TRIES if job.plan.format >= 2 else 1
+    tries_left = judging.TRIES if job.plan.format >= 2 else 1
     for number in count(1):
-        call_ctx = replace(call_ctx, path=path if number == 1 else f"{path}#{number}")
-        model, result = await get_answer(
-            job, call_ctx, call, select_models(job, judge_level, call_ctx, needs, authors)
-        )
+        ctx = replace(ctx, path=path if number == 1 else f"{path}#{number}")
+        chain = select_models(job, judge_level, ctx, needs, authors)
+        model, result = await get_answer(job, ctx, call, chain)
         report = judging.report(result.output.data if result.output else None, params.min_score)
         # A reply that a retry reuses from the earlier job is free, and uses no try.
         tries_left -= not job.ref.is_retry or any(c.amount.tokens for c in result.charges)

@@ -89,16 +89,15 @@ def _retry_event(level: Level, response: Response, counters: Tally, to: str) -> 
 
 async def _attempt(job: Job, level: Level, ctx: LevelContext) -> tuple[LevelRecord, list[Failure]]:
     counters = ctx.counters
-    if job.state.fan_out is None:  # Otherwise this attempt began in the previous run.
+    if is_new := job.state.fan_out is None:  # Otherwise this attempt began in the previous run.
         counters.attempts += 1
         counters.can_lift, counters.failed_item = False, None
         counters.began = workflow.now()
-        job.emit_started(ctx, level.kind, counters.visits, counters.attempts)
-    path = f"{ctx.path}.{counters.visits}.{counters.attempts}"
-    ctx = replace(ctx, path=path, lift=ctx.lift + counters.lift)
-    record = LevelRecord(
-        id=level.id, verdict=FAIL, attempts=counters.attempts, visits=counters.visits
-    )
+    visits, attempts = counters.visits, counters.attempts
+    ctx = replace(ctx, path=f"{ctx.path}.{visits}.{attempts}", lift=ctx.lift + counters.lift)
+    record = LevelRecord(id=level.id, verdict=FAIL, attempts=attempts, visits=visits)
+    if is_new:
+        job.emit(ctx, record.started_event(level.kind))
     try:
         (await run_kind(job, level, ctx, run_level)).record_in(record, ctx.label)
     except CerebrumError as error:
@@ -110,7 +109,7 @@ async def _attempt(job: Job, level: Level, ctx: LevelContext) -> tuple[LevelReco
     truncated = any(failure.code == "reply_truncated" for failure in failures)
     counters.has_answered |= bool(record.output) or truncated
     first = Fault(code=failures[0].code, message=failures[0].message) if failures else None
-    job.emit_finished(ctx, record, first)
+    job.emit(ctx, record.finished_event(first))
     return record, failures
 
 

@@ -2,8 +2,6 @@
 
 import asyncio
 
-from temporalio import workflow
-
 from cerebrum import limits
 from cerebrum.errors import CerebrumError
 from cerebrum.models.entries import Model
@@ -22,16 +20,16 @@ _PROBE = steps.Standing(may_demote=False, last_resort=True, only_look=True)
 async def get_answer(
     job: Job, ctx: LevelContext, call: CallInput, chain: Walk
 ) -> tuple[Model, steps.CallResult]:
-    with OutageWaiter(job, _summary(ctx), call.level.patience_s) as waiter:
-        return await _FallbackLoop(job, ctx, call, chain, waiter).run()
+    loop = _FallbackLoop(job, ctx, call, chain)
+    with loop.waiter:
+        return await loop.run()
 
 
 class _FallbackLoop:
-    def __init__(
-        self, job: Job, ctx: LevelContext, call: CallInput, chain: Walk, waiter: OutageWaiter
-    ) -> None:
-        self._job, self._ctx, self._level = job, ctx, call.level
-        self._chain, self._waiter = chain, waiter
+    def __init__(self, job: Job, ctx: LevelContext, call: CallInput, chain: Walk) -> None:
+        self._job, self._ctx, self._level, self._chain = job, ctx, call.level, chain
+        self._summary = f"{ctx.label}: wait for a model"
+        self.waiter = OutageWaiter(job, self._summary, call.level.patience_s)
         self._call = ModelCall(job, ctx, call)
         self._fallbacks: list[events.ModelFallback] = []
         self._over_budget: OverBudget | None = None
@@ -49,7 +47,7 @@ class _FallbackLoop:
                 self._over_budget = result
                 chain.defer(model, "budget")
             elif result.output:
-                self._waiter.record_answer(model.id)
+                self.waiter.record_answer(model.id)
                 # An answer from the journal may come from another model than the one just tried.
                 models = job.plan.offer.models
                 return next((m for m in models if m.id == result.model), model), result
@@ -65,7 +63,7 @@ class _FallbackLoop:
         raise CerebrumError(error.code, error.message)
 
     async def _try(self, model: Model) -> steps.CallResult | OverBudget:
-        """Call the model, first waiting for any MCP server that cannot list its tools."""
+        """Call the model. If an MCP server cannot list its tools, wait for it and call again."""
         mcp_tools = [name for name in self._level.tools if "." in name]
         try:
             return await self._call.run(model, self._chain.options_for(model))
@@ -103,7 +101,7 @@ class _FallbackLoop:
                 return await self._wait_out(chain)
             if (seconds := chain.pause()) is None:
                 return None
-            await self._sleep(seconds)
+            await self._job.sleep(seconds, self._summary)
             return chain.next()
         except asyncio.CancelledError:
             why = chain.error().message
@@ -111,12 +109,12 @@ class _FallbackLoop:
             raise
 
     async def _wait_out(self, chain: PatientWalk) -> Model | None:
-        waiter, patience_s = self._waiter, self._level.patience_s
+        waiter, patience_s = self.waiter, self._level.patience_s
         while pending := chain.pending_retries():
             if self._replayed and patience_s:
                 # In a replay, wait only for deferrals, which let a sibling go first.
                 if all(retry.cause == "quota" for retry in pending):
-                    await self._sleep(min(retry.wait_s for retry in pending))
+                    await self._job.sleep(min(retry.wait_s for retry in pending), self._summary)
                 chain.resume(limits.MAX_SECONDS)
                 return chain.next()
             waiter.record_failure(pending)
@@ -139,15 +137,7 @@ class _FallbackLoop:
             result = await self._call.run(model, _PROBE)
             deferral = None if isinstance(result, OverBudget) else result.deferral
             if deferral and deferral.answered_s_ago is not None:
-                self._waiter.record_other_answer(deferral.answered_s_ago)
-
-    async def _sleep(self, seconds: float) -> None:
-        with self._job.timer.working():
-            await workflow.sleep(min(seconds, limits.MAX_SECONDS), summary=_summary(self._ctx))
-
-
-def _summary(ctx: LevelContext) -> str:
-    return f"{ctx.label}: wait for a model"
+                self.waiter.record_other_answer(deferral.answered_s_ago)
 
 
 async def _prepare_model(job: Job, ctx: LevelContext, model: Model) -> steps.CallResult | None:
@@ -157,9 +147,8 @@ async def _prepare_model(job: Job, ctx: LevelContext, model: Model) -> steps.Cal
     async with job.prepare_lock:
         if model.id not in job.prepared_models:
             request = steps.PrepareModelRequest(job=job.ref, model=model)
-            job.prepared_models[model.id] = await job.run(
-                steps.PREPARE_MODEL, request, ctx, f"prepare {model.id}"
-            )
+            result = await job.run(steps.PREPARE_MODEL, request, ctx, f"prepare {model.id}")
+            job.prepared_models[model.id] = result
     failure = job.prepared_models[model.id].failure
     if failure and failure.fault != "model_not_found":
         del job.prepared_models[model.id]

@@ -99,13 +99,10 @@ class OutageWaiter(ExitStack):
             while not (rounds.has_room or self.is_expired):
                 if (seconds := rounds.next_at - workflow.time()) < _TICK_S:
                     break
+                timeout = min(seconds * (1 + _JITTER * workflow.random().random()), self._left_s)
                 with suppress(TimeoutError):
                     await workflow.wait_condition(
-                        lambda: rounds.has_room,
-                        timeout=min(
-                            seconds * (1 + _JITTER * workflow.random().random()), self._left_s
-                        ),
-                        timeout_summary=self._summary,
+                        lambda: rounds.has_room, timeout=timeout, timeout_summary=self._summary
                     )
             rounds.admit(workflow.time())
         finally:
@@ -130,10 +127,8 @@ class OutageWaiter(ExitStack):
         if self._group is None or key != self._key:
             self._leave()
             groups = _groups.setdefault(self._job, {})
-            self._key, self._group = (
-                key,
-                groups.setdefault(key, _WaitGroup(Rounds(workflow.time()))),
-            )
+            self._key = key
+            self._group = groups.setdefault(key, _WaitGroup(Rounds(workflow.time())))
             self._group.members += 1
         return self._group
 

@@ -33,9 +33,7 @@ class ModelCall:
     """All the sends under one journal key."""
 
     def __init__(self, job: Job, ctx: LevelContext, call: CallInput) -> None:
-        self._job = job
-        self._ctx = ctx
-        self._input = call
+        self._job, self._ctx, self._input = job, ctx, call
         self._charges: list[steps.Charge] = []
 
     async def run(self, model: Model, options: Standing) -> steps.CallResult | OverBudget:

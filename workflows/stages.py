@@ -27,8 +27,8 @@ def reuse_stage(job: Job, level: Level, ctx: LevelContext) -> Stage | None:
     if state.retry_of:  # A fork begins with the files of the last level that it reuses.
         ctx.files.advance(stage.files.workspace, stage.files.authors)
     state.progress.tallies[level.id] = stage.tally.model_copy(deep=True)
-    job.emit_started(ctx, level.kind, record.visits, record.attempts)
-    job.emit_finished(ctx, record, reused=True)
+    job.emit(ctx, record.started_event(level.kind))
+    job.emit(ctx, record.finished_event(reused=True))
     job.keep_stage(stage)
     return stage
 

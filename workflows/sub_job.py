@@ -4,13 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
-from temporalio import workflow
-from temporalio.exceptions import (
-    ApplicationError,
-    ChildWorkflowError,
-    FailureError,
-    WorkflowAlreadyStartedError,
-)
+from temporalio import exceptions, workflow
 
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import events, links, steps
@@ -33,12 +27,9 @@ from cerebrum.workflows.uplink import send
 async def run_scenario_level(job: Job, level: SubJobLevel, ctx: LevelContext) -> AttemptOutput:
     scenario = job.plan.scenarios[level.scenario].scenario
     wording, scope = prompts.wording(job, ctx)
+    schema = scenario.inputs
     request = steps.RenderRequest(
-        job=job.ref,
-        wording=wording,
-        scope=scope,
-        inputs=level.inputs,
-        inputs_schema=scenario.inputs,
+        job=job.ref, wording=wording, scope=scope, inputs=level.inputs, inputs_schema=schema
     )
     rendered = await job.run(steps.RENDER, request, ctx, f"prepare sub-job {scenario.id}")
     state = initial_state(job, scenario, ctx, rendered)
@@ -58,7 +49,7 @@ async def run_sub_job(
             raise budget_exceeded(job.state.ledger, child.denied, ctx.label)
         raise CerebrumError(result.error.code, f"sub-job {result.job_id}: {result.error.message}")
     returned = child.returned
-    # Under plan format 1, `back.failed` is never set.
+    # Under plan format 1, `returned.failed` is never set.
     failed = (level.id for level in result.levels if level.verdict == FAIL)
     if first := returned.failed or next(failed, None):
         ctx.counters.failed_item = f"{ctx.label}/{first}"
@@ -104,10 +95,7 @@ class _SubJobRunner:
     """The parent's side of one sub-job."""
 
     def __init__(self, job: Job, plan: Plan, ctx: LevelContext, state: JobState) -> None:
-        self._job = job
-        self._plan = plan
-        self._ctx = ctx
-        self._state = state
+        self._job, self._plan, self._ctx, self._state = job, plan, ctx, state
         self._id = state.job.job_id
         self._held: Amount | None = None
         self._spent = NOTHING
@@ -147,10 +135,10 @@ class _SubJobRunner:
             )
             try:
                 return await run_shielded(starting)
-            except WorkflowAlreadyStartedError:
+            except exceptions.WorkflowAlreadyStartedError:
                 return None
             except asyncio.CancelledError:
-                with suppress(WorkflowAlreadyStartedError):
+                with suppress(exceptions.WorkflowAlreadyStartedError):
                     await cancel_all([starting.result()])
                 raise
 
@@ -160,7 +148,7 @@ class _SubJobRunner:
         await cancel_all(self._requests.values())
         request = steps.StepRequest(job=self._state.job)
         await self._job.run(steps.CHECK_ID, request, self._ctx, "replace its earlier run")
-        with suppress(FailureError):
+        with suppress(exceptions.FailureError):
             await workflow.get_external_workflow_handle(self._id).cancel()
         await workflow.sleep(1)
 
@@ -169,8 +157,8 @@ class _SubJobRunner:
             data = await result_of(handle, abandon=lambda: self._job.abandons_sub_jobs)
             self.returned = links.Handback.model_validate(data[links.HANDBACK])
             return JobResult.model_validate(data)
-        except ChildWorkflowError as error:
-            if isinstance(error.cause, ApplicationError) and error.cause.details:
+        except exceptions.ChildWorkflowError as error:
+            if isinstance(error.cause, exceptions.ApplicationError) and error.cause.details:
                 return JobResult.model_validate(error.cause.details[0])
             raise CerebrumError("sub_job_stopped", f"sub-job {self._id}: {error.cause}") from None
 
@@ -208,9 +196,8 @@ class _SubJobRunner:
             if self._ctx.slot:
                 await self._ctx.slot.resume()
         elif message.want:
-            reply.granted = self._held = await self._job.reservations.reserve(
-                message.want, self._ctx.width
-            )
+            self._held = await self._job.reservations.reserve(message.want, self._ctx.width)
+            reply.granted = self._held
             self.denied = None if message.want.within(self._held) else message.want
         await send(self._id, links.TO_SUB_JOB, reply)
         del self._requests[message.number]

@@ -30,24 +30,17 @@ async def run_tool_level(job: Job, level: ToolLevel, ctx: LevelContext) -> Attem
         counters.gave_up_waiting = False
     elif counters.spaces_retries:
         seconds = min(2 ** (counters.attempts - 1), _MAX_RETRY_PAUSE_S)
-        with job.timer.working():
-            await workflow.sleep(
-                seconds * workflow.random().uniform(1, 1.25), summary=f"{ctx.label}: retry later"
-            )
-    request = steps.RenderRequest(
-        job=job.ref,
-        wording=None,
-        scope=prompts.wording(job, ctx)[1],
-        inputs=level.args,
-        inputs_schema=questions.ACCEPTED if level.tool == ASK_USER else None,
-    )
-    arguments = (await job.run(steps.RENDER, request, ctx, "fill in its args")).inputs
+        await job.sleep(seconds * workflow.random().uniform(1, 1.25), f"{ctx.label}: retry later")
+    scope = prompts.wording(job, ctx)[1]
+    schema = questions.ACCEPTED if level.tool == ASK_USER else None
+    render = steps.RenderRequest(job=job.ref, scope=scope, inputs=level.args, inputs_schema=schema)
+    arguments = (await job.run(steps.RENDER, render, ctx, "fill in its args")).inputs
     if level.tool == ASK_USER:
         return AttemptOutput(decided=await ask_user(job, ctx, arguments))
     # `patience_s` applies once per visit, however many attempts the visit has.
     patience_s = 0.0 if counters.gave_up_waiting else level.patience_s
-    tool_request = _request(job, level, ctx, level.tool, arguments)
-    result, tries = await _run_with_retries(job, ctx, tool_request, patience_s)
+    request = _request(job, level, ctx, level.tool, arguments)
+    result, tries = await _run_with_retries(job, ctx, request, patience_s)
     counters.gave_up_waiting |= result.error is not None and tries > 1
     counters.spaces_retries = job.plan.format >= 2 and not result.replayed
     _apply_changes(job, ctx, level.tool, result, ())
@@ -55,25 +48,17 @@ async def run_tool_level(job: Job, level: ToolLevel, ctx: LevelContext) -> Attem
 
 
 async def call_tool(
-    job: Job,
-    level: Level,
-    ctx: LevelContext,
-    name: str,
-    arguments: Value,
-    authors: Sequence[Author] = (),
+    job: Job, level: Level, ctx: LevelContext, use: steps.ToolUse, author: Author
 ) -> work_steps.Outcome:
     """Run a model's tool call. Built-in tools are not waited for: the model has other sources."""
-    patience_s = 0.0 if name in BUILT_IN_TOOLS else min(level.patience_s, _TOOL_LOOP_PATIENCE_S)
-    result, _ = await _run_with_retries(
-        job, ctx, _request(job, level, ctx, name, arguments), patience_s
-    )
-    _apply_changes(job, ctx, name, result, authors)
+    patience_s = 0.0 if use.name in BUILT_IN_TOOLS else min(level.patience_s, _TOOL_LOOP_PATIENCE_S)
+    request = _request(job, level, ctx, use.name, use.arguments)
+    result, _ = await _run_with_retries(job, ctx, request, patience_s)
+    _apply_changes(job, ctx, use.name, result, [author])
     return result
 
 
-async def wait_until_listed(
-    job: Job, level: Level, ctx: LevelContext, names: Sequence[str]
-) -> None:
+async def wait_until_listed(job: Job, level: Level, ctx: LevelContext, names: list[str]) -> None:
     """Wait for these tools' MCP servers, which must list them before a model is called."""
     for name in names:
         request = _request(job, level, ctx, name, Value())
@@ -103,11 +88,9 @@ async def _run_with_retries(
     service = ""
     with OutageWaiter(job, f"{ctx.label}: wait for a service", patience_s) as waiter:
         for tries in count(1):
-            try_ctx = replace(ctx, path=ctx.path if tries == 1 else f"{ctx.path}+{tries}")
-            this_try = request.model_copy(update={"path": try_ctx.path})
-            result = await run_in_workspace(
-                job, work_steps.RUN_TOOL, this_try, try_ctx, request.name
-            )
+            path = ctx.path if tries == 1 else f"{ctx.path}+{tries}"
+            call, call_ctx = request.model_copy(update={"path": path}), replace(ctx, path=path)
+            result = await run_in_workspace(job, work_steps.RUN_TOOL, call, call_ctx, call.name)
             if not (outage := result.outage) or job.plan.format == 1:
                 waiter.record_answer(service)
                 break
@@ -115,9 +98,8 @@ async def _run_with_retries(
             if result.replayed:
                 continue
             cause: Cause = "throttled" if outage.throttled else "down"
-            waiter.record_failure(
-                [Setback(service, cause, outage.retry_after_s or 0, refused=True)]
-            )
+            retry = Setback(service, cause, outage.retry_after_s or 0, refused=True)
+            waiter.record_failure([retry])
             if waiter.is_expired:
                 break
             try:

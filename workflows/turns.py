@@ -33,9 +33,8 @@ async def run_llm_level(job: Job, level: LlmLevel, ctx: LevelContext) -> Attempt
         if result.conversation is None:
             why = result.unusable
             error = Fault(code="unusable_reply", message=why) if why else None
-            return AttemptOutput(
-                result.output and result.output.with_authors([author]), model.id, error
-            )
+            output = result.output and result.output.with_authors([author])
+            return AttemptOutput(output, model.id, error)
         if number == level.max_turns:
             break
         outputs = [
@@ -65,7 +64,7 @@ async def _run_tool_use(
         decided = await approve_tool(job, level, ctx, use)
         if decided.decision != "approved":
             return _error(f"A person rejected this call, so it was not made. {_comments(decided)}")
-    result = await call_tool(job, level, ctx, use.name, use.arguments, [author])
+    result = await call_tool(job, level, ctx, use, author)
     if result.error:
         return _error(result.error.message)
     return steps.ToolOutput(value=result.output or Value())

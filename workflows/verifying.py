@@ -18,6 +18,7 @@ from cerebrum.workflows.judge import judge
 from cerebrum.workflows.tasks import cancel_all
 from cerebrum.workflows.workspace import run_in_workspace
 
+_ACCEPTED = "A person accepted these changes to the existing tests:"
 _READS = [("prompt",), ("inputs",), ("item",)]
 
 
@@ -32,7 +33,10 @@ async def verify(
             reports[use.key] = report = reports[use.key].model_copy(update={"unconfirmed": None})
             # Do not ask a person about an attempt that will be retried anyway.
             if not any(_blocks(level, other, reports[other.key]) for other in ran):
-                reports[use.key] = await confirm_tests(job, level, ctx, use, report, changes)
+                if refusal := await confirm_tests(job, level, ctx, use, changes):
+                    reports[use.key] = refusal
+                else:
+                    report.message += f"\n{_ACCEPTED}\n{changes.summary}"
     return without_empty_pass(reports)
 
 

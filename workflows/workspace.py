@@ -7,9 +7,9 @@ from cerebrum.errors import CerebrumError
 from cerebrum.payloads import steps, work_steps
 from cerebrum.payloads.state import ChildResult
 from cerebrum.workflows.approval import confirm
-from cerebrum.workflows.context import Job, LevelContext
+from cerebrum.workflows.context import Job, LevelContext, Res
 
-_Request = TypeVar("_Request", bound=steps.FilesRequest)
+_Req = TypeVar("_Req", bound=steps.FilesRequest)
 
 
 async def open_workspace(job: Job, ctx: LevelContext) -> None:
@@ -22,12 +22,8 @@ async def open_workspace(job: Job, ctx: LevelContext) -> None:
 
 
 async def run_in_workspace(
-    job: Job,
-    activity: steps.Step[_Request, steps.Result],
-    request: _Request,
-    ctx: LevelContext,
-    action: str,
-) -> steps.Result:
+    job: Job, activity: steps.Step[_Req, Res], request: _Req, ctx: LevelContext, action: str
+) -> Res:
     """Run the activity. If the worker has no sandbox, ask an admin and run it again."""
     request.workspace = ctx.files.workspace
     while True:
@@ -64,6 +60,5 @@ async def join_files(job: Job, ctx: LevelContext, children: Sequence[ChildResult
     sides = [(child.label, files.workspace) for child, files in changed if files.workspace]
     request = work_steps.MergeRequest(job=job.ref, base=base, children=sides)
     merged = await job.run(work_steps.MERGE_WORKSPACES, request, ctx, "merge its files")
-    ctx.files.advance(
-        merged.workspace, (author for _, files in changed for author in files.authors)
-    )
+    authors = (author for _, files in changed for author in files.authors)
+    ctx.files.advance(merged.workspace, authors)

@@ -24,9 +24,9 @@ _STORED = base64.b64encode(b"stored").decode()
 
 
 async def save(job, name):
-    """Save each of the job's runs, with what it kept in Postgres put back in, and count them."""
+    """Save each of the job's runs with its offloaded payloads inlined, and return how many."""
 
-    def whole(node):
+    def inline(node):
         if node.get("metadata", {}).get("cerebrum") == _STORED:
             ref = json.loads(base64.b64decode(node["data"]))
             (row,) = job.engine.sql("SELECT content FROM blobs WHERE ref = %s", ref)
@@ -39,7 +39,7 @@ async def save(job, name):
         history = await job.engine.temporal.get_workflow_handle(
             job.id, run_id=run_id
         ).fetch_history()
-        runs.insert(0, json.loads(history.to_json(), object_hook=whole))
+        runs.insert(0, json.loads(history.to_json(), object_hook=inline))
         run_id = history.events[
             0
         ].workflow_execution_started_event_attributes.continued_execution_run_id

@@ -5,7 +5,7 @@ from cerebrum.payloads.job import JobInput
 from cerebrum.payloads.mistakes import describe
 
 
-def test_a_misspelt_inner_field_is_matched_with_its_own_neighbours():
+def test_a_misspelt_nested_field_gets_a_hint_from_its_own_model():
     with pytest.raises(ValidationError) as caught:
         JobInput.model_validate({"prompt": "", "project": {"rep": "x"}})
 

@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cerebrum.errors import CerebrumError
-from cerebrum.payloads.report import Report
-from cerebrum.payloads.scope import LevelRecord
+from cerebrum.payloads.stages import LevelRecord, Report
 from cerebrum.policy import verdicts
 from cerebrum.policy.conflicts import Tally, no_output, respond, verifier_failures
 from cerebrum.policy.progress import Progress, Route
@@ -24,26 +23,26 @@ def level(**fields):
     return LlmLevel.model_validate({"id": "a", "verifiers": verifiers} | fields)
 
 
-def answer(subject, tally, **status):
+def answer(subject, counters, **status):
     reports = {key: Report(status=value) for key, value in status.items()}
     failures = verifier_failures(subject, reports)
-    return respond(subject, failures, tally).action if failures else "pass"
+    return respond(subject, failures, counters).action if failures else "pass"
 
 
 @pytest.mark.parametrize("max_retries", range(4))
 def test_a_conflict_is_retried_escalated_retried_and_exhausted(max_retries):
-    subject, tally = level(max_retries=max_retries, escalate_to="b"), Tally()
+    subject, counters = level(max_retries=max_retries, escalate_to="b"), Tally()
     retries = ["retry"] * max_retries
 
-    actions = [answer(subject, tally, x="fail") for _ in range(2 * max_retries + 2)]
+    actions = [answer(subject, counters, x="fail") for _ in range(2 * max_retries + 2)]
 
     assert actions == [*retries, "escalate", *retries, "exhausted"]
 
 
 def test_each_verifier_has_its_own_count():
-    subject, tally = level(max_retries=1), Tally()
+    subject, counters = level(max_retries=1), Tally()
 
-    actions = [answer(subject, tally, **{key: "fail"}) for key in "xyx"]
+    actions = [answer(subject, counters, **{key: "fail"}) for key in "xyx"]
 
     assert actions == ["retry", "retry", "exhausted"]
 
@@ -57,7 +56,7 @@ def test_failed_models_are_not_retried_but_may_escalate():
 
 @seeded
 @given(st.lists(st.tuples(statuses, st.sampled_from([None, *ON_FAIL])), min_size=1), st.data())
-def test_nothing_unverified_passes_and_an_error_buys_no_answer(checks, data):
+def test_nothing_unverified_passes_and_a_verifier_error_is_not_retried(checks, data):
     uses = [{"name": f"v{n}", "on_fail": on_fail} for n, (_, on_fail) in enumerate(checks[:20])]
     subject = level(verifiers=uses, on_fail=data.draw(st.sampled_from(ON_FAIL)), escalate_to="b")
     status = {f"v{n}": found for n, (found, _) in enumerate(checks[:20])}
@@ -97,31 +96,31 @@ def scenarios(draw):
 
 @seeded
 @given(scenarios(), st.randoms(use_true_random=False), st.sampled_from([0.3, 0.7, 1.0]))
-def test_every_job_ends_and_no_conflict_passes_its_counts(scenario, random, failure_rate):
+def test_every_job_ends_and_no_conflict_exceeds_its_limits(scenario, random, failure_rate):
     progress = Progress()
-    route = Route(scenario, progress)
-    route.enter("l0")
+    transitions = Route(scenario, progress)
+    transitions.enter("l0")
     retries, escalations, steps = Counter(), Counter(), 0
     while progress.current != END:
         steps += 1
         assert steps < 5_000
-        current, tally = route.level, progress.tallies[progress.current]
-        tally.attempts += 1
+        current, counters = transitions.level, progress.tallies[progress.current]
+        counters.attempts += 1
         progress.records[current.id] = LevelRecord(id=current.id, verdict="", attempts=0, visits=0)
         failed = random.random() < failure_rate
         failures = verifier_failures(current, {"x": Report(status="fail")} if failed else {})
-        response = respond(current, failures, tally) if failures else None
+        response = respond(current, failures, counters) if failures else None
         if response is None or response.action == "continue":
-            route.leave(next(iter(route.open_edges(rejected=False)), None))
+            transitions.leave(next(iter(transitions.open_edges(rejected=False)), None))
         elif response.action == "retry":
-            stretch = (current.id, tally.visits, escalations[current.id])
+            stretch = (current.id, counters.visits, escalations[current.id])
             retries[stretch] += 1
             assert retries[stretch] <= current.max_retries
-            route.jump(route.retry_target(response.failure), "", is_retry=True)
+            transitions.jump(transitions.retry_target(response.failure), "", is_retry=True)
         elif response.action == "escalate":
             escalations[current.id] += 1
             assert escalations[current.id] == 1
-            route.jump(current.escalate_to, "", is_retry=False)
+            transitions.jump(current.escalate_to, "", is_retry=False)
         else:
             assert response.action == "exhausted"
             assert current.escalate_to is None or escalations[current.id] == 1
@@ -132,9 +131,9 @@ def test_every_job_ends_and_no_conflict_passes_its_counts(scenario, random, fail
 def test_an_edge_to_fail_names_its_condition():
     edge = {"from": "a", "to": "fail", "when": "score < 1"}
     scenario = {"id": "s", "version": "1.0.0", "levels": [{"id": "a"}], "edges": [edge]}
-    route = Route(Scenario.model_validate(scenario), Progress(current="a"))
+    transitions = Route(Scenario.model_validate(scenario), Progress(current="a"))
 
     with pytest.raises(CerebrumError, match="score < 1") as raised:
-        route.leave(route.open_edges(rejected=False)[0])
+        transitions.leave(transitions.open_edges(rejected=False)[0])
 
     assert raised.value.code == "edge_to_fail"

@@ -60,7 +60,7 @@ def test_a_lowered_cap_is_the_largest_that_fits(priced, bound, wanted, held):
 
 @seeded
 @given(amounts, st.integers(1, 50))
-def test_fair_shares_leave_room_for_every_parallel_step(limit, width):
+def test_fair_shares_leave_room_for_every_parallel_call(limit, width):
     ledger = Ledger(limit=limit)
 
     assert {ledger.reserve(NOTHING, width) for _ in range(width)} == {limit // width}

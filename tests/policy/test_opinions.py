@@ -73,7 +73,7 @@ def test_only_votes_for_one_answer_outvote_a_fail(other):
 
 
 @pytest.mark.parametrize("word", ["NEEDS_WORK", ""])
-def test_a_verdict_of_the_authors_own_is_not_joined_into_pass(word):
+def test_a_custom_verdict_is_not_joined_into_pass(word):
     reply = f'{{"verdict": "{word}"}}'
 
     assert concluded("list", [], PASS, reply) == ([], word)

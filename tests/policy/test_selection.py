@@ -82,7 +82,7 @@ def test_candidates(given, expected):
     assert sorted([*ids, *selection.excluded]) == sorted(entry["id"] for entry in MODELS)
 
 
-def test_leaving_the_band_is_said():
+def test_leaving_the_band_adds_a_note():
     assert chosen().note is None
     assert chosen(min_strength=50).band == "cheap"
     assert "mid tier" in chosen(min_strength=50).note

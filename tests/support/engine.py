@@ -62,7 +62,7 @@ class Engine:
         )
 
     def configure(self, models=None, controls=None, defaults=()):
-        """Every provider is the one stand-in, which tells them apart by the model's name."""
+        """Write the catalog. Every provider is the one stand-in, which uses the model's name."""
         models = models or [model("acme:small")]
         entry = {
             "api": "openai_chat",
@@ -83,7 +83,7 @@ class Engine:
 
     @contextmanager
     def exporting(self, **variables):
-        """Jobs that start meanwhile see these variables, as if a command had handed them over."""
+        """Give jobs that start in the block these variables, as if a command had forwarded them."""
         file = Home.of(self.home.env).handover_file
         before = file.read_text()
         write_private(file, json.dumps(json.loads(before) | variables))
@@ -153,13 +153,13 @@ class Engine:
                 await replayer.replay_workflow(await self.job(job_id).handle.fetch_history())
 
     def script(self, *answers):
-        """A new marker, to put in a prompt that should get these answers."""
+        """Return a new marker, to put in a prompt that should get these answers."""
         marker = unique()
         self.provider.on(marker, *answers or ["ok"])
         return marker
 
     def by_model(self, **answers):
-        """Like `script`, with an answer for each model's name. The others say their name."""
+        """Like `script`, with an answer for each model's name. Other models reply with their name."""
         return self.script(lambda call: answers.get(call.model, call.model))
 
     def models_called(self, marker):

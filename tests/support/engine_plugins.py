@@ -1,4 +1,4 @@
-"""The plugins of an engine's scenarios. This file is copied beside them."""
+"""Plugins for the engine's scenarios. This file is copied next to them."""
 
 import pathlib
 import time

@@ -32,13 +32,13 @@ class Job:
         return self
 
     async def gates(self, count=1):
-        """The ids of the open gates, once that many are on record."""
+        """Wait until that many gates are open, and return their ids."""
 
-        def found():
+        def open_ids():
             rows = [row["gate_id"] for row in self.approvals() if row["status"] == "open"]
             return sorted(rows) if len(rows) == count else None
 
-        return await until(found)
+        return await until(open_ids)
 
     async def signal(self, name, **body):
         await self.handle.signal(name, body)
@@ -79,7 +79,7 @@ class Job:
         return next(level for level in self.result["levels"] if level["id"] == level_id)
 
     async def files(self):
-        """The text of each file on the job's branch."""
+        """Return the text of each file on the job's branch."""
         workspace = Workspace(**self.result["workspace"])
         async with Database(self.engine.stack.database_url, patient=False) as database:
             workspaces = Workspaces(database)
@@ -88,7 +88,7 @@ class Job:
                 return {path: (checkout.path / path).read_text() for path in paths}
 
     async def sleeping_s(self):
-        """How long the durable timer is on which the job waits for a model, if there is one."""
+        """Return the length of the timer on which the job waits for a model, if there is one."""
         for event in (await self.handle.fetch_history()).events:
             if b"wait for a model" in event.user_metadata.summary.data:
                 return event.timer_started_event_attributes.start_to_fire_timeout.ToSeconds()

@@ -1,4 +1,4 @@
-"""Small projects for verifiers to judge."""
+"""Running a verifier on a small temporary project."""
 
 import tempfile
 from pathlib import Path
@@ -24,7 +24,7 @@ async def verify(name, files, *, output="", network=False, timeout_s=120, **para
 async def review(base, edits, *, name="test", network=False, timeout_s=120, **params):
     """Commit `base`, then `edits`, and run a check on that change as a job would.
 
-    Gives the result, and the summary of what a person would be asked, which is empty for nothing.
+    Return the result, and the summary that a person would be asked to accept ("" if none).
     """
     with tempfile.TemporaryDirectory() as folder:
         source, root = Path(folder, "source"), Path(folder, "files")
@@ -42,5 +42,5 @@ async def review(base, edits, *, name="test", network=False, timeout_s=120, **pa
         )
         try:
             return await run_verifier(load_plugins([]), name, subject, 4 * timeout_s), ""
-        except Unconfirmed as asked:
-            return asked.outcome, asked.changes.summary
+        except Unconfirmed as unconfirmed:
+            return unconfirmed.outcome, unconfirmed.changes.summary

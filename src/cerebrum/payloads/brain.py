@@ -1,8 +1,6 @@
 """A `brain` job's state: its registry, its routing choice and its tasks."""
 
-from __future__ import annotations
-
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.job import Fault, Project
@@ -53,7 +51,7 @@ class TaskResult(Payload):
     error: Fault | None = None
 
     @classmethod
-    def of(cls, outcome: LevelOutcome) -> TaskResult:
+    def of(cls, outcome: LevelOutcome) -> Self:
         """Return the result of a task that failed or was skipped."""
         if outcome.reason == "rejected":
             return cls(status="rejected", error=outcome.error)

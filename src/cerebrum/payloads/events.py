@@ -7,16 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from cerebrum.models.calls import Usage
 from cerebrum.models.entries import Tier
-from cerebrum.payloads.job import (
-    Children,
-    Decided,
-    Fault,
-    Fork,
-    Gate,
-    JobResult,
-    ScenarioStamp,
-    Status,
-)
+from cerebrum.payloads import job
+from cerebrum.payloads.job import Fault, ScenarioStamp, Status
 from cerebrum.spec.scenario import Budget, Compute, Effort, Role
 
 
@@ -47,7 +39,7 @@ class ScenarioStarted(EventData):
     tenant: str
     compute: Compute
     budget: Budget
-    forked_from: Fork | None = None
+    forked_from: job.Fork | None = None
     retry_of: str | None = None
 
 
@@ -68,7 +60,7 @@ class ScenarioFailed(EventData):
     error: Fault
 
 
-class Final(JobResult, EventData):
+class Final(job.JobResult, EventData):
     """The job's result, whatever its status."""
 
     type = "final"
@@ -108,7 +100,7 @@ class LevelFinished(LevelEvent):
     output: Any
     output_ref: str | None
     error: Fault | None
-    children: Children | None = None
+    children: job.Children | None = None
     reused: bool = False
 
 
@@ -191,7 +183,7 @@ class OutageWait(EventData):
     waiting_for: list[str]
 
 
-class ApprovalRequested(Gate, EventData):
+class ApprovalRequested(job.Gate, EventData):
     """A gate opened."""
 
     type = "approval_requested"
@@ -204,7 +196,7 @@ class ApprovalDecided(EventData):
 
     type = "approval_decided"
     gate_id: str
-    decision: Decided | Literal["withdrawn"]
+    decision: job.Decided | Literal["withdrawn"]
     by: str | None = None
     comment: str | None = None
     text: str | None = None

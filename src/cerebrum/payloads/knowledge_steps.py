@@ -84,9 +84,7 @@ INGEST = Step("knowledge.ingest", IngestRequest, Ingested)
 REEMBED = Step("knowledge.reembed", Nothing, Reembedded)
 
 QUEUES = {
-    SEARCH.name: KNOWLEDGE_QUEUE,
-    SYNC.name: KNOWLEDGE_QUEUE,
-    INGEST.name: BACKGROUND_QUEUE,
-    REEMBED.name: BACKGROUND_QUEUE,
+    **dict.fromkeys((SEARCH.name, SYNC.name), KNOWLEDGE_QUEUE),
+    **dict.fromkeys((INGEST.name, REEMBED.name), BACKGROUND_QUEUE),
 }
 """The task queue of each activity that does not run in the jobs role."""

@@ -1,8 +1,6 @@
 """A job's plan: everything that it needs from files, fixed when it starts."""
 
-from __future__ import annotations
-
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel
 
@@ -79,7 +77,7 @@ class Plan(Payload):
     size: int = 0
     """Its length as JSON."""
 
-    def part_for(self, scenario_id: str) -> Plan:
+    def part_for(self, scenario_id: str) -> Self:
         """Return the plan with only that scenario and its sub-scenarios."""
         ids = [scenario_id]
         for each in ids:  # It grows as sub-scenarios are found.

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from cerebrum.payloads.base import Payload
+from cerebrum.payloads.events import LevelFinished, LevelStarted
 from cerebrum.payloads.job import Children, Decided, Fault, LevelSummary
 from cerebrum.payloads.value import FAIL, Value
 from cerebrum.payloads.workspace import Files
@@ -17,9 +18,12 @@ OutcomeReason = Literal["verdict", "rejected", "error", "no_answer", "dependency
 class LevelOutcome(Payload, frozen=True):
     """Whether a level passed, failed or was skipped, and why.
 
-    `verdict`: it ran to its end with a failing verdict, so it has an output and no `error`.
-    `rejected`: a person rejected it. `error`: its output was unusable, or a verifier failed.
-    `no_answer`: its model or tool never answered. `dependency`: a level that it needs failed.
+    The reasons:
+    - `verdict`: it ran to its end with a failing verdict. Only this one has no `error`.
+    - `rejected`: a person rejected it.
+    - `error`: its output was unusable, or a verifier failed.
+    - `no_answer`: its model or tool never answered.
+    - `dependency`: it was skipped, because a level that it needs failed.
     """
 
     status: Literal["passed", "failed", "skipped"]
@@ -93,6 +97,20 @@ class LevelRecord(Payload):
 
     def summary(self) -> LevelSummary:
         return LevelSummary.model_validate(self, from_attributes=True)
+
+    def started_event(self, kind: str) -> LevelStarted:
+        return LevelStarted(kind=kind, visit=self.visits, attempt=self.attempts)
+
+    def finished_event(self, error: Fault | None = None, *, reused: bool = False) -> LevelFinished:
+        return LevelFinished(
+            **self.model_dump(include={"verdict", "confidence", "score", "model", "children"}),
+            visit=self.visits,
+            attempt=self.attempts,
+            output=self.output.public() if self.output else None,
+            output_ref=self.output.ref if self.output else None,
+            error=error,
+            reused=reused,
+        )
 
 
 class Tally(BaseModel):

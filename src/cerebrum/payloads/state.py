@@ -101,12 +101,10 @@ class Progress(BaseModel):
         """Return the latest outputs that fit in one result. The job's events hold them all."""
         outputs, room = {}, _OUTPUTS_BYTES
         for record in reversed(self.records.values()):
-            if room < 0:
-                break
             if record.output and (record.verdict != FAIL or record.children):
-                room -= len(encode(record.output.public()))
-                if room >= 0:
-                    outputs[record.id] = record.output.public()
+                if (room := room - len(encode(record.output.public()))) < 0:
+                    break
+                outputs[record.id] = record.output.public()
         return dict(reversed(outputs.items()))
 
 

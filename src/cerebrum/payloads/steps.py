@@ -1,10 +1,8 @@
 """The core activities: a job's start and end, model calls, rendering, verifying and joining."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 
 from pydantic import BaseModel
 
@@ -37,7 +35,7 @@ class NewEvent(Payload):
     stage: Stage | None = None
 
     @classmethod
-    def of(cls, key: str, data: EventData, ts: datetime, level_id: str | None = None) -> NewEvent:
+    def of(cls, key: str, data: EventData, ts: datetime, level_id: str | None = None) -> Self:
         fields = data.model_dump(mode="json")
         return cls(key=key, type=data.type, ts=ts, level_id=level_id, data=fields)
 
@@ -178,7 +176,7 @@ class CallFailure(Payload):
     retry_after_s: float | None = None
 
     @classmethod
-    def of(cls, error: ProviderError) -> CallFailure:
+    def of(cls, error: ProviderError) -> Self:
         return cls(fault=error.fault, message=error.message, retry_after_s=error.retry_after_s)
 
 
@@ -223,7 +221,7 @@ class Spent(Payload):
 
 
 class RenderRequest(StepRequest):
-    wording: Wording | None
+    wording: Wording | None = None
     scope: Scope
     inputs: dict[str, Any] = {}
     inputs_schema: JsonSchema | None = None

@@ -1,11 +1,9 @@
 """A prompt, input or output, passed inline when small and by reference when large."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from cerebrum import limits
 from cerebrum.payloads.base import Payload
@@ -38,7 +36,7 @@ class Opinion(NamedTuple):
     """Why the verdict could not be read, in which case it is FAIL."""
 
     @classmethod
-    def of(cls, data: Any) -> Opinion:
+    def of(cls, data: Any) -> Self:
         """Return the `verdict` and `confidence` keys of a JSON object."""
         if not isinstance(data, dict):
             return cls()
@@ -67,31 +65,31 @@ class Value(Payload):
     authors: list[Author] = []
 
     @classmethod
-    def of(cls, data: Any, *, parsed: bool = False, size: int | None = None) -> Value:
+    def of(cls, data: Any, *, parsed: bool = False, size: int | None = None) -> Self:
         """Wrap data. Text is not searched for a verdict: `policy.opinions` does that."""
         parsed = parsed or not isinstance(data, str)
         verdict, confidence, _ = Opinion.of(data)
         size = len(encode(data)) if size is None else size
         return cls(data=data, size=size, parsed=parsed, verdict=verdict, confidence=confidence)
 
-    def with_opinion(self, opinion: Opinion) -> Value:
+    def with_opinion(self, opinion: Opinion) -> Self:
         fields = {"verdict": opinion.verdict, "confidence": opinion.confidence}
         return self.model_copy(update=fields)
 
-    def stored_as(self, ref: str) -> Value:
+    def stored_as(self, ref: str) -> Self:
         start = self.data
         if not isinstance(start, str):
             pieces = json.JSONEncoder(ensure_ascii=False).iterencode(start)
             start = "".join(islice(pieces, PREVIEW_CHARS))
         return self.model_copy(update={"ref": ref, "data": start[:PREVIEW_CHARS]})
 
-    def with_authors(self, authors: Iterable[Author]) -> Value:
+    def with_authors(self, authors: Iterable[Author]) -> Self:
         return self.model_copy(update={"authors": list(dict.fromkeys(authors))})
 
-    def item(self, index: int) -> Value:
+    def item(self, index: int) -> Self:
         if self.ref:
-            return Value(ref=self.ref, index=index)
-        return Value.of(self.data[index])
+            return type(self)(ref=self.ref, index=index)
+        return self.of(self.data[index])
 
     def public(self) -> Any:
         """Return the form used in results and events."""

@@ -1,6 +1,6 @@
 """The activities with outside effects: tools, workspaces and deployment."""
 
-from __future__ import annotations
+from typing import Self
 
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads.base import Payload
@@ -34,7 +34,7 @@ class Outcome(Payload):
     replayed: bool = False
     """Whether it comes from a fixture, in which case no outage is waited for."""
 
-    def require(self) -> Outcome:
+    def require(self) -> Self:
         """Raise the error if there is one, and otherwise return self."""
         if self.error:
             raise CerebrumError(self.error.code, self.error.message)

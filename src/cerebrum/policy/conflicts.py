@@ -78,16 +78,11 @@ def verifier_failures(level: Level, reports: Mapping[str, Report]) -> list[Failu
         if ran and use.on_fail == "continue":
             continue
         what = f"verifier '{use.key}' {'failed' if ran else 'could not run'}"
-        failures.append(
-            Failure(
-                conflict=use.key,
-                code="verifier_failed" if ran else "verifier_error",
-                message=f"{what}: {report.message}" if report.message else what,
-                on_fail=use.on_fail or level.on_fail,
-                remedy="retry" if ran else "none",
-                own_level_only=use.kind == "intra",
-            )
-        )
+        code = "verifier_failed" if ran else "verifier_error"
+        message = f"{what}: {report.message}" if report.message else what
+        on_fail, is_intra = use.on_fail or level.on_fail, use.kind == "intra"
+        remedy: Remedy = "retry" if ran else "none"
+        failures.append(Failure(use.key, code, message, on_fail, remedy, own_level_only=is_intra))
     return failures
 
 
@@ -98,10 +93,8 @@ def respond(
     can_lift: Callable[[Failure], bool] = lambda _: False,
 ) -> Response:
     """Return the most severe action that any of the failures calls for, and update `counters`."""
-    counters.history += [
-        clip(f"Attempt {counters.attempts}: {f.message}", _LINE_CHARS) for f in failures
-    ]
-    del counters.history[:-_HISTORY_LINES]
+    lines = [clip(f"Attempt {counters.attempts}: {f.message}", _LINE_CHARS) for f in failures]
+    counters.history = [*counters.history, *lines][-_HISTORY_LINES:]
 
     blocking = [failure for failure in failures if failure.on_fail != "continue"]
     if not blocking:
@@ -131,11 +124,8 @@ def final_error(level_name: str, response: Response, counters: Tally) -> Fault:
     failure = response.failure
     if response.action != "exhausted":
         return Fault(code=failure.code, message=f"Level '{level_name}': {failure.message}")
-    why = (
-        "has escalated once already"
-        if failure.conflict in counters.escalated
-        else "has nowhere to escalate to"
-    )
+    escalated = failure.conflict in counters.escalated
+    why = "has escalated once already" if escalated else "has nowhere to escalate to"
     # A truncated reply keeps its code, because its fix is a setting and not a better answer.
     code = failure.code if failure.code == "reply_truncated" else "escalation_exhausted"
     what = f"Level '{level_name}' failed attempt {counters.attempts} and {why}"
@@ -144,17 +134,15 @@ def final_error(level_name: str, response: Response, counters: Tally) -> Fault:
 
 def retry_feedback(failures: Sequence[Failure], answer: str | None) -> str:
     problems = "\n".join(f"- {clip(failure.message, _LINE_CHARS)}" for failure in failures)
-    return (
-        f"{_quote_answer(answer)}The previous attempt was not accepted. Put this right:\n{problems}"
-    )
+    return f"{_quote(answer)}The previous attempt was not accepted. Put this right:\n{problems}"
 
 
 def escalation_feedback(level: Level, counters: Tally, answer: str | None) -> str:
     history = "\n".join(f"- {line}" for line in counters.history)
-    return f"{_quote_answer(answer)}Level '{level.id}' could not be completed:\n{history}"
+    return f"{_quote(answer)}Level '{level.id}' could not be completed:\n{history}"
 
 
-def _quote_answer(answer: str | None) -> str:
+def _quote(answer: str | None) -> str:
     if not answer:
         return ""
     return f"<previous_attempt>\n{clip(answer, _ANSWER_CHARS)}\n</previous_attempt>\n\n"

@@ -31,10 +31,8 @@ def fenced(passages: Sequence[Passage], use: bool | ContextUse | None, role: str
     selected = [p for p in passages if p.collection in wanted and (not p.roles or role in p.roles)]
     tokens = (use.max_tokens if isinstance(use, ContextUse) else None) or DEFAULT_TOKENS
     room = tokens * BYTES_PER_TOKEN - _size(_OPENING + _CLOSING)
-    guidance, retrieved = (
-        [p for p in selected if p.standing],
-        [p for p in selected if not p.standing],
-    )
+    guidance = [p for p in selected if p.standing]
+    retrieved = [p for p in selected if not p.standing]
     # Guidance comes first, but some room is reserved for what was retrieved for this prompt.
     reserved = min(_size(*map(_block, retrieved)), int(room * (1 - _GUIDANCE_SHARE)))
     blocks = _fit_blocks(guidance, room - reserved)

@@ -44,7 +44,7 @@ def read_decision(signal: str | None, arguments: Sequence[str | None]) -> Decisi
 
 
 def _is_too_large(text: str) -> bool:
-    """Checked before parsing, which runs in workflow code. Commas bound the number of values."""
+    """Whether text is too large to parse in workflow code. Commas bound the number of values."""
     return len(text) > _MAX_CHARS or text.count(",") + text.count("[") > _MAX_VALUES
 
 
@@ -74,9 +74,8 @@ def _find_gate(gate_id: str | None, gates: Mapping[str, Gate]) -> Gate:
             raise InputError("ambiguous_gate", f"Several gates are open; name one of: {listed}.")
         return next(iter(gates.values()))
     if gate_id not in gates:
-        raise InputError(
-            "gate_not_open", f"Gate '{clip(gate_id, 200)}' is not open. Open: {listed}."
-        )
+        message = f"Gate '{clip(gate_id, 200)}' is not open. Open: {listed}."
+        raise InputError("gate_not_open", message)
     return gates[gate_id]
 
 

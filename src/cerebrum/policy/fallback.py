@@ -101,15 +101,17 @@ class Walk:
 
     def pause(self) -> float | None:
         """Return how long to wait for the next model that can be retried, or None."""
-        self._delayed = [
-            (m, after) for m, after in self._delayed if m.provider not in self._disabled
-        ]
+        self._drop_disabled()
         if not self._delayed:
             return None
         wait = min(after for _, after in self._delayed)
-        self._queue = [model for model, after in self._delayed if after <= wait]
-        self._delayed = [(model, after - wait) for model, after in self._delayed if after > wait]
+        self.resume(wait)
         return wait
+
+    def resume(self, waited_s: float) -> None:
+        """Start a round with the models whose pause is over."""
+        self._queue = [model for model, after in self._delayed if after <= waited_s]
+        self._delayed = [(m, after - waited_s) for m, after in self._delayed if after > waited_s]
 
     def error(self) -> Fault:
         """Return the error. It is `budget_exceeded` only if no model failed for another reason."""
@@ -127,6 +129,9 @@ class Walk:
         earlier = self._failures[model.id]
         self._failures[model.id] += 1
         return _PAUSES_S[earlier] if earlier < len(_PAUSES_S) else None
+
+    def _drop_disabled(self) -> None:
+        self._delayed = [pair for pair in self._delayed if pair[0].provider not in self._disabled]
 
     def _filter(self, fits: Callable[[Model], bool], why_not: str) -> None:
         for model in (*self._queue, *(model for model, _ in self._delayed)):
@@ -150,7 +155,7 @@ class PatientWalk(Walk):
         self._has_waited = False
 
     def options_for(self, model: Model) -> Standing:
-        """A call queues at a throttled model only once the other candidates have been tried."""
+        # A call queues at a throttled model only once the other candidates have been tried.
         queue_s = _QUEUE_S if self._has_waited or not self._queue else 0.0
         return super().options_for(model).model_copy(update={"queue_s": queue_s})
 
@@ -164,9 +169,7 @@ class PatientWalk(Walk):
 
     def pending_retries(self) -> list[Setback]:
         """Return the models that can be retried."""
-        self._delayed = [
-            (m, after) for m, after in self._delayed if m.provider not in self._disabled
-        ]
+        self._drop_disabled()
         return [
             Setback(model.id, self._causes[model.id], after, model.id in self._refused)
             for model, after in self._delayed
@@ -176,10 +179,8 @@ class PatientWalk(Walk):
         return [model for model, _ in self._delayed if self._causes[model.id] == "throttled"]
 
     def resume(self, waited_s: float) -> None:
-        """Start a round with the models whose pause is over."""
-        due = [model for model, after in self._delayed if after <= waited_s]
-        self._queue = sorted(due, key=lambda model: self._rank.get(model.id, len(self._rank)))
-        self._delayed = [(m, after - waited_s) for m, after in self._delayed if after > waited_s]
+        super().resume(waited_s)
+        self._queue.sort(key=lambda model: self._rank.get(model.id, len(self._rank)))
         self._has_waited = True
         self._refused.clear()
 

@@ -46,18 +46,16 @@ def check_required(fan_in: FanIn, children: Sequence[ChildResult]) -> Fault | No
     if (total - len(errors)) / total >= share:
         return None
     needed = "all" if share == 1 else f"{100 * share:g}%"
-    return Fault(
-        code=CHILDREN_FAILED, message=f"{needed} must pass, and {_describe_failures(children)}"
-    )
+    return Fault(code=CHILDREN_FAILED, message=f"{needed} must pass, and {_summary(children)}")
 
 
 def warnings(label: str, children: Sequence[ChildResult]) -> list[Fault]:
     if not any(child.error for child in children):
         return []
-    return [Fault(code=CHILDREN_FAILED, message=f"Level '{label}': {_describe_failures(children)}")]
+    return [Fault(code=CHILDREN_FAILED, message=f"Level '{label}': {_summary(children)}")]
 
 
-def _describe_failures(children: Sequence[ChildResult]) -> str:
+def _summary(children: Sequence[ChildResult]) -> str:
     failed = [(child.label, child.error) for child in children if child.error]
     labels = ", ".join(label for label, _ in failed[:_MAX_NAMED])
     more = f" and {len(failed) - _MAX_NAMED:,} more" if len(failed) > _MAX_NAMED else ""

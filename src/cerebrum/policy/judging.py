@@ -99,19 +99,15 @@ def independent(
     Work that was limited to the free band is not given a paid judge just to avoid its author.
     """
     default = select(level, needs, available, min_context)
-    order = []
+    is_free, order = needs.effective_compute == "free", []
     for count in range(len(authors), 0, -1):
         others = [model for model in available.models if model.id not in authors[:count]]
         without = available.model_copy(update={"models": others})
         candidates = select(level, needs, without, min_context).candidates
-        order += [
-            model
-            for model in candidates
-            if needs.effective_compute != "free" or model.tier == "free"
-        ]
+        order += [model for model in candidates if not is_free or model.tier == "free"]
     chosen = {model.id: model for model in (*order, *default.candidates)}
     ranked = sorted(chosen.values(), key=lambda model: model.id in authors)
-    if needs.effective_compute == "free" and default.candidates:
+    if is_free and default.candidates:
         ranked.sort(key=lambda model: model.tier != default.candidates[0].tier)
     excluded = {name: why for name, why in default.excluded.items() if name not in chosen}
     return replace(default, candidates=ranked, excluded=excluded)

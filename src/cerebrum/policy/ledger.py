@@ -1,5 +1,6 @@
 """Sizing a model call to the budget: its worst-case cost and its output cap."""
 
+from bisect import bisect
 from typing import Literal
 
 from cerebrum.models.entries import Model
@@ -38,16 +39,9 @@ def fitted_cap(
 
 def affordable_cap(model: Model, input_bound: int, cap: int, held: Amount) -> int | None:
     """Return the largest output cap that `held` covers, if any."""
-    low, high = min(_MIN_OUTPUT_TOKENS, cap), cap
-    if not reservation(model, input_bound, low).within(held):
-        return None
-    while low < high:
-        middle = (low + high + 1) // 2
-        if reservation(model, input_bound, middle).within(held):
-            low = middle
-        else:
-            high = middle - 1
-    return low
+    caps = range(min(_MIN_OUTPUT_TOKENS, cap), cap + 1)
+    fitting = bisect(caps, False, key=lambda n: not reservation(model, input_bound, n).within(held))
+    return caps[fitting - 1] if fitting else None
 
 
 def binding_limit(need: Amount, left: Amount) -> Literal["max_cost_usd", "max_tokens"]:

@@ -77,10 +77,8 @@ class Route:
             return level.id
         if level.retry_from is not None or level.kind != "verify":
             return level.retry_from or level.id
-        answers = [
-            index for index in self._progress.trail if self._kind(index) not in CHECKING_KINDS
-        ]
-        authors = [index for index in answers if self._kind(index) == "llm"]
+        answers = [id_ for id_ in self._progress.trail if self._kind(id_) not in CHECKING_KINDS]
+        authors = [id_ for id_ in answers if self._kind(id_) == "llm"]
         return (authors or answers or [level.id])[-1]
 
     def jump(self, target: str, feedback: str, *, is_retry: bool) -> None:

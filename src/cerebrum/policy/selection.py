@@ -7,10 +7,7 @@ from typing import get_args
 from cerebrum.models.entries import Model, Tier
 from cerebrum.models.patterns import matches
 from cerebrum.models.pricing import worst_case
-from cerebrum.payloads.plan import (
-    Band,  # noqa: F401 (shim)
-    Offer,
-)
+from cerebrum.payloads.plan import Band, Offer  # noqa: F401 (shim)
 from cerebrum.spec.scenario import Compute, LlmLevel, Role
 
 TIERS: tuple[Tier, ...] = get_args(Tier)
@@ -51,13 +48,11 @@ def select(level: LlmLevel, needs: Casting, available: Offer, min_context: int =
     allow = ["*"] if constraint.allow is None else constraint.allow
     outside = constraint.fallback if constraint.fallback_outside_allow else []
 
-    excluded = {}
+    excluded, unusable = {}, available.unusable
     for model in available.models:
         if not _matching([*allow, *outside], [model]):
             excluded[model.id] = _NOT_ALLOWED
-        elif reason := _exclusion_reason(
-            level, needs, model, min_context
-        ) or available.unusable.get(model.id):
+        elif reason := _why_unfit(level, needs, model, min_context) or unusable.get(model.id):
             excluded[model.id] = reason
     fit = sorted((m for m in available.models if m.id not in excluded), key=lambda m: -m.strength)
     allowed = _matching(allow, fit)
@@ -86,9 +81,8 @@ def select(level: LlmLevel, needs: Casting, available: Offer, min_context: int =
     note = None
     if order and order[0].tier != band:
         note = f"No {band} model can run this level, so it uses the {order[0].tier} tier."
-    return Selection(
-        band, list(chosen.values()), excluded, _tier_above(tier, allowed) is not None, note
-    )
+    can_lift = _tier_above(tier, allowed) is not None
+    return Selection(band, list(chosen.values()), excluded, can_lift, note)
 
 
 def why_none(level: LlmLevel, selection: Selection) -> str:
@@ -120,9 +114,7 @@ def _tier_above(tier: Tier, models: Sequence[Model]) -> Tier | None:
     return next((tier for tier in higher if any(model.tier == tier for model in models)), None)
 
 
-def _exclusion_reason(
-    level: LlmLevel, needs: Casting, model: Model, min_context: int
-) -> str | None:
+def _why_unfit(level: LlmLevel, needs: Casting, model: Model, min_context: int) -> str | None:
     constraint = level.model_constraint
     features = [*constraint.require_features, *(["tools"] if level.tools else [])]
     context = max(min_context, constraint.min_context_tokens)

@@ -20,7 +20,7 @@ def verdict(uses: Sequence[VerifierUse], reports: Mapping[str, Report], own: str
 
 
 def weighted_score(uses: Sequence[VerifierUse], reports: Mapping[str, Report]) -> float | None:
-    """A verifier that did not run counts as zero: stopping early must not raise the score."""
+    """Return the weighted score. A verifier not run is zero, so an early stop cannot raise it."""
     skipped = reports.keys() - scores(reports)
     total = sum(use.weight for use in uses if use.key not in skipped)
     if not total:
