@@ -17,7 +17,7 @@ from cerebrum.values import as_text
 from cerebrum.workflows.context import Job, LevelContext
 from cerebrum.workflows.kinds import run_kind
 from cerebrum.workflows.produced import LevelResult
-from cerebrum.workflows.retrying import gets_new_attempts
+from cerebrum.workflows.stages import gets_new_attempts
 from cerebrum.workflows.verifying import verify
 
 

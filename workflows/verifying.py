@@ -1,24 +1,26 @@
 """Running a level's verifiers: `intra` ones first and in order, then the rest under `mode`."""
 
 import asyncio
+import re
 from dataclasses import replace
 
 from temporalio import workflow
 
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads import events, steps
-from cerebrum.payloads.stages import Report
+from cerebrum.payloads.stages import Report, SuiteChanges, rejection
 from cerebrum.payloads.value import Value
 from cerebrum.policy.verdicts import is_hard_failure, without_empty_pass
 from cerebrum.spec.names import JUDGE
 from cerebrum.spec.scenario import Level, VerifierUse
-from cerebrum.workflows.confirm_tests import confirm_tests
+from cerebrum.workflows.approval import ask_confirmation
 from cerebrum.workflows.context import Job, LevelContext
+from cerebrum.workflows.endings import FatalJobError
 from cerebrum.workflows.judge import judge
 from cerebrum.workflows.tasks import cancel_all
 from cerebrum.workflows.workspace import run_in_workspace
 
-_ACCEPTED = "A person accepted these changes to the existing tests:"
+_TESTS_GATE = "confirm_tests"
 _READS = [("prompt",), ("inputs",), ("item",)]
 
 
@@ -33,10 +35,11 @@ async def verify(
             reports[use.key] = report = reports[use.key].model_copy(update={"unconfirmed": None})
             # Do not ask a person about an attempt that will be retried anyway.
             if not any(_blocks(level, other, reports[other.key]) for other in ran):
-                if refusal := await confirm_tests(job, level, ctx, use, changes):
+                if refusal := await _confirm_tests(job, level, ctx, use, changes):
                     reports[use.key] = refusal
                 else:
-                    report.message += f"\n{_ACCEPTED}\n{changes.summary}"
+                    accepted = "A person accepted these changes to the existing tests:"
+                    report.message += f"\n{accepted}\n{changes.summary}"
     return without_empty_pass(reports)
 
 
@@ -107,3 +110,29 @@ async def _run_verifier(
     )
     job.emit(ctx, finished)
     return report
+
+
+async def _confirm_tests(
+    job: Job, level: Level, ctx: LevelContext, use: VerifierUse, changes: SuiteChanges
+) -> Report | None:
+    """Ask about the changes. Return a failing report if refused; a rejection ends the job."""
+    if new := [digest for digest in changes.digests if digest not in job.state.confirmed_tests]:
+        role = level.metadata.get("approver_role")
+        decided = await ask_confirmation(job, ctx, _TESTS_GATE, _tests_question(changes), role)
+        if decided.decision != "approved":
+            # With `continue`, a failed verifier would let the job succeed with this change.
+            if decided.decision == "rejected" or (use.on_fail or level.on_fail) == "continue":
+                raise FatalJobError.of(rejection(_TESTS_GATE, decided.by, decided.comment))
+            refusal = "A person did not accept the changes to the existing tests, and said:"
+            return Report(status="fail", message=f"{refusal} {decided.text}\n{changes.summary}")
+        job.state.confirmed_tests += new
+    return None
+
+
+def _tests_question(changes: SuiteChanges) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", changes.diff))])
+    return (
+        f"This change affects the project's existing tests.\n\n{changes.summary}\n\n"
+        f"{fence}diff\n{changes.diff.rstrip()}\n{fence}\n\n"
+        "Approve to accept that, or reject to end the job."
+    )

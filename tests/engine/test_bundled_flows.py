@@ -27,7 +27,7 @@ async def start(engine, scenario, *answers, **fields):
     return marker, await engine.start_raw(scenario, {"prompt": marker, **fields})
 
 
-async def test_a_routine_change_is_mended_on_free_models(engine, tmp_path):
+async def test_a_routine_change_is_fixed_on_free_models(engine, tmp_path):
     repo = repository(tmp_path, CALC)
     broken, mended = writes("calc.py", "def add(a, b:\n"), writes("calc.py", MENDED)
     answers = (brief(), broken, "done", mended, "mended", PASS)

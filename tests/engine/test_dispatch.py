@@ -314,7 +314,7 @@ async def test_a_reply_cut_by_the_models_own_limit_moves_to_a_larger_one(engine)
 
 
 @pytest.mark.parametrize(("usd", "called"), [(0.02, ["thrifty"]), (0.3, ["dear", "thrifty"])])
-async def test_a_dear_model_leaves_money_for_the_next(engine, usd, called):
+async def test_an_expensive_model_leaves_money_for_the_next(engine, usd, called):
     dear = model("p:dear", strength=90, price=(10, 40), max_output_tokens=9_000)
     engine.configure([dear, model("q:thrifty")])
     marker = engine.by_model(dear=Answer("half", ending="cut"))
@@ -323,7 +323,7 @@ async def test_a_dear_model_leaves_money_for_the_next(engine, usd, called):
     assert (job.output, engine.models_called(marker)) == ("thrifty", called)
 
 
-async def test_a_default_that_is_too_dear_does_not_hide_an_empty_account(engine):
+async def test_an_over_budget_default_does_not_hide_an_empty_account(engine):
     engine.configure([BAND[0], model("q:gold", "mid", price=(9e4, 9e4))], defaults=["q:gold"])
     job = await engine.run(ONE, engine.script(error(402)), budget={"max_cost_usd": 0.05})
 

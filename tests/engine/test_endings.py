@@ -1,4 +1,4 @@
-"""A job that was accepted ends on record, and a failure names its cause."""
+"""An accepted job always records its end, and a failure names its cause."""
 
 import asyncio
 
@@ -44,7 +44,7 @@ async def test_a_job_that_could_not_close_its_record_has_it_closed_with_the_reas
         assert reason in final["error"]["message"]
 
 
-async def test_a_job_that_a_cut_stream_left_short_of_money_says_so(engine):
+async def test_a_budget_error_includes_the_cost_of_a_cut_stream(engine):
     body = "levels: [{id: a, max_output_tokens: 1000}]"
     marker = engine.script(Answer(ending="cut"), Answer("whole", output_tokens=1000))
 

@@ -60,7 +60,7 @@ async def test_the_newest_rubric_is_pinned_when_the_job_starts(engine):
     assert "Version 10." in engine.calls(marker)[1].prompt
 
 
-async def test_the_judge_is_told_the_inputs_and_the_item(engine):
+async def test_the_judge_is_sent_the_inputs_and_the_item(engine):
     marker = script(engine, {"score": 1})
     body = """
         levels:

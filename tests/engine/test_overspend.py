@@ -30,13 +30,13 @@ def level(rng, engine, name, depth=0):
 
 
 def answer(rng, call):
-    """As dear as a provider may be: up to a token for each byte sent, and the whole cap."""
+    """Bill the most that a provider may: up to a token for each byte sent, and the whole cap."""
     billed = {
         "input_tokens": rng.choice([5, len(call.prompt.encode())]),
         "output_tokens": rng.choice([1, call.max_output_tokens // 2, call.max_output_tokens]),
         "delay": rng.random() / 50,
     }
-    # The last model never fails for a passing reason, so no job waits on a timer.
+    # The last model never fails with a transient error, so no job waits on a timer.
     trouble = (
         [] if call.model == "thin" else [{"ending": "cut"}, {"ending": "drop"}, {"status": 500}]
     )

@@ -67,7 +67,7 @@ def sub_jobs(scenario, *after):
 
 
 @pytest.mark.parametrize("require", ["any", "all"])
-async def test_a_retry_buys_only_the_failed_items(engine, require):
+async def test_a_retry_pays_only_for_the_failed_items(engine, require):
     bad = {"b": REFUSED, "d": "nonsense"}
     marker = by_item(engine, bad)
     job = await engine.run(BATCH.replace("REQUIRE", require), marker, inputs={"items": [*"abcde"]})
@@ -104,7 +104,7 @@ async def test_retries_go_on_from_one_another_until_the_budget_has_sufficed(engi
     assert stored == [{"count": 12}]
 
 
-async def test_a_mended_plugin_checks_the_stored_answers_and_no_gate_is_asked_again(engine):
+async def test_a_fixed_plugin_checks_the_stored_answers_and_no_gate_is_asked_again(engine):
     name, plugin = unique("v"), engine.scenarios / "plugins" / f"{unique('p')}.py"
     source = f"import cerebrum\n@cerebrum.register_verifier({name!r})\ndef v(s):\n    return Ture\n"
     plugin.write_text(source)

@@ -133,7 +133,7 @@ async def test_a_reply_that_says_fail_is_only_data_without_the_verdict_verifier(
     assert "too vague" in engine.calls(marker)[1].prompt
 
 
-async def test_a_verifier_that_cannot_run_buys_no_other_answer_and_never_passes(engine):
+async def test_a_verifier_that_cannot_run_causes_no_retry_and_never_passes(engine):
     marker = engine.script()
     hard = await engine.run("levels: [{id: a, verifiers: [{name: raises}]}]", marker)
     soft = await engine.run("levels: [{id: a, verifiers: [{name: raises, on_fail: continue}]}]")

@@ -159,7 +159,7 @@ class Engine:
         return marker
 
     def by_model(self, **answers):
-        """Like `script`, with an answer for each model's name. Other models reply with their name."""
+        """Like `script`, with an answer for each model's name. Others reply with their name."""
         return self.script(lambda call: answers.get(call.model, call.model))
 
     def models_called(self, marker):
