@@ -86,7 +86,7 @@ async def test_a_call_that_outlasts_the_heartbeat_timeout_runs_once(engine):
     assert (job.output, len(engine.calls(marker)), max(tries)) == ("slow", 1, 1)
 
 
-async def test_a_call_whose_activity_timed_out_continues_and_is_paid_for_once(engine):
+async def test_a_call_that_temporal_has_lost_sight_of_runs_on_and_is_paid_for_once(engine):
     finish = threading.Event()
     marker = engine.script(Answer("once", hold=finish))
     job = await engine.start("levels: [{id: a}]", marker)

@@ -5,7 +5,9 @@ from typing import Literal
 
 from cerebrum.models.entries import Model
 from cerebrum.models.pricing import worst_case
-from cerebrum.payloads.budget import MICRO, NOTHING, Amount, Ledger  # noqa: F401 (shim)
+from cerebrum.payloads.budget import Amount
+
+from cerebrum.payloads.budget import MICRO, NOTHING, Ledger  # noqa: F401 (shim)  # isort: skip
 
 DEFAULT_OUTPUT_TOKENS = 8_192
 _AMPLE_OUTPUT_TOKENS = 2_048

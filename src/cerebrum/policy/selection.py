@@ -7,8 +7,10 @@ from typing import get_args
 from cerebrum.models.entries import Model, Tier
 from cerebrum.models.patterns import matches
 from cerebrum.models.pricing import worst_case
-from cerebrum.payloads.plan import Band, Offer  # noqa: F401 (shim)
+from cerebrum.payloads.plan import Offer
 from cerebrum.spec.scenario import Compute, LlmLevel, Role
+
+from cerebrum.payloads.plan import Band  # noqa: F401 (shim)  # isort: skip
 
 TIERS: tuple[Tier, ...] = get_args(Tier)
 COMPUTES: tuple[Compute, ...] = get_args(Compute)
