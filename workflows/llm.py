@@ -11,7 +11,7 @@ from cerebrum.policy.fallback import PatientWalk, Walk
 from cerebrum.workflows.context import Job, LevelContext
 from cerebrum.workflows.endings import budget_exceeded
 from cerebrum.workflows.outages import OutageWaiter
-from cerebrum.workflows.paying import CallInput, ModelCall, OverBudget
+from cerebrum.workflows.paying import CallInput, CallSender, OverBudget
 from cerebrum.workflows.tools import wait_until_listed
 
 _PROBE = steps.Standing(may_demote=False, last_resort=True, only_look=True)
@@ -30,7 +30,7 @@ class _FallbackLoop:
         self._job, self._ctx, self._level, self._chain = job, ctx, call.level, chain
         self._summary = f"{ctx.label}: wait for a model"
         self.waiter = OutageWaiter(job, self._summary, call.level.patience_s)
-        self._call = ModelCall(job, ctx, call)
+        self._call = CallSender(job, ctx, call)
         self._fallbacks: list[events.ModelFallback] = []
         self._over_budget: OverBudget | None = None
         self._answered_s_ago: float | None = None

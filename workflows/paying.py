@@ -29,7 +29,7 @@ class CallInput:
     conversation: steps.Conversation | None = None
 
 
-class ModelCall:
+class CallSender:
     """All the sends under one journal key."""
 
     def __init__(self, job: Job, ctx: LevelContext, call: CallInput) -> None:
