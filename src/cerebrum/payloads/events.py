@@ -1,7 +1,5 @@
 """The audit trail: one model for the `data` of each type of event."""
 
-from __future__ import annotations
-
 from datetime import datetime
 from typing import Any, ClassVar, Literal
 
@@ -9,16 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from cerebrum.models.calls import Usage
 from cerebrum.models.entries import Tier
-from cerebrum.payloads.job import (
-    Children,
-    Decided,
-    Fault,
-    Fork,
-    Gate,
-    JobResult,
-    ScenarioStamp,
-    Status,
-)
+from cerebrum.payloads import job
+from cerebrum.payloads.job import Fault, ScenarioStamp, Status
 from cerebrum.spec.scenario import Budget, Compute, Effort, Role
 
 
@@ -49,7 +39,7 @@ class ScenarioStarted(EventData):
     tenant: str
     compute: Compute
     budget: Budget
-    forked_from: Fork | None = None
+    forked_from: job.Fork | None = None
     retry_of: str | None = None
 
 
@@ -70,7 +60,7 @@ class ScenarioFailed(EventData):
     error: Fault
 
 
-class Final(JobResult, EventData):
+class Final(job.JobResult, EventData):
     """The job's result, whatever its status."""
 
     type = "final"
@@ -110,7 +100,7 @@ class LevelFinished(LevelEvent):
     output: Any
     output_ref: str | None
     error: Fault | None
-    children: Children | None = None
+    children: job.Children | None = None
     reused: bool = False
 
 
@@ -173,7 +163,7 @@ class RoutingDecision(LevelEvent):
     candidates: list[str]
     excluded: dict[str, str]
     note: str | None
-    """Set when the band had no model, and another tier stands in."""
+    """Set when the band had no model and another tier is used."""
 
 
 class ModelFallback(LevelEvent):
@@ -193,12 +183,12 @@ class OutageWait(EventData):
     waiting_for: list[str]
 
 
-class ApprovalRequested(Gate, EventData):
+class ApprovalRequested(job.Gate, EventData):
     """A gate opened."""
 
     type = "approval_requested"
     step: str | None = None
-    """Where in the job it opened, by which a retry finds the decision."""
+    """Where in the job it opened. A retry uses this to find the decision."""
 
 
 class ApprovalDecided(EventData):
@@ -206,7 +196,7 @@ class ApprovalDecided(EventData):
 
     type = "approval_decided"
     gate_id: str
-    decision: Decided | Literal["withdrawn"]
+    decision: job.Decided | Literal["withdrawn"]
     by: str | None = None
     comment: str | None = None
     text: str | None = None
