@@ -7,26 +7,26 @@ from dataclasses import replace
 from cerebrum.activities.leases import POLL_S, run_with_lease
 from cerebrum.activities.services import Services
 from cerebrum.errors import CerebrumError
+from cerebrum.payloads.activities.effects import OUTCOME_UNKNOWN, EffectResult
 from cerebrum.payloads.job import Fault
-from cerebrum.payloads.work_steps import OUTCOME_UNKNOWN, Outcome
-from cerebrum.secrets import redact
-from cerebrum.store.effects import Effect
-from cerebrum.text import clip, storable
+from cerebrum.store.journal.effects import Effect
+from cerebrum.util.secrets import redact
+from cerebrum.util.text import clip, storable
 
 _MESSAGE_CHARS = 8_000
 
 
-async def once(
-    services: Services, effect: Effect, work: Callable[[], Awaitable[Outcome]]
-) -> Outcome:
+async def run_once(
+    services: Services, effect: Effect, work: Callable[[], Awaitable[EffectResult]]
+) -> EffectResult:
     """Return the effect's stored outcome, or else run it. A `CerebrumError` is an outcome too."""
     effects = services.effects
     if (
         effect.job.is_retry
         and not effect.repeatable
-        and (earlier := await effects.take_earlier(effect))
+        and (earlier := await effects.take_from_retried_job(effect))
     ):
-        return earlier.outcome or unknown(effect.name, "the earlier job stopped")
+        return earlier.outcome or unknown_outcome(effect.name, "the earlier job stopped")
     while not await effects.claim(effect):
         entry = await effects.entry(effect)
         if entry.taken_by is not None:
@@ -34,22 +34,22 @@ async def once(
         elif (outcome := entry.outcome) is None:
             if not (entry.leased or effect.repeatable):
                 why = "the earlier job stopped" if entry.reused else "its worker was lost"
-                return unknown(effect.name, why)
+                return unknown_outcome(effect.name, why)
             await asyncio.sleep(POLL_S)
         elif entry.is_for(effect) or (is_unknown(outcome) and entry.name == effect.name):
             return outcome
         else:
             effect = _with_new_path(effect)
 
-    async def attempt() -> Outcome:
+    async def attempt() -> EffectResult:
         try:
             return await work()
         except CerebrumError as error:
-            return failed(error)
+            return failed_outcome(error)
 
-    async def close(outcome: Outcome | None) -> Outcome:
+    async def close(outcome: EffectResult | None) -> EffectResult:
         if outcome is None:
-            return unknown(effect.name, "it was cancelled")
+            return unknown_outcome(effect.name, "it was cancelled")
         return await effects.close(effect, outcome)
 
     return await run_with_lease(services, attempt(), lambda: effects.renew(effect), close)
@@ -60,15 +60,15 @@ def _with_new_path(effect: Effect) -> Effect:
     return replace(effect, path=f"{effect.path}={effect.fingerprint[:16]}")
 
 
-def failed(error: CerebrumError) -> Outcome:
+def failed_outcome(error: CerebrumError) -> EffectResult:
     message = clip(redact(storable(error.message)), _MESSAGE_CHARS)
-    return Outcome(error=Fault(code=error.code, message=message))
+    return EffectResult(error=Fault(code=error.code, message=message))
 
 
-def is_unknown(outcome: Outcome) -> bool:
+def is_unknown(outcome: EffectResult) -> bool:
     return outcome.error is not None and outcome.error.code == OUTCOME_UNKNOWN
 
 
-def unknown(name: str, why: str) -> Outcome:
+def unknown_outcome(name: str, why: str) -> EffectResult:
     message = f"{name} may or may not have taken effect, as {why}. It was not repeated."
-    return Outcome(error=Fault(code=OUTCOME_UNKNOWN, message=message))
+    return EffectResult(error=Fault(code=OUTCOME_UNKNOWN, message=message))

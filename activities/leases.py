@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from temporalio import activity
 
 from cerebrum.activities.services import Services
-from cerebrum.store.journal import LEASE_S
+from cerebrum.store.journal.calls import LEASE_S
 
 T = TypeVar("T")
 POLL_S = 0.25

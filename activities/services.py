@@ -8,29 +8,30 @@ from typing import Any
 
 from redis import RedisError
 
-from cerebrum import limits, secrets, settings
+from cerebrum import limits, settings
+from cerebrum.catalog.entries import Api
 from cerebrum.errors import InputError
-from cerebrum.evals.lineup import Lineup
-from cerebrum.knowledge.followed import Followed
-from cerebrum.models.client import ModelClient
-from cerebrum.models.config import Config, load_config
-from cerebrum.models.entries import Api
-from cerebrum.payloads.state import JobRef
-from cerebrum.payloads.steps import FilesRequest
-from cerebrum.planning import plugins_for
-from cerebrum.plugins.loading import Plugins
+from cerebrum.jobs.planning import plugins_for
+from cerebrum.knowledge.ingest.followed_folder import FollowedFolder
+from cerebrum.llm.client import ModelClient
+from cerebrum.llm.config import Config, load_config
+from cerebrum.llm.lineup import Lineup
+from cerebrum.payloads.activities.core import FilesRequest
+from cerebrum.payloads.state.job import JobRef
+from cerebrum.plugins.loader import Plugins
 from cerebrum.sandbox.shell import Shell
-from cerebrum.store.blobs import Blobs
+from cerebrum.store.blobs import BlobStore
 from cerebrum.store.database import Database
-from cerebrum.store.effects import Effects
-from cerebrum.store.journal import Journal
-from cerebrum.store.knowledge import Knowledge
-from cerebrum.store.records import Records
-from cerebrum.store.redis import connect_redis
-from cerebrum.store.relay import Relay
-from cerebrum.store.traffic import Traffic
-from cerebrum.tools.catalogue import Toolbox
-from cerebrum.tools.config import secret_values
+from cerebrum.store.jobs.records import JobRecords
+from cerebrum.store.journal.calls import Journal
+from cerebrum.store.journal.effects import EffectJournal
+from cerebrum.store.knowledge import KnowledgeStore
+from cerebrum.store.redis.connection import connect_redis
+from cerebrum.store.redis.rate_limits import RateLimiter
+from cerebrum.store.redis.relay import EventRelay
+from cerebrum.tools.mcp.config import secret_values
+from cerebrum.tools.toolbox import Toolbox
+from cerebrum.util import secrets
 from cerebrum.workspace.workspaces import Workspaces
 
 _log = logging.getLogger(__name__)
@@ -42,17 +43,17 @@ class Services:
         self, database: Database, redis_url: str, config: Config, models: ModelClient
     ) -> None:
         self.database = database
-        self.blobs = Blobs(database)
+        self.blobs = BlobStore(database)
         self.journal = Journal(database)
-        self.records = Records(database, self._lineup)
+        self.records = JobRecords(database, self._lineup)
         self._redis = connect_redis(redis_url)
-        self.relay = Relay(database, self._redis)
-        self.traffic = Traffic(self._redis)
-        self.knowledge = Knowledge(database)
-        self.followed = Followed()
+        self.relay = EventRelay(database, self._redis)
+        self.traffic = RateLimiter(self._redis)
+        self.knowledge = KnowledgeStore(database)
+        self.followed = FollowedFolder()
         self.models = models
         self.searchable = False
-        self.effects = Effects(database)
+        self.effects = EffectJournal(database)
         self.workspaces = Workspaces(database)
         self.toolbox = Toolbox()
         self.leased: set[asyncio.Task[Any]] = set()
@@ -73,12 +74,12 @@ class Services:
                 _log.error("The last good configuration stays in use. %s", error)
             self._config_error = error.message
         for variable in self.config.key_variables:
-            secrets.remember(self.env.get(variable, ""))
-        for secret in settings.outside_secrets(self.env):
-            secrets.remember(secret)
+            secrets.register(self.env.get(variable, ""))
+        for secret in settings.service_secrets(self.env):
+            secrets.register(secret)
         with suppress(InputError):  # A job that needs that file reports it.
             for secret in secret_values(self.env):
-                secrets.remember(secret)
+                secrets.register(secret)
         return self.config, self.env
 
     async def follow_config(self) -> None:

@@ -10,27 +10,27 @@ from cerebrum import limits
 from cerebrum.activities import effects
 from cerebrum.activities.services import Services
 from cerebrum.activities.workspaces import check_sandbox
-from cerebrum.payloads.work_steps import Outcome, ToolRequest
-from cerebrum.secrets import redact_data
-from cerebrum.spec.json_schemas import violations
-from cerebrum.store.effects import Effect
-from cerebrum.tools.api import Setting, Tool, ToolError
-from cerebrum.values import clean
+from cerebrum.payloads.activities.effects import EffectResult, ToolRequest
+from cerebrum.spec.json_schema.validator import violations
+from cerebrum.store.journal.effects import Effect
+from cerebrum.tools.base import Tool, ToolContext, ToolError
+from cerebrum.util.secrets import redact_data
+from cerebrum.util.values import clean
 
 _MAX_CHANGES = 200
 
 
-async def run_tool(services: Services, request: ToolRequest) -> Outcome:
+async def run_tool(services: Services, request: ToolRequest) -> EffectResult:
     try:
         plugins = await services.plugins(request.job)
         tool = await services.toolbox.find(request.name, plugins, services.env)
     except ToolError as error:
         return await _not_found(services, request, error)
     if request.only_find:
-        return Outcome()
+        return EffectResult()
     arguments = await services.blobs.load(request.arguments)
-    in_sandbox = tool.reach != "runs_code" or await check_sandbox(request)
-    setting = Setting(
+    in_sandbox = tool.access != "runs_code" or await check_sandbox(request)
+    setting = ToolContext(
         tenant=request.job.tenant,
         env=services.env,
         timeout_s=request.timeout_s or limits.PLUGIN_SECONDS,
@@ -39,11 +39,11 @@ async def run_tool(services: Services, request: ToolRequest) -> Outcome:
         plan_format=request.plan_format,
     )
 
-    async def work() -> Outcome:
+    async def work() -> EffectResult:
         if problems := await asyncio.to_thread(violations, tool.spec.parameters, arguments):
             message = f"The arguments do not fit {request.name}: {'; '.join(problems)}"
             raise ToolError("invalid_arguments", message)
-        if tool.reach in ("looks_outside", "acts_outside"):
+        if tool.access in ("looks_outside", "acts_outside"):
             return await _run_outside_tool(services, request, tool, arguments, setting)
         assert request.workspace is not None
         async with services.workspaces.checkout(request.workspace) as checkout:
@@ -51,48 +51,48 @@ async def run_tool(services: Services, request: ToolRequest) -> Outcome:
             outcome = await _store_output(
                 services, request, await tool.run(arguments, replace(setting, shell=shell))
             )
-            if tool.reach != "reads_files":
+            if tool.access != "reads_files":
                 outcome.workspace, changes = await checkout.save(_summary(request, arguments))
                 outcome.changes = changes[:_MAX_CHANGES]
         return outcome
 
-    repeatable = tool.reach != "acts_outside"
-    on_files = tool.reach not in ("looks_outside", "acts_outside")
+    repeatable = tool.access != "acts_outside"
+    on_files = tool.access not in ("looks_outside", "acts_outside")
     files = request.workspace.snapshot if request.workspace and on_files else None
     effect = Effect(
         request.job, request.path, request.level_id, request.name, arguments, repeatable, files
     )
-    return await effects.once(services, effect, work)
+    return await effects.run_once(services, effect, work)
 
 
-async def _not_found(services: Services, request: ToolRequest, error: ToolError) -> Outcome:
+async def _not_found(services: Services, request: ToolRequest, error: ToolError) -> EffectResult:
     if request.only_find or error.outage is None:
         return _failed(error)
 
-    async def fail() -> Outcome:
+    async def fail() -> EffectResult:
         return _failed(error)
 
     # Check the journal: an earlier attempt of this activity may have reached the tool, in which
     # case the call must not be retried.
     arguments = await services.blobs.load(request.arguments)
     effect = Effect(request.job, request.path, request.level_id, request.name, arguments, False)
-    return await effects.once(services, effect, fail)
+    return await effects.run_once(services, effect, fail)
 
 
-def _failed(error: ToolError) -> Outcome:
-    return effects.failed(error).model_copy(update={"outage": error.outage})
+def _failed(error: ToolError) -> EffectResult:
+    return effects.failed_outcome(error).model_copy(update={"outage": error.outage})
 
 
 async def _run_outside_tool(
-    services: Services, request: ToolRequest, tool: Tool, arguments: Any, setting: Setting
-) -> Outcome:
+    services: Services, request: ToolRequest, tool: Tool, arguments: Any, setting: ToolContext
+) -> EffectResult:
     try:
         async with asyncio.timeout(setting.timeout_s):
             result = await tool.run(arguments, setting)
     except TimeoutError:
         why = f"it gave no answer within {setting.timeout_s:g} s"
-        if tool.reach == "acts_outside":
-            return effects.unknown(request.name, why)
+        if tool.access == "acts_outside":
+            return effects.unknown_outcome(request.name, why)
         raise ToolError("tool_timeout", f"{request.name} failed: {why}.") from None
     except ToolError as error:
         return _failed(error)
@@ -102,10 +102,10 @@ async def _run_outside_tool(
     return outcome
 
 
-async def _store_output(services: Services, request: ToolRequest, result: Any) -> Outcome:
+async def _store_output(services: Services, request: ToolRequest, result: Any) -> EffectResult:
     data = await asyncio.to_thread(lambda: redact_data(clean(result)))
     # A tool's output is not a model's reply, so no verdict is read from its text.
-    return Outcome(output=await services.blobs.pack(data, request.inline_bytes, parsed=True))
+    return EffectResult(output=await services.blobs.pack(data, request.inline_bytes, parsed=True))
 
 
 def _summary(request: ToolRequest, arguments: dict[str, Any]) -> str:

@@ -5,7 +5,7 @@ import asyncio
 import signal
 import sys
 
-from benchmarks import growth, isolation, speed, stored, throttling
+from benchmarks import growth, isolation, large_store, speed, throttling
 
 PARTS = {
     "latency": speed.latency,
@@ -17,7 +17,7 @@ PARTS = {
     "waiting": growth.waiting,
     "imports": speed.imports,
     "long-jobs": growth.long_jobs,
-    "stored": stored.stored,
+    "stored": large_store.stored,
     "pauses": isolation.pauses,
     "cancelling": isolation.cancelling,
     "throttled": throttling.fixed,

@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Callable
 
 import psutil
 
-from benchmarks.measuring import Line, Work, compared, many, shown, timed
 from benchmarks.rig import Rig, chain, rig
 from benchmarks.speed import FOR_EACH
-from tests.support.engine import until
+from benchmarks.timing import Line, Work, compared, many, shown, timed
+from tests.support.stack import until
 
 _ROUNDS = 3
 _MB = 1_000_000

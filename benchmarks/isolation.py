@@ -13,11 +13,12 @@ from typing import Any
 
 import httpx2
 
-from benchmarks.measuring import Line, compared
 from benchmarks.rig import Rig, rig
-from cerebrum.client import connect
+from benchmarks.timing import Line, compared
+from cerebrum.jobs.client import connect
 from cerebrum.payloads.job import JobInput
-from tests.support.engine import unique, until
+from tests.support.engine import unique
+from tests.support.stack import until
 
 _PAUSE_S = 1
 _CANCEL_S = 5

@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from cerebrum.knowledge.desk import open_desk
+from cerebrum.knowledge.client import connect_knowledge
 from tests.support.stack import Home
 
 FIRST, TOP_FIVE = 0.93, 0.99
@@ -118,7 +118,7 @@ def scale(data: Path, embedder: str, size: int, length: int) -> float:
 
 async def _latencies(home: Home, questions: list[str]) -> list[float]:
     latencies = []
-    async with open_desk(home.stack().env) as client:
+    async with connect_knowledge(home.stack().env) as client:
         for question in questions:
             began = time.perf_counter()
             async for answer in client.search([question], "default", 10):

@@ -16,7 +16,7 @@ import httpx2
 import psutil
 
 from benchmarks import floor
-from benchmarks.measuring import Work
+from benchmarks.timing import Work
 from tests.support.engine import Engine, model, unique
 from tests.support.stack import Home
 

@@ -16,7 +16,7 @@ from huggingface_hub import hf_hub_download
 
 from cerebrum import settings
 from cerebrum.brain.client import BrainClient
-from cerebrum.knowledge.setup import Setup
+from cerebrum.knowledge.config import KnowledgeSetup
 from tests.support.stack import Home
 
 TIMED = 500
@@ -117,7 +117,7 @@ class Peer:
 
 def ask_peer(python: Path, data: Path) -> Peer:
     """Have the peer route the first validation requests one at a time, then all as a batch."""
-    embedder = Setup.read({}).embedder
+    embedder = KnowledgeSetup.read({}).embedder
     for name in ("tokenizer.json", "tokenizer_config.json", embedder.model_file, "config.json"):
         folder = Path(hf_hub_download(embedder.model, name)).parent
     anchors = by_label(records(data / "anchors.jsonl"))

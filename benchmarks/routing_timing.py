@@ -11,8 +11,8 @@ from itertools import cycle
 from pathlib import Path
 
 from benchmarks.routing_rig import TIMED, Peer, Rig, by_label, holds, records, requests
-from cerebrum.connections import connect_temporal
-from cerebrum.payloads.brain_steps import OPENFANG_QUEUE
+from cerebrum.payloads.activities.brain import OPENFANG_QUEUE
+from cerebrum.store.temporal_client import connect_temporal
 from tests.support.brain import Service
 
 MOST_DURING_TRAINING, MOST_AT_TEN_TIMES = 1.5, 2

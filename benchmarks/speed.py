@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import AsyncIterator
 
 from benchmarks.floor import STEPS
-from benchmarks.measuring import Line, Work, compared, many, medians, timed
 from benchmarks.rig import Rig, chain, rig
+from benchmarks.timing import Line, Work, compared, many, medians, timed
 from tests.support.engine import unique
 
 FOR_EACH = """

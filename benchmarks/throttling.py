@@ -3,8 +3,8 @@
 import time
 from functools import partial
 
-from benchmarks.measuring import Line, compared
 from benchmarks.rig import rig
+from benchmarks.timing import Line, compared
 from tests.support.provider import Provider
 from tests.support.provider_limits import (
     Limited,

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 from redis import Redis
 
-from cerebrum.brain.threads import one_core_for_sums
+from cerebrum.brain.cpu_limits import limit_blas_threads
 from cerebrum.programs import conda
 from cerebrum.stack.endpoints import SERVERS
 from tests.support import knowledge, schedule  # noqa: F401 (QDRANT_URL is noted, then hidden)
@@ -15,7 +15,7 @@ from tests.support.stack import Home, is_developers_own
 
 
 def pytest_configure(config):
-    one_core_for_sums()
+    limit_blas_threads()
     config.pluginmanager.register(schedule)
     # Before any test module is imported, so that no test can spend money.
     for variable in list(filter(is_developers_own, os.environ)):

@@ -1,5 +1,5 @@
 from benchmarks import speed
-from benchmarks.measuring import Line
+from benchmarks.timing import Line
 
 
 async def test_help_and_validate_import_no_sdk_temporal_or_qdrant():

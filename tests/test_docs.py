@@ -7,8 +7,8 @@ import click
 import pytest
 
 from cerebrum.cli.main import main
+from cerebrum.jobs.loader import check_file
 from cerebrum.payloads import events
-from cerebrum.spec.loader import check_file
 from docs import generate
 from tests.support.docs import DOCS, PAGES, SCENARIOS
 

@@ -13,27 +13,35 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError
 
 from cerebrum import limits
-from cerebrum.payloads import events, links, steps
+from cerebrum.payloads import events, signals
+from cerebrum.payloads.activities import core
+from cerebrum.payloads.activities.stop import StopResult
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.budget import Amount
 from cerebrum.payloads.plan import Plan
 from cerebrum.payloads.scope import Scope, WorkspaceView
-from cerebrum.payloads.stages import FAILED_VERDICT, PASSED, LevelOutcome, LevelRecord, Stage, Tally
-from cerebrum.payloads.state import JobState
-from cerebrum.payloads.stop_steps import Stopped
+from cerebrum.payloads.state.job import JobState
+from cerebrum.payloads.state.levels import (
+    FAILED_VERDICT,
+    PASSED,
+    AttemptCounters,
+    LevelOutcome,
+    LevelRecord,
+    StageRecord,
+)
 from cerebrum.payloads.value import FAIL, INLINE_BYTES, Value
-from cerebrum.payloads.workspace import Files
-from cerebrum.spec.verdict_words import is_failing
-from cerebrum.workflows.clock import DurationTimer
-from cerebrum.workflows.endings import FatalJobError, to_cerebrum_error
-from cerebrum.workflows.gates import GateManager
-from cerebrum.workflows.purse import Reservations
+from cerebrum.payloads.workspace import WorkingFiles
+from cerebrum.spec.replies.verdict_text import is_failing
+from cerebrum.workflows.budget.reservations import Reservations
+from cerebrum.workflows.budget.timer import DurationTimer
+from cerebrum.workflows.cancellation import result_of
+from cerebrum.workflows.errors import FatalJobError, to_cerebrum_error
+from cerebrum.workflows.gates.manager import GateManager
+from cerebrum.workflows.levels.slots import ParallelSlot
+from cerebrum.workflows.parent_channel import ParentChannel
 from cerebrum.workflows.recorder import EventRecorder
-from cerebrum.workflows.slots import ParallelSlot
-from cerebrum.workflows.tasks import result_of
-from cerebrum.workflows.uplink import ParentChannel
 
-Req = TypeVar("Req", bound=steps.StepRequest)
+Req = TypeVar("Req", bound=core.ActivityRequest)
 Res = TypeVar("Res", bound=Payload)
 
 # An activity's own failures are non-retryable, so Temporal retries only if its worker was lost.
@@ -57,8 +65,8 @@ class LevelContext:
     level_id: str
     path: str
     """The journal key of its calls, unique to this attempt in the whole root job."""
-    counters: Tally
-    files: Files
+    counters: AttemptCounters
+    files: WorkingFiles
     feedback: str = ""
     last: LevelRecord | None = None
     subject: Value | None = None
@@ -98,13 +106,13 @@ class Job:
         gates.parent = self.parent
         self.timer = DurationTimer(state.duration_s, lambda: bool(gates.open))
         self.reservations = Reservations(state, self.timer, self.parent)
-        self.sub_jobs: dict[str, Callable[[links.Message], None]] = {}
-        self.prepared_models: dict[str, steps.Prepared] = {}
+        self.sub_jobs: dict[str, Callable[[signals.SubJobMessage], None]] = {}
+        self.prepared_models: dict[str, core.PrepareModelResult] = {}
         self.wait_reason = ""
         """Why a cancelled level had been waiting, for the timeout's error message."""
         self._outages: Counter[str] = Counter()
         self.calls_in_flight: dict[str, None] = {}
-        self.stopping: asyncio.Task[Stopped] | None = None
+        self.stopping: asyncio.Task[StopResult] | None = None
         """Set once the whole job is being stopped. Returns the charges of the calls in flight."""
         self.abandons_sub_jobs = False
         """Whether it is ending without waiting for its sub-jobs, which Temporal then cancels."""
@@ -127,7 +135,7 @@ class Job:
                 record.outcome = self.outcome_of(record.verdict)
             self.state.progress.records[record.id] = record
 
-    def keep_stage(self, stage: Stage) -> None:
+    def keep_stage(self, stage: StageRecord) -> None:
         self.state.stages += 1
         if self.ref.parent_id is None:
             self.recorder.attach(stage)
@@ -196,7 +204,11 @@ class Job:
             await workflow.sleep(min(seconds, limits.MAX_SECONDS), summary=summary)
 
     async def run(
-        self, activity: steps.Step[Req, Res], request: Req, ctx: LevelContext, action: str = ""
+        self,
+        activity: core.ActivityDef[Req, Res],
+        request: Req,
+        ctx: LevelContext,
+        action: str = "",
     ) -> Res:
         """Run an activity, labelled with its level."""
         self._check_history()
@@ -220,7 +232,7 @@ class Job:
                     heartbeat_timeout=timedelta(seconds=heartbeat_s),
                     retry_policy=_RETRY_AFTER_CRASH,
                     cancellation_type=cancellation.WAIT_CANCELLATION_COMPLETED
-                    if activity.name == steps.CALL_MODEL.name
+                    if activity.name == core.CALL_MODEL.name
                     else cancellation.TRY_CANCEL,
                 )
                 try:

@@ -1,9 +1,10 @@
 """Deploying a project job's result, after its checks and an admin's confirmation."""
 
 from cerebrum.errors import CerebrumError
-from cerebrum.payloads import events, work_steps
-from cerebrum.workflows.approval import confirm
+from cerebrum.payloads import events
+from cerebrum.payloads.activities import effects
 from cerebrum.workflows.context import Job, LevelContext
+from cerebrum.workflows.gates.approval import confirm
 
 _HOOK_NOTE = "If a deploy hook is used, Vercel builds that hook's own branch instead."
 
@@ -21,7 +22,7 @@ async def deploy(job: Job, ctx: LevelContext) -> None:
     question = f"Deploy commit {workspace.commit[:12]} of {workspace.branch} to Vercel? {checked}"
     await confirm(job, "confirm_deploy", f"{question} {_HOOK_NOTE}")
 
-    request = work_steps.DeployRequest(job=job.ref, path=ctx.path, workspace=workspace)
-    result = (await job.run(work_steps.DEPLOY, request, ctx)).require()
+    request = effects.DeployRequest(job=job.ref, path=ctx.path, workspace=workspace)
+    result = (await job.run(effects.DEPLOY, request, ctx)).require()
     assert result.output is not None
     job.recorder.emit(events.VercelDeployed(**result.output.data, commit=workspace.commit))

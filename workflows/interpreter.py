@@ -7,21 +7,21 @@ from temporalio import workflow
 from cerebrum import limits
 from cerebrum.payloads import events
 from cerebrum.payloads.job import Fault
-from cerebrum.payloads.stages import LevelRecord, Stage, Tally
+from cerebrum.payloads.state.levels import AttemptCounters, LevelRecord, StageRecord
 from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.policy.fan_in import CHILDREN_FAILED
 from cerebrum.policy.opinions import of_reply
-from cerebrum.policy.progress import CHECKING_KINDS, Route
+from cerebrum.policy.transitions import CHECKING_KINDS, Transitions
 from cerebrum.spec.scenario import END, walk
-from cerebrum.text import clip
-from cerebrum.workflows import prompts
-from cerebrum.workflows.approval import confirm_budget
+from cerebrum.util.text import clip
 from cerebrum.workflows.context import Job, LevelContext
 from cerebrum.workflows.deploy import deploy
-from cerebrum.workflows.endings import ContinueAsNew, FatalJobError
-from cerebrum.workflows.level import run_level
+from cerebrum.workflows.errors import ContinueAsNew, FatalJobError
+from cerebrum.workflows.fork_reuse import fork_diverged, reuse_stage
+from cerebrum.workflows.gates.approval import confirm_budget
+from cerebrum.workflows.levels import prompts
+from cerebrum.workflows.levels.runner import run_level
 from cerebrum.workflows.retrieval import retrieve_context
-from cerebrum.workflows.stages import fork_diverged, reuse_stage
 from cerebrum.workflows.workspace import open_workspace
 
 # The levels' outputs share this much of the workflow's state; the rest go by reference.
@@ -31,7 +31,7 @@ _INLINE_SUM_BYTES = 2 * limits.MIB
 async def interpret(job: Job) -> Value | None:
     """Run the job from its current state, and return its output."""
     progress = job.state.progress
-    transitions = Route(job.scenario, progress)
+    transitions = Transitions(job.scenario, progress)
     if not progress.tallies:
         if job.ref.parent_id is None:
             await confirm_budget(job)
@@ -57,7 +57,7 @@ async def interpret(job: Job) -> Value | None:
     return output
 
 
-def _context(job: Job, transitions: Route, level_id: str) -> LevelContext:
+def _context(job: Job, transitions: Transitions, level_id: str) -> LevelContext:
     answer = next(transitions.previous(skipping=CHECKING_KINDS), None)
     inline_bytes = min(INLINE_BYTES, _INLINE_SUM_BYTES // len(job.scenario.levels))
     return LevelContext(
@@ -66,13 +66,13 @@ def _context(job: Job, transitions: Route, level_id: str) -> LevelContext:
         feedback=job.state.progress.feedback,
         last=next(transitions.previous(), None),
         subject=answer.output if answer else None,
-        counters=job.state.progress.tallies.get(level_id) or Tally(),
+        counters=job.state.progress.tallies.get(level_id) or AttemptCounters(),
         files=job.state.files,
         inline_bytes=inline_bytes if job.plan.format >= 2 else INLINE_BYTES,
     )
 
 
-async def _run_stage(job: Job, transitions: Route, ctx: LevelContext) -> Stage:
+async def _run_stage(job: Job, transitions: Transitions, ctx: LevelContext) -> StageRecord:
     """Run the current level and store its stage. A failure that nothing handles ends the job."""
     level, records = transitions.level, job.state.progress.records
     result = await run_level(job, level, ctx, transitions)
@@ -84,13 +84,13 @@ async def _run_stage(job: Job, transitions: Route, ctx: LevelContext) -> Stage:
         code = CHILDREN_FAILED if error.code == CHILDREN_FAILED else "level_failed"
         result.record.warnings.append(Fault(code=code, message=message))
         error = error if error.code == "rejected" else None
-    stage = Stage(
+    stage = StageRecord(
         number=job.state.stages,
         plan_format=job.plan.format,
         digest=job.planned.digests[level.id],
         record=result.record,
         children=[records[c.id] for c in walk(getattr(level, "fan_out", ())) if c.id in records],
-        tally=Tally(**dict(ctx.counters)),
+        tally=AttemptCounters(**dict(ctx.counters)),
         files=ctx.files.model_copy(),
         jump=result.jump,
         budget=job.scope(ctx).budget,
@@ -104,7 +104,7 @@ async def _run_stage(job: Job, transitions: Route, ctx: LevelContext) -> Stage:
 
 
 async def _follow_edges(
-    job: Job, transitions: Route, ctx: LevelContext, record: LevelRecord
+    job: Job, transitions: Transitions, ctx: LevelContext, record: LevelRecord
 ) -> None:
     rejected = record.outcome.reason == "rejected"
     edges = transitions.open_edges(rejected=rejected)
@@ -121,7 +121,7 @@ async def _follow_edges(
     transitions.leave(taken)
 
 
-async def _job_output(job: Job, transitions: Route) -> Value | None:
+async def _job_output(job: Job, transitions: Transitions) -> Value | None:
     paths = job.scenario.output
     if paths is None:
         outputs = (record.output for record in transitions.previous(skipping=("human_approval",)))

@@ -12,21 +12,22 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from cerebrum.errors import CerebrumError
-from cerebrum.payloads import events, links, steps
-from cerebrum.payloads.budget import NOTHING, Amount
+from cerebrum.payloads import events, signals
+from cerebrum.payloads.activities import core
+from cerebrum.payloads.activities.stop import STOP_CALLS, StopRequest
+from cerebrum.payloads.budget import ZERO, Amount
 from cerebrum.payloads.job import UNFINISHED, Fault, JobResult, ScenarioStamp, Status
 from cerebrum.payloads.plan import Plan
-from cerebrum.payloads.state import JobRef, JobState
-from cerebrum.payloads.stop_steps import STOP_CALLS, StopRequest
+from cerebrum.payloads.state.job import JobRef, JobState
 from cerebrum.payloads.value import FAIL, Value
 from cerebrum.workflows import watchers
-from cerebrum.workflows.brain import run_brain
+from cerebrum.workflows.brain.runner import run_brain
+from cerebrum.workflows.cancellation import cancel_all, run_shielded
 from cerebrum.workflows.context import Job
-from cerebrum.workflows.endings import ContinueAsNew, FatalJobError, to_cerebrum_error
-from cerebrum.workflows.gates import GateManager
+from cerebrum.workflows.errors import ContinueAsNew, FatalJobError, to_cerebrum_error
+from cerebrum.workflows.gates.manager import GateManager
 from cerebrum.workflows.interpreter import interpret
 from cerebrum.workflows.recorder import UNTIL_STORED, EventRecorder
-from cerebrum.workflows.tasks import cancel_all, run_shielded
 
 # Temporal takes about 0.1 s to end each, and their calls have already been stopped.
 _MAX_AWAITED_SUB_JOBS = 10
@@ -83,15 +84,15 @@ class JobWorkflow:
     @workflow.signal(dynamic=True)
     def signal(self, name: str, args: Sequence[RawValue]) -> None:
         job = self._job
-        if name not in (links.TO_PARENT, links.TO_SUB_JOB):
+        if name not in (signals.TO_PARENT, signals.TO_SUB_JOB):
             self._gates.submit(name, _json_texts(args))
             return
         with suppress(ValueError):
             body = "".join(text or "" for text in _json_texts(args))
-            if job and job.parent and name == links.TO_SUB_JOB:
-                job.parent.receive(links.Reply.model_validate_json(body))
+            if job and job.parent and name == signals.TO_SUB_JOB:
+                job.parent.receive(signals.ParentReply.model_validate_json(body))
             elif job:
-                message = links.Message.model_validate_json(body)
+                message = signals.SubJobMessage.model_validate_json(body)
                 if receive := job.sub_jobs.get(message.job_id):
                     receive(message)
 
@@ -111,17 +112,17 @@ class JobWorkflow:
             plan, state = convert(args[0].payload, Plan), convert(args[1].payload, JobState)
             if not state.started:
                 stamp = plan.scenarios[state.job.scenario_id].stamp
-                opening = steps.OpenSubJobRequest(state=state, scenario=stamp)
-                state.stock = await _run_local(steps.OPEN_SUB_JOB, opening, "open the job")
+                opening = core.OpenSubJobRequest(state=state, scenario=stamp)
+                state.stock = await _run_local(core.OPEN_SUB_JOB, opening, "open the job")
         else:
-            request = steps.OpenRequest(
+            request = core.OpenRequest(
                 job_id=info.workflow_id,
                 scenario_id=info.workflow_type,
                 root_run=info.first_execution_run_id,
                 arguments=_json_texts(args),
                 cron=bool(info.cron_schedule),
             )
-            opened = await _run_local(steps.OPEN_JOB, request, "compile the scenario")
+            opened = await _run_local(core.OPEN_JOB, request, "compile the scenario")
             self._ref = opened.job
             if opened.refusal:
                 raise FatalJobError.of(opened.refusal)
@@ -182,29 +183,29 @@ class JobWorkflow:
         )
         self._recorder.emit(events.Final(**dict(result)))
         with self._recorder.batch(limit=None) as batch:
-            request = steps.EndRequest(job=self._ref, events=batch, result=result)
+            request = core.EndRequest(job=self._ref, events=batch, result=result)
         try:
-            self._result = (await _run_local(steps.END_JOB, request, "record the end")).result
+            self._result = (await _run_local(core.END_JOB, request, "record the end")).result
         except CerebrumError as error:
             # Whatever Postgres refused must not keep the job open.
             self._result = self._failed("internal_error", f"Storing the end: {error}")
             request.result, request.events.events = self._result, []
             with suppress(CerebrumError):
-                await _run_local(steps.END_JOB, request, "record the end")
+                await _run_local(core.END_JOB, request, "record the end")
 
     def _return_to_parent(self, output: Value | None) -> dict[str, Any]:
         if (job := self._job) is None or job.parent is None:
             return {}
         bare = output and output.model_copy(update={"data": None})
-        returned = links.Handback(output=bare, files=job.state.files)
+        returned = signals.SubJobReturn(output=bare, files=job.state.files)
         if job.plan.format >= 2:
             progress = job.state.progress
             returned.failed = next(iter(progress.failures()), None)
             returned.verdict = FAIL if progress.ended_in_failure(job.scenario) else None
-        return {links.HANDBACK: returned.model_dump()}
+        return {signals.RETURN_KEY: returned.model_dump()}
 
     def _status_and_spend(self) -> tuple[Status, Amount]:
-        spent = self._job.state.ledger.spent if self._job else NOTHING
+        spent = self._job.state.ledger.spent if self._job else ZERO
         return "waiting" if self._gates.open else "running", spent
 
     def _snapshot(self, status: Status) -> JobResult:
@@ -245,10 +246,10 @@ async def _interpret(job: Job) -> Value | None:
 
 
 async def _run_local(
-    activity: steps.Step[steps.Request, steps.Result], request: steps.Request, summary: str
-) -> steps.Result:
+    activity: core.ActivityDef[core.Request, core.Result], request: core.Request, summary: str
+) -> core.Result:
     try:
-        result: steps.Result = await workflow.execute_local_activity(
+        result: core.Result = await workflow.execute_local_activity(
             activity.name,
             request,
             result_type=activity.result,

@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 from temporalio import workflow
 
 from cerebrum import limits
-from cerebrum.policy.outages import Rounds, Setback, pause_s
+from cerebrum.policy.outages import PendingRetry, RetryRounds, pause_s
 from cerebrum.workflows.context import Job
 
 # A request refused this often while others succeed is itself the problem, for example by its size.
@@ -27,7 +27,7 @@ _TICK_S = 0.002  # A timer is rounded to milliseconds.
 
 @dataclass
 class _WaitGroup:
-    rounds: Rounds
+    rounds: RetryRounds
     members: int = 0
     waiters: list[OutageWaiter] = field(default_factory=list)
 
@@ -41,7 +41,7 @@ class OutageWaiter(ExitStack):
     def __init__(self, job: Job, summary: str, patience_s: float) -> None:
         super().__init__()
         self._job, self._summary, self._patience_s = job, summary, patience_s
-        self._pending: Sequence[Setback] = ()
+        self._pending: Sequence[PendingRetry] = ()
         self._shown: list[str] = []
         self._key: tuple[str, ...] = ()
         self._group: _WaitGroup | None = None
@@ -50,7 +50,7 @@ class OutageWaiter(ExitStack):
         self.callback(self._leave)
         self.callback(self._show, ())
 
-    def record_failure(self, pending: Sequence[Setback]) -> None:
+    def record_failure(self, pending: Sequence[PendingRetry]) -> None:
         """Record that a try failed, and what the call now waits for."""
         now, self._pending = workflow.time(), pending
         rounds = self._join(tuple(sorted(retry.name for retry in pending))).rounds
@@ -128,7 +128,7 @@ class OutageWaiter(ExitStack):
             self._leave()
             groups = _groups.setdefault(self._job, {})
             self._key = key
-            self._group = groups.setdefault(key, _WaitGroup(Rounds(workflow.time())))
+            self._group = groups.setdefault(key, _WaitGroup(RetryRounds(workflow.time())))
             self._group.members += 1
         return self._group
 

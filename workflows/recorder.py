@@ -7,12 +7,12 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from cerebrum.payloads import steps
+from cerebrum.payloads.activities import core
 from cerebrum.payloads.budget import Amount
 from cerebrum.payloads.events import EventData
 from cerebrum.payloads.job import Status
-from cerebrum.payloads.stages import Stage
-from cerebrum.workflows.tasks import result_of
+from cerebrum.payloads.state.levels import StageRecord
+from cerebrum.workflows.cancellation import result_of
 
 UNTIL_STORED = RetryPolicy(maximum_interval=timedelta(seconds=5))
 _BATCH_EVENTS = 500
@@ -26,16 +26,16 @@ class EventRecorder:
 
     def __init__(self, status_and_spend: Callable[[], tuple[Status, Amount]]) -> None:
         self._status_and_spend = status_and_spend
-        self._pending: list[steps.NewEvent] = []
+        self._pending: list[core.NewEvent] = []
         self._stored = 0
         self._sent = 0
 
     def emit(self, data: EventData, level_id: str | None = None, *, first: bool = False) -> None:
         key = str(self._stored + len(self._pending))
-        event = steps.NewEvent.of(key, data, workflow.now(), level_id)
+        event = core.NewEvent.of(key, data, workflow.now(), level_id)
         self._pending.insert(0 if first else len(self._pending), event)
 
-    def attach(self, stage: Stage) -> None:
+    def attach(self, stage: StageRecord) -> None:
         """Attach a stage to the event just emitted, which no batch can have taken yet."""
         self._pending[-1].stage = stage
 
@@ -44,14 +44,14 @@ class EventRecorder:
         return not self._pending
 
     @contextmanager
-    def batch(self, limit: int | None = _BATCH_EVENTS) -> Iterator[steps.EventBatch]:
+    def batch(self, limit: int | None = _BATCH_EVENTS) -> Iterator[core.EventBatch]:
         """Yield the pending events, which count as stored if the block ends without an error."""
         events = self._pending[:limit]
         end = self._stored + len(events)
         self._sent = max(self._sent, end)
         status, spent = self._status_and_spend()
         try:
-            yield steps.EventBatch(
+            yield core.EventBatch(
                 job_id=workflow.info().workflow_id, events=events, status=status, spent=spent
             )
         except BaseException:
@@ -67,9 +67,9 @@ class EventRecorder:
             await workflow.wait_condition(lambda: self._sent < self._stored + len(self._pending))
             with self.batch() as batch:
                 handle = workflow.start_activity(
-                    steps.RECORD_EVENTS.name,
+                    core.RECORD_EVENTS.name,
                     batch,
-                    result_type=steps.Nothing,
+                    result_type=core.Empty,
                     start_to_close_timeout=timedelta(seconds=6),
                     retry_policy=UNTIL_STORED,
                     summary="record events",

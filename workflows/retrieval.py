@@ -6,12 +6,13 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from cerebrum.payloads import events, knowledge_steps
-from cerebrum.payloads.knowledge import Collection, Failure, Reason
-from cerebrum.payloads.steps import StepRequest
-from cerebrum.policy.context import collections_of
+from cerebrum.payloads import events
+from cerebrum.payloads.activities import knowledge
+from cerebrum.payloads.activities.core import ActivityRequest
+from cerebrum.payloads.context import collections_of
+from cerebrum.payloads.knowledge import Collection, RetrievalFailure, RetrievalReason
+from cerebrum.workflows.cancellation import result_of
 from cerebrum.workflows.context import Job, LevelContext
-from cerebrum.workflows.tasks import result_of
 
 _HITS = 8
 # Long enough for a knowledge worker that is starting, and no longer.
@@ -25,19 +26,19 @@ async def retrieve_context(job: Job, ctx: LevelContext) -> None:
     stock = job.state.stock
     if stock.catching_up and "hub" in wanted:
         stock = await job.run(
-            knowledge_steps.AWAIT_HUB, StepRequest(job=job.ref), ctx, "wait for the hub"
+            knowledge.AWAIT_HUB, ActivityRequest(job=job.ref), ctx, "wait for the hub"
         )
     collections = [name for name in stock.collections if name in wanted]
     failures = [failure for failure in stock.failures if failure.collection in wanted]
-    gathered = knowledge_steps.Gathered()
+    gathered = knowledge.GatherResult()
     if collections:
         result = await _search(job, collections)
         failures += result.failures
         hits = [entry for hits in result.hits for entry, _ in hits]
-        request = knowledge_steps.GatherRequest(
+        request = knowledge.GatherRequest(
             job=job.ref, collections=collections, hits=hits, failures=failures
         )
-        gathered = await job.run(knowledge_steps.GATHER, request, ctx, "gather")
+        gathered = await job.run(knowledge.GATHER, request, ctx, "gather")
     job.state.passages = gathered.passages
     messages = {failure.label: failure.message for failure in failures}
     finished = events.NodeFinished(
@@ -50,8 +51,8 @@ async def retrieve_context(job: Job, ctx: LevelContext) -> None:
     job.recorder.emit(finished)
 
 
-async def _search(job: Job, collections: list[Collection]) -> knowledge_steps.Found:
-    request = knowledge_steps.SearchRequest(
+async def _search(job: Job, collections: list[Collection]) -> knowledge.RetrievalResult:
+    request = knowledge.RetrievalRequest(
         queries=[job.state.prompt],
         tenant=job.ref.tenant,
         collections=collections,
@@ -59,10 +60,10 @@ async def _search(job: Job, collections: list[Collection]) -> knowledge_steps.Fo
         relevant=True,
     )
     handle = workflow.start_activity(
-        knowledge_steps.SEARCH.name,
+        knowledge.SEARCH.name,
         request,
-        result_type=knowledge_steps.Found,
-        task_queue=knowledge_steps.KNOWLEDGE_QUEUE,
+        result_type=knowledge.RetrievalResult,
+        task_queue=knowledge.KNOWLEDGE_QUEUE,
         summary="context: search",
         schedule_to_start_timeout=_START_TIMEOUT,
         start_to_close_timeout=_DEADLINE,
@@ -72,14 +73,15 @@ async def _search(job: Job, collections: list[Collection]) -> knowledge_steps.Fo
     )
     try:
         with job.timer.working():
-            result: knowledge_steps.Found = await result_of(handle)
+            result: knowledge.RetrievalResult = await result_of(handle)
         return result
     except ActivityError as error:
-        reason: Reason = "client_unavailable"
+        reason: RetrievalReason = "client_unavailable"
         message = "No knowledge worker answered in time. See `cerebrum doctor`."
         if isinstance(error.cause, ApplicationError) and error.cause.non_retryable:
             reason, message = "error", error.cause.message
         failures = [
-            Failure(collection=name, reason=reason, message=message) for name in collections
+            RetrievalFailure(collection=name, reason=reason, message=message)
+            for name in collections
         ]
-        return knowledge_steps.Found(failures=failures)
+        return knowledge.RetrievalResult(failures=failures)

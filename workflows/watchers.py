@@ -5,9 +5,9 @@ from typing import Any
 
 from temporalio import workflow
 
-from cerebrum.payloads import attributes
+from cerebrum.payloads import search_attributes
 from cerebrum.workflows.context import Job
-from cerebrum.workflows.uplink import ParentChannel
+from cerebrum.workflows.parent_channel import ParentChannel
 
 
 def for_job(job: Job) -> list[Coroutine[Any, Any, None]]:
@@ -40,18 +40,18 @@ async def _update_details(job: Job) -> None:
 async def _update_search_attributes(job: Job) -> None:
     workflow.upsert_search_attributes(
         [
-            attributes.SCENARIO.value_set(job.scenario.id),
-            attributes.TENANT.value_set(attributes.keyword(job.ref.tenant)),
-            attributes.WAITING.value_set(False),
+            search_attributes.SCENARIO.value_set(job.scenario.id),
+            search_attributes.TENANT.value_set(search_attributes.keyword(job.ref.tenant)),
+            search_attributes.WAITING.value_set(False),
         ]
     )
     while True:
         await workflow.wait_condition(lambda: bool(job.gates.open))
-        workflow.upsert_search_attributes([attributes.WAITING.value_set(True)])
+        workflow.upsert_search_attributes([search_attributes.WAITING.value_set(True)])
         try:
             await workflow.wait_condition(lambda: not job.gates.open)
         finally:
-            workflow.upsert_search_attributes([attributes.WAITING.value_set(False)])
+            workflow.upsert_search_attributes([search_attributes.WAITING.value_set(False)])
 
 
 async def _report_idling(job: Job, parent: ParentChannel) -> None:

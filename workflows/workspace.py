@@ -4,25 +4,25 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from cerebrum.errors import CerebrumError
-from cerebrum.payloads import steps, work_steps
-from cerebrum.payloads.state import ChildResult
-from cerebrum.workflows.approval import confirm
+from cerebrum.payloads.activities import core, effects
+from cerebrum.payloads.state.job import ChildResult
 from cerebrum.workflows.context import Job, LevelContext, Res
+from cerebrum.workflows.gates.approval import confirm
 
-_Req = TypeVar("_Req", bound=steps.FilesRequest)
+_Req = TypeVar("_Req", bound=core.FilesRequest)
 
 
 async def open_workspace(job: Job, ctx: LevelContext) -> None:
     """Open the job's workspace. A sub-job uses its parent's, unless it has its own project."""
     project = job.state.project
     if project or (job.planned.needs_workspace and not ctx.files.workspace):
-        request = work_steps.OpenWorkspaceRequest(job=job.ref, path=ctx.path, project=project)
-        opened = await job.run(work_steps.OPEN_WORKSPACE, request, ctx, "open")
+        request = effects.OpenWorkspaceRequest(job=job.ref, path=ctx.path, project=project)
+        opened = await job.run(effects.OPEN_WORKSPACE, request, ctx, "open")
         ctx.files.workspace = opened.require().workspace
 
 
 async def run_in_workspace(
-    job: Job, activity: steps.Step[_Req, Res], request: _Req, ctx: LevelContext, action: str
+    job: Job, activity: core.ActivityDef[_Req, Res], request: _Req, ctx: LevelContext, action: str
 ) -> Res:
     """Run the activity. If the worker has no sandbox, ask an admin and run it again."""
     request.workspace = ctx.files.workspace
@@ -32,7 +32,7 @@ async def run_in_workspace(
         try:
             return await job.run(activity, request, ctx, action)
         except CerebrumError as error:
-            if error.code != work_steps.NO_SANDBOX or allowed:
+            if error.code != effects.NO_SANDBOX or allowed:
                 raise
             await _ask_to_run_unsandboxed(job, ctx, error.message)
 
@@ -41,7 +41,7 @@ async def _ask_to_run_unsandboxed(job: Job, ctx: LevelContext, why: str) -> None
     problem = f"There is no sandbox on this worker: {why.rstrip('.')}."
     if job.plan.without_sandbox == "deny":
         message = f"{problem} The team controls let no project code run without one."
-        raise CerebrumError(work_steps.NO_SANDBOX, message)
+        raise CerebrumError(effects.NO_SANDBOX, message)
     async with job.sandbox_lock:
         if not job.state.may_run_unsandboxed:
             question = (
@@ -58,7 +58,7 @@ async def join_files(job: Job, ctx: LevelContext, children: Sequence[ChildResult
     if base is None or not changed:
         return
     sides = [(child.label, files.workspace) for child, files in changed if files.workspace]
-    request = work_steps.MergeRequest(job=job.ref, base=base, children=sides)
-    merged = await job.run(work_steps.MERGE_WORKSPACES, request, ctx, "merge its files")
+    request = effects.MergeRequest(job=job.ref, base=base, children=sides)
+    merged = await job.run(effects.MERGE_WORKSPACES, request, ctx, "merge its files")
     authors = (author for _, files in changed for author in files.authors)
     ctx.files.advance(merged.workspace, authors)

@@ -37,7 +37,8 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from cerebrum.api.shapes import StreamedToken
+    from cerebrum.api.client import AsyncCerebrumClient, CerebrumClient
+    from cerebrum.api.schemas import StreamedToken
     from cerebrum.errors import CerebrumError, NothingToCheck
     from cerebrum.payloads.events import Event
     from cerebrum.payloads.job import JobResult, Receipt
@@ -55,7 +56,6 @@ if TYPE_CHECKING:
         register_verifier,
     )
     from cerebrum.plugins.targets import TargetCall, TargetKind
-    from cerebrum.remote import AsyncCerebrumClient, CerebrumClient
 else:
 
     def __getattr__(name: str) -> object:

@@ -31,13 +31,13 @@ def environment() -> dict[str, str]:
     return {name: value for name, value in variables.items() if value}
 
 
-def outside_variables(env: Environment) -> list[str]:
+def service_variables(env: Environment) -> list[str]:
     """Return the variables that configure an external service, such as a search engine."""
     return [name for name in env if name.startswith(_SERVICES)]
 
 
-def outside_secrets(env: Environment) -> list[str]:
-    return [env[name] for name in outside_variables(env) if name.endswith(_SECRET_SUFFIXES)]
+def service_secrets(env: Environment) -> list[str]:
+    return [env[name] for name in service_variables(env) if name.endswith(_SECRET_SUFFIXES)]
 
 
 def config_dir(env: Environment) -> Path:

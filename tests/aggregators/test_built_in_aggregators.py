@@ -2,8 +2,8 @@ import pytest
 
 from cerebrum import Child
 from cerebrum.errors import CerebrumError
-from cerebrum.plugins.calling import run_aggregator
-from cerebrum.plugins.loading import load_plugins
+from cerebrum.plugins.loader import load_plugins
+from cerebrum.plugins.runner import run_aggregator
 
 ERROR = {"code": "timeout", "message": "slow"}
 FAILED = {"error": ERROR}

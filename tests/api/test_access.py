@@ -7,8 +7,8 @@ from datetime import timedelta
 import pytest
 
 from cerebrum.api.app import PAGE_MODULES, ROUTE_MODULES
-from cerebrum.api.rates import RequestLimiter
-from tests.support.api import GATED, refused, served
+from cerebrum.api.middleware.rate_limiter import RequestLimiter
+from tests.support.api import GATED, error_of, served
 from tests.support.engine import unique
 from tests.support.quick_stack import refusing_address
 
@@ -38,7 +38,7 @@ async def test_every_route_but_health_needs_a_valid_token(api):
             reply = await api.http.request(
                 method, fill_path(path, "j"), headers=headers, content="{"
             )
-            assert refused(reply) == (401, "unauthenticated"), path
+            assert error_of(reply) == (401, "unauthenticated"), path
     assert (await api.http.get("/health")).json()["status"] == "ok"
     ready = (await api.http.get("/ready")).json()
     assert ready["services"] == {"postgres": True, "temporal": True, "redis": True}
@@ -60,7 +60,7 @@ async def test_another_tenants_job_looks_like_no_job_on_every_route(api, engine,
     for method, path in JOB_ROUTES:
         theirs = await stranger.request(method, fill_path(path, job_id), json=body)
         absent = await stranger.request(method, fill_path(path, "absent"), json=body)
-        assert refused(theirs) == (404, "unknown_job"), path
+        assert error_of(theirs) == (404, "unknown_job"), path
         assert theirs.text.replace(job_id, "absent") == absent.text
     assert (await stranger.get("/v1/jobs", tenant=ana.tenant))["items"] == []
     assert (await stranger.get("/v1/approvals", job_id=job_id))["items"] == []
@@ -89,8 +89,8 @@ async def test_only_the_gates_role_decides_and_the_owner_is_named(api, engine, a
     path = f"/v1/jobs/{root}{through}/decisions"
 
     for decision in ("approve", "reject", "answer"):
-        assert refused(await other.post(path, decision=decision, text="x")) == (403, "wrong_role")
-    assert refused(await other.post(path, decision="approve", roles=["lead"]))[0] == 422
+        assert error_of(await other.post(path, decision=decision, text="x")) == (403, "wrong_role")
+    assert error_of(await other.post(path, decision="approve", roles=["lead"]))[0] == 422
     assert (await other.get("/v1/approvals", mine=True))["items"] == []
     (gate,) = (await ana.get("/v1/approvals", mine=True))["items"]
     reply = await ana.post(path, decision="approve", gate_id=gate["gate_id"], by="the boss")
@@ -106,7 +106,7 @@ async def test_a_large_budget_needs_an_admin(api, engine, ana):
     await ana.reaches(job_id, "waiting")
     admin, path = await api.user("admin", tenant=ana.tenant), f"/v1/jobs/{job_id}/decisions"
 
-    assert refused(await ana.post(path, decision="approve")) == (403, "wrong_role")
+    assert error_of(await ana.post(path, decision="approve")) == (403, "wrong_role")
     assert (await admin.post(path, decision="reject")).status_code == 200
     await ana.reaches(job_id, "rejected")
 
@@ -137,12 +137,12 @@ async def test_a_large_body_gets_413_and_a_quick_caller_429(engine):
         user, other = await api.user(), await api.user()
         for content in (b" " * 1_000, b" " * 4_000_000, chunks()):
             reply = await user.request("POST", "/v1/jobs", content=content)
-            assert refused(reply) == (413, "body_too_large")
+            assert error_of(reply) == (413, "body_too_large")
         replies = await asyncio.gather(*(user.request("GET", "/v1/me") for _ in range(20)))
         guesses = await asyncio.gather(*(api.http.get("/v1/me") for _ in range(20)))
 
         limited = next(reply for reply in replies if reply.status_code != 200)
-        assert refused(limited) == (429, "rate_limited")
+        assert error_of(limited) == (429, "rate_limited")
         assert int(limited.headers["Retry-After"]) > 0
         assert {reply.status_code for reply in guesses} == {401, 429}
         assert await other.get("/v1/me")

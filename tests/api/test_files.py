@@ -1,7 +1,7 @@
 """A job's files and diff over HTTP."""
 
-from cerebrum.payloads.state import JobRef
-from tests.support.api import ANSWER, GATED, refused
+from cerebrum.payloads.state.job import JobRef
+from tests.support.api import ANSWER, GATED, error_of
 
 
 async def test_a_jobs_files_are_read_from_its_commit_and_nowhere_else(api, engine, ana, tmp_path):
@@ -30,7 +30,7 @@ async def test_a_jobs_files_are_read_from_its_commit_and_nowhere_else(api, engin
     assert page.headers["Content-Type"] == "application/octet-stream"
     assert (await ana.request("GET", f"{path}/files/link")).text == str(tmp_path / "outside")
     for name in ("site", "..%2Findex", str(tmp_path / "outside")):
-        assert refused(await ana.request("GET", f"{path}/files/{name}")) == (404, "not_found")
+        assert error_of(await ana.request("GET", f"{path}/files/{name}")) == (404, "not_found")
 
 
 async def test_a_waiting_job_shows_its_workspace_if_it_has_one(engine, ana):
@@ -39,5 +39,5 @@ async def test_a_waiting_job_shows_its_workspace_if_it_has_one(engine, ana):
     await ana.reaches(plain, "waiting")
     await ana.reaches(built, "waiting")
 
-    assert refused(await ana.request("GET", f"/v1/jobs/{plain}/diff")) == (404, "not_found")
+    assert error_of(await ana.request("GET", f"/v1/jobs/{plain}/diff")) == (404, "not_found")
     assert await ana.get(f"/v1/jobs/{built}/files") == {"branch": f"cerebrum/{built}", "files": []}

@@ -9,9 +9,9 @@ import pytest
 from cerebrum import AsyncCerebrumClient
 from cerebrum.api.admission import check_repo
 from cerebrum.errors import InputError
+from cerebrum.jobs.submit import Submission
 from cerebrum.payloads.job import Project
-from cerebrum.submissions import Submission
-from tests.support.api import ANSWER, GATED, refused, served
+from tests.support.api import ANSWER, GATED, error_of, served
 from tests.support.engine import model, unique
 from tests.support.provider import Answer
 from tests.support.quick_stack import refusing_address
@@ -56,7 +56,7 @@ async def test_an_idempotency_key_starts_one_job_in_each_tenant(api, engine, ana
 
     assert elsewhere.json()["job_id"] != job_id
     assert (late.json()["job_id"], late.headers["Idempotent-Replayed"]) == (job_id, "true")
-    assert refused(changed) == (409, "idempotency_key_reused")
+    assert error_of(changed) == (409, "idempotency_key_reused")
     assert len((await ana.get("/v1/jobs"))["items"]) == 1
 
 
@@ -66,7 +66,7 @@ async def test_a_used_id_is_refused_and_does_not_use_up_the_key(api, engine, ana
 
     for headers in ({}, key):
         reply = await ana.post("/v1/jobs", headers, scenario=scenario, prompt="x", job_id=job_id)
-        assert refused(reply) == (409, "job_id_taken")
+        assert error_of(reply) == (409, "job_id_taken")
     assert (await ana.post("/v1/jobs", key, scenario=scenario, prompt="x")).status_code == 201
 
 
@@ -79,12 +79,12 @@ async def test_a_fork_reuses_earlier_levels_unless_its_repository_is_out_of_boun
     await ana.reaches((await ana.post(path, level="b")).json()["job_id"], "succeeded")
 
     assert len(engine.calls(prompt)) == 3
-    assert refused(await ana.post(path, level="c")) == (422, "fork_refused")
-    assert refused(await ana.post(path, level="b", job_id=job_id)) == (409, "job_id_taken")
+    assert error_of(await ana.post(path, level="c")) == (422, "fork_refused")
+    assert error_of(await ana.post(path, level="b", job_id=job_id)) == (409, "job_id_taken")
     project = {"repo": str(engine.scenarios)}
     local = await engine.run("levels: [{id: a}]", tenant=ana.tenant, project=project)
     reply = await ana.post(f"/v1/jobs/{local.id}/fork", level="a")
-    assert refused(reply) == (403, "repo_not_allowed")
+    assert error_of(reply) == (403, "repo_not_allowed")
 
 
 async def test_a_retry_resumes_a_failed_job_of_the_same_tenant(api, engine, ana):
@@ -98,12 +98,12 @@ async def test_a_retry_resumes_a_failed_job_of_the_same_tenant(api, engine, ana)
     assert (result.output, len(engine.calls(prompt))) == ("done", 3)
     rows = {row["job_id"]: row for row in (await ana.get("/v1/jobs"))["items"]}
     assert (rows[job_id]["retried_by"], rows[result.job_id]["retry_of"]) == (result.job_id, job_id)
-    assert refused(await ana.post(f"/v1/jobs/{result.job_id}/retry")) == (422, "retry_refused")
+    assert error_of(await ana.post(f"/v1/jobs/{result.job_id}/retry")) == (422, "retry_refused")
     project = {"repo": str(engine.scenarios)}
     local = await engine.run("levels: [{id: a}]", tenant=ana.tenant, project=project)
-    assert refused(await ana.post(f"/v1/jobs/{local.id}/retry")) == (403, "repo_not_allowed")
+    assert error_of(await ana.post(f"/v1/jobs/{local.id}/retry")) == (403, "repo_not_allowed")
     others = await engine.run("levels: [{id: a}]", engine.script(Answer(status=400)))
-    assert refused(await ana.post(f"/v1/jobs/{others.id}/retry")) == (404, "unknown_job")
+    assert error_of(await ana.post(f"/v1/jobs/{others.id}/retry")) == (404, "unknown_job")
 
 
 async def test_bad_input_is_refused_before_anything_starts(engine, ana):
@@ -215,7 +215,7 @@ async def test_with_temporal_down_a_start_gets_503_and_reads_still_work(engine, 
             user = await api.user(tenant=ana.tenant)
             reply = await user.post("/v1/jobs", key, **job)
 
-            assert refused(reply) == (503, "service_unreachable")
+            assert error_of(reply) == (503, "service_unreachable")
             assert (await api.http.get("/ready")).status_code == 503
             assert (await user.get("/v1/jobs"))["items"] == []
     await ana.reaches((await ana.post("/v1/jobs", key, **job)).json()["job_id"], "succeeded")

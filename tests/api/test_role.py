@@ -6,8 +6,8 @@ import signal
 import httpx2
 import pytest
 
-from cerebrum.runtime.roles import default_roles
-from tests.support.api import refused
+from cerebrum.util.worker_roles import default_roles
+from tests.support.api import error_of
 from tests.support.stack import eventually
 
 
@@ -35,7 +35,7 @@ def test_the_stack_serves_the_api_with_tokens_from_the_command_line(make_home, t
         reward = {"decision_id": decision["decision_id"], "score": 1}
         stranger = {"Authorization": f"Bearer {home.cli('token', 'create').stdout.strip()}"}
         theirs = http.post("/v1/route/reward", json=reward, headers=stranger)
-        assert refused(theirs) == (404, "unknown_decision")
+        assert error_of(theirs) == (404, "unknown_decision")
         assert http.post("/v1/route/reward", json=reward).json()["score"] == 1
 
         # A job can be read before any worker has accepted it.
@@ -54,7 +54,7 @@ def test_the_stack_serves_the_api_with_tokens_from_the_command_line(make_home, t
         assert home.json("status")["api_url"] == url
         assert http.get("/health").status_code == 200
         assert home.json("token", "revoke", created["token_id"])["revoked_at"]
-        assert refused(http.get("/v1/me")) == (401, "unauthenticated")
+        assert error_of(http.get("/v1/me")) == (401, "unauthenticated")
 
     listed = home.cli("token", "list", "--tenant", "acme").stdout
     assert "revoked" in listed

@@ -8,16 +8,17 @@ import pytest
 import yaml
 
 from cerebrum import settings
-from cerebrum.api import slack_posting
-from cerebrum.api.slack import PATH
-from cerebrum.api.slack_blocks import MAX_BUTTONS, fit_text, gate_blocks, notification_text
-from cerebrum.api.slack_setup import load_setup
-from cerebrum.api.slack_store import GateMessage
+from cerebrum.api.routes.slack import PATH
 from cerebrum.errors import InputError
+from cerebrum.integrations.slack import poster
+from cerebrum.integrations.slack.blocks import MAX_BUTTONS, fit_text, gate_blocks, notification_text
+from cerebrum.integrations.slack.config import load_slack_config
+from cerebrum.integrations.slack.messages import GateMessage
 from cerebrum.payloads.job import Gate
-from tests.support.api import GATED, refused, served
-from tests.support.engine import unique, until
+from tests.support.api import GATED, error_of, served
+from tests.support.engine import unique
 from tests.support.slack import Slack, buttons, check_blocks, click, signed
+from tests.support.stack import until
 
 ACME, OTHER = unique("acme"), unique("other")
 TENANTS = {
@@ -50,10 +51,10 @@ async def team(shared_engine):
     file = shared_engine.config / "slack.yaml"
     file.write_text(yaml.safe_dump({"tenants": TENANTS}))
     with Slack() as slack, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(slack_posting, "_POLL_S", 0.05)
+        patch.setattr(poster, "_POLL_S", 0.05)
         async with served(shared_engine, **slack.env) as api:
             # A second poster, as if there were a second API process.
-            second = slack_posting.run_poster(api.backend.database, api.backend.environment)
+            second = poster.run_poster(api.backend.database, api.backend.environment)
             posting = asyncio.create_task(second)
             yield Team(api, slack)
             posting.cancel()
@@ -89,7 +90,7 @@ async def test_a_request_that_slack_did_not_just_sign_is_refused(engine, team, a
 
     for headers in (*wrong, signed(body, age_s=400), signed(body, age_s=-4_000)):
         reply = await team.api.http.post(PATH, content=body, headers=headers)
-        assert refused(reply) == (401, "unauthenticated")
+        assert error_of(reply) == (401, "unauthenticated")
     assert (await api.http.post(PATH, content=body, headers=signed(body, ""))).status_code == 401
     for other in (b"ssl_check=1", b"payload=[]", b"payload=%ff"):
         assert (await team.api.http.post(PATH, content=other, headers=signed(other))).is_success
@@ -210,11 +211,11 @@ def test_a_mistake_in_the_file_is_named(tmp_path, text, expected):
     (tmp_path / "slack.yaml").write_text(text)
 
     with pytest.raises(InputError, match=expected):
-        load_setup({"CEREBRUM_CONFIG_DIR": str(tmp_path)})
+        load_slack_config({"CEREBRUM_CONFIG_DIR": str(tmp_path)})
 
 
 def test_the_manifest_points_at_the_route():
     manifest = yaml.safe_load((settings.config_dir({}) / "slack_app_manifest.yaml").read_text())
 
     assert manifest["settings"]["interactivity"]["request_url"].endswith(PATH)
-    assert not load_setup({}).tenants
+    assert not load_slack_config({}).tenants

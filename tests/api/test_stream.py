@@ -4,14 +4,14 @@ import asyncio
 
 import pytest
 
-from cerebrum.api.shapes import StreamedToken
-from cerebrum.api.stream import _frames
+from cerebrum.api.client import AsyncCerebrumClient, CerebrumClient
+from cerebrum.api.routes.stream import _frames
+from cerebrum.api.schemas import StreamedToken
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads.events import Event
-from cerebrum.remote import AsyncCerebrumClient, CerebrumClient
-from tests.support.api import GATED, refused, served
-from tests.support.engine import until
+from tests.support.api import GATED, error_of, served
 from tests.support.quick_stack import refusing_address
+from tests.support.stack import until
 
 GATE_THEN_ANSWER = "levels: [{id: ask, kind: human_approval}, {id: say}]"
 SLOW_END = """
@@ -69,14 +69,14 @@ async def test_revoking_a_token_ends_its_stream(api, engine, ana):
 
 
 async def test_open_streams_are_limited_for_each_token(api, engine, ana, monkeypatch):
-    monkeypatch.setattr("cerebrum.api.stream.MAX_STREAMS", 1)
+    monkeypatch.setattr("cerebrum.api.routes.stream.MAX_STREAMS", 1)
     job_id = await ana.start(engine.write(GATED))
 
     async with ana.stream(job_id) as frames:
         await anext(frames)
         second = await ana.request("GET", f"/v1/jobs/{job_id}/stream")
 
-    assert refused(second) == (429, "too_many_streams")
+    assert error_of(second) == (429, "too_many_streams")
     await until(lambda: ana.token.token_id not in api.backend.streams)
 
 

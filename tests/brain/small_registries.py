@@ -2,7 +2,7 @@
 
 import json
 
-from cerebrum.payloads.routing_registry import Registry
+from cerebrum.spec.capabilities import CapabilityRegistry
 
 _OPERATIONS = {
     "restart": (
@@ -92,7 +92,7 @@ def entries_of(written, anchors=None):
 
 
 def registry(entries):
-    return Registry.model_validate({"capabilities": entries})
+    return CapabilityRegistry.model_validate({"capabilities": entries})
 
 
 def write_registry(folder, entries):

@@ -5,10 +5,10 @@ import json
 
 import pytest
 
-from cerebrum.brain.arguments import fit
-from cerebrum.brain.shortlist import MOST, shortlist
+from cerebrum.brain.arguments import resolve_arguments
+from cerebrum.brain.shortlist import MAX_LISTED, shortlist
 from cerebrum.policy import tasks
-from cerebrum.stack import handover
+from cerebrum.stack import env_forwarding
 from cerebrum.stack.home import Home
 from tests.support.api import served
 from tests.support.brain import Brain
@@ -229,8 +229,8 @@ def test_what_makes_a_plan_invalid(steps, said):
 def test_a_default_does_not_replace_a_wrong_value():
     schema = {"properties": {"n": {"type": "integer", "default": 7}}}
 
-    assert fit(schema, [{}]).arguments == {"n": 7}
-    assert list(fit(schema, [{"n": "many"}]).missing) == ["n"]
+    assert resolve_arguments(schema, [{}]).arguments == {"n": 7}
+    assert list(resolve_arguments(schema, [{"n": "many"}]).missing) == ["n"]
 
 
 def test_a_large_registry_is_cut_to_what_the_request_is_about():
@@ -238,7 +238,7 @@ def test_a_large_registry_is_cut_to_what_the_request_is_about():
 
     listed = [c["id"] for c in shortlist(entries, "do thing700, then the thing1400", ["c9"])]
 
-    assert (listed[:3], len(listed)) == (["c9", "c700", "c1400"], MOST)
+    assert (listed[:3], len(listed)) == (["c9", "c700", "c1400"], MAX_LISTED)
 
 
 def test_the_registrys_secrets_and_local_rules_reach_the_worker(engine, tmp_path, monkeypatch):
@@ -249,7 +249,7 @@ def test_the_registrys_secrets_and_local_rules_reach_the_worker(engine, tmp_path
 
     with Brain(engine) as brain:
         brain.offer(hook={"kind": "n8n", "url": "${HOOK}", "api_key_env": "FANG"})
-        handed = handover.plan(Home.of(env), env, starts_jobs=True, live=False)
+        handed = env_forwarding.merge(Home.of(env), env, starts_jobs=True, live=False)
 
     assert handed.keys() & {"HOOK", "FANG", "OTHER"} == {"HOOK", "FANG"}
     assert handed["SEMGREP_RULES"] == f"{tmp_path}/rules elsewhere"

@@ -4,9 +4,9 @@ import pytest
 from click.testing import CliRunner
 
 from cerebrum import settings
-from cerebrum.brain.patterns import Patterns
-from cerebrum.brain.registry import CurrentRegistry, load_registry, read_registry
-from cerebrum.brain.shadows import shadows
+from cerebrum.brain.registry.loader import CurrentRegistry, load_registry, read_registry
+from cerebrum.brain.registry.patterns import PatternMatcher
+from cerebrum.brain.registry.shadowed_patterns import find_shadowed
 from cerebrum.cli.main import main
 from cerebrum.errors import InputError
 from tests.brain.small_registries import entry, write_registry
@@ -28,7 +28,7 @@ def folder(tmp_path, monkeypatch):
 
 def patterns_of(folder, **patterns):
     entries = [entry(name, patterns=own) for name, own in patterns.items()]
-    return Patterns(read_registry(write_registry(folder, entries)).registry.capabilities)
+    return PatternMatcher(read_registry(write_registry(folder, entries)).registry.capabilities)
 
 
 def test_a_folder_without_a_registry_gets_the_bundled_one(folder):
@@ -90,7 +90,9 @@ def test_a_registry_is_accepted_once_the_plugin_that_it_needs_is_there(folder, m
 
 
 async def test_a_bad_edit_leaves_the_last_good_registry_until_it_is_fixed(folder, monkeypatch):
-    monkeypatch.setattr("cerebrum.brain.registry._COARSEST_CLOCK_S", -1)  # Trust the file's time.
+    monkeypatch.setattr(
+        "cerebrum.brain.registry.loader._COARSEST_CLOCK_S", -1
+    )  # Trust the file's time.
     current = CurrentRegistry()
     path = write_registry(folder, [entry("a")])
     good = await current.read()
@@ -146,7 +148,7 @@ def test_no_pattern_that_could_match_is_left_untried(folder, pattern, text):
 def test_a_shadowed_pattern_is_found_whatever_its_syntax(folder, later):
     entries = [entry("a", patterns=["^deploy"]), entry("b", patterns=[later])]
 
-    assert len(list(shadows(read_registry(write_registry(folder, entries))))) == 1
+    assert len(list(find_shadowed(read_registry(write_registry(folder, entries))))) == 1
 
 
 def test_a_pattern_that_backtracks_is_skipped_and_named(folder):
@@ -179,13 +181,15 @@ def test_many_such_patterns_share_one_time_limit(folder):
 def test_a_pattern_that_shadows_a_later_one_is_found(folder, first, second, shadowed):
     path = write_registry(folder, [entry("a", patterns=[first]), entry("b", patterns=[second])])
 
-    found = [problem.message for problem in shadows(read_registry(path))]
+    found = [problem.message for problem in find_shadowed(read_registry(path))]
 
     assert found == ["a pattern of 'a' shadows this pattern of 'b'"] * shadowed
 
 
 def test_the_bundled_registry_has_no_shadows():
-    assert not list(shadows(read_registry(settings.bundled_dir("config") / "capabilities.yaml")))
+    assert not list(
+        find_shadowed(read_registry(settings.bundled_dir("config") / "capabilities.yaml"))
+    )
 
 
 def test_the_command_lists_counts_and_warns(folder):

@@ -12,19 +12,18 @@ import psycopg
 import pytest
 
 from cerebrum import settings
-from cerebrum.brain import training_queue
 from cerebrum.brain.client import BrainClient
 from cerebrum.brain.examples import Example
-from cerebrum.brain.registry import CurrentRegistry
+from cerebrum.brain.registry.loader import CurrentRegistry
+from cerebrum.brain.store.checkpoints import CheckpointStore, TrainingStore
+from cerebrum.brain.store.records import RoutingRecords, read_only_database
+from cerebrum.brain.training import training_queue
 from cerebrum.errors import InputError
 from cerebrum.stack import control, doctor
-from cerebrum.store.checkpoints import Checkpoints, Trainings
 from cerebrum.store.database import Database
-from cerebrum.store.routing import RoutingRecords, read_only
 from tests.brain.small_registries import REGISTRIES, entries_of, entry, write_registry
-from tests.support.engine import until
 from tests.support.knowledge import EmbeddingService
-from tests.support.stack import eventually
+from tests.support.stack import eventually, until
 
 ENTRIES = [
     *entries_of(REGISTRIES["operations"][0]),
@@ -43,14 +42,14 @@ class Brain(BrainClient):
         return (await self.route([text], tenant))[0]
 
     async def learn(self, *examples, **options):
-        return await training_queue.learn(Trainings(self.database), examples, **options)
+        return await training_queue.learn(TrainingStore(self.database), examples, **options)
 
     def use(self, **variables):
         self.home.env |= variables
         control.ensure_up(self.home.env, starts_jobs=True, say=print)
 
     async def doctor(self):
-        return {f.name: f for f in await asyncio.to_thread(doctor.examine, self.home.env)}
+        return {f.name: f for f in await asyncio.to_thread(doctor.run_checks, self.home.env)}
 
     @contextmanager
     def stopped(self, name):
@@ -76,7 +75,7 @@ def home(make_home, tmp_path_factory):
 
 @pytest.fixture
 async def brain(home):
-    async with Database(home.stack().env["DATABASE_URL"], patient=False) as database:
+    async with Database(home.stack().env["DATABASE_URL"], retry_forever=False) as database:
         async with aclosing(Brain(home, database)) as instance:
             yield instance
         write_registry(instance.config, ENTRIES)
@@ -161,7 +160,7 @@ async def test_the_last_good_registry_outlives_the_processes_that_saw_it(brain, 
 
 
 async def test_a_request_and_a_reward_start_no_workflow(brain, monkeypatch):
-    monkeypatch.setattr("cerebrum.store.routing_line._SILENT_S", 60)
+    monkeypatch.setattr("cerebrum.brain.store.redis_rpc._SILENT_S", 60)
     await brain.reward((await brain.one("restart nginx")).decision_id, tenant=None, score=0.5)
     await brain.learn(Example("violins", "disk"))  # so that no other test finds the reward queued
 
@@ -180,8 +179,8 @@ async def test_a_caller_that_cannot_reach_redis_goes_through_temporal(brain):
 
 async def test_inference_cannot_write(brain):
     url = brain.home.stack().env["DATABASE_URL"]
-    async with read_only(url) as database:
-        assert await Checkpoints(database).live() is None
+    async with read_only_database(url) as database:
+        assert await CheckpointStore(database).live() is None
         with pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
             await RoutingRecords(database).add_vectors({"key": b"1234"})
 
@@ -297,7 +296,7 @@ async def test_a_tenant_finds_only_its_own_past_decisions(brain):
 
 @pytest.mark.slow
 async def test_a_training_outlives_its_roles(brain):
-    trainings = Trainings(brain.database)
+    trainings = TrainingStore(brain.database)
     os.kill(brain.home.stack().processes["learner"], signal.SIGSTOP)
     training = await trainings.add([Example("violins", "disk")], skip_rewards=False)
     for name in ("background", "learner", "inference"):
@@ -305,7 +304,7 @@ async def test_a_training_outlives_its_roles(brain):
 
     eventually(lambda: brain.home.json("route", "violins")["capability"] == "disk", 120)
 
-    assert (await trainings.standing(training)).result.promoted
+    assert (await trainings.status(training)).result.promoted
 
 
 @pytest.mark.slow

@@ -5,13 +5,14 @@ import uuid
 
 import pytest
 
-from cerebrum.brain.registry import read_registry
+from cerebrum.brain.registry.loader import read_registry
 from cerebrum.errors import InputError
 from tests.support import mcp_server
 from tests.support.brain import Brain, Service
-from tests.support.engine import unique, until
+from tests.support.engine import unique
 from tests.support.projects import repository
-from tests.support.search import PAGE, Search
+from tests.support.search import PAGE, SearchServer
+from tests.support.stack import until
 
 AGENT = str(uuid.uuid4())
 MESSAGE = f"/api/agents/{AGENT}/message"
@@ -278,7 +279,7 @@ async def test_research_gives_a_brief_within_the_jobs_budget(brain, engine):
     brain.offer(dig={"kind": "research"})
     marker = engine.script({"queries": ["tides"]}, f"The moon pulls ({PAGE}).", {"score": 1})
 
-    with Search() as search, engine.exporting(**search.env):
+    with SearchServer() as search, engine.exporting(**search.env):
         assert PAGE in (await brain.reply(f"dig {marker}"))["brief"]
     poor = await brain.ask("dig", budget={"max_tokens": 1})
 

@@ -9,8 +9,8 @@ import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from cerebrum.brain.isolation import SqlStatement
-from cerebrum.brain.querying import execute
+from cerebrum.brain.sql.executor import execute
+from cerebrum.brain.sql.isolation import SqlStatement
 from cerebrum.errors import CerebrumError
 from cerebrum.store.migrate import migrate
 from tests.releases.team import TENANT, postgres_program

@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 import yaml
 
 from cerebrum.stack.home import Home as StackHome
-from cerebrum.stack.state import State
+from cerebrum.stack.state import StackState
 from tests.chaos.faults import DISK, Kill
 from tests.chaos.provider import PRICE
 from tests.chaos.workload import SCENARIOS
@@ -51,13 +51,13 @@ class Rig(ExitStack):
         """Kill the victims, keep them dead for a while, and return once all is well again."""
         supervisor = self._processes()["supervisor"]
         if DISK not in fault.victims:
-            supervisor.send(signal.SIGSTOP)  # It would bring them back at once.
+            supervisor.send_signal(signal.SIGSTOP)  # It would bring them back at once.
         try:
             died = {name: self._kill(name) for name in fault.victims}
             await asyncio.sleep(fault.down_s)
             died |= {name: self._kill(name) for name in fault.late}
         finally:
-            supervisor.send(signal.SIGCONT)
+            supervisor.send_signal(signal.SIGCONT)
             (self.home.path / "ballast").unlink(missing_ok=True)
         if "second" in died:
             self._start_second()
@@ -73,11 +73,11 @@ class Rig(ExitStack):
             self._second.kill()
             self._second.wait()
         else:
-            self._processes()[name].send(signal.SIGKILL)
+            self._processes()[name].send_signal(signal.SIGKILL)
         return time.time()
 
     def _processes(self):
-        return State.load(StackHome.of(self.home.env)).alive()
+        return StackState.load(StackHome.of(self.home.env)).alive()
 
     async def _well(self):
         def well():

@@ -66,7 +66,7 @@ MUTANTS = {
     "a decision that came second is acknowledged": Mutant(
         checks.decisions,
         "was accepted, but",
-        [("workflows/gates.py", "accepted=False, refusal=submitted", "accepted=True")],
+        [("workflows/gates/manager.py", "accepted=False, refusal=submitted", "accepted=True")],
     ),
     "a job's end leaves its gates open": Mutant(
         checks.decisions,

@@ -2,9 +2,9 @@ import io
 
 import pytest
 
-from cerebrum.cli.job_options import job_input
+from cerebrum.cli.job_options import build_job_input
 from cerebrum.errors import InputError
-from cerebrum.spec.loader import load_bundle
+from cerebrum.jobs.loader import load_bundle
 
 NO_OPTIONS = dict.fromkeys(
     ["prompt", "prompt_file", "compute", "tenant", "max_cost", "repo", "ref", "project", "scaffold"]
@@ -14,7 +14,7 @@ NO_OPTIONS = dict.fromkeys(
 def input_from(content, *pairs):
     file = None if content is None else io.BytesIO(content)
     bundle = load_bundle("quick_qa", None)
-    return job_input(bundle, **NO_OPTIONS, deploy=False, inputs=pairs, inputs_file=file)
+    return build_job_input(bundle, **NO_OPTIONS, deploy=False, inputs=pairs, inputs_file=file)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

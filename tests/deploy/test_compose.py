@@ -9,7 +9,7 @@ import httpx2
 import pytest
 import yaml
 
-from cerebrum.runtime.roles import ROLES
+from cerebrum.util.worker_roles import ROLES
 from tests.support.collector import Collector
 from tests.support.compose import PASSWORDS, Deployment, config
 from tests.support.knowledge import Qdrant

@@ -5,9 +5,10 @@ import json
 import pytest
 
 from tests.support import mcp_server
-from tests.support.engine import unique, until
+from tests.support.engine import unique
 from tests.support.projects import calls
 from tests.support.provider import Answer
+from tests.support.stack import until
 from tests.support.vercel import Vercel
 
 pytestmark = pytest.mark.slow

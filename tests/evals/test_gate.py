@@ -8,10 +8,11 @@ import pytest
 from redis import Redis
 
 from cerebrum.policy import verdicts
-from tests.support.engine import KEY, model, unique, until
+from tests.support.engine import KEY, model, unique
 from tests.support.projects import calls, repository, writes
 from tests.support.provider import Answer
 from tests.support.scans import stripe_key
+from tests.support.stack import until
 
 FLOW = """
     levels:

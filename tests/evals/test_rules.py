@@ -11,12 +11,12 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from cerebrum.cli import gate_workflow
+from cerebrum.cli import github_workflow
 from cerebrum.cli.main import main
 from cerebrum.evals import cases, fixture, reports
-from cerebrum.evals.comparing import Result, compare
-from cerebrum.evals.matching import RequestMatcher, outputs_match
-from cerebrum.evals.player import Player
+from cerebrum.evals.comparison import EvalResult, compare
+from cerebrum.evals.replay.matcher import RequestMatcher, outputs_match
+from cerebrum.evals.replay.player import Player
 from cerebrum.settings import bundled_dir
 from cerebrum.spec.bundle import Bundle
 from cerebrum.spec.scenario import RegressionThresholds
@@ -33,7 +33,7 @@ def evaluate(tmp_path):
 
 
 def result(**fields):
-    return Result(scenario="s", fixture="f", file="f.json", source="scripted", **fields)
+    return EvalResult(scenario="s", fixture="f", file="f.json", source="scripted", **fields)
 
 
 def test_every_bundled_scenario_has_fixtures_with_a_failure_among_them():
@@ -129,7 +129,7 @@ async def test_a_date_that_a_prompt_builder_spells_out_may_not_vary(tmp_path):
 def test_a_users_workflow_never_installs_by_name(tmp_path, monkeypatch, url, default):
     noted = json.dumps({"url": url, "vcs_info": {"vcs": "git", "commit_id": "c0ffee"}})
     monkeypatch.setattr(metadata, "distribution", lambda _: Mock(read_text=lambda _: noted))
-    _, content = gate_workflow.render(tmp_path, gate_workflow.installed_from())
+    _, content = github_workflow.render_workflow(tmp_path, github_workflow.installed_from())
 
     install = yaml.safe_load(content)["jobs"]["replay"]["steps"][2]
     assert install["env"] == {"PACKAGE": "${{ vars.CEREBRUM_PACKAGE" + default + " }}"}

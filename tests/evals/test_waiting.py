@@ -2,9 +2,10 @@
 
 import pytest
 
-from tests.support.engine import model, until
+from tests.support.engine import model
 from tests.support.provider import Answer
-from tests.support.search import Search
+from tests.support.search import SearchServer
+from tests.support.stack import until
 
 DOWN = Answer(status=503)
 
@@ -85,7 +86,7 @@ async def test_a_tool_level_that_waited_and_retried_replays(author, engine):
             escalate_to: b
           - {id: b, prompt: "{{ prompt }} {{ feedback }}"}
     """
-    with Search() as search, engine.exporting(SEARXNG_URL=search.env["SEARXNG_URL"]):
+    with SearchServer() as search, engine.exporting(SEARXNG_URL=search.env["SEARXNG_URL"]):
         search.answers["searxng"] = 503, "down"
         fixture = await author.record(await author.start(flow, "ok"))
 

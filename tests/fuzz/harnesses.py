@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cerebrum.payloads.job import Decision
+from cerebrum.payloads.job import GateDecision
 from cerebrum.settings import bundled_dir
 from cerebrum.spec import names
 from cerebrum.spec.scenario import LEVEL_KINDS, Edge, Scenario, VerifierUse
-from cerebrum.spec.template_sandbox import SANDBOX
+from cerebrum.spec.templates.environment import SANDBOX
 from tests.fuzz import properties
 
 
@@ -102,7 +102,12 @@ HARNESSES = {
             '\n{"decision": "reject", "gate_id": "open"}',
             "reject",
         ],
-        [*(f'"{name}":' for name in Decision.model_fields), "answer", *properties.GATES, *_JSON],
+        [
+            *(f'"{name}":' for name in GateDecision.model_fields),
+            "answer",
+            *properties.GATES,
+            *_JSON,
+        ],
     ),
     "yaml": Harness(
         properties.yaml_file,

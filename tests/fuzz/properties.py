@@ -7,23 +7,25 @@ from functools import cache
 from pathlib import Path
 
 from cerebrum.errors import InputError
-from cerebrum.payloads.job import Decision, Gate
-from cerebrum.plugins.loading import load_plugins
+from cerebrum.jobs.loader import check_file, load_bundle
+from cerebrum.payloads.job import Gate, GateDecision
+from cerebrum.plugins.loader import load_plugins
 from cerebrum.policy.decisions import DECIDED, decide, read_decision
 from cerebrum.settings import bundled_dir
-from cerebrum.spec import conditions, templates
 from cerebrum.spec.bundle import Bundle, level_digests
-from cerebrum.spec.json_replies import NoJson, extract_json
-from cerebrum.spec.json_schemas import violations, with_defaults
-from cerebrum.spec.loader import check_file, load_bundle
+from cerebrum.spec.conditions import evaluator
+from cerebrum.spec.json_schema.validator import violations, with_defaults
 from cerebrum.spec.outline import flowchart
 from cerebrum.spec.overrides import merge
 from cerebrum.spec.paths import format_path, parse_path
 from cerebrum.spec.problems import errors_in
+from cerebrum.spec.replies.extractor import extract_json
+from cerebrum.spec.replies.scanner import NoJson
 from cerebrum.spec.scenario import Scenario, walk
-from cerebrum.spec.yaml_reader import read_yaml
-from cerebrum.text import storable
-from cerebrum.values import clean, fingerprint
+from cerebrum.spec.templates import renderer
+from cerebrum.spec.yaml.reader import read_yaml
+from cerebrum.util.text import storable
+from cerebrum.util.values import clean, fingerprint
 
 NAMES = {
     "prompt": "Say <b>{{ 7 * 7 }}</b>",
@@ -48,17 +50,17 @@ _NOT_JSON = object()
 def condition(data):
     text = _text(data)
     try:
-        holds = conditions.evaluate(text, NAMES)
+        holds = evaluator.evaluate(text, NAMES)
     except InputError as error:
         assert error.code == "invalid_condition"
         return _rejected(error)
-    paths = conditions.reads(text)
-    assert conditions.evaluate(text, _names_at(paths)) is holds
+    paths = evaluator.paths_read(text)
+    assert evaluator.evaluate(text, _names_at(paths)) is holds
     for path in paths:
         assert parse_path(format_path(path)) == path
         _assert_storable(format_path(path))
     try:
-        assert conditions.evaluate(f"!({text})", NAMES) is not holds
+        assert evaluator.evaluate(f"!({text})", NAMES) is not holds
     except InputError as error:
         assert "limit" in error.message
     return True
@@ -67,11 +69,11 @@ def condition(data):
 def template(data):
     text = _text(data)
     try:
-        rendered = templates.render(text, NAMES)
-        value = templates.render_value(text, NAMES)
+        rendered = renderer.render(text, NAMES)
+        value = renderer.render_value(text, NAMES)
         # An activity gets only the paths that are read. This also checks determinism.
-        again = templates.render(text, _names_at(templates.reads(text)))
-    except templates.TemplateError as error:
+        again = renderer.render(text, _names_at(renderer.paths_read(text)))
+    except renderer.TemplateError as error:
         assert 1 <= error.line <= len(text.splitlines()) + 1
         return _rejected(error)
     assert rendered == again == storable(rendered)
@@ -105,7 +107,7 @@ def signal(data):
         decided = decide(decision, GATES)
     except InputError as error:
         return _rejected(error)
-    assert Decision.model_validate_json(decision.model_dump_json()) == decision
+    assert GateDecision.model_validate_json(decision.model_dump_json()) == decision
     assert decided.decision == DECIDED[name or decision.decision]
     assert decided.gate_id == decision.gate_id
     if decided.gate_id == "lead":
@@ -143,7 +145,7 @@ def scenario(data):
     assert level_digests(bundle, root.id).keys() == {level.id for level in root.levels}
     _assert_storable(flowchart(root))
     for edge in root.edges:
-        conditions.evaluate(edge.when or "true", NAMES)
+        evaluator.evaluate(edge.when or "true", NAMES)
     if root.inputs is not None:
         with suppress(InputError):
             violations(root.inputs, with_defaults(root.inputs, NAMES["inputs"]))

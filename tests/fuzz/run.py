@@ -14,7 +14,7 @@ import atheris
 
 with atheris.instrument_imports(include=["cerebrum"]):
     from cerebrum import limits
-    from cerebrum.spec.yaml_reader import read_yaml
+    from cerebrum.spec.yaml.reader import read_yaml
     from tests.fuzz.harnesses import HARNESSES
 
 _HANG_S = 20

@@ -10,13 +10,14 @@ import threading
 from importlib.metadata import version
 from pathlib import Path
 
-from cerebrum.client import connect
-from cerebrum.forks import Forking, start_fork
+from cerebrum.jobs.client import connect
+from cerebrum.jobs.fork import ForkOptions, start_fork
 from cerebrum.payloads.job import Fork
 from tests.support.brain import Brain
-from tests.support.engine import model, until
+from tests.support.engine import model
 from tests.support.projects import calls, writes
 from tests.support.provider import Answer
+from tests.support.stack import until
 from tests.support.vercel import Vercel
 
 FOLDER = Path(__file__).parent / version("cerebrum-flows")
@@ -94,7 +95,7 @@ async def test_every_kind_of_level(engine):
     await save(engine.job(f"{job.id}:sub"), "sub_job")
 
     async with connect(engine.stack.env) as client:
-        forking = Forking(Fork(job_id=job.id, level="gate"), engine.scenarios)
+        forking = ForkOptions(Fork(job_id=job.id, level="gate"), engine.scenarios)
         await start_fork(client, "forked", forking)
     await decide(forked := engine.job("forked"), 1, "reject")
     assert (await forked.ended()).code == "rejected"

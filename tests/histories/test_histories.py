@@ -12,7 +12,7 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
 from cerebrum.payloads import events
-from cerebrum.runtime.converter import data_converter
+from cerebrum.store.data_converter import data_converter
 from cerebrum.workflows import interpreter
 from cerebrum.workflows.job import JobWorkflow
 from cerebrum.workflows.recorder import EventRecorder

@@ -3,9 +3,9 @@ import os
 
 import pytest
 
-from cerebrum.knowledge.desk import open_desk
-from cerebrum.knowledge.setup import Setup
-from cerebrum.knowledge.vectors import Vectors
+from cerebrum.knowledge.client import connect_knowledge
+from cerebrum.knowledge.config import KnowledgeSetup
+from cerebrum.knowledge.retrieval.qdrant import VectorStore
 from cerebrum.payloads.knowledge import QDRANT_NAMES
 from cerebrum.stack import control
 from tests.support.engine import Engine
@@ -79,7 +79,7 @@ async def knowledge_engine(make_home, tmp_path_factory):
 @pytest.fixture
 async def team(knowledge_engine, tmp_path):
     (tmp_path / "hub").mkdir()
-    async with open_desk(knowledge_engine.stack.env) as client:
+    async with connect_knowledge(knowledge_engine.stack.env) as client:
         team = Team(knowledge_engine, client, tmp_path.resolve() / "hub")
         yield team
         team.use(**_DEFAULT_ENV)
@@ -104,8 +104,8 @@ async def _require_an_empty_server():
     """Refuse a real Qdrant that has data, because the tests empty its collections."""
     if "QDRANT_URL" not in REAL_QDRANT:
         return
-    setup = Setup.read({"EMBEDDING_PROVIDER": "hash", **REAL_QDRANT})
-    setup.check_guard()
-    vectors = Vectors(setup.qdrant)
+    setup = KnowledgeSetup.read({"EMBEDDING_PROVIDER": "hash", **REAL_QDRANT})
+    setup.check_hash_is_local()
+    vectors = VectorStore(setup.qdrant)
     for count in await asyncio.gather(*map(vectors.count, QDRANT_NAMES), return_exceptions=True):
         assert count == 0 or getattr(count, "code", "") == "missing", f"QDRANT_URL: {count!r}"

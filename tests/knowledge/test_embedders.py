@@ -3,9 +3,9 @@ import socket
 import pytest
 
 from cerebrum.errors import CerebrumError, InputError
+from cerebrum.knowledge.config import KnowledgeSetup
 from cerebrum.knowledge.embedding import embed
-from cerebrum.knowledge.index import Index
-from cerebrum.knowledge.setup import Setup
+from cerebrum.knowledge.retrieval.index import SearchIndex
 from cerebrum.stack import probes
 from tests.support.knowledge import EmbeddingService, Qdrant
 from tests.support.quick_stack import write_config
@@ -13,7 +13,7 @@ from tests.support.quick_stack import write_config
 
 def served_by(service, provider, **more):
     addresses = {"OPENAI_BASE_URL": f"{service.url}/v1", "OLLAMA_HOST": service.url}
-    return Setup.read(
+    return KnowledgeSetup.read(
         {"EMBEDDING_PROVIDER": provider, "OPENAI_API_KEY": "sk-x", **addresses, **more}
     )
 
@@ -30,19 +30,19 @@ def served_by(service, provider, **more):
 )
 def test_an_invalid_setting_is_explained(variable, value, message):
     with pytest.raises(InputError, match=f"{variable}.*{message}"):
-        Setup.read({variable: value})
+        KnowledgeSetup.read({variable: value})
 
 
 def test_a_catalog_without_embeddings_gets_the_bundled_ones(tmp_path):
     env = {"CEREBRUM_CONFIG_DIR": str(write_config(tmp_path))}
-    assert Setup.read(env).stamp == Setup.read({}).stamp
+    assert KnowledgeSetup.read(env).stamp == KnowledgeSetup.read({}).stamp
 
     with (tmp_path / "model_catalog.yaml").open("a") as catalog:
         catalog.write("embeddings:\n  default: own\n")
         catalog.write("  providers: {own: {api: hash, model: m, dimensions: 8}}\n")
 
-    assert Setup.read(env).width == 8
-    assert Setup.read(env | {"EMBED_DIMENSIONS": "16"}).width == 16
+    assert KnowledgeSetup.read(env).width == 8
+    assert KnowledgeSetup.read(env | {"EMBED_DIMENSIONS": "16"}).width == 16
 
 
 @pytest.mark.parametrize(
@@ -81,14 +81,16 @@ async def test_the_hash_embedder_sends_nothing_to_a_qdrant_that_is_not_local(mon
         # Even if the guard failed, the request would reach only this test's own server.
         monkeypatch.setattr(socket, "getaddrinfo", to_the_stand_in)
         env = {"QDRANT_URL": f"http://qdrant.test:{qdrant.port}", "EMBEDDING_PROVIDER": "hash"}
-        failures = await Index(None, lambda: Setup.read(env)).ensure_runtime_collections()
+        failures = await SearchIndex(
+            None, lambda: KnowledgeSetup.read(env)
+        ).ensure_runtime_collections()
         with pytest.raises(InputError, match="not local"):
-            probes.qdrant(Setup.read(env))
+            probes.probe_qdrant(KnowledgeSetup.read(env))
 
         assert ["not local" in failure.message for failure in failures] == [True, True]
         assert (looked_up, qdrant.requests) == ([], [])
 
-        probes.qdrant(Setup.read(env | {"EMBEDDING_PROVIDER": "local"}))
+        probes.probe_qdrant(KnowledgeSetup.read(env | {"EMBEDDING_PROVIDER": "local"}))
         assert looked_up and qdrant.requests
 
 
@@ -104,4 +106,4 @@ async def test_the_hash_embedder_sends_nothing_to_a_qdrant_that_is_not_local(mon
     ],
 )
 def test_local_is_decided_from_the_url_without_dns(url, is_local):
-    assert Setup.read({"QDRANT_URL": url}).qdrant.is_local == is_local
+    assert KnowledgeSetup.read({"QDRANT_URL": url}).qdrant.is_local == is_local

@@ -11,11 +11,10 @@ import psutil
 import pytest
 
 from cerebrum.errors import CerebrumError, InputError
-from tests.support.engine import until
 from tests.support.files import write_files
 from tests.support.knowledge import EmbeddingService
 from tests.support.quick_stack import all_gone
-from tests.support.stack import eventually
+from tests.support.stack import eventually, until
 
 HUB, RULES, FACTS = "cerebrum_knowledge_hub", "cerebrum_user_rules", "cerebrum_facts"
 FILES = {

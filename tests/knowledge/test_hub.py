@@ -4,9 +4,9 @@ import json
 import pytest
 
 from cerebrum.errors import CerebrumError
-from tests.support.engine import until
 from tests.support.files import write_files
 from tests.support.knowledge import EmbeddingService, write_pdf
+from tests.support.stack import until
 
 FILES = {
     "gulls.md": "# Gulls\nGulls nest on the harbour roof in May.\n# Terns\nTerns dive for eels.",

@@ -1,18 +1,18 @@
 import pytest
 
-from cerebrum.plugins.loading import Plugins
+from cerebrum.plugins.loader import Plugins
 from cerebrum.store.database import Database
-from cerebrum.tools.api import Setting, ToolError
-from cerebrum.tools.catalogue import Toolbox
+from cerebrum.tools.base import ToolContext, ToolError
+from cerebrum.tools.toolbox import Toolbox
 
 
 async def test_kb_search_finds_the_hub_and_only_the_callers_facts(team):
     env = team.engine.stack.env
     tool = await Toolbox().find("kb_search", Plugins(), env)
-    async with Database(env["DATABASE_URL"], patient=False) as database:
+    async with Database(env["DATABASE_URL"], retry_forever=False) as database:
 
         async def search(query, tenant):
-            setting = Setting(tenant, env, 60, database, team.client._temporal)
+            setting = ToolContext(tenant, env, 60, database, team.client._temporal)
             return await tool.run({"query": query}, setting)
 
         with pytest.raises(ToolError) as caught:

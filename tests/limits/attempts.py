@@ -5,33 +5,33 @@ import json
 import os
 from pathlib import Path
 
-from cerebrum import schedules
-from cerebrum.brain.registry import read_registry
+from cerebrum.brain.registry.loader import read_registry
 from cerebrum.brain.targets import openfang
-from cerebrum.cli.json_lines import read_texts
-from cerebrum.client import check_job_id
+from cerebrum.cli.input_files import read_texts
 from cerebrum.errors import InputError
 from cerebrum.evals.fixture import load
-from cerebrum.intake import _read
-from cerebrum.knowledge.reading import listing, read
-from cerebrum.knowledge.setup import _width
+from cerebrum.jobs import schedules
+from cerebrum.jobs.client import check_job_id
+from cerebrum.jobs.loader import load_bundle_file
+from cerebrum.jobs.planning import compile_plan, read_input
+from cerebrum.jobs.redis_intake import _parse_submission
+from cerebrum.knowledge.config import _read_width
+from cerebrum.knowledge.ingest.documents import list_folder, read
 from cerebrum.limits import MIB
-from cerebrum.models.config import load_config
+from cerebrum.llm.config import load_config
 from cerebrum.payloads.job import JobInput, Project
-from cerebrum.planning import compile_plan, read_input
 from cerebrum.policy import tasks
 from cerebrum.policy.decisions import read_decision
 from cerebrum.sandbox.shell import Shell
 from cerebrum.settings import bundled_dir
-from cerebrum.spec.loader import load_bundle_file
+from cerebrum.store.auth.tokens import check_names
 from cerebrum.store.blobs import check_size
-from cerebrum.store.tokens import check_names
-from cerebrum.tools.files import _list_files, _read_file
-from cerebrum.verifiers.project_tree import read_inside
+from cerebrum.tools.files.tools import _list_files, _read_file
+from cerebrum.verifiers.project.tree import read_inside
 from cerebrum.workspace.checkout import _check_size
-from cerebrum.workspace.deployable import files_to_send
+from cerebrum.workspace.deploy_files import files_to_send
 from cerebrum.workspace.projects import check_project
-from cerebrum.workspace.survey import Survey
+from cerebrum.workspace.scanner import TreeScan
 
 
 def write(name, text):
@@ -112,7 +112,7 @@ def job_tenant(n):
 
 
 def queued_job(n):
-    _read(b'{"prompt": "hello"}'.ljust(n))
+    _parse_submission(b'{"prompt": "hello"}'.ljust(n))
 
 
 def token_role(n):
@@ -124,7 +124,9 @@ def project_name(n):
 
 
 def schedule_id(n):
-    schedules.check("a" * n, schedules.Timing(cron="* * * * *", time_zone="UTC", catch_up=60))
+    schedules.check_schedule(
+        "a" * n, schedules.ScheduleTiming(cron="* * * * *", time_zone="UTC", catch_up=60)
+    )
 
 
 def json_lines(n):
@@ -140,13 +142,13 @@ def fixture(n):
 def hub_file(n):
     line = "Refunds are paid within a week.\n"
     path = write("hub/notes.txt", (line * (n // len(line) + 1))[:n])
-    for remark in listing(str(path.parent)).unreadable:
+    for remark in list_folder(str(path.parent)).unreadable:
         raise InputError("skipped", remark.reason)
     read(str(path), None)
 
 
 def dimensions(n):
-    assert _width({"EMBED_DIMENSIONS": str(n)}) == n
+    assert _read_width({"EMBED_DIMENSIONS": str(n)}) == n
 
 
 def registry(entry):
@@ -155,11 +157,11 @@ def registry(entry):
 
 
 def handoff(n):
-    agent = openfang.Agent(
+    agent = openfang.OpenFangSpec(
         url="${UNUSED}", agent="a", handoff={"limits": {}, "acceptance_criteria": ["Done"]}
     )
-    framing = len(openfang.handoff(agent, {}, "x").message) - 1
-    openfang.handoff(agent, {}, "x" * (n - framing))
+    framing = len(openfang.build_handoff(agent, {}, "x").message) - 1
+    openfang.build_handoff(agent, {}, "x" * (n - framing))
 
 
 def plan_steps(n):
@@ -191,7 +193,7 @@ def deployment(sizes):
 def workspace(sizes, ignored=False):
     """Check a fake survey, as the real files would take gigabytes."""
     files = {f"data/{at}": size for at, size in enumerate(sizes)}
-    _check_size(Survey(files), set(files) if ignored else set(), {})
+    _check_size(TreeScan(files), set(files) if ignored else set(), {})
 
 
 def listed_files(n):

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from cerebrum.limits import KIB, MIB
-from cerebrum.spec import templates
-from cerebrum.values import clean
+from cerebrum.spec.templates import renderer
+from cerebrum.util.values import clean
 from tests.limits import attempts as use
 
 
@@ -79,13 +79,13 @@ LIMITS = {
         10_000, lambda n: use.prompt_file("{{prompt}} and " * n), "limit of 100,000", slow=True
     ),
     "template range": Limit(
-        100_000, lambda n: templates.render("{{ range(n) | sum }}", {"n": n}), "100,000"
+        100_000, lambda n: renderer.render("{{ range(n) | sum }}", {"n": n}), "100,000"
     ),
     "template value": Limit(
-        64 * MIB, lambda n: templates.render("{{ ('x' * n)[0] }}", {"n": n}), "64 MiB", _VALUE
+        64 * MIB, lambda n: renderer.render("{{ ('x' * n)[0] }}", {"n": n}), "64 MiB", _VALUE
     ),
     "rendered prompt": Limit(
-        16 * MIB, lambda n: templates.render("{{ 'x' * n }}", {"n": n}), "16 MiB", _PROMPT
+        16 * MIB, lambda n: renderer.render("{{ 'x' * n }}", {"n": n}), "16 MiB", _PROMPT
     ),
     "schema pattern": Limit(
         20_000, lambda n: use.scenario(f"output_schema: {{pattern: 'a{{{n}}}'}}"), "20,000"

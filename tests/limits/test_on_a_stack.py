@@ -5,7 +5,7 @@ import threading
 import pytest
 from cerebrum.payloads.pending import CALL_MODEL
 
-from tests.support.api import ANSWER, refused, served
+from tests.support.api import ANSWER, error_of, served
 from tests.support.provider import Answer
 from tests.support.stack import until
 
@@ -65,4 +65,4 @@ async def test_the_api_takes_each_edge_and_refuses_one_more(engine):
         ):
             assert (await send(edge)).is_success
             past = await send(edge + 1)
-            assert refused(past)[0] in (413, 422) and named in past.text
+            assert error_of(past)[0] in (413, 422) and named in past.text

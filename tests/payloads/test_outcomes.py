@@ -3,7 +3,7 @@
 import pytest
 
 from cerebrum.payloads.job import Fault
-from cerebrum.payloads.stages import LevelRecord
+from cerebrum.payloads.state.levels import LevelRecord
 
 STORED = {"id": "check", "attempts": 1, "visits": 1}
 

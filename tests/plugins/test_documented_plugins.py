@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 from cerebrum import Child, Subject
-from cerebrum.plugins.calling import run_aggregator, run_prompt_builder, run_verifier
+from cerebrum.plugins.runner import run_aggregator, run_prompt_builder, run_verifier
 from tests.support.plugins import write_plugins
 
 PAGE = Path(__file__).parents[2] / "docs/plugins.md"

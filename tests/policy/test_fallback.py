@@ -2,10 +2,10 @@
 
 import pytest
 
-from cerebrum.models.entries import Model
-from cerebrum.models.faults import classify, failure
-from cerebrum.payloads.steps import CallFailure
-from cerebrum.policy.fallback import walk_for
+from cerebrum.catalog.entries import Model
+from cerebrum.llm.errors import classify, make_error
+from cerebrum.payloads.activities.core import CallFailure
+from cerebrum.policy.fallback import new_chain
 
 MODEL = Model.model_construct(id="acme:small")
 GATEWAY = classify(504, "", {})
@@ -20,9 +20,9 @@ GATEWAY = classify(504, "", {})
     ],
 )
 def test_five_paid_tries_outlast_a_short_outage(fault, detail, expected):
-    chain, pauses = walk_for(2, [MODEL], lambda _: []), []
+    chain, pauses = new_chain(2, [MODEL], lambda _: []), []
     while chain.next():
-        chain.record_failure(MODEL, CallFailure.of(failure(MODEL.id, fault, detail, None)))
+        chain.record_failure(MODEL, CallFailure.of(make_error(MODEL.id, fault, detail, None)))
         pauses += [retry.wait_s for retry in chain.pending_retries()]
         chain.resume(60)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cerebrum.payloads.state import ChildResult
+from cerebrum.payloads.state.job import ChildResult
 from cerebrum.payloads.value import Value
 from cerebrum.policy import fan_in
 from cerebrum.policy.opinions import of_reply

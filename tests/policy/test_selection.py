@@ -1,7 +1,8 @@
 import pytest
 
-from cerebrum.models.config import load_config
-from cerebrum.policy.selection import COMPUTES, ROLES, Casting, Offer, select, why_none
+from cerebrum.llm.config import load_config
+from cerebrum.payloads.plan import AvailableModels
+from cerebrum.policy.selection import COMPUTES, ROLES, ModelRequirements, no_model_message, select
 from cerebrum.settings import bundled_dir
 from cerebrum.spec.scenario import LlmLevel
 from tests.support.engine import model
@@ -17,14 +18,14 @@ MODELS = [
 
 
 def chosen(job="cheap", role="executor", compute=None, lift=0, unusable=(), defaults=(), **needs):
-    offer = Offer(
+    offer = AvailableModels(
         models=MODELS,
         unusable=dict.fromkeys(unusable, "denied"),
         defaults=defaults,
         bands=BUNDLED.bands.model_dump(),
     )
     level = LlmLevel(id="l", tools=needs.pop("tools", []), model_constraint=needs)
-    return select(level, Casting(job, role, compute, lift), offer)
+    return select(level, ModelRequirements(job, role, compute, lift), offer)
 
 
 @pytest.mark.parametrize(
@@ -109,10 +110,13 @@ def test_with_one_key_or_none_every_role_resolves_or_names_a_variable(key):
 
     for compute in COMPUTES:
         for role in ROLES:
-            selection = select(level, Casting(compute, role), offer)
+            selection = select(level, ModelRequirements(compute, role), offer)
             tiers = [candidate.tier for candidate in selection.candidates]
             if not tiers:
-                assert (compute, "set OLLAMA_HOST" in why_none(level, selection)) == ("free", True)
+                assert (compute, "set OLLAMA_HOST" in no_model_message(level, selection)) == (
+                    "free",
+                    True,
+                )
             elif compute == "free" or key is None:
                 assert set(tiers) == {"free"}
             elif compute == "cheap":

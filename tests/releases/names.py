@@ -10,35 +10,35 @@ from prometheus_client.metrics import MetricWrapperBase
 from pydantic import BaseModel
 
 import cerebrum
-from cerebrum.api import calls
-from cerebrum.api.slack_setup import Setup
+from cerebrum.api import client_calls
 from cerebrum.cli.main import main
-from cerebrum.models.config import Bands, Catalog, TeamControls
-from cerebrum.payloads import attributes, events
-from cerebrum.payloads.job import Decision, JobInput
-from cerebrum.payloads.routing_registry import Registry
-from cerebrum.plugins.loading import built_in
+from cerebrum.integrations.slack.config import Setup
+from cerebrum.jobs.loader import known_ids
+from cerebrum.llm.config import Bands, Catalog, TeamControls
+from cerebrum.payloads import events, search_attributes
+from cerebrum.payloads.job import GateDecision, JobInput
+from cerebrum.plugins.loader import load_built_ins
 from cerebrum.sandbox.shell import Ran, Shell
-from cerebrum.spec.loader import known_ids
+from cerebrum.spec.capabilities import CapabilityRegistry
 from cerebrum.spec.names import BUILT_IN_TOOLS
 from cerebrum.spec.scenario import Scenario
 from cerebrum.telemetry import metrics
-from cerebrum.tools.config import Server
+from cerebrum.tools.mcp.config import McpServer
 from tests.support.api import served
 
 # Not exported, but handed to callers or taken from them.
-_REACHED = (Shell.run, Ran, calls.JobFields, calls.DecisionFields)
+_REACHED = (Shell.run, Ran, client_calls.JobFields, client_calls.DecisionFields)
 _SPECIAL = ("__init__", "__enter__", "__aenter__")
 _WRITTEN_BY_USERS = {
     "scenario": Scenario,
     "job input": JobInput,
-    "decision": Decision,
+    "decision": GateDecision,
     "catalog": Catalog,
     "team controls": TeamControls,
     "bands": Bands,
-    "capabilities": Registry,
+    "capabilities": CapabilityRegistry,
     "slack": Setup,
-    "tool server": Server,
+    "tool server": McpServer,
 }
 
 
@@ -46,7 +46,7 @@ async def public_names(engine):
     async with served(engine) as api:
         openapi = await (await api.user()).get("/openapi.json")
     exported = [getattr(cerebrum, name) for name in cerebrum.__all__]
-    plugins = built_in()
+    plugins = load_built_ins()
     migrations = (resources.files("cerebrum.store") / "migrations").iterdir()
     return {
         "python cerebrum": _optional(cerebrum.__all__),
@@ -55,7 +55,7 @@ async def public_names(engine):
         **dict(_http(openapi)),
         **dict(entry for named in _WRITTEN_BY_USERS.items() for entry in _model(*named)),
         **dict(_events()),
-        "search attributes": _optional(key.name for key in attributes.ALL),
+        "search attributes": _optional(key.name for key in search_attributes.ALL),
         "metrics": _optional(_metrics()),
         "verifiers": _optional(plugins.verifiers),
         "aggregators": _optional(plugins.aggregators),

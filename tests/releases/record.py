@@ -17,8 +17,8 @@ import pytest
 
 from tests.releases.names import public_names
 from tests.releases.team import HOME_PARTS, TENANT, Team, checksum, postgres_program
-from tests.support.engine import until
 from tests.support.provider import Provider
+from tests.support.stack import until
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]

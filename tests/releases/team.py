@@ -8,8 +8,8 @@ from unittest import mock
 from click.testing import CliRunner
 
 from cerebrum.cli.main import main
+from cerebrum.jobs.loader import load_bundle_file
 from cerebrum.programs.conda import PROGRAMS
-from cerebrum.spec.loader import load_bundle_file
 from tests.support.engine import Engine
 from tests.support.projects import calls, writes
 

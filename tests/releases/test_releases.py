@@ -9,17 +9,18 @@ from pathlib import Path
 import pytest
 
 from cerebrum import AsyncCerebrumClient
-from cerebrum.api.slack_setup import load_setup
-from cerebrum.brain.registry import load_registry
+from cerebrum.brain.registry.loader import load_registry
 from cerebrum.evals import fixture
-from cerebrum.models.config import load_config
-from cerebrum.tools.config import load_servers
+from cerebrum.integrations.slack.config import load_slack_config
+from cerebrum.llm.config import load_config
+from cerebrum.tools.mcp.config import load_servers
 from tests.releases.names import breaks, public_names
 from tests.releases.team import TENANT, Team, checksum, postgres_program
 from tests.support.api import served
-from tests.support.engine import unique, until
+from tests.support.engine import unique
 from tests.support.provider import Provider
 from tests.support.quick_stack import sql
+from tests.support.stack import until
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/names.json"))
 
@@ -102,7 +103,7 @@ def test_scenarios_keep_their_checksums_and_other_files_load(release, tmp_path):
     assert {name: checksum(tmp_path / name) for name in checksums} == checksums
     assert fixtures and all(fixture.load(file).expected.path for file in fixtures)
     assert load_config(config)
-    for load in (load_registry, load_servers, load_setup):
+    for load in (load_registry, load_servers, load_slack_config):
         assert load({"CEREBRUM_CONFIG_DIR": str(config)}) is not None
 
 

@@ -12,13 +12,13 @@ from pathlib import Path
 import psutil
 import pytest
 
-from cerebrum import secrets
 from cerebrum.errors import CerebrumError
 from cerebrum.limits import MIB
-from cerebrum.locks import wait_until
 from cerebrum.programs import conda
 from cerebrum.sandbox import bubblewrap, mirrors, ports
-from cerebrum.sandbox.shell import Ran, Shell, why_no_sandbox
+from cerebrum.sandbox.shell import Ran, Shell, sandbox_error
+from cerebrum.util import secrets
+from cerebrum.util.locks import wait_until
 
 either_way = pytest.mark.parametrize("sandboxed", [True, False])
 
@@ -125,7 +125,7 @@ def test_the_services_ports_are_read_from_their_addresses_but_the_webs_stay_open
         "QDRANT_URL": "https://qdrant.test:443",
     }
 
-    assert ports.of_services(env) == [5432, 7000]
+    assert ports.service_ports(env) == [5432, 7000]
 
 
 @pytest.mark.parametrize(
@@ -146,7 +146,7 @@ async def test_a_limit_stops_the_command_and_is_named(tmp_path, limit, command, 
 
 
 async def test_long_output_keeps_both_ends_and_no_key(tmp_path):
-    secrets.remember("made-up-secret-value")
+    secrets.register("made-up-secret-value")
 
     ran = await Shell(tmp_path, output_bytes=100).run("echo made-up-secret-value; seq 50000")
 
@@ -197,7 +197,7 @@ def test_killing_the_worker_ends_the_command_and_removes_its_files(tmp_path, san
 
 
 async def test_without_a_sandbox_the_reason_is_given_and_nothing_runs(tmp_path, monkeypatch):
-    assert await why_no_sandbox() is None
+    assert await sandbox_error() is None
     broken = tmp_path / "bwrap"
     broken.write_text("#!/bin/sh\necho 'bwrap: No permissions to create a namespace' >&2; exit 1")
     broken.chmod(0o755)
@@ -206,7 +206,7 @@ async def test_without_a_sandbox_the_reason_is_given_and_nothing_runs(tmp_path, 
     monkeypatch.setattr(conda, "install", lambda names, say: None)
     monkeypatch.setattr(conda.Program, "binary", broken)
 
-    assert "No permissions to create a namespace" in await why_no_sandbox()
+    assert "No permissions to create a namespace" in await sandbox_error()
     with pytest.raises(CerebrumError, match="cannot make a sandbox"):
         await Shell(tmp_path).run("touch ran")
     assert not (tmp_path / "ran").exists()

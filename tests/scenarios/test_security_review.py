@@ -4,7 +4,7 @@ import json
 
 from tests.support.engine import model, unique
 from tests.support.projects import repository
-from tests.support.scans import shows, stripe_key
+from tests.support.scans import reveals, stripe_key
 
 KEY = stripe_key(7)
 APP = f"""
@@ -45,7 +45,7 @@ async def test_it_finds_an_injection_and_a_secret_and_never_shows_the_secret(eng
     records = [job.result, job.events(), job.approvals(), [c.body for c in engine.provider.calls]]
     seen = [json.dumps(records, default=str), engine.home.log("worker")]
     seen += [event.SerializeToString().decode("latin-1") for event in history.events]
-    assert not shows("".join(seen), KEY)
+    assert not reveals("".join(seen), KEY)
 
 
 async def test_a_free_model_will_do_and_a_scan_that_could_not_run_is_not_clean(engine, tmp_path):

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cerebrum.errors import InputError
-from cerebrum.spec import conditions
-from cerebrum.spec.condition_syntax import COMPARISONS
-from cerebrum.spec.conditions import evaluate
+from cerebrum.spec.conditions import evaluator
+from cerebrum.spec.conditions.evaluator import evaluate
+from cerebrum.spec.conditions.parser import COMPARISONS
 from cerebrum.spec.paths import MISSING, format_path, lookup, parse_path
-from cerebrum.text import storable
+from cerebrum.util.text import storable
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None)
 NAMES = {"n": 1, "s": "abc", "t": True, "z": None, "xs": [1, "a"], "o": {"my-key": [True]}}
@@ -118,7 +118,7 @@ def test_deep_data_does_not_overflow():
 
 
 def test_reads_lists_every_path():
-    found = conditions.reads("has(a.b) && len(c[0]) > 1 || 'x.y' in [d]")
+    found = evaluator.paths_read("has(a.b) && len(c[0]) > 1 || 'x.y' in [d]")
     assert found == {("a", "b"), ("c", 0), ("d",)}
 
 
@@ -135,7 +135,7 @@ def test_reads_lists_every_path():
     ],
 )
 def test_only_a_positive_test_follows_a_rejection(text, expected):
-    assert conditions.tests_rejection(text, "gate") is expected
+    assert evaluator.checks_rejection(text, "gate") is expected
 
 
 @seeded
@@ -150,7 +150,9 @@ def test_a_path_survives_printing_and_finds_its_value(steps):
 
 
 def test_conditions_import_nothing_that_a_workflow_cannot():
-    code = "import sys, json, cerebrum.spec.conditions; print(json.dumps(list(sys.modules)))"
+    code = (
+        "import sys, json, cerebrum.spec.conditions.evaluator; print(json.dumps(list(sys.modules)))"
+    )
     loaded = json.loads(subprocess.check_output([sys.executable, "-c", code]))
     assert not {"yaml", "jinja2", "jsonschema"} & set(loaded)
 

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cerebrum.spec.json_replies import NoJson, extract_json, guessing
+from cerebrum.spec.replies.extractor import extract_json, legacy_extraction
+from cerebrum.spec.replies.scanner import NoJson
 
 ANSWER = {"reply": 'use ```json\n{"x": 1}\n``` and } or ]', "n": [1, {"b": None}]}
 WRAPPERS = [
@@ -173,7 +174,7 @@ def test_a_quotation_of_the_material_is_no_answer():
 )
 def test_only_plan_format_1_takes_the_likeliest_of_several(reply, value):
     def as_format_1():
-        guessing.set(True)
+        legacy_extraction.set(True)
         return extract_json(reply)
 
     assert copy_context().run(as_format_1) == value

@@ -3,7 +3,12 @@ import socket
 import pytest
 
 from cerebrum.errors import InputError
-from cerebrum.spec.json_schemas import coerce_inputs, schema_problems, violations, with_defaults
+from cerebrum.spec.json_schema.validator import (
+    coerce_inputs,
+    schema_problems,
+    violations,
+    with_defaults,
+)
 
 TREE = {"type": "object", "properties": {"children": {"type": "array", "items": {"$ref": "#"}}}}
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from cerebrum import tenants
 from cerebrum.errors import InputError
+from cerebrum.jobs import tenants
+from cerebrum.jobs.loader import load_bundle_file
 from cerebrum.spec.bundle import Bundle
-from cerebrum.spec.loader import load_bundle_file
 from cerebrum.spec.scenario import walk
 
 PLUGIN = """
@@ -41,7 +41,7 @@ def bundle(tmp_path_factory):
 
 
 def apply(bundle, text):
-    return tenants.overridden(bundle, "acme", {"flow": text})
+    return tenants.apply_overrides(bundle, "acme", {"flow": text})
 
 
 def levels(bundle):

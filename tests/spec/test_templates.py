@@ -3,7 +3,7 @@ import copy
 import pytest
 
 from cerebrum import limits
-from cerebrum.spec.templates import TemplateError, reads, render, render_value
+from cerebrum.spec.templates.renderer import TemplateError, paths_read, render, render_value
 
 NAMES = {
     "prompt": "{{ 7*7 }}",
@@ -76,7 +76,7 @@ def failure(source):
 @pytest.mark.parametrize(("source", "text"), RENDERED)
 def test_a_template_renders_the_same_from_only_what_it_reads(source, text):
     assert render(source, NAMES) == text
-    assert render(source, only(NAMES, reads(source))) == text
+    assert render(source, only(NAMES, paths_read(source))) == text
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_a_template_renders_the_same_from_only_what_it_reads(source, text):
     ],
 )
 def test_reads_gives_the_longest_static_paths(source, paths):
-    assert reads(source) == frozenset(paths)
+    assert paths_read(source) == frozenset(paths)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_reads_gives_the_longest_static_paths(source, paths):
 )
 def test_a_bad_template_is_refused_before_it_runs(tag, expected):
     with pytest.raises(TemplateError) as caught:
-        reads(f"first\n{tag}")
+        paths_read(f"first\n{tag}")
     assert (caught.value.code, caught.value.line) == ("template_error", 2)
     assert expected in caught.value.message
 

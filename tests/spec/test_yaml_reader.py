@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from cerebrum import limits
 from cerebrum.errors import InputError
-from cerebrum.spec.documents import load_model
 from cerebrum.spec.problems import InvalidFile
 from cerebrum.spec.scenario import Budget
-from cerebrum.spec.yaml_reader import read_yaml
+from cerebrum.spec.yaml.models import load_model
+from cerebrum.spec.yaml.reader import read_yaml
 
 
 def read(text):

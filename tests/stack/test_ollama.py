@@ -6,7 +6,7 @@ import urllib.request
 import pytest
 
 from cerebrum.programs.conda import PROGRAMS
-from cerebrum.stack.door import open_door
+from cerebrum.stack.ollama_proxy import start_proxy
 
 http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -17,7 +17,7 @@ async def test_the_proxy_forwards_bytes_and_eof_both_ways():
         writer.close()
 
     inner = await asyncio.start_server(echo, "127.0.0.1", 0)
-    door = await open_door(0, lambda: asyncio.sleep(0, inner.sockets[0].getsockname()[1]))
+    door = await start_proxy(0, lambda: asyncio.sleep(0, inner.sockets[0].getsockname()[1]))
     sent = bytes(range(256)) * 10_000
 
     reader, writer = await asyncio.open_connection(*door.sockets[0].getsockname())

@@ -13,10 +13,10 @@ import psycopg
 import pytest
 import redis
 
-from cerebrum.connections import connect_temporal
 from cerebrum.stack import postgres
 from cerebrum.stack.endpoints import Endpoints
 from cerebrum.stack.home import Home
+from cerebrum.store.temporal_client import connect_temporal
 from tests.support.quick_stack import sql
 
 
@@ -123,11 +123,13 @@ def test_a_warm_start_imports_no_client_library(home):
 def test_without_proc_roots_postgres_keeps_its_data_where_it_can_reach_it(tmp_path, monkeypatch):
     monkeypatch.setattr(postgres, "_OWN_FOLDER", Path("/no such folder"))
     monkeypatch.setattr(postgres.platformdirs, "site_data_path", lambda _: tmp_path / "shared")
-    monkeypatch.setattr(postgres.Postgres, "_initialise", lambda self, **_: self._data.mkdir())
+    monkeypatch.setattr(
+        postgres.PostgresService, "_initialise", lambda self, **_: self._data.mkdir()
+    )
     home = Home(tmp_path / "home")
     home.create()
 
-    launch = postgres.Postgres(home, Endpoints.generate().with_free_ports()).prepare()
+    launch = postgres.PostgresService(home, Endpoints.generate().with_free_ports()).prepare()
 
     data = Path(launch.command[2])
     assert data.is_relative_to(tmp_path / "shared")

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 import redis
 
-from cerebrum.locks import is_locked
+from cerebrum.util.locks import is_locked
 from tests.support.quick_stack import all_gone, sql
 from tests.support.stack import eventually
 

@@ -7,7 +7,7 @@ import random
 import pytest
 from redis.asyncio import Redis
 
-from cerebrum.store.pacing import Pacing
+from cerebrum.store.redis.pacing import Pacer
 from tests.support.engine import unique
 from tests.support.provider_limits import fixed_window, least_seconds, sliding_window, token_bucket
 
@@ -29,7 +29,7 @@ async def simulate(engine, admits, items, lanes, answer_s=0.2):
     for lane in range(lanes):
         after(lane / 200, "ask", lane)
     async with Redis.from_url(engine.stack.redis_url) as redis:
-        pacing = Pacing(redis, run, clock="local now = tonumber(ARGV[#ARGV])\n")
+        pacing = Pacer(redis, run, clock="local now = tonumber(ARGV[#ARGV])\n")
         while due:
             now, _, step, caller, deadline = heapq.heappop(due)
             if step == "refused":

@@ -10,7 +10,8 @@ import httpx2
 from cerebrum.api.app import create_server
 from cerebrum.api.backend import Backend
 from cerebrum.store.database import Database
-from tests.support.engine import unique, until
+from tests.support.engine import unique
+from tests.support.stack import until
 
 ANSWER = "levels: [{id: say}]"
 GATED = """
@@ -23,7 +24,7 @@ levels:
 async def served(engine, port=0, **variables):
     env = {**engine.stack.env, "CEREBRUM_HOME": str(engine.home.path), **variables}
     env.setdefault("CEREBRUM_API_RATE", "1000000")
-    async with Database(env["DATABASE_URL"], patient=False, size=4) as database:
+    async with Database(env["DATABASE_URL"], retry_forever=False, size=4) as database:
         backend = Backend(database, lambda: env)
         server = create_server(backend)
         listener = socket.create_server(("127.0.0.1", port))
@@ -100,5 +101,5 @@ class User:
             yield frames(reply.aiter_lines())
 
 
-def refused(reply):
+def error_of(reply):
     return reply.status_code, reply.json()["error"]["code"]

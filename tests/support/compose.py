@@ -15,7 +15,7 @@ import psycopg
 from cerebrum.programs import conda
 from cerebrum.stack.endpoints import SERVERS, Endpoints
 from cerebrum.stack.home import Home
-from cerebrum.stack.postgres import Postgres
+from cerebrum.stack.postgres import PostgresService
 from tests.support.stack import eventually, is_developers_own
 from tests.support.tree import ROOT
 
@@ -77,7 +77,7 @@ class Deployment(ExitStack):
         home = Home(self.folder / "postgres-home")
         home.create()
         password = variables["POSTGRES_PASSWORD"]
-        postgres = Postgres(home, Endpoints(self.ports, password, ""))
+        postgres = PostgresService(home, Endpoints(self.ports, password, ""))
         launch = postgres.prepare()
         server = self._spawn(
             "postgres",

@@ -18,9 +18,9 @@ from psycopg.rows import dict_row
 from temporalio.client import Client
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
-from cerebrum.runtime.converter import data_converter
 from cerebrum.stack.home import Home, write_private
-from cerebrum.store.blobs import Blobs
+from cerebrum.store.blobs import BlobStore
+from cerebrum.store.data_converter import data_converter
 from cerebrum.store.database import Database
 from cerebrum.workflows.job import JobWorkflow
 from tests.support.jobs import Job
@@ -84,7 +84,7 @@ class Engine:
     @contextmanager
     def exporting(self, **variables):
         """Give jobs that start in the block these variables, as if a command had forwarded them."""
-        file = Home.of(self.home.env).handover_file
+        file = Home.of(self.home.env).env_file
         before = file.read_text()
         write_private(file, json.dumps(json.loads(before) | variables))
         try:
@@ -143,11 +143,11 @@ class Engine:
         rows = self.sql("SELECT job_id FROM jobs")
         new = [row["job_id"] for row in rows if row["job_id"] not in self._replayed]
         self._replayed.update(new)
-        async with Database(self.stack.database_url, patient=False) as database:
+        async with Database(self.stack.database_url, retry_forever=False) as database:
             replayer = Replayer(
                 workflows=[JobWorkflow],
                 workflow_runner=UnsandboxedWorkflowRunner(),
-                data_converter=data_converter(Blobs(database)),
+                data_converter=data_converter(BlobStore(database)),
             )
             for job_id in new:
                 await replayer.replay_workflow(await self.job(job_id).handle.fetch_history())

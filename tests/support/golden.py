@@ -12,7 +12,7 @@ from pathlib import Path
 from tests.support.engine import Engine, model
 from tests.support.projects import calls, repository, writes
 from tests.support.provider import Answer, Provider
-from tests.support.search import DOI, PAGE, Search
+from tests.support.search import DOI, PAGE, SearchServer
 from tests.support.stack import Home
 
 MODELS = [
@@ -199,7 +199,7 @@ async def make(engine, script, folder):
 
 
 async def main(wanted, folder):
-    with Provider() as provider, Search() as search:
+    with Provider() as provider, SearchServer() as search:
         engine = Engine(lambda **env: Home(folder / "home", **env, **search.env), folder, provider)
         engine.configure(MODELS)
         try:

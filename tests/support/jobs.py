@@ -81,7 +81,7 @@ class Job:
     async def files(self):
         """Return the text of each file on the job's branch."""
         workspace = Workspace(**self.result["workspace"])
-        async with Database(self.engine.stack.database_url, patient=False) as database:
+        async with Database(self.engine.stack.database_url, retry_forever=False) as database:
             workspaces = Workspaces(database)
             paths = (await workspaces.view(workspace, ["files"]))["files"]
             async with workspaces.checkout(workspace) as checkout:

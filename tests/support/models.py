@@ -2,10 +2,16 @@
 
 import pytest
 
-from cerebrum.models.calls import AssistantMessage, Reply, Request, TextPart, UserMessage
-from cerebrum.models.client import ModelCall
-from cerebrum.models.entries import Model, Provider
-from cerebrum.models.provider_errors import ProviderError
+from cerebrum.catalog.entries import Model, Provider
+from cerebrum.llm.client import ModelCall
+from cerebrum.payloads.messages import (
+    AssistantMessage,
+    ModelReply,
+    ModelRequest,
+    TextPart,
+    UserMessage,
+)
+from cerebrum.payloads.provider_errors import ProviderError
 
 APIS = ("openai_chat", "openai_responses", "anthropic")
 KEY = "sk-acme-0123456789abcdef"
@@ -26,11 +32,11 @@ def make_request(prompt="hello", history=(), max_output_tokens=1000, **fields):
     """`history` holds pairs of an assistant message and the tool message that answers it."""
     later = [message for pair in history for message in pair]
     messages = [UserMessage(parts=[TextPart(text=prompt)]), *later]
-    return Request(messages=messages, max_output_tokens=max_output_tokens, **fields)
+    return ModelRequest(messages=messages, max_output_tokens=max_output_tokens, **fields)
 
 
 def text_reply(text, usage):
-    return Reply(AssistantMessage.of(text), usage)
+    return ModelReply(AssistantMessage.of(text), usage)
 
 
 class Caller:

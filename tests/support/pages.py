@@ -7,13 +7,13 @@ from contextlib import asynccontextmanager
 import httpx2
 from playwright.async_api import async_playwright, expect
 
-from cerebrum.store.sessions import Sessions
+from cerebrum.store.auth.sessions import SessionStore
 
 _TIMEOUT_MS = 60_000
 
 
 async def link_for(api, user):
-    return f"{api.url}/signin/{await Sessions(api.backend.database).link(user.token)}"
+    return f"{api.url}/signin/{await SessionStore(api.backend.database).link(user.token)}"
 
 
 @asynccontextmanager

@@ -2,7 +2,7 @@
 
 from textwrap import dedent
 
-from cerebrum.plugins.loading import load_plugins
+from cerebrum.plugins.loader import load_plugins
 
 
 def write_plugins(folder, **files):

@@ -7,15 +7,15 @@ from cerebrum.plugins.api import Subject
 from tests.support.files import write_files
 
 
-def made_up(seed, length=24):
+def random_text(seed, length=24):
     return "".join(random.Random(seed).choices(string.ascii_letters + string.digits, k=length))
 
 
 def stripe_key(seed):
-    return "_".join(["sk", "live", made_up(seed)])
+    return "_".join(["sk", "live", random_text(seed)])
 
 
-def shows(text, secret):
+def reveals(text, secret):
     """Whether any six characters in a row of the secret's random end are in the text."""
     end = secret.rpartition("_")[2]
     return any(end[start : start + 6] in text for start in range(len(end) - 5))

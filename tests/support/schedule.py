@@ -4,7 +4,7 @@ import pytest
 
 # Each of these starts a stack of its own, so one worker takes the whole folder.
 WHOLE_FOLDERS = ("tests/knowledge", "tests/stack")
-LONGEST = (*WHOLE_FOLDERS, "tests/chaos/test_short_run.py", "tests/engine/test_crashes.py")
+LONGEST = (*WHOLE_FOLDERS, "tests/chaos/test_short_run.py", "tests/workflows/test_crashes.py")
 
 folder_homes = []
 """Stopped when their folder is done. With no __init__.py, pytest would keep them to the end."""

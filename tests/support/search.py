@@ -22,7 +22,7 @@ _SERVICES = {
 
 
 @dataclass
-class Asked:
+class SearchRequest:
     service: str
     fields: dict
     at: float
@@ -40,7 +40,7 @@ def feed(*papers, total=None):
     )
 
 
-class Search(LoopbackServer):
+class SearchServer(LoopbackServer):
     """Set `answers[service]` to a status and a body. `env` sets up all but Tavily."""
 
     def __init__(self):
@@ -64,7 +64,7 @@ class _SearchHandler(Handler):
         if not (service := _SERVICES.get((self.command, url.path))):
             return self.reply(404, "Not found")
         fields = json.loads(body) if body else dict(parse_qsl(url.query))
-        self.server.asked.append(Asked(service, fields, time.monotonic()))
+        self.server.asked.append(SearchRequest(service, fields, time.monotonic()))
         if service == "tavily" and self.headers["authorization"] != f"Bearer {TAVILY_KEY}":
             return self.reply(401, {"detail": {"error": "Unauthorized"}})
         status, answer = self.server.answers[service]

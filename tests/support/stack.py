@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cerebrum.stack import control
 from cerebrum.stack.home import Home as StackHome
-from cerebrum.stack.state import State
+from cerebrum.stack.state import StackState
 
 _PREFIXES = (
     *("TEMPORAL_", "CEREBRUM_", "ANTHROPIC_", "OPENAI_", "QDRANT_"),
@@ -104,7 +104,7 @@ class Home:
             return
 
         def replaced():
-            process = State.load(StackHome.of(self.env)).alive().get(process_name)
+            process = StackState.load(StackHome.of(self.env)).alive().get(process_name)
             return process and process.pid != pid and process.ready
 
         eventually(replaced, 120)

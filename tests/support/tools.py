@@ -2,9 +2,9 @@
 
 import json
 
-from cerebrum.plugins.loading import Plugins
-from cerebrum.tools.api import Setting
-from cerebrum.tools.catalogue import Toolbox
+from cerebrum.plugins.loader import Plugins
+from cerebrum.tools.base import ToolContext
+from cerebrum.tools.toolbox import Toolbox
 
 
 class Bench:
@@ -23,7 +23,9 @@ class Bench:
 
     async def call(self, name, /, **arguments):
         tool = await self.find(name)
-        return await tool.run(arguments, Setting("default", self.env, self.timeout_s, None, None))
+        return await tool.run(
+            arguments, ToolContext("default", self.env, self.timeout_s, None, None)
+        )
 
     async def __aenter__(self):
         return self

@@ -1,7 +1,7 @@
 """Workspaces for tests."""
 
 from cerebrum.payloads.job import Project
-from cerebrum.payloads.state import JobRef
+from cerebrum.payloads.state.job import JobRef
 from tests.support.engine import unique
 from tests.support.files import write_files
 
@@ -22,17 +22,17 @@ def job_ref(tenant="default"):
     return JobRef(job_id=name, scenario_id="s", tenant=tenant, root_id=name, root_run=unique())
 
 
-async def opened(workspaces, tenant="default", **project):
+async def open_workspace(workspaces, tenant="default", **project):
     given = Project(**{name: str(value) for name, value in project.items()})
     return await workspaces.open(job_ref(tenant), given)
 
 
-async def changed(workspaces, workspace, files):
+async def commit_files(workspaces, workspace, files):
     async with workspaces.checkout(workspace) as checkout:
         write_files(checkout.path, files)
         return (await checkout.save("Change"))[0]
 
 
-async def held_in(workspaces, workspace):
+async def checkout_contents(workspaces, workspace):
     async with workspaces.checkout(workspace) as checkout:
         return contents(checkout.path)

@@ -3,8 +3,8 @@ import os
 import pytest
 
 from cerebrum.sandbox.shell import Shell
-from cerebrum.tools.api import Setting, ToolError
-from cerebrum.tools.files import TOOLS
+from cerebrum.tools.base import ToolContext, ToolError
+from cerebrum.tools.files.tools import TOOLS
 from tests.support.files import write_files
 from tests.support.workspaces import contents
 
@@ -17,7 +17,7 @@ def root(tmp_path):
 
 @pytest.fixture
 def use(root):
-    setting = Setting("default", {}, 60, None, None, shell=Shell(root, sandboxed=False))
+    setting = ToolContext("default", {}, 60, None, None, shell=Shell(root, sandboxed=False))
     return lambda name, **args: next(t for t in TOOLS if t.spec.name == name).run(args, setting)
 
 

@@ -12,15 +12,15 @@ import uvicorn
 from mcp.server.mcpserver import MCPServer
 
 from cerebrum.errors import InputError
-from cerebrum.policy.conflicts import no_output
+from cerebrum.policy.retries import output_failure
 from cerebrum.spec.scenario import ToolLevel
-from cerebrum.stack import handover
+from cerebrum.stack import env_forwarding
 from cerebrum.stack.home import Home
-from cerebrum.tools import mcp_connection
-from cerebrum.tools.api import ToolError
-from cerebrum.tools.config import check_tools, secret_values
-from tests.support.engine import until
+from cerebrum.tools.base import ToolError
+from cerebrum.tools.mcp import connection
+from cerebrum.tools.mcp.config import check_tools, secret_values
 from tests.support.mcp_server import entry
+from tests.support.stack import until
 
 SECRET = "mcp-secret-0123456789"
 
@@ -36,7 +36,7 @@ async def test_tools_on_every_page_are_found_and_share_one_process(bench):
     assert len(set(await asyncio.gather(*(bench.call("s.pid") for _ in range(8))))) == 1
     assert await bench.call("s.echo", text="{{ 7*7 }} é") == "{{ 7*7 }} é"
     assert await bench.call("s.picture") == "[image/png content left out]"
-    reaches = [(await bench.find(f"s.{name}")).reach for name in ("echo", "pid", "note")]
+    reaches = [(await bench.find(f"s.{name}")).access for name in ("echo", "pid", "note")]
     assert reaches == ["looks_outside", "looks_outside", "acts_outside"]
     assert "Did you mean 'echo'" in (await failure(bench.find("s.eco"))).message
     pid = await bench.call("s.pid")
@@ -60,7 +60,7 @@ async def test_a_call_that_the_server_dies_in_is_not_sent_again(bench):
     error = await failure(bench.call("s.die"))
     retrying = ToolLevel(id="a", kind="tool", tool="s.die", max_retries=3)
     assert error.code == "outcome_unknown"
-    assert no_output(retrying, error.code, error.message).remedy == "none"
+    assert output_failure(retrying, error.code, error.message).remedy == "none"
     assert await bench.call("s.note") == "noted"
     assert (bench.folder / "calls").read_text().split() == ["die", "note"]
 
@@ -104,7 +104,7 @@ async def test_a_server_that_cannot_start_says_why(bench, monkeypatch, caplog):
     assert "no-such-program" in (await failure(bench.find("gone.x"))).message
     assert "no use for [redacted]" in (await failure(bench.find("crash.x"))).message
     assert SECRET not in caplog.text
-    monkeypatch.setattr(mcp_connection, "OPEN_S", 0.2)
+    monkeypatch.setattr(connection, "OPEN_S", 0.2)
     for error in await asyncio.gather(*(failure(bench.find("mute.x")) for _ in range(3))):
         assert (error.code, "no answer in time" in error.message) == ("tool_unavailable", True)
 
@@ -195,7 +195,7 @@ def test_the_variables_that_the_file_names_reach_the_worker(bench):
     (bench.folder / "model_catalog.yaml").write_text("{providers: {}, models: []}")
     bench.serve(s=entry("${HOME}", env={"TOKEN": "${MINE}"}))
     env = bench.env | {"MINE": SECRET, "OTHER": "x", "HOME": "/h"}
-    planned = handover.plan(Home(bench.folder / "home"), env, starts_jobs=True, live=False)
+    planned = env_forwarding.merge(Home(bench.folder / "home"), env, starts_jobs=True, live=False)
     assert planned == bench.env | {"MINE": SECRET}
 
 

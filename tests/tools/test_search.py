@@ -4,16 +4,16 @@ import socket
 
 import pytest
 
-from cerebrum.tools import academic
-from cerebrum.tools.api import ToolError
-from tests.support.search import DOI, PAGE, PREPRINT, TAVILY_KEY, Search, feed
+from cerebrum.tools.base import ToolError
+from cerebrum.tools.search import academic
+from tests.support.search import DOI, PAGE, PREPRINT, TAVILY_KEY, SearchServer, feed
 
 WEB_HIT = {"source": PAGE, "title": "Tides", "text": "The moon pulls."}
 
 
 @pytest.fixture
 def search(bench):
-    with Search() as search:
+    with SearchServer() as search:
         bench.env |= search.env
         yield search
 

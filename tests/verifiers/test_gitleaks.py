@@ -12,8 +12,8 @@ import pytest
 
 from cerebrum.errors import CerebrumError
 from cerebrum.verifiers.gitleaks import GitleaksVerifier
-from tests.support.engine import until
-from tests.support.scans import made_up, paths, shows, stripe_key, subject
+from tests.support.scans import paths, random_text, reveals, stripe_key, subject
+from tests.support.stack import until
 
 # It takes gitleaks' documented options, obeys a `.gitleaks.toml`, and never redacts.
 STAND_IN = """#!{python}
@@ -56,7 +56,7 @@ def stand_in(tmp_path_factory, monkeypatch):
 
 
 async def test_the_tree_cannot_hide_a_secret_and_none_is_shown(tmp_path, no_gitleaks):
-    key, password = stripe_key(1), made_up(2, 16)
+    key, password = stripe_key(1), random_text(2, 16)
     line, archive = f'key = "{key}"', io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as zipped:
         zipped.writestr("inner/a.py", line)
@@ -74,7 +74,7 @@ async def test_the_tree_cannot_hide_a_secret_and_none_is_shown(tmp_path, no_gitl
         "windows.txt": f"caf\u00e9\n{line}".encode("cp1252"),
         "binary": f"\0\0\1{line}",
         "a.zip": archive.getvalue(),
-        "id_alone.py": f'ID = "{"AK" + "IA" + made_up(3, 16).upper()}"',
+        "id_alone.py": f'ID = "{"AK" + "IA" + random_text(3, 16).upper()}"',
         "generic.py": f'DB_PASSWORD = "{password}"',
     }
     ignores = dict.fromkeys([".gitignore", ".ignore", ".kingfisherignore"], "*\n")
@@ -86,7 +86,7 @@ async def test_the_tree_cannot_hide_a_secret_and_none_is_shown(tmp_path, no_gitl
     assert {key for finding in result.findings for key in finding} == {
         *("severity", "rule", "path", "line", "message")
     }
-    assert not any(shows(result.model_dump_json(), secret) for secret in (key, password))
+    assert not any(reveals(result.model_dump_json(), secret) for secret in (key, password))
 
 
 async def test_code_that_only_mentions_secrets_passes(tmp_path, no_gitleaks):

@@ -8,9 +8,9 @@ import yaml
 
 from cerebrum.errors import CerebrumError
 from cerebrum.plugins.api import Subject
-from cerebrum.verifiers.scanning import RULES
+from cerebrum.verifiers.scanners.scanning import RULES
 from cerebrum.verifiers.semgrep import SemgrepVerifier
-from tests.support.scans import paths, shows, stripe_key, subject
+from tests.support.scans import paths, reveals, stripe_key, subject
 
 SAMPLES = Path(__file__).with_name("samples")
 PYTHON, SCRIPT = "import os\nos.system(command)\n", "eval(formula);\n"
@@ -71,7 +71,7 @@ async def test_a_file_that_cannot_be_parsed_is_an_error_that_does_not_quote_it(t
     files = {"a.py": "print(1)\n", "broken.py": f"{stripe_key(1)} {BROKEN}"}
     with pytest.raises(CerebrumError, match=r"did not finish with broken\.py") as caught:
         await scan(subject(tmp_path, files))
-    assert not shows(caught.value.message, stripe_key(1))
+    assert not reveals(caught.value.message, stripe_key(1))
 
 
 async def test_checking_nothing_is_an_error(tmp_path):
@@ -89,7 +89,7 @@ async def test_the_users_rules_run_beside_ours_and_quote_no_code(tmp_path, monke
     result = await scan(subject(tmp_path / "tree", {"a.py": f"{PYTHON}login('{stripe_key(2)}')"}))
     assert [f["rule"] for f in result.findings] == ["no-login", "python-shell-injection"]
     assert result.findings[0]["excerpt"].endswith("3: login('***')")
-    assert not shows(result.model_dump_json(), stripe_key(2))
+    assert not reveals(result.model_dump_json(), stripe_key(2))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from cerebrum.workspace.workspaces import Workspaces
 
 @pytest.fixture
 async def database(shared_engine):
-    async with Database(shared_engine.stack.database_url, patient=False, size=4) as database:
+    async with Database(shared_engine.stack.database_url, retry_forever=False, size=4) as database:
         yield database
 
 

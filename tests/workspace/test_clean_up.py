@@ -5,7 +5,7 @@ import pytest
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads.job import Project
 from tests.support.engine import unique
-from tests.support.workspaces import changed, held_in, job_ref, opened
+from tests.support.workspaces import checkout_contents, commit_files, job_ref, open_workspace
 
 
 async def test_old_workspaces_expire_unless_something_needs_them(
@@ -13,7 +13,7 @@ async def test_old_workspaces_expire_unless_something_needs_them(
 ):
     async def job(status, days_ago, name=None):
         ref = job_ref()
-        state = await changed(
+        state = await commit_files(
             workspaces, await workspaces.open(ref, Project(name=name)), {"a": "1"}
         )
         await record(ref, state, status, days_ago)
@@ -33,14 +33,14 @@ async def test_old_workspaces_expire_unless_something_needs_them(
     await workspaces.sweep()
 
     for state in kept:
-        assert "a" in await held_in(elsewhere, state)
+        assert "a" in await checkout_contents(elsewhere, state)
     for state in gone:
         with pytest.raises(CerebrumError, match="no longer stored"):
-            await held_in(workspaces, state)
+            await checkout_contents(workspaces, state)
 
 
 async def test_an_idle_local_copy_is_dropped_but_never_one_in_use(workspaces, tmp_path):
-    state = await changed(workspaces, await opened(workspaces), {"a": "1"})
+    state = await commit_files(workspaces, await open_workspace(workspaces), {"a": "1"})
     [lock] = (tmp_path / "disk").glob("*.lock")
 
     async with workspaces.checkout(state) as checkout:
@@ -50,4 +50,4 @@ async def test_an_idle_local_copy_is_dropped_but_never_one_in_use(workspaces, tm
     await workspaces.sweep()
 
     assert not list((tmp_path / "disk").iterdir())
-    assert "a" in await held_in(workspaces, state)
+    assert "a" in await checkout_contents(workspaces, state)

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from cerebrum.cli.workspaces import project_fields
+from cerebrum.cli.job_options import project_fields
 from cerebrum.errors import InputError
 from tests.support.files import write_files
 from tests.support.projects import commit, git
-from tests.support.workspaces import changed, contents, job_ref, opened
+from tests.support.workspaces import commit_files, contents, job_ref, open_workspace
 
 
 async def test_the_user_can_fetch_even_a_failed_jobs_branch(
@@ -17,7 +17,7 @@ async def test_the_user_can_fetch_even_a_failed_jobs_branch(
     git(tmp_path, "clone", "-q", "--depth=1", (tmp_path / "origin").as_uri(), "shallow")
     repo, out, job = tmp_path / "shallow", tmp_path / "out", job_ref()
     files = {"a": "2", ".env": "A=1", "node_modules/x": "x"}
-    state = await changed(workspaces, await opened(workspaces, repo=repo), files)
+    state = await commit_files(workspaces, await open_workspace(workspaces, repo=repo), files)
     await record(job, state, "failed")
 
     done = shared_engine.home.cli("export", job.job_id, "out", "--json", cwd=tmp_path)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.workspaces import opened
+from tests.support.workspaces import open_workspace
 
 CHECKS = {
     "python": "python -m build --wheel --no-isolation && mypy && ruff check && pytest",
@@ -18,7 +18,7 @@ CHECKS = {
 @pytest.mark.parametrize("name", CHECKS)
 async def test_a_template_passes_its_own_checks_and_commits_no_output(workspaces, name):
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    async with workspaces.checkout(await opened(workspaces, scaffold=name)) as checkout:
+    async with workspaces.checkout(await open_workspace(workspaces, scaffold=name)) as checkout:
         subprocess.run(CHECKS[name], shell=True, cwd=checkout.path, env=env, check=True)
         (checkout.path / "package-lock.json").unlink(missing_ok=True)
         state, _ = await checkout.save("Check")

@@ -7,15 +7,15 @@ from itertools import groupby
 from typing import Any
 
 from cerebrum.plugins.api import Child, NoJson, register_aggregator
-from cerebrum.plugins.params import param_problems, require_none
-from cerebrum.spec.json_replies import extract_json
-from cerebrum.values import answer_key, as_text, preview
+from cerebrum.plugins.params import param_problems, raise_if_any
+from cerebrum.spec.replies.extractor import extract_json
+from cerebrum.util.values import answer_key, as_text, preview
 
 
 @register_aggregator("list")
 def as_list(children: list[Child], params: dict[str, Any]) -> list[Any]:
     """Return the values in order. An item with several children becomes an object by child id."""
-    require_none(param_problems(params))
+    raise_if_any(param_problems(params))
     if len({child.id for child in children if child.index is not None}) < 2:
         return [child.value for child in children]
     items = groupby(children, key=lambda child: child.index)
@@ -25,7 +25,7 @@ def as_list(children: list[Child], params: dict[str, Any]) -> list[Any]:
 @register_aggregator("concat")
 def concat(children: list[Child], params: dict[str, Any]) -> str | list[Any]:
     """Join the outputs into one list if all are lists, and otherwise into one text."""
-    require_none(param_problems(params, separator=str))
+    raise_if_any(param_problems(params, separator=str))
     outputs = [child.output for child in children if child.error is None]
     if outputs and all(isinstance(output, list) for output in outputs):
         parts = (child.output if child.error is None else [child.value] for child in children)
@@ -37,7 +37,7 @@ def concat(children: list[Child], params: dict[str, Any]) -> str | list[Any]:
 @register_aggregator("merge")
 def merge(children: list[Child], params: dict[str, Any]) -> dict[str, Any]:
     """Deep-merge the outputs; later ones win. An output that is not an object goes under its id."""
-    require_none(param_problems(params))
+    raise_if_any(param_problems(params))
     merged: dict[str, Any] = {}
     # Failures go last, so that no output can overwrite one.
     for child in sorted(children, key=lambda child: child.error is not None):
@@ -63,7 +63,7 @@ def _merge_into(merged: dict[str, Any], later: dict[str, Any]) -> None:
 @register_aggregator("vote")
 def vote(children: list[Child], params: dict[str, Any]) -> Any:
     """Return the most common output, or value of the param `field`. The earliest wins a tie."""
-    require_none(param_problems(params, field=str))
+    raise_if_any(param_problems(params, field=str))
     votes = [child.output for child in children if child.error is None]
     if not votes:
         return None
@@ -87,7 +87,7 @@ def _field_values(outputs: list[Any], field: str) -> Iterator[Any]:
 @register_aggregator("sources")
 def sources(children: list[Child], params: dict[str, Any]) -> dict[str, Any]:
     """Merge search results by source, and list the children that had hits or were unavailable."""
-    require_none(param_problems(params))
+    raise_if_any(param_problems(params))
     hits: dict[str, Any] = {}
     used, unavailable = {}, {}
     for child in children:

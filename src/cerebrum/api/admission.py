@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from cerebrum.api.backend import Backend
-from cerebrum.client import check_job_id
 from cerebrum.errors import InputError
-from cerebrum.planning import job_inputs
-from cerebrum.spec.loader import load_bundle
+from cerebrum.jobs.client import check_job_id
+from cerebrum.jobs.loader import load_bundle
+from cerebrum.jobs.planning import resolve_inputs
+from cerebrum.jobs.submit import Submission, SubmitResult, submit
+from cerebrum.jobs.tenants import bundle_for_tenant
 from cerebrum.spec.scenario import Scenario
-from cerebrum.store.tokens import Token
-from cerebrum.submissions import Submission, Submitted, submit
-from cerebrum.tenants import for_tenant
+from cerebrum.store.auth.tokens import Token
 from cerebrum.workspace.projects import check_project
 
 # Stricter than git's syntax, so that git cannot read another host or a local path from it.
@@ -28,7 +28,7 @@ _REMOTE = re.compile(
 
 async def start_job(
     backend: Backend, caller: Token, job: Submission, key: str | None = None
-) -> Submitted:
+) -> SubmitResult:
     if "tenant" in job.model_fields_set and job.tenant != caller.tenant:
         message = f"This token starts jobs only for '{caller.tenant}'. Leave `tenant` out."
         raise InputError("wrong_tenant", message)
@@ -38,7 +38,7 @@ async def start_job(
 
 async def load_tenant_scenario(backend: Backend, tenant: str, scenario_id: str) -> Scenario:
     bundle = await asyncio.to_thread(load_bundle, scenario_id, backend.scenarios_dir)
-    bundle = await for_tenant(backend.database, bundle, tenant)
+    bundle = await bundle_for_tenant(backend.database, bundle, tenant)
     return bundle.scenarios[bundle.root].scenario
 
 
@@ -48,7 +48,7 @@ async def _check_submission(backend: Backend, job: Submission) -> None:
         check_repo(job.project.repo, backend.controls().repo_hosts)
     check_project(job.project)
     scenario = await load_tenant_scenario(backend, job.tenant, job.scenario_id)
-    await asyncio.to_thread(job_inputs, scenario.inputs, job.inputs)
+    await asyncio.to_thread(resolve_inputs, scenario.inputs, job.inputs)
 
 
 def check_chosen_id(job_id: str | None) -> None:

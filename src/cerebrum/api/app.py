@@ -10,20 +10,31 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from cerebrum.api import catalog, files, forks, gates, health, jobs, openapi, routing, slack, stream
 from cerebrum.api.backend import Backend
-from cerebrum.api.guard import Guard
-from cerebrum.api.pages import approvals, new, signin, spend, static
+from cerebrum.api.errors import response_for
+from cerebrum.api.middleware.guard import Guard
+from cerebrum.api.pages import approvals, new_job, signin, spend, static
 from cerebrum.api.pages import files as file_pages
 from cerebrum.api.pages import jobs as job_pages
-from cerebrum.api.pages.rendering import error_for_client
-from cerebrum.api.refusals import response_for
-from cerebrum.api.slack_posting import run_poster
+from cerebrum.api.pages.renderer import error_for_client
+from cerebrum.api.routes import (
+    files,
+    forks,
+    gates,
+    health,
+    jobs,
+    openapi,
+    routing,
+    slack,
+    stream,
+    tenant,
+)
 from cerebrum.errors import CerebrumError
+from cerebrum.integrations.slack.poster import run_poster
 
 # Each module has a `router`. A new route needs a token unless its path is in OPEN_PATHS.
-ROUTE_MODULES = (health, jobs, stream, files, forks, gates, routing, catalog, openapi, slack)
-PAGE_MODULES = (static, signin, new, job_pages, file_pages, approvals, spend)
+ROUTE_MODULES = (health, jobs, stream, files, forks, gates, routing, tenant, openapi, slack)
+PAGE_MODULES = (static, signin, new_job, job_pages, file_pages, approvals, spend)
 OPEN_PATHS = (*health.PATHS, slack.PATH, "/signin", "/signin/*", "/assets/*", "/favicon.ico")
 
 _DRAIN_S = 10

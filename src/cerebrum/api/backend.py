@@ -7,11 +7,11 @@ from pathlib import Path
 
 from cerebrum import limits, settings
 from cerebrum.brain.client import BrainClient
-from cerebrum.client import Client
 from cerebrum.errors import InputError
-from cerebrum.models.config import TeamControls, load_config
+from cerebrum.jobs.client import JobClient
+from cerebrum.llm.config import TeamControls, load_config
+from cerebrum.store.auth.tokens import TokenStore
 from cerebrum.store.database import Database
-from cerebrum.store.tokens import Tokens
 from cerebrum.workspace.workspaces import Workspaces
 
 _log = logging.getLogger(__name__)
@@ -27,12 +27,12 @@ class Backend:
         self.database = database
         self.environment = environment
         env = environment()
-        self.max_body_bytes = whole_number(env, "CEREBRUM_API_MAX_BODY_BYTES", _MAX_BODY_BYTES)
-        self.requests_per_minute = whole_number(env, "CEREBRUM_API_RATE", _REQUESTS_PER_MINUTE)
-        self.client = Client(database, env)
+        self.max_body_bytes = positive_int(env, "CEREBRUM_API_MAX_BODY_BYTES", _MAX_BODY_BYTES)
+        self.requests_per_minute = positive_int(env, "CEREBRUM_API_RATE", _REQUESTS_PER_MINUTE)
+        self.client = JobClient(database, env)
         self.brain = BrainClient(env)
         self.queries = self.client.queries
-        self.tokens = Tokens(database)
+        self.tokens = TokenStore(database)
         self.workspaces = Workspaces(database, settings.home_dir(env) / "workspaces")
         self.streams: Counter[str] = Counter()
         """The number of open event streams, by token id."""
@@ -51,7 +51,7 @@ class Backend:
         return self._controls
 
 
-def whole_number(env: settings.Environment, variable: str, default: int) -> int:
+def positive_int(env: settings.Environment, variable: str, default: int) -> int:
     text = env.get(variable, "").strip() or str(default)
     if not (text.isascii() and text.isdigit() and len(text) < 19 and int(text) > 0):
         raise InputError("invalid_config", f"{variable} must be a whole number above 0.")

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from cerebrum.errors import InputError
-from cerebrum.spec.json_schemas import coerce_inputs, violations, with_defaults
+from cerebrum.spec.json_schema.validator import coerce_inputs, violations, with_defaults
 from cerebrum.spec.scenario import JsonSchema
 
 _WHOLE_OBJECT_KEYWORDS = ("required", "anyOf", "oneOf", "minProperties", "dependentRequired")
 
 
 @dataclass(frozen=True)
-class Fitted:
+class ResolvedArguments:
     arguments: dict[str, Any]
     unset: list[str]
     """Arguments that got no valid value, whether or not they have a default."""
@@ -22,16 +22,18 @@ class Fitted:
     problems: list[str]
 
 
-def names_in(schema: JsonSchema | None) -> list[str]:
+def argument_names(schema: JsonSchema | None) -> list[str]:
     named = (name for key in ("properties", "required") for name in (schema or {}).get(key, ()))
     return list(dict.fromkeys(named))
 
 
-def fit(schema: JsonSchema | None, sources: Sequence[Mapping[str, Any]]) -> Fitted:
+def resolve_arguments(
+    schema: JsonSchema | None, sources: Sequence[Mapping[str, Any]]
+) -> ResolvedArguments:
     """Take each argument from the first source that has a valid value for it."""
     arguments: dict[str, Any] = {}
     invalid: dict[str, str] = {}
-    names = names_in(schema)
+    names = argument_names(schema)
     for name, value in (pair for source in sources for pair in source.items()):
         if name in arguments or value is None:
             continue
@@ -41,14 +43,14 @@ def fit(schema: JsonSchema | None, sources: Sequence[Mapping[str, Any]]) -> Fitt
             if name in names:
                 invalid.setdefault(name, error.message)
     if schema is None:
-        return Fitted(arguments, [], {}, [])
+        return ResolvedArguments(arguments, [], {}, [])
     unset = [name for name in names if name not in arguments]
     arguments = with_defaults(schema, arguments)
     # A default must not silently replace an invalid value.
     needed = {*invalid, *(name for name in schema.get("required", ()) if name not in arguments)}
     missing = {name: invalid.get(name, "") for name in unset if name in needed}
     problems = [*filter(None, missing.values()), *violations(schema, arguments)]
-    return Fitted(arguments, unset, missing, problems)
+    return ResolvedArguments(arguments, unset, missing, problems)
 
 
 def _coerce(schema: JsonSchema, name: str, value: Any) -> Any:

@@ -8,19 +8,19 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from cerebrum import limits
+from cerebrum.brain.store.redis_rpc import RedisRpc
 from cerebrum.errors import CerebrumError, InputError
-from cerebrum.payloads import routing, steps
-from cerebrum.payloads.knowledge_steps import as_query
-from cerebrum.payloads.routing import Decision, Request, Reward
+from cerebrum.payloads.activities import core, routing
+from cerebrum.payloads.activities.knowledge import as_query
+from cerebrum.payloads.activities.routing import Decision, Reward, RoutingText
 from cerebrum.settings import Environment
-from cerebrum.store.redis import connect_redis
-from cerebrum.store.routing_line import Line
-from cerebrum.text import storable
+from cerebrum.store.redis.connection import connect_redis
+from cerebrum.util.text import storable
 
 if TYPE_CHECKING:
     from temporalio.client import Client
 
-WHOLE_CHARS = 32_000
+MAX_ROUTED_CHARS = 32_000
 _BATCH_REQUESTS = 400
 _BATCH_CHARS = 64_000
 _BATCHES_AT_ONCE = 2
@@ -31,7 +31,7 @@ class BrainClient:
 
     def __init__(self, env: Environment) -> None:
         self._env = env
-        self._rpc = Line(connect_redis(env["REDIS_URL"]))
+        self._rpc = RedisRpc(connect_redis(env["REDIS_URL"]))
         self._temporal: Client | None = None
 
     async def aclose(self) -> None:
@@ -44,11 +44,11 @@ class BrainClient:
     async def stream(self, texts: Sequence[str], tenant: str) -> AsyncIterator[Decision]:
         tenant = _check_name("A tenant", tenant)
         batches = _batches(texts)
-        running: deque[asyncio.Task[routing.Routed]] = deque()
+        running: deque[asyncio.Task[routing.RouteBatchResult]] = deque()
         try:
             while True:
                 while len(running) < _BATCHES_AT_ONCE and (batch := next(batches, None)):
-                    request = routing.RouteRequest(requests=batch, tenant=tenant)
+                    request = routing.RouteBatch(requests=batch, tenant=tenant)
                     running.append(asyncio.create_task(self._call(routing.ROUTE, request)))
                 if not running:
                     return
@@ -79,7 +79,7 @@ class BrainClient:
                 "invalid_input",
                 f"A score cannot be {score}. Give 0 (or -1) for wrong, up to 1 for right.",
             )
-        request = routing.RewardRequest(
+        request = routing.NewReward(
             decision_id=_check_name("A decision's id", decision_id),
             tenant=None if tenant is None else _check_name("A tenant", tenant),
             score=score,
@@ -87,7 +87,7 @@ class BrainClient:
         )
         return await self._call(routing.REWARD, request)
 
-    async def similar(self, text: str, tenant: str) -> list[routing.Past]:
+    async def similar(self, text: str, tenant: str) -> list[routing.PastDecision]:
         """Return the tenant's past step 2 decisions that are most similar to the text."""
         request = routing.SimilarRequest(
             text=storable(as_query(text)), tenant=_check_name("A tenant", tenant)
@@ -99,34 +99,34 @@ class BrainClient:
         request = routing.RollBackRequest(to=to)
         return (await self._call_via_temporal(routing.ROLL_BACK, request)).checkpoint
 
-    async def health(self) -> routing.Health:
-        return await self._call_via_temporal(routing.HEALTH, steps.Nothing())
+    async def health(self) -> routing.InferenceHealth:
+        return await self._call_via_temporal(routing.HEALTH, core.Empty())
 
     async def _call(
-        self, activity: steps.Step[steps.Request, steps.Result], request: steps.Request
-    ) -> steps.Result:
+        self, activity: core.ActivityDef[core.Request, core.Result], request: core.Request
+    ) -> core.Result:
         """Call over Redis, or else through Temporal, which waits for the role to come back."""
         reply = await self._rpc.call(f"{activity.name} {request.model_dump_json()}".encode())
         if reply is None:
             return await self._call_via_temporal(activity, request)
-        answer = routing.Answer.model_validate_json(reply)
+        answer = routing.RpcReply.model_validate_json(reply)
         if failure := answer.error:
             kind = InputError if answer.is_mistake else CerebrumError
             raise kind(failure.code, failure.message)
         return activity.result.model_validate_json(answer.result)
 
     async def _call_via_temporal(
-        self, activity: steps.Step[steps.Request, steps.Result], request: steps.Request
-    ) -> steps.Result:
+        self, activity: core.ActivityDef[core.Request, core.Result], request: core.Request
+    ) -> core.Result:
         from temporalio.contrib.pydantic import pydantic_data_converter  # slow, and seldom needed
 
-        from cerebrum.connections import connect_temporal
-        from cerebrum.knowledge.errands import run_errand
+        from cerebrum.knowledge.activity_client import call_activity
+        from cerebrum.store.temporal_client import connect_temporal
 
         # Messages stay inline, as the inference role could not write a large one to Postgres.
         if self._temporal is None:
             self._temporal = await connect_temporal(self._env, pydantic_data_converter)
-        return await run_errand(self._temporal, activity, request)
+        return await call_activity(self._temporal, activity, request)
 
 
 def _check_name(what: str, text: str) -> str:
@@ -135,12 +135,12 @@ def _check_name(what: str, text: str) -> str:
     return storable(text)
 
 
-def _batches(texts: Sequence[str]) -> Iterator[list[Request]]:
-    batch: list[Request] = []
+def _batches(texts: Sequence[str]) -> Iterator[list[RoutingText]]:
+    batch: list[RoutingText] = []
     size = 0
     for text in texts:
-        whole = len(text) <= WHOLE_CHARS
-        batch.append(Request(text=storable(text if whole else as_query(text)), whole=whole))
+        whole = len(text) <= MAX_ROUTED_CHARS
+        batch.append(RoutingText(text=storable(text if whole else as_query(text)), whole=whole))
         size += len(batch[-1].text)
         if len(batch) == _BATCH_REQUESTS or size >= _BATCH_CHARS:
             yield batch

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from cerebrum.errors import InputError
-from cerebrum.payloads.knowledge_steps import as_query
-from cerebrum.payloads.routing_registry import Capability, Registry
-from cerebrum.spec.problems import choices, quoted
+from cerebrum.payloads.activities.knowledge import as_query
+from cerebrum.spec.capabilities import Capability, CapabilityRegistry
+from cerebrum.spec.problems import quoted, suggest
 
 
 class Example(NamedTuple):
@@ -18,7 +18,7 @@ class Example(NamedTuple):
     """A negative weight means that `capability` is wrong for the text."""
 
 
-def plain(text: str) -> str:
+def normalise(text: str) -> str:
     """Return the request as it is embedded and stored."""
     return as_query(" ".join(text.split()))
 
@@ -27,21 +27,21 @@ def digest(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
 
 
-def wording(text: str) -> str:
+def text_key(text: str) -> str:
     """Return a key that ignores case, spacing and final punctuation."""
-    return digest(plain(text).casefold().rstrip(" .?!"))
+    return digest(normalise(text).casefold().rstrip(" .?!"))
 
 
 def phrases(capability: Capability) -> list[str]:
     """Return the capability's description, followed by its anchors."""
-    return list(dict.fromkeys(map(plain, (capability.description, *capability.anchors))))
+    return list(dict.fromkeys(map(normalise, (capability.description, *capability.anchors))))
 
 
-def fingerprints(registry: Registry) -> dict[str, str]:
+def fingerprints(registry: CapabilityRegistry) -> dict[str, str]:
     return {name: digest(*phrases(entry)) for name, entry in registry.enabled.items()}
 
 
-def from_registry(registry: Registry) -> list[Example]:
+def from_registry(registry: CapabilityRegistry) -> list[Example]:
     return [Example(text, name) for name, c in registry.enabled.items() for text in phrases(c)]
 
 
@@ -49,11 +49,11 @@ def from_reward(text: str, capability: str | None, score: float) -> Example:
     return Example(text, capability, 2 * max(score, 0.0) - 1)
 
 
-def merged(examples: Iterable[Example]) -> list[Example]:
+def merge_examples(examples: Iterable[Example]) -> list[Example]:
     """Merge examples of one text: the later wins. Several labels can be wrong, but one right."""
     by_text: dict[str, list[Example]] = {}
     for new in examples:
-        key = wording(new.text)
+        key = text_key(new.text)
         by_text[key] = [
             old
             for old in by_text.get(key, [])
@@ -62,17 +62,19 @@ def merged(examples: Iterable[Example]) -> list[Example]:
     return [example for group in by_text.values() for example in group]
 
 
-def labelled(records: Iterable[tuple[str, Mapping[str, Any]]], registry: Registry) -> list[Example]:
+def parse_labelled(
+    records: Iterable[tuple[str, Mapping[str, Any]]], registry: CapabilityRegistry
+) -> list[Example]:
     """Validate a file's (location, record) pairs. A null label means that no capability applies."""
     known = dict.fromkeys(entry.id for entry in registry.capabilities)
     examples = []
     for location, record in records:
-        label, text = record.get("label"), plain(record["text"])
+        label, text = record.get("label"), normalise(record["text"])
         label = str(label) if type(label) is int else label
         if "label" not in record or not isinstance(label, str | None):
             problem = "there is no label. Give a capability's id, or null for none."
         elif label is not None and label not in known:
-            problem = f"there is no capability {quoted(label)}. {choices(label, known)}"
+            problem = f"there is no capability {quoted(label)}. {suggest(label, known)}"
         elif not text:
             problem = "the text is empty. Remove the line."
         else:

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cerebrum.text import clip
+from cerebrum.util.text import clip
 
-MOST = 40
+MAX_LISTED = 40
 _DESCRIPTION_CHARS = 400
 _REQUEST_CHARS = 32_000
 
@@ -34,7 +34,7 @@ def shortlist(
             "description": clip(entries[name]["description"], _DESCRIPTION_CHARS),
             "arguments": entries[name].get("arguments"),
         }
-        for name in chosen[:MOST]
+        for name in chosen[:MAX_LISTED]
     ]
 
 

@@ -12,19 +12,19 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from cerebrum import limits
 from cerebrum.cli import output
-from cerebrum.cli.json_lines import read_limited
+from cerebrum.cli.input_files import read_limited
 from cerebrum.errors import InputError
-from cerebrum.text import decode, storable
+from cerebrum.util.text import decode, storable
 from cerebrum.workspace import projects
 
 if TYPE_CHECKING:
-    from cerebrum.payloads.job import Decision, JobInput
+    from cerebrum.payloads.job import GateDecision, JobInput
     from cerebrum.spec.bundle import Bundle
 
 _EXAMPLE = 'Write one object, such as {"items": ["a", "b"]}.'
 
 
-def job_input(
+def build_job_input(
     bundle: Bundle,
     *,
     prompt: str | None,
@@ -36,9 +36,9 @@ def job_input(
     max_cost: float | None,
     **project: Any,
 ) -> JobInput:
+    from cerebrum.jobs.planning import resolve_inputs, validate_input
     from cerebrum.payloads.job import JobInput
-    from cerebrum.planning import job_inputs, validated
-    from cerebrum.spec.json_schemas import coerce_inputs
+    from cerebrum.spec.json_schema.validator import coerce_inputs
 
     if inputs_file and prompt is None and prompt_file is None:
         prompt = ""  # A batch job may have only inputs.
@@ -47,13 +47,13 @@ def job_input(
     from_file = _read_inputs_file(inputs_file) if inputs_file else {}
     fields = {
         "prompt": text,
-        "inputs": job_inputs(schema, from_file | coerce_inputs(schema, _parse_pairs(inputs))),
+        "inputs": resolve_inputs(schema, from_file | coerce_inputs(schema, _parse_pairs(inputs))),
         "compute": compute,
         "tenant": tenant,
         "budget": {"max_cost_usd": max_cost},
         "project": project_fields(**project),
     }
-    return validated(JobInput, fields)
+    return validate_input(JobInput, fields)
 
 
 def _read_prompt(argument: str | None, file: BinaryIO | None) -> str:
@@ -65,7 +65,9 @@ def _read_prompt(argument: str | None, file: BinaryIO | None) -> str:
     if argument is not None and argument != "-":
         return argument
     content = read_limited(file or sys.stdin.buffer, "The prompt", limits.MAX_PROMPT_BYTES)
-    return storable(files.decode(content))  # A prompt must keep the text that version 0.1.0 read.
+    return storable(
+        files.decode_spec_file(content)
+    )  # A prompt must keep the text that version 0.1.0 read.
 
 
 def _parse_pairs(arguments: tuple[str, ...]) -> dict[str, str]:
@@ -79,7 +81,7 @@ def _parse_pairs(arguments: tuple[str, ...]) -> dict[str, str]:
 
 
 def _read_inputs_file(file: BinaryIO) -> dict[str, Any]:
-    from cerebrum.values import clean
+    from cerebrum.util.values import clean
 
     name = getattr(file, "name", "-")
     text = decode(read_limited(file, name, limits.MAX_VALUE_BYTES))
@@ -96,18 +98,18 @@ def _read_inputs_file(file: BinaryIO) -> dict[str, Any]:
     return dict(clean(data))
 
 
-def build_decision(choice: str, **fields: str | None) -> Decision:
+def build_decision(choice: str, **fields: str | None) -> GateDecision:
     """Build a decision by the current user, unless `by` names someone else."""
     from pydantic import ValidationError
 
-    from cerebrum.payloads.job import Decision
-    from cerebrum.payloads.mistakes import describe
+    from cerebrum.payloads.job import GateDecision
+    from cerebrum.spec.input_errors import describe_errors
 
     by = fields.get("by") or current_user()
     try:
-        return Decision.model_validate(fields | {"decision": choice, "by": by})
+        return GateDecision.model_validate(fields | {"decision": choice, "by": by})
     except ValidationError as error:
-        raise InputError("malformed_decision", describe(error, Decision)) from None
+        raise InputError("malformed_decision", describe_errors(error, GateDecision)) from None
 
 
 def current_user() -> str | None:
@@ -125,7 +127,7 @@ def project_fields(
     deploy: bool = False,
 ) -> dict[str, Any] | None:
     """Return a job's `project` from a command's options, or None if there are none."""
-    projects.refuse_credentials(repo or "")
+    projects.check_no_credentials(repo or "")
     if repo and not repo.startswith("-") and projects.is_local(repo):
         repo = _resolve_local_repo(repo, warn=ref is None)
     fields = {"name": project, "repo": repo, "ref": ref, "scaffold": scaffold}

@@ -12,31 +12,33 @@ from cerebrum.errors import CerebrumError, InputError
 # To add a command, list it here: under its heading in --help, by the module that defines it.
 _SECTIONS: dict[str, dict[str, str]] = {
     "Write and check scenarios": {
-        "cerebrum.cli.authoring": "init validate graph scenarios schema",
-        "cerebrum.cli.evals": "record eval",
+        "cerebrum.cli.commands.scenarios": "init validate graph scenarios schema",
+        "cerebrum.cli.commands.evals": "record eval",
     },
     "Start jobs": {
-        "cerebrum.cli.run": "run",
-        "cerebrum.cli.ask": "ask",
-        "cerebrum.cli.retry": "fork retry",
-        "cerebrum.cli.schedules": "schedule",
+        "cerebrum.cli.commands.run": "run",
+        "cerebrum.cli.commands.ask": "ask",
+        "cerebrum.cli.commands.forks": "fork retry",
+        "cerebrum.cli.commands.schedules": "schedule",
     },
     "Follow and decide jobs": {
-        "cerebrum.cli.jobs": "jobs show events cancel export",
-        "cerebrum.cli.gates": "approvals approve reject answer",
-        "cerebrum.cli.tokens": "ui",
+        "cerebrum.cli.commands.jobs": "jobs show events cancel export",
+        "cerebrum.cli.commands.gates": "approvals approve reject answer",
+        "cerebrum.cli.commands.tokens": "ui",
     },
     "Set up for a team": {
-        "cerebrum.cli.spending": "models costs",
-        "cerebrum.cli.knowledge": "knowledge",
-        "cerebrum.cli.tenants": "tenant",
-        "cerebrum.cli.tokens": "token",
+        "cerebrum.cli.commands.costs": "models costs",
+        "cerebrum.cli.commands.knowledge": "knowledge",
+        "cerebrum.cli.commands.tenants": "tenant",
+        "cerebrum.cli.commands.tokens": "token",
     },
     "Teach the Brain": {
-        "cerebrum.cli.routing": "route reward capabilities",
-        "cerebrum.cli.routing_learn": "learn",
+        "cerebrum.cli.commands.routing": "route reward capabilities",
+        "cerebrum.cli.commands.learn": "learn",
     },
-    "Operate the stack": {"cerebrum.cli.stack": "up down status doctor temporal backup restore"},
+    "Operate the stack": {
+        "cerebrum.cli.commands.stack": "up down status doctor temporal backup restore"
+    },
 }
 _COMMANDS = {
     command: module

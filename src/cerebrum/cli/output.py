@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import click
 
 from cerebrum.errors import CerebrumError
-from cerebrum.text import printable
+from cerebrum.util.text import printable
 
 _WANTS_JSON = "cerebrum.json"
 
@@ -25,7 +25,7 @@ json_option = click.option(
 )
 
 
-def say(text: str) -> None:
+def echo(text: str) -> None:
     click.echo(printable(text))
 
 
@@ -37,7 +37,7 @@ def warn(text: str) -> None:
     note(f"warning: {text}", "yellow")
 
 
-def emit(value: object) -> None:
+def echo_json(value: object) -> None:
     click.echo(json.dumps(value))
 
 
@@ -57,4 +57,4 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 def report_error(ctx: click.Context, error: CerebrumError) -> None:
     note(f"error ({error.code}): {error.message}", "red")
     if ctx.meta.get(_WANTS_JSON):
-        emit({"error": {"code": error.code, "message": error.message}})
+        echo_json({"error": {"code": error.code, "message": error.message}})

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from cerebrum import settings
 from cerebrum.cli import output
-from cerebrum.cli.connect import run_on_stack, with_client
+from cerebrum.cli.connection import run_on_stack, with_client
 from cerebrum.errors import InputError
 
 if TYPE_CHECKING:
-    from cerebrum.client import Client
+    from cerebrum.jobs.client import JobClient
     from cerebrum.payloads.job import JobInput
     from cerebrum.payloads.plan import Plan
     from cerebrum.spec.bundle import Bundle
@@ -24,11 +24,11 @@ def compile_for_tenant(
     bundle: Bundle, job: JobInput, env: settings.Environment, *, starts_jobs: bool
 ) -> Plan:
     """Compile the plan with the tenant's overrides. Reading them may start the stack."""
+    from cerebrum.jobs.tenants import bundle_for_tenant
     from cerebrum.stack import control
-    from cerebrum.tenants import for_tenant
 
-    def apply_overrides(client: Client, _: Stack) -> Awaitable[Bundle]:
-        return for_tenant(client.database, bundle, job.tenant)
+    def apply_overrides(client: JobClient, _: Stack) -> Awaitable[Bundle]:
+        return bundle_for_tenant(client.database, bundle, job.tenant)
 
     stack = control.running(os.environ)
     if stack and not starts_jobs:
@@ -50,8 +50,8 @@ def check_runnable(bundle: Bundle, job: JobInput, env: settings.Environment) -> 
 
 
 def _compile(bundle: Bundle, job: JobInput, env: settings.Environment) -> Plan:
-    from cerebrum.models.config import load_config
-    from cerebrum.planning import compile_plan
+    from cerebrum.jobs.planning import compile_plan
+    from cerebrum.llm.config import load_config
 
     return compile_plan(bundle, job, load_config(settings.config_dir(env)), env)
 
@@ -59,7 +59,7 @@ def _compile(bundle: Bundle, job: JobInput, env: settings.Environment) -> Plan:
 def _may_have_overrides(tenant: str, starts_jobs: bool) -> bool:
     from cerebrum.stack.home import Home
 
-    if not (os.environ.get("DATABASE_URL") or Home.of(os.environ).handover_file.exists()):
+    if not (os.environ.get("DATABASE_URL") or Home.of(os.environ).env_file.exists()):
         return False  # Nothing has ever been stored.
     if not starts_jobs and tenant == "default":
         output.note("The stack is down, so any override of the tenant 'default' is left out.")
@@ -69,7 +69,7 @@ def _may_have_overrides(tenant: str, starts_jobs: bool) -> bool:
 
 def load_scenario(scenario: str, folder: Path | None) -> tuple[Bundle, bool]:
     """Load a scenario by its id or its path. Return its bundle, and whether it was a path."""
-    from cerebrum.spec.loader import load_bundle, load_bundle_file
+    from cerebrum.jobs.loader import load_bundle, load_bundle_file
 
     if is_scenario_file(scenario):
         return load_bundle_file(Path(scenario).expanduser(), folder), True

@@ -9,8 +9,9 @@ from pathlib import Path
 from cerebrum.errors import InputError
 from cerebrum.evals import fixture
 from cerebrum.evals.fixture import Fixture
+from cerebrum.jobs import loader
 from cerebrum.settings import bundled_dir
-from cerebrum.spec import library, loader
+from cerebrum.spec import library
 from cerebrum.spec.bundle import Bundle
 
 _NAME = re.compile(r"\w[\w.-]{0,99}")
@@ -24,7 +25,7 @@ class EvalCase:
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundCases:
     cases: list[EvalCase]
     lacking: dict[str, Path]
     """Scenarios that were named but have no fixture, each with the folder where it would be."""
@@ -32,9 +33,9 @@ class Found:
     """Scenarios without a fixture that were found by searching a folder."""
 
 
-def find(targets: Sequence[str], scenarios_dir: Path | None) -> Found:
+def find(targets: Sequence[str], scenarios_dir: Path | None) -> FoundCases:
     """Find the fixtures. The default target is the user's, the local or the bundled `scenarios`."""
-    found, seen = Found([], {}, []), set()
+    found, seen = FoundCases([], {}, []), set()
     for target in targets or [f"{_default_folder(scenarios_dir)}{os.sep}"]:
         is_folder = _is_folder(target)
         checks = (
@@ -44,7 +45,7 @@ def find(targets: Sequence[str], scenarios_dir: Path | None) -> Found:
         )
         for checked in checks:
             bundle = checked.require()
-            folder = golden(checked.file, bundle.root)
+            folder = golden_dir(checked.file, bundle.root)
             paths = [path for path in sorted(folder.glob("*.json")) if path.name[0] != "."]
             if folder.resolve() not in seen:
                 found.cases.extend(EvalCase(path, fixture.load(path), bundle) for path in paths)
@@ -58,7 +59,7 @@ def find(targets: Sequence[str], scenarios_dir: Path | None) -> Found:
     return found
 
 
-def golden(scenario_file: Path, scenario_id: str) -> Path:
+def golden_dir(scenario_file: Path, scenario_id: str) -> Path:
     return scenario_file.parent / scenario_id / "golden"
 
 
@@ -71,7 +72,7 @@ def file_name(name: str) -> str:
 
 def scenario_of(
     scenario_id: str, folders: Sequence[str], scenarios_dir: Path | None
-) -> loader.Checked:
+) -> loader.LoadResult:
     """Load the scenario file that a job ran, from the folders where the job found it."""
     places = library.Library([*map(Path, folders), bundled_dir("scenarios")])
     if (file := places.find(scenario_id)) is None:
@@ -97,13 +98,13 @@ def _default_folder(scenarios_dir: Path | None) -> Path:
     return Path("scenarios") if library.yaml_files(Path("scenarios")) else bundled_dir("scenarios")
 
 
-def _check(target: str, scenarios_dir: Path | None) -> loader.Checked:
+def _check(target: str, scenarios_dir: Path | None) -> loader.LoadResult:
     if target.lower().endswith(library.SUFFIXES) or os.sep in target:
         return loader.check_file(Path(target).expanduser(), scenarios_dir)
     return loader.check_id(target, scenarios_dir)
 
 
-def _check_folder(folder: Path, scenarios_dir: Path | None) -> list[loader.Checked]:
+def _check_folder(folder: Path, scenarios_dir: Path | None) -> list[loader.LoadResult]:
     checks = [loader.check_file(path, scenarios_dir) for path in library.yaml_files(folder)]
     known = {checked.require().root for checked in checks}
     for path in folder.glob("*/golden/*.json"):

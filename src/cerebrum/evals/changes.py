@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from cerebrum.evals.fixture import RecordedCall
-from cerebrum.values import preview
+from cerebrum.util.values import preview
 
 # A call's path is `level.visit.attempt`, then perhaps `:judge`, and `#turn` in a tool loop.
 _COUNTS = re.compile(r"\.\d+\.\d+|#\d+")

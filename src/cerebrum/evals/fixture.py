@@ -15,18 +15,18 @@ from pydantic import (
 )
 
 from cerebrum import limits
+from cerebrum.catalog.pricing import Usage
 from cerebrum.errors import InputError
-from cerebrum.evals.lineup import Lineup
-from cerebrum.models.calls import ToolCall, ToolSpec
-from cerebrum.models.pricing import Usage
+from cerebrum.llm.lineup import Lineup
+from cerebrum.payloads.activities.core import CallFailure
 from cerebrum.payloads.job import Decided, Fault, JobInput, Status
 from cerebrum.payloads.knowledge import Passage
-from cerebrum.payloads.mistakes import describe
+from cerebrum.payloads.messages import ToolCall, ToolSpec
 from cerebrum.payloads.plan import PLAN_FORMAT
-from cerebrum.payloads.steps import CallFailure
-from cerebrum.secrets import redact_data
-from cerebrum.spec.files import decode
+from cerebrum.spec.files import decode_spec_file
+from cerebrum.spec.input_errors import describe_errors
 from cerebrum.spec.scenario import Effort
+from cerebrum.util.secrets import redact_data
 
 FORMAT = PLAN_FORMAT
 """A fixture replays under the rules of the plan format that has its number."""
@@ -168,7 +168,7 @@ def load(path: Path) -> Fixture:
     try:
         if path.stat().st_size > MAX_FIXTURE_BYTES:
             raise _invalid(path, _too_large())
-        text = decode(path.read_bytes())
+        text = decode_spec_file(path.read_bytes())
         data = json.loads(text)
     except OSError as error:
         raise _invalid(path, f"it cannot be read: {error.strerror}") from None
@@ -183,7 +183,7 @@ def load(path: Path) -> Fixture:
     try:
         return Fixture.model_validate_json(text)
     except ValidationError as error:
-        raise _invalid(path, describe(error, Fixture)) from None
+        raise _invalid(path, describe_errors(error, Fixture)) from None
 
 
 def save(fixture: Fixture, path: Path) -> None:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from cerebrum.errors import InputError
-from cerebrum.evals.observing import EventLog
-from cerebrum.store.recordings import CallRow, EffectRow, RecordedJob, Recordings
+from cerebrum.evals.outcome import EventLog
+from cerebrum.store.journal.recordings import CallRow, EffectRow, RecordedJob, Recordings
 
 WORKSPACE = "(workspace)"
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 from xml.etree import ElementTree
 
-from cerebrum.evals.comparing import EvalScore, Result
-from cerebrum.text import clip, printable
+from cerebrum.evals.comparison import EvalResult, EvalScore
+from cerebrum.util.text import clip, printable
 
 HEADINGS = ("SCENARIO", "FIXTURE", "RESULT", "SCORES", "REPLIES")
 _SCORE_HEADINGS = ("FIXTURE", "SCORE", "EXPECTED", "NOW", "CHANGE")
@@ -14,7 +14,7 @@ _SCORE_HEADINGS = ("FIXTURE", "SCORE", "EXPECTED", "NOW", "CHANGE")
 _MARKDOWN_CHARS = 60_000
 
 
-def row(result: Result) -> list[str]:
+def row(result: EvalResult) -> list[str]:
     word = "FAIL" if result.problems else "updated" if result.updated else "pass"
     word += ", changed" * (word == "pass" and bool(result.changes))
     moved = sum(score.expected != score.actual for score in result.scores)
@@ -23,7 +23,7 @@ def row(result: Result) -> list[str]:
     return [result.scenario, result.fixture, word, scores, result.source + carried]
 
 
-def details(result: Result) -> list[str]:
+def details(result: EvalResult) -> list[str]:
     moved = [score for score in result.scores if score.expected != score.actual]
     return [
         *result.problems,
@@ -37,7 +37,7 @@ def details(result: Result) -> list[str]:
     ]
 
 
-def summary(results: Sequence[Result]) -> str:
+def summary(results: Sequence[EvalResult]) -> str:
     failed, spent = sum(not r.passed for r in results), sum(r.cost_usd for r in results)
     updated = sum(result.updated for result in results)
     parts = [f"{len(results) - failed} passed", f"{failed} failed"]
@@ -48,7 +48,7 @@ def summary(results: Sequence[Result]) -> str:
     )
 
 
-def as_json(results: Sequence[Result]) -> dict[str, Any]:
+def as_json(results: Sequence[EvalResult]) -> dict[str, Any]:
     return {
         "passed": all(result.passed for result in results),
         "cost_usd": round(sum(result.cost_usd for result in results), 6),
@@ -56,7 +56,7 @@ def as_json(results: Sequence[Result]) -> dict[str, Any]:
     }
 
 
-def junit(results: Sequence[Result]) -> str:
+def junit(results: Sequence[EvalResult]) -> str:
     counts = {"tests": str(len(results)), "failures": str(sum(not r.passed for r in results))}
     suites = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(suites, "testsuite", counts, name="cerebrum eval")
@@ -74,7 +74,7 @@ def junit(results: Sequence[Result]) -> str:
     return ElementTree.tostring(suites, encoding="unicode", xml_declaration=False) + "\n"
 
 
-def markdown(results: Sequence[Result]) -> str:
+def markdown(results: Sequence[EvalResult]) -> str:
     scores = [(score, _score_row(result, score)) for result in results for score in result.scores]
     moved = [cells for score, cells in scores if score.expected != score.actual]
     same = [cells for score, cells in scores if score.expected == score.actual]
@@ -90,7 +90,7 @@ def markdown(results: Sequence[Result]) -> str:
     return clip("\n\n".join(parts), _MARKDOWN_CHARS) + "\n"
 
 
-def _sections(results: Sequence[Result]) -> Iterator[str]:
+def _sections(results: Sequence[EvalResult]) -> Iterator[str]:
     for result in results:
         if text := printable("\n".join(details(result))):
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
@@ -98,7 +98,7 @@ def _sections(results: Sequence[Result]) -> Iterator[str]:
             yield f"{fence}diff\n{text}\n{fence}"
 
 
-def _score_row(result: Result, score: EvalScore) -> list[str]:
+def _score_row(result: EvalResult, score: EvalScore) -> list[str]:
     was, now = score.expected, score.actual
     change = "new" if was is None else "gone" if now is None else f"{now - was:+.3g}"
     change = "0" if was == now else change + " (regression)" * score.regressed

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cerebrum.catalog.entries import Embedder
 from cerebrum.errors import CerebrumError
-from cerebrum.knowledge.setup import Setup
-from cerebrum.knowledge.words import words
-from cerebrum.models.embedders import Embedder
+from cerebrum.knowledge.config import KnowledgeSetup
+from cerebrum.knowledge.tokenizer import tokenize
 
 if TYPE_CHECKING:
     from fastembed import TextEmbedding
@@ -31,7 +31,9 @@ _models_lock = threading.Lock()
 _models: dict[Embedder, TextEmbedding] = {}
 
 
-async def embed(setup: Setup, texts: Sequence[str], *, within_s: float | None = None) -> Matrix:
+async def embed(
+    setup: KnowledgeSetup, texts: Sequence[str], *, within_s: float | None = None
+) -> Matrix:
     """Return one row for each text. With no time limit, transient HTTP errors are retried."""
     try:
         async with asyncio.timeout(within_s):
@@ -52,14 +54,14 @@ def from_bytes(vector: bytes) -> list[float]:
     return values
 
 
-async def _embed_rows(setup: Setup, texts: Sequence[str], *, retry: bool) -> Sequence[Any]:
+async def _embed_rows(setup: KnowledgeSetup, texts: Sequence[str], *, retry: bool) -> Sequence[Any]:
     if setup.embedder.api == "hash":
         return await asyncio.to_thread(lambda: [_hash_vector(text, setup.width) for text in texts])
     if setup.embedder.api == "fastembed":
         return await asyncio.to_thread(_embed_onnx, setup.embedder, texts)
-    from cerebrum.knowledge import embedding_services  # the others need no HTTP client
+    from cerebrum.knowledge import embedding_api  # the others need no HTTP client
 
-    return await embedding_services.fetch(setup, texts, retry=retry)
+    return await embedding_api.fetch(setup, texts, retry=retry)
 
 
 def _normalise(matrix: Matrix, count: int, width: int) -> Matrix:
@@ -76,7 +78,7 @@ def _normalise(matrix: Matrix, count: int, width: int) -> Matrix:
 def _hash_vector(text: str, width: int) -> Matrix:
     """Sum a fixed random vector for each word, so that similarity reflects shared words."""
     vector = np.zeros(width, np.float32)
-    for word, count in Counter(words(text)).items():
+    for word, count in Counter(tokenize(text)).items():
         noise = np.frombuffer(hashlib.shake_128(word.encode()).digest(width), np.uint8)
         vector += (noise.astype(np.float32) - 127.5) * (1 + math.log(count))
     return vector

@@ -45,13 +45,13 @@ class Amount(BaseModel, frozen=True):
         return self + other - self.at_most(other)
 
 
-NOTHING = Amount()
+ZERO = Amount()
 
 
 class Ledger(BaseModel):
     limit: Amount
-    spent: Amount = NOTHING
-    reserved: Amount = NOTHING
+    spent: Amount = ZERO
+    reserved: Amount = ZERO
     holds: int = 0
 
     @property
@@ -73,7 +73,7 @@ class Ledger(BaseModel):
         fair share among `width` parallel calls, which nearly always covers it.
         """
         share = (self.limit - self.spent) // width
-        held = want.at_least(share).at_most(self.free).at_least(NOTHING)
+        held = want.at_least(share).at_most(self.free).at_least(ZERO)
         self.reserved += held
         self.holds += 1
         return held

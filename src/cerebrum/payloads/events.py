@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from cerebrum.models.calls import Usage
-from cerebrum.models.entries import Tier
+from cerebrum.catalog.entries import Tier
+from cerebrum.catalog.pricing import Usage
 from cerebrum.payloads import job
 from cerebrum.payloads.job import Fault, ScenarioStamp, Status
 from cerebrum.spec.scenario import Budget, Compute, Effort, Role

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from cerebrum import limits
 from cerebrum.payloads.workspace import Workspace
-from cerebrum.spec.scenario import Compute, Dollars, Seconds, Strict
+from cerebrum.spec.scenario import Compute, Dollars, Seconds, StrictModel
 
 Status = Literal[
     "running", "waiting", "succeeded", "failed", "rejected", "budget_exceeded", "cancelled"
@@ -20,13 +20,13 @@ _Label = Annotated[str, Field(min_length=1, max_length=limits.MAX_NAME_CHARS)]
 _DecisionText = Annotated[str, Field(max_length=limits.MAX_DECISION_CHARS)]
 
 
-class BudgetLimits(Strict):
+class BudgetLimits(StrictModel):
     max_cost_usd: Dollars | None = None
     max_tokens: int | None = Field(None, gt=0)
     max_duration_s: Seconds | None = None
 
 
-class Project(Strict):
+class Project(StrictModel):
     name: str | None = None
     repo: str | None = None
     ref: str | None = None
@@ -34,7 +34,7 @@ class Project(Strict):
     deploy: bool | None = None
 
 
-class JobInput(Strict):
+class JobInput(StrictModel):
     prompt: str
     inputs: dict[str, Any] = {}
     tenant: _Label = "default"
@@ -43,12 +43,12 @@ class JobInput(Strict):
     project: Project | None = None
 
 
-class Fork(Strict):
+class Fork(StrictModel):
     job_id: str
     level: str
 
 
-class Handover(Strict):
+class StartEnvelope(StrictModel):
     """A job's input, when the client has first stored part of it in Postgres."""
 
     input: JobInput | None = None
@@ -59,7 +59,7 @@ class Handover(Strict):
     """The id of the job to retry."""
 
 
-class Decision(Strict):
+class GateDecision(StrictModel):
     """The body of the `decide` update. A signal's name stands for `decision`."""
 
     decision: Choice

@@ -5,7 +5,7 @@ from typing import Literal
 from cerebrum.payloads.base import Payload
 
 Collection = Literal["hub", "rules", "facts"]
-Reason = Literal["missing", "embed_failed", "client_unavailable", "error"]
+RetrievalReason = Literal["missing", "embed_failed", "client_unavailable", "error"]
 
 QDRANT_NAMES: dict[Collection, str] = {
     "hub": "cerebrum_knowledge_hub",
@@ -14,9 +14,9 @@ QDRANT_NAMES: dict[Collection, str] = {
 }
 
 
-class Failure(Payload):
+class RetrievalFailure(Payload):
     collection: Collection
-    reason: Reason
+    reason: RetrievalReason
     message: str
 
     @property
@@ -39,10 +39,10 @@ class Passage(Payload):
     roles: list[str] = []
 
 
-class Stock(Payload):
+class KnowledgeInventory(Payload):
     """Which collections have data when a job opens. If none has, retrieval is skipped."""
 
     collections: list[Collection] = []
-    failures: list[Failure] = []
+    failures: list[RetrievalFailure] = []
     catching_up: bool = False
     """Whether this worker has yet to ingest CEREBRUM_KNOWLEDGE_DIR."""

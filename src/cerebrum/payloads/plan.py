@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from cerebrum.models.entries import Model, Tier
+from cerebrum.catalog.entries import Model, Tier
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.job import ScenarioStamp
 from cerebrum.payloads.workspace import WithoutSandbox
@@ -17,7 +17,7 @@ PLAN_FORMAT = 2
 """A job follows the rules of its plan's format to the end. docs/architecture.md lists them."""
 
 
-class Offer(BaseModel):
+class AvailableModels(BaseModel):
     """The models of one deployment, as they were when a job started."""
 
     models: list[Model]
@@ -31,7 +31,7 @@ class Offer(BaseModel):
         return self.bands[compute].get(role) or self.bands[compute]["default"]
 
 
-class Wording(Payload):
+class PromptSpec(Payload):
     """A level's prompt before it is rendered: a template, or the name of a builder."""
 
     template: str | None = None
@@ -49,7 +49,7 @@ class PlannedScenario(Payload):
     scenario: Scenario
     checksum: str
     effective_checksum: str
-    wordings: dict[str, Wording]
+    wordings: dict[str, PromptSpec]
     digests: dict[str, str]
     rubrics: dict[str, Rubric] = {}
     needs_workspace: bool = False
@@ -69,7 +69,7 @@ class PlannedScenario(Payload):
 class Plan(Payload):
     format: int = PLAN_FORMAT
     scenarios: dict[str, PlannedScenario]
-    offer: Offer
+    offer: AvailableModels
     confirm_above_usd: float
     without_sandbox: WithoutSandbox = "ask"
     searchable: bool

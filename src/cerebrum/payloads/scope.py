@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from cerebrum.payloads.base import Payload
+from cerebrum.payloads.context import format_context
 from cerebrum.payloads.knowledge import Passage
-from cerebrum.payloads.stages import LevelRecord
+from cerebrum.payloads.state.levels import LevelRecord
 from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.payloads.workspace import Workspace
-from cerebrum.policy.context import fenced
 from cerebrum.spec.names import LEVEL_FIELDS, WORKSPACE_FIELDS
 from cerebrum.spec.paths import parse_path
 from cerebrum.spec.scenario import ContextUse
@@ -38,7 +38,9 @@ class ContextView(Payload):
     role: str | None
 
     def _text(self, load: Callable[[Value], Any]) -> str:
-        return fenced([Passage(**fields) for fields in load(self.passages)], self.use, self.role)
+        return format_context(
+            [Passage(**fields) for fields in load(self.passages)], self.use, self.role
+        )
 
 
 class WorkspaceView(Payload):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from cerebrum import limits
 from cerebrum.payloads.base import Payload
-from cerebrum.values import as_text
+from cerebrum.util.values import as_text
 
 PASS = "PASS"
 FAIL = "FAIL"

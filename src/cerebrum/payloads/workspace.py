@@ -24,7 +24,7 @@ class Workspace(BaseModel, frozen=True):
     """The key of `commit` together with the files that git ignores, such as dependencies."""
 
 
-class Files(Payload):
+class WorkingFiles(Payload):
     """The current workspace, and the models that changed it. Each fan-out child has a copy."""
 
     workspace: Workspace | None = None

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from cerebrum.plugins.declarations import Kind, declare
-from cerebrum.spec.json_replies import NoJson as NoJson
-from cerebrum.spec.json_replies import extract_json
+from cerebrum.plugins.registry import PluginKind, add_plugin
 from cerebrum.spec.names import BUILT_IN_TOOLS
-from cerebrum.values import as_text
+from cerebrum.spec.replies.extractor import extract_json
+from cerebrum.spec.replies.scanner import NoJson
+from cerebrum.util.values import as_text
 
 if TYPE_CHECKING:
     from cerebrum.sandbox.shell import Shell
-    from cerebrum.workspace.change import Change
+    from cerebrum.workspace.change import ProjectChange
 
 _Target = TypeVar("_Target", bound=Callable[..., Any])
 
@@ -48,7 +48,7 @@ class Subject:
     """All that the job has retrieved so far, for a verifier that sets `reads_sources`."""
     _failed: bool = False
     """Whether the engine set the verdict to FAIL, for example because a joined child failed."""
-    _change: Change | None = None
+    _change: ProjectChange | None = None
     """The job's commit and its base, for the project checks."""
 
     @property
@@ -90,7 +90,7 @@ class Verifier:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if name := vars(cls).get("name"):
-            declare("verifier", name, cls)
+            add_plugin("verifier", name, cls)
 
     def verify(self, subject: Subject) -> VerifierResult | bool | Awaitable[VerifierResult | bool]:
         """Check the subject. May be `async`. Raise only if the check could not be made."""
@@ -176,12 +176,12 @@ def register_tool(name: str, *, safe_to_repeat: bool = False) -> Callable[[_Targ
     return register_safe if safe_to_repeat else register
 
 
-def _registrar(kind: Kind, name: str) -> Callable[[_Target], _Target]:
+def _registrar(kind: PluginKind, name: str) -> Callable[[_Target], _Target]:
     if not isinstance(name, str):
         raise TypeError(f'give the plugin a name, as in @register_{kind}("my_name")')
 
     def register(target: _Target) -> _Target:
-        declare(kind, name, target)
+        add_plugin(kind, name, target)
         return target
 
     return register

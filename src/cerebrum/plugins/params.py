@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cerebrum.plugins.api import Verifier
-from cerebrum.values import preview
+from cerebrum.util.values import preview
 
 _TYPES: dict[type, str] = {str: "a string", list: "a list", bool: "true or false"}
 
@@ -21,13 +21,13 @@ def param_problems(params: Mapping[str, Any], **known: type) -> list[str]:
     return problems
 
 
-def complaints_of(verifier: Verifier, params: dict[str, Any]) -> list[str]:
+def verifier_problems(verifier: Verifier, params: dict[str, Any]) -> list[str]:
     try:
         return list(map(str, verifier.check_params(params)))
     except Exception as error:  # a user's plugin can raise anything
         return [f"its check_params raised {error!r}"]
 
 
-def require_none(problems: list[str]) -> None:
+def raise_if_any(problems: list[str]) -> None:
     if problems:
         raise ValueError("; ".join(problems))

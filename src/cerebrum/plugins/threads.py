@@ -29,7 +29,7 @@ class DaemonThreads(ThreadPoolExecutor):
         return future
 
 
-def settle(result: Any, abandoned: Future[None]) -> Any:
+def resolve(result: Any, abandoned: Future[None]) -> Any:
     """Return a plugin's result. An awaitable runs on its own loop until `abandoned` is done."""
     return asyncio.run(_await(result, abandoned)) if inspect.isawaitable(result) else result
 

@@ -8,10 +8,10 @@ from pydantic import ValidationError
 from cerebrum import limits
 from cerebrum.errors import InputError
 from cerebrum.payloads.events import ApprovalDecided
-from cerebrum.payloads.job import Choice, Decided, Decision, Gate
-from cerebrum.payloads.mistakes import describe
-from cerebrum.text import clip, storable
-from cerebrum.values import clean
+from cerebrum.payloads.job import Choice, Decided, Gate, GateDecision
+from cerebrum.spec.input_errors import describe_errors
+from cerebrum.util.text import clip, storable
+from cerebrum.util.values import clean
 
 DECIDED: dict[Choice, Decided] = {"approve": "approved", "reject": "rejected", "answer": "answered"}
 
@@ -20,7 +20,7 @@ _MAX_CHARS = 40 * limits.MAX_DECISION_CHARS
 _MAX_VALUES = 4 * limits.MAX_DECISION_CHARS
 
 
-def read_decision(signal: str | None, arguments: Sequence[str | None]) -> Decision:
+def read_decision(signal: str | None, arguments: Sequence[str | None]) -> GateDecision:
     """Read the JSON arguments of a signal, or of the `decide` update if `signal` is None."""
     if signal is not None and signal not in DECIDED:
         raise _malformed(f"'{clip(storable(signal), 80)}' is none of approve, reject and answer")
@@ -38,9 +38,9 @@ def read_decision(signal: str | None, arguments: Sequence[str | None]) -> Decisi
     if signal and fields["decision"] != signal:
         raise _malformed(f"the signal is '{signal}', but its input says otherwise")
     try:
-        return Decision.model_validate(fields)
+        return GateDecision.model_validate(fields)
     except ValidationError as error:
-        raise _malformed(describe(error, Decision)) from None
+        raise _malformed(describe_errors(error, GateDecision)) from None
 
 
 def _is_too_large(text: str) -> bool:
@@ -48,7 +48,7 @@ def _is_too_large(text: str) -> bool:
     return len(text) > _MAX_CHARS or text.count(",") + text.count("[") > _MAX_VALUES
 
 
-def decide(decision: Decision, gates: Mapping[str, Gate]) -> ApprovalDecided:
+def decide(decision: GateDecision, gates: Mapping[str, Gate]) -> ApprovalDecided:
     """Apply a decision to the open gates, or raise the reason for refusing it."""
     gate = _find_gate(decision.gate_id, gates)
     if decision.roles is not None and gate.approver_role not in (None, *decision.roles):

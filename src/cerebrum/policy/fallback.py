@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from cerebrum.models.calls import Fault as ProviderFault
-from cerebrum.models.entries import Model
+from cerebrum.catalog.entries import Model
+from cerebrum.payloads.activities.core import CallFailure, DeferralReason, FallbackOptions
 from cerebrum.payloads.job import Fault
-from cerebrum.payloads.steps import CallFailure, Reason, Standing
-from cerebrum.policy.ledger import output_cap
-from cerebrum.policy.outages import Cause, Setback
+from cerebrum.payloads.provider_errors import ProviderErrorCode
+from cerebrum.policy.call_budget import output_cap
+from cerebrum.policy.outages import Cause, PendingRetry
 
 _PAUSES_S = (1.0, 2.0, 4.0, 8.0)
 # Pauses after a provider was down or overloaded and may have billed the prompt. Such tries are few,
@@ -17,12 +17,12 @@ _PAUSES_S = (1.0, 2.0, 4.0, 8.0)
 _BILLED_PAUSES_S = (1.0, 5.0, 20.0, 60.0)
 _SERVER_ERROR = re.compile(r"\(HTTP 5\d\d:")
 _QUEUE_S = 3.0
-PASSING = ("rate_limited", "unavailable", "stream_cut", "timeout")
+TRANSIENT_ERRORS = ("rate_limited", "unavailable", "stream_cut", "timeout")
 _OUTAGE_FAULTS = ("unavailable", "rate_limited")
 _PROVIDER_FAULTS = ("auth", "billing")
 _REPORTED_CODES = ("refused", "reply_truncated", "level_timeout", "context_overflow")
 
-_REASON_TEXT: dict[Reason, str] = {
+_REASON_TEXT: dict[DeferralReason, str] = {
     "quota": "its quota is spent for now",
     "quota_too_small": "the call could be larger than its whole quota",
     "rate_limited": "it asked to be left alone for a while",
@@ -34,7 +34,7 @@ FindLarger = Callable[[int], Sequence[Model]]
 """Returns the level's candidates whose context is at least that many tokens."""
 
 
-class Walk:
+class FallbackChain:
     """The order of tries under plan format 1, in which each model gets five."""
 
     def __init__(self, candidates: Sequence[Model], find_larger: FindLarger) -> None:
@@ -46,7 +46,7 @@ class Walk:
         self._find_larger = find_larger
         self._delayed: list[tuple[Model, float]] = []
         self._failures: Counter[str] = Counter()
-        self._disabled: dict[str, ProviderFault] = {}
+        self._disabled: dict[str, ProviderErrorCode] = {}
         self._demoted: set[str] = set()
         self._set_aside: set[str] = set()
 
@@ -59,14 +59,14 @@ class Walk:
             self.notes[model.id] = ("skipped", why)
         return None
 
-    def options_for(self, model: Model) -> Standing:
+    def options_for(self, model: Model) -> FallbackOptions:
         others = {other.provider for other in self._queue} - self._disabled.keys()
-        return Standing(
+        return FallbackOptions(
             may_demote=model.provider not in self._demoted and bool(others - {model.provider}),
             last_resort=model.id in self._set_aside or not others,
         )
 
-    def defer(self, model: Model, reason: Reason, wait_s: float = 0.0) -> None:
+    def defer(self, model: Model, reason: DeferralReason, wait_s: float = 0.0) -> None:
         """Skip a model for now. It did not fail, so this uses none of its tries."""
         self.notes[model.id] = (reason, _REASON_TEXT[reason])
         if reason in ("quota", "rate_limited"):
@@ -82,7 +82,7 @@ class Walk:
         fault = failure.fault
         self.notes[model.id] = (fault, failure.message.removeprefix(f"{model.id}: "))
         pause_s = self._count_failure(model, failure, is_free)
-        if fault in PASSING and pause_s is not None:
+        if fault in TRANSIENT_ERRORS and pause_s is not None:
             self._delayed.append((model, max(pause_s, failure.retry_after_s or 0.0)))
         elif fault in _PROVIDER_FAULTS:
             self._disabled[model.provider] = fault
@@ -141,7 +141,7 @@ class Walk:
         self._queue = list(filter(fits, self._queue))
 
 
-class PatientWalk(Walk):
+class WaitingChain(FallbackChain):
     """A chain in which only billed failures count towards a model's five tries.
 
     The caller waits between rounds, and decides when to give up.
@@ -154,24 +154,24 @@ class PatientWalk(Walk):
         self._refused: set[str] = set()
         self._has_waited = False
 
-    def options_for(self, model: Model) -> Standing:
+    def options_for(self, model: Model) -> FallbackOptions:
         # A call queues at a throttled model only once the other candidates have been tried.
         queue_s = _QUEUE_S if self._has_waited or not self._queue else 0.0
         return super().options_for(model).model_copy(update={"queue_s": queue_s})
 
-    def defer(self, model: Model, reason: Reason, wait_s: float = 0.0) -> None:
+    def defer(self, model: Model, reason: DeferralReason, wait_s: float = 0.0) -> None:
         before = self.notes.get(model.id)
         super().defer(model, reason, wait_s)
         if reason in ("quota", "rate_limited"):
             self._causes[model.id] = "quota" if reason == "quota" else "throttled"
-            if before and before[0] in PASSING:
+            if before and before[0] in TRANSIENT_ERRORS:
                 self.notes[model.id] = before  # The provider's message is more informative.
 
-    def pending_retries(self) -> list[Setback]:
+    def pending_retries(self) -> list[PendingRetry]:
         """Return the models that can be retried."""
         self._drop_disabled()
         return [
-            Setback(model.id, self._causes[model.id], after, model.id in self._refused)
+            PendingRetry(model.id, self._causes[model.id], after, model.id in self._refused)
             for model, after in self._delayed
         ]
 
@@ -205,5 +205,5 @@ class PatientWalk(Walk):
         return _BILLED_PAUSES_S[earlier] if is_down and pause_s is not None else pause_s
 
 
-def walk_for(plan_format: int, models: Sequence[Model], find_larger: FindLarger) -> Walk:
-    return (Walk if plan_format == 1 else PatientWalk)(models, find_larger)
+def new_chain(plan_format: int, models: Sequence[Model], find_larger: FindLarger) -> FallbackChain:
+    return (FallbackChain if plan_format == 1 else WaitingChain)(models, find_larger)

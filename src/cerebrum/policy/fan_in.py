@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from cerebrum.payloads.job import Children, Fault
-from cerebrum.payloads.stages import LevelRecord
-from cerebrum.payloads.state import ChildResult
+from cerebrum.payloads.state.job import ChildResult
+from cerebrum.payloads.state.levels import LevelRecord
 from cerebrum.payloads.value import FAIL, PASS, Value, as_verdict
-from cerebrum.policy.conflicts import remedy_for
 from cerebrum.policy.opinions import has_verdict
+from cerebrum.policy.retries import remedy_for
+from cerebrum.spec.replies.verdict_text import is_failing
 from cerebrum.spec.scenario import FanIn, Level
-from cerebrum.spec.verdict_words import is_failing
 
 CHILDREN_FAILED = "children_failed"
 _MAX_NAMED = 10

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from cerebrum.spec import conditions
+from cerebrum.spec.conditions import evaluator
 from cerebrum.spec.paths import MISSING, lookup, parse_path
 
 Paths = str | dict[str, str] | None
 
 
-def needs(expressions: Iterable[str], paths: Paths) -> list[tuple[str | int, ...]]:
-    reads = (path for expression in expressions for path in conditions.reads(expression))
+def paths_read(expressions: Iterable[str], paths: Paths) -> list[tuple[str | int, ...]]:
+    reads = (path for expression in expressions for path in evaluator.paths_read(expression))
     return [*reads, *map(parse_path, _path_texts(paths))]
 
 

@@ -5,9 +5,10 @@ from typing import Any
 
 from cerebrum.payloads.value import FAIL
 from cerebrum.payloads.value import Opinion as Opinion
-from cerebrum.spec import verdict_words
-from cerebrum.spec.json_replies import NoJson, extract_json, guessing
-from cerebrum.spec.reasoning import without_reasoning
+from cerebrum.spec.replies import verdict_text
+from cerebrum.spec.replies.extractor import extract_json, legacy_extraction
+from cerebrum.spec.replies.reasoning import without_reasoning
+from cerebrum.spec.replies.scanner import NoJson
 
 _MENTIONED = re.compile(
     r"verdict|confidence|fail|reject|pass|</?(?:think|thought|reason)", re.IGNORECASE
@@ -25,19 +26,21 @@ def of_reply(text: str) -> Opinion:
     except NoJson as error:
         problem = str(error)
     opinion = of_data(data)
-    if opinion.verdict is not None or guessing.get():
+    if opinion.verdict is not None or legacy_extraction.get():
         return opinion
     try:
-        text = verdict_words.without_code(answer := without_reasoning(text))
+        text = verdict_text.without_code(answer := without_reasoning(text))
     except NoJson as error:
         return _unreadable(str(error))
     if not answer:
         return _unreadable("It holds only reasoning.")
-    if verdict_words.states_failure(text):
+    if verdict_text.states_failure(text):
         return opinion._replace(verdict=FAIL)
-    if has_verdict(data) or (data is None and verdict_words.has_verdict_key(text)):
+    if has_verdict(data) or (data is None and verdict_text.has_verdict_key(text)):
         return _unreadable(problem)
-    return opinion._replace(verdict=verdict_words.other_verdict(text) if data is None else None)
+    return opinion._replace(
+        verdict=verdict_text.non_passing_verdict(text) if data is None else None
+    )
 
 
 def _unreadable(why: str) -> Opinion:

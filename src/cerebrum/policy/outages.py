@@ -18,7 +18,7 @@ _CAUSE_TEXT: dict[Cause, str] = {
 
 
 @dataclass(frozen=True)
-class Setback:
+class PendingRetry:
     """A model or service that can be retried later, and why it failed."""
 
     name: str
@@ -43,7 +43,7 @@ def pause_s(lasted_s: float, *, down: bool) -> float:
     return max(_MIN_PAUSE_S, min(growing, _MAX_PAUSE_S), lasted_s / 90)
 
 
-class Rounds:
+class RetryRounds:
     """Admits, in rounds, the calls of one job that wait for the same service. Times are seconds.
 
     While it is down a round is one call, and an answer admits all. Under a throttle each round is

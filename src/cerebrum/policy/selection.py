@@ -4,13 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from cerebrum.models.entries import Model, Tier
-from cerebrum.models.patterns import matches
-from cerebrum.models.pricing import worst_case
-from cerebrum.payloads.plan import Offer
+from cerebrum.catalog.entries import Model, Tier
+from cerebrum.catalog.patterns import matches
+from cerebrum.catalog.pricing import worst_case
+from cerebrum.payloads.plan import AvailableModels
 from cerebrum.spec.scenario import Compute, LlmLevel, Role
-
-from cerebrum.payloads.plan import Band  # noqa: F401 (shim)  # isort: skip
 
 TIERS: tuple[Tier, ...] = get_args(Tier)
 COMPUTES: tuple[Compute, ...] = get_args(Compute)
@@ -20,7 +18,7 @@ _NOT_ALLOWED = "not in the level's model_constraint"
 
 
 @dataclass(frozen=True)
-class Casting:
+class ModelRequirements:
     """A level's role and compute, once its templates are filled in."""
 
     job_compute: Compute
@@ -45,7 +43,9 @@ class Selection:
     note: str | None
 
 
-def select(level: LlmLevel, needs: Casting, available: Offer, min_context: int = 0) -> Selection:
+def select(
+    level: LlmLevel, needs: ModelRequirements, available: AvailableModels, min_context: int = 0
+) -> Selection:
     constraint = level.model_constraint
     allow = ["*"] if constraint.allow is None else constraint.allow
     outside = constraint.fallback if constraint.fallback_outside_allow else []
@@ -87,7 +87,7 @@ def select(level: LlmLevel, needs: Casting, available: Offer, min_context: int =
     return Selection(band, list(chosen.values()), excluded, can_lift, note)
 
 
-def why_none(level: LlmLevel, selection: Selection) -> str:
+def no_model_message(level: LlmLevel, selection: Selection) -> str:
     by_reason: dict[str, list[str]] = {}
     for model_id, reason in selection.excluded.items():
         by_reason.setdefault(reason, []).append(model_id)
@@ -116,7 +116,9 @@ def _tier_above(tier: Tier, models: Sequence[Model]) -> Tier | None:
     return next((tier for tier in higher if any(model.tier == tier for model in models)), None)
 
 
-def _why_unfit(level: LlmLevel, needs: Casting, model: Model, min_context: int) -> str | None:
+def _why_unfit(
+    level: LlmLevel, needs: ModelRequirements, model: Model, min_context: int
+) -> str | None:
     constraint = level.model_constraint
     features = [*constraint.require_features, *(["tools"] if level.tools else [])]
     context = max(min_context, constraint.min_context_tokens)

@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from cerebrum.errors import CerebrumError
-from cerebrum.payloads.brain import Task
+from cerebrum.payloads.state.brain import Task
 from cerebrum.spec.paths import MISSING, lookup
 from cerebrum.spec.problems import quoted
 
@@ -54,12 +54,12 @@ def problems(tasks: Sequence[Task], enabled: Collection[str]) -> Iterator[str]:
         yield f"its steps depend on each other in a circle: {quoted(error.args[1])}"
 
 
-def resolved(value: Any, results: Mapping[str, Any]) -> Any:
+def resolve_references(value: Any, results: Mapping[str, Any]) -> Any:
     """Replace each `$step` or `$step.field`. Substituted values are not scanned again."""
     if isinstance(value, dict):
-        return {key: resolved(item, results) for key, item in value.items()}
+        return {key: resolve_references(item, results) for key, item in value.items()}
     if isinstance(value, list):
-        return [resolved(item, results) for item in value]
+        return [resolve_references(item, results) for item in value]
     named = _REFERENCE.fullmatch(value) if isinstance(value, str) else None
     if not named or named[1] not in results:
         return value

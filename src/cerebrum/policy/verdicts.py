@@ -2,24 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 
-from cerebrum.payloads.stages import Report
+from cerebrum.payloads.state.levels import VerifierReport
 from cerebrum.payloads.value import FAIL, PASS
 from cerebrum.spec.scenario import VerifierUse
 
 
-def is_hard_failure(use: VerifierUse, report: Report) -> bool:
+def is_hard_failure(use: VerifierUse, report: VerifierReport) -> bool:
     """Whether the other verifiers need not run. One with `on_fail: continue` never stops them."""
     return report.status in ("fail", "error") and use.on_fail != "continue"
 
 
-def verdict(uses: Sequence[VerifierUse], reports: Mapping[str, Report], own: str | None) -> str:
+def verdict(
+    uses: Sequence[VerifierUse], reports: Mapping[str, VerifierReport], own: str | None
+) -> str:
     ran = [(use, reports[use.key]) for use in uses if use.key in reports]
     if any(report.status == "error" or is_hard_failure(use, report) for use, report in ran):
         return FAIL
     return PASS if own is None else own
 
 
-def weighted_score(uses: Sequence[VerifierUse], reports: Mapping[str, Report]) -> float | None:
+def weighted_score(
+    uses: Sequence[VerifierUse], reports: Mapping[str, VerifierReport]
+) -> float | None:
     """Return the weighted score. A verifier not run is zero, so an early stop cannot raise it."""
     skipped = reports.keys() - scores(reports)
     total = sum(use.weight for use in uses if use.key not in skipped)
@@ -28,11 +32,11 @@ def weighted_score(uses: Sequence[VerifierUse], reports: Mapping[str, Report]) -
     return sum(use.weight * reports[use.key].score for use in uses if use.key in reports) / total
 
 
-def scores(reports: Mapping[str, Report]) -> dict[str, float]:
+def scores(reports: Mapping[str, VerifierReport]) -> dict[str, float]:
     return {key: report.score for key, report in reports.items() if report.status != "skipped"}
 
 
-def without_empty_pass(reports: dict[str, Report]) -> dict[str, Report]:
+def without_empty_pass(reports: dict[str, VerifierReport]) -> dict[str, VerifierReport]:
     """Turn skipped reports into errors if all were skipped, since nothing was checked."""
     if scores(reports):
         return reports

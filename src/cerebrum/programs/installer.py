@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import rattler
 
-from cerebrum.locks import locked
 from cerebrum.programs.conda import PROGRAMS, PROGRESS, Program, cache_dir
+from cerebrum.util.locks import locked
 
 _MB = 1_000_000
 

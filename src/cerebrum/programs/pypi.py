@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cerebrum.errors import CerebrumError
-from cerebrum.locks import locked
 from cerebrum.programs.conda import cache_dir
-from cerebrum.text import clip
+from cerebrum.util.locks import locked
+from cerebrum.util.text import clip
 
 _INSTALL_SECONDS = 900
 _log = logging.getLogger(__name__)

@@ -11,9 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from cerebrum import settings
-from cerebrum.client import Client
 from cerebrum.errors import CerebrumError, InputError
-from cerebrum.runtime import serving
+from cerebrum.jobs.client import JobClient
+from cerebrum.runtime import lifecycle
 from cerebrum.store.database import Database
 from cerebrum.telemetry import metrics
 
@@ -23,13 +23,15 @@ _STUCK_S = 10
 
 
 @asynccontextmanager
-async def monitored(role: str, env: settings.Environment, offset: int) -> AsyncIterator[None]:
+async def serve_monitoring(
+    role: str, env: settings.Environment, offset: int
+) -> AsyncIterator[None]:
     """Serve the port, if one is set. Roles that share their variables differ in `offset`."""
     if _PORT not in env:
         yield
         return
-    async with Database(env["DATABASE_URL"], patient=False) as database:
-        with _listen(env, offset, _MonitorRoutes(role, Client(database, env))) as server:
+    async with Database(env["DATABASE_URL"], retry_forever=False) as database:
+        with _listen(env, offset, _MonitorRoutes(role, JobClient(database, env))) as server:
             threading.Thread(target=server.serve_forever, daemon=True).start()
             try:
                 yield
@@ -40,7 +42,7 @@ async def monitored(role: str, env: settings.Environment, offset: int) -> AsyncI
 class _MonitorRoutes:
     """The handlers. They run on the role's event loop, so a blocked loop fails every check."""
 
-    def __init__(self, role: str, client: Client) -> None:
+    def __init__(self, role: str, client: JobClient) -> None:
         self.loop = asyncio.get_running_loop()
         self._role = role
         self._client = client
@@ -52,14 +54,18 @@ class _MonitorRoutes:
         if path in ("/ready", "/readyz"):
             probes = (self._client.database.rows("SELECT 1"), self._client.check_temporal())
             postgres, temporal = await asyncio.gather(*map(_succeeds, probes))
-            checks = {"serving": serving.ready.is_set(), "postgres": postgres, "temporal": temporal}
+            checks = {
+                "serving": lifecycle.ready.is_set(),
+                "postgres": postgres,
+                "temporal": temporal,
+            }
             if all(checks.values()):
                 return _json(200, status="ok", services=checks)
             return _json(503, status="unavailable", services=checks)
         if path != "/metrics":
             return _json(404, status="not_found")
         async with self._scraping:
-            if self._role == "api" and serving.ready.is_set():
+            if self._role == "api" and lifecycle.ready.is_set():
                 await _succeeds(_update_gauges(self._client.database))
             return 200, CONTENT_TYPE_LATEST, generate_latest()
 

@@ -5,9 +5,9 @@ from datetime import timedelta
 from temporalio.client import Client
 from temporalio.worker import Worker
 
-from cerebrum.activities import catalogue
+from cerebrum.activities import registry
 from cerebrum.activities.services import Services
-from cerebrum.payloads.brain_steps import OPENFANG_QUEUE
+from cerebrum.payloads.activities.brain import OPENFANG_QUEUE
 
 _AGENTS_AT_ONCE = 16
 
@@ -16,7 +16,7 @@ def runner(client: Client, services: Services) -> Worker:
     return Worker(
         client,
         task_queue=OPENFANG_QUEUE,
-        activities=catalogue.handoffs(services),
+        activities=registry.handoffs(services),
         max_concurrent_activities=_AGENTS_AT_ONCE,
         max_heartbeat_throttle_interval=timedelta(seconds=1),
         graceful_shutdown_timeout=timedelta(days=1),

@@ -9,17 +9,17 @@ from temporalio.client import Client, WorkflowExecution, WorkflowHistoryEventFil
 from temporalio.client import WorkflowExecutionStatus as RunStatus
 from temporalio.service import RPCError
 
-from cerebrum.activities.recording import close_record
+from cerebrum.activities.job import close_record
 from cerebrum.activities.services import Services
+from cerebrum.payloads.activities.core import EndRequest, EventBatch, NewEvent
+from cerebrum.payloads.budget import ZERO
 from cerebrum.payloads.events import Final, ScenarioFailed
 from cerebrum.payloads.job import Fault, Status
-from cerebrum.payloads.state import JobRef
-from cerebrum.payloads.steps import EndRequest, EventBatch, NewEvent
-from cerebrum.policy.ledger import NOTHING
-from cerebrum.secrets import redact
+from cerebrum.payloads.state.job import JobRef
 from cerebrum.settings import TASK_QUEUE
-from cerebrum.store.queries import Queries
-from cerebrum.text import clip, storable
+from cerebrum.store.jobs.queries import JobQueries
+from cerebrum.util.secrets import redact
+from cerebrum.util.text import clip, storable
 
 _log = logging.getLogger(__name__)
 _INTERVAL_S = 3
@@ -38,7 +38,7 @@ _ENDED_BY_WORKFLOW: _Errors = {
 }
 
 
-async def reap(client: Client, services: Services) -> None:
+async def run_reaper(client: Client, services: Services) -> None:
     oldest = await services.database.rows(
         "SELECT coalesce(min(started_at), now()) AS at FROM jobs WHERE ended_at IS NULL"
     )
@@ -77,14 +77,14 @@ async def _close(
     if reason := await _close_reason(client, run):
         message += f" The reason given: {reason}"
     error = Fault(code=code, message=message)
-    result = await Queries(services.database).result(job.job_id)
+    result = await JobQueries(services.database).result(job.job_id)
     result.status, result.error, result.gates = status, error, []
     closing = {
         "end": ScenarioFailed(scenario=result.scenario, status=status, error=error),
         "final": Final(**dict(result)),
     }
     events = [NewEvent.of(key, data, datetime.now(UTC)) for key, data in closing.items()]
-    batch = EventBatch(job_id=job.job_id, events=events, status=status, spent=NOTHING)
+    batch = EventBatch(job_id=job.job_id, events=events, status=status, spent=ZERO)
     await close_record(services, run.run_id, EndRequest(job=job, events=batch, result=result))
 
 

@@ -10,8 +10,8 @@ import warnings
 from cerebrum import settings
 from cerebrum.errors import InputError
 from cerebrum.runtime import launcher
-from cerebrum.runtime.roles import ROLES, default_roles
 from cerebrum.telemetry import logs, traces
+from cerebrum.util.worker_roles import ROLES, default_roles
 
 _REQUIRED_VARIABLES = ("TEMPORAL_ADDRESS", "DATABASE_URL", "REDIS_URL")
 _BACKGROUND_NICENESS = 10
@@ -47,10 +47,10 @@ def _parse_roles() -> list[str]:
 
 
 def _load_environment() -> settings.Environment:
-    from cerebrum.knowledge.setup import Setup
+    from cerebrum.knowledge.config import KnowledgeSetup
 
     env = settings.environment()
-    Setup.read(env)
+    KnowledgeSetup.read(env)
     if missing := [name for name in _REQUIRED_VARIABLES if name not in env]:
         raise InputError(
             "invalid_config", f"set {', '.join(missing)}, or use `cerebrum up` to embed them."
@@ -59,13 +59,13 @@ def _load_environment() -> settings.Environment:
 
 
 async def _serve(role: str, env: settings.Environment, port_offset: int) -> None:
-    from cerebrum.runtime.monitor import monitored
+    from cerebrum.runtime.monitor import serve_monitoring
 
     module = importlib.import_module(f"{__package__}.roles.{role}")
     logs.forward_temporal_core()
     traces.start(role, env)
     try:
-        async with monitored(role, env, port_offset):
+        async with serve_monitoring(role, env, port_offset):
             await module.serve(env)
     finally:
         traces.stop()

@@ -19,7 +19,7 @@ _SERVICES = {
 _WEB_PORTS = {80, 443}
 
 
-def of_services(env: Environment) -> list[int]:
+def service_ports(env: Environment) -> list[int]:
     ports: set[int] = set()
     for name in _SERVICES.keys() & env.keys():
         ports.add(port := _parse_port(env[name]) or _SERVICES[name])

@@ -14,9 +14,9 @@ import psutil
 
 from cerebrum import limits, settings
 from cerebrum.errors import CerebrumError
-from cerebrum.sandbox import bubblewrap, mirrors, ports, toolchains, warden
-from cerebrum.secrets import redact
-from cerebrum.text import storable
+from cerebrum.sandbox import bubblewrap, limited_runner, mirrors, ports, toolchains
+from cerebrum.util.secrets import redact
+from cerebrum.util.text import storable
 
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin:/usr/local/go/bin"
 _VARIABLES = {
@@ -84,14 +84,14 @@ class Shell:
         bwrap = await asyncio.to_thread(bubblewrap.find) if self.sandboxed else None
         closed = None
         if self.sandboxed and self.network:
-            closed = await asyncio.to_thread(ports.of_services, settings.environment())
+            closed = await asyncio.to_thread(ports.service_ports, settings.environment())
         scratch = tempfile.mkdtemp(prefix="cerebrum-shell-")
         try:
             spec = self._build_spec(bwrap, argv, Path(scratch).resolve(), env or {}, files or {})
             spec = spec._replace(closed_ports=closed)
             return await _supervise(spec, _ShellOutput(self.output_bytes))
         finally:
-            warden.remove_tree(scratch)
+            limited_runner.remove_tree(scratch)
 
     def _build_spec(
         self,
@@ -100,7 +100,7 @@ class Shell:
         scratch: Path,
         env: Mapping[str, str],
         files: Mapping[str, str],
-    ) -> warden.Orders:
+    ) -> limited_runner.CommandSpec:
         mounted = bubblewrap.SCRATCH if bwrap else scratch
         sources = mirrors.variables(os.environ) if self.network or not bwrap else _OFFLINE
         variables = {**_VARIABLES, **sources, **self._fill_scratch(scratch, mounted, files), **env}
@@ -111,7 +111,7 @@ class Shell:
             # Set inside: a caller's LD_PRELOAD must not reach bubblewrap itself.
             env_args = [word for pair in variables.items() for word in ("--setenv", *pair)]
             argv, variables = [bwrap, *env_args, *mounts, *argv], {}
-        return warden.Orders(
+        return limited_runner.CommandSpec(
             argv=argv,
             env=variables,
             cwd=str(self.root),
@@ -141,7 +141,7 @@ class Shell:
         }
 
 
-async def why_no_sandbox() -> str | None:
+async def sandbox_error() -> str | None:
     """Return why this machine cannot sandbox a command, or None if it can."""
     try:
         await asyncio.to_thread(bubblewrap.find)
@@ -186,9 +186,9 @@ def _command_problem(argv: list[str]) -> str | None:
     return None
 
 
-async def _supervise(spec: warden.Orders, output: _ShellOutput) -> Ran:
+async def _supervise(spec: limited_runner.CommandSpec, output: _ShellOutput) -> Ran:
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-S", "-P", warden.__file__),
+        *(sys.executable, "-S", "-P", limited_runner.__file__),
         env={"PYTHONPATH": str(Path(psutil.__file__).parent.parent), "PYTHONUTF8": "1"},
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,

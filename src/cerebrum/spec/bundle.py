@@ -7,18 +7,18 @@ from typing import Any
 
 from pydantic import Field
 
-from cerebrum.spec.scenario import Level, Scenario, Strict, SubJobLevel, walk
+from cerebrum.spec.scenario import Level, Scenario, StrictModel, SubJobLevel, walk
 
 _NOT_IN_DIGEST = {"description", "fan_out", "patience_s"}
 
 
-class Rubric(Strict):
+class Rubric(StrictModel):
     name: str
     """The name with its version, as in `rigor_v1`."""
     text: str
 
 
-class LoadedScenario(Strict):
+class LoadedScenario(StrictModel):
     scenario: Scenario
     checksum: str
     """SHA-256 of the canonical YAML."""
@@ -30,7 +30,7 @@ class LoadedScenario(Strict):
     """The judges' rubrics, by `rubric_ref`."""
 
 
-class Bundle(Strict):
+class Bundle(StrictModel):
     root: str
     scenarios: dict[str, LoadedScenario]
     """The root scenario and those of its sub-jobs, by id."""

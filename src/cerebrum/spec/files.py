@@ -6,7 +6,7 @@ from typing import Any
 
 from cerebrum import limits
 from cerebrum.errors import InputError
-from cerebrum.text import normalize, storable
+from cerebrum.util.text import normalize, storable
 
 # UTF-32 first: its little-endian mark begins with UTF-16's.
 _MARKS = (
@@ -35,11 +35,11 @@ def read_bytes(path: Path, code: str) -> bytes:
         raise InputError(code, f"Cannot read {path}: {error.strerror}.") from error
 
 
-def decode(content: bytes) -> str:
+def decode_spec_file(content: bytes) -> str:
     """Return the text of a scenario, prompt, config, override or fixture file.
 
     This rule is part of the file format: checksums and fixtures depend on the text, so it must not
-    vary with a detector's guess. Any other file is read by `cerebrum.text.decode`.
+    vary with a detector's guess. Any other file is read by `cerebrum.util.text.decode`.
     """
     for marks, encoding in _MARKS:
         if content.startswith(marks):
@@ -61,4 +61,4 @@ def read_text(path: Path, code: str) -> str:
     content = read_bytes(path, code)
     if len(content) > limits.MAX_FILE_BYTES:
         raise InputError(code, f"Cannot read {path}: {TOO_LARGE}.")
-    return storable(decode(content))
+    return storable(decode_spec_file(content))

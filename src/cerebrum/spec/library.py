@@ -10,7 +10,7 @@ from cerebrum.errors import InputError
 from cerebrum.spec import files
 from cerebrum.spec.paths import lookup
 from cerebrum.spec.problems import InvalidFile, Problem, did_you_mean, quoted
-from cerebrum.spec.yaml_reader import Document, read_yaml
+from cerebrum.spec.yaml.reader import Document, read_yaml
 
 INVALID = "invalid_scenario"
 SUFFIXES = (".yaml", ".yml")
@@ -44,7 +44,7 @@ def read_file(path: Path) -> ScenarioFile:
     if file is None or file.content != content:
         document = read_yaml(content, str(path))
         name = lookup(document.data, ("id",))
-        if document.root is None and (match := _ID_LINE.search(files.decode(content))):
+        if document.root is None and (match := _ID_LINE.search(files.decode_spec_file(content))):
             name = match[1]
         file = ScenarioFile(path, content, document, name if isinstance(name, str) else None)
         _cache[path] = file
@@ -82,7 +82,7 @@ class Library:
                     return file
         return None
 
-    def clashes(self) -> list[Problem]:
+    def duplicate_ids(self) -> list[Problem]:
         """Return a problem for each id that two files in one folder share."""
         return [
             problem for folder in self._folders for problem in _duplicate_ids(self._files(folder))
@@ -123,11 +123,11 @@ def find_prompt(name: str, folders: Sequence[Path]) -> PromptFile | None:
         prompts = folder / "prompts"
         path = prompts / f"{name}.md"
         if files.is_file(path):
-            return PromptFile(str(path), read_inside(path, prompts))
+            return PromptFile(str(path), read_text_inside(path, prompts))
     return None
 
 
-def read_inside(path: Path, subfolder: Path) -> str:
+def read_text_inside(path: Path, subfolder: Path) -> str:
     """Read a file in a scenario folder's subfolder, unless it links to outside both."""
     folder = subfolder.parent
     if not any(path.resolve().is_relative_to(root.resolve()) for root in (subfolder, folder)):

@@ -19,14 +19,14 @@ class Link(NamedTuple):
     on_failure: bool = False
 
 
-class Node(BaseModel):
+class OutlineNode(BaseModel):
     id: str
     kind: str
     children: list[str] = []
 
 
 class Outline(BaseModel):
-    nodes: list[Node]
+    nodes: list[OutlineNode]
     links: list[Link]
 
 
@@ -41,7 +41,9 @@ def outlines_json(bundle: Bundle) -> str:
 
 def _outline(scenario: Scenario) -> Outline:
     nodes = [
-        Node(id=level.id, kind=level.kind, children=[child.id for child in walk([level])][1:])
+        OutlineNode(
+            id=level.id, kind=level.kind, children=[child.id for child in walk([level])][1:]
+        )
         for level in scenario.levels
     ]
     return Outline(nodes=nodes, links=list(links(scenario)))

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Final
 
 from cerebrum.errors import InputError
-from cerebrum.text import storable
+from cerebrum.util.text import storable
 
-Steps = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 STRING = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 _NAME = r"[^\W\d][\w-]*"
@@ -26,7 +26,7 @@ MISSING: Final = _Missing.MISSING
 """The result of looking up a path that does not exist. It differs from null, which is a value."""
 
 
-def parse_path(text: str) -> Steps:
+def parse_path(text: str) -> KeyPath:
     text = text.strip()
     if not re.fullmatch(PATH, text):
         message = f"{text[:200]!r} is not a path. Write it like levels.draft.output.items[0]."

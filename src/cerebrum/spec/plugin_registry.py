@@ -19,7 +19,7 @@ class PluginRegistry(Protocol):
     def errors(self) -> Sequence[str]: ...
 
 
-def load_failures(plugins: PluginRegistry) -> str:
+def load_error_hint(plugins: PluginRegistry) -> str:
     """Return a hint for an unknown name, whose cause may be a plugin that failed to load."""
     return "".join(f" A plugin failed to load: {error}" for error in plugins.errors)
 

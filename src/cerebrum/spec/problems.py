@@ -7,7 +7,7 @@ from typing import Literal
 
 from cerebrum import limits
 from cerebrum.errors import InputError
-from cerebrum.text import clip
+from cerebrum.util.text import clip
 
 Severity = Literal["error", "warning"]
 
@@ -56,7 +56,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return "" if match is None else f"Did you mean '{match}'?"
 
 
-def choices(word: str, known: Iterable[str]) -> str:
+def suggest(word: str, known: Iterable[str]) -> str:
     """Return the fix for an unknown name: the closest known name, or else a list of them."""
     names = list(known)
     if not names:

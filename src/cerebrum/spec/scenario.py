@@ -50,7 +50,7 @@ Dollars = Annotated[float, Field(ge=0, le=1e9)]
 Share = Annotated[float, Field(gt=0, le=1)]
 
 
-class Strict(BaseModel):
+class StrictModel(BaseModel):
     model_config = ConfigDict(
         strict=True,
         extra="forbid",
@@ -61,7 +61,7 @@ class Strict(BaseModel):
     )
 
 
-class Budget(Strict):
+class Budget(StrictModel):
     max_cost_usd: Dollars = 5.0
     """The most that one job may spend, in US dollars."""
     max_tokens: int = Field(1_000_000, gt=0, le=10**15)
@@ -70,7 +70,7 @@ class Budget(Strict):
     """The longest a job may run, not counting time spent only waiting for a person."""
 
 
-class ModelConstraint(Strict):
+class ModelConstraint(StrictModel):
     allow: list[str] | None = None
     """Models to choose from: `*`, `free:*`, `paid:*`, `<provider>:*` or exact ids."""
     fallback: list[str] = []
@@ -85,7 +85,7 @@ class ModelConstraint(Strict):
     """The lowest catalog strength that will do."""
 
 
-class VerifierUse(Strict):
+class VerifierUse(StrictModel):
     name: str
     """A registered verifier."""
     id: Name | None = None
@@ -106,7 +106,7 @@ class VerifierUse(Strict):
         return self.id or self.name
 
 
-class JudgeParams(Strict):
+class JudgeParams(StrictModel):
     """The params of the `llm_judge` verifier."""
 
     rubric_ref: str
@@ -119,14 +119,14 @@ class JudgeParams(Strict):
     effort: Effort | None = None
 
 
-class ContextUse(Strict):
+class ContextUse(StrictModel):
     collections: list[Literal["hub", "rules", "facts"]] | None = None
     """Where knowledge is retrieved from."""
     max_tokens: int | None = Field(None, gt=0)
     """The most knowledge to add to the prompt."""
 
 
-class BaseLevel(Strict):
+class BaseLevel(StrictModel):
     id: Name
     """A name that no other level in the file has."""
     description: str = ""
@@ -216,7 +216,7 @@ class ToolLevel(BaseLevel):
     """Its arguments. Strings are templates."""
 
 
-class FanIn(Strict):
+class FanIn(StrictModel):
     aggregator: str = "list"
     """`list`, `concat`, `merge`, `vote`, `sources` or a registered aggregator."""
     params: dict[str, Any] = {}
@@ -286,7 +286,7 @@ LEVEL_KINDS: dict[str, type[BaseLevel]] = {
 }
 
 
-class Edge(Strict):
+class Edge(StrictModel):
     source: str = Field(alias="from")
     """The level that has just ended."""
     to: str
@@ -297,14 +297,14 @@ class Edge(Strict):
     """How often one job may take this edge. Required when it points backwards."""
 
 
-class RegressionThresholds(Strict):
+class RegressionThresholds(StrictModel):
     verifier_score: float = Field(0.0, ge=0, le=1)
     """The largest drop allowed in verifier scores."""
     rubric_score: float = Field(0.05, ge=0, le=1)
     """The largest drop allowed in rubric scores."""
 
 
-class Scenario(Strict):
+class Scenario(StrictModel):
     id: Name
     """The name that jobs are started by, and their Temporal workflow type."""
     version: Semver

@@ -18,13 +18,13 @@ import psutil
 
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.limits import KIB, MIB
-from cerebrum.locks import is_locked
 from cerebrum.programs.conda import PROGRAMS
 from cerebrum.settings import Environment
 from cerebrum.stack import control
 from cerebrum.stack.endpoints import SERVERS
-from cerebrum.stack.home import Home, Say, atomic_file, read_object, sync_folder
-from cerebrum.stack.state import State
+from cerebrum.stack.home import Home, Say, atomic_file, read_json, sync_folder
+from cerebrum.stack.state import StackState
+from cerebrum.util.locks import is_locked
 
 _MANIFEST = "cerebrum-backup.json"
 # In restore order. A partial restore has no passwords (endpoints.json), so it refuses to start.
@@ -82,14 +82,14 @@ def restore(env: Environment, source: Path, say: Say) -> Home:
 
 def _supervisor_env(home: Home) -> Environment | None:
     """Return the supervisor's environment. A cron job's own may lack the ports and roles."""
-    if supervisor := State.load(home).alive().get("supervisor"):
+    if supervisor := StackState.load(home).alive().get("supervisor"):
         with suppress(psutil.Error):
             return psutil.Process(supervisor.pid).environ()
     return None
 
 
 def _check_can_back_up(home: Home, target: Path) -> None:
-    forwarded = read_object(home.env_file)
+    forwarded = read_json(home.env_file)
     if external := [variable for variable in SERVERS.values() if forwarded.get(variable)]:
         raise InputError(
             "external_service",
@@ -106,7 +106,7 @@ def _check_can_back_up(home: Home, target: Path) -> None:
 def _while_stopped(home: Home, say: Say) -> Iterator[None]:
     """Hold the home's lock, and raise if its stack is running."""
     with home.lock(say):
-        if State.load(home).alive() or is_locked(home.supervisor_lock):
+        if StackState.load(home).alive() or is_locked(home.supervisor_lock):
             message = f"The stack in {home.path} is running. Run `cerebrum down`, and try again."
             raise InputError("home_in_use", message)
         yield

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from cerebrum.errors import CerebrumError, InputError
-from cerebrum.locks import is_locked, try_lock, wait_until
 from cerebrum.programs import conda
 from cerebrum.settings import Environment
-from cerebrum.stack import handover, readiness
+from cerebrum.stack import env_forwarding, readiness
 from cerebrum.stack.endpoints import SERVERS, Endpoints
-from cerebrum.stack.home import Home, Say, read_object, write_private
-from cerebrum.stack.state import State
+from cerebrum.stack.home import Home, Say, read_json, write_private
+from cerebrum.stack.state import StackState
+from cerebrum.util.locks import is_locked, try_lock, wait_until
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Stack:
         return f"{self.temporal_ui}/namespaces/{self.temporal_namespace}/workflows/{workflow}"
 
 
-def attached(env: Environment) -> Stack | None:
+def attached_stack(env: Environment) -> Stack | None:
     """Return the external deployment if CEREBRUM_ATTACH is set. Nothing is started then."""
     variables = {"TEMPORAL_NAMESPACE": "default"} | {k: v for k, v in env.items() if v}
     if "CEREBRUM_ATTACH" not in variables:
@@ -52,36 +52,36 @@ def attached(env: Environment) -> Stack | None:
 
 
 def running(env: Environment) -> Stack | None:
-    if stack := attached(env):
+    if stack := attached_stack(env):
         return stack
     home = Home.of(env)
-    return _describe(home) if State.load(home).is_supervised() else None
+    return _describe(home) if StackState.load(home).is_supervised() else None
 
 
 def effective_env(env: Environment, *, starts_jobs: bool) -> dict[str, str]:
     """Return what `Stack.env` would be after `ensure_up`. Ports not yet chosen may differ."""
-    if stack := attached(env):
+    if stack := attached_stack(env):
         return stack.env
     home = Home.of(env)
-    state = State.load(home)
+    state = StackState.load(home)
     live = bool(state.alive()) and not state.stopping
-    forwarded = handover.plan(home, env, starts_jobs=starts_jobs, live=live)
+    forwarded = env_forwarding.merge(home, env, starts_jobs=starts_jobs, live=live)
     return _stack_env(Endpoints.load(home) or Endpoints.generate().with_free_ports(), forwarded)
 
 
 def ensure_up(env: Environment, *, starts_jobs: bool, say: Say) -> Stack:
     """Forward this environment, start whatever is not running, and wait until it is ready."""
-    if stack := attached(env):
+    if stack := attached_stack(env):
         return stack
     home = Home.of(env)
     home.create()
-    with home.lock(say), readiness.blaming_a_full_disk(home):
+    with home.lock(say), readiness.report_full_disk(home):
         state = _await_stable_state(home, say)
         live = bool(state.alive())
-        forwarded = handover.plan(home, env, starts_jobs=starts_jobs, live=live)
+        forwarded = env_forwarding.merge(home, env, starts_jobs=starts_jobs, live=live)
         if not live:
             readiness.require_external(forwarded)
-        if forwarded != read_object(home.env_file) or not home.env_file.exists():
+        if forwarded != read_json(home.env_file) or not home.env_file.exists():
             write_private(home.env_file, json.dumps(forwarded, indent=2))
         began = time.time()
         if not state.is_supervised():
@@ -92,30 +92,30 @@ def ensure_up(env: Environment, *, starts_jobs: bool, say: Say) -> Stack:
             if not live:
                 _stop(home, 0, lambda _: None)
                 raise
-            if starts_jobs or readiness.unready(State.load(home), forwarded) != ["worker"]:
+            if starts_jobs or readiness.unready(StackState.load(home), forwarded) != ["worker"]:
                 raise
             say(f"warning: {error}")  # reading jobs needs no worker
-        wait_until(lambda: State.load(home).secondary_roles_started(), 2)
+        wait_until(lambda: StackState.load(home).secondary_roles_started(), 2)
         return _describe(home)
 
 
 def await_api(env: Environment) -> Stack:
     """Return the running stack once its API is ready, or at once if it has no API."""
-    if stack := attached(env):
+    if stack := attached_stack(env):
         return stack
     home, began = Home.of(env), time.time()
 
     def is_ready() -> bool:
-        state = State.load(home)
+        state = StackState.load(home)
         if not state.is_supervised():
             raise CerebrumError("stack_down", "The stack stopped. Start it with `cerebrum up`.")
         if (failure := state.failures.get("api")) and failure.at >= began:
-            raise readiness.failed(home, "api", failure)
+            raise readiness.start_error(home, "api", failure)
         api = state.alive().get("api")
         return api.ready if api else "api" not in state.side_roles
 
     if not is_ready():
-        State.load(home).processes["supervisor"].send_signal(signal.SIGUSR1)
+        StackState.load(home).processes["supervisor"].send_signal(signal.SIGUSR1)
         if not wait_until(is_ready, readiness.START_TIMEOUT_S):
             raise CerebrumError("stack_failed", f"Not ready in time: api. See {home.logs_dir}.")
     return _describe(home)
@@ -129,34 +129,34 @@ def down(env: Environment, wait_s: float, say: Say) -> bool:
     home.create()
     with home.lock(say):
         wait_until(lambda: _supervisor_is_recorded(home), 5)
-        was_running = bool(State.load(home).alive())
+        was_running = bool(StackState.load(home).alive())
         _stop(home, wait_s, say)
         return was_running
 
 
 def _supervisor_is_recorded(home: Home) -> bool:
     """Whether the supervisor, if there is one, has recorded itself in the state file."""
-    return "supervisor" in State.load(home).alive() or not is_locked(home.supervisor_lock)
+    return "supervisor" in StackState.load(home).alive() or not is_locked(home.supervisor_lock)
 
 
-def _await_stable_state(home: Home, say: Say) -> State:
+def _await_stable_state(home: Home, say: Say) -> StackState:
     """Wait until no supervisor is starting or stopping, and return the state."""
 
     def is_stable() -> bool:
-        return State.load(home).is_supervised() or not is_locked(home.supervisor_lock)
+        return StackState.load(home).is_supervised() or not is_locked(home.supervisor_lock)
 
     if not wait_until(is_stable, 2):
         say("Waiting for the stack to finish stopping (`cerebrum down --wait 0` hurries it)...")
         if not wait_until(is_stable, 60):
             raise CerebrumError("stack_busy", "The stack is still stopping. Run `cerebrum down`.")
-    if State.load(home).stopping:
+    if StackState.load(home).stopping:
         _stop(home, 0, say)
-    return State.load(home)
+    return StackState.load(home)
 
 
 def _start(home: Home, env: Environment, forwarded: Environment, say: Say) -> None:
     home.require_disk_space()
-    conda.install(readiness.embedded(forwarded), say)
+    conda.install(readiness.embedded_servers(forwarded), say)
     say("Starting the stack...")
     saved = Endpoints.load(home)
     if saved is None and (home.path / "postgres" / "data").exists():
@@ -166,7 +166,7 @@ def _start(home: Home, env: Environment, forwarded: Environment, say: Say) -> No
             "Restore it, or delete the home to start empty.",
         )
     # A process that was just killed still holds its port, but is about to release it.
-    own = [name for name, process in State.load(home).processes.items() if process.exists()]
+    own = [name for name, process in StackState.load(home).processes.items() if process.exists()]
     endpoints = (saved or Endpoints.generate()).with_free_ports(own)
     if endpoints != saved:
         _stop(home, 0, say)  # a dead supervisor's worker would keep the old addresses
@@ -181,7 +181,7 @@ def _start(home: Home, env: Environment, forwarded: Environment, say: Say) -> No
                 stdout=output,
                 stderr=output,
                 cwd=home.path,
-                env=handover.inherited(home, env, forwarded),
+                env=env_forwarding.process_env(home, env, forwarded),
                 pass_fds=[lock.fileno()],
                 start_new_session=True,
             )
@@ -189,13 +189,13 @@ def _start(home: Home, env: Environment, forwarded: Environment, say: Say) -> No
 
 
 def _stop(home: Home, wait_s: float, say: Say) -> None:
-    alive = State.load(home).alive()
+    alive = StackState.load(home).alive()
     supervisor = alive.get("supervisor")
     if first := supervisor or alive.get("worker"):
         first.send_signal(signal.SIGTERM)
     if supervisor:  # after it records that it is stopping, it starts no new worker
-        wait_until(lambda: not State.load(home).is_supervised(), 5)
-    worker = State.load(home).processes.get("worker")
+        wait_until(lambda: not StackState.load(home).is_supervised(), 5)
+    worker = StackState.load(home).processes.get("worker")
     if worker and not worker.wait(min(wait_s, 2)):
         if wait_s > 2:
             say(f"Waiting up to {wait_s:g} s for the worker to finish its calls...")
@@ -204,7 +204,7 @@ def _stop(home: Home, wait_s: float, say: Say) -> None:
             worker.kill()
     if supervisor and not supervisor.wait(60):
         supervisor.send_signal(signal.SIGKILL)
-    State.load(home).stop_servers()  # left by a supervisor that was killed
+    StackState.load(home).stop_servers()  # left by a supervisor that was killed
     home.state_file.unlink(missing_ok=True)
 
 
@@ -214,11 +214,11 @@ def _stack_env(endpoints: Endpoints, forwarded: Environment) -> dict[str, str]:
 
 
 def _describe(home: Home) -> Stack:
-    endpoints, forwarded = Endpoints.load(home), read_object(home.env_file)
+    endpoints, forwarded = Endpoints.load(home), read_json(home.env_file)
     if endpoints is None:
         raise CerebrumError("home_unusable", f"{home.endpoints_file} is missing or damaged.")
-    state = State.load(home)
-    has_ui = "temporal" in readiness.embedded(forwarded)
+    state = StackState.load(home)
+    has_ui = "temporal" in readiness.embedded_servers(forwarded)
     return Stack(
         env=_stack_env(endpoints, forwarded),
         processes={name: process.pid for name, process in state.alive().items()},

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Self
 
 from cerebrum.errors import CerebrumError
-from cerebrum.stack.home import Home, read_object, write_private
+from cerebrum.stack.home import Home, read_json, write_private
 
 LOOPBACK = "127.0.0.1"
 
@@ -43,7 +43,7 @@ class Endpoints:
     @classmethod
     def load(cls, home: Home) -> Self | None:
         try:
-            return cls(**read_object(home.endpoints_file))
+            return cls(**read_json(home.endpoints_file))
         except TypeError:
             return None
 

@@ -12,8 +12,8 @@ from typing import IO, Any, Self
 
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.limits import MIB
-from cerebrum.locks import locked
 from cerebrum.settings import Environment, home_dir
+from cerebrum.util.locks import locked
 
 Say = Callable[[str], None]
 """A callback that shows a progress message to the user."""
@@ -103,7 +103,7 @@ def sync_folder(path: Path) -> None:
         os.close(descriptor)
 
 
-def read_object(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     """Return the JSON object in a file, or an empty one if the file is missing or damaged."""
     try:
         value = json.loads(path.read_bytes())

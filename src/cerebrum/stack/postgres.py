@@ -16,7 +16,7 @@ from cerebrum.errors import CerebrumError
 from cerebrum.programs.conda import PROGRAMS
 from cerebrum.stack.endpoints import LOOPBACK
 from cerebrum.stack.home import Home
-from cerebrum.stack.services import Launch, Service, server_env
+from cerebrum.stack.services import LaunchSpec, StackService, server_env
 
 # Through this link a process reaches its own folder without passing through the parents,
 # which root's Postgres may not enter. Linux has it; macOS does not.
@@ -35,14 +35,14 @@ _INITDB_OPTIONS = (
 )
 
 
-class Postgres(Service):
+class PostgresService(StackService):
     name = "postgres"
 
     @property
     def _data(self) -> Path:
         return self.home.path / "postgres" / "data"
 
-    def prepare(self) -> Launch:
+    def prepare(self) -> LaunchSpec:
         kill_stray_backends(self.home)
         uid = _unused_uid() if os.geteuid() == 0 else None
         self._make_folder(as_root=uid is not None)
@@ -61,7 +61,7 @@ class Postgres(Service):
         }
         options = [f"--{name}={value}" for name, value in settings.items()]
         command = [str(PROGRAMS[self.name].binary), "-D", _path_for_user(uid, self._data), *options]
-        return Launch(command, self._data, uid=uid)
+        return LaunchSpec(command, self._data, uid=uid)
 
     def is_ready(self, pid: int) -> bool:
         lines = (self._data / "postmaster.pid").read_bytes().splitlines()

@@ -14,16 +14,16 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
 from temporalio.service import RPCError
 
-from cerebrum.connections import connect_temporal
 from cerebrum.errors import CerebrumError, InputError
-from cerebrum.knowledge.problems import check_embedders, mismatch
-from cerebrum.knowledge.setup import Setup
+from cerebrum.knowledge.config import KnowledgeSetup
+from cerebrum.knowledge.errors import check_embedders, mismatch_error
+from cerebrum.payloads.activities.routing import InferenceHealth
 from cerebrum.payloads.knowledge import QDRANT_NAMES
-from cerebrum.payloads.routing import Health
 from cerebrum.settings import Environment, knowledge_dir
 from cerebrum.store.database import Database
-from cerebrum.store.knowledge import Knowledge
-from cerebrum.urls import masked
+from cerebrum.store.knowledge import KnowledgeStore
+from cerebrum.store.temporal_client import connect_temporal
+from cerebrum.util.urls import mask
 
 _TIMEOUT_S = 5
 
@@ -51,7 +51,7 @@ def _probe_postgres(env: Environment) -> str:
     url = env["DATABASE_URL"]
     try:
         with psycopg.connect(url, connect_timeout=_TIMEOUT_S) as connection:
-            return f"version {connection.info.parameter_status('server_version')} at {masked(url)}"
+            return f"version {connection.info.parameter_status('server_version')} at {mask(url)}"
     except psycopg.ProgrammingError:  # its message may quote the password
         raise _malformed_error(
             "DATABASE_URL", "postgresql://user:password@host:port/database"
@@ -74,14 +74,14 @@ def _probe_redis(env: Environment) -> str:
         raise _malformed_error("REDIS_URL", "redis://user:password@host:port/0") from None
     except redis.RedisError as error:
         raise _unreachable_error("Redis", "REDIS_URL", url, error) from None
-    return f"at {masked(url)}"
+    return f"at {mask(url)}"
 
 
-def qdrant(setup: Setup) -> str:
+def probe_qdrant(setup: KnowledgeSetup) -> str:
     """Probe Qdrant over plain HTTP, because qdrant-client takes seconds to import."""
     import httpx2
 
-    setup.check_guard()
+    setup.check_hash_is_local()
     location = setup.qdrant
     if location.url is None:
         return f"embedded, in {location.folder}"
@@ -99,16 +99,16 @@ def qdrant(setup: Setup) -> str:
                 variables = "QDRANT_URL and QDRANT_API_KEY"
                 raise _unreachable_error("Qdrant", variables, location.url, error) from None
             if shape.get("size") != setup.width:
-                raise mismatch(f"{name} is {shape.get('size')} wide", setup.stamp)
+                raise mismatch_error(f"{name} is {shape.get('size')} wide", setup.stamp)
     return f"at {location.url}"
 
 
-def stored_knowledge(env: Environment, setup: Setup) -> str:
+def check_knowledge(env: Environment, setup: KnowledgeSetup) -> str:
     """Check that stored vectors match the embedder, and that the followed folder is readable."""
 
     async def check() -> str:
-        async with Database(env["DATABASE_URL"], patient=False) as database:
-            knowledge = Knowledge(database)
+        async with Database(env["DATABASE_URL"], retry_forever=False) as database:
+            knowledge = KnowledgeStore(database)
             stored = await knowledge.embedders()
             check_embedders(stored, setup.stamp)
             folder = knowledge_dir(setup.env)
@@ -122,7 +122,7 @@ def stored_knowledge(env: Environment, setup: Setup) -> str:
         return "Nothing is stored."
 
 
-def routing(env: Environment) -> Health:
+def routing_health(env: Environment) -> InferenceHealth:
     from cerebrum.brain.client import BrainClient
 
     return asyncio.run(BrainClient(env).health())
@@ -141,7 +141,7 @@ def require(servers: Iterable[str], env: Environment) -> None:
         list(pool.map(lambda server: PROBES[server](env), servers))
 
 
-def polling(env: Environment, pid: int, queue_name: str) -> str:
+def check_polling(env: Environment, pid: int, queue_name: str) -> str:
     """Check with Temporal that a worker has recently polled the task queue."""
 
     async def count_pollers() -> int:
@@ -170,6 +170,6 @@ def _unreachable_error(title: str, variable: str, url: str, error: Exception) ->
     reason = str(error).partition("\n")[0].rstrip(".")
     return CerebrumError(
         "service_unreachable",
-        f"Cannot reach {title} at {masked(url)}: {reason}. "
+        f"Cannot reach {title} at {mask(url)}: {reason}. "
         f"Check that it is running, and check {variable}.",
     )

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.limits import MIB
-from cerebrum.locks import wait_until
 from cerebrum.settings import Environment
 from cerebrum.stack import logs
 from cerebrum.stack.endpoints import SERVERS
 from cerebrum.stack.home import Home
-from cerebrum.stack.state import SIDE_ROLES, Failure, State
+from cerebrum.stack.state import SECONDARY_ROLES, StackState, StartFailure
+from cerebrum.util.locks import wait_until
 
 START_TIMEOUT_S = 180
 _PROBE_EXTERNAL_AFTER_S = 15
@@ -20,7 +20,7 @@ _BAD_CONFIGURATION = 2  # the worker's exit status
 
 
 def await_ready(home: Home, forwarded: Environment, began: float) -> None:
-    state = State.load(home)
+    state = StackState.load(home)
     if not unready(state, forwarded) and state.is_supervised():
         return
     if supervisor := state.processes.get("supervisor"):
@@ -28,23 +28,25 @@ def await_ready(home: Home, forwarded: Environment, began: float) -> None:
 
     def ready() -> bool:
         home.require_disk_space()
-        state = State.load(home)
+        state = StackState.load(home)
         if not state.is_supervised():
-            raise failed(home, "supervisor", Failure(0, None, logs.tail(home.log("supervisor"))))
+            raise start_error(
+                home, "supervisor", StartFailure(0, None, logs.tail(home.log("supervisor")))
+            )
         for name, failure in state.failures.items():
-            if failure.at >= began and name not in ("ollama", *SIDE_ROLES):
-                raise failed(home, name, failure)
+            if failure.at >= began and name not in ("ollama", *SECONDARY_ROLES):
+                raise start_error(home, name, failure)
         return not unready(state, forwarded)
 
     if wait_until(ready, _PROBE_EXTERNAL_AFTER_S):
         return
     require_external(forwarded)  # the worker would wait for an unreachable one for ever
     if not wait_until(ready, START_TIMEOUT_S):
-        late = ", ".join(unready(State.load(home), forwarded))
+        late = ", ".join(unready(StackState.load(home), forwarded))
         raise CerebrumError("stack_failed", f"Not ready in time: {late}. See {home.logs_dir}.")
 
 
-def failed(home: Home, name: str, failure: Failure) -> CerebrumError:
+def start_error(home: Home, name: str, failure: StartFailure) -> CerebrumError:
     if name == "worker" and failure.status == _BAD_CONFIGURATION:
         return InputError("invalid_config", f"The worker refused to start:\n{failure.reason}")
     last_lines = "\n".join(failure.reason.splitlines()[-12:])
@@ -54,7 +56,7 @@ def failed(home: Home, name: str, failure: Failure) -> CerebrumError:
 
 
 @contextmanager
-def blaming_a_full_disk(home: Home) -> Iterator[None]:
+def report_full_disk(home: Home) -> Iterator[None]:
     """Report a failed start as `disk_full` if space is low: the log may lack the cause."""
     try:
         yield
@@ -64,13 +66,13 @@ def blaming_a_full_disk(home: Home) -> Iterator[None]:
         raise
 
 
-def embedded(forwarded: Environment) -> list[str]:
+def embedded_servers(forwarded: Environment) -> list[str]:
     return [server for server, variable in SERVERS.items() if variable not in forwarded]
 
 
-def unready(state: State, forwarded: Environment) -> list[str]:
+def unready(state: StackState, forwarded: Environment) -> list[str]:
     ready = [name for name, process in state.alive().items() if process.ready]
-    return [name for name in (*embedded(forwarded), "worker") if name not in ready]
+    return [name for name in (*embedded_servers(forwarded), "worker") if name not in ready]
 
 
 def require_external(forwarded: Environment) -> None:

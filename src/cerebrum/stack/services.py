@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cerebrum.programs.conda import PROGRAMS, cache_dir
-from cerebrum.runtime.roles import left_out
 from cerebrum.settings import TASK_TIMEOUT
 from cerebrum.stack.endpoints import LOOPBACK, SERVERS, Endpoints
-from cerebrum.stack.home import Home, read_object, sync_folder, write_private
-from cerebrum.stack.state import SIDE_ROLES
+from cerebrum.stack.home import Home, read_json, sync_folder, write_private
+from cerebrum.stack.state import SECONDARY_ROLES
+from cerebrum.util.worker_roles import disabled_roles
 
 _PROBE_TIMEOUT_S = 2
 _RETENTION_DAYS = 3650
@@ -40,7 +40,7 @@ def server_env(**extra: str) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchSpec:
     command: Sequence[str | Path]
     folder: Path
     env: Mapping[str, str] = field(default_factory=server_env)
@@ -48,7 +48,7 @@ class Launch:
     umask: int = 0o077
 
 
-class Service(ABC):
+class StackService(ABC):
     name: str
 
     def __init__(self, home: Home, endpoints: Endpoints) -> None:
@@ -56,7 +56,7 @@ class Service(ABC):
         self.endpoints = endpoints
 
     @abstractmethod
-    def prepare(self) -> Launch:
+    def prepare(self) -> LaunchSpec:
         """Write the files that a start needs, and return how to launch the process."""
 
     @abstractmethod
@@ -68,7 +68,7 @@ class Service(ABC):
         return self.endpoints.ports[self.name]
 
 
-class Temporal(Service):
+class TemporalService(StackService):
     name = "temporal"
 
     @property
@@ -76,7 +76,7 @@ class Temporal(Service):
         """The marker of a database that has never served. Temporal cannot repair one."""
         return self.home.path / self.name / "unfinished"
 
-    def prepare(self) -> Launch:
+    def prepare(self) -> LaunchSpec:
         folder, ports = self.home.folder(self.name), self.endpoints.ports
         if self._incomplete_marker.exists() or not (folder / "temporal.db").exists():
             self._incomplete_marker.touch()
@@ -92,7 +92,7 @@ class Temporal(Service):
             *(f"--dynamic-config-value={key}={value}" for key, value in _TEMPORAL_TUNING.items()),
             *(f"--search-attribute={key}={kind}" for key, kind in _SEARCH_ATTRIBUTES.items()),
         ]
-        return Launch(
+        return LaunchSpec(
             [PROGRAMS[self.name].binary, "server", "start-dev", *options],
             folder,
             server_env(HOME=str(folder), TEMPORAL_VERSION_CHECK_DISABLED="1"),
@@ -110,10 +110,10 @@ class Temporal(Service):
         return True
 
 
-class Redis(Service):
+class RedisService(StackService):
     name = "redis"
 
-    def prepare(self) -> Launch:
+    def prepare(self) -> LaunchSpec:
         folder = self.home.folder(self.name)
         settings = (
             f"bind {LOOPBACK}",
@@ -124,7 +124,7 @@ class Redis(Service):
             'save ""',
         )
         write_private(folder / "redis.conf", "\n".join(settings) + "\n")
-        return Launch([PROGRAMS[self.name].binary, "./redis.conf"], folder)
+        return LaunchSpec([PROGRAMS[self.name].binary, "./redis.conf"], folder)
 
     def is_ready(self, pid: int) -> bool:
         with socket.create_connection((LOOPBACK, self.port), _PROBE_TIMEOUT_S) as connection:
@@ -133,10 +133,10 @@ class Redis(Service):
                 return (replies.readline(), replies.readline()) == (b"+OK\r\n", b"+PONG\r\n")
 
 
-class Ollama(Service):
+class OllamaService(StackService):
     name = "ollama"
 
-    def prepare(self) -> Launch:
+    def prepare(self) -> LaunchSpec:
         folder = self.home.folder(self.name)
         env = server_env(
             HOME=str(folder),  # keeps its identity key out of the user's ~/.ollama
@@ -145,13 +145,13 @@ class Ollama(Service):
             OLLAMA_NO_CLOUD="1",
             OLLAMA_NOPRUNE="1",  # an unreferenced blob may be another home's import under way
         )
-        return Launch([PROGRAMS[self.name].binary, "serve"], folder, env)
+        return LaunchSpec([PROGRAMS[self.name].binary, "serve"], folder, env)
 
     def is_ready(self, pid: int) -> bool:
         return _responds_ok(self.port, "GET", "/api/version")
 
 
-class Worker(Service):
+class WorkerService(StackService):
     """One role of the worker. The jobs role's process is named "worker"."""
 
     def __init__(self, home: Home, endpoints: Endpoints, role: str) -> None:
@@ -160,9 +160,9 @@ class Worker(Service):
         self.name = "worker" if role == "jobs" else role
         self._ready_file = home.run_dir / f"{self.name}.ready"
 
-    def prepare(self) -> Launch:
+    def prepare(self) -> LaunchSpec:
         self._ready_file.unlink(missing_ok=True)
-        forwarded = read_object(self.home.env_file)
+        forwarded = read_json(self.home.env_file)
         replaced = [variable for variable in SERVERS.values() if forwarded.get(variable)]
         env = {
             **os.environ,
@@ -176,15 +176,15 @@ class Worker(Service):
         if "TEMPORAL_ADDRESS" not in replaced:
             env["CEREBRUM_TEMPORAL_UI"] = f"http://{self.endpoints.address('temporal_ui')}"
         command = [sys.executable, "-P", "-m", "cerebrum.runtime.worker", self.role]
-        return Launch(command, self.home.path, env, umask=-1)
+        return LaunchSpec(command, self.home.path, env, umask=-1)
 
     def is_ready(self, pid: int) -> bool:
         return self._ready_file.exists()
 
 
-def side_roles(env: Mapping[str, str]) -> list[str]:
+def secondary_roles(env: Mapping[str, str]) -> list[str]:
     """Return the secondary roles to start: all except those in CEREBRUM_WITHOUT."""
-    return [role for role in SIDE_ROLES if role not in left_out(env)]
+    return [role for role in SECONDARY_ROLES if role not in disabled_roles(env)]
 
 
 def _responds_ok(port: int, method: str, path: str, body: str | None = None) -> bool:

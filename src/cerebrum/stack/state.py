@@ -12,21 +12,21 @@ from typing import Self
 
 import psutil
 
-from cerebrum.locks import wait_until
-from cerebrum.stack.home import Home, read_object, write_private
+from cerebrum.stack.home import Home, read_json, write_private
+from cerebrum.util.locks import wait_until
 
 _PROC = Path("/proc")
 _HAS_PROC = (_PROC / "self/stat").exists()
 _STOP_TIMEOUT_S = 20
 _log = logging.getLogger(__name__)
-SIDE_ROLES = ("api", "background", "knowledge", "inference", "learner")
+SECONDARY_ROLES = ("api", "background", "knowledge", "inference", "learner")
 """The roles other than `jobs`. Jobs run without them, so a start does not wait for them."""
 # After the worker. Postgres is last, so that whatever is still being recorded gets there.
-_STOP_ORDER = (*SIDE_ROLES, "ollama", "temporal", "redis", "postgres")
+_STOP_ORDER = (*SECONDARY_ROLES, "ollama", "temporal", "redis", "postgres")
 
 
 @dataclass
-class Process:
+class StackProcess:
     """A pid and its start time (`birth`), which distinguishes it from a reused pid."""
 
     pid: int
@@ -55,37 +55,37 @@ class Process:
         """SIGKILL the process and its descendants."""
         with suppress(psutil.Error):
             descendants = psutil.Process(self.pid).children(recursive=True) if self.exists() else []
-            for process in (self, *(Process.of(child.pid) for child in descendants)):
+            for process in (self, *(StackProcess.of(child.pid) for child in descendants)):
                 process.send_signal(signal.SIGKILL)
         self.wait(_STOP_TIMEOUT_S)
 
 
 @dataclass(frozen=True)
-class Failure:
+class StartFailure:
     at: float
     status: int | None
     reason: str
 
 
 @dataclass
-class State:
+class StackState:
     home: str
-    processes: dict[str, Process] = field(default_factory=dict)
-    failures: dict[str, Failure] = field(default_factory=dict)
+    processes: dict[str, StackProcess] = field(default_factory=dict)
+    failures: dict[str, StartFailure] = field(default_factory=dict)
     stopping: bool = False
     side_roles: list[str] = field(default_factory=list)
     """The secondary roles that this supervisor runs, or is about to start."""
 
     @classmethod
     def load(cls, home: Home) -> Self:
-        saved = read_object(home.state_file)
+        saved = read_json(home.state_file)
         # A copied home's state file lists the original's processes.
         if saved.get("home") == str(home.path):
             with suppress(AttributeError, KeyError, TypeError):
                 return cls(
                     saved["home"],
-                    {name: Process(**fields) for name, fields in saved["processes"].items()},
-                    {name: Failure(**fields) for name, fields in saved["failures"].items()},
+                    {name: StackProcess(**fields) for name, fields in saved["processes"].items()},
+                    {name: StartFailure(**fields) for name, fields in saved["failures"].items()},
                     saved["stopping"],
                     saved.get("side_roles", []),
                 )
@@ -102,7 +102,7 @@ class State:
             with home.state_file.open("r+b", buffering=0) as file:
                 file.write(text.encode().ljust(os.fstat(file.fileno()).st_size))
 
-    def alive(self) -> dict[str, Process]:
+    def alive(self) -> dict[str, StackProcess]:
         return {name: process for name, process in self.processes.items() if process.alive()}
 
     def is_supervised(self) -> bool:

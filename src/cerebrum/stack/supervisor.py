@@ -13,13 +13,20 @@ from contextlib import suppress
 from cerebrum.errors import CerebrumError
 from cerebrum.programs import conda
 from cerebrum.stack import logs
-from cerebrum.stack.door import open_door
 from cerebrum.stack.endpoints import SERVERS, Endpoints
-from cerebrum.stack.home import Home, read_object
-from cerebrum.stack.keeper import Keeper
-from cerebrum.stack.postgres import Postgres, kill_stray_backends
-from cerebrum.stack.services import Ollama, Redis, Service, Temporal, Worker, side_roles
-from cerebrum.stack.state import Process, State
+from cerebrum.stack.home import Home, read_json
+from cerebrum.stack.ollama_proxy import start_proxy
+from cerebrum.stack.postgres import PostgresService, kill_stray_backends
+from cerebrum.stack.process_monitor import ProcessMonitor
+from cerebrum.stack.services import (
+    OllamaService,
+    RedisService,
+    StackService,
+    TemporalService,
+    WorkerService,
+    secondary_roles,
+)
+from cerebrum.stack.state import StackProcess, StackState
 
 _log = logging.getLogger(__name__)
 _TICK_S = 0.5
@@ -32,9 +39,9 @@ class Supervisor:
         self._endpoints = endpoints
         # Held open, so that a new home at the same path cannot get the same inode.
         self._run_dir = os.open(home.run_dir, os.O_RDONLY)
-        self._state = State(str(home.path), State.load(home).processes)
-        self._state.side_roles = side_roles(os.environ)
-        self._monitors: dict[str, Keeper] = {}
+        self._state = StackState(str(home.path), StackState.load(home).processes)
+        self._state.side_roles = secondary_roles(os.environ)
+        self._monitors: dict[str, ProcessMonitor] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._stop = asyncio.Event()
         self._installing = asyncio.Lock()
@@ -44,8 +51,8 @@ class Supervisor:
         loop.add_signal_handler(signal.SIGTERM, self._stop.set)
         loop.add_signal_handler(signal.SIGINT, self._stop.set)
         loop.add_signal_handler(signal.SIGUSR1, self._retry_now)
-        proxy = await open_door(self._endpoints.ports["ollama_door"], self._start_ollama)
-        self._state.processes["supervisor"] = Process.of(os.getpid())
+        proxy = await start_proxy(self._endpoints.ports["ollama_door"], self._start_ollama)
+        self._state.processes["supervisor"] = StackProcess.of(os.getpid())
         self._publish()
         self._start_services()
         housekeeping = asyncio.create_task(self._run_housekeeping())
@@ -58,13 +65,13 @@ class Supervisor:
         os._exit(0)  # without waiting for a download's thread
 
     def _start_services(self) -> None:
-        forwarded = read_object(self._home.env_file)
-        self._supervise(Worker(self._home, self._endpoints, "jobs"))
-        for server in (Postgres, Temporal, Redis):
+        forwarded = read_json(self._home.env_file)
+        self._supervise(WorkerService(self._home, self._endpoints, "jobs"))
+        for server in (PostgresService, TemporalService, RedisService):
             if not forwarded.get(SERVERS[server.name]):
                 self._supervise(server(self._home, self._endpoints))
-        if Ollama.name in self._state.alive():
-            self._supervise(Ollama(self._home, self._endpoints))
+        if OllamaService.name in self._state.alive():
+            self._supervise(OllamaService(self._home, self._endpoints))
 
     async def _start_secondary_roles(self) -> None:
         """Start the secondary roles after the worker, so that they do not slow a cold start."""
@@ -74,11 +81,13 @@ class Supervisor:
         ):
             await asyncio.sleep(0.02)
         for role in state.side_roles:
-            self._supervise(Worker(self._home, self._endpoints, role))
+            self._supervise(WorkerService(self._home, self._endpoints, role))
 
-    def _supervise(self, service: Service) -> None:
+    def _supervise(self, service: StackService) -> None:
         if service.name not in self._monitors:
-            monitor = self._monitors[service.name] = Keeper(service, self._state, self._publish)
+            monitor = self._monitors[service.name] = ProcessMonitor(
+                service, self._state, self._publish
+            )
             self._tasks[service.name] = asyncio.create_task(monitor.run())
 
     def _retry_now(self) -> None:
@@ -87,17 +96,17 @@ class Supervisor:
 
     async def _start_ollama(self) -> int:
         async with self._installing:
-            await asyncio.to_thread(conda.install, [Ollama.name], _log.info)
+            await asyncio.to_thread(conda.install, [OllamaService.name], _log.info)
         began = time.time()
-        self._supervise(Ollama(self._home, self._endpoints))
-        while not ((process := self._state.alive().get(Ollama.name)) and process.ready):
-            failure = self._state.failures.get(Ollama.name)
+        self._supervise(OllamaService(self._home, self._endpoints))
+        while not ((process := self._state.alive().get(OllamaService.name)) and process.ready):
+            failure = self._state.failures.get(OllamaService.name)
             if (failure and failure.at >= began) or time.time() - began > _OLLAMA_START_S:
-                reason = failure.reason if failure else f"See {self._home.log(Ollama.name)}."
+                reason = failure.reason if failure else f"See {self._home.log(OllamaService.name)}."
                 raise CerebrumError("stack_failed", f"It did not start. {reason}")
-            self._monitors[Ollama.name].retry_now()
+            self._monitors[OllamaService.name].retry_now()
             await asyncio.sleep(0.05)
-        return self._endpoints.ports[Ollama.name]
+        return self._endpoints.ports[OllamaService.name]
 
     async def _run_housekeeping(self) -> None:
         while self._home_exists():
@@ -134,7 +143,7 @@ class Supervisor:
             return False
 
     def _publish(self) -> None:
-        if self._home_exists() and State.load(self._home) != self._state:
+        if self._home_exists() and StackState.load(self._home) != self._state:
             with suppress(OSError):  # the next tick tries again
                 self._state.save(self._home)
 

@@ -6,16 +6,17 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, LiteralString
 
-from cerebrum import large_json, limits
+from cerebrum import limits
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.spec.bundle import Bundle
 from cerebrum.store.database import Database
+from cerebrum.util import large_json
 
 _CACHE_BYTES = 32 * limits.MIB
 
 
-class Blobs:
+class BlobStore:
     def __init__(self, database: Database) -> None:
         self._database = database
         # An LRU cache of parsed values: each child of a fan-out reads one item of the same list.

@@ -12,7 +12,7 @@ from psycopg.rows import dict_row
 from psycopg_pool import AsyncConnectionPool
 
 from cerebrum.errors import CerebrumError, InputError
-from cerebrum.urls import masked
+from cerebrum.util.urls import mask
 
 Row = dict[str, Any]
 Params = Sequence[Any] | Mapping[str, Any]
@@ -25,13 +25,13 @@ _LIMIT_EXCEEDED_SQLSTATE = "54"
 class Database:
     """A connection pool that retries after an outage, so each statement must be safe to repeat."""
 
-    def __init__(self, url: str, *, patient: bool, size: int = 1) -> None:
+    def __init__(self, url: str, *, retry_forever: bool, size: int = 1) -> None:
         try:
             psycopg.conninfo.conninfo_to_dict(url)
         except psycopg.ProgrammingError:
             raise InputError("invalid_config", "DATABASE_URL is not a Postgres URL.") from None
         self.url = url
-        self._retry_forever = patient
+        self._retry_forever = retry_forever
         self._failed_at = -math.inf
         self._pool: AsyncConnectionPool[psycopg.AsyncConnection[Row]] = AsyncConnectionPool(
             url,
@@ -44,7 +44,7 @@ class Database:
             min_size=1,
             max_size=size,
             open=False,
-            timeout=_WAIT_S if patient else 15,
+            timeout=_WAIT_S if retry_forever else 15,
             # The pool's back-off is unbounded. After it gives up, the next request tries at once.
             reconnect_timeout=_WAIT_S,
         )
@@ -57,7 +57,7 @@ class Database:
         await self._pool.close()
 
     @property
-    def steady_s(self) -> float:
+    def seconds_since_failure(self) -> float:
         """The seconds since Postgres last failed to answer."""
         return time.monotonic() - self._failed_at
 
@@ -75,7 +75,7 @@ class Database:
                 self._failed_at = time.monotonic()
                 # Always retry once, because a restart of Postgres breaks the pooled connection.
                 if not self._retry_forever and failures > 1:
-                    message = f"Cannot reach Postgres at {masked(self.url)}: {error}"
+                    message = f"Cannot reach Postgres at {mask(self.url)}: {error}"
                     raise CerebrumError("service_unreachable", message) from None
                 if failures == 2:
                     _log.warning("Waiting for Postgres: %s", error)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from cerebrum.payloads.knowledge import Audience, Failure
+from cerebrum.payloads.knowledge import Audience, RetrievalFailure
 from cerebrum.store.database import Database
 
 
@@ -18,7 +18,7 @@ class HubFile:
 
 
 @dataclass(frozen=True)
-class Folder:
+class HubFolder:
     folder: str
     files: int
     chunks: int
@@ -26,7 +26,7 @@ class Folder:
     """None until an ingest of the folder has finished."""
 
 
-class Hub:
+class HubStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -42,21 +42,21 @@ class Hub:
             "UPDATE knowledge_folders SET ingested_at = now() WHERE folder = %s", [folder]
         )
 
-    async def record_check(self, folder: str, failure: Failure | None) -> None:
+    async def record_check(self, folder: str, failure: RetrievalFailure | None) -> None:
         await self._database.rows(
             """INSERT INTO knowledge_folders VALUES (%s, false, NULL, now(), %s)
                ON CONFLICT (folder) DO UPDATE SET checked_at = now(), failure = excluded.failure""",
             [folder, failure and failure.model_dump_json()],
         )
 
-    async def folders(self) -> list[Folder]:
+    async def folders(self) -> list[HubFolder]:
         rows = await self._database.rows(
             """SELECT folder, ingested_at,
                    (SELECT count(*) FROM knowledge_files WHERE path ^@ prefix) AS files,
                    (SELECT count(*) FROM knowledge_entries WHERE path ^@ prefix) AS chunks
                FROM knowledge_folders, concat(rtrim(folder, '/'), '/') prefix ORDER BY folder"""
         )
-        return [Folder(**row) for row in rows]
+        return [HubFolder(**row) for row in rows]
 
     async def only_followed(self) -> list[str]:
         """Return the folders that were only followed, and never ingested by a command."""

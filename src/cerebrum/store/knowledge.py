@@ -6,19 +6,19 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from cerebrum.payloads.knowledge import Collection, Failure, Passage
+from cerebrum.payloads.knowledge import Collection, Passage, RetrievalFailure
 from cerebrum.store.database import Database, Row
 
 _NOTE_NAMES = {"rules": "rule", "facts": "fact"}
 
 
-class Stored(BaseModel):
+class KnowledgeStatus(BaseModel):
     """The collections that have data for a tenant, and the last scan of the followed folder."""
 
     collections: list[Collection]
     followed: str | None
     checked_s_ago: float | None
-    failure: Failure | None
+    failure: RetrievalFailure | None
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Note:
 
 
 @dataclass(frozen=True)
-class Entry:
+class KnowledgeEntry:
     id: int
     point: str
     collection: Collection
@@ -43,13 +43,13 @@ class Entry:
     text: str
 
 
-class Knowledge:
+class KnowledgeStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def stored(self, tenant: str, followed: str | None) -> Stored:
+    async def stored(self, tenant: str, followed: str | None) -> KnowledgeStatus:
         rows = await self._database.rows("SELECT knowledge_stock(%s, %s)", [tenant, followed])
-        return Stored(**rows[0]["knowledge_stock"])
+        return KnowledgeStatus(**rows[0]["knowledge_stock"])
 
     async def add_note(self, collection: Collection, tenant: str, text: str) -> Note:
         """Store a rule or a fact. Adding the same text again returns the existing note."""
@@ -103,7 +103,7 @@ class Knowledge:
         rows = await self._database.rows("SELECT point::text, id FROM knowledge_entries")
         return {row["point"]: row["id"] for row in rows}
 
-    async def entries(self, ids: Sequence[int]) -> list[Entry]:
+    async def entries(self, ids: Sequence[int]) -> list[KnowledgeEntry]:
         rows = await self._database.rows(
             """SELECT id, point::text, collection, tenant, embedder, text,
                       audience IS NOT NULL AS standing
@@ -111,7 +111,7 @@ class Knowledge:
                WHERE id = ANY(%s)""",
             [list(ids)],
         )
-        return [Entry(**row) for row in rows]
+        return [KnowledgeEntry(**row) for row in rows]
 
     async def vectors(self, ids: Sequence[int]) -> dict[str, bytes]:
         """Return these entries' vectors, by Qdrant point id."""

@@ -18,7 +18,7 @@ class Override(BaseModel):
     set_at: datetime
 
 
-class Change(BaseModel):
+class OverrideChange(BaseModel):
     tenant: str
     scenario_id: str
     changed_by: str
@@ -27,7 +27,7 @@ class Change(BaseModel):
     after: str | None
 
 
-class Overrides(Repository):
+class OverrideStore(Repository):
     async def sources(self, tenant: str, scenario_ids: Iterable[str]) -> dict[str, str]:
         rows = await self._database.rows(
             "SELECT scenario_id, source FROM overrides WHERE tenant = %s AND scenario_id = ANY(%s)",
@@ -44,6 +44,8 @@ class Overrides(Repository):
         sql = f"SELECT * FROM overrides WHERE {_FILTER} ORDER BY tenant, scenario_id"
         return [Override(**row) for row in await self._database.rows(sql, [tenant, scenario_id])]
 
-    async def history(self, tenant: str | None, scenario_id: str | None) -> list[Change]:
+    async def history(self, tenant: str | None, scenario_id: str | None) -> list[OverrideChange]:
         sql = f"SELECT * FROM override_changes WHERE {_FILTER} ORDER BY id"
-        return [Change(**row) for row in await self._database.rows(sql, [tenant, scenario_id])]
+        return [
+            OverrideChange(**row) for row in await self._database.rows(sql, [tenant, scenario_id])
+        ]

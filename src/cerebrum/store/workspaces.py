@@ -34,7 +34,7 @@ class WorkspaceStore(Repository):
         """Postpone the history's expiry, and return its shallow commits."""
         sql = "UPDATE workspace_histories SET used_at = now() WHERE history = %s RETURNING shallow"
         if (shallow := await self._database.value(sql, [history])) is None:
-            raise expired()
+            raise expired_error()
         return str(shallow)
 
     async def put(self, history: str, state: str, needs: Sequence[str], file: IO[bytes]) -> None:
@@ -63,7 +63,7 @@ class WorkspaceStore(Repository):
         sql = "SELECT content FROM workspace_packs WHERE history = %s AND pack = %s AND part = %s"
         for part in range(pack.parts):
             if (content := await self._database.value(sql, [history, pack.pack, part])) is None:
-                raise expired()
+                raise expired_error()
             await asyncio.to_thread(file.write, content)
 
     async def opened(self, job_id: str, root_run: str) -> Workspace | None:
@@ -120,7 +120,7 @@ class WorkspaceStore(Repository):
         return {row["history"] for row in rows}
 
 
-def expired() -> CerebrumError:
+def expired_error() -> CerebrumError:
     return CerebrumError(
         "workspace_expired",
         f"This workspace is no longer stored: one is deleted {_KEEP_DAYS} days after its job ended "

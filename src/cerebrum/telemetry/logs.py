@@ -7,9 +7,9 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 
 from cerebrum.errors import InputError
-from cerebrum.secrets import RedactingFormatter, redact
 from cerebrum.settings import TASK_QUEUE, Environment
-from cerebrum.text import storable
+from cerebrum.util.secrets import RedactingFormatter, redact
+from cerebrum.util.text import storable
 
 context: ContextVar[dict[str, str]] = ContextVar("log_context")
 """Fields that are added to every record of the running activity."""

@@ -8,10 +8,10 @@ from cerebrum.errors import CerebrumError
 
 _BUCKETS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1_000)
 
-STEPS = Histogram(
+ACTIVITY_SECONDS = Histogram(
     "cerebrum_step_seconds", "Steps run, by how they ended.", ("step", "outcome"), buckets=_BUCKETS
 )
-STEPS_RUNNING = Gauge("cerebrum_steps_running", "Steps in flight on this worker.")
+ACTIVITIES_RUNNING = Gauge("cerebrum_steps_running", "Steps in flight on this worker.")
 JOBS_ENDED = Counter("cerebrum_jobs_ended", "Jobs and sub-jobs that ended here.", ("status",))
 CALLS = Histogram(
     "cerebrum_model_call_seconds", "Calls to models.", ("model", "outcome"), buckets=_BUCKETS
@@ -24,7 +24,7 @@ GATES = Gauge("cerebrum_open_gates", "Open gates, by kind.", ("kind",))
 GATE_AGE = Gauge("cerebrum_oldest_gate_seconds", "The longest wait at an open gate.", ("kind",))
 
 
-def outcome_of(error: BaseException) -> str:
+def outcome_label(error: BaseException) -> str:
     """Return the `outcome` label for work that raised this error."""
     if isinstance(error, CerebrumError):
         return error.code

@@ -18,7 +18,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExport
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import Decision
 
-from cerebrum.telemetry.metrics import outcome_of
+from cerebrum.telemetry.metrics import outcome_label
 from cerebrum.telemetry.traces import Attributes
 
 
@@ -71,7 +71,7 @@ class Tracer:
             try:
                 yield span
             except BaseException as error:
-                span.set_attribute("error.type", outcome_of(error))
+                span.set_attribute("error.type", outcome_label(error))
                 span.set_status(trace.StatusCode.ERROR)
                 raise
 

@@ -8,10 +8,10 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from cerebrum.plugins.api import NoJson, Subject, Verifier, VerifierResult
-from cerebrum.plugins.params import param_problems, require_none
-from cerebrum.text import clip
-from cerebrum.values import preview
-from cerebrum.verifiers.cited import ARXIV_ID, FIELDS, Cited, trimmed
+from cerebrum.plugins.params import param_problems, raise_if_any
+from cerebrum.util.text import clip
+from cerebrum.util.values import preview
+from cerebrum.verifiers.citation_parser import ARXIV_ID, FIELDS, CitationParser, trim_address
 
 _ARXIV = re.compile(
     r"(?:(?:export\.)?arxiv\.org/(?:abs|pdf|html)/|arxiv:? ?|(?:doi\.org/)?10\.48550/arxiv\.)?"
@@ -37,9 +37,9 @@ class CitationsVerifier(Verifier):
         return problems
 
     def verify(self, subject: Subject) -> VerifierResult:
-        require_none(self.check_params(subject.params))
+        raise_if_any(self.check_params(subject.params))
         retrieved = _RetrievedSources(subject.sources)
-        parser = Cited(lambda text: retrieved.match(text) is not None)
+        parser = CitationParser(lambda text: retrieved.match(text) is not None)
         parser.parse(_citable_content(subject))
         matches = {source: retrieved.match(source) for source in parser.sources}
         valid = len(set(matches.values()) - {None})
@@ -78,7 +78,7 @@ def _in_prompt(source: str, prompt: str) -> bool:
 
 def _source_key(source: str) -> str:
     """Return a key that is equal for all spellings of one source."""
-    source = trimmed(source.strip())
+    source = trim_address(source.strip())
     if _URL.match(source):
         with suppress(ValueError):
             return _url_key(source)

@@ -12,13 +12,13 @@ from typing import Any
 
 from cerebrum import limits, settings
 from cerebrum.plugins.api import Subject, Verifier, VerifierResult
-from cerebrum.plugins.params import param_problems, require_none
+from cerebrum.plugins.params import param_problems, raise_if_any
 from cerebrum.programs import conda, pypi
-from cerebrum.text import decode, detect_encoding
-from cerebrum.verifiers import scanning
-from cerebrum.verifiers.scanning import RULES, Finding, run, unable
+from cerebrum.util.text import decode, detect_encoding
+from cerebrum.verifiers.scanners import scanning
+from cerebrum.verifiers.scanners.scanning import RULES, ScanFinding, run, scan_error
 
-_Scan = tuple[str, list[Finding], dict[str, str]]
+_Scan = tuple[str, list[ScanFinding], dict[str, str]]
 """The scanner's name, its findings, and the gaps in the scan."""
 
 _FILES, _REPORT = "files", "report.json"
@@ -40,7 +40,7 @@ class GitleaksVerifier(Verifier):
         return param_problems(params)
 
     async def verify(self, subject: Subject) -> VerifierResult:
-        require_none(self.check_params(subject.params))
+        raise_if_any(self.check_params(subject.params))
         files = scanning.project_files(subject)
         program = shutil.which("gitleaks", path=settings.environment().get("PATH"))
         with TemporaryDirectory(prefix="cerebrum-scan-") as folder:
@@ -49,7 +49,7 @@ class GitleaksVerifier(Verifier):
             scan = _run_gitleaks(program, scratch) if program else _run_kingfisher(scratch)
             scanner, staged, gaps = await scan
         findings = [replace(f, path=_original_path(f.path, origins)) for f in staged]
-        return scanning.conclude(scanner, len(files), findings, gaps)
+        return scanning.summarize(scanner, len(files), findings, gaps)
 
 
 def _stage(files: Mapping[str, Path], folder: Path) -> dict[str, str]:
@@ -100,7 +100,7 @@ async def _run_gitleaks(program: str, scratch: Path) -> _Scan:
             for leak in json.loads((scratch / _REPORT).read_bytes())
         ]
     except (OSError, ValueError, LookupError, TypeError):
-        raise unable(
+        raise scan_error(
             f"gitleaks ({program}) ended with status {status} and no readable report. "
             "Version 8.19 or later is needed: update it, or take it off the PATH."
         ) from None
@@ -122,7 +122,7 @@ async def _run_kingfisher(scratch: Path) -> _Scan:
         finished = report["audit"]["summary"]["scan_succeeded"] == 1
         finished &= report["metadata"]["summary"]["bytes_scanned"] > 0
     except (ValueError, LookupError, TypeError):
-        raise unable(f"{scanner} ended with status {status} and no readable report.") from None
+        raise scan_error(f"{scanner} ended with status {status} and no readable report.") from None
     # Drop our catch-all rule's finding where a more specific rule matched the same line.
     exact = {(each.path, each.line) for each in findings if each.severity == "high"}
     findings = [f for f in findings if f.severity == "high" or (f.path, f.line) not in exact]
@@ -131,12 +131,12 @@ async def _run_kingfisher(scratch: Path) -> _Scan:
     return scanner, findings, gaps
 
 
-def _kingfisher_finding(rule: dict[str, Any], finding: dict[str, Any], **_: Any) -> Finding:
+def _kingfisher_finding(rule: dict[str, Any], finding: dict[str, Any], **_: Any) -> ScanFinding:
     name = rule["id"].rpartition(".")[2]
     return _finding(name, finding["path"], finding["line"], rule.get("description", ""))
 
 
-def _finding(rule: str, path: str, line: int, description: str) -> Finding:
+def _finding(rule: str, path: str, line: int, description: str) -> ScanFinding:
     """Keep only the rule and the location: no match, fingerprint or entropy."""
     is_generic = rule in ("generic-api-key", "assigned-secret")
-    return Finding("medium" if is_generic else "high", rule, path, int(line), description)
+    return ScanFinding("medium" if is_generic else "high", rule, path, int(line), description)

@@ -2,16 +2,17 @@
 
 from typing import Any
 
+from cerebrum.payloads.value import FAIL
 from cerebrum.plugins.api import NoJson, Subject, Verifier, VerifierResult
-from cerebrum.plugins.params import param_problems, require_none
-from cerebrum.policy.opinions import FAIL, has_verdict
-from cerebrum.spec.documents import validate
-from cerebrum.spec.json_schemas import schema_problems, violations
-from cerebrum.spec.judges import JudgeParams
+from cerebrum.plugins.params import param_problems, raise_if_any
+from cerebrum.policy.opinions import has_verdict
+from cerebrum.spec.json_schema.validator import schema_problems, violations
 from cerebrum.spec.names import JUDGE
-from cerebrum.spec.verdict_words import is_failing
-from cerebrum.text import clip
-from cerebrum.values import answer_key, as_text, preview
+from cerebrum.spec.replies.verdict_text import is_failing
+from cerebrum.spec.scenario import JudgeParams
+from cerebrum.spec.yaml.models import validate
+from cerebrum.util.text import clip
+from cerebrum.util.values import answer_key, as_text, preview
 
 _PASSING = ["PASS", True]
 _MAX_FEEDBACK_CHARS = 6_000
@@ -30,7 +31,7 @@ class SchemaVerifier(Verifier):
         return problems + [f"bad schema: {each}" for each in schema_problems(params["schema"])]
 
     def verify(self, subject: Subject) -> VerifierResult:
-        require_none(self.check_params(subject.params))
+        raise_if_any(self.check_params(subject.params))
         schema = subject.params["schema"]
         try:
             findings = violations(schema, subject.json(lambda data: not violations(schema, data)))
@@ -56,7 +57,7 @@ class VerdictVerifier(Verifier):
         return problems
 
     def verify(self, subject: Subject) -> VerifierResult:
-        require_none(self.check_params(subject.params))
+        raise_if_any(self.check_params(subject.params))
         try:
             reply = subject.json(has_verdict)
         except NoJson as error:

@@ -10,13 +10,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from cerebrum.plugins.api import Subject, Verifier, VerifierResult
-from cerebrum.plugins.params import param_problems, require_none
+from cerebrum.plugins.params import param_problems, raise_if_any
 from cerebrum.programs import pypi
-from cerebrum.text import clip, decode, storable
-from cerebrum.verifiers import scanning
-from cerebrum.verifiers.excerpts import excerpt, masked_lines
-from cerebrum.verifiers.scanning import Finding, Severity, run, unable
-from cerebrum.verifiers.semgrep_rules import stage_rules
+from cerebrum.util.text import clip, decode, storable
+from cerebrum.verifiers.scanners import scanning
+from cerebrum.verifiers.scanners.excerpts import excerpt, masked_lines
+from cerebrum.verifiers.scanners.scanning import ScanFinding, Severity, run, scan_error
+from cerebrum.verifiers.scanners.semgrep_rules import stage_rules
 
 _FILES, _RULES = "files", "rules"
 _BAD_TARGET_STATUS = 3
@@ -63,7 +63,7 @@ class SemgrepVerifier(Verifier):
         return problems
 
     async def verify(self, subject: Subject) -> VerifierResult:
-        require_none(self.check_params(subject.params))
+        raise_if_any(self.check_params(subject.params))
         files = scanning.project_files(subject)
         with TemporaryDirectory(prefix="cerebrum-scan-") as folder:
             scratch = Path(folder).resolve()
@@ -72,7 +72,7 @@ class SemgrepVerifier(Verifier):
             report = await _scan(scratch)
             scanned = set(report["paths"]["scanned"])
             if not scanned:
-                raise unable(
+                raise scan_error(
                     "semgrep checked nothing: no file is in a language that its rules cover. "
                     "The bundled ones cover Python, JavaScript and TypeScript. Add others with "
                     "the param `rules`, or SEMGREP_RULES."
@@ -80,7 +80,7 @@ class SemgrepVerifier(Verifier):
             findings = list(_findings(report["results"], scratch, origins, messages))
         gaps = {origins[n]: "skipped" for n in origins.keys() - scanned if n.endswith(_COVERED)}
         gaps |= {origins.get(e.get("path"), "some files"): _error_type(e) for e in report["errors"]}
-        return scanning.conclude(f"semgrep {pypi.SEMGREP.version}", len(scanned), findings, gaps)
+        return scanning.summarize(f"semgrep {pypi.SEMGREP.version}", len(scanned), findings, gaps)
 
 
 def _stage(files: Mapping[str, Path], scratch: Path) -> dict[str, str]:
@@ -117,10 +117,10 @@ async def _scan(scratch: Path) -> dict[str, Any]:
     try:
         report: dict[str, Any] = json.loads(output.decode(errors="replace"))
     except ValueError:
-        raise unable(f"semgrep ended with status {status} and no readable report.") from None
+        raise scan_error(f"semgrep ended with status {status} and no readable report.") from None
     if status not in (0, _BAD_TARGET_STATUS):
         causes = [f"{_error_type(e)} {e.get('rule_id', '')}".strip() for e in report["errors"]]
-        raise unable(
+        raise scan_error(
             f"semgrep ended with status {status}: {clip('; '.join(causes), 500)}. "
             f"If you gave it rules, check them: {program} scan --experimental --config RULES"
         )
@@ -137,14 +137,14 @@ def _error_type(error: Mapping[str, Any]) -> str:
 
 def _findings(
     results: list[Any], scratch: Path, origins: Mapping[str, str], messages: Mapping[str, str]
-) -> Iterator[Finding]:
+) -> Iterator[ScanFinding]:
     @cache
     def lines(name: str) -> list[str]:
         return masked_lines(name, (scratch / name).read_text("utf-8"))
 
     for result in results:
         name, rule, line = result["path"], result["check_id"], result["start"]["line"]
-        yield Finding(
+        yield ScanFinding(
             severity=_SEVERITIES.get(result["extra"]["severity"], "low"),
             rule=rule,
             path=origins[name],

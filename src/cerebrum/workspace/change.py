@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from cerebrum.text import decode
-from cerebrum.workspace.git import Entries, Entry, Git, split
-from cerebrum.workspace.ignored import installed
-from cerebrum.workspace.leases import to_its_end
-from cerebrum.workspace.survey import prune
+from cerebrum.util.text import decode
+from cerebrum.workspace.git import Git, Tree, TreeEntry, split_nul
+from cerebrum.workspace.ignore_rules import dependency_paths
+from cerebrum.workspace.leases import run_shielded
+from cerebrum.workspace.scanner import prune
 
 
 @dataclass(frozen=True)
-class Change:
+class ProjectChange:
     """A base and a commit. It needs no database, so a verifier's own thread can use it."""
 
     git: Git
@@ -20,20 +20,20 @@ class Change:
     commit: str
     state: str
 
-    async def split_state(self) -> tuple[Entries, Entries, list[str]]:
+    async def split_state(self) -> tuple[Tree, Tree, list[str]]:
         """Return the committed files, the installed dependencies, and other ignored paths."""
         tracked, files = [await self.git.entries(each) for each in (self.commit, self.state)]
         ignored = files.keys() - tracked.keys()
-        dependencies = installed(ignored)
+        dependencies = dependency_paths(ignored)
         return tracked, {path: files[path] for path in dependencies}, sorted(ignored - dependencies)
 
-    async def check_out(self, files: Entries) -> None:
+    async def check_out(self, files: Tree) -> None:
         """Make `root` hold these files and nothing else."""
         tree = await self.git.write_tree(files)
-        await to_its_end(lambda: prune(self.root, files, ()))
+        await run_shielded(lambda: prune(self.root, files, ()))
         await self.git.run("read-tree", "--reset", "-u", tree)
 
-    async def text(self, entry: Entry) -> str:
+    async def text(self, entry: TreeEntry) -> str:
         return decode(await self.git.run("cat-file", "blob", entry.oid))
 
     async def mentions(self, word: str) -> list[str]:
@@ -46,7 +46,7 @@ class Change:
 
     async def _grep(self, mode: str, text: str) -> list[str]:
         output = await self.git.run("grep", "-lzI", mode, "-e", text, self.base, "--", ok=(0, 1))
-        return [name.partition(":")[2] for name in split(output)]
+        return [name.partition(":")[2] for name in split_nul(output)]
 
     async def patch(self, *paths: str) -> str:
         """Return the complete diff of these files or folders."""

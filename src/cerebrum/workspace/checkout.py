@@ -9,13 +9,13 @@ from weakref import WeakValueDictionary
 from cerebrum import limits
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads.workspace import FileChange, Workspace
-from cerebrum.text import storable
-from cerebrum.workspace.change import Change
-from cerebrum.workspace.git import SUBMODULE, Entries, GitError, changed_paths, joined, split
-from cerebrum.workspace.history import History, state_of
-from cerebrum.workspace.ignored import environments, is_generated
-from cerebrum.workspace.leases import to_its_end, wipe
-from cerebrum.workspace.survey import Survey, parents, prune, survey
+from cerebrum.util.text import storable
+from cerebrum.workspace.change import ProjectChange
+from cerebrum.workspace.git import SUBMODULE, GitError, Tree, changed_paths, join_nul, split_nul
+from cerebrum.workspace.history import GitHistory, state_of
+from cerebrum.workspace.ignore_rules import is_generated, virtualenvs
+from cerebrum.workspace.leases import run_shielded, wipe
+from cerebrum.workspace.scanner import TreeScan, parents, prune, scan_tree
 
 MAX_TRACKED_FILE_BYTES = 100 * limits.MIB
 MAX_TRACKED_BYTES = 2048 * limits.MIB
@@ -27,14 +27,14 @@ _BY_PATH: WeakValueDictionary[Path, "Checkout"] = WeakValueDictionary()
 
 
 class Checkout:
-    def __init__(self, history: History, workspace: Workspace, folder: Path, lock: int) -> None:
+    def __init__(self, history: GitHistory, workspace: Workspace, folder: Path, lock: int) -> None:
         self.path = folder / "files"
         self._history = history
         self._workspace = workspace
         self._index = folder / "index"
         git = history.git.with_env(GIT_WORK_TREE=self.path, GIT_INDEX_FILE=self._index)
         self._git = replace(git, locks=(lock,))
-        self._files: Entries = {}
+        self._files: Tree = {}
         _BY_PATH[self.path] = self
 
     @staticmethod
@@ -43,9 +43,11 @@ class Checkout:
         return _BY_PATH.get(path)
 
     @property
-    def change(self) -> Change:
+    def change(self) -> ProjectChange:
         workspace = self._workspace
-        return Change(self._git, self.path, workspace.base, workspace.commit, state_of(workspace))
+        return ProjectChange(
+            self._git, self.path, workspace.base, workspace.commit, state_of(workspace)
+        )
 
     async def submodule_of(self, path: str) -> str | None:
         """Return the submodule that contains the path, if any."""
@@ -57,7 +59,7 @@ class Checkout:
         """Whether `save` would leave this file out of the commit."""
         if path in await self._git.entries(self._workspace.commit):
             return False
-        return bool(await self._filter_ignored({path}, environments(self._files)))
+        return bool(await self._filter_ignored({path}, virtualenvs(self._files)))
 
     async def restore(self) -> None:
         """Make the folder match the state. Only files that differ are written."""
@@ -69,7 +71,7 @@ class Checkout:
             await self._reset(state, empty)
         except (OSError, GitError):
             self._index.unlink(missing_ok=True)
-            await to_its_end(lambda: wipe(self.path))
+            await run_shielded(lambda: wipe(self.path))
             await self._reset(state, empty)
 
     async def save(self, message: str) -> tuple[Workspace, list[FileChange]]:
@@ -79,7 +81,7 @@ class Checkout:
         committed = await history.git.entries(before.commit)
         submodules = {path: entry for path, entry in committed.items() if entry.mode == SUBMODULE}
         new = scan.sizes.keys() - committed.keys()
-        ignored = await self._filter_ignored(new, submodules.keys() | environments(new))
+        ignored = await self._filter_ignored(new, submodules.keys() | virtualenvs(new))
         _check_size(scan, ignored, committed)
         tree = await self._write_tree(scan, submodules)
         files = await self._history.git.entries(tree)
@@ -100,14 +102,14 @@ class Checkout:
         if self.path.is_symlink():
             self.path.unlink()
         self.path.mkdir(exist_ok=True)
-        await to_its_end(lambda: prune(self.path, self._files, empty))
+        await run_shielded(lambda: prune(self.path, self._files, empty))
         await self._git.run("read-tree", "--reset", "-u", state)
         for path in empty:
             (self.path / path).mkdir(parents=True, exist_ok=True)
 
-    async def _scan(self) -> Survey:
+    async def _scan(self) -> TreeScan:
         try:
-            return await to_its_end(lambda: survey(self.path))
+            return await run_shielded(lambda: scan_tree(self.path))
         except OSError as error:
             message = f"The workspace cannot be saved, so this step is undone: {error.strerror}."
             raise CerebrumError("workspace_failed", message) from None
@@ -117,24 +119,24 @@ class Checkout:
         if not paths:
             return set()
         # With ./ in front, a name that starts with a colon is not read as a pattern.
-        stdin = joined(f"./{path}" for path in sorted(paths))
+        stdin = join_nul(f"./{path}" for path in sorted(paths))
         output = await self._git.run(
             "check-ignore", "--no-index", "-z", "--stdin", stdin=stdin, ok=(0, 1)
         )
         inside = tuple(f"{path}/" for path in folders)
-        return {path[2:] for path in split(output)} | {p for p in paths if p.startswith(inside)}
+        return {path[2:] for path in split_nul(output)} | {p for p in paths if p.startswith(inside)}
 
-    async def _write_tree(self, scan: Survey, submodules: Collection[str]) -> str:
+    async def _write_tree(self, scan: TreeScan, submodules: Collection[str]) -> str:
         """Write the tree file by file: `git add` would skip some, and enter nested repos."""
         untouched = scan.folders.intersection(submodules) - parents(scan.sizes)
-        if gone := joined(self._files.keys() - scan.sizes.keys() - untouched):
+        if gone := join_nul(self._files.keys() - scan.sizes.keys() - untouched):
             await self._git.run("update-index", "--force-remove", "-z", "--stdin", stdin=gone)
-        present = joined(sorted(scan.sizes))
+        present = join_nul(sorted(scan.sizes))
         await self._git.run("update-index", "--add", "--replace", "-z", "--stdin", stdin=present)
         return await self._git.line("write-tree")
 
 
-def _check_size(scan: Survey, ignored: set[str], committed: Entries) -> None:
+def _check_size(scan: TreeScan, ignored: set[str], committed: Tree) -> None:
     tracked = {path: size for path, size in scan.sizes.items() if path not in ignored}
     for path, size in tracked.items():
         if size > MAX_TRACKED_FILE_BYTES and path not in committed:
@@ -161,7 +163,7 @@ def _too_large_error(reason: str) -> CerebrumError:
     return CerebrumError("workspace_too_large", message)
 
 
-def _file_changes(before: Entries, after: Entries, tracked: set[str]) -> list[FileChange]:
+def _file_changes(before: Tree, after: Tree, tracked: set[str]) -> list[FileChange]:
     changed = changed_paths(before, after)
     others = {path for path in changed - tracked if not is_generated(path)}
     return [

@@ -4,9 +4,9 @@ import re
 import tempfile
 
 from cerebrum import limits
-from cerebrum.text import clip, storable
-from cerebrum.workspace.git import split
-from cerebrum.workspace.history import History
+from cerebrum.util.text import clip, storable
+from cerebrum.workspace.git import split_nul
+from cerebrum.workspace.history import GitHistory
 
 MAX_DIFF_CHARS = 80_000
 MAX_FILE_CHARS = 30_000
@@ -18,7 +18,7 @@ _RENAMED = re.compile(r"(?m)^rename from (.*)")
 _HASHES = re.compile(r"(?m)^index [0-9a-f]+\.\.[0-9a-f]+.*\n")
 
 
-async def diff(history: History, base: str, commit: str, name_all: bool) -> str:
+async def diff(history: GitHistory, base: str, commit: str, name_all: bool) -> str:
     """Return the diff. Without `name_all` (plan format 1), lists of omitted files are cut too."""
     locks = [f":(glob)**/{name}" for name in _LOCK_FILES]
     others = [f":(glob,exclude)**/{name}" for name in _LOCK_FILES]
@@ -31,7 +31,7 @@ async def diff(history: History, base: str, commit: str, name_all: bool) -> str:
 
     async def changed_files(patterns: list[str]) -> list[str]:
         output = await history.git.run(*_DIFF, "--name-only", "-z", base, commit, "--", *patterns)
-        return split(output)
+        return split_nul(output)
 
     def format_names(names: list[str], limit: int) -> str:
         return ", ".join(names) if name_all else clip(", ".join(names), limit)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, NamedTuple, Self
 
 from cerebrum.errors import CerebrumError
-from cerebrum.text import clip, storable
+from cerebrum.util.text import clip, storable
 
 TIMEOUT_S = 1200
 SUBMODULE = "160000"
@@ -36,12 +36,12 @@ _ISOLATED_ENV = {
 }
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: str
     oid: str
 
 
-Entries = dict[str, Entry]
+Tree = dict[str, TreeEntry]
 """A tree's files, by path."""
 
 
@@ -86,20 +86,20 @@ class Git:
     async def line(self, *args: str, stdin: bytes = b"") -> str:
         return os.fsdecode(await self.run(*args, stdin=stdin)).strip()
 
-    async def entries(self, tree: str) -> Entries:
-        rows = (row.split("\t", 1) for row in split(await self.run("ls-tree", "-rz", tree)))
-        return {path: Entry(*fields.split()[::2]) for fields, path in rows}
+    async def entries(self, tree: str) -> Tree:
+        rows = (row.split("\t", 1) for row in split_nul(await self.run("ls-tree", "-rz", tree)))
+        return {path: TreeEntry(*fields.split()[::2]) for fields, path in rows}
 
-    async def ignored_entries(self, state: str, commit: str) -> Entries:
+    async def ignored_entries(self, state: str, commit: str) -> Tree:
         """Return the files that are in a state but not in its commit."""
         tracked, files = await self.entries(commit), await self.entries(state)
         return {path: entry for path, entry in files.items() if path not in tracked}
 
-    async def write_tree(self, entries: Entries) -> str:
+    async def write_tree(self, entries: Tree) -> str:
         rows = (f"{mode} {oid}\t{path}" for path, (mode, oid) in sorted(entries.items()))
         with tempfile.TemporaryDirectory(dir=self.folder.parent) as scratch:
             git = self.with_env(GIT_INDEX_FILE=Path(scratch, "index"))
-            await git.run("update-index", "-z", "--index-info", stdin=joined(rows))
+            await git.run("update-index", "-z", "--index-info", stdin=join_nul(rows))
             return await git.line("write-tree")
 
     async def _start(
@@ -129,13 +129,13 @@ class Git:
             raise CerebrumError("git_missing", message) from None
 
 
-def changed_paths(before: Entries, after: Entries) -> set[str]:
+def changed_paths(before: Tree, after: Tree) -> set[str]:
     return {path for path, _ in before.items() ^ after.items()}
 
 
-def split(output: bytes) -> list[str]:
+def split_nul(output: bytes) -> list[str]:
     return os.fsdecode(output).split("\0")[:-1]
 
 
-def joined(paths: Iterable[str]) -> bytes:
+def join_nul(paths: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{path}\0" for path in paths))

@@ -13,27 +13,27 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 from cerebrum.payloads.workspace import Workspace
-from cerebrum.store.workspaces import Pack, WorkspaceStore, expired
-from cerebrum.text import clip, storable
-from cerebrum.workspace import ignored
+from cerebrum.store.workspaces import Pack, WorkspaceStore, expired_error
+from cerebrum.util.text import clip, storable
+from cerebrum.workspace import ignore_rules
 from cerebrum.workspace.git import Git
-from cerebrum.workspace.leases import held
+from cerebrum.workspace.leases import hold_lock
 
 # This overrides every .gitattributes in the tree, so bytes pass through git unchanged.
 _ATTRIBUTES = "* -text !eol !filter !ident !working-tree-encoding !diff\n"
 _EPOCH = "@0 +0000"
 
 
-def key_of(workspace: Workspace) -> tuple[str, str]:
+def parse_snapshot(workspace: Workspace) -> tuple[str, str]:
     """Return the history key and the state in a workspace's snapshot."""
     match = re.fullmatch("([0-9a-f]{32}):([0-9a-f]{40})", workspace.snapshot)
     if match is None:
-        raise expired()
+        raise expired_error()
     return match[1], match[2]
 
 
 def state_of(workspace: Workspace) -> str:
-    return key_of(workspace)[1]
+    return parse_snapshot(workspace)[1]
 
 
 async def create_repository(folder: Path, shallow: str) -> Git:
@@ -41,13 +41,13 @@ async def create_repository(folder: Path, shallow: str) -> Git:
     git = Git(folder)
     await git.run("init", "--quiet", "--bare", "--template=")
     (folder / "info/attributes").write_text(_ATTRIBUTES)
-    (folder / "info/exclude").write_text("\n".join(ignored.PATTERNS) + "\n")
+    (folder / "info/exclude").write_text("\n".join(ignore_rules.PATTERNS) + "\n")
     if shallow:
         (folder / "shallow").write_text(shallow)
     return git
 
 
-class History:
+class GitHistory:
     def __init__(self, key: str, folder: Path, store: WorkspaceStore) -> None:
         self.key = key
         self.folder = folder
@@ -75,7 +75,7 @@ class History:
         shallow = await self._store.use(self.key)
         if (self._loaded_states / state).exists():
             return
-        async with held(self.folder / "loading"):
+        async with hold_lock(self.folder / "loading"):
             await self.create(shallow)
             for pack in await self._missing_packs(state):
                 with tempfile.TemporaryFile(dir=self.folder) as file:
@@ -122,7 +122,7 @@ class History:
             if (oid := pending.pop()) in packs or (self._loaded_states / oid).exists():
                 continue
             if (pack := await self._store.pack(self.key, oid)) is None:
-                raise expired()
+                raise expired_error()
             packs[oid] = pack
             pending += pack.needs
         order = TopologicalSorter({oid: pack.needs for oid, pack in packs.items()})

@@ -10,13 +10,13 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from cerebrum.locks import try_lock
+from cerebrum.util.locks import try_lock
 
 T = TypeVar("T")
 
 
 @asynccontextmanager
-async def held(lock: Path, *, shared: bool = False) -> AsyncIterator[None]:
+async def hold_lock(lock: Path, *, shared: bool = False) -> AsyncIterator[None]:
     """Hold a lock, waiting without blocking the event loop. The file's mtime is its last use."""
     while True:
         with lock.open("ab") as file:
@@ -43,7 +43,7 @@ def lease(parent: Path) -> Iterator[tuple[Path, int]]:
                 return
 
 
-async def to_its_end(work: Callable[[], T]) -> T:
+async def run_shielded(work: Callable[[], T]) -> T:
     """Run in a thread, and wait for it even if cancelled, so that it never outlives a lease."""
     task = asyncio.ensure_future(asyncio.to_thread(work))
     try:

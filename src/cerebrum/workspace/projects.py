@@ -47,10 +47,10 @@ def check_project(project: "Project | None") -> None:
     if project.repo:
         _check_repo(project.repo)
     if project.scaffold:
-        template(project.scaffold)
+        template_folder(project.scaffold)
 
 
-def refuse_credentials(repo: str) -> None:
+def check_no_credentials(repo: str) -> None:
     """Reject a URL with credentials. Call it before starting a job: Temporal keeps the input."""
     if _CREDENTIALS.search(repo):
         raise invalid(
@@ -64,7 +64,7 @@ def is_local(repo: str) -> bool:
     return not (_URL.match(repo) or _SSH.match(repo) or "::" in repo.partition("/")[0])
 
 
-def template(name: str) -> Path:
+def template_folder(name: str) -> Path:
     normalised = re.sub(r"[\s_.-]", "", name.lower())
     for known, aliases in _TEMPLATES.items():
         if normalised in (known, *aliases):
@@ -86,7 +86,7 @@ def invalid(message: str) -> InputError:
 
 
 def _check_repo(repo: str) -> None:
-    refuse_credentials(repo)
+    check_no_credentials(repo)
     if url := _URL.match(repo):
         is_valid = url[1] in PROTOCOLS and url[2][:1] not in ("", "-")
     else:

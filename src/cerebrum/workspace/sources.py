@@ -5,11 +5,12 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from cerebrum import secrets, settings
-from cerebrum.text import clip
+from cerebrum import settings
+from cerebrum.util import secrets
+from cerebrum.util.text import clip
 from cerebrum.workspace import projects
-from cerebrum.workspace.git import Entry, Git, GitError
-from cerebrum.workspace.history import History
+from cerebrum.workspace.git import Git, GitError, TreeEntry
+from cerebrum.workspace.history import GitHistory
 
 _FETCH = ("fetch", "--quiet", "--no-tags", "--update-shallow", "--no-write-fetch-head")
 _START = "refs/start"
@@ -28,7 +29,7 @@ _UNATTENDED = {
 }
 
 
-async def clone(history: History, repo: str, ref: str | None) -> str:
+async def clone(history: GitHistory, repo: str, ref: str | None) -> str:
     """Fetch `ref` with its ancestors, and return its commit. The source is only read."""
     if projects.is_local(repo):
         repo = os.path.expanduser(repo)  # noqa: PTH111 (Path raises for an unknown user)
@@ -50,17 +51,17 @@ async def clone(history: History, repo: str, ref: str | None) -> str:
     raise projects.invalid(f"{repo} has no commit on its current branch. Commit, or give `ref`.")
 
 
-async def scaffold(history: History, name: str | None) -> str:
+async def scaffold(history: GitHistory, name: str | None) -> str:
     """Create a first commit that holds a template's files, or no files."""
     entries, message = {}, "Start with no files"
     if name is not None:
-        folder = projects.template(name)
+        folder = projects.template_folder(name)
         message = f"Start from the {folder.name} template"
         for file in folder.rglob("*"):
             if file.is_file() and "__pycache__" not in file.relative_to(folder).parts:
                 content = file.read_bytes()
                 oid = await history.git.line("hash-object", "-w", "--stdin", stdin=content)
-                entries[_restore_dotfile(file.relative_to(folder))] = Entry("100644", oid)
+                entries[_restore_dotfile(file.relative_to(folder))] = TreeEntry("100644", oid)
     return await history.commit(await history.git.write_tree(entries), [], message)
 
 

@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import Any
 
 from cerebrum import settings
-from cerebrum.locks import try_lock
 from cerebrum.payloads.job import Project
-from cerebrum.payloads.state import JobRef
+from cerebrum.payloads.state.job import JobRef
 from cerebrum.payloads.workspace import Workspace
 from cerebrum.store.database import Database
 from cerebrum.store.workspaces import WorkspaceStore
-from cerebrum.text import storable
-from cerebrum.workspace import diffs, exporting, merging, sources
+from cerebrum.util.locks import try_lock
+from cerebrum.util.text import storable
+from cerebrum.workspace import diffs, exporter, merger, sources
 from cerebrum.workspace.checkout import Checkout
 from cerebrum.workspace.git import SUBMODULE
-from cerebrum.workspace.history import History, key_of, state_of
-from cerebrum.workspace.leases import held, lease, wipe
+from cerebrum.workspace.history import GitHistory, parse_snapshot, state_of
+from cerebrum.workspace.leases import hold_lock, lease, wipe
 from cerebrum.workspace.projects import branch_for, check_project
 
 FINISHED_IDLE_S = 3600
@@ -58,7 +58,7 @@ class Workspaces:
 
     async def adopt(self, job: JobRef, workspace: Workspace) -> Workspace:
         """Start a job from another job's state, which is then retained for this job too."""
-        key, _ = key_of(workspace)
+        key, _ = parse_snapshot(workspace)
         await self._store.use(key)
         renamed = workspace.model_copy(update={"branch": branch_for(job.job_id)})
         return await self._store.assign(job.job_id, job.root_run, key, renamed)
@@ -71,7 +71,7 @@ class Workspaces:
                 await checkout.restore()
                 yield checkout
 
-    async def merge(self, base: Workspace, children: Sequence[merging.Child]) -> Workspace:
+    async def merge(self, base: Workspace, children: Sequence[merger.MergeChild]) -> Workspace:
         """Merge children that each started at `base`. Their labels appear in conflicts."""
         changed = [(label, child) for label, child in children if child.snapshot != base.snapshot]
         if len(changed) < 2:
@@ -79,7 +79,7 @@ class Workspaces:
         async with self._load(base) as history:
             for _, child in changed:
                 await history.load(state_of(child))
-            return await merging.merge(history, base, changed)
+            return await merger.merge(history, base, changed)
 
     async def view(
         self, workspace: Workspace, fields: Collection[str], *, name_all: bool = True
@@ -105,9 +105,9 @@ class Workspaces:
 
     async def export(self, workspace: Workspace, target: Path) -> None:
         async with self._load(workspace) as history:
-            await exporting.export(history, workspace, target)
+            await exporter.export(history, workspace, target)
 
-    async def keep_house(self) -> None:
+    async def sweep_forever(self) -> None:
         while True:
             try:
                 await self.sweep()
@@ -142,18 +142,18 @@ class Workspaces:
             return last.commit, state_of(last)
 
     @asynccontextmanager
-    async def _load(self, workspace: Workspace) -> AsyncIterator[History]:
-        key, state = key_of(workspace)
+    async def _load(self, workspace: Workspace) -> AsyncIterator[GitHistory]:
+        key, state = parse_snapshot(workspace)
         async with self._lock_history(key) as history:
             await history.load(state)
             yield history
 
     @asynccontextmanager
-    async def _lock_history(self, key: str) -> AsyncIterator[History]:
+    async def _lock_history(self, key: str) -> AsyncIterator[GitHistory]:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        async with held(self._folder / f"{key}.lock", shared=True):
+        async with hold_lock(self._folder / f"{key}.lock", shared=True):
             (self._folder / key).mkdir(exist_ok=True)
-            yield History(key, self._folder / key, self._store)
+            yield GitHistory(key, self._folder / key, self._store)
 
 
 def _drop_if_idle(lock: Path, idle_s: float) -> None:

@@ -2,14 +2,14 @@
 
 from fastapi import Request, Response
 
-from cerebrum.api import gates
-from cerebrum.api.access import BackendDep, Caller, OwnJob
+from cerebrum.api.dependencies import BackendDep, Caller, OwnJob
 from cerebrum.api.pages.cookies import PostedForm
-from cerebrum.api.pages.rendering import create_page_router, redirect, render, wants_json
-from cerebrum.api.pages.showing import job_url
-from cerebrum.api.paging import After
-from cerebrum.api.shapes import DecisionRequest
-from cerebrum.planning import validated
+from cerebrum.api.pages.filters import job_url
+from cerebrum.api.pages.renderer import create_page_router, redirect, render, wants_json
+from cerebrum.api.pagination import After
+from cerebrum.api.routes import gates
+from cerebrum.api.schemas import DecisionRequest
+from cerebrum.jobs.planning import validate_input
 
 router = create_page_router()
 
@@ -38,6 +38,6 @@ async def decide(
         fields |= {"decision": "answer", "text": form["option"], "comment": text}
     else:
         fields["text" if fields["decision"] == "answer" else "comment"] = text
-    body = validated(DecisionRequest, fields)
+    body = validate_input(DecisionRequest, fields)
     await gates.decide_gate(backend, caller, job, body)
     return Response(status_code=204) if wants_json(request) else redirect(job_url(job.job_id))

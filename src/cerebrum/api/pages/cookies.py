@@ -11,16 +11,16 @@ from fastapi import Depends, Request, Response
 
 from cerebrum.api.backend import Backend
 from cerebrum.errors import InputError
-from cerebrum.store.sessions import SESSION_LIFETIME, Sessions
-from cerebrum.store.tokens import Token
-from cerebrum.text import storable
+from cerebrum.store.auth.sessions import SESSION_LIFETIME, SessionStore
+from cerebrum.store.auth.tokens import Token
+from cerebrum.util.text import storable
 
 _MAX_FIELDS = 1_000
 
 
 async def token_from_cookie(backend: Backend, request: Request) -> Token | None:
     secret = session_secret(request)
-    token = await Sessions(backend.database).proved_by(secret) if secret else None
+    token = await SessionStore(backend.database).authenticate(secret) if secret else None
     if token and request.method != "GET" and request.scope["path"].startswith("/v1/"):
         message = "With a cookie the API can only be read. Send `Authorization: Bearer TOKEN`."
         raise InputError("forbidden", message)

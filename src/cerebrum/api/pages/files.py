@@ -7,12 +7,12 @@ from urllib.parse import unquote
 
 from fastapi import Request, Response
 
-from cerebrum.api import files
-from cerebrum.api.access import BackendDep, OwnJob
 from cerebrum.api.backend import Backend
-from cerebrum.api.pages.rendering import create_page_router, render
+from cerebrum.api.dependencies import BackendDep, OwnJob
+from cerebrum.api.pages.renderer import create_page_router, render
+from cerebrum.api.routes import files
 from cerebrum.payloads.workspace import Workspace
-from cerebrum.text import decode
+from cerebrum.util.text import decode
 
 router = create_page_router()
 _LINE_KINDS = {"+": "added", "-": "removed", "@": "hunk"}

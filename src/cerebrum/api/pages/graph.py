@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from cerebrum.api.pages.story import Timeline
+from cerebrum.api.pages.timeline import Timeline
 from cerebrum.payloads.job import UNFINISHED, Status
-from cerebrum.spec.outline import Link, Node, Outline
+from cerebrum.spec.outline import Link, Outline, OutlineNode
 from cerebrum.spec.scenario import END, FAIL
 
 WIDTH = 172
@@ -16,7 +16,7 @@ _STATE_PRIORITY = ("waiting", "running", "failed", "rejected", "stopped", "passe
 
 @dataclass(frozen=True)
 class GraphBox:
-    node: Node
+    node: OutlineNode
     y: int
     height: int
     state: str
@@ -51,7 +51,7 @@ def build_graph(outline: Outline | None, timeline: Timeline, status: Status) -> 
     taken = dict.fromkeys(pairwise(step for step, _ in groupby(steps)))
     links = _merge_links(outline, taken)
     targets = {link.to for link in links}
-    ends = [Node(id=name, kind="ending") for name in (END, FAIL) if name in targets]
+    ends = [OutlineNode(id=name, kind="ending") for name in (END, FAIL) if name in targets]
     boxes, y = {}, 2
     for node in (*outline.nodes, *ends):
         box = boxes[node.id] = _build_box(node, y, timeline, status, reached=node.id in steps)
@@ -65,7 +65,9 @@ def build_graph(outline: Outline | None, timeline: Timeline, status: Status) -> 
 
 def _outline_from_timeline(timeline: Timeline) -> Outline:
     kinds = {card.level_id: card.last.started.kind for card in timeline.cards.values()}
-    return Outline(nodes=[Node(id=name, kind=kind) for name, kind in kinds.items()], links=[])
+    return Outline(
+        nodes=[OutlineNode(id=name, kind=kind) for name, kind in kinds.items()], links=[]
+    )
 
 
 def _merge_links(outline: Outline, taken: dict[tuple[str, str], None]) -> list[Link]:
@@ -82,7 +84,7 @@ def _merge_links(outline: Outline, taken: dict[tuple[str, str], None]) -> list[L
 
 
 def _build_box(
-    node: Node, y: int, timeline: Timeline, status: Status, *, reached: bool
+    node: OutlineNode, y: int, timeline: Timeline, status: Status, *, reached: bool
 ) -> GraphBox:
     def state(level_id: str) -> str:
         cards = (card for card in timeline.cards.values() if card.level_id == level_id)

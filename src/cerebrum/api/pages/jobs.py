@@ -10,23 +10,22 @@ from urllib.parse import quote
 
 from fastapi import Request, Response
 
-from cerebrum.api import forks, jobs
-from cerebrum.api.access import BackendDep, Caller, OwnJob
 from cerebrum.api.backend import Backend
+from cerebrum.api.dependencies import BackendDep, Caller, OwnJob
 from cerebrum.api.pages.cookies import PostedForm
 from cerebrum.api.pages.files import load_changes
+from cerebrum.api.pages.filters import job_url
 from cerebrum.api.pages.graph import build_graph
-from cerebrum.api.pages.rendering import create_page_router, redirect, render
-from cerebrum.api.pages.showing import job_url
-from cerebrum.api.pages.story import build_timeline
-from cerebrum.api.paging import After
-from cerebrum.api.shapes import ForkRequest, RetryRequest
+from cerebrum.api.pages.renderer import create_page_router, redirect, render
+from cerebrum.api.pages.timeline import build_timeline
+from cerebrum.api.pagination import After
+from cerebrum.api.routes import forks, jobs
+from cerebrum.api.schemas import ForkRequest, RetryRequest
 from cerebrum.errors import CerebrumError, InputError
+from cerebrum.jobs.planning import validate_input
 from cerebrum.payloads.job import UNFINISHED, JobResult, Status
-from cerebrum.planning import validated
 from cerebrum.spec.brain import BRAIN
-from cerebrum.store.outlines import outline_of, prompts_of
-from cerebrum.store.queries import JobRow
+from cerebrum.store.jobs.queries import JobRow, load_outline, load_prompt_previews
 
 router = create_page_router()
 MAX_EVENTS = 20_000
@@ -46,7 +45,7 @@ async def jobs_page(
     status: Status | Literal[""] = "",
 ) -> Response:
     page = await jobs.list_jobs(backend, caller, after, status or None)
-    prompts = await prompts_of(backend.database, [job.job_id for job in page.items])
+    prompts = await load_prompt_previews(backend.database, [job.job_id for job in page.items])
     return await render(
         request, "jobs", page=page, prompts=prompts, selected=status, statuses=get_args(Status)
     )
@@ -58,7 +57,7 @@ async def job_page(request: Request, backend: BackendDep, job: OwnJob) -> Respon
     result = await backend.client.result(job.job_id)
     events = await backend.queries.events(job.job_id, limit=MAX_EVENTS)
     # The Brain chooses its levels at run time, so it has no outline.
-    outline = None if job.scenario.id == BRAIN else await outline_of(backend.database, job.job_id)
+    outline = None if job.scenario.id == BRAIN else await load_outline(backend.database, job.job_id)
     timeline = await asyncio.to_thread(build_timeline, events)
     job_input = changes = None
     with suppress(InputError):  # No worker has accepted the job's input.
@@ -95,7 +94,7 @@ async def cancel(backend: BackendDep, job: OwnJob, _: PostedForm) -> Response:
 @router.post("/jobs/{job_id}/fork")
 async def fork(backend: BackendDep, job: OwnJob, form: PostedForm) -> Response:
     job_id = _derive_job_id(job, form.get("nonce"), form.get("level"))
-    body = validated(ForkRequest, {"level": form.get("level"), "job_id": job_id})
+    body = validate_input(ForkRequest, {"level": form.get("level"), "job_id": job_id})
     starting = forks.fork_job(backend, job, body, Response())
     return await _start_and_redirect(backend, job, job_id, starting)
 

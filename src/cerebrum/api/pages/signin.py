@@ -5,12 +5,12 @@ from urllib.parse import quote
 
 from fastapi import Request, Response
 
-from cerebrum.api.access import BackendDep
 from cerebrum.api.backend import Backend
+from cerebrum.api.dependencies import BackendDep
 from cerebrum.api.pages.cookies import PostedForm, session_secret, set_cookie
-from cerebrum.api.pages.rendering import create_page_router, redirect, render
-from cerebrum.store.sessions import Sessions
-from cerebrum.store.tokens import Token
+from cerebrum.api.pages.renderer import create_page_router, redirect, render
+from cerebrum.store.auth.sessions import SessionStore
+from cerebrum.store.auth.tokens import Token
 
 router = create_page_router()
 _HOME = "/jobs"
@@ -34,7 +34,7 @@ async def signin_page(request: Request, next: str = _HOME) -> Response:
 @router.post("/signin")
 async def sign_in(request: Request, backend: BackendDep, form: PostedForm) -> Response:
     target = form.get("next", _HOME)
-    if token := await backend.tokens.proved_by(form.get("token", "").strip()):
+    if token := await backend.tokens.authenticate(form.get("token", "").strip()):
         return await _start_session(request, backend, token, target)
     problem = "That token is unknown, expired or revoked."
     return await render(request, "signin", 401, next=target, problem=problem)
@@ -42,8 +42,8 @@ async def sign_in(request: Request, backend: BackendDep, form: PostedForm) -> Re
 
 @router.get("/signin/{secret}")
 async def follow_link(request: Request, backend: BackendDep, secret: str) -> Response:
-    sessions = Sessions(backend.database)
-    if token := await sessions.use_link(secret):
+    sessions = SessionStore(backend.database)
+    if token := await sessions.redeem_link(secret):
         return await _start_session(request, backend, token, _HOME)
     problem = "That link has been used, or has expired. Run `cerebrum ui` for a new one."
     return await render(request, "signin", 401, next=_HOME, problem=problem)
@@ -51,7 +51,7 @@ async def follow_link(request: Request, backend: BackendDep, secret: str) -> Res
 
 @router.post("/signout")
 async def sign_out(request: Request, backend: BackendDep, _: PostedForm) -> Response:
-    await Sessions(backend.database).end(session_secret(request))
+    await SessionStore(backend.database).end(session_secret(request))
     response = redirect("/signin")
     set_cookie(request, response, "")
     return response
@@ -59,5 +59,5 @@ async def sign_out(request: Request, backend: BackendDep, _: PostedForm) -> Resp
 
 async def _start_session(request: Request, backend: Backend, token: Token, target: str) -> Response:
     response = redirect(target if _LOCAL_PATH.fullmatch(target) else _HOME)
-    set_cookie(request, response, await Sessions(backend.database).begin(token))
+    set_cookie(request, response, await SessionStore(backend.database).begin(token))
     return response

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
-from cerebrum.api.access import BackendDep, Caller
-from cerebrum.api.pages.rendering import create_page_router, render
+from cerebrum.api.dependencies import BackendDep, Caller
+from cerebrum.api.pages.renderer import create_page_router, render
 
 router = create_page_router()
 _Days = Annotated[int, Query(ge=2, le=366)]

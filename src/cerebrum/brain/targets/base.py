@@ -6,41 +6,41 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from cerebrum.plugins.targets import TargetCall, TargetKind
-from cerebrum.spec.documents import Fault, validate
-from cerebrum.spec.scenario import JsonSchema, Seconds, Strict
+from cerebrum.spec.scenario import JsonSchema, Seconds, StrictModel
+from cerebrum.spec.yaml.models import FieldError, validate
 
 if TYPE_CHECKING:
-    from cerebrum.plugins.loading import Plugins
-    from cerebrum.tools.api import Setting
-    from cerebrum.tools.catalogue import Toolbox
+    from cerebrum.plugins.loader import Plugins
+    from cerebrum.tools.base import ToolContext
+    from cerebrum.tools.toolbox import Toolbox
 
 
-class Timed(Strict):
+class TimedSpec(StrictModel):
     timeout_s: Seconds = 60.0
 
 
-Spec = TypeVar("Spec", bound=Strict)
+Spec = TypeVar("Spec", bound=StrictModel)
 
 
 @dataclass(frozen=True)
-class Worker:
-    setting: Setting
+class TargetResources:
+    setting: ToolContext
     plugins: Plugins
     toolbox: Toolbox
 
 
 @dataclass(frozen=True)
-class Call(TargetCall):
-    worker: Worker
+class BuiltInCall(TargetCall):
+    worker: TargetResources
 
 
 @dataclass(frozen=True)
-class Traits:
+class TargetTraits:
     changes: bool = False
     arguments: JsonSchema | None = None
 
 
-class BuiltIn(TargetKind, Generic[Spec]):
+class BuiltInKind(TargetKind, Generic[Spec]):
     """A target kind whose fields are validated by a strict model."""
 
     model: type[Spec]
@@ -50,20 +50,20 @@ class BuiltIn(TargetKind, Generic[Spec]):
     def spec(self, fields: dict[str, Any]) -> Spec:
         return self.model.model_validate(self._resolve_aliases(fields))
 
-    def errors(self, fields: dict[str, Any]) -> list[Fault]:
+    def errors(self, fields: dict[str, Any]) -> list[FieldError]:
         result = validate(self.model, self._resolve_aliases(fields))
         return result if isinstance(result, list) else []
 
-    async def traits(self, spec: Spec, worker: Worker) -> Traits:
+    async def traits(self, spec: Spec, worker: TargetResources) -> TargetTraits:
         """Replace `changes` and `arguments`, which cannot wait for a server as some kinds must."""
-        return Traits()
+        return TargetTraits()
 
     def _resolve_aliases(self, fields: dict[str, Any]) -> dict[str, Any]:
         usual = {other: name for other, name in self.aliases.items() if name not in fields}
         return {usual.get(key, key): value for key, value in fields.items()}
 
 
-def needing(names: list[str]) -> JsonSchema | None:
+def schema_requiring(names: list[str]) -> JsonSchema | None:
     """Return a schema that requires these arguments, of any type."""
     names = list(dict.fromkeys(names))
     properties: dict[str, Any] = {name: {} for name in names}

@@ -4,16 +4,23 @@ from typing import Any
 
 from pydantic import Field
 
-from cerebrum.brain.sql_text import number_placeholders, placeholders
-from cerebrum.brain.targets.base import BuiltIn, Call, Timed, Traits, Worker, needing
-from cerebrum.brain.variables import filled
+from cerebrum.brain.registry.variables import expand_variables
+from cerebrum.brain.sql.lexer import number_placeholders, placeholders
+from cerebrum.brain.targets.base import (
+    BuiltInCall,
+    BuiltInKind,
+    TargetResources,
+    TargetTraits,
+    TimedSpec,
+    schema_requiring,
+)
 from cerebrum.plugins.api import register_target
 from cerebrum.spec.scenario import Seconds
 
 _TENANT = ("tenant", "tenant_id")
 
 
-class Query(Timed):
+class DatabaseSpec(TimedSpec):
     sql: str = Field(min_length=1)
     url: str | None = None
     read_only: bool = True
@@ -26,9 +33,9 @@ def parameters(sql: str) -> list[str]:
     return [name for name in placeholders(sql) if name not in _TENANT]
 
 
-async def query(spec: Query, call: Call) -> dict[str, Any]:
-    from cerebrum.brain.isolation import SqlStatement
-    from cerebrum.brain.querying import execute
+async def run_query(spec: DatabaseSpec, call: BuiltInCall) -> dict[str, Any]:
+    from cerebrum.brain.sql.executor import execute
+    from cerebrum.brain.sql.isolation import SqlStatement
 
     setting = call.worker.setting
     arguments = call.arguments | dict.fromkeys(_TENANT, call.tenant)
@@ -40,17 +47,17 @@ async def query(spec: Query, call: Call) -> dict[str, Any]:
         max_rows=spec.max_rows,
         timeout_s=spec.timeout_s,
     )
-    url = filled(spec.url, setting.env) if spec.url else setting.database.url
+    url = expand_variables(spec.url, setting.env) if spec.url else setting.database.url
     return await execute(statement, url)
 
 
 @register_target("database")
-class Database(BuiltIn[Query]):
-    model = Query
+class DatabaseKind(BuiltInKind[DatabaseSpec]):
+    model = DatabaseSpec
     aliases = {"query": "sql", "statement": "sql", "dsn": "url", "row_limit": "max_rows"}
 
-    async def traits(self, spec: Query, worker: Worker) -> Traits:
-        return Traits(not spec.read_only, needing(parameters(spec.sql)))
+    async def traits(self, spec: DatabaseSpec, worker: TargetResources) -> TargetTraits:
+        return TargetTraits(not spec.read_only, schema_requiring(parameters(spec.sql)))
 
     async def run(self, call: Any) -> Any:
-        return await query(self.spec(call.fields), call)
+        return await run_query(self.spec(call.fields), call)

@@ -8,19 +8,25 @@ from typing import Any
 
 from pydantic import Field
 
-from cerebrum.brain.targets.base import BuiltIn, Call, Timed, Traits, Worker
-from cerebrum.brain.targets.database import Query, parameters, query
+from cerebrum.brain.targets.base import (
+    BuiltInCall,
+    BuiltInKind,
+    TargetResources,
+    TargetTraits,
+    TimedSpec,
+)
+from cerebrum.brain.targets.database import DatabaseSpec, parameters, run_query
 from cerebrum.errors import CerebrumError
 from cerebrum.plugins.api import register_target
 from cerebrum.spec.scenario import Seconds
-from cerebrum.text import clip
+from cerebrum.util.text import clip
 
 _MIN_POINTS, _MAX_POINTS, _MAX_HORIZON = 4, 100_000, 1_000
 _HORIZON = {"type": "integer", "minimum": 1, "maximum": _MAX_HORIZON}
 _SERIES = {"type": "array", "description": "The numbers so far, oldest first."}
 
 
-class Series(Timed):
+class ForecastSpec(TimedSpec):
     values: list[float] | None = None
     sql: str | None = None
     url: str | None = None
@@ -32,17 +38,19 @@ class Series(Timed):
 
 
 @register_target("forecast")
-class Forecast(BuiltIn[Series]):
-    model = Series
+class ForecastKind(BuiltInKind[ForecastSpec]):
+    model = ForecastSpec
     aliases = {"query": "sql", "series": "values", "data": "values", "periods": "horizon"}
 
-    async def traits(self, spec: Series, worker: Worker) -> Traits:
+    async def traits(self, spec: ForecastSpec, worker: TargetResources) -> TargetTraits:
         horizon = {**_HORIZON, "default": spec.horizon}
         needed: dict[str, Any] = {name: {} for name in parameters(spec.sql or "")}
         if spec.sql is None and spec.values is None:
             needed["values"] = _SERIES
         properties = needed | {"horizon": horizon}
-        return Traits(arguments={"type": "object", "required": [*needed], "properties": properties})
+        return TargetTraits(
+            arguments={"type": "object", "required": [*needed], "properties": properties}
+        )
 
     async def run(self, call: Any) -> Any:
         spec = self.spec(call.fields)
@@ -57,11 +65,11 @@ class Forecast(BuiltIn[Series]):
         return await _fit_in_subprocess(request)
 
 
-async def _load_series(spec: Series, call: Call) -> list[Any]:
+async def _load_series(spec: ForecastSpec, call: BuiltInCall) -> list[Any]:
     if spec.sql is None:
         given = spec.values or call.arguments.get("values")
         return given if isinstance(given, list) else []
-    result = await query(Query(sql=spec.sql, url=spec.url, max_rows=_MAX_POINTS), call)
+    result = await run_query(DatabaseSpec(sql=spec.sql, url=spec.url, max_rows=_MAX_POINTS), call)
     if result["truncated"]:
         raise _invalid(f"its query gives more than {_MAX_POINTS:,} rows.")
     return list(result["rows"])
@@ -80,7 +88,7 @@ async def _fit_in_subprocess(request: dict[str, Any]) -> Any:
     """Fit in a subprocess: fitting holds the GIL, and statsmodels would stay in memory."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", "cerebrum.brain.forecasting"),
+        *(sys.executable, "-P", "-m", "cerebrum.brain.forecaster"),
         stdin=pipe,
         stdout=pipe,
         stderr=pipe,

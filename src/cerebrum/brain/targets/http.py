@@ -10,21 +10,28 @@ from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from pydantic import field_validator
 
-from cerebrum.brain.targets.base import BuiltIn, Call, Timed, Traits, Worker, needing
-from cerebrum.brain.variables import VARIABLE, filled, value_of
+from cerebrum.brain.registry.variables import VARIABLE, expand_variables, read_variable
+from cerebrum.brain.targets.base import (
+    BuiltInCall,
+    BuiltInKind,
+    TargetResources,
+    TargetTraits,
+    TimedSpec,
+    schema_requiring,
+)
 from cerebrum.errors import CerebrumError
 from cerebrum.plugins.api import register_target
-from cerebrum.values import as_text
+from cerebrum.util.values import as_text
 
 if TYPE_CHECKING:
-    from cerebrum.tools.outside import Reply
+    from cerebrum.tools.http_requests import HttpReply
 
 Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
 _SLOT = re.compile(rf"{VARIABLE}|\{{\{{? *(\w+) *\}}?\}}")
 _AFTER_HOST = re.compile(r"(https?://[^/?#]|\$\{)[^/?#]*[/?]")
 
 
-class Service(Timed):
+class ServiceSpec(TimedSpec):
     url: str
     headers: dict[str, str] = {}
     api_key_env: str | None = None
@@ -42,12 +49,12 @@ class Service(Timed):
     @field_validator("headers")
     @classmethod
     def _holds_no_secret(cls, headers: dict[str, str]) -> dict[str, str]:
-        from cerebrum.tools.config import without_secrets
+        from cerebrum.tools.mcp.config import reject_secrets
 
-        return without_secrets(headers)
+        return reject_secrets(headers)
 
 
-class Request(Service):
+class HttpSpec(ServiceSpec):
     method: Method = "GET"
     body: dict[str, Any] = {}
     read_only: bool | None = None
@@ -66,7 +73,7 @@ class Request(Service):
         return [name for _, name in _SLOT.findall(self.url) if name and name != "tenant"]
 
 
-class Webhook(Request):
+class WebhookSpec(HttpSpec):
     method: Method = "POST"
 
     @property
@@ -75,12 +82,12 @@ class Webhook(Request):
 
 
 @register_target("http")
-class Http(BuiltIn[Request]):
-    model = Request
+class HttpKind(BuiltInKind[HttpSpec]):
+    model = HttpSpec
     aliases = {"json": "body", "webhook": "url", "webhook_url": "url"}
 
-    async def traits(self, spec: Request, worker: Worker) -> Traits:
-        return Traits(spec.changes, needing(spec.slots))
+    async def traits(self, spec: HttpSpec, worker: TargetResources) -> TargetTraits:
+        return TargetTraits(spec.changes, schema_requiring(spec.slots))
 
     async def run(self, call: Any) -> Any:
         spec = self.spec(call.fields)
@@ -95,31 +102,31 @@ class Http(BuiltIn[Request]):
             return json.loads(reply.body, parse_constant=str)
         return reply.body.decode(errors="replace") or {"status": reply.status}
 
-    def _context_fields(self, call: Call) -> dict[str, Any]:
+    def _context_fields(self, call: BuiltInCall) -> dict[str, Any]:
         return {"tenant": call.tenant} if "tenant" in call.arguments else {}
 
 
 @register_target("n8n")
-class N8n(Http):
-    model = Webhook
+class N8nKind(HttpKind):
+    model = WebhookSpec
 
-    def _context_fields(self, call: Call) -> dict[str, Any]:
+    def _context_fields(self, call: BuiltInCall) -> dict[str, Any]:
         return {"prompt": call.prompt, "tenant": call.tenant, "job_id": call.job_id}
 
 
 async def send(
-    spec: Service, call: Call, method: str, url: str, changes: bool, **options: Any
-) -> Reply:
+    spec: ServiceSpec, call: BuiltInCall, method: str, url: str, changes: bool, **options: Any
+) -> HttpReply:
     """Return a 2xx reply, or raise. A redirect is an error, as it could lead to another host."""
-    from cerebrum.tools import outside
+    from cerebrum.tools import http_requests
 
     env = call.worker.setting.env
-    headers = {name: filled(value, env) for name, value in spec.headers.items()}
+    headers = {name: expand_variables(value, env) for name, value in spec.headers.items()}
     try:
         if spec.api_key_env:
-            headers |= outside.bearer(value_of(spec.api_key_env, env))
-        reply = await outside.request(method, url, spec.timeout_s, headers=headers, **options)
-    except outside.NoAnswer as error:
+            headers |= http_requests.bearer(read_variable(spec.api_key_env, env))
+        reply = await http_requests.request(method, url, spec.timeout_s, headers=headers, **options)
+    except http_requests.NoResponse as error:
         if error.sent and changes:
             message = f"it may or may not have taken effect, as {error}. It was not repeated."
             raise CerebrumError("outcome_unknown", message) from None
@@ -129,12 +136,12 @@ async def send(
     return reply
 
 
-def _fill_url(template: str, call: Call) -> str:
+def _fill_url(template: str, call: BuiltInCall) -> str:
     values = call.arguments | {"tenant": call.tenant}
 
     def fill(slot: re.Match[str]) -> str:
         if slot[1]:
-            return value_of(slot[1], call.worker.setting.env)
+            return read_variable(slot[1], call.worker.setting.env)
         text = as_text(values.get(slot[2], ""))
         in_path = "?" not in template[: slot.start()]
         if in_path and text in ("", ".", ".."):

@@ -4,31 +4,31 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from cerebrum.brain.targets.base import BuiltIn
+from cerebrum.brain.targets.base import BuiltInKind
 from cerebrum.errors import InputError
 from cerebrum.payloads.job import Project
 from cerebrum.plugins.api import register_target
-from cerebrum.spec.scenario import Compute, Effort, ModelConstraint, Name, Strict
-from cerebrum.workspace.projects import refuse_credentials
+from cerebrum.spec.scenario import Compute, Effort, ModelConstraint, Name, StrictModel
+from cerebrum.workspace.projects import check_no_credentials
 
 
-class Worded(Strict):
+class PromptedSpec(StrictModel):
     prompt: str | None = None
     """A template that can use `prompt` and the arguments."""
 
     @field_validator("prompt", "system", check_fields=False)
     @classmethod
     def _is_a_template(cls, text: str | None) -> str | None:
-        from cerebrum.spec import templates
+        from cerebrum.spec.templates import renderer
 
         try:
-            templates.reads(text or "")
+            renderer.paths_read(text or "")
         except InputError as error:
             raise ValueError(error.message) from None
         return text
 
 
-class Flow(Worded):
+class ScenarioTargetSpec(PromptedSpec):
     scenario: Name
     inputs: dict[str, Any] = {}
     project: Project | None = None
@@ -43,22 +43,22 @@ class Flow(Worded):
         project = self.project
         try:
             for given in (project.repo, project.name) if project else ():
-                refuse_credentials(given or "")
+                check_no_credentials(given or "")
         except InputError as error:
             raise ValueError(error.message) from None
         return self
 
 
-class Build(Flow):
+class CodingSpec(ScenarioTargetSpec):
     scenario: Name = "code_build"
     project: Project | None = Project()
 
 
-class Brief(Flow):
+class ResearchSpec(ScenarioTargetSpec):
     scenario: Name = "research_brief"
 
 
-class Answer(Worded):
+class LlmTargetSpec(PromptedSpec):
     system: str | None = None
     compute: Compute | None = None
     effort: Effort | None = None
@@ -67,20 +67,20 @@ class Answer(Worded):
 
 
 @register_target("scenario")
-class Scenario(BuiltIn[Flow]):
-    model = Flow
+class ScenarioKind(BuiltInKind[ScenarioTargetSpec]):
+    model = ScenarioTargetSpec
 
 
 @register_target("coding")
-class Coding(Scenario):
-    model = Build
+class CodingKind(ScenarioKind):
+    model = CodingSpec
 
 
 @register_target("research")
-class Research(Scenario):
-    model = Brief
+class ResearchKind(ScenarioKind):
+    model = ResearchSpec
 
 
 @register_target("llm")
-class Llm(BuiltIn[Answer]):
-    model = Answer
+class LlmKind(BuiltInKind[LlmTargetSpec]):
+    model = LlmTargetSpec

@@ -9,15 +9,15 @@ from uuid import UUID
 from pydantic import Field
 
 from cerebrum import limits
-from cerebrum.brain.targets.base import BuiltIn, Call, Traits, Worker
-from cerebrum.brain.targets.http import Service, send
-from cerebrum.brain.variables import filled
+from cerebrum.brain.registry.variables import expand_variables
+from cerebrum.brain.targets.base import BuiltInCall, BuiltInKind, TargetResources, TargetTraits
+from cerebrum.brain.targets.http import ServiceSpec, send
 from cerebrum.errors import CerebrumError
 from cerebrum.plugins.api import register_target
-from cerebrum.spec.documents import validate
 from cerebrum.spec.paths import format_path
-from cerebrum.spec.problems import choices, quoted
-from cerebrum.spec.scenario import Dollars, Seconds, Strict, VerifierUse
+from cerebrum.spec.problems import quoted, suggest
+from cerebrum.spec.scenario import Dollars, Seconds, StrictModel, VerifierUse
+from cerebrum.spec.yaml.models import validate
 
 _MESSAGE_BYTES = 64 * limits.KIB
 _PARTS = ("goal", "inputs", "limits", "acceptance_criteria")
@@ -27,17 +27,17 @@ _EMPTY_REPLY = re.compile(
 _NonBlank = Annotated[str, Field(pattern=r"\S")]
 
 
-class Limits(Strict):
+class HandoffLimits(StrictModel):
     timeout_s: Seconds = 600.0
     max_tokens: int | None = Field(None, gt=0)
     max_cost_usd: Dollars | None = None
     max_iterations: int | None = Field(None, gt=0)
 
 
-class Handoff(Strict):
+class Handoff(StrictModel):
     goal: _NonBlank
     inputs: dict[str, Any]
-    limits: Limits
+    limits: HandoffLimits
     acceptance_criteria: list[_NonBlank | VerifierUse] = Field(min_length=1)
 
     @property
@@ -46,13 +46,13 @@ class Handoff(Strict):
         return f"Reach this goal within its limits, and reply with the result.\n\n{bundle}"
 
 
-class Agent(Service):
+class OpenFangSpec(ServiceSpec):
     agent: str = Field(min_length=1)
     handoff: dict[str, Any] = {}
 
     @property
     def parts(self) -> dict[str, Any]:
-        """A copy of `handoff`, with aliases resolved."""
+        """A copy of `build_handoff`, with aliases resolved."""
         parts = dict(self.handoff)
         if "acceptance" in parts:
             parts.setdefault("acceptance_criteria", parts.pop("acceptance"))
@@ -60,13 +60,13 @@ class Agent(Service):
 
     @property
     def verifiers(self) -> list[VerifierUse]:
-        """The criteria that are verifiers. Malformed ones are reported by `handoff`."""
+        """The criteria that are verifiers. Malformed ones are reported by `build_handoff`."""
         criteria = self.parts.get("acceptance_criteria")
         read = (validate(VerifierUse, c) for c in criteria) if isinstance(criteria, list) else ()
         return [use for use in read if isinstance(use, VerifierUse)]
 
 
-def handoff(spec: Agent, arguments: dict[str, Any], prompt: str) -> Handoff:
+def build_handoff(spec: OpenFangSpec, arguments: dict[str, Any], prompt: str) -> Handoff:
     """Build the handoff. Only the registry, never the requester, sets its limits and criteria."""
     fixed = spec.parts
     inputs = {name: value for name, value in arguments.items() if name != "goal"}
@@ -77,7 +77,7 @@ def handoff(spec: Agent, arguments: dict[str, Any], prompt: str) -> Handoff:
     given["inputs"] = inputs | fixed_inputs if isinstance(fixed_inputs, dict) else fixed_inputs
     result = validate(Handoff, given)
     if isinstance(result, list):
-        reason = "; ".join(f"{format_path(f.place)}: {f.message}".lstrip(": ") for f in result[:5])
+        reason = "; ".join(f"{format_path(f.loc)}: {f.message}".lstrip(": ") for f in result[:5])
     elif len(result.message.encode()) > _MESSAGE_BYTES:
         reason = "it is over OpenFang's limit of 64 KiB"
     else:
@@ -87,25 +87,25 @@ def handoff(spec: Agent, arguments: dict[str, Any], prompt: str) -> Handoff:
 
 
 @register_target("openfang")
-class OpenFang(BuiltIn[Agent]):
+class OpenFangKind(BuiltInKind[OpenFangSpec]):
     """Its arguments are the handoff, which was built and confirmed before it was queued."""
 
-    model = Agent
+    model = OpenFangSpec
     aliases = {"agent_id": "agent", "base_url": "url", "bundle": "handoff"}
 
-    async def traits(self, spec: Agent, worker: Worker) -> Traits:
-        return Traits(changes=True)
+    async def traits(self, spec: OpenFangSpec, worker: TargetResources) -> TargetTraits:
+        return TargetTraits(changes=True)
 
     async def run(self, call: Any) -> Any:
         spec, bundle = self.spec(call.fields), Handoff.model_validate(call.arguments)
-        agents = f"{filled(spec.url, call.worker.setting.env).rstrip('/')}/api/agents"
+        agents = f"{expand_variables(spec.url, call.worker.setting.env).rstrip('/')}/api/agents"
         url = f"{agents}/{await _agent_id(spec, call, agents)}/message"
         with_timeout = spec.model_copy(update={"timeout_s": bundle.limits.timeout_s})
         reply = await send(with_timeout, call, "POST", url, True, json={"message": bundle.message})
         return _check_reply(reply.fields(), bundle.limits)
 
 
-async def _agent_id(spec: Agent, call: Call, url: str) -> UUID:
+async def _agent_id(spec: OpenFangSpec, call: BuiltInCall, url: str) -> UUID:
     with suppress(ValueError):
         return UUID(spec.agent)
     reply = await send(spec, call, "GET", url, False)
@@ -115,11 +115,11 @@ async def _agent_id(spec: Agent, call: Call, url: str) -> UUID:
             return UUID(known[spec.agent])
     except (ValueError, TypeError, KeyError, AttributeError):
         raise CerebrumError("target_failed", "OpenFang's list of agents cannot be read.") from None
-    message = f"OpenFang has no agent {quoted(spec.agent)}. {choices(spec.agent, known)}"
+    message = f"OpenFang has no agent {quoted(spec.agent)}. {suggest(spec.agent, known)}"
     raise CerebrumError("invalid_config", message)
 
 
-def _check_reply(reply: dict[str, Any], allowed: Limits) -> str:
+def _check_reply(reply: dict[str, Any], allowed: HandoffLimits) -> str:
     text = reply.get("response")
     if not isinstance(text, str) or not text.strip() or _EMPTY_REPLY.fullmatch(text.strip()):
         raise CerebrumError("not_delivered", "the agent gave no result.")

@@ -10,23 +10,23 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, model_validator
 
-from cerebrum.brain.targets.base import BuiltIn, Timed, Traits, Worker
+from cerebrum.brain.targets.base import BuiltInKind, TargetResources, TargetTraits, TimedSpec
 from cerebrum.errors import CerebrumError
 from cerebrum.plugins.api import register_target
-from cerebrum.plugins.declarations import explain
+from cerebrum.plugins.registry import describe_error
 
 if TYPE_CHECKING:
-    from cerebrum.plugins.loading import Plugins
-    from cerebrum.tools.api import Tool
+    from cerebrum.plugins.loader import Plugins
+    from cerebrum.tools.base import Tool
 
 
-class Function(Timed):
+class PythonSpec(TimedSpec):
     function: str = Field(min_length=1)
     module: str | None = None
     read_only: bool = False
 
 
-class ServersTool(Timed):
+class McpTargetSpec(TimedSpec):
     tool: str = Field(min_length=1)
     server: str | None = None
     read_only: bool | None = None
@@ -39,50 +39,50 @@ class ServersTool(Timed):
 
 
 @register_target("python")
-class Python(BuiltIn[Function]):
-    model = Function
+class PythonKind(BuiltInKind[PythonSpec]):
+    model = PythonSpec
     aliases = {"callable": "function"}
 
-    async def traits(self, spec: Function, worker: Worker) -> Traits:
+    async def traits(self, spec: PythonSpec, worker: TargetResources) -> TargetTraits:
         tool = await self._tool(spec, worker)
-        return Traits(not spec.read_only, tool.spec.parameters)
+        return TargetTraits(not spec.read_only, tool.spec.parameters)
 
     async def run(self, call: Any) -> Any:
         tool = await self._tool(self.spec(call.fields), call.worker)
         return await tool.run(call.arguments, call.worker.setting)
 
-    async def _tool(self, spec: Function, worker: Worker) -> Tool:
+    async def _tool(self, spec: PythonSpec, worker: TargetResources) -> Tool:
         name = f"{spec.module}:{spec.function}" if spec.module else spec.function
         return await asyncio.to_thread(_as_tool, worker.plugins, name)
 
 
 @register_target("mcp")
-class Mcp(BuiltIn[ServersTool]):
-    model = ServersTool
+class McpKind(BuiltInKind[McpTargetSpec]):
+    model = McpTargetSpec
 
-    async def traits(self, spec: ServersTool, worker: Worker) -> Traits:
+    async def traits(self, spec: McpTargetSpec, worker: TargetResources) -> TargetTraits:
         tool = await self._tool(spec, worker)
         read_only = tool.read_only if spec.read_only is None else spec.read_only
-        return Traits(not read_only, tool.spec.parameters)
+        return TargetTraits(not read_only, tool.spec.parameters)
 
     async def run(self, call: Any) -> Any:
         tool = await self._tool(self.spec(call.fields), call.worker)
         return await tool.run(call.arguments, call.worker.setting)
 
-    async def _tool(self, spec: ServersTool, worker: Worker) -> Tool:
+    async def _tool(self, spec: McpTargetSpec, worker: TargetResources) -> Tool:
         name = f"{spec.server}.{spec.tool}" if spec.server else spec.tool
         return await worker.toolbox.find(name, worker.plugins, worker.setting.env)
 
 
 @lru_cache(maxsize=256)
 def _as_tool(plugins: Plugins, name: str) -> Tool:
-    from cerebrum.plugins.loading import Plugins
-    from cerebrum.tools.functions import plugin_tool
+    from cerebrum.plugins.loader import Plugins
+    from cerebrum.tools.plugin_tools import plugin_tool
 
     try:
         function = plugins.tools.get(name) or _import_function(name, plugins.packages)
     except (Exception, SystemExit) as error:
-        message = f"the function {name!r} cannot be loaded: {explain(error)[1]}"
+        message = f"the function {name!r} cannot be loaded: {describe_error(error)[1]}"
         fix = "Name it as module:function, in the plugins folder or installed for the worker."
         raise CerebrumError("invalid_config", f"{message}. {fix}") from None
     return plugin_tool(Plugins(tools={name: function}), name)

@@ -1,0 +1,140 @@
+"""The activity that resolves each task's target. A target that cannot run fails only its task."""
+
+import asyncio
+from typing import Any
+
+from temporalio import activity
+
+from cerebrum import limits, settings
+from cerebrum.activities import effects
+from cerebrum.activities.brain.decision import load_pinned
+from cerebrum.activities.services import Services
+from cerebrum.brain.registry.target_validation import verifier_problem
+from cerebrum.brain.targets.base import BuiltInKind, TargetResources, TargetTraits, TimedSpec
+from cerebrum.brain.targets.jobs import LlmTargetSpec, ScenarioTargetSpec
+from cerebrum.brain.targets.openfang import OpenFangSpec
+from cerebrum.errors import CerebrumError
+from cerebrum.jobs.loader import load_bundle
+from cerebrum.jobs.planning import compile_plan
+from cerebrum.jobs.tenants import bundle_for_tenant
+from cerebrum.payloads.activities import brain as steps
+from cerebrum.payloads.job import JobInput
+from cerebrum.payloads.state.brain import Binding, SubJobBinding
+from cerebrum.payloads.state.job import JobRef
+from cerebrum.plugins.loader import Plugins
+from cerebrum.plugins.registry import describe_error
+from cerebrum.plugins.targets import TargetKind
+from cerebrum.spec.brain import BRAIN
+from cerebrum.spec.bundle import Bundle, Rubric
+from cerebrum.spec.capabilities import Capability
+from cerebrum.spec.library import read_text_inside
+from cerebrum.spec.names import JUDGE
+from cerebrum.spec.plugin_registry import load_error_hint
+from cerebrum.spec.problems import quoted, suggest
+from cerebrum.spec.scenario import LlmLevel, StrictModel, VerifierUse, walk
+from cerebrum.spec.validation.references import rubric_files
+from cerebrum.tools.base import ToolContext
+
+
+async def bind(services: Services, request: steps.BindRequest) -> steps.BindResult:
+    entries, _ = await load_pinned(services, request)
+
+    async def bind_task(name: str | None) -> Binding:
+        if name is None:
+            return Binding(how="model")
+        try:
+            return await _bind(services, request, Capability.model_validate(entries[name]))
+        except CerebrumError as error:
+            return Binding(error=effects.failed_outcome(error).error)
+
+    bindings = await asyncio.gather(*(bind_task(task.capability) for task in request.tasks))
+    return steps.BindResult(
+        bindings=dict(zip((t.id for t in request.tasks), bindings, strict=True))
+    )
+
+
+async def resolve_target(
+    services: Services, job: JobRef, entry: Capability
+) -> tuple[TargetKind, StrictModel | None, TargetResources]:
+    """Return the target's kind, its parsed fields if it is built in, and the worker's resources."""
+    _, env = services.reread_config()
+    plugins, name = await services.plugins(job), entry.target.kind
+    if (kind := plugins.targets.get(name)) is None:
+        raise _config_error(f"there is no target kind {quoted(name)}.{load_error_hint(plugins)}")
+    spec = kind.spec(entry.target.fields) if isinstance(kind, BuiltInKind) else None
+    timeout_s = spec.timeout_s if isinstance(spec, TimedSpec) else limits.PLUGIN_SECONDS
+    setting = ToolContext(job.tenant, env, timeout_s, services.database, activity.client())
+    return kind, spec, TargetResources(setting, plugins, services.toolbox)
+
+
+async def _bind(services: Services, request: steps.BindRequest, entry: Capability) -> Binding:
+    kind, spec, worker = await resolve_target(services, request.job, entry)
+    if isinstance(kind, BuiltInKind):
+        traits = await kind.traits(spec, worker)
+    else:
+        traits = await asyncio.to_thread(_plugin_traits, kind, entry.target.fields)
+    binding = Binding(
+        arguments=traits.arguments,
+        changes=traits.changes,
+        confirm=traits.changes if entry.confirm is None else entry.confirm,
+    )
+    if isinstance(spec, ScenarioTargetSpec):
+        sub = binding.sub_job = await _compile_sub_job(services, request, spec)
+        binding.how, binding.arguments = "sub_job", sub.plan.scenarios[sub.scenario].scenario.inputs
+    elif isinstance(spec, LlmTargetSpec):
+        fields = {name: value for name, value in spec if name != "prompt"}
+        binding.how, binding.level = "model", LlmLevel(id="answer", **fields)
+    elif isinstance(spec, OpenFangSpec):
+        binding.how = "handoff"
+    binding.arguments = entry.arguments or binding.arguments
+    binding.verifiers = [entry.validator] if entry.validator else []
+    for use in [*binding.verifiers, *(spec.verifiers if isinstance(spec, OpenFangSpec) else ())]:
+        binding.rubrics |= await asyncio.to_thread(_check_verifier, use, worker.plugins, services)
+    return binding
+
+
+def _plugin_traits(kind: TargetKind, fields: dict[str, Any]) -> TargetTraits:
+    try:
+        return TargetTraits(bool(kind.changes(fields)), kind.arguments(fields))
+    except Exception as error:
+        raise CerebrumError("plugin_error", f"its kind raised {describe_error(error)[1]}") from None
+
+
+async def _compile_sub_job(
+    services: Services, request: steps.BindRequest, spec: ScenarioTargetSpec
+) -> SubJobBinding:
+    if spec.scenario == BRAIN:
+        raise _config_error("the Brain cannot be its own target.")
+    config, env = services.reread_config()
+    bundle = await asyncio.to_thread(load_bundle, spec.scenario, settings.scenarios_dir(env))
+    if _depth(bundle, bundle.root) > limits.MAX_SUB_JOB_DEPTH:
+        message = f"as a target, '{bundle.root}' would nest sub-jobs more than"
+        raise CerebrumError("limit_exceeded", f"{message} {limits.MAX_SUB_JOB_DEPTH} deep.")
+    bundle = await bundle_for_tenant(services.database, bundle, request.job.tenant)
+    job_input = JobInput(prompt="", compute=request.compute, project=spec.project)
+    plan = await asyncio.to_thread(
+        compile_plan, bundle, job_input, config, env, searchable=services.searchable
+    )
+    return SubJobBinding(scenario=bundle.root, plan=plan, project=spec.project)
+
+
+def _depth(bundle: Bundle, name: str) -> int:
+    levels = walk(bundle.scenarios[name].scenario.levels)
+    return 1 + max((_depth(bundle, x.scenario) for x in levels if x.kind == "scenario"), default=0)
+
+
+def _check_verifier(use: VerifierUse, plugins: Plugins, services: Services) -> dict[str, Rubric]:
+    """Check a verifier before the target runs, and return any rubric that it needs."""
+    if reason := verifier_problem(use, plugins):
+        raise _config_error(reason)
+    if use.name != JUDGE:
+        return {}
+    folders = (settings.scenarios_dir(services.env), settings.bundled_dir("scenarios"))
+    known = rubric_files([folder for folder in folders if folder])
+    if (path := known.get(ref := use.params["rubric_ref"])) is None:
+        raise _config_error(f"the rubric {quoted(ref)} is unknown. {suggest(ref, known)}")
+    return {ref: Rubric(name=path.stem, text=read_text_inside(path, path.parent))}
+
+
+def _config_error(reason: str) -> CerebrumError:
+    return CerebrumError("invalid_config", reason)

@@ -1,0 +1,137 @@
+"""A `brain` job's first activities: pin the registry, route, and read the planner's reply."""
+
+import asyncio
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from temporalio import activity
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.service import RPCError
+
+from cerebrum import settings
+from cerebrum.activities import effects
+from cerebrum.activities.services import Services
+from cerebrum.brain.client import MAX_ROUTED_CHARS, BrainClient
+from cerebrum.brain.registry.loader import CurrentRegistry
+from cerebrum.brain.registry.patterns import PatternMatcher
+from cerebrum.brain.shortlist import shortlist
+from cerebrum.brain.store.records import RoutingRecords
+from cerebrum.errors import CerebrumError, InputError
+from cerebrum.payloads.activities import brain as steps
+from cerebrum.payloads.activities.effects import EffectResult
+from cerebrum.payloads.activities.routing import INFERENCE_QUEUE
+from cerebrum.payloads.state.brain import BrainState, RouteChoice
+from cerebrum.payloads.value import Value
+from cerebrum.policy import tasks
+from cerebrum.spec.capabilities import Capability
+from cerebrum.store.journal.effects import Effect
+from cerebrum.util.worker_roles import disabled_roles
+
+_registry = CurrentRegistry()
+_WATCH_S = 2
+
+
+async def watch_registry() -> None:
+    """Reload the registry between jobs too, so that a valid one is known before a bad edit."""
+    while True:
+        with suppress(InputError, OSError):  # The home may just have been deleted.
+            await _registry.read()
+        await asyncio.sleep(_WATCH_S)
+
+
+async def pin_registry(services: Services) -> BrainState:
+    enabled = (await _registry.read(RoutingRecords(services.database).registry)).enabled
+
+    def dump() -> dict[str, Any]:
+        return {name: entry.model_dump(exclude_defaults=True) for name, entry in enabled.items()}
+
+    return BrainState(registry=await services.blobs.pack(await asyncio.to_thread(dump), 0))
+
+
+async def load_pinned(
+    services: Services, request: steps.BrainRequest
+) -> tuple[dict[str, Any], str]:
+    """Return the job's pinned capabilities by id, and the request's text."""
+    load = await services.blobs.loader([request.registry, request.prompt])
+    return load(request.registry), load(request.prompt)
+
+
+async def decide(services: Services, request: steps.BrainRequest) -> steps.DecideResult:
+    entries, text = await load_pinned(services, request)
+
+    async def work() -> EffectResult:
+        ladder = await _route(services, entries, text, request.job.tenant)
+        return EffectResult(output=Value.of(ladder.model_dump()))
+
+    # Journalled, so that a reset repeats the first run's decision and finds that run's effects.
+    effect = Effect(request.job, f"{request.job.path}route", "route", "route", None, True)
+    outcome = await effects.run_once(services, effect, work)
+    ladder = (
+        RouteChoice(**outcome.output.data) if outcome.output else RouteChoice(error=outcome.error)
+    )
+    if ladder.capability and ladder.capability not in entries:
+        ladder.warnings.append(f"'{ladder.capability}' is not in the registry that this job has.")
+        ladder.capability, ladder.arguments = None, {}
+    if ladder.capability or not entries:
+        return steps.DecideResult(ladder=ladder)
+    listed = await asyncio.to_thread(shortlist, entries, text, ladder.candidates)
+    return steps.DecideResult(ladder=ladder, shortlist=await services.blobs.pack(listed))
+
+
+async def read_plan(services: Services, request: steps.ReadPlanRequest) -> steps.ReadPlanResult:
+    load = await services.blobs.loader([request.registry, request.reply])
+    planned = tasks.read_tasks(load(request.reply)["steps"])
+    problems = list(tasks.problems(planned, load(request.registry)))
+    return steps.ReadPlanResult(tasks=[] if problems else planned, problems=problems)
+
+
+async def _route(
+    services: Services, entries: dict[str, Any], text: str, tenant: str
+) -> RouteChoice:
+    if len(text) > MAX_ROUTED_CHARS:  # The inference role would be sent only its two ends.
+        ladder = await asyncio.to_thread(_match_by_pattern, entries, text)
+        if ladder.capability:
+            return ladder
+    try:
+        await _require_inference(services)
+        (decision,) = await _client().route([text], tenant)
+    except CerebrumError as error:
+        ladder = await asyncio.to_thread(_match_by_pattern, entries, text)
+        ladder.error = effects.failed_outcome(error).error
+        return ladder
+    return RouteChoice.model_validate(decision.model_dump())
+
+
+def _match_by_pattern(entries: dict[str, Any], text: str) -> RouteChoice:
+    """Run step 1 here. It needs no embedder, so it works without the inference role."""
+    match = PatternMatcher(map(Capability.model_validate, entries.values())).first_match(text)
+    ladder = RouteChoice(
+        capability=match.capability, arguments=match.arguments, warnings=match.warnings
+    )
+    if match.capability:
+        ladder.step, ladder.score = 1, 1
+    return ladder
+
+
+async def _require_inference(services: Services) -> None:
+    """Raise if the inference role is disabled here and polls nowhere else, rather than wait."""
+    if "inference" not in disabled_roles(services.env):
+        return
+    client = activity.client()
+    queue = TaskQueue(name=INFERENCE_QUEUE)
+    try:
+        described = await client.workflow_service.describe_task_queue(
+            DescribeTaskQueueRequest(namespace=client.namespace, task_queue=queue)
+        )
+    except RPCError:
+        return
+    if not described.pollers:
+        message = "The inference role is left out by CEREBRUM_WITHOUT, so only patterns were tried."
+        raise CerebrumError("client_unavailable", message)
+
+
+@cache
+def _client() -> BrainClient:
+    return BrainClient(settings.environment())

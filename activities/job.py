@@ -1,0 +1,200 @@
+"""The activities that open a job, record its events and spend, and end it."""
+
+import asyncio
+
+from temporalio import activity
+
+from cerebrum import limits, settings
+from cerebrum.activities.brain.decision import pin_registry
+from cerebrum.activities.reuse import prepare_fork, prepare_retry
+from cerebrum.activities.services import Services
+from cerebrum.errors import CerebrumError, InputError
+from cerebrum.jobs.loader import load_bundle
+from cerebrum.jobs.planning import compile_plan, job_budget, read_input, resolve_inputs
+from cerebrum.jobs.tenants import bundle_for_tenant
+from cerebrum.payloads.activities import core
+from cerebrum.payloads.activities.stop import StopRequest, StopResult
+from cerebrum.payloads.budget import ZERO, Amount, Ledger
+from cerebrum.payloads.job import Fault, JobInput, JobResult, ScenarioStamp, StartEnvelope
+from cerebrum.payloads.knowledge import KnowledgeInventory
+from cerebrum.payloads.state.job import JobProgress, JobRef, JobState
+from cerebrum.payloads.value import INLINE_BYTES
+from cerebrum.spec.brain import BRAIN
+from cerebrum.spec.bundle import Bundle
+from cerebrum.spec.outline import outlines_json
+from cerebrum.store.jobs.records import id_taken
+from cerebrum.util.text import clip, storable
+
+
+async def open_job(services: Services, request: core.OpenRequest) -> core.OpenResult:
+    """Read the job's input, compile its plan, and claim its id."""
+    if storable(request.job_id) != request.job_id:
+        raise InputError("invalid_input", "The job's id holds a character that cannot be stored.")
+    job = JobRef(
+        job_id=request.job_id,
+        scenario_id=storable(request.scenario_id),
+        tenant="default",
+        root_id=request.job_id,
+        root_run=request.root_run,
+    )
+    try:
+        if request.cron:
+            # Every run of a cron workflow has the same id, and a job's id is its own.
+            raise InputError("invalid_input", "Use a Temporal Schedule instead of `--cron`.")
+        given, handover = await _load_input(services, request)
+        services.reread_config()
+        job.tenant = given.tenant
+        bundle = await _load_bundle(services, job.scenario_id, handover.bundle_ref)
+        bundle = await bundle_for_tenant(services.database, bundle, job.tenant)
+        opened = await _compile(services, job, given, bundle)
+        if handover.fork and opened.state:
+            if opened.state.brain:
+                raise InputError("fork_refused", "A `brain` job cannot be forked. Ask again.")
+            await prepare_fork(services, opened.state, handover.fork, bundle)
+        elif handover.retry and opened.state:
+            await prepare_retry(services, opened.state, handover.retry, bundle)
+    except CerebrumError as error:
+        await services.records.open(job, ScenarioStamp(id=job.scenario_id), None)
+        refusal = Fault(code=error.code, message=clip(error.message, 16 * limits.KIB))
+        return core.OpenResult(job=job, refusal=refusal)
+    assert opened.plan is not None and opened.state is not None
+    stamp = opened.plan.scenarios[bundle.root].stamp
+    folder = services.followed.folder()
+    stored = await services.records.open(
+        job, stamp, opened.state, bundle.folders, folder, outlines_json(bundle)
+    )
+    opened.state.stock = services.followed.stock(stored)
+    return opened
+
+
+async def open_sub_job(services: Services, request: core.OpenSubJobRequest) -> KnowledgeInventory:
+    state, folder = request.state, services.followed.folder()
+    stored = await services.records.open(state.job, request.scenario, state, followed=folder)
+    return services.followed.stock(stored)
+
+
+async def check_id(services: Services, request: core.ActivityRequest) -> core.Empty:
+    """Fail unless the job that has this id belongs to the same root."""
+    if not await services.records.owns_id(request.job):
+        raise id_taken(request.job.job_id)
+    return core.Empty()
+
+
+async def record_events(services: Services, batch: core.EventBatch) -> core.Empty:
+    await services.records.add_events(_run_id(), batch)
+    services.relay.wake()
+    return core.Empty()
+
+
+async def end_job(services: Services, request: core.EndRequest) -> core.EndResult:
+    return core.EndResult(result=await close_record(services, _run_id(), request))
+
+
+async def close_record(services: Services, run_id: str, request: core.EndRequest) -> JobResult:
+    if request.result.status == "cancelled":  # So that a client's cancel applies to this run only.
+        await services.journal.stop(request.job.job_id, run_id)
+    await _add_failed_call_costs(services, request)
+    # The totals come from the journal, which unlike the ledger includes late replies and resets.
+    total = await services.journal.spent(request.job, request.job.path)
+    spent = request.events.spent = total.amount
+    totals = {"cost_usd": spent.usd, "estimated_usd": total.estimated_usd, "tokens": spent.tokens}
+    for event in request.events.events:
+        if event.type == "final":
+            event.data |= totals
+    result = request.result.model_copy(update=totals)
+    result = await services.records.end(run_id, request.events, result)
+    services.relay.wake_now()
+    return result
+
+
+async def read_charges(services: Services, request: core.JournalRequest) -> core.Charges:
+    charges = await services.journal.charges(request.job, [request.path])
+    return core.Charges(charges=charges[request.path])
+
+
+async def stop_calls(services: Services, request: StopRequest) -> StopResult:
+    await services.journal.stop(request.job.job_id, _run_id())
+    return StopResult(charges=await services.journal.charges(request.job, request.paths))
+
+
+async def read_spent(services: Services, request: core.JournalRequest) -> core.Spent:
+    return await services.journal.spent(request.job, request.path)
+
+
+def _run_id() -> str:
+    return activity.info().workflow_run_id or ""
+
+
+async def _add_failed_call_costs(services: Services, request: core.EndRequest) -> None:
+    """When a job exceeds its budget, add the cost of failed calls to its error and its events."""
+    error = request.result.error
+    if error is None or request.result.status != "budget_exceeded":
+        return
+    lost = await services.journal.lost(request.job)
+    if lost == ZERO:
+        return
+    error.message += (
+        f" Calls that gave no answer, as their provider or their worker failed, were charged "
+        f"${lost.usd:f} and {lost.tokens:,} tokens."
+    )
+    for event in request.events.events:
+        if event.type in ("scenario_failed", "final"):
+            event.data["error"] = error.model_dump()
+
+
+async def _load_input(
+    services: Services, request: core.OpenRequest
+) -> tuple[JobInput, StartEnvelope]:
+    given = await _parse(request.arguments)
+    if not isinstance(given, StartEnvelope):
+        return given, StartEnvelope()
+    whole = given.input or await _parse(
+        [(await services.blobs.get(given.input_ref or "")).decode()]
+    )
+    if isinstance(whole, StartEnvelope):
+        raise InputError("invalid_input", "`input_ref` must refer to a job's input.")
+    return whole, given
+
+
+async def _parse(arguments: list[str | None]) -> JobInput | StartEnvelope:
+    if sum(len(text or "") for text in arguments) <= INLINE_BYTES:
+        return read_input(arguments)
+    return await asyncio.to_thread(read_input, arguments)
+
+
+async def _load_bundle(services: Services, scenario_id: str, ref: str | None) -> Bundle:
+    if ref is None:
+        folder = settings.scenarios_dir(services.env)
+        return await asyncio.to_thread(load_bundle, scenario_id, folder)
+    bundle = await services.blobs.get_bundle(ref)
+    if bundle.root != scenario_id:
+        raise InputError("invalid_input", f"`bundle_ref` holds the scenario '{bundle.root}'.")
+    return bundle
+
+
+async def _compile(
+    services: Services, job: JobRef, given: JobInput, bundle: Bundle
+) -> core.OpenResult:
+    config, env = services.config, services.env
+    scenario = bundle.scenarios[bundle.root].scenario
+    plan, inputs = await asyncio.to_thread(
+        lambda: (
+            compile_plan(bundle, given, config, env, searchable=services.searchable),
+            resolve_inputs(scenario.inputs, given.inputs),
+        )
+    )
+    budget = job_budget(scenario.budget, given.budget)
+    state = JobState(
+        job=job,
+        prompt=await services.blobs.pack(given.prompt),
+        project=given.project,
+        inputs=await services.blobs.pack(inputs),
+        compute=given.compute,
+        budget=budget,
+        limits=given.budget,
+        ledger=Ledger(limit=Amount.of(budget)),
+        progress=JobProgress(),
+        plan_format=plan.format,
+        brain=await pin_registry(services) if bundle.root == BRAIN else None,
+    )
+    return core.OpenResult(job=job, plan=plan, state=state)

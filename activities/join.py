@@ -1,0 +1,58 @@
+"""The activity that joins the outputs of an aggregator's children."""
+
+import asyncio
+from typing import Any
+
+from cerebrum import limits
+from cerebrum.activities.services import Services
+from cerebrum.payloads.activities import core
+from cerebrum.payloads.value import PREVIEW_CHARS, Value
+from cerebrum.plugins.api import Child
+from cerebrum.plugins.runner import run_aggregator
+from cerebrum.policy import fan_in as rules
+from cerebrum.policy.opinions import Opinion, of_data
+from cerebrum.store.blobs import check_size
+from cerebrum.util.secrets import redact_data
+from cerebrum.util.text import clip
+from cerebrum.util.values import as_text
+
+_ITEM_CHARS = 1_000
+
+
+async def join(services: Services, request: core.JoinRequest) -> Value:
+    fan_in = request.fan_in
+    results = rules.in_joining_order(fan_in, request.children)
+    outputs = [child.output for child in results if child.output]
+    check_size(sum(output.size for output in outputs))
+    load = await services.blobs.loader(outputs)
+    items = await services.blobs.load(request.items) if request.items else None
+    children = [
+        Child(
+            id=child.id,
+            index=child.index,
+            output=load(child.output) if child.output else None,
+            error=child.error.model_dump() if child.error else None,
+            item=_shorten(items[child.index or 0]) if items and child.error else None,
+        )
+        for child in results
+    ]
+    plugins = await services.plugins(request.job)
+    joined = await run_aggregator(
+        plugins, fan_in.aggregator, children, fan_in.params, limits.PLUGIN_SECONDS
+    )
+    # Text made of several replies has no verdict of its own: reading one could hide a FAIL.
+    replies = (each for each in outputs if isinstance(joined, str) and load(each) == joined)
+    reply = next(replies, None)
+    opinion = Opinion(reply.verdict, reply.confidence) if reply else of_data(joined)
+    if request.plan_format >= 2:
+        joined, verdict = rules.conclude(fan_in, results, joined, opinion.verdict)
+        opinion = opinion._replace(verdict=verdict)
+    redacted = await asyncio.to_thread(redact_data, joined)
+    packed = await services.blobs.pack(redacted, request.inline_bytes, parsed=reply is None)
+    return packed.with_opinion(opinion)
+
+
+def _shorten(item: Any) -> Any:
+    """Return the item, or the start of a long one, to identify a failed child."""
+    text = as_text(item)
+    return item if len(text) <= _ITEM_CHARS else clip(text, PREVIEW_CHARS)

@@ -1,0 +1,1 @@
+"""The activities that retrieve, search and ingest knowledge."""

@@ -1,0 +1,1 @@
+"""The activity that calls a model, and its helpers."""

@@ -1,0 +1,162 @@
+"""The activity that calls a model, or returns the reply that the journal already holds.
+
+However often Temporal runs it, the sends under one path cost no more than the ceiling that the
+workflow has reserved, and a stored reply is never paid for again.
+"""
+
+import asyncio
+from typing import Any, NoReturn
+from uuid import uuid4
+
+from temporalio import activity
+
+from cerebrum.activities import heartbeats
+from cerebrum.activities.leases import POLL_S
+from cerebrum.activities.model_call import conversations, reset_budget
+from cerebrum.activities.model_call.replies import read_reply
+from cerebrum.activities.model_call.send import provider_of, send_and_record
+from cerebrum.activities.render import load_scope, prompt_text, template_text
+from cerebrum.activities.services import Services
+from cerebrum.catalog.effort import effort_for
+from cerebrum.llm.ollama.installation import ensure_model
+from cerebrum.llm.provider_client import input_bound
+from cerebrum.payloads.activities import core
+from cerebrum.payloads.messages import ModelRequest, TextPart, UserMessage
+from cerebrum.payloads.provider_errors import ProviderError
+from cerebrum.policy.call_budget import reservation
+from cerebrum.store.journal.calls import Send, SendSlot
+
+
+async def call_model(services: Services, call: core.CallRequest) -> core.CallResult:
+    info = activity.info()
+    this_activity = f"{info.workflow_run_id}:{info.activity_id}"
+    request = await _build_request(services, call)
+    # Usually the journal has nothing, and claiming the first row proves that without a read.
+    seen_before = call.sent_before or call.job.is_retry or call.job.after_reset
+    assume_no_sends = info.attempt == 1 and not seen_before
+    sends = [] if assume_no_sends else await _settled_sends(services, call)
+    while not (result := await _stored_result(services, call, request, sends, this_activity)):
+        outcome = await _try_send(services, call, request, sends, this_activity)
+        if isinstance(outcome, Send):
+            sends.append(outcome)
+        elif outcome and not assume_no_sends:
+            return outcome
+        else:
+            sends, assume_no_sends = await _settled_sends(services, call), False
+    return result
+
+
+async def _try_send(
+    services: Services,
+    call: core.CallRequest,
+    request: ModelRequest,
+    sends: list[Send],
+    this_activity: str,
+) -> Send | core.CallResult | None:
+    """Return the finished send, or a result with why none was made, or None if `sends` is stale."""
+    try:
+        provider = provider_of(services, call.model)
+    except ProviderError as error:
+        return _result(sends, failure=core.CallFailure.of(error))
+    bound = input_bound(provider, call.model, request)
+    if call.job.after_reset:
+        request = await reset_budget.fit_to_budget(services, call, request, bound)
+    need = reservation(call.model, bound, request.max_output_tokens)
+    if not sum((send.amount for send in sends), need).within(call.ceiling):
+        return _result(sends, input_bound=bound)
+
+    name = f"{this_activity}:{activity.info().attempt}"
+    ticket = await services.traffic.admit(provider, call.model, name, need.tokens, call.standing)
+    if isinstance(ticket, core.Deferral):
+        return _result(sends, deferral=ticket)
+    send = Send(model=call.model.id, activity=this_activity, effort=request.effort, amount=need)
+    slot = SendSlot(
+        call.job, call.path, len(sends) + 1, uuid4(), activity.info().workflow_run_id or ""
+    )
+    if not await services.journal.claim(slot, call.level_id, send, request, sends):
+        if await services.journal.is_stopped(slot):
+            _abandon()
+        return None
+    if call.job.after_reset and not await reset_budget.still_fits(services, slot):
+        return None
+    send = await send_and_record(services, call, slot, send, request)
+    await services.traffic.report(ticket, send.amount.tokens, send.failure)
+    if send.job_stopped:
+        _abandon()
+    return send
+
+
+def _abandon() -> NoReturn:
+    """End without a result, which would delay the workflow's end. Temporal drops the activity."""
+    activity.raise_complete_async()
+
+
+async def prepare_model(
+    services: Services, request: core.PrepareModelRequest
+) -> core.PrepareModelResult:
+    try:
+        provider = provider_of(services, request.model)
+        await ensure_model(provider, request.model, services.env, heartbeats.reporter())
+    except ProviderError as error:
+        return core.PrepareModelResult(failure=core.CallFailure.of(error))
+    return core.PrepareModelResult()
+
+
+async def _settled_sends(services: Services, call: core.CallRequest) -> list[Send]:
+    """Return the path's sends, once no live worker holds a lease on any of them."""
+    while True:
+        sends = await services.journal.sends(call.job, call.path)
+        if not any(send.leased for send in sends):
+            return sends
+        await asyncio.sleep(POLL_S)
+
+
+async def _stored_result(
+    services: Services,
+    call: core.CallRequest,
+    request: ModelRequest,
+    sends: list[Send],
+    this_activity: str,
+) -> core.CallResult | None:
+    this_run = this_activity.partition(":")[0]
+    # Newest first: an earlier reply can only be one that arrived too late to be used.
+    for send in reversed(sends):
+        # Another run's reply is from before a reset, or from the job that this one retries.
+        if not (send.activity.startswith(this_run) or send.matches(request)):
+            continue
+        if send.turn:
+            return _result(
+                sends,
+                model=send.model,
+                output=await services.blobs.pack(send.reply, call.inline_bytes),
+                uses=await conversations.tool_uses(services, call, send.turn),
+                conversation=await conversations.append_turn(services, call, request, send.turn),
+            )
+        if send.reply is not None:
+            output, unusable = await read_reply(services, call, request, send.reply)
+            return _result(sends, model=send.model, output=output, unusable=unusable)
+    for send in sends:
+        is_reused = send.reused and send.model == call.model.id and send.matches(request)
+        if send.failure and (send.activity == this_activity or is_reused):
+            return _result(sends, failure=send.failure)
+    return None
+
+
+async def _build_request(services: Services, call: core.CallRequest) -> ModelRequest:
+    if call.conversation:
+        request = await conversations.load_request(services, call.conversation)
+        return request.model_copy(update={"max_output_tokens": call.max_output_tokens})
+    names = await load_scope(services, call)
+    prompt = await prompt_text(services, call.job, call.wording, names)
+    return ModelRequest(
+        messages=[UserMessage(parts=[TextPart(text=prompt)])],
+        system=await template_text(call.system, names) if call.system else None,
+        reply_schema=call.reply_schema,
+        effort=effort_for(call.model, call.effort),
+        max_output_tokens=call.max_output_tokens,
+        tools=await conversations.tool_specs(services, call),
+    )
+
+
+def _result(sends: list[Send], **fields: Any) -> core.CallResult:
+    return core.CallResult(charges=[send.charge for send in sends], **fields)

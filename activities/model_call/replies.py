@@ -1,0 +1,57 @@
+"""Parses a model's reply into a level's output."""
+
+import asyncio
+from typing import Any, NamedTuple
+
+from cerebrum.activities.services import Services
+from cerebrum.payloads.activities.core import CallRequest
+from cerebrum.payloads.messages import ModelRequest
+from cerebrum.payloads.value import Value
+from cerebrum.policy import opinions
+from cerebrum.spec.json_schema.validator import violations
+from cerebrum.spec.replies.extractor import extract_json
+from cerebrum.spec.replies.scanner import NoJson
+
+# Parsing this much text costs less than starting a thread.
+_SHORT_CHARS = 2_000
+
+
+class _ParsedReply(NamedTuple):
+    data: Any
+    parsed: bool
+    opinion: opinions.Opinion
+    unusable: str | None
+
+
+async def read_reply(
+    services: Services, call: CallRequest, request: ModelRequest, reply: str
+) -> tuple[Value, str | None]:
+    """Return the output, and the reason if it is unusable."""
+    if call.reply_schema is None and len(reply) <= _SHORT_CHARS:
+        result = _parse(call, request, reply)
+    else:
+        result = await asyncio.to_thread(_parse, call, request, reply)
+    output = await services.blobs.pack(result.data, call.inline_bytes, parsed=result.parsed)
+    return output.with_opinion(result.opinion), result.unusable
+
+
+def _parse(call: CallRequest, request: ModelRequest, reply: str) -> _ParsedReply:
+    if not reply.strip():
+        return _ParsedReply(reply, False, opinions.Opinion(), "the reply is empty.")
+    if (schema := call.reply_schema) is None:
+        opinion = opinions.of_reply(reply)
+        return _ParsedReply(reply, False, opinion, opinion.problem if call.verdict_tested else None)
+    is_judge = call.wording.rubric is not None
+    try:
+        data = extract_json(
+            reply,
+            lambda data: not violations(schema, data),
+            material=request.prompt if is_judge else "",
+        )
+    except NoJson as error:
+        # Without an output_schema, judging the reply is left to the schema verifier.
+        unusable = f"the reply is not JSON: {error}" if call.enforce_schema or is_judge else None
+        return _ParsedReply(reply, False, opinions.of_reply(reply), unusable)
+    problems = violations(schema, data) if call.enforce_schema else None
+    unusable = f"the reply does not fit the schema: {'; '.join(problems)}" if problems else None
+    return _ParsedReply(data, True, opinions.of_data(data), unusable)

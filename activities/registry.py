@@ -1,0 +1,93 @@
+"""The activities of the jobs role."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+from uuid import uuid4
+
+from temporalio import activity
+
+from cerebrum.activities import deploy, job, join, render, reuse, tools, verify, workspaces
+from cerebrum.activities.brain import binding, decision, execution, reply
+from cerebrum.activities.knowledge import context
+from cerebrum.activities.model_call import calls
+from cerebrum.activities.services import Services
+from cerebrum.activities.wrapper import define_activity
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads.activities import brain, core, effects, job_retry, knowledge, stop
+
+_MAX_WORKERS = 6
+_THIS_WORKER = uuid4()
+
+Handlers = Mapping[core.ActivityDef[Any, Any], Callable[[Any, Any], Awaitable[Any]]]
+
+HANDLERS: Handlers = {
+    core.OPEN_JOB: job.open_job,
+    core.OPEN_SUB_JOB: job.open_sub_job,
+    core.CHECK_ID: job.check_id,
+    core.RECORD_EVENTS: job.record_events,
+    core.END_JOB: job.end_job,
+    knowledge.AWAIT_HUB: context.await_hub,
+    knowledge.GATHER: context.gather,
+    core.PREPARE_MODEL: calls.prepare_model,
+    core.CALL_MODEL: calls.call_model,
+    core.READ_CHARGES: job.read_charges,
+    stop.STOP_CALLS: job.stop_calls,
+    core.READ_SPENT: job.read_spent,
+    job_retry.CHECK_REUSE: reuse.check_reuse,
+    job_retry.FIND_DECISION: reuse.find_decision,
+    core.RENDER: render.render,
+    core.LOOK_UP: render.look_up,
+    core.VERIFY: verify.verify,
+    core.JOIN: join.join,
+    effects.RUN_TOOL: tools.run_tool,
+    effects.OPEN_WORKSPACE: workspaces.open_workspace,
+    effects.MERGE_WORKSPACES: workspaces.merge,
+    effects.DEPLOY: deploy.deploy,
+    brain.DECIDE: decision.decide,
+    brain.READ_PLAN: decision.read_plan,
+    brain.BIND: binding.bind,
+    brain.PREPARE: execution.prepare,
+    brain.CALL: execution.call,
+    brain.DIGEST: reply.digest,
+    brain.ASSEMBLE: reply.assemble,
+}
+
+
+def activities(services: Services, handlers: Handlers = HANDLERS) -> list[Callable[..., Any]]:
+    return [_define(services, step, handler) for step, handler in handlers.items()]
+
+
+def handoffs(services: Services) -> list[Callable[..., Any]]:
+    return [_define(services, brain.HAND_OFF, execution.call)]
+
+
+def _define(
+    services: Services,
+    step: core.ActivityDef[core.Request, core.Result],
+    handler: Callable[[Services, core.Request], Awaitable[core.Result]],
+) -> Callable[..., Any]:
+    async def run(request: core.Request) -> core.Result:
+        if not isinstance(request, core.ActivityRequest):
+            return await handler(services, request)
+        await _check_worker_deaths(services)
+        storing = None
+        if request.events:
+            storing = asyncio.create_task(job.record_events(services, request.events))
+        try:
+            return await handler(services, request)
+        finally:
+            if storing:
+                await storing
+
+    return define_activity(step, run)
+
+
+async def _check_worker_deaths(services: Services) -> None:
+    """Fail an activity that keeps killing workers. Attempts are not counted: outages add those."""
+    info = activity.info()
+    if info.attempt > 1:
+        step = f"{info.workflow_run_id}:{info.activity_id}"
+        if await services.records.count_worker(step, _THIS_WORKER) > _MAX_WORKERS:
+            message = f"{_MAX_WORKERS} workers in a row died while running its step."
+            raise CerebrumError("step_lost", message)

@@ -1,0 +1,55 @@
+"""Wraps every activity with heartbeats, telemetry and non-retryable errors."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from cerebrum.activities.heartbeats import heartbeating
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads.activities import core
+from cerebrum.spec.replies.extractor import legacy_extraction
+from cerebrum.telemetry.activities import observe_activity
+from cerebrum.util.secrets import redact
+from cerebrum.util.text import clip, storable
+
+_log = logging.getLogger(__name__)
+_MESSAGE_CHARS = 8_000
+
+
+def define_activity(
+    step: core.ActivityDef[core.Request, core.Result],
+    handler: Callable[[core.Request], Awaitable[core.Result]],
+) -> Callable[..., Any]:
+    async def run(request: Any) -> Any:
+        legacy_extraction.set(
+            isinstance(request, core.ActivityRequest) and request.plan_format == 1
+        )
+        try:
+            with heartbeating():
+                return await observe_activity(step.name, handler, request)
+        except asyncio.CancelledError:
+            if (details := activity.cancellation_details()) and details.not_found:
+                activity.raise_complete_async()  # Temporal has dropped it, and takes no result.
+            raise
+        except CerebrumError as error:
+            raise _non_retryable(error.code, error.message) from None
+        except Exception as error:
+            _log.exception("Step %s failed", step.name)
+            raise _non_retryable("internal_error", f"{type(error).__name__}: {error}") from None
+
+    run.__annotations__ = {"request": step.request, "return": step.result}
+    return activity.defn(name=step.name)(run)
+
+
+def _non_retryable(code: str, message: str) -> ApplicationError:
+    """A Temporal retry would fail the same way. The level's own rules decide what comes next."""
+    return ApplicationError(
+        clip(redact(storable(message)), _MESSAGE_CHARS),
+        type=code,
+        non_retryable=True,
+        category=ApplicationErrorCategory.BENIGN,
+    )

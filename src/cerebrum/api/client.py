@@ -1,0 +1,177 @@
+"""The Python clients of the HTTP API. Every failure is a CerebrumError with the server's code."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, closing
+from typing import Self, TypeVar, Unpack
+
+import httpx2
+from pydantic import BaseModel
+
+from cerebrum.api import client_calls
+from cerebrum.api.client_calls import (
+    ApiCall,
+    DecisionFields,
+    EventStream,
+    JobFields,
+    RequestRetrier,
+)
+from cerebrum.api.schemas import StreamedToken
+from cerebrum.payloads.events import Event
+from cerebrum.payloads.job import UNFINISHED, Choice, JobResult, Receipt
+
+T = TypeVar("T", bound=BaseModel)
+
+
+class CerebrumClient:
+    """The blocking client. It retries for `retry_s` while the server is down or rate limits it."""
+
+    def __init__(self, url: str, token: str, *, retry_s: float = 30) -> None:
+        self._http = httpx2.Client(**client_calls.connection_options(url, token))
+        self._retry_s = retry_s
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def start(
+        self, prompt: str, *, idempotency_key: str | None = None, **fields: Unpack[JobFields]
+    ) -> JobResult:
+        """Start a job. It starts once, however often the request has to be sent."""
+        return self._send(client_calls.start(prompt, idempotency_key or uuid.uuid4().hex, fields))
+
+    def get(self, job_id: str) -> JobResult:
+        return self._send(client_calls.get(job_id))
+
+    def wait(
+        self, job_id: str, *, until_gate: bool = False, timeout_s: float | None = None
+    ) -> JobResult:
+        """Return the job once it has ended or, with `until_gate`, waits for a person."""
+        for pause_s in client_calls.poll_intervals(job_id, timeout_s):
+            if _is_done_waiting(result := self.get(job_id), until_gate):
+                break
+            time.sleep(pause_s)
+        return result
+
+    def stream(self, job_id: str, *, after: int = 0) -> Iterator[Event | StreamedToken]:
+        """Yield each of the job's events once until it ends, and models' text as it is written."""
+        stream, retrier = EventStream(job_id, after), RequestRetrier(self._retry_s)
+        while not stream.ended:
+            try:
+                with closing(self._http.send(stream.request(self._http), stream=True)) as reply:
+                    if not reply.is_success:
+                        reply.read()
+                        reply.raise_for_status()
+                    retrier = RequestRetrier(self._retry_s)
+                    for line in reply.iter_lines():
+                        yield from stream.read(line)
+                if not stream.ended:
+                    time.sleep(stream.on_disconnect(self.get(job_id)))
+            except httpx2.HTTPError as error:
+                time.sleep(retrier.pause_s(error))
+
+    def decide(self, job_id: str, decision: Choice, **fields: Unpack[DecisionFields]) -> Receipt:
+        return self._send(client_calls.decide(job_id, decision, fields))
+
+    def cancel(self, job_id: str) -> JobResult:
+        return self._send(client_calls.cancel(job_id))
+
+    def retry(
+        self, job_id: str, *, new_id: str | None = None, max_cost_usd: float | None = None
+    ) -> JobResult:
+        """Start a job that resumes where an ended one stopped, or redoes its failed items."""
+        return self._send(client_calls.retry(job_id, new_id, max_cost_usd))
+
+    def _send(self, call: ApiCall[T]) -> T:
+        retrier = RequestRetrier(self._retry_s, repeatable=call.repeatable)
+        while True:
+            try:
+                return call.read(self._http.send(call.request(self._http)))
+            except httpx2.HTTPError as error:
+                time.sleep(retrier.pause_s(error))
+
+
+class AsyncCerebrumClient:
+    """The asyncio version of CerebrumClient."""
+
+    def __init__(self, url: str, token: str, *, retry_s: float = 30) -> None:
+        self._http = httpx2.AsyncClient(**client_calls.connection_options(url, token))
+        self._retry_s = retry_s
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def start(
+        self, prompt: str, *, idempotency_key: str | None = None, **fields: Unpack[JobFields]
+    ) -> JobResult:
+        return await self._send(
+            client_calls.start(prompt, idempotency_key or uuid.uuid4().hex, fields)
+        )
+
+    async def get(self, job_id: str) -> JobResult:
+        return await self._send(client_calls.get(job_id))
+
+    async def wait(
+        self, job_id: str, *, until_gate: bool = False, timeout_s: float | None = None
+    ) -> JobResult:
+        for pause_s in client_calls.poll_intervals(job_id, timeout_s):
+            if _is_done_waiting(result := await self.get(job_id), until_gate):
+                break
+            await asyncio.sleep(pause_s)
+        return result
+
+    async def stream(self, job_id: str, *, after: int = 0) -> AsyncIterator[Event | StreamedToken]:
+        stream, retrier = EventStream(job_id, after), RequestRetrier(self._retry_s)
+        while not stream.ended:
+            try:
+                reply = await self._http.send(stream.request(self._http), stream=True)
+                async with aclosing(reply):
+                    if not reply.is_success:
+                        await reply.aread()
+                        reply.raise_for_status()
+                    retrier = RequestRetrier(self._retry_s)
+                    async for line in reply.aiter_lines():
+                        for item in stream.read(line):
+                            yield item
+                if not stream.ended:
+                    await asyncio.sleep(stream.on_disconnect(await self.get(job_id)))
+            except httpx2.HTTPError as error:
+                await asyncio.sleep(retrier.pause_s(error))
+
+    async def decide(
+        self, job_id: str, decision: Choice, **fields: Unpack[DecisionFields]
+    ) -> Receipt:
+        return await self._send(client_calls.decide(job_id, decision, fields))
+
+    async def cancel(self, job_id: str) -> JobResult:
+        return await self._send(client_calls.cancel(job_id))
+
+    async def retry(
+        self, job_id: str, *, new_id: str | None = None, max_cost_usd: float | None = None
+    ) -> JobResult:
+        return await self._send(client_calls.retry(job_id, new_id, max_cost_usd))
+
+    async def _send(self, call: ApiCall[T]) -> T:
+        retrier = RequestRetrier(self._retry_s, repeatable=call.repeatable)
+        while True:
+            try:
+                return call.read(await self._http.send(call.request(self._http)))
+            except httpx2.HTTPError as error:
+                await asyncio.sleep(retrier.pause_s(error))
+
+
+def _is_done_waiting(job: JobResult, until_gate: bool) -> bool:
+    return job.status not in UNFINISHED or (until_gate and bool(job.gates))

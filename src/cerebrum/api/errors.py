@@ -1,0 +1,67 @@
+"""Error responses: `{"error": {"code", "message"}}`, with the HTTP status for each code."""
+
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from cerebrum.errors import CerebrumError, InputError
+from cerebrum.util.text import clip, storable
+
+_log = logging.getLogger(__name__)
+_MAX_LISTED_ERRORS = 10
+_GATE_CONFLICTS = ("no_open_gate", "gate_not_open", "ambiguous_gate")
+_CODES_BY_STATUS = {
+    400: ("invalid_json",),
+    401: ("unauthenticated",),
+    403: ("wrong_role", "wrong_tenant", "repo_not_allowed", "forbidden"),
+    404: ("unknown_job", "unknown_decision", "not_found"),
+    409: ("job_id_taken", "idempotency_key_reused", *_GATE_CONFLICTS),
+    410: ("workspace_expired",),
+    413: ("body_too_large",),
+    429: ("rate_limited", "too_many_streams"),
+}
+_MESSAGES = {404: "There is nothing at this address. Check its spelling."}
+_STATUS_BY_CODE = {code: status for status, codes in _CODES_BY_STATUS.items() for code in codes}
+
+
+def error_response(
+    code: str, message: str, status: int | None = None, headers: Mapping[str, str] | None = None
+) -> Response:
+    body = {"error": {"code": code, "message": storable(message)}}
+    return JSONResponse(body, status or _STATUS_BY_CODE.get(code, 422), headers)
+
+
+def response_for(request: Request, error: Exception) -> Response:
+    if isinstance(error, CerebrumError) and _is_client_error(error):
+        return error_response(error.code, error.message)
+    if isinstance(error, RequestValidationError):
+        return error_response("invalid_input", f"The request is invalid: {_list_errors(error)}.")
+    if isinstance(error, HTTPException):
+        code = HTTPStatus(error.status_code).name.lower()
+        message = _MESSAGES.get(error.status_code, error.detail)
+        return error_response(code, message, error.status_code, error.headers)
+    if isinstance(error, CerebrumError):
+        # The real message may name internal addresses, so it goes only to the log.
+        _log.warning("%s %r failed: %s", request.method, request.scope["path"], error)
+        message = "A service behind the API did not answer. Try again; the API's log says more."
+        return error_response(error.code, message, 503, {"Retry-After": "1"})
+    return error_response("internal_error", "The server failed. Its log says why.", 500)
+
+
+def _is_client_error(error: CerebrumError) -> bool:
+    is_bad_input = isinstance(error, InputError) and error.code != "invalid_config"
+    return is_bad_input or error.code in _STATUS_BY_CODE
+
+
+def _list_errors(error: RequestValidationError) -> str:
+    parts = []
+    for detail in error.errors()[:_MAX_LISTED_ERRORS]:
+        field = clip(".".join(map(str, detail["loc"][1:] or detail["loc"])), 100)
+        reasons = {"missing": " is missing", "extra_forbidden": " is not a known field"}
+        parts.append(f"`{field}`{reasons.get(detail['type']) or ': ' + detail['msg']}")
+    return "; ".join(parts)

@@ -1,0 +1,1 @@
+"""What runs before the router: authentication, and the rate and size limits."""

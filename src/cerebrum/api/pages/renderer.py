@@ -1,0 +1,144 @@
+"""Page responses: templates, the dock, security headers and error pages."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.routing import APIRoute
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from cerebrum.api.backend import Backend
+from cerebrum.api.errors import response_for
+from cerebrum.api.pages import filters
+from cerebrum.api.pages.cookies import csrf_token
+from cerebrum.api.pages.static import ASSETS, asset_url
+from cerebrum.api.schemas import Refusal
+from cerebrum.errors import CerebrumError
+from cerebrum.store.auth.tokens import Token
+from cerebrum.store.jobs.queries import Approval
+from cerebrum.util.text import clip, printable, storable
+
+_DOCK_GATES, _MAX_COUNTED_GATES = 10, 500
+_SECURITY_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_TEMPLATES = Environment(
+    loader=FileSystemLoader(ASSETS / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.filters |= {
+    "pretty": filters.pretty,
+    "asset_url": asset_url,
+    "clip": clip,
+    "table_columns": filters.table_columns,
+    "duration": filters.duration,
+    "job_url": filters.job_url,
+    "markdown": filters.markdown,
+    "time_tag": filters.time_tag,
+    "money": filters.money,
+    "printable": printable,
+    "thousands": "{:,}".format,
+}
+
+
+def create_page_router() -> APIRouter:
+    return APIRouter(include_in_schema=False, route_class=_PageRoute)
+
+
+async def render(
+    request: Request, name: str, status: int = 200, *, dock_job: str | None = None, **context: Any
+) -> Response:
+    """Render a template as a response. The dock lists the gates of `dock_job` first."""
+    caller = request.state.token
+    if "dock" not in context:
+        context["dock"] = caller and await _load_dock(request.app.state.backend, caller, dock_job)
+    query = request.scope["query_string"].decode("latin-1")
+    here = request.scope["raw_path"].decode("latin-1") + (f"?{query}" if query else "")
+    context |= {"caller": caller, "csrf_token": csrf_token(request), "here": here}
+    html = await asyncio.to_thread(_TEMPLATES.get_template(f"{name}.html").render, context)
+    return HTMLResponse(storable(html), status)
+
+
+def redirect(path: str) -> Response:
+    return RedirectResponse(path, 303)
+
+
+def wants_json(request: Request) -> bool:
+    """Whether the request is from the pages' script, which submits forms in the background."""
+    return request.headers.get("accept") == "application/json"
+
+
+def wants_html(request: Request) -> bool:
+    is_api = request.scope["raw_path"].startswith(b"/v1/")
+    return "text/html" in request.headers.get("accept", "") and not is_api
+
+
+async def error_for_client(request: Request, response: Response) -> Response:
+    """Return a JSON error as it is, or as a page if a browser made the request."""
+    needs_page = response.status_code >= 400 and wants_html(request)
+    return await _error_page(request, response) if needs_page else response
+
+
+async def _error_page(request: Request, error: Response) -> Response:
+    status, message = error.status_code, error_message(error)
+    # No dock: it needs the database, which may be what failed.
+    page = await render(request, "error", status, code=status, message=message, dock=None)
+    page.headers.update({k: v for k, v in error.headers.items() if k not in page.headers})
+    page.headers.update(_SECURITY_HEADERS)
+    return page
+
+
+def error_message(error: Response) -> str:
+    return Refusal.model_validate_json(bytes(error.body)).error.message
+
+
+class _PageRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_page(request: Request) -> Response:
+            try:
+                response = await handle(request)
+            except (CerebrumError, RequestValidationError) as error:
+                if wants_json(request):
+                    raise
+                return await _error_page(request, response_for(request, error))
+            response.headers.update(_SECURITY_HEADERS)
+            return response
+
+        return handle_page
+
+
+@dataclass(frozen=True)
+class Dock:
+    """The panel of open gates beside every page."""
+
+    gates: list[Approval]
+    waiting: str
+    """The number of gates that the caller can decide, or "" for none."""
+    has_more: bool
+
+
+async def _load_dock(backend: Backend, caller: Token, job_id: str | None) -> Dock:
+    """List all open gates of the job in view, then the newest that the caller can decide."""
+    approvals = backend.queries.approvals
+    decidable = await approvals(tenant=caller.tenant, roles=caller.roles, limit=_MAX_COUNTED_GATES)
+    limit = _DOCK_GATES + 1
+    gates = await approvals(tenant=caller.tenant, job_id=job_id, limit=limit) if job_id else []
+    gates += [gate for gate in reversed(decidable) if gate.job_id != job_id]
+    count = f"{len(decidable) or ''}{'+' * (len(decidable) == _MAX_COUNTED_GATES)}"
+    return Dock(gates[:_DOCK_GATES], count, has_more=len(gates) > _DOCK_GATES)

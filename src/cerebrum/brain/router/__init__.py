@@ -1,0 +1,1 @@
+"""Choosing a capability for a request, by pattern and then by meaning."""

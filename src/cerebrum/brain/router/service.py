@@ -1,0 +1,237 @@
+"""The inference role's service. It only reads Postgres, and queues its writes for the learner."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import importlib
+import logging
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from redis import RedisError
+
+from cerebrum.brain.examples import normalise
+from cerebrum.brain.registry.loader import CurrentRegistry
+from cerebrum.brain.registry.patterns import PatternMatch, PatternMatcher
+from cerebrum.brain.store.checkpoints import Checkpoint, CheckpointStore
+from cerebrum.brain.store.records import RoutingRecords, with_fallback
+from cerebrum.brain.store.redis_rpc import RedisRpc
+from cerebrum.brain.store.write_queue import WriteQueue
+from cerebrum.errors import CerebrumError, InputError
+from cerebrum.knowledge.config import KnowledgeSetup
+from cerebrum.payloads.activities import routing
+from cerebrum.payloads.activities.core import ActivityDef, Empty
+from cerebrum.payloads.activities.routing import Decision, DecisionRecord, RoutingText
+from cerebrum.payloads.base import Payload
+from cerebrum.payloads.job import Fault
+from cerebrum.spec.capabilities import CapabilityRegistry
+from cerebrum.spec.problems import quoted, suggest
+from cerebrum.store.database import Database
+from cerebrum.telemetry.activities import observe_activity
+from cerebrum.util.secrets import redact
+from cerebrum.util.text import clip, storable
+
+if TYPE_CHECKING:
+    from cerebrum.brain.router.semantic import SemanticRouter
+
+_log = logging.getLogger("cerebrum.inference")
+_WATCH_S = 2
+_PROBE_S = 20
+_ERROR_CHARS = 2_000
+
+
+class InferenceService:
+    def __init__(
+        self, database: Database, writes: WriteQueue, setup: Callable[[], KnowledgeSetup]
+    ) -> None:
+        self._records, self._checkpoints = RoutingRecords(database), CheckpointStore(database)
+        self._writes, self._setup = writes, setup
+        self._registry = CurrentRegistry()
+        self._handlers: dict[
+            str, tuple[ActivityDef[Any, Any], Callable[[Any], Awaitable[Payload]]]
+        ] = {
+            routing.ROUTE.name: (routing.ROUTE, self.route),
+            routing.REWARD.name: (routing.REWARD, self.reward),
+        }
+        self._patterns: tuple[CapabilityRegistry, PatternMatcher] | None = None
+        self._semantic: SemanticRouter | None = None
+        self._checkpoint: Checkpoint | None = None
+
+    async def run(self, rpc: RedisRpc) -> None:
+        await asyncio.gather(rpc.serve(self._handle), self._watch_registry())
+
+    async def route(self, request: routing.RouteBatch) -> routing.RouteBatchResult:
+        registry, patterns = await self._load_registry()
+        decisions = await asyncio.to_thread(
+            lambda: [_match_by_pattern(patterns, one) for one in request.requests]
+        )
+        now = datetime.now(UTC)
+        records = [
+            DecisionRecord(
+                **d.model_dump(), tenant=request.tenant, text=normalise(one.text), at=now
+            )
+            for d, one in zip(decisions, request.requests, strict=True)
+        ]
+        pairs = zip(decisions, records, strict=True)
+        pending = [(d, r) for d, r in pairs if d.step == 2 and r.text]
+        if pending and any(entry.enabled for entry in registry.capabilities):
+            await self._match_by_meaning(registry, pending)
+        warnings = await self._queue_records(records)
+        if error := self._registry.error:
+            warnings.append(f"The last good registry is in use. {clip(error.message, 400)}")
+        for decision in decisions:
+            decision.warnings += warnings
+        return routing.RouteBatchResult(decisions=decisions)
+
+    async def reward(self, request: routing.NewReward) -> routing.Reward:
+        named = request.capability
+        if named and named not in (known := (await self._load_registry())[0].enabled):
+            message = f"There is no enabled capability {quoted(named)}. {suggest(named, known)}"
+            raise InputError("unknown_capability", message)
+        try:
+            record = await self._find_decision(request.decision_id, request.tenant)
+            # With a correction, the score is for the wrong choice, so the correction gets 1.
+            corrects = named not in (None, record.capability)
+            reward = routing.Reward(
+                decision_id=record.decision_id,
+                capability=named or record.capability,
+                score=1 if corrects or request.score is None else request.score,
+                at=datetime.now(UTC),
+            )
+            await self._writes.put("rewards", {reward.decision_id: reward.model_dump_json()})
+        except RedisError as error:
+            message = f"The reward cannot be queued, as Redis says: {error} Send it again later."
+            raise CerebrumError("service_unreachable", message) from None
+        return reward
+
+    async def health(self, _: Empty) -> routing.InferenceHealth:
+        from cerebrum.knowledge.embedding import embed
+
+        health, setup = routing.InferenceHealth(), self._setup()
+        if mismatch := (await self._live_checkpoint(setup))[1]:
+            health.checkpoint = Fault(code="embedder_mismatch", message=mismatch[0])
+        # A health check must not trigger the download of the local model.
+        if self._semantic or setup.embedder.api != "fastembed":
+            try:
+                await embed(setup, ["ready"], within_s=_PROBE_S)
+            except CerebrumError as error:
+                health.embedder = _failure(error)
+        return health
+
+    async def _handle(self, message: bytes) -> bytes:
+        name, _, body = message.decode().partition(" ")
+        activity, handler = self._handlers[name]
+        try:
+            result = await observe_activity(
+                name, handler, activity.request.model_validate_json(body)
+            )
+            answer = routing.RpcReply(result=result.model_dump_json())
+        except CerebrumError as error:
+            answer = routing.RpcReply(
+                error=_failure(error), is_mistake=isinstance(error, InputError)
+            )
+        return answer.model_dump_json().encode()
+
+    async def _watch_registry(self) -> None:
+        """Reload the registry between requests too, and queue each valid version to be stored."""
+        queued = None
+        while True:
+            with suppress(InputError, RedisError):
+                await self._load_registry()
+                if (file := self._registry.last_good) and file is not queued:
+                    await self._writes.put("registries", {file.document.file: file.content})
+                    queued = file
+            await asyncio.sleep(_WATCH_S)
+
+    async def _load_registry(self) -> tuple[CapabilityRegistry, PatternMatcher]:
+        registry = await self._registry.read(self._records.registry)
+        if not (self._patterns and self._patterns[0] is registry):
+            self._patterns = (registry, PatternMatcher(registry.enabled.values()))
+        return self._patterns
+
+    async def _match_by_meaning(
+        self, registry: CapabilityRegistry, pending: list[tuple[Decision, DecisionRecord]]
+    ) -> None:
+        if self._semantic is None:
+            # Late, so that a stack that never routes loads no numpy. In a thread, as that is slow.
+            await asyncio.to_thread(importlib.import_module, "cerebrum.brain.router.semantic")
+            from cerebrum.brain.router.semantic import SemanticRouter
+
+            self._semantic = self._semantic or SemanticRouter(self._records, self._writes)
+        setup = self._setup()
+        texts = [record.text for _, record in pending]
+        try:
+            vectors, (checkpoint, warnings) = await asyncio.gather(
+                self._semantic.embed(setup, texts), self._live_checkpoint(setup)
+            )
+            matches = await self._semantic.match(setup, registry, checkpoint, texts, vectors)
+        except CerebrumError as error:
+            _log.warning("Step 2 failed: %s", error)
+            for decision, _ in pending:
+                decision.error = _failure(error)
+            return
+        for (decision, record), (match, vector) in zip(pending, matches, strict=True):
+            decision.capability = record.capability = match.capability
+            decision.score = record.score = round(match.score, 4)
+            decision.threshold, decision.candidates = round(match.threshold, 4), match.candidates
+            decision.checkpoint = checkpoint.number if checkpoint else None
+            decision.warnings += warnings
+            record.embedder, record.vector = setup.stamp, base64.b64encode(vector).decode()
+
+    async def _live_checkpoint(self, setup: KnowledgeSetup) -> tuple[Checkpoint | None, list[str]]:
+        cached = self._checkpoint
+        live = self._checkpoint = await with_fallback(self._checkpoints.live(cached), cached)
+        if live is None or live.embedder == setup.stamp:
+            return live, []
+        return None, [
+            f"Checkpoint {live.number} is not in use: it was trained with {live.embedder}, and "
+            f"{setup.stamp} is configured. `cerebrum learn` trains it again."
+        ]
+
+    async def _queue_records(self, records: Sequence[DecisionRecord]) -> list[str]:
+        try:
+            entries = {record.decision_id: record.model_dump_json() for record in records}
+            await self._writes.put("decisions", entries)
+        except RedisError as error:
+            return [f"This decision was not kept, and cannot be rewarded. Redis says: {error}"]
+        return []
+
+    async def _find_decision(self, decision_id: str, tenant: str | None) -> DecisionRecord:
+        # Check the queue first: the learner stores a decision before removing it from the queue.
+        if queued := await self._writes.get("decisions", decision_id):
+            record: DecisionRecord | None = DecisionRecord.model_validate_json(queued)
+        else:
+            record = await self._records.decision(decision_id)
+        if record is None or tenant not in (None, record.tenant):
+            advice = "Give a decision_id that `route` returned."
+            raise InputError(
+                "unknown_decision", f"There is no decision {quoted(decision_id)}. {advice}"
+            )
+        return record
+
+
+def _match_by_pattern(patterns: PatternMatcher, request: RoutingText) -> Decision:
+    if not request.text.strip():
+        result = PatternMatch(warnings=["The request is empty."])
+    elif not request.whole:
+        result = PatternMatch(
+            warnings=["The request is too long for patterns. Its ends were used."]
+        )
+    else:
+        result = patterns.first_match(request.text)
+    return Decision(
+        decision_id=f"d-{secrets.token_hex(10)}",
+        capability=result.capability,
+        step=1 if result.capability else 2,
+        score=1 if result.capability else 0,
+        arguments=result.arguments,
+        warnings=result.warnings,
+    )
+
+
+def _failure(error: CerebrumError) -> Fault:
+    return Fault(code=error.code, message=clip(redact(storable(error.message)), _ERROR_CHARS))

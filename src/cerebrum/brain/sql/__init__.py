@@ -1,0 +1,1 @@
+"""Running the SQL of `database` targets, for one tenant."""

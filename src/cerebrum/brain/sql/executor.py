@@ -1,0 +1,90 @@
+"""Run a capability's SQL for one tenant, within its time and row limits."""
+
+import asyncio
+import json
+import math
+from contextlib import aclosing
+from dataclasses import replace
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+
+import psycopg
+from psycopg.rows import dict_row
+from psycopg.types.json import Jsonb
+
+from cerebrum.brain.sql import isolation
+from cerebrum.brain.sql.isolation import SqlConnection, SqlStatement
+from cerebrum.errors import CerebrumError
+from cerebrum.store.database import Row
+
+_CONNECT_S = 10
+_MAX_TIMEOUT_MS = 2**31 - 1
+
+
+async def execute(statement: SqlStatement, url: str) -> dict[str, Any]:
+    """Run the statement on a new connection, so that nothing it sets outlives it."""
+    try:
+        connection = await psycopg.AsyncConnection.connect(
+            url, row_factory=dict_row, connect_timeout=_CONNECT_S, client_encoding="UTF8"
+        )
+    except psycopg.ProgrammingError:
+        raise CerebrumError("invalid_config", "its `url` is not a Postgres URL.") from None
+    except psycopg.Error as error:
+        raise CerebrumError("service_unreachable", f"Postgres says: {error}") from None
+    try:
+        async with asyncio.timeout(statement.timeout_s + 2 * _CONNECT_S):
+            return await _run(connection, statement)
+    except (psycopg.errors.QueryCanceled, TimeoutError):
+        message = f"its statement took over {statement.timeout_s:g} s, its timeout_s."
+        raise CerebrumError("target_timeout", message) from None
+    except psycopg.Error as error:
+        reason = error.diag.message_primary or error
+        raise CerebrumError("target_failed", f"Postgres says: {reason}") from None
+    finally:
+        await connection.close()
+
+
+async def _run(connection: SqlConnection, statement: SqlStatement) -> dict[str, Any]:
+    policies = await isolation.can_use_policies(connection, statement)
+    text = await isolation.create_views(connection, statement, policies)
+    values = [Jsonb(value) if isinstance(value, dict) else value for value in statement.values]
+    await connection.execute(
+        "SELECT set_config('statement_timeout', %s, true), set_config('cerebrum.tenant', %s, true)",
+        [str(min(math.ceil(statement.timeout_s * 1000), _MAX_TIMEOUT_MS)), statement.tenant],
+    )
+    run = isolation.run_under_policies if policies else _run_directly
+    rows, count = await run(connection, replace(statement, text=text, values=values))
+    kept = json.loads(json.dumps(rows[: statement.max_rows], default=_to_json), parse_constant=str)
+    result = {"rows": kept, "truncated": len(rows) > statement.max_rows}
+    if not statement.read_only:
+        await connection.commit()
+        result["changed"] = count
+    return result
+
+
+async def _run_directly(
+    connection: SqlConnection, statement: SqlStatement
+) -> tuple[list[Row], int]:
+    cursor, text = psycopg.AsyncRawCursor(connection), statement.text.encode()
+    # Both `prepare` and `stream` refuse a second statement, which could end the transaction.
+    if not statement.read_only:
+        await cursor.execute(text, statement.values, prepare=True)
+        rows = await cursor.fetchmany(statement.max_rows + 1) if cursor.description else []
+        return rows, cursor.rowcount
+    await connection.execute("SET TRANSACTION READ ONLY")
+    rows = []
+    async with aclosing(cursor.stream(text, statement.values)) as stream:  # type: ignore[type-var]
+        async for row in stream:
+            rows.append(row)
+            if len(rows) > statement.max_rows:
+                break
+    return rows, len(rows)
+
+
+def _to_json(value: object) -> object:
+    if isinstance(value, Decimal) and value.is_finite():
+        return int(value) if value == value.to_integral_value() else float(value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return value.hex() if isinstance(value, bytes) else str(value)

@@ -1,0 +1,1 @@
+"""What routing keeps in Postgres, Redis and Qdrant."""

@@ -1,0 +1,1 @@
+"""Training the router from examples and rewards."""

@@ -1,0 +1,22 @@
+"""Maps a level's effort to one that the model offers."""
+
+from typing import get_args
+
+from cerebrum.catalog.entries import Model
+from cerebrum.spec.scenario import Effort
+
+_EFFORTS: tuple[Effort, ...] = get_args(Effort)
+
+
+def effort_for(model: Model, requested: Effort | None) -> Effort | None:
+    """Return the effort to send, or None to leave it to the provider.
+
+    An effort that the model lacks is rounded up, as far as its highest. `none` is not rounded up.
+    """
+    offered = [effort for effort in _EFFORTS if effort in model.efforts]
+    if requested is None or not offered:
+        return None
+    if requested == "none" and "none" not in offered and not model.always_reasons:
+        return None
+    enough = (effort for effort in offered if _EFFORTS.index(effort) >= _EFFORTS.index(requested))
+    return next(enough, offered[-1])

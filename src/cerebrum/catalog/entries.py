@@ -1,0 +1,148 @@
+"""The catalog's entries: providers, models, prices and embedders."""
+
+from datetime import date
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
+
+from cerebrum import limits
+from cerebrum.spec.scenario import Effort, Seconds, StrictModel
+
+Tier = Literal["free", "cheap", "mid", "frontier"]
+Api = Literal["anthropic", "openai_responses", "openai_chat"]
+SchemaSupport = Literal["closed", "open", "grammar"]
+Rate = Annotated[float, Field(ge=0)]
+
+_BASE_URL = Field(
+    default=None, pattern=r"^https?://[^\s/]\S*$", examples=["https://api.example.com/v1"]
+)
+
+
+class Provider(StrictModel):
+    api: Api
+    base_url: str | None = _BASE_URL
+    api_key_env: str | None = None
+    default_model: str | None = None
+    local: bool = False
+    """An Ollama server: at `base_url`, or at OLLAMA_HOST, or else the embedded one."""
+    schemas: SchemaSupport | None = None
+    """Which reply schemas it takes natively. Default: closed for Anthropic's API, else open."""
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    """The name of the output cap in its Chat Completions requests."""
+    effort_bodies: dict[Effort, dict[str, Any]] = Field(default={})
+    """Request fields to send for an effort, in place of the API's usual ones."""
+    extra_body: dict[str, Any] = Field(default={})
+    """Request fields to send with every call. They cannot replace Cerebrum's own."""
+    framing_tokens: int = Field(default=48, ge=0)
+    """The most input tokens it bills beyond the text sent."""
+    tool_framing_tokens: int = Field(default=1024, ge=0)
+    """The most input tokens that its hidden instructions add when tools are offered."""
+    turn_defaults: dict[str, Any] = Field(default={})
+    """Defaults for fields that its Chat Completions requires in an assistant message."""
+    call_defaults: dict[str, Any] = Field(default={})
+    """The same, for the first tool call of an assistant message."""
+    idle_timeout_s: Seconds = 600.0
+
+
+class TokenRates(StrictModel):
+    """USD per million tokens. The cache rates default to the input rate."""
+
+    input: Rate
+    output: Rate
+    cache_read: Rate | None = None
+    cache_write: Rate | None = None
+
+
+class PriceStep(TokenRates):
+    above_tokens: int = Field(gt=0)
+    """These rates apply to the whole request if its prompt is longer than this."""
+
+
+class Price(TokenRates):
+    steps: list[PriceStep] = Field(default=[])
+
+
+class PriceChange(Price):
+    on: date = Field(strict=False)
+    """The first day, in UTC."""
+
+
+class Quota(StrictModel):
+    requests_per_minute: int | None = Field(None, gt=0)
+    tokens_per_minute: int | None = Field(None, gt=0)
+    requests_per_day: int | None = Field(None, gt=0)
+    tokens_per_day: int | None = Field(None, gt=0)
+
+    @property
+    def fewest_tokens(self) -> int | None:
+        return min(filter(None, (self.tokens_per_minute, self.tokens_per_day)), default=None)
+
+
+class Weights(StrictModel):
+    """Where a local model is downloaded from."""
+
+    huggingface: str
+    files: list[str] = Field(min_length=1)
+    template: str | None = None
+    """The chat template, in Ollama's syntax."""
+    parameters: dict[str, Any] = Field(default={})
+    """Ollama's model parameters, such as `stop`. `num_ctx` is the model's `context_tokens`."""
+
+
+class Model(StrictModel):
+    id: str = Field(pattern=r"^[^:\s]+:\S+$", examples=["provider:model-name"])
+    tier: Tier
+    strength: int = Field(ge=0, le=100)
+    context_tokens: int = Field(gt=0)
+    max_output_tokens: int = Field(gt=0)
+    price: Price
+    price_change: PriceChange | None = None
+    features: list[str] = Field(default=[])
+    efforts: list[Effort] = Field(default=[])
+    always_reasons: bool = False
+    """It reasons even with no effort sent, so `none` is mapped to its lowest effort."""
+    quota: Quota | None = None
+    weights: Weights | None = None
+
+    def priced_on(self, day: date) -> Self:
+        if self.price_change is None or day < self.price_change.on:
+            return self
+        price = Price(**{name: getattr(self.price_change, name) for name in Price.model_fields})
+        return self.model_copy(update={"price": price, "price_change": None})
+
+    @property
+    def provider(self) -> str:
+        return self.id.partition(":")[0]
+
+    @property
+    def wire_name(self) -> str:
+        return self.id.partition(":")[2]
+
+
+class Similarity(StrictModel):
+    """The cosine similarities that decide whether a passage is relevant to a prompt."""
+
+    enough: float = Field(default=0.5, ge=-1, le=1)
+    """At or above this, a passage is relevant whatever its keywords."""
+    needed: float = Field(default=0.2, ge=-1, le=1)
+    """Below this, a passage is irrelevant whatever its keywords."""
+
+
+class Embedder(StrictModel):
+    api: Literal["fastembed", "openai", "ollama", "hash"]
+    model: str
+    dimensions: int = Field(gt=0, le=limits.MAX_DIMENSIONS)
+    base_url: str | None = _BASE_URL
+    api_key_env: str | None = Field(
+        default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", examples=["ACME_KEY"]
+    )
+    model_file: str = "onnx/model.onnx"
+    """For fastembed: the ONNX file in the Hugging Face repository that `model` names."""
+    pooling: Literal["mean", "cls"] = "mean"
+    similarity: Similarity = Similarity()
+
+
+class Embeddings(StrictModel):
+    default: str
+    """The provider in use unless EMBEDDING_PROVIDER names another."""
+    providers: dict[str, Embedder]

@@ -1,0 +1,67 @@
+"""The token usage of a call, and its cost in whole micro-dollars, rounded up.
+
+A rate in USD per million tokens is also micro-dollars per token.
+"""
+
+import math
+from fractions import Fraction
+from functools import lru_cache
+
+from pydantic import BaseModel
+
+from cerebrum.catalog.entries import Price, TokenRates
+
+
+class Usage(BaseModel, frozen=True):
+    """Each token is in exactly one of the first four counts."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+    reasoning: int = 0
+    """The part of `output` that was reasoning."""
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+    @property
+    def total(self) -> int:
+        return self.prompt + self.output
+
+
+def cost(price: Price, usage: Usage) -> int:
+    rates = _applicable_rates(price, usage.prompt)[-1]
+    fresh, cache_read, cache_write = _input_rates(rates)
+    return math.ceil(
+        usage.input * fresh
+        + usage.cache_read * cache_read
+        + usage.cache_write * cache_write
+        + usage.output * _exact(rates.output)
+    )
+
+
+def worst_case(price: Price, input_tokens: int, output_tokens: int) -> int:
+    """Return the most that a call within these bounds can cost, whatever the provider caches."""
+    return max(
+        math.ceil(input_tokens * max(_input_rates(rates)) + output_tokens * _exact(rates.output))
+        for rates in _applicable_rates(price, input_tokens)
+    )
+
+
+def _applicable_rates(price: Price, prompt_tokens: int) -> list[TokenRates]:
+    """Return the rates for prompts up to this long, in order of prompt length."""
+    passed = (step for step in price.steps if prompt_tokens > step.above_tokens)
+    return [price, *sorted(passed, key=lambda step: step.above_tokens)]
+
+
+def _input_rates(rates: TokenRates) -> list[Fraction]:
+    listed = (rates.input, rates.cache_read, rates.cache_write)
+    return [_exact(rates.input if rate is None else rate) for rate in listed]
+
+
+@lru_cache(maxsize=1024)
+def _exact(rate: float) -> Fraction:
+    """Return the decimal written in the catalog, not the nearest binary fraction."""
+    return Fraction(repr(rate))

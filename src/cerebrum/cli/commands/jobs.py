@@ -1,0 +1,185 @@
+"""Commands that inspect, cancel and export jobs."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cerebrum import settings
+from cerebrum.cli import formats, output
+from cerebrum.cli.connection import TEXT, with_client
+from cerebrum.cli.formats import dollars, gate_text, how_to_decide
+from cerebrum.errors import InputError
+
+if TYPE_CHECKING:
+    from cerebrum.jobs.client import JobClient
+    from cerebrum.payloads.job import JobResult
+    from cerebrum.payloads.workspace import Workspace
+    from cerebrum.stack.control import Stack
+
+_STATUSES = (
+    "running",
+    "waiting",
+    "succeeded",
+    "failed",
+    "rejected",
+    "budget_exceeded",
+    "cancelled",
+)
+
+
+def filter_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that select jobs: `status`, `scenario`, `tenant` and `since`."""
+    options = (
+        click.option("--status", type=click.Choice(_STATUSES), help="Only those in this state."),
+        click.option("--scenario", type=TEXT, metavar="ID", help="Only this scenario's."),
+        click.option("--tenant", type=TEXT, help="Only this tenant's."),
+        click.option(
+            "--since",
+            type=click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M"]),
+            metavar="TIME",
+            callback=lambda _, __, local: local and local.astimezone(),
+            help="Only those started since this local time, such as '2026-03-01 18:00'.",
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command()
+@filter_options
+@click.option(
+    "--limit", type=click.IntRange(1, 10**9), default=50, metavar="N", help="Default: 50."
+)
+@output.json_option
+def jobs(limit: int, as_json: bool, **filters: Any) -> None:
+    """List jobs, newest first."""
+    rows = with_client(lambda client, _: client.queries.jobs(**filters, limit=limit))
+    if as_json:
+        output.echo_json([row.model_dump(mode="json") for row in rows])
+        return
+    output.table(
+        ("JOB", "SCENARIO", "STATUS", "TENANT", "COST", "STARTED"),
+        (
+            (
+                *(row.job_id, row.scenario.id),
+                *(formats.status_label(row.status, row.warnings), row.tenant),
+                dollars(row.cost_usd),
+                f"{row.started_at.astimezone():%Y-%m-%d %H:%M:%S}",
+            )
+            for row in rows
+        ),
+    )
+
+
+@click.command()
+@click.argument("job", type=TEXT)
+@output.json_option
+def show(job: str, as_json: bool) -> None:
+    """Show a job's status, levels, open gates and output."""
+
+    async def work(client: JobClient, stack: Stack) -> None:
+        result = await client.result(job)
+        if as_json:
+            output.echo_json(result.model_dump())
+        else:
+            _print_result(result, stack.job_url(job))
+
+    with_client(work)
+
+
+@click.command()
+@click.argument("job", type=TEXT)
+@click.option("--follow", "-f", is_flag=True, help="Keep printing until the job ends.")
+@output.json_option
+def events(job: str, follow: bool, as_json: bool) -> None:
+    """Print a job's events, one to a line. --json gives each in full."""
+    from cerebrum.cli.progress import job_events
+
+    async def work(client: JobClient, _: Stack) -> None:
+        await client.queries.result(job)  # Raises if there is no such job.
+        async for event in job_events(client, job, follow=follow):
+            if as_json:
+                output.echo_json(event.model_dump(mode="json"))
+            else:
+                output.echo(formats.audit_line(event))
+
+    with_client(work)
+
+
+@click.command()
+@click.argument("job", type=TEXT)
+@output.json_option
+def cancel(job: str, as_json: bool) -> None:
+    """Stop a job, with its sub-jobs and its calls in flight."""
+    result = with_client(lambda client, _: client.cancel(job, wait_s=60))
+    if result.status == "cancelled":
+        text = f"Cancelled {job}, at a cost of {dollars(result.cost_usd)}."
+    else:
+        text = f"{job} was not cancelled: its status is {result.status}."
+    output.result(as_json, result.model_dump(), text)
+    sys.exit(result.status != "cancelled")
+
+
+def _print_result(result: JobResult, url: str | None) -> None:
+    scenario = result.scenario
+    output.echo(f"{result.job_id}: {result.status}")
+    output.echo(f"Scenario: {scenario.id} {scenario.version or ''}".rstrip())
+    output.echo(f"Cost: {dollars(result.cost_usd)}, {result.tokens:,} tokens")
+    if url:
+        output.echo(f"History: {url}")
+    if branch := formats.branch_hint(result):
+        output.echo(branch)
+    if result.levels:
+        output.echo("")
+        output.table(
+            ("LEVEL", "VERDICT", "VISITS", "ATTEMPTS", "MODEL"),
+            (
+                (level.id, level.verdict, level.visits, level.attempts, level.model or "")
+                for level in result.levels
+            ),
+        )
+    for gate in result.gates:
+        output.echo(f"\n{gate_text(gate)}\n{how_to_decide(result.job_id, gate)}")
+    for line in formats.warning_lines(result):
+        output.echo(f"\n{line}")
+    if result.error:
+        output.echo(f"\nError ({result.error.code}): {result.error.message}")
+    if result.output is not None:
+        output.echo(f"\n{formats.pretty(result.output)}")
+
+
+@click.command()
+@click.argument("job", type=TEXT)
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@output.json_option
+def export(job: str, folder: Path, as_json: bool) -> None:
+    """Write a job's workspace to a new or empty folder, as a git repository."""
+    from cerebrum.workspace.exporter import check_target
+    from cerebrum.workspace.workspaces import Workspaces
+
+    target = Path(os.path.realpath(folder))
+    check_target(target)
+
+    async def work(client: JobClient, stack: Stack) -> Workspace:
+        if (workspace := await client.workspace(job)) is None:
+            message = f"Job '{job}' has no workspace: it has not worked on any files."
+            raise InputError("invalid_input", message)
+        disk = settings.home_dir(stack.env) / "workspaces"
+        await Workspaces(client.database, disk).export(workspace, target)
+        return workspace
+
+    workspace = with_client(work)
+    branch, position = workspace.branch, workspace.model_dump(include={"branch", "base", "commit"})
+    text = (
+        f"Wrote {branch} to {target}. To bring it into your own checkout, run there:\n"
+        f"  git fetch {shlex.quote(str(target))} {branch}:{branch}"
+    )
+    output.result(as_json, {"job_id": job, "path": str(target), **position}, text)

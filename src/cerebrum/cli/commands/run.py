@@ -1,0 +1,73 @@
+"""`cerebrum run`."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cerebrum import settings
+from cerebrum.cli import output
+from cerebrum.cli.commands.costs import print_cost_estimate
+from cerebrum.cli.connection import TEXT, config_is_valid
+from cerebrum.cli.job_options import build_job_input
+from cerebrum.cli.launcher import detach_option, id_option, max_cost_option, start_and_follow
+from cerebrum.cli.preflight import check_runnable, compile_for_tenant, load_scenario
+
+if TYPE_CHECKING:
+    from cerebrum.jobs.client import JobClient
+    from cerebrum.stack.control import Stack
+
+
+@click.command()
+@click.argument("scenario", metavar="SCENARIO|FILE.yaml")
+@click.argument("prompt", type=TEXT, required=False)
+@click.option("--prompt-file", type=click.File("rb"), help="Read the prompt from a file.")
+@id_option
+@click.option("--input", "inputs", type=TEXT, multiple=True, metavar="K=V", help="Set one input.")
+@click.option("--inputs-file", type=click.File("rb"), help="Read inputs from a JSON object.")
+@click.option(
+    "--compute",
+    type=click.Choice(["free", "cheap", "frontier"]),
+    help="How strong a model the job may use. Default: cheap.",
+)
+@click.option("--tenant", type=TEXT, help="Whose job it is. Default: the tenant 'default'.")
+@max_cost_option
+@click.option("--repo", type=TEXT, metavar="PATH|URL", help="Work on a clone of this repository.")
+@click.option("--ref", type=TEXT, help="The branch, tag or commit of --repo. Default: its HEAD.")
+@click.option("--project", type=TEXT, metavar="NAME", help="Build on this project's last job.")
+@click.option("--scaffold", type=TEXT, metavar="python|web", help="Begin from a template.")
+@click.option("--deploy", is_flag=True, help="Deploy to Vercel, once checked and confirmed.")
+@detach_option
+@click.option("--dry-run", is_flag=True, help="Show the models and the worst-case cost, and stop.")
+@output.json_option
+def run(
+    scenario: str, job_id: str | None, detach: bool, dry_run: bool, as_json: bool, **options: Any
+) -> None:
+    """Run a scenario, by its id or its file.
+
+    A PROMPT of - is read from standard input. With --inputs-file it may be left out.
+    """
+    from cerebrum.jobs.estimate import estimate_cost
+    from cerebrum.stack.control import effective_env
+
+    # Reject all bad input here, before any service starts.
+    config_ok = dry_run or config_is_valid()
+    env = effective_env(os.environ, starts_jobs=config_ok)
+    bundle, is_file = load_scenario(scenario, settings.scenarios_dir(env))
+    job = build_job_input(bundle, **options)
+    if dry_run:
+        plan = compile_for_tenant(bundle, job, env, starts_jobs=False)
+        print_cost_estimate(estimate_cost(plan, bundle.root, job), as_json)
+        return
+    if config_ok:
+        check_runnable(bundle, job, env)
+
+    async def start(client: JobClient, _: Stack, name: str) -> str:
+        await client.start(name, bundle.root, job, bundle if is_file else None)
+        return bundle.root
+
+    start_and_follow(
+        start, bundle.root, job_id=job_id, detach=detach, as_json=as_json, starts_jobs=config_ok
+    )

@@ -1,0 +1,97 @@
+"""Shared by the commands that start a job: follow it, print its result and exit."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from cerebrum.cli import formats, output
+from cerebrum.cli.connection import TEXT, with_client
+
+if TYPE_CHECKING:
+    from cerebrum.jobs.client import JobClient
+    from cerebrum.payloads.job import JobResult
+    from cerebrum.stack.control import Stack
+
+_INTERRUPTED = 130
+
+id_option = click.option("--id", "job_id", type=TEXT, help="The job's id. Default: a new one.")
+max_cost_option = click.option(
+    "--max-cost", type=float, metavar="USD", help="Lower the scenario's cost limit."
+)
+detach_option = click.option(
+    "--detach", is_flag=True, help="Start the job, print its id and return."
+)
+
+
+def start_and_follow(
+    start: Callable[[JobClient, Stack, str], Awaitable[str]],
+    prefix: str,
+    *,
+    job_id: str | None,
+    detach: bool,
+    as_json: bool,
+    starts_jobs: bool = True,
+) -> NoReturn:
+    """Start a job and exit when it ends. `start` takes the job's id and returns the scenario's."""
+    from cerebrum.jobs.client import check_job_id, new_job_id
+
+    name = new_job_id(prefix) if job_id is None else job_id
+    check_job_id(name)
+
+    async def work(client: JobClient, stack: Stack) -> JobResult:
+        from cerebrum.cli.progress import watch
+
+        scenario_id = await start(client, stack, name)
+        url = stack.job_url(name)
+        output.note(f"Job {name}" + (f": {url}" if url else ""))
+        if detach:
+            return await client.accepted(name, scenario_id)
+        try:
+            await watch(client, name)
+        except BaseException:
+            output.note(f"\nThe job goes on. See it with: cerebrum show {shlex.quote(name)}")
+            raise
+        return await client.result(name)
+
+    try:
+        result = with_client(work, starts_jobs=starts_jobs)
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    report_result(result, detach, as_json)
+    sys.exit(result.error is not None)
+
+
+def report_result(result: JobResult, detach: bool, as_json: bool) -> None:
+    if as_json:
+        output.echo_json(result.model_dump())
+    elif detach:
+        output.echo(result.job_id)
+    elif result.output is not None and result.scenario.id == "brain":
+        _print_brain_reply(result.output)
+    elif result.output is not None:
+        output.echo(formats.pretty(result.output))
+    for line in formats.warning_lines(result):
+        output.note(line, "yellow")
+    if result.error:
+        output.note(f"error ({result.error.code}): {result.error.message}", "red")
+    if not detach:
+        if branch := formats.branch_hint(result):
+            output.note(branch)
+        cost = f"{formats.dollars(result.cost_usd)}, {result.tokens:,} tokens"
+        colour = "red" if result.error else "yellow" if result.warnings else "green"
+        output.note(f"{formats.status_label(result.status, result.warnings)}: {cost}", colour)
+
+
+def _print_brain_reply(brain_output: dict[str, Any]) -> None:
+    output.echo(formats.pretty(brain_output["reply"]))
+    decision = brain_output["decision"]
+    errors = [decision["error"]["message"]] if decision["error"] else []
+    for warning in (*decision["warnings"], *errors):
+        output.warn(warning)
+    if decision["decision_id"]:
+        output.note(f"decision: {decision['decision_id']}")

@@ -1,1 +1,0 @@
-from cerebrum.cli.job_options import project_fields  # noqa: F401 (shim)

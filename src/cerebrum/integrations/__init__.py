@@ -1,0 +1,1 @@
+"""Outside services that Cerebrum acts on: Vercel and Slack."""

@@ -1,0 +1,1 @@
+"""Compiling, starting, forking, retrying and scheduling jobs."""

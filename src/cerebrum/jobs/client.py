@@ -1,0 +1,294 @@
+"""The job client: it starts, reads, decides and cancels jobs through Temporal and Postgres."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import math
+import secrets
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from datetime import date, timedelta
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from cerebrum import limits
+from cerebrum.errors import CerebrumError, InputError
+from cerebrum.payloads.job import (
+    UNFINISHED,
+    Fault,
+    Fork,
+    Gate,
+    GateDecision,
+    JobInput,
+    JobResult,
+    Receipt,
+    ScenarioStamp,
+)
+from cerebrum.payloads.value import INLINE_BYTES, encode
+from cerebrum.payloads.workspace import Workspace
+from cerebrum.settings import TASK_QUEUE, TASK_TIMEOUT, Environment
+from cerebrum.spec.bundle import Bundle
+from cerebrum.store.blobs import BlobStore
+from cerebrum.store.database import Database
+from cerebrum.store.jobs.costs import Costs, sum_costs
+from cerebrum.store.jobs.queries import JobQueries
+from cerebrum.store.jobs.records import id_taken
+from cerebrum.store.journal.calls import Journal
+from cerebrum.util.text import printable
+
+if TYPE_CHECKING:
+    from temporalio.client import Client as Temporal
+    from temporalio.client import WorkflowExecutionDescription, WorkflowHandle
+
+    _Handle = WorkflowHandle[Any, Any]
+
+_GateT = TypeVar("_GateT", bound=Gate)
+_RECORD_WAIT_S = 15
+_TICKET = "cerebrum_ticket"
+_CALL_TIMEOUT = timedelta(seconds=15)
+_DECISION_TIMEOUT = timedelta(seconds=60)
+_DECISION_TRIES = 5
+
+
+@asynccontextmanager
+async def connect(env: Environment) -> AsyncIterator[JobClient]:
+    async with Database(env["DATABASE_URL"], retry_forever=False) as database:
+        yield JobClient(database, env)
+
+
+def new_job_id(scenario_id: str) -> str:
+    return f"{scenario_id[:100]}-{secrets.token_hex(5)}"
+
+
+def check_job_id(job_id: str) -> None:
+    plain = job_id.strip() and " ".join(printable(job_id).split()) == job_id
+    if not plain or len(job_id) > limits.MAX_NAME_CHARS:
+        message = f"A job's id is one line of up to {limits.MAX_NAME_CHARS} printable characters."
+        raise InputError("invalid_input", message)
+
+
+class JobClient:
+    """Temporal's SDK is imported on first use, because reading a job does not need it."""
+
+    def __init__(self, database: Database, env: Environment) -> None:
+        self.queries = JobQueries(database)
+        self.database = database
+        self._blobs = BlobStore(database)
+        self._env = env
+        self._connection: Temporal | None = None
+
+    async def start(
+        self,
+        job_id: str,
+        scenario_id: str,
+        job_input: JobInput,
+        bundle: Bundle | None = None,
+        *,
+        ticket: str | None = None,
+        fork: Fork | None = None,
+        retry: str | None = None,
+    ) -> str:
+        """Start a job, and return its first run's id.
+
+        A `bundle` runs in place of the files that the worker can see. Starting an id again raises,
+        unless both starts have the same `ticket`: then the first one's run is returned.
+        """
+        from temporalio.common import WorkflowIDReusePolicy
+        from temporalio.exceptions import WorkflowAlreadyStartedError
+
+        if not await self.queries.status(job_id):
+            body = await self.build_argument(job_input, bundle, fork, retry)
+            with suppress(WorkflowAlreadyStartedError):
+                async with self._temporal() as temporal:
+                    handle = await temporal.start_workflow(
+                        scenario_id,
+                        body,
+                        id=job_id,
+                        task_queue=TASK_QUEUE,
+                        task_timeout=TASK_TIMEOUT,
+                        id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                        memo={_TICKET: ticket} if ticket else None,
+                        rpc_timeout=_CALL_TIMEOUT,
+                    )
+                return handle.first_execution_run_id or ""
+        existing = await self._describe(job_id) if ticket else None
+        if existing is None or await existing.memo_value(_TICKET, None) != ticket:
+            raise id_taken(job_id)
+        return existing.raw_info.first_run_id
+
+    async def build_argument(
+        self,
+        job_input: JobInput,
+        bundle: Bundle | None,
+        fork: Fork | None = None,
+        retry: str | None = None,
+    ) -> dict[str, Any]:
+        """Build the workflow's argument. The bundle and a large input are stored in Postgres."""
+        body = job_input.model_dump(mode="json", exclude_defaults=True)
+        if len(content := encode(body)) > INLINE_BYTES:
+            body = {"input_ref": await self._blobs.put(content)}
+        elif bundle or fork or retry:
+            body = {"input": body}
+        if fork:
+            body["fork"] = fork.model_dump()
+        if retry:
+            body["retry"] = retry
+        if bundle:
+            body["bundle_ref"] = await self._blobs.put_bundle(bundle)
+        return body
+
+    async def result(self, job_id: str) -> JobResult:
+        """Return the job's current result, with large values fetched."""
+        result = await self.queries.result(job_id)
+        if result.output_ref:
+            result.output, result.output_ref = await self.fetch(result.output_ref), None
+        result.gates = [await self.with_full_prompt(gate) for gate in result.gates]
+        return result
+
+    async def workspace(self, job_id: str) -> Workspace | None:
+        """Return the job's current workspace. Until the job ends, only its workflow may have it."""
+        result = await self.queries.result(job_id)
+        if result.workspace or result.status not in UNFINISHED:
+            return result.workspace
+        async with self._handle(job_id) as handle:
+            status = await handle.query("status", rpc_timeout=_CALL_TIMEOUT)
+        return JobResult.model_validate(status).workspace
+
+    async def costs(self, since: date | None, tenant: str | None) -> Costs:
+        return await sum_costs(self.database, since, tenant)
+
+    async def with_full_prompt(self, gate: _GateT) -> _GateT:
+        if gate.prompt_ref is None:
+            return gate
+        prompt = await self.fetch(gate.prompt_ref)
+        return gate.model_copy(update={"prompt": prompt, "prompt_ref": None})
+
+    async def decide(self, job_id: str, decision: GateDecision) -> Receipt:
+        from temporalio.client import (
+            WorkflowUpdateFailedError,
+            WorkflowUpdateRPCTimeoutOrCancelledError,
+        )
+
+        try:
+            async with self._handle(job_id) as handle:
+                return Receipt.model_validate(await _send_decision(handle, decision))
+        except WorkflowUpdateFailedError:
+            pass
+        except WorkflowUpdateRPCTimeoutOrCancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError from None  # The SDK reports that as a timeout.
+            message = "No worker took the decision in time. Check the job, and send it again."
+            raise CerebrumError("service_unreachable", message) from None
+        except _WorkflowNotFound:
+            await self.queries.result(job_id)  # Raises if there is no such job.
+        error = Fault(code="no_open_gate", message=f"Job '{job_id}' has already ended.")
+        return Receipt(accepted=False, refusal=error)
+
+    async def cancel(self, job_id: str, wait_s: float) -> JobResult:
+        """Ask the job to stop, and wait for it to settle its calls."""
+        try:
+            async with self._handle(job_id) as handle:
+                await handle.cancel(rpc_timeout=_CALL_TIMEOUT)
+        except _WorkflowNotFound:
+            return await self.result(job_id)
+        await Journal(self.database).stop(job_id)  # A busy worker may see the cancellation late.
+        await self._wait_while(job_id, (None, *UNFINISHED), wait_s)
+        return await self.result(job_id)
+
+    async def accepted(self, job_id: str, scenario_id: str) -> JobResult:
+        """Wait until a worker has recorded a new job, so that other commands can find it."""
+        if await self._wait_while(job_id, (None,), _RECORD_WAIT_S):
+            return await self.result(job_id)
+        return JobResult(job_id=job_id, status="running", scenario=ScenarioStamp(id=scenario_id))
+
+    async def wait_until_settled(self, job_id: str) -> JobResult:
+        """Wait until the job has ended or is waiting for a person."""
+        await self._wait_while(job_id, (None, "running"), math.inf)
+        return await self.result(job_id)
+
+    async def _wait_while(
+        self, job_id: str, statuses: tuple[str | None, ...], wait_s: float
+    ) -> bool:
+        deadline = time.monotonic() + wait_s
+        while await self.queries.status(job_id) in statuses:
+            if time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(0.03)
+        return True
+
+    async def heartbeat_messages(self, job_id: str) -> list[str] | None:
+        """Return the heartbeat messages of the job's activities, or None if it is not running."""
+        described = await self._describe(job_id)
+        if described is None or described.close_time:
+            return None
+        pending = described.raw_description.pending_activities
+        return [json.loads(p.data) for each in pending for p in each.heartbeat_details.payloads]
+
+    async def fetch(self, ref: str) -> Any:
+        return json.loads(await self._blobs.get(ref))
+
+    async def first_run(self, job_id: str) -> str:
+        async with self._handle(job_id) as handle:
+            return (await handle.describe(rpc_timeout=_CALL_TIMEOUT)).raw_info.first_run_id
+
+    async def arguments(self, job_id: str, run: str) -> list[str | None]:
+        """Return the JSON arguments that the job was started with, from Temporal's history."""
+        try:
+            async with self._handle(job_id, run) as handle:
+                events = handle.fetch_history_events(page_size=1, rpc_timeout=_CALL_TIMEOUT)
+                started = (await anext(events)).workflow_execution_started_event_attributes
+        except _WorkflowNotFound:
+            message = f"'{job_id}' never began, and Temporal no longer has its input."
+            raise InputError("invalid_input", message) from None
+        return [payload.data.decode(errors="replace") for payload in started.input.payloads]
+
+    async def check_temporal(self) -> None:
+        async with self._temporal() as temporal:
+            await temporal.service_client.check_health(timeout=_CALL_TIMEOUT)
+
+    async def _describe(self, job_id: str) -> WorkflowExecutionDescription | None:
+        with suppress(_WorkflowNotFound):
+            async with self._handle(job_id) as handle:
+                return await handle.describe(rpc_timeout=_CALL_TIMEOUT)
+        return None
+
+    @asynccontextmanager
+    async def _handle(self, job_id: str, run: str | None = None) -> AsyncIterator[_Handle]:
+        async with self._temporal() as temporal:
+            yield temporal.get_workflow_handle(job_id, run_id=run)
+
+    @asynccontextmanager
+    async def _temporal(self) -> AsyncIterator[Temporal]:
+        from temporalio.service import RPCError, RPCStatusCode
+
+        from cerebrum.store.temporal_client import connect_temporal
+
+        self._connection = self._connection or await connect_temporal(self._env)
+        try:
+            yield self._connection
+        except RPCError as error:
+            if error.status == RPCStatusCode.NOT_FOUND:
+                raise _WorkflowNotFound("not_running", f"Temporal says: {error}") from None
+            if error.status == RPCStatusCode.INVALID_ARGUMENT:
+                raise InputError("invalid_input", f"Temporal says: {error}") from None
+            raise CerebrumError("service_unreachable", f"Temporal says: {error}") from None
+
+
+async def _send_decision(handle: _Handle, decision: GateDecision) -> Any:
+    """Send the update, with retries: Temporal drops one whose workflow task fails at closing."""
+    from temporalio.service import RPCError, RPCStatusCode
+
+    body, tries_left = decision.model_dump(exclude_none=True), _DECISION_TRIES
+    while True:
+        try:
+            return await handle.execute_update("decide", body, rpc_timeout=_DECISION_TIMEOUT)
+        except RPCError as error:
+            tries_left -= 1
+            if error.status != RPCStatusCode.FAILED_PRECONDITION or not tries_left:
+                raise
+        await asyncio.sleep(0.2)
+
+
+class _WorkflowNotFound(CerebrumError):
+    """Temporal has no such workflow, or it has closed."""

@@ -1,0 +1,223 @@
+"""The cost estimate of a dry run: which models a job would use, and what it could cost."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from pydantic import BaseModel
+
+from cerebrum.catalog.entries import Model, Tier
+from cerebrum.jobs.planning import job_budget
+from cerebrum.payloads.job import JobInput, ScenarioStamp
+from cerebrum.payloads.plan import Plan, PlannedScenario, PromptSpec
+from cerebrum.payloads.value import encode
+from cerebrum.policy import call_budget, llm_judge, lookups, retries
+from cerebrum.policy.selection import COMPUTES, ROLES, TIERS, ModelRequirements, Selection, select
+from cerebrum.spec.scenario import (
+    AggregatorLevel,
+    Budget,
+    Compute,
+    JudgeParams,
+    Level,
+    LlmLevel,
+    OnFail,
+    Scenario,
+    SubJobLevel,
+    VerifierUse,
+    walk,
+)
+from cerebrum.workspace.diffs import MAX_DIFF_CHARS
+
+# An allowance for a prompt's framing and its feedback.
+_EXTRA_TOKENS = 512
+_UNBOUNDED = float("inf")
+
+
+class LevelEstimate(BaseModel):
+    id: str
+    """For a judge, `<level id>:<verifier key>`."""
+    band: Tier
+    candidates: list[str]
+    note: str | None
+    first_call_usd: float
+    """One call to the first candidate, with a reply of the greatest length."""
+    once_usd: float
+    """One attempt on that model, with every turn of its tool loop."""
+    worst_call_usd: float
+    """The largest call, on the most expensive model of any fallback, template or escalation."""
+    most_calls: int | None
+    """None if it depends on a list that the job has yet to make."""
+
+
+class CostEstimate(BaseModel):
+    scenario: ScenarioStamp
+    levels: list[LevelEstimate]
+    each_level_once_usd: float
+    worst_case_usd: float
+    budget: Budget
+    needs_confirmation: bool
+
+
+def estimate_cost(plan: Plan, scenario_id: str, job_input: JobInput) -> CostEstimate:
+    planned = plan.scenarios[scenario_id]
+    budget = job_budget(planned.scenario.budget, job_input.budget)
+    estimator = _Estimator(plan, planned, job_input, known={"inputs": job_input.inputs})
+    levels = list(estimator.scenario(times=1))
+    worst = sum(
+        level.worst_call_usd * (_UNBOUNDED if level.most_calls is None else level.most_calls)
+        for level in levels
+        if level.worst_call_usd
+    )
+    return CostEstimate(
+        scenario=planned.stamp,
+        levels=levels,
+        each_level_once_usd=round(
+            min(sum(level.once_usd for level in levels), budget.max_cost_usd), 6
+        ),
+        worst_case_usd=round(min(worst, budget.max_cost_usd), 6),
+        budget=budget,
+        needs_confirmation=plan.needs_confirmation(budget),
+    )
+
+
+@dataclass(frozen=True)
+class _Estimator:
+    """Estimates the model calls of one scenario: the job's own, or a sub-job's."""
+
+    plan: Plan
+    planned: PlannedScenario
+    job_input: JobInput
+    known: dict[str, Any]
+    """The values that `for_each` can read before the job runs."""
+    prefix: str = ""
+
+    def scenario(self, times: float) -> Iterator[LevelEstimate]:
+        scenario = self.planned.scenario
+        reruns = sum(map(_max_rewinds, scenario.levels))
+        return self._levels(scenario.levels, times * _max_passes(scenario), reruns)
+
+    def _levels(
+        self, levels: Sequence[Level], times: float, reruns: int
+    ) -> Iterator[LevelEstimate]:
+        for level in levels:
+            runs = times * (_max_attempts(level) + reruns - (_max_rewinds(level) if reruns else 0))
+            if isinstance(level, LlmLevel):
+                yield self._llm_level(level, runs)
+            elif isinstance(level, AggregatorLevel):
+                items = lookups.read(level.for_each, self.known) if level.for_each else [None]
+                width = len(items) if isinstance(items, list) else _UNBOUNDED
+                yield from self._levels(level.fan_out, runs * width if runs and width else 0, 0)
+            elif isinstance(level, SubJobLevel):
+                inner, prefix = self.plan.scenarios[level.scenario], f"{self.prefix}{level.id}/"
+                yield from replace(self, planned=inner, known={}, prefix=prefix).scenario(runs)
+            for use in llm_judge.judges(level):
+                yield self._judge(level, use, runs)
+
+    def _llm_level(self, level: LlmLevel, runs: float) -> LevelEstimate:
+        options = self._requirements(level)
+        chosen = select(level, options[0], self.plan.offer)
+        tokens = self._input_tokens(level, self.planned.wordings[level.id])
+        return self._price(level.id, level, options, chosen, tokens, runs)
+
+    def _judge(self, level: Level, use: VerifierUse, runs: float) -> LevelEstimate:
+        planned, offer = self.planned, self.plan.offer
+        params, judge = JudgeParams.model_validate(use.params), llm_judge.as_level(level, use)
+        author_id = params.of or level.id
+        author = next(each for each in walk(planned.scenario.levels) if each.id == author_id)
+        models = []
+        if isinstance(author, LlmLevel):
+            models = select(author, self._requirements(author)[0], offer).candidates[:1]
+        is_free = isinstance(author, LlmLevel) and author.compute == "free"
+        computes: list[Compute | None] = ["free", None] if is_free else [None, "free"]
+        options = [
+            ModelRequirements(self.job_input.compute, llm_judge.ROLE, compute)
+            for compute in computes
+        ]
+        chosen = llm_judge.select_independent(
+            judge, options[0], offer, [model.id for model in models]
+        )
+        reads = [*llm_judge.READS, ("output",), *(("levels", name) for name in params.given)]
+        wording = PromptSpec(template=planned.rubrics[params.rubric_ref].text, reads=reads)
+        tokens = self._input_tokens(judge, wording)
+        return self._price(f"{level.id}:{use.key}", judge, options, chosen, tokens, runs)
+
+    def _requirements(self, level: LlmLevel) -> list[ModelRequirements]:
+        """List the possible requirements: a templated role or compute could take any value."""
+        roles = [role for role in ROLES if role == level.role] or ROLES[::-1]
+        computes = [c for c in (None, *COMPUTES) if c == level.compute] or (None, *COMPUTES)
+        return [
+            ModelRequirements(self.job_input.compute, *choice)
+            for choice in product(roles, computes)
+        ]
+
+    def _price(
+        self,
+        name: str,
+        level: LlmLevel,
+        options: Sequence[ModelRequirements],
+        chosen: Selection,
+        tokens: int,
+        runs: float,
+    ) -> LevelEstimate:
+        reachable = (
+            select(level, replace(option, lift=lift), self.plan.offer).candidates
+            for option, lift in product(options, range(len(TIERS)))
+        )
+        turns, first = level.max_turns if level.tools else 1, chosen.candidates[0]
+
+        def call_usd(model: Model, *, late: bool) -> float:
+            # Late in a tool loop, its history can fill the whole context.
+            size = max(tokens, model.context_tokens) if late else tokens
+            cap = call_budget.output_cap(model, level.max_output_tokens)
+            return call_budget.reservation(model, size, cap).usd
+
+        first_call_usd = call_usd(first, late=False)
+        return LevelEstimate(
+            id=self.prefix + name,
+            band=chosen.band,
+            candidates=[model.id for model in chosen.candidates],
+            note=chosen.note,
+            first_call_usd=first_call_usd,
+            once_usd=round(first_call_usd + (turns - 1) * call_usd(first, late=True), 6),
+            worst_call_usd=max(call_usd(m, late=turns > 1) for models in reachable for m in models),
+            most_calls=None if runs == _UNBOUNDED else int(runs) * turns,
+        )
+
+    def _input_tokens(self, level: LlmLevel, wording: PromptSpec) -> int:
+        """Estimate a prompt: the known text, plus the longest reply for each output it reads."""
+        job_input, roots = self.job_input, {path[0] for path in wording.reads}
+        text = [wording.template, level.system, level.reply_schema]
+        text += [job_input.prompt] if "prompt" in roots else []
+        size = len(encode([text, job_input.inputs if roots & {"inputs", "item"} else None]))
+        caps = {
+            other.id: getattr(other, "max_output_tokens", None) or call_budget.DEFAULT_OUTPUT_TOKENS
+            for other in walk(self.planned.scenario.levels)
+        }
+        read = {name for path in wording.reads if path[0] == "levels" for name in path[1:2] or caps}
+        size += sum(caps.get(str(name), 0) for name in read)
+        has_files = self.planned.needs_workspace or job_input.project is not None
+        size += MAX_DIFF_CHARS if has_files and ("workspace", "diff") in wording.reads else 0
+        return size + (max(caps.values()) if "output" in roots else 0) + _EXTRA_TOKENS
+
+
+def _max_passes(scenario: Scenario) -> int:
+    order = [level.id for level in scenario.levels]
+    backward = (e for e in scenario.edges if e.to in order[: order.index(e.source) + 1])
+    return 1 + sum(edge.max_visits or 0 for edge in backward)
+
+
+def _max_attempts(level: Level) -> int:
+    """Return the most attempts. Each conflict may use its retries, escalate, and use them again."""
+    on_fail = [use.on_fail or level.on_fail for use in level.verifiers]
+    if level.kind not in ("verify", "human_approval"):
+        once: OnFail = "escalate" if level.escalate_to else "abort"
+        on_fail.append(level.on_fail if retries.retries_output(level) else once)
+    more = {"retry": 2 * level.max_retries + 1, "escalate": 1}
+    return 1 + sum(more.get(action, 0) for action in on_fail)
+
+
+def _max_rewinds(level: Level) -> int:
+    """Return how often a level's failures could send the job back to run other levels again."""
+    goes_back = level.retry_from or level.escalate_to or level.kind == "verify"
+    return _max_attempts(level) - 1 if goes_back else 0

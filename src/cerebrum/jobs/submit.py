@@ -1,0 +1,92 @@
+"""Job submissions from HTTP or Redis, and starting each exactly once."""
+
+import hashlib
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import model_validator
+
+from cerebrum.errors import InputError
+from cerebrum.jobs.client import JobClient, check_job_id, new_job_id
+from cerebrum.payloads.job import JobInput
+from cerebrum.spec.brain import BRAIN
+from cerebrum.spec.scenario import Name
+from cerebrum.store.jobs.idempotency import IdempotencyKeys, KeyClaim
+from cerebrum.workspace.projects import check_no_credentials
+
+_PROJECT_SCENARIO = "code_build"
+
+
+class Submission(JobInput):
+    """A job's input, with its scenario and its id. A field that is null counts as left out."""
+
+    scenario: Name | None = None
+    """A scenario's id. Default: `code_build` with a `project`, and otherwise `brain`."""
+    job_id: str | None = None
+    """Default: a new one."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        return {name: value for name, value in fields.items() if value is not None}
+
+    @property
+    def scenario_id(self) -> str:
+        return self.scenario or (BRAIN if self.project is None else _PROJECT_SCENARIO)
+
+    @property
+    def input(self) -> JobInput:
+        return JobInput(**{name: getattr(self, name) for name in JobInput.model_fields})
+
+
+@dataclass(frozen=True)
+class SubmitResult:
+    job_id: str
+    repeated: bool
+
+
+async def submit(
+    client: JobClient,
+    job: Submission,
+    key: str | None,
+    check: Callable[[], Awaitable[None]] | None = None,
+) -> SubmitResult:
+    """Start the job. Calls with the same `key` start one job, wherever any of them is interrupted.
+
+    `check` may reject the job. It runs only on the first call: by the next, the job may be running.
+    """
+    starts = IdempotencyKeys(client.database)
+    # Without defaults, so that a field added by an upgrade changes no fingerprint.
+    fingerprint = _digest(job.model_dump(mode="json", exclude_defaults=True))
+    start = None if key is None else await starts.find(job.tenant, key)
+    if start is None:
+        if job.job_id is not None:
+            check_job_id(job.job_id)
+        if check:
+            await check()
+        if job.project and job.project.repo:
+            check_no_credentials(job.project.repo)
+        start = KeyClaim(fingerprint, job.job_id or new_job_id(job.scenario_id))
+        if key is not None:
+            start = await starts.claim(job.tenant, key, start)
+    if start.fingerprint != fingerprint:
+        message = "This idempotency key was used for a different job. Give each job its own."
+        raise InputError("idempotency_key_reused", message)
+    if not start.started:
+        ticket = None if key is None else _digest([job.tenant, key])
+        try:
+            run = await client.start(start.job_id, job.scenario_id, job.input, ticket=ticket)
+        except InputError:
+            if key is not None:
+                await starts.release(job.tenant, key)
+            raise
+        await starts.record(start.job_id, job.scenario_id, job.tenant, run, key)
+    return SubmitResult(start.job_id, repeated=start.started)
+
+
+def _digest(data: object) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()

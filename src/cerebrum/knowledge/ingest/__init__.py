@@ -1,0 +1,1 @@
+"""Ingestion: reading documents, chunking them and storing the chunks."""

@@ -1,0 +1,1 @@
+"""Retrieval: the Qdrant index, BM25 and hybrid ranking."""

@@ -1,0 +1,1 @@
+"""Local models, which run in Ollama."""

@@ -1,0 +1,158 @@
+"""The adapter for Anthropic's Messages protocol."""
+
+import json
+
+from cerebrum.catalog.entries import Provider, SchemaSupport
+from cerebrum.llm.providers.base import (
+    ErrorResponse,
+    FinishReason,
+    Json,
+    PartialToolCall,
+    PreparedRequest,
+    StreamState,
+    at,
+    echoed_blocks,
+    parse_usage,
+)
+from cerebrum.payloads.messages import AssistantMessage, Message, ToolMessage, ToolSpec, UserMessage
+
+PATH = "/v1/messages"
+SCHEMA_SUPPORT: SchemaSupport = "closed"
+SCHEMA_WITH_TOOLS = True
+KEEPS_CALL_IDS = False
+
+_FINISH_REASONS: dict[str, FinishReason] = {
+    "end_turn": "answered",
+    "stop_sequence": "answered",
+    "tool_use": "answered",
+    "max_tokens": "reply_truncated",
+    "refusal": "refused",
+    "model_context_window_exceeded": "context_overflow",
+}
+_THINKING = ("thinking", "redacted_thinking")
+
+
+def encode_request(provider: Provider, prepared: PreparedRequest) -> Json:
+    fields: Json = {
+        "model": prepared.model,
+        "messages": [m for each in prepared.messages for m in encode_message(provider, each)],
+        "max_tokens": prepared.max_output_tokens,
+        "stream": True,
+    }
+    output: Json = {}
+    if prepared.system:
+        fields["system"] = prepared.system
+    if prepared.tools:
+        fields["tools"] = [encode_tool(spec) for spec in prepared.tools]
+    if prepared.cache:
+        fields["cache_control"] = {"type": "ephemeral"}
+    if prepared.effort == "none":
+        fields["thinking"] = {"type": "disabled"}
+    elif prepared.effort:
+        fields["thinking"] = {"type": "adaptive"}
+        output["effort"] = prepared.effort
+    if prepared.native:
+        output["format"] = {"type": "json_schema", "schema": prepared.native.schema}
+    if output:
+        fields["output_config"] = prepared.vendor_fields.get("output_config", {}) | output
+    return fields
+
+
+def encode_tool(spec: ToolSpec) -> Json:
+    return {"name": spec.name, "description": spec.description, "input_schema": spec.parameters}
+
+
+def encode_message(provider: Provider, message: Message) -> list[Json]:
+    match message:
+        case UserMessage():
+            return [{"role": "user", "content": message.text}]
+        case AssistantMessage():
+            return [{"role": "assistant", "content": _assistant_blocks(message)}]
+        case ToolMessage():
+            results = [
+                {"type": "tool_result", "tool_use_id": r.call_id, "content": r.text}
+                | {"is_error": r.is_error}
+                for r in message.parts
+            ]
+            return [{"role": "user", "content": results}]
+
+
+def _assistant_blocks(message: AssistantMessage) -> list[Json]:
+    blocks: list[Json] = [] if message.reasoning else [{"type": "text", "text": message.text}]
+    for block, call in echoed_blocks(message, "tool_use"):
+        if call:
+            block = block | {"id": call.id, "name": call.name, "input": json.loads(call.arguments)}
+        blocks.append(block)
+    return [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+
+
+def blocks_to_echo(stream: StreamState) -> list[Json]:
+    """Thinking blocks are signed and must keep their position, so all blocks are returned."""
+    blocks = list(stream.parts.values())
+    return blocks if any(block["type"] in _THINKING for block in blocks) else []
+
+
+def read_event(event: Json, stream: StreamState) -> None:
+    match event.get("type"):
+        case "content_block_delta":
+            _extend_block(event.get("index"), event.get("delta") or {}, stream)
+        case "content_block_start":
+            _start_block(event.get("index"), event.get("content_block") or {}, stream)
+        case "message_start":
+            # The prompt has been read, and may be billed. The output count here is a placeholder.
+            stream.started = True
+            _update_usage({"output_tokens": 0} | (at(event, "message", "usage") or {}), stream)
+            stream.opening_usage, stream.usage = stream.usage, None
+            stream.counts["output_tokens"] = None
+        case "content_block_stop":
+            stream.reasoning = False
+        case "message_delta":
+            _update_usage(event.get("usage") or {}, stream)
+            if reason := at(event, "delta", "stop_reason"):
+                category = at(event, "delta", "stop_details", "category")
+                detail = f"{reason}, {category}" if category else reason
+                stream.end(_FINISH_REASONS.get(reason, "stream_cut"), detail)
+        case "error":
+            raise ErrorResponse(event)
+
+
+def _start_block(index: int | None, block: Json, stream: StreamState) -> None:
+    stream.started = True
+    kind = block.get("type")
+    stream.reasoning = kind in _THINKING
+    stream.outputs += kind != "text"
+    if kind == "tool_use":
+        id, name = block.get("id") or "", block.get("name") or ""
+        stream.calls.append(PartialToolCall(id, name, index, whole=block.get("input")))
+        stream.parts[index] = {"type": kind}
+    elif kind in _THINKING:
+        stream.parts[index] = block
+    elif kind == "text":
+        stream.parts[index] = {"type": kind, "text": ""}
+        _extend_block(index, block, stream)
+
+
+def _extend_block(index: int | None, delta: Json, stream: StreamState) -> None:
+    part = stream.parts.get(index, {})
+    if text := delta.get("text"):
+        stream.add(text)
+        part["text"] = part.get("text", "") + text
+    for name in ("thinking", "signature"):
+        if name in delta:
+            stream.extend(part, name, delta[name])
+    if (piece := delta.get("partial_json")) and part.get("type") == "tool_use":
+        call = next(call for call in reversed(stream.calls) if call.position == index)
+        call.pieces.append(stream.count(piece))
+
+
+def _update_usage(totals: Json, stream: StreamState) -> None:
+    counts = stream.counts
+    counts.update((name, total) for name, total in totals.items() if total is not None)
+    stream.usage = parse_usage(
+        counts.get("input_tokens"),
+        counts.get("output_tokens"),
+        cache_read=counts.get("cache_read_input_tokens"),
+        cache_write=counts.get("cache_creation_input_tokens"),
+        reasoning=at(counts, "output_tokens_details", "thinking_tokens"),
+        inclusive=False,
+    )

@@ -1,0 +1,196 @@
+"""The adapter for the Chat Completions protocol, of OpenAI and of compatible servers."""
+
+from itertools import chain, repeat
+
+from cerebrum.catalog.entries import Provider, SchemaSupport
+from cerebrum.catalog.pricing import Usage
+from cerebrum.llm.providers.base import (
+    ErrorResponse,
+    FinishReason,
+    Json,
+    PartialToolCall,
+    PreparedRequest,
+    StreamState,
+    as_json,
+    as_object,
+    at,
+    marked_text,
+    parse_usage,
+)
+from cerebrum.payloads.messages import AssistantMessage, Message, ToolMessage, ToolSpec, UserMessage
+
+PATH = "/chat/completions"
+SCHEMA_SUPPORT: SchemaSupport = "open"
+SCHEMA_WITH_TOOLS = False
+KEEPS_CALL_IDS = True  # Vendors may read meaning into their own ids, and some reuse them each turn.
+
+_FINISH_REASONS: dict[str, FinishReason] = {
+    "stop": "answered",
+    "eos": "answered",
+    "end_turn": "answered",
+    "tool_calls": "answered",
+    "tool_use": "answered",
+    "function_call": "answered",
+    "length": "reply_truncated",
+    "max_tokens": "reply_truncated",
+    "content_filter": "refused",
+    "sensitive": "refused",
+    "model_context_window_exceeded": "context_overflow",
+    "error": "unavailable",
+    "network_error": "unavailable",
+    "insufficient_system_resource": "unavailable",
+}
+
+
+def encode_request(provider: Provider, prepared: PreparedRequest) -> Json:
+    system = [{"role": "system", "content": prepared.system}] if prepared.system else []
+    messages = [m for each in prepared.messages for m in encode_message(provider, each)]
+    fields: Json = {
+        "model": prepared.model,
+        "messages": [*system, *messages],
+        provider.max_tokens_field: prepared.max_output_tokens,
+        "stream": True,
+        "stream_options": {"include_usage": True},
+    }
+    if prepared.tools:
+        fields["tools"] = [encode_tool(spec) for spec in prepared.tools]
+    if prepared.effort:
+        fields["reasoning_effort"] = prepared.effort
+    if native := prepared.native:
+        shape = {"name": "reply", "schema": native.schema, "strict": native.strict}
+        fields["response_format"] = {"type": "json_schema", "json_schema": shape}
+    return fields
+
+
+def encode_tool(spec: ToolSpec) -> Json:
+    return {"type": "function", "function": spec.model_dump()}
+
+
+def encode_message(provider: Provider, message: Message) -> list[Json]:
+    match message:
+        case UserMessage():
+            return [{"role": "user", "content": message.text}]
+        case AssistantMessage():
+            return [_assistant_message(provider, message)]
+        case ToolMessage():
+            return [
+                {"role": "tool", "tool_call_id": result.call_id, "content": marked_text(result)}
+                for result in message.parts
+            ]
+
+
+def _assistant_message(provider: Provider, message: AssistantMessage) -> Json:
+    fields, *extras = message.reasoning.blocks if message.reasoning else [{}]
+    if not any(extras):
+        extras = [provider.call_defaults]
+    calls = [
+        extra
+        | {"id": call.id, "type": "function"}
+        | {"function": {"name": call.name, "arguments": call.arguments}}
+        for call, extra in zip(message.tool_calls, chain(extras, repeat({})), strict=False)
+    ]
+    content = {"role": "assistant", "content": message.text or None, "tool_calls": calls}
+    return provider.turn_defaults | fields | content
+
+
+def blocks_to_echo(stream: StreamState) -> list[Json]:
+    """Return the message's extra fields, followed by those of each tool call."""
+    parts = [stream.parts.get("message", {}), *(call.extra for call in stream.calls)]
+    return parts if any(parts) else []
+
+
+def read_event(event: Json, stream: StreamState) -> None:
+    try:
+        for choice in event.get("choices") or ():
+            _read_choice(choice, stream)
+    finally:  # An error may come with its usage.
+        if usage := event.get("usage") or at(event, "x_groq", "usage"):
+            stream.usage = _read_usage(usage)
+
+
+def _read_choice(choice: Json, stream: StreamState) -> None:
+    if choice.get("error"):
+        raise ErrorResponse(choice["error"])
+    delta = choice.get("delta") or {}
+    if any(value for name, value in delta.items() if name != "role"):
+        stream.started = True
+        stream.outputs += 1
+        stream.usage = None  # a running total, now out of date
+    stream.refusing |= bool(delta.get("refusal"))
+    content = delta.get("content") or ""
+    if isinstance(content, list):
+        content = "".join(part["text"] for part in content if at(part, "type") == "text")
+    stream.add(content)
+    _read_reasoning(delta, stream)
+    for fragment in delta.get("tool_calls") or ():
+        _read_call(fragment, stream)
+    # Some gateways send a routine "stop" after a finish reason that is an error.
+    if (reason := choice.get("finish_reason")) and stream.finish_reason in (None, "answered"):
+        stream.end(_FINISH_REASONS.get(reason.lower(), "stream_cut"), reason)
+
+
+def _read_reasoning(delta: Json, stream: StreamState) -> None:
+    """Keep `reasoning_content` (DeepSeek, Zhipu) and `reasoning_details` (OpenRouter)."""
+    message = stream.parts.setdefault("message", {})
+    if isinstance(delta.get("reasoning_content"), str):
+        stream.extend(message, "reasoning_content", delta["reasoning_content"])
+    if extra := delta.get("extra_content"):
+        message["extra_content"] = extra
+    for piece in delta.get("reasoning_details") or ():
+        details = message.setdefault("reasoning_details", [])
+        last = details[-1] if details else {}
+        same = all(last.get(name) == piece.get(name) for name in ("type", "index"))
+        if not (details and same) or last.get("signature") or "data" in piece:
+            details.append(last := {})
+        for name, value in piece.items():
+            if name in ("text", "summary", "data"):
+                stream.extend(last, name, value)
+            elif not last.get(name):
+                last[name] = value
+
+
+def _read_call(fragment: Json, stream: StreamState) -> None:
+    id, position = str(fragment.get("id") or ""), fragment.get("index")
+    name, arguments = at(fragment, "function", "name") or "", at(fragment, "function", "arguments")
+    piece = arguments if isinstance(arguments, str) else as_json(arguments) if arguments else ""
+    candidates = [call for call in stream.calls if position in (None, call.position)]
+    candidates = [call for call in candidates if id and call.id == id] or candidates
+    call = candidates[-1] if candidates else None
+    if call is None or _starts_new_call(call, PartialToolCall(id, name, position, [piece])):
+        stream.calls.append(call := PartialToolCall(position=position))
+    call.id, call.name = call.id or id, call.name or stream.count(name)
+    call.pieces.append(stream.count(piece))
+    if extra := fragment.get("extra_content"):
+        call.extra["extra_content"] = extra
+    if stream.finish_reason == "answered":  # The finish reason came too early.
+        stream.finish_reason = None
+
+
+def _starts_new_call(last: PartialToolCall, new: PartialToolCall) -> bool:
+    """Whether `new` starts another call. Vendors omit or reuse ids and indexes, or repeat names."""
+    if not (new.name and last.name):
+        return False
+    if new.name != last.name or (new.id and last.id and new.id != last.id):
+        return True
+    unmarked = not new.id and new.position is None
+    if not (unmarked or new.pieces[0].lstrip().startswith("{")):
+        return False
+    return as_object("".join(last.pieces)) is not None
+
+
+def _read_usage(counts: Json) -> Usage | None:
+    usage = parse_usage(
+        counts.get("prompt_tokens"),
+        counts.get("completion_tokens"),
+        cache_read=at(counts, "prompt_tokens_details", "cached_tokens")
+        or counts.get("prompt_cache_hit_tokens"),
+        cache_write=at(counts, "prompt_tokens_details", "cache_write_tokens"),
+        reasoning=at(counts, "completion_tokens_details", "reasoning_tokens"),
+        inclusive=True,
+    )
+    total = counts.get("total_tokens")
+    if usage is None or not isinstance(total, int) or total <= usage.total:
+        return usage
+    # Some vendors bill reasoning as output, yet count it only in the total.
+    unlisted = total - usage.total
+    return usage.model_copy(update={"output": usage.output + unlisted, "reasoning": unlisted})

@@ -1,0 +1,145 @@
+"""One streaming client over the official SDKs, which are imported only on first use."""
+
+import importlib
+import json
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from types import ModuleType
+
+import httpx2
+
+from cerebrum import limits
+from cerebrum.llm.endpoints import Endpoint, Sdk
+from cerebrum.llm.providers.base import ErrorResponse, Json
+from cerebrum.util.http_clients import tls_context
+
+CONNECT_TIMEOUT_S = 10.0
+
+_POOL = httpx2.Limits(
+    max_connections=None,
+    max_keepalive_connections=limits.MAX_PARALLEL,
+    # Below most servers' 5 s: a request on a connection just closed has an unknown outcome.
+    keepalive_expiry=4.0,
+)
+# What the SDKs and their transport would otherwise import during the first call.
+_LAZY = ("httpcore2", "anyio._backends._asyncio", "encodings.idna")
+_NEVER_SENT = (
+    httpx2.ConnectError,
+    httpx2.ConnectTimeout,
+    httpx2.ProxyError,
+    httpx2.UnsupportedProtocol,
+    httpx2.LocalProtocolError,
+    UnicodeEncodeError,
+)
+# Two threads that import one package at once can each get it partly initialised.
+_importing = threading.Lock()
+
+
+class TransportError(Exception):
+    """The connection failed, or the response was not a stream."""
+
+    def __init__(self, detail: str, *, sent: bool = True, timed_out: bool = False) -> None:
+        super().__init__(detail)
+        self.sent = sent
+        self.timed_out = timed_out
+
+
+class SdkClient:
+    """The SDK client for one endpoint. Its constructor blocks, so call it in a thread."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        # The two SDKs share their shape, but no base class.
+        self._sdk = load_sdk(endpoint.sdk)
+        self._host = endpoint.host
+        self.streams = 0
+        timeout = httpx2.Timeout(endpoint.idle_timeout_s, connect=CONNECT_TIMEOUT_S)
+        self.http: httpx2.AsyncClient = self._sdk.DefaultAsyncHttpxClient(
+            limits=_POOL, timeout=timeout, verify=tls_context(), trust_env=not endpoint.is_loopback
+        )
+        anthropic = endpoint.sdk == "anthropic"
+        self._client = (self._sdk.AsyncAnthropic if anthropic else self._sdk.AsyncOpenAI)(
+            api_key=endpoint.key,
+            base_url=endpoint.root if anthropic else endpoint.url,
+            default_headers=self._headers(endpoint),
+            http_client=self.http,
+            timeout=timeout,
+            max_retries=0,
+        )
+
+    async def stream(self, path: str, body: Json, on_event: Callable[[Json], None]) -> None:
+        """Pass each event to `on_event` as plain JSON. Raises `ErrorResponse` or `TransportError`.
+
+        The SDKs' typed events are not validated, so they would add cost and no safety.
+        """
+        self.streams += 1
+        try:
+            events = await self._client.post(
+                path,
+                body=body,
+                cast_to=object,
+                stream=True,
+                stream_cls=self._sdk.AsyncStream[object],
+            )
+            async with events:
+                await _expect_stream(events.response)
+                async for event in events:
+                    if isinstance(event, dict):
+                        on_event(event)
+        except (self._sdk.APIConnectionError, httpx2.HTTPError, UnicodeEncodeError) as error:
+            raise self._transport_error(error) from None
+        except self._sdk.APIStatusError as error:
+            response = error.response
+            raise ErrorResponse(error.body, response.status_code, response.headers) from None
+        except self._sdk.APIError as error:
+            raise ErrorResponse(error.body) from None
+        finally:
+            self.streams -= 1
+
+    async def aclose(self) -> None:
+        await self._client.close()
+
+    def _headers(self, endpoint: Endpoint) -> dict[str, object]:
+        """Omit the headers that the SDK takes from os.environ, unless calling its own vendor."""
+        ambient = []
+        if not endpoint.is_vendor_api:
+            lines = os.environ.get(f"{endpoint.sdk.upper()}_CUSTOM_HEADERS", "").split("\n")
+            names = (line.partition(":")[0].strip() for line in lines if ":" in line)
+            ambient = ["OpenAI-Organization", "OpenAI-Project", *names]
+        headers: dict[str, object] = dict.fromkeys(ambient, self._sdk.Omit())
+        return headers | endpoint.authorization
+
+    def _transport_error(self, error: BaseException) -> TransportError:
+        while not isinstance(error, httpx2.HTTPError) and error.__cause__:
+            error = error.__cause__
+        if isinstance(error, _NEVER_SENT):
+            return TransportError(
+                f"cannot reach {self._host}: {str(error) or 'timed out'}", sent=False
+            )
+        if isinstance(error, httpx2.TimeoutException):
+            return TransportError(f"{self._host} went silent", timed_out=True)
+        return TransportError(f"the connection to {self._host} broke: {error!r}")
+
+
+def load_sdk(sdk: Sdk) -> ModuleType:
+    """Import an SDK and what it loads on first use. This takes seconds."""
+    with _importing:
+        for name in _LAZY:
+            with suppress(ImportError):  # private names, which a later release may move
+                importlib.import_module(name)
+        tls_context()
+        return importlib.import_module(sdk)
+
+
+async def _expect_stream(response: httpx2.Response) -> None:
+    """Raise if a 200 holds an error or a proxy's page, which the SDKs read as an empty stream."""
+    kind = response.headers.get("content-type", "")
+    if not kind.startswith(("application/json", "text/html")):
+        return
+    await response.aread()
+    with suppress(ValueError):
+        body = json.loads(response.content)
+        if isinstance(body, list) or (isinstance(body, dict) and body.get("error")):
+            raise ErrorResponse(body, response.status_code, response.headers)
+    raise TransportError(f"expected a stream, check base_url; got: {response.text}")

@@ -1,1 +1,0 @@
-from cerebrum.models.entries import Embedder, Embeddings, Similarity  # noqa: F401 (shim)

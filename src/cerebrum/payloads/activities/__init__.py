@@ -1,0 +1,1 @@
+"""Each activity's name, request and result."""

@@ -1,0 +1,71 @@
+"""The activities with outside effects: tools, workspaces and deployment."""
+
+from typing import Self
+
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads.activities.core import ActivityDef, ActivityRequest, FilesRequest
+from cerebrum.payloads.base import Payload
+from cerebrum.payloads.job import Fault, Project
+from cerebrum.payloads.value import Value
+from cerebrum.payloads.workspace import FileChange, Workspace
+
+NO_SANDBOX = "no_sandbox"
+OUTCOME_UNKNOWN = "outcome_unknown"
+
+
+class Outage(Payload):
+    """A tool's service is down or throttling, and the call may safely be made again."""
+
+    service: str
+    throttled: bool = False
+    retry_after_s: float | None = None
+
+
+class EffectResult(Payload):
+    """The result of an effect: anything that an activity does or reads outside the job."""
+
+    output: Value | None = None
+    error: Fault | None = None
+    workspace: Workspace | None = None
+    changes: list[FileChange] = []
+    sources: list[str] = []
+    outage: Outage | None = None
+    """Set with `error` if the error is likely to be temporary."""
+    replayed: bool = False
+    """Whether it comes from a fixture, in which case no outage is waited for."""
+
+    def require(self) -> Self:
+        """Raise the error if there is one, and otherwise return self."""
+        if self.error:
+            raise CerebrumError(self.error.code, self.error.message)
+        return self
+
+
+class ToolRequest(FilesRequest):
+    level_id: str
+    path: str
+    name: str
+    arguments: Value
+    only_find: bool = False
+    """Check that the tool can be reached, and do not call it."""
+
+
+class OpenWorkspaceRequest(ActivityRequest):
+    path: str
+    project: Project | None
+
+
+class MergeRequest(ActivityRequest):
+    base: Workspace
+    children: list[tuple[str, Workspace]]
+
+
+class DeployRequest(ActivityRequest):
+    path: str
+    workspace: Workspace
+
+
+RUN_TOOL = ActivityDef("run_tool", ToolRequest, EffectResult)
+OPEN_WORKSPACE = ActivityDef("open_workspace", OpenWorkspaceRequest, EffectResult)
+MERGE_WORKSPACES = ActivityDef("merge_workspaces", MergeRequest, EffectResult)
+DEPLOY = ActivityDef("deploy", DeployRequest, EffectResult)

@@ -1,1 +1,0 @@
-from cerebrum.payloads.workspace import Files  # noqa: F401 (shim)

@@ -1,0 +1,148 @@
+"""Model requests and replies. A conversation is a list of messages made of typed parts.
+
+Version 0.1.0 stored requests and replies in another shape, which the validators here still read.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from cerebrum.catalog.entries import Api
+from cerebrum.catalog.pricing import Usage
+from cerebrum.spec.scenario import Effort
+
+
+class TextPart(BaseModel, frozen=True):
+    type: Literal["text"] = "text"
+    text: str
+
+
+class ReasoningPart(BaseModel, frozen=True):
+    """Reasoning that the provider needs back unchanged. Only the adapter for `api` reads it."""
+
+    type: Literal["reasoning"] = "reasoning"
+    api: Api
+    blocks: list[dict[str, Any]]
+    tokens: int
+    """An upper bound on the reasoning tokens that the blocks encode, however short they are."""
+
+
+class ToolCall(BaseModel, frozen=True):
+    type: Literal["tool_call"] = "tool_call"
+    id: str
+    name: str
+    arguments: str
+    """The text that the model wrote, which may not be valid JSON."""
+
+
+class ToolResult(BaseModel, frozen=True):
+    type: Literal["tool_result"] = "tool_result"
+    text: str
+    is_error: bool = False
+    call_id: str = ""
+    """Set when the request is prepared for a provider, since call ids may be rewritten then."""
+
+
+class UserMessage(BaseModel, frozen=True):
+    role: Literal["user"] = "user"
+    parts: list[TextPart]
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts)
+
+
+class AssistantMessage(BaseModel, frozen=True):
+    role: Literal["assistant"] = "assistant"
+    parts: list[Annotated[ReasoningPart | TextPart | ToolCall, Field(discriminator="type")]]
+
+    @classmethod
+    def of(
+        cls, text: str, calls: Iterable[ToolCall] = (), reasoning: ReasoningPart | None = None
+    ) -> Self:
+        parts = (reasoning, TextPart(text=text) if text else None, *calls)
+        return cls(parts=[part for part in parts if part])
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, TextPart))
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+    @property
+    def reasoning(self) -> ReasoningPart | None:
+        return next((part for part in self.parts if isinstance(part, ReasoningPart)), None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade_from_0_1_0(cls, data: Any) -> Any:
+        if not (isinstance(data, dict) and "calls" in data):
+            return data
+        native = data.get("native")
+        reasoning = ReasoningPart(**native, blocks=native["parts"]) if native else None
+        return dict(cls.of(data["text"], (ToolCall(**call) for call in data["calls"]), reasoning))
+
+
+class ToolMessage(BaseModel, frozen=True):
+    """The results of the previous message's tool calls: one for each call, in order."""
+
+    role: Literal["tool"] = "tool"
+    parts: list[ToolResult]
+
+
+Message = Annotated[UserMessage | AssistantMessage | ToolMessage, Field(discriminator="role")]
+
+
+class ToolSpec(BaseModel, frozen=True):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    """A JSON Schema for its arguments."""
+
+
+class ModelRequest(BaseModel, frozen=True):
+    messages: list[Message]
+    system: str | None = None
+    reply_schema: dict[str, Any] | None = None
+    effort: Effort | None = None
+    max_output_tokens: int
+    tools: list[ToolSpec] = []
+
+    @property
+    def prompt(self) -> str:
+        """The text of the first user message."""
+        return next((each.text for each in self.messages if isinstance(each, UserMessage)), "")
+
+    @property
+    def last_results(self) -> list[ToolResult]:
+        """The tool results that the conversation ends with. Empty on its first turn."""
+        return last.parts if isinstance(last := self.messages[-1], ToolMessage) else []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade_from_0_1_0(cls, data: Any) -> Any:
+        if not (isinstance(data, dict) and "prompt" in data):
+            return data
+        messages: list[Message] = []
+        # The journal row of a later turn has an empty prompt, and only the last exchange.
+        if data["prompt"] or not data.get("history"):
+            messages.append(UserMessage(parts=[TextPart(text=data["prompt"])]))
+        for exchange in data.get("history", ()):
+            messages += [
+                AssistantMessage(**exchange["turn"]),
+                ToolMessage(parts=exchange["results"]),
+            ]
+        return data | {"messages": messages}
+
+
+@dataclass(frozen=True)
+class ModelReply:
+    """A complete reply. An incomplete one is a `ProviderError`."""
+
+    message: AssistantMessage
+    usage: Usage | None
+    """None if the provider reported none."""

@@ -1,0 +1,41 @@
+"""The ways in which a model call can fail."""
+
+from typing import Literal
+
+from cerebrum.catalog.pricing import Usage
+from cerebrum.errors import CerebrumError
+
+ProviderErrorCode = Literal[
+    "auth",
+    "billing",
+    "rate_limited",
+    "unavailable",
+    "stream_cut",
+    "context_overflow",
+    "model_not_found",
+    "bad_request",
+    "refused",
+    "reply_truncated",
+    "timeout",
+    "level_timeout",
+]
+
+
+class ProviderError(CerebrumError):
+    """A model call that gave no complete reply.
+
+    `usage` is what it was billed for: all zeros if the provider rejected the request or was
+    never reached, and None if that is unknown.
+    """
+
+    def __init__(
+        self,
+        fault: ProviderErrorCode,
+        message: str,
+        usage: Usage | None,
+        retry_after_s: float | None = None,
+    ) -> None:
+        super().__init__(fault, message)
+        self.fault = fault
+        self.usage = usage
+        self.retry_after_s = retry_after_s

@@ -1,1 +1,0 @@
-from cerebrum.payloads.stages import Report, SuiteChanges  # noqa: F401 (shim)

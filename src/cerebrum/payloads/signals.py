@@ -1,0 +1,53 @@
+"""The signals between a sub-job and its parent."""
+
+from typing import Literal
+
+from cerebrum.payloads.base import Payload
+from cerebrum.payloads.budget import Amount
+from cerebrum.payloads.events import ApprovalDecided
+from cerebrum.payloads.job import Gate
+from cerebrum.payloads.value import Value
+from cerebrum.payloads.workspace import WorkingFiles
+
+TO_PARENT = "sub_job_message"
+TO_SUB_JOB = "parent_reply"
+RETURN_KEY = "for_parent"
+
+
+class GateRequest(Payload):
+    gate: Gate
+    level_id: str | None
+    step: str | None = None
+    timeout_s: float | None = None
+    on_timeout: Literal["reject", "approve"] = "reject"
+
+
+class SubJobMessage(Payload):
+    """A signal to the parent. `idle` means waiting only for people, and returns unspent money."""
+
+    kind: Literal["money", "gate", "withdraw", "idle", "busy", "outages"]
+    job_id: str
+    spent: Amount
+    number: int = 0
+    want: Amount | None = None
+    gate: GateRequest | None = None
+    waiting_for: list[str] = []
+
+
+class SubJobReturn(Payload):
+    """Extra data for the parent, added to a sub-job's result."""
+
+    output: Value | None = None
+    """The output without its `data`, which is in the result."""
+    files: WorkingFiles = WorkingFiles()
+    verdict: str | None = None
+    """FAIL if one of its levels failed, whatever its output says."""
+    failed: str | None = None
+    """A level or item that failed, at any depth. It blocks a deployment."""
+
+
+class ParentReply(Payload):
+    number: int
+    granted: Amount | None = None
+    after_reset: bool = False
+    decided: ApprovalDecided | None = None

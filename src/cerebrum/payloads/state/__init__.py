@@ -1,0 +1,1 @@
+"""The state that a job keeps in its workflow."""

@@ -1,0 +1,144 @@
+"""A job's durable state: everything that a new run needs after continue-as-new."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from cerebrum import limits
+from cerebrum.payloads.base import Payload
+from cerebrum.payloads.budget import Ledger
+from cerebrum.payloads.job import BudgetLimits, Fault, Fork, Project
+from cerebrum.payloads.knowledge import KnowledgeInventory
+from cerebrum.payloads.state.brain import BrainState
+from cerebrum.payloads.state.levels import AttemptCounters, LevelRecord, StageRecord
+from cerebrum.payloads.value import FAIL, Value, encode
+from cerebrum.payloads.workspace import WorkingFiles
+from cerebrum.spec.scenario import END, Budget, Compute, Scenario
+
+_OUTPUTS_BYTES = 256 * limits.KIB
+_MAX_WARNINGS = 50
+
+
+class JobRef(Payload):
+    job_id: str
+    scenario_id: str
+    tenant: str
+    root_id: str
+    """The top-level job: this one, unless it is a sub-job."""
+    root_run: str
+    """The root's first run id. It survives a reset, so it keys the call journal."""
+    path: str = ""
+    """The prefix of this job's calls in the root's journal."""
+    parent_id: str | None = None
+    is_retry: bool = Field(False, exclude_if=lambda value: not value)
+    """Whether the root's journals began as copies of another job's."""
+    after_reset: bool = Field(False, exclude_if=lambda value: not value)
+    """Whether the journal may hold spending that the ledger lacks.
+
+    Only activities may read this: a replay of the events before the reset would see it too.
+    """
+
+
+class ChildResult(Payload):
+    id: str
+    index: int | None
+    output: Value | None = None
+    error: Fault | None = None
+    verdict: str | None = None
+    """None if it gave no answer, as when its provider was down."""
+    files: WorkingFiles | None = None
+    """Set if it changed the workspace."""
+
+    @property
+    def label(self) -> str:
+        return self.id if self.index is None else f"{self.id}[{self.index}]"
+
+
+class FanOutState(Payload):
+    items: Value | None
+    count: int
+    results: list[ChildResult | None] = []
+    """One for each child started so far; None until it ends."""
+    warnings: list[Fault] = []
+    """The first few warnings from inside its children."""
+
+
+class JobProgress(BaseModel):
+    current: str = END
+    feedback: str = ""
+    """Feedback for the current level."""
+    records: dict[str, LevelRecord] = {}
+    tallies: dict[str, AttemptCounters] = {}
+    trail: list[str] = []
+    """The top-level levels that led here, each at its latest visit."""
+    redo: list[str] = []
+    """Levels that a retry has rewound. Entering one again continues its visit."""
+    edge_uses: dict[int, int] = {}
+
+    def failures(self) -> list[str]:
+        """Return every level, item and sub-job level whose latest attempt failed."""
+        levels = [record.id for record in self.records.values() if record.outcome.failed]
+        return levels + [tally.failed_item for tally in self.tallies.values() if tally.failed_item]
+
+    def ended_in_failure(self, scenario: Scenario) -> bool:
+        """Whether a top-level level ended as failed. An aggregator's outcome covers its children.
+
+        A level that gave no answer and escalated does not count: the other level decides.
+        """
+        return any(
+            record.outcome.failed
+            and (self.tallies[level.id].has_answered or not self.tallies[level.id].escalated)
+            for level in scenario.levels
+            if (record := self.records.get(level.id))
+        )
+
+    def warnings(self) -> list[Fault]:
+        """Return the levels' warnings once each, since an aggregator repeats its children's."""
+        warnings = (warning for record in self.records.values() for warning in record.warnings)
+        return list({warning.message: warning for warning in warnings}.values())[:_MAX_WARNINGS]
+
+    def finished_outputs(self) -> dict[str, Any]:
+        """Return the latest outputs that fit in one result. The job's events hold them all."""
+        outputs, room = {}, _OUTPUTS_BYTES
+        for record in reversed(self.records.values()):
+            if record.output and (record.verdict != FAIL or record.children):
+                if (room := room - len(encode(record.output.public()))) < 0:
+                    break
+                outputs[record.id] = record.output.public()
+        return dict(reversed(outputs.items()))
+
+
+class JobState(Payload):
+    job: JobRef
+    prompt: Value
+    inputs: Value
+    compute: Compute
+    budget: Budget
+    ledger: Ledger
+    progress: JobProgress
+    project: Project | None = None
+    files: WorkingFiles = WorkingFiles()
+    may_run_unsandboxed: bool = False
+    fork: Fork | None = None
+    retry_of: str | None = None
+    limits: BudgetLimits | None = None
+    """The limits that the job's input set. A retry keeps them."""
+    reused: list[StageRecord] | None = None
+    """The stages that a fork or a retry has yet to reuse. None once it has run a level itself."""
+    stages: int = 0
+    confirmed_tests: list[str] = []
+    """Digests of the changes to the project's tests that a person has accepted."""
+    plan_format: int = 1
+    """Stored with the job's input, for a fixture made from it."""
+    started: bool = False
+    stock: KnowledgeInventory = KnowledgeInventory()
+    passages: Value | None = None
+    """The retrieved context: a list of `Passage`."""
+    duration_s: float = 0.0
+    name_prefix: str = ""
+    """The prefix of this job's gate ids, which makes them unique in its root."""
+    name_uses: dict[str, int] = {}
+    requests_sent: int = 0
+    brain: BrainState | None = None
+    fan_out: FanOutState | None = None
+    """Set if the job continued as new in the middle of a top-level aggregator."""

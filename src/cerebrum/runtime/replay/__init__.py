@@ -1,0 +1,1 @@
+"""Runs fixtures on a worker of their own. Production workers import none of this."""

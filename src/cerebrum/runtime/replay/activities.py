@@ -1,0 +1,169 @@
+"""The activities that a replay replaces. All others are the production ones."""
+
+from cerebrum.activities import effects, job, tools, workspaces
+from cerebrum.activities.model_call import calls
+from cerebrum.activities.registry import Handlers
+from cerebrum.evals import starting_files
+from cerebrum.evals.fixture import RecordedTool
+from cerebrum.evals.recorder import COMMAND
+from cerebrum.evals.replay.matcher import outputs_match
+from cerebrum.payloads.activities import core, knowledge
+from cerebrum.payloads.activities import effects as work_steps
+from cerebrum.payloads.activities.effects import DeployRequest, EffectResult, ToolRequest
+from cerebrum.payloads.job import Fault
+from cerebrum.payloads.knowledge import KnowledgeInventory
+from cerebrum.payloads.state.job import JobRef
+from cerebrum.runtime.replay.services import ReplayServices
+from cerebrum.spec.names import WORKSPACE_TOOLS
+from cerebrum.store.journal.effects import CONTEXT_EFFECT, Effect
+from cerebrum.tools.base import ToolError
+
+# So that a replay does not time out on a slow machine.
+_MIN_DURATION_S = 1800.0
+_READ_ONLY_TOOLS = ("web_search", "academic_search")
+
+
+async def _open_job(services: ReplayServices, request: core.OpenRequest) -> core.OpenResult:
+    opened = await job.open_job(services, request)
+    if (state := opened.state) and opened.plan:
+        opened.plan.format = state.plan_format = services.player.plan_format
+        # Added only now, as a job that deploys would be rejected without Vercel's token.
+        state.project, state.stock = services.player.project, _collections(services, state.job)
+        if not services.player.is_live:
+            seconds = max(state.budget.max_duration_s, _MIN_DURATION_S)
+            state.budget = state.budget.model_copy(update={"max_duration_s": seconds})
+    return opened
+
+
+async def _open_sub_job(
+    services: ReplayServices, request: core.OpenSubJobRequest
+) -> KnowledgeInventory:
+    await job.open_sub_job(services, request)
+    return _collections(services, request.state.job)
+
+
+def _collections(services: ReplayServices, job: JobRef) -> KnowledgeInventory:
+    passages = services.player.cassette.context.get(job.path + CONTEXT_EFFECT, ())
+    return KnowledgeInventory(
+        collections=list(dict.fromkeys(passage.collection for passage in passages))
+    )
+
+
+async def _search(*_: object) -> knowledge.RetrievalResult:
+    return knowledge.RetrievalResult()  # The cassette has the passages themselves.
+
+
+async def _gather(
+    services: ReplayServices, request: knowledge.GatherRequest
+) -> knowledge.GatherResult:
+    recorded = services.player.cassette.context[request.job.path + CONTEXT_EFFECT]
+    passages = [passage for passage in recorded if passage.collection in request.collections]
+    return knowledge.GatherResult(
+        passages=await services.blobs.pack([p.model_dump() for p in passages]),
+        sources=list(dict.fromkeys(passage.source for passage in passages)),
+    )
+
+
+async def _call_model(services: ReplayServices, call: core.CallRequest) -> core.CallResult:
+    player = services.player
+    if player.is_live:
+        return await calls.call_model(services, call)
+    if player.must_wait(call.path, call.level_id, call.model.id):
+        deferral = core.Deferral(reason="quota", wait_s=0.05)
+    elif await player.gave_up(call.path, call.level_id, call.model.id):
+        deferral = core.Deferral(reason="rate_limited", wait_s=0, final=True)
+    else:
+        result = await calls.call_model(services, call)
+        return result.model_copy(update={"replayed": True})
+    return core.CallResult(charges=[], deferral=deferral, replayed=True)
+
+
+async def _open_workspace(
+    services: ReplayServices, request: work_steps.OpenWorkspaceRequest
+) -> EffectResult:
+    start = None if request.job.parent_id else services.player.cassette.workspace
+    if start:
+        name = request.project.name if request.project else None
+        folder = services.folder / "project.git"
+        request.project = await starting_files.as_project(start, name, folder)
+    outcome = await workspaces.open_workspace(services, request)
+    if start and outcome.workspace:
+        outcome.workspace = outcome.workspace.model_copy(update={"branch": start.branch})
+    return outcome
+
+
+async def _run_tool(services: ReplayServices, request: ToolRequest) -> EffectResult:
+    if request.only_find:
+        return await tools.run_tool(services, request)
+    run = _run_workspace_tool if request.name in WORKSPACE_TOOLS else _run_outside_tool
+    outcome = await run(services, request)
+    if services.player.is_live:
+        return outcome
+    waited = outcome.error and await services.player.waited_after(request.path)
+    outage = work_steps.Outage(service=request.name) if waited else None
+    return outcome.model_copy(update={"replayed": True, "outage": outage})
+
+
+async def _run_workspace_tool(services: ReplayServices, request: ToolRequest) -> EffectResult:
+    if request.name != COMMAND or services.player.is_live:
+        return await tools.run_tool(services, request)
+    arguments = await services.blobs.load(request.arguments)
+    used = await services.player.result(request.path, request.name, arguments)
+    outcome = await tools.run_tool(services, request)
+    if outcome.output and used.output is not None:
+        printed = await services.blobs.load(outcome.output)
+        # The command ran for its effect on the files. Offline, it may print anything.
+        if request.network or outputs_match(str(used.output), str(printed)):
+            outcome.output = (await _outcome(services, request, used)).output
+    return outcome
+
+
+async def _run_outside_tool(services: ReplayServices, request: ToolRequest) -> EffectResult:
+    player, name = services.player, request.name
+    arguments = await services.blobs.load(request.arguments)
+    try:
+        await services.toolbox.find(name, await services.plugins(request.job), services.env)
+    except ToolError as error:
+        return effects.failed_outcome(error)
+    if not player.is_live:
+        return await _journal(services, request, await player.result(request.path, name, arguments))
+    if (known := player.find_tool_call(name, arguments)) is None and name in _READ_ONLY_TOOLS:
+        return await tools.run_tool(services, request)
+    message = f"{name} is not called in an evaluation, and no such call was recorded."
+    missing = Fault(code="not_recorded", message=message)
+    known = known or RecordedTool(name=name, arguments=arguments, error=missing)
+    return await _journal(services, request, known)
+
+
+async def _deploy(services: ReplayServices, request: DeployRequest) -> EffectResult:
+    used = await services.player.result(request.path, "deploy", None)
+    return await _journal(services, request, used)
+
+
+async def _journal(
+    services: ReplayServices, request: ToolRequest | DeployRequest, used: RecordedTool
+) -> EffectResult:
+    """Store the recorded outcome in the journal, where verifiers look for the job's sources."""
+    effect = Effect(request.job, request.path, None, used.name, used.arguments, True)
+    return await effects.run_once(services, effect, lambda: _outcome(services, request, used))
+
+
+async def _outcome(
+    services: ReplayServices, request: core.ActivityRequest, used: RecordedTool
+) -> EffectResult:
+    if used.error:
+        return EffectResult(error=used.error)
+    output = await services.blobs.pack(used.output, request.inline_bytes, parsed=True)
+    return EffectResult(output=output, sources=used.sources)
+
+
+REPLAY_HANDLERS: Handlers = {
+    core.OPEN_JOB: _open_job,
+    core.OPEN_SUB_JOB: _open_sub_job,
+    core.CALL_MODEL: _call_model,
+    knowledge.SEARCH: _search,
+    knowledge.GATHER: _gather,
+    work_steps.OPEN_WORKSPACE: _open_workspace,
+    work_steps.RUN_TOOL: _run_tool,
+    work_steps.DEPLOY: _deploy,
+}

@@ -1,0 +1,61 @@
+"""The api role, which serves HTTP."""
+
+import asyncio
+import logging
+import resource
+import signal
+import socket
+from contextlib import suppress
+
+from cerebrum import settings
+from cerebrum.api.app import create_server
+from cerebrum.api.backend import Backend, positive_int
+from cerebrum.errors import InputError
+from cerebrum.runtime import lifecycle
+from cerebrum.store.blobs import BlobStore
+from cerebrum.store.database import Database
+
+_log = logging.getLogger("cerebrum.worker")
+_HOST, _PORT = "127.0.0.1", 8080
+
+
+async def serve(env: settings.Environment) -> None:
+    _raise_file_limit()
+    async with Database(env["DATABASE_URL"], retry_forever=False, size=10) as database:
+        server = create_server(Backend(database))
+        await lifecycle.connect(database, BlobStore(database))
+        listener = _listen(env)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            # After draining, uvicorn raises the signal again with the previous handler restored.
+            signal.signal(number, server.handle_exit)
+        running = asyncio.create_task(server.serve([listener]))
+        while not (server.started or running.done()):
+            await asyncio.sleep(0.01)
+        if server.started:
+            _log.info("Serving HTTP on %s port %d.", *listener.getsockname()[:2])
+            lifecycle.announce_ready()
+        await running
+
+
+def _raise_file_limit() -> None:
+    """Raise the limit on open files: the usual 1,024 allows only a few hundred streams."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
+
+
+def _listen(env: settings.Environment) -> socket.socket:
+    host = env.get("CEREBRUM_API_HOST", _HOST)
+    port = positive_int(env, "CEREBRUM_API_PORT", _PORT)
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, OverflowError) as error:
+        raise InputError(
+            "invalid_config",
+            f"the API cannot listen on {host} port {port}: {error}. "
+            "Check CEREBRUM_API_HOST and CEREBRUM_API_PORT.",
+        ) from None
+    # Connections inherit this. Without it, each reply's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,43 @@
+"""The models of capabilities.yaml. Rules that span fields are checked in `cerebrum.brain`."""
+
+from typing import Any
+
+from pydantic import ConfigDict, Field
+
+from cerebrum import limits
+from cerebrum.spec.scenario import JsonSchema, StrictModel, VerifierUse
+
+
+class CapabilityTarget(StrictModel):
+    model_config = ConfigDict(extra="allow")
+
+    kind: str
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """Every key but `kind`. They belong to the kind, which checks them."""
+        return dict(self.model_extra or {})
+
+
+class Capability(StrictModel):
+    id: str = Field(max_length=limits.MAX_NAME_CHARS)
+    description: str
+    target: CapabilityTarget
+    enabled: bool = True
+    patterns: list[str] = []
+    """Regular expressions. Their named groups become arguments."""
+    anchors: list[str] = []
+    """Requests that this capability should get, as a user would word them."""
+    arguments: JsonSchema | None = None
+    confirm: bool | None = None
+    """Whether a person must agree first. By default, only if the target changes something."""
+    validator: VerifierUse | None = None
+
+
+class CapabilityRegistry(StrictModel):
+    capabilities: list[Capability]
+
+    @property
+    def enabled(self) -> dict[str, Capability]:
+        """By id, in the file's order."""
+        return {entry.id: entry for entry in self.capabilities if entry.enabled}

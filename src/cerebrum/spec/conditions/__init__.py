@@ -1,0 +1,1 @@
+"""The language of an edge's `when`."""

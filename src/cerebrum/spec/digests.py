@@ -1,1 +1,0 @@
-from cerebrum.spec.bundle import level_digests  # noqa: F401 (shim)

@@ -1,0 +1,1 @@
+"""JSON Schema validation of replies and job inputs."""

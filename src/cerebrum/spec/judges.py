@@ -1,1 +1,0 @@
-from cerebrum.spec.scenario import JudgeParams  # noqa: F401 (shim)

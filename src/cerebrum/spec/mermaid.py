@@ -1,1 +1,0 @@
-from cerebrum.spec.outline import flowchart  # noqa: F401 (shim)

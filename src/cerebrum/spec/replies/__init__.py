@@ -1,0 +1,1 @@
+"""Reading JSON, verdicts and scores from a model's reply."""

@@ -1,0 +1,1 @@
+"""Sandboxed Jinja templates."""

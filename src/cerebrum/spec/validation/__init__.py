@@ -1,0 +1,1 @@
+"""The checks on a scenario that span several fields or files."""

@@ -1,0 +1,103 @@
+"""Checks on each level's own fields, and on the plugins that it names."""
+
+import re
+from collections.abc import Collection
+from typing import Any, get_args
+
+from cerebrum.spec.json_schema.validator import schema_problems
+from cerebrum.spec.names import BUILT_IN_TOOLS
+from cerebrum.spec.paths import KeyPath
+from cerebrum.spec.plugin_registry import PluginRegistry, load_error_hint, verifier_param_errors
+from cerebrum.spec.problems import quoted, suggest
+from cerebrum.spec.scenario import Compute, GateLevel, Level, LlmLevel, Role
+from cerebrum.spec.templates.renderer import is_template
+from cerebrum.spec.validation.draft import Draft
+
+_MODEL_PATTERN = re.compile(r"\*|[^:\s]+:\S+")
+_SERVER_TOOL = re.compile(r"[\w-]+\.\S+")
+
+
+def check_levels(draft: Draft, plugins: PluginRegistry) -> None:
+    _check_schema(draft, ("inputs",), draft.scenario.inputs)
+    for located in draft.levels:
+        level, loc = located.level, located.loc
+        _check_verifiers(draft, plugins, loc, level)
+        if isinstance(level, LlmLevel | GateLevel) and None not in (level.prompt, level.prompt_ref):
+            message = f"'{level.id}' has both prompt and prompt_ref"
+            draft.report((*loc, "prompt_ref"), message, "Keep one.")
+        if not isinstance(level.metadata.get("approver_role", ""), str):
+            at = (*loc, "metadata", "approver_role")
+            draft.report(at, "approver_role must be text", "Name one role.")
+        if level.kind == "llm":
+            _check_llm(draft, plugins, loc, level)
+        elif level.kind == "tool":
+            _check_tool(draft, plugins, (*loc, "tool"), level.tool)
+        elif level.kind == "aggregator":
+            at, name = (*loc, "fan_in", "aggregator"), level.fan_in.aggregator
+            _check_known(draft, plugins, at, "aggregator", name, plugins.aggregators)
+            if level.fan_in.all_may_fail and level.fan_in.require != "any":
+                message = f"'{level.id}' requires children to pass, and also has all_may_fail"
+                draft.report((*loc, "fan_in", "require"), message, "Keep one.")
+        elif level.kind == "verify" and not level.verifiers and draft.is_intact(loc):
+            draft.report(loc, f"'{level.id}' verifies nothing", "List its verifiers.", "warning")
+
+
+def _check_known(
+    draft: Draft,
+    plugins: PluginRegistry,
+    loc: KeyPath,
+    kind: str,
+    name: str,
+    known: Collection[str],
+) -> None:
+    if name not in known:
+        fix = suggest(name, sorted(known)) + load_error_hint(plugins)
+        draft.report(loc, f"unknown {kind} {quoted(name)}", fix)
+
+
+def _check_schema(draft: Draft, loc: KeyPath, schema: dict[str, Any] | None) -> None:
+    for problem in schema_problems(schema) if schema is not None else ():
+        draft.report(loc, f"{loc[-1]} is not a usable JSON Schema: {problem}", "")
+
+
+def _check_verifiers(
+    draft: Draft, plugins: PluginRegistry, level_loc: KeyPath, level: Level
+) -> None:
+    seen = set()
+    for index, use in enumerate(level.verifiers):
+        loc = (*level_loc, "verifiers", index)
+        _check_known(draft, plugins, (*loc, "name"), "verifier", use.name, plugins.verifiers)
+        if not draft.is_intact(loc):
+            continue
+        if use.key in seen:
+            message = f"duplicate verifier id {quoted(use.key)} in '{level.id}'"
+            draft.report(loc, message, "Give each one an id of its own.")
+        seen.add(use.key)
+        for error in verifier_param_errors(plugins, use.name, use.params):
+            draft.report((*loc, "params"), f"verifier {quoted(use.name)}: {error}", "")
+
+
+def _check_llm(draft: Draft, plugins: PluginRegistry, loc: KeyPath, level: LlmLevel) -> None:
+    _check_schema(draft, (*loc, "output_schema"), level.output_schema)
+    for key, allowed in (("role", get_args(Role)), ("compute", get_args(Compute))):
+        value = getattr(level, key)
+        if value is not None and value not in allowed and not is_template(value):
+            draft.report((*loc, key), f"unknown {key} {quoted(value)}", suggest(value, allowed))
+    for key in ("allow", "fallback"):
+        for index, pattern in enumerate(getattr(level.model_constraint, key) or ()):
+            if not _MODEL_PATTERN.fullmatch(pattern):
+                message = f"{quoted(pattern)} is not a model pattern"
+                fix = "Write '*', 'free:*', 'paid:*', '<provider>:*' or '<provider>:<model>'."
+                draft.report((*loc, "model_constraint", key, index), message, fix)
+    for key in ("tools", "approve_tools"):
+        for index, name in enumerate(getattr(level, key)):
+            _check_tool(draft, plugins, (*loc, key, index), name)
+    for index, name in enumerate(level.approve_tools):
+        if name not in level.tools:
+            message = f"{quoted(name)} is in approve_tools, but not in tools"
+            draft.report((*loc, "approve_tools", index), message, "List it in both.", "warning")
+
+
+def _check_tool(draft: Draft, plugins: PluginRegistry, loc: KeyPath, name: str) -> None:
+    if not _SERVER_TOOL.fullmatch(name):
+        _check_known(draft, plugins, loc, "tool", name, {*BUILT_IN_TOOLS, *plugins.tools})

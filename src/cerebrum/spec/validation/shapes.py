@@ -1,0 +1,172 @@
+"""Static types of the values that conditions and templates read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from cerebrum.spec import names
+from cerebrum.spec.conditions.evaluator import json_type
+from cerebrum.spec.paths import KeyPath, format_path
+from cerebrum.spec.problems import did_you_mean, quoted, suggest
+from cerebrum.spec.scenario import GateLevel, LlmLevel, VerifyLevel
+from cerebrum.spec.validation.draft import Draft, LocatedLevel
+
+_SCHEMA_TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
+
+
+@dataclass(frozen=True)
+class Shape:
+    types: frozenset[str] = frozenset()
+    """The JSON types that the value can have. Empty when that is not known."""
+    fields: Mapping[str, Shape] = field(default_factory=dict)
+    closed: bool = False
+    items: Shape | None = None
+    values: tuple[Any, ...] | None = None
+
+    def may_be(self, *types: str) -> bool:
+        return not self.types or not self.types.isdisjoint(types)
+
+    def __str__(self) -> str:
+        return " or ".join(sorted(self.types)) or "any value"
+
+
+def shape_of(kind: str, *values: Any) -> Shape:
+    return Shape(frozenset({kind}), values=values or None)
+
+
+def record(fields: Mapping[str, Shape], closed: bool = True) -> Shape:
+    return Shape(frozenset({"object"}), fields, closed)
+
+
+ANY, TEXT, NUMBER, BOOLEAN = Shape(), shape_of("string"), shape_of("number"), shape_of("boolean")
+DECISION = shape_of("string", "approved", "rejected", "answered")
+_GATE_OUTPUT = record(dict.fromkeys(("by", "comment", "text"), TEXT))
+_FINDING = record(
+    {
+        "status": shape_of("string", "pass", "fail", "error", "skipped"),
+        "score": NUMBER,
+        "message": TEXT,
+        "findings": shape_of("array"),
+    }
+)
+
+
+class UnresolvedPath(Exception):
+    def __init__(self, message: str, fix: str, depth: int) -> None:
+        self.message, self.fix = message, fix
+        self.depth = depth
+        """How many steps of the path resolved."""
+
+
+def from_schema(schema: Any) -> Shape:
+    """Return the type that a schema states directly. `$ref` and `anyOf` could only narrow it."""
+    if not isinstance(schema, dict):
+        return ANY
+    declared, properties, values = (schema.get(key) for key in ("type", "properties", "enum"))
+    listed = declared if isinstance(declared, list) else [declared]
+    types = {"number" if kind == "integer" else kind for kind in listed if kind in _SCHEMA_TYPES}
+    values = tuple(values) if isinstance(values, list) else None
+    properties = properties if isinstance(properties, dict) else {}
+    return Shape(
+        frozenset(types or map(json_type, values or ())),
+        {name: from_schema(inner) for name, inner in properties.items()},
+        schema.get("additionalProperties") is False and "patternProperties" not in schema,
+        None if "prefixItems" in schema else from_schema(schema.get("items")),
+        values,
+    )
+
+
+def resolve(shape: Shape, path: KeyPath) -> Shape:
+    for depth, step in enumerate(path):
+        if not shape.may_be("array" if isinstance(step, int) else "object"):
+            message = f"{format_path(path[:depth])} is of type {shape}: it has no {quoted(step)}"
+            raise UnresolvedPath(message, "Check the path against the schema.", depth)
+        if isinstance(step, int):
+            shape = shape.items or ANY
+        elif step in shape.fields or not shape.closed:
+            shape = shape.fields.get(step, ANY)
+        else:
+            inside = f" in {format_path(path[:depth])}" if depth else ""
+            message = f"unknown name {quoted(step)}{inside}"
+            raise UnresolvedPath(message, suggest(step, shape.fields), depth)
+    return shape
+
+
+class NameScope:
+    """The names that a scenario's conditions and templates can read."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._levels = {
+            name: _level_shape(located if draft.is_intact(located.loc) else None)
+            for name, located in draft.by_id.items()
+        }
+        self._shared = {
+            "levels": record(self._levels, closed=False),
+            "inputs": from_schema(draft.scenario.inputs),
+            "budget": record(dict.fromkeys(names.BUDGET_FIELDS, NUMBER)),
+        }
+
+    def after(self, level_id: str) -> Shape:
+        """Return the names that the edges from a level can read."""
+        return record({**self._levels.get(level_id, _level_shape(None)).fields, **self._shared})
+
+    def template(self, has_item: bool) -> Shape:
+        known = {**dict.fromkeys(names.TEMPLATE_NAMES, ANY), **self._shared}
+        known["workspace"] = record(dict.fromkeys(names.WORKSPACE_FIELDS, ANY))
+        return record({name: shape for name, shape in known.items() if has_item or name != "item"})
+
+    def resolve(self, visible: Shape, path: KeyPath) -> Shape:
+        first = str(path[0])
+        if first == "levels" and len(path) > 1:
+            self._require_level(str(path[1]))
+        try:
+            return resolve(visible, path)
+        except UnresolvedPath as error:
+            if error.depth == 0:
+                error.fix = self._fix_for_name(first, visible)
+            raise
+
+    def _require_level(self, name: str) -> None:
+        if unknown := self._draft.unknown_level(name):
+            raise UnresolvedPath(*unknown, 1)
+        if (located := self._draft.by_id.get(name)) and located.has_item:
+            owner = next(parent.id for parent in located.parents if parent.for_each is not None)
+            message = f"'{name}' runs once for each item, so levels.{name} cannot be read"
+            raise UnresolvedPath(message, f"Read levels.{owner}.output instead.", 1)
+
+    def _fix_for_name(self, name: str, visible: Shape) -> str:
+        if name == "item":
+            return "Only the levels under a for_each have an item."
+        if name in self._levels:
+            return f"Did you mean 'levels.{name}'?"
+        if name in self._shared["inputs"].fields:
+            return f"Did you mean 'inputs.{name}'?"
+        return did_you_mean(name, [*visible.fields, "true", "false", "null"]) or (
+            f"If it is text, put it in quotes. {suggest(name, visible.fields)}"
+        )
+
+
+def _level_shape(located: LocatedLevel | None) -> Shape:
+    fields = {**dict.fromkeys(names.LEVEL_FIELDS, NUMBER), "verdict": TEXT, "decision": DECISION}
+    fields |= {"model": TEXT, "output": ANY, "scores": record({}, closed=False)}
+    fields["children"] = record(dict.fromkeys(names.CHILDREN_FIELDS, NUMBER))
+    if located is None:
+        return record(fields)
+    level, output = located.level, ANY
+    verifiers = [use.key for use in level.verifiers]
+    if isinstance(level, LlmLevel):
+        output = from_schema(level.reply_schema)
+    elif isinstance(level, GateLevel):
+        output = _GATE_OUTPUT
+    elif isinstance(level, VerifyLevel):
+        output = record(dict.fromkeys(verifiers, _FINDING))
+    fields["confidence"] = output.fields.get("confidence", NUMBER)
+    if located.parents or level.on_fail == "continue":  # a failure leaves {error} as the output
+        types = output.types and output.types | {"object"}
+        output = Shape(
+            types, {"error": ANY, "item": ANY, **output.fields}, output.closed, output.items
+        )
+    return record(fields | {"output": output, "scores": record(dict.fromkeys(verifiers, NUMBER))})

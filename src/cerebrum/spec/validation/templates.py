@@ -1,0 +1,66 @@
+"""Checks on templates, in the scenario and in its prompt files."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from cerebrum.spec.library import PromptFile
+from cerebrum.spec.problems import Problem, Severity
+from cerebrum.spec.templates import renderer
+from cerebrum.spec.validation.draft import Draft
+from cerebrum.spec.validation.shapes import NameScope, Shape, UnresolvedPath
+
+_TEMPLATED = ("prompt", "system", "role", "compute", "args", "inputs")
+_METHODS = frozenset((*dir(dict), *dir(str), *dir(list)))
+_MAX_PROBLEMS = 50  # of each severity, in one template
+
+
+def check_templates(draft: Draft, scope: NameScope, prompts: Mapping[str, PromptFile]) -> None:
+    seen: set[tuple[str, bool]] = set()
+    for located in draft.levels:
+        visible = scope.template(located.has_item)
+        for key in _TEMPLATED:
+            value = getattr(located.level, key, None)
+            for loc, text in renderer.find_all(value, (*located.loc, key)):
+                for line, message, fix, severity in _problems(text, scope, visible):
+                    draft.report(loc, message, fix, severity, within=line)
+        file = prompts.get(getattr(located.level, "prompt_ref", None) or "")
+        if file and (file.path, located.has_item) not in seen:
+            seen.add((file.path, located.has_item))
+            draft.problems += [Problem(file.path, *p) for p in _problems(file.text, scope, visible)]
+
+
+def _problems(
+    text: str, scope: NameScope, visible: Shape
+) -> Iterator[tuple[int, str, str, Severity]]:
+    try:
+        paths = renderer.paths_read(text)
+    except renderer.TemplateError as error:
+        yield error.line, error.message, "", "error"
+        return
+    counts: Counter[Severity] = Counter()
+    for path in sorted(paths, key=str):
+        try:
+            scope.resolve(visible, path)
+        except UnresolvedPath as error:
+            step = path[error.depth]
+            if error.depth and step in _METHODS:
+                continue
+            # A template can guard a field of the user's own data, as with `default`.
+            is_user_data = path[0] == "inputs" or error.depth > 2
+            severity: Severity = "warning" if is_user_data else "error"
+            counts[severity] += 1
+            if counts[severity] <= _MAX_PROBLEMS:
+                fix = _hyphen_fix(str(step), text) or error.fix
+                yield _line_of(str(step), text), error.message, fix, severity
+
+
+def _hyphen_fix(name: str, text: str) -> str | None:
+    """Return the fix for `levels.my-level`, which Jinja reads as a subtraction."""
+    match = re.search(rf"\blevels\.({re.escape(name)}(?:-\w+)+)", text)
+    return f'Write levels["{match[1]}"].' if match else None
+
+
+def _line_of(name: str, text: str) -> int:
+    match = re.search(rf"\{{[{{%][^{{}}]*?(?<!\w){re.escape(name)}(?!\w)", text)
+    return text.count("\n", 0, match.end()) + 1 if match else 1

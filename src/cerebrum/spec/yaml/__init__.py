@@ -1,0 +1,1 @@
+"""Reading YAML files, with line numbers for error messages."""

@@ -1,0 +1,1 @@
+"""API tokens and browser sessions."""

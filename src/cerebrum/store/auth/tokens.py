@@ -1,0 +1,82 @@
+"""The HTTP API's tokens. A token's secret is shown once, and only its hash is kept."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import LiteralString
+
+from pydantic import BaseModel
+
+from cerebrum import limits
+from cerebrum.errors import InputError
+from cerebrum.store.database import Repository
+
+_PREFIX = "cbr_"
+
+
+class Token(BaseModel, frozen=True):
+    token_id: str
+    tenant: str
+    roles: list[str]
+    owner: str
+    """The name under which its decisions are recorded."""
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+
+class TokenStore(Repository):
+    async def create(
+        self, tenant: str, roles: Sequence[str], owner: str, lifetime: timedelta | None = None
+    ) -> tuple[str, Token]:
+        """Create a token, and return its secret and its record."""
+        check_names(tenant, roles, owner)
+        secret = _PREFIX + secrets.token_urlsafe(32)
+        rows = await self._database.rows(
+            """INSERT INTO tokens (token_id, digest, tenant, roles, owner, expires_at)
+               VALUES (%s, %b, %s, %s, %s, now() + %s::interval)
+               ON CONFLICT (digest) DO UPDATE SET digest = excluded.digest RETURNING *""",
+            [secrets.token_hex(6), hash_secret(secret), tenant, sorted({*roles}), owner, lifetime],
+        )
+        return secret, Token(**rows[0])
+
+    async def authenticate(self, secret: str) -> Token | None:
+        return await self._find_active("digest = %b", hash_secret(secret))
+
+    async def get_active(self, token_id: str) -> Token | None:
+        return await self._find_active("token_id = %s", token_id)
+
+    async def _find_active(self, condition: LiteralString, value: object) -> Token | None:
+        sql = f"""SELECT * FROM tokens WHERE {condition}
+                  AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > now())"""
+        row = await self._database.row(sql, [value])
+        return Token(**row) if row else None
+
+    async def list_all(self, tenant: str | None = None) -> list[Token]:
+        rows = await self._database.rows(
+            "SELECT * FROM tokens WHERE tenant = coalesce(%s, tenant) ORDER BY created_at", [tenant]
+        )
+        return [Token(**row) for row in rows]
+
+    async def revoke(self, id_or_secret: str) -> Token:
+        row = await self._database.row(
+            """UPDATE tokens SET revoked_at = coalesce(revoked_at, now())
+               WHERE token_id = %s OR digest = %b RETURNING *""",
+            [id_or_secret, hash_secret(id_or_secret)],
+        )
+        if row is None:
+            message = "There is no such token. `cerebrum token list` shows their ids."
+            raise InputError("unknown_token", message)
+        return Token(**row)
+
+
+def check_names(tenant: str, roles: Sequence[str], owner: str) -> None:
+    for what, name in (("tenant", tenant), ("owner", owner), *(("role", role) for role in roles)):
+        if not name.strip() or len(name) > limits.MAX_NAME_CHARS:
+            message = f"A token's {what} has 1 to {limits.MAX_NAME_CHARS} characters."
+            raise InputError("invalid_input", message)
+
+
+def hash_secret(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode(errors="replace")).digest()

@@ -1,0 +1,88 @@
+"""The Temporal data converter: payloads as JSON, with the large ones kept in Postgres."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from temporalio.api.common.v1 import Payload as Wire
+from temporalio.converter import (
+    CompositePayloadConverter,
+    DataConverter,
+    DefaultPayloadConverter,
+    JSONPlainPayloadConverter,
+    PayloadCodec,
+)
+
+from cerebrum import limits
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads.base import Payload
+from cerebrum.payloads.plan import Plan
+from cerebrum.store.blobs import BlobStore
+
+# With MAX_PARALLEL activities starting at once, this keeps a workflow task under Temporal's 4 MiB.
+_INLINE_BYTES = 16 * limits.KIB
+# Messages this large are decoded one at a time: parsing many at once would block the event loop.
+_SPACED_BYTES = 256 * limits.KIB
+_SPACING_S_PER_BYTE = 0.02 / limits.MIB
+_MARK = "cerebrum"
+_LARGE = b"large"
+_STORED = b"stored"
+
+
+class _JsonConverter(JSONPlainPayloadConverter):
+    def to_payload(self, value: Any) -> Wire | None:
+        if not isinstance(value, Payload):
+            return super().to_payload(value)
+        wire = Wire(metadata={"encoding": b"json/plain"}, data=value.model_dump_json().encode())
+        # A plan goes with every sub-job, and is the same each time.
+        if len(wire.data) > _INLINE_BYTES or isinstance(value, Plan):
+            wire.metadata[_MARK] = _LARGE
+        return wire
+
+    def from_payload(self, payload: Wire, type_hint: type | None = None) -> Any:
+        if isinstance(type_hint, type) and issubclass(type_hint, Payload):
+            return type_hint.model_validate_json(payload.data)
+        return super().from_payload(payload, type_hint)
+
+
+class _PayloadConverter(CompositePayloadConverter):
+    def __init__(self) -> None:
+        defaults = DefaultPayloadConverter.default_encoding_payload_converters
+        plain = JSONPlainPayloadConverter
+        super().__init__(*(_JsonConverter() if isinstance(c, plain) else c for c in defaults))
+
+
+class _BlobCodec(PayloadCodec):
+    """Keeps large internal messages in Postgres. What users send and read stays plain JSON."""
+
+    def __init__(self, blobs: BlobStore) -> None:
+        self._blobs = blobs
+        self._spacing = asyncio.Lock()
+
+    async def encode(self, payloads: Sequence[Wire]) -> list[Wire]:
+        return [await self._store(wire) for wire in payloads]
+
+    async def decode(self, payloads: Sequence[Wire]) -> list[Wire]:
+        return [await self._fetch(wire) for wire in payloads]
+
+    async def _store(self, wire: Wire) -> Wire:
+        if wire.metadata.get(_MARK) != _LARGE:
+            return wire
+        ref = await self._blobs.put(wire.data)
+        return Wire(metadata={"encoding": b"json/plain", _MARK: _STORED}, data=f'"{ref}"'.encode())
+
+    async def _fetch(self, wire: Wire) -> Wire:
+        if wire.metadata.get(_MARK) != _STORED:
+            return wire
+        try:
+            data = await self._blobs.get(wire.data.decode(errors="replace").strip('"'))
+        except CerebrumError:
+            return wire  # Its reader will report it as malformed.
+        if len(data) > _SPACED_BYTES:
+            async with self._spacing:
+                await asyncio.sleep(len(data) * _SPACING_S_PER_BYTE)
+        return Wire(metadata={"encoding": b"json/plain"}, data=data)
+
+
+def data_converter(blobs: BlobStore) -> DataConverter:
+    return DataConverter(payload_converter_class=_PayloadConverter, payload_codec=_BlobCodec(blobs))

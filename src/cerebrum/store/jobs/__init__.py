@@ -1,0 +1,1 @@
+"""Jobs in Postgres: their records, queries, lineage, costs and idempotency keys."""

@@ -1,0 +1,202 @@
+"""Read-only queries for jobs, events and approvals. They need neither Temporal nor a worker."""
+
+from datetime import datetime
+from typing import Any, LiteralString, NamedTuple
+
+from pydantic import BaseModel
+
+from cerebrum.errors import InputError
+from cerebrum.payloads.budget import Amount
+from cerebrum.payloads.events import Event
+from cerebrum.payloads.job import Fault, Gate, JobResult, LevelSummary, ScenarioStamp, Status
+from cerebrum.spec.outline import Outline
+from cerebrum.store.database import Database, Repository
+from cerebrum.util.text import clip
+
+_RETRIABLE: LiteralString = """
+    AND ended_at IS NOT NULL AND parent_id IS NULL AND scenario_id <> 'brain'
+    AND (status <> 'succeeded' OR json_array_length(result->'warnings') > 0)
+    AND coalesce(result->'error'->>'code', '') <> 'retry_refused'
+    AND NOT EXISTS (SELECT FROM jobs later WHERE later.retry_of = jobs.job_id)"""
+
+
+class PagePosition(NamedTuple):
+    """A row's sort key. A page starts after one, so new rows do not shift later pages."""
+
+    at: datetime
+    job_id: str
+    gate_id: str
+
+
+class JobRow(BaseModel):
+    job_id: str
+    status: Status
+    scenario: ScenarioStamp
+    tenant: str
+    parent_id: str | None
+    retry_of: str | None = None
+    retried_by: str | None = None
+    warnings: list[Fault] = []
+    cost_usd: float
+    tokens: int
+    started_at: datetime
+    ended_at: datetime | None
+
+
+class Approval(Gate):
+    job_id: str
+    tenant: str
+    level_id: str | None
+    opened_at: datetime
+
+
+class JobQueries(Repository):
+    async def status(self, job_id: str) -> Status | None:
+        return await self._database.value("SELECT status FROM jobs WHERE job_id = %s", [job_id])
+
+    async def jobs(
+        self,
+        *,
+        job_id: str | None = None,
+        status: str | None = None,
+        scenario: str | None = None,
+        tenant: str | None = None,
+        parent_id: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        retriable: bool = False,
+        after: PagePosition | None = None,
+        limit: int = 50,
+    ) -> list[JobRow]:
+        """List jobs, newest first. A `retriable` job ended with work left, and has no retry yet."""
+        where, values = _where(
+            ("job_id = %s", job_id),
+            ("status = %s", status),
+            ("scenario_id = %s", scenario),
+            ("tenant = %s", tenant),
+            ("parent_id = %s", parent_id),
+            ("started_at >= %s", since),
+            ("started_at < %s", until),
+            ("(started_at, job_id) < (%s, %s)", after and after[:2]),
+        )
+        rows = await self._database.rows(
+            f"""SELECT job_id, status, scenario, tenant, parent_id, micro_usd / 1e6 AS cost_usd,
+                       tokens, started_at, ended_at, retry_of,
+                       coalesce(result->'warnings', '[]') AS warnings,
+                       (SELECT job_id FROM jobs later WHERE later.retry_of = jobs.job_id)
+                           AS retried_by
+                FROM jobs WHERE {where} {_RETRIABLE if retriable else ""}
+                ORDER BY started_at DESC, job_id DESC LIMIT %s""",
+            [*values, limit],
+        )
+        return [JobRow(**row) for row in rows]
+
+    async def input(self, job_id: str) -> dict[str, Any] | None:
+        """Return the job's input: None until a worker opens the job, or if it was rejected."""
+        return await self._database.value("SELECT input FROM jobs WHERE job_id = %s", [job_id])
+
+    async def refers_to(self, job_id: str, ref: str) -> bool:
+        """Whether one of the job's own events refers to this blob."""
+        sql = """SELECT 1 FROM events WHERE job_id = %s
+                 AND %s IN (data->>'output_ref', data->>'prompt_ref') LIMIT 1"""
+        return bool(await self._database.rows(sql, [job_id, ref]))
+
+    async def result(self, job_id: str) -> JobResult:
+        row = await self._database.row(
+            "SELECT status, scenario, micro_usd, tokens, result FROM jobs WHERE job_id = %s",
+            [job_id],
+        )
+        if row is None:
+            raise unknown_job(job_id)
+        if row["result"]:
+            return JobResult.model_validate(row["result"])
+        return JobResult(
+            job_id=job_id,
+            status=row["status"],
+            cost_usd=Amount.model_validate(row).usd,
+            tokens=row["tokens"],
+            scenario=row["scenario"],
+            waiting_for=await self._waiting_for(job_id),
+            levels=await self._levels(job_id),
+            gates=[Gate(**dict(approval)) for approval in await self.approvals(job_id=job_id)],
+        )
+
+    async def events(self, job_id: str, after: int = 0, limit: int = 1_000) -> list[Event]:
+        rows = await self._database.rows(
+            """SELECT seq, job_id, type, ts, level_id, data FROM events
+               WHERE job_id = %s AND seq > %s ORDER BY seq LIMIT %s""",
+            [job_id, after, limit],
+        )
+        return [Event(**row) for row in rows]
+
+    async def approvals(
+        self,
+        *,
+        job_id: str | None = None,
+        tenant: str | None = None,
+        roles: list[str] | None = None,
+        after: PagePosition | None = None,
+        limit: int | None = None,
+    ) -> list[Approval]:
+        """List open gates, oldest first. With `roles`, only the gates that they may decide."""
+        where, values = _where(
+            ("job_id = %s", job_id),
+            ("jobs.tenant = %s", tenant),
+            ("(approver_role IS NULL OR approver_role = ANY(%s))", roles),
+            ("(opened_at, job_id, gate_id) > (%s, %s, %s)", after),
+        )
+        rows = await self._database.rows(
+            f"""SELECT a.*, jobs.tenant FROM approvals a JOIN jobs USING (job_id)
+                WHERE a.status = 'open' AND {where}
+                ORDER BY opened_at, job_id, gate_id LIMIT %s""",
+            [*values, limit],
+        )
+        return [Approval(**row) for row in rows]
+
+    async def _waiting_for(self, job_id: str) -> list[str]:
+        sql = """SELECT data->'waiting_for' FROM events
+                 WHERE job_id = %s AND type = 'outage_wait' ORDER BY seq DESC LIMIT 1"""
+        return await self._database.value(sql, [job_id]) or []
+
+    async def _levels(self, job_id: str) -> list[LevelSummary]:
+        rows = await self._database.rows(
+            """SELECT * FROM (
+                   SELECT DISTINCT ON (level_id) level_id AS id, data->>'verdict' AS verdict,
+                          data->'attempt' AS attempts, data->'visit' AS visits,
+                          data->>'model' AS model, data->'children' AS children,
+                          min(seq) OVER (PARTITION BY level_id) AS first
+                   FROM events
+                   WHERE job_id = %s AND type = 'level_finished' AND data->>'item' IS NULL
+                   ORDER BY level_id, seq DESC
+               ) latest ORDER BY first""",
+            [job_id],
+        )
+        return [LevelSummary(**row) for row in rows]
+
+
+async def load_outline(database: Database, job_id: str) -> Outline | None:
+    """Return the outline of the scenario as the job ran it. Its root job stores a sub-job's."""
+    outline = await database.value(
+        """SELECT root.outlines->job.scenario_id
+           FROM jobs job JOIN jobs root ON root.job_id = job.root_id WHERE job.job_id = %s""",
+        [job_id],
+    )
+    return Outline(**outline) if outline else None
+
+
+async def load_prompt_previews(database: Database, job_ids: list[str]) -> dict[str, str]:
+    """Return the start of each job's prompt."""
+    sql = "SELECT job_id, left(input->'prompt'->>'data', 160) FROM jobs WHERE job_id = ANY(%s)"
+    return {row["job_id"]: row["left"] or "" for row in await database.rows(sql, [job_ids])}
+
+
+def _where(*filters: tuple[LiteralString, object]) -> tuple[LiteralString, list[object]]:
+    """Join only the filters that are set, so that each combination's plan can use its index."""
+    used = [(test, value) for test, value in filters if value is not None]
+    values = [part for _, v in used for part in (v if isinstance(v, tuple) else [v])]
+    return " AND ".join(test for test, _ in used) or "true", values
+
+
+def unknown_job(job_id: str) -> InputError:
+    message = f"There is no job '{clip(job_id, 300)}'. `cerebrum jobs` lists them."
+    return InputError("unknown_job", message)

@@ -1,0 +1,1 @@
+"""The journals of model calls and effects, which keep a job from repeating either."""

@@ -1,0 +1,1 @@
+"""What Cerebrum keeps in Redis: relayed events, streamed tokens and rate limits."""

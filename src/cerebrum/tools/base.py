@@ -1,0 +1,79 @@
+"""The types shared by all tools: built-in, plugin and MCP."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads.activities.effects import Outage
+from cerebrum.payloads.messages import ToolSpec
+from cerebrum.payloads.plan import PLAN_FORMAT
+from cerebrum.sandbox.shell import Shell
+from cerebrum.settings import Environment
+
+if TYPE_CHECKING:
+    from temporalio.client import Client
+
+    from cerebrum.store.database import Database
+
+Access = Literal["reads_files", "writes_files", "runs_code", "looks_outside", "acts_outside"]
+"""Only a tool that `acts_outside` is unsafe to run again when its outcome is unknown."""
+
+
+class ToolError(CerebrumError):
+    """A failed tool call. In a tool loop, the model receives its message.
+
+    `outage` is set only if the call had no effect, or is safe to repeat.
+    """
+
+    def __init__(self, code: str, message: str, outage: Outage | None = None) -> None:
+        super().__init__(code, message)
+        self.outage = outage
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """The tenant, services and limits that one tool call runs with."""
+
+    tenant: str
+    env: Environment
+    timeout_s: float
+    database: Database
+    temporal: Client
+    shell: Shell | None = None
+    """Set for a tool that uses the workspace. Its `root` is the checked-out workspace."""
+    plan_format: int = PLAN_FORMAT
+    """Fixtures store a tool's messages to the model, so new wording needs a new format."""
+
+    @property
+    def root(self) -> Path:
+        assert self.shell is not None
+        return self.shell.root
+
+
+@dataclass(frozen=True)
+class Tool:
+    spec: ToolSpec
+    run: Callable[[dict[str, Any], ToolContext], Awaitable[Any]]
+    """Takes arguments that match `spec`, and returns text or JSON data."""
+    access: Access
+    retrieves: bool = False
+    """Whether it returns `[{source, title, text}]`, whose sources may be cited."""
+    read_only: bool = False
+    """Whether it declares that it changes nothing, which is stronger than being safe to repeat."""
+
+
+def tool_spec(
+    name: str, description: str, required: dict[str, Any], optional: dict[str, Any] | None = None
+) -> ToolSpec:
+    """Describe a built-in tool. `required` and `optional` map arguments to their JSON Schemas."""
+    parameters = {
+        "type": "object",
+        "properties": required | (optional or {}),
+        "required": list(required),
+        "additionalProperties": False,
+    }
+    return ToolSpec(name=name, description=description, parameters=parameters)

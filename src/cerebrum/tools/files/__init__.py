@@ -1,0 +1,1 @@
+"""The workspace tools, which work on a job's files."""

@@ -1,0 +1,113 @@
+"""Replaces one passage of a text file, and leaves every other byte unchanged."""
+
+import difflib
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Self
+
+from cerebrum.tools.base import ToolError
+from cerebrum.util.text import clip, detect_encoding, storable
+
+_BOM = "\ufeff"
+_LINE_END = re.compile("\r\n|\r|\n")
+_HINT_LINES = 20_000
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """A file's text with its original line ends, and the encoding to save it in."""
+
+    characters: str
+    encoding: str
+    bom: str
+
+    @classmethod
+    def decode(cls, content: bytes) -> Self | None:
+        """Return None for a binary file."""
+        # The codecs that handle a byte order mark themselves would not keep the byte order.
+        encoding = detect_encoding(content).removesuffix("-sig")
+        if encoding in ("utf-16", "utf-32"):
+            encoding += "-le" if content.startswith(b"\xff\xfe") else "-be"
+        try:
+            text = content.decode(encoding, _error_handler(encoding))
+        except UnicodeDecodeError:
+            return None
+        bom = _BOM if text.startswith(_BOM) else ""
+        return None if "\0" in text else cls(text.removeprefix(bom), encoding, bom)
+
+    @property
+    def line_end(self) -> str:
+        return _line_end(self.characters) or "\n"
+
+    def encode(self, characters: str) -> bytes:
+        return (self.bom + characters).encode(self.encoding, _error_handler(self.encoding))
+
+    def rewrite(self, characters: str) -> bytes:
+        """Encode new text with this file's line ends and encoding, which a model cannot see."""
+        text = characters if "\r" in characters else characters.replace("\n", self.line_end)
+        try:
+            return self.encode(text.removeprefix(self.bom))
+        except UnicodeEncodeError:
+            return text.encode()
+
+
+def replace_once(text: TextFile, old: str, new: str, name: str) -> tuple[bytes, int]:
+    """Replace `old` with `new`. Return the file's new bytes and the first changed line."""
+    old, new = old.removeprefix(text.bom), new.removeprefix(text.bom)
+    source = text.characters
+    if not old and source:
+        raise ToolError("edit_failed", "`old` is empty. To replace a whole file, use write_file.")
+    pattern = "(?:\r\n|(?<!\r)\n|\r(?!\n))".join(map(re.escape, split_lines(old)))
+    # A look-ahead, so that matches which overlap are counted too.
+    spans = [match.span(1) for match in re.finditer(f"(?=({pattern}))", source)]
+    if not spans:
+        raise ToolError("edit_failed", f"`old` was not found in {name}. {_hint(source, old)}")
+    lines = [len(split_lines(source[:start])) for start, _ in spans[:10]]
+    if len(spans) > 1:
+        raise ToolError(
+            "edit_failed",
+            f"`old` is ambiguous: it occurs {len(spans)} times in {name}, at lines "
+            f"{', '.join(map(str, lines))}{', …' * (len(spans) > 10)}. Nothing was changed. "
+            "Include more of the lines around it, so that it matches once.",
+        )
+    start, end = spans[0]
+    line_end = _line_end(source[start:end]) or text.line_end
+    try:
+        return text.encode(source[:start] + line_end.join(split_lines(new)) + source[end:]), lines[
+            0
+        ]
+    except UnicodeEncodeError as error:
+        raise ToolError(
+            "edit_failed",
+            f"{name} is saved as {text.encoding}, which has no {error.object[error.start]!r}. "
+            "Use another character or an escape.",
+        ) from None
+
+
+def split_lines(characters: str) -> list[str]:
+    return _LINE_END.split(characters)
+
+
+def _error_handler(encoding: str) -> str:
+    """Invalid bytes survive a round trip only in an ASCII-compatible encoding."""
+    return "strict" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
+
+
+def _line_end(characters: str) -> str | None:
+    """Return the most common line end, or None if there is none."""
+    counts = Counter(match[0] for match in _LINE_END.finditer(characters))
+    return max(("\n", "\r\n", "\r"), key=counts.__getitem__) if counts else None
+
+
+def _hint(source: str, old: str) -> str:
+    """Return advice for an `old` that was not found, with the closest passage if there is one."""
+    advice = "Nothing was changed. Copy it exactly from the file, with its indentation."
+    lines, old_lines = split_lines(source)[:_HINT_LINES], split_lines(old.strip())
+    stripped = [line.strip()[:200] for line in lines]
+    for offset, line in enumerate(old_lines[:3]):
+        if line.strip() and (close := difflib.get_close_matches(line.strip()[:200], stripped, n=1)):
+            at = max(0, stripped.index(close[0]) - offset)
+            passage = clip(storable("\n".join(lines[at : at + len(old_lines) + 1])), 1500)
+            return f"{advice} The closest text is at line {at + 1}:\n{passage}"
+    return f"{advice} Read the file again: it may have changed."

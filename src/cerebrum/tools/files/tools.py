@@ -1,0 +1,271 @@
+"""The workspace tools: read, write, edit and list files, and run commands."""
+
+import difflib
+import os
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from cerebrum import limits
+from cerebrum.tools.base import Access, Tool, ToolContext, ToolError, tool_spec
+from cerebrum.tools.files.edits import TextFile, replace_once, split_lines
+from cerebrum.tools.files.paths import is_git, resolve_path
+from cerebrum.util.text import clip, storable
+from cerebrum.workspace.checkout import Checkout
+from cerebrum.workspace.ignore_rules import GENERATED_FOLDERS
+from cerebrum.workspace.leases import run_shielded
+
+MAX_TEXT_BYTES = 16 * limits.MIB
+MAX_LISTED = 1_000
+
+_DIFF_PREFIX = "diff:"
+_IGNORED_WARNING = (
+    "Warning: this path is ignored by git, so the file is not committed and the checks will not "
+    "see it. If it is part of the change, use another path or edit .gitignore."
+)
+
+_Args = dict[str, Any]
+_Handler = Callable[[_Args, ToolContext], Awaitable[str]]
+
+
+def _write_file(path: Path, name: str, args: _Args) -> str:
+    characters, existed = storable(args["content"]), path.exists()
+    if name.endswith("/") or (existed and not path.is_file()):
+        raise ToolError("invalid_path", f"{name} is a folder or a special file. Name a plain file.")
+    is_readable = existed and path.stat().st_size <= MAX_TEXT_BYTES
+    previous = TextFile.decode(path.read_bytes()) if is_readable else None
+    content = previous.rewrite(characters) if previous else characters.encode()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    _write(path, content)
+    return f"{'Replaced' if existed else 'Created'} {name} ({len(content):,} bytes)."
+
+
+def _edit_file(path: Path, name: str, args: _Args) -> str:
+    content, line = replace_once(_load_text(path, name), args["old"], storable(args["new"]), name)
+    _write(path, content)
+    return f"Edited {name} at line {line}."
+
+
+def _read_file(path: Path, name: str, args: _Args) -> str:
+    return _line_range(_load_text(path, name).characters, name, args)
+
+
+def _line_range(characters: str, name: str, args: _Args) -> str:
+    text = "\n".join(split_lines(storable(characters)))
+    if not text:
+        return f"[{name} is empty]"
+    lines = text.removesuffix("\n").split("\n")
+    first = int(args.get("start_line") or 1)
+    last = min(int(args.get("end_line") or len(lines)), len(lines))
+    if first > last:
+        message = f"That range holds no lines: {name} has lines 1 to {len(lines)}."
+        raise ToolError("invalid_range", message)
+    if (first, last) == (1, len(lines)):
+        return text
+    return "\n".join([f"[lines {first} to {last} of {len(lines)}]", *lines[first - 1 : last]])
+
+
+def _list_files(path: Path, name: str, args: _Args) -> str:
+    if not path.exists():
+        raise _not_found(path, name)
+    entries: list[str] = []
+    top = Path(name)
+    for entry, suffix in _walk(path) if path.is_dir() else [(path, "")]:
+        if len(entries) == MAX_LISTED:
+            note = f"[Only the {MAX_LISTED:,} nearest the top are shown. List a folder for more.]"
+            return "\n".join([*sorted(entries), note])
+        entries.append(storable(f"{top / entry.relative_to(path)}{suffix}"))
+    return "\n".join(sorted(entries)) or "[no files]"
+
+
+async def _run_command(args: _Args, context: ToolContext) -> str:
+    assert context.shell is not None
+    command = args["command"]
+    if not command.strip() or storable(command) != command:
+        message = "The command is empty, or has a NUL or a broken character."
+        raise ToolError("invalid_command", message)
+    run = await context.shell.run(command)
+    status = "Stopped at a limit" if run.status is None else f"Exit status {run.status}"
+    return f"{status}\n{run.output or '[no output]'}"
+
+
+def _walk(top: Path) -> Iterator[tuple[Path, str]]:
+    """Yield each entry and a suffix to show. Breadth first, so a huge folder hides no other."""
+    queue = deque([top])
+    while queue:
+        folder = queue.popleft()
+        children = sorted(child for child in folder.iterdir() if not is_git(child.name))
+        if not children and folder != top:
+            yield folder, "/"
+        for child in children:
+            if child.is_symlink():
+                yield child, f" -> {child.readlink()}"
+            elif not child.is_dir():
+                yield child, ""
+            elif child.name in GENERATED_FOLDERS:
+                yield child, "/ [not listed]"
+            else:
+                queue.append(child)
+
+
+def _load_text(path: Path, name: str) -> TextFile:
+    if not path.exists():
+        raise _not_found(path, name)
+    if not path.is_file():
+        message = f"{name} is not a plain file. For a folder, use list_files."
+        raise ToolError("invalid_path", message)
+    if (size := path.stat().st_size) > MAX_TEXT_BYTES:
+        limit = f"the limit of {MAX_TEXT_BYTES // limits.MIB} MiB"
+        message = f"{name} has {size:,} bytes, over {limit}. Use a command such as grep or sed."
+        raise ToolError("limit_exceeded", message)
+    if (text := TextFile.decode(path.read_bytes())) is None:
+        raise ToolError("not_text", f"{name} is a binary file of {size:,} bytes.")
+    return text
+
+
+def _write(path: Path, content: bytes) -> None:
+    before = int(path.stat().st_mtime) if path.exists() else 0
+    path.write_bytes(content)
+    # Python would reuse its cached bytecode if the size and the mtime's second were unchanged.
+    if int(path.stat().st_mtime) <= before:
+        os.utime(path, (before + 1, before + 1))
+
+
+def _not_found(path: Path, name: str) -> ToolError:
+    siblings = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
+    close = difflib.get_close_matches(path.name, siblings, n=1)
+    hint = f"Did you mean {storable(close[0])}?" if close else "list_files shows what there is."
+    return ToolError("no_such_file", f"{name} does not exist. {hint}")
+
+
+def _path_tool(operation: Callable[[Path, str, _Args], str]) -> _Handler:
+    async def run(args: _Args, context: ToolContext) -> str:
+        raw_path, root = args.get("path") or ".", context.root
+        name = clip(storable(raw_path), 200)
+        try:
+            return await run_shielded(lambda: operation(resolve_path(root, raw_path), name, args))
+        except (FileExistsError, NotADirectoryError):
+            message = f"Cannot use {name}: one of its folders is a file."
+            raise ToolError("invalid_path", message) from None
+        except OSError as error:
+            raise ToolError("invalid_path", f"Cannot use {name}: {error.strerror}.") from None
+
+    return run
+
+
+def _checkout(context: ToolContext) -> Checkout | None:
+    """Return None under plan format 1, in which the tools do not mention git."""
+    return Checkout.at(context.root) if context.plan_format >= 2 else None
+
+
+def _relative_path(context: ToolContext, raw_path: str) -> str:
+    try:
+        return str(resolve_path(context.root, raw_path).relative_to(context.root))
+    except OSError as error:
+        message = f"Cannot use {clip(storable(raw_path), 200)}: {error.strerror}."
+        raise ToolError("invalid_path", message) from None
+
+
+def _write_tool(operation: Callable[[Path, str, _Args], str]) -> _Handler:
+    """Wrap a write, to reject a path in a submodule and warn about one that git ignores."""
+
+    async def run(args: _Args, context: ToolContext) -> str:
+        if (checkout := _checkout(context)) is None:
+            return await _path_tool(operation)(args, context)
+        path = _relative_path(context, args["path"])
+        if submodule := await checkout.submodule_of(path):
+            raise ToolError(
+                "invalid_path",
+                f"{clip(args['path'], 200)} is refused: {storable(submodule)} is a git submodule, "
+                "so no change inside it can be committed to this project.",
+            )
+        message = await _path_tool(operation)(args, context)
+        return f"{message} {_IGNORED_WARNING}" if await checkout.is_ignored(path) else message
+
+    return run
+
+
+async def _read_file_or_diff(args: _Args, context: ToolContext) -> str:
+    """Read a file. For `diff:PATH`, or a file that the job deleted, read the job's change to it."""
+    try:
+        return await _path_tool(_read_file)(args, context)
+    except ToolError:
+        raw_path, checkout = args["path"], _checkout(context)
+        wants_diff = raw_path.startswith(_DIFF_PREFIX)
+        if checkout is None:
+            raise
+        path = _relative_path(context, raw_path.removeprefix(_DIFF_PREFIX))
+        if not wants_diff and os.path.lexists(context.root / path):
+            raise
+        patch, name = await checkout.change.patch(path), clip(storable(path), 200)
+        if wants_diff:
+            return _line_range(patch or f"[{name} was not changed]", raw_path, args)
+        if not patch:
+            raise
+        note = f"[{name} was deleted by this job. The diff follows.]"
+        return f"{note}\n{_line_range(patch, name, args)}"
+
+
+def _tool(name: str, run: _Handler, access: Access, description: str, *arguments: _Args) -> Tool:
+    return Tool(tool_spec(name, description, *arguments), run, access)
+
+
+def _string(description: str) -> _Args:
+    return {"type": "string", "description": description}
+
+
+def _line(description: str) -> _Args:
+    return {"type": "integer", "minimum": 1, "description": description}
+
+
+_PATH = _string("From the project's top folder, such as src/app.py.")
+
+TOOLS: list[Tool] = [
+    _tool(
+        "write_file",
+        _write_tool(_write_file),
+        "writes_files",
+        "Create a text file, with its folders, or replace all of one. To change part of a file, "
+        "use edit_file. A file that .gitignore covers is kept, but is not committed.",
+        {"path": _PATH, "content": _string("The whole file, with nothing left out.")},
+    ),
+    _tool(
+        "edit_file",
+        _write_tool(_edit_file),
+        "writes_files",
+        "Replace one passage of a file. Read the file first: `old` must match exactly once, "
+        "or nothing is changed. The file keeps its line ends and encoding.",
+        {
+            "path": _PATH,
+            "old": _string("The exact text, with its indentation, and enough of it to be unique."),
+            "new": _string("What takes its place. Empty to delete it."),
+        },
+    ),
+    _tool(
+        "read_file",
+        _read_file_or_diff,
+        "reads_files",
+        "Read a text file. A long result is cut, so read a large file a range of lines at a time.",
+        {"path": _PATH},
+        {"start_line": _line("The first line, from 1."), "end_line": _line("The last line.")},
+    ),
+    _tool(
+        "list_files",
+        _path_tool(_list_files),
+        "reads_files",
+        "List the project's files, at every depth, leaving out dependencies and caches.",
+        {},
+        {"path": _string("A folder to list. Default: the whole project.")},
+    ),
+    _tool(
+        "run_command",
+        _run_command,
+        "runs_code",
+        "Run a shell command in the project's top folder, and get its exit status and output. Use "
+        "it to search, build, test, and move or delete files. Each command starts afresh: only "
+        "files in the project last, not `cd`, variables or background processes. It has no input, "
+        "and may have no network. There is no git repository: changes are committed for you.",
+        {"command": _string("For `sh -c`. It must end by itself, so no servers or watch modes.")},
+    ),
+]

@@ -1,0 +1,143 @@
+"""Sends one HTTP request to an external service, whose URL may be a secret."""
+
+import asyncio
+import json
+import logging
+import re
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit, urlunsplit
+
+import httpx2
+
+from cerebrum import limits
+from cerebrum.llm.errors import parse_retry_after
+from cerebrum.payloads.activities.effects import Outage
+from cerebrum.util import secrets
+from cerebrum.util.http_clients import client_for
+from cerebrum.util.text import clip, printable
+
+_MAX_REPLY_BYTES = 16 * limits.MIB
+_CONNECT_S = 10
+_hide_urls = ContextVar("hide_urls", default=False)
+logging.getLogger("httpx2").addFilter(lambda _: not _hide_urls.get())
+
+
+class ServiceDown(Exception):
+    """A service could not be used. `outage` is set if the failure is probably transient."""
+
+    def __init__(self, reason: str, outage: Outage | None = None) -> None:
+        super().__init__(reason)
+        self.outage = outage
+
+
+class NoResponse(ServiceDown):
+    """A request got no response. The message never contains the URL."""
+
+    def __init__(self, reason: str, *, sent: bool, transient: bool = False) -> None:
+        super().__init__(reason, Outage(service="") if transient else None)
+        self.sent = sent
+
+
+@dataclass(frozen=True)
+class HttpReply:
+    status: int
+    body: bytes
+    retry_after: str | None = None
+
+    @property
+    def outage(self) -> Outage | None:
+        return outage_of("", self.status, self.retry_after)
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def summary(self) -> str:
+        text = " ".join(secrets.redact(self.body.decode(errors="replace")).split())
+        return f"HTTP {self.status} {printable(clip(text, 300))}".rstrip()
+
+    def fields(self) -> dict[str, Any]:
+        """Return the JSON object in the body, or an empty one."""
+        try:
+            data = json.loads(self.body)
+        except (ValueError, RecursionError):
+            return {}
+        return data if isinstance(data, dict) else {}
+
+    def results(self) -> list[dict[str, Any]]:
+        """Return the objects in the body's `results` list, which a search API must send."""
+        results = self.fields().get("results")
+        if not self.ok or not isinstance(results, list):
+            raise ServiceDown(f"it answered {self.summary}", self.outage)
+        return [result for result in results if isinstance(result, dict)]
+
+
+def outage_of(service: str, status: int, wait_header: str | None = None) -> Outage | None:
+    """Return the outage that an HTTP status and its Retry-After header indicate, if any."""
+    if status not in (408, 429) and (status < 500 or status in (501, 505)):
+        return None
+    return Outage(
+        service=service, throttled=status == 429, retry_after_s=parse_retry_after(wait_header)
+    )
+
+
+def endpoint(base: str, path: str) -> str:
+    """Return the full URL. Users may configure either the service's root or the full URL."""
+    try:
+        parts = urlsplit(base.strip())
+    except ValueError:
+        raise ServiceDown("its address is not a URL") from None
+    root = parts.path.rstrip("/")
+    for segment in reversed(path.split("/")[1:]):
+        root = root.removesuffix(f"/{segment}")
+    return urlunsplit(parts._replace(path=root + path))
+
+
+def keep_urls_out_of_logs() -> None:
+    """Silence httpx, which logs each request's URL, for the rest of this task."""
+    _hide_urls.set(True)
+
+
+def new_client(url: str) -> httpx2.AsyncClient:
+    return client_for(url, httpx2.Timeout(None, connect=_CONNECT_S))
+
+
+def bearer(key: str) -> dict[str, str]:
+    secrets.register(key)
+    if not re.fullmatch(r"[!-~]+", key.strip()):
+        raise NoResponse("its key holds a character that no key has; copy it again", sent=False)
+    return {"Authorization": f"Bearer {key.strip()}"}
+
+
+async def request(method: str, url: str, timeout_s: float, **options: Any) -> HttpReply:
+    """Send a request once, with no retry. `options` are passed to httpx."""
+    token = _hide_urls.set(True)
+    try:
+        async with (
+            asyncio.timeout(timeout_s),
+            await asyncio.to_thread(new_client, url) as http,
+            http.stream(method, url, **options) as response,
+        ):
+            body = bytearray()
+            async for chunk in response.aiter_bytes():
+                body += chunk
+                if len(body) > _MAX_REPLY_BYTES:
+                    raise NoResponse("its reply is too large", sent=True)
+            return HttpReply(response.status_code, bytes(body), response.headers.get("retry-after"))
+    except (httpx2.InvalidURL, httpx2.UnsupportedProtocol):
+        raise NoResponse("its address is not an http(s) URL", sent=False) from None
+    except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+        reason = f"no connection could be made: {error}".rstrip(": ")
+        raise NoResponse(reason, sent=False, transient=True) from None
+    except TimeoutError:
+        reason = f"it did not answer in {timeout_s:g} s"
+        raise NoResponse(reason, sent=True, transient=True) from None
+    except httpx2.HTTPError as error:
+        reason = f"the connection broke ({type(error).__name__})"
+        transient = isinstance(error, httpx2.TransportError)
+        raise NoResponse(reason, sent=True, transient=transient) from None
+    finally:
+        _hide_urls.reset(token)

@@ -1,0 +1,147 @@
+"""Reads tools.yaml, which lists a deployment's MCP servers."""
+
+import os
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from cerebrum import settings
+from cerebrum.errors import InputError
+from cerebrum.settings import Environment
+from cerebrum.spec import files
+from cerebrum.spec.problems import did_you_mean, quoted
+from cerebrum.spec.scenario import Name, StrictModel
+from cerebrum.spec.yaml.models import parse_model
+from cerebrum.spec.yaml.reader import read_yaml
+from cerebrum.util import secrets
+
+TOOLS_FILE = "tools.yaml"
+
+_ERROR_CODE = "invalid_config"
+_REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_SECRET_NAME = re.compile(
+    r"(?:^|[-_])(?:authorization|cookie|(?:api)?key|token|secret|password)$", re.IGNORECASE
+)
+_SECRET_HINT = re.compile("auth|cookie|cred|key|pass|pw|secret|token", re.IGNORECASE)
+# Every process has these, and masking them would garble paths.
+_STANDARD = frozenset({"HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER"})
+
+
+def reject_secrets(values: dict[str, str]) -> dict[str, str]:
+    """Return the headers or variables. Raise ValueError if one holds a literal secret."""
+    for name, value in values.items():
+        if value and _SECRET_NAME.search(name) and not _REFERENCE.search(value):
+            fix = 'export it, and write "${MY_VARIABLE}" in its place'
+            raise ValueError(f"{name} is a secret, which this file must not hold; {fix}")
+    return values
+
+
+class McpServer(StrictModel):
+    command: Annotated[str, Field(min_length=1)] | None = None
+    args: list[str] = []
+    env: dict[str, str] = Field(default={}, repr=False)
+    url: str | None = Field(default=None, repr=False)
+    headers: dict[str, str] = Field(default={}, repr=False)
+
+    _holds_no_secret = field_validator("env", "headers")(reject_secrets)
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("give either `command` or `url`")
+        if self.url is None:
+            if self.headers:
+                raise ValueError("`headers` go with `url`; give a command `env`")
+        elif self.args or self.env:
+            raise ValueError("`args` and `env` go with `command`; give a url `headers`")
+        elif not self.url.startswith(("http://", "https://", "${")):
+            raise ValueError("`url` must start with http:// or https://")
+        return self
+
+    @property
+    def variables(self) -> set[str]:
+        texts = [self.command, self.url, *self.args, *self.env.values(), *self.headers.values()]
+        return {name for text in texts for name in _REFERENCE.findall(text or "")}
+
+    def secret_values(self, env: Environment) -> set[str]:
+        """Return the values to redact. Redacting a path or "production" would garble prompts."""
+        sensitive = [self.url or "", *self.headers.values(), *self.args]
+        sensitive += [text for name, text in self.env.items() if _SECRET_HINT.search(name)]
+
+        def is_plain(name: str, value: str) -> bool:
+            if value.startswith("/") and os.path.exists(value):  # noqa: PTH110 (never raises)
+                return True
+            is_harmless = not any(f"${{{name}}}" in text for text in sensitive)
+            is_word = re.fullmatch("[a-z]{1,12}", value)
+            return bool(is_word and is_harmless and not _SECRET_HINT.search(name))
+
+        values = {name: env.get(name, "").strip() for name in self.variables - _STANDARD}
+        return {value for name, value in values.items() if not is_plain(name, value)}
+
+    def expand(self, env: Environment) -> Self:
+        """Return a copy with each ${NAME} replaced. Raise InputError if one is not set."""
+        if unset := sorted(name for name in self.variables if not env.get(name, "").strip()):
+            raise InputError(_ERROR_CODE, f"{TOOLS_FILE} needs {', '.join(unset)}: export it.")
+        for value in self.secret_values(env):
+            secrets.register(value)
+
+        def fill(text: str) -> str:
+            return _REFERENCE.sub(lambda match: env[match[1]].strip(), text)
+
+        expanded = {
+            "command": self.command and fill(self.command),
+            "args": [fill(argument) for argument in self.args],
+            "env": {name: fill(value) for name, value in self.env.items()},
+            "url": self.url and fill(self.url),
+            "headers": {name: fill(value) for name, value in self.headers.items()},
+        }
+        return self.model_copy(update=expanded)
+
+
+class _ToolsFile(StrictModel):
+    mcp_servers: dict[Name, McpServer] | None = None
+
+
+def load_servers(env: Environment) -> dict[str, McpServer]:
+    """Return the configured servers. The file is read each time, and parsed when it changes."""
+    path = _config_path(env)
+    return _parse(path, files.read_bytes(path, _ERROR_CODE)) if os.path.lexists(path) else {}
+
+
+def secret_variables(env: Environment) -> set[str]:
+    """Return the environment variables that the file refers to, which the worker needs."""
+    return {name for server in load_servers(env).values() for name in server.variables} - _STANDARD
+
+
+def secret_values(env: Environment) -> set[str]:
+    """Return the values of those variables that the worker must redact."""
+    return {value for server in load_servers(env).values() for value in server.secret_values(env)}
+
+
+def find_server(name: str, env: Environment) -> McpServer:
+    """Return a server's settings, with their variables replaced."""
+    servers = load_servers(env)
+    if name not in servers:
+        fix = did_you_mean(name, servers) or f"Add it under mcp_servers in {_config_path(env)}."
+        raise InputError("tool_unavailable", f"No MCP server is named {quoted(name)}. {fix}")
+    return servers[name].expand(env)
+
+
+def check_tools(names: Iterable[str], env: Environment) -> None:
+    """Raise InputError if a tool belongs to an MCP server that is not configured."""
+    for name in names:
+        if "." in name:
+            find_server(name.partition(".")[0], env)
+
+
+def _config_path(env: Environment) -> Path:
+    return settings.config_dir(env) / TOOLS_FILE
+
+
+@lru_cache(maxsize=8)
+def _parse(path: Path, content: bytes) -> dict[str, McpServer]:
+    return parse_model(read_yaml(content, str(path)), _ToolsFile, _ERROR_CODE).mcp_servers or {}

@@ -1,0 +1,59 @@
+"""Looks up a tool by name.
+
+To add a built-in tool, list it in `files/tools.py` or `search/tools.py` (or add a list to
+`Toolbox._built_ins`), and add its name to `BUILT_IN_TOOLS`.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from cerebrum.errors import InputError
+from cerebrum.plugins.loader import Plugins
+from cerebrum.settings import Environment
+from cerebrum.spec.names import BUILT_IN_TOOLS
+from cerebrum.spec.problems import quoted, suggest
+from cerebrum.tools.base import Tool, ToolError
+from cerebrum.tools.plugin_tools import plugin_tool
+
+if TYPE_CHECKING:
+    from cerebrum.tools.mcp.servers import McpPool
+
+
+class Toolbox:
+    """A worker's tools. It holds the connections to MCP servers and the arXiv rate limit."""
+
+    def __init__(self) -> None:
+        self._servers: McpPool | None = None
+
+    async def find(self, name: str, plugins: Plugins, env: Environment) -> Tool:
+        if name in BUILT_IN_TOOLS and (tool := self._built_ins.get(name)):
+            return tool
+        if name in plugins.tools:
+            return plugin_tool(plugins, name)
+        if "." in name:
+            return await self._find_mcp_tool(name, env)
+        known = suggest(name, [*BUILT_IN_TOOLS, *plugins.tools])
+        message = f"There is no tool named {quoted(name)}. {known}"
+        raise ToolError("tool_unavailable", message + plugins.errors_note)
+
+    async def aclose(self) -> None:
+        if self._servers:
+            await self._servers.aclose()
+
+    @cached_property
+    def _built_ins(self) -> dict[str, Tool]:
+        from cerebrum.tools.files.tools import TOOLS
+        from cerebrum.tools.search.tools import search_tools  # it imports Temporal
+
+        return {tool.spec.name: tool for tool in (*TOOLS, *search_tools())}
+
+    async def _find_mcp_tool(self, name: str, env: Environment) -> Tool:
+        from cerebrum.tools.mcp.servers import McpPool  # the SDK is slow to import
+
+        self._servers = self._servers or McpPool()
+        try:
+            return await self._servers.find(name, env)
+        except InputError as error:
+            raise ToolError("tool_unavailable", error.message) from None

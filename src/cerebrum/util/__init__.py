@@ -1,0 +1,1 @@
+"""Helpers for text, JSON values, URLs, file locks, HTTP clients and redaction."""

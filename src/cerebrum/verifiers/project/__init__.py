@@ -1,0 +1,1 @@
+"""Support for the verifiers that build, lint and test a project."""

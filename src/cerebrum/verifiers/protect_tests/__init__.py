@@ -1,0 +1,1 @@
+"""Support for the `test` verifier's `protect_tests` param."""

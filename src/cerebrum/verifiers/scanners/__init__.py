@@ -1,0 +1,1 @@
+"""Support for the `gitleaks` and `semgrep` verifiers."""

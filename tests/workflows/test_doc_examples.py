@@ -1,0 +1,38 @@
+"""The docs' examples, run as written."""
+
+import shlex
+
+import pytest
+
+from tests.support.docs import DOCS, SCENARIOS, blocks
+from tests.support.stack import until
+
+
+def type_in(engine, block):
+    for line in block.splitlines():
+        program, *args = shlex.split(line)
+        done = engine.home.cli(*args)
+        assert (program, done.returncode) == ("cerebrum", 0), f"{line}\n{done.stderr}"
+    return done.stdout
+
+
+def test_driving_a_job_with_the_temporal_cli(engine):
+    engine.provider.on("What is 2+2?", {"answer": "four"})
+
+    assert '"answer":"four"' in type_in(engine, *blocks(DOCS / "jobs.md", "sh"))
+
+
+@pytest.mark.parametrize("text", SCENARIOS, ids=lambda text: text.split()[1])
+async def test_every_scenario_in_the_docs_runs(engine, text):
+    (engine.scenarios / "example.yaml").write_text(text)
+    marker = engine.script({"note": "n", "reply": "r", "confidence": 0.5})
+    job = await engine.start_raw(text.split()[1], marker)
+
+    async def approved_to_the_end():
+        status = await job.status()
+        for gate in status["gates"]:
+            await job.decide("approve", gate_id=gate["gate_id"])
+        return status["status"] not in ("running", "waiting")
+
+    await until(approved_to_the_end)
+    assert (await job.ended()).output

@@ -1,0 +1,1 @@
+"""The `brain` workflow type, which routes a request and runs its tasks."""

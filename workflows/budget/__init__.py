@@ -1,0 +1,1 @@
+"""A job's limits on money, tokens and time."""

@@ -1,0 +1,93 @@
+"""Reusing an earlier job's work in a fork or a retry, and deciding what a retry runs again."""
+
+from dataclasses import replace
+
+from cerebrum.payloads.activities import core, job_retry
+from cerebrum.payloads.activities.effects import OUTCOME_UNKNOWN
+from cerebrum.payloads.state.levels import StageRecord
+from cerebrum.policy.retries import NO_OUTPUT, AttemptFailure
+from cerebrum.spec.scenario import Level
+from cerebrum.util.text import clip
+from cerebrum.workflows.context import Job, LevelContext
+from cerebrum.workflows.errors import FatalJobError
+from cerebrum.workflows.gates.approval import ask_confirmation
+
+_BAD_ANSWER_CODES = (
+    "unusable_reply",
+    "verifier_failed",
+    "max_turns",
+    "reply_truncated",
+    "level_timeout",
+)
+# A sub-job's levels have had their own new attempts, which cannot fix these errors.
+_SUB_JOB_CODES = ("edge_to_fail", "no_edge_matched")
+
+
+def reuse_stage(job: Job, level: Level, ctx: LevelContext) -> StageRecord | None:
+    """Adopt the earlier job's stage for this level. Return None if the level must run."""
+    state = job.state
+    is_next = bool(state.reused and state.reused[0].record.id == level.id)
+    at_fork = state.fork and level.id == state.fork.level and not state.reused
+    if at_fork or (state.retry_of and not is_next):
+        state.reused = None
+    if state.reused is None:
+        return None
+    if not is_next:
+        raise fork_diverged(job, f"level '{level.id}'")
+
+    stage = state.reused.pop(0)
+    record = stage.record
+    job.adopt([*stage.children, record])
+    is_upgraded = stage.plan_format < 2 <= job.plan.format
+    if is_upgraded and record.outcome.error is None and _hides_failure(job, level, stage):
+        record.fail("verdict")
+    if state.retry_of:  # A fork begins with the files of the last level that it reuses.
+        ctx.files.advance(stage.files.workspace, stage.files.authors)
+    state.progress.tallies[level.id] = stage.tally.model_copy(deep=True)
+    job.emit(ctx, record.started_event(level.kind))
+    job.emit(ctx, record.finished_event(reused=True))
+    job.keep_stage(stage)
+    return stage
+
+
+def fork_diverged(job: Job, where: str) -> FatalJobError:
+    fork = job.state.fork
+    assert fork is not None
+    what = f"The scenario now leads to {where} before '{fork.level}', unlike job '{fork.job_id}'."
+    return FatalJobError("fork_refused", f"{what} Fork from an earlier level.")
+
+
+def _hides_failure(job: Job, level: Level, stage: StageRecord) -> bool:
+    """Whether plan format 1 passed an aggregator or a sub-job despite a FAIL inside it."""
+    if level.kind == "aggregator" and level.fan_in.aggregator == "vote":
+        winner = stage.record.output and stage.record.output.data
+        return winner is False or (isinstance(winner, str) and job.outcome_of(winner).failed)
+    return bool(stage.tally.failed_item) or any(child.outcome.failed for child in stage.children)
+
+
+async def gets_new_attempts(
+    job: Job, level: Level, ctx: LevelContext, failure: AttemptFailure, attempt: str
+) -> bool:
+    """Whether a final failure came only from answers reused from the earlier job.
+
+    `attempt` is the path of the attempt whose answer failed. If it had outside effects, or may have
+    had, a person must agree.
+    """
+    if failure.code == OUTCOME_UNKNOWN:
+        is_fixable = level.kind == "tool"
+    elif level.kind in ("scenario", "aggregator") and failure.conflict == NO_OUTPUT:
+        is_fixable = level.kind == "scenario" and failure.code in _SUB_JOB_CODES
+    else:
+        is_fixable = failure.code in _BAD_ANSWER_CODES
+    if not is_fixable:
+        return False
+    request = core.JournalRequest(job=job.ref, path=attempt)
+    reuse = await job.run(job_retry.CHECK_REUSE, request, ctx, "was it reused?")
+    if not (reuse.all_reused and reuse.effects):
+        return reuse.all_reused
+    question = (
+        f"Level '{ctx.label}' failed in the earlier job: {clip(failure.message, 2_000)}\n\n"
+        f"Running it again may repeat its call of {', '.join(reuse.effects)}. Run it again?"
+    )
+    decided = await ask_confirmation(job, replace(ctx, path=attempt), "confirm_repeat", question)
+    return decided.decision == "approved"

@@ -1,0 +1,1 @@
+"""Gates, at which a job waits for a person's decision."""

@@ -1,0 +1,1 @@
+"""Running a level. To add a kind of level, start in `kinds.py`."""

@@ -1,0 +1,174 @@
+"""The `aggregator` level: runs its children in parallel, then joins their outputs."""
+
+import asyncio
+from dataclasses import replace
+
+from temporalio import workflow
+
+from cerebrum import limits
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads.activities import core
+from cerebrum.payloads.job import Fault
+from cerebrum.payloads.state.job import ChildResult, FanOutState
+from cerebrum.payloads.state.levels import AttemptCounters, LevelRecord
+from cerebrum.policy import fan_in
+from cerebrum.spec.scenario import AggregatorLevel, Level
+from cerebrum.util.text import clip
+from cerebrum.workflows.cancellation import cancel_all
+from cerebrum.workflows.context import Job, LevelContext
+from cerebrum.workflows.errors import ContinueAsNew, FatalJobError
+from cerebrum.workflows.levels import prompts
+from cerebrum.workflows.levels.results import AttemptOutput, RunLevel
+from cerebrum.workflows.levels.slots import ParallelSlot, SlotPool
+from cerebrum.workflows.workspace import join_files
+
+# The children's outputs share this much workflow memory; the rest are passed by reference.
+_INLINE_SUM_BYTES = 2 * limits.MIB
+_REQUESTS_BYTES = 48 * limits.MIB
+_INNER_WARNINGS = 5
+_OVERDUE_EVENTS = 20_000
+# With gates open, children keep starting while the history has room for them to finish.
+_FULL_EVENTS = 40_000
+_FULL_BYTES = 20 * limits.MIB
+_EVENTS_TO_FINISH = 40
+
+
+async def run_aggregator_level(
+    job: Job, level: AggregatorLevel, ctx: LevelContext, run_level: RunLevel
+) -> AttemptOutput:
+    state = job.state.fan_out if not ctx.nested else None
+    job.state.fan_out = None
+    state = state or await _expand(job, level, ctx)
+    await _run_children(job, level, ctx, state, run_level)
+
+    children = [child for child in state.results if child]
+    # Both can appear in later prompts, which a format 1 fixture must still match.
+    counts, items = (fan_in.count(children), state.items) if job.plan.format >= 2 else (None, None)
+    if error := fan_in.check_required(level.fan_in, children):
+        return AttemptOutput(error=error, children=counts)
+    await join_files(job, ctx, children)
+    warnings = fan_in.warnings(ctx.label, children)
+    request = core.JoinRequest(
+        job=job.ref, fan_in=level.fan_in, children=children, items=items if warnings else None
+    )
+    joined = await job.run(core.JOIN, request, ctx, f"join by {level.fan_in.aggregator}")
+    authors = (author for child in children if child.output for author in child.output.authors)
+    warnings += state.warnings
+    return AttemptOutput(joined.with_authors(authors), children=counts, warnings=warnings)
+
+
+async def _expand(job: Job, level: AggregatorLevel, ctx: LevelContext) -> FanOutState:
+    if level.for_each is None:
+        return FanOutState(items=None, count=len(level.fan_out))
+    items = await prompts.look_up(job, ctx, paths=level.for_each)
+    if items.length is None:
+        what = "is not a list" if items.value else "does not exist"
+        raise CerebrumError("invalid_for_each", f"for_each names `{level.for_each}`, which {what}.")
+    count = items.length * len(level.fan_out)
+    if count > limits.MAX_FAN_OUT:
+        raise CerebrumError(
+            "limit_exceeded",
+            f"for_each would run {count:,} children, and the limit is {limits.MAX_FAN_OUT:,}.",
+        )
+    return FanOutState(items=items.value, count=count)
+
+
+async def _run_children(
+    job: Job, level: AggregatorLevel, ctx: LevelContext, state: FanOutState, run_level: RunLevel
+) -> None:
+    parallel = max(1, min(level.max_parallel, state.count, _max_parallel(job) // ctx.width))
+    shared = replace(
+        ctx,
+        nested=True,
+        width=ctx.width * parallel,
+        inline_bytes=min(ctx.inline_bytes, _INLINE_SUM_BYTES // (ctx.width * state.count or 1)),
+    )
+    slots = SlotPool(parallel, ctx.slot)
+    running: dict[asyncio.Future[None], ParallelSlot] = {}
+
+    async def run(number: int, slot: ParallelSlot) -> None:
+        index, position = divmod(number, len(level.fan_out))
+        child = level.fan_out[position]
+        path, files = f"{ctx.path}/{child.id}", ctx.files.model_copy()
+        own_slot = slot if job.plan.format >= 2 else None
+        child_ctx = replace(shared, level_id=child.id, path=path, files=files, slot=own_slot)
+        if state.items:
+            item, indexes = state.items.item(index), (*ctx.indexes, index)
+            child_ctx = replace(child_ctx, path=f"{path}[{index}]", item=item, indexes=indexes)
+        record = await _run_child(job, child, child_ctx, run_level)
+        verdict = fan_in.child_verdict(child, record)
+        result = ChildResult(id=child.id, index=index if state.items else None, verdict=verdict)
+        if error := record.outcome.error:
+            result.error = Fault(code=error.code, message=clip(error.message, 1_000))
+        else:
+            state.warnings = [*state.warnings, *record.warnings][:_INNER_WARNINGS]
+            result.output = record.output
+            result.files = files if files != ctx.files else None
+        state.results[number] = result
+
+    def may_start() -> bool:
+        if len(state.results) == state.count or not slots.has_room:
+            return False
+        if len(running) >= parallel and len(job.gates.open) >= limits.MAX_OPEN_GATES:
+            return False
+        return ctx.nested or not _should_continue_as_new(job, len(running))
+
+    try:
+        while running or len(state.results) < state.count:
+            while may_start():
+                slot = ParallelSlot(slots)
+                running[asyncio.create_task(run(len(state.results), slot))] = slot
+                state.results.append(None)
+            if not running and ctx.slot and not ctx.slot.held:
+                await ctx.slot.resume()
+                continue
+            if not running:
+                job.state.fan_out = state
+                raise ContinueAsNew
+            slots.pause_if_idle()
+            await workflow.wait([*running, slots.released], return_when=asyncio.FIRST_COMPLETED)
+            for task in [task for task in running if task.done()]:
+                running.pop(task).release()
+                task.result()
+    finally:
+        await cancel_all(running)
+
+
+async def _run_child(job: Job, level: Level, ctx: LevelContext, run_level: RunLevel) -> LevelRecord:
+    previous = None if ctx.indexes else job.state.progress.records.get(level.id)
+    counters = AttemptCounters(visits=previous.visits + 1 if previous else 1)
+    result = await run_level(job, level, replace(ctx, counters=counters))
+    outcome, on_fail = result.record.outcome, result.on_fail
+    ctx.counters.can_lift |= counters.can_lift  # The aggregator can escalate if a child can.
+    failed = ctx.label if ctx.indexes and outcome.failed else None
+    ctx.counters.failed_item = ctx.counters.failed_item or counters.failed_item or failed
+    error = outcome.error
+    if error and (on_fail == "abort" or (error.code == "rejected" and on_fail != "continue")):
+        raise FatalJobError.of(error)
+    return result.record
+
+
+def _max_parallel(job: Job) -> int:
+    """Return how many children may start together.
+
+    Each request may hold parts of the plan and the outputs so far, and all are written in one
+    workflow task, which must stay short.
+    """
+    if job.plan.format == 1:
+        return limits.MAX_PARALLEL
+    outputs = (record.output for record in job.state.progress.records.values())
+    size = job.plan.size + sum(output.size for output in outputs if output and not output.ref)
+    return min(limits.MAX_PARALLEL, _REQUESTS_BYTES // max(1, size))
+
+
+def _should_continue_as_new(job: Job, running: int) -> bool:
+    """Whether to start no more children. An open gate delays this, as all must end first."""
+    info = workflow.info()
+    if not (job.gates.open and info.is_continue_as_new_suggested()):
+        return info.is_continue_as_new_suggested()
+    if job.plan.format == 1:
+        return info.get_current_history_length() > _OVERDUE_EVENTS
+    return (
+        info.get_current_history_length() + running * _EVENTS_TO_FINISH > _FULL_EVENTS
+        or info.get_current_history_size() > _FULL_BYTES
+    )

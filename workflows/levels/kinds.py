@@ -1,0 +1,48 @@
+"""The code that runs each kind of level. To add a kind, add its module and a case here.
+
+Its model goes in `cerebrum.spec`, in the `Level` union.
+"""
+
+import asyncio
+
+from temporalio import workflow
+
+from cerebrum.errors import CerebrumError
+from cerebrum.spec.scenario import Level
+from cerebrum.workflows.cancellation import cancel_all
+from cerebrum.workflows.context import Job, LevelContext
+from cerebrum.workflows.gates.approval import ask_approval
+from cerebrum.workflows.levels.aggregator import run_aggregator_level
+from cerebrum.workflows.levels.llm import run_llm_level
+from cerebrum.workflows.levels.results import AttemptOutput, RunLevel
+from cerebrum.workflows.levels.sub_job import run_scenario_level
+from cerebrum.workflows.levels.tool import run_tool_level
+
+
+async def run_kind(job: Job, level: Level, ctx: LevelContext, run_level: RunLevel) -> AttemptOutput:
+    """Make one attempt at a level. The caller runs its verifiers and retries it."""
+    match level.kind:
+        case "llm":
+            return await run_llm_level(job, level, ctx)
+        case "tool":
+            return await run_tool_level(job, level, ctx)
+        case "human_approval":
+            return AttemptOutput(decided=await ask_approval(job, level, ctx))
+        case "verify":
+            return AttemptOutput()
+        case "aggregator":
+            work = run_aggregator_level(job, level, ctx, run_level)
+        case "scenario":
+            work = run_scenario_level(job, level, ctx)
+    # The other kinds enforce `timeout_s` themselves.
+    if level.timeout_s is None:
+        return await work
+    task, now = asyncio.create_task(work), workflow.now()
+    left_s = level.timeout_s - (now - (ctx.counters.began or now)).total_seconds()
+    try:
+        done, _ = await workflow.wait([task], timeout=max(left_s, 0.001))
+    finally:
+        await cancel_all([task])
+    if not done:
+        raise CerebrumError("level_timeout", f"it did not end within {level.timeout_s:g} s.")
+    return task.result()

@@ -1,0 +1,136 @@
+"""Running a level of any kind: its attempts, verifiers, retries and outcome."""
+
+from dataclasses import replace
+
+from temporalio import workflow
+
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads import events
+from cerebrum.payloads.job import Fault
+from cerebrum.payloads.state.levels import AttemptCounters, Jump, LevelRecord
+from cerebrum.payloads.value import FAIL, Value
+from cerebrum.policy import retries, verdicts
+from cerebrum.policy.retries import AttemptFailure, NextAction
+from cerebrum.policy.transitions import Transitions
+from cerebrum.spec.scenario import Level
+from cerebrum.util.values import as_text
+from cerebrum.workflows.context import Job, LevelContext
+from cerebrum.workflows.fork_reuse import gets_new_attempts
+from cerebrum.workflows.levels.kinds import run_kind
+from cerebrum.workflows.levels.results import LevelResult
+from cerebrum.workflows.levels.verifiers import verify
+
+
+async def run_level(
+    job: Job, level: Level, ctx: LevelContext, transitions: Transitions | None = None
+) -> LevelResult:
+    """Run attempts until the level passes, gives up, or sends the job to another level."""
+    progress, counters, record = job.state.progress, ctx.counters, None
+
+    def retry_target(failure: AttemptFailure) -> tuple[str, AttemptCounters]:
+        target = transitions.retry_target(failure) if transitions else level.id
+        is_self = target == level.id
+        return target, counters if is_self else progress.tallies.setdefault(
+            target, AttemptCounters()
+        )
+
+    try:
+        while True:
+            record, failures = await _attempt(job, level, ctx)
+            if not failures:
+                return LevelResult(record, level.on_fail)
+            response = retries.next_action(
+                level, failures, counters, lambda failure: retry_target(failure)[1].can_lift
+            )
+            failure = response.failure
+            no_answer = level.kind in ("llm", "tool") and not counters.has_answered
+            error = retries.final_error(ctx.label, response, counters)
+            record.fail("no_answer" if no_answer else "error", error)
+            result = LevelResult(record, failure.on_fail, failure)
+            gives_up = response.action not in ("retry", "escalate")
+            if gives_up and not job.ref.is_retry:
+                return result
+
+            target, target_counters = retry_target(failure)
+            if gives_up:
+                path = ctx.path if target == level.id else job.ref.path + target
+                attempt = f"{path}.{target_counters.visits}.{target_counters.attempts}"
+                if not await gets_new_attempts(job, level, ctx, failure, attempt):
+                    return result
+                counters.retries, counters.escalated = {failure.conflict: 0}, []
+                response = NextAction("retry", failure)
+
+            subject = ctx.subject if level.kind == "verify" else record.output
+            answer = as_text(subject.data) if subject else None
+            if is_retry := response.action == "retry":
+                feedback = retries.retry_feedback(failures, answer)
+            else:
+                feedback = retries.escalation_feedback(level, counters, answer)
+                target = level.escalate_to or target
+                target_counters.lift += level.escalate_to is None
+            job.emit(ctx, _retry_event(level, response, counters, target))
+            if target != level.id:
+                return replace(result, jump=Jump(to=target, feedback=feedback, is_retry=is_retry))
+            ctx = replace(ctx, feedback=feedback)
+            if transitions:
+                progress.feedback = feedback
+    finally:
+        # Stored last, so that a retry's template still reads the level's previous visit.
+        if record and not ctx.indexes:
+            progress.records[level.id] = record
+
+
+def _retry_event(
+    level: Level, response: NextAction, counters: AttemptCounters, to: str
+) -> events.LevelEvent:
+    conflict, message = response.failure.conflict, response.failure.message
+    if response.action == "retry":
+        retry = counters.retries[conflict]
+        return events.LevelRetried(conflict=conflict, retry=retry, retry_from=to, message=message)
+    stronger = level.escalate_to is None
+    return events.LevelEscalated(conflict=conflict, to=to, stronger_tier=stronger, message=message)
+
+
+async def _attempt(
+    job: Job, level: Level, ctx: LevelContext
+) -> tuple[LevelRecord, list[AttemptFailure]]:
+    counters = ctx.counters
+    if is_new := job.state.fan_out is None:  # Otherwise this attempt began in the previous run.
+        counters.attempts += 1
+        counters.can_lift, counters.failed_item = False, None
+        counters.began = workflow.now()
+    visits, attempts = counters.visits, counters.attempts
+    ctx = replace(ctx, path=f"{ctx.path}.{visits}.{attempts}", lift=ctx.lift + counters.lift)
+    record = LevelRecord(id=level.id, verdict=FAIL, attempts=attempts, visits=visits)
+    if is_new:
+        job.emit(ctx, record.started_event(level.kind))
+    try:
+        (await run_kind(job, level, ctx, run_level)).record_in(record, ctx.label)
+    except CerebrumError as error:
+        failures = [retries.output_failure(level, error.code, error.message)]
+    else:
+        rejected = record.outcome.reason == "rejected"
+        failures = [] if rejected else await _verify_attempt(job, level, ctx, record)
+
+    truncated = any(failure.code == "reply_truncated" for failure in failures)
+    counters.has_answered |= bool(record.output) or truncated
+    first = Fault(code=failures[0].code, message=failures[0].message) if failures else None
+    job.emit(ctx, record.finished_event(first))
+    return record, failures
+
+
+async def _verify_attempt(
+    job: Job, level: Level, ctx: LevelContext, record: LevelRecord
+) -> list[AttemptFailure]:
+    output = record.output
+    reports = await verify(job, level, ctx, ctx.subject if level.kind == "verify" else output)
+    if level.kind == "verify":
+        record.output = Value.of({key: report.model_dump() for key, report in reports.items()})
+        record.output.verdict = None  # A verifier with the id `verdict` does not state a verdict.
+    record.verdict = verdicts.verdict(level.verifiers, reports, output.verdict if output else None)
+    record.outcome = job.outcome_of(record.verdict)
+    record.confidence = output.confidence if output else None
+    record.scores = verdicts.scores(reports)
+    record.commit = ctx.files.workspace.commit if ctx.files.workspace else None
+    record.score = verdicts.weighted_score(level.verifiers, reports)
+    return retries.verifier_failures(level, reports)

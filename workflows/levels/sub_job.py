@@ -1,0 +1,220 @@
+"""The `scenario` level: a child workflow that uses its parent's budget and gates."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from temporalio import exceptions, workflow
+
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads import events, signals
+from cerebrum.payloads.activities import core
+from cerebrum.payloads.budget import MICRO, ZERO, Amount, Ledger
+from cerebrum.payloads.job import Fault, JobResult
+from cerebrum.payloads.plan import Plan
+from cerebrum.payloads.search_attributes import sub_job_id
+from cerebrum.payloads.state.job import JobProgress, JobState
+from cerebrum.payloads.value import FAIL, Value
+from cerebrum.payloads.workspace import WorkingFiles
+from cerebrum.spec.scenario import Scenario, SubJobLevel
+from cerebrum.workflows.cancellation import cancel_all, result_of, run_shielded
+from cerebrum.workflows.context import Job, LevelContext
+from cerebrum.workflows.errors import budget_exceeded
+from cerebrum.workflows.levels import prompts
+from cerebrum.workflows.levels.results import AttemptOutput
+from cerebrum.workflows.parent_channel import send
+
+
+async def run_scenario_level(job: Job, level: SubJobLevel, ctx: LevelContext) -> AttemptOutput:
+    scenario = job.plan.scenarios[level.scenario].scenario
+    wording, scope = prompts.prompt_for(job, ctx)
+    schema = scenario.inputs
+    request = core.RenderRequest(
+        job=job.ref, wording=wording, scope=scope, inputs=level.inputs, inputs_schema=schema
+    )
+    rendered = await job.run(core.RENDER, request, ctx, f"prepare sub-job {scenario.id}")
+    state = initial_state(job, scenario, ctx, rendered)
+    attempt, files = await run_sub_job(job, job.plan, ctx, state)
+    if ctx.files.workspace:
+        ctx.files.advance(files.workspace, files.authors)
+    return attempt
+
+
+async def run_sub_job(
+    job: Job, plan: Plan, ctx: LevelContext, state: JobState
+) -> tuple[AttemptOutput, WorkingFiles]:
+    child = _SubJobRunner(job, plan, ctx, state)
+    result = await child.run()
+    if result.error:
+        if result.status == "budget_exceeded" and child.denied:
+            raise budget_exceeded(job.state.ledger, child.denied, ctx.label)
+        raise CerebrumError(result.error.code, f"sub-job {result.job_id}: {result.error.message}")
+    returned = child.returned
+    # Under plan format 1, `returned.failed` is never set.
+    failed = (level.id for level in result.levels if level.verdict == FAIL)
+    if first := returned.failed or next(failed, None):
+        ctx.counters.failed_item = f"{ctx.label}/{first}"
+    output = Value.of(None)
+    if returned.output:
+        data = result.output["preview"] if result.output_ref else result.output
+        output = returned.output.model_copy(update={"data": data})
+    if returned.verdict and not job.outcome_of(output.verdict).failed:
+        output.verdict = returned.verdict
+    warnings = [
+        Fault(code=warning.code, message=f"In '{ctx.label}': {warning.message}")
+        for warning in result.warnings
+    ]
+    return AttemptOutput(output, warnings=warnings), returned.files
+
+
+def initial_state(
+    job: Job, scenario: Scenario, ctx: LevelContext, rendered: core.RenderResult
+) -> JobState:
+    name = job.unique_name(ctx.label)
+    ref = {
+        "job_id": sub_job_id(job.ref.job_id, name),
+        "scenario_id": scenario.id,
+        "path": f"{ctx.path}/",
+        "parent_id": job.ref.job_id,
+    }
+    return JobState(
+        job=job.ref.model_copy(update=ref),
+        prompt=rendered.prompt,
+        inputs=rendered.inputs,
+        compute=job.state.compute,
+        budget=scenario.budget,
+        ledger=Ledger(limit=ZERO),
+        progress=JobProgress(),
+        files=ctx.files.model_copy(),
+        may_run_unsandboxed=job.state.may_run_unsandboxed,
+        confirmed_tests=list(job.state.confirmed_tests),
+        name_prefix=f"{job.state.name_prefix}{name}/",
+    )
+
+
+class _SubJobRunner:
+    """The parent's side of one sub-job."""
+
+    def __init__(self, job: Job, plan: Plan, ctx: LevelContext, state: JobState) -> None:
+        self._job, self._plan, self._ctx, self._state = job, plan, ctx, state
+        self._id = state.job.job_id
+        self._held: Amount | None = None
+        self._spent = ZERO
+        self._busy = False
+        self._requests: dict[int, asyncio.Task[None]] = {}
+        self._outages: list[str] = []
+        self.returned = signals.SubJobReturn()
+        self.denied: Amount | None = None
+        """The sub-job's latest request for money, if the parent could not grant it."""
+
+    async def run(self) -> JobResult:
+        self._set_busy(True)
+        result = None
+        try:
+            while (handle := await self._start()) is None:
+                await self._stop_earlier_run()
+            result = await self._result(handle)
+            return result
+        finally:
+            self._job.sub_jobs.pop(self._id, None)
+            await run_shielded(self._clean_up(result))
+
+    async def _start(self) -> asyncio.Future[object] | None:
+        """Start the child workflow. Return None if a workflow with its id is already running."""
+        self._job.sub_jobs[self._id] = self._receive
+        async with self._job.slots:
+            starting = asyncio.ensure_future(
+                workflow.start_child_workflow(
+                    self._state.job.scenario_id,
+                    args=[self._job.sub_plan(self._plan, self._state.job.scenario_id), self._state],
+                    id=self._id,
+                    static_summary=self._ctx.label,
+                    task_timeout=workflow.info().task_timeout,
+                    # So that a sub-job whose parent is terminated still closes its own record.
+                    parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+                )
+            )
+            try:
+                return await run_shielded(starting)
+            except exceptions.WorkflowAlreadyStartedError:
+                return None
+            except asyncio.CancelledError:
+                with suppress(exceptions.WorkflowAlreadyStartedError):
+                    await cancel_all([starting.result()])
+                raise
+
+    async def _stop_earlier_run(self) -> None:
+        """Cancel the sub-job that a reset left running. Its answers stay in the journal."""
+        del self._job.sub_jobs[self._id]
+        await cancel_all(self._requests.values())
+        request = core.ActivityRequest(job=self._state.job)
+        await self._job.run(core.CHECK_ID, request, self._ctx, "replace its earlier run")
+        with suppress(exceptions.FailureError):
+            await workflow.get_external_workflow_handle(self._id).cancel()
+        await workflow.sleep(1)
+
+    async def _result(self, handle: asyncio.Future[Any]) -> JobResult:
+        try:
+            data = await result_of(handle, abandon=lambda: self._job.abandons_sub_jobs)
+            self.returned = signals.SubJobReturn.model_validate(data[signals.RETURN_KEY])
+            return JobResult.model_validate(data)
+        except exceptions.ChildWorkflowError as error:
+            if isinstance(error.cause, exceptions.ApplicationError) and error.cause.details:
+                return JobResult.model_validate(error.cause.details[0])
+            raise CerebrumError("sub_job_stopped", f"sub-job {self._id}: {error.cause}") from None
+
+    async def _clean_up(self, result: JobResult | None) -> None:
+        await cancel_all(self._requests.values())
+        self._set_busy(False)
+        self._set_outages([])
+        if result:
+            self._settle(Amount(micro_usd=round(result.cost_usd * MICRO), tokens=result.tokens))
+            return
+        if self._job.abandons_sub_jobs:
+            return  # The job's final cost is read from the journal.
+        request = core.JournalRequest(job=self._job.ref, path=self._state.job.path)
+        self._settle((await self._job.run(core.READ_SPENT, request, self._ctx, "settle")).amount)
+
+    def _receive(self, message: signals.SubJobMessage) -> None:
+        if message.kind in ("idle", "money"):
+            self._settle(message.spent)
+        if message.kind in ("idle", "busy"):
+            self._set_busy(message.kind == "busy")
+            if slot := self._ctx.slot:
+                slot.take() if message.kind == "busy" else slot.pause()
+        elif message.kind == "outages":
+            self._set_outages(message.waiting_for)
+        elif message.kind != "withdraw":
+            self._requests[message.number] = asyncio.create_task(self._serve(message))
+        elif request := self._requests.get(message.number):
+            request.cancel()
+
+    async def _serve(self, message: signals.SubJobMessage) -> None:
+        reply = signals.ParentReply(number=message.number, after_reset=self._job.ref.after_reset)
+        if message.gate:
+            request = message.gate.model_copy(update={"level_id": self._ctx.level_id})
+            reply.decided = await self._job.gates.ask(request)
+            if self._ctx.slot:
+                await self._ctx.slot.resume()
+        elif message.want:
+            self._held = await self._job.reservations.reserve(message.want, self._ctx.width)
+            reply.granted = self._held
+            self.denied = None if message.want.within(self._held) else message.want
+        await send(self._id, signals.TO_SUB_JOB, reply)
+        del self._requests[message.number]
+
+    def _settle(self, spent: Amount) -> None:
+        ledger = self._job.state.ledger
+        if self._held is not None:
+            ledger.release(self._held)
+        added, self._held, self._spent = spent - self._spent, None, spent
+        if added != ZERO:
+            self._job.charge(self._ctx, added, events.BudgetConsumed(sub_job=self._id))
+
+    def _set_outages(self, outages: list[str]) -> None:
+        self._job.change_outages(added=outages, removed=self._outages)
+        self._outages = outages
+
+    def _set_busy(self, busy: bool) -> None:
+        self._job.timer.busy += busy - self._busy
+        self._busy = busy

@@ -1,0 +1,1 @@
+"""One model call: selecting models, falling back between them, and sending."""

@@ -1,0 +1,74 @@
+"""Selecting the models for an `llm` level or a judge."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TypeVar
+
+from cerebrum.errors import CerebrumError
+from cerebrum.payloads import events
+from cerebrum.payloads.activities import core
+from cerebrum.payloads.value import Author
+from cerebrum.policy.fallback import FallbackChain, new_chain
+from cerebrum.policy.llm_judge import select_independent
+from cerebrum.policy.selection import COMPUTES, ROLES, ModelRequirements, no_model_message
+from cerebrum.spec.scenario import LlmLevel
+from cerebrum.util.text import clip
+from cerebrum.workflows.context import Job, LevelContext
+from cerebrum.workflows.levels import prompts
+
+_Choice = TypeVar("_Choice", bound=str)
+
+
+def select_models(
+    job: Job,
+    level: LlmLevel,
+    ctx: LevelContext,
+    needs: ModelRequirements,
+    grading: Sequence[Author] = (),
+) -> FallbackChain:
+    """Return the level's fallback chain. `grading` is the authors of the work that it grades."""
+    authors = list(dict.fromkeys(author.model for author in grading))
+    selection = partial(select_independent, level, needs, job.plan.offer, authors)
+    chosen = selection()
+    ctx.counters.can_lift = chosen.can_lift
+    decision = events.RoutingDecision(
+        role=needs.role,
+        compute=needs.effective_compute,
+        band=chosen.band,
+        candidates=[model.id for model in chosen.candidates],
+        excluded=chosen.excluded,
+        note=chosen.note,
+    )
+    job.emit(ctx, decision)
+    if not chosen.candidates:
+        raise CerebrumError("no_model", no_model_message(level, chosen))
+    return new_chain(job.plan.format, chosen.candidates, lambda size: selection(size).candidates)
+
+
+async def resolve_requirements(job: Job, level: LlmLevel, ctx: LevelContext) -> ModelRequirements:
+    fields = {"role": level.role, "compute": level.compute}
+    if level.role not in ROLES or level.compute not in (None, *COMPUTES):
+        request = core.RenderRequest(
+            job=job.ref, scope=prompts.prompt_for(job, ctx)[1], inputs=fields
+        )
+        rendered = (await job.run(core.RENDER, request, ctx, "choose its role")).inputs
+        if rendered.ref:
+            raise CerebrumError("template_error", "its `role` or `compute` came out far too long.")
+        fields = rendered.data
+    return ModelRequirements(
+        job_compute=job.state.compute,
+        role=_parse_choice(ROLES, "role", fields["role"]) or "executor",
+        compute=_parse_choice(COMPUTES, "compute", fields["compute"]),
+        lift=ctx.lift,
+    )
+
+
+def _parse_choice(known: tuple[_Choice, ...], field: str, rendered: object) -> _Choice | None:
+    """Check a rendered `role` or `compute`. An empty one gives None, for the default."""
+    word = "" if rendered is None else str(rendered).strip().lower()
+    if word and word not in known:
+        raise CerebrumError(
+            "template_error",
+            f"its `{field}` came out as '{clip(word, 80)}', which is none of {', '.join(known)}.",
+        )
+    return next((choice for choice in known if choice == word), None)
