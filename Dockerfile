@@ -1,4 +1,4 @@
-# One image for every role, and for the `cerebrum` command. See docs/operations.md.
+# One image for every role, and for the `cerebrum` command. See docs/operations/deployment.md.
 FROM node:22.21.1-bookworm-slim AS node
 
 FROM python:3.11.14-slim-bookworm

@@ -1,5 +1,5 @@
 # Cerebrum for a team, on one machine. Copy deploy/env.example to .env and fill it in, then run
-# `docker compose up --detach --wait`. See docs/operations.md.
+# `docker compose up --detach --wait`. See docs/operations/deployment.md.
 name: cerebrum
 
 x-health: &health

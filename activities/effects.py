@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from cerebrum.activities.leases import POLL_S, run_with_lease
 from cerebrum.activities.services import Services
-from cerebrum.errors import CerebrumError
-from cerebrum.payloads.activities.effects import OUTCOME_UNKNOWN, EffectResult
+from cerebrum.errors import CerebrumError, ErrorCode
+from cerebrum.payloads.activities.effects import EffectResult
 from cerebrum.payloads.job import Fault
 from cerebrum.store.journal.effects import Effect
 from cerebrum.util.secrets import redact
@@ -66,9 +66,9 @@ def failed_outcome(error: CerebrumError) -> EffectResult:
 
 
 def is_unknown(outcome: EffectResult) -> bool:
-    return outcome.error is not None and outcome.error.code == OUTCOME_UNKNOWN
+    return outcome.error is not None and outcome.error.code == ErrorCode.OUTCOME_UNKNOWN
 
 
 def unknown_outcome(name: str, why: str) -> EffectResult:
     message = f"{name} may or may not have taken effect, as {why}. It was not repeated."
-    return EffectResult(error=Fault(code=OUTCOME_UNKNOWN, message=message))
+    return EffectResult(error=Fault(code=ErrorCode.OUTCOME_UNKNOWN, message=message))

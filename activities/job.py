@@ -8,7 +8,7 @@ from cerebrum import limits, settings
 from cerebrum.activities.brain.decision import pin_registry
 from cerebrum.activities.reuse import prepare_fork, prepare_retry
 from cerebrum.activities.services import Services
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.jobs.loader import load_bundle
 from cerebrum.jobs.planning import compile_plan, job_budget, read_input, resolve_inputs
 from cerebrum.jobs.tenants import bundle_for_tenant
@@ -29,7 +29,9 @@ from cerebrum.util.text import clip, storable
 async def open_job(services: Services, request: core.OpenRequest) -> core.OpenResult:
     """Read the job's input, compile its plan, and claim its id."""
     if storable(request.job_id) != request.job_id:
-        raise InputError("invalid_input", "The job's id holds a character that cannot be stored.")
+        raise InputError(
+            ErrorCode.INVALID_INPUT, "The job's id holds a character that cannot be stored."
+        )
     job = JobRef(
         job_id=request.job_id,
         scenario_id=storable(request.scenario_id),
@@ -40,7 +42,9 @@ async def open_job(services: Services, request: core.OpenRequest) -> core.OpenRe
     try:
         if request.cron:
             # Every run of a cron workflow has the same id, and a job's id is its own.
-            raise InputError("invalid_input", "Use a Temporal Schedule instead of `--cron`.")
+            raise InputError(
+                ErrorCode.INVALID_INPUT, "Use a Temporal Schedule instead of `--cron`."
+            )
         given, handover = await _load_input(services, request)
         services.reread_config()
         job.tenant = given.tenant
@@ -49,7 +53,9 @@ async def open_job(services: Services, request: core.OpenRequest) -> core.OpenRe
         opened = await _compile(services, job, given, bundle)
         if handover.fork and opened.state:
             if opened.state.brain:
-                raise InputError("fork_refused", "A `brain` job cannot be forked. Ask again.")
+                raise InputError(
+                    ErrorCode.FORK_REFUSED, "A `brain` job cannot be forked. Ask again."
+                )
             await prepare_fork(services, opened.state, handover.fork, bundle)
         elif handover.retry and opened.state:
             await prepare_retry(services, opened.state, handover.retry, bundle)
@@ -152,7 +158,7 @@ async def _load_input(
         [(await services.blobs.get(given.input_ref or "")).decode()]
     )
     if isinstance(whole, StartEnvelope):
-        raise InputError("invalid_input", "`input_ref` must refer to a job's input.")
+        raise InputError(ErrorCode.INVALID_INPUT, "`input_ref` must refer to a job's input.")
     return whole, given
 
 
@@ -168,7 +174,9 @@ async def _load_bundle(services: Services, scenario_id: str, ref: str | None) ->
         return await asyncio.to_thread(load_bundle, scenario_id, folder)
     bundle = await services.blobs.get_bundle(ref)
     if bundle.root != scenario_id:
-        raise InputError("invalid_input", f"`bundle_ref` holds the scenario '{bundle.root}'.")
+        raise InputError(
+            ErrorCode.INVALID_INPUT, f"`bundle_ref` holds the scenario '{bundle.root}'."
+        )
     return bundle
 
 

@@ -13,7 +13,7 @@ from cerebrum.activities.knowledge import context
 from cerebrum.activities.model_call import calls
 from cerebrum.activities.services import Services
 from cerebrum.activities.wrapper import define_activity
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.activities import brain, core, effects, job_retry, knowledge, stop
 
 _MAX_WORKERS = 6
@@ -90,4 +90,4 @@ async def _check_worker_deaths(services: Services) -> None:
         step = f"{info.workflow_run_id}:{info.activity_id}"
         if await services.records.count_worker(step, _THIS_WORKER) > _MAX_WORKERS:
             message = f"{_MAX_WORKERS} workers in a row died while running its step."
-            raise CerebrumError("step_lost", message)
+            raise CerebrumError(ErrorCode.STEP_LOST, message)

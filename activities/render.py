@@ -6,7 +6,7 @@ from typing import Any
 
 from cerebrum import limits
 from cerebrum.activities.services import Services
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.jobs.planning import resolve_inputs
 from cerebrum.payloads.activities import core
 from cerebrum.payloads.plan import PromptSpec
@@ -66,7 +66,7 @@ async def template_text(template: str, names: dict[str, Any]) -> str:
         text = storable(await asyncio.to_thread(renderer.render, template, names))
     if (size := len(text.encode())) > limits.MAX_PROMPT_BYTES:
         message = f"its prompt has {size:,} bytes, and the limit is {limits.MAX_PROMPT_BYTES:,}."
-        raise InputError("limit_exceeded", message)
+        raise InputError(ErrorCode.LIMIT_EXCEEDED, message)
     return text
 
 

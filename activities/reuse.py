@@ -1,7 +1,7 @@
 """Gives a fork or a retry the results that it reuses from the earlier job."""
 
 from cerebrum.activities.services import Services
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.jobs import retry
 from cerebrum.jobs.fork import reusable_stages
 from cerebrum.payloads.activities import core, job_retry
@@ -19,7 +19,7 @@ from cerebrum.workspace.history import parse_snapshot
 async def prepare_fork(services: Services, state: JobState, fork: Fork, bundle: Bundle) -> None:
     source = await load_source_job(services.database, fork.job_id)
     if source.job.tenant != state.job.tenant:
-        raise InputError("fork_refused", "A fork belongs to the same tenant as its job.")
+        raise InputError(ErrorCode.FORK_REFUSED, "A fork belongs to the same tenant as its job.")
     stages = reusable_stages(source, fork.level, bundle)
     files = stages[-1].files if stages else WorkingFiles()
     if workspace := files.workspace or await _first_workspace(services, source):

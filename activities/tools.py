@@ -10,6 +10,7 @@ from cerebrum import limits
 from cerebrum.activities import effects
 from cerebrum.activities.services import Services
 from cerebrum.activities.workspaces import check_sandbox
+from cerebrum.errors import ErrorCode
 from cerebrum.payloads.activities.effects import EffectResult, ToolRequest
 from cerebrum.spec.json_schema.validator import violations
 from cerebrum.store.journal.effects import Effect
@@ -42,7 +43,7 @@ async def run_tool(services: Services, request: ToolRequest) -> EffectResult:
     async def work() -> EffectResult:
         if problems := await asyncio.to_thread(violations, tool.spec.parameters, arguments):
             message = f"The arguments do not fit {request.name}: {'; '.join(problems)}"
-            raise ToolError("invalid_arguments", message)
+            raise ToolError(ErrorCode.INVALID_ARGUMENTS, message)
         if tool.access in ("looks_outside", "acts_outside"):
             return await _run_outside_tool(services, request, tool, arguments, setting)
         assert request.workspace is not None
@@ -93,7 +94,7 @@ async def _run_outside_tool(
         why = f"it gave no answer within {setting.timeout_s:g} s"
         if tool.access == "acts_outside":
             return effects.unknown_outcome(request.name, why)
-        raise ToolError("tool_timeout", f"{request.name} failed: {why}.") from None
+        raise ToolError(ErrorCode.TOOL_TIMEOUT, f"{request.name} failed: {why}.") from None
     except ToolError as error:
         return _failed(error)
     outcome = await _store_output(services, request, result)

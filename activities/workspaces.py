@@ -3,10 +3,10 @@
 from cerebrum.activities import heartbeats
 from cerebrum.activities.effects import run_once
 from cerebrum.activities.services import Services
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.activities import effects
 from cerebrum.payloads.activities.core import FilesRequest
-from cerebrum.payloads.activities.effects import NO_SANDBOX, EffectResult
+from cerebrum.payloads.activities.effects import EffectResult
 from cerebrum.sandbox.shell import sandbox_error
 from cerebrum.store.journal.effects import Effect
 
@@ -30,5 +30,5 @@ async def check_sandbox(request: FilesRequest) -> bool:
     """Whether code will run in a sandbox. Raise if there is none and the job needs one."""
     why = await sandbox_error()
     if why and not request.may_run_unsandboxed:
-        raise CerebrumError(NO_SANDBOX, why)
+        raise CerebrumError(ErrorCode.NO_SANDBOX, why)
     return why is None

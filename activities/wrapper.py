@@ -9,7 +9,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from cerebrum.activities.heartbeats import heartbeating
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.activities import core
 from cerebrum.spec.replies.extractor import legacy_extraction
 from cerebrum.telemetry.activities import observe_activity
@@ -39,7 +39,9 @@ def define_activity(
             raise _non_retryable(error.code, error.message) from None
         except Exception as error:
             _log.exception("Step %s failed", step.name)
-            raise _non_retryable("internal_error", f"{type(error).__name__}: {error}") from None
+            raise _non_retryable(
+                ErrorCode.INTERNAL_ERROR, f"{type(error).__name__}: {error}"
+            ) from None
 
     run.__annotations__ = {"request": step.request, "return": step.result}
     return activity.defn(name=step.name)(run)

@@ -1,5 +1,5 @@
 # What Cerebrum can do, and how a request finds it. An edit takes effect at once.
-# See docs/routing.md, and docs/brain.md for targets. `cerebrum capabilities` checks this file.
+# See docs/guides/routing.md, and docs/guides/brain.md for targets. `cerebrum capabilities` checks this file.
 capabilities:
   - id: quick_qa
     description: Answer a short question of general knowledge.

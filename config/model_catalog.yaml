@@ -1,4 +1,4 @@
-# Which models exist, what they can do and what they cost. docs/models.md explains each field.
+# Which models exist, what they can do and what they cost. docs/guides/models.md explains each field.
 # To change it, copy this folder and point CEREBRUM_CONFIG_DIR at the copy.
 #
 # Prices are USD per million tokens, as of 2026-12-25. Where a price varies by the hour, the
@@ -383,7 +383,7 @@ models:
         top_k: 1                # without these two it often wanders off or repeats itself
         repeat_penalty: 1.1
 
-# The one embedder is the default, or the one that EMBEDDING_PROVIDER names. docs/knowledge.md
+# The one embedder is the default, or the one that EMBEDDING_PROVIDER names. docs/guides/knowledge.md
 # explains each field. The similarities of openai and ollama are estimates, not measurements.
 embeddings:
   default: local

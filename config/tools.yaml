@@ -1,4 +1,4 @@
-# MCP servers, whose tools a scenario names as <server>.<tool>. See docs/tool-sources.md.
+# MCP servers, whose tools a scenario names as <server>.<tool>. See docs/guides/tool-sources.md.
 # ${NAME} is read from the environment, and is the only way to give a secret.
 #
 # mcp_servers:

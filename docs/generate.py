@@ -4,13 +4,11 @@ A page asks for a part with `<!-- generated: KIND ARGUMENT... -->`. Everything f
 `<!-- end -->` is replaced.
 """
 
-import ast
 import inspect
 import json
 import pkgutil
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
 from pathlib import Path
 
 import click
@@ -18,6 +16,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from cerebrum.cli.main import main
+from cerebrum.errors import ErrorCode
 from cerebrum.payloads import events
 
 DOCS = Path(__file__).parent
@@ -70,17 +69,14 @@ def _events() -> str:
     return _table(("Type", "When", "Fields of `data`"), rows)
 
 
-def _codes(path: str) -> str:
-    """An enum's values. Python keeps no docstring for a member, so they come from the source."""
-    enum = pkgutil.resolve_name(path)
-    rows = [
-        (f"`{enum[member.targets[0].id].value}`", docstring.value.value)
-        for member, docstring in pairwise(ast.parse(inspect.getsource(enum)).body[0].body)
-        if isinstance(member, ast.Assign) and isinstance(docstring, ast.Expr)
-    ]
-    if len(rows) != len(enum):
-        raise ValueError(f"each member of {path} needs a docstring")
-    return _table(("Code", "Cause"), sorted(rows))
+def _codes() -> str:
+    """The error codes, with the headings and causes that the enum's comments give them."""
+    sections = []
+    for heading, *lines in map(str.splitlines, inspect.getsource(ErrorCode).split("\n    # ")[1:]):
+        members = (re.fullmatch(r" +(\w+) = auto\(\)  # (.+)", line) for line in lines if line)
+        rows = [(f"`{ErrorCode[member[1]]}`", member[2]) for member in members]
+        sections += [f"## {heading}", _table(("Code", "Cause"), rows)]
+    return "\n\n".join(sections)
 
 
 def _commands() -> str:

@@ -2,24 +2,26 @@ import os
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
-from tests.support.tree import copy_tree
+from tests.support.tree import ROOT, copy_tree
 
-# For each contract: the folder of an offending module, and what it imports.
-OFFENCES = {
-    "Workflows import only pure modules": ("workflows", "cerebrum.settings"),
-    "Workflows reach no store or SDK": ("workflows", "openai"),
-    "Spec and policy reach no store, Temporal or SDK": ("src/cerebrum/policy", "temporalio"),
-    "Only the runtime imports activities": ("src/cerebrum/cli", "cerebrum.activities"),
-    "Only the CLI imports the stack": ("activities", "cerebrum.stack.control"),
-}
+LAYERS = "Imports run one way"
+# A contract, the folder of an offending module, and what that imports.
+OFFENCES = [
+    (LAYERS, "workflows", "cerebrum.store.database"),
+    (LAYERS, "src/cerebrum/api", "cerebrum.activities.job"),
+    (LAYERS, "activities", "cerebrum.stack.control"),
+    ("Workflow code reaches no SDK or database", "workflows", "openai"),
+    ("Spec and policy reach no SDK, database or Temporal", "src/cerebrum/policy", "temporalio"),
+]
 
 
 def test_every_import_rule_can_fail_even_in_the_symlinked_packages(tmp_path):
     tree = copy_tree(tmp_path)
-    for number, (folder, imported) in enumerate(OFFENCES.values()):
-        (tree / folder / f"offender{number}.py").write_text(f"import {imported}\n")
+    for number, (_, folder, imported) in enumerate(OFFENCES):
+        (tree / folder / f"offender{number}.py").write_text(f"def late():\n    import {imported}\n")
 
     done = subprocess.run(
         [Path(sys.executable).with_name("lint-imports"), "--no-cache"],
@@ -31,6 +33,19 @@ def test_every_import_rule_can_fail_even_in_the_symlinked_packages(tmp_path):
 
     assert done.returncode == 1
     assert "Contracts: 0 kept" in done.stdout
-    for number, (contract, (_, imported)) in enumerate(OFFENCES.items()):
+    for number, (contract, _, imported) in enumerate(OFFENCES):
         assert f"{contract} BROKEN" in done.stdout
         assert re.search(rf"offender{number} -> {imported}\b", done.stdout)
+
+
+def test_no_class_name_is_defined_twice():
+    files = [*ROOT.glob("src/cerebrum/**/*.py"), *ROOT.glob("workflows/**/*.py")]
+    files += ROOT.glob("activities/**/*.py")
+    names = Counter(
+        name
+        for file in {file.resolve() for file in files}
+        for name in re.findall(r"^class (\w+)", file.read_text(), re.MULTILINE)
+    )
+
+    assert names["JobWorkflow"] == 1
+    assert [name for name, count in names.items() if count > 1] == []

@@ -13,6 +13,7 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError
 
 from cerebrum import limits
+from cerebrum.errors import ErrorCode
 from cerebrum.payloads import events, signals
 from cerebrum.payloads.activities import core
 from cerebrum.payloads.activities.stop import StopResult
@@ -247,7 +248,7 @@ class Job:
             or info.get_current_history_size() > _MAX_HISTORY_BYTES
         ):
             raise FatalJobError(
-                "limit_exceeded",
+                ErrorCode.LIMIT_EXCEEDED,
                 f"Level '{self.state.progress.current}' has more steps than one Temporal history "
                 "holds. Make its widest `for_each` a top-level level, or move it into a sub-job.",
             )

@@ -1,6 +1,6 @@
 """Deploying a project job's result, after its checks and an admin's confirmation."""
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads import events
 from cerebrum.payloads.activities import effects
 from cerebrum.workflows.context import Job, LevelContext
@@ -14,7 +14,7 @@ async def deploy(job: Job, ctx: LevelContext) -> None:
     assert workspace is not None
     if failed := job.state.progress.failures():
         message = f"Nothing was deployed, as these levels ended in FAIL: {', '.join(failed)}."
-        raise CerebrumError("deploy_refused", message)
+        raise CerebrumError(ErrorCode.DEPLOY_REFUSED, message)
     scores = [pair for r in records if r.commit == workspace.commit for pair in r.scores.items()]
     # A verifier with `on_fail: continue` may have failed it.
     checks = [key if score == 1 else f"{key} (scored {score:g} of 1)" for key, score in scores]

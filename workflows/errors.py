@@ -4,7 +4,7 @@ from typing import Self
 
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.budget import ZERO, Amount, Ledger
 from cerebrum.payloads.job import Fault
 from cerebrum.policy.call_budget import binding_limit
@@ -29,8 +29,8 @@ class ContinueAsNew(Exception):
 def to_cerebrum_error(error: ActivityError | ApplicationError) -> CerebrumError:
     cause = error.cause if isinstance(error, ActivityError) else error
     if isinstance(cause, ApplicationError):
-        return CerebrumError(cause.type or "internal_error", cause.message)
-    return CerebrumError("internal_error", str(cause))
+        return CerebrumError(cause.type or ErrorCode.INTERNAL_ERROR, cause.message)
+    return CerebrumError(ErrorCode.INTERNAL_ERROR, str(cause))
 
 
 def budget_exceeded(ledger: Ledger, need: Amount = ZERO, level: str | None = None) -> FatalJobError:
@@ -41,4 +41,4 @@ def budget_exceeded(ledger: Ledger, need: Amount = ZERO, level: str | None = Non
     )
     because = f", and level '{level}' may need {needed}" if level else ""
     message = f"{limit}: the job has used {spent} of {whole}{because}."
-    return FatalJobError("budget_exceeded", message)
+    return FatalJobError(ErrorCode.BUDGET_EXCEEDED, message)

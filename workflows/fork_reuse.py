@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from cerebrum.errors import ErrorCode
 from cerebrum.payloads.activities import core, job_retry
-from cerebrum.payloads.activities.effects import OUTCOME_UNKNOWN
 from cerebrum.payloads.state.levels import StageRecord
 from cerebrum.policy.retries import NO_OUTPUT, AttemptFailure
 from cerebrum.spec.scenario import Level
@@ -13,14 +13,14 @@ from cerebrum.workflows.errors import FatalJobError
 from cerebrum.workflows.gates.approval import ask_confirmation
 
 _BAD_ANSWER_CODES = (
-    "unusable_reply",
-    "verifier_failed",
-    "max_turns",
-    "reply_truncated",
-    "level_timeout",
+    ErrorCode.UNUSABLE_REPLY,
+    ErrorCode.VERIFIER_FAILED,
+    ErrorCode.MAX_TURNS,
+    ErrorCode.REPLY_TRUNCATED,
+    ErrorCode.LEVEL_TIMEOUT,
 )
 # A sub-job's levels have had their own new attempts, which cannot fix these errors.
-_SUB_JOB_CODES = ("edge_to_fail", "no_edge_matched")
+_SUB_JOB_CODES = (ErrorCode.EDGE_TO_FAIL, ErrorCode.NO_EDGE_MATCHED)
 
 
 def reuse_stage(job: Job, level: Level, ctx: LevelContext) -> StageRecord | None:
@@ -54,7 +54,7 @@ def fork_diverged(job: Job, where: str) -> FatalJobError:
     fork = job.state.fork
     assert fork is not None
     what = f"The scenario now leads to {where} before '{fork.level}', unlike job '{fork.job_id}'."
-    return FatalJobError("fork_refused", f"{what} Fork from an earlier level.")
+    return FatalJobError(ErrorCode.FORK_REFUSED, f"{what} Fork from an earlier level.")
 
 
 def _hides_failure(job: Job, level: Level, stage: StageRecord) -> bool:
@@ -73,7 +73,7 @@ async def gets_new_attempts(
     `attempt` is the path of the attempt whose answer failed. If it had outside effects, or may have
     had, a person must agree.
     """
-    if failure.code == OUTCOME_UNKNOWN:
+    if failure.code == ErrorCode.OUTCOME_UNKNOWN:
         is_fixable = level.kind == "tool"
     elif level.kind in ("scenario", "aggregator") and failure.conflict == NO_OUTPUT:
         is_fixable = level.kind == "scenario" and failure.code in _SUB_JOB_CODES

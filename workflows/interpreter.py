@@ -5,11 +5,11 @@ from dataclasses import replace
 from temporalio import workflow
 
 from cerebrum import limits
+from cerebrum.errors import ErrorCode
 from cerebrum.payloads import events
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.state.levels import AttemptCounters, LevelRecord, StageRecord
 from cerebrum.payloads.value import INLINE_BYTES, Value
-from cerebrum.policy.fan_in import CHILDREN_FAILED
 from cerebrum.policy.opinions import of_reply
 from cerebrum.policy.transitions import CHECKING_KINDS, Transitions
 from cerebrum.spec.scenario import END, walk
@@ -81,9 +81,13 @@ async def _run_stage(job: Job, transitions: Transitions, ctx: LevelContext) -> S
     error = None if result.jump or outcome.reason == "rejected" else outcome.error
     if error and result.on_fail == "continue":
         message = f"The job went on after a failure. {clip(error.message, 1_000)}"
-        code = CHILDREN_FAILED if error.code == CHILDREN_FAILED else "level_failed"
+        code = (
+            ErrorCode.CHILDREN_FAILED
+            if error.code == ErrorCode.CHILDREN_FAILED
+            else ErrorCode.LEVEL_FAILED
+        )
         result.record.warnings.append(Fault(code=code, message=message))
-        error = error if error.code == "rejected" else None
+        error = error if error.code == ErrorCode.REJECTED else None
     stage = StageRecord(
         number=job.state.stages,
         plan_format=job.plan.format,
@@ -132,7 +136,7 @@ async def _job_output(job: Job, transitions: Transitions) -> Value | None:
     value = (await prompts.look_up(job, ctx, paths=paths)).value
     if value is None:
         message = f"The scenario's output is `{paths}`, which has no value."
-        raise FatalJobError("output_missing", message)
+        raise FatalJobError(ErrorCode.OUTPUT_MISSING, message)
     if job.ref.parent_id and not (value.parsed or value.ref):
         return value.with_opinion(of_reply(value.data))  # Such as one reply out of a list.
     return value

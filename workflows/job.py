@@ -11,7 +11,7 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads import events, signals
 from cerebrum.payloads.activities import core
 from cerebrum.payloads.activities.stop import STOP_CALLS, StopRequest
@@ -63,7 +63,7 @@ class JobWorkflow:
         except Exception as error:
             # Left to Temporal, a bug here would be retried for ever while the job looks alive.
             workflow.logger.exception("The job failed on an internal error")
-            result = self._failed("internal_error", f"{type(error).__name__}: {error}")
+            result = self._failed(ErrorCode.INTERNAL_ERROR, f"{type(error).__name__}: {error}")
 
         self._result = result
         with suppress(asyncio.CancelledError):  # The result is already final.
@@ -169,7 +169,7 @@ class JobWorkflow:
         first = done[0].result()  # A helper ends only by raising.
         if done[0] is timer:
             message = f"max_duration_s: the job has worked for {limit_s:g} s.{job.wait_reason}"
-            raise FatalJobError("budget_exceeded", message)
+            raise FatalJobError(ErrorCode.BUDGET_EXCEEDED, message)
         return first
 
     async def _end(self, result: JobResult) -> None:
@@ -188,7 +188,7 @@ class JobWorkflow:
             self._result = (await _run_local(core.END_JOB, request, "record the end")).result
         except CerebrumError as error:
             # Whatever Postgres refused must not keep the job open.
-            self._result = self._failed("internal_error", f"Storing the end: {error}")
+            self._result = self._failed(ErrorCode.INTERNAL_ERROR, f"Storing the end: {error}")
             request.result, request.events.events = self._result, []
             with suppress(CerebrumError):
                 await _run_local(core.END_JOB, request, "record the end")
@@ -226,7 +226,7 @@ class JobWorkflow:
 
     def _failed(self, code: str, message: str) -> JobResult:
         # The limit is read from the message, which is all that a sub-job passes up.
-        if code == "budget_exceeded" and (named := _LIMIT.findall(message)):
+        if code == ErrorCode.BUDGET_EXCEEDED and (named := _LIMIT.findall(message)):
             self._recorder.emit(events.BudgetExceeded(limit=named[-1], message=message))
         result = self._snapshot(code if code in _STATUS_CODES else "failed")
         result.error = Fault(code=code, message=message)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.activities import core, effects
 from cerebrum.payloads.state.job import ChildResult
 from cerebrum.workflows.context import Job, LevelContext, Res
@@ -32,7 +32,7 @@ async def run_in_workspace(
         try:
             return await job.run(activity, request, ctx, action)
         except CerebrumError as error:
-            if error.code != effects.NO_SANDBOX or allowed:
+            if error.code != ErrorCode.NO_SANDBOX or allowed:
                 raise
             await _ask_to_run_unsandboxed(job, ctx, error.message)
 
@@ -41,7 +41,7 @@ async def _ask_to_run_unsandboxed(job: Job, ctx: LevelContext, why: str) -> None
     problem = f"There is no sandbox on this worker: {why.rstrip('.')}."
     if job.plan.without_sandbox == "deny":
         message = f"{problem} The team controls let no project code run without one."
-        raise CerebrumError(effects.NO_SANDBOX, message)
+        raise CerebrumError(ErrorCode.NO_SANDBOX, message)
     async with job.sandbox_lock:
         if not job.state.may_run_unsandboxed:
             question = (

@@ -13,7 +13,7 @@ from cerebrum.brain.registry.target_validation import verifier_problem
 from cerebrum.brain.targets.base import BuiltInKind, TargetResources, TargetTraits, TimedSpec
 from cerebrum.brain.targets.jobs import LlmTargetSpec, ScenarioTargetSpec
 from cerebrum.brain.targets.openfang import OpenFangSpec
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.jobs.loader import load_bundle
 from cerebrum.jobs.planning import compile_plan
 from cerebrum.jobs.tenants import bundle_for_tenant
@@ -97,7 +97,9 @@ def _plugin_traits(kind: TargetKind, fields: dict[str, Any]) -> TargetTraits:
     try:
         return TargetTraits(bool(kind.changes(fields)), kind.arguments(fields))
     except Exception as error:
-        raise CerebrumError("plugin_error", f"its kind raised {describe_error(error)[1]}") from None
+        raise CerebrumError(
+            ErrorCode.PLUGIN_ERROR, f"its kind raised {describe_error(error)[1]}"
+        ) from None
 
 
 async def _compile_sub_job(
@@ -109,7 +111,7 @@ async def _compile_sub_job(
     bundle = await asyncio.to_thread(load_bundle, spec.scenario, settings.scenarios_dir(env))
     if _depth(bundle, bundle.root) > limits.MAX_SUB_JOB_DEPTH:
         message = f"as a target, '{bundle.root}' would nest sub-jobs more than"
-        raise CerebrumError("limit_exceeded", f"{message} {limits.MAX_SUB_JOB_DEPTH} deep.")
+        raise CerebrumError(ErrorCode.LIMIT_EXCEEDED, f"{message} {limits.MAX_SUB_JOB_DEPTH} deep.")
     bundle = await bundle_for_tenant(services.database, bundle, request.job.tenant)
     job_input = JobInput(prompt="", compute=request.compute, project=spec.project)
     plan = await asyncio.to_thread(
@@ -137,4 +139,4 @@ def _check_verifier(use: VerifierUse, plugins: Plugins, services: Services) -> d
 
 
 def _config_error(reason: str) -> CerebrumError:
-    return CerebrumError("invalid_config", reason)
+    return CerebrumError(ErrorCode.INVALID_CONFIG, reason)

@@ -18,7 +18,7 @@ from cerebrum.brain.registry.loader import CurrentRegistry
 from cerebrum.brain.registry.patterns import PatternMatcher
 from cerebrum.brain.shortlist import shortlist
 from cerebrum.brain.store.records import RoutingRecords
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.payloads.activities import brain as steps
 from cerebrum.payloads.activities.effects import EffectResult
 from cerebrum.payloads.activities.routing import INFERENCE_QUEUE
@@ -129,7 +129,7 @@ async def _require_inference(services: Services) -> None:
         return
     if not described.pollers:
         message = "The inference role is left out by CEREBRUM_WITHOUT, so only patterns were tried."
-        raise CerebrumError("client_unavailable", message)
+        raise CerebrumError(ErrorCode.CLIENT_UNAVAILABLE, message)
 
 
 @cache

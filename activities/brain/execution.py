@@ -16,7 +16,7 @@ from cerebrum.brain.targets.database import DatabaseSpec
 from cerebrum.brain.targets.http import ServiceSpec
 from cerebrum.brain.targets.jobs import PromptedSpec, ScenarioTargetSpec
 from cerebrum.brain.targets.openfang import OpenFangSpec, build_handoff
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.jobs.planning import resolve_inputs
 from cerebrum.payloads.activities import brain as steps
 from cerebrum.payloads.activities.effects import EffectResult
@@ -103,7 +103,7 @@ async def call(services: Services, request: steps.TargetRequest) -> EffectResult
             reason = f"it gave no answer within {worker.setting.timeout_s:g} s"
             if request.changes:
                 return effects.unknown_outcome(entry.id, reason)
-            raise CerebrumError("target_timeout", f"{reason}.") from None
+            raise CerebrumError(ErrorCode.TARGET_TIMEOUT, f"{reason}.") from None
         data = await asyncio.to_thread(lambda: redact_data(clean(result)))
         return EffectResult(
             output=await services.blobs.pack(data, parsed=not isinstance(data, str))
@@ -121,7 +121,7 @@ async def _run_plugin(kind: TargetKind, call: TargetCall) -> Any:
         raise
     except (Exception, SystemExit) as error:
         place, cause = describe_error(error)
-        raise CerebrumError("plugin_error", f"its kind ({place}) raised {cause}") from None
+        raise CerebrumError(ErrorCode.PLUGIN_ERROR, f"its kind ({place}) raised {cause}") from None
 
 
 def _with_results(prompt: str, earlier: dict[str, Any]) -> str:

@@ -8,7 +8,7 @@ import random
 
 from cerebrum.activities.leases import POLL_S
 from cerebrum.activities.services import Services
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.activities import core
 from cerebrum.payloads.budget import ZERO
 from cerebrum.payloads.messages import ModelRequest
@@ -32,7 +32,7 @@ async def fit_to_budget(
             f"{limit}: the job has ${max(0, left.usd):f} and {max(0, left.tokens):,} tokens left, "
             f"counting what it spent before it was reset, and level '{call.level_id}' needs more."
         )
-        raise CerebrumError("budget_exceeded", message)
+        raise CerebrumError(ErrorCode.BUDGET_EXCEEDED, message)
     return request.model_copy(update={"max_output_tokens": cap})
 
 

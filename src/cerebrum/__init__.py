@@ -9,8 +9,8 @@ _MODULES = (
     "errors",
     "payloads.job",
     "payloads.events",
-    "api.shapes",
-    "remote",
+    "api.schemas",
+    "api.client",
 )
 __all__ = [
     "AsyncCerebrumClient",

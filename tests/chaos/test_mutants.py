@@ -41,15 +41,15 @@ MUTANTS = {
         checks.purchases,
         "after its answer was stored",
         [
-            ("store/journal.py", " reply, turn, failure, ", " NULL AS reply, failure, "),
-            ("store/journal.py", "AND reply IS NOT NULL)", "AND false)"),
+            ("store/journal/calls.py", " reply, turn, failure, ", " NULL AS reply, failure, "),
+            ("store/journal/calls.py", "AND reply IS NOT NULL)", "AND false)"),
         ],
         Fault(("temporal",), 3, late=WORKERS),
     ),
     "the journal keeps no answer": Mutant(
         timed_checks.second_purchases,
         "bought twice",
-        [("store/journal.py", '"reply": send.reply', '"reply": None')],
+        [("store/journal/calls.py", '"reply": send.reply', '"reply": None')],
         Fault(("temporal",), 5, late=WORKERS),
     ),
     "parallel calls reserve nothing": Mutant(
@@ -57,7 +57,7 @@ MUTANTS = {
         "was billed",
         [
             (
-                "policy/ledger.py",
+                "payloads/budget.py",
                 "self.limit - self.spent - self.reserved",
                 "self.limit - self.spent",
             )
@@ -82,7 +82,7 @@ MUTANTS = {
     "two relays do not look at the list": Mutant(
         checks.events,
         "and Redis has",
-        [("store/relay.py", "for i = length - after + 3,", "for i = 3,")],
+        [("store/redis/relay.py", "for i = length - after + 3,", "for i = 3,")],
     ),
     "a dead worker is noticed late": Mutant(
         timed_checks.resumption,
@@ -90,8 +90,8 @@ MUTANTS = {
         [
             (
                 "workflows/context.py",
-                "TIMEOUT = timedelta(seconds=5)",
-                "TIMEOUT = timedelta(seconds=25)",
+                "\n_HEARTBEAT_S = 5",
+                "\n_HEARTBEAT_S = 25",
             )
         ],
         Fault(("worker",)),
@@ -108,6 +108,12 @@ def broken_copy(folder, edits):
         assert text.count(old) == 1, f"{name} has changed: find another way to break it"
         (package / name).write_text(text.replace(old, new))
     return folder
+
+
+@pytest.mark.parametrize("name", MUTANTS)
+def test_the_edits_still_apply(name):
+    for file, old, _ in MUTANTS[name].edits:
+        assert (ROOT / "src/cerebrum" / file).read_text().count(old) == 1
 
 
 @pytest.mark.slow

@@ -5,10 +5,10 @@ import subprocess
 
 import yaml
 
-from tests.support.docs import DOCS, blocks
+from tests.support.docs import blocks, page
 from tests.support.projects import git
 
-GUIDE = DOCS / "tutorial.md"
+GUIDE = page("tutorial")
 
 
 async def test_from_init_to_a_pull_request(author, engine, tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.limits.capped import run_capped
 from tests.limits.table import FLOODS, LIMITS
-from tests.support.docs import DOCS
+from tests.support.docs import page
 
 CPU_S, SLOW_CPU_S = 10, 60
 
@@ -55,6 +55,6 @@ def test_a_flood_is_refused_within_the_caps(attempt, name):
 
 def test_the_docs_give_the_same_figures():
     documented = {limit.documented for limit in LIMITS.values() if limit.documented}
-    pages = {page: " ".join((DOCS / f"{page}.md").read_text().split()) for page, _ in documented}
+    pages = {name: " ".join(page(name).read_text().split()) for name, _ in documented}
 
-    assert [(page, words) for page, words in documented if words not in pages[page]] == []
+    assert [(name, words) for name, words in documented if words not in pages[name]] == []

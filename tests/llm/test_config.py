@@ -1,6 +1,5 @@
 import re
 from datetime import UTC, date, datetime
-from pathlib import Path
 
 import genai_prices
 import pytest
@@ -9,6 +8,7 @@ from cerebrum.catalog.pricing import Usage, cost
 from cerebrum.errors import InputError
 from cerebrum.llm.config import load_config
 from cerebrum.settings import bundled_dir
+from tests.support.docs import page
 
 CATALOG = """\
 providers:
@@ -143,6 +143,6 @@ def test_bundled_free_models_cost_nothing():
 
 
 def test_the_manuals_examples_load(load):
-    manual = (Path(__file__).parents[2] / "docs/models.md").read_text()
+    manual = page("models").read_text()
     config = load(*re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL))
     assert (config.key_variables, len(config.controls.deny)) == ({"LAB_KEY"}, 1)

@@ -1,11 +1,11 @@
 import re
-from pathlib import Path
 
 from cerebrum import Child, Subject
 from cerebrum.plugins.runner import run_aggregator, run_prompt_builder, run_verifier
+from tests.support.docs import page
 from tests.support.plugins import write_plugins
 
-PAGE = Path(__file__).parents[2] / "docs/plugins.md"
+PAGE = page("plugins")
 
 
 async def test_every_example_loads_and_runs(tmp_path):

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import inspect
+import re
 from importlib import resources
 
 import click
@@ -12,6 +13,7 @@ from pydantic import BaseModel
 import cerebrum
 from cerebrum.api import client_calls
 from cerebrum.cli.main import main
+from cerebrum.errors import ErrorCode
 from cerebrum.integrations.slack.config import Setup
 from cerebrum.jobs.loader import known_ids
 from cerebrum.llm.config import Bands, Catalog, TeamControls
@@ -25,6 +27,7 @@ from cerebrum.spec.scenario import Scenario
 from cerebrum.telemetry import metrics
 from cerebrum.tools.mcp.config import McpServer
 from tests.support.api import served
+from tests.support.docs import page
 
 # Not exported, but handed to callers or taken from them.
 _REACHED = (Shell.run, Ran, client_calls.JobFields, client_calls.DecisionFields)
@@ -62,8 +65,15 @@ async def public_names(engine):
         "targets": _optional(plugins.targets),
         "tools": _optional(BUILT_IN_TOOLS),
         "bundled scenarios": _optional(known_ids(None)),
+        "error codes": _optional(map(str, ErrorCode)),
+        "environment variables": _optional(environment_variables()),
         "migrations": _optional(f"{file.name} {_digest(file)}" for file in migrations),
     }
+
+
+def environment_variables():
+    """The public ones are those that the manual lists."""
+    return set(re.findall(r"`([A-Z][A-Z_]+)`", page("environment").read_text()))
 
 
 def breaks(released, current):

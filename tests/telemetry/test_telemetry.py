@@ -14,7 +14,7 @@ from prometheus_client import REGISTRY
 from cerebrum.catalog.entries import Model
 from cerebrum.catalog.pricing import Usage
 from cerebrum.payloads.activities.core import ActivityRequest, OpenRequest
-from cerebrum.payloads.messages import ModelReply, ModelRequest
+from cerebrum.payloads.messages import AssistantMessage, ModelReply, ModelRequest
 from cerebrum.payloads.provider_errors import ProviderError
 from cerebrum.payloads.state.job import JobRef
 from cerebrum.runtime import lifecycle
@@ -33,7 +33,9 @@ async def traced_job(monkeypatch, model_id="acme:small", **variables):
     """Trace the opening of a job, a call that is answered and one that is refused."""
 
     async def answer():
-        return ModelReply("private reply", Usage(input=1_000, cache_read=500, output=250))
+        return ModelReply(
+            AssistantMessage.of("private reply"), Usage(input=1_000, cache_read=500, output=250)
+        )
 
     async def refuse():
         raise ProviderError("refused", "about the private prompt", None)

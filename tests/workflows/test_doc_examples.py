@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from tests.support.docs import DOCS, SCENARIOS, blocks
+from tests.support.docs import SCENARIOS, blocks, page
 from tests.support.stack import until
 
 
@@ -19,7 +19,7 @@ def type_in(engine, block):
 def test_driving_a_job_with_the_temporal_cli(engine):
     engine.provider.on("What is 2+2?", {"answer": "four"})
 
-    assert '"answer":"four"' in type_in(engine, *blocks(DOCS / "jobs.md", "sh"))
+    assert '"answer":"four"' in type_in(engine, *blocks(page("job-interface"), "sh"))
 
 
 @pytest.mark.parametrize("text", SCENARIOS, ids=lambda text: text.split()[1])

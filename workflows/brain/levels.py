@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.state.levels import AttemptCounters, LevelRecord
 from cerebrum.payloads.value import PASS, Value
@@ -45,7 +45,7 @@ def implicit_level(job: Job, ctx: LevelContext, kind: str) -> Iterator[LevelReco
         yield record
     except CerebrumError as error:
         fault = Fault(code=error.code, message=error.message)
-        record.fail("rejected" if error.code == "rejected" else "error", fault)
+        record.fail("rejected" if error.code == ErrorCode.REJECTED else "error", fault)
         _finish(job, ctx, record)
         raise
     _finish(job, ctx, record)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from temporalio import workflow
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.activities import brain
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.state.brain import BrainState, RouteChoice, Task, TaskResult
@@ -71,13 +71,13 @@ async def _plan(job: Job, state: BrainState, shortlist: Value) -> list[Task]:
             if not checked.problems:
                 return checked.tasks
             why = "; ".join(checked.problems)
-        elif reply.code == "unusable_reply":
+        elif reply.code == ErrorCode.UNUSABLE_REPLY:
             why = reply.message
         else:
             raise CerebrumError(reply.code, f"Level 'plan': {reply.message}")
         ctx = replace(ctx, feedback=f"The previous plan was not accepted: {why}")
     message = f"Nothing was run, as the planner gave no valid plan in {_PLAN_ATTEMPTS} attempts"
-    error = Fault(code="invalid_plan", message=f"{message}: {why}")
+    error = Fault(code=ErrorCode.INVALID_PLAN, message=f"{message}: {why}")
     job.state.progress.records["plan"].fail("error", error)
     raise CerebrumError(error.code, error.message)
 
@@ -96,7 +96,7 @@ async def _bind(job: Job, state: BrainState) -> None:
     if project and project.deploy and (others or not (first.sub_job or first.error)):
         # The sub-job deploys, as only it knows what was checked.
         message = "Nothing was run: only a request that one scenario meets can be deployed."
-        raise CerebrumError("deploy_refused", message)
+        raise CerebrumError(ErrorCode.DEPLOY_REFUSED, message)
     if any(binding.how == "model" for binding in state.bindings.values()):
         await retrieve_context(job, brain_context(job, "context"))
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.activities import brain, core
 from cerebrum.payloads.activities.brain import PreparedTask
 from cerebrum.payloads.events import ApprovalDecided
@@ -31,7 +31,7 @@ async def run_task(job: Job, state: BrainState, task: Task) -> TaskResult:
     name = f"Step '{task.id}'" + f" ({task.capability})" * (task.capability not in (None, task.id))
     if failed := [other for other in task.depends_on if state.results[other].error]:
         error = Fault(
-            code="step_skipped", message=f"{name} was skipped, as it needs '{failed[0]}'."
+            code=ErrorCode.STEP_SKIPPED, message=f"{name} was skipped, as it needs '{failed[0]}'."
         )
         return TaskResult.of(LevelOutcome(status="skipped", reason="dependency", error=error))
     record = await _TaskRunner(job, state, task).run()
@@ -112,7 +112,7 @@ class _TaskRunner:
             prepared = await prepare()
         if prepared.problems:
             message = f"its arguments do not fit: {'; '.join(prepared.problems)}"
-            raise CerebrumError("invalid_arguments", message)
+            raise CerebrumError(ErrorCode.INVALID_ARGUMENTS, message)
         return prepared
 
     async def _run_target(self, prepared: PreparedTask) -> AttemptOutput:

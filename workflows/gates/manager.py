@@ -7,7 +7,7 @@ from contextlib import suppress
 from temporalio import workflow
 
 from cerebrum import limits
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.payloads.events import ApprovalDecided, ApprovalRequested, DecisionRefused
 from cerebrum.payloads.job import Fault, Gate, GateDecision, Receipt
 from cerebrum.payloads.signals import GateRequest
@@ -120,7 +120,7 @@ class GateManager:
             await workflow.wait_condition(lambda: gate_id not in self.open)
         if self._closed.get(gate_id) == submitted:
             return Receipt(accepted=True, gate_id=gate_id)
-        refusal = Fault(code="gate_not_open", message=f"Gate '{gate_id}' was closed first.")
+        refusal = Fault(code=ErrorCode.GATE_NOT_OPEN, message=f"Gate '{gate_id}' was closed first.")
         return Receipt(accepted=False, gate_id=gate_id, refusal=refusal)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from temporalio import workflow
 
 from cerebrum import limits
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.activities import core
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.state.job import ChildResult, FanOutState
@@ -63,11 +63,13 @@ async def _expand(job: Job, level: AggregatorLevel, ctx: LevelContext) -> FanOut
     items = await prompts.look_up(job, ctx, paths=level.for_each)
     if items.length is None:
         what = "is not a list" if items.value else "does not exist"
-        raise CerebrumError("invalid_for_each", f"for_each names `{level.for_each}`, which {what}.")
+        raise CerebrumError(
+            ErrorCode.INVALID_FOR_EACH, f"for_each names `{level.for_each}`, which {what}."
+        )
     count = items.length * len(level.fan_out)
     if count > limits.MAX_FAN_OUT:
         raise CerebrumError(
-            "limit_exceeded",
+            ErrorCode.LIMIT_EXCEEDED,
             f"for_each would run {count:,} children, and the limit is {limits.MAX_FAN_OUT:,}.",
         )
     return FanOutState(items=items.value, count=count)
@@ -143,7 +145,9 @@ async def _run_child(job: Job, level: Level, ctx: LevelContext, run_level: RunLe
     failed = ctx.label if ctx.indexes and outcome.failed else None
     ctx.counters.failed_item = ctx.counters.failed_item or counters.failed_item or failed
     error = outcome.error
-    if error and (on_fail == "abort" or (error.code == "rejected" and on_fail != "continue")):
+    if error and (
+        on_fail == "abort" or (error.code == ErrorCode.REJECTED and on_fail != "continue")
+    ):
         raise FatalJobError.of(error)
     return result.record
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import count
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.plan import PromptSpec
 from cerebrum.payloads.scope import ContextView, Scope
 from cerebrum.payloads.state.levels import AttemptCounters, LevelRecord, VerifierReport
@@ -55,7 +55,7 @@ def _judge_scope(
     if params.of:
         subject = records[params.of].output if params.of in records else None
     if subject is None and (params.of or not workspace or workspace.commit == workspace.base):
-        raise CerebrumError("nothing_to_judge", "there is no output to judge.")
+        raise CerebrumError(ErrorCode.NOTHING_TO_JUDGE, "there is no output to judge.")
     given = [("levels", name, "output") for name in params.given]
     scope = job.scope(ctx).narrowed([*llm_judge.READS, *given])
     author = next((key for key, r in records.items() if subject and r.output is subject), level.id)

@@ -7,7 +7,7 @@ import asyncio
 
 from temporalio import workflow
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.spec.scenario import Level
 from cerebrum.workflows.cancellation import cancel_all
 from cerebrum.workflows.context import Job, LevelContext
@@ -44,5 +44,7 @@ async def run_kind(job: Job, level: Level, ctx: LevelContext, run_level: RunLeve
     finally:
         await cancel_all([task])
     if not done:
-        raise CerebrumError("level_timeout", f"it did not end within {level.timeout_s:g} s.")
+        raise CerebrumError(
+            ErrorCode.LEVEL_TIMEOUT, f"it did not end within {level.timeout_s:g} s."
+        )
     return task.result()

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.activities import core
 from cerebrum.payloads.events import ApprovalDecided
 from cerebrum.payloads.job import Fault
@@ -32,7 +32,7 @@ async def run_llm_level(job: Job, level: LlmLevel, ctx: LevelContext) -> Attempt
         author = Author(model=model.id, held_free=needs.effective_compute == "free")
         if result.conversation is None:
             why = result.unusable
-            error = Fault(code="unusable_reply", message=why) if why else None
+            error = Fault(code=ErrorCode.UNUSABLE_REPLY, message=why) if why else None
             output = result.output and result.output.with_authors([author])
             return AttemptOutput(output, model.id, error)
         if number == level.max_turns:
@@ -47,7 +47,7 @@ async def run_llm_level(job: Job, level: LlmLevel, ctx: LevelContext) -> Attempt
         chain = new_chain(job.plan.format, [model], lambda _: [])
         turn = replace(ctx, path=f"{ctx.path}#{number + 1}")
     message = f"the model was still calling tools after {level.max_turns} turns, its max_turns."
-    raise CerebrumError("max_turns", message)
+    raise CerebrumError(ErrorCode.MAX_TURNS, message)
 
 
 async def _run_tool_use(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from temporalio import workflow
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads import events
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.state.levels import AttemptCounters, Jump, LevelRecord
@@ -112,7 +112,7 @@ async def _attempt(
         rejected = record.outcome.reason == "rejected"
         failures = [] if rejected else await _verify_attempt(job, level, ctx, record)
 
-    truncated = any(failure.code == "reply_truncated" for failure in failures)
+    truncated = any(failure.code == ErrorCode.REPLY_TRUNCATED for failure in failures)
     counters.has_answered |= bool(record.output) or truncated
     first = Fault(code=failures[0].code, message=failures[0].message) if failures else None
     job.emit(ctx, record.finished_event(first))

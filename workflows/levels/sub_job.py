@@ -6,7 +6,7 @@ from typing import Any
 
 from temporalio import exceptions, workflow
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads import events, signals
 from cerebrum.payloads.activities import core
 from cerebrum.payloads.budget import MICRO, ZERO, Amount, Ledger
@@ -161,7 +161,9 @@ class _SubJobRunner:
         except exceptions.ChildWorkflowError as error:
             if isinstance(error.cause, exceptions.ApplicationError) and error.cause.details:
                 return JobResult.model_validate(error.cause.details[0])
-            raise CerebrumError("sub_job_stopped", f"sub-job {self._id}: {error.cause}") from None
+            raise CerebrumError(
+                ErrorCode.SUB_JOB_STOPPED, f"sub-job {self._id}: {error.cause}"
+            ) from None
 
     async def _clean_up(self, result: JobResult | None) -> None:
         await cancel_all(self._requests.values())

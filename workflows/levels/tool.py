@@ -7,6 +7,7 @@ from itertools import count
 
 from temporalio import workflow
 
+from cerebrum.errors import ErrorCode
 from cerebrum.payloads import ask_user_tool, events
 from cerebrum.payloads.activities import core, effects
 from cerebrum.payloads.value import Author, Value
@@ -43,7 +44,7 @@ async def run_tool_level(job: Job, level: ToolLevel, ctx: LevelContext) -> Attem
     request = _request(job, level, ctx, level.tool, arguments)
     result, tries = await _run_with_retries(job, ctx, request, patience_s)
     counters.gave_up_waiting |= result.error is not None and tries > 1
-    counters.spaces_retries = job.plan.format >= 2 and not result.replayed
+    counters.spaces_retries = job.plan.format >= 2 and not result.skip_wait
     _apply_changes(job, ctx, level.tool, result, ())
     return AttemptOutput(result.require().output)
 
@@ -96,7 +97,7 @@ async def _run_with_retries(
                 waiter.record_answer(service)
                 break
             service = outage.service
-            if result.replayed:
+            if result.skip_wait:
                 continue
             cause: Cause = "throttled" if outage.throttled else "down"
             retry = PendingRetry(service, cause, outage.retry_after_s or 0, refused=True)
@@ -109,7 +110,7 @@ async def _run_with_retries(
                 job.wait_reason = f" Level '{ctx.label}' was waiting for {service}."
                 raise
     # This text can reach a prompt, so it uses only what a fixture holds.
-    if result.error and tries > 1 and result.error.code != effects.OUTCOME_UNKNOWN:
+    if result.error and tries > 1 and result.error.code != ErrorCode.OUTCOME_UNKNOWN:
         waited = f" The job waited for {request.name} for up to {patience_s:g} s (patience_s)."
         result.error.message += waited
     return result, tries

@@ -4,7 +4,7 @@ import asyncio
 
 from cerebrum import limits
 from cerebrum.catalog.entries import Model
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads import events
 from cerebrum.payloads.activities import core
 from cerebrum.payloads.budget import ZERO
@@ -35,7 +35,7 @@ class _FallbackLoop:
         self._fallbacks: list[events.ModelFallback] = []
         self._over_budget: OverBudget | None = None
         self._answered_s_ago: float | None = None
-        self._was_sent = self._replayed = False
+        self._was_sent = self._skip_wait = False
 
     async def run(self) -> tuple[Model, core.CallResult]:
         job, ctx, chain = self._job, self._ctx, self._chain
@@ -59,7 +59,7 @@ class _FallbackLoop:
         if fallback and chain.waited_s is not None and not self._was_sent:
             self._emit_fallback(fallback)  # With no journal row, fixtures need this event.
         error = chain.error()
-        if self._over_budget and error.code == "budget_exceeded":
+        if self._over_budget and error.code == ErrorCode.BUDGET_EXCEEDED:
             raise budget_exceeded(job.state.ledger, self._over_budget.need, ctx.label)
         raise CerebrumError(error.code, error.message)
 
@@ -69,13 +69,17 @@ class _FallbackLoop:
         try:
             return await self._call.run(model, self._chain.options_for(model))
         except CerebrumError as error:
-            if error.code != "tool_unavailable" or self._job.plan.format == 1 or not mcp_tools:
+            if (
+                error.code != ErrorCode.TOOL_UNAVAILABLE
+                or self._job.plan.format == 1
+                or not mcp_tools
+            ):
                 raise
         await wait_until_listed(self._job, self._level, self._ctx, mcp_tools)
         return await self._call.run(model, self._chain.options_for(model))
 
     def _record_result(self, model: Model, result: core.CallResult) -> None:
-        chain, self._replayed = self._chain, result.replayed
+        chain, self._skip_wait = self._chain, result.skip_wait
         if deferral := result.deferral:
             chain.defer(model, deferral.reason, deferral.wait_s)
             self._answered_s_ago = deferral.answered_s_ago
@@ -112,8 +116,8 @@ class _FallbackLoop:
     async def _wait_out(self, chain: WaitingChain) -> Model | None:
         waiter, patience_s = self.waiter, self._level.patience_s
         while pending := chain.pending_retries():
-            if self._replayed and patience_s:
-                # In a replay, wait only for deferrals, which let a sibling go first.
+            if self._skip_wait and patience_s:
+                # Wait only for deferrals, which let a sibling go first.
                 if all(retry.cause == "quota" for retry in pending):
                     await self._job.sleep(min(retry.wait_s for retry in pending), self._summary)
                 chain.resume(limits.MAX_SECONDS)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TypeVar
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads import events
 from cerebrum.payloads.activities import core
 from cerebrum.payloads.value import Author
@@ -41,7 +41,7 @@ def select_models(
     )
     job.emit(ctx, decision)
     if not chosen.candidates:
-        raise CerebrumError("no_model", no_model_message(level, chosen))
+        raise CerebrumError(ErrorCode.NO_MODEL, no_model_message(level, chosen))
     return new_chain(job.plan.format, chosen.candidates, lambda size: selection(size).candidates)
 
 
@@ -53,7 +53,9 @@ async def resolve_requirements(job: Job, level: LlmLevel, ctx: LevelContext) -> 
         )
         rendered = (await job.run(core.RENDER, request, ctx, "choose its role")).inputs
         if rendered.ref:
-            raise CerebrumError("template_error", "its `role` or `compute` came out far too long.")
+            raise CerebrumError(
+                ErrorCode.TEMPLATE_ERROR, "its `role` or `compute` came out far too long."
+            )
         fields = rendered.data
     return ModelRequirements(
         job_compute=job.state.compute,
@@ -68,7 +70,7 @@ def _parse_choice(known: tuple[_Choice, ...], field: str, rendered: object) -> _
     word = "" if rendered is None else str(rendered).strip().lower()
     if word and word not in known:
         raise CerebrumError(
-            "template_error",
+            ErrorCode.TEMPLATE_ERROR,
             f"its `{field}` came out as '{clip(word, 80)}', which is none of {', '.join(known)}.",
         )
     return next((choice for choice in known if choice == word), None)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cerebrum.catalog.entries import Model
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads import events
 from cerebrum.payloads.activities import core
 from cerebrum.payloads.activities.core import FallbackOptions
@@ -89,7 +89,7 @@ class CallSender:
             result = await job.run(core.CALL_MODEL, request, ctx)
         except BaseException as error:
             await run_shielded(self._settle_from_journal(held))
-            if isinstance(error, CerebrumError) and error.code == "budget_exceeded":
+            if isinstance(error, CerebrumError) and error.code == ErrorCode.BUDGET_EXCEEDED:
                 raise FatalJobError.of(error) from None
             raise
         finally:

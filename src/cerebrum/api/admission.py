@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from cerebrum.api.backend import Backend
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.jobs.client import check_job_id
 from cerebrum.jobs.loader import load_bundle
 from cerebrum.jobs.planning import resolve_inputs
@@ -31,7 +31,7 @@ async def start_job(
 ) -> SubmitResult:
     if "tenant" in job.model_fields_set and job.tenant != caller.tenant:
         message = f"This token starts jobs only for '{caller.tenant}'. Leave `tenant` out."
-        raise InputError("wrong_tenant", message)
+        raise InputError(ErrorCode.WRONG_TENANT, message)
     job = job.model_copy(update={"tenant": caller.tenant})
     return await submit(backend.client, job, key, lambda: _check_submission(backend, job))
 
@@ -57,18 +57,18 @@ def check_chosen_id(job_id: str | None) -> None:
     check_job_id(job_id)
     if ":" in job_id or not job_id.strip("."):
         # `JOB:LEVEL` is the form of a sub-job's id, which another tenant's job may need later.
-        raise InputError("invalid_input", "`job_id` cannot hold a colon, or be only dots.")
+        raise InputError(ErrorCode.INVALID_INPUT, "`job_id` cannot hold a colon, or be only dots.")
 
 
 def check_repo(repo: str, hosts: Sequence[str]) -> None:
     remote = _REMOTE.fullmatch(repo)
     if remote is None or ".." in repo:
         raise InputError(
-            "repo_not_allowed",
+            ErrorCode.REPO_NOT_ALLOWED,
             "`project.repo` must be a remote address with no credentials in it, such as "
             "https://example.com/team/app.git. A path on the server cannot be used.",
         )
     host = (remote[1] or remote[2]).lower()
     if not any(fnmatchcase(host, pattern.lower()) for pattern in hosts):
         message = f"The host {host} is not among the `repo_hosts` of the team controls."
-        raise InputError("repo_not_allowed", message)
+        raise InputError(ErrorCode.REPO_NOT_ALLOWED, message)

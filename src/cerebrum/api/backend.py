@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cerebrum import limits, settings
 from cerebrum.brain.client import BrainClient
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.jobs.client import JobClient
 from cerebrum.llm.config import TeamControls, load_config
 from cerebrum.store.auth.tokens import TokenStore
@@ -54,5 +54,5 @@ class Backend:
 def positive_int(env: settings.Environment, variable: str, default: int) -> int:
     text = env.get(variable, "").strip() or str(default)
     if not (text.isascii() and text.isdigit() and len(text) < 19 and int(text) > 0):
-        raise InputError("invalid_config", f"{variable} must be a whole number above 0.")
+        raise InputError(ErrorCode.INVALID_CONFIG, f"{variable} must be a whole number above 0.")
     return int(text)

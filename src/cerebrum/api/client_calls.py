@@ -12,7 +12,7 @@ import httpx2
 from pydantic import BaseModel, ValidationError
 
 from cerebrum.api.schemas import Refusal, StreamedToken
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.payloads.events import Event
 from cerebrum.payloads.job import UNFINISHED, Choice, JobResult, Receipt
 from cerebrum.spec.scenario import Compute
@@ -40,9 +40,9 @@ class DecisionFields(TypedDict, total=False):
 
 def connection_options(url: str, token: str) -> dict[str, Any]:
     if not (token.strip() and token.isascii() and token.strip().isprintable()):
-        raise InputError("invalid_input", "Give a token from `cerebrum token create`.")
+        raise InputError(ErrorCode.INVALID_INPUT, "Give a token from `cerebrum token create`.")
     if not url.startswith(("http://", "https://")):
-        raise InputError("invalid_input", "The API's URL starts with http:// or https://.")
+        raise InputError(ErrorCode.INVALID_INPUT, "The API's URL starts with http:// or https://.")
     return {
         "base_url": url,
         "headers": {"Authorization": f"Bearer {token.strip()}"},
@@ -128,7 +128,7 @@ class RequestRetrier:
             return pause_s
         if reply is None:
             message = f"The API did not answer: {str(error) or type(error).__name__}"
-            raise CerebrumError("service_unreachable", message) from error
+            raise CerebrumError(ErrorCode.SERVICE_UNREACHABLE, message) from error
         raise _api_error(reply) from None
 
 
@@ -180,4 +180,4 @@ def _api_error(reply: httpx2.Response) -> CerebrumError:
 
 def _unexpected_reply(reply: httpx2.Response) -> CerebrumError:
     message = f"The answer (status {reply.status_code}) is not from Cerebrum's API. Check the URL."
-    return CerebrumError("unexpected_reply", message)
+    return CerebrumError(ErrorCode.UNEXPECTED_REPLY, message)

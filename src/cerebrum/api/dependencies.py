@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from fastapi import Depends, Path, Request
 
 from cerebrum.api.backend import Backend
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.store.auth.tokens import Token
 from cerebrum.store.jobs.queries import JobRow
 from cerebrum.util.text import clip
@@ -20,7 +20,7 @@ async def _backend(request: Request) -> Backend:
 async def _caller(request: Request) -> Token:
     token: Token | None = request.state.token
     if token is None:  # The route is on an open path.
-        raise InputError("unauthenticated", "This needs a token.")
+        raise InputError(ErrorCode.UNAUTHENTICATED, "This needs a token.")
     return token
 
 
@@ -33,7 +33,7 @@ async def _own_job(backend: BackendDep, caller: Caller, job_id: Annotated[str, P
     job_id = unquote(job_id)
     for job in await backend.queries.jobs(job_id=job_id, tenant=caller.tenant, limit=1):
         return job
-    raise InputError("unknown_job", f"There is no job '{clip(job_id, 300)}'.")
+    raise InputError(ErrorCode.UNKNOWN_JOB, f"There is no job '{clip(job_id, 300)}'.")
 
 
 OwnJob = Annotated[JobRow, Depends(_own_job)]

@@ -9,21 +9,26 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.util.text import clip, storable
 
 _log = logging.getLogger(__name__)
 _MAX_LISTED_ERRORS = 10
-_GATE_CONFLICTS = ("no_open_gate", "gate_not_open", "ambiguous_gate")
+_GATE_CONFLICTS = (ErrorCode.NO_OPEN_GATE, ErrorCode.GATE_NOT_OPEN, ErrorCode.AMBIGUOUS_GATE)
 _CODES_BY_STATUS = {
-    400: ("invalid_json",),
-    401: ("unauthenticated",),
-    403: ("wrong_role", "wrong_tenant", "repo_not_allowed", "forbidden"),
-    404: ("unknown_job", "unknown_decision", "not_found"),
-    409: ("job_id_taken", "idempotency_key_reused", *_GATE_CONFLICTS),
-    410: ("workspace_expired",),
-    413: ("body_too_large",),
-    429: ("rate_limited", "too_many_streams"),
+    400: (ErrorCode.INVALID_JSON,),
+    401: (ErrorCode.UNAUTHENTICATED,),
+    403: (
+        ErrorCode.WRONG_ROLE,
+        ErrorCode.WRONG_TENANT,
+        ErrorCode.REPO_NOT_ALLOWED,
+        ErrorCode.FORBIDDEN,
+    ),
+    404: (ErrorCode.UNKNOWN_JOB, ErrorCode.UNKNOWN_DECISION, ErrorCode.NOT_FOUND),
+    409: (ErrorCode.JOB_ID_TAKEN, ErrorCode.IDEMPOTENCY_KEY_REUSED, *_GATE_CONFLICTS),
+    410: (ErrorCode.WORKSPACE_EXPIRED,),
+    413: (ErrorCode.BODY_TOO_LARGE,),
+    429: (ErrorCode.RATE_LIMITED, ErrorCode.TOO_MANY_STREAMS),
 }
 _MESSAGES = {404: "There is nothing at this address. Check its spelling."}
 _STATUS_BY_CODE = {code: status for status, codes in _CODES_BY_STATUS.items() for code in codes}
@@ -40,7 +45,9 @@ def response_for(request: Request, error: Exception) -> Response:
     if isinstance(error, CerebrumError) and _is_client_error(error):
         return error_response(error.code, error.message)
     if isinstance(error, RequestValidationError):
-        return error_response("invalid_input", f"The request is invalid: {_list_errors(error)}.")
+        return error_response(
+            ErrorCode.INVALID_INPUT, f"The request is invalid: {_list_errors(error)}."
+        )
     if isinstance(error, HTTPException):
         code = HTTPStatus(error.status_code).name.lower()
         message = _MESSAGES.get(error.status_code, error.detail)
@@ -50,11 +57,11 @@ def response_for(request: Request, error: Exception) -> Response:
         _log.warning("%s %r failed: %s", request.method, request.scope["path"], error)
         message = "A service behind the API did not answer. Try again; the API's log says more."
         return error_response(error.code, message, 503, {"Retry-After": "1"})
-    return error_response("internal_error", "The server failed. Its log says why.", 500)
+    return error_response(ErrorCode.INTERNAL_ERROR, "The server failed. Its log says why.", 500)
 
 
 def _is_client_error(error: CerebrumError) -> bool:
-    is_bad_input = isinstance(error, InputError) and error.code != "invalid_config"
+    is_bad_input = isinstance(error, InputError) and error.code != ErrorCode.INVALID_CONFIG
     return is_bad_input or error.code in _STATUS_BY_CODE
 
 

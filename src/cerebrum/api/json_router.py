@@ -10,7 +10,7 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
 
 from cerebrum.api.schemas import Refusal
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.util.text import clip
 from cerebrum.util.values import clean, path_text
 
@@ -45,11 +45,11 @@ def _check_body(body: bytes) -> None:
         data = json.loads(body)
     except (ValueError, RecursionError) as error:
         message = f"The body is not usable JSON: {clip(str(error), 200)}."
-        raise InputError("invalid_json", message) from None
+        raise InputError(ErrorCode.INVALID_JSON, message) from None
     if (stored := clean(data)) != data:
         where = clip(path_text(_first_difference(data, stored)), 200) or "the top"
         message = f"The text at {where} holds a NUL or half a surrogate pair. Remove it."
-        raise InputError("invalid_value", message)
+        raise InputError(ErrorCode.INVALID_VALUE, message)
 
 
 def _first_difference(original: Any, stored: Any) -> list[str | int]:

@@ -9,7 +9,7 @@ from fastapi import Depends, Query
 from pydantic import TypeAdapter
 
 from cerebrum.api.schemas import Page
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.store.jobs.queries import PagePosition
 
 T = TypeVar("T")
@@ -38,7 +38,9 @@ async def _decode_cursor(cursor: str | None = None) -> PagePosition | None:
             return position._replace(at=position.at.astimezone())
     except (ValueError, OverflowError):
         pass
-    raise InputError("invalid_input", "`cursor` must be the `next_cursor` of an earlier page.")
+    raise InputError(
+        ErrorCode.INVALID_INPUT, "`cursor` must be the `next_cursor` of an earlier page."
+    )
 
 
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE_SIZE)]

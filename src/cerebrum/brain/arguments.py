@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.spec.json_schema.validator import coerce_inputs, violations, with_defaults
 from cerebrum.spec.scenario import JsonSchema
 
@@ -65,4 +65,4 @@ def _coerce(schema: JsonSchema, name: str, value: Any) -> Any:
     for candidate in candidates:
         if not violations(partial, {name: candidate}):
             return candidate
-    raise InputError("invalid_arguments", "; ".join(violations(partial, {name: value})))
+    raise InputError(ErrorCode.INVALID_ARGUMENTS, "; ".join(violations(partial, {name: value})))

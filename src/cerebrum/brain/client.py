@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from cerebrum import limits
 from cerebrum.brain.store.redis_rpc import RedisRpc
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.payloads.activities import core, routing
 from cerebrum.payloads.activities.knowledge import as_query
 from cerebrum.payloads.activities.routing import Decision, Reward, RoutingText
@@ -73,10 +73,12 @@ class BrainClient:
         `unknown_capability`, or `unknown_decision` (also for another tenant's decision).
         """
         if score is None and capability is None:
-            raise InputError("invalid_input", "Give a score, or the capability that was right.")
+            raise InputError(
+                ErrorCode.INVALID_INPUT, "Give a score, or the capability that was right."
+            )
         if score is not None and not -1 <= score <= 1:
             raise InputError(
-                "invalid_input",
+                ErrorCode.INVALID_INPUT,
                 f"A score cannot be {score}. Give 0 (or -1) for wrong, up to 1 for right.",
             )
         request = routing.NewReward(
@@ -131,7 +133,9 @@ class BrainClient:
 
 def _check_name(what: str, text: str) -> str:
     if not 0 < len(text) <= limits.MAX_NAME_CHARS:
-        raise InputError("invalid_input", f"{what} has 1 to {limits.MAX_NAME_CHARS} characters.")
+        raise InputError(
+            ErrorCode.INVALID_INPUT, f"{what} has 1 to {limits.MAX_NAME_CHARS} characters."
+        )
     return storable(text)
 
 

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.payloads.activities.knowledge import as_query
 from cerebrum.spec.capabilities import Capability, CapabilityRegistry
 from cerebrum.spec.problems import quoted, suggest
@@ -80,7 +80,7 @@ def parse_labelled(
         else:
             examples.append(Example(text, label))
             continue
-        raise InputError("invalid_input", f"{location}: {problem}")
+        raise InputError(ErrorCode.INVALID_INPUT, f"{location}: {problem}")
     if not examples:
-        raise InputError("invalid_input", "The file has no examples.")
+        raise InputError(ErrorCode.INVALID_INPUT, "The file has no examples.")
     return examples

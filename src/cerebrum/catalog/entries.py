@@ -20,15 +20,19 @@ _BASE_URL = Field(
 
 class Provider(StrictModel):
     api: Api
+    """`anthropic`, `openai_responses` or `openai_chat`."""
     base_url: str | None = _BASE_URL
+    """Its address. By default, that of the protocol's own vendor."""
     api_key_env: str | None = None
+    """The name of the variable that holds the key."""
     default_model: str | None = None
+    """One of its own models, to try when a band has failed."""
     local: bool = False
     """An Ollama server: at `base_url`, or at OLLAMA_HOST, or else the embedded one."""
     schemas: SchemaSupport | None = None
-    """Which reply schemas it takes natively. Default: closed for Anthropic's API, else open."""
+    """Reply schemas that it takes: `closed` (default for Anthropic), `open` or `grammar`."""
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
-    """The name of the output cap in its Chat Completions requests."""
+    """What its Chat Completions calls the output cap: that, or `max_completion_tokens`."""
     effort_bodies: dict[Effort, dict[str, Any]] = Field(default={})
     """Request fields to send for an effort, in place of the API's usual ones."""
     extra_body: dict[str, Any] = Field(default={})
@@ -42,15 +46,20 @@ class Provider(StrictModel):
     call_defaults: dict[str, Any] = Field(default={})
     """The same, for the first tool call of an assistant message."""
     idle_timeout_s: Seconds = 600.0
+    """How long a call may go without output."""
 
 
 class TokenRates(StrictModel):
-    """USD per million tokens. The cache rates default to the input rate."""
+    """USD per million tokens."""
 
     input: Rate
+    """For prompt tokens. It must be written, even as 0."""
     output: Rate
+    """For reply tokens, reasoning included."""
     cache_read: Rate | None = None
+    """For prompt tokens read from the cache. Defaults to `input`."""
     cache_write: Rate | None = None
+    """For prompt tokens written to the cache. Defaults to `input`."""
 
 
 class PriceStep(TokenRates):
@@ -60,6 +69,7 @@ class PriceStep(TokenRates):
 
 class Price(TokenRates):
     steps: list[PriceStep] = Field(default=[])
+    """Other rates for the whole request, once its prompt passes `above_tokens`."""
 
 
 class PriceChange(Price):
@@ -91,18 +101,29 @@ class Weights(StrictModel):
 
 class Model(StrictModel):
     id: str = Field(pattern=r"^[^:\s]+:\S+$", examples=["provider:model-name"])
+    """The provider, a colon, and the provider's name for the model."""
     tier: Tier
+    """`free`, `cheap`, `mid` or `frontier`."""
     strength: int = Field(ge=0, le=100)
+    """0 to 100, for ordering."""
     context_tokens: int = Field(gt=0)
+    """Its context window."""
     max_output_tokens: int = Field(gt=0)
+    """The longest reply that it can give."""
     price: Price
+    """Its rates."""
     price_change: PriceChange | None = None
+    """A price for jobs that start from the date `on` (UTC)."""
     features: list[str] = Field(default=[])
+    """`json_schema`, `tools`, or words of your own for `require_features`."""
     efforts: list[Effort] = Field(default=[])
+    """Which of `none`, `low`, `medium`, `high` and `max` it takes."""
     always_reasons: bool = False
     """It reasons even with no effort sent, so `none` is mapped to its lowest effort."""
     quota: Quota | None = None
+    """`requests_per_minute`, `tokens_per_minute`, `requests_per_day` and `tokens_per_day`."""
     weights: Weights | None = None
+    """For a local model: `huggingface`, `files`, and Ollama's `template` and `parameters`."""
 
     def priced_on(self, day: date) -> Self:
         if self.price_change is None or day < self.price_change.on:

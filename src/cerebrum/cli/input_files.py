@@ -4,7 +4,7 @@ import json
 from typing import Any, BinaryIO
 
 from cerebrum import limits
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.util.text import decode, storable
 
 _EXAMPLE = 'Write one object on each line, such as {"text": "..."}.'
@@ -26,9 +26,13 @@ def read_records(file: BinaryIO) -> list[tuple[str, dict[str, Any]]]:
         try:
             record = json.loads(line, strict=False)
         except (ValueError, RecursionError):
-            raise InputError("invalid_input", f"{name}:{number}: not JSON. {_EXAMPLE}") from None
+            raise InputError(
+                ErrorCode.INVALID_INPUT, f"{name}:{number}: not JSON. {_EXAMPLE}"
+            ) from None
         if not isinstance(record, dict) or not isinstance(record.get("text"), str):
-            raise InputError("invalid_input", f"{name}:{number}: there is no text. {_EXAMPLE}")
+            raise InputError(
+                ErrorCode.INVALID_INPUT, f"{name}:{number}: there is no text. {_EXAMPLE}"
+            )
         records.append((f"{name}:{number}", record | {"text": storable(record["text"])}))
     return records
 
@@ -36,5 +40,5 @@ def read_records(file: BinaryIO) -> list[tuple[str, dict[str, Any]]]:
 def read_limited(file: BinaryIO, name: str, limit: int) -> bytes:
     content = file.read(limit + 1)
     if len(content) > limit:
-        raise InputError("limit_exceeded", f"{name} is over the limit of {limit:,} bytes.")
+        raise InputError(ErrorCode.LIMIT_EXCEEDED, f"{name} is over the limit of {limit:,} bytes.")
     return content

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from cerebrum import limits
 from cerebrum.cli import output
 from cerebrum.cli.input_files import read_limited
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.util.text import decode, storable
 from cerebrum.workspace import projects
 
@@ -61,7 +61,9 @@ def _read_prompt(argument: str | None, file: BinaryIO | None) -> str:
 
     if (argument is None) == (file is None):
         problem = "There is no prompt. Give it" if file is None else "Give the prompt once:"
-        raise InputError("invalid_input", f"{problem} as an argument, or with --prompt-file.")
+        raise InputError(
+            ErrorCode.INVALID_INPUT, f"{problem} as an argument, or with --prompt-file."
+        )
     if argument is not None and argument != "-":
         return argument
     content = read_limited(file or sys.stdin.buffer, "The prompt", limits.MAX_PROMPT_BYTES)
@@ -75,7 +77,9 @@ def _parse_pairs(arguments: tuple[str, ...]) -> dict[str, str]:
     for pair in arguments:
         key, equals, value = pair.partition("=")
         if not (key and equals) or key in pairs:
-            raise InputError("invalid_input", f"--input takes K=V, each key once, not '{pair}'.")
+            raise InputError(
+                ErrorCode.INVALID_INPUT, f"--input takes K=V, each key once, not '{pair}'."
+            )
         pairs[key] = value
     return pairs
 
@@ -89,12 +93,12 @@ def _read_inputs_file(file: BinaryIO) -> dict[str, Any]:
         data = json.loads(text, strict=False)
     except json.JSONDecodeError as error:
         message = f"{name}:{error.lineno}: not JSON ({error.msg}). {_EXAMPLE}"
-        raise InputError("invalid_input", message) from None
+        raise InputError(ErrorCode.INVALID_INPUT, message) from None
     except (ValueError, RecursionError):
         message = f"{name} is nested too deeply, or has a number that is too long."
-        raise InputError("invalid_input", message) from None
+        raise InputError(ErrorCode.INVALID_INPUT, message) from None
     if not isinstance(data, dict):
-        raise InputError("invalid_input", f"{name} does not name its inputs. {_EXAMPLE}")
+        raise InputError(ErrorCode.INVALID_INPUT, f"{name} does not name its inputs. {_EXAMPLE}")
     return dict(clean(data))
 
 
@@ -109,7 +113,9 @@ def build_decision(choice: str, **fields: str | None) -> GateDecision:
     try:
         return GateDecision.model_validate(fields | {"decision": choice, "by": by})
     except ValidationError as error:
-        raise InputError("malformed_decision", describe_errors(error, GateDecision)) from None
+        raise InputError(
+            ErrorCode.MALFORMED_DECISION, describe_errors(error, GateDecision)
+        ) from None
 
 
 def current_user() -> str | None:

@@ -50,7 +50,7 @@ def start_and_follow(
         url = stack.job_url(name)
         output.note(f"Job {name}" + (f": {url}" if url else ""))
         if detach:
-            return await client.accepted(name, scenario_id)
+            return await client.wait_until_recorded(name, scenario_id)
         try:
             await watch(client, name)
         except BaseException:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from cerebrum import settings
 from cerebrum.cli import output
 from cerebrum.cli.connection import run_on_stack, with_client
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 
 if TYPE_CHECKING:
     from cerebrum.jobs.client import JobClient
@@ -44,7 +44,7 @@ def check_runnable(bundle: Bundle, job: JobInput, env: settings.Environment) -> 
     try:
         _compile(bundle, job, env)
     except InputError as error:
-        if error.code != "no_model":  # The only error that an override can fix.
+        if error.code != ErrorCode.NO_MODEL:  # The only error that an override can fix.
             raise
         compile_for_tenant(bundle, job, env, starts_jobs=True)
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from cerebrum.cli import output
 from cerebrum.cli.formats import gate_text, how_to_decide, progress_line
 from cerebrum.cli.job_options import build_decision
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.jobs.client import JobClient
 from cerebrum.payloads.events import Event
 from cerebrum.payloads.job import UNFINISHED, Gate, GateDecision
@@ -81,7 +81,9 @@ async def _show_activity(client: JobClient, job_id: str) -> None:
                 if line not in shown:
                     output.note(f"  {line}")
             shown = lines or []
-    raise CerebrumError("job_lost", f"Temporal closed '{job_id}' before a worker recorded it.")
+    raise CerebrumError(
+        ErrorCode.JOB_LOST, f"Temporal closed '{job_id}' before a worker recorded it."
+    )
 
 
 async def _prompt(client: JobClient, job_id: str, gate: Gate, terminal: asyncio.Lock) -> None:
@@ -95,7 +97,7 @@ async def _prompt(client: JobClient, job_id: str, gate: Gate, terminal: asyncio.
             except CerebrumError as error:
                 output.note(error.message, "red")
                 continue
-            if refusal is None or refusal.code in ("gate_not_open", "no_open_gate"):
+            if refusal is None or refusal.code in (ErrorCode.GATE_NOT_OPEN, ErrorCode.NO_OPEN_GATE):
                 return
         output.note(f"Waiting. {how_to_decide(job_id, gate)}")
 
@@ -109,10 +111,10 @@ def _parse_decision(gate: Gate, line: str) -> GateDecision | None:
     if (choice := _CHOICES.get(word.strip().lower())) and line not in (gate.options or ()):
         return build_decision(choice, gate_id=gate.gate_id, comment=comment.strip() or None)
     if not gate.takes_answers:
-        raise InputError("answer_not_taken", "Type y or n.")
+        raise InputError(ErrorCode.ANSWER_NOT_TAKEN, "Type y or n.")
     if gate.options is None and not line.startswith(">"):
         # Otherwise "nope" would count as an answer, and the job would continue.
-        raise InputError("malformed_decision", "Type y or n, or put > before an answer.")
+        raise InputError(ErrorCode.MALFORMED_DECISION, "Type y or n, or put > before an answer.")
     return build_decision("answer", gate_id=gate.gate_id, text=line.removeprefix(">").strip())
 
 

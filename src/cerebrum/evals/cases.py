@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.evals import fixture
 from cerebrum.evals.fixture import Fixture
 from cerebrum.jobs import loader
@@ -66,7 +66,7 @@ def golden_dir(scenario_file: Path, scenario_id: str) -> Path:
 def file_name(name: str) -> str:
     if not _NAME.fullmatch(name):
         message = "A fixture's name is up to 100 letters, digits, dots, dashes and underscores."
-        raise InputError("invalid_input", message)
+        raise InputError(ErrorCode.INVALID_INPUT, message)
     return f"{name.removesuffix('.json')}.json"
 
 
@@ -80,7 +80,7 @@ def scenario_of(
         message = (
             f"The scenario '{scenario_id}' has no file in {where}. Put it back, and try again."
         )
-        raise InputError("unknown_scenario", message)
+        raise InputError(ErrorCode.UNKNOWN_SCENARIO, message)
     if str(file.path.parent) in folders:
         return loader.check_file(file.path, scenarios_dir)
     return loader.check_id(scenario_id, None)
@@ -110,5 +110,5 @@ def _check_folder(folder: Path, scenarios_dir: Path | None) -> list[loader.LoadR
     for path in folder.glob("*/golden/*.json"):
         if (name := path.parent.parent.name) not in known:
             message = f"{path} belongs to no scenario: no file in {folder} has the id '{name}'."
-            raise InputError(fixture.INVALID, f"{message} Move it, or delete it.")
+            raise InputError(ErrorCode.INVALID_FIXTURE, f"{message} Move it, or delete it.")
     return checks

@@ -16,7 +16,7 @@ from pydantic import (
 
 from cerebrum import limits
 from cerebrum.catalog.pricing import Usage
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.llm.lineup import Lineup
 from cerebrum.payloads.activities.core import CallFailure
 from cerebrum.payloads.job import Decided, Fault, JobInput, Status
@@ -30,7 +30,6 @@ from cerebrum.util.secrets import redact_data
 
 FORMAT = PLAN_FORMAT
 """A fixture replays under the rules of the plan format that has its number."""
-INVALID = "invalid_fixture"
 MAX_FIXTURE_BYTES = 32 * limits.MIB
 
 
@@ -179,7 +178,7 @@ def load(path: Path) -> Fixture:
         raise _invalid(path, "it must be a JSON object with a `format` number")
     if number > FORMAT:
         message = f"{path} has format {number}, which is newer than this version's {FORMAT}."
-        raise InputError(INVALID, f"{message} Upgrade Cerebrum.")
+        raise InputError(ErrorCode.INVALID_FIXTURE, f"{message} Upgrade Cerebrum.")
     try:
         return Fixture.model_validate_json(text)
     except ValidationError as error:
@@ -190,14 +189,16 @@ def save(fixture: Fixture, path: Path) -> None:
     data = redact_data(fixture.model_dump(mode="json", exclude_defaults=True))
     content = (json.dumps(data, indent=2, ensure_ascii=False) + "\n").encode()
     if len(content) > MAX_FIXTURE_BYTES:
-        raise InputError("limit_exceeded", f"Cannot write {path}: {_too_large()}.")
+        raise InputError(ErrorCode.LIMIT_EXCEEDED, f"Cannot write {path}: {_too_large()}.")
     partial = path.with_name(f".{path.name}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         partial.write_bytes(content)
         partial.replace(path)
     except OSError as error:
-        raise InputError("cannot_write", f"Cannot write {path}: {error.strerror}.") from None
+        raise InputError(
+            ErrorCode.CANNOT_WRITE, f"Cannot write {path}: {error.strerror}."
+        ) from None
 
 
 def _too_large() -> str:
@@ -205,4 +206,6 @@ def _too_large() -> str:
 
 
 def _invalid(path: Path, why: str) -> InputError:
-    return InputError(INVALID, f"{path} is not a fixture: {why}. Fix it, or record it again.")
+    return InputError(
+        ErrorCode.INVALID_FIXTURE, f"{path} is not a fixture: {why}. Fix it, or record it again."
+    )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.evals.outcome import EventLog
 from cerebrum.store.journal.recordings import CallRow, EffectRow, RecordedJob, Recordings
 
@@ -20,7 +20,9 @@ class Journals:
 async def read(stored: Recordings, job: RecordedJob) -> Journals:
     if retried := (job.input or {}).get("retry_of"):
         message = f"'{job.job_id}' is a retry of '{retried}', which no replay can follow."
-        raise InputError("cannot_record", f"{message} Run the scenario again, and record that job.")
+        raise InputError(
+            ErrorCode.CANNOT_RECORD, f"{message} Run the scenario again, and record that job."
+        )
     logs = [
         EventLog(each.path, each.scenario_id, await stored.events(each.job_id))
         for each in await stored.family(job)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.evals import journals, starting_files
 from cerebrum.evals.fixture import (
     Cassette,
@@ -177,4 +177,4 @@ def _is_stop(event: Event) -> bool:
 
 
 def _cannot_record(job: RecordedJob, why: str) -> InputError:
-    return InputError("cannot_record", f"Job '{job.job_id}' cannot be recorded: {why}.")
+    return InputError(ErrorCode.CANNOT_RECORD, f"Job '{job.job_id}' cannot be recorded: {why}.")

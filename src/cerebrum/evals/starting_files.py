@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 
 from cerebrum import limits
-from cerebrum.errors import CerebrumError, InputError
-from cerebrum.evals.fixture import INVALID, FixtureFile, StartingFiles
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
+from cerebrum.evals.fixture import FixtureFile, StartingFiles
 from cerebrum.payloads.job import Project
 from cerebrum.payloads.workspace import Workspace
 from cerebrum.plugins.api import Subject
@@ -28,7 +28,7 @@ async def read(workspaces: Workspaces, workspace: Workspace, *, scan: bool) -> S
         paths = {name: at for name, at in paths.items() if at.is_symlink() or at.is_file()}
         if (size := sum(path.lstat().st_size for path in paths.values())) > MAX_BYTES:
             raise InputError(
-                "limit_exceeded",
+                ErrorCode.LIMIT_EXCEEDED,
                 f"The project has {size:,} bytes, and a fixture holds at most {MAX_BYTES:,}. "
                 "Record a job on a smaller project.",
             )
@@ -60,7 +60,7 @@ async def _scan_secrets(subject: Subject) -> None:
         raise CerebrumError(error.code, message) from None
     if not scan.passed:
         message = f"A fixture holds the project's files.\n{scan.message}\nRemove these, or {_SKIP}."
-        raise InputError("secret_found", message)
+        raise InputError(ErrorCode.SECRET_FOUND, message)
 
 
 def _file(path: Path) -> FixtureFile:
@@ -80,4 +80,6 @@ def _content(path: str, file: FixtureFile) -> bytes:
     try:
         return base64.b64decode(file.base64) if file.base64 else (file.text or "").encode()
     except binascii.Error:
-        raise InputError(INVALID, f"The `base64` of the file {path!r} is not base64.") from None
+        raise InputError(
+            ErrorCode.INVALID_FIXTURE, f"The `base64` of the file {path!r} is not base64."
+        ) from None

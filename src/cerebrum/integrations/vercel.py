@@ -11,7 +11,7 @@ from urllib.parse import quote, urlsplit
 
 from pydantic import BaseModel
 
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.settings import Environment
 from cerebrum.util import secrets
 from cerebrum.util.text import clip, storable
@@ -46,14 +46,16 @@ class _TransientVercelError(Exception):
 def check_configured(env: Environment) -> None:
     via = _deploy_method(env)
     if via not in ("api", "hook"):
-        raise InputError("invalid_config", "VERCEL_DEPLOY_VIA must be api or hook.")
+        raise InputError(ErrorCode.INVALID_CONFIG, "VERCEL_DEPLOY_VIA must be api or hook.")
     required = "VERCEL_TOKEN" if via == "api" else _HOOK
     if not _setting(env, required):
         required = required if _setting(env, "VERCEL_DEPLOY_VIA") else f"VERCEL_TOKEN or {_HOOK}"
-        raise InputError("invalid_config", f"To deploy, set {required}.")
+        raise InputError(ErrorCode.INVALID_CONFIG, f"To deploy, set {required}.")
     for name in (_HOOK, "VERCEL_API_URL"):
         if (url := _setting(env, name)) and not re.fullmatch(r"https?://[^\s/]+(/\S*)?", url):
-            raise InputError("invalid_config", f"{name} must be a URL that starts with https://.")
+            raise InputError(
+                ErrorCode.INVALID_CONFIG, f"{name} must be a URL that starts with https://."
+            )
 
 
 async def trigger(env: Environment, name: str, root: Path, key: str) -> Deployment:
@@ -219,4 +221,4 @@ def _trigger_error(reason: str, *, uncertain: bool) -> CerebrumError:
 
 
 def _deploy_error(message: str) -> CerebrumError:
-    return CerebrumError("deploy_failed", storable(secrets.redact(message)))
+    return CerebrumError(ErrorCode.DEPLOY_FAILED, storable(secrets.redact(message)))

@@ -13,7 +13,7 @@ from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cerebrum import limits
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.payloads.job import (
     UNFINISHED,
     Fault,
@@ -65,7 +65,7 @@ def check_job_id(job_id: str) -> None:
     plain = job_id.strip() and " ".join(printable(job_id).split()) == job_id
     if not plain or len(job_id) > limits.MAX_NAME_CHARS:
         message = f"A job's id is one line of up to {limits.MAX_NAME_CHARS} printable characters."
-        raise InputError("invalid_input", message)
+        raise InputError(ErrorCode.INVALID_INPUT, message)
 
 
 class JobClient:
@@ -179,10 +179,10 @@ class JobClient:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError from None  # The SDK reports that as a timeout.
             message = "No worker took the decision in time. Check the job, and send it again."
-            raise CerebrumError("service_unreachable", message) from None
+            raise CerebrumError(ErrorCode.SERVICE_UNREACHABLE, message) from None
         except _WorkflowNotFound:
             await self.queries.result(job_id)  # Raises if there is no such job.
-        error = Fault(code="no_open_gate", message=f"Job '{job_id}' has already ended.")
+        error = Fault(code=ErrorCode.NO_OPEN_GATE, message=f"Job '{job_id}' has already ended.")
         return Receipt(accepted=False, refusal=error)
 
     async def cancel(self, job_id: str, wait_s: float) -> JobResult:
@@ -196,7 +196,7 @@ class JobClient:
         await self._wait_while(job_id, (None, *UNFINISHED), wait_s)
         return await self.result(job_id)
 
-    async def accepted(self, job_id: str, scenario_id: str) -> JobResult:
+    async def wait_until_recorded(self, job_id: str, scenario_id: str) -> JobResult:
         """Wait until a worker has recorded a new job, so that other commands can find it."""
         if await self._wait_while(job_id, (None,), _RECORD_WAIT_S):
             return await self.result(job_id)
@@ -240,7 +240,7 @@ class JobClient:
                 started = (await anext(events)).workflow_execution_started_event_attributes
         except _WorkflowNotFound:
             message = f"'{job_id}' never began, and Temporal no longer has its input."
-            raise InputError("invalid_input", message) from None
+            raise InputError(ErrorCode.INVALID_INPUT, message) from None
         return [payload.data.decode(errors="replace") for payload in started.input.payloads]
 
     async def check_temporal(self) -> None:
@@ -271,8 +271,8 @@ class JobClient:
             if error.status == RPCStatusCode.NOT_FOUND:
                 raise _WorkflowNotFound("not_running", f"Temporal says: {error}") from None
             if error.status == RPCStatusCode.INVALID_ARGUMENT:
-                raise InputError("invalid_input", f"Temporal says: {error}") from None
-            raise CerebrumError("service_unreachable", f"Temporal says: {error}") from None
+                raise InputError(ErrorCode.INVALID_INPUT, f"Temporal says: {error}") from None
+            raise CerebrumError(ErrorCode.SERVICE_UNREACHABLE, f"Temporal says: {error}") from None
 
 
 async def _send_decision(handle: _Handle, decision: GateDecision) -> Any:

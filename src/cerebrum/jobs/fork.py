@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.jobs.client import JobClient
 from cerebrum.jobs.loader import load_bundle, load_bundle_file
 from cerebrum.jobs.planning import validate_input
@@ -95,7 +95,7 @@ def _require_next(scenario: Scenario, before: StageRecord | None, level_id: str)
         after = f"After '{before.record.id}'" if before else "At the start"
         raise _refused(f"{after} comes {others}, which the job did not finish. Fork from there.")
     assert before is not None
-    why = "was rejected" if before.record.decision == "rejected" else "ends the job"
+    why = "was rejected" if before.record.outcome.reason == "rejected" else "ends the job"
     raise _refused(
         f"'{before.record.id}' {why}, so '{level_id}' cannot follow. Fork from it, or earlier."
     )
@@ -120,7 +120,7 @@ def _next_levels(scenario: Scenario, stage: StageRecord | None) -> list[str]:
         return [stage.jump.to]
     name = stage.record.id
     edges = [edge for edge in scenario.edges if edge.source == name]
-    if stage.record.decision == "rejected":
+    if stage.record.outcome.reason == "rejected":
         return [edge.to for edge in edges if edge.when and checks_rejection(edge.when, name)]
     return list(dict.fromkeys(edge.to for edge in edges)) or [order[order.index(name) + 1]]
 
@@ -144,7 +144,7 @@ def load_current_bundle(
     try:
         return load_bundle(name, scenarios_dir), False
     except InputError as error:
-        if error.code != "unknown_scenario":
+        if error.code != ErrorCode.UNKNOWN_SCENARIO:
             raise
         raise InputError(error.code, f"{error.message} {_FILE_HINT}") from None
 
@@ -165,4 +165,4 @@ def _find_file(name: str, folders: list[Path], scenarios_dir: Path | None) -> Pa
 
 
 def _refused(message: str) -> InputError:
-    return InputError("fork_refused", message)
+    return InputError(ErrorCode.FORK_REFUSED, message)

@@ -5,12 +5,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from cerebrum import limits
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.plugins.loader import Plugins, load_plugins
 from cerebrum.settings import bundled_dir
 from cerebrum.spec.brain import BRAIN, brain_bundle
 from cerebrum.spec.bundle import Bundle, LoadedScenario
-from cerebrum.spec.library import INVALID, Library, PromptFile, ScenarioFile, read_file
+from cerebrum.spec.library import Library, PromptFile, ScenarioFile, read_file
 from cerebrum.spec.paths import KeyPath
 from cerebrum.spec.problems import InvalidFile, Problem, errors_in
 from cerebrum.spec.validation.conditions import check_conditions
@@ -34,7 +34,7 @@ class LoadResult:
 
     def require(self) -> Bundle:
         if self.bundle is None:
-            raise InvalidFile(INVALID, self.problems)
+            raise InvalidFile(ErrorCode.INVALID_SCENARIO, self.problems)
         return self.bundle
 
 
@@ -57,7 +57,7 @@ def check_id(reference: str, scenarios_dir: Path | None) -> LoadResult:
     if file := loader.library.find(reference):
         return loader.check(file)
     message, fix = loader.library.describe_unknown(reference)
-    raise InputError("unknown_scenario", f"{message}. {fix}")
+    raise InputError(ErrorCode.UNKNOWN_SCENARIO, f"{message}. {fix}")
 
 
 def check_file(path: Path, scenarios_dir: Path | None) -> LoadResult:

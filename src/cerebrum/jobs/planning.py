@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from cerebrum import limits, settings
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.integrations import vercel
 from cerebrum.llm.config import Config
 from cerebrum.payloads.job import BudgetLimits, JobInput, StartEnvelope
@@ -81,7 +81,7 @@ def compile_plan(
 ) -> Plan:
     if (size := len(given.prompt.encode())) > limits.MAX_PROMPT_BYTES:
         message = f"The prompt has {size:,} bytes, and the limit is {limits.MAX_PROMPT_BYTES:,}."
-        raise InputError("limit_exceeded", message)
+        raise InputError(ErrorCode.LIMIT_EXCEEDED, message)
     if given.project is not None:
         check_project(given.project)
         if given.project.deploy:
@@ -109,7 +109,7 @@ def compile_plan(
                     call, selection.ModelRequirements(given.compute), plan.offer
                 )
                 if not selected.candidates:
-                    raise InputError("no_model", selection.no_model_message(call, selected))
+                    raise InputError(ErrorCode.NO_MODEL, selection.no_model_message(call, selected))
     return plan
 
 
@@ -188,4 +188,4 @@ def _with_context(level: Level, wording: PromptSpec) -> PromptSpec:
 
 
 def _invalid_input(reason: str) -> InputError:
-    return InputError("invalid_input", f"The job's input is invalid: {reason}")
+    return InputError(ErrorCode.INVALID_INPUT, f"The job's input is invalid: {reason}")

@@ -16,7 +16,7 @@ from redis import RedisError
 from redis.asyncio import Redis
 
 from cerebrum import limits
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.jobs.client import JobClient
 from cerebrum.jobs.submit import Submission, submit
 from cerebrum.settings import Environment
@@ -87,7 +87,9 @@ class RedisIntake:
                 self._client, await asyncio.to_thread(_parse_submission, content), key.decode()
             )
         except InputError as error:
-            if error.code == "invalid_config":  # The worker is at fault, so the job stays queued.
+            if (
+                error.code == ErrorCode.INVALID_CONFIG
+            ):  # The worker is at fault, so the job stays queued.
                 raise
             dead.append(_dead_letter(content, error))
         if await self._clear(keys=[self._slot, self._dead], args=[key, *dead]) and dead:
@@ -98,20 +100,22 @@ class RedisIntake:
 def _parse_submission(content: bytes) -> Submission:
     if len(content) > limits.MAX_VALUE_BYTES:
         message = f"The job has {len(content):,} bytes; the limit is {limits.MAX_VALUE_BYTES:,}."
-        raise InputError("limit_exceeded", message)
+        raise InputError(ErrorCode.LIMIT_EXCEEDED, message)
     try:
         fields = clean(json.loads(content))
     except (ValueError, RecursionError) as error:
-        raise InputError("invalid_input", f"The job is not usable JSON: {error}.") from None
+        raise InputError(ErrorCode.INVALID_INPUT, f"The job is not usable JSON: {error}.") from None
     if isinstance(fields, str):
         fields = {"prompt": fields}
     if not isinstance(fields, dict):
-        raise InputError("invalid_input", 'A job is a JSON object, such as {"prompt": "..."}.')
+        raise InputError(
+            ErrorCode.INVALID_INPUT, 'A job is a JSON object, such as {"prompt": "..."}.'
+        )
     try:
         return Submission.model_validate(fields)
     except ValidationError as error:
         message = f"The job is invalid: {describe_errors(error, Submission)}."
-        raise InputError("invalid_input", message) from None
+        raise InputError(ErrorCode.INVALID_INPUT, message) from None
 
 
 def _dead_letter(content: bytes, error: InputError) -> str:

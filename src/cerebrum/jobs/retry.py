@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.jobs.client import JobClient
 from cerebrum.jobs.fork import load_current_bundle, stored_input
 from cerebrum.jobs.planning import read_input
@@ -89,7 +89,7 @@ def finished_stages(source: SourceJob, bundle: Bundle) -> list[StageRecord]:
             return False
         if stage.jump:
             return True
-        if record.decision == "rejected":
+        if record.outcome.reason == "rejected":
             return stage is not source.stages[-1]
         if stage.plan_format >= 2:
             return not record.warnings
@@ -125,4 +125,4 @@ async def _input_from_history(
 
 
 def refused(message: str) -> InputError:
-    return InputError("retry_refused", message)
+    return InputError(ErrorCode.RETRY_REFUSED, message)

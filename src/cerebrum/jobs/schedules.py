@@ -14,14 +14,13 @@ from temporalio.client import ScheduleActionStartWorkflow as StartAction
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.jobs.client import new_job_id
 from cerebrum.payloads.job import JobInput
 from cerebrum.settings import TASK_QUEUE, TASK_TIMEOUT
 from cerebrum.spec.problems import did_you_mean, quoted
 from cerebrum.util.text import clip
 
-_INVALID = "invalid_schedule"
 _ID = re.compile(r"\w[\w.-]{0,149}")  # Its jobs' ids add a time to it.
 _MEMO = "cerebrum"
 _SHOWN_RUNS = 5
@@ -56,16 +55,20 @@ def check_schedule(schedule_id: str, timing: ScheduleTiming) -> None:
     """Check all that can be checked without Temporal, which validates the cron's fields itself."""
     if not _ID.fullmatch(schedule_id):
         message = "A schedule's id has up to 150 letters, digits, '_', '.' and '-'."
-        raise InputError(_INVALID, message)
+        raise InputError(ErrorCode.INVALID_SCHEDULE, message)
     if timing.time_zone not in (zones := zoneinfo.available_timezones() - {"localtime"} | {"UTC"}):
         fix = did_you_mean(timing.time_zone, zones) or "Give a name such as Europe/Paris."
-        raise InputError(_INVALID, f"Unknown time zone {quoted(timing.time_zone)}. {fix}")
+        raise InputError(
+            ErrorCode.INVALID_SCHEDULE, f"Unknown time zone {quoted(timing.time_zone)}. {fix}"
+        )
     if "TZ=" in timing.cron:
-        raise InputError(_INVALID, "Give the time zone with --time-zone, not in the cron.")
+        raise InputError(
+            ErrorCode.INVALID_SCHEDULE, "Give the time zone with --time-zone, not in the cron."
+        )
     # Temporal reads a sixth field as the year, where other tools put seconds first.
     if not timing.cron.startswith("@") and (count := len(timing.cron.split())) not in (5, 7):
         message = f"The cron {quoted(timing.cron)} has {count} fields. {_CRON_HELP}"
-        raise InputError(_INVALID, message)
+        raise InputError(ErrorCode.INVALID_SCHEDULE, message)
 
 
 class ScheduleClient:
@@ -101,7 +104,9 @@ class ScheduleClient:
         created = await self.get(schedule_id)
         if not created.next_runs:
             await self.delete(schedule_id)
-            raise InputError(_INVALID, f"The cron {quoted(timing.cron)} names no time to come.")
+            raise InputError(
+                ErrorCode.INVALID_SCHEDULE, f"The cron {quoted(timing.cron)} names no time to come."
+            )
         with suppress(TimeoutError):  # Temporal's list lags, and the next command may read it.
             async with asyncio.timeout(_LIST_WAIT_S):
                 while schedule_id not in await self._ids():
@@ -183,16 +188,16 @@ def _translate_errors(schedule_id: str, cron: str | None = None) -> Iterator[Non
         yield
     except temporal.ScheduleAlreadyRunningError:
         message = f"There is a schedule '{schedule_id}' already. Delete it, or choose another id."
-        raise InputError("schedule_id_taken", message) from None
+        raise InputError(ErrorCode.SCHEDULE_ID_TAKEN, message) from None
     except RPCError as error:
         if cron and error.status == RPCStatusCode.INVALID_ARGUMENT:
             message = f"The cron {quoted(cron)} cannot be used: {error}. {_CRON_HELP}"
-            raise InputError(_INVALID, message) from None
+            raise InputError(ErrorCode.INVALID_SCHEDULE, message) from None
         if error.status in (RPCStatusCode.NOT_FOUND, RPCStatusCode.INVALID_ARGUMENT):
             raise _unknown_schedule(schedule_id) from None
-        raise CerebrumError("service_unreachable", f"Temporal says: {error}") from None
+        raise CerebrumError(ErrorCode.SERVICE_UNREACHABLE, f"Temporal says: {error}") from None
 
 
 def _unknown_schedule(schedule_id: str) -> InputError:
     message = f"There is no schedule {quoted(schedule_id)}. See `cerebrum schedule list`."
-    return InputError("unknown_schedule", message)
+    return InputError(ErrorCode.UNKNOWN_SCHEDULE, message)

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import model_validator
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.jobs.client import JobClient, check_job_id, new_job_id
 from cerebrum.payloads.job import JobInput
 from cerebrum.spec.brain import BRAIN
@@ -75,7 +75,7 @@ async def submit(
             start = await starts.claim(job.tenant, key, start)
     if start.fingerprint != fingerprint:
         message = "This idempotency key was used for a different job. Give each job its own."
-        raise InputError("idempotency_key_reused", message)
+        raise InputError(ErrorCode.IDEMPOTENCY_KEY_REUSED, message)
     if not start.started:
         ticket = None if key is None else _digest([job.tenant, key])
         try:

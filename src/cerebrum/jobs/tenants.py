@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from cerebrum.catalog.patterns import matches
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.llm.config import Config
 from cerebrum.plugins.loader import load_plugins
 from cerebrum.policy import llm_judge, selection
@@ -19,7 +19,6 @@ from cerebrum.spec.yaml.reader import Document, read_yaml
 from cerebrum.store.database import Database
 from cerebrum.store.overrides import OverrideStore
 
-INVALID = "invalid_override"
 _CACHED_MERGES = 1024
 
 
@@ -38,7 +37,7 @@ def apply_overrides(bundle: Bundle, tenant: str, sources: Mapping[str, str]) -> 
             scenarios[name] = _merge_cached(base, sources[name])
         except InvalidFile as error:
             raise InputError(
-                INVALID,
+                ErrorCode.INVALID_OVERRIDE,
                 f"The override of tenant {quoted(tenant)} no longer fits the scenario '{name}':\n"
                 f"{error}\nReplace it with `cerebrum tenant set`, or remove it with `unset`.",
             ) from None
@@ -51,7 +50,7 @@ def validate_override(bundle: Bundle, override: Document, config: Config) -> Loa
     merged = _merge(base.scenario, override, bundle.folders)
     problems = [*merged.problems, *_model_problems(base.scenario, merged, override, config)]
     if errors_in(problems):
-        raise InvalidFile(INVALID, problems)
+        raise InvalidFile(ErrorCode.INVALID_OVERRIDE, problems)
     return with_scenario(base, merged.scenario)
 
 
@@ -68,7 +67,7 @@ class _MergeKey:
 def _merge_cached(base: _MergeKey, source: str) -> LoadedScenario:
     merged = _merge(base.loaded.scenario, read_yaml(source.encode(), "override"), base.folders)
     if errors_in(merged.problems):
-        raise InvalidFile(INVALID, merged.problems)
+        raise InvalidFile(ErrorCode.INVALID_OVERRIDE, merged.problems)
     return with_scenario(base.loaded, merged.scenario)
 
 

@@ -13,19 +13,19 @@ from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.payloads.activities import core, knowledge, routing
 
 _NO_WORKER_TIMEOUT_S = 45
 _POLL_S = 0.5
 _QUEUES = knowledge.QUEUES | routing.QUEUES
 _INPUT_ERROR_CODES = (
-    "invalid_input",
-    "invalid_config",
-    "embedder_mismatch",
-    "unknown_decision",
-    "unknown_capability",
-    "unknown_checkpoint",
+    ErrorCode.INVALID_INPUT,
+    ErrorCode.INVALID_CONFIG,
+    ErrorCode.EMBEDDER_MISMATCH,
+    ErrorCode.UNKNOWN_DECISION,
+    ErrorCode.UNKNOWN_CAPABILITY,
+    ErrorCode.UNKNOWN_CHECKPOINT,
 )
 
 
@@ -55,13 +55,15 @@ async def call_activity(
         result: core.Result = outcome.result()
         return result
     except RPCError as error:
-        raise CerebrumError("service_unreachable", f"Temporal says: {error}") from None
+        raise CerebrumError(ErrorCode.SERVICE_UNREACHABLE, f"Temporal says: {error}") from None
     except WorkflowFailureError as error:
         cause = getattr(error.cause, "cause", None) or error.cause
         if not isinstance(cause, ApplicationError):
-            raise CerebrumError("step_lost", f"{activity.name} was stopped: {cause}") from None
+            raise CerebrumError(
+                ErrorCode.STEP_LOST, f"{activity.name} was stopped: {cause}"
+            ) from None
         kind = InputError if cause.type in _INPUT_ERROR_CODES else CerebrumError
-        raise kind(cause.type or "internal_error", cause.message) from None
+        raise kind(cause.type or ErrorCode.INTERNAL_ERROR, cause.message) from None
 
 
 async def _watch(
@@ -79,7 +81,7 @@ async def _watch(
                 on_progress(json.loads(detail.data))
         if time.monotonic() - last_seen > _NO_WORKER_TIMEOUT_S:
             raise CerebrumError(
-                "client_unavailable",
+                ErrorCode.CLIENT_UNAVAILABLE,
                 f"No worker has served the task queue {queue} for {_NO_WORKER_TIMEOUT_S} s. "
                 "See `cerebrum doctor`.",
             )

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from cerebrum import limits, settings
 from cerebrum.catalog.entries import Embedder
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.llm.config import Config, load_config
 from cerebrum.llm.endpoints import read_env
 from cerebrum.settings import Environment
@@ -48,7 +48,7 @@ class KnowledgeSetup:
         name = read_env(env, "EMBEDDING_PROVIDER") or embeddings.default
         if name not in embeddings.providers:
             raise InputError(
-                "invalid_config",
+                ErrorCode.INVALID_CONFIG,
                 f"EMBEDDING_PROVIDER cannot be {quoted(name)}. "
                 f"Use one of: {', '.join(embeddings.providers)}.",
             )
@@ -63,7 +63,7 @@ class KnowledgeSetup:
     def check_hash_is_local(self) -> None:
         if self.embedder.api == "hash" and not self.qdrant.is_local:
             raise InputError(
-                "invalid_config",
+                ErrorCode.INVALID_CONFIG,
                 f"The hash embedder is for tests, and refuses {self.qdrant}, which is not local. "
                 "Choose another EMBEDDING_PROVIDER, or unset QDRANT_URL.",
             )
@@ -95,7 +95,7 @@ def _read_width(env: Environment) -> int | None:
     if given.isdecimal() and len(given) < 10 and 0 < int(given) <= limits.MAX_DIMENSIONS:
         return int(given)
     raise InputError(
-        "invalid_config",
+        ErrorCode.INVALID_CONFIG,
         f"EMBED_DIMENSIONS cannot be {quoted(given)}. "
         f"Give a whole number from 1 to {limits.MAX_DIMENSIONS}, or unset it.",
     )
@@ -115,6 +115,6 @@ def _read_url(env: Environment) -> str | None:
     except ValueError:
         pass
     raise InputError(
-        "invalid_config",
+        ErrorCode.INVALID_CONFIG,
         "QDRANT_URL cannot be read. Write it as http://host:6333, with any key in QDRANT_API_KEY.",
     )

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cerebrum.catalog.entries import Embedder
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.knowledge.config import KnowledgeSetup
 from cerebrum.knowledge.tokenizer import tokenize
 
@@ -42,7 +42,7 @@ async def embed(
     except Exception as error:
         detail = "it took too long." if isinstance(error, TimeoutError) else str(error)
         message = f"{setup.stamp} could not embed: {detail or repr(error)}"
-        raise CerebrumError("embed_failed", message) from None
+        raise CerebrumError(ErrorCode.EMBED_FAILED, message) from None
 
 
 def to_bytes(matrix: Matrix) -> list[bytes]:

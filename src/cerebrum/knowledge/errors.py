@@ -1,6 +1,6 @@
 """The errors of ingest and retrieval."""
 
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.payloads.knowledge import Collection, RetrievalFailure, RetrievalReason
 from cerebrum.util.secrets import redact
 from cerebrum.util.text import clip, storable
@@ -24,7 +24,7 @@ def to_failure(collection: Collection, error: Exception) -> RetrievalFailure:
 
 def mismatch_error(stored: str, configured: str) -> InputError:
     return InputError(
-        "embedder_mismatch",
+        ErrorCode.EMBEDDER_MISMATCH,
         f"{stored}, but {configured} is configured. The data was left alone. Restore "
         "EMBEDDING_PROVIDER and EMBED_DIMENSIONS, or run `cerebrum knowledge reembed`.",
     )

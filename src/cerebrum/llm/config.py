@@ -11,6 +11,7 @@ from pydantic import Field
 
 from cerebrum.catalog.entries import Embeddings, Model, Provider
 from cerebrum.catalog.patterns import POOLS, matches
+from cerebrum.errors import ErrorCode
 from cerebrum.llm import endpoints
 from cerebrum.payloads.plan import AvailableModels, Band
 from cerebrum.payloads.workspace import WithoutSandbox
@@ -25,7 +26,6 @@ CATALOG_FILE = "model_catalog.yaml"
 CONTROLS_FILE = "team_controls.yaml"
 BANDS_FILE = "bands.yaml"
 
-_CODE = "invalid_config"
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _File = tuple[Path, bytes]
 
@@ -38,10 +38,15 @@ class Catalog(StrictModel):
 
 class TeamControls(StrictModel):
     allow: list[str] = Field(default=["*"])
+    """The models that may be used, as exact ids or globs."""
     deny: list[str] = Field(default=[])
+    """The models that may not."""
     confirm_above_usd: Dollars = 20.0
+    """A job with a larger budget waits for an `admin`."""
     without_sandbox: WithoutSandbox = "ask"
+    """Whether project code may run with no sandbox: `ask`, `allow` or `deny`."""
     repo_hosts: list[str] = Field(default=[])
+    """Globs for the hosts whose repositories a job sent over HTTP may name."""
 
 
 class Bands(StrictModel):
@@ -105,7 +110,12 @@ def load_config(folder: Path) -> Config:
     catalog, controls, bands = (folder / name for name in (CATALOG_FILE, CONTROLS_FILE, BANDS_FILE))
     if not files.is_file(bands):
         bands = _bundled_bands()
-    return _parse(*((path, files.read_bytes(path, _CODE)) for path in (catalog, controls, bands)))
+    return _parse(
+        *(
+            (path, files.read_bytes(path, ErrorCode.INVALID_CONFIG))
+            for path in (catalog, controls, bands)
+        )
+    )
 
 
 @cache
@@ -126,9 +136,9 @@ def _parse(catalog: _File, controls: _File, bands: _File) -> Config:
         return read_yaml(content, str(path))
 
     return Config(
-        parse_model(document(*catalog), Catalog, _CODE, _check_catalog),
-        parse_model(document(*controls), TeamControls, _CODE, _check_controls),
-        parse_model(document(*bands), Bands, _CODE, _check_bands),
+        parse_model(document(*catalog), Catalog, ErrorCode.INVALID_CONFIG, _check_catalog),
+        parse_model(document(*controls), TeamControls, ErrorCode.INVALID_CONFIG, _check_controls),
+        parse_model(document(*bands), Bands, ErrorCode.INVALID_CONFIG, _check_bands),
     )
 
 

@@ -36,11 +36,17 @@ class Project(StrictModel):
 
 class JobInput(StrictModel):
     prompt: str
+    """The request."""
     inputs: dict[str, Any] = {}
+    """Checked against the scenario's `inputs` schema, which also fills in defaults."""
     tenant: _Label = "default"
+    """Whose rules, facts and overrides it gets, and who can see it over HTTP."""
     compute: Compute = "cheap"
+    """`free`, `cheap` or `frontier`."""
     budget: BudgetLimits = BudgetLimits()
+    """Any of the scenario's three limits. A value above the scenario's has no effect."""
     project: Project | None = None
+    """`{name, repo, ref, scaffold, deploy}`: the job's workspace."""
 
 
 class Fork(StrictModel):

@@ -14,7 +14,7 @@ from cerebrum.spec.scenario import Budget, Compute, ContextUse, Role, Scenario, 
 Band = dict[Literal[Role, "default"], Tier]
 
 PLAN_FORMAT = 2
-"""A job follows the rules of its plan's format to the end. docs/architecture.md lists them."""
+"""A job follows its plan's format to the end: see docs/contributing/architecture.md."""
 
 
 class AvailableModels(BaseModel):

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from cerebrum.plugins.registry import PluginKind, add_plugin
 from cerebrum.spec.names import BUILT_IN_TOOLS
 from cerebrum.spec.replies.extractor import extract_json
-from cerebrum.spec.replies.scanner import NoJson
+from cerebrum.spec.replies.scanner import NoJson as NoJson
 from cerebrum.util.values import as_text
 
 if TYPE_CHECKING:

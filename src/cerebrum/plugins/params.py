@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cerebrum.plugins.api import Verifier
 from cerebrum.util.values import preview
 
 _TYPES: dict[type, str] = {str: "a string", list: "a list", bool: "true or false"}
@@ -19,13 +18,6 @@ def param_problems(params: Mapping[str, Any], **known: type) -> list[str]:
         elif not isinstance(value, known[key]):
             problems.append(f"the param `{key}` must be {_TYPES[known[key]]}, not {preview(value)}")
     return problems
-
-
-def verifier_problems(verifier: Verifier, params: dict[str, Any]) -> list[str]:
-    try:
-        return list(map(str, verifier.check_params(params)))
-    except Exception as error:  # a user's plugin can raise anything
-        return [f"its check_params raised {error!r}"]
 
 
 def raise_if_any(problems: list[str]) -> None:

@@ -9,7 +9,7 @@ from copy import deepcopy
 from typing import Any, TypeVar
 
 from cerebrum import limits
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.payloads.state.levels import SuiteChanges
 from cerebrum.plugins.api import Child, PromptNames, Subject, VerifierResult
 from cerebrum.plugins.loader import Plugins
@@ -37,7 +37,9 @@ class UnconfirmedChanges(CerebrumError):
     """
 
     def __init__(self, changes: SuiteChanges, outcome: VerifierResult | CerebrumError) -> None:
-        super().__init__("cannot_verify", f"The existing tests were changed:\n{changes.summary}")
+        super().__init__(
+            ErrorCode.CANNOT_VERIFY, f"The existing tests were changed:\n{changes.summary}"
+        )
         self.changes, self.outcome = changes, outcome
 
 
@@ -89,7 +91,9 @@ async def _call(
     function = _find(plugins, kind, name)
     abandoned: Future[None] = Future()
 
-    def failure(text: str, at: str | None = None, code: str = "plugin_error") -> CerebrumError:
+    def failure(
+        text: str, at: str | None = None, code: str = ErrorCode.PLUGIN_ERROR
+    ) -> CerebrumError:
         location = at or _location_of(function)
         return CerebrumError(code, f"The {kind.replace('_', ' ')} {name!r} ({location}) {text}")
 
@@ -121,7 +125,7 @@ def _find(plugins: Plugins, kind: PluginKind, name: str) -> Any:
     message = f"There is no {kind.replace('_', ' ')} named {name!r}."
     if known:
         message += f" These are loaded: {clip(', '.join(sorted(known)), 500)}."
-    raise CerebrumError("plugin_error", message + plugins.errors_note)
+    raise CerebrumError(ErrorCode.PLUGIN_ERROR, message + plugins.errors_note)
 
 
 def _location_of(function: Callable[..., Any]) -> str:
@@ -153,7 +157,9 @@ def _clip_finding(finding: Any) -> Any:
 def _check_output(result: Any, max_bytes: int | None = None) -> Any:
     data, limit = _to_json_data(result), max_bytes or limits.MAX_VALUE_BYTES
     if len(as_text(data).encode()) > limit:
-        raise _InvalidResult("limit_exceeded", f"returned more than {limit / limits.MIB:g} MiB.")
+        raise _InvalidResult(
+            ErrorCode.LIMIT_EXCEEDED, f"returned more than {limit / limits.MIB:g} MiB."
+        )
     return data
 
 
@@ -167,9 +173,11 @@ def _to_json_data(result: Any) -> Any:
     try:
         return clean(result)
     except InputError as error:
-        raise _InvalidResult("plugin_error", f"returned what cannot be stored. {error}") from None
+        raise _InvalidResult(
+            ErrorCode.PLUGIN_ERROR, f"returned what cannot be stored. {error}"
+        ) from None
 
 
 def _wrong_type(result: Any, expected: str) -> _InvalidResult:
     message = f"returned {reprlib.repr(result)}; it must return {expected}."
-    return _InvalidResult("plugin_error", message)
+    return _InvalidResult(ErrorCode.PLUGIN_ERROR, message)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pydantic import ValidationError
 
 from cerebrum import limits
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.payloads.events import ApprovalDecided
 from cerebrum.payloads.job import Choice, Decided, Gate, GateDecision
 from cerebrum.spec.input_errors import describe_errors
@@ -53,7 +53,7 @@ def decide(decision: GateDecision, gates: Mapping[str, Gate]) -> ApprovalDecided
     gate = _find_gate(decision.gate_id, gates)
     if decision.roles is not None and gate.approver_role not in (None, *decision.roles):
         message = f"Gate '{gate.gate_id}' needs the role '{gate.approver_role}'."
-        raise InputError("wrong_role", message)
+        raise InputError(ErrorCode.WRONG_ROLE, message)
     if decision.decision == "answer":
         _check_answer(gate, decision.text)
     return ApprovalDecided(
@@ -67,15 +67,19 @@ def decide(decision: GateDecision, gates: Mapping[str, Gate]) -> ApprovalDecided
 
 def _find_gate(gate_id: str | None, gates: Mapping[str, Gate]) -> Gate:
     if not gates:
-        raise InputError("no_open_gate", "No gate is open: it is decided, or not yet reached.")
+        raise InputError(
+            ErrorCode.NO_OPEN_GATE, "No gate is open: it is decided, or not yet reached."
+        )
     listed = clip(", ".join(gates), 4_000)
     if gate_id is None:
         if len(gates) > 1:
-            raise InputError("ambiguous_gate", f"Several gates are open; name one of: {listed}.")
+            raise InputError(
+                ErrorCode.AMBIGUOUS_GATE, f"Several gates are open; name one of: {listed}."
+            )
         return next(iter(gates.values()))
     if gate_id not in gates:
         message = f"Gate '{clip(gate_id, 200)}' is not open. Open: {listed}."
-        raise InputError("gate_not_open", message)
+        raise InputError(ErrorCode.GATE_NOT_OPEN, message)
     return gates[gate_id]
 
 
@@ -83,10 +87,14 @@ def _check_answer(gate: Gate, text: str | None) -> None:
     if text is None or not text.strip():
         raise _malformed("an answer needs `text`")
     if not gate.takes_answers:
-        raise InputError("answer_not_taken", f"Gate '{gate.gate_id}' takes only approve or reject.")
+        raise InputError(
+            ErrorCode.ANSWER_NOT_TAKEN, f"Gate '{gate.gate_id}' takes only approve or reject."
+        )
     if gate.options is not None and text not in gate.options:
-        raise InputError("not_an_option", f"The answer must be one of: {', '.join(gate.options)}.")
+        raise InputError(
+            ErrorCode.NOT_AN_OPTION, f"The answer must be one of: {', '.join(gate.options)}."
+        )
 
 
 def _malformed(why: str) -> InputError:
-    return InputError("malformed_decision", f"The decision is malformed: {why}.")
+    return InputError(ErrorCode.MALFORMED_DECISION, f"The decision is malformed: {why}.")

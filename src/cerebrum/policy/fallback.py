@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from cerebrum.catalog.entries import Model
+from cerebrum.errors import ErrorCode
 from cerebrum.payloads.activities.core import CallFailure, DeferralReason, FallbackOptions
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.provider_errors import ProviderErrorCode
@@ -25,7 +26,7 @@ _REPORTED_CODES = ("refused", "reply_truncated", "level_timeout", "context_overf
 _REASON_TEXT: dict[DeferralReason, str] = {
     "quota": "its quota is spent for now",
     "quota_too_small": "the call could be larger than its whole quota",
-    "rate_limited": "it asked to be left alone for a while",
+    "rate_limited": "it asked for a pause (Retry-After)",
     "unhealthy": "its provider has been failing",
     "budget": "its worst case does not fit in what is left",
 }
@@ -116,10 +117,16 @@ class FallbackChain:
     def error(self) -> Fault:
         """Return the error. It is `budget_exceeded` only if no model failed for another reason."""
         reasons = [reason for reason, _ in self.notes.values() if reason != "skipped"]
-        codes = {r if r in _REPORTED_CODES else "models_failed" for r in reasons if r != "budget"}
+        codes = {
+            r if r in _REPORTED_CODES else ErrorCode.MODELS_FAILED for r in reasons if r != "budget"
+        }
         if "reply_truncated" in codes:
             codes = {"reply_truncated"}  # The level can still ask for a shorter one.
-        code = "models_failed" if len(codes) > 1 else next(iter(codes), "budget_exceeded")
+        code = (
+            ErrorCode.MODELS_FAILED
+            if len(codes) > 1
+            else next(iter(codes), ErrorCode.BUDGET_EXCEEDED)
+        )
         lines = "".join(f"\n  {name}: {why} [{code}]" for name, (code, why) in self.notes.items())
         waited = f" in {self.waited_s:g} s of waiting (patience_s)" if self.waited_s else ""
         return Fault(code=code, message=f"no model gave an answer{waited}.{lines}")

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from cerebrum.errors import ErrorCode
 from cerebrum.payloads.job import Children, Fault
 from cerebrum.payloads.state.job import ChildResult
 from cerebrum.payloads.state.levels import LevelRecord
@@ -13,7 +14,6 @@ from cerebrum.policy.retries import remedy_for
 from cerebrum.spec.replies.verdict_text import is_failing
 from cerebrum.spec.scenario import FanIn, Level
 
-CHILDREN_FAILED = "children_failed"
 _MAX_NAMED = 10
 
 
@@ -41,18 +41,22 @@ def check_required(fan_in: FanIn, children: Sequence[ChildResult]) -> Fault | No
             return None
         retryable = any(remedy_for(error.code) == "retry" for error in errors)
         message = f"all {total} children failed. The first: {errors[0].message}"
-        return Fault(code=CHILDREN_FAILED if retryable else errors[0].code, message=message)
+        return Fault(
+            code=ErrorCode.CHILDREN_FAILED if retryable else errors[0].code, message=message
+        )
     share = 1.0 if fan_in.require == "all" else fan_in.require
     if (total - len(errors)) / total >= share:
         return None
     needed = "all" if share == 1 else f"{100 * share:g}%"
-    return Fault(code=CHILDREN_FAILED, message=f"{needed} must pass, and {_summary(children)}")
+    return Fault(
+        code=ErrorCode.CHILDREN_FAILED, message=f"{needed} must pass, and {_summary(children)}"
+    )
 
 
 def warnings(label: str, children: Sequence[ChildResult]) -> list[Fault]:
     if not any(child.error for child in children):
         return []
-    return [Fault(code=CHILDREN_FAILED, message=f"Level '{label}': {_summary(children)}")]
+    return [Fault(code=ErrorCode.CHILDREN_FAILED, message=f"Level '{label}': {_summary(children)}")]
 
 
 def _summary(children: Sequence[ChildResult]) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from cerebrum.errors import ErrorCode
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.state.levels import AttemptCounters, VerifierReport
 from cerebrum.spec.scenario import Level, OnFail
@@ -19,19 +20,24 @@ Remedy = Literal["retry", "escalate", "none"]
 """The first thing that could fix a failure: another attempt, another level, or nothing."""
 
 _RETRIED = (
-    "unusable_reply",
-    "reply_truncated",
-    "level_timeout",
-    "children_failed",
+    ErrorCode.UNUSABLE_REPLY,
+    ErrorCode.REPLY_TRUNCATED,
+    ErrorCode.LEVEL_TIMEOUT,
+    ErrorCode.CHILDREN_FAILED,
     # The codes with which a sub-job fails on bad answers.
-    "escalation_exhausted",
-    "verifier_failed",
-    "no_edge_matched",
-    "edge_to_fail",
+    ErrorCode.ESCALATION_EXHAUSTED,
+    ErrorCode.VERIFIER_FAILED,
+    ErrorCode.NO_EDGE_MATCHED,
+    ErrorCode.EDGE_TO_FAIL,
 )
-_ESCALATED = ("models_failed", "refused", "context_overflow", "workspace_conflict")
+_ESCALATED = (
+    ErrorCode.MODELS_FAILED,
+    ErrorCode.REFUSED,
+    ErrorCode.CONTEXT_OVERFLOW,
+    ErrorCode.WORKSPACE_CONFLICT,
+)
 # Another whole tool loop is expensive, and seldom ends differently.
-_RETRIED_IF_ASKED = ("max_turns",)
+_RETRIED_IF_ASKED = (ErrorCode.MAX_TURNS,)
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ def remedy_for(code: str) -> Remedy:
 
 def output_failure(level: Level, code: str, message: str) -> AttemptFailure:
     remedy = remedy_for(code)
-    if code in _RETRIED_IF_ASKED or (level.kind == "tool" and code != "outcome_unknown"):
+    if code in _RETRIED_IF_ASKED or (level.kind == "tool" and code != ErrorCode.OUTCOME_UNKNOWN):
         remedy = "retry" if level.asks_for_retries else "escalate"
     elif remedy == "retry" and not retries_output(level):
         remedy = "escalate"
@@ -78,7 +84,7 @@ def verifier_failures(level: Level, reports: Mapping[str, VerifierReport]) -> li
         if ran and use.on_fail == "continue":
             continue
         what = f"verifier '{use.key}' {'failed' if ran else 'could not run'}"
-        code = "verifier_failed" if ran else "verifier_error"
+        code = ErrorCode.VERIFIER_FAILED if ran else ErrorCode.VERIFIER_ERROR
         message = f"{what}: {report.message}" if report.message else what
         on_fail, is_intra = use.on_fail or level.on_fail, use.kind == "intra"
         remedy: Remedy = "retry" if ran else "none"
@@ -129,7 +135,11 @@ def final_error(level_name: str, response: NextAction, counters: AttemptCounters
     escalated = failure.conflict in counters.escalated
     why = "has escalated once already" if escalated else "has nowhere to escalate to"
     # A truncated reply keeps its code, because its fix is a setting and not a better answer.
-    code = failure.code if failure.code == "reply_truncated" else "escalation_exhausted"
+    code = (
+        failure.code
+        if failure.code == ErrorCode.REPLY_TRUNCATED
+        else ErrorCode.ESCALATION_EXHAUSTED
+    )
     what = f"Level '{level_name}' failed attempt {counters.attempts} and {why}"
     return Fault(code=code, message=f"{what}: {failure.message}")
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.state.brain import Task
 from cerebrum.spec.paths import MISSING, lookup
 from cerebrum.spec.problems import quoted
@@ -68,7 +68,9 @@ def resolve_references(value: Any, results: Mapping[str, Any]) -> Any:
         is_index = isinstance(result, list) and key.isdecimal()
         result = lookup(result, [int(key) if is_index else key])
     if result is MISSING:
-        raise CerebrumError("invalid_arguments", f"there is no {quoted(value)} in that result.")
+        raise CerebrumError(
+            ErrorCode.INVALID_ARGUMENTS, f"there is no {quoted(value)} in that result."
+        )
     return result
 
 

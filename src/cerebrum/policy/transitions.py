@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.state.job import JobProgress
 from cerebrum.payloads.state.levels import AttemptCounters, LevelRecord
 from cerebrum.policy.retries import AttemptFailure
@@ -61,14 +61,16 @@ class Transitions:
         index = self._position[current]
         if by is None:
             if current in self._edges:
-                raise CerebrumError("no_edge_matched", self._no_edge_message())
+                raise CerebrumError(ErrorCode.NO_EDGE_MATCHED, self._no_edge_message())
             self.enter(self._levels[index + 1].id if index + 1 < len(self._levels) else END)
             return
         number, edge = by
         self._progress.edge_uses[number] = self._progress.edge_uses.get(number, 0) + 1
         if edge.to == FAIL:
             because = f", because {edge.when}" if edge.when else ""
-            raise CerebrumError("edge_to_fail", f"Level '{current}' led to 'fail'{because}.")
+            raise CerebrumError(
+                ErrorCode.EDGE_TO_FAIL, f"Level '{current}' led to 'fail'{because}."
+            )
         self.enter(edge.to, new_visit=edge.to != END and self._position[edge.to] <= index)
 
     def retry_target(self, failure: AttemptFailure) -> str:

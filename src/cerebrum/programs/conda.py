@@ -10,7 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 
 PROGRESS = "progress: "  # marks the installer's lines that are not errors
 
@@ -82,7 +82,7 @@ def install(names: Iterable[str], say: Callable[[str], None]) -> None:
                 errors.append(line.strip())
     if failed := [name for name in missing if not PROGRAMS[name].installed()]:
         raise CerebrumError(
-            "install_failed",
+            ErrorCode.INSTALL_FAILED,
             f"Could not install {', '.join(failed)} from conda-forge: {' '.join(errors)}\n"
             f"Check the network and that {cache_dir()} is writable and has room, then try again.",
         )

@@ -9,7 +9,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.programs.conda import cache_dir
 from cerebrum.util.locks import locked
 from cerebrum.util.text import clip
@@ -56,7 +56,7 @@ def install(wheel: Wheel) -> Path:
                 _build(wheel)
     except (OSError, subprocess.SubprocessError) as error:
         raise CerebrumError(
-            "install_failed",
+            ErrorCode.INSTALL_FAILED,
             f"Could not install {wheel.package} {wheel.version}, which is downloaded with pip on "
             f"first use: {_describe_error(error)} Check the network, pip's settings, and that "
             f"{cache_dir()} is writable and has room, then try again.",

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from cerebrum import settings
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.jobs.client import JobClient
 from cerebrum.runtime import lifecycle
 from cerebrum.store.database import Database
@@ -63,7 +63,7 @@ class _MonitorRoutes:
                 return _json(200, status="ok", services=checks)
             return _json(503, status="unavailable", services=checks)
         if path != "/metrics":
-            return _json(404, status="not_found")
+            return _json(404, status=ErrorCode.NOT_FOUND)
         async with self._scraping:
             if self._role == "api" and lifecycle.ready.is_set():
                 await _succeeds(_update_gauges(self._client.database))
@@ -118,7 +118,7 @@ def _listen(env: settings.Environment, offset: int, routes: _MonitorRoutes) -> T
         return MonitorServer((host, int(env[_PORT]) + offset), MonitorHandler)
     except (OSError, OverflowError, ValueError) as error:
         message = f"metrics cannot be served on {host}: {error}. Check {_HOST} and {_PORT}."
-        raise InputError("invalid_config", message) from None
+        raise InputError(ErrorCode.INVALID_CONFIG, message) from None
 
 
 def _json(code: int, /, **body: object) -> tuple[int, str, bytes]:

@@ -11,6 +11,7 @@ from temporalio.service import RPCError
 
 from cerebrum.activities.job import close_record
 from cerebrum.activities.services import Services
+from cerebrum.errors import ErrorCode
 from cerebrum.payloads.activities.core import EndRequest, EventBatch, NewEvent
 from cerebrum.payloads.budget import ZERO
 from cerebrum.payloads.events import Final, ScenarioFailed
@@ -28,13 +29,25 @@ _REASON_CHARS = 2_000
 _OVERLAP = timedelta(minutes=2)
 _Errors = dict[RunStatus | None, tuple[Status, str, str]]
 _ENDED_BY_TEMPORAL: _Errors = {
-    RunStatus.TERMINATED: ("cancelled", "terminated", "The job was terminated in Temporal."),
-    RunStatus.TIMED_OUT: ("failed", "timed_out", "The job passed the timeout it was started with."),
+    RunStatus.TERMINATED: (
+        "cancelled",
+        ErrorCode.TERMINATED,
+        "The job was terminated in Temporal.",
+    ),
+    RunStatus.TIMED_OUT: (
+        "failed",
+        ErrorCode.TIMED_OUT,
+        "The job passed the timeout it was started with.",
+    ),
 }
 # A workflow that ends like this closes its own record, unless it never got as far as opening it.
 _ENDED_BY_WORKFLOW: _Errors = {
-    RunStatus.CANCELED: ("cancelled", "cancelled", "The job was cancelled."),
-    RunStatus.FAILED: ("failed", "internal_error", "The job failed before it could record why."),
+    RunStatus.CANCELED: ("cancelled", ErrorCode.CANCELLED, "The job was cancelled."),
+    RunStatus.FAILED: (
+        "failed",
+        ErrorCode.INTERNAL_ERROR,
+        "The job failed before it could record why.",
+    ),
 }
 
 

@@ -8,7 +8,7 @@ import sys
 import warnings
 
 from cerebrum import settings
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.runtime import launcher
 from cerebrum.telemetry import logs, traces
 from cerebrum.util.worker_roles import ROLES, default_roles
@@ -53,7 +53,8 @@ def _load_environment() -> settings.Environment:
     KnowledgeSetup.read(env)
     if missing := [name for name in _REQUIRED_VARIABLES if name not in env]:
         raise InputError(
-            "invalid_config", f"set {', '.join(missing)}, or use `cerebrum up` to embed them."
+            ErrorCode.INVALID_CONFIG,
+            f"set {', '.join(missing)}, or use `cerebrum up` to embed them.",
         )
     return env
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cerebrum import settings
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.programs import conda
 from cerebrum.sandbox import toolchains
 
@@ -51,7 +51,7 @@ def find() -> str:
         if probe is None or (probe.error and time.monotonic() - probe.at > _RETRY_S):
             probe = _probes[on_path] = _probe(on_path)
     if probe.error:
-        raise CerebrumError("no_sandbox", probe.error)
+        raise CerebrumError(ErrorCode.NO_SANDBOX, probe.error)
     return probe.program
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from cerebrum import limits, settings
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.sandbox import bubblewrap, limited_runner, mirrors, ports, toolchains
 from cerebrum.util.secrets import redact
 from cerebrum.util.text import storable
@@ -227,11 +227,13 @@ def _parse_result(report: bytes, output: _ShellOutput) -> Ran:
     except (ValueError, IndexError):
         detail = report.decode(errors="replace").strip()[-500:] or "it was killed"
         message = f"The command's supervisor failed: {detail}"
-        raise CerebrumError("sandbox_failed", message) from None
+        raise CerebrumError(ErrorCode.SANDBOX_FAILED, message) from None
     if output.size > _MAX_OUTPUT_BYTES:
         outcome = f"the output limit of {_MAX_OUTPUT_BYTES // limits.MIB} MiB"
     if isinstance(outcome, str):
         return Ran(None, f"{output.text().rstrip()}\n[Stopped at {outcome}.]".lstrip())
     if not output.kept.startswith(_STARTED):
-        raise CerebrumError("sandbox_failed", f"The command did not start: {output.text().strip()}")
+        raise CerebrumError(
+            ErrorCode.SANDBOX_FAILED, f"The command did not start: {output.text().strip()}"
+        )
     return Ran(outcome, output.text())

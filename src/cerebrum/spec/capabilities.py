@@ -21,17 +21,23 @@ class CapabilityTarget(StrictModel):
 
 class Capability(StrictModel):
     id: str = Field(max_length=limits.MAX_NAME_CHARS)
+    """One word, used once."""
     description: str
+    """What it does. It is matched like an anchor."""
     target: CapabilityTarget
+    """What runs: a `kind`, and that kind's own fields."""
     enabled: bool = True
+    """`false` keeps it out of routing."""
     patterns: list[str] = []
     """Regular expressions. Their named groups become arguments."""
     anchors: list[str] = []
     """Requests that this capability should get, as a user would word them."""
     arguments: JsonSchema | None = None
+    """A JSON Schema of the target's arguments."""
     confirm: bool | None = None
     """Whether a person must agree first. By default, only if the target changes something."""
     validator: VerifierUse | None = None
+    """A verifier for its result, written as in a scenario."""
 
 
 class CapabilityRegistry(StrictModel):

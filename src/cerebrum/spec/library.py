@@ -6,13 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.spec import files
 from cerebrum.spec.paths import lookup
 from cerebrum.spec.problems import InvalidFile, Problem, did_you_mean, quoted
 from cerebrum.spec.yaml.reader import Document, read_yaml
 
-INVALID = "invalid_scenario"
 SUFFIXES = (".yaml", ".yml")
 
 _ID_LINE = re.compile(r"""^id:[ \t]*["']?([\w-]+)""", re.MULTILINE)
@@ -39,7 +38,7 @@ _cache: dict[Path, ScenarioFile] = {}
 
 def read_file(path: Path) -> ScenarioFile:
     """Read a scenario file. The same object is returned until the file changes."""
-    content = files.read_bytes(path, INVALID)
+    content = files.read_bytes(path, ErrorCode.INVALID_SCENARIO)
     file = _cache.get(path)
     if file is None or file.content != content:
         document = read_yaml(content, str(path))
@@ -74,7 +73,7 @@ class Library:
         for folder in self._folders:
             if matches := [file for file in self._files(folder) if file.id == scenario_id]:
                 if problems := _duplicate_ids(matches):
-                    raise InvalidFile(INVALID, problems)
+                    raise InvalidFile(ErrorCode.INVALID_SCENARIO, problems)
                 return matches[0]
             # A file too broken to give its id is found by its file name.
             for file in self._files(folder):
@@ -131,8 +130,10 @@ def read_text_inside(path: Path, subfolder: Path) -> str:
     """Read a file in a scenario folder's subfolder, unless it links to outside both."""
     folder = subfolder.parent
     if not any(path.resolve().is_relative_to(root.resolve()) for root in (subfolder, folder)):
-        raise InputError(INVALID, f"{path} links to a file outside {folder}. Copy it in.")
+        raise InputError(
+            ErrorCode.INVALID_SCENARIO, f"{path} links to a file outside {folder}. Copy it in."
+        )
     # Normalize the file's end, so that the prompt and its fixtures do not depend on the editor.
-    if not (text := files.read_text(path, INVALID).rstrip()):
-        raise InputError(INVALID, f"{path} is empty. Write its text.")
+    if not (text := files.read_text(path, ErrorCode.INVALID_SCENARIO).rstrip()):
+        raise InputError(ErrorCode.INVALID_SCENARIO, f"{path} is empty. Write its text.")
     return f"{text}\n"

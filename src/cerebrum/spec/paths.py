@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Final
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.util.text import storable
 
 KeyPath = tuple[str | int, ...]
@@ -30,7 +30,7 @@ def parse_path(text: str) -> KeyPath:
     text = text.strip()
     if not re.fullmatch(PATH, text):
         message = f"{text[:200]!r} is not a path. Write it like levels.draft.output.items[0]."
-        raise InputError("invalid_path", message)
+        raise InputError(ErrorCode.INVALID_PATH, message)
     steps = re.findall(_STEP, f".{text}")
     return tuple(name or (int(index) if index else unquote(key)) for name, index, key in steps)
 

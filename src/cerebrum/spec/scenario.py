@@ -134,9 +134,9 @@ class BaseLevel(StrictModel):
     verifiers: list[VerifierUse] = Field([], max_length=limits.MAX_VERIFIERS)
     """Checks on the output."""
     mode: Literal["serial", "parallel", "race"] = "serial"
-    """How the `inter` verifiers run."""
+    """How the `inter` verifiers run: `serial`, `parallel` or `race`."""
     on_fail: OnFail = "retry"
-    """What follows a failed verifier or an unusable reply."""
+    """What follows a failure: `retry`, `escalate`, `continue` or `abort`."""
     max_retries: int = Field(3, ge=0, le=3)
     """Retries for each conflict before it escalates."""
     retry_from: str | None = None
@@ -144,9 +144,9 @@ class BaseLevel(StrictModel):
     escalate_to: str | None = None
     """The level that takes over an escalated conflict."""
     timeout_s: Seconds | None = None
-    """Bounds each model call and verifier, a whole aggregator or sub-job, or a gate's wait."""
+    """Bounds each call and verifier, a whole aggregator or sub-job, or a gate's wait."""
     patience_s: float = Field(900.0, ge=0, le=limits.MAX_SECONDS)
-    """How long to wait out a provider or a service that is down or throttling."""
+    """How long to wait for a provider or a service that is down or throttling. 0 does not wait."""
     network: bool = False
     """Whether commands that this level runs may use the network."""
     metadata: dict[str, Any] = {}
@@ -169,7 +169,7 @@ class LlmLevel(BaseLevel):
     prompt: str | None = None
     """A template. Defaults to the job's prompt."""
     prompt_ref: str | None = None
-    """A registered prompt builder, or else `prompts/<name>.md`."""
+    """In place of `prompt`: a prompt builder, or else the template `prompts/<name>.md`."""
     system: str | None = None
     """A template for the system prompt."""
     role: str = "executor"
@@ -179,11 +179,11 @@ class LlmLevel(BaseLevel):
     model_constraint: ModelConstraint = ModelConstraint()
     """Which models may answer."""
     effort: Effort | None = None
-    """How much the model reasons."""
+    """How much the model reasons: `none`, `low`, `medium`, `high` or `max`."""
     max_output_tokens: int | None = Field(None, gt=0)
     """The cap on a reply. Defaults to 8,192."""
     output_schema: JsonSchema | None = None
-    """A JSON Schema for the reply, which is then parsed as JSON."""
+    """A JSON Schema for the reply. Defaults to that of a `schema` verifier."""
     tools: list[str] = []
     """Tools that the model may call."""
     approve_tools: list[str] = []
@@ -191,7 +191,7 @@ class LlmLevel(BaseLevel):
     max_turns: int = Field(20, gt=0)
     """The most turns in a tool loop."""
     context: bool | ContextUse | None = None
-    """Turns retrieved knowledge on or off, or narrows it."""
+    """`false` turns retrieved knowledge off, and `{collections, max_tokens}` narrows it."""
 
     @property
     def reply_schema(self) -> JsonSchema | None:
@@ -224,7 +224,7 @@ class FanIn(StrictModel):
     require: Literal["any", "all"] | Share = Field("any", examples=["all", "any", 0.95])
     """How many children must pass: `any`, `all`, or a share such as 0.95."""
     all_may_fail: bool = False
-    """Whether the join still runs when every child has failed."""
+    """With `require: any`, whether the level goes on even if every child fails."""
 
 
 class AggregatorLevel(BaseLevel):
@@ -250,7 +250,7 @@ class GateLevel(BaseLevel):
     options: list[str] | None = Field(None, min_length=1)
     """The only answers that are accepted."""
     on_timeout: Literal["reject", "approve"] = "reject"
-    """The decision when `timeout_s` passes."""
+    """The decision when `timeout_s` passes: `reject` or `approve`."""
 
     @property
     def approver_role(self) -> str | None:

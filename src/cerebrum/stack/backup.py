@@ -16,7 +16,7 @@ from typing import IO
 
 import psutil
 
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.limits import KIB, MIB
 from cerebrum.programs.conda import PROGRAMS
 from cerebrum.settings import Environment
@@ -62,7 +62,7 @@ def restore(env: Environment, source: Path, say: Say) -> Home:
     ):
         if any(os.path.lexists(home.path / part) for part in _PARTS):
             raise InputError(
-                "home_in_use",
+                ErrorCode.HOME_IN_USE,
                 f"{home.path} already holds a stack's data, which a restore never replaces. "
                 "Set CEREBRUM_HOME to a new folder, or move this one away.",
             )
@@ -70,9 +70,11 @@ def restore(env: Environment, source: Path, say: Say) -> Home:
             _unpack(source, Path(staging))
         except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError) as error:
             message = f"{source} is not a whole backup from `cerebrum backup`: {error}."
-            raise InputError("invalid_backup", message) from None
+            raise InputError(ErrorCode.INVALID_BACKUP, message) from None
         except OSError as error:
-            raise CerebrumError("restore_failed", f"Cannot restore {source}: {error}.") from None
+            raise CerebrumError(
+                ErrorCode.RESTORE_FAILED, f"Cannot restore {source}: {error}."
+            ) from None
         for part in _PARTS:
             if (unpacked := Path(staging, part)).exists():
                 unpacked.rename(home.path / part)
@@ -92,14 +94,14 @@ def _check_can_back_up(home: Home, target: Path) -> None:
     forwarded = read_json(home.env_file)
     if external := [variable for variable in SERVERS.values() if forwarded.get(variable)]:
         raise InputError(
-            "external_service",
+            ErrorCode.EXTERNAL_SERVICE,
             f"This stack uses {', '.join(external)}, so its data is not all in its home. "
             "Stop it, and back up each server with that server's own tools.",
         )
     if not all((home.path / part).exists() for part in _REQUIRED_PATHS):
-        raise InputError("nothing_to_back_up", f"No stack has run in {home.path}.")
+        raise InputError(ErrorCode.NOTHING_TO_BACK_UP, f"No stack has run in {home.path}.")
     if os.path.lexists(target):
-        raise InputError("invalid_input", f"{target} already exists. Choose a new name.")
+        raise InputError(ErrorCode.INVALID_INPUT, f"{target} already exists. Choose a new name.")
 
 
 @contextmanager
@@ -108,7 +110,7 @@ def _while_stopped(home: Home, say: Say) -> Iterator[None]:
     with home.lock(say):
         if StackState.load(home).alive() or is_locked(home.supervisor_lock):
             message = f"The stack in {home.path} is running. Run `cerebrum down`, and try again."
-            raise InputError("home_in_use", message)
+            raise InputError(ErrorCode.HOME_IN_USE, message)
         yield
 
 
@@ -120,8 +122,10 @@ def _create_archive(target: Path) -> Iterator[IO[bytes]]:
             yield file
     except OSError as error:
         if file is None:
-            raise InputError("invalid_input", f"Cannot write {target}: {error.strerror}.") from None
-        raise CerebrumError("backup_failed", f"Cannot write {target}: {error}.") from None
+            raise InputError(
+                ErrorCode.INVALID_INPUT, f"Cannot write {target}: {error.strerror}."
+            ) from None
+        raise CerebrumError(ErrorCode.BACKUP_FAILED, f"Cannot write {target}: {error}.") from None
 
 
 def _manifest() -> dict[str, object]:
@@ -150,7 +154,9 @@ def _unpack(source: Path, folder: Path) -> None:
                 raise ValueError("it has no manifest")
             elif (manifest := json.loads(content.read(KIB))) != _manifest():
                 message = f"{source} was made for {manifest}, and this is {_manifest()}."
-                raise InputError("invalid_backup", f"{message} Restore it on such a system.")
+                raise InputError(
+                    ErrorCode.INVALID_BACKUP, f"{message} Restore it on such a system."
+                )
         while stream.read(MIB):  # The checksum is at the very end.
             pass
     if missing := [part for part in _REQUIRED_PATHS if not (folder / part).exists()]:

@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.programs import conda
 from cerebrum.settings import Environment
 from cerebrum.stack import env_forwarding, readiness
@@ -47,7 +47,7 @@ def attached_stack(env: Environment) -> Stack | None:
     if "CEREBRUM_ATTACH" not in variables:
         return None
     if missing := [name for name in SERVERS.values() if name not in variables]:
-        raise InputError("invalid_config", f"CEREBRUM_ATTACH needs {', '.join(missing)}.")
+        raise InputError(ErrorCode.INVALID_CONFIG, f"CEREBRUM_ATTACH needs {', '.join(missing)}.")
     return Stack(variables)
 
 
@@ -108,7 +108,9 @@ def await_api(env: Environment) -> Stack:
     def is_ready() -> bool:
         state = StackState.load(home)
         if not state.is_supervised():
-            raise CerebrumError("stack_down", "The stack stopped. Start it with `cerebrum up`.")
+            raise CerebrumError(
+                ErrorCode.STACK_DOWN, "The stack stopped. Start it with `cerebrum up`."
+            )
         if (failure := state.failures.get("api")) and failure.at >= began:
             raise readiness.start_error(home, "api", failure)
         api = state.alive().get("api")
@@ -117,7 +119,9 @@ def await_api(env: Environment) -> Stack:
     if not is_ready():
         StackState.load(home).processes["supervisor"].send_signal(signal.SIGUSR1)
         if not wait_until(is_ready, readiness.START_TIMEOUT_S):
-            raise CerebrumError("stack_failed", f"Not ready in time: api. See {home.logs_dir}.")
+            raise CerebrumError(
+                ErrorCode.STACK_FAILED, f"Not ready in time: api. See {home.logs_dir}."
+            )
     return _describe(home)
 
 
@@ -148,7 +152,9 @@ def _await_stable_state(home: Home, say: Say) -> StackState:
     if not wait_until(is_stable, 2):
         say("Waiting for the stack to finish stopping (`cerebrum down --wait 0` hurries it)...")
         if not wait_until(is_stable, 60):
-            raise CerebrumError("stack_busy", "The stack is still stopping. Run `cerebrum down`.")
+            raise CerebrumError(
+                ErrorCode.STACK_BUSY, "The stack is still stopping. Run `cerebrum down`."
+            )
     if StackState.load(home).stopping:
         _stop(home, 0, say)
     return StackState.load(home)
@@ -161,7 +167,7 @@ def _start(home: Home, env: Environment, forwarded: Environment, say: Say) -> No
     saved = Endpoints.load(home)
     if saved is None and (home.path / "postgres" / "data").exists():
         raise CerebrumError(
-            "home_unusable",
+            ErrorCode.HOME_UNUSABLE,
             f"{home.endpoints_file} is missing or damaged, and it held the database's password. "
             "Restore it, or delete the home to start empty.",
         )
@@ -216,7 +222,9 @@ def _stack_env(endpoints: Endpoints, forwarded: Environment) -> dict[str, str]:
 def _describe(home: Home) -> Stack:
     endpoints, forwarded = Endpoints.load(home), read_json(home.env_file)
     if endpoints is None:
-        raise CerebrumError("home_unusable", f"{home.endpoints_file} is missing or damaged.")
+        raise CerebrumError(
+            ErrorCode.HOME_UNUSABLE, f"{home.endpoints_file} is missing or damaged."
+        )
     state = StackState.load(home)
     has_ui = "temporal" in readiness.embedded_servers(forwarded)
     return Stack(

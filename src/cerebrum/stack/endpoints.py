@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
 from typing import Self
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.stack.home import Home, read_json, write_private
 
 LOOPBACK = "127.0.0.1"
@@ -77,7 +77,7 @@ def _free_port(taken: Collection[int]) -> int:
         if port not in taken and _is_free(port):
             return port
     raise CerebrumError(
-        "stack_failed", f"No port on {LOOPBACK} from {_PORTS[0]} to {_PORTS[-1]} is free."
+        ErrorCode.STACK_FAILED, f"No port on {LOOPBACK} from {_PORTS[0]} to {_PORTS[-1]} is free."
     )
 
 

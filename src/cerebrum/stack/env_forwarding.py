@@ -5,7 +5,7 @@ from os.path import lexists
 from pathlib import Path
 
 from cerebrum import settings
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.programs.conda import cache_dir
 from cerebrum.settings import Environment
 from cerebrum.stack.endpoints import LOOPBACK, SERVERS, Endpoints
@@ -89,7 +89,7 @@ def _merge_services(
 def _check_unchanged(in_use: Environment, requested: Environment) -> None:
     if changed := sorted(k for k in {*in_use, *requested} if in_use.get(k) != requested.get(k)):
         raise InputError(
-            "stack_mismatch",
+            ErrorCode.STACK_MISMATCH,
             f"The stack is running with a different {', '.join(changed)}. Run `cerebrum down` "
             "to switch, unset the variable to use the running stack, or set another CEREBRUM_HOME.",
         )

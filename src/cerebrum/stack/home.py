@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO, Any, Self
 
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.limits import MIB
 from cerebrum.settings import Environment, home_dir
 from cerebrum.util.locks import locked
@@ -54,7 +54,7 @@ class Home:
         existing = next(folder for folder in (self.path, *self.path.parents) if folder.exists())
         if (free := shutil.disk_usage(existing).free) < min_bytes:
             raise CerebrumError(
-                "disk_full",
+                ErrorCode.DISK_FULL,
                 f"The disk that holds {self.path} has {free // MIB} MiB free. Make room and try "
                 "again. Jobs under way will carry on from where they were.",
             )
@@ -69,7 +69,7 @@ class Home:
             if error.errno == errno.ENOSPC:
                 self.require_disk_space()
             raise InputError(
-                "home_unusable",
+                ErrorCode.HOME_UNUSABLE,
                 f"Cannot use {self.path} for the stack's data: {error.strerror}. "
                 "Set CEREBRUM_HOME to a folder of your own.",
             ) from None

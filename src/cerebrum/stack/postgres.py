@@ -12,7 +12,7 @@ from pathlib import Path
 import platformdirs
 import psutil
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.programs.conda import PROGRAMS
 from cerebrum.stack.endpoints import LOOPBACK
 from cerebrum.stack.home import Home
@@ -102,7 +102,7 @@ class PostgresService(StackService):
             start_new_session=True,  # with no terminal, the password prompt reads stdin
         )
         if result.returncode:
-            raise CerebrumError("stack_failed", f"initdb failed: {result.stderr.strip()}")
+            raise CerebrumError(ErrorCode.STACK_FAILED, f"initdb failed: {result.stderr.strip()}")
         draft.rename(self._data)
 
 
@@ -139,7 +139,7 @@ def _chown_tree(folder: Path, uid: int) -> None:
             os.chown(path, uid, uid, follow_symlinks=False)
     except OSError as error:
         raise CerebrumError(
-            "stack_failed",
+            ErrorCode.STACK_FAILED,
             f"Postgres cannot run as root, and {folder} cannot be given to another user "
             f"({error.strerror}). Run as an ordinary user, or set DATABASE_URL.",
         ) from None

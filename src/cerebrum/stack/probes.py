@@ -14,7 +14,7 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
 from temporalio.service import RPCError
 
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.knowledge.config import KnowledgeSetup
 from cerebrum.knowledge.errors import check_embedders, mismatch_error
 from cerebrum.payloads.activities.routing import InferenceHealth
@@ -41,7 +41,7 @@ def _probe_temporal(env: Environment) -> str:
         return asyncio.run(describe())
     except RPCError as error:
         raise CerebrumError(
-            "service_unreachable",
+            ErrorCode.SERVICE_UNREACHABLE,
             f"Temporal at {env['TEMPORAL_ADDRESS']} refused: {error.message.rstrip('.')}. "
             "Check TEMPORAL_NAMESPACE and TEMPORAL_API_KEY.",
         ) from None
@@ -158,18 +158,19 @@ def check_polling(env: Environment, pid: int, queue_name: str) -> str:
         if asyncio.run(count_pollers()):
             return f"pid {pid}, polling the task queue {queue_name}"
     raise CerebrumError(
-        "worker_idle", f"Temporal sees no worker on the task queue {queue_name}. Restart the stack."
+        ErrorCode.WORKER_IDLE,
+        f"Temporal sees no worker on the task queue {queue_name}. Restart the stack.",
     )
 
 
 def _malformed_error(variable: str, form: str) -> InputError:
-    return InputError("invalid_config", f"{variable} cannot be read. Write it as {form}.")
+    return InputError(ErrorCode.INVALID_CONFIG, f"{variable} cannot be read. Write it as {form}.")
 
 
 def _unreachable_error(title: str, variable: str, url: str, error: Exception) -> CerebrumError:
     reason = str(error).partition("\n")[0].rstrip(".")
     return CerebrumError(
-        "service_unreachable",
+        ErrorCode.SERVICE_UNREACHABLE,
         f"Cannot reach {title} at {mask(url)}: {reason}. "
         f"Check that it is running, and check {variable}.",
     )

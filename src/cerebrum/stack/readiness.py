@@ -4,7 +4,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.limits import MIB
 from cerebrum.settings import Environment
 from cerebrum.stack import logs
@@ -43,15 +43,20 @@ def await_ready(home: Home, forwarded: Environment, began: float) -> None:
     require_external(forwarded)  # the worker would wait for an unreachable one for ever
     if not wait_until(ready, START_TIMEOUT_S):
         late = ", ".join(unready(StackState.load(home), forwarded))
-        raise CerebrumError("stack_failed", f"Not ready in time: {late}. See {home.logs_dir}.")
+        raise CerebrumError(
+            ErrorCode.STACK_FAILED, f"Not ready in time: {late}. See {home.logs_dir}."
+        )
 
 
 def start_error(home: Home, name: str, failure: StartFailure) -> CerebrumError:
     if name == "worker" and failure.status == _BAD_CONFIGURATION:
-        return InputError("invalid_config", f"The worker refused to start:\n{failure.reason}")
+        return InputError(
+            ErrorCode.INVALID_CONFIG, f"The worker refused to start:\n{failure.reason}"
+        )
     last_lines = "\n".join(failure.reason.splitlines()[-12:])
     return CerebrumError(
-        "stack_failed", f"The stack's {name} did not start:\n{last_lines}\nSee {home.logs_dir}."
+        ErrorCode.STACK_FAILED,
+        f"The stack's {name} did not start:\n{last_lines}\nSee {home.logs_dir}.",
     )
 
 
@@ -61,7 +66,7 @@ def report_full_disk(home: Home) -> Iterator[None]:
     try:
         yield
     except (OSError, CerebrumError) as error:
-        if isinstance(error, OSError) or error.code == "stack_failed":
+        if isinstance(error, OSError) or error.code == ErrorCode.STACK_FAILED:
             home.require_disk_space(_MIN_FREE_BYTES)
         raise
 

@@ -10,7 +10,7 @@ import signal
 import time
 from contextlib import suppress
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.programs import conda
 from cerebrum.stack import logs
 from cerebrum.stack.endpoints import SERVERS, Endpoints
@@ -103,7 +103,7 @@ class Supervisor:
             failure = self._state.failures.get(OllamaService.name)
             if (failure and failure.at >= began) or time.time() - began > _OLLAMA_START_S:
                 reason = failure.reason if failure else f"See {self._home.log(OllamaService.name)}."
-                raise CerebrumError("stack_failed", f"It did not start. {reason}")
+                raise CerebrumError(ErrorCode.STACK_FAILED, f"It did not start. {reason}")
             self._monitors[OllamaService.name].retry_now()
             await asyncio.sleep(0.05)
         return self._endpoints.ports[OllamaService.name]

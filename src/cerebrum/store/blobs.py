@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, LiteralString
 
 from cerebrum import limits
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.spec.bundle import Bundle
 from cerebrum.store.database import Database
@@ -113,10 +113,12 @@ def _serialize(data: Any, inline_bytes: int, parsed: bool) -> tuple[Value, bytes
 def check_size(size: int) -> None:
     if size > limits.MAX_VALUE_BYTES:
         raise CerebrumError(
-            "limit_exceeded",
+            ErrorCode.LIMIT_EXCEEDED,
             f"a value of {size:,} bytes is over the limit of {limits.MAX_VALUE_BYTES:,}.",
         )
 
 
 def _missing_error(ref: str) -> CerebrumError:
-    return CerebrumError("value_missing", f"Nothing is stored under {ref[:64]} in this database.")
+    return CerebrumError(
+        ErrorCode.VALUE_MISSING, f"Nothing is stored under {ref[:64]} in this database."
+    )

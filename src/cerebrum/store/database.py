@@ -11,7 +11,7 @@ import psycopg
 from psycopg.rows import dict_row
 from psycopg_pool import AsyncConnectionPool
 
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.util.urls import mask
 
 Row = dict[str, Any]
@@ -29,7 +29,9 @@ class Database:
         try:
             psycopg.conninfo.conninfo_to_dict(url)
         except psycopg.ProgrammingError:
-            raise InputError("invalid_config", "DATABASE_URL is not a Postgres URL.") from None
+            raise InputError(
+                ErrorCode.INVALID_CONFIG, "DATABASE_URL is not a Postgres URL."
+            ) from None
         self.url = url
         self._retry_forever = retry_forever
         self._failed_at = -math.inf
@@ -76,7 +78,7 @@ class Database:
                 # Always retry once, because a restart of Postgres breaks the pooled connection.
                 if not self._retry_forever and failures > 1:
                     message = f"Cannot reach Postgres at {mask(self.url)}: {error}"
-                    raise CerebrumError("service_unreachable", message) from None
+                    raise CerebrumError(ErrorCode.SERVICE_UNREACHABLE, message) from None
                 if failures == 2:
                     _log.warning("Waiting for Postgres: %s", error)
                 await asyncio.sleep(min(1.0, 0.02 * failures))

@@ -4,7 +4,7 @@ from importlib import resources
 
 import psycopg
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 
 _LOCK = 0x63657265  # Several workers may start at once.
 
@@ -23,7 +23,7 @@ async def migrate(url: str) -> None:
         applied = {number for (number,) in await cursor.fetchall()}
         if newer := applied - scripts.keys():
             raise InputError(
-                "invalid_config",
+                ErrorCode.INVALID_CONFIG,
                 f"The database has migration {max(newer)}, from a newer Cerebrum. Upgrade.",
             )
         for number in sorted(scripts.keys() - applied):
@@ -31,7 +31,7 @@ async def migrate(url: str) -> None:
                 await connection.execute(scripts[number].read_bytes())
             except psycopg.ProgrammingError as error:
                 raise InputError(
-                    "invalid_config",
+                    ErrorCode.INVALID_CONFIG,
                     f"Migration {scripts[number].name} failed: {error}. "
                     "Give Cerebrum a database of its own, in which it may create tables.",
                 ) from None

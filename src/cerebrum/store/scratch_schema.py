@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 import psycopg
 from psycopg import sql
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.store.database import Database
 from cerebrum.store.migrate import migrate
 
@@ -30,7 +30,7 @@ async def scratch_database(real: Database) -> AsyncIterator[Database]:
         await real.rows(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(name)).as_string())
     except psycopg.errors.InsufficientPrivilege:
         message = "A replay needs a schema of its own. Grant this user CREATE on the database."
-        raise InputError("invalid_config", message) from None
+        raise InputError(ErrorCode.INVALID_CONFIG, message) from None
     try:
         url = _url_with_schema(real.url, name)
         async with Database(url, retry_forever=False, size=10) as database:
@@ -39,7 +39,7 @@ async def scratch_database(real: Database) -> AsyncIterator[Database]:
                 message = (
                     "Postgres ignored the `options` of DATABASE_URL. Connect without a pooler."
                 )
-                raise InputError("invalid_config", message)
+                raise InputError(ErrorCode.INVALID_CONFIG, message)
             await migrate(url)
             yield database
     finally:

@@ -7,7 +7,7 @@ from temporalio.client import Client
 from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfigProfile
 
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.settings import Environment
 from cerebrum.util.urls import mask
 
@@ -26,7 +26,9 @@ async def connect_temporal(
     }
     address = variables.get("TEMPORAL_ADDRESS")
     if not address:
-        raise InputError("invalid_config", "TEMPORAL_ADDRESS is not set. Set it to host:port.")
+        raise InputError(
+            ErrorCode.INVALID_CONFIG, "TEMPORAL_ADDRESS is not set. Set it to host:port."
+        )
     try:
         profile = ClientConfigProfile.load(disable_file=True, override_env_vars=variables)
         connecting = Client.connect(
@@ -38,10 +40,10 @@ async def connect_temporal(
     except (OSError, ValueError, RuntimeError) as error:
         if not isinstance(error, RuntimeError) or "connect" not in str(error):
             message = f"The TEMPORAL_* variables cannot be used: {error}"
-            raise InputError("invalid_config", message) from None
+            raise InputError(ErrorCode.INVALID_CONFIG, message) from None
         reason = _root_cause(str(error))
     raise CerebrumError(
-        "service_unreachable",
+        ErrorCode.SERVICE_UNREACHABLE,
         f"Cannot reach Temporal at {mask(address)}: {reason}. Check that it is running, and "
         "check TEMPORAL_ADDRESS, TEMPORAL_TLS and TEMPORAL_API_KEY.",
     )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from cerebrum import limits
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.workspace import Workspace
 from cerebrum.store.database import Repository
 
@@ -122,7 +122,7 @@ class WorkspaceStore(Repository):
 
 def expired_error() -> CerebrumError:
     return CerebrumError(
-        "workspace_expired",
+        ErrorCode.WORKSPACE_EXPIRED,
         f"This workspace is no longer stored: one is deleted {_KEEP_DAYS} days after its job ended "
         "and it was last used, unless it is its project's latest. Run the job again.",
     )

@@ -6,7 +6,7 @@ import sys
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.settings import TASK_QUEUE, Environment
 from cerebrum.util.secrets import RedactingFormatter, redact
 from cerebrum.util.text import storable
@@ -40,7 +40,7 @@ class JsonFormatter(logging.Formatter):
 def configure(role: str, env: Environment) -> None:
     log_format = env.get("CEREBRUM_LOG_FORMAT") or ("text" if sys.stderr.isatty() else "json")
     if log_format not in ("json", "text"):
-        raise InputError("invalid_config", "CEREBRUM_LOG_FORMAT must be json or text.")
+        raise InputError(ErrorCode.INVALID_CONFIG, "CEREBRUM_LOG_FORMAT must be json or text.")
     plain = RedactingFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s")
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter(role) if log_format == "json" else plain)

@@ -4,7 +4,7 @@ from asyncio import CancelledError
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 
 _BUCKETS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1_000)
 
@@ -28,4 +28,4 @@ def outcome_label(error: BaseException) -> str:
     """Return the `outcome` label for work that raised this error."""
     if isinstance(error, CerebrumError):
         return error.code
-    return "cancelled" if isinstance(error, CancelledError) else "internal_error"
+    return "cancelled" if isinstance(error, CancelledError) else ErrorCode.INTERNAL_ERROR

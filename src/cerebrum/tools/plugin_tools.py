@@ -8,7 +8,7 @@ from urllib.error import HTTPError
 
 from pydantic import TypeAdapter, ValidationError
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.activities.effects import Outage
 from cerebrum.payloads.messages import ToolSpec
 from cerebrum.plugins.loader import Plugins
@@ -30,7 +30,9 @@ def plugin_tool(plugins: Plugins, name: str) -> Tool:
         parameters = adapter.json_schema()
     except Exception as error:
         message = f"The tool {name!r} needs named parameters of types that JSON can hold."
-        raise ToolError("tool_unavailable", f"{message} {describe_error(error)[1]}") from None
+        raise ToolError(
+            ErrorCode.TOOL_UNAVAILABLE, f"{message} {describe_error(error)[1]}"
+        ) from None
 
     async def run(arguments: dict[str, Any], context: ToolContext) -> Any:
         try:
@@ -38,7 +40,7 @@ def plugin_tool(plugins: Plugins, name: str) -> Tool:
             return await run_tool(plugins, name, keywords, context.timeout_s)
         except ValidationError as error:
             problems = "; ".join(f"{path_text(e['loc'])}: {e['msg']}" for e in error.errors())
-            raise ToolError("invalid_arguments", clip(problems, 2000)) from None
+            raise ToolError(ErrorCode.INVALID_ARGUMENTS, clip(problems, 2000)) from None
         except CerebrumError as error:
             outage = _find_outage(error, name) if is_safe else None
             raise ToolError(error.code, error.message, outage) from error

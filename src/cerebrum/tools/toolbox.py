@@ -9,7 +9,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.plugins.loader import Plugins
 from cerebrum.settings import Environment
 from cerebrum.spec.names import BUILT_IN_TOOLS
@@ -36,7 +36,7 @@ class Toolbox:
             return await self._find_mcp_tool(name, env)
         known = suggest(name, [*BUILT_IN_TOOLS, *plugins.tools])
         message = f"There is no tool named {quoted(name)}. {known}"
-        raise ToolError("tool_unavailable", message + plugins.errors_note)
+        raise ToolError(ErrorCode.TOOL_UNAVAILABLE, message + plugins.errors_note)
 
     async def aclose(self) -> None:
         if self._servers:
@@ -56,4 +56,4 @@ class Toolbox:
         try:
             return await self._servers.find(name, env)
         except InputError as error:
-            raise ToolError("tool_unavailable", error.message) from None
+            raise ToolError(ErrorCode.TOOL_UNAVAILABLE, error.message) from None

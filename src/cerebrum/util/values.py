@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from cerebrum import limits
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.util.text import clip, storable
 
 # Python refuses to print or parse an integer with more digits.
@@ -32,7 +32,7 @@ def clean(value: Any) -> Any:
         return _clean(value, limits.MAX_NESTING)
     except _NotJsonError as error:
         where = f" at {clip(path_text(error.path), 200)}" if error.path else ""
-        raise InputError("invalid_value", f"The value{where} {error.reason}.") from None
+        raise InputError(ErrorCode.INVALID_VALUE, f"The value{where} {error.reason}.") from None
 
 
 def as_text(value: Any) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
-from cerebrum.errors import CerebrumError, NothingToCheck
+from cerebrum.errors import CerebrumError, ErrorCode, NothingToCheck
 from cerebrum.plugins.api import Subject, Verifier, VerifierResult
 from cerebrum.plugins.params import param_problems, raise_if_any
 from cerebrum.plugins.runner import UnconfirmedChanges
@@ -114,7 +114,9 @@ class TestVerifier(_ProjectVerifier):
         raise_if_any(self.check_params(subject.params))
         change, shell = subject._change, subject.shell
         if change is None or shell is None:
-            raise CerebrumError("cannot_verify", f"`{PROTECT_TESTS}` needs a job's workspace.")
+            raise CerebrumError(
+                ErrorCode.CANNOT_VERIFY, f"`{PROTECT_TESTS}` needs a job's workspace."
+            )
         outcomes, changes = await run_protected(change, shell, partial(self._run, subject))
         _, _, ignored = await change.split_state()
         try:

@@ -7,7 +7,7 @@ from typing import Any
 import regex
 
 from cerebrum import limits
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.plugins.api import Subject, Verifier, VerifierResult
 from cerebrum.plugins.params import param_problems, raise_if_any
 from cerebrum.spec.regexes import compile_pattern
@@ -82,4 +82,4 @@ def _find_matches(params: dict[str, Any], text: str, limit: int) -> list[regex.M
         return list(islice(matches, limit))
     except TimeoutError:
         message = f"The pattern took more than {limits.PATTERN_SECONDS} seconds; simplify it."
-        raise CerebrumError("cannot_verify", message) from None
+        raise CerebrumError(ErrorCode.CANNOT_VERIFY, message) from None

@@ -7,7 +7,7 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from cerebrum import limits
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.workspace import FileChange, Workspace
 from cerebrum.util.text import storable
 from cerebrum.workspace.change import ProjectChange
@@ -112,7 +112,7 @@ class Checkout:
             return await run_shielded(lambda: scan_tree(self.path))
         except OSError as error:
             message = f"The workspace cannot be saved, so this step is undone: {error.strerror}."
-            raise CerebrumError("workspace_failed", message) from None
+            raise CerebrumError(ErrorCode.WORKSPACE_FAILED, message) from None
 
     async def _filter_ignored(self, paths: set[str], folders: Collection[str]) -> set[str]:
         """Return the paths that git ignores or that are inside one of `folders`."""
@@ -160,7 +160,7 @@ def _check_size(scan: TreeScan, ignored: set[str], committed: Tree) -> None:
 
 def _too_large_error(reason: str) -> CerebrumError:
     message = f"The workspace cannot be saved, so this step is undone: {storable(reason)}."
-    return CerebrumError("workspace_too_large", message)
+    return CerebrumError(ErrorCode.WORKSPACE_TOO_LARGE, message)
 
 
 def _file_changes(before: Tree, after: Tree, tracked: set[str]) -> list[FileChange]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cerebrum import limits
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.util.text import storable
 
 MAX_BYTES = 7 * limits.MIB  # all files are sent in one request, as base64
@@ -28,11 +28,11 @@ def files_to_send(root: Path) -> list[dict[str, str]]:
         if size > MAX_BYTES or len(files) == MAX_FILES:
             limit = f"{MAX_BYTES / limits.MIB:g} MiB or {MAX_FILES:,} files"
             message = f"The project is over {limit}, so it was not sent. Use a deploy hook."
-            raise CerebrumError("deploy_failed", message)
+            raise CerebrumError(ErrorCode.DEPLOY_FAILED, message)
         name, data = path.relative_to(root).as_posix(), base64.b64encode(path.read_bytes())
         files.append({"file": storable(name), "data": data.decode(), "encoding": "base64"})
     if not files:
-        raise CerebrumError("deploy_failed", "The project has no files to deploy.")
+        raise CerebrumError(ErrorCode.DEPLOY_FAILED, "The project has no files to deploy.")
     return files
 
 

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.payloads.workspace import Workspace
 from cerebrum.workspace.git import join_nul
 from cerebrum.workspace.history import GitHistory, create_repository, state_of
@@ -65,4 +65,4 @@ async def _write_ignored(history: GitHistory, workspace: Workspace, target: Path
 
 def _export_error(target: Path, reason: str | None) -> InputError:
     message = f"Cannot export to {target}: {reason}. Name a new or empty folder."
-    return InputError("invalid_input", message)
+    return InputError(ErrorCode.INVALID_INPUT, message)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, NamedTuple, Self
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.util.text import clip, storable
 
 TIMEOUT_S = 1200
@@ -47,7 +47,7 @@ Tree = dict[str, TreeEntry]
 
 class GitError(CerebrumError):
     def __init__(self, stderr: str) -> None:
-        super().__init__("workspace_failed", f"git failed on the workspace: {stderr}")
+        super().__init__(ErrorCode.WORKSPACE_FAILED, f"git failed on the workspace: {stderr}")
         self.stderr = stderr
 
 
@@ -126,7 +126,7 @@ class Git:
             if error.filename != "git":
                 raise
             message = "A workspace needs git, 2.32 or newer. Install it, and put it on the PATH."
-            raise CerebrumError("git_missing", message) from None
+            raise CerebrumError(ErrorCode.GIT_MISSING, message) from None
 
 
 def changed_paths(before: Tree, after: Tree) -> set[str]:

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.workspace import Workspace
 from cerebrum.util.text import clip, storable
 from cerebrum.workspace.git import Git, GitError, Tree, TreeEntry, changed_paths
@@ -58,7 +58,7 @@ async def _merge_tracked(
     if conflicts:
         listed = "; ".join(f"{path} ({', '.join(authors[path])})" for path in sorted(conflicts))
         raise CerebrumError(
-            "workspace_conflict",
+            ErrorCode.WORKSPACE_CONFLICT,
             f"Parallel children made changes that conflict: {clip(storable(listed), 2000)}. "
             "Give each child its own files, or run them one after another.",
         )

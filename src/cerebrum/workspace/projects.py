@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cerebrum import limits
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 
 if TYPE_CHECKING:
     from cerebrum.payloads.job import Project
@@ -82,7 +82,7 @@ def branch_for(job_id: str) -> str:
 
 
 def invalid(message: str) -> InputError:
-    return InputError("invalid_input", f"project: {message}")
+    return InputError(ErrorCode.INVALID_INPUT, f"project: {message}")
 
 
 def _check_repo(repo: str) -> None:

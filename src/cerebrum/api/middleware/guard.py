@@ -21,7 +21,7 @@ from cerebrum.api.middleware.rate_limiter import RequestLimiter
 from cerebrum.api.pages.cookies import token_from_cookie
 from cerebrum.api.pages.renderer import error_for_client, wants_html
 from cerebrum.api.pages.signin import redirect_to_signin
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.store.auth.tokens import Token
 
 _ANONYMOUS_BODY_BYTES = limits.MIB
@@ -63,11 +63,11 @@ class Guard:
             if wait_s := self._limiter.wait_s(token.token_id if token else f"@{address}"):
                 message = f"The limit is {self._limiter.per_minute:,} requests a minute."
                 headers = {"Retry-After": f"{math.ceil(wait_s)}"}
-                return error_response("rate_limited", message, 429, headers)
+                return error_response(ErrorCode.RATE_LIMITED, message, 429, headers)
         if not (token or is_open):
             return redirect_to_signin(request) if wants_html(request) else _unauthenticated()
         if b"%00" in scope["raw_path"] or b"%00" in scope["query_string"]:
-            raise InputError("invalid_input", "The URL holds a NUL character. Remove it.")
+            raise InputError(ErrorCode.INVALID_INPUT, "The URL holds a NUL character. Remove it.")
         limit = self._backend.max_body_bytes if token else _ANONYMOUS_BODY_BYTES
         return await _read_body(request, limit)
 
@@ -80,7 +80,9 @@ class Guard:
 
 def _unauthenticated() -> Response:
     message = "Send `Authorization: Bearer TOKEN`, with a token from `cerebrum token create`."
-    return error_response("unauthenticated", message, headers={"WWW-Authenticate": "Bearer"})
+    return error_response(
+        ErrorCode.UNAUTHENTICATED, message, headers={"WWW-Authenticate": "Bearer"}
+    )
 
 
 class _RequestBody:
@@ -112,7 +114,9 @@ class _RequestBody:
 
 
 async def _read_body(request: Request, limit: int) -> bytes:
-    too_large = InputError("body_too_large", f"The body is over the limit of {limit:,} bytes.")
+    too_large = InputError(
+        ErrorCode.BODY_TOO_LARGE, f"The body is over the limit of {limit:,} bytes."
+    )
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     body = bytearray()

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 from fastapi import Depends, Request, Response
 
 from cerebrum.api.backend import Backend
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.store.auth.sessions import SESSION_LIFETIME, SessionStore
 from cerebrum.store.auth.tokens import Token
 from cerebrum.util.text import storable
@@ -23,7 +23,7 @@ async def token_from_cookie(backend: Backend, request: Request) -> Token | None:
     token = await SessionStore(backend.database).authenticate(secret) if secret else None
     if token and request.method != "GET" and request.scope["path"].startswith("/v1/"):
         message = "With a cookie the API can only be read. Send `Authorization: Bearer TOKEN`."
-        raise InputError("forbidden", message)
+        raise InputError(ErrorCode.FORBIDDEN, message)
     return token
 
 
@@ -50,7 +50,9 @@ async def _read_form(request: Request) -> dict[str, str]:
     try:
         pairs = parse_qsl(body, keep_blank_values=True, max_num_fields=_MAX_FIELDS)
     except ValueError:
-        raise InputError("invalid_input", f"A form has at most {_MAX_FIELDS:,} fields.") from None
+        raise InputError(
+            ErrorCode.INVALID_INPUT, f"A form has at most {_MAX_FIELDS:,} fields."
+        ) from None
     # A browser sends every line end as CRLF, whatever was typed.
     fields = {name: storable(value).replace("\r\n", "\n") for name, value in pairs}
     by_cookie = request.state.token and session_secret(request)
@@ -58,7 +60,7 @@ async def _read_form(request: Request) -> dict[str, str]:
     has_token = hmac.compare_digest(sent_token.encode(), csrf_token(request).encode())
     if not _is_same_origin(request) or (by_cookie and not has_token):
         message = "This form is out of date, or came from another site. Reload it and try again."
-        raise InputError("forbidden", message)
+        raise InputError(ErrorCode.FORBIDDEN, message)
     return fields
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.spec.json_schema.validator import coerce_inputs
 from cerebrum.spec.scenario import JsonSchema
 from cerebrum.util.values import as_text, clean
@@ -89,7 +89,7 @@ def _parse_object(text: str) -> dict[str, Any]:
     try:
         value = clean(json.loads(text))
     except (ValueError, RecursionError) as error:
-        raise InputError("invalid_input", f"The inputs are not JSON: {error}.") from None
+        raise InputError(ErrorCode.INVALID_INPUT, f"The inputs are not JSON: {error}.") from None
     if not isinstance(value, dict):
-        raise InputError("invalid_input", 'The inputs must be an object, such as {"a": 1}.')
+        raise InputError(ErrorCode.INVALID_INPUT, 'The inputs must be an object, such as {"a": 1}.')
     return value

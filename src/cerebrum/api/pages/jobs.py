@@ -21,7 +21,7 @@ from cerebrum.api.pages.timeline import build_timeline
 from cerebrum.api.pagination import After
 from cerebrum.api.routes import forks, jobs
 from cerebrum.api.schemas import ForkRequest, RetryRequest
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.jobs.planning import validate_input
 from cerebrum.payloads.job import UNFINISHED, JobResult, Status
 from cerebrum.spec.brain import BRAIN
@@ -118,9 +118,9 @@ async def _start_and_redirect(
     try:
         await starting
     except CerebrumError as error:
-        if error.code != "job_id_taken":
+        if error.code != ErrorCode.JOB_ID_TAKEN:
             raise
-        await backend.client.accepted(job_id, job.scenario.id)
+        await backend.client.wait_until_recorded(job_id, job.scenario.id)
     return redirect(job_url(job_id))
 
 

@@ -16,7 +16,7 @@ from cerebrum.api.pages.filters import job_url
 from cerebrum.api.pages.input_fields import form_fields, read_inputs
 from cerebrum.api.pages.renderer import create_page_router, error_message, redirect, render
 from cerebrum.api.routes.tenant import list_scenarios
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.jobs.planning import validate_input
 from cerebrum.jobs.submit import Submission
 from cerebrum.spec.brain import BRAIN
@@ -65,7 +65,7 @@ async def _read_submission(backend: Backend, caller: Token, form: Mapping[str, s
     job = validate_input(Submission, fields)
     if job.scenario in (None, BRAIN):
         if not job.prompt.strip():
-            raise InputError("invalid_input", "Write a prompt, or choose a scenario.")
+            raise InputError(ErrorCode.INVALID_INPUT, "Write a prompt, or choose a scenario.")
         return job
     scenario = await admission.load_tenant_scenario(backend, caller.tenant, job.scenario_id)
     inputs = await asyncio.to_thread(read_inputs, scenario.inputs, form)
@@ -76,7 +76,9 @@ def _parse_budget(text: str) -> dict[str, float] | None:
     try:
         return {"max_cost_usd": float(text)} if text else None
     except ValueError:
-        raise InputError("invalid_input", "The cost limit is a number, such as 0.50.") from None
+        raise InputError(
+            ErrorCode.INVALID_INPUT, "The cost limit is a number, such as 0.50."
+        ) from None
 
 
 async def _render_form(

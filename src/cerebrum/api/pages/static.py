@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fastapi import APIRouter, Response
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 
 router = APIRouter(include_in_schema=False)
 ASSETS = Path(__file__).parents[1] / "assets"
@@ -23,7 +23,7 @@ def asset_url(name: str) -> str:
 @router.get("/assets/{name}")
 async def asset(name: str) -> Response:
     if name not in _FILES:
-        raise InputError("not_found", "There is no such asset.")
+        raise InputError(ErrorCode.NOT_FOUND, "There is no such asset.")
     return Response(_FILES[name], media_type=_TYPES[Path(name).suffix], headers=_HEADERS)
 
 

@@ -8,7 +8,7 @@ from cerebrum.api.backend import Backend
 from cerebrum.api.dependencies import BackendDep, OwnJob
 from cerebrum.api.json_router import create_json_router
 from cerebrum.api.schemas import Diff, Files
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.payloads.workspace import Workspace
 from cerebrum.store.jobs.queries import JobRow
 
@@ -41,11 +41,11 @@ async def get_file(backend: BackendDep, job: OwnJob, path: str) -> Response:
     """Download one file. For a symbolic link, the content is the name of its target."""
     content = await backend.workspaces.read(await _require_workspace(backend, job), unquote(path))
     if content is None:
-        raise InputError("not_found", "The job has no such file.")
+        raise InputError(ErrorCode.NOT_FOUND, "The job has no such file.")
     return Response(content, headers=_DOWNLOAD_HEADERS, media_type=_BYTES)
 
 
 async def _require_workspace(backend: Backend, job: JobRow) -> Workspace:
     if workspace := await backend.client.workspace(job.job_id):
         return workspace
-    raise InputError("not_found", "The job has no workspace.")
+    raise InputError(ErrorCode.NOT_FOUND, "The job has no workspace.")

@@ -9,7 +9,7 @@ from cerebrum.api.backend import Backend
 from cerebrum.api.dependencies import BackendDep, OwnJob
 from cerebrum.api.json_router import create_json_router
 from cerebrum.api.schemas import ForkRequest, RetryRequest
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.jobs.client import new_job_id
 from cerebrum.jobs.fork import ForkOptions, start_fork
 from cerebrum.jobs.retry import RetryOptions, start_retry
@@ -28,7 +28,9 @@ async def fork_job(
     check_chosen_id(body.job_id)
     job_input = await backend.queries.input(job.job_id)
     if job_input is None:  # It could begin before the fork does, with its repository unchecked.
-        raise InputError("fork_refused", "The job has not begun, so there is nothing to reuse.")
+        raise InputError(
+            ErrorCode.FORK_REFUSED, "The job has not begun, so there is nothing to reuse."
+        )
     # An operator may have started the job on a repository that a token could not name.
     project = job_input.get("project") or {}
     if project.get("repo") is not None:
@@ -50,7 +52,7 @@ async def retry_job(
 
     def admit(job_input: JobInput) -> None:
         if job_input.tenant != job.tenant:
-            raise InputError("wrong_tenant", "The job's input names another tenant.")
+            raise InputError(ErrorCode.WRONG_TENANT, "The job's input names another tenant.")
         if job_input.project and job_input.project.repo is not None:
             check_repo(job_input.project.repo, backend.controls().repo_hosts)
 

@@ -12,7 +12,7 @@ from cerebrum.api.dependencies import BackendDep, Caller, OwnJob
 from cerebrum.api.json_router import create_json_router
 from cerebrum.api.pagination import MAX_SEQ, PAGE_SIZE, After, Limit, encode_cursor, paginate
 from cerebrum.api.schemas import JobRequested, Page
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.jobs.submit import Submission
 from cerebrum.payloads.events import Event
 from cerebrum.payloads.job import UNFINISHED, JobResult, Status
@@ -87,7 +87,7 @@ async def get_input(backend: BackendDep, job: OwnJob) -> JobRequested:
     """What the job was asked to do."""
     stored = await backend.queries.input(job.job_id)
     if stored is None:
-        raise InputError("not_found", "No worker has accepted this job's input.")
+        raise InputError(ErrorCode.NOT_FOUND, "No worker has accepted this job's input.")
     return JobRequested.model_validate(await BlobStore(backend.database).job_input(stored))
 
 
@@ -107,7 +107,7 @@ async def list_events(
 async def get_value(backend: BackendDep, job: OwnJob, ref: str) -> Any:
     """The large value behind an `output_ref` or `prompt_ref` in the job's events."""
     if not await backend.queries.refers_to(job.job_id, ref):
-        raise InputError("not_found", "No event of this job has that reference.")
+        raise InputError(ErrorCode.NOT_FOUND, "No event of this job has that reference.")
     return await backend.client.fetch(ref)
 
 
@@ -115,4 +115,4 @@ def _to_utc(moment: datetime | None) -> datetime | None:
     try:
         return moment and moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
     except (OverflowError, ValueError):
-        raise InputError("invalid_input", "`since` or `until` is out of range.") from None
+        raise InputError(ErrorCode.INVALID_INPUT, "`since` or `until` is out of range.") from None

@@ -15,7 +15,7 @@ from starlette.background import BackgroundTask
 from cerebrum import limits
 from cerebrum.api.backend import Backend
 from cerebrum.api.dependencies import BackendDep
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.integrations.slack.blocks import (
     INPUT_ID,
     MAX_TEXT,
@@ -59,7 +59,9 @@ async def slack_actions(backend: BackendDep, request: Request) -> Response:
     """Respond at once and decide in the background, because Slack waits only three seconds."""
     body = await request.body()
     if not _is_signed(backend, request, body):
-        raise InputError("unauthenticated", "The Slack signature is missing, wrong or too old.")
+        raise InputError(
+            ErrorCode.UNAUTHENTICATED, "The Slack signature is missing, wrong or too old."
+        )
     try:
         click = _SlackClick.model_validate_json(parse_qs(body.decode()).get("payload", [""])[0])
     except ValidationError:

@@ -13,7 +13,7 @@ from cerebrum.api.backend import Backend
 from cerebrum.api.dependencies import BackendDep, Caller, OwnJob
 from cerebrum.api.json_router import create_json_router
 from cerebrum.api.pagination import MAX_SEQ
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.payloads.job import UNFINISHED
 from cerebrum.store.auth.tokens import Token
 from cerebrum.store.redis.subscription import JobSubscription
@@ -39,7 +39,7 @@ async def _limit_streams(backend: BackendDep, caller: Caller) -> AsyncIterator[N
     """Limit each token's open streams, so that one token cannot use up the connections."""
     if backend.streams[caller.token_id] >= MAX_STREAMS:
         message = f"A token may have {MAX_STREAMS} streams open. Close one, or poll the job."
-        raise InputError("too_many_streams", message)
+        raise InputError(ErrorCode.TOO_MANY_STREAMS, message)
     backend.streams[caller.token_id] += 1
     try:
         yield

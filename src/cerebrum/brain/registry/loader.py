@@ -11,7 +11,7 @@ from pathlib import Path
 from cerebrum import settings
 from cerebrum.brain.registry.patterns import compile_cached
 from cerebrum.brain.registry.target_validation import target_errors, validator_errors
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.spec import files
 from cerebrum.spec.capabilities import Capability, CapabilityRegistry
 from cerebrum.spec.json_schema.validator import schema_problems
@@ -24,7 +24,6 @@ FetchContent = Callable[[str], Awaitable[bytes | None]]
 
 _COARSEST_CLOCK_S = 2
 _FILE = "capabilities.yaml"
-_CODE = "invalid_config"
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ def load_registry(env: settings.Environment) -> CapabilityRegistry:
 
 
 def read_registry(path: Path) -> RegistryFile:
-    return _validate(path, files.read_bytes(path, _CODE))
+    return _validate(path, files.read_bytes(path, ErrorCode.INVALID_CONFIG))
 
 
 class CurrentRegistry:
@@ -97,7 +96,9 @@ def _validate(path: Path, content: bytes) -> RegistryFile:
     """Parse and validate the file. Errors are not cached, as adding a plugin can fix them."""
     document = _parse_yaml(content, str(path))
     return RegistryFile(
-        parse_model(document, CapabilityRegistry, _CODE, _registry_errors), document, content
+        parse_model(document, CapabilityRegistry, ErrorCode.INVALID_CONFIG, _registry_errors),
+        document,
+        content,
     )
 
 

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from cerebrum import settings
 from cerebrum.plugins.loader import Plugins, load_built_ins, load_plugins
-from cerebrum.plugins.params import verifier_problems
 from cerebrum.plugins.registry import describe_error
 from cerebrum.spec.capabilities import Capability
-from cerebrum.spec.plugin_registry import load_error_hint
+from cerebrum.spec.plugin_registry import load_error_hint, verifier_param_errors
 from cerebrum.spec.problems import quoted, suggest
 from cerebrum.spec.scenario import VerifierUse
 from cerebrum.spec.yaml.models import FieldError
@@ -39,10 +38,10 @@ def validator_errors(capability: Capability) -> Iterator[FieldError]:
 
 
 def verifier_problem(use: VerifierUse, plugins: Plugins) -> str | None:
-    if (verifier := plugins.verifiers.get(use.name)) is None:
+    if use.name not in plugins.verifiers:
         fix = suggest(use.name, plugins.verifiers) + load_error_hint(plugins)
         return f"the verifier {quoted(use.name)} is unknown. {fix}"
-    if problems := verifier_problems(verifier, use.params):
+    if problems := verifier_param_errors(plugins, use.name, use.params):
         return f"the verifier {quoted(use.name)} cannot be used: {'; '.join(problems)}"
     return None
 

@@ -21,7 +21,7 @@ from cerebrum.brain.store.checkpoints import Checkpoint, CheckpointStore
 from cerebrum.brain.store.records import RoutingRecords, with_fallback
 from cerebrum.brain.store.redis_rpc import RedisRpc
 from cerebrum.brain.store.write_queue import WriteQueue
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.knowledge.config import KnowledgeSetup
 from cerebrum.payloads.activities import routing
 from cerebrum.payloads.activities.core import ActivityDef, Empty
@@ -91,7 +91,7 @@ class InferenceService:
         named = request.capability
         if named and named not in (known := (await self._load_registry())[0].enabled):
             message = f"There is no enabled capability {quoted(named)}. {suggest(named, known)}"
-            raise InputError("unknown_capability", message)
+            raise InputError(ErrorCode.UNKNOWN_CAPABILITY, message)
         try:
             record = await self._find_decision(request.decision_id, request.tenant)
             # With a correction, the score is for the wrong choice, so the correction gets 1.
@@ -105,7 +105,7 @@ class InferenceService:
             await self._writes.put("rewards", {reward.decision_id: reward.model_dump_json()})
         except RedisError as error:
             message = f"The reward cannot be queued, as Redis says: {error} Send it again later."
-            raise CerebrumError("service_unreachable", message) from None
+            raise CerebrumError(ErrorCode.SERVICE_UNREACHABLE, message) from None
         return reward
 
     async def health(self, _: Empty) -> routing.InferenceHealth:
@@ -113,7 +113,7 @@ class InferenceService:
 
         health, setup = routing.InferenceHealth(), self._setup()
         if mismatch := (await self._live_checkpoint(setup))[1]:
-            health.checkpoint = Fault(code="embedder_mismatch", message=mismatch[0])
+            health.checkpoint = Fault(code=ErrorCode.EMBEDDER_MISMATCH, message=mismatch[0])
         # A health check must not trigger the download of the local model.
         if self._semantic or setup.embedder.api != "fastembed":
             try:
@@ -209,7 +209,7 @@ class InferenceService:
         if record is None or tenant not in (None, record.tenant):
             advice = "Give a decision_id that `route` returned."
             raise InputError(
-                "unknown_decision", f"There is no decision {quoted(decision_id)}. {advice}"
+                ErrorCode.UNKNOWN_DECISION, f"There is no decision {quoted(decision_id)}. {advice}"
             )
         return record
 

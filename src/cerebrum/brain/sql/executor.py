@@ -15,7 +15,7 @@ from psycopg.types.json import Jsonb
 
 from cerebrum.brain.sql import isolation
 from cerebrum.brain.sql.isolation import SqlConnection, SqlStatement
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.store.database import Row
 
 _CONNECT_S = 10
@@ -29,18 +29,18 @@ async def execute(statement: SqlStatement, url: str) -> dict[str, Any]:
             url, row_factory=dict_row, connect_timeout=_CONNECT_S, client_encoding="UTF8"
         )
     except psycopg.ProgrammingError:
-        raise CerebrumError("invalid_config", "its `url` is not a Postgres URL.") from None
+        raise CerebrumError(ErrorCode.INVALID_CONFIG, "its `url` is not a Postgres URL.") from None
     except psycopg.Error as error:
-        raise CerebrumError("service_unreachable", f"Postgres says: {error}") from None
+        raise CerebrumError(ErrorCode.SERVICE_UNREACHABLE, f"Postgres says: {error}") from None
     try:
         async with asyncio.timeout(statement.timeout_s + 2 * _CONNECT_S):
             return await _run(connection, statement)
     except (psycopg.errors.QueryCanceled, TimeoutError):
         message = f"its statement took over {statement.timeout_s:g} s, its timeout_s."
-        raise CerebrumError("target_timeout", message) from None
+        raise CerebrumError(ErrorCode.TARGET_TIMEOUT, message) from None
     except psycopg.Error as error:
         reason = error.diag.message_primary or error
-        raise CerebrumError("target_failed", f"Postgres says: {reason}") from None
+        raise CerebrumError(ErrorCode.TARGET_FAILED, f"Postgres says: {reason}") from None
     finally:
         await connection.close()
 

@@ -9,7 +9,7 @@ from psycopg.types.json import Jsonb
 from pydantic import BaseModel
 
 from cerebrum.brain.examples import Example
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.payloads.activities.routing import TrainResult
 from cerebrum.payloads.job import Fault
 from cerebrum.store.database import Repository
@@ -105,11 +105,11 @@ class CheckpointStore(Repository):
         )
         if to is None:
             if not (live := [row for row in rows if row["live"]]):
-                raise InputError("unknown_checkpoint", "No checkpoint is live.")
+                raise InputError(ErrorCode.UNKNOWN_CHECKPOINT, "No checkpoint is live.")
             to = live[0]["replaced"]
         elif to and to not in (row["number"] for row in rows):
             message = f"There is no checkpoint {to}. `cerebrum learn --list` shows them."
-            raise InputError("unknown_checkpoint", message)
+            raise InputError(ErrorCode.UNKNOWN_CHECKPOINT, message)
         await self._database.rows("UPDATE routing_live SET checkpoint = %s", [to or None])
         return to or None
 

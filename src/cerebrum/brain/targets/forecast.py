@@ -16,7 +16,7 @@ from cerebrum.brain.targets.base import (
     TimedSpec,
 )
 from cerebrum.brain.targets.database import DatabaseSpec, parameters, run_query
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.plugins.api import register_target
 from cerebrum.spec.scenario import Seconds
 from cerebrum.util.text import clip
@@ -101,9 +101,9 @@ async def _fit_in_subprocess(request: dict[str, Any]) -> Any:
             process.kill()
     if process.returncode:
         reason = err.decode(errors="replace").strip().rpartition("\n")[2]
-        raise CerebrumError("target_failed", f"no forecast could be fitted: {reason}")
+        raise CerebrumError(ErrorCode.TARGET_FAILED, f"no forecast could be fitted: {reason}")
     return json.loads(out)
 
 
 def _invalid(reason: str) -> CerebrumError:
-    return CerebrumError("invalid_arguments", reason)
+    return CerebrumError(ErrorCode.INVALID_ARGUMENTS, reason)

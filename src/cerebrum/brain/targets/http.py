@@ -19,7 +19,7 @@ from cerebrum.brain.targets.base import (
     TimedSpec,
     schema_requiring,
 )
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.plugins.api import register_target
 from cerebrum.util.values import as_text
 
@@ -129,10 +129,12 @@ async def send(
     except http_requests.NoResponse as error:
         if error.sent and changes:
             message = f"it may or may not have taken effect, as {error}. It was not repeated."
-            raise CerebrumError("outcome_unknown", message) from None
-        raise CerebrumError("service_unreachable", f"its service failed: {error}.") from None
+            raise CerebrumError(ErrorCode.OUTCOME_UNKNOWN, message) from None
+        raise CerebrumError(
+            ErrorCode.SERVICE_UNREACHABLE, f"its service failed: {error}."
+        ) from None
     if not reply.ok:
-        raise CerebrumError("target_failed", f"its service answered {reply.summary}")
+        raise CerebrumError(ErrorCode.TARGET_FAILED, f"its service answered {reply.summary}")
     return reply
 
 
@@ -145,7 +147,9 @@ def _fill_url(template: str, call: BuiltInCall) -> str:
         text = as_text(values.get(slot[2], ""))
         in_path = "?" not in template[: slot.start()]
         if in_path and text in ("", ".", ".."):
-            raise CerebrumError("invalid_arguments", f"`{slot[2]}` cannot be '{text}' in a path.")
+            raise CerebrumError(
+                ErrorCode.INVALID_ARGUMENTS, f"`{slot[2]}` cannot be '{text}' in a path."
+            )
         return quote(text, safe="")
 
     return _SLOT.sub(fill, template)

@@ -12,7 +12,7 @@ from cerebrum import limits
 from cerebrum.brain.registry.variables import expand_variables
 from cerebrum.brain.targets.base import BuiltInCall, BuiltInKind, TargetResources, TargetTraits
 from cerebrum.brain.targets.http import ServiceSpec, send
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.plugins.api import register_target
 from cerebrum.spec.paths import format_path
 from cerebrum.spec.problems import quoted, suggest
@@ -83,7 +83,7 @@ def build_handoff(spec: OpenFangSpec, arguments: dict[str, Any], prompt: str) ->
     else:
         return result
     message = f"nothing was queued, as its handoff is invalid ({reason})."
-    raise CerebrumError("invalid_handoff", f"{message} It needs {', '.join(_PARTS)}.")
+    raise CerebrumError(ErrorCode.INVALID_HANDOFF, f"{message} It needs {', '.join(_PARTS)}.")
 
 
 @register_target("openfang")
@@ -114,15 +114,17 @@ async def _agent_id(spec: OpenFangSpec, call: BuiltInCall, url: str) -> UUID:
         if spec.agent in known:
             return UUID(known[spec.agent])
     except (ValueError, TypeError, KeyError, AttributeError):
-        raise CerebrumError("target_failed", "OpenFang's list of agents cannot be read.") from None
+        raise CerebrumError(
+            ErrorCode.TARGET_FAILED, "OpenFang's list of agents cannot be read."
+        ) from None
     message = f"OpenFang has no agent {quoted(spec.agent)}. {suggest(spec.agent, known)}"
-    raise CerebrumError("invalid_config", message)
+    raise CerebrumError(ErrorCode.INVALID_CONFIG, message)
 
 
 def _check_reply(reply: dict[str, Any], allowed: HandoffLimits) -> str:
     text = reply.get("response")
     if not isinstance(text, str) or not text.strip() or _EMPTY_REPLY.fullmatch(text.strip()):
-        raise CerebrumError("not_delivered", "the agent gave no result.")
+        raise CerebrumError(ErrorCode.NOT_DELIVERED, "the agent gave no result.")
     usage = {key: value for key, value in reply.items() if isinstance(value, int | float)}
     used = {
         "max_tokens": usage.get("input_tokens", 0) + usage.get("output_tokens", 0),
@@ -131,5 +133,7 @@ def _check_reply(reply: dict[str, Any], allowed: HandoffLimits) -> str:
     }
     for name, amount in used.items():
         if (limit := getattr(allowed, name)) is not None and amount > limit:
-            raise CerebrumError("not_delivered", f"the agent used {amount}, and {name} is {limit}.")
+            raise CerebrumError(
+                ErrorCode.NOT_DELIVERED, f"the agent used {amount}, and {name} is {limit}."
+            )
     return text

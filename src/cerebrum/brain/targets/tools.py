@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import Field, model_validator
 
 from cerebrum.brain.targets.base import BuiltInKind, TargetResources, TargetTraits, TimedSpec
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.plugins.api import register_target
 from cerebrum.plugins.registry import describe_error
 
@@ -84,7 +84,7 @@ def _as_tool(plugins: Plugins, name: str) -> Tool:
     except (Exception, SystemExit) as error:
         message = f"the function {name!r} cannot be loaded: {describe_error(error)[1]}"
         fix = "Name it as module:function, in the plugins folder or installed for the worker."
-        raise CerebrumError("invalid_config", f"{message}. {fix}") from None
+        raise CerebrumError(ErrorCode.INVALID_CONFIG, f"{message}. {fix}") from None
     return plugin_tool(Plugins(tools={name: function}), name)
 
 

@@ -12,7 +12,7 @@ from cerebrum.brain.registry.loader import CurrentRegistry
 from cerebrum.brain.store.checkpoints import Checkpoint, CheckpointStore, TrainingStore
 from cerebrum.brain.store.records import RoutingRecords
 from cerebrum.brain.store.writer import RoutingWriter
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.knowledge.config import KnowledgeSetup
 from cerebrum.payloads.activities import routing
 from cerebrum.payloads.activities.core import Empty
@@ -66,10 +66,10 @@ class TrainingService:
         # Skipping rewards needs a checkpoint to record it, even one with no examples.
         if not (registry.enabled and (new or (skip_rewards and rewards))):
             message = "There is nothing to learn from. Reward some decisions, or give --file."
-            raise InputError("invalid_input", message)
+            raise InputError(ErrorCode.INVALID_INPUT, message)
         if len(new) > _MAX_EXAMPLES:
             message = f"That makes {len(new):,} examples, and the limit is {_MAX_EXAMPLES:,}."
-            raise InputError("invalid_input", message)
+            raise InputError(ErrorCode.INVALID_INPUT, message)
         cache = EmbeddingCache(self._records.vectors, self._records.add_vectors)
         with low_priority() if len(new) >= _LONG_TRAINING else nullcontext():
             vectors = await cache.embed(
@@ -112,7 +112,7 @@ class TrainingService:
             await self._writer.flush()
         except RedisError as error:
             message = f"The queued rewards cannot be read, as Redis says: {error}"
-            raise CerebrumError("service_unreachable", message) from None
+            raise CerebrumError(ErrorCode.SERVICE_UNREACHABLE, message) from None
         return await self._records.rewards(after)
 
     def _set_progress(self, line: str) -> None:

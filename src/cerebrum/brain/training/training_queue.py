@@ -7,14 +7,14 @@ from temporalio.client import Client
 
 from cerebrum.brain.examples import Example
 from cerebrum.brain.store.checkpoints import TrainingStore
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.knowledge.activity_client import call_activity
 from cerebrum.payloads.activities import routing
 from cerebrum.payloads.job import Fault
 
 _POLL_S = 0.5
 _SILENT_S = 90
-_TRANSIENT_ERRORS = ("client_unavailable", "service_unreachable")
+_TRANSIENT_ERRORS = (ErrorCode.CLIENT_UNAVAILABLE, ErrorCode.SERVICE_UNREACHABLE)
 
 
 async def dispatch(trainings: TrainingStore, temporal: Client) -> None:
@@ -46,7 +46,7 @@ async def learn(
             raise kind(failure.code, failure.message)
         if status.silent_s > _SILENT_S:
             raise CerebrumError(
-                "client_unavailable",
+                ErrorCode.CLIENT_UNAVAILABLE,
                 f"Nothing has worked on the training for {_SILENT_S} s. It stays queued, and runs "
                 "once the learner and background roles are back. See `cerebrum doctor`.",
             )

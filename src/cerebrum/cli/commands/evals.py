@@ -13,7 +13,7 @@ import click
 from cerebrum import settings
 from cerebrum.cli import output
 from cerebrum.cli.connection import TEXT, with_client
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 
 if TYPE_CHECKING:
     from cerebrum.evals.cases import FoundCases
@@ -52,7 +52,7 @@ def record(
         base, path = checked.require(), cases.golden_dir(checked.file, job.scenario_id) / file_name
         if os.path.lexists(path) and not force:
             message = f"{path} exists. Choose another name, or pass --force."
-            raise InputError("fixture_exists", message)
+            raise InputError(ErrorCode.FIXTURE_EXISTS, message)
         overrides = await OverrideStore(client.database).sources(job.tenant, base.scenarios)
         bundle = apply_overrides(base, job.tenant, overrides)
         current = bundle.scenarios[bundle.root]
@@ -110,10 +110,12 @@ def eval(
     from cerebrum.stack.control import effective_env
 
     if max_cost is not None and not (live and max_cost >= 0):  # FloatRange accepts NaN.
-        raise InputError("invalid_input", "--max-cost is a sum in dollars, and goes with --live.")
+        raise InputError(
+            ErrorCode.INVALID_INPUT, "--max-cost is a sum in dollars, and goes with --live."
+        )
     if update and tenant is not None:
         message = "--update would store one tenant's results for all. Leave out --tenant."
-        raise InputError("invalid_input", message)
+        raise InputError(ErrorCode.INVALID_INPUT, message)
     folder = settings.scenarios_dir(effective_env(os.environ, starts_jobs=live))
     suite = cases.find(targets, folder)
     budget = _DEFAULT_LIVE_USD if max_cost is None else max_cost
@@ -180,4 +182,6 @@ def _write_report(path: Path, text: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
     except OSError as error:
-        raise InputError("cannot_write", f"Cannot write {path}: {error.strerror}.") from None
+        raise InputError(
+            ErrorCode.CANNOT_WRITE, f"Cannot write {path}: {error.strerror}."
+        ) from None

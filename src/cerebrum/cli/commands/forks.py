@@ -98,7 +98,7 @@ async def _retry_all(
             output.note(f"{row.job_id} was not retried: {error.message}", "red")
             refused += 1
             continue
-        started[row.job_id] = await client.accepted(name, row.scenario.id)
+        started[row.job_id] = await client.wait_until_recorded(name, row.scenario.id)
         output.note(f"{row.job_id} is retried as {name}")
     if not detach:
         for retried, result in started.items():

@@ -15,7 +15,7 @@ from cerebrum import settings
 from cerebrum.cli import formats, output
 from cerebrum.cli.connection import TEXT, with_client
 from cerebrum.cli.formats import dollars, gate_text, how_to_decide
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 
 if TYPE_CHECKING:
     from cerebrum.jobs.client import JobClient
@@ -171,7 +171,7 @@ def export(job: str, folder: Path, as_json: bool) -> None:
     async def work(client: JobClient, stack: Stack) -> Workspace:
         if (workspace := await client.workspace(job)) is None:
             message = f"Job '{job}' has no workspace: it has not worked on any files."
-            raise InputError("invalid_input", message)
+            raise InputError(ErrorCode.INVALID_INPUT, message)
         disk = settings.home_dir(stack.env) / "workspaces"
         await Workspaces(client.database, disk).export(workspace, target)
         return workspace

@@ -17,7 +17,7 @@ from cerebrum import limits, settings
 from cerebrum.cli import output
 from cerebrum.cli.connection import TEXT
 from cerebrum.cli.input_files import read_texts
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.util.text import clip, storable
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def ingest(folder: str, as_json: bool) -> None:
     """Read a folder's Markdown, text, HTML and PDF files. Only what changed is embedded."""
     path = _resolve_folder(folder)
     if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
-        raise InputError("invalid_input", f"{folder} is not a folder. Check the path.")
+        raise InputError(ErrorCode.INVALID_INPUT, f"{folder} is not a folder. Check the path.")
     report = _with_client(lambda client: client.ingest(path, _progress()))
     for notice in report.skipped:
         output.note(f"skipped {notice.path}: {notice.reason}", "yellow")
@@ -72,7 +72,9 @@ def search(
 ) -> None:
     """Show the best passages, relevant or not. Exits 1 if the retrieval was degraded."""
     if (text is None) == (file is None):
-        raise InputError("invalid_input", "Give what to search for once: as TEXT or with --file.")
+        raise InputError(
+            ErrorCode.INVALID_INPUT, "Give what to search for once: as TEXT or with --file."
+        )
     texts = read_texts(file) if file else [text or ""]
 
     async def work(client: KnowledgeClient) -> list[RetrievalFailure]:
@@ -117,10 +119,10 @@ def forget(folder: str, as_json: bool) -> None:
         stack = control.running(os.environ)
         if stack and str(settings.knowledge_dir(stack.env)) == path:
             advice = "Run `CEREBRUM_KNOWLEDGE_DIR= cerebrum up` first."
-            raise InputError("invalid_input", f"The stack is following {path}. {advice}")
+            raise InputError(ErrorCode.INVALID_INPUT, f"The stack is following {path}. {advice}")
         if not await client.hub.forget(path):
             advice = "See `cerebrum knowledge folders`."
-            raise InputError("not_found", f"{path} is not in the hub. {advice}")
+            raise InputError(ErrorCode.NOT_FOUND, f"{path} is not in the hub. {advice}")
         _warn_not_indexed(await client.sync("hub"))
 
     _with_client(work)
@@ -171,7 +173,7 @@ def _add_note_commands(collection: Literal["rules", "facts"], noun: str, purpose
         async def work(client: KnowledgeClient) -> None:
             if not await client.knowledge.remove_note(collection, note_id):
                 advice = f"See `cerebrum knowledge {collection}`."
-                raise InputError("not_found", f"There is no {noun} {note_id}. {advice}")
+                raise InputError(ErrorCode.NOT_FOUND, f"There is no {noun} {note_id}. {advice}")
             _warn_not_indexed(await client.sync(collection))
 
         _with_client(work)
@@ -206,14 +208,14 @@ def _with_client(work: Callable[[KnowledgeClient], Awaitable[T]]) -> T:
 def _resolve_folder(folder: str) -> str:
     path = os.path.realpath(Path(folder).expanduser())
     if not folder or storable(path) != path:
-        raise InputError("invalid_input", "The folder's path is empty, or is not UTF-8.")
+        raise InputError(ErrorCode.INVALID_INPUT, "The folder's path is empty, or is not UTF-8.")
     return path
 
 
 def _check_length(what: str, text: str, limit: int) -> None:
     if not 0 < len(text) <= limit:
         raise InputError(
-            "invalid_input", f"{what} has 1 to {limit:,} characters, not {len(text):,}."
+            ErrorCode.INVALID_INPUT, f"{what} has 1 to {limit:,} characters, not {len(text):,}."
         )
 
 

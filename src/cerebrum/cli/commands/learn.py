@@ -11,7 +11,7 @@ import click
 from cerebrum.cli import output
 from cerebrum.cli.brain_connection import effective_settings, with_brain
 from cerebrum.cli.input_files import read_records
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.settings import Environment
 
 if TYPE_CHECKING:
@@ -36,7 +36,9 @@ def learn(
 ) -> None:
     """Train routing on rewards and labelled requests. Exits 1 if the result does worse."""
     if sum((bool(file or skip_rewards), listing, rollback, use is not None)) > 1:
-        raise InputError("invalid_input", "Do one at a time: train, --list, --rollback or --use.")
+        raise InputError(
+            ErrorCode.INVALID_INPUT, "Do one at a time: train, --list, --rollback or --use."
+        )
     if listing:
         return _list_checkpoints(as_json)
     if rollback or use is not None:

@@ -9,10 +9,9 @@ import click
 
 from cerebrum.cli import output
 from cerebrum.cli.brain_connection import effective_settings, with_brain
-from cerebrum.cli.commands.learn import learn
 from cerebrum.cli.connection import TEXT
 from cerebrum.cli.input_files import read_texts
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.settings import Environment
 from cerebrum.util.text import clip
 
@@ -32,7 +31,7 @@ def route(
 ) -> None:
     """Say which capability a request is for, and run nothing. Exits 1 if the embedder failed."""
     if (text is None) == (file is None) or (similar and file):
-        raise InputError("invalid_input", "Give the request once: as TEXT or with --file.")
+        raise InputError(ErrorCode.INVALID_INPUT, "Give the request once: as TEXT or with --file.")
     if similar:
         return _show_similar(text or "", tenant, as_json)
     texts = read_texts(file) if file else [text or ""]
@@ -62,7 +61,9 @@ def reward(
 ) -> None:
     """Judge a past decision. It counts from the next `learn`."""
     if score is None and capability is None:
-        raise InputError("invalid_input", "Give --score, or --capability to name the right one.")
+        raise InputError(
+            ErrorCode.INVALID_INPUT, "Give --score, or --capability to name the right one."
+        )
     saved = with_brain(
         lambda client, _: client.reward(decision, tenant=tenant, score=score, capability=capability)
     )

@@ -12,7 +12,7 @@ import click
 from cerebrum import settings
 from cerebrum.cli import output
 from cerebrum.cli.github_workflow import STARTER_DIR, installed_from, render_workflow
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.jobs import loader
 from cerebrum.spec import files, library
 from cerebrum.spec.outline import flowchart
@@ -159,5 +159,5 @@ def _create_if_absent(path: Path, content: bytes) -> bool:
             file.write(content)
     except OSError as error:
         message = f"Cannot write {path}: {error.strerror}. Choose another folder."
-        raise InputError("cannot_write", message) from error
+        raise InputError(ErrorCode.CANNOT_WRITE, message) from error
     return True

@@ -147,7 +147,7 @@ def trigger(schedule_id: str, as_json: bool) -> None:
     """Start a job now, even if the schedule is paused, and print its id."""
 
     async def work(schedules: ScheduleClient, client: JobClient) -> JobResult:
-        return await client.accepted(*await schedules.trigger(schedule_id))
+        return await client.wait_until_recorded(*await schedules.trigger(schedule_id))
 
     report_result(_with_schedules(work, starts_jobs=config_is_valid()), True, as_json)
 

@@ -12,7 +12,7 @@ import click
 
 from cerebrum.cli import output
 from cerebrum.cli.connection import config_is_valid
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.util.urls import mask
 
 if TYPE_CHECKING:
@@ -59,11 +59,13 @@ def status(as_json: bool) -> None:
 
     stack = control.running(os.environ)
     if stack is None:
-        raise CerebrumError("stack_down", "The stack is not running. Start it with `cerebrum up`.")
+        raise CerebrumError(
+            ErrorCode.STACK_DOWN, "The stack is not running. Start it with `cerebrum up`."
+        )
     try:
         stack = control.await_api(os.environ)
     except CerebrumError as error:
-        if error.code == "stack_down":
+        if error.code == ErrorCode.STACK_DOWN:
             raise
         output.warn(str(error))
     _print_stack(stack, as_json)

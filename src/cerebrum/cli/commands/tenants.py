@@ -16,7 +16,7 @@ from cerebrum.cli import output
 from cerebrum.cli.connection import TEXT, with_client
 from cerebrum.cli.job_options import current_user
 from cerebrum.cli.preflight import is_scenario_file, load_scenario
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 
 if TYPE_CHECKING:
     from cerebrum.spec.bundle import Bundle, LoadedScenario
@@ -48,9 +48,9 @@ def set_(name: str, scenario: str, file: Path, by: str | None, as_json: bool) ->
 
     if not 0 < len(name) <= limits.MAX_NAME_CHARS:
         message = f"A tenant's name has 1 to {limits.MAX_NAME_CHARS} characters."
-        raise InputError("invalid_input", message)
+        raise InputError(ErrorCode.INVALID_INPUT, message)
     bundle, config = _load_bundle(scenario), load_config(settings.config_dir(_env()))
-    content = files.read_bytes(file.expanduser(), tenants.INVALID)
+    content = files.read_bytes(file.expanduser(), ErrorCode.INVALID_OVERRIDE)
     loaded = tenants.validate_override(bundle, read_yaml(content, str(file)), config)
     source = files.decode_spec_file(content)
     changed = _with_overrides(lambda store: store.change(name, bundle.root, source, _author(by)))
@@ -102,7 +102,7 @@ def unset(name: str, scenario: str, by: str | None, as_json: bool) -> None:
     scenario_id = _scenario_id(scenario)
     if not _with_overrides(lambda store: store.change(name, scenario_id, None, _author(by))):
         message = f"'{name}' has no override for '{scenario_id}'. See `cerebrum tenant list`."
-        raise InputError("unknown_override", message)
+        raise InputError(ErrorCode.UNKNOWN_OVERRIDE, message)
     data = {"tenant": name, "scenario_id": scenario_id, "changed": True}
     output.result(as_json, data, f"Removed the override of {name} for {scenario_id}.")
 

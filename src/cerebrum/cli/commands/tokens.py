@@ -15,7 +15,7 @@ from cerebrum import settings
 from cerebrum.cli import output
 from cerebrum.cli.connection import TEXT, with_client
 from cerebrum.cli.job_options import current_user
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 
 if TYPE_CHECKING:
     from cerebrum.jobs.client import JobClient
@@ -122,7 +122,7 @@ def ui(tenant: str, roles: tuple[str, ...], no_browser: bool, as_json: bool) -> 
     async def work(client: JobClient, stack: Stack) -> str:
         address = control.await_api(os.environ).api_url
         if address is None:
-            raise InputError("invalid_config", _NO_PAGES)
+            raise InputError(ErrorCode.INVALID_CONFIG, _NO_PAGES)
         granted = roles or await _all_gate_roles(client, stack, tenant)
         _, token = await TokenStore(client.database).create(
             tenant, granted, owner, _UI_TOKEN_LIFETIME

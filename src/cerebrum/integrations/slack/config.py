@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 from slack_sdk import WebClient
 
 from cerebrum import limits, settings
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.spec import files
 from cerebrum.spec.scenario import StrictModel
 from cerebrum.spec.yaml.models import parse_model
@@ -20,7 +20,6 @@ TOKEN, SIGNING_SECRET = "SLACK_BOT_TOKEN", "SLACK_SIGNING_SECRET"
 TIMEOUT_S = 10
 
 _FILE = "slack.yaml"
-_CODE = "invalid_config"
 _UserId = Annotated[str, Field(pattern=r"^[UW][A-Z0-9]+$", examples=["U0123ABCDEF"])]
 
 
@@ -57,7 +56,11 @@ class SlackConfig(StrictModel):
 def load_slack_config(env: settings.Environment) -> SlackConfig:
     """Read slack.yaml. It is read on each use, so that a removed user loses access at once."""
     path = settings.config_dir(env) / _FILE
-    return _parse(path, files.read_bytes(path, _CODE)) if os.path.lexists(path) else SlackConfig()
+    return (
+        _parse(path, files.read_bytes(path, ErrorCode.INVALID_CONFIG))
+        if os.path.lexists(path)
+        else SlackConfig()
+    )
 
 
 def is_enabled(env: settings.Environment) -> bool:
@@ -67,7 +70,7 @@ def is_enabled(env: settings.Environment) -> bool:
 
 def require_secret(env: settings.Environment, variable: str) -> str:
     if not (value := env.get(variable, "").strip()):
-        raise InputError(_CODE, f"Slack needs {variable}: export it.")
+        raise InputError(ErrorCode.INVALID_CONFIG, f"Slack needs {variable}: export it.")
     secrets.register(value)
     return value
 
@@ -80,4 +83,4 @@ def web_client(env: settings.Environment) -> WebClient:
 
 @lru_cache(maxsize=2)
 def _parse(path: Path, content: bytes) -> SlackConfig:
-    return parse_model(read_yaml(content, str(path)), SlackConfig, _CODE)
+    return parse_model(read_yaml(content, str(path)), SlackConfig, ErrorCode.INVALID_CONFIG)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError
 
-from cerebrum.errors import CerebrumError, InputError
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.integrations.slack.blocks import gate_blocks, notification_text
 from cerebrum.integrations.slack.config import (
     SlackConfig,
@@ -49,7 +49,9 @@ async def _send_batch(messages: GateMessages, env: Environment) -> float:
         return _POLL_S
     config, slack = load_slack_config(env), web_client(env)
     if not config.tenants:
-        raise InputError("invalid_config", "slack.yaml names no tenant. Add one, with its channel.")
+        raise InputError(
+            ErrorCode.INVALID_CONFIG, "slack.yaml names no tenant. Add one, with its channel."
+        )
     await messages.add_new_gates(config.tenants)
     for _ in range(_BATCH):
         sending = asyncio.create_task(_send_next(messages, slack, config))

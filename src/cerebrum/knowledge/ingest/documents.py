@@ -11,7 +11,7 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 from cerebrum import limits
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.knowledge.ingest import front_matter, html_text
 from cerebrum.knowledge.ingest.chunker import Section, split_sections
 from cerebrum.payloads.activities.knowledge import FileNote
@@ -42,7 +42,7 @@ def list_folder(folder: str) -> FolderListing:
 
     def on_error(error: OSError) -> None:
         if error.filename == folder:
-            raise InputError("invalid_input", f"Cannot read {folder}: {error.strerror}.")
+            raise InputError(ErrorCode.INVALID_INPUT, f"Cannot read {folder}: {error.strerror}.")
         result.unreadable.append(file_notice(error.filename, f"{error.strerror}."))
 
     for parent, folders, names in os.walk(folder, onerror=on_error):

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.knowledge.config import KnowledgeSetup
 from cerebrum.knowledge.embedding import embed, from_bytes, to_bytes
 from cerebrum.knowledge.errors import check_embedders, mismatch_error, to_failure
@@ -112,12 +112,12 @@ class SearchIndex:
         try:
             await self.check_width(setup, collection)
         except CerebrumError as error:
-            if error.code == "embedder_mismatch":
+            if error.code == ErrorCode.EMBEDDER_MISMATCH:
                 is_own_and_empty = not setup.qdrant.url and not await vectors.count(collection)
                 if not (rebuild or is_own_and_empty):
                     raise
                 await vectors.drop(collection)
-            elif error.code != "missing" or not create:
+            elif error.code != ErrorCode.MISSING or not create:
                 raise
             await vectors.create(collection, setup.width)
         try:

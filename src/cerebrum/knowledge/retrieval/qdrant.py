@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.knowledge.config import QdrantLocation
 from cerebrum.knowledge.embedding import Matrix
 from cerebrum.payloads.knowledge import QDRANT_NAMES, Collection
@@ -148,7 +148,9 @@ class VectorStore:
                 location.folder.mkdir(mode=0o700, exist_ok=True)
                 self._client = QdrantClient(path=str(location.folder))
         except Exception as error:
-            raise CerebrumError("client_unavailable", f"Cannot open {location}: {error}") from None
+            raise CerebrumError(
+                ErrorCode.CLIENT_UNAVAILABLE, f"Cannot open {location}: {error}"
+            ) from None
         return self._client
 
     def _classify_error(self, name: str, error: Exception) -> CerebrumError:
@@ -159,8 +161,14 @@ class VectorStore:
         if content := getattr(error, "content", None):
             detail = f"HTTP {status}: {content.decode(errors='replace')}"
         if isinstance(getattr(error, "source", None), httpx.TransportError):
-            return CerebrumError("client_unavailable", f"Cannot reach {location}: {detail}.")
+            return CerebrumError(
+                ErrorCode.CLIENT_UNAVAILABLE, f"Cannot reach {location}: {detail}."
+            )
         if status == 404 or _ABSENT.search(detail):
             advice = "`cerebrum knowledge reembed` restores it from Postgres."
-            return CerebrumError("missing", f"The collection {name} is not in {location}. {advice}")
-        return CerebrumError("error", f"A request for {name} failed in {location}: {detail}")
+            return CerebrumError(
+                ErrorCode.MISSING, f"The collection {name} is not in {location}. {advice}"
+            )
+        return CerebrumError(
+            ErrorCode.ERROR, f"A request for {name} failed in {location}: {detail}"
+        )

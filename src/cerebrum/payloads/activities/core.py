@@ -195,8 +195,8 @@ class CallResult(Payload):
     failure: CallFailure | None = None
     deferral: Deferral | None = None
     input_bound: int = 0
-    replayed: bool = False
-    """Whether it comes from a fixture, in which case no outage is waited for."""
+    skip_wait: bool = False
+    """Whether the next try can follow at once, because time makes no difference to the source."""
 
 
 class PrepareModelRequest(ActivityRequest):

@@ -9,9 +9,6 @@ from cerebrum.payloads.job import Fault, Project
 from cerebrum.payloads.value import Value
 from cerebrum.payloads.workspace import FileChange, Workspace
 
-NO_SANDBOX = "no_sandbox"
-OUTCOME_UNKNOWN = "outcome_unknown"
-
 
 class Outage(Payload):
     """A tool's service is down or throttling, and the call may safely be made again."""
@@ -31,8 +28,8 @@ class EffectResult(Payload):
     sources: list[str] = []
     outage: Outage | None = None
     """Set with `error` if the error is likely to be temporary."""
-    replayed: bool = False
-    """Whether it comes from a fixture, in which case no outage is waited for."""
+    skip_wait: bool = False
+    """Whether the next try can follow at once, because time makes no difference to the source."""
 
     def require(self) -> Self:
         """Raise the error if there is one, and otherwise return self."""

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from cerebrum.errors import ErrorCode
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.events import LevelFinished, LevelStarted
 from cerebrum.payloads.job import Children, Decided, Fault, LevelSummary
@@ -41,7 +42,7 @@ FAILED_VERDICT = LevelOutcome(status="failed", reason="verdict")
 
 def rejection(label: str, by: str | None, comment: str | None) -> Fault:
     who, why = f" by {by}" if by else "", f": {comment}" if comment else "."
-    return Fault(code="rejected", message=f"Gate '{label}' was rejected{who}{why}")
+    return Fault(code=ErrorCode.REJECTED, message=f"Gate '{label}' was rejected{who}{why}")
 
 
 def _infer_outcome(record: dict[str, Any]) -> LevelOutcome:

@@ -1,14 +1,15 @@
 """The activities that a replay replaces. All others are the production ones."""
 
-from cerebrum.activities import effects, job, tools, workspaces
+from cerebrum.activities import job, tools, workspaces
+from cerebrum.activities.effects import failed_outcome, run_once
 from cerebrum.activities.model_call import calls
 from cerebrum.activities.registry import Handlers
+from cerebrum.errors import ErrorCode
 from cerebrum.evals import starting_files
 from cerebrum.evals.fixture import RecordedTool
 from cerebrum.evals.recorder import COMMAND
 from cerebrum.evals.replay.matcher import outputs_match
-from cerebrum.payloads.activities import core, knowledge
-from cerebrum.payloads.activities import effects as work_steps
+from cerebrum.payloads.activities import core, effects, knowledge
 from cerebrum.payloads.activities.effects import DeployRequest, EffectResult, ToolRequest
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.knowledge import KnowledgeInventory
@@ -74,12 +75,12 @@ async def _call_model(services: ReplayServices, call: core.CallRequest) -> core.
         deferral = core.Deferral(reason="rate_limited", wait_s=0, final=True)
     else:
         result = await calls.call_model(services, call)
-        return result.model_copy(update={"replayed": True})
-    return core.CallResult(charges=[], deferral=deferral, replayed=True)
+        return result.model_copy(update={"skip_wait": True})
+    return core.CallResult(charges=[], deferral=deferral, skip_wait=True)
 
 
 async def _open_workspace(
-    services: ReplayServices, request: work_steps.OpenWorkspaceRequest
+    services: ReplayServices, request: effects.OpenWorkspaceRequest
 ) -> EffectResult:
     start = None if request.job.parent_id else services.player.cassette.workspace
     if start:
@@ -100,8 +101,8 @@ async def _run_tool(services: ReplayServices, request: ToolRequest) -> EffectRes
     if services.player.is_live:
         return outcome
     waited = outcome.error and await services.player.waited_after(request.path)
-    outage = work_steps.Outage(service=request.name) if waited else None
-    return outcome.model_copy(update={"replayed": True, "outage": outage})
+    outage = effects.Outage(service=request.name) if waited else None
+    return outcome.model_copy(update={"skip_wait": True, "outage": outage})
 
 
 async def _run_workspace_tool(services: ReplayServices, request: ToolRequest) -> EffectResult:
@@ -124,13 +125,13 @@ async def _run_outside_tool(services: ReplayServices, request: ToolRequest) -> E
     try:
         await services.toolbox.find(name, await services.plugins(request.job), services.env)
     except ToolError as error:
-        return effects.failed_outcome(error)
+        return failed_outcome(error)
     if not player.is_live:
         return await _journal(services, request, await player.result(request.path, name, arguments))
     if (known := player.find_tool_call(name, arguments)) is None and name in _READ_ONLY_TOOLS:
         return await tools.run_tool(services, request)
     message = f"{name} is not called in an evaluation, and no such call was recorded."
-    missing = Fault(code="not_recorded", message=message)
+    missing = Fault(code=ErrorCode.NOT_RECORDED, message=message)
     known = known or RecordedTool(name=name, arguments=arguments, error=missing)
     return await _journal(services, request, known)
 
@@ -145,7 +146,7 @@ async def _journal(
 ) -> EffectResult:
     """Store the recorded outcome in the journal, where verifiers look for the job's sources."""
     effect = Effect(request.job, request.path, None, used.name, used.arguments, True)
-    return await effects.run_once(services, effect, lambda: _outcome(services, request, used))
+    return await run_once(services, effect, lambda: _outcome(services, request, used))
 
 
 async def _outcome(
@@ -163,7 +164,7 @@ REPLAY_HANDLERS: Handlers = {
     core.CALL_MODEL: _call_model,
     knowledge.SEARCH: _search,
     knowledge.GATHER: _gather,
-    work_steps.OPEN_WORKSPACE: _open_workspace,
-    work_steps.RUN_TOOL: _run_tool,
-    work_steps.DEPLOY: _deploy,
+    effects.OPEN_WORKSPACE: _open_workspace,
+    effects.RUN_TOOL: _run_tool,
+    effects.DEPLOY: _deploy,
 }

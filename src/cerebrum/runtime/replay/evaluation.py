@@ -11,7 +11,7 @@ from pathlib import Path
 
 from temporalio.runtime import Runtime, TelemetryConfig
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.evals import fixture as fixtures
 from cerebrum.evals.cases import EvalCase
 from cerebrum.evals.changes import changes
@@ -37,7 +37,13 @@ from cerebrum.store.temporal_client import connect_temporal
 from cerebrum.workspace.leases import wipe
 
 # These errors come from the machine or the account, and must not replace a good recording.
-_SETUP_ERRORS = ("no_model", "models_failed", "budget_exceeded", "internal_error", "no_sandbox")
+_SETUP_ERRORS = (
+    ErrorCode.NO_MODEL,
+    ErrorCode.MODELS_FAILED,
+    ErrorCode.BUDGET_EXCEEDED,
+    ErrorCode.INTERNAL_ERROR,
+    ErrorCode.NO_SANDBOX,
+)
 
 
 @dataclass(frozen=True)

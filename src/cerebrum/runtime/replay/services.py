@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cerebrum.activities.services import Services
+from cerebrum.errors import ErrorCode
 from cerebrum.evals.replay.model_client import ReplayClient
 from cerebrum.evals.replay.player import Player
 from cerebrum.llm.config import Config
@@ -84,4 +85,4 @@ class _RecordedToolbox(Toolbox):
 
 
 async def _reject(arguments: dict[str, Any], setting: ToolContext) -> Any:
-    raise ToolError("not_recorded", "A replay calls no outside tool.")
+    raise ToolError(ErrorCode.NOT_RECORDED, "A replay calls no outside tool.")

@@ -10,7 +10,7 @@ from contextlib import suppress
 from cerebrum import settings
 from cerebrum.api.app import create_server
 from cerebrum.api.backend import Backend, positive_int
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.runtime import lifecycle
 from cerebrum.store.blobs import BlobStore
 from cerebrum.store.database import Database
@@ -52,7 +52,7 @@ def _listen(env: settings.Environment) -> socket.socket:
         listener = socket.create_server((host, port), family=family)
     except (OSError, OverflowError) as error:
         raise InputError(
-            "invalid_config",
+            ErrorCode.INVALID_CONFIG,
             f"the API cannot listen on {host} port {port}: {error}. "
             "Check CEREBRUM_API_HOST and CEREBRUM_API_PORT.",
         ) from None

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple, NoReturn
 
 from cerebrum import limits
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.spec.paths import PATH, STRING, KeyPath, parse_path, unquote
 
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in")
@@ -68,7 +68,7 @@ def parse(text: str) -> Expression:
 
 
 def _fail(message: str) -> NoReturn:
-    raise InputError("invalid_condition", message)
+    raise InputError(ErrorCode.INVALID_CONDITION, message)
 
 
 class _ConditionParser:

@@ -15,7 +15,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from cerebrum import limits
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.spec.regexes import compile_pattern
 from cerebrum.util.text import clip
 from cerebrum.util.values import fingerprint, path_text, preview
@@ -131,7 +131,9 @@ class Subschema:
             if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
                 raise
             cause = clip(f"{type(error).__name__}: {error}", 200)
-            raise InputError("invalid_schema", f"The schema cannot be evaluated: {cause}") from None
+            raise InputError(
+                ErrorCode.INVALID_SCHEMA, f"The schema cannot be evaluated: {cause}"
+            ) from None
 
     def violations(self, value: Any) -> list[str]:
         return _summarize(map(_describe, self.errors(value)))

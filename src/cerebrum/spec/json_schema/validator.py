@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from cerebrum import limits
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.util.values import clean, preview
 
 if TYPE_CHECKING:
@@ -62,7 +62,9 @@ def _compile(text: str) -> tuple[Subschema | None, tuple[str, ...]]:
 def _load(schema: Any) -> Subschema:
     root, problems = _compile(json.dumps(clean(schema)))
     if root is None:
-        raise InputError("invalid_schema", f"The schema cannot be used: {'; '.join(problems)}")
+        raise InputError(
+            ErrorCode.INVALID_SCHEMA, f"The schema cannot be used: {'; '.join(problems)}"
+        )
     return root
 
 
@@ -75,7 +77,7 @@ def _fill(parts: list[Subschema], value: Any, depth: int) -> Any:
         return value
     if not depth:
         raise InputError(
-            "invalid_input",
+            ErrorCode.INVALID_INPUT,
             f"With their defaults, the inputs are nested more than {limits.MAX_NESTING} deep. "
             "Look for a default in a schema that refers to itself.",
         )
@@ -104,7 +106,9 @@ def _coerce(key: str, text: str, parts: list[Subschema]) -> Any:
     reason = next(message for part in parts for message in part.violations(text))
     is_container = "array" in reason or "object" in reason
     advice = " Write a list or an object as JSON." if is_container else ""
-    raise InputError("invalid_input", f"The input {preview(key)} is wrong: {reason}.{advice}")
+    raise InputError(
+        ErrorCode.INVALID_INPUT, f"The input {preview(key)} is wrong: {reason}.{advice}"
+    )
 
 
 def _parses(text: str) -> Iterator[Any]:

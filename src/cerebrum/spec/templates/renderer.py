@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 from jinja2 import nodes
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.spec.paths import KeyPath
 from cerebrum.spec.templates import guard, syntax
 from cerebrum.spec.templates.environment import SANDBOX, to_json
@@ -98,7 +98,7 @@ def _compile(source: str, keep_type: bool) -> _Compiled:
     if not advice and re.match("unexpected|expected|Missing end of comment", problem):
         advice = " To keep `{{`, `{%` or `{#` as text, wrap it in `{% raw %}…{% endraw %}`."
     stop = "" if problem.endswith((".", "?")) else "."
-    raise TemplateError("template_error", f"Bad template: {problem}{stop}{advice}", line)
+    raise TemplateError(ErrorCode.TEMPLATE_ERROR, f"Bad template: {problem}{stop}{advice}", line)
 
 
 def _lone_expression(tree: nodes.Template) -> nodes.Expr | None:
@@ -139,10 +139,10 @@ def _render_error(error: Exception, source: str, line: int) -> TemplateError:
     if isinstance(error, guard.RenderLimitError | RecursionError | MemoryError):
         is_limit = isinstance(error, guard.RenderLimitError)
         what = error if is_limit else "recurses or grows endlessly"
-        return TemplateError("limit_exceeded", f"{where} {what}; make it do less.", line)
+        return TemplateError(ErrorCode.LIMIT_EXCEEDED, f"{where} {what}; make it do less.", line)
     cause = storable(clip(str(error), 1000)).removesuffix(".")
     message = f"{where} failed: {cause}.{_hyphen_advice(source, line)}"
-    return TemplateError("template_error", message, line)
+    return TemplateError(ErrorCode.TEMPLATE_ERROR, message, line)
 
 
 def _hyphen_advice(source: str, line: int) -> str:

@@ -9,7 +9,7 @@ from typing import LiteralString
 from pydantic import BaseModel
 
 from cerebrum import limits
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.store.database import Repository
 
 _PREFIX = "cbr_"
@@ -67,7 +67,7 @@ class TokenStore(Repository):
         )
         if row is None:
             message = "There is no such token. `cerebrum token list` shows their ids."
-            raise InputError("unknown_token", message)
+            raise InputError(ErrorCode.UNKNOWN_TOKEN, message)
         return Token(**row)
 
 
@@ -75,7 +75,7 @@ def check_names(tenant: str, roles: Sequence[str], owner: str) -> None:
     for what, name in (("tenant", tenant), ("owner", owner), *(("role", role) for role in roles)):
         if not name.strip() or len(name) > limits.MAX_NAME_CHARS:
             message = f"A token's {what} has 1 to {limits.MAX_NAME_CHARS} characters."
-            raise InputError("invalid_input", message)
+            raise InputError(ErrorCode.INVALID_INPUT, message)
 
 
 def hash_secret(secret: str) -> bytes:

@@ -5,7 +5,7 @@ from typing import Any, LiteralString, NamedTuple
 
 from pydantic import BaseModel
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.payloads.budget import Amount
 from cerebrum.payloads.events import Event
 from cerebrum.payloads.job import Fault, Gate, JobResult, LevelSummary, ScenarioStamp, Status
@@ -199,4 +199,4 @@ def _where(*filters: tuple[LiteralString, object]) -> tuple[LiteralString, list[
 
 def unknown_job(job_id: str) -> InputError:
     message = f"There is no job '{clip(job_id, 300)}'. `cerebrum jobs` lists them."
-    return InputError("unknown_job", message)
+    return InputError(ErrorCode.UNKNOWN_JOB, message)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from uuid import UUID
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.payloads.activities.core import EventBatch
 from cerebrum.payloads.job import JobResult, ScenarioStamp
 from cerebrum.payloads.state.job import JobRef, JobState
@@ -106,4 +106,4 @@ class JobRecords:
 
 def id_taken(job_id: str) -> InputError:
     message = f"The id '{job_id}' belongs to another job. Choose a new one."
-    return InputError("job_id_taken", message)
+    return InputError(ErrorCode.JOB_ID_TAKEN, message)

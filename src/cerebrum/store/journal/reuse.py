@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import LiteralString
 
-from cerebrum.payloads.activities.effects import OUTCOME_UNKNOWN
+from cerebrum.errors import ErrorCode
 from cerebrum.payloads.activities.job_retry import ReuseCheck
 from cerebrum.payloads.events import ApprovalDecided
 from cerebrum.payloads.job import Gate
@@ -73,7 +73,7 @@ async def copy_journals(
         "attempts": attempts,
         # Without a fingerprint, it is unknown which files a workspace tool saw.
         "workspace_tools": list(WORKSPACE_TOOLS),
-        "unknown": OUTCOME_UNKNOWN,
+        "unknown": ErrorCode.OUTCOME_UNKNOWN,
     }
     await database.rows(_COPY_CALLS, params)
     await database.rows(_COPY_EFFECTS, params)

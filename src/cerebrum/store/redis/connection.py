@@ -4,7 +4,7 @@ from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 
 _TIMEOUT_S = 2
 
@@ -20,5 +20,5 @@ def connect_redis(url: str) -> Redis:
             retry=Retry(NoBackoff(), 1),  # Once, for a connection that a restart has broken.
         )
     except ValueError as error:
-        raise InputError("invalid_config", f"REDIS_URL cannot be used: {error}") from None
+        raise InputError(ErrorCode.INVALID_CONFIG, f"REDIS_URL cannot be used: {error}") from None
     return Redis.from_pool(pool)

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Self
 
+from cerebrum.errors import ErrorCode
 from cerebrum.tools.base import ToolError
 from cerebrum.util.text import clip, detect_encoding, storable
 
@@ -57,16 +58,20 @@ def replace_once(text: TextFile, old: str, new: str, name: str) -> tuple[bytes, 
     old, new = old.removeprefix(text.bom), new.removeprefix(text.bom)
     source = text.characters
     if not old and source:
-        raise ToolError("edit_failed", "`old` is empty. To replace a whole file, use write_file.")
+        raise ToolError(
+            ErrorCode.EDIT_FAILED, "`old` is empty. To replace a whole file, use write_file."
+        )
     pattern = "(?:\r\n|(?<!\r)\n|\r(?!\n))".join(map(re.escape, split_lines(old)))
     # A look-ahead, so that matches which overlap are counted too.
     spans = [match.span(1) for match in re.finditer(f"(?=({pattern}))", source)]
     if not spans:
-        raise ToolError("edit_failed", f"`old` was not found in {name}. {_hint(source, old)}")
+        raise ToolError(
+            ErrorCode.EDIT_FAILED, f"`old` was not found in {name}. {_hint(source, old)}"
+        )
     lines = [len(split_lines(source[:start])) for start, _ in spans[:10]]
     if len(spans) > 1:
         raise ToolError(
-            "edit_failed",
+            ErrorCode.EDIT_FAILED,
             f"`old` is ambiguous: it occurs {len(spans)} times in {name}, at lines "
             f"{', '.join(map(str, lines))}{', …' * (len(spans) > 10)}. Nothing was changed. "
             "Include more of the lines around it, so that it matches once.",
@@ -79,7 +84,7 @@ def replace_once(text: TextFile, old: str, new: str, name: str) -> tuple[bytes, 
         ]
     except UnicodeEncodeError as error:
         raise ToolError(
-            "edit_failed",
+            ErrorCode.EDIT_FAILED,
             f"{name} is saved as {text.encoding}, which has no {error.object[error.start]!r}. "
             "Use another character or an escape.",
         ) from None

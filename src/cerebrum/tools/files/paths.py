@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from cerebrum.errors import ErrorCode
 from cerebrum.tools.base import ToolError
 from cerebrum.util.text import clip, storable
 
@@ -14,7 +15,9 @@ _MAX_LINKS = 40
 def resolve_path(root: Path, raw: str) -> Path:
     """Return the real path of `raw`. Symlinks resolve as they do in the sandbox."""
     if storable(raw) != raw:
-        raise ToolError("invalid_path", "The path has a character that no file name can hold.")
+        raise ToolError(
+            ErrorCode.INVALID_PATH, "The path has a character that no file name can hold."
+        )
     parts: list[str] = []
     pending, links = _split_reversed(root, raw, raw), 0
     while pending:
@@ -27,10 +30,10 @@ def resolve_path(root: Path, raw: str) -> Path:
             parts.pop()
         elif is_git(part):
             reason = ".git is off limits. Work is committed for you."
-            raise ToolError("invalid_path", f"{clip(raw, 200)} is refused: {reason}")
+            raise ToolError(ErrorCode.INVALID_PATH, f"{clip(raw, 200)} is refused: {reason}")
         elif (path := root.joinpath(*parts, part)).is_symlink():
             if (links := links + 1) > _MAX_LINKS:
-                raise ToolError("invalid_path", f"{clip(raw, 200)} is a loop of symlinks.")
+                raise ToolError(ErrorCode.INVALID_PATH, f"{clip(raw, 200)} is a loop of symlinks.")
             pending += _split_reversed(root, os.fspath(path.readlink()), raw)
         else:
             parts.append(part)
@@ -53,7 +56,7 @@ def _split_reversed(root: Path, path: str, raw: str) -> list[str]:
 
 def _outside_error(raw: str) -> ToolError:
     return ToolError(
-        "invalid_path",
+        ErrorCode.INVALID_PATH,
         f"{clip(raw, 200)} leads outside the workspace. "
         "Give a path from the project's top folder, such as src/app.py.",
     )

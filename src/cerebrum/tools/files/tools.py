@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cerebrum import limits
+from cerebrum.errors import ErrorCode
 from cerebrum.tools.base import Access, Tool, ToolContext, ToolError, tool_spec
 from cerebrum.tools.files.edits import TextFile, replace_once, split_lines
 from cerebrum.tools.files.paths import is_git, resolve_path
@@ -32,7 +33,9 @@ _Handler = Callable[[_Args, ToolContext], Awaitable[str]]
 def _write_file(path: Path, name: str, args: _Args) -> str:
     characters, existed = storable(args["content"]), path.exists()
     if name.endswith("/") or (existed and not path.is_file()):
-        raise ToolError("invalid_path", f"{name} is a folder or a special file. Name a plain file.")
+        raise ToolError(
+            ErrorCode.INVALID_PATH, f"{name} is a folder or a special file. Name a plain file."
+        )
     is_readable = existed and path.stat().st_size <= MAX_TEXT_BYTES
     previous = TextFile.decode(path.read_bytes()) if is_readable else None
     content = previous.rewrite(characters) if previous else characters.encode()
@@ -60,7 +63,7 @@ def _line_range(characters: str, name: str, args: _Args) -> str:
     last = min(int(args.get("end_line") or len(lines)), len(lines))
     if first > last:
         message = f"That range holds no lines: {name} has lines 1 to {len(lines)}."
-        raise ToolError("invalid_range", message)
+        raise ToolError(ErrorCode.INVALID_RANGE, message)
     if (first, last) == (1, len(lines)):
         return text
     return "\n".join([f"[lines {first} to {last} of {len(lines)}]", *lines[first - 1 : last]])
@@ -84,7 +87,7 @@ async def _run_command(args: _Args, context: ToolContext) -> str:
     command = args["command"]
     if not command.strip() or storable(command) != command:
         message = "The command is empty, or has a NUL or a broken character."
-        raise ToolError("invalid_command", message)
+        raise ToolError(ErrorCode.INVALID_COMMAND, message)
     run = await context.shell.run(command)
     status = "Stopped at a limit" if run.status is None else f"Exit status {run.status}"
     return f"{status}\n{run.output or '[no output]'}"
@@ -114,13 +117,13 @@ def _load_text(path: Path, name: str) -> TextFile:
         raise _not_found(path, name)
     if not path.is_file():
         message = f"{name} is not a plain file. For a folder, use list_files."
-        raise ToolError("invalid_path", message)
+        raise ToolError(ErrorCode.INVALID_PATH, message)
     if (size := path.stat().st_size) > MAX_TEXT_BYTES:
         limit = f"the limit of {MAX_TEXT_BYTES // limits.MIB} MiB"
         message = f"{name} has {size:,} bytes, over {limit}. Use a command such as grep or sed."
-        raise ToolError("limit_exceeded", message)
+        raise ToolError(ErrorCode.LIMIT_EXCEEDED, message)
     if (text := TextFile.decode(path.read_bytes())) is None:
-        raise ToolError("not_text", f"{name} is a binary file of {size:,} bytes.")
+        raise ToolError(ErrorCode.NOT_TEXT, f"{name} is a binary file of {size:,} bytes.")
     return text
 
 
@@ -136,7 +139,7 @@ def _not_found(path: Path, name: str) -> ToolError:
     siblings = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
     close = difflib.get_close_matches(path.name, siblings, n=1)
     hint = f"Did you mean {storable(close[0])}?" if close else "list_files shows what there is."
-    return ToolError("no_such_file", f"{name} does not exist. {hint}")
+    return ToolError(ErrorCode.NO_SUCH_FILE, f"{name} does not exist. {hint}")
 
 
 def _path_tool(operation: Callable[[Path, str, _Args], str]) -> _Handler:
@@ -147,9 +150,11 @@ def _path_tool(operation: Callable[[Path, str, _Args], str]) -> _Handler:
             return await run_shielded(lambda: operation(resolve_path(root, raw_path), name, args))
         except (FileExistsError, NotADirectoryError):
             message = f"Cannot use {name}: one of its folders is a file."
-            raise ToolError("invalid_path", message) from None
+            raise ToolError(ErrorCode.INVALID_PATH, message) from None
         except OSError as error:
-            raise ToolError("invalid_path", f"Cannot use {name}: {error.strerror}.") from None
+            raise ToolError(
+                ErrorCode.INVALID_PATH, f"Cannot use {name}: {error.strerror}."
+            ) from None
 
     return run
 
@@ -164,7 +169,7 @@ def _relative_path(context: ToolContext, raw_path: str) -> str:
         return str(resolve_path(context.root, raw_path).relative_to(context.root))
     except OSError as error:
         message = f"Cannot use {clip(storable(raw_path), 200)}: {error.strerror}."
-        raise ToolError("invalid_path", message) from None
+        raise ToolError(ErrorCode.INVALID_PATH, message) from None
 
 
 def _write_tool(operation: Callable[[Path, str, _Args], str]) -> _Handler:
@@ -176,7 +181,7 @@ def _write_tool(operation: Callable[[Path, str, _Args], str]) -> _Handler:
         path = _relative_path(context, args["path"])
         if submodule := await checkout.submodule_of(path):
             raise ToolError(
-                "invalid_path",
+                ErrorCode.INVALID_PATH,
                 f"{clip(args['path'], 200)} is refused: {storable(submodule)} is a git submodule, "
                 "so no change inside it can be committed to this project.",
             )

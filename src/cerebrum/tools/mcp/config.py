@@ -10,7 +10,7 @@ from typing import Annotated, Self
 from pydantic import Field, field_validator, model_validator
 
 from cerebrum import settings
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.settings import Environment
 from cerebrum.spec import files
 from cerebrum.spec.problems import did_you_mean, quoted
@@ -21,7 +21,6 @@ from cerebrum.util import secrets
 
 TOOLS_FILE = "tools.yaml"
 
-_ERROR_CODE = "invalid_config"
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _SECRET_NAME = re.compile(
     r"(?:^|[-_])(?:authorization|cookie|(?:api)?key|token|secret|password)$", re.IGNORECASE
@@ -85,7 +84,9 @@ class McpServer(StrictModel):
     def expand(self, env: Environment) -> Self:
         """Return a copy with each ${NAME} replaced. Raise InputError if one is not set."""
         if unset := sorted(name for name in self.variables if not env.get(name, "").strip()):
-            raise InputError(_ERROR_CODE, f"{TOOLS_FILE} needs {', '.join(unset)}: export it.")
+            raise InputError(
+                ErrorCode.INVALID_CONFIG, f"{TOOLS_FILE} needs {', '.join(unset)}: export it."
+            )
         for value in self.secret_values(env):
             secrets.register(value)
 
@@ -109,7 +110,11 @@ class _ToolsFile(StrictModel):
 def load_servers(env: Environment) -> dict[str, McpServer]:
     """Return the configured servers. The file is read each time, and parsed when it changes."""
     path = _config_path(env)
-    return _parse(path, files.read_bytes(path, _ERROR_CODE)) if os.path.lexists(path) else {}
+    return (
+        _parse(path, files.read_bytes(path, ErrorCode.INVALID_CONFIG))
+        if os.path.lexists(path)
+        else {}
+    )
 
 
 def secret_variables(env: Environment) -> set[str]:
@@ -127,7 +132,9 @@ def find_server(name: str, env: Environment) -> McpServer:
     servers = load_servers(env)
     if name not in servers:
         fix = did_you_mean(name, servers) or f"Add it under mcp_servers in {_config_path(env)}."
-        raise InputError("tool_unavailable", f"No MCP server is named {quoted(name)}. {fix}")
+        raise InputError(
+            ErrorCode.TOOL_UNAVAILABLE, f"No MCP server is named {quoted(name)}. {fix}"
+        )
     return servers[name].expand(env)
 
 
@@ -144,4 +151,7 @@ def _config_path(env: Environment) -> Path:
 
 @lru_cache(maxsize=8)
 def _parse(path: Path, content: bytes) -> dict[str, McpServer]:
-    return parse_model(read_yaml(content, str(path)), _ToolsFile, _ERROR_CODE).mcp_servers or {}
+    return (
+        parse_model(read_yaml(content, str(path)), _ToolsFile, ErrorCode.INVALID_CONFIG).mcp_servers
+        or {}
+    )

@@ -13,8 +13,7 @@ from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 
 from cerebrum import settings
-from cerebrum.errors import InputError
-from cerebrum.payloads.activities.effects import OUTCOME_UNKNOWN
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.payloads.messages import ToolSpec
 from cerebrum.settings import Environment
 from cerebrum.spec.problems import quoted, suggest
@@ -40,7 +39,9 @@ class McpPool:
         connection = await self._connection(server, env, known_tool=tool_name)
         if not (listed := connection.tools.get(tool_name)):
             message = f"The MCP server {server!r} has no tool named {quoted(tool_name)}."
-            raise ToolError("tool_unavailable", f"{message} {suggest(tool_name, connection.tools)}")
+            raise ToolError(
+                ErrorCode.TOOL_UNAVAILABLE, f"{message} {suggest(tool_name, connection.tools)}"
+            )
         spec = ToolSpec(
             name=name,
             description=storable(listed.description or listed.title or tool_name),
@@ -79,13 +80,17 @@ class McpPool:
             if isinstance(error, MCPError) and not is_lost:
                 in_doubt = seen and seen[-1].status_code >= 500 and not (is_safe or outage)
                 if not in_doubt or context.plan_format == 1:
-                    raise ToolError("tool_failed", f"{name} failed: {cause}", outage) from None
+                    raise ToolError(
+                        ErrorCode.TOOL_FAILED, f"{name} failed: {cause}", outage
+                    ) from None
             if isinstance(error, ConnectionClosedError):
                 connection.retire()
             message = f"{name} gave no usable answer ({cause})."
             if is_safe or (outage and context.plan_format >= 2):
-                raise ToolError("tool_failed", message, outage) from None
-            raise ToolError(OUTCOME_UNKNOWN, f"{message} It may still have acted.") from None
+                raise ToolError(ErrorCode.TOOL_FAILED, message, outage) from None
+            raise ToolError(
+                ErrorCode.OUTCOME_UNKNOWN, f"{message} It may still have acted."
+            ) from None
         finally:
             responses.reset(token)
         return _parse_result(name, result)
@@ -98,7 +103,7 @@ class McpPool:
         try:
             server = find_server(name, env)
         except InputError as error:
-            raise ToolError("tool_unavailable", error.message) from None
+            raise ToolError(ErrorCode.TOOL_UNAVAILABLE, error.message) from None
         async with self._locks[name]:
             if cached := self._current.get(name):
                 if cached.server == server and await _is_usable(cached, known_tool):
@@ -111,7 +116,7 @@ class McpPool:
             await fresh.client()
         except ConnectionError as error:
             message = f"The MCP server {name!r} cannot be reached: {error}. Check tools.yaml."
-            raise ToolError("tool_unavailable", message, fresh.outage) from None
+            raise ToolError(ErrorCode.TOOL_UNAVAILABLE, message, fresh.outage) from None
         return fresh
 
 
@@ -134,7 +139,7 @@ def _parse_result(name: str, result: types.CallToolResult) -> Any:
     data = result.structured_content
     if result.is_error:
         cause = secrets.redact(text or as_text(data or "no reason was given"))
-        raise ToolError("tool_failed", f"{name} failed: {clip(cause, _MAX_ERROR_CHARS)}")
+        raise ToolError(ErrorCode.TOOL_FAILED, f"{name} failed: {clip(cause, _MAX_ERROR_CHARS)}")
     if data is None:
         return text
     # Python servers wrap what is not an object in {"result": ...}, but not in its text.
@@ -143,7 +148,9 @@ def _parse_result(name: str, result: types.CallToolResult) -> Any:
     try:
         return clean(data)
     except InputError as error:
-        raise ToolError("tool_failed", f"{name} gave what cannot be stored. {error}") from None
+        raise ToolError(
+            ErrorCode.TOOL_FAILED, f"{name} gave what cannot be stored. {error}"
+        ) from None
 
 
 def _is_json_of(text: str, data: Any) -> bool:

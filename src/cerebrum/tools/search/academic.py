@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import ElementTree
 
+from cerebrum.errors import ErrorCode
 from cerebrum.payloads.activities.effects import Outage
 from cerebrum.settings import Environment
 from cerebrum.tools.base import ToolContext, ToolError
@@ -39,7 +40,9 @@ class AcademicSearch:
         # Both services read punctuation, and AND or NOT in capitals, as operators.
         words = re.findall(r"\w+(?:[-.]\w+)*", query.lower())
         if not words:
-            raise ToolError("invalid_arguments", "The query has no words. Give a few keywords.")
+            raise ToolError(
+                ErrorCode.INVALID_ARGUMENTS, "The query has no words. Give a few keywords."
+            )
         outages: dict[str, ServiceDown] = {}
 
         async def attempt(name: str, search: Awaitable[list[SourceHit]]) -> list[SourceHit]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from cerebrum.errors import ErrorCode
 from cerebrum.tools.base import ToolError
 from cerebrum.tools.http_requests import ServiceDown
 from cerebrum.util import secrets
@@ -36,7 +37,7 @@ def to_result(hits: list[SourceHit], outages: dict[str, ServiceDown]) -> list[di
         ]
         soonest = min(transient, key=lambda outage: outage.retry_after_s or 0, default=None)
         message = f"{' '.join(reasons.values())} This does not mean that nothing matches."
-        raise ToolError("source_unavailable", message, soonest)
+        raise ToolError(ErrorCode.SOURCE_UNAVAILABLE, message, soonest)
     return [
         {
             "source": storable(hit.source),

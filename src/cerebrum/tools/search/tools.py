@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import PurePath
 from typing import Any
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.knowledge.client import KnowledgeClient
 from cerebrum.payloads.activities.effects import Outage
 from cerebrum.tools.base import Tool, ToolContext, ToolError, tool_spec
@@ -32,7 +32,7 @@ def _tool(name: str, scope: str, search: _Search, max_chars: int | None = _MAX_Q
     async def run(arguments: dict[str, Any], context: ToolContext) -> list[dict[str, str]]:
         query = " ".join(storable(arguments["query"]).split())[:max_chars]
         if not query:
-            raise ToolError("invalid_arguments", "The query is empty. Give a few keywords.")
+            raise ToolError(ErrorCode.INVALID_ARGUMENTS, "The query is empty. Give a few keywords.")
         return await search(query, context)
 
     description = f"Search {scope}. Gives a list of source, title and text. Cite `source` exactly."
@@ -44,7 +44,7 @@ async def _search_knowledge(query: str, context: ToolContext) -> list[dict[str, 
     client = KnowledgeClient(context.database, context.temporal)
     if not (await client.knowledge.stored(context.tenant, None)).collections:
         message = "The knowledge base is not configured: it is empty. See `cerebrum knowledge`."
-        raise ToolError("source_not_configured", message)
+        raise ToolError(ErrorCode.SOURCE_NOT_CONFIGURED, message)
     try:
         answers = client.search([query], context.tenant, MAX_HITS, relevant=True)
         (answer,) = [each async for each in answers]

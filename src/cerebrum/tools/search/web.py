@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from cerebrum.errors import ErrorCode
 from cerebrum.payloads.activities.effects import Outage
 from cerebrum.settings import Environment
 from cerebrum.tools.base import ToolContext, ToolError
@@ -19,7 +20,7 @@ async def search(query: str, context: ToolContext) -> list[dict[str, str]]:
     }
     if not engines:
         message = "Web search is not configured: set SEARXNG_URL or TAVILY_API_KEY."
-        raise ToolError("source_not_configured", message)
+        raise ToolError(ErrorCode.SOURCE_NOT_CONFIGURED, message)
     timeout_s = min(REQUEST_S, 0.9 * context.timeout_s / len(engines))
     outages: dict[str, ServiceDown] = {}
     for name, engine in engines.items():

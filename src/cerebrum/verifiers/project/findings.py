@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from click import unstyle
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.util.text import clip
 from cerebrum.verifiers.project.tree import CodeProject
 
@@ -50,7 +50,7 @@ class CodeFinding:
 class BrokenManifest(CerebrumError):
     def __init__(self, project: CodeProject, name: str, line: int | None, message: str) -> None:
         self.finding = CodeFinding(str(project.folder / name), line, message)
-        super().__init__("broken_manifest", str(self.finding))
+        super().__init__(ErrorCode.BROKEN_MANIFEST, str(self.finding))
 
 
 def normalize(output: str, project: CodeProject) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
-from cerebrum.errors import CerebrumError, NothingToCheck
+from cerebrum.errors import CerebrumError, ErrorCode, NothingToCheck
 from cerebrum.plugins.api import VerifierResult
 from cerebrum.sandbox.shell import Ran
 from cerebrum.util.text import clip
@@ -101,7 +101,7 @@ def combine(outcomes: Sequence[CheckOutcome], empty_fails: bool = False) -> Veri
         data = [asdict(finding) for finding in findings]
         return VerifierResult(passed=False, message=messages("fail"), findings=data)
     if "error" in kinds:
-        raise CerebrumError("cannot_verify", messages("error"))
+        raise CerebrumError(ErrorCode.CANNOT_VERIFY, messages("error"))
     if "pass" in kinds:
         return VerifierResult(passed=True, message=messages("pass", "empty"))
     if empty_fails:

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Literal
 
 from cerebrum import limits
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.plugins.api import Subject
 from cerebrum.sandbox.shell import Ran, Shell
 from cerebrum.util.text import decode
@@ -68,7 +68,7 @@ class CodeProject:
 
 def root_project(subject: Subject) -> CodeProject:
     if subject.shell is None:
-        raise CerebrumError("cannot_verify", "There is no workspace to run a command in.")
+        raise CerebrumError(ErrorCode.CANNOT_VERIFY, "There is no workspace to run a command in.")
     return project_in(subject.shell)
 
 
@@ -96,7 +96,7 @@ def read_inside(root: Path, name: str) -> str | None:
         return None
     if path.stat().st_size > _MAX_FILE_BYTES:
         limit = _MAX_FILE_BYTES // limits.MIB
-        raise CerebrumError("limit_exceeded", f"{name} is larger than {limit} MiB.")
+        raise CerebrumError(ErrorCode.LIMIT_EXCEEDED, f"{name} is larger than {limit} MiB.")
     return decode(path.read_bytes())
 
 

@@ -11,7 +11,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Literal, get_args
 
-from cerebrum.errors import CerebrumError
+from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.plugins.api import Subject, VerifierResult
 from cerebrum.util.text import clip, printable
 
@@ -90,7 +90,7 @@ async def run(command: Sequence[str | Path], scratch: Path) -> tuple[int, bytes]
 
 
 def scan_error(message: str) -> CerebrumError:
-    return CerebrumError("scan_failed", message)
+    return CerebrumError(ErrorCode.SCAN_FAILED, message)
 
 
 def summarize(

@@ -7,12 +7,11 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from cerebrum import settings
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.spec.yaml.models import load_model
 from cerebrum.util.text import clip
 from cerebrum.verifiers.scanners.scanning import RULES
 
-_ERROR_CODE = "invalid_rules"
 _MAX_MESSAGE_CHARS = 300
 
 
@@ -33,7 +32,7 @@ def stage_rules(paths: str | list[str] | None, folder: Path) -> dict[str, str]:
     folder.mkdir()
     messages: dict[str, str] = {}
     for number, file in enumerate([*_rule_files(RULES), *_user_rule_files(paths)]):
-        loaded = load_model(file, _SemgrepRuleFile, _ERROR_CODE)
+        loaded = load_model(file, _SemgrepRuleFile, ErrorCode.INVALID_RULES)
         for rule in loaded.rules:
             messages[rule.id] = clip(" ".join(rule.message.split()), _MAX_MESSAGE_CHARS)
         # Rewritten as JSON, because semgrep's native program does not follow every YAML alias.
@@ -52,7 +51,7 @@ def _user_rule_files(paths: str | list[str] | None) -> Iterator[Path]:
         path = base / Path(name).expanduser()
         if not (files := [path] if path.is_file() else _rule_files(path)):
             raise InputError(
-                _ERROR_CODE,
+                ErrorCode.INVALID_RULES,
                 f"There are no semgrep rules at {path}. Name a YAML file or a folder of them on "
                 "the worker's machine. Rules in semgrep's registry must be saved to a file first.",
             )
