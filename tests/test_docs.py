@@ -10,7 +10,9 @@ from cerebrum.cli.main import main
 from cerebrum.jobs.loader import check_file
 from cerebrum.payloads import events
 from docs import generate
+from tests.releases.names import environment_variables
 from tests.support.docs import DOCS, PAGES, SCENARIOS
+from tests.support.tree import ROOT, source_files
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -71,3 +73,21 @@ def test_every_command_and_option_exists(page):
         assert command, line
         known = {option for param in command.get_params(context) for option in param.opts}
         assert name == "temporal" or set(re.findall(r"--[a-z-]+", " ".join(words))) <= known, line
+
+
+def test_every_listed_variable_is_read():
+    files = [*source_files(), *ROOT.glob("config/*.yaml")]
+    words = {word for file in files for word in re.findall(r"\w+", file.read_text())}
+    # The SDKs of Temporal and OpenTelemetry read their own.
+    ours = {name for name in environment_variables() if not name.startswith(("TEMPORAL", "OTEL"))}
+
+    assert ours - words == set()
+
+
+def test_every_path_on_the_architecture_page_exists():
+    text = (DOCS / "contributing/architecture.md").read_text()
+    paths = re.findall(r"`([\w.]+/[\w./]*|\w+\.py)`", text)
+    roots = (ROOT, ROOT / "src/cerebrum")
+
+    assert "llm/providers/registry.py" in paths
+    assert [path for path in paths if not any((root / path).exists() for root in roots)] == []

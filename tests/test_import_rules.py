@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from tests.support.tree import ROOT, copy_tree
+from tests.support.tree import copy_tree, source_files
 
 LAYERS = "Imports run one way"
 # A contract, the folder of an offending module, and what that imports.
@@ -39,11 +39,9 @@ def test_every_import_rule_can_fail_even_in_the_symlinked_packages(tmp_path):
 
 
 def test_no_class_name_is_defined_twice():
-    files = [*ROOT.glob("src/cerebrum/**/*.py"), *ROOT.glob("workflows/**/*.py")]
-    files += ROOT.glob("activities/**/*.py")
     names = Counter(
         name
-        for file in {file.resolve() for file in files}
+        for file in source_files()
         for name in re.findall(r"^class (\w+)", file.read_text(), re.MULTILINE)
     )
 

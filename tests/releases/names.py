@@ -14,7 +14,7 @@ import cerebrum
 from cerebrum.api import client_calls
 from cerebrum.cli.main import main
 from cerebrum.errors import ErrorCode
-from cerebrum.integrations.slack.config import Setup
+from cerebrum.integrations.slack.config import SlackConfig
 from cerebrum.jobs.loader import known_ids
 from cerebrum.llm.config import Bands, Catalog, TeamControls
 from cerebrum.payloads import events, search_attributes
@@ -40,7 +40,7 @@ _WRITTEN_BY_USERS = {
     "team controls": TeamControls,
     "bands": Bands,
     "capabilities": CapabilityRegistry,
-    "slack": Setup,
+    "slack": SlackConfig,
     "tool server": McpServer,
 }
 

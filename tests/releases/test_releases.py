@@ -91,6 +91,9 @@ def test_the_checks_here_can_fail():
 
 async def test_every_public_name_is_still_there(release, shared_engine):
     released = json.loads((release.folder / "names.json").read_text())
+    # Kinds of name that `make freeze` did not yet record when that version was released.
+    for more in release.folder.parent.glob(f"{release.folder.name}-more-names.json"):
+        released |= json.loads(more.read_text())
 
     assert list(breaks(released, await public_names(shared_engine))) == []
 

@@ -16,6 +16,11 @@ def tracked_files():
     return [Path(name) for name in listing.split("\0") if name and (ROOT / name).exists()]
 
 
+def source_files():
+    folders = (ROOT / name for name in ("src/cerebrum", "workflows", "activities"))
+    return sorted({file.resolve() for folder in folders for file in folder.rglob("*.py")})
+
+
 def copy_tree(target):
     for path in tracked_files():
         (target / path).parent.mkdir(parents=True, exist_ok=True)

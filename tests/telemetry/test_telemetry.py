@@ -14,7 +14,13 @@ from prometheus_client import REGISTRY
 from cerebrum.catalog.entries import Model
 from cerebrum.catalog.pricing import Usage
 from cerebrum.payloads.activities.core import ActivityRequest, OpenRequest
-from cerebrum.payloads.messages import AssistantMessage, ModelReply, ModelRequest
+from cerebrum.payloads.messages import (
+    AssistantMessage,
+    ModelReply,
+    ModelRequest,
+    TextPart,
+    UserMessage,
+)
 from cerebrum.payloads.provider_errors import ProviderError
 from cerebrum.payloads.state.job import JobRef
 from cerebrum.runtime import lifecycle
@@ -41,7 +47,9 @@ async def traced_job(monkeypatch, model_id="acme:small", **variables):
         raise ProviderError("refused", "about the private prompt", None)
 
     async def ask(_):
-        request = ModelRequest(prompt="private prompt", max_output_tokens=9)
+        request = ModelRequest(
+            messages=[UserMessage(parts=[TextPart(text="private prompt")])], max_output_tokens=9
+        )
         await model_calls.observe_call(Model(**model(model_id)), request, answer)
         with pytest.raises(ProviderError):
             await model_calls.observe_call(Model(**model("acme:shy")), request, refuse)

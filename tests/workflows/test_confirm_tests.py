@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.engine import model
-from tests.support.golden import CALC, MEND, PASS, brief
+from tests.support.golden import CALC, EDIT, PASS, brief
 from tests.support.projects import calls, commit, git, repository, writes
 from tests.support.stack import until
 
@@ -55,7 +55,7 @@ async def test_a_yes_holds_for_that_change_and_no_other(engine, tmp_path):
 
 @pytest.mark.slow
 async def test_an_answer_sends_the_change_back_with_its_words(engine, tmp_path):
-    answers = (expects("== -1"), "done", expects("== 5"), MEND, "mended", PASS)
+    answers = (expects("== -1"), "done", expects("== 5"), EDIT, "mended", PASS)
     marker, job = await start(engine, repository(tmp_path, CALC), *answers)
 
     await job.gates()

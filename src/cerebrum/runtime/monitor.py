@@ -63,7 +63,7 @@ class _MonitorRoutes:
                 return _json(200, status="ok", services=checks)
             return _json(503, status="unavailable", services=checks)
         if path != "/metrics":
-            return _json(404, status=ErrorCode.NOT_FOUND)
+            return _json(404, status="not_found")
         async with self._scraping:
             if self._role == "api" and lifecycle.ready.is_set():
                 await _succeeds(_update_gauges(self._client.database))
