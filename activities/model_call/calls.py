@@ -18,8 +18,8 @@ from cerebrum.activities.model_call.send import provider_of, send_and_record
 from cerebrum.activities.render import load_scope, prompt_text, template_text
 from cerebrum.activities.services import Services
 from cerebrum.catalog.effort import effort_for
+from cerebrum.llm.input_bound import input_bound
 from cerebrum.llm.ollama.installation import ensure_model
-from cerebrum.llm.provider_client import input_bound
 from cerebrum.payloads.activities import core
 from cerebrum.payloads.messages import ModelRequest, TextPart, UserMessage
 from cerebrum.payloads.provider_errors import ProviderError

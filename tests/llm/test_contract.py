@@ -10,7 +10,7 @@ import threading
 import pytest
 
 from cerebrum.catalog.pricing import Usage
-from cerebrum.llm.provider_client import input_bound
+from cerebrum.llm.input_bound import input_bound
 from tests.support.models import KEY, make_request, model, text_reply
 from tests.support.provider import Answer
 

@@ -10,8 +10,8 @@ import httpx2
 import pytest
 
 from cerebrum.llm.config import load_config
+from cerebrum.llm.input_bound import input_bound
 from cerebrum.llm.ollama.installation import ensure_model
-from cerebrum.llm.provider_client import input_bound
 from cerebrum.payloads.messages import AssistantMessage, ToolCall, ToolMessage, ToolResult, ToolSpec
 from cerebrum.programs import conda
 from cerebrum.settings import bundled_dir

@@ -6,7 +6,7 @@ import httpx2
 import pytest
 
 from cerebrum.catalog.pricing import Usage
-from cerebrum.llm.provider_client import input_bound
+from cerebrum.llm.input_bound import input_bound
 from cerebrum.payloads.messages import AssistantMessage, ToolCall, ToolMessage, ToolResult, ToolSpec
 from tests.support.models import Caller, make_request, model
 from tests.support.provider import APIS, Answer

@@ -118,6 +118,8 @@ class Model(StrictModel):
     """`json_schema`, `tools`, or words of your own for `require_features`."""
     efforts: list[Effort] = Field(default=[])
     """Which of `none`, `low`, `medium`, `high` and `max` it takes."""
+    reasons_by_default: bool = False
+    """It reasons when it is sent no effort, and so needs room for that in its output cap."""
     always_reasons: bool = False
     """It reasons even with no effort sent, so `none` is mapped to its lowest effort."""
     quota: Quota | None = None

@@ -1,7 +1,6 @@
 """The `ModelClient` that calls real providers, through the adapter for each one's protocol."""
 
 import asyncio
-import json
 from collections.abc import Callable, Iterable
 
 from cerebrum.catalog.effort import effort_for
@@ -14,17 +13,14 @@ from cerebrum.llm.errors import classify, make_error
 from cerebrum.llm.idle_timeout import idle_timeout, may_reason
 from cerebrum.llm.ollama import truncation
 from cerebrum.llm.preparation import build_message, prepare_request
-from cerebrum.llm.providers.base import ErrorResponse, PreparedRequest, StreamState, as_json
+from cerebrum.llm.providers.base import ErrorResponse, PreparedRequest, StreamState
 from cerebrum.llm.providers.registry import ADAPTERS
 from cerebrum.llm.sdks import SdkClient, TransportError, load_sdk
-from cerebrum.payloads.messages import AssistantMessage, ModelReply, ModelRequest, UserMessage
+from cerebrum.payloads.messages import ModelReply
 from cerebrum.payloads.provider_errors import ProviderError, ProviderErrorCode
 from cerebrum.telemetry.model_calls import observe_call
 from cerebrum.util.secrets import RedactingStream
 
-# Providers rewrite a tool call in their own markup, which can be longer than its JSON.
-_TOKENS_PER_CALL = 64
-_TOKENS_PER_ARGUMENT = 16
 _STREAMS_PER_CLIENT = 50
 
 
@@ -96,31 +92,6 @@ def preload(apis: Iterable[Api]) -> None:
     """Import these protocols' SDKs now, so that the first call does not wait seconds for it."""
     for sdk in {sdk_for(api) for api in apis}:
         load_sdk(sdk)
-
-
-def input_bound(provider: Provider, model: Model, request: ModelRequest) -> int:
-    """Return an upper bound on the billed input tokens, counting one token for each byte."""
-    prepared = prepare_request(provider, model, request)
-    schema = as_json(prepared.native.schema) if prepared.native else ""
-    texts = [prepared.system or "", schema]
-    texts += [message.text for message in prepared.messages if isinstance(message, UserMessage)]
-    size = sum(len(text.encode()) for text in texts) + provider.framing_tokens
-    size += _tool_use_bound(provider, prepared)
-    return min(size, model.context_tokens)  # A longer prompt is rejected, and costs nothing.
-
-
-def _tool_use_bound(provider: Provider, prepared: PreparedRequest) -> int:
-    adapter = ADAPTERS[provider.api]
-    history = [message for message in prepared.messages if not isinstance(message, UserMessage)]
-    encoded = [adapter.encode_tool(tool) for tool in prepared.tools]
-    hidden = provider.tool_framing_tokens if prepared.tools or history else 0
-    for message in history:
-        encoded += adapter.encode_message(provider, message)
-        if isinstance(message, AssistantMessage):
-            hidden += message.reasoning.tokens if message.reasoning else 0
-            for call in message.tool_calls:
-                hidden += _TOKENS_PER_CALL + _TOKENS_PER_ARGUMENT * len(json.loads(call.arguments))
-    return hidden + sum(len(as_json(item).encode()) for item in encoded)
 
 
 def _build_reply(call: ModelCall, prepared: PreparedRequest, stream: StreamState) -> ModelReply:

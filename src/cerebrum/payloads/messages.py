@@ -35,6 +35,8 @@ class ToolCall(BaseModel, frozen=True):
     name: str
     arguments: str
     """The text that the model wrote, which may not be valid JSON."""
+    rejection: str | None = Field(None, exclude_if=lambda value: value is None)
+    """Why the provider itself rejected the call. It is not run, and this is its error."""
 
 
 class ToolResult(BaseModel, frozen=True):
@@ -110,6 +112,9 @@ class ModelRequest(BaseModel, frozen=True):
     reply_schema: dict[str, Any] | None = None
     effort: Effort | None = None
     max_output_tokens: int
+    temperature: float | None = None
+    top_p: float | None = None
+    stop: list[str] = []
     tools: list[ToolSpec] = []
 
     @property

@@ -25,7 +25,8 @@ class ProviderError(CerebrumError):
     """A model call that gave no complete reply.
 
     `usage` is what it was billed for: all zeros if the provider rejected the request or was
-    never reached, and None if that is unknown.
+    never reached, and None if that is unknown. `fitting_cap` is the output cap under which a
+    request that was too large would have been accepted, if the provider's figures show one.
     """
 
     def __init__(
@@ -34,8 +35,10 @@ class ProviderError(CerebrumError):
         message: str,
         usage: Usage | None,
         retry_after_s: float | None = None,
+        fitting_cap: int | None = None,
     ) -> None:
         super().__init__(fault, message)
         self.fault = fault
         self.usage = usage
         self.retry_after_s = retry_after_s
+        self.fitting_cap = fitting_cap

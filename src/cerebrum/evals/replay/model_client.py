@@ -2,7 +2,7 @@
 
 from cerebrum.evals.replay.player import Player
 from cerebrum.llm.client import ModelCall, ModelClient
-from cerebrum.llm.provider_client import input_bound
+from cerebrum.llm.input_bound import input_bound
 from cerebrum.payloads.messages import AssistantMessage, ModelReply
 from cerebrum.payloads.provider_errors import ProviderError
 from cerebrum.policy.call_budget import reservation
