@@ -1,10 +1,6 @@
 """All three adapters against the real Ollama, with the smallest model in the catalog."""
 
 import json
-import os
-import socket
-import subprocess
-import time
 
 import httpx2
 import pytest
@@ -13,8 +9,8 @@ from cerebrum.llm.config import load_config
 from cerebrum.llm.input_bound import input_bound
 from cerebrum.llm.ollama.installation import ensure_model
 from cerebrum.payloads.messages import AssistantMessage, ToolCall, ToolMessage, ToolResult, ToolSpec
-from cerebrum.programs import conda
 from cerebrum.settings import bundled_dir
+from tests.support import real_servers
 from tests.support.models import APIS, Caller, make_request
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
@@ -35,27 +31,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def url(folder):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        address = free.getsockname()
-    url = f"http://127.0.0.1:{address[1]}"
-    own = {"HOME": folder, "OLLAMA_MODELS": folder, "OLLAMA_HOST": url, "OLLAMA_NO_CLOUD": "1"}
-    conda.install(["ollama"], print)
-    with subprocess.Popen(
-        [conda.PROGRAMS["ollama"].binary, "serve"], env=os.environ | own
-    ) as server:
-        try:
-            while not is_listening(address):
-                assert server.poll() is None
-                time.sleep(0.1)
-            yield url
-        finally:
-            server.terminate()
-
-
-def is_listening(address):
-    with socket.socket() as probe:
-        return probe.connect_ex(address) == 0
+    with real_servers.ollama(folder) as url:
+        yield url
 
 
 @pytest.fixture
@@ -109,7 +86,7 @@ async def test_an_earlier_import_gains_tools(real, url):
 
 
 async def test_a_gguf_file_is_imported_and_a_cut_prompt_is_noticed(real, url, folder, hub):
-    gguf = next(filter(is_gguf, (folder / "blobs").iterdir()))
+    gguf = real_servers.gguf_in(folder)
     hub.files["model.gguf"] = gguf.read_bytes()
     source = {"huggingface": "maker/gguf", "files": ["model.gguf"]}
     weights = SMALLEST.weights.model_copy(update=source)
@@ -121,8 +98,3 @@ async def test_a_gguf_file_is_imported_and_a_cut_prompt_is_noticed(real, url, fo
     assert "Paris" in (await real.ask(QUESTION)).message.text
     error = await real.failure("1234567890" * 100, max_output_tokens=5)
     assert (error.fault, error.usage.prompt) == ("context_overflow", 512)
-
-
-def is_gguf(path):
-    with path.open("rb") as file:
-        return file.read(4) == b"GGUF"

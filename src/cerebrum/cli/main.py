@@ -27,7 +27,8 @@ _SECTIONS: dict[str, dict[str, str]] = {
         "cerebrum.cli.commands.tokens": "ui",
     },
     "Set up for a team": {
-        "cerebrum.cli.commands.costs": "models costs",
+        "cerebrum.cli.commands.models": "models",
+        "cerebrum.cli.commands.costs": "costs",
         "cerebrum.cli.commands.knowledge": "knowledge",
         "cerebrum.cli.commands.tenants": "tenant",
         "cerebrum.cli.commands.tokens": "token",

@@ -1,74 +1,18 @@
-"""`cerebrum models`, `cerebrum costs`, and the cost estimate that a dry run prints."""
+"""`cerebrum costs`, and the cost estimate that a dry run prints."""
 
 from __future__ import annotations
 
-import os
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from cerebrum import settings
 from cerebrum.cli import output
 from cerebrum.cli.connection import TEXT, with_client
 from cerebrum.cli.formats import dollars
 
 if TYPE_CHECKING:
     from cerebrum.jobs.estimate import CostEstimate
-    from cerebrum.payloads.plan import AvailableModels
-
-
-@click.command()
-@output.json_option
-def models(as_json: bool) -> None:
-    """Show which models can be used, and what each role would get."""
-    from cerebrum.llm.config import load_config
-    from cerebrum.stack.control import effective_env
-
-    env = effective_env(os.environ, starts_jobs=True)
-    available = load_config(settings.config_dir(env)).offer(env)
-    entries = [
-        model.model_dump(include={"id", "tier", "strength", "context_tokens", "price", "features"})
-        | {"usable": model.id not in available.unusable, "reason": available.unusable.get(model.id)}
-        for model in available.models
-    ]
-    bands = _choices_by_role(available)
-    if as_json:
-        output.echo_json({"models": entries, "bands": bands})
-        return
-    output.table(
-        ("MODEL", "TIER", "STRENGTH", "$/M IN", "$/M OUT", "USABLE"),
-        (
-            (
-                *(model.id, model.tier, model.strength),
-                *(f"{model.price.input:g}", f"{model.price.output:g}"),
-                f"no: {available.unusable[model.id]}" if model.id in available.unusable else "yes",
-            )
-            for model in available.models
-        ),
-    )
-    output.echo("")
-    rows: dict[tuple[str, str, str], list[str]] = {}
-    for compute, roles in bands.items():
-        for role, choice in roles.items():
-            first = next(iter(choice["candidates"]), "none: see the reasons above")
-            rows.setdefault((compute, choice["band"], first), []).append(role)
-    output.table(
-        ("COMPUTE", "BAND", "FIRST CHOICE", "ROLES"),
-        ((*row, ", ".join(roles)) for row, roles in rows.items()),
-    )
-
-
-def _choices_by_role(available: AvailableModels) -> dict[str, dict[str, dict[str, Any]]]:
-    from cerebrum.policy.selection import COMPUTES, ROLES, ModelRequirements, select
-    from cerebrum.spec.scenario import LlmLevel
-
-    def describe(requirements: ModelRequirements) -> dict[str, Any]:
-        selection = select(LlmLevel(id="any"), requirements, available)
-        ids = [model.id for model in selection.candidates]
-        return {"band": selection.band, "candidates": ids, "note": selection.note}
-
-    return {c: {role: describe(ModelRequirements(c, role)) for role in ROLES} for c in COMPUTES}
 
 
 @click.command()
