@@ -42,7 +42,7 @@ MUTANTS = {
         "after its answer was stored",
         [
             ("store/journal/calls.py", " reply, turn, failure, ", " NULL AS reply, failure, "),
-            ("store/journal/calls.py", "AND reply IS NOT NULL)", "AND false)"),
+            ("store/journal/calls.py", "AND %(replies)s = (", "AND %(replies)s <= ("),
         ],
         Fault(("temporal",), 3, late=WORKERS),
     ),

@@ -3,8 +3,8 @@
 import threading
 
 import pytest
-from cerebrum.payloads.pending import CALL_MODEL
 
+from cerebrum.payloads.activities.core import CALL_MODEL
 from tests.support.api import ANSWER, error_of, served
 from tests.support.provider import Answer
 from tests.support.stack import until

@@ -96,7 +96,7 @@ async def test_a_tool_loop_on_llama_cpp(on_llama_cpp):
     job = await on_llama_cpp.run(TOOL_LOOP, SAVE)
 
     assert job.output
-    assert await job.files() == {"city.txt": b"Paris"}
+    assert await job.files() == {"city.txt": "Paris"}
     assert_usage_was_reported(job, calls=2)
 
 
@@ -150,7 +150,7 @@ async def test_a_tool_loop_through_litellm(on_litellm):
     job = await on_litellm.run(TOOL_LOOP, marker)
 
     assert job.output == "Done."
-    assert await job.files() == {"a.txt": b"a", "b.txt": b"b"}
+    assert await job.files() == {"a.txt": "a", "b.txt": "b"}
     first, second = on_litellm.calls(marker)
     assert len(second.results) == 2
     assert job.result["tokens"] == sum(first.billed) + sum(second.billed)
