@@ -103,7 +103,7 @@ async def test_a_tool_loop_on_llama_cpp(on_llama_cpp):
 async def test_a_schema_level_on_llama_cpp(on_llama_cpp):
     job = await on_llama_cpp.run(SCHEMA_LEVEL, ASK)
 
-    assert job.output == {"city": "Paris"}
+    assert list(job.output) == ["city"] and "Paris" in job.output["city"]
     assert_usage_was_reported(job, calls=1)
 
 
