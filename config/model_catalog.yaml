@@ -69,41 +69,49 @@ providers:
 
 models:
   # Anthropic. Opus 5.6 and Sonnet 5.6 are left out until their cache prices are known.
+  # A workspace may be set to run models only in the US, which costs a tenth more.
   - id: anthropic:claude-fable-5-2
     tier: frontier
     strength: 97
     context_tokens: 1000000
     max_output_tokens: 128000
-    price: {input: 8, output: 40, cache_read: 0.2, cache_write: 10}
+    price: {input: 8, output: 40, cache_read: 0.2, cache_write: 10, surcharges: {us: 1.1}}
     features: [tools, json_schema]
     efforts: [low, medium, high, max]
+    reasons_by_default: true
     always_reasons: true
+    refuses: [temperature, top_p]
   - id: anthropic:claude-opus-5-5
     tier: frontier
     strength: 93
     context_tokens: 1000000
     max_output_tokens: 128000
-    price: {input: 4, output: 20, cache_read: 0.2, cache_write: 5}
+    price: {input: 4, output: 20, cache_read: 0.2, cache_write: 5, surcharges: {us: 1.1}}
     features: [tools, json_schema]
     efforts: [low, medium, high, max]
+    reasons_by_default: true
     always_reasons: true
+    refuses: [temperature, top_p]
   - id: anthropic:claude-opus-4-7
     tier: frontier
     strength: 85
     context_tokens: 1000000
     max_output_tokens: 128000
-    price: {input: 5, output: 25, cache_read: 0.5, cache_write: 6.25}
+    price: {input: 5, output: 25, cache_read: 0.5, cache_write: 6.25, surcharges: {us: 1.1}}
     features: [tools, json_schema]
     efforts: [none, low, medium, high, max]
+    refuses: [temperature, top_p]
   - id: anthropic:claude-sonnet-5-5
     tier: mid
     strength: 83
     context_tokens: 1000000
     max_output_tokens: 128000
-    price: {input: 2, output: 10, cache_read: 0.1, cache_write: 2.5}
+    price: {input: 2, output: 10, cache_read: 0.1, cache_write: 2.5, surcharges: {us: 1.1}}
     features: [tools, json_schema]
     efforts: [low, medium, high, max]
+    reasons_by_default: true
     always_reasons: true
+    refuses: [temperature, top_p]
   - id: anthropic:claude-haiku-5-5
     tier: cheap
     strength: 66
@@ -115,8 +123,11 @@ models:
       cache_read: 0.01
       cache_write: 0.125
       steps: [{above_tokens: 100000, input: 0.5, output: 2.5, cache_read: 0.05, cache_write: 0.625}]
+      surcharges: {us: 1.1}
     features: [tools, json_schema]
     efforts: [none, low, medium, high, max]
+    reasons_by_default: true
+    refuses: [temperature, top_p]
   - id: anthropic:claude-haiku-4-5
     tier: cheap
     strength: 52
@@ -124,6 +135,7 @@ models:
     max_output_tokens: 64000
     price: {input: 1, output: 5, cache_read: 0.1, cache_write: 1.25}
     features: [tools, json_schema]
+    refuses: [temperature, top_p]
 
   # OpenAI
   - id: openai:gpt-6.2-astra
@@ -139,7 +151,9 @@ models:
       steps: [{above_tokens: 272000, input: 16, output: 60, cache_read: 0.8, cache_write: 20}]
     features: [tools, json_schema]
     efforts: [low, medium, high, max]
+    reasons_by_default: true
     always_reasons: true
+    refuses: [temperature, top_p, stop]
   - id: openai:gpt-6.2-sol
     tier: mid
     strength: 84
@@ -153,7 +167,9 @@ models:
       steps: [{above_tokens: 272000, input: 4, output: 15, cache_read: 0.2, cache_write: 5}]
     features: [tools, json_schema]
     efforts: [low, medium, high, max]
+    reasons_by_default: true
     always_reasons: true
+    refuses: [temperature, top_p, stop]
   - id: openai:gpt-6.1-terra
     tier: mid
     strength: 76
@@ -167,6 +183,8 @@ models:
       steps: [{above_tokens: 272000, input: 2, output: 7.5, cache_read: 0.1, cache_write: 2.5}]
     features: [tools, json_schema]
     efforts: [none, low, medium, high, max]
+    reasons_by_default: true
+    refuses: [temperature, top_p, stop]
   - id: openai:gpt-6-luna
     tier: cheap
     strength: 63
@@ -180,6 +198,8 @@ models:
       steps: [{above_tokens: 272000, input: 0.2, output: 0.75, cache_read: 0.02, cache_write: 0.25}]
     features: [tools, json_schema]
     efforts: [none, low, medium, high, max]
+    reasons_by_default: true
+    refuses: [temperature, top_p, stop]
   - id: openai:gpt-5.4-mini
     tier: cheap
     strength: 54
@@ -188,6 +208,7 @@ models:
     price: {input: 0.75, output: 4.5, cache_read: 0.075}
     features: [tools, json_schema]
     efforts: [none, low, medium, high]
+    refuses: [temperature, top_p, stop]
 
   # Gemini
   - id: gemini:gemini-3.8-flash
@@ -199,6 +220,7 @@ models:
     price_change: {on: "2027-01-01", input: 1.5, output: 7.5, cache_read: 0.15}
     features: [tools, json_schema]
     efforts: [low, medium, high]
+    reasons_by_default: true
     always_reasons: true
   - id: gemini:gemini-3.5-flash-lite
     tier: cheap
@@ -208,6 +230,7 @@ models:
     price: {input: 0.3, output: 2.5, cache_read: 0.03}
     features: [tools, json_schema]
     efforts: [low, medium, high]
+    reasons_by_default: true
     always_reasons: true
 
   # DeepSeek, at peak prices; other hours cost half. The output limits are cautious guesses.
@@ -219,6 +242,7 @@ models:
     price: {input: 1.32, output: 3.96, cache_read: 0.044}
     features: [tools]
     efforts: [none, low, high, max]
+    reasons_by_default: true
   - id: deepseek:deepseek-flash
     tier: cheap
     strength: 62
@@ -227,6 +251,7 @@ models:
     price: {input: 0.3, output: 1.2, cache_read: 0.006}
     features: [tools]
     efforts: [none, low, high, max]
+    reasons_by_default: true
 
   # Zhipu. The free model's quota and output limit are cautious guesses.
   - id: zhipu:glm-5.3
@@ -237,6 +262,7 @@ models:
     price: {input: 1.4, output: 4.4, cache_read: 0.26}
     features: [tools]
     efforts: [low, high, max]
+    reasons_by_default: true
     always_reasons: true
   - id: zhipu:glm-5.3-flash
     tier: cheap
@@ -246,6 +272,7 @@ models:
     price: {input: 0.15, output: 0.5, cache_read: 0.03}
     features: [tools]
     efforts: [low, high, max]
+    reasons_by_default: true
     always_reasons: true
   - id: zhipu:glm-4.7-flash
     tier: free
@@ -254,6 +281,9 @@ models:
     max_output_tokens: 32768
     price: {input: 0, output: 0}
     features: [tools]
+    efforts: [none, high]       # its reasoning is only on or off
+    effort_bodies: {high: {thinking: {type: enabled}}}
+    reasons_by_default: true
     quota: {requests_per_minute: 10}
 
   # Groq. A key does not tell which plan it is on, so these are the paid prices. On the free plan,
@@ -267,6 +297,7 @@ models:
     price: {input: 0.33, output: 0.71, cache_read: 0.17}
     features: [tools, json_schema]
     efforts: [low, medium, high]
+    reasons_by_default: true
     always_reasons: true
   - id: groq:openai/gpt-oss-20b
     tier: cheap
@@ -276,6 +307,7 @@ models:
     price: {input: 0.17, output: 0.36, cache_read: 0.09}
     features: [tools, json_schema]
     efforts: [low, medium, high]
+    reasons_by_default: true
     always_reasons: true
 
   # OpenRouter. All its free models share one allowance, of 1,000 a day once you have bought credit.
@@ -287,7 +319,9 @@ models:
     price: {input: 4, output: 20, cache_read: 0.2, cache_write: 5}
     features: [tools, json_schema]
     efforts: [low, medium, high]
+    reasons_by_default: true
     always_reasons: true
+    refuses: [temperature, top_p]
   - id: openrouter:anthropic/claude-sonnet-5.5
     tier: mid
     strength: 82
@@ -296,7 +330,9 @@ models:
     price: {input: 2, output: 10, cache_read: 0.1, cache_write: 2.5}
     features: [tools, json_schema]
     efforts: [low, medium, high]
+    reasons_by_default: true
     always_reasons: true
+    refuses: [temperature, top_p]
   - id: openrouter:openai/gpt-6-luna
     tier: cheap
     strength: 61
@@ -310,6 +346,8 @@ models:
       steps: [{above_tokens: 272000, input: 0.2, output: 0.75, cache_read: 0.02, cache_write: 0.25}]
     features: [tools, json_schema]
     efforts: [none, low, medium, high]
+    reasons_by_default: true
+    refuses: [temperature, top_p, stop]
   - id: openrouter:google/gemma-4-31b-it:free
     tier: free
     strength: 44

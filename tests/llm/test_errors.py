@@ -1,4 +1,3 @@
-import json
 import time
 from email.utils import formatdate
 
@@ -6,7 +5,7 @@ import pytest
 
 from cerebrum.catalog.pricing import Usage
 from tests.support.models import Caller, text_reply
-from tests.support.provider import Answer
+from tests.support.provider import Answer, stream
 
 
 def error(message="No.", **fields):
@@ -41,7 +40,7 @@ TURNED_AWAY = [
     (400, error(type="exceed_context_size_error"), "context_overflow"),
     (400, error(code="1261"), "context_overflow"),
     (413, error(), "context_overflow"),
-    (413, error("Request too large", code="rate_limit_exceeded"), "rate_limited"),
+    (413, error("Request too large", code="rate_limit_exceeded"), "context_overflow"),
     (404, {"error": "model 'small' not found"}, "model_not_found"),
     (400, error(code="1211"), "model_not_found"),
     (422, error("Bad parameter."), "bad_request"),
@@ -81,11 +80,6 @@ async def test_the_wait_is_read_wherever_it_is_given(caller, server):
     tomorrow = time.time() + day
     assert await wait({"Retry-After": formatdate(tomorrow, usegmt=True)}) == pytest.approx(day, 0.1)
     assert await wait({"X-RateLimit-Reset": f"{tomorrow * 1000:.0f}"}) == pytest.approx(day, 0.1)
-
-
-def stream(*events):
-    body = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
-    return Answer(error_body=body, headers={"content-type": "text/event-stream"})
 
 
 def text_chunk(text, finish=None, **fields):

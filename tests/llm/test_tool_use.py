@@ -9,7 +9,7 @@ from cerebrum.catalog.pricing import Usage
 from cerebrum.llm.input_bound import input_bound
 from cerebrum.payloads.messages import AssistantMessage, ToolCall, ToolMessage, ToolResult, ToolSpec
 from tests.support.models import Caller, make_request, model
-from tests.support.provider import APIS, Answer
+from tests.support.provider import APIS, Answer, stream
 from tests.support.provider_streams import seal
 
 PATH = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
@@ -33,11 +33,6 @@ def with_results(turn, *texts, is_error=False):
 
 def parsed_calls(turn):
     return [(call.name, json.loads(call.arguments)) for call in turn.tool_calls]
-
-
-def stream(*events):
-    text = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
-    return Answer(error_body=text, headers={"content-type": "text/event-stream"})
 
 
 def chat_stream(*deltas, finish="stop"):

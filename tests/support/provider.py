@@ -1,11 +1,14 @@
 """A model provider on loopback that speaks all three streaming protocols and keeps its own bill.
 
+It has the bad habits of real providers: `provider_streams` lists those of its streams, and
+`provider_refusals` has their errors.
 `python -m tests.support.provider [--delay S]` prints its URL and answers "ok" to everything.
 """
 
 import argparse
 import contextlib
 import json
+import re
 import socket
 import threading
 import time
@@ -14,7 +17,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Literal
 
 from tests.support.provider_requests import Malformed, read_conversation
-from tests.support.provider_streams import STREAMS, Turn
+from tests.support.provider_streams import STREAMS, CallStyle, Turn
 
 APIS = {
     "/v1/chat/completions": "openai_chat",
@@ -43,6 +46,8 @@ class Call:
     """Input (cached included) and output tokens. Set when the stream starts, however it ends."""
     aborted: bool = False
     """The client hung up before the answer was sent."""
+    path: str = ""
+    """With the query."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,16 @@ class Answer:
     """The text, split exactly so."""
     calls: list[tuple[str, Any]] = field(default_factory=list)
     """Each tool's name and arguments. Arguments that are a str are sent as they are."""
+    call_style: CallStyle | None = None
+    """How Chat Completions streams the calls. By default that changes with each turn."""
+    tier: str | None = None
+    """The service tier or region that it reports, if the request does not choose one."""
+
+
+def stream(*events):
+    """Return an answer that streams exactly these events."""
+    text = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+    return Answer(error_body=text, headers={"content-type": "text/event-stream"})
 
 
 class LoopbackServer(ThreadingHTTPServer):
@@ -131,14 +146,17 @@ class ProviderHandler(Handler):
     do_HEAD = do_GET
 
     def do_POST(self):
-        if self.path not in APIS or self.server.closing.is_set():
+        # Azure has the same operations under /openai/v1 and /openai/deployments/<name>.
+        path = re.sub("^/openai(/v1|/deployments/[^/]+)?", "/v1", self.path.partition("?")[0])
+        if path not in APIS or self.server.closing.is_set():
             self.do_GET()
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
         if not (body := self.read_body()):
             return  # Its sender was killed after the headers.
         try:
-            call = _call(APIS[self.path], headers, json.loads(body))
+            call = _call(APIS[path], headers, json.loads(body))
+            call.path = self.path
         except Malformed as error:
             self.reply(400, {"error": {"type": "invalid_request_error", "message": str(error)}})
             return
@@ -264,6 +282,8 @@ def _turn(call, answer):
         cache_write=answer.cache_write,
         output=output,
         reasoning=min(answer.reasoning, output),
+        call_style=answer.call_style,
+        tier=call.body.get("service_tier") or call.body.get("inference_geo") or answer.tier,
     )
 
 

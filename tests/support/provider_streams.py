@@ -1,8 +1,14 @@
-"""What each wire protocol's stream looks like, for the stand-in provider."""
+"""What each wire protocol's stream looks like, for the stand-in provider.
+
+Like real streams, these hold events without output, reasoning in more than one field, and tool
+calls in a different style on each turn.
+"""
 
 import json
 from dataclasses import dataclass
+from typing import Literal, get_args
 
+CallStyle = Literal["pieces", "repeated", "cumulative", "renumbered", "unmarked"]
 SERVER_ERROR = {"type": "server_error", "code": "server_error", "message": "The server fell over."}
 
 
@@ -23,6 +29,8 @@ class Turn:
     cache_write: int
     output: int
     reasoning: int
+    call_style: CallStyle | None = None
+    tier: str | None = None
 
     @property
     def prompt(self):
@@ -57,21 +65,54 @@ def _openai_usage(turn, prompt, output):
     }
 
 
+def _call_fragments(style, index, id, name, arguments):
+    first, second = _halves(arguments)
+    opening = {"index": index, "id": id, "type": "function"}
+
+    def named(text):
+        return {"function": {"name": name, "arguments": text}}
+
+    def piece(text, at=index):
+        return {"index": at, "function": {"arguments": text}}
+
+    return {
+        "pieces": [opening | named(""), piece(first), piece(second)],
+        "repeated": [opening | named(arguments)] * 2,
+        "cumulative": [opening | named(""), piece(first), piece(arguments)],
+        "renumbered": [opening | named(first), piece(second, index + 100) | {"id": id}],
+        "unmarked": [{"index": index} | named(arguments)],
+    }[style]
+
+
+def _call_style(turn):
+    """Arguments that are not an object are sent plainly, as a test wants them read as written."""
+    if turn.call_style:
+        return turn.call_style
+    try:
+        is_plain = all(isinstance(json.loads(arguments), dict) for *_, arguments in turn.calls)
+    except (ValueError, RecursionError):
+        is_plain = False
+    styles = [style for style in get_args(CallStyle) if style != "unmarked"]  # Tests read the ids.
+    return styles[turn.number % len(styles)] if is_plain else "pieces"
+
+
 def chat(turn):
     head = {"id": "chat_1", "object": "chat.completion.chunk", "created": 1, "model": turn.model}
+    head |= {"service_tier": turn.tier} if turn.tier else {}
 
     def chunk(delta, finish=None):
         return _data({**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
 
-    yield chunk({"role": "assistant", "content": ""})
+    # One part, as `hold_after` counts parts. Azure opens with a chunk of no choices.
+    filtered = _data({"choices": [], "prompt_filter_results": []})
+    yield ": PROCESSING\n\n" + filtered + chunk({"role": "assistant", "content": ""})
     if turn.reasoning:
-        yield chunk({"reasoning_content": "Let me think."})
+        yield chunk({"content": None, "reasoning_content": "Let me think.", "reasoning": "Hm."})
     for piece in turn.pieces:
         yield chunk({"content": piece})
-    for index, (id, name, arguments) in enumerate(turn.calls):
-        opening = {"id": id, "type": "function", "function": {"name": name, "arguments": ""}}
-        for part in (opening, *({"function": {"arguments": h}} for h in _halves(arguments))):
-            yield chunk({"tool_calls": [{"index": index, **part}]})
+    for index, call in enumerate(turn.calls):
+        for fragment in _call_fragments(_call_style(turn), index, *call):
+            yield chunk({"tool_calls": [fragment]})
     stop = "tool_calls" if turn.calls else "stop"
     if turn.ending == "error":
         yield _data({"error": turn.error or SERVER_ERROR})
@@ -111,6 +152,7 @@ def responses(turn):
     whole = {
         **head,
         "output": items,
+        "service_tier": turn.tier or "default",
         "usage": _openai_usage(turn, "input", "output") if turn.report_usage else None,
     }
     if turn.ending == "error":
@@ -133,8 +175,10 @@ def messages(turn):
         cache_read_input_tokens=turn.cache_read or None,
         cache_creation_input_tokens=turn.cache_write or None,
         output_tokens=1,
+        inference_geo=turn.tier or "not_available",
     )
-    yield _event("message_start", message={**head, "content": [], "stop_reason": None, **opening})
+    start = _event("message_start", message={**head, "content": [], "stop_reason": None, **opening})
+    yield start + _event("ping")
     index = 0
     if turn.reasoning:
         thought = {"type": "thinking_delta", "thinking": "Let me think."}

@@ -1,21 +1,27 @@
 """The catalog's entries: providers, models, prices and embedders."""
 
+import re
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from cerebrum import limits
 from cerebrum.spec.scenario import Effort, Seconds, StrictModel
+from cerebrum.util import env_references
 
 Tier = Literal["free", "cheap", "mid", "frontier"]
 Api = Literal["anthropic", "openai_responses", "openai_chat"]
 SchemaSupport = Literal["closed", "open", "grammar"]
+CacheMark = Literal["request", "message", "none"]
+SamplingSetting = Literal["temperature", "top_p", "stop"]
 Rate = Annotated[float, Field(ge=0)]
 
 _BASE_URL = Field(
     default=None, pattern=r"^https?://[^\s/]\S*$", examples=["https://api.example.com/v1"]
 )
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_VENDOR_HOSTS = re.compile(r"api\.anthropic\.com|(\w+\.)?api\.openai\.com")
 
 
 class Provider(StrictModel):
@@ -25,6 +31,8 @@ class Provider(StrictModel):
     """Its address. By default, that of the protocol's own vendor."""
     api_key_env: str | None = None
     """The name of the variable that holds the key."""
+    headers: dict[str, str] = Field(default={}, repr=False)
+    """Headers to send with every call. Write `${NAME}` for a secret, and export that variable."""
     default_model: str | None = None
     """One of its own models, to try when a band has failed."""
     local: bool = False
@@ -36,7 +44,7 @@ class Provider(StrictModel):
     effort_bodies: dict[Effort, dict[str, Any]] = Field(default={})
     """Request fields to send for an effort, in place of the API's usual ones."""
     extra_body: dict[str, Any] = Field(default={})
-    """Request fields to send with every call. They cannot replace Cerebrum's own."""
+    """Request fields to send with every call. They cannot replace Cerebrum's; null omits one."""
     framing_tokens: int = Field(default=48, ge=0)
     """The most input tokens it bills beyond the text sent."""
     tool_framing_tokens: int = Field(default=1024, ge=0)
@@ -47,6 +55,26 @@ class Provider(StrictModel):
     """The same, for the first tool call of an assistant message."""
     idle_timeout_s: Seconds = 600.0
     """How long a call may go without output."""
+
+    @field_validator("headers")
+    @classmethod
+    def _check_headers(cls, headers: dict[str, str]) -> dict[str, str]:
+        if not all(map(_HEADER_NAME.fullmatch, headers)):
+            raise ValueError("a header's name must be one word, such as X-Team, with no colon")
+        return env_references.reject_secrets(headers)
+
+    @property
+    def variables(self) -> list[str]:
+        """The environment variables that it needs: its key's, and those in its headers."""
+        in_headers = env_references.referenced(self.headers.values()) - {self.api_key_env}
+        return [*filter(None, [self.api_key_env]), *sorted(filter(None, in_headers))]
+
+    @property
+    def is_vendor(self) -> bool:
+        """Whether it is Anthropic or OpenAI itself, if only through a proxy."""
+        if self.base_url is None:
+            return not self.local
+        return bool(_VENDOR_HOSTS.fullmatch(self.base_url.split("/")[2]))
 
 
 class TokenRates(StrictModel):
@@ -70,6 +98,8 @@ class PriceStep(TokenRates):
 class Price(TokenRates):
     steps: list[PriceStep] = Field(default=[])
     """Other rates for the whole request, once its prompt passes `above_tokens`."""
+    surcharges: dict[str, Annotated[float, Field(ge=1)]] = Field(default={})
+    """Factors for the service tiers or regions that a call may be billed in, such as `us: 1.1`."""
 
 
 class PriceChange(Price):
@@ -122,6 +152,12 @@ class Model(StrictModel):
     """It reasons when it is sent no effort, and so needs room for that in its output cap."""
     always_reasons: bool = False
     """It reasons even with no effort sent, so `none` is mapped to its lowest effort."""
+    effort_bodies: dict[Effort, dict[str, Any]] = Field(default={})
+    """Request fields to send for an effort, in place of its provider's."""
+    refuses: list[SamplingSetting] = Field(default=[])
+    """Which of `temperature`, `top_p` and `stop` it must not be sent."""
+    cache_mark: CacheMark | None = None
+    """Where a tool loop asks for caching: on the `request`, on the last `message`, or `none`."""
     quota: Quota | None = None
     """`requests_per_minute`, `tokens_per_minute`, `requests_per_day` and `tokens_per_day`."""
     weights: Weights | None = None
@@ -130,7 +166,8 @@ class Model(StrictModel):
     def priced_on(self, day: date) -> Self:
         if self.price_change is None or day < self.price_change.on:
             return self
-        price = Price(**{name: getattr(self.price_change, name) for name in Price.model_fields})
+        fields = {name: getattr(self.price_change, name) for name in Price.model_fields}
+        price = Price(**fields | {"surcharges": self.price.surcharges | fields["surcharges"]})
         return self.model_copy(update={"price": price, "price_change": None})
 
     @property

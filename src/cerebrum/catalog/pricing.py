@@ -7,9 +7,12 @@ import math
 from fractions import Fraction
 from functools import lru_cache
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from cerebrum.catalog.entries import Price, TokenRates
+
+USUAL_SURCHARGES = {"priority": 2.0, "fast": 2.0, "us": 1.1}
+"""The factors of OpenAI's tiers and Anthropic's regions, for a price that does not list them."""
 
 
 class Usage(BaseModel, frozen=True):
@@ -21,6 +24,10 @@ class Usage(BaseModel, frozen=True):
     output: int = 0
     reasoning: int = 0
     """The part of `output` that was reasoning."""
+    surcharge: str | None = Field(None, exclude_if=lambda value: value is None)
+    """The service tier or region that the call was billed in, if it costs more than the usual."""
+    is_bound: bool = Field(False, exclude_if=lambda value: not value)
+    """The provider reported no counts, and these are the most that they can have been."""
 
     @property
     def prompt(self) -> int:
@@ -34,20 +41,23 @@ class Usage(BaseModel, frozen=True):
 def cost(price: Price, usage: Usage) -> int:
     rates = _applicable_rates(price, usage.prompt)[-1]
     fresh, cache_read, cache_write = _input_rates(rates)
-    return math.ceil(
+    listed = (
         usage.input * fresh
         + usage.cache_read * cache_read
         + usage.cache_write * cache_write
         + usage.output * _exact(rates.output)
     )
+    factor = (USUAL_SURCHARGES | price.surcharges).get(usage.surcharge or "", 1.0)
+    return math.ceil(listed * _exact(factor))
 
 
 def worst_case(price: Price, input_tokens: int, output_tokens: int) -> int:
     """Return the most that a call within these bounds can cost, whatever the provider caches."""
-    return max(
-        math.ceil(input_tokens * max(_input_rates(rates)) + output_tokens * _exact(rates.output))
+    listed = max(
+        input_tokens * max(_input_rates(rates)) + output_tokens * _exact(rates.output)
         for rates in _applicable_rates(price, input_tokens)
     )
+    return math.ceil(listed * _exact(max(price.surcharges.values(), default=1.0)))
 
 
 def _applicable_rates(price: Price, prompt_tokens: int) -> list[TokenRates]:

@@ -21,6 +21,7 @@ from cerebrum.spec.problems import quoted, suggest
 from cerebrum.spec.scenario import Dollars, StrictModel
 from cerebrum.spec.yaml.models import FieldError, parse_model
 from cerebrum.spec.yaml.reader import Document, read_yaml
+from cerebrum.util import env_references
 
 CATALOG_FILE = "model_catalog.yaml"
 CONTROLS_FILE = "team_controls.yaml"
@@ -79,8 +80,9 @@ class Config:
 
     @property
     def key_variables(self) -> set[str]:
+        """The variables that hold providers' secrets: their keys, and those in their headers."""
         providers = self.catalog.providers.values()
-        return {provider.api_key_env for provider in providers if provider.api_key_env}
+        return {name for each in providers for name in each.variables} - env_references.STANDARD
 
     def unusable(self, model: Model, env: Environment) -> str | None:
         """Return why this deployment cannot use the model, or None if it can."""
@@ -90,8 +92,8 @@ class Config:
         if not any(matches(pattern, model) for pattern in self.controls.allow):
             return f"denied by team controls (not in the allow list of {CONTROLS_FILE})"
         provider = self.catalog.providers[model.provider]
-        if provider.api_key_env and not endpoints.read_env(env, provider.api_key_env):
-            return f"set {provider.api_key_env}"
+        if unset := endpoints.unset_variables(provider, env):
+            return f"set {' and '.join(unset)}"
         if provider.local and not provider.base_url:
             return self._why_no_ollama(env)
         return None
@@ -100,7 +102,12 @@ class Config:
         if endpoints.read_env(env, endpoints.OWN_OLLAMA):
             return None
         advice = f"set {endpoints.OWN_OLLAMA} to the address of your Ollama"
-        if keys := sorted(name for name in self.key_variables if endpoints.read_env(env, name)):
+        keys = sorted(
+            provider.variables[0]
+            for provider in self.catalog.providers.values()
+            if provider.variables and not endpoints.unset_variables(provider, env)
+        )
+        if keys:
             return f"{advice} (none is installed for you while {keys[0]} is set)"
         return None if endpoints.read_env(env, endpoints.EMBEDDED_OLLAMA) else advice
 
@@ -135,11 +142,32 @@ def _parse(catalog: _File, controls: _File, bands: _File) -> Config:
     def document(path: Path, content: bytes) -> Document:
         return read_yaml(content, str(path))
 
+    listed = parse_model(document(*catalog), Catalog, ErrorCode.INVALID_CONFIG, _check_catalog)
+    if catalog[1] != _bundled_catalog_text():
+        listed = listed.model_copy(update={"models": list(map(_completed, listed.models))})
     return Config(
-        parse_model(document(*catalog), Catalog, ErrorCode.INVALID_CONFIG, _check_catalog),
+        listed,
         parse_model(document(*controls), TeamControls, ErrorCode.INVALID_CONFIG, _check_controls),
         parse_model(document(*bands), Bands, ErrorCode.INVALID_CONFIG, _check_bands),
     )
+
+
+@cache
+def _bundled_catalog_text() -> bytes:
+    return (bundled_dir("config") / CATALOG_FILE).read_bytes()
+
+
+def _completed(model: Model) -> Model:
+    """Fill in the facts that a catalog copied from version 0.1.0 has no keys for."""
+    if f"id: {model.id}\n".encode() not in _bundled_catalog_text():  # Parsing it takes a while.
+        return model
+    bundled = load_config(bundled_dir("config")).catalog.models
+    known = next((each for each in bundled if each.id == model.id), model)
+    unwritten = {"reasons_by_default", "refuses"} - model.model_fields_set
+    facts = {name: getattr(known, name) for name in unwritten}
+    if "surcharges" not in model.price.model_fields_set:
+        facts["price"] = model.price.model_copy(update={"surcharges": known.price.surcharges})
+    return model.model_copy(update=facts)
 
 
 def _check_catalog(catalog: Catalog) -> Iterator[FieldError]:

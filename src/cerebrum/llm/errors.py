@@ -1,5 +1,6 @@
-"""Classifies a provider's error response, in any of its shapes, as one of our error codes."""
+"""Classifies a provider's error response, in any of its shapes, by the error table."""
 
+import json
 import math
 import re
 import time
@@ -11,10 +12,12 @@ from typing import Any
 
 from cerebrum import limits
 from cerebrum.catalog.pricing import Usage
+from cerebrum.llm.error_table import STATUS_OF_TYPE, Failure, rule_for_error
 from cerebrum.llm.providers.base import as_json, at
 from cerebrum.payloads.provider_errors import ProviderError, ProviderErrorCode
 from cerebrum.util.secrets import redact
 from cerebrum.util.text import clip, storable
+from cerebrum.util.values import as_text
 
 _MAX_DETAIL_CHARS = 500
 _MAX_SEARCHED_CHARS = 4_000
@@ -33,61 +36,24 @@ _DESCRIPTIONS: dict[ProviderErrorCode, str] = {
     "timeout": "the provider timed out",
 }
 
-# These take precedence over the HTTP status, which vendors use loosely. The numbers are Zhipu's.
-_CODES: dict[ProviderErrorCode, str] = {
-    "billing": "insufficient_quota|credit_balance_exhausted|billing_.*|.*spend_limit.*"
-    "|.*_usage_limit_exceeded|insufficient_balance|1113|1304|1308|1310",
-    "context_overflow": "context_length_exceeded|exceed_context_size_error|request_too_large"
-    "|string_above_max_length|1261",
-    "refused": "content_filter|content_policy_violation|invalid_prompt|moderation.*|1301",
-    "model_not_found": "model_not_found|model_decommissioned|1211",
-    "auth": "invalid_api_key|authentication_error",
-    "rate_limited": "rate_limit_exceeded|1302|1303|1305",
-}
-# Narrow on purpose: ordinary rate limits also mention "quota" and "billing".
-_PHRASES: dict[ProviderErrorCode, str] = {
-    "billing": r"credit balance|insufficient (balance|credit|funds)|spend(ing)? limit"
-    r"|specified .{0,20}usage limits",
-    "rate_limited": r"(tokens|requests) per (min|day)",
-    "context_overflow": r"(prompt|input) is too long|maximum context|request too large"
-    r"|exceed.{0,40}context (length|window|size|limit)|context (length|window|size).{0,40}exceed"
-    r"|input token count.{0,40}exceeds|reduce the length",
-    "refused": r"moderation|flagged|content (management |filtering )?policy",
-    "auth": r"api.key.{0,20}(not valid|invalid|expired)|(valid|incorrect) api.key",
-    "model_not_found": r"not a valid model|model not exist|unknown model",
-}
-_STATUSES: dict[int, ProviderErrorCode] = {
-    401: "auth",
-    402: "billing",
-    403: "auth",
-    404: "model_not_found",
-    408: "timeout",
-    409: "unavailable",
-    413: "context_overflow",
-    429: "rate_limited",
-    498: "unavailable",
-    504: "timeout",
-    524: "timeout",
-}
-# An error inside an HTTP 200 has no status, so its type is mapped to one.
-_STATUS_OF_TYPE = {
-    "invalid_request_error": 400,
-    "permission_error": 403,
-    "not_found_error": 404,
-    "rate_limit_error": 429,
-    "rate_limit_exceeded": 429,
-    "resource_exhausted": 429,
-    "timeout_error": 504,
-}
+_CAP_TOO_LARGE = "the prompt and the output cap together are too large"
+_MAX_RELAYS = 3
 
 
 @dataclass(frozen=True)
 class ClassifiedError:
-    fault: ProviderErrorCode
+    fault: Failure
     detail: str
     retry_after_s: float | None
     did_no_work: bool
     """The provider did no work, provided that the error came before any output."""
+    message: str
+    """The provider's own words, or those of the provider behind it."""
+    text: str
+    """The message and the error's other fields, to search."""
+    advice: str
+    generation: str
+    """What the model wrote, if the provider rejected that and says what it was."""
 
 
 def make_error(
@@ -96,27 +62,58 @@ def make_error(
     detail: str,
     usage: Usage | None,
     wait_s: float | None = None,
+    fitting_cap: int | None = None,
 ) -> ProviderError:
     # Redacted first: clipping could leave half a key, which would no longer be recognised.
     detail = " ".join(clip(storable(redact(detail)), _MAX_DETAIL_CHARS).split())
-    return ProviderError(fault, f"{model_id}: {_DESCRIPTIONS[fault]} ({detail})", usage, wait_s)
+    description = _CAP_TOO_LARGE if fitting_cap else _DESCRIPTIONS[fault]
+    return ProviderError(fault, f"{model_id}: {description} ({detail})", usage, wait_s, fitting_cap)
 
 
 def classify(status: int, body: object, headers: Mapping[str, str]) -> ClassifiedError:
-    error = _unwrap(body)
-    message = str(error.get("message") or error.get("detail") or as_json(error))
-    named = (error.get(key) for key in ("code", "error_code", "type", "status"))
-    codes = [str(code).lower() for code in (*named, at(error, "details", "error_code")) if code]
+    chain = _error_chain(body)
+    error, cause = chain[0], chain[-1]
+    codes = [code for each in chain for code in _codes(each)]
     in_200 = status < 300
     implied = _implied_status(codes) if in_200 else status
-    fault = _error_code(implied, codes, message[:_MAX_SEARCHED_CHARS], error)
+    if implied == 403 and at(error, "metadata", "reasons"):  # OpenRouter's moderation
+        codes.append("moderation")
+    message = _message(cause)
+    if cause is not error:
+        upstream = at(error, "metadata", "provider_name") or "upstream"
+        message = f"{_message(error)}; {upstream}: {message}"
+    searched = message[:_MAX_SEARCHED_CHARS]
+    rule = rule_for_error(implied, codes, searched)
+    fault = rule.outcome
+    assert fault != "answered"
     # A gateway that gave up waiting, or a failure after the 200, may have left the model running.
     may_have_run = implied in (504, 524) or (in_200 and fault in ("unavailable", "timeout"))
-    detail = message if in_200 else f"HTTP {status}: {message}"
-    return ClassifiedError(fault, detail, _retry_after(headers, error, fault), not may_have_run)
+    # In the order of their names, which is the one that the wordings of an overflow expect.
+    fields = {name: cause[name] for name in ("n_ctx", "n_prompt_tokens", "param") if name in cause}
+    return ClassifiedError(
+        fault=fault,
+        detail=message if in_200 else f"HTTP {status}: {message}",
+        retry_after_s=_retry_after(headers, cause | error, fault),
+        did_no_work=not may_have_run,
+        message=message,
+        text=f"{searched} {as_json(fields)}",
+        advice=rule.advice,
+        generation=as_text(cause.get("failed_generation") or ""),
+    )
+
+
+def _error_chain(body: object) -> list[dict[str, Any]]:
+    """Return the error, and then each one that it relays, as OpenRouter does in `metadata.raw`."""
+    chain = [_unwrap(body)]
+    while len(chain) <= _MAX_RELAYS and (raw := at(chain[-1], "metadata", "raw")):
+        chain.append(_unwrap(raw))
+    return chain
 
 
 def _unwrap(body: Any) -> dict[str, Any]:
+    if isinstance(body, str):
+        with suppress(ValueError, RecursionError):
+            body = json.loads(body)
     if isinstance(body, list) and body:
         body = body[0]
     if not isinstance(body, dict):
@@ -127,34 +124,26 @@ def _unwrap(body: Any) -> dict[str, Any]:
     return {"message": inner, **body} if inner else body
 
 
+def _message(error: dict[str, Any]) -> str:
+    return as_text(error.get("message") or error.get("detail") or error)
+
+
+def _codes(error: dict[str, Any]) -> list[str]:
+    named = [error.get(key) for key in ("code", "error_code", "status_code", "type", "status")]
+    nested = (("details", "error_code"), ("innererror", "code"), ("metadata", "error_type"))
+    return [str(code).lower() for code in (*named, *(at(error, *path) for path in nested)) if code]
+
+
 def _implied_status(codes: list[str]) -> int:
     for code in codes:
         if re.fullmatch("[45][0-9][0-9]", code):
             return int(code)
-        if code in _STATUS_OF_TYPE:
-            return _STATUS_OF_TYPE[code]
+        if code in STATUS_OF_TYPE:
+            return STATUS_OF_TYPE[code]
     return 500
 
 
-def _error_code(
-    status: int, codes: list[str], message: str, error: dict[str, Any]
-) -> ProviderErrorCode:
-    for fault, pattern in _CODES.items():
-        if any(re.fullmatch(pattern, code) for code in codes):
-            return fault
-    if status == 403 and at(error, "metadata", "reasons"):
-        return "refused"
-    if status not in (401, 402):
-        for fault, pattern in _PHRASES.items():
-            is_transient = (status == 429 or status >= 500) and fault in ("refused", "auth")
-            if not is_transient and re.search(pattern, message, re.IGNORECASE):
-                return fault
-    return _STATUSES.get(status, "unavailable" if status >= 500 else "bad_request")
-
-
-def _retry_after(
-    headers: Mapping[str, str], error: dict[str, Any], fault: ProviderErrorCode
-) -> float | None:
+def _retry_after(headers: Mapping[str, str], error: dict[str, Any], fault: Failure) -> float | None:
     waits = [
         _seconds(headers.get("retry-after-ms"), 0.001),
         parse_retry_after(headers.get("retry-after")),

@@ -14,7 +14,8 @@ _POLLS_PER_TIMEOUT = 10
 
 
 def may_reason(model: Model, effort: Effort | None) -> bool:
-    return model.always_reasons or (bool(model.efforts) and effort != "none")
+    can_reason = model.reasons_by_default or bool(model.efforts)
+    return model.always_reasons or (can_reason and effort != "none")
 
 
 @asynccontextmanager

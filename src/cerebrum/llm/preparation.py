@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, count
 
 from cerebrum.catalog.effort import effort_for
-from cerebrum.catalog.entries import Api, Model, Provider
-from cerebrum.llm.providers.base import PreparedRequest, StreamState, as_json, as_object
+from cerebrum.catalog.entries import Api, CacheMark, Model, Provider
+from cerebrum.llm.providers.base import PreparedRequest, StreamState, as_json
 from cerebrum.llm.providers.registry import ADAPTERS
+from cerebrum.llm.providers.tool_calls import as_object, distinct_calls
 from cerebrum.llm.structured_output import native_schema
 from cerebrum.payloads.messages import (
     AssistantMessage,
@@ -30,6 +31,11 @@ _ILLEGAL = re.compile(r"[^A-Za-z0-9_-]")
 _MAX_NAME_CHARS = 64
 # Providers reject these at the root of a tool's schema. The tool still checks its own arguments.
 _NOT_AT_ROOT = {"$schema", "$id", "anyOf", "oneOf", "allOf", "not", "enum"}
+_SCHEMA_FIELDS: dict[Api, str] = {
+    "anthropic": "output_config",
+    "openai_responses": "text",
+    "openai_chat": "response_format",
+}
 
 
 def prepare_request(provider: Provider, model: Model, request: ModelRequest) -> PreparedRequest:
@@ -38,7 +44,8 @@ def prepare_request(provider: Provider, model: Model, request: ModelRequest) -> 
         support = provider.schemas or adapter.SCHEMA_SUPPORT
         # On a compatible server, an enforced schema may rule out calling a tool.
         takes_both = adapter.SCHEMA_WITH_TOOLS and provider.base_url is None and not provider.local
-        if "json_schema" in model.features and (not request.tools or takes_both):
+        is_omitted = provider.extra_body.get(_SCHEMA_FIELDS[provider.api], {}) is None
+        if "json_schema" in model.features and (not request.tools or takes_both) and not is_omitted:
             native = native_schema(request.reply_schema, support)
         # The model never sees a grammar. Small models answer worse when also shown the schema, so
         # it is shown only if it has descriptions.
@@ -48,9 +55,13 @@ def prepare_request(provider: Provider, model: Model, request: ModelRequest) -> 
                 instruction = f"{_TOOLS_FIRST}\n{instruction}"
             system = f"{system}\n\n{instruction}" if system else instruction
     effort = effort_for(model, request.effort)
-    translated = provider.effort_bodies.get(effort) if effort else None
+    translated = (provider.effort_bodies | model.effort_bodies).get(effort) if effort else None
     names = _wire_names(request.tools)
-    cache_priced = all(rates.cache_write is not None for rates in (model.price, *model.price.steps))
+    sampling = {
+        "temperature": request.temperature,
+        "top_p": request.top_p,
+        "stop": request.stop or None,
+    }
     return PreparedRequest(
         model=model.wire_name,
         messages=list(_prepare_messages(provider.api, request.messages, names)),
@@ -60,14 +71,28 @@ def prepare_request(provider: Provider, model: Model, request: ModelRequest) -> 
         max_output_tokens=min(request.max_output_tokens, model.max_output_tokens),
         vendor_fields=provider.extra_body | (translated or {}),
         tools=[_prepare_tool(tool, names[tool.name]) for tool in request.tools],
-        cache=bool(request.tools) and cache_priced,
+        cache=_cache_mark(provider, model) if request.tools else "none",
+        sampling={k: v for k, v in sampling.items() if v is not None and k not in model.refuses},
     )
+
+
+def _cache_mark(provider: Provider, model: Model) -> CacheMark:
+    """Claude and Qwen are cached only when asked, whoever serves them. Others need no asking."""
+    if any(rates.cache_write is None for rates in (model.price, *model.price.steps)):
+        return "none"  # The reservation would not cover the price of writing.
+    name = model.wire_name.lower()
+    if model.cache_mark:
+        return model.cache_mark
+    if provider.api == "anthropic" or "claude" in name or name.startswith("anthropic/"):
+        return "request"
+    return "message" if "qwen" in name else "none"
 
 
 def build_message(
     api: Api, request: ModelRequest, stream: StreamState, tokens: int
 ) -> AssistantMessage:
     """Return the message of a finished stream. `tokens` is an upper bound on its reasoning."""
+    stream.calls = distinct_calls(stream.calls)
     if not stream.calls:
         if stream.announced_calls:
             raise ValueError("it announced a tool call, and sent none")
@@ -82,6 +107,7 @@ def build_message(
             id=_make_unique(storable(call.id) or f"call_{turn}_{number}", taken),
             name=names.get(call.name, storable(call.name)),
             arguments=call.arguments,
+            rejection=call.rejection,
         )
         for number, call in enumerate(stream.calls, 1)
     ]

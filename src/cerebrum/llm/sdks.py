@@ -1,10 +1,11 @@
 """One streaming client over the official SDKs, which are imported only on first use."""
 
+import asyncio
 import importlib
 import json
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from types import ModuleType
 
@@ -17,6 +18,7 @@ from cerebrum.util.http_clients import tls_context
 
 CONNECT_TIMEOUT_S = 10.0
 
+_DRAIN_TIMEOUT_S = 1.0
 _POOL = httpx2.Limits(
     max_connections=None,
     max_keepalive_connections=limits.MAX_PARALLEL,
@@ -53,16 +55,23 @@ class SdkClient:
         # The two SDKs share their shape, but no base class.
         self._sdk = load_sdk(endpoint.sdk)
         self._host = endpoint.host
+        self._sent_headers = self._headers(endpoint)
         self.streams = 0
         timeout = httpx2.Timeout(endpoint.idle_timeout_s, connect=CONNECT_TIMEOUT_S)
         self.http: httpx2.AsyncClient = self._sdk.DefaultAsyncHttpxClient(
-            limits=_POOL, timeout=timeout, verify=tls_context(), trust_env=not endpoint.is_loopback
+            limits=_POOL,
+            timeout=timeout,
+            verify=tls_context(),
+            trust_env=not endpoint.is_loopback,
+            # A redirect to another host drops only Authorization, and other headers hold keys too.
+            follow_redirects=not endpoint.headers,
         )
         anthropic = endpoint.sdk == "anthropic"
         self._client = (self._sdk.AsyncAnthropic if anthropic else self._sdk.AsyncOpenAI)(
             api_key=endpoint.key,
             base_url=endpoint.root if anthropic else endpoint.url,
-            default_headers=self._headers(endpoint),
+            default_headers=self._sent_headers,
+            default_query=dict(endpoint.query),
             http_client=self.http,
             timeout=timeout,
             max_retries=0,
@@ -71,7 +80,8 @@ class SdkClient:
     async def stream(self, path: str, body: Json, on_event: Callable[[Json], None]) -> None:
         """Pass each event to `on_event` as plain JSON. Raises `ErrorResponse` or `TransportError`.
 
-        The SDKs' typed events are not validated, so they would add cost and no safety.
+        The SDKs' own readers are not used: their typed events are not validated, and they drop
+        the usage that comes beside an error.
         """
         self.streams += 1
         try:
@@ -79,21 +89,18 @@ class SdkClient:
                 path,
                 body=body,
                 cast_to=object,
+                options={"headers": self._sent_headers},  # Only here may the bearer be omitted.
                 stream=True,
                 stream_cls=self._sdk.AsyncStream[object],
             )
             async with events:
                 await _expect_stream(events.response)
-                async for event in events:
-                    if isinstance(event, dict):
-                        on_event(event)
+                await _read_events(events.response, on_event)
         except (self._sdk.APIConnectionError, httpx2.HTTPError, UnicodeEncodeError) as error:
             raise self._transport_error(error) from None
         except self._sdk.APIStatusError as error:
             response = error.response
             raise ErrorResponse(error.body, response.status_code, response.headers) from None
-        except self._sdk.APIError as error:
-            raise ErrorResponse(error.body) from None
         finally:
             self.streams -= 1
 
@@ -107,7 +114,8 @@ class SdkClient:
             lines = os.environ.get(f"{endpoint.sdk.upper()}_CUSTOM_HEADERS", "").split("\n")
             names = (line.partition(":")[0].strip() for line in lines if ":" in line)
             ambient = ["OpenAI-Organization", "OpenAI-Project", *names]
-        headers: dict[str, object] = dict.fromkeys(ambient, self._sdk.Omit())
+        omitted = (name.lower() for name in (*ambient, "authorization"))
+        headers: dict[str, object] = dict.fromkeys(omitted, self._sdk.Omit())
         return headers | endpoint.authorization
 
     def _transport_error(self, error: BaseException) -> TransportError:
@@ -130,6 +138,33 @@ def load_sdk(sdk: Sdk) -> ModuleType:
                 importlib.import_module(name)
         tls_context()
         return importlib.import_module(sdk)
+
+
+async def _read_events(response: httpx2.Response, on_event: Callable[[Json], None]) -> None:
+    response.headers["content-type"] = "text/event-stream; charset=utf-8"  # Some servers omit it.
+    events = aiter(httpx2.EventSource(response, max_event_size=None))
+    async for event in events:
+        if event.data.startswith("[DONE]"):
+            await _drain(events)
+            return
+        try:
+            data = event.json() if event.data.strip() else None
+        except ValueError:
+            if event.event != "error":
+                raise
+            data = event.data
+        if isinstance(data, dict):
+            on_event(data)
+        if event.event == "error" or (isinstance(data, dict) and data.get("error")):
+            raise ErrorResponse(data)
+
+
+async def _drain(events: AsyncIterator[object]) -> None:
+    """Read to the end of the response, so that its connection can be used again."""
+    with suppress(TimeoutError, httpx2.HTTPError):
+        async with asyncio.timeout(_DRAIN_TIMEOUT_S):
+            async for _ in events:
+                pass
 
 
 async def _expect_stream(response: httpx2.Response) -> None:

@@ -5,15 +5,14 @@ import json
 from cerebrum.catalog.entries import Provider, SchemaSupport
 from cerebrum.llm.providers.base import (
     ErrorResponse,
-    FinishReason,
     Json,
-    PartialToolCall,
     PreparedRequest,
     StreamState,
     at,
     echoed_blocks,
     parse_usage,
 )
+from cerebrum.llm.providers.tool_calls import PartialToolCall
 from cerebrum.payloads.messages import AssistantMessage, Message, ToolMessage, ToolSpec, UserMessage
 
 PATH = "/v1/messages"
@@ -21,14 +20,6 @@ SCHEMA_SUPPORT: SchemaSupport = "closed"
 SCHEMA_WITH_TOOLS = True
 KEEPS_CALL_IDS = False
 
-_FINISH_REASONS: dict[str, FinishReason] = {
-    "end_turn": "answered",
-    "stop_sequence": "answered",
-    "tool_use": "answered",
-    "max_tokens": "reply_truncated",
-    "refusal": "refused",
-    "model_context_window_exceeded": "context_overflow",
-}
 _THINKING = ("thinking", "redacted_thinking")
 
 
@@ -44,8 +35,7 @@ def encode_request(provider: Provider, prepared: PreparedRequest) -> Json:
         fields["system"] = prepared.system
     if prepared.tools:
         fields["tools"] = [encode_tool(spec) for spec in prepared.tools]
-    if prepared.cache:
-        fields["cache_control"] = {"type": "ephemeral"}
+    fields |= _sampling(provider, prepared.sampling)
     if prepared.effort == "none":
         fields["thinking"] = {"type": "disabled"}
     elif prepared.effort:
@@ -54,8 +44,16 @@ def encode_request(provider: Provider, prepared: PreparedRequest) -> Json:
     if prepared.native:
         output["format"] = {"type": "json_schema", "schema": prepared.native.schema}
     if output:
-        fields["output_config"] = prepared.vendor_fields.get("output_config", {}) | output
+        fields["output_config"] = (prepared.vendor_fields.get("output_config") or {}) | output
     return fields
+
+
+def _sampling(provider: Provider, sampling: Json) -> Json:
+    """Anthropic has dropped `temperature` and `top_p`, and refuses a blank stop sequence."""
+    stop = [text for text in sampling.get("stop", ()) if text.strip() or not provider.is_vendor]
+    kept = () if provider.is_vendor else ("temperature", "top_p")
+    fields = {name: sampling[name] for name in kept if name in sampling}
+    return fields | ({"stop_sequences": stop} if stop else {})
 
 
 def encode_tool(spec: ToolSpec) -> Json:
@@ -109,9 +107,10 @@ def read_event(event: Json, stream: StreamState) -> None:
         case "message_delta":
             _update_usage(event.get("usage") or {}, stream)
             if reason := at(event, "delta", "stop_reason"):
-                category = at(event, "delta", "stop_details", "category")
-                detail = f"{reason}, {category}" if category else reason
-                stream.end(_FINISH_REASONS.get(reason, "stream_cut"), detail)
+                stream.finish(reason)
+                for name in ("category", "explanation"):
+                    if detail := at(event, "delta", "stop_details", name):
+                        stream.raw_finish_reason += f", {detail}"
         case "error":
             raise ErrorResponse(event)
 
@@ -134,7 +133,9 @@ def _start_block(index: int | None, block: Json, stream: StreamState) -> None:
 
 def _extend_block(index: int | None, delta: Json, stream: StreamState) -> None:
     part = stream.parts.get(index, {})
-    if text := delta.get("text"):
+    if (text := delta.get("text")) and part.get("type") in _THINKING:
+        stream.extend(part, "thinking", text)
+    elif text:
         stream.add(text)
         part["text"] = part.get("text", "") + text
     for name in ("thinking", "signature"):
@@ -148,6 +149,7 @@ def _extend_block(index: int | None, delta: Json, stream: StreamState) -> None:
 def _update_usage(totals: Json, stream: StreamState) -> None:
     counts = stream.counts
     counts.update((name, total) for name, total in totals.items() if total is not None)
+    stream.tier = counts.get("inference_geo")
     stream.usage = parse_usage(
         counts.get("input_tokens"),
         counts.get("output_tokens"),

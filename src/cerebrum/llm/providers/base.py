@@ -2,23 +2,20 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 from cerebrum import limits
-from cerebrum.catalog.entries import Provider, SchemaSupport
+from cerebrum.catalog.entries import CacheMark, Provider, SchemaSupport
 from cerebrum.catalog.pricing import Usage
-from cerebrum.errors import InputError
+from cerebrum.llm.error_table import Outcome, rule_for_finish
+from cerebrum.llm.providers.tool_calls import PartialToolCall
 from cerebrum.llm.structured_output import NativeSchema
 from cerebrum.payloads.messages import AssistantMessage, Message, ToolCall, ToolResult, ToolSpec
-from cerebrum.payloads.provider_errors import ProviderErrorCode
 from cerebrum.spec.scenario import Effort
 from cerebrum.util.text import storable
-from cerebrum.util.values import as_text, clean
 
 Json = dict[str, Any]
-FinishReason = Literal["answered"] | ProviderErrorCode
 
 _MAX_TOKENS = 10**9
 
@@ -36,26 +33,10 @@ class PreparedRequest:
     max_output_tokens: int
     vendor_fields: Json
     tools: list[ToolSpec]
-    cache: bool
-    """The next turn will repeat this one's input, and the catalog has a price for caching it."""
-
-
-@dataclass
-class PartialToolCall:
-    """A tool call that is still being streamed."""
-
-    id: str = ""
-    name: str = ""
-    position: int | None = None
-    pieces: list[str] = field(default_factory=list)
-    whole: Any = None
-    """Arguments that came in one event. They are used only if no pieces follow."""
-    extra: Json = field(default_factory=dict)
-
-    @property
-    def arguments(self) -> str:
-        text = "".join(self.pieces) or as_text(self.whole or "")
-        return storable(text) if text.strip() not in ("", "null") else "{}"
+    cache: CacheMark
+    """Where to ask for caching, if the next turn will repeat this one's input."""
+    sampling: Json
+    """Those of `temperature`, `top_p` and `stop` that are set, and that the model takes."""
 
 
 class ErrorResponse(Exception):
@@ -81,10 +62,16 @@ class StreamState:
         """The provider has opened a block of reasoning, whose text it may not send."""
         self.opening_usage: Usage | None = None
         """The usage that the provider reported before any output."""
-        self.finish_reason: FinishReason | None = None
+        self.finish_reason: Outcome | None = None
         self.raw_finish_reason = ""
         """The finish reason in the provider's own words."""
         self.refusing = False
+        self.tier: str | None = None
+        """The service tier or region that the provider says it bills the call in."""
+        self.generated_bytes = 0
+        """The size of all that the model is known to have written, reasoning included."""
+        self.showed_reasoning = False
+        """The provider sent the model's reasoning itself, and not a summary of it."""
         self.counts: Json = {}
         """Running totals, for a protocol that reports usage in parts."""
         self.usage: Usage | None = None
@@ -94,7 +81,6 @@ class StreamState:
         self._on_text = on_text
         self._pieces: list[str] = []
         self._half_pair = ""
-        self._length = 0
 
     def add(self, piece: str) -> None:
         if not piece:
@@ -108,19 +94,26 @@ class StreamState:
         """Count the piece against the size limit, so that an endless stream cannot fill memory."""
         self.started = True
         self.outputs += bool(piece)
-        self._length += len(piece)
-        if self._length > limits.MAX_VALUE_BYTES:
+        self.generated_bytes += len(piece.encode(errors="replace"))
+        if self.generated_bytes > limits.MAX_VALUE_BYTES:
             raise ValueError(f"the reply passed {limits.MAX_VALUE_BYTES // limits.MIB} MiB")
         return piece
 
     def extend(self, part: Json, name: str, piece: str | None) -> None:
         part[name] = (part.get(name) or "") + self.count(piece or "")
 
-    def end(self, finish_reason: FinishReason, reason: str) -> None:
-        self.finish_reason = "refused" if self.refusing else finish_reason
+    def end(self, outcome: Outcome, reason: str) -> None:
+        self.finish_reason = "refused" if self.refusing else outcome
         self.raw_finish_reason = "refusal" if self.refusing else reason
         self._emit(self._half_pair)
         self._half_pair = ""
+
+    def finish(self, reason: str) -> None:
+        """End with the outcome that the error table has for this finish reason."""
+        self.end(rule_for_finish(reason).outcome, reason)
+
+    def replace_text(self, text: str) -> None:
+        self._pieces = [storable(text)]
 
     @property
     def is_answering(self) -> bool:
@@ -178,13 +171,6 @@ def marked_text(result: ToolResult) -> str:
     """Return the text, marked if it is an error, for protocols that have no field for that."""
     unmarked = result.is_error and result.text[:5].lower() != "error"
     return f"Error: {result.text}" if unmarked else result.text
-
-
-def as_object(text: str) -> Json | None:
-    with suppress(ValueError, RecursionError, InputError):
-        if isinstance(value := clean(json.loads(text)), dict):
-            return value
-    return None
 
 
 def as_json(value: object) -> str:

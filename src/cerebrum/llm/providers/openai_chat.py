@@ -4,19 +4,18 @@ from itertools import chain, repeat
 
 from cerebrum.catalog.entries import Provider, SchemaSupport
 from cerebrum.catalog.pricing import Usage
+from cerebrum.llm.error_table import rule_for_finish
 from cerebrum.llm.providers.base import (
     ErrorResponse,
-    FinishReason,
     Json,
-    PartialToolCall,
     PreparedRequest,
     StreamState,
     as_json,
-    as_object,
     at,
     marked_text,
     parse_usage,
 )
+from cerebrum.llm.providers.tool_calls import CallFragment, add_fragment, distinct_calls
 from cerebrum.payloads.messages import AssistantMessage, Message, ToolMessage, ToolSpec, UserMessage
 
 PATH = "/chat/completions"
@@ -24,22 +23,8 @@ SCHEMA_SUPPORT: SchemaSupport = "open"
 SCHEMA_WITH_TOOLS = False
 KEEPS_CALL_IDS = True  # Vendors may read meaning into their own ids, and some reuse them each turn.
 
-_FINISH_REASONS: dict[str, FinishReason] = {
-    "stop": "answered",
-    "eos": "answered",
-    "end_turn": "answered",
-    "tool_calls": "answered",
-    "tool_use": "answered",
-    "function_call": "answered",
-    "length": "reply_truncated",
-    "max_tokens": "reply_truncated",
-    "content_filter": "refused",
-    "sensitive": "refused",
-    "model_context_window_exceeded": "context_overflow",
-    "error": "unavailable",
-    "network_error": "unavailable",
-    "insufficient_system_resource": "unavailable",
-}
+# OpenRouter may report these as a plain stop or error, with the real reason beside it.
+_MASKED_OUTCOMES = ("refused", "tool_call_rejected", "reply_truncated", "context_overflow")
 
 
 def encode_request(provider: Provider, prepared: PreparedRequest) -> Json:
@@ -51,6 +36,7 @@ def encode_request(provider: Provider, prepared: PreparedRequest) -> Json:
         provider.max_tokens_field: prepared.max_output_tokens,
         "stream": True,
         "stream_options": {"include_usage": True},
+        **prepared.sampling,
     }
     if prepared.tools:
         fields["tools"] = [encode_tool(spec) for spec in prepared.tools]
@@ -100,6 +86,7 @@ def blocks_to_echo(stream: StreamState) -> list[Json]:
 
 
 def read_event(event: Json, stream: StreamState) -> None:
+    stream.tier = event.get("service_tier") or stream.tier
     try:
         for choice in event.get("choices") or ():
             _read_choice(choice, stream)
@@ -117,16 +104,36 @@ def _read_choice(choice: Json, stream: StreamState) -> None:
         stream.outputs += 1
         stream.usage = None  # a running total, now out of date
     stream.refusing |= bool(delta.get("refusal"))
-    content = delta.get("content") or ""
-    if isinstance(content, list):
-        content = "".join(part["text"] for part in content if at(part, "type") == "text")
-    stream.add(content)
+    _read_content(delta, stream)
     _read_reasoning(delta, stream)
     for fragment in delta.get("tool_calls") or ():
         _read_call(fragment, stream)
+    if (function := delta.get("function_call")) and not delta.get("tool_calls"):
+        _read_call({"function": function}, stream)
     # Some gateways send a routine "stop" after a finish reason that is an error.
     if (reason := choice.get("finish_reason")) and stream.finish_reason in (None, "answered"):
-        stream.end(_FINISH_REASONS.get(reason.lower(), "stream_cut"), reason)
+        native = choice.get("native_finish_reason")
+        is_masked = isinstance(native, str) and rule_for_finish(native).outcome in _MASKED_OUTCOMES
+        stream.finish(str(native) if is_masked else reason)
+
+
+def _read_content(delta: Json, stream: StreamState) -> None:
+    """Add the content to the text, except for whatever is marked as reasoning."""
+    content = delta.get("content") or ""
+    is_thought = (
+        at(delta, "extra_content", "google", "thought") or delta.get("channel") == "analysis"
+    )
+    for part in content if isinstance(content, list) else [content]:
+        if isinstance(part, dict):
+            is_text = part.get("type") in ("text", "output_text") and not part.get("thought")
+            text = (part.get("text") or "") if is_text else as_json(part)
+        else:
+            is_text, text = True, part
+        if is_text and not is_thought:
+            # Gemini closes the tag around its thoughts in the first chunk of the answer.
+            stream.add(text if stream.is_answering else text.removeprefix("</thought>"))
+        else:
+            stream.count(text)
 
 
 def _read_reasoning(delta: Json, stream: StreamState) -> None:
@@ -134,6 +141,10 @@ def _read_reasoning(delta: Json, stream: StreamState) -> None:
     message = stream.parts.setdefault("message", {})
     if isinstance(delta.get("reasoning_content"), str):
         stream.extend(message, "reasoning_content", delta["reasoning_content"])
+    elif isinstance(delta.get("reasoning"), str):
+        stream.count(delta["reasoning"])
+    shown = delta.get("reasoning_content") or delta.get("reasoning")
+    stream.showed_reasoning |= bool(shown) and "reasoning_details" not in delta
     if extra := delta.get("extra_content"):
         message["extra_content"] = extra
     for piece in delta.get("reasoning_details") or ():
@@ -153,29 +164,19 @@ def _read_call(fragment: Json, stream: StreamState) -> None:
     id, position = str(fragment.get("id") or ""), fragment.get("index")
     name, arguments = at(fragment, "function", "name") or "", at(fragment, "function", "arguments")
     piece = arguments if isinstance(arguments, str) else as_json(arguments) if arguments else ""
-    candidates = [call for call in stream.calls if position in (None, call.position)]
-    candidates = [call for call in candidates if id and call.id == id] or candidates
-    call = candidates[-1] if candidates else None
-    if call is None or _starts_new_call(call, PartialToolCall(id, name, position, [piece])):
-        stream.calls.append(call := PartialToolCall(position=position))
-    call.id, call.name = call.id or id, call.name or stream.count(name)
-    call.pieces.append(stream.count(piece))
+    if not (id or name or piece or fragment.get("extra_content")):
+        return
+    finished = _arguments(stream) if stream.finish_reason == "answered" else None
+    call, new = add_fragment(stream.calls, CallFragment(id, name, position, piece))
+    stream.count(new)
     if extra := fragment.get("extra_content"):
         call.extra["extra_content"] = extra
-    if stream.finish_reason == "answered":  # The finish reason came too early.
-        stream.finish_reason = None
+    if finished is not None and finished != _arguments(stream):
+        stream.finish_reason = None  # It came too early, as this was more than a repeat.
 
 
-def _starts_new_call(last: PartialToolCall, new: PartialToolCall) -> bool:
-    """Whether `new` starts another call. Vendors omit or reuse ids and indexes, or repeat names."""
-    if not (new.name and last.name):
-        return False
-    if new.name != last.name or (new.id and last.id and new.id != last.id):
-        return True
-    unmarked = not new.id and new.position is None
-    if not (unmarked or new.pieces[0].lstrip().startswith("{")):
-        return False
-    return as_object("".join(last.pieces)) is not None
+def _arguments(stream: StreamState) -> list[str]:
+    return [call.arguments for call in distinct_calls(stream.calls)]
 
 
 def _read_usage(counts: Json) -> Usage | None:

@@ -5,9 +5,7 @@ from collections.abc import Iterable
 from cerebrum.catalog.entries import Provider, SchemaSupport
 from cerebrum.llm.providers.base import (
     ErrorResponse,
-    FinishReason,
     Json,
-    PartialToolCall,
     PreparedRequest,
     StreamState,
     as_json,
@@ -16,18 +14,13 @@ from cerebrum.llm.providers.base import (
     marked_text,
     parse_usage,
 )
+from cerebrum.llm.providers.tool_calls import PartialToolCall, distinct_calls
 from cerebrum.payloads.messages import AssistantMessage, Message, ToolMessage, ToolSpec, UserMessage
 
 PATH = "/responses"
 SCHEMA_SUPPORT: SchemaSupport = "open"
 SCHEMA_WITH_TOOLS = True
 KEEPS_CALL_IDS = False
-
-_FINISH_REASONS: dict[str, FinishReason] = {
-    "completed": "answered",
-    "max_output_tokens": "reply_truncated",
-    "content_filter": "refused",
-}
 
 
 def encode_request(provider: Provider, prepared: PreparedRequest) -> Json:
@@ -38,6 +31,8 @@ def encode_request(provider: Provider, prepared: PreparedRequest) -> Json:
         "stream": True,
         "store": False,
     }
+    # This protocol has no stop sequences.
+    fields |= {name: value for name, value in prepared.sampling.items() if name != "stop"}
     if prepared.system:
         fields["instructions"] = prepared.system
     if prepared.tools:
@@ -124,18 +119,30 @@ def _finish(response: Json, status: str, stream: StreamState) -> None:
         reasoning=at(usage, "output_tokens_details", "reasoning_tokens"),
         inclusive=True,
     )
-    parts = [part for item in response.get("output") or () for part in at(item, "content") or ()]
+    stream.tier = response.get("service_tier")
+    output = response.get("output") or []
+    messages = [item for item in output if at(item, "type") != "reasoning"]
+    parts = [part for item in messages for part in at(item, "content") or ()]
     stream.refusing |= any(at(part, "type") == "refusal" for part in parts)
     if not stream.text():  # some gateways send no deltas
-        stream.add("".join(p["text"] for p in parts if at(p, "type") == "output_text"))
+        stream.add(_text(messages))
+    # The model's remarks on what it is about to do are no part of its answer.
+    final = [item for item in messages if at(item, "phase") != "commentary"]
+    if len(final) < len(messages) and (answer := _text(final)):
+        stream.replace_text(answer)
     if status == "completed":
         status = response.get("status") or status
     reason = at(response, "incomplete_details", "reason") or status
-    if not _collect_calls(response.get("output") or [], stream) and reason == "completed":
+    if not _collect_calls(output, stream) and reason == "completed":
         reason = "a tool call was left unfinished"
-    stream.end(_FINISH_REASONS.get(reason, "stream_cut"), reason)
+    stream.finish(reason)
     if status == "failed" or response.get("error"):
         raise ErrorResponse(response.get("error"))
+
+
+def _text(items: list[Json]) -> str:
+    parts = (part for item in items for part in at(item, "content") or ())
+    return "".join(part["text"] for part in parts if at(part, "type") == "output_text")
 
 
 def _collect_calls(output: list[Json], stream: StreamState) -> bool:
@@ -143,12 +150,16 @@ def _collect_calls(output: list[Json], stream: StreamState) -> bool:
     if len(_calls(output)) > len(_calls(stream.parts.values())):
         stream.parts = dict(enumerate(output))
     begun, items = len(stream.calls), _calls(stream.parts.values())
-    stream.calls = [
-        PartialToolCall(
-            item.get("call_id") or "", item.get("name") or "", whole=item.get("arguments")
-        )
-        for item in items
-    ]
+    stream.calls = []
+    for key, item in list(stream.parts.items()):
+        if at(item, "type") != "function_call":
+            continue
+        id, name = item.get("call_id") or "", item.get("name") or ""
+        call = PartialToolCall(id, name, len(stream.calls), whole=item.get("arguments"))
+        if len(distinct_calls([*stream.calls, call])) > len(stream.calls):
+            stream.calls.append(call)
+        else:
+            del stream.parts[key]
     return len(items) >= begun and all(item.get("status") != "incomplete" for item in items)
 
 
