@@ -64,7 +64,9 @@ def _messages(client, _):
     thinking = getattr(usage.output_tokens_details, "thinking_tokens", 0)
     text = "".join(block.text for block in blocks if block.type == "text")
     calls = [(block.id, block.name, block.input) for block in blocks if block.type == "tool_use"]
-    return Reading(text, calls, (prompt, cached, usage.output_tokens, thinking)), message.stop_reason
+    return Reading(
+        text, calls, (prompt, cached, usage.output_tokens, thinking)
+    ), message.stop_reason
 
 
 def _responses(client, _):

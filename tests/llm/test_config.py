@@ -8,6 +8,8 @@ from cerebrum.catalog.pricing import Usage, cost
 from cerebrum.errors import InputError
 from cerebrum.llm.config import load_config
 from cerebrum.settings import bundled_dir
+from cerebrum.stack import env_forwarding
+from cerebrum.stack.home import Home
 from tests.support.docs import page
 
 CATALOG = """\
@@ -64,6 +66,8 @@ def test_a_missing_file_is_named(load, tmp_path, name):
         ("http://", "", ":2: .*base_url.*https://"),
         ("home", "free", ":3: 'free:\\*' already means"),
         ("ACME_KEY", "sk-pasted", ":2: api_key_env is not a variable's name"),
+        ("ACME_KEY", "K, headers: {api-key: sk-pasted}", ":2: .*api-key is a secret"),
+        ("ACME_KEY", "K, headers: {'X-Team:': a}", ":2: .*one word"),
         ("4096", "4096\n    weights: {huggingface: a/b, files: [c]}", ":10: only a local model"),
     ],
 )
@@ -89,6 +93,24 @@ def test_a_model_needs_its_key_and_the_teams_permission(load):
     assert reason("", " \n") == "set ACME_KEY"
     assert "denied by team controls" in reason("deny: ['paid:*']", "k")
     assert "denied by team controls" in reason("allow: []", "k")
+
+
+def test_the_variables_in_headers_are_needed_and_handed_to_the_worker(load, tmp_path):
+    config = load(CATALOG.replace("ACME_KEY", 'ACME_KEY, headers: {X-Token: "${GATEWAY}"}'))
+    env = {"ACME_KEY": "k", "ANTHROPIC_WORKSPACE_ID": "w", "CEREBRUM_CONFIG_DIR": str(tmp_path)}
+    assert config.unusable(config.catalog.models[0], env) == "set GATEWAY"
+    env["GATEWAY"] = "g"
+    assert config.unusable(config.catalog.models[0], env) is None
+    assert env_forwarding.merge(Home(tmp_path), env, starts_jobs=True, live=False) == env
+
+
+def test_a_catalog_without_the_newer_keys_gets_them_for_bundled_models(load):
+    old = CATALOG.replace("acme:small", "anthropic:claude-haiku-5-5").replace("acme", "anthropic")
+    haiku = load(old).catalog.models[0]
+    assert (haiku.reasons_by_default, haiku.refuses) == (True, ["temperature", "top_p"])
+    assert (haiku.price.input, haiku.price.surcharges) == (1, {"us": 1.1})
+    own = load(old.replace("40\n", "40\n    reasons_by_default: false\n")).catalog.models[0]
+    assert not own.reasons_by_default
 
 
 @pytest.mark.parametrize(
@@ -144,5 +166,7 @@ def test_bundled_free_models_cost_nothing():
 
 def test_the_manuals_examples_load(load):
     manual = page("models").read_text()
-    config = load(*re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL))
+    catalog, gateways, controls = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
+    assert load(f"{gateways}models: []").key_variables == {"AZURE_KEY", "GATEWAY_TOKEN"}
+    config = load(catalog, controls)
     assert (config.key_variables, len(config.controls.deny)) == ({"LAB_KEY"}, 1)

@@ -64,7 +64,9 @@ def _chat(message, so_far):
             function = call["function"]
             so_far.call(call["id"], function["name"], _parsed(function["arguments"]))
     elif message["role"] == "tool":
-        so_far.result(message["tool_call_id"], message["content"])
+        content = message["content"]
+        text = "".join(part["text"] for part in content) if isinstance(content, list) else content
+        so_far.result(message["tool_call_id"], text)
 
 
 def _responses(item, so_far):

@@ -48,7 +48,7 @@ def _rows(
 
 RULES = (
     # This comes with a rate limit's code, but no wait would let the request through.
-    *_rows("wording", "context_overflow", statuses="413|429", Groq="request too large"),
+    *_rows("wording", "context_overflow", statuses="400|413|429", Groq="request too large"),
     *_rows(
         "code",
         "billing",
