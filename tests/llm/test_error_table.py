@@ -29,7 +29,7 @@ CODES = {
     "bad_request": "data_residency_mismatch",
 }
 WORDINGS = [
-    (429, "Request too large for small on tokens per min (TPM)", "context_overflow"),
+    (429, "Request too large on tokens per min (TPM): Limit 8, Requested 9", "context_overflow"),
     (400, "Your credit balance is too low.", "billing"),
     (429, "Your prepayment credits are depleted. See billing.", "billing"),
     (403, "Key limit exceeded (total limit).", "billing"),

@@ -40,7 +40,7 @@ TURNED_AWAY = [
     (400, error(type="exceed_context_size_error"), "context_overflow"),
     (400, error(code="1261"), "context_overflow"),
     (413, error(), "context_overflow"),
-    (413, error("Request too large", code="rate_limit_exceeded"), "context_overflow"),
+    (413, error("Request too large", code="rate_limit_exceeded"), "rate_limited"),
     (404, {"error": "model 'small' not found"}, "model_not_found"),
     (400, error(code="1211"), "model_not_found"),
     (422, error("Bad parameter."), "bad_request"),

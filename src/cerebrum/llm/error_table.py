@@ -47,8 +47,13 @@ def _rows(
 
 
 RULES = (
-    # This comes with a rate limit's code, but no wait would let the request through.
-    *_rows("wording", "context_overflow", statuses="400|413|429", Groq="request too large"),
+    # This comes with a rate limit's code, but its figures show that no wait would help.
+    *_rows(
+        "wording",
+        "context_overflow",
+        statuses="400|413|429",
+        Groq=r"request too large.{0,300}limit [\d,]+ requested",
+    ),
     *_rows(
         "code",
         "billing",
