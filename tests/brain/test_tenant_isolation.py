@@ -274,3 +274,86 @@ async def test_a_released_database_gets_the_policies(empty):
 
     assert await column(url, count, tenant=TENANT) == before != [0]
     assert await column(url, f"SELECT {ALL_JOBS}", tenant="nobody") == [""]
+
+
+ROUTINES = """
+CREATE TABLE items (id int, name text);
+INSERT INTO items VALUES (1, 'one');
+CREATE MATERIALIZED VIEW totals AS SELECT count(*) FROM items;
+CREATE PROCEDURE add(n int) LANGUAGE sql AS 'INSERT INTO items VALUES (n)';
+CREATE PROCEDURE twice(INOUT n int) LANGUAGE plpgsql AS 'BEGIN n := 2 * n; END';
+CREATE FUNCTION staged() RETURNS bigint LANGUAGE plpgsql AS
+    'BEGIN CREATE TEMP TABLE stage AS TABLE items; RETURN (SELECT count(*) FROM stage); END';
+CREATE FUNCTION refreshed() RETURNS bigint LANGUAGE sql AS
+    'INSERT INTO items VALUES (2); REFRESH MATERIALIZED VIEW totals; TABLE totals';
+CREATE FUNCTION widen(name text) RETURNS void LANGUAGE plpgsql AS
+    $$BEGIN EXECUTE format('ALTER TABLE items ADD IF NOT EXISTS %I int', name); END$$;
+CREATE PROCEDURE outer_widen() LANGUAGE plpgsql AS $$BEGIN PERFORM widen('inner'); END$$;
+CREATE TABLE wishes (name text);
+CREATE FUNCTION on_wish() RETURNS trigger LANGUAGE plpgsql AS
+    'BEGIN PERFORM widen(NEW.name); RETURN NEW; END';
+CREATE TRIGGER widens BEFORE INSERT ON wishes FOR EACH ROW EXECUTE FUNCTION on_wish();
+"""
+READS = [
+    "SELECT",
+    "SELECT FROM generate_series(1, 30)",
+    "WITH n AS (SELECT 1) SELECT FROM n",
+    "SELECT 1 AS a, 'x' AS a, 'y'::char(3) AS b, 1::money, '{1}'::int[], '[1,2)'::int4range",
+    "SHOW ALL",
+    "EXPLAIN (FORMAT JSON, COSTS OFF) TABLE items",
+    "CALL twice(4)",
+    "SELECT state FROM pg_stat_activity WHERE pid = pg_backend_pid()",
+]
+WRITES = [
+    "SELECT * INTO copied FROM items",
+    "TABLE copied",
+    "SELECT 1 INTO TEMP brief",
+    "SELECT FROM items",
+    "CALL add(5)",
+    "CALL twice(4)",
+    "WITH n AS (SELECT 7) INSERT INTO items SELECT * FROM n",
+    "WITH gone AS (DELETE FROM items WHERE id = 7 RETURNING id) SELECT id, id + 1 AS id FROM gone",
+    "EXPLAIN (COSTS OFF) DELETE FROM items",
+    "SELECT staged()",
+    "SELECT refreshed()",
+    "SELECT widen('extra')",
+    "CALL outer_widen()",
+    "INSERT INTO wishes VALUES ('wished')",
+    "DO 'BEGIN CREATE INDEX ON items (id); END'",
+    "TABLE items",
+]
+
+
+async def test_each_kind_of_statement_does_what_it_does_on_a_plain_database(empty):
+    ours, plain = await populated(empty()), empty()
+    for url in (ours, plain):
+        sql(url, ROUTINES)
+
+    for text, read_only in [*((t, True) for t in READS), *((t, False) for t in WRITES)]:
+        expected = await run(plain, text, read_only=read_only)
+        assert await run(ours, text, read_only=read_only) == expected, text
+
+
+async def test_a_statement_that_falls_back_to_views_still_sees_one_tenant(empty):
+    sql(url := await populated(empty()), ROUTINES)
+
+    await run(url, "SELECT job_id INTO mine FROM public.jobs", read_only=False)
+
+    assert sql(url, "TABLE mine") == [("a-1",)]
+    assert await column(url, "SELECT job_id, widen('x') FROM jobs", read_only=False) == ["a-1"]
+
+
+async def test_an_argument_cannot_choose_the_views(empty):
+    url = await populated(empty())
+    sql(url, "CREATE FUNCTION act(t text) RETURNS void LANGUAGE plpgsql AS 'BEGIN EXECUTE t; END'")
+
+    with pytest.raises(CerebrumError, match="must be owner"):
+        await run(url, "SELECT act($1)", "ALTER TABLE public.jobs ADD x int", read_only=False)
+
+
+async def test_a_function_that_reads_another_users_table_still_works(server):
+    url = await populated(server.database(owner := server.user()))
+    sql(server.as_superuser(url), f"CREATE TABLE lent AS SELECT 1; GRANT SELECT ON lent TO {owner}")
+    sql(url, "CREATE FUNCTION borrowed() RETURNS int LANGUAGE sql AS 'TABLE lent'")
+
+    assert await column(url, "SELECT borrowed()") == [1]

@@ -6,12 +6,14 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, LiteralString, Self
+from weakref import WeakSet
 
 import psycopg
 from psycopg.rows import dict_row
 from psycopg_pool import AsyncConnectionPool
 
 from cerebrum.errors import CerebrumError, ErrorCode, InputError
+from cerebrum.store.pooler import AnyConnection, is_behind_pooler
 from cerebrum.util.urls import mask
 
 Row = dict[str, Any]
@@ -20,12 +22,24 @@ Params = Sequence[Any] | Mapping[str, Any]
 _log = logging.getLogger(__name__)
 _WAIT_S = 3
 _LIMIT_EXCEEDED_SQLSTATE = "54"
+_SET = "SELECT set_config(%s, %s, %s)"
 
 
 class Database:
-    """A connection pool that retries after an outage, so each statement must be safe to repeat."""
+    """A connection pool that retries after an outage, so each statement must be safe to repeat.
 
-    def __init__(self, url: str, *, retry_forever: bool, size: int = 1) -> None:
+    Behind a pooler it keeps nothing in a session: no prepared statement, and no setting.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        retry_forever: bool,
+        size: int = 1,
+        read_only: bool = False,
+        schema: str | None = None,
+    ) -> None:
         try:
             psycopg.conninfo.conninfo_to_dict(url)
         except psycopg.ProgrammingError:
@@ -33,6 +47,9 @@ class Database:
                 ErrorCode.INVALID_CONFIG, "DATABASE_URL is not a Postgres URL."
             ) from None
         self.url = url
+        self.schema = schema
+        self._read_only = read_only
+        self._behind_pooler: WeakSet[AnyConnection] = WeakSet()
         self._retry_forever = retry_forever
         self._failed_at = -math.inf
         self._pool: AsyncConnectionPool[psycopg.AsyncConnection[Row]] = AsyncConnectionPool(
@@ -43,6 +60,7 @@ class Database:
                 "connect_timeout": 10,
                 "client_encoding": "UTF8",
             },
+            configure=self._configure,
             min_size=1,
             max_size=size,
             open=False,
@@ -68,8 +86,11 @@ class Database:
         while True:
             try:
                 async with self._pool.connection() as connection:
-                    cursor = await connection.execute(sql, params)
-                    return await cursor.fetchall() if cursor.description else []
+                    if (self._read_only or self.schema) and connection in self._behind_pooler:
+                        async with connection.transaction():
+                            await self._apply_settings(connection, local=True)
+                            return await _fetch(connection, sql, params)
+                    return await _fetch(connection, sql, params)
             except psycopg.OperationalError as error:
                 failures += 1
                 if (error.sqlstate or "").startswith(_LIMIT_EXCEEDED_SQLSTATE):
@@ -90,6 +111,26 @@ class Database:
         """Return the first column of the first row, or None if there is no row."""
         row = await self.row(sql, params)
         return next(iter(row.values())) if row else None
+
+    async def _configure(self, connection: AnyConnection) -> None:
+        if await is_behind_pooler(connection):
+            self._behind_pooler.add(connection)
+            connection.prepare_threshold = None
+        else:
+            await self._apply_settings(connection, local=False)
+
+    async def _apply_settings(self, connection: AnyConnection, *, local: bool) -> None:
+        """Apply `schema` and `read_only` to the session, or if `local` to the transaction."""
+        if self.schema:
+            await connection.execute(_SET, ["search_path", self.schema, local])
+        if self._read_only:
+            name = "transaction_read_only" if local else "default_transaction_read_only"
+            await connection.execute(_SET, [name, "on", local])
+
+
+async def _fetch(connection: AnyConnection, sql: LiteralString, params: Params) -> list[Row]:
+    cursor = await connection.execute(sql, params)
+    return await cursor.fetchall() if cursor.description else []
 
 
 class Repository:

@@ -5,15 +5,17 @@ from importlib import resources
 import psycopg
 
 from cerebrum.errors import ErrorCode, InputError
+from cerebrum.store.pooler import connect_once, use_schema
 
 _LOCK = 0x63657265  # Several workers may start at once.
 
 
-async def migrate(url: str) -> None:
+async def migrate(url: str, schema: str | None = None) -> None:
     folder = resources.files("cerebrum.store") / "migrations"
     scripts = {int(file.name.partition("_")[0]): file for file in folder.iterdir()}
     assert len(scripts) == len([*folder.iterdir()]), "two migrations share a number"
-    async with await psycopg.AsyncConnection.connect(url, connect_timeout=10) as connection:
+    async with await connect_once(url) as connection:
+        await use_schema(connection, schema)
         await connection.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
         await connection.execute(
             "CREATE TABLE IF NOT EXISTS cerebrum_migrations"

@@ -4,7 +4,6 @@ import secrets
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from urllib.parse import quote, urlsplit
 
 import psycopg
 from psycopg import sql
@@ -32,26 +31,11 @@ async def scratch_database(real: Database) -> AsyncIterator[Database]:
         message = "A replay needs a schema of its own. Grant this user CREATE on the database."
         raise InputError(ErrorCode.INVALID_CONFIG, message) from None
     try:
-        url = _url_with_schema(real.url, name)
-        async with Database(url, retry_forever=False, size=10) as database:
-            # A pooler may drop the option, and the replay would then write among real jobs.
-            if await database.row("SELECT current_schema() AS name") != {"name": name}:
-                message = (
-                    "Postgres ignored the `options` of DATABASE_URL. Connect without a pooler."
-                )
-                raise InputError(ErrorCode.INVALID_CONFIG, message)
-            await migrate(url)
+        await migrate(real.url, name)
+        async with Database(real.url, retry_forever=False, size=10, schema=name) as database:
             yield database
     finally:
         await _drop(real, name)
-
-
-def _url_with_schema(url: str, schema: str) -> str:
-    given = psycopg.conninfo.conninfo_to_dict(url).get("options") or ""
-    options = f"{given} -c search_path={schema}".strip()
-    if "://" not in url:
-        return psycopg.conninfo.make_conninfo(url, options=options)
-    return f"{url}{'&' if urlsplit(url).query else '?'}options={quote(options, safe='')}"
 
 
 async def _drop(database: Database, name: str) -> None:

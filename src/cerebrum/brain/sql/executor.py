@@ -10,31 +10,31 @@ from decimal import Decimal
 from typing import Any
 
 import psycopg
+from psycopg.adapt import Transformer
 from psycopg.rows import dict_row
 from psycopg.types.json import Jsonb
 
-from cerebrum.brain.sql import isolation
+from cerebrum.brain.sql import fallback, isolation, session
 from cerebrum.brain.sql.isolation import SqlConnection, SqlStatement
 from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.store.database import Row
+from cerebrum.store.pooler import connect_once, use_schema
 
-_CONNECT_S = 10
+_SET_UP_S = 20
 _MAX_TIMEOUT_MS = 2**31 - 1
 
 
 async def execute(statement: SqlStatement, url: str) -> dict[str, Any]:
     """Run the statement on a new connection, so that nothing it sets outlives it."""
     try:
-        connection = await psycopg.AsyncConnection.connect(
-            url, row_factory=dict_row, connect_timeout=_CONNECT_S, client_encoding="UTF8"
-        )
+        connection = await connect_once(url, row_factory=dict_row)
     except psycopg.ProgrammingError:
         raise CerebrumError(ErrorCode.INVALID_CONFIG, "its `url` is not a Postgres URL.") from None
     except psycopg.Error as error:
         raise CerebrumError(ErrorCode.SERVICE_UNREACHABLE, f"Postgres says: {error}") from None
     try:
-        async with asyncio.timeout(statement.timeout_s + 2 * _CONNECT_S):
-            return await _run(connection, statement)
+        async with asyncio.timeout(statement.timeout_s + _SET_UP_S):
+            return await _run_isolated(connection, statement)
     except (psycopg.errors.QueryCanceled, TimeoutError):
         message = f"its statement took over {statement.timeout_s:g} s, its timeout_s."
         raise CerebrumError(ErrorCode.TARGET_TIMEOUT, message) from None
@@ -45,8 +45,27 @@ async def execute(statement: SqlStatement, url: str) -> dict[str, Any]:
         await connection.close()
 
 
-async def _run(connection: SqlConnection, statement: SqlStatement) -> dict[str, Any]:
-    policies = await isolation.can_use_policies(connection, statement)
+async def _run_isolated(connection: SqlConnection, statement: SqlStatement) -> dict[str, Any]:
+    """Run it under the row policies if their role can, and otherwise behind temporary views."""
+    await use_schema(connection, statement.schema)
+    policies = await fallback.grant_rights(connection)
+    policies = policies and not await fallback.needs_user(connection, statement.text)
+    await connection.commit()
+    if policies:
+        try:
+            return await _run(connection, statement, policies=True)
+        except psycopg.errors.InsufficientPrivilege as refusal:
+            await connection.rollback()
+            if not await fallback.routine_needs_user(connection, statement.text, refusal):
+                raise
+    return await _run(connection, statement, policies=False)
+
+
+async def _run(
+    connection: SqlConnection, statement: SqlStatement, *, policies: bool
+) -> dict[str, Any]:
+    reset = None if statement.read_only else await session.reset_script(connection)
+    await use_schema(connection, statement.schema)
     text = await isolation.create_views(connection, statement, policies)
     values = [Jsonb(value) if isinstance(value, dict) else value for value in statement.values]
     await connection.execute(
@@ -58,6 +77,8 @@ async def _run(connection: SqlConnection, statement: SqlStatement) -> dict[str, 
     kept = json.loads(json.dumps(rows[: statement.max_rows], default=_to_json), parse_constant=str)
     result = {"rows": kept, "truncated": len(rows) > statement.max_rows}
     if not statement.read_only:
+        if reset:
+            await connection.execute(reset)
         await connection.commit()
         result["changed"] = count
     return result
@@ -67,9 +88,10 @@ async def _run_directly(
     connection: SqlConnection, statement: SqlStatement
 ) -> tuple[list[Row], int]:
     cursor, text = psycopg.AsyncRawCursor(connection), statement.text.encode()
-    # Both `prepare` and `stream` refuse a second statement, which could end the transaction.
+    # Both `describe` and `stream` refuse a second statement, which could end the transaction.
     if not statement.read_only:
-        await cursor.execute(text, statement.values, prepare=True)
+        await isolation.describe(connection, Transformer(connection), statement)
+        await cursor.execute(text, statement.values)
         rows = await cursor.fetchmany(statement.max_rows + 1) if cursor.description else []
         return rows, cursor.rowcount
     await connection.execute("SET TRANSACTION READ ONLY")

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Mapping, Sequence
 from typing import TypeVar
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.types.json import Jsonb
 
 from cerebrum.brain.examples import Example, from_reward
@@ -17,12 +16,8 @@ T = TypeVar("T")
 
 
 def read_only_database(url: str) -> Database:
-    """Return a database whose connections Postgres keeps read-only."""
-    given = conninfo_to_dict(Database(url, retry_forever=False).url).get("options") or ""
-    options = f"{given} -c default_transaction_read_only=on".strip()
-    database = Database(make_conninfo(url, options=options), retry_forever=False, size=4)
-    database.url = url  # Errors quote it, and only a URL's password gets masked.
-    return database
+    """Return a database whose transactions Postgres keeps read-only."""
+    return Database(url, retry_forever=False, size=4, read_only=True)
 
 
 async def with_fallback(query: Awaitable[T], default: T, within_s: float = 3) -> T:

@@ -46,6 +46,7 @@ async def run_query(spec: DatabaseSpec, call: BuiltInCall) -> dict[str, Any]:
         read_only=spec.read_only,
         max_rows=spec.max_rows,
         timeout_s=spec.timeout_s,
+        schema=None if spec.url else setting.database.schema,
     )
     url = expand_variables(spec.url, setting.env) if spec.url else setting.database.url
     return await execute(statement, url)
