@@ -14,6 +14,7 @@ from cerebrum.store.redis.connection import connect_redis
 from tests.support.api import ANSWER
 from tests.support.engine import unique
 from tests.support.quick_stack import refusing_address
+from tests.support.redis_cluster import redis_cluster
 from tests.support.stack import until
 
 
@@ -147,3 +148,42 @@ async def test_jobs_wait_while_temporal_is_down(queue):
 
     assert len(await queue.ended()) == 2
     assert await queue.dead() == []
+
+
+async def test_a_job_that_version_0_1_0_left_in_its_slot_starts_first_and_once(queue):
+    left, next_one = unique(), unique()
+    slot = {"key": unique("redis:"), "job": queue.job(job_id=left)}
+    await queue.redis.hset(f"{queue.name}:starting", mapping=slot)
+    await queue.redis.rpush(queue.name, queue.job(job_id=next_one))
+
+    await asyncio.gather(queue.drain(), queue.drain())
+
+    assert [job.id for job in await queue.ended()] == [left, next_one]
+    assert await queue.dead() == []
+
+
+async def test_a_crash_after_a_dead_letter_does_not_repeat_it(queue):
+    async def crash(**_):
+        raise Crash
+
+    await queue.redis.rpush(queue.name, "{", "{")
+    consumer = queue.consumer()
+    consumer._clear = crash
+    with pytest.raises(Crash):
+        await consumer.step()
+    await asyncio.gather(queue.drain(), queue.drain())
+
+    assert len(await queue.dead()) == 2
+
+
+@pytest.mark.parametrize("size", [1, 3])
+async def test_it_works_on_a_cluster(queue, tmp_path, size):
+    ids = [unique() for _ in range(size)]
+    with redis_cluster(tmp_path, size) as urls:
+        for url, job_id in zip(urls, ids, strict=True):
+            async with connect_redis(url) as queue.redis:
+                await queue.redis.rpush(queue.name, "{", queue.job(job_id=job_id))
+                await queue.drain()
+                dead = await queue.dead()
+
+    assert ([job.id for job in await queue.ended()], len(dead)) == (ids, size)

@@ -3,6 +3,8 @@
 The job at the head moves to a single slot, where it gets an idempotency key. Every consumer works
 on that same slot until one clears it. So jobs start in order, and a consumer that dies leaves
 nothing to recover: repeating a start is harmless.
+
+Redis Cluster runs a script only if its keys hash alike, and a name in braces hashes as that name.
 """
 
 import asyncio
@@ -10,6 +12,7 @@ import json
 import logging
 import secrets
 from datetime import UTC, datetime
+from typing import cast
 
 from pydantic import ValidationError
 from redis import RedisError
@@ -29,6 +32,7 @@ QUEUE = "cerebrum:jobs"
 
 _log = logging.getLogger(__name__)
 _WAIT_S = 1
+_REMEMBER_DEAD_S = 30 * 24 * 3600
 
 _TAKE = """
 if redis.call('EXISTS', KEYS[2]) == 0 then
@@ -41,8 +45,14 @@ return redis.call('HMGET', KEYS[2], 'key', 'job')
 """
 _CLEAR = """
 if redis.call('HGET', KEYS[1], 'key') ~= ARGV[1] then return 0 end
-if ARGV[2] then redis.call('RPUSH', KEYS[2], ARGV[2]) end
 return redis.call('DEL', KEYS[1])
+"""
+# The dead-letter list hashes apart from the slot, so a marker keeps a repeat from adding a letter.
+_ADD_DEAD = """
+if redis.call('EXISTS', KEYS[2]) == 1 then return 0 end
+redis.call('RPUSH', KEYS[1], ARGV[1])
+redis.call('SET', KEYS[2], 1, 'EX', ARGV[2])
+return 1
 """
 
 
@@ -55,7 +65,10 @@ class RedisIntake:
     def __init__(self, client: JobClient, redis: Redis, queue: str = QUEUE) -> None:
         self._client = client
         self._redis = redis
-        self._queue, self._slot, self._dead = queue, f"{queue}:starting", f"{queue}:dead"
+        self._queue, self._dead = queue, f"{queue}:dead"
+        self._slot = f"cerebrum:starting:{{{queue}}}"
+        self._old_slot = f"{queue}:starting"  # Version 0.1.0 may have left a job there.
+        self._add_dead = redis.register_script(_ADD_DEAD)
         self._take = redis.register_script(_TAKE)
         self._clear = redis.register_script(_CLEAR)
 
@@ -76,25 +89,29 @@ class RedisIntake:
 
     async def step(self) -> bool:
         """Start the next job, or move it to the dead-letter list. Return False if there is none."""
-        new_key = f"redis:{secrets.token_hex(16)}"
-        taken = await self._take(keys=[self._queue, self._slot], args=[new_key])
-        if taken is None:
+        slot, taken = self._old_slot, await self._redis.hmget(self._old_slot, ["key", "job"])
+        if taken[0] is None:
+            slot, new_key = self._slot, f"redis:{secrets.token_hex(16)}"
+            taken = await self._take(keys=[self._queue, slot], args=[new_key])
+        if not taken:
             return False
-        key, content = taken
-        dead = []
+        key, content = cast(list[bytes], taken)
         try:
             await submit(
                 self._client, await asyncio.to_thread(_parse_submission, content), key.decode()
             )
         except InputError as error:
-            if (
-                error.code == ErrorCode.INVALID_CONFIG
-            ):  # The worker is at fault, so the job stays queued.
+            if error.code == ErrorCode.INVALID_CONFIG:  # The worker's fault: the job stays queued.
                 raise
-            dead.append(_dead_letter(content, error))
-        if await self._clear(keys=[self._slot, self._dead], args=[key, *dead]) and dead:
-            _log.warning("A job could not be started. It is in %s, with the reason.", self._dead)
+            if await self._redis.hget(slot, "key") == key:  # Else another consumer has settled it.
+                await self._reject(key.decode(), _dead_letter(content, error))
+        await self._clear(keys=[slot], args=[key])
         return True
+
+    async def _reject(self, key: str, letter: str) -> None:
+        marker = f"cerebrum:rejected:{{{self._dead}}}:{key}"
+        if await self._add_dead(keys=[self._dead, marker], args=[letter, _REMEMBER_DEAD_S]):
+            _log.warning("A job could not be started. It is in %s, with the reason.", self._dead)
 
 
 def _parse_submission(content: bytes) -> Submission:

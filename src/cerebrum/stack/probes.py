@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
+from typing import Any
 
 import psycopg
 import redis
@@ -62,19 +63,33 @@ def _probe_postgres(env: Environment) -> str:
 
 def _probe_redis(env: Environment) -> str:
     url = env["REDIS_URL"]
+    options: dict[str, Any] = {
+        "socket_connect_timeout": _TIMEOUT_S,
+        "socket_timeout": _TIMEOUT_S,
+        "retry": Retry(NoBackoff(), 0),
+    }
     try:
-        with redis.Redis.from_url(
-            url,
-            socket_connect_timeout=_TIMEOUT_S,
-            socket_timeout=_TIMEOUT_S,
-            retry=Retry(NoBackoff(), 0),
-        ) as client:
+        with redis.Redis.from_url(url, **options) as client:
             client.ping()
+            state = _cluster_state(client)
+        if state is None:
+            return f"at {mask(url)}"
+        if state != "ok":
+            raise redis.RedisError("its cluster is down, or has slots that no node serves")
+        # The nodes announce their own addresses, which this machine may be unable to reach.
+        with redis.RedisCluster.from_url(url, **options) as cluster:
+            cluster.ping(target_nodes=cluster.PRIMARIES)
+            return f"a cluster of {len(cluster.get_primaries())} at {mask(url)}"
     except (TypeError, ValueError):
         raise _malformed_error("REDIS_URL", "redis://user:password@host:port/0") from None
-    except redis.RedisError as error:
+    except (redis.RedisError, redis.exceptions.RedisClusterException) as error:
         raise _unreachable_error("Redis", "REDIS_URL", url, error) from None
-    return f"at {mask(url)}"
+
+
+def _cluster_state(client: Any) -> str | None:
+    with suppress(redis.ResponseError):  # It is not a cluster, or its host forbids the command.
+        return str(client.execute_command("CLUSTER INFO")["cluster_state"])
+    return None
 
 
 def probe_qdrant(setup: KnowledgeSetup) -> str:

@@ -12,6 +12,7 @@ from redis.asyncio import Redis
 
 from cerebrum.payloads.events import Event
 from cerebrum.store.database import Database
+from cerebrum.store.redis.connection import run_batch
 from cerebrum.util.secrets import redact
 
 _log = logging.getLogger(__name__)
@@ -92,20 +93,19 @@ class EventRelay:
         """Relay pending events and tokens, in three round trips for any number of jobs."""
         pending = await self._pending_events()
         tokens, self._tokens = self._tokens, {}
-        async with self._redis.pipeline(transaction=False) as pipeline:
-            for (job_id, level_id, call), texts in tokens.items():
-                message = {"level_id": level_id, "call": call, "text": redact("".join(texts))}
-                pipeline.publish(tokens_channel(job_id), json.dumps(message))
-            for job_id, events in pending.items():
-                texts = [event.model_dump_json() for event in events]
-                pipeline.eval(_APPEND, 1, events_key(job_id), events[0].seq - 1, _TTL_S, *texts)
-            replies = (await pipeline.execute(raise_on_error=False))[len(tokens) :]
+        commands: list[tuple[str | int, ...]] = []
+        for (job_id, level_id, call), texts in tokens.items():
+            message = {"level_id": level_id, "call": call, "text": redact("".join(texts))}
+            commands.append(("PUBLISH", tokens_channel(job_id), json.dumps(message)))
+        for job_id, events in pending.items():
+            after, texts = events[0].seq - 1, [event.model_dump_json() for event in events]
+            commands.append(("EVAL", _APPEND, 1, events_key(job_id), after, _TTL_S, *texts))
+        replies = (await run_batch(self._redis, commands))[len(tokens) :]
         lengths = {job: n for job, n in zip(pending, replies, strict=True) if isinstance(n, int)}
         # A shorter list means that Redis lost events, and the next pass starts from there.
         if await self._store_cursors(lengths) or len(pending) == _MAX_JOBS:
             self.wake()
-        if errors := [reply for reply in replies if isinstance(reply, RedisError)]:
-            raise errors[0]
+        _raise_any_error(replies)
 
     async def _pending_events(self) -> dict[str, list[Event]]:
         rows = await self._database.rows(
@@ -143,10 +143,9 @@ class EventRelay:
         )
         for start in range(0, len(rows), _MAX_JOBS):
             batch = rows[start : start + _MAX_JOBS]
-            async with self._redis.pipeline(transaction=False) as pipeline:
-                for row in batch:
-                    pipeline.llen(events_key(row["job_id"]))
-                lengths = await pipeline.execute()
+            commands = [("LLEN", events_key(row["job_id"])) for row in batch]
+            lengths = await run_batch(self._redis, commands)
+            _raise_any_error(lengths)
             pairs = zip(batch, lengths, strict=True)
             await self._store_cursors({r["job_id"]: n for r, n in pairs if n < r["relayed_seq"]})
 
@@ -165,6 +164,12 @@ class EventRelay:
             [list(lengths), list(lengths.values())],
         )
         return any(row["has_more"] for row in rows)
+
+
+def _raise_any_error(replies: list[object]) -> None:
+    for reply in replies:
+        if isinstance(reply, Exception):
+            raise reply
 
 
 async def _wait_at_most(seconds: float, event: asyncio.Event) -> None:
