@@ -5,17 +5,19 @@ import re
 import zoneinfo
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime, timedelta
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
 
 from pydantic import BaseModel
 from temporalio import client as temporal
+from temporalio.api.workflowservice.v1 import ListScheduleMatchingTimesRequest
 from temporalio.client import ScheduleActionStartWorkflow as StartAction
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
 from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.jobs.client import new_job_id
+from cerebrum.jobs.clock_changes import ClockChange, first_affected_times, names_minute
 from cerebrum.payloads.job import JobInput
 from cerebrum.settings import TASK_QUEUE, TASK_TIMEOUT
 from cerebrum.spec.problems import did_you_mean, quoted
@@ -36,6 +38,11 @@ class ScheduleTiming(BaseModel):
     """How late a run may still start, after Temporal was down."""
 
 
+class ScheduleWarning(BaseModel):
+    code: Literal["time_skipped", "time_repeated"]
+    message: str
+
+
 class Schedule(BaseModel):
     schedule_id: str
     scenario_id: str
@@ -49,6 +56,7 @@ class Schedule(BaseModel):
     runs: int
     missed: int
     recent_jobs: list[str]
+    warnings: list[ScheduleWarning] = []
 
 
 def check_schedule(schedule_id: str, timing: ScheduleTiming) -> None:
@@ -104,9 +112,9 @@ class ScheduleClient:
         created = await self.get(schedule_id)
         if not created.next_runs:
             await self.delete(schedule_id)
-            raise InputError(
-                ErrorCode.INVALID_SCHEDULE, f"The cron {quoted(timing.cron)} names no time to come."
-            )
+            reasons = "".join(f" {warning.message}" for warning in created.warnings)
+            message = f"The cron {quoted(timing.cron)} names no time to come.{reasons}"
+            raise InputError(ErrorCode.INVALID_SCHEDULE, message)
         with suppress(TimeoutError):  # Temporal's list lags, and the next command may read it.
             async with asyncio.timeout(_LIST_WAIT_S):
                 while schedule_id not in await self._ids():
@@ -128,6 +136,7 @@ class ScheduleClient:
             runs=info.num_actions,
             missed=info.num_actions_missed_catchup_window + info.num_actions_skipped_overlap,
             recent_jobs=[run.start_workflow_result.workflow_id for run in reversed(recent)],
+            warnings=await self._clock_warnings(described, zone),
             **await described.memo_value(_MEMO, {}),
         )
 
@@ -168,6 +177,33 @@ class ScheduleClient:
             )
         return job_id, action.workflow
 
+    async def _clock_warnings(
+        self, described: temporal.ScheduleDescription, zone: str
+    ) -> list[ScheduleWarning]:
+        warnings, calendars = [], described.schedule.spec.calendars
+        for change, minute in first_affected_times(calendars, zone, datetime.now(UTC)):
+            affected = set(change.affected_minutes())
+            runs = []
+            for run in await self._runs_around(described.id, change, zone):
+                wall = run.replace(tzinfo=None, second=0)
+                if wall in affected or not names_minute(calendars, wall):
+                    runs.append(f"{run:%H:%M %Z}")
+            warnings.append(_clock_warning(change, minute, zone, runs))
+        return warnings
+
+    async def _runs_around(
+        self, schedule_id: str, change: ClockChange, zone: str
+    ) -> list[datetime]:
+        """Ask Temporal, because it runs a repeated time twice in some zones and once in others."""
+        request = ListScheduleMatchingTimesRequest(
+            namespace=self._client.namespace, schedule_id=schedule_id
+        )
+        request.start_time.FromDatetime(change.at - change.shift - timedelta(minutes=1))
+        request.end_time.FromDatetime(change.at + 2 * change.shift)
+        with _translate_errors(schedule_id):
+            reply = await self._client.workflow_service.list_schedule_matching_times(request)
+        return [time.ToDatetime(zoneinfo.ZoneInfo(zone)) for time in reply.start_time]
+
     async def _ids(self) -> set[str]:
         with _translate_errors(""):
             return {entry.id async for entry in await self._client.list_schedules()}
@@ -180,6 +216,21 @@ class ScheduleClient:
         if not isinstance(action, StartAction) or action.task_queue != TASK_QUEUE:
             raise _unknown_schedule(schedule_id)
         return described, action
+
+
+def _clock_warning(
+    change: ClockChange, minute: datetime, zone: str, runs: list[str]
+) -> ScheduleWarning:
+    shown = ", ".join(runs[:_SHOWN_RUNS]) + ", ..." * (len(runs) > _SHOWN_RUNS)
+    outcome = f"Temporal starts {'jobs' if runs[1:] else 'a job only'} at {shown}"
+    message = (
+        f"On {minute:%a %F} the clock change in {zone} {'skips' if change.skips else 'repeats'} "
+        f"{minute:%H:%M}, which this schedule names. {outcome if runs else 'No job starts for it'}."
+        " Later changes may do the same. Choose another time, or UTC."
+    )
+    return ScheduleWarning(
+        code="time_skipped" if change.skips else "time_repeated", message=message
+    )
 
 
 @contextmanager

@@ -178,3 +178,5 @@ def _print_schedule(row: Schedule, as_json: bool) -> None:
     for heading, lines in (("Next", _next_times(row)), ("Latest jobs", row.recent_jobs)):
         if lines:
             output.echo("\n  ".join([f"{heading}:", *lines]))
+    for warning in row.warnings:
+        output.echo(f"Warning: {warning.message}")
