@@ -110,3 +110,29 @@ async def test_a_project_that_is_too_large_is_not_sent(server, site):
 def test_missing_settings_are_named(env, expected):
     with pytest.raises(InputError, match=expected):
         vercel.check_configured(env)
+
+
+@pytest.mark.parametrize(
+    ("made", "variables", "expected"),
+    [
+        (404, {"VERCEL_TARGET": "staging"}, "first deployment, so the target is production"),
+        ([], {}, "'my-site'. This is its first deployment, so the target is production"),
+        ([{}], {"VERCEL_TEAM_ID": "t1"}, "'my-site' of the team t1, with the target preview."),
+        ([{}], {"VERCEL_TARGET": "production"}, "'my-site', with the target production."),
+        ([{}], {"VERCEL_PROJECT": "other"}, "'other', a new project"),
+        (403, {}, "If it is new, this is its first deployment"),
+        (500, {}, "If it is new, this is its first deployment"),
+    ],
+)
+async def test_an_approver_is_told_the_project_and_the_target(server, made, variables, expected):
+    server.projects["my-site"], env = made, server.api_env | variables
+
+    assert expected in await vercel.describe(env, vercel.destination(env, "My Site!"))
+
+
+async def test_a_hooks_project_is_named_without_its_secret(server):
+    place = vercel.destination(server.hook_env, "site")
+    described = await vercel.describe(server.hook_env, place)
+
+    assert "branch of the Vercel project 'prj_1', and not this commit" in described
+    assert HOOK_ID not in f"{place}{described}"

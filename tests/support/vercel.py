@@ -20,6 +20,8 @@ class Vercel(LoopbackServer):
         self.posts = []
         """The query and body of each POST."""
         self.deployments = []
+        self.projects = {}
+        """Each project's deployments, by its name. A name may hold an HTTP status instead."""
         self.states = ["BUILDING", "READY"]
         """The reply to each status poll: a state or an HTTP status. The last one repeats."""
         self.refusal = None
@@ -55,7 +57,10 @@ class _VercelHandler(Handler):
         elif self.headers["authorization"] != f"Bearer {TOKEN}":
             return self._error(403, "Not authorized")
         else:
+            earlier = server.projects.setdefault(body["name"], [])
             answer = 200, server.deploy(body.get("meta", {}))
+            answer[1]["target"] = body.get("target") if earlier else "production"
+            earlier.append(answer[1])
         if server.hold:
             server.hold.wait()
         if server.refusal == "drop":
@@ -66,6 +71,11 @@ class _VercelHandler(Handler):
         server, path = self.server, urlsplit(self.path).path
         if self.headers["authorization"] != f"Bearer {TOKEN}":
             return self._error(403, "Not authorized")
+        if path.startswith("/v9/projects/"):
+            name = path.rpartition("/")[2]
+            if isinstance(made := server.projects.get(name, 404), int):
+                return self._error(made, "Project not found")
+            return self.reply(200, {"id": "prj_1", "name": name, "latestDeployments": made[::-1]})
         if path == "/v6/deployments":
             listed = [{"uid": d["id"], **d, "id": None} for d in reversed(server.deployments)]
             return self.reply(200, {"deployments": listed})

@@ -121,3 +121,53 @@ async def test_a_crash_while_sending_finds_the_deployment(engine, vercel, tmp_pa
     vercel.hold.set()
 
     assert (len(vercel.posts), job.data("vercel_deployed")[0]["state"]) == (1, "ready")
+
+
+async def question(job):
+    await job.gates()
+    return job.approvals()[0]["prompt"]
+
+
+async def test_unnamed_jobs_share_a_project_and_the_gate_names_it_and_the_target(engine, vercel):
+    scenario, asked = engine.write(SITE % "hi"), []
+    with engine.exporting(**vercel.api_env):
+        for _ in range(2):
+            job = await engine.start_raw(scenario, {"prompt": "hi", "project": {"deploy": True}})
+            asked.append(await question(job))
+            await job.signal("approve")
+            await job.ended()
+
+    name = f"cerebrum-default-{scenario}"
+    assert list(vercel.projects) == [name]
+    assert [made["target"] for made in vercel.projects[name]] == ["production", None]
+    first = f"'{name}', a new project. This is its first deployment, so the target is production."
+    assert asked[0].endswith(first)
+    assert asked[1].endswith(f"'{name}', with the target preview.")
+
+
+async def test_a_yes_holds_only_for_the_destination_that_was_shown(engine, vercel):
+    with engine.exporting(**vercel.api_env):
+        await (job := await start(engine)).gates()
+    with engine.exporting(**vercel.api_env, VERCEL_TARGET="production"):
+        await (other := await start(engine)).gates()  # A job's start has the worker read them.
+        await other.signal("reject")
+        await job.signal("approve")
+        await job.ended()
+
+    assert (job.code, vercel.posts) == ("deploy_refused", [])
+
+
+async def test_a_fixture_of_a_deployment_replays_without_vercel(engine, vercel, tmp_path):
+    scenario = engine.write(SITE % "hi")
+    with engine.exporting(**vercel.api_env):
+        job = await engine.start_raw(scenario, {"prompt": "hi", "project": {"deploy": True}})
+        await job.gates()
+        await job.signal("approve")
+        await job.ended()
+
+    recorded = engine.home.cli("record", job.id, "--name", "one", "--skip-scan")
+    replayed = engine.home.cli("eval", engine.scenarios / f"{scenario}.yaml")
+
+    assert recorded.returncode == 0, recorded.stderr
+    assert replayed.returncode == 0, replayed.stdout + replayed.stderr
+    assert len(vercel.posts) == 1

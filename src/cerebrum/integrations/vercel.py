@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote, urlsplit
@@ -39,6 +40,15 @@ class Deployment(BaseModel, frozen=True):
     """When the hook was called. Only this separates its deployment from the hook's earlier ones."""
 
 
+class Destination(BaseModel, frozen=True):
+    """Where the settings send a deployment. It holds no secret."""
+
+    via: str
+    project: str
+    team: str
+    target: str
+
+
 class _TransientVercelError(Exception):
     """A read from Vercel failed in a way that a retry may fix."""
 
@@ -56,6 +66,43 @@ def check_configured(env: Environment) -> None:
             raise InputError(
                 ErrorCode.INVALID_CONFIG, f"{name} must be a URL that starts with https://."
             )
+
+
+def destination(env: Environment, name: str) -> Destination:
+    """Return where `trigger` would deploy the project with this name."""
+    check_configured(env)
+    via, team = _deploy_method(env), _setting(env, "VERCEL_TEAM_ID")
+    if via == "hook":
+        project = _hook_ids(env)[0]
+        return Destination(
+            via=via, project=project * project.startswith("prj_"), team="", target=""
+        )
+    project = _setting(env, "VERCEL_PROJECT") or _project_name(name)
+    return Destination(via=via, project=project, team=team, target=_setting(env, "VERCEL_TARGET"))
+
+
+async def describe(env: Environment, place: Destination) -> str:
+    """Tell an approver which project and target a deployment will reach."""
+    exists, found = await _look_up_project(env, place.project)
+    name = clip(storable(str(found.get("name") or place.project)), 200)
+    project = f"the Vercel project '{name}'" if name else "its own Vercel project"
+    if place.via == "hook":
+        return (
+            f"A deploy hook will build its own Git branch of {project}, and not this commit. "
+            "The target is production if that is the project's production branch."
+        )
+    where = f"It goes to {project}" + (f" of the team {place.team}" if place.team else "")
+    target = place.target or "preview"
+    if exists is None:
+        return (
+            f"{where}, with the target {target}. Vercel did not say whether that project exists. "
+            "If it is new, this is its first deployment, which is production."
+        )
+    if not exists:
+        return f"{where}, a new project. This is its first deployment, so the target is production."
+    if found.get("latestDeployments") == [] and not found.get("targets"):
+        return f"{where}. This is its first deployment, so the target is production."
+    return f"{where}, with the target {target}."
 
 
 async def trigger(env: Environment, name: str, root: Path, key: str) -> Deployment:
@@ -104,10 +151,32 @@ async def follow(env: Environment, deployment: Deployment, timeout_s: float) -> 
     return deployment
 
 
+async def _look_up_project(env: Environment, project: str) -> tuple[bool | None, dict[str, Any]]:
+    """Return whether the project exists, or None if Vercel does not say, and its fields."""
+    if project and _setting(env, "VERCEL_TOKEN"):
+        with suppress(_TransientVercelError):
+            reply = await _call_api(env, f"/v9/projects/{quote(project, safe='')}", {})
+            if reply.ok and reply.fields().get("id"):
+                return True, reply.fields()
+            if reply.status == 404:
+                return False, {}
+    return None, {}
+
+
+def _project_name(name: str) -> str:
+    return re.sub(r"[^a-z0-9_]+", "-", name.lower())[:100].strip("-") or "app"
+
+
+def _hook_ids(env: Environment) -> tuple[str, str]:
+    """Return the project's id and the hook's, which is the secret."""
+    *_, project, hook = ("", "", *urlsplit(_setting(env, _HOOK)).path.strip("/").split("/"))
+    return project, hook
+
+
 async def _deploy_by_api(env: Environment, name: str, root: Path, key: str) -> Deployment:
     project = _setting(env, "VERCEL_PROJECT")
     body = {
-        "name": re.sub(r"[^a-z0-9_]+", "-", (project or name).lower())[:100].strip("-") or "app",
+        "name": _project_name(project or name),
         "project": project,
         "target": _setting(env, "VERCEL_TARGET"),
         "meta": {_META: key},
@@ -137,7 +206,7 @@ async def _deploy_by_hook(env: Environment) -> Deployment:
 async def _fetch_status(env: Environment, deployment: Deployment) -> dict[str, Any]:
     if deployment.state != "triggered":
         return await _get_json(env, f"/v13/deployments/{quote(deployment.id, safe='')}", {})
-    *_, project, hook = ("", "", *urlsplit(_setting(env, _HOOK)).path.strip("/").split("/"))
+    project, hook = _hook_ids(env)
     secrets.register(hook)
     since = deployment.since_ms
     listed = await _search(env, "deployHookId", hook, projectId=project, since=str(since - 1))
