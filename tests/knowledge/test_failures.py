@@ -238,3 +238,18 @@ async def test_an_edit_and_a_deletion_go_ahead_of_a_long_ingest(team):
         await until(lambda: len(stored()) == 801)
         assert len(asked) == 800
         team.use(CEREBRUM_KNOWLEDGE_DIR="")
+
+
+async def test_a_tenant_index_that_fails_is_reported_and_tried_again(team, server):
+    await team.add("facts", "The ferry leaves the north pier at noon.")
+    server.index_error = 503, "Service internal error: busy"
+    server.indexes[FACTS].clear()
+
+    (failure,) = await team.client.sync("facts")
+    assert "index on `tenant`" in failure.message and "busy" in failure.message
+    assert (await team.search(ASKED)).failures
+
+    server.index_error = None
+    await until(lambda: server.indexes[FACTS] == {"tenant"})
+    answer = await team.search(ASKED)
+    assert (len(answer.hits), answer.failures) == (1, [])

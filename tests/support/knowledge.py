@@ -64,17 +64,21 @@ class JsonServer:
 
 
 class Qdrant(JsonServer):
-    """The part of Qdrant's REST API that Cerebrum uses."""
+    """The part of Qdrant's REST API that Cerebrum uses, in strict mode as Qdrant Cloud is."""
 
     def __init__(self):
         super().__init__()
         self.widths = {}
         self.points = {}
+        self.indexes = {}
+        """Each collection's indexed keys. A filter on any other key is refused."""
+        self.index_error = None
+        """A status and a message to answer the creation of an index with."""
         self.query_error = None
         """A status and a message to answer searches with."""
 
     def create(self, name, width):
-        self.points[name], self.widths[name] = {}, width
+        self.points[name], self.widths[name], self.indexes[name] = {}, width, set()
 
     def writes(self):
         return [(method, path) for method, path, _ in self.requests if method in ("PUT", "DELETE")]
@@ -86,6 +90,8 @@ class Qdrant(JsonServer):
                 return _error(409, f"Wrong input: Collection `{name}` already exists!")
             self.create(name, body["vectors"]["size"])
             return _ok(True)
+        if action == "exists":
+            return _ok({"exists": name in self.widths})
         if name not in self.widths:
             return _error(404, f"Not found: Collection `{name}` doesn't exist!")
         if method == "DELETE":
@@ -93,6 +99,12 @@ class Qdrant(JsonServer):
             return _ok(True)
         if action == "points/query/batch" and self.query_error:
             return _error(*self.query_error)
+        if action == "index":
+            if self.index_error:
+                return _error(*self.index_error)
+            self.indexes[name].add(body["field_name"])
+        if missing := set(_filtered_keys(body)) - self.indexes[name]:
+            return _error(400, f'Bad request: Index required but not found for "{min(missing)}"')
         return _ok(self._act(self.points[name], action, body) if action else self._info(name))
 
     def _act(self, points, action, body):
@@ -102,7 +114,15 @@ class Qdrant(JsonServer):
             return {"points": [{"id": key} for key in list(points)], "next_page_offset": None}
         if action == "points/query/batch":
             return [{"points": _nearest(points, search)} for search in body["searches"]]
-        if action == "points":
+        if action == "points/query":
+            hits = _nearest(points, body)
+            return {"points": [hit | {"payload": points[hit["id"]]["payload"]} for hit in hits]}
+        if action == "points" and (batch := body.get("batch")):
+            for key, vector, payload in zip(
+                batch["ids"], batch["vectors"], batch["payloads"], strict=True
+            ):
+                points[key] = {"vector": vector, "payload": payload}
+        elif action == "points":
             points.update({point["id"]: point for point in body["points"]})
         elif action == "points/delete":
             for key in body["points"]:
@@ -114,7 +134,9 @@ class Qdrant(JsonServer):
             "status": "green",
             "optimizer_status": "ok",
             "segments_count": 1,
-            "payload_schema": {},
+            "payload_schema": {
+                key: {"data_type": "keyword", "points": 0} for key in self.indexes[name]
+            },
             "config": {
                 "params": {"vectors": {"size": self.widths[name], "distance": "Dot"}},
                 "hnsw_config": {"m": 16, "ef_construct": 100, "full_scan_threshold": 10000},
@@ -126,6 +148,17 @@ class Qdrant(JsonServer):
                 },
             },
         }
+
+
+def _filtered_keys(value, in_filter=False):
+    if isinstance(value, list):
+        for item in value:
+            yield from _filtered_keys(item, in_filter)
+    elif isinstance(value, dict):
+        if in_filter and "key" in value:
+            yield value["key"]
+        for name, item in value.items():
+            yield from _filtered_keys(item, in_filter or name == "filter")
 
 
 def _nearest(points, search):

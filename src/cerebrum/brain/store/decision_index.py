@@ -45,6 +45,7 @@ class DecisionIndex(VectorStore):
                 payloads=[record.model_dump(include=_FIELDS) for record in records.values()],
             )
             client.upsert(name, points)
+            self._index_tenants(client, name)
 
         await self._run(embedder, add)
 
@@ -56,6 +57,7 @@ class DecisionIndex(VectorStore):
 
             if not client.collection_exists(name):
                 return []
+            self._index_tenants(client, name)
             of_tenant = models.FieldCondition(key="tenant", match=models.MatchValue(value=tenant))
             only = models.Filter(must=[of_tenant])
             hits = client.query_points(name, vector, query_filter=only, limit=_MAX_RESULTS).points

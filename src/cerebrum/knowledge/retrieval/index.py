@@ -125,6 +125,8 @@ class SearchIndex:
         finally:
             embedded = {p: i for p, i in self.corpus.of(collection).items() if i.embedder}
             await self._copy_points(vectors, collection, embedded)
+            if collection in _NOTE_COLLECTIONS:  # The hub is searched with no filter.
+                await _index_tenants(vectors, collection)
 
     async def _embed_notes(self, setup: KnowledgeSetup, ids: list[int]) -> None:
         """Embed notes singly, earlier failures last, so that a bad one blocks no other."""
@@ -171,3 +173,11 @@ class SearchIndex:
             _log.error("%s: %s", failure.label, failure.message)
         self._reported[collection] = failure
         return failure
+
+
+async def _index_tenants(vectors: VectorStore, collection: Collection) -> None:
+    try:
+        await vectors.index_tenants(collection)
+    except CerebrumError as error:
+        message = f"The index on `tenant` was not created, and will be tried again. {error.message}"
+        raise CerebrumError(error.code, message) from None

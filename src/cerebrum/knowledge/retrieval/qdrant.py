@@ -6,7 +6,6 @@ import asyncio
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
@@ -60,15 +59,15 @@ class VectorStore:
             # The vectors have length 1, so their dot product is their cosine, and is cheaper.
             shape = models.VectorParams(size=width, distance=models.Distance.DOT)
             client.create_collection(name, vectors_config=shape)
-            if self.location.url and collection != "hub":
-                with suppress(Exception):  # it only makes the filter faster
-                    client.create_payload_index(name, "tenant", models.PayloadSchemaType.KEYWORD)
 
         try:
             await self._call(collection, create)
         except CerebrumError as error:
             if "already exists" not in error.message:  # another worker created it
                 raise
+
+    async def index_tenants(self, collection: Collection) -> None:
+        await self._call(collection, self._index_tenants)
 
     async def drop(self, collection: Collection) -> None:
         await self._call(collection, lambda client, name: client.delete_collection(name))
@@ -120,6 +119,13 @@ class VectorStore:
             return [{str(hit.id): hit.score for hit in answer.points} for answer in answers]
 
         return await self._call(collection, query)
+
+    def _index_tenants(self, client: QdrantClient, name: str) -> None:
+        """Index `tenant` if it has no index: a server in strict mode refuses to filter without."""
+        from qdrant_client import models
+
+        if self.location.url and "tenant" not in client.get_collection(name).payload_schema:
+            client.create_payload_index(name, "tenant", models.PayloadSchemaType.KEYWORD)
 
     async def _call(self, collection: Collection, work: Callable[[QdrantClient, str], T]) -> T:
         name = QDRANT_NAMES[collection]
