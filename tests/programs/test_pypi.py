@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ import pytest
 from cerebrum.errors import CerebrumError
 from cerebrum.programs import pypi
 
+PIP_ENV = dict(os.environ)
 GREETER = pypi.Wheel("greeter", "1.0", "greet")
 CONTENTS = {
     "greeter.py": "def main(): print('hello')",
@@ -38,3 +40,19 @@ def test_a_failed_install_leaves_nothing_and_the_next_happens_once(tmp_path, mon
         (built,) = set(threads.map(lambda _: pypi.install(GREETER).resolve(), range(3)))
     assert subprocess.check_output([built], text=True) == "hello\n"
     assert list(GREETER.prefix.parent.glob("*-env-*")) == [built.parent.parent]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("system", "machine", "tag"),
+    [("darwin", "x86_64", "macosx_13_0_x86_64"), ("darwin", "arm64", "macosx_13_0_arm64")],
+)
+def test_semgrep_has_a_wheel_for_each_mac(system, machine, tag, tmp_path):
+    pin = f"semgrep=={pypi.semgrep_for(system, machine).version}"
+    options = ["--no-deps", "--only-binary=:all:", f"--platform={tag}", f"--dest={tmp_path}"]
+
+    subprocess.run(
+        [sys.executable, "-m", "pip", "download", *options, pin], env=PIP_ENV, check=True
+    )
+
+    assert [wheel.stem.endswith(machine) for wheel in tmp_path.iterdir()] == [True]

@@ -2,6 +2,7 @@
 
 import importlib.util
 import logging
+import platform
 import shutil
 import subprocess
 import sys
@@ -40,7 +41,13 @@ class Wheel:
         return self.binary.exists() and self.binary.with_name("python").exists()
 
 
-SEMGREP = Wheel("semgrep", "1.189.0", "semgrep")
+def semgrep_for(system: str, machine: str) -> Wheel:
+    """Return the pinned semgrep. 1.182.1 is the last with a wheel for Intel Macs."""
+    version = "1.182.1" if (system, machine) == ("darwin", "x86_64") else "1.189.0"
+    return Wheel("semgrep", version, "semgrep")
+
+
+SEMGREP = semgrep_for(sys.platform, platform.machine())
 KINGFISHER = Wheel("kingfisher-bin", "2.14.0", "kingfisher")
 
 
