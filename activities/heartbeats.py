@@ -1,18 +1,34 @@
 """Sends heartbeats on a timer, so that a silent provider does not look like a dead worker."""
 
 import asyncio
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 from temporalio import activity
 
+from cerebrum.errors import ErrorCode, InputError
+from cerebrum.settings import Environment
+
 _EVERY_S = 0.5
+_MAX_INTERVAL_S = 600
 # Each heartbeat is a write in Temporal, so a busy worker spaces them out.
 _PER_SECOND = 50
 _SHARE_OF_TIMEOUT = 0.6
 _running: set[object] = set()
 _progress: ContextVar[list[str]] = ContextVar("progress")
+
+
+def configured_interval_s(env: Environment) -> float | None:
+    """Return the seconds between an activity's heartbeats, if they are set."""
+    if not (text := env.get("CEREBRUM_HEARTBEAT_S")):
+        return None
+    with suppress(ValueError):
+        if 1 <= (seconds := float(text)) <= _MAX_INTERVAL_S:
+            return seconds
+    message = f"CEREBRUM_HEARTBEAT_S must be a number of seconds from 1 to {_MAX_INTERVAL_S}."
+    raise InputError(ErrorCode.INVALID_CONFIG, message)
 
 
 @contextmanager
@@ -22,10 +38,11 @@ def heartbeating() -> Iterator[None]:
     _progress.set(details)
     timer: asyncio.TimerHandle
     timeout = activity.info().heartbeat_timeout
-    longest_s = timeout.total_seconds() * _SHARE_OF_TIMEOUT if timeout else _EVERY_S
+    every_s = configured_interval_s(os.environ) or _EVERY_S
+    longest_s = timeout.total_seconds() * _SHARE_OF_TIMEOUT if timeout else every_s
 
     def pause_s() -> float:
-        return min(longest_s, max(_EVERY_S, len(_running) / _PER_SECOND))
+        return min(longest_s, max(every_s, len(_running) / _PER_SECOND))
 
     def beat() -> None:
         nonlocal timer

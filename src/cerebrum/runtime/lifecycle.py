@@ -15,6 +15,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from cerebrum import settings
 from cerebrum.errors import CerebrumError, InputError
+from cerebrum.runtime import heartbeat_timeouts
 from cerebrum.store.blobs import BlobStore
 from cerebrum.store.data_converter import data_converter
 from cerebrum.store.database import Database
@@ -67,6 +68,7 @@ async def serve_activities(
         workflows=[SingleActivityWorkflow],
         activities=activities,
         workflow_runner=UnsandboxedWorkflowRunner(),
+        interceptors=heartbeat_timeouts.interceptors(),
         max_cached_workflows=0,
         max_heartbeat_throttle_interval=timedelta(milliseconds=500),
     )

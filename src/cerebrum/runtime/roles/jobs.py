@@ -2,13 +2,9 @@
 
 import asyncio
 import gc
-import logging
-from contextlib import suppress
 from datetime import timedelta
 
-from temporalio.api.operatorservice import v1 as operator
 from temporalio.client import Client
-from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from cerebrum import limits, settings
@@ -18,14 +14,12 @@ from cerebrum.activities.services import Services
 from cerebrum.jobs.redis_intake import run_intake
 from cerebrum.llm.config import load_config
 from cerebrum.llm.provider_client import ProviderClient, preload
-from cerebrum.payloads import search_attributes
-from cerebrum.runtime import lifecycle, openfang
+from cerebrum.runtime import heartbeat_timeouts, lifecycle, openfang
 from cerebrum.runtime.executor import WorkflowExecutor
+from cerebrum.runtime.namespace import has_search_attributes
 from cerebrum.runtime.reaper import run_reaper
 from cerebrum.store.database import Database
 from cerebrum.workflows.job import JobWorkflow
-
-_log = logging.getLogger("cerebrum.worker")
 
 
 async def serve(env: settings.Environment) -> None:
@@ -34,7 +28,7 @@ async def serve(env: settings.Environment) -> None:
         services = Services(database, env["REDIS_URL"], config, ProviderClient())
         importing = asyncio.create_task(asyncio.to_thread(preload, services.apis_in_use()))
         client = await lifecycle.connect(database, services.blobs)
-        services.searchable = await _has_search_attributes(client)
+        services.searchable = await has_search_attributes(client)
         await importing
         gc.freeze()  # The SDKs' many objects would otherwise slow every full collection.
         # Few young collections but frequent full ones, which alone free an evicted workflow.
@@ -52,6 +46,7 @@ async def _work(client: Client, services: Services) -> None:
         # Import rules and replayed histories keep the workflow deterministic instead.
         workflow_runner=UnsandboxedWorkflowRunner(),
         workflow_task_executor=WorkflowExecutor(),
+        interceptors=heartbeat_timeouts.interceptors(),
         max_cached_workflows=200,
         max_concurrent_activities=6 * limits.MAX_PARALLEL,
         # A fan-out's activities start on this worker at once, saving Temporal a write for each.
@@ -77,16 +72,3 @@ async def _work(client: Client, services: Services) -> None:
         await services.drain()
         for loop in loops:
             loop.cancel()
-
-
-async def _has_search_attributes(client: Client) -> bool:
-    """Whether the namespace has our search attributes. Setting a missing one would stall a job."""
-    with suppress(RPCError):
-        known = await client.operator_service.list_search_attributes(
-            operator.ListSearchAttributesRequest(namespace=client.namespace)
-        )
-        found = known.custom_attributes
-        if all(found.get(key.name) == int(key.indexed_value_type) for key in search_attributes.ALL):
-            return True
-    _log.info("This namespace lacks Cerebrum's search attributes; jobs run without them.")
-    return False

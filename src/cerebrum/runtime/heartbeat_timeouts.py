@@ -1,0 +1,39 @@
+"""Lengthens activities' heartbeat timeouts to suit CEREBRUM_HEARTBEAT_S.
+
+A timeout is stored in the history when its activity is scheduled, and a replay does not compare it.
+Each activity beats within its own stored timeout. So the setting may differ between workers.
+"""
+
+import os
+from datetime import timedelta
+from typing import Any
+
+from temporalio import worker, workflow
+
+from cerebrum.activities import heartbeats
+
+_INTERVALS_PER_TIMEOUT = 3
+
+
+def interceptors() -> list[worker.Interceptor]:
+    if (interval_s := heartbeats.configured_interval_s(os.environ)) is None:
+        return []
+    shortest = timedelta(seconds=_INTERVALS_PER_TIMEOUT * interval_s)
+
+    class TimeoutOutbound(worker.WorkflowOutboundInterceptor):
+        def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[Any]:
+            if input.heartbeat_timeout:
+                input.heartbeat_timeout = max(input.heartbeat_timeout, shortest)
+            return super().start_activity(input)
+
+    class TimeoutInbound(worker.WorkflowInboundInterceptor):
+        def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
+            super().init(TimeoutOutbound(outbound))
+
+    class TimeoutInterceptor(worker.Interceptor):
+        def workflow_interceptor_class(
+            self, input: worker.WorkflowInterceptorClassInput
+        ) -> type[worker.WorkflowInboundInterceptor]:
+            return TimeoutInbound
+
+    return [TimeoutInterceptor()]
