@@ -56,7 +56,7 @@ def test_html_keeps_headings_lists_tables_and_preformatted_text(read):
 
     assert read("a.xhtml", page)[0].chunks == [
         "Menu\n\nCod\nHake",
-        "Menu > Prices\n\nFish Price\n Cod 9\n\na\n  b\n\nOne\ntwo",
+        "Menu > Prices\n\n| Fish | Price |\n| --- | --- |\n| Cod | 9 |\n\na\n  b\n\nOne\ntwo",
     ]
 
 

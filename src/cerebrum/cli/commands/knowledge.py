@@ -55,8 +55,8 @@ def ingest(folder: str, as_json: bool) -> None:
     else:
         output.echo(
             f"{path}: {report.files:,} files, {report.chunks:,} chunks. Files new or changed: "
-            f"{report.changed:,}, removed: {report.removed:,}, skipped: {len(report.skipped):,}. "
-            f"Chunks embedded: {report.embedded:,}."
+            f"{report.changed:,}, removed: {report.removed:,}, skipped: {len(report.skipped):,}, "
+            f"with warnings: {len(report.warnings):,}. Chunks embedded: {report.embedded:,}."
         )
 
 

@@ -1,9 +1,8 @@
 """Listing a folder's documents, and reading each into chunks. Every function here blocks."""
 
 import hashlib
-import io
-import logging
 import os
+import re
 import stat
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +11,7 @@ from markdown_it import MarkdownIt
 
 from cerebrum import limits
 from cerebrum.errors import ErrorCode, InputError
-from cerebrum.knowledge.ingest import front_matter, html_text
+from cerebrum.knowledge.ingest import front_matter, html_text, text_tables
 from cerebrum.knowledge.ingest.chunker import Section, split_sections
 from cerebrum.payloads.activities.knowledge import FileNote
 from cerebrum.store.hub import HubFile
@@ -23,6 +22,8 @@ _HTML = (".html", ".htm", ".xhtml")
 _SUFFIXES = (*_MARKDOWN, *_HTML, ".txt", ".text", ".rst", ".pdf")
 _SKIPPED_FOLDERS = ("node_modules", "__pycache__", "__MACOSX")
 _BLOCKS = MarkdownIt("commonmark").disable(["inline", "text_join"])
+# Raise this when a reader's output changes, so that the next ingest reads every file again.
+_READER_VERSION = 2
 
 
 class UnreadableDocument(Exception):
@@ -60,27 +61,33 @@ def file_notice(path: str, reason: str) -> FileNote:
     return FileNote(path=storable(path), reason=storable(reason))
 
 
-def read(path: str, known_digest: str | None) -> tuple[HubFile, str | None] | None:
-    """Return the file and any warning about it, or None if its digest is the known one."""
+def read(path: str, known_digest: str | None) -> tuple[HubFile | None, str | None]:
+    """Return the file, or None if it is unchanged, and any warning about it.
+
+    A digest ends with the file's warning, so that every ingest can repeat it without parsing.
+    """
     try:
         content = Path(path).read_bytes()
     except OSError as error:
         raise UnreadableDocument(f"{error.strerror}.") from None
-    digest, suffix = hashlib.sha256(content).hexdigest(), Path(path).suffix.lower()
-    if digest == known_digest:
-        return None
+    digest = f"{_READER_VERSION}:{hashlib.sha256(content).hexdigest()}"
+    known, _, known_warning = (known_digest or "").partition(" ")
+    if digest == known:
+        return None, known_warning or None
+    suffix, missing = Path(path).suffix.lower(), None
     if suffix in _HTML:
         content = html_text.transcode(content)
     document = front_matter.split(_text(content) if suffix != ".pdf" else "")
     try:
         if suffix == ".pdf":
-            sections = [Section(0, "", _pdf_text(content) if content else "")]
+            text, missing = _read_pdf(content) if content else ("", None)
+            sections = [Section(0, "", text)]
         elif suffix in _HTML:
             sections = html_text.sections(document.body)
         elif suffix in _MARKDOWN:
-            sections = _markdown_sections(document.body)
+            sections = _markdown_sections(_convert_html_tables(document.body))
         else:
-            sections = [Section(0, "", document.body)]
+            sections = [Section(0, "", text_tables.convert(document.body))]
     except UnreadableDocument:
         raise
     except Exception as error:  # a parser can fail in any way on a damaged file
@@ -88,7 +95,10 @@ def read(path: str, known_digest: str | None) -> tuple[HubFile, str | None] | No
     texts = [
         storable(text) for text in split_sections([Section(-1, document.title, ""), *sections])
     ]
-    return HubFile(path, digest, document.audience, texts), document.warning
+    if not any(part.body.strip() or (part.depth and part.title) for part in sections):
+        missing = "It holds no text."
+    warning = storable(" ".join(filter(None, [document.warning, missing])))
+    return HubFile(path, f"{digest} {warning}".strip(), document.audience, texts), warning or None
 
 
 def _add_file(result: FolderListing, path: str) -> None:
@@ -126,14 +136,47 @@ def _markdown_sections(text: str) -> list[Section]:
     return [*sections, Section(depth, title, "\n".join(lines[start:]))]
 
 
-def _pdf_text(content: bytes) -> str:
-    import pypdf  # slow to import, and most hubs have no PDF
+def _convert_html_tables(markdown: str) -> str:
+    """Rewrite the HTML tables of a Markdown text, except those that are shown as code."""
+    if "<table" not in markdown.lower():
+        return markdown
+    lines = markdown.split("\n")
+    blocks = [t.map for t in _BLOCKS.parse(markdown) if t.type == "html_block" and t.map]
+    in_html = {number for first, last in blocks for number in range(first, last)}
+    pieces: list[str] = []
+    done = start = depth = 0
+    for number, line in enumerate(lines):
+        opened, closed = (len(re.findall(f"(?i)<{slash}table\\b", line)) for slash in ("", "/"))
+        if not depth:
+            if not (opened and number in in_html):
+                continue
+            start = number
+        if not (depth := max(0, depth + opened - closed)):
+            parts = html_text.sections("\n".join(lines[start : number + 1]))
+            pieces += [*lines[done:start], *(f"{part.title}\n{part.body}" for part in parts)]
+            done = number + 1
+    return "\n".join([*pieces, *lines[done:]])
 
-    logging.getLogger("pypdf").setLevel(logging.ERROR)
-    reader = pypdf.PdfReader(io.BytesIO(content))
-    if reader.is_encrypted and not reader.decrypt(""):
+
+def _read_pdf(content: bytes) -> tuple[str, str | None]:
+    """Return the text, and a warning if some pages gave none."""
+    from cerebrum.knowledge.ingest import pdf_text  # slow to import, and most hubs have no PDF
+
+    if (pdf := pdf_text.read(content)) is None:
         raise UnreadableDocument("It needs a password.")
-    text = "\n\n".join(page.extract_text() for page in reader.pages)
-    if not text.strip():
-        raise UnreadableDocument("It holds no text. A scan needs OCR first.")
-    return text
+    empty = pdf.pages_without_text
+    if not pdf.text.strip():
+        pages = f" ({_page_list(empty)})" if empty else ""
+        raise UnreadableDocument(f"It holds no text{pages}. A scan needs OCR first.")
+    if not empty:
+        return pdf.text, None
+    count = f"{len(empty):,} of its {pdf.page_count:,} pages gave no text"
+    return pdf.text, f"{count}: {_page_list(empty)}. A scan needs OCR first."
+
+
+def _page_list(numbers: list[int]) -> str:
+    """Return a list such as `pages 2-4, 7`."""
+    pages = set(numbers)
+    firsts, lasts = ([n for n in numbers if n + step not in pages] for step in (-1, 1))
+    ranges = (f"{a}-{b}" if a < b else str(a) for a, b in zip(firsts, lasts, strict=True))
+    return f"page{'s' * (len(numbers) > 1)} {', '.join(ranges)}"

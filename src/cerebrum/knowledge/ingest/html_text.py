@@ -8,6 +8,7 @@ from bs4.dammit import EncodingDetector
 from bs4.element import PageElement, PreformattedString, Tag
 
 from cerebrum.knowledge.ingest.chunker import Section
+from cerebrum.knowledge.ingest.html_tables import table_text
 
 _HEADINGS = {f"h{depth}": depth for depth in range(1, 7)} | {"title": 0}
 _BREAKS = {
@@ -37,10 +38,25 @@ def sections(html: str) -> list[Section]:
         opened, closed = (re.findall(f"(?i)<{slash}{name}[\\s>]", html) for slash in ("", "/"))
         if len(opened) <= len(closed):
             hidden.add(name)
+    page = BeautifulSoup(html, "html.parser")
+    for table in reversed(page.find_all("table")):  # inner ones first
+        if text := table_text(table, lambda cell: _plain_text(cell, hidden)):
+            table.clear()
+            table.append(page.new_tag("pre", string=text))
+    return _sections_of(page, hidden)
+
+
+def _plain_text(element: Tag, hidden: set[str]) -> str:
+    for image in element.find_all("img", alt=True):  # such as a tick
+        image.replace_with(f" {image['alt']} ")
+    return " ".join(f"{part.title} {part.body}" for part in _sections_of(element, hidden)).strip()
+
+
+def _sections_of(root: Tag, hidden: set[str]) -> list[Section]:
     parts: list[tuple[int, list[str], list[str]]] = [(0, [], [])]
     # Each node comes with the title that it is part of, if any, and whether it is inside `pre`.
     pending: list[tuple[PageElement | str, list[str] | None, bool]]
-    pending = [(BeautifulSoup(html, "html.parser"), None, False)]
+    pending = [(root, None, False)]
     while pending:
         node, title, verbatim = pending.pop()
         output = parts[-1][2] if title is None else title

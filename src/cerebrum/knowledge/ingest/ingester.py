@@ -177,7 +177,7 @@ class _BatchReader:
 
     def _read(self, path: str) -> HubFile | None:
         try:
-            file, warning = documents.read(path, self._known.get(path)) or (None, None)
+            file, warning = documents.read(path, self._known.get(path))
         except documents.UnreadableDocument as error:
             self._report.skipped.append(documents.file_notice(path, str(error)))
             return None
