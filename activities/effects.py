@@ -10,7 +10,7 @@ from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.activities.effects import EffectResult
 from cerebrum.payloads.job import Fault
 from cerebrum.store.journal.effects import Effect
-from cerebrum.util.secrets import redact
+from cerebrum.util.secrets import redact, redact_error
 from cerebrum.util.text import clip, storable
 
 _MESSAGE_CHARS = 8_000
@@ -61,7 +61,9 @@ def _with_new_path(effect: Effect) -> Effect:
 
 
 def failed_outcome(error: CerebrumError) -> EffectResult:
-    message = clip(redact(storable(error.message)), _MESSAGE_CHARS)
+    # A failed edit quotes the file, which the model must be able to copy exactly.
+    mask = redact if error.code == ErrorCode.EDIT_FAILED else redact_error
+    message = clip(mask(storable(error.message)), _MESSAGE_CHARS)
     return EffectResult(error=Fault(code=error.code, message=message))
 
 

@@ -13,6 +13,7 @@ from cerebrum.activities.workspaces import check_sandbox
 from cerebrum.errors import ErrorCode
 from cerebrum.payloads.activities.effects import EffectResult, ToolRequest
 from cerebrum.spec.json_schema.validator import violations
+from cerebrum.spec.names import is_tool_pattern
 from cerebrum.store.journal.effects import Effect
 from cerebrum.tools.base import Tool, ToolContext, ToolError
 from cerebrum.util.secrets import redact_data
@@ -24,6 +25,9 @@ _MAX_CHANGES = 200
 async def run_tool(services: Services, request: ToolRequest) -> EffectResult:
     try:
         plugins = await services.plugins(request.job)
+        if request.only_find and is_tool_pattern(request.name):
+            await services.toolbox.matching(request.name, services.env)
+            return EffectResult()
         tool = await services.toolbox.find(request.name, plugins, services.env)
     except ToolError as error:
         return await _not_found(services, request, error)
@@ -38,6 +42,7 @@ async def run_tool(services: Services, request: ToolRequest) -> EffectResult:
         database=services.database,
         temporal=activity.client(),
         plan_format=request.plan_format,
+        for_model=request.for_model,
     )
 
     async def work() -> EffectResult:

@@ -13,7 +13,7 @@ from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.activities import core
 from cerebrum.spec.replies.extractor import legacy_extraction
 from cerebrum.telemetry.activities import observe_activity
-from cerebrum.util.secrets import redact
+from cerebrum.util.secrets import redact_error
 from cerebrum.util.text import clip, storable
 
 _log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ def define_activity(
 def _non_retryable(code: str, message: str) -> ApplicationError:
     """A Temporal retry would fail the same way. The level's own rules decide what comes next."""
     return ApplicationError(
-        clip(redact(storable(message)), _MESSAGE_CHARS),
+        clip(redact_error(storable(message)), _MESSAGE_CHARS),
         type=code,
         non_retryable=True,
         category=ApplicationErrorCategory.BENIGN,

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 _HINTS = {"echo": {"readOnlyHint": True}, "pid": {"idempotentHint": True}}
-_TOOLS = ["echo", "pid", "environment", "note", "die", "hang", "refuse", "picture"]
+_TOOLS = ["echo", "pid", "environment", "note", "die", "hang", "refuse", "picture", "report"]
 
 
 def entry(*args, **more):
@@ -29,6 +29,7 @@ def _call(name, arguments):
         "pid": _text(str(os.getpid()), structuredContent={"result": os.getpid()}),
         "environment": _text("", structuredContent=dict(os.environ)),
         "note": _text("noted"),
+        "report": _text("Two are open.", structuredContent={"open": 2}),
         "refuse": _text(f"Bad token {os.environ.get('TOKEN')}", isError=True),
         "picture": {"content": [{"type": "image", "data": "AAAA", "mimeType": "image/png"}]},
     }.get(name)

@@ -1,6 +1,7 @@
 """Validating a job's input, and compiling its scenario into a plan."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,7 +24,7 @@ from cerebrum.spec.json_schema.validator import violations, with_defaults
 from cerebrum.spec.names import TEMPLATE_NAMES, WORKSPACE_TOOLS
 from cerebrum.spec.scenario import Budget, JsonSchema, Level, StrictModel, walk
 from cerebrum.spec.templates import renderer
-from cerebrum.tools.mcp.config import check_tools
+from cerebrum.tools.mcp.config import check_tools, export_plugin_secrets
 from cerebrum.util import large_json
 from cerebrum.util.values import clean
 from cerebrum.workspace.projects import check_project
@@ -115,6 +116,8 @@ def compile_plan(
 
 def plugins_for(folders: Sequence[str], env: Environment) -> Plugins:
     """Load the plugins beside a job's scenario, and then those of this process."""
+    with suppress(InputError):  # A job that needs that file reports it.
+        export_plugin_secrets(env)
     own = settings.scenarios_dir(env)
     return load_plugins(list(dict.fromkeys([*map(Path, folders), *([own] if own else [])])))
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from cerebrum.util.secrets import redact_error
 from cerebrum.util.text import clip, storable
 
 PluginKind = Literal["verifier", "aggregator", "tool", "prompt_builder", "target"]
@@ -68,4 +69,4 @@ def describe_error(error: BaseException) -> tuple[str | None, str]:
     if isinstance(error, SyntaxError) and error.filename and error.filename.endswith(".py"):
         return f"{error.filename}:{error.lineno or 1}", f"{type(error).__name__}: {error.msg}"
     cause = "".join(traceback.format_exception_only(error)).strip()
-    return location, storable(clip(cause, 1000))
+    return location, storable(clip(redact_error(cause), 1000))

@@ -6,6 +6,7 @@ import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from copy import deepcopy
+from functools import partial
 from typing import Any, TypeVar
 
 from cerebrum import limits
@@ -15,6 +16,7 @@ from cerebrum.plugins.api import Child, PromptNames, Subject, VerifierResult
 from cerebrum.plugins.loader import Plugins
 from cerebrum.plugins.registry import PluginKind, describe_error
 from cerebrum.plugins.threads import DaemonThreads, resolve
+from cerebrum.util.secrets import redact_error, redact_error_data
 from cerebrum.util.text import clip, storable
 from cerebrum.util.values import as_text, clean
 
@@ -47,8 +49,12 @@ async def run_verifier(
     plugins: Plugins, name: str, subject: Subject, timeout_s: float
 ) -> VerifierResult:
     """Run a verifier, and return its result with the score filled in."""
+    verify = _find(plugins, "verifier", name)
+    # A built-in one quotes the project's code and tests, which a model must see as they are.
+    is_built_in = str(getattr(verify, "__module__", "")).startswith("cerebrum.verifiers.")
+    check = _check_result if is_built_in else partial(_check_result, mask=redact_error_data)
     try:
-        return await _call(plugins, "verifier", name, (subject,), _check_result, timeout_s)
+        return await _call(plugins, "verifier", name, (subject,), check, timeout_s)
     except UnconfirmedChanges as error:
         if isinstance(error.outcome, VerifierResult):
             error.outcome = _check_result(error.outcome)
@@ -105,6 +111,7 @@ async def _call(
             raise failure(error.message, code=error.code) from None
         except BaseException as error:
             if kind == "verifier" and isinstance(error, CerebrumError):
+                error.message = redact_error(error.message)
                 raise  # Its message is already meant for users.
             location, cause = describe_error(error)
             raise failure(f"raised {cause}", location) from error
@@ -133,18 +140,18 @@ def _location_of(function: Callable[..., Any]) -> str:
     return f"{code.co_filename}:{code.co_firstlineno}" if code else type(function).__name__
 
 
-def _check_result(result: Any) -> VerifierResult:
+def _check_result(result: Any, mask: Callable[[Any], Any] = lambda data: data) -> VerifierResult:
     if isinstance(result, bool):
         result = VerifierResult(passed=result)
     if not isinstance(result, VerifierResult):
         raise _wrong_type(result, "True, False or a VerifierResult")
-    findings = list(map(_clip_finding, _to_json_data(result.findings[:_MAX_FINDINGS])))
+    findings = list(map(_clip_finding, mask(_to_json_data(result.findings[:_MAX_FINDINGS]))))
     if omitted := len(result.findings) - len(findings):
         findings.append(f"and {omitted:,} more")
     return VerifierResult(
         passed=result.passed,
         score=float(result.passed) if result.score is None else result.score,
-        message=storable(clip(result.message, _MAX_MESSAGE_CHARS)),
+        message=storable(clip(mask(result.message), _MAX_MESSAGE_CHARS)),
         findings=findings,
     )
 

@@ -128,7 +128,7 @@ class Shell:
         """Fill the command's scratch folder, and return the variables that point into it."""
         (scratch / "home").mkdir()
         (scratch / "tmp").mkdir()
-        toolchains.make_environment(scratch / "python", self.packages)
+        toolchains.make_environment(scratch / "python", self.packages, self.workspace)
         for name, text in files.items():
             (scratch / name).write_bytes(text.encode(errors="replace"))
         path = [mounted / "python/bin", *([self.packages / "bin"] if self.packages else [])]

@@ -10,6 +10,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from site import getsitepackages
+
+from cerebrum.sandbox import pytest_isolation
 
 _PROGRAMS = ("npm", "npx", "pnpm", "yarn", "tsc", "eslint", "ruff", "uv")
 _MODULES = {"pip": "pip", "pip3": "pip", "pytest": "pytest", "mypy": "mypy"}
@@ -31,7 +34,7 @@ def folders() -> list[Path]:
     return paths
 
 
-def make_environment(folder: Path, packages: Path | None) -> None:
+def make_environment(folder: Path, packages: Path | None, workspace: Path) -> None:
     """Create a throwaway venv that sees the worker's packages, for `pip install` to write to."""
     scripts, site = folder / "bin", folder / "lib" / _VERSIONED_PYTHON / "site-packages"
     scripts.mkdir(parents=True)
@@ -40,6 +43,11 @@ def make_environment(folder: Path, packages: Path | None) -> None:
     (folder / "pyvenv.cfg").write_text(f"home = {python.parent}\n")
     lines = [f"import site; site.addsitedir({str(packages)!r})"] if packages else []
     lines += map(str, [*_site_folders(), *_bundled_pip()])
+    shutil.copyfile(pytest_isolation.__file__, site / "_pytest_isolation.py")
+    # The venv also sees the packages of the Python that the worker's own venv was made from.
+    hidden = [*map(str, _site_folders()), *getsitepackages([sys.base_prefix, sys.base_exec_prefix])]
+    arguments = (hidden, str(workspace))
+    lines.append(f"import _pytest_isolation; _pytest_isolation.install{arguments!a}")
     (site / "worker.pth").write_text("\n".join(lines) + "\n")
     links = dict.fromkeys(("python", "python3", _VERSIONED_PYTHON), python) | _programs()
     for name, target in links.items():

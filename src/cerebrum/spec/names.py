@@ -1,5 +1,8 @@
 """The names that conditions, paths and templates can read, and those of some built-ins."""
 
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
 LEVEL_FIELDS = (
     "verdict",
     "confidence",
@@ -34,3 +37,24 @@ BUILT_IN_TOOLS = (*WORKSPACE_TOOLS, ASK_USER, "web_search", "kb_search", "academ
 
 JUDGE = "llm_judge"
 PROTECT_TESTS = "protect_tests"
+
+
+def is_tool_pattern(name: str) -> bool:
+    """Whether a name such as `wiki.*` or `wiki.get_*` stands for several of a server's tools."""
+    return "*" in name.partition(".")[2]
+
+
+def matches_tool(name: str, listed: Iterable[str]) -> bool:
+    return any(
+        name == entry or (is_tool_pattern(entry) and fnmatchcase(name, entry)) for entry in listed
+    )
+
+
+def required_tools(tools: Sequence[str], approve_tools: Sequence[str]) -> list[str]:
+    """Return the names and patterns that must exist before a model is called.
+
+    A name in `approve_tools` that only a pattern offers is one of them: if it were misspelt, the
+    tool that it meant would run without approval.
+    """
+    covered = (name for name in approve_tools if name not in tools and matches_tool(name, tools))
+    return [*tools, *covered]

@@ -47,6 +47,8 @@ class ToolContext:
     """Set for a tool that uses the workspace. Its `root` is the checked-out workspace."""
     plan_format: int = PLAN_FORMAT
     """Fixtures store a tool's messages to the model, so new wording needs a new format."""
+    for_model: bool = False
+    """Whether a model made the call and will read the result, and not a level or a capability."""
 
     @property
     def root(self) -> Path:

@@ -6,13 +6,14 @@ To add a built-in tool, list it in `files/tools.py` or `search/tools.py` (or add
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from cerebrum.errors import ErrorCode, InputError
 from cerebrum.plugins.loader import Plugins
 from cerebrum.settings import Environment
-from cerebrum.spec.names import BUILT_IN_TOOLS
+from cerebrum.spec.names import BUILT_IN_TOOLS, is_tool_pattern
 from cerebrum.spec.problems import quoted, suggest
 from cerebrum.tools.base import Tool, ToolError
 from cerebrum.tools.plugin_tools import plugin_tool
@@ -38,6 +39,16 @@ class Toolbox:
         message = f"There is no tool named {quoted(name)}. {known}"
         raise ToolError(ErrorCode.TOOL_UNAVAILABLE, message + plugins.errors_note)
 
+    async def expand(self, names: Iterable[str], env: Environment) -> list[str]:
+        """Return the names without repeats, and with each pattern replaced by what it matches."""
+        found: list[str] = []
+        for name in names:
+            found += await self.matching(name, env) if is_tool_pattern(name) else [name]
+        return list(dict.fromkeys(found))
+
+    async def matching(self, pattern: str, env: Environment) -> list[str]:
+        return await self._pool().names(pattern, env)
+
     async def aclose(self) -> None:
         if self._servers:
             await self._servers.aclose()
@@ -49,11 +60,14 @@ class Toolbox:
 
         return {tool.spec.name: tool for tool in (*TOOLS, *search_tools())}
 
-    async def _find_mcp_tool(self, name: str, env: Environment) -> Tool:
+    def _pool(self) -> McpPool:
         from cerebrum.tools.mcp.servers import McpPool  # the SDK is slow to import
 
         self._servers = self._servers or McpPool()
+        return self._servers
+
+    async def _find_mcp_tool(self, name: str, env: Environment) -> Tool:
         try:
-            return await self._servers.find(name, env)
+            return await self._pool().find(name, env)
         except InputError as error:
             raise ToolError(ErrorCode.TOOL_UNAVAILABLE, error.message) from None

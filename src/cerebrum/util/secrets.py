@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,38 @@ from cerebrum.util import large_json
 _MASK = "[redacted]"
 # Masking a placeholder such as "none" or "ollama" would garble ordinary text.
 _MIN_SECRET_CHARS = 8
+
+_KEY_WORD = r"(?:key|token|secret|passw(?:or)?d|pwd|credentials?|signature)"
+_KEY_CHARS = r"[\w.~+/=%-]"
+_QUERY_VALUE = r"[^\s&#'\"<>)\\]"
+# Each finds a credential by where it stands or how it looks. Its group is the text to keep.
+_CREDENTIALS = tuple(
+    re.compile(pattern, re.ASCII)
+    for pattern in (
+        # User info. People leave @ and / unescaped in passwords, but a port is no password.
+        r"(://)(?:[^\s/:@]*:(?!\d+[/?])[^\s'\"]{0,500}|(?!git@)[^\s/?#'\"]{1,500})(?=@)",
+        rf"(?i)((?:[?&;]|%3F|%26)(?:[\w.-]{{0,40}}(?:{_KEY_WORD}|auth|authorization)(?:_?id)?"
+        rf"|sig|code|pass|app_?id|jwt|sid|session(?:_?id)?)(?:=|%3D)){_QUERY_VALUE}+",
+        # A parameter of any name, with a long value of letters and digits.
+        rf"([?&][\w.-]{{1,40}}=)(?=[\w-]{{0,99}}\d)(?=[\w-]{{0,99}}[A-Za-z]{{2}})"
+        rf"[\w-]{{16}}{_QUERY_VALUE}*",
+        rf"(?i)(authorization\W{{1,6}}(?:b['\"])?(?:bearer|basic|token|bot|apikey|key) +){_KEY_CHARS}+",
+        rf"(\b[Bb]earer +)(?![a-z]{{1,15}}\b[^\w-]|[a-z]{{1,15}}$){_KEY_CHARS}{{6,}}",
+        # A header or a field.
+        rf"(?i)((?:{_KEY_WORD}|authorization)\\?['\"]?(?:[:=]|: | = )(?:b?\\?['\"])?)"
+        rf"(?={_KEY_CHARS}{{0,99}}\d){_KEY_CHARS}{{12,}}",
+        r"(?i)((?:api[-_]?key|[-_]token|[-_]secret|password)['\"]: b?['\"])[^'\"\s]{8,}",
+        # Webhooks and bots, whose key is in the path.
+        r"(hooks\.slack\.com/\w+/|/api/webhooks/\d+/|/webhookb2/|/hooks/catch/|/with/key/"
+        r"|/integrations/deploy/|/services/(?=T[A-Z0-9]+/B))[\w@/-]+",
+        r"(/bot)\d+(?::|%3A)[\w-]{20,}",
+        r"(/v\d/)(?=[\w-]{0,99}\d)(?:[0-9a-f]{32}|(?=[\w-]{0,99}[A-Z])[\w-]{32,})\b",
+        # Keys that their makers mark.
+        r"()\b(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|hf_|gsk_"
+        r"|npm_|whsec_|shpat_|tvly-|xai-)(?=[\w-]{0,99}[\dA-Z])[\w-]{16,}",
+        r"()\b(?:AIza[\w-]{30,}|A[KS]IA[A-Z0-9]{16}\b|eyJ[\w-]{8,999}\.[\w-]{8,}\.[\w-]*)",
+    )
+)
 
 _lock = threading.Lock()
 _secrets: tuple[str, ...] = ()
@@ -34,6 +67,22 @@ def redact(text: str) -> str:
     for secret in _secrets:
         text = text.replace(secret, _MASK)
     return text
+
+
+def redact_error(text: str) -> str:
+    """Also hide what looks like a credential, since other people's code has keys that we never saw.
+
+    This is for errors only: in a prompt or an output, it would garble examples and signed links.
+    """
+    text = redact(text)
+    for pattern in _CREDENTIALS:
+        text = pattern.sub(rf"\1{_MASK}", text)
+    return text
+
+
+def redact_error_data(data: Any) -> Any:
+    """Apply `redact_error` to every string in JSON data."""
+    return _redact_strings(data, redact_error)
 
 
 class RedactingStream:
@@ -74,18 +123,18 @@ class RedactingFormatter(logging.Formatter):
     """Redacts the whole log record, traceback included."""
 
     def format(self, record: logging.LogRecord) -> str:
-        return redact(super().format(record))
+        return redact_error(super().format(record))
 
 
 def redact_data(data: Any) -> Any:
     """Apply `redact` to every string in JSON data."""
     text = large_json.dumps(data, ensure_ascii=True) if _secrets else ""
-    return data if redact(text) == text else _redact_strings(data)
+    return data if redact(text) == text else _redact_strings(data, redact)
 
 
-def _redact_strings(data: Any) -> Any:
+def _redact_strings(data: Any, mask: Callable[[str], str]) -> Any:
     if isinstance(data, dict):
-        return {_redact_strings(key): _redact_strings(value) for key, value in data.items()}
+        return {_redact_strings(k, mask): _redact_strings(v, mask) for k, v in data.items()}
     if isinstance(data, list | tuple):
-        return [_redact_strings(item) for item in data]
-    return redact(data) if isinstance(data, str) else data
+        return [_redact_strings(item, mask) for item in data]
+    return mask(data) if isinstance(data, str) else data

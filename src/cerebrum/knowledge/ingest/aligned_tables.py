@@ -33,7 +33,7 @@ class AlignedRows:
 
 
 def read_rows(lines: Sequence[Line], known: Sequence[Extent] = ()) -> AlignedRows | None:
-    """Return the table that starts at the first line. `known` are the columns of one to continue."""
+    """Return the table that starts at the first line. It may go on from `known` columns."""
     if not lines or len(lines[0]) < 2:
         return None
     columns, count, fitted = list(known), 0, list(known)
@@ -41,7 +41,7 @@ def read_rows(lines: Sequence[Line], known: Sequence[Extent] = ()) -> AlignedRow
         if (wider := _widen(columns, line)) is None:
             break
         columns = wider
-        # A lone phrase at the margin is a row only if more rows follow, or if it stays in its column.
+        # A lone phrase is a row only if more rows follow, or if it stays in its column.
         if len(line) > 1 or (count == number - 1 and _is_inside(line[0], fitted)):
             count, fitted = number, columns
     if not count:

@@ -45,6 +45,8 @@ class ToolRequest(FilesRequest):
     arguments: Value
     only_find: bool = False
     """Check that the tool can be reached, and do not call it."""
+    for_model: bool = False
+    """Whether a model made the call, in a tool loop."""
 
 
 class OpenWorkspaceRequest(ActivityRequest):

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Collection
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from cerebrum.spec.json_schema.validator import schema_problems
-from cerebrum.spec.names import BUILT_IN_TOOLS
+from cerebrum.spec.names import BUILT_IN_TOOLS, is_tool_pattern, matches_tool
 from cerebrum.spec.paths import KeyPath
 from cerebrum.spec.plugin_registry import PluginRegistry, load_error_hint, verifier_param_errors
 from cerebrum.spec.problems import quoted, suggest
@@ -32,6 +32,9 @@ def check_levels(draft: Draft, plugins: PluginRegistry) -> None:
             _check_llm(draft, plugins, loc, level)
         elif level.kind == "tool":
             _check_tool(draft, plugins, (*loc, "tool"), level.tool)
+            if is_tool_pattern(level.tool):
+                message = f"{quoted(level.tool)} is a pattern, and '{level.id}' calls one tool"
+                draft.report((*loc, "tool"), message, "Name the tool.")
         elif level.kind == "aggregator":
             at, name = (*loc, "fan_in", "aggregator"), level.fan_in.aggregator
             _check_known(draft, plugins, at, "aggregator", name, plugins.aggregators)
@@ -93,9 +96,13 @@ def _check_llm(draft: Draft, plugins: PluginRegistry, loc: KeyPath, level: LlmLe
         for index, name in enumerate(getattr(level, key)):
             _check_tool(draft, plugins, (*loc, key, index), name)
     for index, name in enumerate(level.approve_tools):
-        if name not in level.tools:
-            message = f"{quoted(name)} is in approve_tools, but not in tools"
-            draft.report((*loc, "approve_tools", index), message, "List it in both.", "warning")
+        if matches_tool(name, level.tools) or any(matches_tool(t, [name]) for t in level.tools):
+            continue
+        at, message = (*loc, "approve_tools", index), "is in approve_tools, but not in tools"
+        # With a pattern, a slip here could leave a tool that nobody named without approval.
+        is_risky = any(map(is_tool_pattern, [name, *level.tools]))
+        severity: Literal["error", "warning"] = "error" if is_risky else "warning"
+        draft.report(at, f"{quoted(name)} {message}", "List it in both.", severity)
 
 
 def _check_tool(draft: Draft, plugins: PluginRegistry, loc: KeyPath, name: str) -> None:

@@ -8,11 +8,13 @@ from typing import Self
 
 from cerebrum.errors import ErrorCode
 from cerebrum.tools.base import ToolError
-from cerebrum.util.text import clip, detect_encoding, storable
+from cerebrum.util.text import clip, detect, storable
 
 _BOM = "\ufeff"
 _LINE_END = re.compile("\r\n|\r|\n")
 _HINT_LINES = 20_000
+# chardet names the widest codec of a family, whose additions the file's other readers may lack.
+_USUAL_CODECS = {"gb18030": "gbk", "big5hkscs": "cp950", "euc_jis_2004": "euc_jp"}
 
 
 @dataclass(frozen=True)
@@ -22,20 +24,30 @@ class TextFile:
     characters: str
     encoding: str
     bom: str
+    is_sure: bool
+    """Whether the encoding is known. If not, only ASCII can safely be added."""
 
     @classmethod
     def decode(cls, content: bytes) -> Self | None:
         """Return None for a binary file."""
+        encoding, is_sure = detect(content)
         # The codecs that handle a byte order mark themselves would not keep the byte order.
-        encoding = detect_encoding(content).removesuffix("-sig")
+        encoding = encoding.removesuffix("-sig")
         if encoding in ("utf-16", "utf-32"):
             encoding += "-le" if content.startswith(b"\xff\xfe") else "-be"
+        elif encoding == "cp1252":
+            if not content.decode(errors="ignore").isascii():  # Some of it is UTF-8.
+                encoding, is_sure = "utf-8", False
+        elif encoding != "utf-8":
+            codecs = (_USUAL_CODECS.get(encoding, encoding), encoding)
+            exact = next((codec for codec in codecs if _round_trips(content, codec)), None)
+            encoding, is_sure = exact or "utf-8", is_sure and exact is not None
         try:
             text = content.decode(encoding, _error_handler(encoding))
         except UnicodeDecodeError:
             return None
         bom = _BOM if text.startswith(_BOM) else ""
-        return None if "\0" in text else cls(text.removeprefix(bom), encoding, bom)
+        return None if "\0" in text else cls(text.removeprefix(bom), encoding, bom, is_sure)
 
     @property
     def line_end(self) -> str:
@@ -44,13 +56,36 @@ class TextFile:
     def encode(self, characters: str) -> bytes:
         return (self.bom + characters).encode(self.encoding, _error_handler(self.encoding))
 
-    def rewrite(self, characters: str) -> bytes:
+    def rewrite(self, characters: str, name: str) -> bytes:
         """Encode new text with this file's line ends and encoding, which a model cannot see."""
         text = characters if "\r" in characters else characters.replace("\n", self.line_end)
+        advice = "To save the whole file as UTF-8, delete it and then write it."
+        self.check_addition(self.characters, text, name, advice)
         try:
             return self.encode(text.removeprefix(self.bom))
-        except UnicodeEncodeError:
-            return text.encode()
+        except UnicodeEncodeError as error:
+            if self.encoding == "cp1252":  # usually ASCII with a stray quote, and not a choice
+                return text.encode()
+            raise self.missing_character(error, name, advice) from None
+
+    def check_addition(self, old: str, new: str, name: str, advice: str) -> None:
+        """Refuse new characters that might be saved in another encoding than the rest."""
+        added = sorted(char for char in set(new) - set(old) if not char.isascii())
+        if added and not self.is_sure:
+            raise ToolError(
+                ErrorCode.EDIT_FAILED,
+                f"{name} is not valid UTF-8 and its encoding is uncertain, so adding {added[0]!r} "
+                f"could mix two encodings. Nothing was changed. Use ASCII or an escape. {advice}",
+            )
+
+    def missing_character(
+        self, error: UnicodeEncodeError, name: str, advice: str = ""
+    ) -> ToolError:
+        return ToolError(
+            ErrorCode.EDIT_FAILED,
+            f"{name} is saved as {self.encoding}, which has no {error.object[error.start]!r}. "
+            f"Use another character or an escape. {advice}".rstrip(),
+        )
 
 
 def replace_once(text: TextFile, old: str, new: str, name: str) -> tuple[bytes, int]:
@@ -78,20 +113,20 @@ def replace_once(text: TextFile, old: str, new: str, name: str) -> tuple[bytes, 
         )
     start, end = spans[0]
     line_end = _line_end(source[start:end]) or text.line_end
+    text.check_addition(old, new, name, "Or convert the file to UTF-8 first, as with iconv.")
+    edited = source[:start] + line_end.join(split_lines(new)) + source[end:]
     try:
-        return text.encode(source[:start] + line_end.join(split_lines(new)) + source[end:]), lines[
-            0
-        ]
+        return text.encode(edited), lines[0]
     except UnicodeEncodeError as error:
-        raise ToolError(
-            ErrorCode.EDIT_FAILED,
-            f"{name} is saved as {text.encoding}, which has no {error.object[error.start]!r}. "
-            "Use another character or an escape.",
-        ) from None
+        raise text.missing_character(error, name) from None
 
 
 def split_lines(characters: str) -> list[str]:
     return _LINE_END.split(characters)
+
+
+def _round_trips(content: bytes, encoding: str) -> bool:
+    return content.decode(encoding, "ignore").encode(encoding, "ignore") == content
 
 
 def _error_handler(encoding: str) -> str:

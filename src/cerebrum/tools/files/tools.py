@@ -38,7 +38,7 @@ def _write_file(path: Path, name: str, args: _Args) -> str:
         )
     is_readable = existed and path.stat().st_size <= MAX_TEXT_BYTES
     previous = TextFile.decode(path.read_bytes()) if is_readable else None
-    content = previous.rewrite(characters) if previous else characters.encode()
+    content = previous.rewrite(characters, name) if previous else characters.encode()
     path.parent.mkdir(parents=True, exist_ok=True)
     _write(path, content)
     return f"{'Replaced' if existed else 'Created'} {name} ({len(content):,} bytes)."

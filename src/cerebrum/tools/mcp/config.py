@@ -1,4 +1,4 @@
-"""Reads tools.yaml, which lists a deployment's MCP servers."""
+"""Reads tools.yaml, which lists a deployment's MCP servers and its plugins' secrets."""
 
 import os
 import re
@@ -105,26 +105,41 @@ class McpServer(StrictModel):
 
 class _ToolsFile(StrictModel):
     mcp_servers: dict[Name, McpServer] | None = None
+    secrets: list[str] | None = None
+    """Variables that plugins read. They are handed to the worker, and masked everywhere."""
+
+    @field_validator("secrets")
+    @classmethod
+    def _holds_names(cls, names: list[str] | None) -> list[str] | None:
+        if not all(_REFERENCE.fullmatch(f"${{{name}}}") for name in names or ()):
+            raise ValueError("list the names of variables, such as BILLING_KEY, and no values")
+        return names
 
 
 def load_servers(env: Environment) -> dict[str, McpServer]:
-    """Return the configured servers. The file is read each time, and parsed when it changes."""
-    path = _config_path(env)
-    return (
-        _parse(path, files.read_bytes(path, ErrorCode.INVALID_CONFIG))
-        if os.path.lexists(path)
-        else {}
-    )
+    return _load(env).mcp_servers or {}
 
 
 def secret_variables(env: Environment) -> set[str]:
     """Return the environment variables that the file refers to, which the worker needs."""
-    return {name for server in load_servers(env).values() for name in server.variables} - _STANDARD
+    for_servers = {name for server in load_servers(env).values() for name in server.variables}
+    return (for_servers - _STANDARD) | _plugin_variables(env)
 
 
 def secret_values(env: Environment) -> set[str]:
     """Return the values of those variables that the worker must redact."""
-    return {value for server in load_servers(env).values() for value in server.secret_values(env)}
+    values = {value for server in load_servers(env).values() for value in server.secret_values(env)}
+    return values | {env[name] for name in _plugin_variables(env) if name in env}
+
+
+def export_plugin_secrets(env: Environment) -> None:
+    """Put the `secrets` in `os.environ`, where plugins look. A running worker gets them by file."""
+    for name in _plugin_variables(env):
+        if value := env.get(name):
+            secrets.register(value)
+            os.environ[name] = value
+        else:
+            os.environ.pop(name, None)
 
 
 def find_server(name: str, env: Environment) -> McpServer:
@@ -149,9 +164,18 @@ def _config_path(env: Environment) -> Path:
     return settings.config_dir(env) / TOOLS_FILE
 
 
+def _plugin_variables(env: Environment) -> set[str]:
+    return set(_load(env).secrets or ()) - _STANDARD
+
+
+def _load(env: Environment) -> _ToolsFile:
+    """The file is read each time, and parsed when it changes."""
+    path = _config_path(env)
+    if not os.path.lexists(path):
+        return _ToolsFile()
+    return _parse(path, files.read_bytes(path, ErrorCode.INVALID_CONFIG))
+
+
 @lru_cache(maxsize=8)
-def _parse(path: Path, content: bytes) -> dict[str, McpServer]:
-    return (
-        parse_model(read_yaml(content, str(path)), _ToolsFile, ErrorCode.INVALID_CONFIG).mcp_servers
-        or {}
-    )
+def _parse(path: Path, content: bytes) -> _ToolsFile:
+    return parse_model(read_yaml(content, str(path)), _ToolsFile, ErrorCode.INVALID_CONFIG)

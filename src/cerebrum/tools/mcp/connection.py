@@ -92,7 +92,7 @@ class McpConnection:
         cause = "no answer in time" if isinstance(error, TimeoutError) else str(error)
         stderr = f"; it printed: {' | '.join(self._stderr.copy())}" if self._stderr else ""
         text = f"{cause or type(error).__name__}{self._status_note}{stderr}"
-        return printable(clip(secrets.redact(text), 1_500))
+        return printable(clip(secrets.redact_error(text), 1_500))
 
     def find_outage(
         self, error: BaseException, response: httpx2.Response | None, *, is_safe: bool
@@ -177,7 +177,7 @@ class McpConnection:
         def drain() -> None:
             with os.fdopen(reading, errors="replace") as pipe:
                 while line := pipe.readline(_LINE_CHARS):
-                    if text := clip(secrets.redact(line.strip()), 300):
+                    if text := clip(secrets.redact_error(line.strip()), 300):
                         self._stderr.append(text)
                         _log.info("MCP server %s: %s", self._name, printable(text))
 

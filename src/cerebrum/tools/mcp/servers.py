@@ -1,31 +1,28 @@
 """Finds and calls the tools of the configured MCP servers."""
 
 import asyncio
-import json
 import time
 from collections import defaultdict
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import httpx2
-from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 
 from cerebrum import settings
 from cerebrum.errors import ErrorCode, InputError
 from cerebrum.payloads.messages import ToolSpec
 from cerebrum.settings import Environment
+from cerebrum.spec.names import matches_tool
 from cerebrum.spec.problems import quoted, suggest
 from cerebrum.tools.base import Tool, ToolContext, ToolError
 from cerebrum.tools.mcp.config import find_server
 from cerebrum.tools.mcp.connection import McpConnection, responses
-from cerebrum.util import secrets
-from cerebrum.util.text import clip, storable
-from cerebrum.util.values import as_text, clean
+from cerebrum.tools.mcp.results import read_result
+from cerebrum.util.text import storable
+from cerebrum.util.values import clean
 
 _LISTING_TTL_S = 60
-_MAX_ERROR_CHARS = 8_000
 
 
 class McpPool:
@@ -55,6 +52,18 @@ class McpPool:
             "looks_outside" if is_safe else "acts_outside",
             read_only=bool(hints and hints.read_only_hint),
         )
+
+    async def names(self, pattern: str, env: Environment) -> list[str]:
+        """Return the tools that a pattern such as `wiki.*` matches, sorted for prompt caches."""
+        server = pattern.partition(".")[0]
+        cached = self._current.get(server)
+        known_tool = next(iter(cached.tools), "") if cached else ""
+        listed = (await self._connection(server, env, known_tool)).tools
+        names = sorted(f"{server}.{tool_name}" for tool_name in listed)
+        if matching := [name for name in names if matches_tool(name, [pattern])]:
+            return matching
+        message = f"The MCP server {server!r} has no tool that matches {quoted(pattern)}."
+        raise ToolError(ErrorCode.TOOL_UNAVAILABLE, message)
 
     async def aclose(self) -> None:
         for connection in self._open:
@@ -93,7 +102,7 @@ class McpPool:
             ) from None
         finally:
             responses.reset(token)
-        return _parse_result(name, result)
+        return read_result(name, result, context)
 
     async def _connection(self, name: str, env: Environment, known_tool: str = "") -> McpConnection:
         """Return a connection that has just responded, or that recently listed `known_tool`.
@@ -132,38 +141,3 @@ async def _is_usable(connection: McpConnection, known_tool: str) -> bool:
     except Exception:
         return False
     return True
-
-
-def _parse_result(name: str, result: types.CallToolResult) -> Any:
-    text = storable("\n".join(map(_block_text, result.content)))
-    data = result.structured_content
-    if result.is_error:
-        cause = secrets.redact(text or as_text(data or "no reason was given"))
-        raise ToolError(ErrorCode.TOOL_FAILED, f"{name} failed: {clip(cause, _MAX_ERROR_CHARS)}")
-    if data is None:
-        return text
-    # Python servers wrap what is not an object in {"result": ...}, but not in its text.
-    if isinstance(data, dict) and list(data) == ["result"] and not _is_json_of(text, data):
-        data = data["result"]
-    try:
-        return clean(data)
-    except InputError as error:
-        raise ToolError(
-            ErrorCode.TOOL_FAILED, f"{name} gave what cannot be stored. {error}"
-        ) from None
-
-
-def _is_json_of(text: str, data: Any) -> bool:
-    with suppress(ValueError, RecursionError):
-        return bool(json.loads(text) == data)
-    return False
-
-
-def _block_text(block: types.ContentBlock) -> str:
-    if isinstance(block, types.TextContent):
-        return block.text
-    if isinstance(block, types.ResourceLink):
-        return f"{block.name}: {block.uri}"
-    if isinstance(block, types.EmbeddedResource):
-        return getattr(block.resource, "text", f"[binary content of {block.resource.uri} left out]")
-    return f"[{block.mime_type} content left out]"

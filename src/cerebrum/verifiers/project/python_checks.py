@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from cerebrum.sandbox import dependency_cache
+from cerebrum.sandbox.pytest_isolation import DECLARED_VARIABLE
 from cerebrum.verifiers.project import python_manifests as manifests
 from cerebrum.verifiers.project.outcomes import CheckOutcome, classify, failed_install, note_missing
 from cerebrum.verifiers.project.results import record, run_tests
@@ -36,24 +37,19 @@ from importlib.metadata import distributions
 names = json.load(open(os.environ["NAMES"]))
 print("missing:", *(name for name in names if not any(distributions(name=name.replace("-", "_")))))
 """
-# Disables the pytest plugins that only the worker has, which would alter and slow the tests.
-# Also writes metadata for the project, which is not installed but may look up its own version.
+# Names the declared packages, whose pytest plugins may come from the worker. Also writes metadata
+# for the project, which is not installed but may look up its own version.
 _PYTEST_SCRIPT = """
-import json, os, re, sys, tempfile
+import json, os, sys, tempfile
 from importlib.metadata import distributions
-(declared, project, version), own, others = json.load(open(os.environ["NAMES"])), set(), set()
+variables, project, version = json.load(open(os.environ["NAMES"]))
+os.environ.update(variables)
 if project and not any(distributions(name=project)):
     os.environ["PYTHONPATH"] += os.pathsep + (site := tempfile.mkdtemp())
     os.mkdir(about := f"{site}/{project.replace('-', '_')}-0.dist-info")
     with open(f"{about}/METADATA", "w") as file:
         file.write(f"Metadata-Version: 2.1\\nName: {project}\\nVersion: {version}\\n")
-for d in distributions():
-    if plugins := {point.name for point in d.entry_points if point.group == "pytest11"}:
-        folder, name = str(d.locate_file("")), re.sub(r"[-_.]+", "-", d.metadata["Name"]).lower()
-        workers = folder.endswith("-packages") and not folder.startswith(os.getcwd() + "/")
-        (others if workers and name not in declared else own).update(plugins)
-off = [word for name in sorted(others - own) for word in ("-p", f"no:{name}")]
-os.execv(sys.executable, [sys.executable, "-m", "pytest", *off, *sys.argv[1:]])
+os.execv(sys.executable, [sys.executable, "-m", "pytest", *sys.argv[1:]])
 """
 # The tree has no git history from which a build could read the version.
 _BUILD_IN_PLACE = (
@@ -201,7 +197,9 @@ async def _test(python: _PyEnv) -> CheckOutcome:
         args = '"$SCRIPT" --verbosity=-1 --tb=short --show-capture=no -o "cache_dir=$TMPDIR/cache"'
         args += "".join(f" {shlex.quote(f'./{name}')}" for name in _unittest_modules(project))
         declared = [manifests.name_of(line) for line in manifests.requirements(project)]
-        names = json.dumps([declared, *manifests.name_and_version(project)])
+        names = json.dumps(
+            [{DECLARED_VARIABLE: " ".join(declared)}, *manifests.name_and_version(project)]
+        )
     elif _only_unittest(project):
         runner, args = "unittest", '-m unittest $(cat "$NAMES")'
         names = "\n".join(_test_files(project))
