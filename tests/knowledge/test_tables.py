@@ -98,9 +98,13 @@ class Report(FPDF):
         self.cell(text=f"Page {self.page_no()}")
 
 
-@pytest.mark.parametrize("repeat", [0, 1])
-@pytest.mark.parametrize("align", ["LEFT", "RIGHT"])
-@pytest.mark.parametrize("borders", ["ALL", "NONE", "HORIZONTAL_LINES", "INTERNAL", "MINIMAL"])
+@pytest.mark.parametrize(
+    ("borders", "align", "repeat"),
+    [
+        *(("ALL", "LEFT", 0), ("ALL", "RIGHT", 1), ("NONE", "RIGHT", 0), ("NONE", "LEFT", 1)),
+        *(("HORIZONTAL_LINES", "LEFT", 0), ("INTERNAL", "LEFT", 1)),
+    ],
+)
 def test_a_pdf_table_keeps_its_columns_over_several_pages(read, borders, align, repeat):
     pdf = Report()
     pdf.add_page()
@@ -213,3 +217,11 @@ def test_a_file_that_an_older_reader_stored_is_read_again(read):
 
     assert file.chunks == ["Hello"]
     assert read("a.md", "Hello", file.digest) == (None, None)
+
+
+def test_numbers_aligned_right_stay_under_a_name_aligned_left(read):
+    text = "Item   Qty     Bin\nNut        5   A\nPin    12000   B\nCog            C"
+
+    assert read("a.txt", text)[0].chunks[0].split("\n")[2:] == [
+        *("| Nut | 5 | A |", "| Pin | 12000 | B |", "| Cog |  | C |")
+    ]

@@ -1,7 +1,8 @@
 """Finds tables that have no rules, by how their text lines up. Plain text and PDF both use it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from statistics import median
 
 from cerebrum.knowledge.ingest.tables import Row
@@ -9,6 +10,7 @@ from cerebrum.knowledge.ingest.tables import Row
 Extent = tuple[float, float]
 
 _MIN_ROWS = 3
+_MAX_LINES_COMPARED = 100
 _MIN_PROSE_WORDS = 5
 _MAX_LIST_MARK_CHARS = 3
 
@@ -38,7 +40,7 @@ def read_rows(lines: Sequence[Line], known: Sequence[Extent] = ()) -> AlignedRow
         return None
     columns, count, fitted = list(known), 0, list(known)
     for number, line in enumerate(lines, 1):
-        if (wider := _widen(columns, line)) is None:
+        if (wider := _widen(columns, line, islice(lines, number - 1))) is None:
             break
         columns = wider
         # A lone phrase is a row only if more rows follow, or if it stays in its column.
@@ -64,14 +66,18 @@ def _is_inside(phrase: Phrase, columns: list[Extent]) -> bool:
     return fits and not phrase.text.endswith((".", ":"))
 
 
-def _widen(columns: list[Extent], line: Line) -> list[Extent] | None:
+def _widen(columns: list[Extent], line: Line, above: Iterable[Line]) -> list[Extent] | None:
     """Return the columns with this line added, or None if it runs across two of them."""
-    result = list(columns)
+    result, first_lines = list(columns), list(islice(above, _MAX_LINES_COMPARED))
     for phrase in line:
         touched = [column for column in result if _overlaps(column, phrase)]
-        if len(touched) > 1:
+        # A name on the left and short numbers on the right are one column: no line has both.
+        if len(touched) > 1 and (
+            len(line) == 1
+            or any(all(_text_in(c, other) for c in touched[:2]) for other in first_lines)
+        ):
             return None
-        left, right = touched[0] if touched else (phrase.left, phrase.right)
+        left, right = (touched[0][0], touched[-1][1]) if touched else (phrase.left, phrase.right)
         others = (column for column in result if column not in touched)
         result = sorted([*others, (min(left, phrase.left), max(right, phrase.right))])
     is_other_layout = len(line) > 2 and any(

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 from cerebrum import limits
 from cerebrum.errors import ErrorCode, InputError
-from cerebrum.knowledge.ingest import front_matter, html_text, text_tables
+from cerebrum.knowledge.ingest import front_matter, html_text
 from cerebrum.knowledge.ingest.chunker import Section, split_sections
 from cerebrum.payloads.activities.knowledge import FileNote
 from cerebrum.store.hub import HubFile
@@ -87,6 +87,8 @@ def read(path: str, known_digest: str | None) -> tuple[HubFile | None, str | Non
         elif suffix in _MARKDOWN:
             sections = _markdown_sections(_convert_html_tables(document.body))
         else:
+            from cerebrum.knowledge.ingest import text_tables  # docutils is slow to import
+
             sections = [Section(0, "", text_tables.convert(document.body))]
     except UnreadableDocument:
         raise

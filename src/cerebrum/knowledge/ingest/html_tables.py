@@ -3,14 +3,33 @@
 import re
 from collections.abc import Callable
 from itertools import takewhile
+from typing import Any
 
+from bs4 import BeautifulSoup
 from bs4.element import Tag
 
 from cerebrum.knowledge.ingest.tables import MergedCell, find_tables, from_rows, unmerge
 
 _CELLS = ("td", "th")
+_GROUPS = ("thead", "tbody", "tfoot")
+_ENDS = {
+    **dict.fromkeys(_CELLS, _CELLS),
+    "tr": (*_CELLS, "tr"),
+    **dict.fromkeys(_GROUPS, (*_CELLS, "tr", *_GROUPS)),
+}
 _MAX_COLSPAN = 100
 _MAX_LAYOUT_CELL_CHARS = 1_000
+
+
+class HtmlPage(BeautifulSoup):
+    """A parsed page in which a new cell or row ends the one before, as it does in a browser."""
+
+    def handle_starttag(self, name: str, *args: Any, **options: Any) -> Tag | None:
+        if ended := _ENDS.get(name):
+            in_table = takewhile(lambda tag: tag.name != "table", reversed(self.tagStack))
+            for tag in [tag for tag in in_table if tag.name in ended]:
+                self.handle_endtag(tag.name)
+        return super().handle_starttag(name, *args, **options)
 
 
 def table_text(table: Tag, text_of: Callable[[Tag], str]) -> str | None:
@@ -18,16 +37,16 @@ def table_text(table: Tag, text_of: Callable[[Tag], str]) -> str | None:
     rows = _rows(table)
     if _is_layout(table, rows):
         return None
-    # The parser nests a cell that is not closed in the one before it.
-    for row, cells in rows:
-        for element in (row, *cells):
-            element.extract()
-    captions = [text_of(table), *(text_of(row) for row, _ in rows)]
     grid = unmerge(_place(rows, lambda cell: _flatten(text_of(cell))))
+    headers = [_is_header(row) for row in rows]
+    for _, cells in rows:
+        for cell in cells:
+            cell.clear()
+    captions = [text_of(table)]  # all that is outside the cells
     while len(grid) > 2 and len(rows[0][1]) == 1:  # a title across the whole table
         captions.append(grid.pop(0)[0])
-        rows.pop(0)
-    head = len(list(takewhile(_is_header, rows)))
+        del rows[0], headers[0]
+    head = len(list(takewhile(bool, headers)))
     if not 0 < head < len(grid):
         head = max((_span(cell, "rowspan") for cell in rows[0][1]), default=1)
     caption = " ".join(" ".join(captions).split())
@@ -38,12 +57,12 @@ def _rows(table: Tag) -> list[tuple[Tag, list[Tag]]]:
     """Return the table's own rows with their cells, in the order in which they are shown."""
     rows: list[tuple[Tag, list[Tag]]] = []
     for element in table.find_all(["tr", *_CELLS]):
-        if element.find_parent("table") is not table:
+        ancestors = list(takewhile(lambda tag: tag is not table, element.parents))
+        if any(tag.name == "table" for tag in ancestors):
             continue
-        group = element.find_parent(["thead", "tbody", "tfoot", "table"])
         if element.name == "tr" or not rows:
             row = element if element.name == "tr" else Tag(name="tr")
-            row["data-group"] = group.name if group else ""
+            row["data-group"] = next((tag.name for tag in ancestors if tag.name in _GROUPS), "")
             rows.append((row, []))
         if element.name != "tr":
             rows[-1][1].append(element)

@@ -3,12 +3,11 @@
 import re
 
 import chardet
-from bs4 import BeautifulSoup
 from bs4.dammit import EncodingDetector
 from bs4.element import PageElement, PreformattedString, Tag
 
 from cerebrum.knowledge.ingest.chunker import Section
-from cerebrum.knowledge.ingest.html_tables import table_text
+from cerebrum.knowledge.ingest.html_tables import HtmlPage, table_text
 
 _HEADINGS = {f"h{depth}": depth for depth in range(1, 7)} | {"title": 0}
 _BREAKS = {
@@ -38,7 +37,7 @@ def sections(html: str) -> list[Section]:
         opened, closed = (re.findall(f"(?i)<{slash}{name}[\\s>]", html) for slash in ("", "/"))
         if len(opened) <= len(closed):
             hidden.add(name)
-    page = BeautifulSoup(html, "html.parser")
+    page = HtmlPage(html, "html.parser")
     for table in reversed(page.find_all("table")):  # inner ones first
         if text := table_text(table, lambda cell: _plain_text(cell, hidden)):
             table.clear()
@@ -47,8 +46,8 @@ def sections(html: str) -> list[Section]:
 
 
 def _plain_text(element: Tag, hidden: set[str]) -> str:
-    for image in element.find_all("img", alt=True):  # such as a tick
-        image.replace_with(f" {image['alt']} ")
+    for image in [tag for tag in element.descendants if isinstance(tag, Tag) and tag.name == "img"]:
+        image.replace_with(f" {image.get('alt', '')} ")  # such as a tick
     return " ".join(f"{part.title} {part.body}" for part in _sections_of(element, hidden)).strip()
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from pdfplumber.page import Page
 from pdfplumber.table import Table as RuledTable
-from pdfplumber.utils import cluster_objects
+from pdfplumber.utils.clustering import cluster_objects
 
 from cerebrum.knowledge.ingest import aligned_tables
 from cerebrum.knowledge.ingest.aligned_tables import Extent, Phrase
@@ -104,7 +104,7 @@ def _is_bold(line: list[Word]) -> bool:
 def _read_ruled(found: RuledTable, page_words: list[Word]) -> PdfTable | None:
     words = _inside(found.bbox, page_words)
     xs, ys = (sorted({box[at] for box in found.cells for at in axis}) for axis in ((0, 2), (1, 3)))
-    if len(xs) < 3 or not words or _lacks_outer_rules(found):
+    if len(xs) < 3 or not words or _lacks_outer_rules(found) or _is_only_header(found):
         return None
     cells, bands = [], {}
     for left, top, right, bottom in found.cells:
@@ -136,6 +136,15 @@ def _is_stroked(found: RuledTable) -> bool:
         edge.get("stroke") and abs(edge["x0"] - left) < _TOLERANCE
         for edge in found.page.vertical_edges
         if edge["top"] < bottom and top < edge["bottom"]
+    )
+
+
+def _is_only_header(found: RuledTable) -> bool:
+    """Whether its columns run on below it, round rows that have no rule under them."""
+    left, _, right, bottom = found.bbox
+    return len(found.rows) <= 2 and any(
+        left < edge["x0"] < right and edge["top"] <= bottom < edge["bottom"] - 5 * _TOLERANCE
+        for edge in found.page.vertical_edges
     )
 
 

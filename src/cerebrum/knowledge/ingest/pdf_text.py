@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -39,9 +40,10 @@ def read(content: bytes) -> PdfText | None:
             text = page.extract_text()
         is_empty = not text.strip()
         with suppress(Exception):
-            if not is_empty:
+            is_short = len(text.strip()) <= _MAX_STAMP_CHARS
+            if not is_empty and (is_short or previous.open_table or _has_gaps(page)):
                 drawn = pages[number - 1]
-                is_empty = len(text.strip()) <= _MAX_STAMP_CHARS and _is_image(drawn)
+                is_empty = is_short and _is_image(drawn)
                 layout = read_layout(drawn, previous)
                 drawn.close()
         if is_empty:
@@ -57,6 +59,14 @@ def _open_pages(content: bytes) -> list[Page]:
     with suppress(Exception):
         return pdfplumber.open(io.BytesIO(content)).pages
     return []
+
+
+def _has_gaps(page: pypdf.PageObject) -> bool:
+    """Whether the page may hold a table. Asking pypdf is many times faster than searching it."""
+    with suppress(Exception):
+        text = page.extract_text(extraction_mode="layout")
+        return not text.strip() or bool(re.search(r"\S {2,}\S", text))
+    return True
 
 
 def _is_image(page: Page) -> bool:
