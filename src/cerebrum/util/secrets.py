@@ -28,7 +28,8 @@ _CREDENTIALS = tuple(
         # A parameter of any name, with a long value of letters and digits.
         rf"([?&][\w.-]{{1,40}}=)(?=[\w-]{{0,99}}\d)(?=[\w-]{{0,99}}[A-Za-z]{{2}})"
         rf"[\w-]{{16}}{_QUERY_VALUE}*",
-        rf"(?i)(authorization\W{{1,6}}(?:b['\"])?(?:bearer|basic|token|bot|apikey|key) +){_KEY_CHARS}+",
+        rf"(?i)(authorization\W{{1,6}}(?:b['\"])?(?:bearer|basic|token|bot|apikey|key) +)"
+        rf"{_KEY_CHARS}+",
         rf"(\b[Bb]earer +)(?![a-z]{{1,15}}\b[^\w-]|[a-z]{{1,15}}$){_KEY_CHARS}{{6,}}",
         # A header or a field.
         rf"(?i)((?:{_KEY_WORD}|authorization)\\?['\"]?(?:[:=]|: | = )(?:b?\\?['\"])?)"
