@@ -12,8 +12,14 @@ SEED ?= 1
 JOBS ?= 200
 SECONDS_EACH ?= 60
 SIDE_ROLES := knowledge,background,inference,learner,api
+# Exits with 0 on a Python for which onnxruntime has a wheel. Before macOS 13 the newest is 3.12,
+# on macOS 13 and on Intel Macs it is 3.13, and elsewhere 3.14.
+IS_USABLE := import platform, sys; mac = int(platform.mac_ver()[0].split(".")[0] or 0); \
+    newest = 14 if not mac else 12 if mac < 13 else \
+    13 if mac == 13 or platform.machine() == "x86_64" else 14; \
+    sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, newest))
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+INSTALL := $(BIN)/python -m pip install --prefer-binary --quiet --disable-pip-version-check
 # A .venv cannot be moved, so its stamps name the folder that it was built in.
 HERE := $(shell pwd -P | cksum | cut -d ' ' -f 1)
 INSTALLED := .venv/.installed-$(HERE)
@@ -78,12 +84,14 @@ clean:
 	find . -name __pycache__ -type d -prune -exec rm -rf {} +
 
 $(INSTALLED): pyproject.toml $(IF_BROKEN)
-	@$(BIN)/pip --version 2>/dev/null | grep -qF "$$(pwd -P)/.venv/" || { \
+	@$(BIN)/pip --version 2>/dev/null | grep -qF "$$(pwd -P)/.venv/" && \
+	    $(BIN)/python -c '$(IS_USABLE)' || { \
 	    for python in $(PYTHON); do \
-	        "$$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && \
+	        "$$python" -c '$(IS_USABLE)' 2>/dev/null && \
 	            echo "Creating .venv with $$python" && "$$python" -m venv --clear .venv && exit; \
 	    done; \
 	    echo "Cerebrum needs Python 3.11 or newer with its venv module (tried: $(PYTHON))." >&2; \
+	    echo "The newest that works is 3.14; on an Intel Mac or macOS 13, 3.13; before that, 3.12." >&2; \
 	    echo "Install one, or name it: make PYTHON=/path/to/python3" >&2; \
 	    exit 1; \
 	}

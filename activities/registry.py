@@ -15,6 +15,7 @@ from cerebrum.activities.services import Services
 from cerebrum.activities.wrapper import define_activity
 from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.activities import brain, core, effects, job_retry, knowledge, stop
+from cerebrum.payloads.activities.destination import FIND_DESTINATION
 
 _MAX_WORKERS = 6
 _THIS_WORKER = uuid4()
@@ -43,6 +44,7 @@ HANDLERS: Handlers = {
     effects.RUN_TOOL: tools.run_tool,
     effects.OPEN_WORKSPACE: workspaces.open_workspace,
     effects.MERGE_WORKSPACES: workspaces.merge,
+    FIND_DESTINATION: deploy.find_destination,
     effects.DEPLOY: deploy.deploy,
     brain.DECIDE: decision.decide,
     brain.READ_PLAN: decision.read_plan,

@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -72,3 +73,29 @@ def test_a_missing_python_is_explained(project):
 
     assert done.returncode != 0
     assert "needs Python 3.11 or newer" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("mac", "machine", "newest"),
+    [
+        ("", "x86_64", 14),
+        ("15.1", "arm64", 14),
+        ("15.1", "x86_64", 13),
+        ("13.6", "arm64", 13),
+        ("12.7", "x86_64", 12),
+    ],
+)
+def test_only_a_python_that_onnxruntime_supports_is_chosen(project, mac, machine, newest):
+    for minor in range(11, 16):
+        pretend = (
+            f"import platform, sys; sys.version_info = (3, {minor}, 0); platform.mac_ver = "
+            f'lambda: ("{mac}",); platform.machine = lambda: "{machine}"; exec(sys.argv[1])'
+        )
+        check = f"""  *" -c "*) exec '{sys.executable}' -S -c '{pretend}' "$2" ;;\nesac"""
+        (project / f"python3.{minor}").write_text(FAKE_PYTHON.replace("esac", check))
+        (project / f"python3.{minor}").chmod(0o755)
+    pythons = " ".join(f"./python3.{minor}" for minor in range(15, 10, -1))
+
+    done = make(project, "setup", f"PYTHON={pythons}")
+
+    assert f"Creating .venv with ./python3.{newest}\n" in done.stdout

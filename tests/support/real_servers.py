@@ -18,7 +18,7 @@ from cerebrum.programs import conda
 from cerebrum.settings import bundled_dir
 
 LLAMA_CPP = "llama.cpp >=9000 cpu*"
-LITELLM = "litellm[proxy]==1.114.1"
+LITELLM = "litellm[proxy]==1.108.22"
 TOOLS = conda.cache_dir() / "test-tools"
 
 

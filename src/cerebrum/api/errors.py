@@ -31,7 +31,9 @@ _CODES_BY_STATUS = {
     429: (ErrorCode.RATE_LIMITED, ErrorCode.TOO_MANY_STREAMS),
 }
 _MESSAGES = {404: "There is nothing at this address. Check its spelling."}
-_STATUS_BY_CODE = {code: status for status, codes in _CODES_BY_STATUS.items() for code in codes}
+_STATUS_BY_CODE: dict[str, int] = {
+    code: status for status, codes in _CODES_BY_STATUS.items() for code in codes
+}
 
 
 def error_response(

@@ -26,7 +26,7 @@ async def fetch(setup: KnowledgeSetup, texts: Sequence[str], *, retry: bool) -> 
         api="openai_chat", base_url=entry.base_url, api_key_env=entry.api_key_env, local=is_ollama
     )
     endpoint = endpoint_for(provider, setup.env)
-    url = f"{endpoint.root}/api/embed" if is_ollama else f"{endpoint.url}/embeddings"
+    url = f"{endpoint.root}/api/embed" if is_ollama else endpoint.url_of("/embeddings")
     body: dict[str, Any] = {"model": entry.model}
     if setup.width != entry.dimensions:
         body["dimensions"] = setup.width

@@ -10,6 +10,7 @@ from cerebrum.evals.fixture import RecordedTool
 from cerebrum.evals.recorder import COMMAND
 from cerebrum.evals.replay.matcher import outputs_match
 from cerebrum.payloads.activities import core, effects, knowledge
+from cerebrum.payloads.activities.destination import FIND_DESTINATION
 from cerebrum.payloads.activities.effects import DeployRequest, EffectResult, ToolRequest
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.knowledge import KnowledgeInventory
@@ -166,5 +167,6 @@ REPLAY_HANDLERS: Handlers = {
     knowledge.GATHER: _gather,
     effects.OPEN_WORKSPACE: _open_workspace,
     effects.RUN_TOOL: _run_tool,
+    FIND_DESTINATION: _deploy,
     effects.DEPLOY: _deploy,
 }
