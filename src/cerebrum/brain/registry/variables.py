@@ -7,8 +7,9 @@ from cerebrum import settings
 from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.spec import files
 from cerebrum.util import secrets
+from cerebrum.util.env_references import REFERENCE
 
-VARIABLE = r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}"
+VARIABLE = REFERENCE.pattern
 _NAMED = re.compile(rf"""{VARIABLE}|\bapi_key_env["']?\s*:\s*["']?([A-Za-z_][A-Za-z0-9_]*)""")
 
 

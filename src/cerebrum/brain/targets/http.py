@@ -49,7 +49,7 @@ class ServiceSpec(TimedSpec):
     @field_validator("headers")
     @classmethod
     def _holds_no_secret(cls, headers: dict[str, str]) -> dict[str, str]:
-        from cerebrum.tools.mcp.config import reject_secrets
+        from cerebrum.util.env_references import reject_secrets
 
         return reject_secrets(headers)
 

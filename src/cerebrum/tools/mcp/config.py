@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -17,26 +17,12 @@ from cerebrum.spec.problems import did_you_mean, quoted
 from cerebrum.spec.scenario import Name, StrictModel
 from cerebrum.spec.yaml.models import parse_model
 from cerebrum.spec.yaml.reader import read_yaml
-from cerebrum.util import secrets
+from cerebrum.util import env_references, secrets
+from cerebrum.util.env_references import REFERENCE, STANDARD, referenced, reject_secrets
 
 TOOLS_FILE = "tools.yaml"
 
-_REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
-_SECRET_NAME = re.compile(
-    r"(?:^|[-_])(?:authorization|cookie|(?:api)?key|token|secret|password)$", re.IGNORECASE
-)
 _SECRET_HINT = re.compile("auth|cookie|cred|key|pass|pw|secret|token", re.IGNORECASE)
-# Every process has these, and masking them would garble paths.
-_STANDARD = frozenset({"HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER"})
-
-
-def reject_secrets(values: dict[str, str]) -> dict[str, str]:
-    """Return the headers or variables. Raise ValueError if one holds a literal secret."""
-    for name, value in values.items():
-        if value and _SECRET_NAME.search(name) and not _REFERENCE.search(value):
-            fix = 'export it, and write "${MY_VARIABLE}" in its place'
-            raise ValueError(f"{name} is a secret, which this file must not hold; {fix}")
-    return values
 
 
 class McpServer(StrictModel):
@@ -64,7 +50,7 @@ class McpServer(StrictModel):
     @property
     def variables(self) -> set[str]:
         texts = [self.command, self.url, *self.args, *self.env.values(), *self.headers.values()]
-        return {name for text in texts for name in _REFERENCE.findall(text or "")}
+        return referenced(filter(None, texts))
 
     def secret_values(self, env: Environment) -> set[str]:
         """Return the values to redact. Redacting a path or "production" would garble prompts."""
@@ -78,7 +64,7 @@ class McpServer(StrictModel):
             is_word = re.fullmatch("[a-z]{1,12}", value)
             return bool(is_word and is_harmless and not _SECRET_HINT.search(name))
 
-        values = {name: env.get(name, "").strip() for name in self.variables - _STANDARD}
+        values = {name: env.get(name, "").strip() for name in self.variables - STANDARD}
         return {value for name, value in values.items() if not is_plain(name, value)}
 
     def expand(self, env: Environment) -> Self:
@@ -90,9 +76,7 @@ class McpServer(StrictModel):
         for value in self.secret_values(env):
             secrets.register(value)
 
-        def fill(text: str) -> str:
-            return _REFERENCE.sub(lambda match: env[match[1]].strip(), text)
-
+        fill = partial(env_references.fill, env=env)
         expanded = {
             "command": self.command and fill(self.command),
             "args": [fill(argument) for argument in self.args],
@@ -111,7 +95,7 @@ class _ToolsFile(StrictModel):
     @field_validator("secrets")
     @classmethod
     def _holds_names(cls, names: list[str] | None) -> list[str] | None:
-        if not all(_REFERENCE.fullmatch(f"${{{name}}}") for name in names or ()):
+        if not all(REFERENCE.fullmatch(f"${{{name}}}") for name in names or ()):
             raise ValueError("list the names of variables, such as BILLING_KEY, and no values")
         return names
 
@@ -123,7 +107,7 @@ def load_servers(env: Environment) -> dict[str, McpServer]:
 def secret_variables(env: Environment) -> set[str]:
     """Return the environment variables that the file refers to, which the worker needs."""
     for_servers = {name for server in load_servers(env).values() for name in server.variables}
-    return (for_servers - _STANDARD) | _plugin_variables(env)
+    return (for_servers - STANDARD) | _plugin_variables(env)
 
 
 def secret_values(env: Environment) -> set[str]:
@@ -165,7 +149,7 @@ def _config_path(env: Environment) -> Path:
 
 
 def _plugin_variables(env: Environment) -> set[str]:
-    return set(_load(env).secrets or ()) - _STANDARD
+    return set(_load(env).secrets or ()) - STANDARD
 
 
 def _load(env: Environment) -> _ToolsFile:
