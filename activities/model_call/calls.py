@@ -5,6 +5,7 @@ workflow has reserved, and a stored reply is never paid for again.
 """
 
 import asyncio
+from contextlib import suppress
 from typing import Any, NoReturn
 from uuid import uuid4
 
@@ -14,29 +15,34 @@ from cerebrum.activities import heartbeats
 from cerebrum.activities.leases import POLL_S
 from cerebrum.activities.model_call import conversations, reset_budget
 from cerebrum.activities.model_call.replies import read_reply
+from cerebrum.activities.model_call.requests import BuiltRequest, build_request
 from cerebrum.activities.model_call.send import provider_of, send_and_record
-from cerebrum.activities.render import load_scope, prompt_text, template_text
 from cerebrum.activities.services import Services
-from cerebrum.catalog.effort import effort_for
-from cerebrum.llm.input_bound import input_bound
+from cerebrum.catalog.entries import Provider
+from cerebrum.llm.client import ModelCall
+from cerebrum.llm.input_bound import MAX_BYTES_PER_TOKEN, input_bound
 from cerebrum.llm.ollama.installation import ensure_model
 from cerebrum.payloads.activities import core
-from cerebrum.payloads.messages import ModelRequest, TextPart, UserMessage
+from cerebrum.payloads.messages import ModelRequest
 from cerebrum.payloads.provider_errors import ProviderError
+from cerebrum.payloads.state.levels import CutRequest
+from cerebrum.policy import shortening
 from cerebrum.policy.call_budget import reservation
-from cerebrum.store.journal.calls import Send, SendSlot
+from cerebrum.store.journal.calls import Send, SendSlot, fingerprint
 
 
 async def call_model(services: Services, call: core.CallRequest) -> core.CallResult:
     info = activity.info()
     this_activity = f"{info.workflow_run_id}:{info.activity_id}"
-    request = await _build_request(services, call)
+    built = await build_request(services, call)
     # Usually the journal has nothing, and claiming the first row proves that without a read.
     seen_before = call.sent_before or call.job.is_retry or call.job.after_reset
     assume_no_sends = info.attempt == 1 and not seen_before
     sends = [] if assume_no_sends else await _settled_sends(services, call)
-    while not (result := await _stored_result(services, call, request, sends, this_activity)):
-        outcome = await _try_send(services, call, request, sends, this_activity)
+    if not sends and await _restarted_here(services, call):
+        return _result(sends, restarted_here=True)
+    while not (result := await _stored_result(services, call, built, sends, this_activity)):
+        outcome = await _try_send(services, call, built, sends, this_activity)
         if isinstance(outcome, Send):
             sends.append(outcome)
         elif outcome and not assume_no_sends:
@@ -46,19 +52,33 @@ async def call_model(services: Services, call: core.CallRequest) -> core.CallRes
     return result
 
 
+async def _restarted_here(services: Services, call: core.CallRequest) -> bool:
+    """Whether the retried job has a turn after this one. Its effects must not be made again."""
+    if not (call.job.is_retry and call.next_path):
+        return False
+    return any(send.reused for send in await services.journal.sends(call.job, call.next_path))
+
+
 async def _try_send(
     services: Services,
     call: core.CallRequest,
-    request: ModelRequest,
+    built: BuiltRequest,
     sends: list[Send],
     this_activity: str,
 ) -> Send | core.CallResult | None:
     """Return the finished send, or a result with why none was made, or None if `sends` is stale."""
+    request = built.request
+    if repeat := repeated_cut(call, request):
+        return _result(sends, failure=repeat.failure, cut=repeat.cut)
     try:
         provider = provider_of(services, call.model)
     except ProviderError as error:
         return _result(sends, failure=core.CallFailure.of(error))
-    bound = input_bound(provider, call.model, request)
+    bound = input_bound(provider, call.model, request, built.previous_tokens)
+    least = reservation(call.model, bound // MAX_BYTES_PER_TOKEN, 1)
+    if call.count_input and least.within(call.ceiling):
+        request = await _count_input(services, call, provider, request)
+        bound = input_bound(provider, call.model, request, built.previous_tokens)
     if call.job.after_reset:
         request = await reset_budget.fit_to_budget(services, call, request, bound)
     need = reservation(call.model, bound, request.max_output_tokens)
@@ -114,11 +134,11 @@ async def _settled_sends(services: Services, call: core.CallRequest) -> list[Sen
 async def _stored_result(
     services: Services,
     call: core.CallRequest,
-    request: ModelRequest,
+    built: BuiltRequest,
     sends: list[Send],
     this_activity: str,
 ) -> core.CallResult | None:
-    this_run = this_activity.partition(":")[0]
+    request, this_run = built.request, this_activity.partition(":")[0]
     # Newest first: an earlier reply can only be one that arrived too late to be used.
     for send in reversed(sends):
         # Another run's reply is from before a reset, or from the job that this one retries.
@@ -130,7 +150,9 @@ async def _stored_result(
                 model=send.model,
                 output=await services.blobs.pack(send.reply, call.inline_bytes),
                 uses=await conversations.tool_uses(services, call, send.turn),
-                conversation=await conversations.append_turn(services, call, request, send.turn),
+                conversation=await conversations.append_turn(
+                    services, built.extends, request, send.turn, send.usage
+                ),
             )
         if send.reply is not None:
             output, unusable = await read_reply(services, call, request, send.reply)
@@ -138,24 +160,56 @@ async def _stored_result(
     for send in sends:
         is_reused = send.reused and send.model == call.model.id and send.matches(request)
         if send.failure and (send.activity == this_activity or is_reused):
-            return _result(sends, failure=send.failure)
+            return await _failed(services, call, built, sends, send)
     return None
 
 
-async def _build_request(services: Services, call: core.CallRequest) -> ModelRequest:
-    if call.conversation:
-        request = await conversations.load_request(services, call.conversation)
-        return request.model_copy(update={"max_output_tokens": call.max_output_tokens})
-    names = await load_scope(services, call)
-    prompt = await prompt_text(services, call.job, call.wording, names)
-    return ModelRequest(
-        messages=[UserMessage(parts=[TextPart(text=prompt)])],
-        system=await template_text(call.system, names) if call.system else None,
-        reply_schema=call.reply_schema,
-        effort=effort_for(call.model, call.effort),
-        max_output_tokens=call.max_output_tokens,
-        tools=await conversations.tool_specs(services, call),
-    )
+async def _failed(
+    services: Services, call: core.CallRequest, built: BuiltRequest, sends: list[Send], send: Send
+) -> core.CallResult:
+    """Return a send's failure, with what the workflow needs to try another size."""
+    failure, request = send.failure, built.request
+    result, cap = _result(sends, failure=failure), request.max_output_tokens
+    if failure is None or send.reused or call.plan_format == 1:
+        return result
+    if failure.fault == "reply_truncated":
+        result.cut = CutRequest(
+            fingerprint=fingerprint(request),
+            cap=cap,
+            effort=request.effort,
+            reasoning_tokens=failure.reasoning_tokens,
+            message=failure.message,
+        )
+    elif failure.fault == "context_overflow":
+        bound = call.model.context_tokens
+        with suppress(ProviderError):
+            provider = provider_of(services, call.model)
+            bound = input_bound(provider, call.model, request, built.previous_tokens)
+        result.overflow = core.Overflow(
+            cap=cap,
+            may_exceed_context=bound + cap > call.model.context_tokens,
+            next_to_cut=await asyncio.to_thread(shortening.next_to_cut, request),
+        )
+    return result
+
+
+def repeated_cut(call: core.CallRequest, request: ModelRequest) -> core.CallResult | None:
+    """Return the earlier failure, if this request was cut before at a cap no smaller."""
+    digest = call.cut_requests and fingerprint(request)
+    for cut in reversed(call.cut_requests):
+        is_same = (cut.fingerprint, cut.effort) == (digest, request.effort)
+        if is_same and request.max_output_tokens <= cut.cap:
+            failure = core.CallFailure(fault="reply_truncated", message=cut.message)
+            return core.CallResult(charges=[], failure=failure, cut=cut)
+    return None
+
+
+async def _count_input(
+    services: Services, call: core.CallRequest, provider: Provider, request: ModelRequest
+) -> ModelRequest:
+    counting = ModelCall(provider, call.model, request, services.env, lambda _: None, call.path)
+    counted = await services.models.count_input(counting)
+    return request.model_copy(update={"counted_tokens": counted})
 
 
 def _result(sends: list[Send], **fields: Any) -> core.CallResult:

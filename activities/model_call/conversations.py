@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel
 
 from cerebrum.activities.services import Services
+from cerebrum.catalog.pricing import Usage
 from cerebrum.errors import InputError
 from cerebrum.payloads import ask_user_tool
 from cerebrum.payloads.activities import core
@@ -27,15 +29,28 @@ from cerebrum.util.values import as_text, clean
 
 _OUTPUT_CHARS = 24_000
 _MAX_CALLS = 100
+_REJECTION_CHARS = 2_000
 
 
 class _Link(BaseModel):
     opening: ModelRequest | None = None
-    """Only in the first link, so that the prompt stays the same while the workspace changes."""
+    """In the first link, so that the prompt stays the same while the workspace changes.
+
+    A conversation that was shortened starts a new chain, so that later turns keep the same cuts.
+    """
     previous: str | None = None
     results: list[ToolResult] = []
     """The results of the previous turn's tool calls."""
     turn: AssistantMessage
+    usage: Usage | None = None
+
+
+@dataclass(frozen=True)
+class LoadedConversation:
+    request: ModelRequest
+    """The loop's first request, with all the messages that have followed it."""
+    usage: Usage | None
+    """That of its latest turn."""
 
 
 async def tool_specs(services: Services, call: core.CallRequest) -> list[ToolSpec]:
@@ -48,32 +63,38 @@ async def tool_specs(services: Services, call: core.CallRequest) -> list[ToolSpe
     ]
 
 
-async def load_request(services: Services, conversation: core.Conversation) -> ModelRequest:
-    """Return the loop's first request, with all the messages that have followed it."""
-    load = await services.blobs.loader(output.value for output in conversation.outputs)
-    results = await asyncio.to_thread(
-        lambda: [
-            ToolResult(text=_truncate(as_text(load(output.value))), is_error=output.is_error)
-            for output in conversation.outputs
-        ]
-    )
+async def load(services: Services, conversation: core.Conversation) -> LoadedConversation:
+    load_value = await services.blobs.loader(output.value for output in conversation.outputs)
+
+    def result_of(output: core.ToolOutput) -> ToolResult:
+        lines = filter(None, (output.preface, _truncate(as_text(load_value(output.value)))))
+        return ToolResult(text="\n".join(lines), is_error=output.is_error)
+
+    results = await asyncio.to_thread(lambda: list(map(result_of, conversation.outputs)))
     later: list[Message] = []
+    usage = None
     ref: str | None = conversation.ref
     while True:
         link = _Link.model_validate(await services.blobs.load(Value(ref=ref)))
+        usage = usage if later else link.usage
         later = [link.turn, ToolMessage(parts=results), *later]
         if link.opening:
-            return link.opening.model_copy(update={"messages": link.opening.messages + later})
+            messages = link.opening.messages + later
+            return LoadedConversation(link.opening.model_copy(update={"messages": messages}), usage)
         ref, results = link.previous, link.results
 
 
 async def append_turn(
-    services: Services, call: core.CallRequest, request: ModelRequest, turn: AssistantMessage
+    services: Services,
+    previous: str | None,
+    request: ModelRequest,
+    turn: AssistantMessage,
+    usage: Usage | None,
 ) -> str:
-    if call.conversation:
-        link = _Link(previous=call.conversation.ref, results=request.last_results, turn=turn)
+    if previous:
+        link = _Link(previous=previous, results=request.last_results, turn=turn, usage=usage)
     else:
-        link = _Link(opening=request, turn=turn)
+        link = _Link(opening=request, turn=turn, usage=usage)
     return await services.blobs.put(link.model_dump_json().encode())
 
 
@@ -91,6 +112,9 @@ async def tool_uses(
 
 
 def _parse_arguments(tool_call: ToolCall, offered: list[str]) -> tuple[dict[str, Any], str | None]:
+    if tool_call.rejection is not None:
+        why = clip(tool_call.rejection, _REJECTION_CHARS)
+        return {}, f"The provider rejected this call, so it was not made: {why}"
     if tool_call.name not in offered:
         return {}, f"There is no tool {clip(tool_call.name, 100)!r}. Use: {', '.join(offered)}."
     try:

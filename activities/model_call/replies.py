@@ -4,12 +4,14 @@ import asyncio
 from typing import Any, NamedTuple
 
 from cerebrum.activities.services import Services
+from cerebrum.catalog.pricing import Usage
 from cerebrum.payloads.activities.core import CallRequest
 from cerebrum.payloads.messages import ModelRequest
 from cerebrum.payloads.value import Value
 from cerebrum.policy import opinions
 from cerebrum.spec.json_schema.validator import violations
 from cerebrum.spec.replies.extractor import extract_json
+from cerebrum.spec.replies.reasoning import without_reasoning
 from cerebrum.spec.replies.scanner import NoJson
 
 # Parsing this much text costs less than starting a thread.
@@ -39,8 +41,7 @@ def _parse(call: CallRequest, request: ModelRequest, reply: str) -> _ParsedReply
     if not reply.strip():
         return _ParsedReply(reply, False, opinions.Opinion(), "the reply is empty.")
     if (schema := call.reply_schema) is None:
-        opinion = opinions.of_reply(reply)
-        return _ParsedReply(reply, False, opinion, opinion.problem if call.verdict_tested else None)
+        return _as_text(call, reply, None, tests_verdict=call.verdict_tested)
     is_judge = call.wording.rubric is not None
     try:
         data = extract_json(
@@ -51,7 +52,38 @@ def _parse(call: CallRequest, request: ModelRequest, reply: str) -> _ParsedReply
     except NoJson as error:
         # Without an output_schema, judging the reply is left to the schema verifier.
         unusable = f"the reply is not JSON: {error}" if call.enforce_schema or is_judge else None
-        return _ParsedReply(reply, False, opinions.of_reply(reply), unusable)
+        return _as_text(call, reply, unusable, tests_verdict=False)
     problems = violations(schema, data) if call.enforce_schema else None
     unusable = f"the reply does not fit the schema: {'; '.join(problems)}" if problems else None
     return _ParsedReply(data, True, opinions.of_data(data), unusable)
+
+
+def _as_text(
+    call: CallRequest, reply: str, unusable: str | None, *, tests_verdict: bool
+) -> _ParsedReply:
+    opinion = opinions.of_reply(reply)
+    text = _answer_in(reply) if call.plan_format >= 2 else reply
+    if not text:
+        unusable = unusable or "the reply holds only reasoning, and no answer."
+    return _ParsedReply(
+        text, False, opinion, unusable or (opinion.problem if tests_verdict else None)
+    )
+
+
+def _answer_in(reply: str) -> str:
+    try:
+        return without_reasoning(reply)
+    except NoJson:
+        return ""
+
+
+def reasoning_in_cut_reply(text: str, usage: Usage | None, cap: int) -> int:
+    """Return how many of a cut reply's tokens were reasoning. Many servers do not report that."""
+    if usage and usage.reasoning:
+        return usage.reasoning
+    output = usage.output if usage else cap
+    if len(answer := _answer_in(text)) < len(text):
+        return output - output * len(answer) // len(text)
+    # A token is at least a byte, so any more were spent out of sight.
+    is_at_cap = output >= cap * 0.9 and (usage is not None or not text)
+    return max(0, output - len(text.encode())) if is_at_cap else 0

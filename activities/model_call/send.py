@@ -3,10 +3,11 @@
 import asyncio
 
 from cerebrum.activities.leases import run_with_lease
+from cerebrum.activities.model_call.replies import reasoning_in_cut_reply
 from cerebrum.activities.services import Services
 from cerebrum.catalog.entries import Model, Provider
 from cerebrum.catalog.pricing import Usage, cost
-from cerebrum.llm.client import ModelCall
+from cerebrum.llm.client import ModelCall, RecordedError
 from cerebrum.payloads.activities import core
 from cerebrum.payloads.budget import Amount
 from cerebrum.payloads.messages import AssistantMessage, ModelRequest
@@ -41,7 +42,10 @@ async def send_and_record(
 async def _send(
     services: Services, call: core.CallRequest, send: Send, request: ModelRequest
 ) -> Send:
+    pieces: list[str] = []
+
     def on_text(text: str) -> None:
+        pieces.append(text)
         services.relay.stream(call.job.job_id, call.level_id, call.path, text)
 
     outcome = send.model_copy()
@@ -55,8 +59,14 @@ async def _send(
         outcome.reply, outcome.usage = redact(reply.message.text), reply.usage
         if reply.message.tool_calls:
             outcome.turn = AssistantMessage(**redact_data(reply.message.model_dump()))
+    except RecordedError as error:
+        outcome.failure, outcome.usage = error.failure, error.usage
     except ProviderError as error:
         outcome.failure, outcome.usage = core.CallFailure.of(error), error.usage
+        if error.fault == "reply_truncated":
+            outcome.failure.reasoning_tokens = await asyncio.to_thread(
+                reasoning_in_cut_reply, "".join(pieces), error.usage, request.max_output_tokens
+            )
     except TimeoutError:
         message = f"no whole answer within {call.timeout_s:g} s."
         outcome.failure = core.CallFailure(fault="level_timeout", message=message)

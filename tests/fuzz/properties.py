@@ -42,6 +42,7 @@ GATES = {
 }
 _OVERRIDABLE = {
     *("model_constraint", "compute", "effort", "max_output_tokens", "max_turns"),
+    *("temperature", "top_p"),
     *("max_retries", "max_parallel", "fan_out", "verifiers"),
 }
 _NOT_JSON = object()

@@ -38,7 +38,9 @@ def judged(**params):
 def test_every_turn_of_a_loop_counts_with_a_history_that_fills_the_context(estimate):
     loop = estimate(tools=["list_files"], max_turns=3, model_constraint={"allow": ["p:small"]})
 
-    assert (loop.levels[0].most_calls, loop.worst_case_usd) == (3, pytest.approx(3 * 0.13))
+    # A turn that reasoning cuts is sent again, with the model's largest cap.
+    worst_turn = 0.13 + (128_000 + 2 * 4_096) / 1e6
+    assert (loop.levels[0].most_calls, loop.worst_case_usd) == (3, pytest.approx(3 * worst_turn))
     assert 2 * 0.13 < loop.each_level_once_usd < loop.worst_case_usd
 
 

@@ -19,11 +19,16 @@ _PROBE = core.FallbackOptions(may_demote=False, last_resort=True, only_look=True
 
 
 async def get_answer(
-    job: Job, ctx: LevelContext, call: CallInput, chain: FallbackChain
+    job: Job,
+    ctx: LevelContext,
+    call: CallInput,
+    chain: FallbackChain,
+    fallback: events.ModelFallback | None = None,
 ) -> tuple[Model, core.CallResult]:
+    """Return the first answer. `fallback` says why an earlier call left the chain's last model."""
     loop = _FallbackLoop(job, ctx, call, chain)
     with loop.waiter:
-        return await loop.run()
+        return await loop.run(fallback)
 
 
 class _FallbackLoop:
@@ -31,15 +36,15 @@ class _FallbackLoop:
         self._job, self._ctx, self._level, self._chain = job, ctx, call.level, chain
         self._summary = f"{ctx.label}: wait for a model"
         self.waiter = OutageWaiter(job, self._summary, call.level.patience_s)
-        self._call = CallSender(job, ctx, call)
+        self._call = CallSender(job, ctx, call, chain)
         self._fallbacks: list[events.ModelFallback] = []
         self._over_budget: OverBudget | None = None
         self._answered_s_ago: float | None = None
         self._was_sent = self._skip_wait = False
 
-    async def run(self) -> tuple[Model, core.CallResult]:
+    async def run(self, fallback: events.ModelFallback | None) -> tuple[Model, core.CallResult]:
         job, ctx, chain = self._job, self._ctx, self._chain
-        fallback: events.ModelFallback | None = None
+        inherited = fallback
         while model := chain.next() or await self._next_after_pause():
             if fallback and fallback.source != model.id:
                 self._emit_fallback(fallback.model_copy(update={"to": model.id}))
@@ -47,6 +52,8 @@ class _FallbackLoop:
             if isinstance(result, OverBudget):
                 self._over_budget = result
                 chain.defer(model, "budget")
+            elif result.restarted_here:
+                return model, result
             elif result.output:
                 self.waiter.record_answer(model.id)
                 # An answer from the journal may come from another model than the one just tried.
@@ -56,7 +63,8 @@ class _FallbackLoop:
                 self._record_result(model, result)
             reason, message = chain.notes[model.id]
             fallback = events.ModelFallback(source=model.id, to="", reason=reason, message=message)
-        if fallback and chain.waited_s is not None and not self._was_sent:
+        gave_up = chain.waited_s is not None and not self._was_sent
+        if fallback and fallback is not inherited and gave_up:
             self._emit_fallback(fallback)  # With no journal row, fixtures need this event.
         error = chain.error()
         if self._over_budget and error.code == ErrorCode.BUDGET_EXCEEDED:
@@ -90,7 +98,7 @@ class _FallbackLoop:
             is_free = not result.charges or result.charges[-1].amount == ZERO
             chain.record_failure(model, failure, is_free)
             if failure.fault == "reply_truncated":
-                chain.require_larger_cap(model, self._level.max_output_tokens)
+                self._call.narrow_chain(model, result)
 
     def _emit_fallback(self, event: events.ModelFallback) -> None:
         """Emit each distinct fallback once, since an outage repeats them in every round."""

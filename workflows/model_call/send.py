@@ -1,5 +1,6 @@
 """Sending one model call: reserving its cost, running the activity, and settling the charges."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from cerebrum.catalog.entries import Model
@@ -10,11 +11,17 @@ from cerebrum.payloads.activities.core import FallbackOptions
 from cerebrum.payloads.budget import ZERO, Amount
 from cerebrum.payloads.plan import PromptSpec
 from cerebrum.payloads.scope import Scope
+from cerebrum.payloads.state.levels import CutHistory
 from cerebrum.policy import call_budget
+from cerebrum.policy.call_size import CallSize, CallSizer, prefers_lower_cap
+from cerebrum.policy.fallback import FallbackChain
 from cerebrum.spec.scenario import LlmLevel
 from cerebrum.workflows.cancellation import run_shielded
 from cerebrum.workflows.context import Job, LevelContext
 from cerebrum.workflows.errors import FatalJobError
+
+_MAX_OVERFLOWS = 12
+_MAX_CUTS = 8
 
 
 @dataclass(frozen=True)
@@ -28,39 +35,114 @@ class CallInput:
     wording: PromptSpec
     scope: Scope
     conversation: core.Conversation | None = None
+    abandoned: tuple[core.Conversation, ...] = ()
+    next_path: str | None = None
 
 
 class CallSender:
     """All the sends under one journal key."""
 
-    def __init__(self, job: Job, ctx: LevelContext, call: CallInput) -> None:
-        self._job, self._ctx, self._input = job, ctx, call
+    def __init__(self, job: Job, ctx: LevelContext, call: CallInput, chain: FallbackChain) -> None:
+        self._job, self._ctx, self._input, self._chain = job, ctx, call, chain
+        self._adapts = job.plan.format >= 2
         self._charges: list[core.Charge] = []
+        self._sizers: dict[str, CallSizer] = {}
+        self._overflows: Counter[str] = Counter()
+        self._shortenings = 0
 
     async def run(self, model: Model, options: FallbackOptions) -> core.CallResult | OverBudget:
-        """Call the model if the budget allows, lowering the output cap if necessary."""
-        wanted = self._input.level.max_output_tokens
-        full_cap = call_budget.output_cap(model, wanted)
+        """Call the model, and again at another size if that could mend a cut or an overflow."""
+        sizer = self._sizer(model)
+        while True:
+            full = sizer.full
+            result, size, need = await self._send_within_budget(model, options)
+            if size is None:
+                return OverBudget(need)
+            fault = result.failure and result.failure.fault
+            if fault == "context_overflow" and self._adapts and self._shrink(model, result):
+                continue
+            if fault == "reply_truncated" and self._adapts and self._grow(model, result, size):
+                continue
+            if fault == "reply_truncated" and size != full:
+                return OverBudget(need)
+            return result
+
+    def narrow_chain(self, model: Model, result: core.CallResult) -> None:
+        """After a cut reply, keep only the candidates that could do better."""
+        sizer, cut = self._sizer(model), result.cut
+        if cut and sizer.blames_reasoning(CallSize(cut.cap, cut.effort), cut.reasoning_tokens):
+            return  # Any other model may reason less.
+        if sizer.is_limited_by_context:
+            self._chain.require_larger_context(model)
+        else:
+            self._chain.require_larger_cap(model, self._input.level.max_output_tokens)
+
+    def _sizer(self, model: Model) -> CallSizer:
+        if model.id not in self._sizers:
+            history = self._history(model) if self._adapts else None
+            self._sizers[model.id] = CallSizer(model, self._input.level, history)
+        return self._sizers[model.id]
+
+    def _history(self, model: Model) -> CutHistory:
+        return self._ctx.counters.cuts.get(model.id) or CutHistory()
+
+    async def _send_within_budget(
+        self, model: Model, options: FallbackOptions
+    ) -> tuple[core.CallResult, CallSize | None, Amount]:
+        """Return the result, its size (None if none fits), and the cost of the full size."""
+        sizer, count_input = self._sizer(model), False
         input_bound = 0  # Known once the activity has rendered the prompt and found it too costly.
         while True:
-            need = call_budget.reservation(model, input_bound, full_cap)
+            need = call_budget.reservation(model, input_bound, sizer.full.cap)
             held = await self._job.reservations.reserve(need, self._ctx.width)
-            cap = None
-            if input_bound:
-                cap = call_budget.fitted_cap(model, input_bound, wanted, held, options.last_resort)
-            # Even if no cap fits, run the activity: the journal may hold the answer.
-            result = await self._send(model, cap or full_cap, held, options)
-            truncated = result.failure is not None and result.failure.fault == "reply_truncated"
-            if truncated and cap and cap < full_cap:
-                return OverBudget(need)
-            if result.output or result.failure or result.deferral:
-                return result
-            if input_bound and not cap:
-                return OverBudget(need)
+            size: CallSize | None = sizer.full
+            if input_bound and not need.within(held):
+                if self._adapts and not count_input:
+                    count_input = True  # Before giving anything up, try a tighter bound.
+                else:
+                    size = sizer.fitted(input_bound, held, options.last_resort)
+            # Even if no size fits, run the activity: the journal may hold the answer.
+            result = await self._send(model, size or sizer.full, held, options, count_input)
+            if result.output or result.failure or result.deferral or result.restarted_here:
+                return result, size or sizer.full, need
+            if size is None:
+                return result, None, need
             input_bound = result.input_bound
 
+    def _grow(self, model: Model, result: core.CallResult, size: CallSize) -> bool:
+        """Remember a cut reply, and return whether another size could do better."""
+        if (cut := result.cut) is None:
+            return False
+        sizer, sent = self._sizer(model), CallSize(cut.cap, cut.effort)
+        history = self._ctx.counters.cuts.setdefault(model.id, sizer.history or CutHistory())
+        if cut not in history.requests:
+            history.requests = [*history.requests, cut][-_MAX_CUTS:]
+        if cut.cap < size.cap:
+            sizer.limit_cap(cut.cap)
+        usage = result.charges[-1].usage if result.charges else None
+        if usage and sizer.use_whole_context(sent, usage.prompt):
+            return True
+        return sizer.blames_reasoning(sent, cut.reasoning_tokens) and sizer.make_room(sent)
+
+    def _shrink(self, model: Model, result: core.CallResult) -> bool:
+        """After an overflow, lower the cap or shorten the conversation. False if neither helps."""
+        overflow, fitting_cap = result.overflow, result.failure and result.failure.fitting_cap
+        self._overflows[model.id] += 1
+        if overflow is None or self._overflows[model.id] > _MAX_OVERFLOWS:
+            return False
+        # If it was billed, the prompt was taken and the reply ran out of context.
+        was_refused = bool(result.charges) and result.charges[-1].amount == ZERO
+        if overflow.next_to_cut and not (was_refused and prefers_lower_cap(overflow, fitting_cap)):
+            self._shortenings += 1
+            return True
+        # With no sign that the cap is the cause, a larger context is the likelier cure.
+        suspects_cap = fitting_cap is not None or overflow.may_exceed_context
+        if was_refused and (suspects_cap or not self._chain.has_larger_context(model)):
+            return self._sizer(model).lower_cap(overflow.cap, fitting_cap)
+        return False
+
     async def _send(
-        self, model: Model, cap: int, held: Amount, options: FallbackOptions
+        self, model: Model, size: CallSize, held: Amount, options: FallbackOptions, count: bool
     ) -> core.CallResult:
         job, ctx, call = self._job, self._ctx, self._input
         level = call.level
@@ -75,14 +157,22 @@ class CallSender:
             reply_schema=level.reply_schema,
             enforce_schema=level.output_schema is not None,
             verdict_tested=level.id in job.planned.tested_verdicts,
-            effort=level.effort,
-            max_output_tokens=cap,
+            effort=size.effort,
+            max_output_tokens=size.cap,
+            temperature=level.temperature,
+            top_p=level.top_p,
+            stop=level.stop_sequences,
             ceiling=sum((charge.amount for charge in self._charges), held),
             sent_before=bool(self._charges),
             timeout_s=level.timeout_s,
             standing=options,
             tools=level.tools,
             conversation=call.conversation,
+            abandoned=list(call.abandoned),
+            next_path=call.next_path,
+            shortenings=self._shortenings,
+            count_input=count,
+            cut_requests=self._history(model).requests,
         )
         job.calls_in_flight[ctx.path] = None
         try:

@@ -61,6 +61,10 @@ class RecordedRequest(_FixtureModel):
     reply_schema: dict[str, Any] | None = None
     effort: Effort | None = None
     max_output_tokens: int
+    temperature: float | None = None
+    top_p: float | None = None
+    stop: list[str] = []
+    counted_tokens: int | None = None
 
 
 class RecordedCall(_FixtureModel):

@@ -34,10 +34,14 @@ COMMAND = "run_command"
 _RERUN_IN_REPLAY = {*WORKSPACE_TOOLS, "open_workspace"} - {COMMAND}
 # Having a sandbox depends on the machine, so the replay's own option decides this gate.
 _NO_SANDBOX_GATE = "confirm_no_sandbox"
+_SETTINGS = {
+    *("reply_schema", "effort", "max_output_tokens"),
+    *("temperature", "top_p", "stop", "counted_tokens"),
+}
 
 
 def record_request(model: str, request: ModelRequest) -> RecordedRequest:
-    limits = request.model_dump(include={"reply_schema", "effort", "max_output_tokens"})
+    limits = request.model_dump(include=_SETTINGS)
     if results := request.last_results:
         return RecordedRequest(model=model, results=[result.text for result in results], **limits)
     tools = [tool.name for tool in request.tools]

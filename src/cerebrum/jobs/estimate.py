@@ -9,10 +9,12 @@ from pydantic import BaseModel
 
 from cerebrum.catalog.entries import Model, Tier
 from cerebrum.jobs.planning import job_budget
+from cerebrum.payloads.budget import ZERO
 from cerebrum.payloads.job import JobInput, ScenarioStamp
 from cerebrum.payloads.plan import Plan, PlannedScenario, PromptSpec
 from cerebrum.payloads.value import encode
 from cerebrum.policy import call_budget, llm_judge, lookups, retries
+from cerebrum.policy.call_size import possible_caps
 from cerebrum.policy.selection import COMPUTES, ROLES, TIERS, ModelRequirements, Selection, select
 from cerebrum.spec.scenario import (
     AggregatorLevel,
@@ -45,7 +47,10 @@ class LevelEstimate(BaseModel):
     once_usd: float
     """One attempt on that model, with every turn of its tool loop."""
     worst_call_usd: float
-    """The largest call, on the most expensive model of any fallback, template or escalation."""
+    """The largest call, on the most expensive model of any fallback, template or escalation.
+
+    It includes the further sends that follow if reasoning uses up the cap.
+    """
     most_calls: int | None
     """None if it depends on a list that the job has yet to make."""
 
@@ -166,11 +171,11 @@ class _Estimator:
         )
         turns, first = level.max_turns if level.tools else 1, chosen.candidates[0]
 
-        def call_usd(model: Model, *, late: bool) -> float:
+        def call_usd(model: Model, *, late: bool, resent: bool = False) -> float:
             # Late in a tool loop, its history can fill the whole context.
             size = max(tokens, model.context_tokens) if late else tokens
-            cap = call_budget.output_cap(model, level.max_output_tokens)
-            return call_budget.reservation(model, size, cap).usd
+            caps = possible_caps(model, level)[: None if resent else 1]
+            return sum((call_budget.reservation(model, size, cap) for cap in caps), ZERO).usd
 
         first_call_usd = call_usd(first, late=False)
         return LevelEstimate(
@@ -180,7 +185,9 @@ class _Estimator:
             note=chosen.note,
             first_call_usd=first_call_usd,
             once_usd=round(first_call_usd + (turns - 1) * call_usd(first, late=True), 6),
-            worst_call_usd=max(call_usd(m, late=turns > 1) for models in reachable for m in models),
+            worst_call_usd=max(
+                call_usd(m, late=turns > 1, resent=True) for models in reachable for m in models
+            ),
             most_calls=None if runs == _UNBOUNDED else int(runs) * turns,
         )
 

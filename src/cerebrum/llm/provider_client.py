@@ -16,6 +16,7 @@ from cerebrum.llm.preparation import build_message, prepare_request
 from cerebrum.llm.providers.base import ErrorResponse, PreparedRequest, StreamState
 from cerebrum.llm.providers.registry import ADAPTERS
 from cerebrum.llm.sdks import SdkClient, TransportError, load_sdk
+from cerebrum.llm.token_counting import count_input
 from cerebrum.payloads.messages import ModelReply
 from cerebrum.payloads.provider_errors import ProviderError, ProviderErrorCode
 from cerebrum.telemetry.model_calls import observe_call
@@ -66,6 +67,9 @@ class ProviderClient(ModelClient):
         if provider.local and stream.finish_reason:
             await truncation.check_reply(client.http, endpoint, provider, model, prepared, stream)
         return _build_reply(call, prepared, stream)
+
+    async def count_input(self, call: ModelCall) -> int | None:
+        return await count_input(call, self._client)
 
     async def aclose(self) -> None:
         while self._clients:

@@ -116,6 +116,8 @@ class ModelRequest(BaseModel, frozen=True):
     top_p: float | None = None
     stop: list[str] = []
     tools: list[ToolSpec] = []
+    counted_tokens: int | None = Field(None, exclude_if=lambda value: value is None)
+    """The provider's count of the input with its margin, if one was needed. It is not sent."""
 
     @property
     def prompt(self) -> str:

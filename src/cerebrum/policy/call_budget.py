@@ -8,8 +8,8 @@ from cerebrum.catalog.pricing import worst_case
 from cerebrum.payloads.budget import Amount
 
 DEFAULT_OUTPUT_TOKENS = 8_192
-_AMPLE_OUTPUT_TOKENS = 2_048
-_MIN_OUTPUT_TOKENS = 16  # Some providers refuse a lower cap.
+AMPLE_OUTPUT_TOKENS = 2_048
+MIN_OUTPUT_TOKENS = 16  # Some providers refuse a lower cap.
 
 
 def reservation(model: Model, input_bound: int, output_cap: int) -> Amount:
@@ -21,7 +21,7 @@ def reservation(model: Model, input_bound: int, output_cap: int) -> Amount:
 def output_cap(model: Model, wanted: int | None) -> int:
     # A call is admitted at its worst case, so the default cap alone could fill a small quota.
     quota = model.quota.fewest_tokens if model.quota else None
-    default = max(_MIN_OUTPUT_TOKENS, quota // 4) if quota else DEFAULT_OUTPUT_TOKENS
+    default = max(MIN_OUTPUT_TOKENS, quota // 4) if quota else DEFAULT_OUTPUT_TOKENS
     return min(wanted or min(default, DEFAULT_OUTPUT_TOKENS), model.max_output_tokens)
 
 
@@ -34,12 +34,12 @@ def fitted_cap(
         return affordable_cap(model, input_bound, full, held)
     # Keep half, so that the next model can be paid for if this call fails.
     cap = None if wanted else affordable_cap(model, input_bound, full, held // 2)
-    return cap if cap and cap >= _AMPLE_OUTPUT_TOKENS else None
+    return cap if cap and cap >= AMPLE_OUTPUT_TOKENS else None
 
 
 def affordable_cap(model: Model, input_bound: int, cap: int, held: Amount) -> int | None:
     """Return the largest output cap that `held` covers, if any."""
-    caps = range(min(_MIN_OUTPUT_TOKENS, cap), cap + 1)
+    caps = range(min(MIN_OUTPUT_TOKENS, cap), cap + 1)
     fitting = bisect(caps, False, key=lambda n: not reservation(model, input_bound, n).within(held))
     return caps[fitting - 1] if fitting else None
 

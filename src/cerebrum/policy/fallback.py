@@ -88,13 +88,31 @@ class FallbackChain:
         elif fault in _PROVIDER_FAULTS:
             self._disabled[model.provider] = fault
         elif fault == "context_overflow":
-            size = model.context_tokens
-            self._filter(lambda other: other.context_tokens > size, "its context is no larger")
-            self._queue += [
-                other
-                for other in self._find_larger(size + 1)
-                if other.id not in self.notes and other not in self._queue
-            ]
+            self.require_larger_context(model)
+
+    def has_larger_context(self, model: Model) -> bool:
+        """Whether a model with a larger context is yet to be tried."""
+        larger = self._find_larger(model.context_tokens + 1)
+        return any(m.id not in self.notes and m.provider not in self._disabled for m in larger)
+
+    def require_larger_context(self, model: Model) -> None:
+        size = model.context_tokens
+        self._filter(lambda other: other.context_tokens > size, "its context is no larger")
+        self._queue += [
+            other
+            for other in self._find_larger(size + 1)
+            if other.id not in self.notes and other not in self._queue
+        ]
+
+    def put_last(self, model: Model) -> None:
+        self.notes[model.id] = ("skipped", "the earlier job went on without it")
+        self._queue.append(model)
+
+    def drop(self, model: Model, later: "FallbackChain") -> None:
+        """Take in that the model which answered has since failed for good, in the chain `later`."""
+        self.notes[model.id] = later.notes[model.id]
+        self._disabled |= later._disabled
+        self.waited_s = later.waited_s
 
     def require_larger_cap(self, truncated: Model, wanted: int | None) -> None:
         cap = output_cap(truncated, wanted)

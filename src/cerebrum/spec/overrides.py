@@ -41,6 +41,7 @@ _OVERRIDABLE: dict[type[StrictModel], tuple[str, ...]] = {
     VerifierUse: ("weight", "params"),
     LlmLevel: (
         *("model_constraint", "compute", "effort", "max_output_tokens", "max_turns"),
+        *("temperature", "top_p"),
         *_ANY_LEVEL,
     ),
     AggregatorLevel: ("fan_out", "max_parallel", *_ANY_LEVEL),

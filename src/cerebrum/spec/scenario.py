@@ -50,6 +50,11 @@ Dollars = Annotated[float, Field(ge=0, le=1e9)]
 Share = Annotated[float, Field(gt=0, le=1)]
 
 
+def _is_none(value: object) -> bool:
+    """Leave a key that a later version added out of dumps, so that checksums stay the same."""
+    return value is None
+
+
 class StrictModel(BaseModel):
     model_config = ConfigDict(
         strict=True,
@@ -181,7 +186,13 @@ class LlmLevel(BaseLevel):
     effort: Effort | None = None
     """How much the model reasons: `none`, `low`, `medium`, `high` or `max`."""
     max_output_tokens: int | None = Field(None, gt=0)
-    """The cap on a reply. Defaults to 8,192."""
+    """The cap on the answer. Defaults to 8,192. A model that reasons gets room on top."""
+    temperature: float | None = Field(None, ge=0, le=2, exclude_if=_is_none)
+    """How random the reply is, from 0 to 2."""
+    top_p: float | None = Field(None, ge=0, le=1, exclude_if=_is_none)
+    """Sample only from the likeliest tokens that add up to this share."""
+    stop: str | list[str] | None = Field(None, exclude_if=_is_none, examples=["END", ["END"]])
+    """A text, or a list of them, at which the reply ends."""
     output_schema: JsonSchema | None = None
     """A JSON Schema for the reply. Defaults to that of a `schema` verifier."""
     tools: list[str] = []
@@ -192,6 +203,10 @@ class LlmLevel(BaseLevel):
     """The most turns in a tool loop."""
     context: bool | ContextUse | None = None
     """`false` turns retrieved knowledge off, and `{collections, max_tokens}` narrows it."""
+
+    @property
+    def stop_sequences(self) -> list[str]:
+        return [self.stop] if isinstance(self.stop, str) else self.stop or []
 
     @property
     def reply_schema(self) -> JsonSchema | None:

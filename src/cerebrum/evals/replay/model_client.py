@@ -1,10 +1,9 @@
 """The `ModelClient` that replies from a fixture."""
 
 from cerebrum.evals.replay.player import Player
-from cerebrum.llm.client import ModelCall, ModelClient
+from cerebrum.llm.client import ModelCall, ModelClient, RecordedError
 from cerebrum.llm.input_bound import input_bound
 from cerebrum.payloads.messages import AssistantMessage, ModelReply
-from cerebrum.payloads.provider_errors import ProviderError
 from cerebrum.policy.call_budget import reservation
 
 
@@ -20,8 +19,11 @@ class ReplayClient(ModelClient):
         budget_capped = call.ceiling is not None and not (need + need).within(call.ceiling)
         sent = await self._player.reply(call.path, model.id, request, budget_capped=budget_capped)
         if sent.failure:
-            raise ProviderError(sent.failure.fault, sent.failure.message, sent.usage)
+            raise RecordedError(sent.failure, sent.usage)
         return ModelReply(AssistantMessage.of(sent.reply or "", sent.tool_calls), sent.usage)
+
+    async def count_input(self, call: ModelCall) -> int | None:
+        return self._player.counted_tokens(call.path, call.model.id)
 
     async def aclose(self) -> None:
         pass

@@ -80,8 +80,18 @@ class Player:
             was_waiting = own[-1] is not None and own[-1].fault in TRANSIENT_ERRORS
         else:
             was_busy = model in self.cassette.passed_over.get(level_id, ())
-            was_waiting = was_busy and self._had_failure
+            was_waiting = was_busy and (self._had_failure or self._restarted_after(path))
         return was_waiting and not await self._stopped_while_waiting(path)
+
+    def _restarted_after(self, path: str) -> bool:
+        """Whether a tool loop has a turn after this one, which had no answer."""
+        first, _, turn = path.rpartition("#")
+        return turn.isdigit() and f"{first}#{int(turn) + 1}" in self.cassette.calls
+
+    def counted_tokens(self, path: str, model: str) -> int | None:
+        """Return the count of the input that the recorded job got before its next call here."""
+        sent = self._next(path)
+        return sent.request.counted_tokens if sent and sent.request.model == model else None
 
     async def waited_after(self, path: str) -> bool:
         """Whether the recorded job waited for the service after this failed try of a tool."""
@@ -253,7 +263,7 @@ def _plugin_texts(bundle: Bundle) -> list[str]:
 
 
 def _comparable(request: RecordedRequest, specs: dict[str, ToolSpec]) -> dict[str, Any]:
-    fields = dict(request)
+    fields = dict(request) | {"counted_tokens": None}
     results = {f"result {number}": text for number, text in enumerate(fields.pop("results"), 1)}
     tools = {f"tool {name}": specs[name].model_dump() for name in request.tools if name in specs}
     return fields | results | tools

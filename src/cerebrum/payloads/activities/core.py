@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, Literal, Self, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from cerebrum.catalog.entries import Model
 from cerebrum.catalog.pricing import Usage
@@ -17,7 +17,7 @@ from cerebrum.payloads.plan import Plan, PromptSpec
 from cerebrum.payloads.provider_errors import ProviderError, ProviderErrorCode
 from cerebrum.payloads.scope import Scope
 from cerebrum.payloads.state.job import ChildResult, JobRef, JobState
-from cerebrum.payloads.state.levels import StageRecord, VerifierReport
+from cerebrum.payloads.state.levels import CutRequest, StageRecord, VerifierReport
 from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.payloads.workspace import Workspace
 from cerebrum.spec.scenario import Effort, FanIn, JsonSchema, VerifierUse
@@ -104,6 +104,8 @@ class ToolUse(Payload):
 class ToolOutput(Payload):
     value: Value
     is_error: bool = False
+    preface: str | None = None
+    """A line that the model reads before the value."""
 
 
 class Conversation(Payload):
@@ -141,6 +143,9 @@ class CallRequest(ActivityRequest):
     """Whether an edge tests the verdict. If so, a reply with an unreadable one is unusable."""
     effort: Effort | None
     max_output_tokens: int
+    temperature: float | None = None
+    top_p: float | None = None
+    stop: list[str] = []
     ceiling: Amount
     """The most that all sends under `path` may cost together."""
     sent_before: bool
@@ -148,6 +153,15 @@ class CallRequest(ActivityRequest):
     standing: FallbackOptions
     tools: list[str] = []
     conversation: Conversation | None = None
+    abandoned: list[Conversation] = []
+    """The loops of models that are gone, whose work this call takes over."""
+    next_path: str | None = None
+    """The next turn's path, where a retry looks to see whether the earlier job restarted."""
+    shortenings: int = 0
+    """How often to shorten `conversation`, because the provider found it too long."""
+    count_input: bool = False
+    """Whether to ask the provider to count the prompt, if the usual bound is too costly."""
+    cut_requests: list[CutRequest] = []
 
 
 class Deferral(Payload):
@@ -174,10 +188,28 @@ class CallFailure(Payload):
     fault: ProviderErrorCode
     message: str
     retry_after_s: float | None = None
+    fitting_cap: int | None = Field(None, exclude_if=lambda value: value is None)
+    reasoning_tokens: int = Field(0, exclude_if=lambda value: not value)
+    """How much of a cut reply was reasoning. An estimate, if the provider did not say."""
 
     @classmethod
     def of(cls, error: ProviderError) -> Self:
-        return cls(fault=error.fault, message=error.message, retry_after_s=error.retry_after_s)
+        return cls(
+            fault=error.fault,
+            message=error.message,
+            retry_after_s=error.retry_after_s,
+            fitting_cap=error.fitting_cap,
+        )
+
+
+class Overflow(Payload):
+    """What is known of a request that was too large."""
+
+    cap: int
+    may_exceed_context: bool
+    """Whether its prompt and cap together could be more than the catalog's context."""
+    next_to_cut: Literal["old", "latest"] | None
+    """Which tool results shortening it would cut."""
 
 
 class CallResult(Payload):
@@ -193,6 +225,11 @@ class CallResult(Payload):
     conversation: str | None = None
     """Set with `uses`: the reference that the next turn continues from."""
     failure: CallFailure | None = None
+    cut: CutRequest | None = None
+    """Set with a `reply_truncated` failure, unless a retry reused that from an earlier job."""
+    overflow: Overflow | None = None
+    restarted_here: bool = False
+    """In a retry: the earlier job lost its model at this turn, and went on with another."""
     deferral: Deferral | None = None
     input_bound: int = 0
     skip_wait: bool = False

@@ -12,6 +12,7 @@ from cerebrum.payloads.job import Children, Decided, Fault, LevelSummary
 from cerebrum.payloads.value import FAIL, Value
 from cerebrum.payloads.workspace import WorkingFiles
 from cerebrum.spec.replies.verdict_text import is_failing
+from cerebrum.spec.scenario import Effort
 
 OutcomeReason = Literal["verdict", "rejected", "error", "no_answer", "dependency"]
 
@@ -114,6 +115,27 @@ class LevelRecord(Payload):
         )
 
 
+class CutRequest(Payload):
+    """A request whose reply was cut at its output cap."""
+
+    fingerprint: str
+    cap: int
+    effort: Effort | None
+    reasoning_tokens: int
+    message: str
+
+
+class CutHistory(BaseModel):
+    """What a level has learnt from one model's cut replies."""
+
+    room: int = 0
+    """The least room for reasoning to give it."""
+    effort: Effort | None = None
+    """An effort that replaces the level's."""
+    requests: list[CutRequest] = []
+    """The latest ones, which are not sent again."""
+
+
 class AttemptCounters(BaseModel):
     """One level's counters of visits, attempts, retries and escalations."""
 
@@ -137,6 +159,8 @@ class AttemptCounters(BaseModel):
     """Whether a `tool` level has used up its `patience_s` in this visit."""
     failed_item: str | None = None
     """A failed `for_each` child or sub-job level. Those have no `LevelRecord` in this job."""
+    cuts: dict[str, CutHistory] = Field({}, exclude_if=lambda value: not value)
+    """By model id."""
 
     def start_visit(self) -> None:
         self.visits += 1

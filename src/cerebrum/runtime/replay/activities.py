@@ -3,6 +3,7 @@
 from cerebrum.activities import job, tools, workspaces
 from cerebrum.activities.effects import failed_outcome, run_once
 from cerebrum.activities.model_call import calls
+from cerebrum.activities.model_call.requests import build_request
 from cerebrum.activities.registry import Handlers
 from cerebrum.errors import ErrorCode
 from cerebrum.evals import starting_files
@@ -69,6 +70,10 @@ async def _call_model(services: ReplayServices, call: core.CallRequest) -> core.
     player = services.player
     if player.is_live:
         return await calls.call_model(services, call)
+    if call.cut_requests:  # A repeat was not sent, which must not be taken for a busy model.
+        built = await build_request(services, call)
+        if repeat := calls.repeated_cut(call, built.request):
+            return repeat
     if player.must_wait(call.path, call.level_id, call.model.id):
         deferral = core.Deferral(reason="quota", wait_s=0.05)
     elif await player.gave_up(call.path, call.level_id, call.model.id):

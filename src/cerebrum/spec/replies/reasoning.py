@@ -5,13 +5,15 @@ import re
 from cerebrum.spec.replies.scanner import NoJson
 
 _NAMES = "think|thinking|thought|reasoning"
-# A tag inside a JSON string or in inline code is only mentioned, so those are matched and skipped.
-_TAG = re.compile(
-    rf"""[:,\[]\s*+"(?:[^"\\\n]++|\\.)*+"(?=\s*+[,:\]}}])
-       | `</?(?:{_NAMES})>`
-       | <(?P<closing>/?)(?P<name>{_NAMES})>""",
-    re.VERBOSE | re.IGNORECASE,
-)
+# A tag inside a JSON string or in code is only mentioned, so those are matched and skipped.
+_INLINE = rf"""[:,\[]\s*+"(?:[^"\\\n]++|\\.)*+"(?=\s*+[,:\]}}])
+    | ``[^`\n]++`` | (?<!`)`[^`\n]++`
+    | <(?P<closing>/?)(?P<name>{_NAMES})>"""
+_FENCED = r"""(?:^|(?<=>))[ \t]*+(?P<fence>`{3,}+|~{3,}+)[^`\n]*+\n
+    (?s:.*?)(?:^[ \t]*+(?P=fence)|(?P<unclosed>\Z))"""
+_FLAGS = re.VERBOSE | re.IGNORECASE | re.MULTILINE
+_TAG_OR_QUOTE = re.compile(f"{_FENCED} | {_INLINE}", _FLAGS)
+_TAG_OR_INLINE = re.compile(_INLINE, _FLAGS)
 _ANY_TAG = re.compile(rf"</?(?:{_NAMES})>", re.IGNORECASE)
 _MAX_TAGS = 100
 
@@ -21,18 +23,23 @@ def without_reasoning(text: str) -> str:
 
     Some servers put the opening tag in the prompt, so that the reply starts inside the block.
     """
-    if not (tags := len(_ANY_TAG.findall(text))):
+    if not _ANY_TAG.search(text):
         return text
-    if tags > _MAX_TAGS:
-        raise NoJson(f"The reply has over {_MAX_TAGS} reasoning tags.")
     kept: list[str] = []
-    start = position = 0
-    while tag := _TAG.search(text, position):
+    start = position = tags = 0
+    pattern = _TAG_OR_QUOTE
+    while tag := pattern.search(text, position):
         position = tag.end()
+        if tag.lastgroup == "unclosed":
+            # A fence that never closes hides nothing. No later one is searched to the end again.
+            pattern, position = _TAG_OR_INLINE, tag.end("fence")
+        if tag["name"] and (tags := tags + 1) > _MAX_TAGS:
+            raise NoJson(f"The reply has over {_MAX_TAGS} reasoning tags.")
         if not tag["name"] or (tag["closing"] and start):
             continue
         if not tag["closing"]:
-            end = re.compile(f"</{tag['name']}>", re.IGNORECASE).search(text, position)
+            closing = f"(?<!`)</{tag['name']}>|</{tag['name']}>(?!`)"
+            end = re.compile(closing, re.IGNORECASE).search(text, position)
             if end is None and text[: tag.start()].rstrip(" \t")[-1:] not in ("", "\n"):
                 continue  # It is mentioned in a sentence.
             if end is None:
@@ -40,4 +47,4 @@ def without_reasoning(text: str) -> str:
             kept.append(text[start : tag.start()])
             position = end.end()
         start = position
-    return "\n".join([*kept, text[start:]]).strip()
+    return "\n".join([*kept, text[start:]]).strip() if start else text

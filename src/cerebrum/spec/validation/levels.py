@@ -13,6 +13,7 @@ from cerebrum.spec.scenario import Compute, GateLevel, Level, LlmLevel, Role
 from cerebrum.spec.templates.renderer import is_template
 from cerebrum.spec.validation.draft import Draft
 
+_PORTABLE_STOPS = 4
 _MODEL_PATTERN = re.compile(r"\*|[^:\s]+:\S+")
 _SERVER_TOOL = re.compile(r"[\w-]+\.\S+")
 
@@ -79,6 +80,11 @@ def _check_verifiers(
 
 def _check_llm(draft: Draft, plugins: PluginRegistry, loc: KeyPath, level: LlmLevel) -> None:
     _check_schema(draft, (*loc, "output_schema"), level.output_schema)
+    if "" in level.stop_sequences:
+        draft.report((*loc, "stop"), "stop holds an empty text", "Remove it.")
+    elif len(level.stop_sequences) > _PORTABLE_STOPS:
+        message = f"stop has over {_PORTABLE_STOPS} texts, which many providers refuse"
+        draft.report((*loc, "stop"), message, "List fewer.", "warning")
     for key, allowed in (("role", get_args(Role)), ("compute", get_args(Compute))):
         value = getattr(level, key)
         if value is not None and value not in allowed and not is_template(value):

@@ -268,8 +268,9 @@ def recently_reconnected(database: Database) -> bool:
 
 
 def fingerprint(request: ModelRequest) -> str:
-    """Hash the request, without the output cap and effort, which vary with budget and model."""
-    text = request.model_dump_json(exclude={"max_output_tokens", "effort"}, exclude_defaults=True)
+    """Hash the request, without the fields that vary with budget and model."""
+    varying = {"max_output_tokens", "effort", "counted_tokens"}
+    text = request.model_dump_json(exclude=varying, exclude_defaults=True)
     return hashlib.sha256(text.encode()).hexdigest()
 
 
