@@ -40,7 +40,8 @@ async def build_request(services: Services, call: core.CallRequest) -> BuiltRequ
     fitted = _fit_cap(call, request, tokens)
     if request.messages[:-1] != whole.messages[:-1]:
         return BuiltRequest(fitted)
-    return BuiltRequest(fitted, call.conversation.ref, loaded.usage and loaded.usage.prompt)
+    previous_tokens = loaded.usage.prompt if loaded.usage else None
+    return BuiltRequest(fitted, call.conversation.ref, previous_tokens)
 
 
 async def _first_request(services: Services, call: core.CallRequest) -> ModelRequest:

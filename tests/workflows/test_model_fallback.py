@@ -263,7 +263,7 @@ async def test_a_dry_run_calls_nothing_and_is_not_below_the_real_worst_case(engi
     assert (told["levels"][0]["candidates"], engine.calls(marker)) == (["p:small"], [])
     job = await (await engine.start_raw(scenario, marker)).ended()
     assert len(engine.calls(marker)) == 16 <= told["levels"][0]["most_calls"]
-    assert job.result["cost_usd"] < told["worst_case_usd"] < 0.1
+    assert job.result["cost_usd"] < told["worst_case_usd"] < 1.3  # As if each reply reasoned.
 
 
 async def test_costs_sums_spend_by_day_scenario_tenant_and_model(engine):

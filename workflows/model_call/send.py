@@ -126,7 +126,8 @@ class CallSender:
 
     def _shrink(self, model: Model, result: core.CallResult) -> bool:
         """After an overflow, lower the cap or shorten the conversation. False if neither helps."""
-        overflow, fitting_cap = result.overflow, result.failure and result.failure.fitting_cap
+        overflow = result.overflow
+        fitting_cap = result.failure.fitting_cap if result.failure else None
         self._overflows[model.id] += 1
         if overflow is None or self._overflows[model.id] > _MAX_OVERFLOWS:
             return False

@@ -263,7 +263,7 @@ def _plugin_texts(bundle: Bundle) -> list[str]:
 
 
 def _comparable(request: RecordedRequest, specs: dict[str, ToolSpec]) -> dict[str, Any]:
-    fields = dict(request) | {"counted_tokens": None}
+    fields = {name: value for name, value in request if name != "counted_tokens"}
     results = {f"result {number}": text for number, text in enumerate(fields.pop("results"), 1)}
     tools = {f"tool {name}": specs[name].model_dump() for name in request.tools if name in specs}
     return fields | results | tools
