@@ -1,7 +1,10 @@
 """Tightening the input bound with a provider's count, or with the previous turn's usage."""
 
+from unittest import mock
+
 import pytest
 
+from cerebrum.llm import token_counting
 from cerebrum.llm.client import ModelCall
 from cerebrum.llm.input_bound import input_bound
 from cerebrum.llm.provider_client import ProviderClient
@@ -20,7 +23,9 @@ async def counted(api, path, count, *, as_vendor=False):
             caller.env |= {"ANTHROPIC_BASE_URL": address, "OPENAI_BASE_URL": address}
         request = make_request("the prompt", system="the system")
         call = ModelCall(caller.provider, model(), request, caller.env, print)
-        tokens = await client.count_input(call)
+        # An earlier server may have had this port, and other routes.
+        with mock.patch.object(token_counting, "_missing_urls", set()):
+            tokens = await client.count_input(call)
         await client.aclose()
     assert all("the prompt" in str(body) and "the system" in str(body) for body in asked)
     return tokens
@@ -32,7 +37,7 @@ async def counted(api, path, count, *, as_vendor=False):
         ("anthropic", "/v1/messages/count_tokens", True, 1_148),
         ("anthropic", "/v1/messages/count_tokens", False, 1_548),
         ("openai_responses", "/v1/responses/input_tokens", True, 1_148),
-        ("openai_chat", "/v1/chat/completions/input_tokens", False, 1_148),
+        ("openai_chat", "/apply-template", False, 1_148),
         ("openai_chat", "/tokenize", False, 1_148),
         ("anthropic", "/tokenize", True, None),
     ],

@@ -7,7 +7,6 @@ from tests.support.provider import Answer, ProviderHandler
 COUNTING_PATHS = {
     "/v1/messages/count_tokens": "input_tokens",
     "/v1/responses/input_tokens": "input_tokens",
-    "/v1/chat/completions/input_tokens": "input_tokens",
     "/tokenize": "count",
 }
 
@@ -52,11 +51,16 @@ def counting_handler(path, asked, count=prompt_tokens):
 
     class CountingHandler(ProviderHandler):
         def do_POST(self):
+            if path == "/apply-template" and self.path == "/tokenize":
+                words = json.loads(self.read_body())["content"].split()
+                return self.reply(200, {"tokens": [7] * len(words)})
             if self.path != path:
                 return super().do_POST()
             asked.append(body := json.loads(self.read_body()))
             if "stream" in body or any(name.startswith("max_") for name in body):
                 return self.reply(400, {"error": {"message": "Extra inputs are not permitted."}})
+            if path == "/apply-template":
+                return self.reply(200, {"prompt": "word " * count(body)})
             return self.reply(200, {COUNTING_PATHS[path]: count(body)})
 
     return CountingHandler

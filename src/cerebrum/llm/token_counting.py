@@ -34,6 +34,8 @@ async def count_input(
 ) -> int | None:
     """Return the count with its margin, or None if the server gives none for any reason."""
     provider = call.provider
+    if provider.local:  # Ollama cannot count.
+        return None
     try:
         endpoint = endpoint_for(provider, call.env)
     except ProviderError:
@@ -41,35 +43,36 @@ async def count_input(
     prepared = prepare_request(provider, call.model, call.request)
     fields = prepared.vendor_fields | ADAPTERS[provider.api].encode_request(provider, prepared)
     body = {name: fields[name] for name in _COUNTED_FIELDS[provider.api] if fields.get(name)}
-    for url in () if provider.local else _urls(provider.api, endpoint):
-        if count := await _ask((await client_for(endpoint)).http, endpoint, url, body):
-            is_gateway = provider.api != "openai_chat" and not endpoint.is_vendor_api
-            hidden = provider.tool_framing_tokens if is_gateway and prepared.tools else 0
-            margin = _GATEWAY_MARGIN if is_gateway else _MARGIN
-            return count + math.ceil(count * margin) + provider.framing_tokens + hidden
-    return None
+    count = await _count((await client_for(endpoint)).http, endpoint, provider.api, body)
+    if type(count) is not int or count <= 0:
+        return None
+    is_gateway = provider.api != "openai_chat" and not endpoint.is_vendor_api
+    hidden = provider.tool_framing_tokens if is_gateway and prepared.tools else 0
+    margin = _GATEWAY_MARGIN if is_gateway else _MARGIN
+    return count + math.ceil(count * margin) + provider.framing_tokens + hidden
 
 
-def _urls(api: Api, endpoint: Endpoint) -> list[str]:
-    urls = {
-        "anthropic": [f"{endpoint.root}/v1/messages/count_tokens"],
-        "openai_responses": [f"{endpoint.url}/responses/input_tokens"],
-        # llama.cpp's, and vLLM's.
-        "openai_chat": [
-            f"{endpoint.url}/chat/completions/input_tokens",
-            f"{endpoint.root}/tokenize",
-        ],
-    }
-    return [url for url in urls[api] if url not in _missing_urls]
+async def _count(http: httpx2.AsyncClient, endpoint: Endpoint, api: Api, body: Json) -> object:
+    headers = (_ANTHROPIC_VERSION if api == "anthropic" else {}) | endpoint.authorization
 
+    async def ask(url: str, field: str, request: Json = body) -> object:
+        if url in _missing_urls:
+            return None
+        with suppress(httpx2.HTTPError, httpx2.InvalidURL, ValueError):
+            response = await http.post(url, json=request, headers=headers, timeout=_TIMEOUT_S)
+            # An unknown model is a 404 too.
+            if response.status_code in (404, 405) and "model" not in response.text:
+                _missing_urls.add(url)
+            return at(response.raise_for_status().json(), field)
+        return None
 
-async def _ask(http: httpx2.AsyncClient, endpoint: Endpoint, url: str, body: Json) -> int | None:
-    headers = (_ANTHROPIC_VERSION if endpoint.sdk == "anthropic" else {}) | endpoint.authorization
-    with suppress(httpx2.HTTPError, httpx2.InvalidURL, ValueError):
-        response = await http.post(url, json=body, headers=headers, timeout=_TIMEOUT_S)
-        if response.status_code in (404, 405) and "model" not in response.text:
-            _missing_urls.add(url)
-        answer = response.raise_for_status().json()
-        count = at(answer, "input_tokens") or at(answer, "count")
-        return count if type(count) is int and count > 0 else None
-    return None
+    if api == "anthropic":
+        return await ask(f"{endpoint.root}/v1/messages/count_tokens", "input_tokens")
+    if api == "openai_responses":
+        return await ask(f"{endpoint.url}/responses/input_tokens", "input_tokens")
+    # llama.cpp tokenizes the text that its chat template gives, and vLLM the messages themselves.
+    tokenize = f"{endpoint.root}/tokenize"
+    if prompt := await ask(f"{endpoint.root}/apply-template", "prompt"):
+        tokens = await ask(tokenize, "tokens", {"model": body["model"], "content": prompt})
+        return len(tokens) if isinstance(tokens, list) else None
+    return await ask(tokenize, "count")
