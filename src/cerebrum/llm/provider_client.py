@@ -22,6 +22,7 @@ from cerebrum.llm.providers.registry import ADAPTERS
 from cerebrum.llm.rejected_calls import rejected_call
 from cerebrum.llm.request_body import build_body, fields_named, optional_fields
 from cerebrum.llm.sdks import SdkClient, TransportError, load_sdk
+from cerebrum.llm.token_counting import count_input
 from cerebrum.payloads.messages import ModelReply
 from cerebrum.payloads.provider_errors import ProviderError, ProviderErrorCode
 from cerebrum.telemetry.model_calls import observe_call
@@ -84,6 +85,9 @@ class ProviderClient(ModelClient):
         if provider.local and stream.finish_reason:
             await truncation.check_reply(client.http, endpoint, provider, model, prepared, stream)
         return _build_reply(call, prepared, stream, _billed_usage(call, stream))
+
+    async def count_input(self, call: ModelCall) -> int | None:
+        return await count_input(call, self._client)
 
     async def aclose(self) -> None:
         while self._clients:
