@@ -149,7 +149,7 @@ async def _stored_result(
                 sends,
                 model=send.model,
                 output=await services.blobs.pack(send.reply, call.inline_bytes),
-                uses=await conversations.tool_uses(services, call, send.turn),
+                uses=await conversations.tool_uses(services, call, request, send.turn),
                 conversation=await conversations.append_turn(
                     services, built.extends, request, send.turn, send.usage
                 ),

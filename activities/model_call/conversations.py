@@ -59,7 +59,7 @@ async def tool_specs(services: Services, call: core.CallRequest) -> list[ToolSpe
     plugins, find = await services.plugins(call.job), services.toolbox.find
     return [
         ask_user_tool.SPEC if name == ASK_USER else (await find(name, plugins, services.env)).spec
-        for name in dict.fromkeys(call.tools)
+        for name in await services.toolbox.expand(call.tools, services.env)
     ]
 
 
@@ -99,11 +99,11 @@ async def append_turn(
 
 
 async def tool_uses(
-    services: Services, call: core.CallRequest, turn: AssistantMessage
+    services: Services, call: core.CallRequest, request: ModelRequest, turn: AssistantMessage
 ) -> list[core.ToolUse]:
-    uses = []
+    uses, offered = [], [tool.name for tool in request.tools]
     for number, tool_call in enumerate(turn.tool_calls):
-        arguments, problem = _parse_arguments(tool_call, call.tools)
+        arguments, problem = _parse_arguments(tool_call, offered)
         if number >= _MAX_CALLS:
             arguments, problem = {}, f"Not run: make at most {_MAX_CALLS} calls in one turn."
         value = await services.blobs.pack(arguments, call.inline_bytes)

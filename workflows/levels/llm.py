@@ -13,7 +13,7 @@ from cerebrum.payloads.value import Author, Value
 from cerebrum.policy import handover
 from cerebrum.policy.fallback import new_chain
 from cerebrum.policy.selection import ModelRequirements
-from cerebrum.spec.names import ASK_USER
+from cerebrum.spec.names import ASK_USER, matches_tool
 from cerebrum.spec.scenario import LlmLevel
 from cerebrum.workflows.context import Job, LevelContext
 from cerebrum.workflows.gates.approval import approve_tool, ask_user
@@ -142,7 +142,7 @@ async def _run_tool(
             return _error(f"The person declined to answer. {_comments(decided)}"), True
         answer = Value.of(_comments(decided) or "Yes, go ahead.", parsed=True)
         return core.ToolOutput(value=answer), True
-    if use.name in level.approve_tools:
+    if matches_tool(use.name, level.approve_tools):
         decided = await approve_tool(job, level, ctx, use)
         if decided.decision != "approved":
             message = f"A person rejected this call, so it was not made. {_comments(decided)}"

@@ -55,6 +55,7 @@ async def call_tool(
     """Run a model's tool call. Built-in tools are not waited for: the model has other sources."""
     patience_s = 0.0 if use.name in BUILT_IN_TOOLS else min(level.patience_s, _TOOL_LOOP_PATIENCE_S)
     request = _request(job, level, ctx, use.name, use.arguments)
+    request.for_model = True
     result, _ = await _run_with_retries(job, ctx, request, patience_s)
     _apply_changes(job, ctx, use.name, result, [author])
     return result

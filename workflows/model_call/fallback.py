@@ -9,6 +9,7 @@ from cerebrum.payloads import events
 from cerebrum.payloads.activities import core
 from cerebrum.payloads.budget import ZERO
 from cerebrum.policy.fallback import FallbackChain, WaitingChain
+from cerebrum.spec.names import required_tools
 from cerebrum.workflows.context import Job, LevelContext
 from cerebrum.workflows.errors import budget_exceeded
 from cerebrum.workflows.levels.tool import wait_until_listed
@@ -73,7 +74,8 @@ class _FallbackLoop:
 
     async def _try(self, model: Model) -> core.CallResult | OverBudget:
         """Call the model. If an MCP server cannot list its tools, wait for it and call again."""
-        mcp_tools = [name for name in self._level.tools if "." in name]
+        required = required_tools(self._level.tools, self._level.approve_tools)
+        mcp_tools = [name for name in required if "." in name]
         try:
             return await self._call.run(model, self._chain.options_for(model))
         except CerebrumError as error:

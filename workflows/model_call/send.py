@@ -15,6 +15,7 @@ from cerebrum.payloads.state.levels import CutHistory
 from cerebrum.policy import call_budget
 from cerebrum.policy.call_size import CallSize, CallSizer, prefers_lower_cap
 from cerebrum.policy.fallback import FallbackChain
+from cerebrum.spec.names import required_tools
 from cerebrum.spec.scenario import LlmLevel
 from cerebrum.workflows.cancellation import run_shielded
 from cerebrum.workflows.context import Job, LevelContext
@@ -167,7 +168,7 @@ class CallSender:
             sent_before=bool(self._charges),
             timeout_s=level.timeout_s,
             standing=options,
-            tools=level.tools,
+            tools=required_tools(level.tools, level.approve_tools),
             conversation=call.conversation,
             abandoned=list(call.abandoned),
             next_path=call.next_path,
@@ -206,6 +207,6 @@ class CallSender:
                     effort=charge.effort,
                     usage=charge.usage,
                     reasoning_tokens=charge.usage.reasoning if charge.usage else None,
-                    estimated=charge.usage is None,
+                    estimated=charge.usage is None or charge.usage.is_bound,
                 )
                 self._job.charge(self._ctx, charge.amount, consumed)

@@ -196,9 +196,9 @@ class LlmLevel(BaseLevel):
     output_schema: JsonSchema | None = None
     """A JSON Schema for the reply. Defaults to that of a `schema` verifier."""
     tools: list[str] = []
-    """Tools that the model may call."""
+    """Tools that the model may call. `wiki.*` is all of an MCP server's."""
     approve_tools: list[str] = []
-    """Tools whose calls wait for a person."""
+    """Tools whose calls wait for a person, by name or by pattern."""
     max_turns: int = Field(20, gt=0)
     """The most turns in a tool loop."""
     context: bool | ContextUse | None = None

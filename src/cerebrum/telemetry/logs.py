@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from cerebrum.errors import ErrorCode, InputError
 from cerebrum.settings import TASK_QUEUE, Environment
-from cerebrum.util.secrets import RedactingFormatter, redact
+from cerebrum.util.secrets import RedactingFormatter, redact_error
 from cerebrum.util.text import storable
 
 context: ContextVar[dict[str, str]] = ContextVar("log_context")
@@ -33,7 +33,7 @@ class JsonFormatter(logging.Formatter):
             fields["job_id"] = job_id
         if record.exc_info:
             fields["exception"] = self.formatException(record.exc_info)
-        redacted = {name: storable(redact(text)) for name, text in fields.items()}
+        redacted = {name: storable(redact_error(text)) for name, text in fields.items()}
         return json.dumps(redacted, ensure_ascii=False)
 
 

@@ -15,6 +15,7 @@ from cerebrum.payloads.messages import ToolSpec
 from cerebrum.plugins.loader import Plugins
 from cerebrum.sandbox.shell import Ran, Shell
 from cerebrum.settings import Environment
+from cerebrum.spec.names import matches_tool
 from cerebrum.store.database import Database
 from cerebrum.store.redis.rate_limits import CallPermit, RateLimiter
 from cerebrum.tools.base import Tool, ToolContext, ToolError
@@ -82,6 +83,10 @@ class _RecordedToolbox(Toolbox):
         # Even listing an MCP server's tools would start it.
         unlisted = ToolSpec(name=name, description="", parameters={"type": "object"})
         return Tool(self._player.cassette.tool_specs.get(name, unlisted), _reject, "acts_outside")
+
+    async def matching(self, pattern: str, env: Environment) -> list[str]:
+        recorded = self._player.cassette.tool_specs
+        return sorted(name for name in recorded if matches_tool(name, [pattern]))
 
 
 async def _reject(arguments: dict[str, Any], setting: ToolContext) -> Any:
