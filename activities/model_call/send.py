@@ -72,5 +72,8 @@ async def _send(
         outcome.failure = core.CallFailure(fault="level_timeout", message=message)
     if outcome.usage:
         micro_usd = cost(call.model.price, outcome.usage)
-        outcome.amount = Amount(micro_usd=micro_usd, tokens=outcome.usage.total)
+        amount = Amount(micro_usd=micro_usd, tokens=outcome.usage.total)
+        # A reservation that was made from a count of tokens can be the tighter bound.
+        if not outcome.usage.is_bound or amount.within(send.amount):
+            outcome.amount = amount
     return outcome
