@@ -69,7 +69,7 @@ async def _count(http: httpx2.AsyncClient, endpoint: Endpoint, api: Api, body: J
     if api == "anthropic":
         return await ask(f"{endpoint.root}/v1/messages/count_tokens", "input_tokens")
     if api == "openai_responses":
-        return await ask(f"{endpoint.url}/responses/input_tokens", "input_tokens")
+        return await ask(endpoint.url_of("/responses/input_tokens"), "input_tokens")
     # llama.cpp tokenizes the text that its chat template gives, and vLLM the messages themselves.
     tokenize = f"{endpoint.root}/tokenize"
     if prompt := await ask(f"{endpoint.root}/apply-template", "prompt"):
