@@ -57,7 +57,7 @@ HANDLERS: Handlers = {
 
 
 def activities(services: Services, handlers: Handlers = HANDLERS) -> list[Callable[..., Any]]:
-    return [_define(services, step, handler) for step, handler in handlers.items()]
+    return [_define(services, definition, handler) for definition, handler in handlers.items()]
 
 
 def handoffs(services: Services) -> list[Callable[..., Any]]:
@@ -66,7 +66,7 @@ def handoffs(services: Services) -> list[Callable[..., Any]]:
 
 def _define(
     services: Services,
-    step: core.ActivityDef[core.Request, core.Result],
+    definition: core.ActivityDef[core.Request, core.Result],
     handler: Callable[[Services, core.Request], Awaitable[core.Result]],
 ) -> Callable[..., Any]:
     async def run(request: core.Request) -> core.Result:
@@ -82,7 +82,7 @@ def _define(
             if storing:
                 await storing
 
-    return define_activity(step, run)
+    return define_activity(definition, run)
 
 
 async def _check_worker_deaths(services: Services) -> None:

@@ -90,7 +90,7 @@ async def read_plan(services: Services, request: steps.ReadPlanRequest) -> steps
 async def _route(
     services: Services, entries: dict[str, Any], text: str, tenant: str
 ) -> RouteChoice:
-    if len(text) > MAX_ROUTED_CHARS:  # The inference role would be sent only its two ends.
+    if len(text) > MAX_ROUTED_CHARS:  # The inference role is sent only the start and the end of a long request.
         ladder = await asyncio.to_thread(_match_by_pattern, entries, text)
         if ladder.capability:
             return ladder
@@ -105,7 +105,7 @@ async def _route(
 
 
 def _match_by_pattern(entries: dict[str, Any], text: str) -> RouteChoice:
-    """Run step 1 here. It needs no embedder, so it works without the inference role."""
+    """Match patterns. It needs no embedder, so it works without the inference role."""
     match = PatternMatcher(map(Capability.model_validate, entries.values())).first_match(text)
     ladder = RouteChoice(
         capability=match.capability, arguments=match.arguments, warnings=match.warnings

@@ -145,13 +145,14 @@ async def _stored_result(
         if not (send.activity.startswith(this_run) or send.matches(request)):
             continue
         if send.turn:
+            reported = None if send.usage and send.usage.is_bound else send.usage
             return _result(
                 sends,
                 model=send.model,
                 output=await services.blobs.pack(send.reply, call.inline_bytes),
                 uses=await conversations.tool_uses(services, call, request, send.turn),
                 conversation=await conversations.append_turn(
-                    services, built.extends, request, send.turn, send.usage
+                    services, built.extends, request, send.turn, reported
                 ),
             )
         if send.reply is not None:

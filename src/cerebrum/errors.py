@@ -174,7 +174,7 @@ class CerebrumError(Exception):
     """A failure at run time. `code` is an `ErrorCode`'s value, or a plugin's own code."""
 
     def __init__(self, code: str, message: str) -> None:
-        # A plain string, because psycopg would store an enum member by its name.
+        # A plain string, so that it has one type whether it is ours or a plugin's.
         self.code = str(code)
         super().__init__(self.code, message)
         self.message = message

@@ -55,7 +55,7 @@ class BuiltInKind(TargetKind, Generic[Spec]):
         return result if isinstance(result, list) else []
 
     async def traits(self, spec: Spec, worker: TargetResources) -> TargetTraits:
-        """Replace `changes` and `arguments`, which cannot wait for a server as some kinds must."""
+        """The async form of `changes` and `arguments`, as some kinds must ask a server."""
         return TargetTraits()
 
     def _resolve_aliases(self, fields: dict[str, Any]) -> dict[str, Any]:

@@ -42,7 +42,7 @@ def outputs_match(recorded: str, now: str) -> bool:
 
 
 class RequestMatcher:
-    """Ignores differences in temp paths, ids and times, unless a prompt or a reply spells them."""
+    """Ignores differences in temp paths, ids and times, unless a prompt or a reply has them."""
 
     def __init__(self, written: object) -> None:
         self._written = {word for text in texts(written) for word in _VOLATILE.findall(text)}

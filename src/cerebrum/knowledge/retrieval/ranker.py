@@ -85,7 +85,7 @@ class _QueryOverlap:
 
 
 class Ranker:
-    """Ranks the entries of several lexicons as one body of text."""
+    """Ranks the entries of several inverted indexes as one body of text."""
 
     def __init__(self, indexes: Sequence[InvertedIndex]) -> None:
         self._indexes = indexes
@@ -101,7 +101,7 @@ class Ranker:
     ) -> list[tuple[int, float]]:
         """Return ids and scores, best first. `dense` holds the nearest entries' similarities.
 
-        With a `thresholds`, only relevant entries are returned.
+        With `thresholds`, only relevant entries are returned.
         """
         postings = {word: self._postings(hash(word)) for word in dict.fromkeys(tokenize(query))}
         lexical = self._bm25(list(postings.values()))
