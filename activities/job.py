@@ -45,20 +45,20 @@ async def open_job(services: Services, request: core.OpenRequest) -> core.OpenRe
             raise InputError(
                 ErrorCode.INVALID_INPUT, "Use a Temporal Schedule instead of `--cron`."
             )
-        given, handover = await _load_input(services, request)
+        job_input, envelope = await _load_input(services, request)
         services.reread_config()
-        job.tenant = given.tenant
-        bundle = await _load_bundle(services, job.scenario_id, handover.bundle_ref)
+        job.tenant = job_input.tenant
+        bundle = await _load_bundle(services, job.scenario_id, envelope.bundle_ref)
         bundle = await bundle_for_tenant(services.database, bundle, job.tenant)
-        opened = await _compile(services, job, given, bundle)
-        if handover.fork and opened.state:
+        opened = await _compile(services, job, job_input, bundle)
+        if envelope.fork and opened.state:
             if opened.state.brain:
                 raise InputError(
                     ErrorCode.FORK_REFUSED, "A `brain` job cannot be forked. Ask again."
                 )
-            await prepare_fork(services, opened.state, handover.fork, bundle)
-        elif handover.retry and opened.state:
-            await prepare_retry(services, opened.state, handover.retry, bundle)
+            await prepare_fork(services, opened.state, envelope.fork, bundle)
+        elif envelope.retry and opened.state:
+            await prepare_retry(services, opened.state, envelope.retry, bundle)
     except CerebrumError as error:
         await services.records.open(job, ScenarioStamp(id=job.scenario_id), None)
         refusal = Fault(code=error.code, message=clip(error.message, 16 * limits.KIB))
@@ -151,15 +151,15 @@ async def _add_failed_call_costs(services: Services, request: core.EndRequest) -
 async def _load_input(
     services: Services, request: core.OpenRequest
 ) -> tuple[JobInput, StartEnvelope]:
-    given = await _parse(request.arguments)
-    if not isinstance(given, StartEnvelope):
-        return given, StartEnvelope()
-    whole = given.input or await _parse(
-        [(await services.blobs.get(given.input_ref or "")).decode()]
+    job_input = await _parse(request.arguments)
+    if not isinstance(job_input, StartEnvelope):
+        return job_input, StartEnvelope()
+    whole = job_input.input or await _parse(
+        [(await services.blobs.get(job_input.input_ref or "")).decode()]
     )
     if isinstance(whole, StartEnvelope):
         raise InputError(ErrorCode.INVALID_INPUT, "`input_ref` must refer to a job's input.")
-    return whole, given
+    return whole, job_input
 
 
 async def _parse(arguments: list[str | None]) -> JobInput | StartEnvelope:
@@ -181,25 +181,25 @@ async def _load_bundle(services: Services, scenario_id: str, ref: str | None) ->
 
 
 async def _compile(
-    services: Services, job: JobRef, given: JobInput, bundle: Bundle
+    services: Services, job: JobRef, job_input: JobInput, bundle: Bundle
 ) -> core.OpenResult:
     config, env = services.config, services.env
     scenario = bundle.scenarios[bundle.root].scenario
     plan, inputs = await asyncio.to_thread(
         lambda: (
-            compile_plan(bundle, given, config, env, searchable=services.searchable),
-            resolve_inputs(scenario.inputs, given.inputs),
+            compile_plan(bundle, job_input, config, env, searchable=services.searchable),
+            resolve_inputs(scenario.inputs, job_input.inputs),
         )
     )
-    budget = job_budget(scenario.budget, given.budget)
+    budget = job_budget(scenario.budget, job_input.budget)
     state = JobState(
         job=job,
-        prompt=await services.blobs.pack(given.prompt),
-        project=given.project,
+        prompt=await services.blobs.pack(job_input.prompt),
+        project=job_input.project,
         inputs=await services.blobs.pack(inputs),
-        compute=given.compute,
+        compute=job_input.compute,
         budget=budget,
-        limits=given.budget,
+        limits=job_input.budget,
         ledger=Ledger(limit=Amount.of(budget)),
         progress=JobProgress(),
         plan_format=plan.format,

@@ -15,7 +15,7 @@ from cerebrum.jobs.planning import plugins_for
 from cerebrum.knowledge.ingest.followed_folder import FollowedFolder
 from cerebrum.llm.client import ModelClient
 from cerebrum.llm.config import Config, load_config
-from cerebrum.llm.lineup import Lineup
+from cerebrum.llm.model_snapshot import ModelSnapshot
 from cerebrum.payloads.activities.core import FilesRequest
 from cerebrum.payloads.state.job import JobRef
 from cerebrum.plugins.loader import Plugins
@@ -23,7 +23,7 @@ from cerebrum.sandbox.shell import Shell
 from cerebrum.store.blobs import BlobStore
 from cerebrum.store.database import Database
 from cerebrum.store.jobs.records import JobRecords
-from cerebrum.store.journal.calls import Journal
+from cerebrum.store.journal.calls import CallJournal
 from cerebrum.store.journal.effects import EffectJournal
 from cerebrum.store.knowledge import KnowledgeStore
 from cerebrum.store.redis.connection import connect_redis
@@ -44,11 +44,11 @@ class Services:
     ) -> None:
         self.database = database
         self.blobs = BlobStore(database)
-        self.journal = Journal(database)
+        self.journal = CallJournal(database)
         self.records = JobRecords(database, self._lineup)
         self._redis = connect_redis(redis_url)
         self.relay = EventRelay(database, self._redis)
-        self.traffic = RateLimiter(self._redis)
+        self.rate_limiter = RateLimiter(self._redis)
         self.knowledge = KnowledgeStore(database)
         self.followed = FollowedFolder()
         self.models = models
@@ -106,7 +106,7 @@ class Services:
         return Shell(root, request.network, in_sandbox, request.timeout_s or limits.PLUGIN_SECONDS)
 
     def _lineup(self) -> str:
-        return Lineup.of(self.config, self.env).model_dump_json(exclude_defaults=True)
+        return ModelSnapshot.of(self.config, self.env).model_dump_json(exclude_defaults=True)
 
     async def drain(self) -> None:
         await asyncio.gather(*self.leased, return_exceptions=True)

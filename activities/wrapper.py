@@ -21,7 +21,7 @@ _MESSAGE_CHARS = 8_000
 
 
 def define_activity(
-    step: core.ActivityDef[core.Request, core.Result],
+    definition: core.ActivityDef[core.Request, core.Result],
     handler: Callable[[core.Request], Awaitable[core.Result]],
 ) -> Callable[..., Any]:
     async def run(request: Any) -> Any:
@@ -30,7 +30,7 @@ def define_activity(
         )
         try:
             with heartbeating():
-                return await observe_activity(step.name, handler, request)
+                return await observe_activity(definition.name, handler, request)
         except asyncio.CancelledError:
             if (details := activity.cancellation_details()) and details.not_found:
                 activity.raise_complete_async()  # Temporal has dropped it, and takes no result.
@@ -38,13 +38,13 @@ def define_activity(
         except CerebrumError as error:
             raise _non_retryable(error.code, error.message) from None
         except Exception as error:
-            _log.exception("Step %s failed", step.name)
+            _log.exception("Step %s failed", definition.name)
             raise _non_retryable(
                 ErrorCode.INTERNAL_ERROR, f"{type(error).__name__}: {error}"
             ) from None
 
-    run.__annotations__ = {"request": step.request, "return": step.result}
-    return activity.defn(name=step.name)(run)
+    run.__annotations__ = {"request": definition.request, "return": definition.result}
+    return activity.defn(name=definition.name)(run)
 
 
 def _non_retryable(code: str, message: str) -> ApplicationError:

@@ -136,7 +136,7 @@ class Job:
                 record.outcome = self.outcome_of(record.verdict)
             self.state.progress.records[record.id] = record
 
-    def keep_stage(self, stage: StageRecord) -> None:
+    def store_stage(self, stage: StageRecord) -> None:
         self.state.stages += 1
         if self.ref.parent_id is None:
             self.recorder.attach(stage)

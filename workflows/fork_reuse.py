@@ -46,7 +46,7 @@ def reuse_stage(job: Job, level: Level, ctx: LevelContext) -> StageRecord | None
     state.progress.tallies[level.id] = stage.tally.model_copy(deep=True)
     job.emit(ctx, record.started_event(level.kind))
     job.emit(ctx, record.finished_event(reused=True))
-    job.keep_stage(stage)
+    job.store_stage(stage)
     return stage
 
 

@@ -100,7 +100,7 @@ async def _run_stage(job: Job, transitions: Transitions, ctx: LevelContext) -> S
         budget=job.scope(ctx).budget,
     )
     if not error:
-        job.keep_stage(stage)
+        job.store_stage(stage)
     job.reservations.check_overspend()
     if error:
         raise FatalJobError.of(error)

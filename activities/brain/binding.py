@@ -17,7 +17,7 @@ from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.jobs.loader import load_bundle
 from cerebrum.jobs.planning import compile_plan
 from cerebrum.jobs.tenants import bundle_for_tenant
-from cerebrum.payloads.activities import brain as steps
+from cerebrum.payloads.activities import brain as defs
 from cerebrum.payloads.job import JobInput
 from cerebrum.payloads.state.brain import Binding, SubJobBinding
 from cerebrum.payloads.state.job import JobRef
@@ -36,7 +36,7 @@ from cerebrum.spec.validation.references import rubric_files
 from cerebrum.tools.base import ToolContext
 
 
-async def bind(services: Services, request: steps.BindRequest) -> steps.BindResult:
+async def bind(services: Services, request: defs.BindRequest) -> defs.BindResult:
     entries, _ = await load_pinned(services, request)
 
     async def bind_task(name: str | None) -> Binding:
@@ -48,9 +48,7 @@ async def bind(services: Services, request: steps.BindRequest) -> steps.BindResu
             return Binding(error=effects.failed_outcome(error).error)
 
     bindings = await asyncio.gather(*(bind_task(task.capability) for task in request.tasks))
-    return steps.BindResult(
-        bindings=dict(zip((t.id for t in request.tasks), bindings, strict=True))
-    )
+    return defs.BindResult(bindings=dict(zip((t.id for t in request.tasks), bindings, strict=True)))
 
 
 async def resolve_target(
@@ -67,7 +65,7 @@ async def resolve_target(
     return kind, spec, TargetResources(setting, plugins, services.toolbox)
 
 
-async def _bind(services: Services, request: steps.BindRequest, entry: Capability) -> Binding:
+async def _bind(services: Services, request: defs.BindRequest, entry: Capability) -> Binding:
     kind, spec, worker = await resolve_target(services, request.job, entry)
     if isinstance(kind, BuiltInKind):
         traits = await kind.traits(spec, worker)
@@ -103,7 +101,7 @@ def _plugin_traits(kind: TargetKind, fields: dict[str, Any]) -> TargetTraits:
 
 
 async def _compile_sub_job(
-    services: Services, request: steps.BindRequest, spec: ScenarioTargetSpec
+    services: Services, request: defs.BindRequest, spec: ScenarioTargetSpec
 ) -> SubJobBinding:
     if spec.scenario == BRAIN:
         raise _config_error("the Brain cannot be its own target.")

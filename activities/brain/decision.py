@@ -19,7 +19,7 @@ from cerebrum.brain.registry.patterns import PatternMatcher
 from cerebrum.brain.shortlist import shortlist
 from cerebrum.brain.store.records import RoutingRecords
 from cerebrum.errors import CerebrumError, ErrorCode, InputError
-from cerebrum.payloads.activities import brain as steps
+from cerebrum.payloads.activities import brain as defs
 from cerebrum.payloads.activities.effects import EffectResult
 from cerebrum.payloads.activities.routing import INFERENCE_QUEUE
 from cerebrum.payloads.state.brain import BrainState, RouteChoice
@@ -50,15 +50,13 @@ async def pin_registry(services: Services) -> BrainState:
     return BrainState(registry=await services.blobs.pack(await asyncio.to_thread(dump), 0))
 
 
-async def load_pinned(
-    services: Services, request: steps.BrainRequest
-) -> tuple[dict[str, Any], str]:
+async def load_pinned(services: Services, request: defs.BrainRequest) -> tuple[dict[str, Any], str]:
     """Return the job's pinned capabilities by id, and the request's text."""
     load = await services.blobs.loader([request.registry, request.prompt])
     return load(request.registry), load(request.prompt)
 
 
-async def decide(services: Services, request: steps.BrainRequest) -> steps.DecideResult:
+async def decide(services: Services, request: defs.BrainRequest) -> defs.DecideResult:
     entries, text = await load_pinned(services, request)
 
     async def work() -> EffectResult:
@@ -75,22 +73,24 @@ async def decide(services: Services, request: steps.BrainRequest) -> steps.Decid
         ladder.warnings.append(f"'{ladder.capability}' is not in the registry that this job has.")
         ladder.capability, ladder.arguments = None, {}
     if ladder.capability or not entries:
-        return steps.DecideResult(ladder=ladder)
+        return defs.DecideResult(ladder=ladder)
     listed = await asyncio.to_thread(shortlist, entries, text, ladder.candidates)
-    return steps.DecideResult(ladder=ladder, shortlist=await services.blobs.pack(listed))
+    return defs.DecideResult(ladder=ladder, shortlist=await services.blobs.pack(listed))
 
 
-async def read_plan(services: Services, request: steps.ReadPlanRequest) -> steps.ReadPlanResult:
+async def read_plan(services: Services, request: defs.ReadPlanRequest) -> defs.ReadPlanResult:
     load = await services.blobs.loader([request.registry, request.reply])
     planned = tasks.read_tasks(load(request.reply)["steps"])
     problems = list(tasks.problems(planned, load(request.registry)))
-    return steps.ReadPlanResult(tasks=[] if problems else planned, problems=problems)
+    return defs.ReadPlanResult(tasks=[] if problems else planned, problems=problems)
 
 
 async def _route(
     services: Services, entries: dict[str, Any], text: str, tenant: str
 ) -> RouteChoice:
-    if len(text) > MAX_ROUTED_CHARS:  # The inference role is sent only the start and the end of a long request.
+    if (
+        len(text) > MAX_ROUTED_CHARS
+    ):  # The inference role is sent only the start and the end of a long request.
         ladder = await asyncio.to_thread(_match_by_pattern, entries, text)
         if ladder.capability:
             return ladder

@@ -18,7 +18,7 @@ from cerebrum.brain.targets.jobs import PromptedSpec, ScenarioTargetSpec
 from cerebrum.brain.targets.openfang import OpenFangSpec, build_handoff
 from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.jobs.planning import resolve_inputs
-from cerebrum.payloads.activities import brain as steps
+from cerebrum.payloads.activities import brain as defs
 from cerebrum.payloads.activities.effects import EffectResult
 from cerebrum.plugins.registry import describe_error
 from cerebrum.plugins.targets import TargetCall, TargetKind
@@ -35,11 +35,11 @@ _THREADS = DaemonThreads()
 _RESULT_CHARS = 100_000
 
 
-async def prepare(services: Services, request: steps.PrepareRequest) -> steps.PreparedTask:
+async def prepare(services: Services, request: defs.PrepareRequest) -> defs.PreparedTask:
     entries, text = await load_pinned(services, request)
     task, schema, pack = request.task, request.arguments, services.blobs.pack
     if task.capability is None:
-        return steps.PreparedTask(prompt=request.prompt, arguments=await pack({}))
+        return defs.PreparedTask(prompt=request.prompt, arguments=await pack({}))
     entry = Capability.model_validate(entries[task.capability])
     _, spec, _ = await resolve_target(services, request.job, entry)
     values = [request.inputs, *request.earlier.values(), *filter(None, [request.extracted])]
@@ -58,7 +58,7 @@ async def prepare(services: Services, request: steps.PrepareRequest) -> steps.Pr
         *({name: source.get(name) for name in names} for source in fallbacks),
     ]
     resolved = await asyncio.to_thread(resolve_arguments, schema, sources)
-    prepared = steps.PreparedTask(
+    prepared = defs.PreparedTask(
         prompt=await pack(prompt),
         arguments=await pack(resolved.arguments),
         missing={k: _question(entry.id, schema, k, v) for k, v in resolved.missing.items()},
@@ -83,7 +83,7 @@ async def prepare(services: Services, request: steps.PrepareRequest) -> steps.Pr
     return prepared
 
 
-async def call(services: Services, request: steps.TargetRequest) -> EffectResult:
+async def call(services: Services, request: defs.TargetRequest) -> EffectResult:
     entries, prompt = await load_pinned(services, request)
     entry, job = Capability.model_validate(entries[request.capability]), request.job
     kind, spec, worker = await resolve_target(services, job, entry)

@@ -6,7 +6,7 @@ import logging
 from cerebrum import limits
 from cerebrum.activities import heartbeats
 from cerebrum.activities.services import Services
-from cerebrum.payloads.activities import knowledge as steps
+from cerebrum.payloads.activities import knowledge as defs
 from cerebrum.payloads.activities.core import ActivityRequest
 from cerebrum.payloads.knowledge import KnowledgeInventory
 from cerebrum.store.journal.effects import CONTEXT_EFFECT
@@ -28,7 +28,7 @@ async def await_hub(services: Services, request: ActivityRequest) -> KnowledgeIn
         await asyncio.sleep(_POLL_S)
 
 
-async def gather(services: Services, request: steps.GatherRequest) -> steps.GatherResult:
+async def gather(services: Services, request: defs.GatherRequest) -> defs.GatherResult:
     """Return the standing guidance and rules, followed by the search hits."""
     job, knowledge = request.job, services.knowledge
     for failure in request.failures:
@@ -47,6 +47,6 @@ async def gather(services: Services, request: steps.GatherRequest) -> steps.Gath
     if packed or job.is_retry:
         packed = await services.effects.record_read(job, CONTEXT_EFFECT, packed)
     if packed is None:
-        return steps.GatherResult()
+        return defs.GatherResult()
     sources = dict.fromkeys(passage["source"] for passage in await services.blobs.load(packed))
-    return steps.GatherResult(passages=packed, sources=list(sources)[:_MAX_SOURCES])
+    return defs.GatherResult(passages=packed, sources=list(sources)[:_MAX_SOURCES])

@@ -86,9 +86,11 @@ async def _try_send(
         return _result(sends, input_bound=bound)
 
     name = f"{this_activity}:{activity.info().attempt}"
-    ticket = await services.traffic.admit(provider, call.model, name, need.tokens, call.standing)
-    if isinstance(ticket, core.Deferral):
-        return _result(sends, deferral=ticket)
+    permit = await services.rate_limiter.admit(
+        provider, call.model, name, need.tokens, call.standing
+    )
+    if isinstance(permit, core.Deferral):
+        return _result(sends, deferral=permit)
     send = Send(model=call.model.id, activity=this_activity, effort=request.effort, amount=need)
     slot = SendSlot(
         call.job, call.path, len(sends) + 1, uuid4(), activity.info().workflow_run_id or ""
@@ -100,7 +102,7 @@ async def _try_send(
     if call.job.after_reset and not await reset_budget.still_fits(services, slot):
         return None
     send = await send_and_record(services, call, slot, send, request)
-    await services.traffic.report(ticket, send.amount.tokens, send.failure)
+    await services.rate_limiter.report(permit, send.amount.tokens, send.failure)
     if send.job_stopped:
         _abandon()
     return send

@@ -13,7 +13,7 @@ from temporalio.exceptions import ApplicationError
 from cerebrum.payloads.budget import ZERO
 from cerebrum.payloads.state.job import JobRef
 from cerebrum.store.database import Database
-from cerebrum.store.journal.calls import Journal, Send, SendSlot
+from cerebrum.store.journal.calls import CallJournal, Send, SendSlot
 from tests.support.engine import unique
 from tests.support.models import make_request
 from tests.support.provider import Answer
@@ -156,7 +156,7 @@ async def test_no_lease_lapses_just_after_an_outage_and_no_send_follows_an_answe
     send = Send(model="m", activity="a", effort=None, amount=ZERO)
     request = make_request()
     async with Database(engine.stack.database_url, retry_forever=True) as database:
-        journal = Journal(database)
+        journal = CallJournal(database)
         await journal.claim(first, "a", send, request)
         (ours,) = await database.rows(
             """UPDATE calls SET lease_until = now() - interval '1 hour' WHERE root_run = %s

@@ -31,7 +31,7 @@ from cerebrum.verifiers.project.tree import read_inside
 from cerebrum.workspace.checkout import _check_size
 from cerebrum.workspace.deploy_files import files_to_send
 from cerebrum.workspace.projects import check_project
-from cerebrum.workspace.scanner import TreeScan
+from cerebrum.workspace.tree_scan import TreeScan
 
 
 def write(name, text):

@@ -32,6 +32,11 @@ WORDINGS = [
     (429, "Request too large on tokens per min (TPM): Limit 8, Requested 9", "context_overflow"),
     (400, "Your credit balance is too low.", "billing"),
     (429, "Your prepayment credits are depleted. See billing.", "billing"),
+    (
+        429,
+        "Proxy: You exceeded your current quota. See https://platform.openai.com/docs",
+        "billing",
+    ),
     (403, "Key limit exceeded (total limit).", "billing"),
     (429, "Your project has exceeded its monthly spending cap.", "billing"),
     (413, "Used up your tokens per day.", "rate_limited"),

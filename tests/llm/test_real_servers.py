@@ -164,7 +164,8 @@ async def test_a_schema_level_through_litellm(on_litellm):
 
 
 async def test_an_empty_account_behind_litellm_is_not_waited_for(on_litellm):
-    error = {"type": "insufficient_quota", "message": "You exceeded your current quota."}
+    message = "You exceeded your current quota. See https://platform.openai.com/docs/guides"
+    error = {"type": "insufficient_quota", "message": message}
     marker = on_litellm.script(Answer(status=429, error_body={"error": error}))
 
     job = await on_litellm.run("levels: [{id: a, patience_s: 20}]", marker)

@@ -39,15 +39,15 @@ async def run_level(
             record, failures = await _attempt(job, level, ctx)
             if not failures:
                 return LevelResult(record, level.on_fail)
-            response = retries.next_action(
+            next_step = retries.next_action(
                 level, failures, counters, lambda failure: retry_target(failure)[1].can_lift
             )
-            failure = response.failure
+            failure = next_step.failure
             no_answer = level.kind in ("llm", "tool") and not counters.has_answered
-            error = retries.final_error(ctx.label, response, counters)
+            error = retries.final_error(ctx.label, next_step, counters)
             record.fail("no_answer" if no_answer else "error", error)
             result = LevelResult(record, failure.on_fail, failure)
-            gives_up = response.action not in ("retry", "escalate")
+            gives_up = next_step.action not in ("retry", "escalate")
             if gives_up and not job.ref.is_retry:
                 return result
 
@@ -58,17 +58,17 @@ async def run_level(
                 if not await gets_new_attempts(job, level, ctx, failure, attempt):
                     return result
                 counters.retries, counters.escalated = {failure.conflict: 0}, []
-                response = NextAction("retry", failure)
+                next_step = NextAction("retry", failure)
 
             subject = ctx.subject if level.kind == "verify" else record.output
             answer = as_text(subject.data) if subject else None
-            if is_retry := response.action == "retry":
+            if is_retry := next_step.action == "retry":
                 feedback = retries.retry_feedback(failures, answer)
             else:
                 feedback = retries.escalation_feedback(level, counters, answer)
                 target = level.escalate_to or target
                 target_counters.lift += level.escalate_to is None
-            job.emit(ctx, _retry_event(level, response, counters, target))
+            job.emit(ctx, _retry_event(level, next_step, counters, target))
             if target != level.id:
                 return replace(result, jump=Jump(to=target, feedback=feedback, is_retry=is_retry))
             ctx = replace(ctx, feedback=feedback)
@@ -81,10 +81,10 @@ async def run_level(
 
 
 def _retry_event(
-    level: Level, response: NextAction, counters: AttemptCounters, to: str
+    level: Level, next_step: NextAction, counters: AttemptCounters, to: str
 ) -> events.LevelEvent:
-    conflict, message = response.failure.conflict, response.failure.message
-    if response.action == "retry":
+    conflict, message = next_step.failure.conflict, next_step.failure.message
+    if next_step.action == "retry":
         retry = counters.retries[conflict]
         return events.LevelRetried(conflict=conflict, retry=retry, retry_from=to, message=message)
     stronger = level.escalate_to is None

@@ -95,15 +95,15 @@ class CallSender:
         input_bound = 0  # Known once the activity has rendered the prompt and found it too costly.
         while True:
             need = call_budget.reservation(model, input_bound, sizer.full.cap)
-            held = await self._job.reservations.reserve(need, self._ctx.width)
+            reserved = await self._job.reservations.reserve(need, self._ctx.width)
             size: CallSize | None = sizer.full
-            if input_bound and not need.within(held):
+            if input_bound and not need.within(reserved):
                 if self._adapts and not count_input:
                     count_input = True  # Before giving anything up, try a tighter bound.
                 else:
-                    size = sizer.fitted(input_bound, held, options.last_resort)
+                    size = sizer.fitted(input_bound, reserved, options.last_resort)
             # Even if no size fits, run the activity: the journal may hold the answer.
-            result = await self._send(model, size or sizer.full, held, options, count_input)
+            result = await self._send(model, size or sizer.full, reserved, options, count_input)
             if result.output or result.failure or result.deferral or result.restarted_here:
                 return result, size or sizer.full, need
             if size is None:
@@ -144,7 +144,7 @@ class CallSender:
         return False
 
     async def _send(
-        self, model: Model, size: CallSize, held: Amount, options: FallbackOptions, count: bool
+        self, model: Model, size: CallSize, reserved: Amount, options: FallbackOptions, count: bool
     ) -> core.CallResult:
         job, ctx, call = self._job, self._ctx, self._input
         level = call.level
@@ -164,7 +164,7 @@ class CallSender:
             temperature=level.temperature,
             top_p=level.top_p,
             stop=level.stop_sequences,
-            ceiling=sum((charge.amount for charge in self._charges), held),
+            ceiling=sum((charge.amount for charge in self._charges), reserved),
             sent_before=bool(self._charges),
             timeout_s=level.timeout_s,
             standing=options,
@@ -180,25 +180,25 @@ class CallSender:
         try:
             result = await job.run(core.CALL_MODEL, request, ctx)
         except BaseException as error:
-            await run_shielded(self._settle_from_journal(held))
+            await run_shielded(self._settle_from_journal(reserved))
             if isinstance(error, CerebrumError) and error.code == ErrorCode.BUDGET_EXCEEDED:
                 raise FatalJobError.of(error) from None
             raise
         finally:
             del job.calls_in_flight[ctx.path]
-        self._settle(held, result.charges)
+        self._settle(reserved, result.charges)
         return result
 
-    async def _settle_from_journal(self, held: Amount) -> None:
+    async def _settle_from_journal(self, reserved: Amount) -> None:
         if stopping := self._job.stopping:
-            self._settle(held, (await stopping).charges.get(self._ctx.path, []))
+            self._settle(reserved, (await stopping).charges.get(self._ctx.path, []))
             return
         request = core.JournalRequest(job=self._job.ref, path=self._ctx.path)
         journal = await self._job.run(core.READ_CHARGES, request, self._ctx, "settle")
-        self._settle(held, journal.charges)
+        self._settle(reserved, journal.charges)
 
-    def _settle(self, held: Amount, charges: list[core.Charge]) -> None:
-        self._job.state.ledger.release(held)
+    def _settle(self, reserved: Amount, charges: list[core.Charge]) -> None:
+        self._job.state.ledger.release(reserved)
         for charge in charges[len(self._charges) :]:
             self._charges.append(charge)
             if charge.amount != ZERO:

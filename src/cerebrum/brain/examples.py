@@ -18,7 +18,7 @@ class Example(NamedTuple):
     """A negative weight means that `capability` is wrong for the text."""
 
 
-def normalise(text: str) -> str:
+def normalize_request(text: str) -> str:
     """Return the request as it is embedded and stored."""
     return as_query(" ".join(text.split()))
 
@@ -29,12 +29,14 @@ def digest(*parts: str) -> str:
 
 def text_key(text: str) -> str:
     """Return a key that ignores case, spacing and final punctuation."""
-    return digest(normalise(text).casefold().rstrip(" .?!"))
+    return digest(normalize_request(text).casefold().rstrip(" .?!"))
 
 
 def phrases(capability: Capability) -> list[str]:
     """Return the capability's description, followed by its anchors."""
-    return list(dict.fromkeys(map(normalise, (capability.description, *capability.anchors))))
+    return list(
+        dict.fromkeys(map(normalize_request, (capability.description, *capability.anchors)))
+    )
 
 
 def fingerprints(registry: CapabilityRegistry) -> dict[str, str]:
@@ -69,7 +71,7 @@ def parse_labelled(
     known = dict.fromkeys(entry.id for entry in registry.capabilities)
     examples = []
     for location, record in records:
-        label, text = record.get("label"), normalise(record["text"])
+        label, text = record.get("label"), normalize_request(record["text"])
         label = str(label) if type(label) is int else label
         if "label" not in record or not isinstance(label, str | None):
             problem = "there is no label. Give a capability's id, or null for none."

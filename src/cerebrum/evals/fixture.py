@@ -17,7 +17,7 @@ from pydantic import (
 from cerebrum import limits
 from cerebrum.catalog.pricing import Usage
 from cerebrum.errors import ErrorCode, InputError
-from cerebrum.llm.lineup import Lineup
+from cerebrum.llm.model_snapshot import ModelSnapshot
 from cerebrum.payloads.activities.core import CallFailure
 from cerebrum.payloads.job import Decided, Fault, JobInput, Status
 from cerebrum.payloads.knowledge import Passage
@@ -138,7 +138,7 @@ class Cassette(_FixtureModel):
     """By level, the models that were busy or failing."""
     overrides: dict[str, Text] = {}
     tool_specs: dict[str, ToolSpec] = {}
-    lineup: Lineup
+    lineup: ModelSnapshot
 
     @property
     def carried_over(self) -> int:

@@ -13,7 +13,7 @@ from cerebrum.evals.fixture import (
     RecordedTool,
 )
 from cerebrum.evals.outcome import EventLog, ObservedRun, observe
-from cerebrum.llm.lineup import Lineup
+from cerebrum.llm.model_snapshot import ModelSnapshot
 from cerebrum.payloads.activities.effects import EffectResult
 from cerebrum.payloads.events import Event
 from cerebrum.payloads.job import BudgetLimits, JobInput, Project
@@ -81,7 +81,7 @@ class FixtureRecorder:
         assert job.result is not None
         done = await journals.read(self._stored, job)
         cassette = Cassette(
-            lineup=Lineup.model_validate(job.lineup),
+            lineup=ModelSnapshot.model_validate(job.lineup),
             calls=_calls(done.calls),
             tool_specs={tool.name: tool for row in done.calls for tool in row.request.tools},
         )

@@ -34,7 +34,7 @@ from cerebrum.store.database import Database
 from cerebrum.store.jobs.costs import Costs, sum_costs
 from cerebrum.store.jobs.queries import JobQueries
 from cerebrum.store.jobs.records import id_taken
-from cerebrum.store.journal.calls import Journal
+from cerebrum.store.journal.calls import CallJournal
 from cerebrum.util.text import printable
 
 if TYPE_CHECKING:
@@ -192,7 +192,9 @@ class JobClient:
                 await handle.cancel(rpc_timeout=_CALL_TIMEOUT)
         except _WorkflowNotFound:
             return await self.result(job_id)
-        await Journal(self.database).stop(job_id)  # A busy worker may see the cancellation late.
+        await CallJournal(self.database).stop(
+            job_id
+        )  # A busy worker may see the cancellation late.
         await self._wait_while(job_id, (None, *UNFINISHED), wait_s)
         return await self.result(job_id)
 

@@ -78,14 +78,19 @@ def job_budget(budget: Budget, requested: BudgetLimits) -> Budget:
 
 
 def compile_plan(
-    bundle: Bundle, given: JobInput, config: Config, env: Environment, *, searchable: bool = False
+    bundle: Bundle,
+    job_input: JobInput,
+    config: Config,
+    env: Environment,
+    *,
+    searchable: bool = False,
 ) -> Plan:
-    if (size := len(given.prompt.encode())) > limits.MAX_PROMPT_BYTES:
+    if (size := len(job_input.prompt.encode())) > limits.MAX_PROMPT_BYTES:
         message = f"The prompt has {size:,} bytes, and the limit is {limits.MAX_PROMPT_BYTES:,}."
         raise InputError(ErrorCode.LIMIT_EXCEEDED, message)
-    if given.project is not None:
-        check_project(given.project)
-        if given.project.deploy:
+    if job_input.project is not None:
+        check_project(job_input.project)
+        if job_input.project.deploy:
             vercel.check_configured(env)
     scenarios = {key: _plan_scenario(bundle, key) for key in bundle.scenarios}
     for key, planned in scenarios.items():
@@ -99,7 +104,7 @@ def compile_plan(
     )
     plan.size = len(plan.model_dump_json())
     if bundle.root == BRAIN:
-        if not given.prompt.strip():
+        if not job_input.prompt.strip():
             raise _invalid_input("the request is empty. Say what you want done.")
         return plan  # Many requests need no model.
     for planned in plan.scenarios.values():
@@ -107,7 +112,7 @@ def compile_plan(
             check_tools(_tool_names(level), env)
             for _, call in llm_judge.calls_of(level):
                 selected = selection.select(
-                    call, selection.ModelRequirements(given.compute), plan.offer
+                    call, selection.ModelRequirements(job_input.compute), plan.offer
                 )
                 if not selected.candidates:
                     raise InputError(ErrorCode.NO_MODEL, selection.no_model_message(call, selected))

@@ -9,7 +9,7 @@ from temporalio.client import Client
 from cerebrum.errors import CerebrumError
 from cerebrum.knowledge.activity_client import call_activity
 from cerebrum.knowledge.errors import to_failure
-from cerebrum.payloads.activities import knowledge as steps
+from cerebrum.payloads.activities import knowledge as defs
 from cerebrum.payloads.activities.core import Empty
 from cerebrum.payloads.knowledge import QDRANT_NAMES, Collection, RetrievalFailure
 from cerebrum.payloads.value import Value
@@ -52,18 +52,18 @@ class KnowledgeClient:
         self.knowledge = KnowledgeStore(database)
         self._temporal = temporal
 
-    async def ingest(self, folder: str, on_progress: Callable[[str], None]) -> steps.IngestResult:
-        request = steps.IngestRequest(folder=folder)
-        return await call_activity(self._temporal, steps.INGEST, request, on_progress)
+    async def ingest(self, folder: str, on_progress: Callable[[str], None]) -> defs.IngestResult:
+        request = defs.IngestRequest(folder=folder)
+        return await call_activity(self._temporal, defs.INGEST, request, on_progress)
 
     async def reembed(self, on_progress: Callable[[str], None]) -> int:
-        return (await call_activity(self._temporal, steps.REEMBED, Empty(), on_progress)).embedded
+        return (await call_activity(self._temporal, defs.REEMBED, Empty(), on_progress)).embedded
 
     async def sync(self, collection: Collection) -> list[RetrievalFailure]:
         """Update Qdrant after a change. If Qdrant is down, it catches up when it is back."""
-        request = steps.SyncRequest(collections=[collection])
+        request = defs.SyncRequest(collections=[collection])
         try:
-            return (await call_activity(self._temporal, steps.SYNC, request)).failures
+            return (await call_activity(self._temporal, defs.SYNC, request)).failures
         except CerebrumError as error:
             return [to_failure(collection, error)]
 
@@ -73,14 +73,14 @@ class KnowledgeClient:
         """Yield one result for each text, in order."""
         size = max(1, min(_QUERIES_PER_REQUEST, _HITS_PER_REQUEST // limit))
         for start in range(0, len(texts), size):
-            request = steps.RetrievalRequest(
+            request = defs.RetrievalRequest(
                 queries=[Value(data=steps.as_query(text)) for text in texts[start : start + size]],
                 tenant=tenant,
                 collections=list(QDRANT_NAMES),
                 limit=limit,
                 relevant=relevant,
             )
-            result = await call_activity(self._temporal, steps.SEARCH, request)
+            result = await call_activity(self._temporal, defs.SEARCH, request)
             passages = await self.knowledge.passages([i for hits in result.hits for i, _ in hits])
             for hits in result.hits:
                 kept = [(passages[entry], score) for entry, score in hits if entry in passages]

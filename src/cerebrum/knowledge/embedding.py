@@ -38,7 +38,7 @@ async def embed(
     try:
         async with asyncio.timeout(within_s):
             rows = await _embed_rows(setup, texts, retry=within_s is None)
-        return _normalise(np.asarray(rows, dtype=np.float32), len(texts), setup.width)
+        return _normalize(np.asarray(rows, dtype=np.float32), len(texts), setup.width)
     except Exception as error:
         detail = "it took too long." if isinstance(error, TimeoutError) else str(error)
         message = f"{setup.stamp} could not embed: {detail or repr(error)}"
@@ -64,7 +64,7 @@ async def _embed_rows(setup: KnowledgeSetup, texts: Sequence[str], *, retry: boo
     return await embedding_api.fetch(setup, texts, retry=retry)
 
 
-def _normalise(matrix: Matrix, count: int, width: int) -> Matrix:
+def _normalize(matrix: Matrix, count: int, width: int) -> Matrix:
     if matrix.ndim != 2 or len(matrix) != count or not np.isfinite(matrix).all():
         raise ValueError(f"it did not give {count} vectors of numbers.")
     if matrix.shape[1] != width:

@@ -108,6 +108,8 @@ RULES = (
         Anthropic="credit balance|specified .{0,20}usage limits",
         Gemini="credits (are|have been) (depleted|exhausted)",
         OpenRouter="key limit exceeded",
+        # LiteLLM drops OpenAI's code. Gemini throttles in the same words, with another link.
+        OpenAI="exceeded your current quota.{0,200}openai\\.com",
         Any="insufficient (balance|credit|funds)|spend(ing)? (limit|cap)",
     ),
     *_rows(

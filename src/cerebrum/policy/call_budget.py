@@ -26,21 +26,23 @@ def output_cap(model: Model, wanted: int | None) -> int:
 
 
 def fitted_cap(
-    model: Model, input_bound: int, wanted: int | None, held: Amount, last_resort: bool
+    model: Model, input_bound: int, wanted: int | None, reserved: Amount, last_resort: bool
 ) -> int | None:
     """Return the output cap to call with, or None if the model should be skipped."""
     full = output_cap(model, wanted)
-    if last_resort or reservation(model, input_bound, full).within(held):
-        return affordable_cap(model, input_bound, full, held)
+    if last_resort or reservation(model, input_bound, full).within(reserved):
+        return affordable_cap(model, input_bound, full, reserved)
     # Keep half, so that the next model can be paid for if this call fails.
-    cap = None if wanted else affordable_cap(model, input_bound, full, held // 2)
+    cap = None if wanted else affordable_cap(model, input_bound, full, reserved // 2)
     return cap if cap and cap >= AMPLE_OUTPUT_TOKENS else None
 
 
-def affordable_cap(model: Model, input_bound: int, cap: int, held: Amount) -> int | None:
-    """Return the largest output cap that `held` covers, if any."""
+def affordable_cap(model: Model, input_bound: int, cap: int, reserved: Amount) -> int | None:
+    """Return the largest output cap that `reserved` covers, if any."""
     caps = range(min(MIN_OUTPUT_TOKENS, cap), cap + 1)
-    fitting = bisect(caps, False, key=lambda n: not reservation(model, input_bound, n).within(held))
+    fitting = bisect(
+        caps, False, key=lambda n: not reservation(model, input_bound, n).within(reserved)
+    )
     return caps[fitting - 1] if fitting else None
 
 

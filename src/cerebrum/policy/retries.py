@@ -128,9 +128,9 @@ def _must_escalate(level: Level, failure: AttemptFailure, counters: AttemptCount
     return used_up or failure.on_fail == "escalate" or failure.remedy == "escalate"
 
 
-def final_error(level_name: str, response: NextAction, counters: AttemptCounters) -> Fault:
-    failure = response.failure
-    if response.action != "exhausted":
+def final_error(level_name: str, next_step: NextAction, counters: AttemptCounters) -> Fault:
+    failure = next_step.failure
+    if next_step.action != "exhausted":
         return Fault(code=failure.code, message=f"Level '{level_name}': {failure.message}")
     escalated = failure.conflict in counters.escalated
     why = "has escalated once already" if escalated else "has nowhere to escalate to"

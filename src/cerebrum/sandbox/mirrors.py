@@ -30,7 +30,7 @@ def variables(env: Mapping[str, str]) -> dict[str, str]:
     extra = values.pop("PIP_EXTRA_INDEX_URL", "").split()
     values["PIP_EXTRA_INDEX_URL"] = " ".join(url for url in extra if url.startswith("http"))
     return {
-        name: " ".join(map(_sanitise, value.split())) for name, value in values.items() if value
+        name: " ".join(map(_sanitize, value.split())) for name, value in values.items() if value
     }
 
 
@@ -40,7 +40,7 @@ def files(values: Mapping[str, str]) -> list[Path]:
     return [Path(path) for word in words if (path := word.removeprefix("file://"))[:1] == "/"]
 
 
-def _sanitise(word: str) -> str:
+def _sanitize(word: str) -> str:
     if word.startswith(("/", "file:")):
         return word
     return _CREDENTIALS.sub(r"\1", word).partition("?")[0]

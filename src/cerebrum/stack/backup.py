@@ -22,7 +22,7 @@ from cerebrum.programs.conda import PROGRAMS
 from cerebrum.settings import Environment
 from cerebrum.stack import control
 from cerebrum.stack.endpoints import SERVERS
-from cerebrum.stack.home import Home, Say, atomic_file, read_json, sync_folder
+from cerebrum.stack.home import Home, ProgressCallback, atomic_file, read_json, sync_folder
 from cerebrum.stack.state import StackState
 from cerebrum.util.locks import is_locked
 
@@ -32,7 +32,7 @@ _PARTS = ("postgres", "temporal", "redis", "qdrant", "endpoints.json")
 _REQUIRED_PATHS = ("postgres/data", "temporal/temporal.db", "endpoints.json")
 
 
-def back_up(env: Environment, target: Path, wait_s: float, say: Say) -> None:
+def back_up(env: Environment, target: Path, wait_s: float, say: ProgressCallback) -> None:
     """Stop the stack, write `target`, and start the stack again if it was running."""
     home = Home.of(env)
     _check_can_back_up(home, target)
@@ -52,7 +52,7 @@ def back_up(env: Environment, target: Path, wait_s: float, say: Say) -> None:
         control.ensure_up(stack_env, starts_jobs=False, say=say)
 
 
-def restore(env: Environment, source: Path, say: Say) -> Home:
+def restore(env: Environment, source: Path, say: ProgressCallback) -> Home:
     """Restore into an empty home. Nothing is moved into place until the whole file is read."""
     home = Home.of(env)
     home.create()
@@ -105,7 +105,7 @@ def _check_can_back_up(home: Home, target: Path) -> None:
 
 
 @contextmanager
-def _while_stopped(home: Home, say: Say) -> Iterator[None]:
+def _while_stopped(home: Home, say: ProgressCallback) -> Iterator[None]:
     """Hold the home's lock, and raise if its stack is running."""
     with home.lock(say):
         if StackState.load(home).alive() or is_locked(home.supervisor_lock):

@@ -13,7 +13,7 @@ from cerebrum.programs import conda
 from cerebrum.settings import Environment
 from cerebrum.stack import env_forwarding, readiness
 from cerebrum.stack.endpoints import SERVERS, Endpoints
-from cerebrum.stack.home import Home, Say, read_json, write_private
+from cerebrum.stack.home import Home, ProgressCallback, read_json, write_private
 from cerebrum.stack.state import StackState
 from cerebrum.util.locks import is_locked, try_lock, wait_until
 
@@ -69,7 +69,7 @@ def effective_env(env: Environment, *, starts_jobs: bool) -> dict[str, str]:
     return _stack_env(Endpoints.load(home) or Endpoints.generate().with_free_ports(), forwarded)
 
 
-def ensure_up(env: Environment, *, starts_jobs: bool, say: Say) -> Stack:
+def ensure_up(env: Environment, *, starts_jobs: bool, say: ProgressCallback) -> Stack:
     """Forward this environment, start whatever is not running, and wait until it is ready."""
     if stack := attached_stack(env):
         return stack
@@ -125,7 +125,7 @@ def await_api(env: Environment) -> Stack:
     return _describe(home)
 
 
-def down(env: Environment, wait_s: float, say: Say) -> bool:
+def down(env: Environment, wait_s: float, say: ProgressCallback) -> bool:
     """Stop the stack, giving the worker `wait_s` to drain. Return whether it was running."""
     home = Home.of(env)
     if not home.run_dir.is_dir():
@@ -143,7 +143,7 @@ def _supervisor_is_recorded(home: Home) -> bool:
     return "supervisor" in StackState.load(home).alive() or not is_locked(home.supervisor_lock)
 
 
-def _await_stable_state(home: Home, say: Say) -> StackState:
+def _await_stable_state(home: Home, say: ProgressCallback) -> StackState:
     """Wait until no supervisor is starting or stopping, and return the state."""
 
     def is_stable() -> bool:
@@ -160,7 +160,7 @@ def _await_stable_state(home: Home, say: Say) -> StackState:
     return StackState.load(home)
 
 
-def _start(home: Home, env: Environment, forwarded: Environment, say: Say) -> None:
+def _start(home: Home, env: Environment, forwarded: Environment, say: ProgressCallback) -> None:
     home.require_disk_space()
     conda.install(readiness.embedded_servers(forwarded), say)
     say("Starting the stack...")
@@ -194,7 +194,7 @@ def _start(home: Home, env: Environment, forwarded: Environment, say: Say) -> No
     wait_until(lambda: _supervisor_is_recorded(home), readiness.START_TIMEOUT_S)
 
 
-def _stop(home: Home, wait_s: float, say: Say) -> None:
+def _stop(home: Home, wait_s: float, say: ProgressCallback) -> None:
     alive = StackState.load(home).alive()
     supervisor = alive.get("supervisor")
     if first := supervisor or alive.get("worker"):

@@ -15,7 +15,7 @@ from cerebrum.limits import MIB
 from cerebrum.settings import Environment, home_dir
 from cerebrum.util.locks import locked
 
-Say = Callable[[str], None]
+ProgressCallback = Callable[[str], None]
 """A callback that shows a progress message to the user."""
 
 
@@ -36,7 +36,7 @@ class Home:
     def of(cls, env: Environment) -> Self:
         return cls(home_dir(env))
 
-    def lock(self, say: Say) -> AbstractContextManager[None]:
+    def lock(self, say: ProgressCallback) -> AbstractContextManager[None]:
         """Lock out other commands that would start, stop or reconfigure the stack."""
         waiting = "Waiting for another command on this stack..."
         return locked(self.command_lock, lambda: say(waiting))

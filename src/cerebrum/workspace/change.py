@@ -7,7 +7,7 @@ from cerebrum.util.text import decode
 from cerebrum.workspace.git import Git, Tree, TreeEntry, split_nul
 from cerebrum.workspace.ignore_rules import dependency_paths
 from cerebrum.workspace.leases import run_shielded
-from cerebrum.workspace.scanner import prune
+from cerebrum.workspace.tree_scan import prune
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from cerebrum.workspace.git import SUBMODULE, GitError, Tree, changed_paths, joi
 from cerebrum.workspace.history import GitHistory, state_of
 from cerebrum.workspace.ignore_rules import is_generated, virtualenvs
 from cerebrum.workspace.leases import run_shielded, wipe
-from cerebrum.workspace.scanner import TreeScan, parents, prune, scan_tree
+from cerebrum.workspace.tree_scan import TreeScan, parents, prune, scan_tree
 
 MAX_TRACKED_FILE_BYTES = 100 * limits.MIB
 MAX_TRACKED_BYTES = 2048 * limits.MIB

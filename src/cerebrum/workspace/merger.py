@@ -9,7 +9,7 @@ from cerebrum.payloads.workspace import Workspace
 from cerebrum.util.text import clip, storable
 from cerebrum.workspace.git import Git, GitError, Tree, TreeEntry, changed_paths
 from cerebrum.workspace.history import GitHistory, state_of
-from cerebrum.workspace.scanner import parents
+from cerebrum.workspace.tree_scan import parents
 
 MergeChild = tuple[str, Workspace]
 

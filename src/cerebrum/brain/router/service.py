@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from redis import RedisError
 
-from cerebrum.brain.examples import normalise
+from cerebrum.brain.examples import normalize_request
 from cerebrum.brain.registry.loader import CurrentRegistry
 from cerebrum.brain.registry.patterns import PatternMatch, PatternMatcher
 from cerebrum.brain.store.checkpoints import Checkpoint, CheckpointStore
@@ -72,7 +72,7 @@ class InferenceService:
         now = datetime.now(UTC)
         records = [
             DecisionRecord(
-                **d.model_dump(), tenant=request.tenant, text=normalise(one.text), at=now
+                **d.model_dump(), tenant=request.tenant, text=normalize_request(one.text), at=now
             )
             for d, one in zip(decisions, request.requests, strict=True)
         ]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
-from cerebrum.brain.examples import digest, normalise
+from cerebrum.brain.examples import digest, normalize_request
 from cerebrum.knowledge.config import KnowledgeSetup, QdrantLocation
 from cerebrum.knowledge.embedding import embed, from_bytes
 from cerebrum.knowledge.retrieval.qdrant import VectorStore
@@ -50,7 +50,7 @@ class DecisionIndex(VectorStore):
         await self._run(embedder, add)
 
     async def similar(self, setup: KnowledgeSetup, text: str, tenant: str) -> list[PastDecision]:
-        (vector,) = (await embed(setup, [normalise(text)])).tolist()
+        (vector,) = (await embed(setup, [normalize_request(text)])).tolist()
 
         def similar(client: QdrantClient, name: str) -> list[PastDecision]:
             from qdrant_client import models

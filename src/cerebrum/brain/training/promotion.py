@@ -13,7 +13,9 @@ from cerebrum.spec.problems import quoted
 
 _TRUSTED_SLACK = 0.02
 _MAX_NOISE = 1 / 3
-_FEW_CORRECTIONS = 10  # A batch this small is not rejected over one chance error on held-out examples.
+_FEW_CORRECTIONS = (
+    10  # A batch this small is not rejected over one chance error on held-out examples.
+)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from cerebrum.cli import output
 from cerebrum.cli.commands.jobs import filter_options
 from cerebrum.cli.connection import TEXT, with_client
 from cerebrum.cli.formats import dollars, status_label
-from cerebrum.cli.launcher import detach_option, id_option, max_cost_option, start_and_follow
+from cerebrum.cli.start_job import detach_option, id_option, max_cost_option, start_and_follow
 from cerebrum.errors import InputError
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from cerebrum.cli import output
 from cerebrum.cli.commands.costs import print_cost_estimate
 from cerebrum.cli.connection import TEXT, config_is_valid
 from cerebrum.cli.job_options import build_job_input
-from cerebrum.cli.launcher import detach_option, id_option, max_cost_option, start_and_follow
 from cerebrum.cli.preflight import check_runnable, compile_for_tenant, load_scenario
+from cerebrum.cli.start_job import detach_option, id_option, max_cost_option, start_and_follow
 
 if TYPE_CHECKING:
     from cerebrum.jobs.client import JobClient

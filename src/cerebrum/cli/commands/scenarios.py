@@ -60,7 +60,7 @@ def graph(target: str, as_json: bool) -> None:
 @output.json_option
 def scenarios(as_json: bool) -> None:
     """List the bundled scenarios and those in CEREBRUM_SCENARIOS_DIR."""
-    rows = [_summarise(name) for name in loader.known_ids(_scenarios_dir())]
+    rows = [_summarize(name) for name in loader.known_ids(_scenarios_dir())]
     if as_json:
         output.echo_json(rows)
     else:
@@ -135,7 +135,7 @@ def _validate_target(target: str) -> Iterator[tuple[str, list[Problem]]]:
         yield target, duplicate_ids
 
 
-def _summarise(name: str) -> dict[str, object]:
+def _summarize(name: str) -> dict[str, object]:
     try:
         checked = loader.check_id(name, _scenarios_dir())
         loaded = checked.require().scenarios[name]

@@ -14,8 +14,8 @@ from cerebrum.cli import output
 from cerebrum.cli.commands.run import run
 from cerebrum.cli.connection import TEXT, config_is_valid, with_client
 from cerebrum.cli.job_options import build_job_input
-from cerebrum.cli.launcher import report_result
 from cerebrum.cli.preflight import compile_for_tenant, load_scenario
+from cerebrum.cli.start_job import report_result
 
 if TYPE_CHECKING:
     from cerebrum.jobs.client import JobClient

@@ -115,13 +115,13 @@ async def _run_workspace_tool(services: ReplayServices, request: ToolRequest) ->
     if request.name != COMMAND or services.player.is_live:
         return await tools.run_tool(services, request)
     arguments = await services.blobs.load(request.arguments)
-    used = await services.player.result(request.path, request.name, arguments)
+    recorded = await services.player.result(request.path, request.name, arguments)
     outcome = await tools.run_tool(services, request)
-    if outcome.output and used.output is not None:
+    if outcome.output and recorded.output is not None:
         printed = await services.blobs.load(outcome.output)
         # The command ran for its effect on the files. Offline, it may print anything.
-        if request.network or outputs_match(str(used.output), str(printed)):
-            outcome.output = (await _outcome(services, request, used)).output
+        if request.network or outputs_match(str(recorded.output), str(printed)):
+            outcome.output = (await _outcome(services, request, recorded)).output
     return outcome
 
 
@@ -143,25 +143,25 @@ async def _run_outside_tool(services: ReplayServices, request: ToolRequest) -> E
 
 
 async def _deploy(services: ReplayServices, request: DeployRequest) -> EffectResult:
-    used = await services.player.result(request.path, "deploy", None)
-    return await _journal(services, request, used)
+    recorded = await services.player.result(request.path, "deploy", None)
+    return await _journal(services, request, recorded)
 
 
 async def _journal(
-    services: ReplayServices, request: ToolRequest | DeployRequest, used: RecordedTool
+    services: ReplayServices, request: ToolRequest | DeployRequest, recorded: RecordedTool
 ) -> EffectResult:
     """Store the recorded outcome in the journal, where verifiers look for the job's sources."""
-    effect = Effect(request.job, request.path, None, used.name, used.arguments, True)
-    return await run_once(services, effect, lambda: _outcome(services, request, used))
+    effect = Effect(request.job, request.path, None, recorded.name, recorded.arguments, True)
+    return await run_once(services, effect, lambda: _outcome(services, request, recorded))
 
 
 async def _outcome(
-    services: ReplayServices, request: core.ActivityRequest, used: RecordedTool
+    services: ReplayServices, request: core.ActivityRequest, recorded: RecordedTool
 ) -> EffectResult:
-    if used.error:
-        return EffectResult(error=used.error)
-    output = await services.blobs.pack(used.output, request.inline_bytes, parsed=True)
-    return EffectResult(output=output, sources=used.sources)
+    if recorded.error:
+        return EffectResult(error=recorded.error)
+    output = await services.blobs.pack(recorded.output, request.inline_bytes, parsed=True)
+    return EffectResult(output=output, sources=recorded.sources)
 
 
 REPLAY_HANDLERS: Handlers = {

@@ -51,7 +51,7 @@ async def play(
     context: ReplayContext,
     player: Player,
     bundle: Bundle,
-    given: JobInput,
+    job_input: JobInput,
     config: Config,
     folder: Path,
 ) -> str:
@@ -61,7 +61,7 @@ async def play(
     services = ReplayServices(context.database, config, env, player, folder)
     client = JobClient(context.database, context.env)
     body = await client.build_argument(
-        given.model_copy(update={"project": None}), _adjust_waits(bundle, live=player.is_live)
+        job_input.model_copy(update={"project": None}), _adjust_waits(bundle, live=player.is_live)
     )
     try:
         async with _worker(context.temporal, job_id, services):

@@ -36,7 +36,7 @@ class ReplayServices(Services):
         self.workspaces = Workspaces(database, folder / "workspaces")
         if not player.is_live:
             self.toolbox = _RecordedToolbox(player)
-            self.traffic = _NoRateLimits(self._redis)
+            self.rate_limiter = _NoRateLimits(self._redis)
 
     def reread_config(self) -> tuple[Config, Environment]:
         self.env = dict(self._fixed[1])

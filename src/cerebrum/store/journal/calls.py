@@ -91,7 +91,7 @@ class SendSlot:
         }
 
 
-class Journal:
+class CallJournal:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._renewing: tuple[list[SendSlot], asyncio.Task[set[UUID]]] | None = None

@@ -13,7 +13,7 @@ from cerebrum.settings import Environment
 _PROVIDER_FIELDS = {"api", "schemas", "framing_tokens", "tool_framing_tokens"}
 
 
-class Lineup(BaseModel, extra="forbid"):
+class ModelSnapshot(BaseModel, extra="forbid"):
     providers: dict[str, Provider]
     models: list[Model]
     bands: Bands
