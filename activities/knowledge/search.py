@@ -13,7 +13,7 @@ from cerebrum.store.blobs import BlobStore
 def activities(index: SearchIndex, blobs: BlobStore) -> list[Callable[..., Any]]:
     async def find(request: defs.RetrievalRequest) -> defs.RetrievalResult:
         load = await blobs.loader(request.queries)
-        return await search(index, request, [steps.as_query(load(q)) for q in request.queries])
+        return await search(index, request, [defs.as_query(load(q)) for q in request.queries])
 
     async def sync(request: defs.SyncRequest) -> defs.SyncResult:
         return defs.SyncResult(

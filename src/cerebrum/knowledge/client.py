@@ -74,7 +74,7 @@ class KnowledgeClient:
         size = max(1, min(_QUERIES_PER_REQUEST, _HITS_PER_REQUEST // limit))
         for start in range(0, len(texts), size):
             request = defs.RetrievalRequest(
-                queries=[Value(data=steps.as_query(text)) for text in texts[start : start + size]],
+                queries=[Value(data=defs.as_query(text)) for text in texts[start : start + size]],
                 tenant=tenant,
                 collections=list(QDRANT_NAMES),
                 limit=limit,
