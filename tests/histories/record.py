@@ -141,6 +141,17 @@ async def test_retries_fallbacks_and_escalation(engine):
     await save(job, "escalation")
 
 
+async def test_a_reply_cut_by_reasoning_and_a_loop_that_restarts(engine):
+    large = {"max_output_tokens": 64_000}
+    engine.configure([model("acme:first", strength=50, **large), model("other:second", **large)])
+    answers = Answer("", reasoning=2_000), writes("a", "x"), Answer(status=401), "done"
+    job = await engine.run(
+        "levels: [{id: a, tools: [write_file], max_output_tokens: 1000}]", engine.script(*answers)
+    )
+    assert (job.output, job.level("a")["model"]) == ("done", "other:second")
+    await save(job, "restart")
+
+
 async def test_endings(engine):
     stalled = engine.script(Answer(hold=threading.Event()))
     job = await engine.start(
