@@ -4,14 +4,14 @@ import asyncio
 from typing import Any, NamedTuple
 
 from cerebrum.activities.services import Services
-from cerebrum.catalog.pricing import Usage
 from cerebrum.payloads.activities.core import CallRequest
 from cerebrum.payloads.messages import ModelRequest
+from cerebrum.payloads.provider_errors import ProviderError
 from cerebrum.payloads.value import Value
 from cerebrum.policy import opinions
 from cerebrum.spec.json_schema.validator import violations
 from cerebrum.spec.replies.extractor import extract_json
-from cerebrum.spec.replies.reasoning import without_reasoning
+from cerebrum.spec.replies.reasoning import without_reasoning, without_vendor_block
 from cerebrum.spec.replies.scanner import NoJson
 
 # Parsing this much text costs less than starting a thread.
@@ -40,6 +40,8 @@ async def read_reply(
 def _parse(call: CallRequest, request: ModelRequest, reply: str) -> _ParsedReply:
     if not reply.strip():
         return _ParsedReply(reply, False, opinions.Opinion(), "the reply is empty.")
+    if call.plan_format >= 2:
+        reply = without_vendor_block(reply)
     if (schema := call.reply_schema) is None:
         return _as_text(call, reply, None, tests_verdict=call.verdict_tested)
     is_judge = call.wording.rubric is not None
@@ -72,18 +74,20 @@ def _as_text(
 
 def _answer_in(reply: str) -> str:
     try:
-        return without_reasoning(reply)
+        return without_reasoning(reply, is_prose=True)
     except NoJson:
         return ""
 
 
-def reasoning_in_cut_reply(text: str, usage: Usage | None, cap: int) -> int:
+def reasoning_in_cut_reply(cut: ProviderError, cap: int) -> int:
     """Return how many of a cut reply's tokens were reasoning. Many servers do not report that."""
+    text, usage = cut.cut_text, cut.usage
     if usage and usage.reasoning:
         return usage.reasoning
     output = usage.output if usage else cap
-    if len(answer := _answer_in(text)) < len(text):
-        return output - output * len(answer) // len(text)
+    written = len(text.encode()) + cut.reasoning_bytes
+    if (answered := len(_answer_in(without_vendor_block(text)).encode())) < written:
+        return output - output * answered // written
     # A token is at least a byte, so any more were spent out of sight.
     is_at_cap = output >= cap * 0.9 and (usage is not None or not text)
     return max(0, output - len(text.encode())) if is_at_cap else 0

@@ -42,10 +42,7 @@ async def send_and_record(
 async def _send(
     services: Services, call: core.CallRequest, send: Send, request: ModelRequest
 ) -> Send:
-    pieces: list[str] = []
-
     def on_text(text: str) -> None:
-        pieces.append(text)
         services.relay.stream(call.job.job_id, call.level_id, call.path, text)
 
     outcome = send.model_copy()
@@ -65,7 +62,7 @@ async def _send(
         outcome.failure, outcome.usage = core.CallFailure.of(error), error.usage
         if error.fault == "reply_truncated":
             outcome.failure.reasoning_tokens = await asyncio.to_thread(
-                reasoning_in_cut_reply, "".join(pieces), error.usage, request.max_output_tokens
+                reasoning_in_cut_reply, error, request.max_output_tokens
             )
     except TimeoutError:
         message = f"no whole answer within {call.timeout_s:g} s."

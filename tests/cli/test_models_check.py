@@ -1,6 +1,7 @@
 """`cerebrum models --check`, against a stand-in that misbehaves in one way at a time."""
 
 import json
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -75,6 +76,8 @@ def asks_for_text(call):
         (well_behaved, {"features": []}, "Add `tools`"),
         (unless(asks_for_text, Answer("ready", reasoning=300)), {}, "reasons_by_default"),
         (unless(asks_for_text, Answer("ready", reasoning=5000)), {}, "reasons_by_default"),
+        (unless(asks_for_text, "Hm.</think>ready"), {}, "reasons_by_default"),
+        (unless(asks_for_text, "<think>" + "Hm. " * 2_000), {}, "reasons_by_default"),
         (unless(asks_for_text, Answer("ready", usage=False)), {}, "reports no usage"),
         (unless(asks_for_text, Answer("ready", input_tokens=500)), {}, "`framing_tokens`"),
         (Answer(status=404), {}, "no such model"),
@@ -86,6 +89,14 @@ def test_each_disagreement_with_the_catalog_is_named(check, answer, entry, advic
     (found,) = only_report(result)["disagreements"]
     assert advice in found
     assert result.exit_code == 1
+
+
+def test_a_model_that_cannot_stop_reasoning_is_given_room(check):
+    def thoughtful(call):
+        given = well_behaved(call)
+        return replace(given if isinstance(given, Answer) else Answer(given), reasoning=1_500)
+
+    assert only_report(check(thoughtful, "--json", always_reasons=True))["ok"]
 
 
 def test_a_refused_history_fails_the_tool_call(check):

@@ -1,5 +1,6 @@
 """Tightening the input bound with a provider's count, or with the previous turn's usage."""
 
+import re
 from unittest import mock
 
 import pytest
@@ -14,17 +15,18 @@ from tests.support.provider import Provider
 from tests.support.strict_provider import counting_handler
 
 
-async def counted(api, path, count, *, as_vendor=False):
+async def counted(api, path, count, *, as_vendor=False, redirected=False):
     client, asked = ProviderClient(), []
     with Provider(handler=counting_handler(path, asked, lambda _: count)) as server:
         caller = Caller(client, api, server.url)
-        if as_vendor:
+        if redirected:
             address = caller.entry.pop("base_url")
             caller.env |= {"ANTHROPIC_BASE_URL": address, "OPENAI_BASE_URL": address}
         request = make_request("the prompt", system="the system")
         call = ModelCall(caller.provider, model(), request, caller.env, print)
         # An earlier server may have had this port, and other routes.
-        with mock.patch.object(token_counting, "_missing_urls", set()):
+        hosts = re.compile(".*") if as_vendor else token_counting.VENDOR_HOSTS
+        with mock.patch.multiple(token_counting, _missing_urls=set(), VENDOR_HOSTS=hosts):
             tokens = await client.count_input(call)
         await client.aclose()
     assert all("the prompt" in str(body) and "the system" in str(body) for body in asked)
@@ -44,6 +46,10 @@ async def counted(api, path, count, *, as_vendor=False):
 )
 async def test_a_count_comes_with_its_margin(api, path, as_vendor, tokens):
     assert await counted(api, path, 1_000, as_vendor=as_vendor) == tokens
+
+
+async def test_a_gateway_that_a_variable_names_gets_the_wider_margin():
+    assert await counted("anthropic", "/v1/messages/count_tokens", 1_000, redirected=True) == 1_548
 
 
 @pytest.mark.parametrize("count", [0, -5, "many", None, True, [1]])

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.engine import model
-from tests.support.provider import Answer
+from tests.support.provider import Answer, stream
 from tests.support.strict_provider import reasoner, within
 
 SHORT = "levels: [{id: a, max_output_tokens: 1000}]"
@@ -49,6 +49,22 @@ async def test_a_model_that_the_catalog_misdescribes_gets_room_after_one_cut(eng
 
     assert (job.output, job.level("a")["attempts"]) == ("Oslo", 1)
     assert [cap for cap, _ in sizes(engine, marker)] == [1_000, 9_192, 9_192]
+
+
+@pytest.mark.parametrize(
+    "reasoning",
+    [{"content": f"<think>{'hmm ' * 700}</think>"}, {"reasoning_content": "hmm " * 700}],
+    ids=["tags", "field"],
+)
+async def test_uncounted_reasoning_that_leaves_half_an_answer_gets_room(engine, reasoning):
+    engine.configure([model("p:m", max_output_tokens=64_000)])
+    half = {"delta": {"content": "word" * 300}, "finish_reason": "length"}
+    usage = {"prompt_tokens": 10, "completion_tokens": 1_000}
+    cut = stream({"choices": [{"delta": reasoning}]}, {"choices": [half], "usage": usage})
+    marker = engine.script(lambda call: cut if call.max_output_tokens == 1_000 else "Oslo")
+
+    assert (await engine.run(SHORT, marker)).output == "Oslo"
+    assert [cap for cap, _ in sizes(engine, marker)] == [1_000, 9_192]
 
 
 async def test_endless_reasoning_gets_more_room_then_less_effort_within_the_estimate(engine):
@@ -137,3 +153,15 @@ async def test_sampling_settings_reach_every_turns_request(engine):
     rows = engine.sql("SELECT request FROM calls WHERE job_id = %s", job.id)
     settings = [[row["request"][key] for key in ("temperature", "top_p", "stop")] for row in rows]
     assert settings == [[0, 0.9, ["END"]]] * 2
+
+
+@pytest.mark.parametrize(
+    "block", ["[THINK]{}[/THINK]", "◁think▷{}◁/think▷", "\n<seed:think>{}</seed:think>\n"]
+)
+async def test_other_vendors_tags_are_reasoning_too(engine, block):
+    flow = "levels: [{id: a, output_schema: {type: object}}]"
+    text = engine.script(block.format("Bergen?") + "Oslo")
+    data = engine.script(block.format('{"city": "Bergen"}') + '{"city": "Oslo"}')
+
+    assert (await engine.run(SHORT, text)).output == "Oslo"
+    assert (await engine.run(flow, data)).output == {"city": "Oslo"}

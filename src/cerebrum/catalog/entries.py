@@ -21,7 +21,7 @@ _BASE_URL = Field(
     default=None, pattern=r"^https?://[^\s/]\S*$", examples=["https://api.example.com/v1"]
 )
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_VENDOR_HOSTS = re.compile(r"api\.anthropic\.com|(\w+\.)?api\.openai\.com")
+VENDOR_HOSTS = re.compile(r"api\.anthropic\.com|(\w+\.)?api\.openai\.com")
 
 
 class Provider(StrictModel):
@@ -74,7 +74,7 @@ class Provider(StrictModel):
         """Whether it is Anthropic or OpenAI itself, if only through a proxy."""
         if self.base_url is None:
             return not self.local
-        return bool(_VENDOR_HOSTS.fullmatch(self.base_url.split("/")[2]))
+        return bool(VENDOR_HOSTS.fullmatch(self.base_url.split("/")[2]))
 
 
 class TokenRates(StrictModel):

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable
 
-_OPENING_TAGS = ("<think>", "<thinking>", "<thought>", "<reasoning>")
+from cerebrum.spec.replies.reasoning import VENDOR_TAGS
+
+_OPENING_TAGS = ("<think>", "<thinking>", "<thought>", "<reasoning>", *VENDOR_TAGS)
 
 
 class AnswerStream:
@@ -32,7 +34,7 @@ class AnswerStream:
                 self.close()
             if not tag or len(start) < len(tag):
                 return
-            self._held, self._closing_tag = start, f"</{tag[1:]}"
+            self._held, self._closing_tag = start, VENDOR_TAGS.get(tag, f"</{tag[1:]}")
 
     def close(self) -> None:
         """Forward what is held, unless the reply ended inside its reasoning."""
@@ -44,7 +46,7 @@ class AnswerStream:
         """Drop the text of the open block, if there is one. Return whether none is left open."""
         if not self._closing_tag:
             return True
-        if end := re.search(self._closing_tag, self._held, re.IGNORECASE):
+        if end := re.search(re.escape(self._closing_tag), self._held, re.IGNORECASE):
             self._held, self._closing_tag, self._after_reasoning = self._held[end.end() :], "", True
             return True
         self._held = self._held[-len(self._closing_tag) :]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from cerebrum.catalog.effort import effort_for
+from cerebrum.catalog.effort import effort_for, reasons
 from cerebrum.catalog.entries import Model, Provider
 from cerebrum.catalog.pricing import Usage, cost, worst_case
 from cerebrum.llm.client import ModelCall, ModelClient
@@ -22,9 +22,11 @@ from cerebrum.payloads.messages import (
     UserMessage,
 )
 from cerebrum.payloads.provider_errors import ProviderError
+from cerebrum.policy.call_size import MIN_ROOM
 from cerebrum.settings import Environment
 from cerebrum.spec.json_schema.validator import violations
 from cerebrum.spec.replies.extractor import extract_json
+from cerebrum.spec.replies.reasoning import without_reasoning, without_vendor_block
 from cerebrum.spec.replies.scanner import NoJson
 from cerebrum.util.text import clip
 
@@ -64,9 +66,16 @@ class _WrongReply(Exception):
     pass
 
 
-def _question(text: str, **fields: Any) -> ModelRequest:
+def _question(text: str, cap: int = _OUTPUT_CAP, **fields: Any) -> ModelRequest:
     message = UserMessage(parts=[TextPart(text=text)])
-    return ModelRequest(messages=[message], max_output_tokens=_OUTPUT_CAP, **fields)
+    return ModelRequest(messages=[message], max_output_tokens=cap, **fields)
+
+
+def _has_tagged_reasoning(text: str) -> bool:
+    try:
+        return without_reasoning(without_vendor_block(text), is_prose=True) != text
+    except NoJson:
+        return True
 
 
 class ModelCheck:
@@ -79,20 +88,24 @@ class ModelCheck:
         self.report = ModelReport(id=self.model.id)
         self._spent = 0
         lowest = effort_for(self.model, "none") or effort_for(self.model, "low")
+        # One that cannot stop reasoning gets the room that a job would give it.
+        cap = min(_OUTPUT_CAP + MIN_ROOM * reasons(model, lowest), model.max_output_tokens)
         # The first is sent no effort, to see whether the model reasons by default.
         self._text = _question("Reply with the one word: ready")
         self._json = _question(
             "Give the capital of France, as JSON.",
+            cap,
             reply_schema=_SCHEMA,
             effort=lowest,
             temperature=0.5,
         )
         self._tool = _question(
-            "What is the weather in Paris? Use the tool.", tools=[_TOOL], effort=lowest
+            "What is the weather in Paris? Use the tool.", cap, tools=[_TOOL], effort=lowest
         )
-        bounds = [self._bound(request) for request in (self._text, self._json, self._tool)]
-        bounds.append(bounds[-1] + _BYTES_PER_TOKEN * _OUTPUT_CAP)
-        self._limit = sum(worst_case(self.model.price, bound, _OUTPUT_CAP) for bound in bounds)
+        requests = (self._text, self._json, self._tool)
+        sizes = [(self._bound(request), request.max_output_tokens) for request in requests]
+        sizes.append((self._bound(self._tool) + _BYTES_PER_TOKEN * _OUTPUT_CAP, cap))
+        self._limit = sum(worst_case(self.model.price, *size) for size in sizes)
 
     @property
     def worst_case_usd(self) -> float:
@@ -127,7 +140,11 @@ class ModelCheck:
                 self._disagree("The provider has no such model for this key. Check its `id`.")
             if error.fault != "reply_truncated":  # A long answer still shows that the model works.
                 raise
+            if error.reasoning_bytes or _has_tagged_reasoning(error.cut_text):
+                self._saw_reasoning()
             return
+        if _has_tagged_reasoning(reply.text):
+            self._saw_reasoning()
         if not reply.text.strip():
             raise _WrongReply("The reply is empty.")
 
@@ -227,8 +244,11 @@ class ModelCheck:
                 "It wrote past the output cap, so a budget can be passed. Check its provider's "
                 "`max_tokens_field`."
             )
-        is_expected = self.model.reasons_by_default or self.model.always_reasons
-        if request is self._text and usage.reasoning and not is_expected:
+        if request is self._text and usage.reasoning:
+            self._saw_reasoning()
+
+    def _saw_reasoning(self) -> None:
+        if not reasons(self.model, None):
             self._disagree("It reasons when sent no effort. Give it `reasons_by_default: true`.")
 
     def _bound(self, request: ModelRequest) -> int:

@@ -149,8 +149,10 @@ def _build_reply(
         usage = _usage_before_output(call, stream)
     if outcome == "reply_truncated":
         detail = f"{prepared.max_output_tokens:,} tokens; raise the level's max_output_tokens"
-    else:
-        detail = stream.raw_finish_reason or "the stream closed early"
+        cut = make_error(call.model.id, outcome, detail, usage)
+        cut.cut_text, cut.reasoning_bytes = stream.text(), stream.reasoning_bytes
+        raise cut
+    detail = stream.raw_finish_reason or "the stream closed early"
     raise make_error(call.model.id, outcome, detail, usage)
 
 

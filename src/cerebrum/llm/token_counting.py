@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import httpx2
 
-from cerebrum.catalog.entries import Api
+from cerebrum.catalog.entries import VENDOR_HOSTS, Api
 from cerebrum.llm.client import ModelCall
 from cerebrum.llm.endpoints import Endpoint, endpoint_for
 from cerebrum.llm.preparation import prepare_request
@@ -46,7 +46,8 @@ async def count_input(
     count = await _count((await client_for(endpoint)).http, endpoint, provider.api, body)
     if type(count) is not int or count <= 0:
         return None
-    is_gateway = provider.api != "openai_chat" and not endpoint.is_vendor_api
+    # By the address in use, since ANTHROPIC_BASE_URL or OPENAI_BASE_URL may name a gateway too.
+    is_gateway = provider.api != "openai_chat" and not VENDOR_HOSTS.fullmatch(endpoint.host)
     hidden = provider.tool_framing_tokens if is_gateway and prepared.tools else 0
     margin = _GATEWAY_MARGIN if is_gateway else _MARGIN
     return count + math.ceil(count * margin) + provider.framing_tokens + hidden

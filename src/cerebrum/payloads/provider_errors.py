@@ -42,3 +42,7 @@ class ProviderError(CerebrumError):
         self.usage = usage
         self.retry_after_s = retry_after_s
         self.fitting_cap = fitting_cap
+        self.cut_text = ""
+        """The text of a reply that was cut at its cap, with any reasoning between tags."""
+        self.reasoning_bytes = 0
+        """The size of the reasoning that a cut reply sent apart from its text."""

@@ -31,7 +31,8 @@ _MIN_SAVING_CHARS = 100
 
 def expected_tokens(request: ModelRequest, previous: Usage | None) -> int:
     """Estimate a later turn's prompt. `previous` is the usage of the turn before it."""
-    if previous is None or not previous.prompt:
+    # A bound counts a token for each byte, so it would cut a conversation that has ample room.
+    if previous is None or previous.is_bound or not previous.prompt:
         return _request_size(request) // _BYTES_PER_TOKEN
     return previous.total + _size(request.messages[-1:]) // _BYTES_PER_TOKEN
 

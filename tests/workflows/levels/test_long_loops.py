@@ -7,6 +7,7 @@ import pytest
 from tests.support.engine import model
 from tests.support.projects import calls, writes
 from tests.support.provider import Answer
+from tests.support.provider_refusals import rejected_tool_call
 from tests.support.strict_provider import within
 
 LOOP = "levels: [{id: a, tools: [write_file, read_file, note], max_turns: 40, patience_s: 0}]"
@@ -38,6 +39,15 @@ async def test_old_results_are_cut_in_a_few_large_steps(engine, catalog):
     oldest, newest = sent[-1].results[1], sent[-1].results[-1]
     assert "were cut" in oldest and "start" in oldest and len(oldest) < 500
     assert "x" * 4_000 in newest
+
+
+async def test_a_rejected_call_with_no_usage_does_not_get_results_cut(engine):
+    engine.configure([model("p:m", context_tokens=20_000, max_output_tokens=1_100)])
+    rejected = rejected_tool_call("read_file", {}, mid_stream=True)
+    marker = engine.script(lambda call: rejected if call.turn == 5 else reader(6)(call))
+
+    assert (await engine.run(LOOP, marker)).output == "done"
+    assert "were cut" not in str(engine.calls(marker)[-1].body)
 
 
 async def test_a_retry_follows_a_shortened_loop_without_paying_again(engine):

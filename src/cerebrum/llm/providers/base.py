@@ -123,6 +123,15 @@ class StreamState:
     def announced_calls(self) -> bool:
         return self.raw_finish_reason.lower() in ("tool_use", "tool_calls", "function_call")
 
+    @property
+    def reasoning_bytes(self) -> int:
+        """The size of the reasoning that the provider sent in a field of its own."""
+        if not self.showed_reasoning:
+            return 0
+        calls = (piece for call in self.calls for piece in (call.name, *call.pieces))
+        answer = "".join([*self._pieces, *calls])
+        return max(0, self.generated_bytes - len(answer.encode(errors="replace")))
+
     def text(self) -> str:
         return "".join(self._pieces)
 

@@ -15,13 +15,36 @@ _FLAGS = re.VERBOSE | re.IGNORECASE | re.MULTILINE
 _TAG_OR_QUOTE = re.compile(f"{_FENCED} | {_INLINE}", _FLAGS)
 _TAG_OR_INLINE = re.compile(_INLINE, _FLAGS)
 _ANY_TAG = re.compile(rf"</?(?:{_NAMES})>", re.IGNORECASE)
+# A closing tag in the middle of a sentence, perhaps just after its opening one.
+_MENTION = re.compile(
+    rf"(?<=\w )(?:<(?:{_NAMES})>[^<\n]{{0,12}})?</(?:{_NAMES})>(?= (?-i:[a-z])|[.,;:)])",
+    re.IGNORECASE,
+)
 _MAX_TAGS = 100
 
+VENDOR_TAGS = {
+    "[think]": "[/think]",  # Mistral
+    "◁think▷": "◁/think▷",  # Kimi
+    "<seed:think>": "</seed:think>",  # ByteDance Seed
+}
+"""Other opening and closing tags, in lower case. They count only at the start of a reply."""
 
-def without_reasoning(text: str) -> str:
+
+def without_vendor_block(text: str) -> str:
+    """Drop the block that opens the reply, if it is between `VENDOR_TAGS`."""
+    start = text.lstrip()
+    for opening, closing in VENDOR_TAGS.items():
+        if start[: len(opening)].lower() == opening:
+            end = re.search(re.escape(closing), start, re.IGNORECASE)
+            return start[end.end() :].strip() if end else ""
+    return text
+
+
+def without_reasoning(text: str, *, is_prose: bool = False) -> str:
     """Drop each reasoning block, and all that comes before a closing tag with no opening one.
 
     Some servers put the opening tag in the prompt, so that the reply starts inside the block.
+    In prose, a tag that a sentence only mentions stays.
     """
     if not _ANY_TAG.search(text):
         return text
@@ -36,6 +59,9 @@ def without_reasoning(text: str) -> str:
         if tag["name"] and (tags := tags + 1) > _MAX_TAGS:
             raise NoJson(f"The reply has over {_MAX_TAGS} reasoning tags.")
         if not tag["name"] or (tag["closing"] and start):
+            continue
+        if is_prose and (mention := _MENTION.match(text, tag.start())):
+            position = mention.end()
             continue
         if not tag["closing"]:
             closing = f"(?<!`)</{tag['name']}>|</{tag['name']}>(?!`)"
