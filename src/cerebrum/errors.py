@@ -17,6 +17,8 @@ class ErrorCode(StrEnum):
     INVALID_CONFIG = auto()  # A configuration file or an environment variable is wrong
     INVALID_OVERRIDE = auto()  # A tenant's override does not fit its scenario
     INVALID_SCHEDULE = auto()  # A schedule's id, cron or time zone is wrong
+    TIME_SKIPPED = auto()  # A warning: a clock change skips a time that a schedule names
+    TIME_REPEATED = auto()  # A warning: a clock change repeats such a time
     UNKNOWN_SCENARIO = auto()  # No scenario has that id
     UNKNOWN_JOB = auto()  # No job has that id, or it is another tenant's
     UNKNOWN_OVERRIDE = auto()  # The tenant has no override of that scenario

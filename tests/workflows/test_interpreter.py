@@ -218,6 +218,11 @@ async def test_a_key_that_a_provider_echoes_is_stored_nowhere(engine):
 
     assert "ACME_KEY" in job.message
     history = await job.handle.fetch_history()
-    tables = [engine.sql(f"SELECT t::text FROM {name} t") for name in ("jobs", "events", "calls")]
+    # Only this job's rows: another test on the same stack puts the key in its prompt.
+    tables = [
+        engine.sql(f"SELECT t::text FROM {name} t WHERE job_id = %s", job.id)
+        for name in ("jobs", "events", "calls")
+    ]
+    assert all(tables)
     assert KEY.encode() not in b"".join(event.SerializeToString() for event in history.events)
     assert KEY not in f"{tables}{engine.home.log('worker')}"

@@ -6,7 +6,7 @@ import zoneinfo
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel
 from temporalio import client as temporal
@@ -39,7 +39,7 @@ class ScheduleTiming(BaseModel):
 
 
 class ScheduleWarning(BaseModel):
-    code: Literal["time_skipped", "time_repeated"]
+    code: ErrorCode
     message: str
 
 
@@ -229,7 +229,7 @@ def _clock_warning(
         " Later changes may do the same. Choose another time, or UTC."
     )
     return ScheduleWarning(
-        code="time_skipped" if change.skips else "time_repeated", message=message
+        code=ErrorCode.TIME_SKIPPED if change.skips else ErrorCode.TIME_REPEATED, message=message
     )
 
 
