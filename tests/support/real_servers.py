@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -16,15 +15,11 @@ from cerebrum.llm.config import load_config
 from cerebrum.llm.ollama.installation import ensure_model
 from cerebrum.programs import conda
 from cerebrum.settings import bundled_dir
+from tests.support.compose import free_port
 
 LLAMA_CPP = "llama.cpp >=9000 cpu*"
 LITELLM = "litellm[proxy]==1.108.22"
 TOOLS = conda.cache_dir() / "test-tools"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        return spare.getsockname()[1]
 
 
 @contextmanager

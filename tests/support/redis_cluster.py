@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from redis import Redis, RedisError
 
 from cerebrum.programs.conda import PROGRAMS
-from tests.support.pgbouncer import free_port
+from tests.support.compose import free_port
 from tests.support.stack import eventually
 
 SLOTS = 16384

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -18,10 +17,6 @@ _MAX_LINE_CHARS = 300
 
 def dollars(amount: float) -> str:
     return f"${amount:.4f}" if amount >= 0.001 or not amount else f"${amount:.6f}"
-
-
-def pretty(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
 
 
 def branch_hint(result: JobResult) -> str | None:

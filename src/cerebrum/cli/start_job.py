@@ -11,6 +11,7 @@ import click
 
 from cerebrum.cli import formats, output
 from cerebrum.cli.connection import TEXT, with_client
+from cerebrum.util.values import pretty
 
 if TYPE_CHECKING:
     from cerebrum.jobs.client import JobClient
@@ -74,7 +75,7 @@ def report_result(result: JobResult, detach: bool, as_json: bool) -> None:
     elif result.output is not None and result.scenario.id == "brain":
         _print_brain_reply(result.output)
     elif result.output is not None:
-        output.echo(formats.pretty(result.output))
+        output.echo(pretty(result.output))
     for line in formats.warning_lines(result):
         output.note(line, "yellow")
     if result.error:
@@ -88,7 +89,7 @@ def report_result(result: JobResult, detach: bool, as_json: bool) -> None:
 
 
 def _print_brain_reply(brain_output: dict[str, Any]) -> None:
-    output.echo(formats.pretty(brain_output["reply"]))
+    output.echo(pretty(brain_output["reply"]))
     decision = brain_output["decision"]
     errors = [decision["error"]["message"]] if decision["error"] else []
     for warning in (*decision["warnings"], *errors):

@@ -141,3 +141,8 @@ def _to_builtin(value: Any) -> Any:
         f"is of type {type(value).__name__}, which is not JSON data; "
         "use a string, number, boolean, null, list or object"
     )
+
+
+def pretty(value: object) -> str:
+    """Return text as it is, and any other value as indented JSON."""
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)

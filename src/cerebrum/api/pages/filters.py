@@ -1,6 +1,5 @@
 """Jinja filters that format values for the pages."""
 
-import json
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
@@ -23,10 +22,6 @@ def markdown(text: str) -> Markup:
         link_rel="noopener noreferrer nofollow",
     )
     return Markup(html)
-
-
-def pretty(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
 
 
 def table_columns(value: object) -> list[str]:

@@ -21,6 +21,7 @@ from cerebrum.errors import CerebrumError
 from cerebrum.store.auth.tokens import Token
 from cerebrum.store.jobs.queries import Approval
 from cerebrum.util.text import clip, printable, storable
+from cerebrum.util.values import pretty
 
 _DOCK_GATES, _MAX_COUNTED_GATES = 10, 500
 _SECURITY_HEADERS = {
@@ -41,7 +42,7 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters |= {
-    "pretty": filters.pretty,
+    "pretty": pretty,
     "asset_url": asset_url,
     "clip": clip,
     "table_columns": filters.table_columns,

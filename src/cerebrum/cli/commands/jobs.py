@@ -16,6 +16,7 @@ from cerebrum.cli import formats, output
 from cerebrum.cli.connection import TEXT, with_client
 from cerebrum.cli.formats import dollars, gate_text, how_to_decide
 from cerebrum.errors import ErrorCode, InputError
+from cerebrum.util.values import pretty
 
 if TYPE_CHECKING:
     from cerebrum.jobs.client import JobClient
@@ -153,7 +154,7 @@ def _print_result(result: JobResult, url: str | None) -> None:
     if result.error:
         output.echo(f"\nError ({result.error.code}): {result.error.message}")
     if result.output is not None:
-        output.echo(f"\n{formats.pretty(result.output)}")
+        output.echo(f"\n{pretty(result.output)}")
 
 
 @click.command()
