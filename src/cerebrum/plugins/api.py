@@ -46,6 +46,8 @@ class Subject:
     """Runs commands on that copy, for a verifier that sets `runs_code`."""
     sources: list[str] = field(default_factory=list)
     """All that the job has retrieved so far, for a verifier that sets `reads_sources`."""
+    expected: Any = None
+    """The right output, for a scorer in an experiment. A level's verifier always gets None."""
     _failed: bool = False
     """Whether the engine set the verdict to FAIL, for example because a joined child failed."""
     _change: ProjectChange | None = None

@@ -92,6 +92,8 @@ class ModelConstraint(StrictModel):
     """The smallest context window that will do."""
     min_strength: int = Field(0, ge=0, le=100)
     """The lowest catalog strength that will do."""
+    cascade: list[str] = Field([], exclude_if=is_empty)
+    """Model ids in order. Each failed attempt moves to the next, and the last one's is final."""
 
 
 class VerifierUse(StrictModel):
@@ -156,6 +158,8 @@ class BaseLevel(StrictModel):
     """Where a retry starts: this level or an earlier one."""
     escalate_to: str | None = None
     """The level that takes over an escalated conflict."""
+    escalation_lifts: list[str] = Field([], exclude_if=is_empty)
+    """The `llm` levels that move up one tier each time this level escalates."""
     timeout_s: Seconds | None = None
     """Bounds each call and verifier, a whole aggregator or sub-job, a gate or a `wait`."""
     patience_s: float = Field(900.0, ge=0, le=limits.MAX_SECONDS)
@@ -425,6 +429,10 @@ class Scenario(StrictModel):
     """How far scores may fall before a change counts as a regression."""
     notify: Notify | None = Field(None, exclude_if=is_none)
     """Tells another system when a job waits or ends."""
+    scorers: list[VerifierUse] = Field([], max_length=limits.MAX_VERIFIERS, exclude_if=is_empty)
+    """Verifiers that compare a job's output with `expected`, in experiments only."""
+    anchors: list[str] = Field([], exclude_if=is_empty)
+    """Requests that the Brain should send to this scenario, as a user would word them."""
 
 
 AggregatorLevel.model_rebuild()

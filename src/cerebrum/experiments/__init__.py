@@ -1,0 +1,1 @@
+"""Measuring a scenario on a data set, and tuning its models."""

@@ -1,0 +1,81 @@
+"""What an experiment is given, and what it measures."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+from cerebrum.payloads.job import Fault, ScenarioStamp, Status
+from cerebrum.payloads.state.levels import VerifierReport
+
+
+class DataRow(BaseModel):
+    """One example of a data set."""
+
+    prompt: str = ""
+    inputs: dict[str, Any] = {}
+    files: list[str] = []
+    """Paths as a data set's file gives them, and ids once the files are stored."""
+    expected: Any = None
+    """The right output. Only scorers see it."""
+
+
+class Variant(BaseModel):
+    """One way of running the scenario."""
+
+    name: str
+    scenario: ScenarioStamp
+    model: str | None = None
+    """The model that replaces the scenario's own choice."""
+    level: str | None = None
+    """If set, `model` answers only this level, and has one attempt."""
+
+
+class LevelMeasure(BaseModel):
+    """What one `llm` level did in a trial."""
+
+    passed: bool
+    """Whether it gave an output that its verifiers accepted."""
+    calls: dict[str, int] = {}
+    """How many calls each model answered."""
+    cost_usd: float = 0.0
+    """The cost of those calls and of the level's judges."""
+
+
+class Trial(BaseModel):
+    """One row, run once in one variant."""
+
+    variant: str
+    row: int
+    """Its index in the data set, from 0."""
+    repeat: int = 0
+    job_id: str
+    status: Status
+    error: Fault | None = None
+    output: Any = None
+    score: float = 0.0
+    """The weighted mean of the scorers' scores. It is 0 if the job did not succeed."""
+    scorers: dict[str, VerifierReport] = {}
+    cost_usd: float = 0.0
+    """What the job would cost on its own: with answers that it shared, and without scorers."""
+    latency_s: float = 0.0
+    levels: dict[str, LevelMeasure] = {}
+    simulated: list[str] = []
+    """A sentence for each gate, wait or effect that was not really run, saying what was done."""
+
+
+class Experiment(BaseModel):
+    """An experiment as it stands. A row that the budget did not reach has no trial."""
+
+    id: str
+    tenant: str
+    status: Status
+    error: Fault | None = None
+    started_at: datetime
+    max_cost_usd: float
+    spent_usd: float
+    """All that was really bought, scorers included."""
+    repeat: int = 1
+    rows: list[DataRow]
+    variants: list[Variant]
+    trials: list[Trial] = []
