@@ -8,6 +8,7 @@ from cerebrum.payloads.activities import core, effects
 from cerebrum.payloads.state.job import ChildResult
 from cerebrum.workflows.context import Job, LevelContext, Res
 from cerebrum.workflows.gates.approval import confirm
+from cerebrum.workflows.pull_request import prepare_pull_request
 
 _Req = TypeVar("_Req", bound=core.FilesRequest)
 
@@ -15,6 +16,8 @@ _Req = TypeVar("_Req", bound=core.FilesRequest)
 async def open_workspace(job: Job, ctx: LevelContext) -> None:
     """Open the job's workspace. A sub-job uses its parent's, unless it has its own project."""
     project = job.state.project
+    if project and project.pull_request:
+        await prepare_pull_request(job, ctx)
     if project or (job.planned.needs_workspace and not ctx.files.workspace):
         request = effects.OpenWorkspaceRequest(job=job.ref, path=ctx.path, project=project)
         opened = await job.run(effects.OPEN_WORKSPACE, request, ctx, "open")

@@ -10,6 +10,7 @@ from standardwebhooks import Webhook
 from cerebrum.errors import InputError
 from cerebrum.integrations.webhooks.deliveries import HookDelivery, check_hook
 from cerebrum.integrations.webhooks.signatures import is_authentic, new_secret, signed_headers
+from cerebrum.payloads.job import Project
 from cerebrum.store.webhooks.hooks import Hook
 
 SECRET = new_secret()
@@ -40,6 +41,23 @@ def test_the_example_in_githubs_docs_is_accepted():
 
     assert is_authentic("It's a Secret to Everybody", headers, b"Hello, World!")
     assert not is_authentic("It's a Secret to Everybody", headers, b"Hello, World!\n")
+
+
+def test_gitlab_sends_the_secret_itself():
+    assert is_authentic(SECRET, {"x-gitlab-token": SECRET}, b"{}")
+    assert not is_authentic(SECRET, {"x-gitlab-token": "other"}, b"{}")
+
+
+def test_a_payload_names_the_branch_or_is_refused():
+    project = Project(repo="https://git.test/a/b", ref="{{ body.ref }}", pull_request=True)
+    fields = delivery({"ref": "cerebrum/a"}, project=project).job_fields(None)
+
+    assert fields["project"] == {"repo": project.repo, "ref": "cerebrum/a", "pull_request": True}
+    for body in ({}, {"ref": None}, {"ref": " "}):
+        with pytest.raises(InputError, match="--ref"):
+            delivery(body, project=project).job_fields(None)
+    with pytest.raises(InputError, match="--ref"):
+        check_hook(hook(project=Project(ref="{{ inputs.ref }}")))
 
 
 def test_a_standard_signature_must_be_fresh_and_cover_the_id_and_the_body():

@@ -48,8 +48,9 @@ def build_job_input(
     from cerebrum.payloads.job import JobInput
     from cerebrum.spec.json_schema.validator import coerce_inputs
 
-    if (inputs_file or files) and prompt is None and prompt_file is None:
-        prompt = ""  # A batch job may have only inputs or files.
+    has_other_input = inputs_file or files or project.get("review_comments")
+    if has_other_input and prompt is None and prompt_file is None:
+        prompt = ""
     text = _read_prompt(prompt, prompt_file)
     schema = bundle.scenarios[bundle.root].scenario.inputs
     from_file = _read_inputs_file(inputs_file) if inputs_file else {}
@@ -139,7 +140,7 @@ def project_fields(
     ref: str | None = None,
     project: str | None = None,
     scaffold: str | None = None,
-    deploy: bool = False,
+    **flags: bool,
 ) -> dict[str, Any] | None:
     """Return a job's `project` from a command's options, or None if there are none."""
     projects.check_no_credentials(repo or "")
@@ -147,7 +148,7 @@ def project_fields(
         repo = _resolve_local_repo(repo, warn=ref is None)
     fields = {"name": project, "repo": repo, "ref": ref, "scaffold": scaffold}
     present = {name: value for name, value in fields.items() if value is not None}
-    return (present | {"deploy": True}) if deploy else (present or None)
+    return present | {name: True for name, is_set in flags.items() if is_set} or None
 
 
 def _resolve_local_repo(repo: str, warn: bool) -> str:

@@ -35,6 +35,10 @@ class Project(StrictModel):
     ref: str | None = None
     scaffold: str | None = None
     deploy: bool | None = None
+    pull_request: bool | None = Field(None, exclude_if=is_none)
+    """Push the job's branch and open a pull request, once the checks have passed."""
+    review_comments: bool | None = Field(None, exclude_if=is_none)
+    """Add the review comments on the pull request of the branch `ref` to the prompt."""
 
 
 class Turn(StrictModel):
@@ -58,7 +62,7 @@ class JobInput(StrictModel):
     budget: BudgetLimits = BudgetLimits()
     """Any of the scenario's three limits. A value above the scenario's has no effect."""
     project: Project | None = None
-    """`{name, repo, ref, scaffold, deploy}`: the job's workspace."""
+    """`{name, repo, ref, scaffold, deploy, pull_request, review_comments}`: the job's workspace."""
     files: list[_Label] = Field([], max_length=limits.MAX_JOB_FILES, exclude_if=is_empty)
     """The ids of files that the tenant has added."""
     session: _Label | None = Field(None, exclude_if=is_empty)

@@ -1,4 +1,4 @@
-"""Reads tools.yaml, which lists a deployment's MCP servers, connections and plugins' secrets."""
+"""Reads tools.yaml, which lists MCP servers, connections, forges and plugins' secrets."""
 
 import os
 import re
@@ -19,6 +19,7 @@ from cerebrum.spec.scenario import Name, Scenario, StrictModel, walk
 from cerebrum.spec.yaml.models import parse_model
 from cerebrum.spec.yaml.reader import read_yaml
 from cerebrum.tools.connections import Connection
+from cerebrum.tools.forges import Forge
 from cerebrum.util import env_references, secrets
 from cerebrum.util.env_references import (
     REFERENCE,
@@ -90,6 +91,7 @@ class McpServer(StrictModel):
 class _ToolsFile(StrictModel):
     mcp_servers: dict[Name, McpServer] | None = None
     connections: dict[Name, Connection] | None = None
+    forges: dict[Name, Forge] | None = None
     secrets: list[str] | None = None
     """Variables that plugins read. They are handed to the worker, and masked everywhere."""
 
@@ -108,6 +110,10 @@ def load_servers(env: Environment) -> dict[str, McpServer]:
 def load_connections(env: Environment) -> dict[str, Connection]:
     """Return the connections as they are written, with their ${NAME} references."""
     return _load(env).connections or {}
+
+
+def load_forges(env: Environment) -> dict[str, Forge]:
+    return _load(env).forges or {}
 
 
 def secret_variables(env: Environment) -> set[str]:
@@ -206,8 +212,12 @@ def check_connection(name: str, method: str | None, env: Environment) -> None:
         raise InputError(ErrorCode.INVALID_CONFIG, message)
 
 
-def _services(env: Environment) -> list[McpServer | Connection]:
-    return [*load_servers(env).values(), *load_connections(env).values()]
+def _services(env: Environment) -> list[McpServer | Connection | Forge]:
+    return [
+        *load_servers(env).values(),
+        *load_connections(env).values(),
+        *load_forges(env).values(),
+    ]
 
 
 def _require_variables(service: McpServer | Connection, env: Environment) -> None:

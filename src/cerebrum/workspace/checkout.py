@@ -9,11 +9,13 @@ from weakref import WeakValueDictionary
 from cerebrum import limits
 from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.workspace import FileChange, Workspace
+from cerebrum.util.secrets import redact_error
 from cerebrum.util.text import storable
 from cerebrum.workspace.change import ProjectChange
 from cerebrum.workspace.git import SUBMODULE, GitError, Tree, changed_paths, join_nul, split_nul
 from cerebrum.workspace.history import GitHistory, state_of
 from cerebrum.workspace.ignore_rules import is_generated, virtualenvs
+from cerebrum.workspace.inert_text import inert_line
 from cerebrum.workspace.leases import run_shielded, wipe
 from cerebrum.workspace.tree_scan import TreeScan, parents, prune, scan_tree
 
@@ -88,6 +90,8 @@ class Checkout:
         tracked = {path: entry for path, entry in files.items() if path not in ignored}
         tracked |= {path: entry for path, entry in submodules.items() if path in scan.folders}
         commit = before.commit
+        if before.upstream:  # The message holds a model's words, and a forge will act on it.
+            message = inert_line(redact_error(message))
         if tracked != committed:
             commit = await history.commit(await history.git.write_tree(tracked), [commit], message)
         empty = scan.folders - parents([*files, *scan.folders]) - files.keys()

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from cerebrum.payloads.job import Project
 
 PROTOCOLS = ("https", "http", "ssh", "git", "file")
+BRANCH_PREFIX = "cerebrum/"
 
 _TEMPLATES = {
     "python": ("py", "python3"),
@@ -42,6 +43,10 @@ def check_project(project: "Project | None") -> None:
         raise invalid("`repo` and `scaffold` are two ways to begin. Give only one.")
     if project.ref and not project.repo:
         raise invalid("`ref` names a branch, tag or commit of `repo`. Give `repo` too.")
+    if project.pull_request and not project.repo:
+        raise invalid("A pull request needs a repository. Give `repo` (--repo) too.")
+    if project.review_comments and not project.pull_request:
+        raise invalid("`review_comments` are those of a pull request. Give `pull_request` too.")
     if project.ref and _BAD_REF.search(project.ref):
         raise invalid(f"`ref` must be a branch, a tag or a commit's hash, not '{project.ref}'.")
     if project.repo:
@@ -55,8 +60,8 @@ def check_no_credentials(repo: str) -> None:
     if _CREDENTIALS.search(repo):
         raise invalid(
             f"`repo` holds a user name or a password ({_CREDENTIALS.sub('***', repo)}), which "
-            "would be stored with the job. Take it out, and give the worker's account a git "
-            "credential helper or an ssh key."
+            "would be stored with the job. Take it out, and list its host under `forges` in "
+            "tools.yaml, or give the worker's account a git credential helper or an ssh key."
         )
 
 
@@ -78,7 +83,7 @@ def branch_for(job_id: str) -> str:
     if legal != job_id:
         digest = hashlib.sha256(job_id.encode(errors="replace")).hexdigest()[:8]
         legal = f"{legal.strip('-.')}-{digest}".lstrip("-")
-    return f"cerebrum/{legal}"
+    return BRANCH_PREFIX + legal
 
 
 def invalid(message: str) -> InputError:

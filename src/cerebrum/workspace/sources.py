@@ -11,6 +11,8 @@ from cerebrum.util.text import clip
 from cerebrum.workspace import projects
 from cerebrum.workspace.git import Git, GitError, TreeEntry
 from cerebrum.workspace.history import GitHistory
+from cerebrum.workspace.local_clones import LocalBranch
+from cerebrum.workspace.remotes import Remote, has_commit
 
 _FETCH = ("fetch", "--quiet", "--no-tags", "--update-shallow", "--no-write-fetch-head")
 _START = "refs/start"
@@ -29,14 +31,17 @@ _UNATTENDED = {
 }
 
 
-async def clone(history: GitHistory, repo: str, ref: str | None) -> str:
+async def clone(
+    history: GitHistory, repo: str, ref: str | None, remote: Remote | None = None
+) -> str:
     """Fetch `ref` with its ancestors, and return its commit. The source is only read."""
     if projects.is_local(repo):
         repo = os.path.expanduser(repo)  # noqa: PTH111 (Path raises for an unknown user)
         if not os.path.exists(repo):  # noqa: PTH110 (and for a name that is too long)
             raise projects.invalid(f"There is no {repo} on the worker's machine. Check `repo`.")
+    git = remote.signed_in(history.git) if remote else _with_user_credentials(history.git)
     try:
-        commit = await _fetch(_with_user_credentials(history.git), repo, ref)
+        commit = await _fetch(git, remote.url if remote else repo, ref)
     except GitError as error:
         # Git's own settings may have rewritten the address, and put a token in it.
         detail = re.sub(r"(?<=://)\S*@", "", secrets.redact(error.stderr))
@@ -49,6 +54,21 @@ async def clone(history: GitHistory, repo: str, ref: str | None) -> str:
     if ref:
         raise projects.invalid(f"{repo} has no branch, tag or commit '{ref}'. Check `ref`.")
     raise projects.invalid(f"{repo} has no commit on its current branch. Commit, or give `ref`.")
+
+
+async def clone_branch(
+    remote: Remote, branch: str, local: LocalBranch | None, history: GitHistory
+) -> str:
+    """Fetch a forge's branch, which must have every commit of the local one that stands for it."""
+    commit = await _fetch(remote.signed_in(history.git), remote.url, f"refs/heads/{branch}")
+    if commit is None:
+        raise projects.invalid(f"{remote.url} has no branch '{branch}'. Check `ref`.")
+    if local and local.commit and not await has_commit(history.git, local.commit):
+        raise projects.invalid(
+            f"The local branch '{branch}' has commits that are not pushed, and a pull request "
+            f"would publish them. Push them first, or give {remote.url} as `repo`."
+        )
+    return commit
 
 
 async def scaffold(history: GitHistory, name: str | None) -> str:

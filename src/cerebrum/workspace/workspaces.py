@@ -6,7 +6,7 @@ import math
 import socket
 import time
 import uuid
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from cerebrum import settings
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads.job import Project
 from cerebrum.payloads.state.job import JobRef
-from cerebrum.payloads.workspace import Workspace
+from cerebrum.payloads.workspace import Upstream, Workspace
 from cerebrum.store.database import Database
 from cerebrum.store.workspaces import WorkspaceStore
 from cerebrum.util.locks import try_lock
@@ -26,6 +26,10 @@ from cerebrum.workspace.git import SUBMODULE
 from cerebrum.workspace.history import GitHistory, parse_snapshot, state_of
 from cerebrum.workspace.leases import hold_lock, lease, wipe
 from cerebrum.workspace.projects import branch_for, check_project
+from cerebrum.workspace.remotes import Remote
+
+Clone = Callable[[GitHistory], Awaitable[str]]
+"""Fetches a workspace's first commit, and returns it."""
 
 FINISHED_IDLE_S = 3600
 UNFINISHED_IDLE_S = 24 * 3600
@@ -40,21 +44,31 @@ class Workspaces:
         self._folder = folder or settings.home_dir(settings.environment()) / "workspaces"
         self._store = WorkspaceStore(database, storable(f"{socket.gethostname()}:{self._folder}"))
 
-    async def open(self, job: JobRef, project: Project | None) -> Workspace:
+    async def opened(self, job: JobRef) -> Workspace | None:
+        return await self._store.opened(job.job_id, job.root_run)
+
+    async def open(
+        self,
+        job: JobRef,
+        project: Project | None,
+        clone: Clone | None = None,
+        upstream: Upstream | None = None,
+    ) -> Workspace:
         """Create a job's workspace. A retry returns the same one, even if the repo changed."""
         check_project(project)
-        if opened := await self._store.opened(job.job_id, job.root_run):
+        if opened := await self.opened(job):
             return opened
         key, name = uuid.uuid4().hex, project.name if project else None
         named = name if project and not project.repo else None
         copied = await self._copy_latest(job.tenant, named, key) if named else None
-        commit, state = copied or await self._create_first_state(project, key)
+        commit, state = copied or await self._create_first_state(project, key, clone)
         workspace = Workspace(
             name=name,
-            branch=branch_for(job.job_id),
+            branch=_branch_of(job, upstream),
             base=commit,
             commit=commit,
             snapshot=f"{key}:{state}",
+            upstream=upstream,
         )
         return await self._store.assign(job.job_id, job.root_run, key, workspace)
 
@@ -62,7 +76,7 @@ class Workspaces:
         """Start a job from another job's state, which is then retained for this job too."""
         key, _ = parse_snapshot(workspace)
         await self._store.use(key)
-        renamed = workspace.model_copy(update={"branch": branch_for(job.job_id)})
+        renamed = workspace.model_copy(update={"branch": _branch_of(job, workspace.upstream)})
         return await self._store.assign(job.job_id, job.root_run, key, renamed)
 
     @asynccontextmanager
@@ -119,6 +133,15 @@ class Workspaces:
         async with self._load(workspace) as history:
             await exporter.export(history, workspace, target)
 
+    async def has_changes(self, workspace: Workspace) -> bool:
+        """Whether the tracked files differ from those that the job began with."""
+        async with self._load(workspace) as history:
+            return bool(await history.git.run("diff-tree", workspace.base, workspace.commit))
+
+    async def push(self, workspace: Workspace, remote: Remote) -> None:
+        async with self._load(workspace) as history:
+            await remote.push(history.git, workspace)
+
     async def sweep_forever(self) -> None:
         while True:
             try:
@@ -148,10 +171,14 @@ class Workspaces:
             idle_s = UNFINISHED_IDLE_S if lock.stem in running else FINISHED_IDLE_S
             await asyncio.to_thread(_drop_if_idle, lock, idle_s)
 
-    async def _create_first_state(self, project: Project | None, key: str) -> tuple[str, str]:
+    async def _create_first_state(
+        self, project: Project | None, key: str, clone: Clone | None
+    ) -> tuple[str, str]:
         async with self._lock_history(key) as history:
             await history.create()
-            if project and project.repo:
+            if clone:
+                commit = await clone(history)
+            elif project and project.repo:
                 commit = await sources.clone(history, project.repo, project.ref)
             else:
                 commit = await sources.scaffold(history, project.scaffold if project else None)
@@ -189,6 +216,11 @@ class Workspaces:
         async with hold_lock(self._folder / f"{key}.lock", shared=True):
             (self._folder / key).mkdir(exist_ok=True)
             yield GitHistory(key, self._folder / key, self._store)
+
+
+def _branch_of(job: JobRef, upstream: Upstream | None) -> str:
+    """A job that adds to a pull request works on its branch."""
+    return upstream.branch if upstream and upstream.number else branch_for(job.job_id)
 
 
 def _drop_if_idle(lock: Path, idle_s: float) -> None:

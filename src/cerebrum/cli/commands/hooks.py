@@ -11,11 +11,12 @@ from cerebrum import limits, settings
 from cerebrum.cli import output
 from cerebrum.cli.connection import TEXT, config_is_valid, with_client
 from cerebrum.cli.preflight import compile_for_tenant, load_scenario
-from cerebrum.cli.start_job import max_cost_option
+from cerebrum.cli.start_job import max_cost_option, pull_request_option, review_comments_option
 from cerebrum.errors import ErrorCode, InputError
 
 if TYPE_CHECKING:
     from cerebrum.jobs.client import JobClient
+    from cerebrum.payloads.job import Project
     from cerebrum.stack.control import Stack
     from cerebrum.store.webhooks.hooks import Hook
 
@@ -56,6 +57,10 @@ def hook() -> None:
     help="How strong a model each job may use. Default: cheap.",
 )
 @max_cost_option
+@click.option("--repo", type=TEXT, metavar="TEMPLATE", help="The URL of the repository to work on.")
+@click.option("--ref", type=TEXT, metavar="TEMPLATE", help="Its branch. Default: its HEAD.")
+@pull_request_option
+@review_comments_option
 @click.option(
     "--secret-env", metavar="VARIABLE", help="Use the secret in this variable. Default: a new one."
 )
@@ -66,6 +71,10 @@ def create(
     labels: tuple[str, ...],
     compute: str | None,
     max_cost: float | None,
+    repo: str | None,
+    ref: str | None,
+    pull_request: bool,
+    review_comments: bool,
     secret_env: str | None,
     as_json: bool,
     **fields: Any,
@@ -74,7 +83,7 @@ def create(
     from cerebrum.integrations.webhooks.deliveries import check_hook
     from cerebrum.integrations.webhooks.signatures import new_secret
     from cerebrum.jobs.planning import validate_input
-    from cerebrum.payloads.job import JobInput
+    from cerebrum.payloads.job import JobInput, Project
     from cerebrum.stack import control
     from cerebrum.store.blobs import BlobStore
     from cerebrum.store.webhooks.hooks import Hook, HookStore
@@ -85,8 +94,12 @@ def create(
     bundle, is_file = load_scenario(scenario, settings.scenarios_dir(env))
     templates = parse_pairs("--label", labels)
     # A stand-in for the hook's jobs, so that what they all share is checked now.
-    sample = {"prompt": "A delivery.", "labels": dict.fromkeys(templates, "value")}
+    sample: dict[str, Any] = {"prompt": "A delivery.", "labels": dict.fromkeys(templates, "value")}
     shared = {"tenant": tenant, "compute": compute, "budget": {"max_cost_usd": max_cost}}
+    flags = {"pull_request": pull_request or None, "review_comments": review_comments or None}
+    project = Project(repo=repo, ref=ref, **flags)
+    if project != Project():
+        fields["project"], sample["project"] = project, _sample_project(project)
     job = validate_input(JobInput, sample | shared)
     new = Hook(
         scenario=bundle.root, labels=templates, **job.model_dump(include=set(shared)), **fields
@@ -94,6 +107,8 @@ def create(
     check_hook(new)
     secret = new_secret() if secret_env is None else _read_secret(secret_env)
     if config_ok:
+        if job.project and job.project.repo:
+            _check_repo_host(job.project.repo, env)
         compile_for_tenant(bundle, job, env, starts_jobs=True)
 
     async def work(client: JobClient, _: Stack) -> Stack:
@@ -142,6 +157,27 @@ def delete(name: str, as_json: bool) -> None:
 
     with_client(lambda client, _: HookStore(client.database).delete(name))
     output.result(as_json, {"name": name, "deleted": True}, f"Deleted the hook {name}.")
+
+
+def _sample_project(project: Project) -> Project | None:
+    """Return what can be checked before a delivery: nothing, if `repo` is a template."""
+    from cerebrum.workspace.projects import check_no_credentials, check_project
+
+    if project.ref and "{" in project.ref:
+        project = project.model_copy(update={"ref": "branch"})
+    if project.repo and "{" in project.repo:
+        check_no_credentials(project.repo)
+        check_project(project.model_copy(update={"repo": "https://example.com/team/app"}))
+        return None
+    check_project(project)
+    return project
+
+
+def _check_repo_host(repo: str, env: settings.Environment) -> None:
+    from cerebrum.api.admission import check_repo
+    from cerebrum.llm.config import load_config
+
+    check_repo(repo, load_config(settings.config_dir(env)).controls.repo_hosts)
 
 
 def _read_secret(variable: str) -> str:

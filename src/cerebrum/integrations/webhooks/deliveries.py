@@ -35,6 +35,8 @@ def check_hook(hook: Hook) -> None:
         raise InputError(ErrorCode.INVALID_INPUT, message)
     templates = {"--prompt": hook.prompt, "--session": hook.session, "--key": hook.key}
     templates |= {f"--label {name}": template for name, template in hook.labels.items()}
+    if project := hook.project:
+        templates |= {"--repo": project.repo, "--ref": project.ref}
     for option, source in (*templates.items(), ("--when", hook.when)):
         paths_read = evaluator.paths_read if option == "--when" else renderer.paths_read
         try:
@@ -94,6 +96,7 @@ class HookDelivery:
             "compute": hook.compute,
             "budget": hook.budget,
             "prompt": self._prompt(),
+            "project": self._project(),
             "inputs": self._inputs(schema),
             "session": self._identifier("--session", hook.session),
             "labels": {name: value for name, value in labels.items() if value},
@@ -110,6 +113,19 @@ class HookDelivery:
             message = f"The prompt is over the limit of {limits.MAX_PROMPT_BYTES:,} bytes."
             raise InputError(ErrorCode.LIMIT_EXCEEDED, message)
         return prompt
+
+    def _project(self) -> dict[str, Any] | None:
+        """Refuse a payload that lacks the repo or the ref, or its job would work on another."""
+        if self._hook.project is None:
+            return None
+        fields = self._hook.project.model_dump(exclude_none=True)
+        for name in fields.keys() & {"repo", "ref"}:
+            try:
+                fields[name] = renderer.render(fields[name], self._names_with_values).strip()
+            except InputError as error:
+                message = f"The payload does not fit the hook's --{name}. {error.message}"
+                raise InputError(error.code, message) from None
+        return fields
 
     def _inputs(self, schema: JsonSchema | None) -> dict[str, Any]:
         if isinstance(self._body, list):

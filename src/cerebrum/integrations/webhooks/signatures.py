@@ -1,4 +1,4 @@
-"""Signing and authenticating webhooks: Standard Webhooks, GitHub's signature and bearer tokens."""
+"""Signing and authenticating webhooks: Standard Webhooks, GitHub's signature and plain tokens."""
 
 import base64
 import hmac
@@ -30,6 +30,8 @@ def is_authentic(secret: str, headers: Mapping[str, str], body: bytes) -> bool:
     """Whether the request shows that its sender has the secret. Header names are in lower case."""
     scheme, _, token = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer" and _equal(token.strip(), secret):
+        return True
+    if _equal(headers.get("x-gitlab-token", ""), secret):
         return True
     if signature := headers.get("x-hub-signature-256"):
         digest = hmac.new(secret.encode(), body, "sha256").hexdigest()
