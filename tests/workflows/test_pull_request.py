@@ -201,6 +201,17 @@ async def test_the_brain_and_the_page_can_ask_for_one(engine, github):
 
 
 @pytest.mark.slow
+async def test_a_fork_opens_its_own_with_the_checks_that_it_reused(engine, github):
+    first = await run(engine, github, flow(PUT, CHECK, SAY))
+    given = {"prompt": "Say hi", "project": {"repo": github.repo, "pull_request": True}}
+    envelope = {"input": given, "fork": {"job_id": first.id, "level": "say"}}
+    fork = await (await engine.start_raw(first.result["scenario"]["id"], envelope)).ended()
+
+    assert url_of(fork).endswith("/pull/2") and github.pulls[1]["head"] == f"cerebrum/{fork.id}"
+    assert "`command` in `check`: passed" in github.pulls[1]["body"]
+
+
+@pytest.mark.slow
 async def test_a_model_gets_no_token_and_its_words_close_no_issue(engine, github):
     command = "env > env.txt # fixes #12 @ana [skip ci]"
     marker = engine.script(calls("run_command", command=command), writes("a.txt", "a"), "Done")

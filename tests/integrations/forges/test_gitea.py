@@ -37,6 +37,21 @@ async def run(engine, repo, prompt="Say hi", flow=FLOW, **project):
     return await engine.run(flow, prompt, project={"repo": repo, "pull_request": True} | project)
 
 
+async def test_it_opens_one_and_a_later_job_adds_to_it(engine, gitea):
+    repo, path = gitea.new_repository()
+    # Over 1 MiB, git sends a push in chunks.
+    large = "{id: big, kind: tool, tool: run_command, args: {command: head -c 2M /dev/urandom > b}}"
+    first = await run(engine, repo, flow=f"levels: [{large}, {PUT}, {CHECK}]")
+    second = await run(engine, repo, "Louder", ref=first.result["workspace"]["branch"])
+
+    assert first.output and second.output
+    (pull,) = gitea.call(f"GET {path}/pulls")
+    assert (pull["title"], pull["comments"]) == ("Say hi", 1)
+    assert pull["html_url"] == second.result["workspace"]["pull_request_url"]
+    assert pull["head"]["sha"] == second.result["workspace"]["commit"]
+
+
+@pytest.mark.slow
 async def test_the_guides_loop(engine, gitea):
     repo, path = gitea.new_repository()
     engine.configure(controls={"repo_hosts": ["127.0.0.1"]})

@@ -96,8 +96,12 @@ def create(
     # A stand-in for the hook's jobs, so that what they all share is checked now.
     sample: dict[str, Any] = {"prompt": "A delivery.", "labels": dict.fromkeys(templates, "value")}
     shared = {"tenant": tenant, "compute": compute, "budget": {"max_cost_usd": max_cost}}
-    flags = {"pull_request": pull_request or None, "review_comments": review_comments or None}
-    project = Project(repo=repo, ref=ref, **flags)
+    project = Project(
+        repo=repo,
+        ref=ref,
+        pull_request=pull_request or None,
+        review_comments=review_comments or None,
+    )
     if project != Project():
         fields["project"], sample["project"] = project, _sample_project(project)
     job = validate_input(JobInput, sample | shared)
