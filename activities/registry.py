@@ -29,6 +29,7 @@ from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.activities import brain, core, effects, job_retry, knowledge, stop
 from cerebrum.payloads.activities.destination import FIND_DESTINATION
 from cerebrum.payloads.activities.gates import CHECK_FORM, PREPARE_GATE
+from cerebrum.payloads.activities.pull_request import OPEN_PULL_REQUEST, PREPARE_PULL_REQUEST
 from cerebrum.payloads.activities.steps import PREPARE_WAIT, READ_EVENTS, SET_VALUES
 from cerebrum.payloads.activities.turns import BEGIN_TURN
 
@@ -68,6 +69,8 @@ HANDLERS: Handlers = {
     effects.MERGE_WORKSPACES: workspaces.merge,
     FIND_DESTINATION: deploy.find_destination,
     effects.DEPLOY: deploy.deploy,
+    PREPARE_PULL_REQUEST: workspaces.prepare_pull_request,
+    OPEN_PULL_REQUEST: workspaces.open_pull_request,
     brain.DECIDE: decision.decide,
     brain.READ_PLAN: decision.read_plan,
     brain.BIND: binding.bind,

@@ -17,3 +17,11 @@ mcp_servers: {}
 #   crm:
 #     url: https://crm.example.com/api
 #     headers: {Authorization: "Bearer ${CRM_TOKEN}"}
+
+# Servers that jobs may clone from and open pull requests on. See docs/guides/pull-requests.md.
+#
+# forges:
+#   github:
+#     kind: github  # or gitlab, gitea, forgejo
+#     url: https://github.com
+#     token_env: GITHUB_TOKEN

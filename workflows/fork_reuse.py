@@ -45,6 +45,7 @@ def reuse_stage(job: Job, level: Level, ctx: LevelContext) -> StageRecord | None
         record.fail("verdict")
     if state.retry_of:  # A fork begins with the files of the last level that it reuses.
         ctx.files.advance(stage.files.workspace, stage.files.authors)
+        ctx.files.checks = dict(stage.files.checks)
     state.progress.tallies[level.id] = stage.tally.model_copy(deep=True)
     if not record.outcome.skipped:
         job.emit(ctx, record.started_event(level.kind))

@@ -22,6 +22,7 @@ from cerebrum.workflows.fork_reuse import fork_diverged, reuse_stage
 from cerebrum.workflows.gates.approval import confirm_budget
 from cerebrum.workflows.levels import prompts
 from cerebrum.workflows.levels.runner import run_level
+from cerebrum.workflows.pull_request import open_pull_request
 from cerebrum.workflows.retrieval import retrieve_context
 from cerebrum.workflows.workspace import open_workspace
 
@@ -55,6 +56,7 @@ async def interpret(job: Job) -> Value | None:
     output = await _job_output(job, transitions)
     if job.state.turn and job.scenario.output is None:
         job.reply = await _sent_reply(job, transitions)
+    await open_pull_request(job, _context(job, transitions, "(pull request)"))
     if job.state.project and job.state.project.deploy:
         await deploy(job, _context(job, transitions, "(deploy)"))
     return output

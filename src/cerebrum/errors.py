@@ -136,6 +136,10 @@ class ErrorCode(StrEnum):
     SANDBOX_FAILED = auto()  # The sandbox could not run the command
     DEPLOY_REFUSED = auto()  # A check had failed, so the job does not deploy
     DEPLOY_FAILED = auto()  # The deployment failed at Vercel
+    PULL_REQUEST_REFUSED = auto()  # A check failed or is outdated, or the branch cannot be added to
+    FORGE_FAILED = auto()  # The forge refused the token, a push or a request, or stayed down
+    NOTHING_TO_PUSH = auto()  # A warning: the job changed no file, so it has no pull request
+    PUSHED_UNCHECKED = auto()  # A warning: no verifier checked the pull request's commit
 
     # Knowledge
     MISSING = auto()  # A collection is not in Qdrant, or the followed folder is not read yet

@@ -16,7 +16,9 @@ from cerebrum.workflows.cancellation import cancel_all
 from cerebrum.workflows.context import Job
 from cerebrum.workflows.errors import ContinueAsNew, FatalJobError
 from cerebrum.workflows.gates.approval import confirm_budget
+from cerebrum.workflows.pull_request import open_pull_request
 from cerebrum.workflows.retrieval import retrieve_context
+from cerebrum.workflows.workspace import open_workspace
 
 _PLAN_ATTEMPTS = 3
 _DIRECT = Task(id="answer", capability=None)
@@ -25,6 +27,8 @@ _DIRECT = Task(id="answer", capability=None)
 async def run_brain(job: Job, state: BrainState) -> Value:
     if state.ladder is None:
         await confirm_budget(job)
+        if job.state.project and job.state.project.pull_request:
+            await open_workspace(job, brain_context(job, "(workspace)"))
         state.ladder, state.tasks = await _route(job, state)
         await _bind(job, state)
     await _run_tasks(job, state)
@@ -34,6 +38,7 @@ async def run_brain(job: Job, state: BrainState) -> Value:
     if len(errors) == len(results):
         first = next(r.error for r in results if r.error and r.status != "skipped")
         raise FatalJobError(first.code, " ".join(error.message for error in errors))
+    await open_pull_request(job, brain_context(job, "(pull request)"))
     return await _reply(job, state, state.ladder)
 
 

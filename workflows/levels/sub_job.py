@@ -56,6 +56,7 @@ async def run_sub_job(
             raise budget_exceeded(job.state.ledger, child.denied, ctx.label)
         raise CerebrumError(result.error.code, f"sub-job {result.job_id}: {result.error.message}")
     returned = child.returned
+    ctx.files.checks |= returned.files.checks
     # Under plan format 1, `returned.failed` is never set.
     failed = (level.id for level in result.levels if level.verdict == FAIL)
     if first := returned.failed or next(failed, None):

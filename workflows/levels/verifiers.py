@@ -21,6 +21,7 @@ from cerebrum.workflows.errors import FatalJobError
 from cerebrum.workflows.gates.approval import ask_confirmation
 from cerebrum.workflows.levels import prompts
 from cerebrum.workflows.levels.judge import run_judge
+from cerebrum.workflows.pull_request import record_checks
 from cerebrum.workflows.workspace import run_in_workspace
 
 _TESTS_GATE = "confirm_tests"
@@ -48,7 +49,9 @@ async def verify(
                 else:
                     accepted = "A person accepted these changes to the existing tests:"
                     report.message += f"\n{accepted}\n{changes.summary}"
-    return without_empty_pass(reports)
+    reports = without_empty_pass(reports)
+    record_checks(job, level, ctx, reports)
+    return reports
 
 
 def _blocks(level: Level, use: VerifierUse, report: VerifierReport) -> bool:

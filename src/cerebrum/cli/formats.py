@@ -24,6 +24,8 @@ def branch_hint(result: JobResult) -> str | None:
     """Return which branch has the job's work and how to export it, if it has a workspace."""
     if (workspace := result.workspace) is None:
         return None
+    if workspace.pull_request_url:
+        return f"Pull request: {workspace.pull_request_url} (branch {workspace.branch})"
     if workspace.commit == workspace.base:
         return f"Branch {workspace.branch} has no new commits."
     job = f"{'-- ' * result.job_id.startswith('-')}{shlex.quote(result.job_id)}"
@@ -125,6 +127,8 @@ def _progress_text(kind: str, data: dict[str, Any]) -> str | None:
             return f"left out the oldest {data['left_out']:,} turns to fit the {data['reason']}"
         case "file_created":
             return f"{data['change']} {data['path']}"
+        case "pull_request_opened":
+            return f"pushed {data['branch']}: {data['url']}"
         case "vercel_deployed":
             return f"deployment {data['state']}" + (f": {data['url']}" if data["url"] else "")
         case "approval_decided":

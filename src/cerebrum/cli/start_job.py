@@ -24,6 +24,17 @@ id_option = click.option("--id", "job_id", type=TEXT, help="The job's id. Defaul
 max_cost_option = click.option(
     "--max-cost", type=float, metavar="USD", help="Lower the scenario's cost limit."
 )
+pull_request_option = click.option(
+    "--pull-request",
+    is_flag=True,
+    help="Once the checks pass, push the branch and open a pull request. The host of --repo must "
+    "be under `forges` in tools.yaml, and its token exported.",
+)
+review_comments_option = click.option(
+    "--review-comments",
+    is_flag=True,
+    help="With --pull-request: add the review comments on the branch --ref to the request.",
+)
 detach_option = click.option(
     "--detach", is_flag=True, help="Start the job, print its id and return."
 )

@@ -20,6 +20,7 @@ from cerebrum.evals.outcome import EventLog, ObservedRun, comparable_output, obs
 from cerebrum.jobs.planning import plugins_for
 from cerebrum.llm.model_snapshot import ModelSnapshot
 from cerebrum.payloads.activities.effects import EffectResult
+from cerebrum.payloads.activities.pull_request import PULL_REQUEST_EFFECT, REVIEW_EFFECT
 from cerebrum.payloads.events import Event
 from cerebrum.payloads.files import JobFile
 from cerebrum.payloads.job import BudgetLimits, JobInput, Project
@@ -112,6 +113,10 @@ class FixtureRecorder:
             await self._add_events(cassette, log)
         await self._add_waits(cassette, done.logs[0])
         given = await self._input(job, bundle)
+        for effect in done.effects:
+            if effect.name == REVIEW_EFFECT and effect.outcome and effect.outcome.output:
+                prompt = await self._blobs.load(effect.outcome.output)
+                given = given.model_copy(update={"prompt": prompt})
         masking.remember_pasted(given)
         masking.remember_received(cassette)
         models = {s.request.model for sends in cassette.calls.values() for s in sends if s.answered}
@@ -171,6 +176,8 @@ class FixtureRecorder:
         )
 
     async def _add_effect(self, cassette: Cassette, effect: EffectRow, job: RecordedJob) -> None:
+        if effect.name in (PULL_REQUEST_EFFECT, REVIEW_EFFECT):
+            return  # A replay has no forge.
         outcome = effect.outcome or EffectResult()
         if _is_document_tool(effect.name, job):  # It runs again, so it needs no result.
             cassette.tools[effect.path] = RecordedTool(

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from cerebrum import limits, settings
 from cerebrum.errors import ErrorCode, InputError
 from cerebrum.integrations import vercel
+from cerebrum.integrations.forges import repositories
 from cerebrum.llm.config import Config
 from cerebrum.payloads.job import BudgetLimits, JobInput, StartEnvelope
 from cerebrum.payloads.plan import Plan, PlannedScenario, PromptSpec
@@ -94,6 +95,10 @@ def compile_plan(
         check_project(job_input.project)
         if job_input.project.deploy:
             vercel.check_configured(env)
+        if job_input.project.pull_request:
+            if job_input.project.deploy and bundle.root == BRAIN:
+                raise _invalid_input("to both deploy and open a pull request, name the scenario.")
+            repositories.check_configured(job_input.project, job_input.tenant, env)
     scenarios = {key: _plan_scenario(bundle, key) for key in bundle.scenarios}
     for key, planned in scenarios.items():
         planned.needs_workspace = _needs_workspace(scenarios, key, bundle.folders, env)

@@ -338,6 +338,16 @@ class VercelDeployed(EventData):
     commit: str
 
 
+class PullRequestOpened(EventData):
+    """The job's commit was pushed to a new pull request, or to the one that its branch had."""
+
+    type = "pull_request_opened"
+    url: str
+    number: int
+    branch: str
+    commit: str
+
+
 class BudgetConsumed(LevelEvent):
     """A call or a `sub_job` was charged. It is `estimated` if its outcome is unknown."""
 

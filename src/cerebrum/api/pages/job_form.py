@@ -32,6 +32,7 @@ FIELD_LABELS = {
     **LIMIT_LABELS,
 }
 _PROJECT_FIELDS = ("name", "repo", "ref", "scaffold")
+_PROJECT_FLAGS = ("deploy", "pull_request")
 
 
 async def read_submission(backend: Backend, tenant: str, posted: UploadForm) -> Submission:
@@ -79,7 +80,8 @@ async def read_submission(backend: Backend, tenant: str, posted: UploadForm) -> 
 
 def _read_project(backend: Backend, form: Mapping[str, str]) -> Project | None:
     texts = {name: form.get(f"project.{name}", "").strip() or None for name in _PROJECT_FIELDS}
-    project = Project(**texts, deploy=bool(form.get("project.deploy")) or None)
+    flags = {name: bool(form.get(f"project.{name}")) or None for name in _PROJECT_FLAGS}
+    project = Project.model_validate(texts | flags)
     try:
         if project.repo:
             admission.check_repo(project.repo, backend.controls().repo_hosts)

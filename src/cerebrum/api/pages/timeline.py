@@ -80,6 +80,7 @@ class Timeline:
     exceeded: events.BudgetExceeded | None = None
     forked_from: Fork | None = None
     context: events.NodeFinished | None = None
+    pull_request: events.PullRequestOpened | None = None
     deployment: events.VercelDeployed | None = None
     files: dict[str, str] = field(default_factory=dict)
     sent_events: list[Event] = field(default_factory=list)
@@ -128,6 +129,8 @@ def _update_timeline(timeline: Timeline, event: Event) -> None:
             timeline.exceeded = events.BudgetExceeded(**data)
         case "node_finished" if data.get("node") == "context":
             timeline.context = events.NodeFinished(**data)
+        case "pull_request_opened":
+            timeline.pull_request = events.PullRequestOpened(**data)
         case "vercel_deployed":
             timeline.deployment = events.VercelDeployed(**data)
         case "file_created":

@@ -14,7 +14,14 @@ from cerebrum.cli.connection import TEXT, config_is_valid
 from cerebrum.cli.job_files import find_files, with_files_added
 from cerebrum.cli.job_options import build_job_input, current_user
 from cerebrum.cli.preflight import check_runnable, compile_for_tenant, load_scenario
-from cerebrum.cli.start_job import detach_option, id_option, max_cost_option, start_and_follow
+from cerebrum.cli.start_job import (
+    detach_option,
+    id_option,
+    max_cost_option,
+    pull_request_option,
+    review_comments_option,
+    start_and_follow,
+)
 
 if TYPE_CHECKING:
     from cerebrum.jobs.client import JobClient
@@ -49,6 +56,8 @@ if TYPE_CHECKING:
 @click.option("--project", type=TEXT, metavar="NAME", help="Build on this project's last job.")
 @click.option("--scaffold", type=TEXT, metavar="python|web", help="Begin from a template.")
 @click.option("--deploy", is_flag=True, help="Deploy to Vercel, once checked and confirmed.")
+@pull_request_option
+@review_comments_option
 @detach_option
 @click.option("--dry-run", is_flag=True, help="Show the models and the worst-case cost, and stop.")
 @output.json_option
@@ -57,7 +66,8 @@ def run(
 ) -> None:
     """Run a scenario, by its id or its file.
 
-    A PROMPT of - is read from standard input. With --file or --inputs-file it may be left out.
+    A PROMPT of - is read from standard input. With --file, --inputs-file or --review-comments
+    it may be left out.
     """
     from cerebrum.jobs.estimate import estimate_cost
     from cerebrum.stack.control import effective_env

@@ -18,6 +18,7 @@ from cerebrum.evals.replay.matcher import outputs_match
 from cerebrum.payloads.activities import core, effects, knowledge
 from cerebrum.payloads.activities.destination import FIND_DESTINATION
 from cerebrum.payloads.activities.effects import DeployRequest, EffectResult, ToolRequest
+from cerebrum.payloads.activities.pull_request import OPEN_PULL_REQUEST, PREPARE_PULL_REQUEST
 from cerebrum.payloads.activities.steps import PREPARE_WAIT, PreparedWait, WaitRequest
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.knowledge import KnowledgeInventory
@@ -207,6 +208,10 @@ async def _deploy(services: ReplayServices, request: DeployRequest) -> EffectRes
     return await _journal(services, request, recorded)
 
 
+async def _without_forge(*_: object) -> EffectResult:
+    return EffectResult()
+
+
 async def _journal(
     services: ReplayServices, request: ToolRequest | DeployRequest, recorded: RecordedTool
 ) -> EffectResult:
@@ -235,4 +240,6 @@ REPLAY_HANDLERS: Handlers = {
     PREPARE_WAIT: _prepare_wait,
     FIND_DESTINATION: _deploy,
     effects.DEPLOY: _deploy,
+    PREPARE_PULL_REQUEST: _without_forge,
+    OPEN_PULL_REQUEST: _without_forge,
 }

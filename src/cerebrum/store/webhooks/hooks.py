@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pydantic import BaseModel, Field
 
 from cerebrum.errors import ErrorCode, InputError
-from cerebrum.payloads.job import BudgetLimits
+from cerebrum.payloads.job import BudgetLimits, Project
 from cerebrum.spec.problems import quoted
 from cerebrum.spec.scenario import Compute
 from cerebrum.store.database import Repository, Row
@@ -28,6 +28,8 @@ class Hook(BaseModel):
     key: str | None = None
     labels: dict[str, str] = {}
     when: str | None = None
+    project: Project | None = None
+    """Its `repo` and `ref` are templates."""
     compute: Compute = "cheap"
     budget: BudgetLimits = BudgetLimits()
     created_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
