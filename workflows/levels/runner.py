@@ -1,21 +1,25 @@
 """Running a level of any kind: its attempts, verifiers, retries and outcome."""
 
 from dataclasses import replace
+from functools import partial
 
 from temporalio import workflow
 
+from cerebrum.catalog.entries import Tier
 from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads import events
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.state.levels import AttemptCounters, Jump, LevelRecord
 from cerebrum.payloads.value import FAIL, Value
 from cerebrum.policy import retries, verdicts
-from cerebrum.policy.retries import AttemptFailure, NextAction
+from cerebrum.policy.retries import AttemptFailure, NextAction, RetryTarget
 from cerebrum.policy.transitions import Transitions
 from cerebrum.spec.scenario import Level
 from cerebrum.util.values import as_text
 from cerebrum.workflows.context import Job, LevelContext
 from cerebrum.workflows.fork_reuse import gets_new_attempts
+from cerebrum.workflows.levels import lifts
+from cerebrum.workflows.levels.cascade import CascadeRun
 from cerebrum.workflows.levels.kinds import run_kind
 from cerebrum.workflows.levels.results import LevelResult
 from cerebrum.workflows.levels.skipping import apply_when
@@ -29,34 +33,21 @@ async def run_level(
     if ended := await apply_when(job, level, ctx):
         return ended
     progress, counters, record = job.state.progress, ctx.counters, None
+    cascade = CascadeRun(job, level, ctx)
 
-    def retry_target(failure: AttemptFailure) -> tuple[str, AttemptCounters]:
-        target = transitions.retry_target(failure) if transitions else level.id
-        is_self = target == level.id
-        return target, counters if is_self else progress.tallies.setdefault(
-            target, AttemptCounters()
-        )
-
-    def with_remedy(failure: AttemptFailure) -> AttemptFailure:
-        """Do not retry a level that would only give the same output again."""
-        if failure.code != ErrorCode.VERIFIER_FAILED:
-            return failure
-        target = (
-            transitions.level_named(transitions.retry_target(failure)) if transitions else level
-        )
-        # Levels between an explicit `retry_from` and this one run again too.
-        rewinds = target is not level and level.retry_from is not None
-        is_futile = not (rewinds or verdicts.is_worth_repeating(target))
-        return replace(failure, remedy="escalate") if is_futile else failure
+    def retry_target(failure: AttemptFailure) -> RetryTarget:
+        if transitions is None or (name := transitions.retry_target(failure)) == level.id:
+            return RetryTarget(level, counters)
+        tally = progress.tallies.setdefault(name, AttemptCounters())
+        return RetryTarget(transitions.level_named(name), tally)
 
     try:
         while True:
-            record, failures = await _attempt(job, level, ctx)
+            record, failures = await _attempt(job, level, ctx, cascade)
             if not failures:
                 return LevelResult(record, level.on_fail)
-            failures = list(map(with_remedy, failures))
             next_step = retries.next_action(
-                level, failures, counters, lambda failure: retry_target(failure)[1].can_lift
+                level, failures, counters, retry_target, partial(lifts.possible_lifts, job, level)
             )
             failure = next_step.failure
             no_answer = level.kind in ("llm", "tool", "http") and not counters.has_answered
@@ -67,10 +58,11 @@ async def run_level(
             if gives_up and not job.ref.is_retry:
                 return result
 
-            target, target_counters = retry_target(failure)
+            retried = retry_target(failure)
+            target = retried.level.id
             if gives_up:
                 path = ctx.path if target == level.id else job.ref.path + target
-                attempt = f"{path}.{target_counters.visits}.{target_counters.attempts}"
+                attempt = f"{path}.{retried.counters.visits}.{retried.counters.attempts}"
                 if not (
                     counters.reused_wait
                     or await gets_new_attempts(job, level, ctx, failure, attempt)
@@ -87,13 +79,17 @@ async def run_level(
                 ctx, answer = replace(ctx, refused_form=record.output), None
             if is_retry:
                 feedback = retries.retry_feedback(failures, answer)
+                job.emit(ctx, _retried_event(failure, counters, retried))
             else:
                 feedback = retries.escalation_feedback(level, counters, answer)
                 target = level.escalate_to or target
-                target_counters.lift += level.escalate_to is None
-            job.emit(ctx, _retry_event(level, next_step, counters, target))
+                floors = lifts.lift(job, level, counters, retried)
+                job.emit(ctx, _escalated_event(level, failure, target, floors))
             if target != level.id:
                 return replace(result, jump=Jump(to=target, feedback=feedback, is_retry=is_retry))
+            if is_retry and cascade.starts_afresh:
+                cascade.undo_edits()
+                continue
             ctx = replace(ctx, feedback=feedback)
             if transitions:
                 progress.feedback = feedback
@@ -103,25 +99,38 @@ async def run_level(
             progress.records[level.id] = record
 
 
-def _retry_event(
-    level: Level, next_step: NextAction, counters: AttemptCounters, to: str
-) -> events.LevelEvent:
-    conflict, message = next_step.failure.conflict, next_step.failure.message
-    if next_step.action == "retry":
-        retry = counters.retries[conflict]
-        return events.LevelRetried(conflict=conflict, retry=retry, retry_from=to, message=message)
-    stronger = level.escalate_to is None
-    return events.LevelEscalated(conflict=conflict, to=to, stronger_tier=stronger, message=message)
+def _retried_event(
+    failure: AttemptFailure, counters: AttemptCounters, target: RetryTarget
+) -> events.LevelRetried:
+    return events.LevelRetried(
+        conflict=failure.conflict,
+        retry=counters.retries[failure.conflict],
+        retry_from=target.level.id,
+        message=failure.message,
+        next_model=next(iter(target.counters.untried), None),
+    )
+
+
+def _escalated_event(
+    level: Level, failure: AttemptFailure, to: str, floors: dict[str, Tier]
+) -> events.LevelEscalated:
+    return events.LevelEscalated(
+        conflict=failure.conflict,
+        to=to,
+        stronger_tier=bool(floors) or level.escalate_to is None,
+        message=failure.message,
+        lifted=floors,
+    )
 
 
 async def _attempt(
-    job: Job, level: Level, ctx: LevelContext
+    job: Job, level: Level, ctx: LevelContext, cascade: CascadeRun
 ) -> tuple[LevelRecord, list[AttemptFailure]]:
     counters = ctx.counters
     if is_new := not job.state.resumes_level:
         counters.attempts += 1
         counters.can_lift, counters.failed_item, counters.reused_wait = False, None, False
-        counters.began = workflow.now()
+        counters.began, counters.model = workflow.now(), None
     visits, attempts = counters.visits, counters.attempts
     ctx = replace(ctx, path=f"{ctx.path}.{visits}.{attempts}", lift=ctx.lift + counters.lift)
     record = LevelRecord(id=level.id, verdict=FAIL, attempts=attempts, visits=visits)
@@ -137,6 +146,12 @@ async def _attempt(
 
     truncated = any(failure.code == ErrorCode.REPLY_TRUNCATED for failure in failures)
     counters.has_answered |= bool(record.output) or truncated
+    if counters.model:
+        lifts.record_tier(job, level.id, counters.model)
+    if retries.cascade_of(level):
+        # An attempt that the budget or a template stopped says nothing about the models.
+        was_stopped = not counters.model and failures[0].remedy == "none"
+        cascade.end_attempt(passed=not failures, has_tried=not was_stopped)
     first = Fault(code=failures[0].code, message=failures[0].message) if failures else None
     job.emit(ctx, record.finished_event(first))
     return record, failures

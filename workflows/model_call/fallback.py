@@ -8,7 +8,7 @@ from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads import events
 from cerebrum.payloads.activities import core
 from cerebrum.payloads.budget import ZERO
-from cerebrum.policy.fallback import FallbackChain, WaitingChain
+from cerebrum.policy.fallback import CascadeChain, FallbackChain, WaitingChain
 from cerebrum.spec.names import required_tools
 from cerebrum.workflows.context import Job, LevelContext
 from cerebrum.workflows.errors import budget_exceeded
@@ -17,6 +17,7 @@ from cerebrum.workflows.model_call import cap_waits
 from cerebrum.workflows.model_call.send import CallInput, CallSender, OverBudget
 from cerebrum.workflows.outages import OutageWaiter
 
+_BRIEF_PATIENCE_S = 5.0
 _PROBE = core.FallbackOptions(may_demote=False, last_resort=True, only_look=True)
 
 
@@ -29,15 +30,26 @@ async def get_answer(
 ) -> tuple[Model, core.CallResult]:
     """Return the first answer. `fallback` says why an earlier call left the chain's last model."""
     loop = _FallbackLoop(job, ctx, call, chain)
+    if isinstance(chain, CascadeChain):
+        ctx.counters.model = None  # If this fails, no model of the cascade is left.
     with loop.waiter:
-        return await loop.run(fallback)
+        model, result = await loop.run(fallback)
+    ctx.counters.model = model.id
+    return model, result
+
+
+def _patience_s(ctx: LevelContext, call: CallInput) -> float:
+    """In the middle of a tool loop, wait only briefly if a cascade has another model."""
+    has_next = call.conversation and ctx.counters.untried[-1:] not in ([], [ctx.counters.model])
+    return min(call.level.patience_s, _BRIEF_PATIENCE_S) if has_next else call.level.patience_s
 
 
 class _FallbackLoop:
     def __init__(self, job: Job, ctx: LevelContext, call: CallInput, chain: FallbackChain) -> None:
         self._job, self._ctx, self._level, self._chain = job, ctx, call.level, chain
         self._summary = ctx.summary("wait for a model")
-        self.waiter = OutageWaiter(job, self._summary, call.level.patience_s)
+        self._patience_s = _patience_s(ctx, call)
+        self.waiter = OutageWaiter(job, self._summary, self._patience_s)
         self._call = CallSender(job, ctx, call, chain)
         self._fallbacks: list[events.ModelFallback] = []
         self._over_budget: OverBudget | None = None
@@ -67,6 +79,9 @@ class _FallbackLoop:
                 return next((m for m in models if m.id == result.model), model), result
             else:
                 self._record_result(model, result)
+                may_pause = self._patience_s and not self._skip_wait
+                if isinstance(chain, CascadeChain) and may_pause:
+                    await self._pause_briefly(chain, model)
             reason, message = chain.notes[model.id]
             fallback = events.ModelFallback(source=model.id, to="", reason=reason, message=message)
         gave_up = chain.waited_s is not None and not self._was_sent
@@ -101,13 +116,17 @@ class _FallbackLoop:
             chain.defer(model, deferral.reason, deferral.wait_s)
             self._answered_s_ago = deferral.answered_s_ago
             if deferral.final and isinstance(chain, WaitingChain):
-                chain.give_up(self._level.patience_s, model)
+                chain.give_up(self._patience_s, model)
         elif failure := result.failure:
             self._was_sent = True
             is_free = not result.charges or result.charges[-1].amount == ZERO
             chain.record_failure(model, failure, is_free)
             if failure.fault == "reply_truncated":
                 self._call.narrow_chain(model, result)
+
+    async def _pause_briefly(self, chain: CascadeChain, model: Model) -> None:
+        if seconds := chain.brief_pause(model):
+            await self._job.sleep(seconds, self._summary)
 
     def _emit_fallback(self, event: events.ModelFallback) -> None:
         """Emit each distinct fallback once, since an outage repeats them in every round."""
@@ -131,7 +150,7 @@ class _FallbackLoop:
             raise
 
     async def _wait_out(self, chain: WaitingChain) -> Model | None:
-        waiter, patience_s = self.waiter, self._level.patience_s
+        waiter, patience_s = self.waiter, self._patience_s
         while pending := chain.pending_retries():
             if self._skip_wait and patience_s:
                 # Wait only for deferrals, which let a sibling go first.

@@ -1,6 +1,7 @@
 """Selecting the models for an `llm` level or a judge."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -8,7 +9,8 @@ from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads import events
 from cerebrum.payloads.activities import core
 from cerebrum.payloads.value import Author
-from cerebrum.policy.fallback import FallbackChain, new_chain
+from cerebrum.policy.fallback import CascadeChain, FallbackChain, new_chain
+from cerebrum.policy.lifts import floor_of
 from cerebrum.policy.llm_judge import select_independent
 from cerebrum.policy.selection import COMPUTES, ROLES, ModelRequirements, no_model_message
 from cerebrum.spec.scenario import LlmLevel
@@ -28,10 +30,14 @@ def select_models(
     grading: Sequence[Author] = (),
 ) -> FallbackChain:
     """Return the level's fallback chain. `grading` is the authors of the work that it grades."""
-    authors = list(dict.fromkeys(author.model for author in grading))
+    cascade, counters = level.model_constraint.cascade, ctx.counters
+    authors = [] if cascade else list(dict.fromkeys(author.model for author in grading))
     selection = partial(select_independent, level, needs, job.plan.offer, authors)
     chosen = selection()
-    ctx.counters.can_lift = chosen.can_lift
+    if counters.untried:
+        left = [model for model in chosen.candidates if model.id in counters.untried]
+        chosen = replace(chosen, candidates=left, band=left[0].tier if left else chosen.band)
+    counters.can_lift = chosen.can_lift
     decision = events.RoutingDecision(
         role=needs.role,
         compute=needs.effective_compute,
@@ -43,6 +49,10 @@ def select_models(
     job.emit(ctx, decision)
     if not chosen.candidates:
         raise CerebrumError(ErrorCode.NO_MODEL, no_model_message(level, chosen))
+    if cascade:
+        counters.untried = [model.id for model in chosen.candidates]
+        return CascadeChain(chosen.candidates)
+    counters.model = chosen.candidates[0].id
     return new_chain(job.plan.format, chosen.candidates, lambda size: selection(size).candidates)
 
 
@@ -64,6 +74,7 @@ async def resolve_requirements(job: Job, level: LlmLevel, ctx: LevelContext) -> 
         compute=_parse_choice(COMPUTES, "compute", fields["compute"]),
         lift=ctx.lift,
         files=await attached_files(job, level.attach, ctx),
+        floor=floor_of(level.id, job.state.progress.tallies),
     )
 
 

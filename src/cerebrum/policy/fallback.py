@@ -231,5 +231,46 @@ class WaitingChain(FallbackChain):
         return _BILLED_PAUSES_S[earlier] if is_down and pause_s is not None else pause_s
 
 
+class CascadeChain(WaitingChain):
+    """What is left of a cascade. Each model gets its turn, whatever stopped the one before."""
+
+    def __init__(self, candidates: Sequence[Model]) -> None:
+        super().__init__(candidates, lambda _: [])
+        self._waited_for: set[str] = set()
+
+    def options_for(self, model: Model) -> FallbackOptions:
+        # The next model costs more, so a short queue is worth waiting in.
+        return super().options_for(model).model_copy(update={"queue_s": _QUEUE_S})
+
+    def defer(self, model: Model, reason: DeferralReason, wait_s: float = 0.0) -> None:
+        super().defer(model, reason, wait_s)
+        if reason == "unhealthy":  # The provider's other models keep their places.
+            self._queue.sort(key=lambda other: (other is model, self._rank[other.id]))
+
+    def record_failure(self, model: Model, failure: CallFailure, is_free: bool = False) -> None:
+        super().record_failure(model, failure, is_free)
+        if failure.fault in _REPORTED_CODES:  # The model's own failure: do not wait to go back.
+            rank = self._rank[model.id]
+            self._delayed = [pair for pair in self._delayed if self._rank[pair[0].id] > rank]
+
+    def brief_pause(self, model: Model) -> float | None:
+        """If the model is throttled only for moments, put it first again, once. Return its pause."""
+        pause = next((pair for pair in self._delayed if pair[0] is model), None)
+        if not (pause and self._queue) or pause[1] > _QUEUE_S or self._causes[model.id] == "down":
+            return None
+        if model.id in self._waited_for:
+            return None
+        self._waited_for.add(model.id)
+        self._delayed.remove(pause)
+        self._queue.insert(0, model)
+        return max(pause[1], _PAUSES_S[0])
+
+    def require_larger_context(self, model: Model) -> None:
+        """Keep every model: one that counts tokens in another way may take the prompt."""
+
+    def require_larger_cap(self, truncated: Model, wanted: int | None) -> None:
+        """Keep every model: another may give a shorter answer."""
+
+
 def new_chain(plan_format: int, models: Sequence[Model], find_larger: FindLarger) -> FallbackChain:
     return (FallbackChain if plan_format == 1 else WaitingChain)(models, find_larger)

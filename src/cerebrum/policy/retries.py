@@ -1,13 +1,15 @@
 """What to do when an attempt at a level fails: retry, escalate, continue or stop."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from cerebrum.errors import ErrorCode
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.state.levels import AttemptCounters, VerifierReport
-from cerebrum.spec.scenario import Level, OnFail
+from cerebrum.policy.lifts import Lifts
+from cerebrum.policy.verdicts import is_worth_repeating
+from cerebrum.spec.scenario import Level, LlmLevel, OnFail
 from cerebrum.util.text import clip
 
 # The conflict of a level that produced nothing usable. No verifier can have this id.
@@ -61,9 +63,23 @@ class AttemptFailure:
 
 
 @dataclass(frozen=True)
+class RetryTarget:
+    """The level that a retry of some failure would run again."""
+
+    level: Level
+    counters: AttemptCounters
+
+
+@dataclass(frozen=True)
 class NextAction:
     action: Literal["continue", "retry", "escalate", "exhausted", "stop"]
     failure: AttemptFailure
+    why: str = ""
+    """Why a conflict is `exhausted`, as the end of a sentence about its level."""
+
+
+def cascade_of(level: Level) -> list[str]:
+    return level.model_constraint.cascade if isinstance(level, LlmLevel) else []
 
 
 def remedy_for(code: str) -> Remedy:
@@ -101,9 +117,6 @@ def verifier_failures(level: Level, reports: Mapping[str, VerifierReport]) -> li
         message = f"{what}: {report.message}" if report.message else what
         on_fail, is_intra = use.on_fail or level.on_fail, use.kind == "intra"
         remedy: Remedy = "retry" if ran else "none"
-        is_own_retry = is_intra or level.retry_from in (None, level.id)
-        if ran and is_own_retry and level.kind == "http" and level.is_write:
-            remedy = "escalate"  # The write is not sent again, so its answer cannot change.
         failures.append(
             AttemptFailure(use.key, code, message, on_fail, remedy, own_level_only=is_intra)
         )
@@ -114,24 +127,35 @@ def next_action(
     level: Level,
     failures: Sequence[AttemptFailure],
     counters: AttemptCounters,
-    can_lift: Callable[[AttemptFailure], bool] = lambda _: False,
+    target_of: Callable[[AttemptFailure], RetryTarget] | None = None,
+    lifts: Callable[[RetryTarget], Lifts] = lambda _: Lifts(),
 ) -> NextAction:
-    """Return the most severe action that any of the failures calls for, and update `counters`."""
+    """Return the most severe action that any of the failures calls for, and update `counters`.
+
+    `lifts` gives what an escalation would do for the level's `escalation_lifts`.
+    """
     lines = [clip(f"Attempt {counters.attempts}: {f.message}", _LINE_CHARS) for f in failures]
     counters.history = [*counters.history, *lines][-_HISTORY_LINES:]
+    own = RetryTarget(level, counters)
+    targets = {f.conflict: target_of(f) if target_of else own for f in failures}
+    failures = [_adjusted(level, failure, targets[failure.conflict]) for failure in failures]
 
     blocking = [failure for failure in failures if failure.on_fail != "continue"]
     if not blocking:
         return NextAction("continue", failures[0])
+    can_take_over = level.escalate_to or (
+        level.kind == "llm" and level.id in level.escalation_lifts
+    )
     for failure in blocking:
-        no_target = failure.remedy == "escalate" and level.escalate_to is None
+        no_target = failure.remedy == "escalate" and not can_take_over
         if failure.on_fail == "abort" or failure.remedy == "none" or no_target:
             return NextAction("stop", failure)
 
-    escalating = [failure for failure in blocking if _must_escalate(level, failure, counters)]
+    escalating = [f for f in blocking if _must_escalate(level, f, counters, targets[f.conflict])]
     for failure in escalating:
-        if failure.conflict in counters.escalated or not (level.escalate_to or can_lift(failure)):
-            return NextAction("exhausted", failure)
+        target = targets[failure.conflict]
+        if why := _why_exhausted(level, failure.conflict in counters.escalated, target, lifts):
+            return NextAction("exhausted", failure, why)
     for failure in blocking:
         used = counters.retries.get(failure.conflict, 0)
         counters.retries[failure.conflict] = 0 if failure in escalating else used + 1
@@ -139,24 +163,58 @@ def next_action(
     return NextAction("escalate", escalating[0]) if escalating else NextAction("retry", blocking[0])
 
 
-def _must_escalate(level: Level, failure: AttemptFailure, counters: AttemptCounters) -> bool:
-    used_up = counters.retries.get(failure.conflict, 0) >= level.max_retries
+def _adjusted(level: Level, failure: AttemptFailure, target: RetryTarget) -> AttemptFailure:
+    """Return the failure with what its retry could do: ask another model, or nothing new."""
+    is_own = target.level is level
+    if is_own and target.counters.untried and failure.remedy != "none":
+        return replace(failure, on_fail="retry", remedy="retry")  # `on_fail` is for the last model.
+    # Levels between an explicit `retry_from` and this one run again too.
+    rewinds = not is_own and level.retry_from is not None
+    gives_same_output = not (rewinds or is_worth_repeating(target.level))
+    if failure.code == ErrorCode.VERIFIER_FAILED and gives_same_output:
+        return replace(failure, remedy="escalate")
+    return failure
+
+
+def _must_escalate(
+    level: Level, failure: AttemptFailure, counters: AttemptCounters, target: RetryTarget
+) -> bool:
+    if cascade_of(target.level):
+        used_up = not target.counters.untried
+    else:
+        used_up = counters.retries.get(failure.conflict, 0) >= level.max_retries
     return used_up or failure.on_fail == "escalate" or failure.remedy == "escalate"
+
+
+def _why_exhausted(
+    level: Level, has_escalated: bool, target: RetryTarget, lifts: Callable[[RetryTarget], Lifts]
+) -> str | None:
+    if level.escalate_to and not has_escalated:
+        return None
+    if level.escalation_lifts:
+        if (possible := lifts(target)).floors:
+            return None
+        if names := ", ".join(f"'{name}'" for name in possible.too_costly):
+            return f"has too little budget left for a stronger tier at {names}"
+        return "has no stronger tier left for its escalation_lifts"
+    if has_escalated:
+        return "has escalated once already"
+    if cascade_of(target.level) and not target.counters.untried:
+        return f"has no model left in the cascade of '{target.level.id}'"
+    return None if target.counters.can_lift else "has nowhere to escalate to"
 
 
 def final_error(level_name: str, next_step: NextAction, counters: AttemptCounters) -> Fault:
     failure = next_step.failure
     if next_step.action != "exhausted":
         return Fault(code=failure.code, message=f"Level '{level_name}': {failure.message}")
-    escalated = failure.conflict in counters.escalated
-    why = "has escalated once already" if escalated else "has nowhere to escalate to"
     # A truncated reply keeps its code, because its fix is a setting and not a better answer.
     code = (
         failure.code
         if failure.code == ErrorCode.REPLY_TRUNCATED
         else ErrorCode.ESCALATION_EXHAUSTED
     )
-    what = f"Level '{level_name}' failed attempt {counters.attempts} and {why}"
+    what = f"Level '{level_name}' failed attempt {counters.attempts} and {next_step.why}"
     return Fault(code=code, message=f"{what}: {failure.message}")
 
 

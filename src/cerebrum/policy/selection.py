@@ -30,6 +30,8 @@ class ModelRequirements:
     """How many tiers escalation has raised it by."""
     files: tuple[FilePart, ...] = ()
     """The files that the model must be able to take."""
+    floor: Tier | None = None
+    """The lowest tier that it may use, since a level's `escalation_lifts` lifted it."""
 
     @property
     def effective_compute(self) -> Compute:
@@ -51,15 +53,12 @@ def select(
     level: LlmLevel, needs: ModelRequirements, available: AvailableModels, min_context: int = 0
 ) -> Selection:
     constraint = level.model_constraint
+    if constraint.cascade:
+        return _select_cascade(level, needs, available, min_context)
     allow = ["*"] if constraint.allow is None else constraint.allow
     outside = constraint.fallback if constraint.fallback_outside_allow else []
 
-    excluded, unusable = {}, available.unusable
-    for model in available.models:
-        if not _matching([*allow, *outside], [model]):
-            excluded[model.id] = _NOT_ALLOWED
-        elif reason := _why_unfit(level, needs, model, min_context) or unusable.get(model.id):
-            excluded[model.id] = reason
+    excluded = _exclusions(level, needs, available, [*allow, *outside], min_context)
     fit = sorted((m for m in available.models if m.id not in excluded), key=lambda m: -m.strength)
     allowed = _matching(allow, fit)
 
@@ -68,6 +67,9 @@ def select(
     lift = needs.lift if allowed else 0
     for _ in range(lift):
         band = tier = _tier_above(tier, allowed) or tier
+    floor = needs.floor if allowed else None
+    while floor and is_below(tier, floor) and (higher := _tier_above(tier, allowed)):
+        band = tier = higher
     order = [
         *(model for model in allowed if model.tier == tier),
         *(model for model in allowed if model.id in allow),
@@ -79,8 +81,9 @@ def select(
         named = _matching([pattern], fit)
         fallbacks += [model for model in named if model.tier == _nearest_tier(band, named)]
     order += fallbacks + defaults if constraint.allow is None else defaults + fallbacks
-    if lift:  # An escalated level never leaves `allow`, and never goes back down.
-        order = [m for m in order if m in allowed and TIERS.index(m.tier) >= TIERS.index(tier)]
+    if lift or floor:  # An escalated level never leaves `allow`, and never goes back down.
+        lowest = floor if floor and not lift and is_below(floor, tier) else tier
+        order = [m for m in order if m in allowed and not is_below(m.tier, lowest)]
 
     chosen = {model.id: model for model in order}
     excluded |= {m.id: f"{m.tier} is outside the band" for m in fit if m.id not in chosen}
@@ -89,6 +92,55 @@ def select(
         note = f"No {band} model can run this level, so it uses the {order[0].tier} tier."
     can_lift = _tier_above(tier, allowed) is not None
     return Selection(band, list(chosen.values()), excluded, can_lift, note)
+
+
+def _select_cascade(
+    level: LlmLevel, needs: ModelRequirements, available: AvailableModels, min_context: int
+) -> Selection:
+    """A cascade names its own order, so bands, defaults and lifts do not apply."""
+    cascade = level.model_constraint.cascade
+    usable = {model.id: model for model in usable_models(level, needs, available, min_context)}
+    candidates = [usable[name] for name in cascade if name in usable]
+    reasons = _exclusions(level, needs, available, ["*"], min_context)
+    known = {model.id for model in available.models}
+    excluded = {
+        name: reasons.get(name, "not in `allow`" if name in known else "not in the catalog")
+        for name in cascade
+        if name not in usable
+    }
+    band = candidates[0].tier if candidates else available.band(needs.effective_compute, needs.role)
+    passed_over = ", ".join(f"{name} ({why})" for name, why in excluded.items())
+    note = f"The cascade passes over {passed_over}." if excluded and candidates else None
+    return Selection(band, candidates, excluded, can_lift=False, note=note)
+
+
+def usable_models(
+    level: LlmLevel, needs: ModelRequirements, available: AvailableModels, min_context: int = 0
+) -> list[Model]:
+    """Return the models of every tier that the level's `allow` matches and that can run it."""
+    allow = level.model_constraint.allow
+    excluded = _exclusions(level, needs, available, ["*"] if allow is None else allow, min_context)
+    return [model for model in available.models if model.id not in excluded]
+
+
+def is_below(tier: Tier, other: Tier) -> bool:
+    return TIERS.index(tier) < TIERS.index(other)
+
+
+def _exclusions(
+    level: LlmLevel,
+    needs: ModelRequirements,
+    available: AvailableModels,
+    patterns: Sequence[str],
+    min_context: int,
+) -> dict[str, str]:
+    excluded, unusable = {}, available.unusable
+    for model in available.models:
+        if not _matching(patterns, [model]):
+            excluded[model.id] = _NOT_ALLOWED
+        elif reason := _why_unfit(level, needs, model, min_context) or unusable.get(model.id):
+            excluded[model.id] = reason
+    return excluded
 
 
 def no_model_message(level: LlmLevel, selection: Selection) -> str:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from cerebrum.catalog.entries import Tier
 from cerebrum.errors import ErrorCode
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.events import LevelFinished, LevelStarted
@@ -163,6 +164,14 @@ class AttemptCounters(BaseModel):
     """How many tiers escalation has raised this level by, for the rest of the job."""
     can_lift: bool = False
     """Whether its latest attempt left a stronger tier untried."""
+    model: str | None = Field(None, exclude_if=lambda value: not value)
+    """The model that took its latest attempt, even if that ended with no output."""
+    untried: list[str] = Field([], exclude_if=lambda value: not value)
+    """The usable models that are left of its cascade. With none, an attempt starts at the first."""
+    tiers: dict[str, Tier] = Field({}, exclude_if=lambda value: not value)
+    """The highest tier on which it, or each `llm` level inside it, has run."""
+    floors: dict[str, Tier] = Field({}, exclude_if=lambda value: not value)
+    """The tiers to which its escalations have lifted `llm` levels, for the rest of the job."""
     has_answered: bool = False
     """Whether any attempt gave an answer, usable or not."""
     spaces_retries: bool = False

@@ -14,6 +14,7 @@ from cerebrum.spec.scenario import Compute, GateLevel, Level, LlmLevel, Role
 from cerebrum.spec.templates.renderer import is_template
 from cerebrum.spec.validation.draft import Draft
 from cerebrum.spec.validation.http import check_http, check_notify
+from cerebrum.spec.validation.model_choice import check_cascade, check_lifts
 from cerebrum.spec.validation.steps import check_steps
 from cerebrum.spec.validation.templates import check_assertions
 
@@ -31,6 +32,7 @@ def check_levels(draft: Draft, plugins: PluginRegistry) -> None:
         level, loc = located.level, located.loc
         _check_verifiers(draft, plugins, loc, level)
         check_steps(draft, located)
+        check_lifts(draft, located)
         if isinstance(level, LlmLevel | GateLevel) and None not in (level.prompt, level.prompt_ref):
             message = f"'{level.id}' has both prompt and prompt_ref"
             draft.report((*loc, "prompt_ref"), message, "Keep one.")
@@ -39,6 +41,7 @@ def check_levels(draft: Draft, plugins: PluginRegistry) -> None:
             draft.report(at, "approver_role must be text", "Name one role.")
         if level.kind == "llm":
             _check_llm(draft, plugins, loc, level)
+            check_cascade(draft, loc, level)
         elif level.kind == "tool":
             _check_tool(draft, plugins, (*loc, "tool"), level.tool)
             if is_tool_pattern(level.tool):
