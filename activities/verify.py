@@ -81,6 +81,7 @@ async def _load_subject(
         level_id=request.level_id,
         job_id=request.job.job_id,
         sources=await _sources(services, request) if verifier.reads_sources else [],
+        expected=names.get("expected"),
         _failed=request.plan_format >= 2 and is_failing(value.verdict),
         _names=lambda: names,
     )

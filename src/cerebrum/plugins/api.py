@@ -90,6 +90,8 @@ class Verifier:
     """Set to False to skip the checkout, if the verifier reads only the output."""
     runs_code: bool = False
     reads_sources: bool = False
+    needs_expected: bool = False
+    """Set to True for a scorer that cannot do without `subject.expected`. No level can use it."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

@@ -1,0 +1,81 @@
+"""An experiment's report as text for a terminal."""
+
+from collections.abc import Iterator
+
+from cerebrum.experiments.report import ExperimentReport, VariantSummary, counted
+from cerebrum.util.text import printable
+
+HEADINGS = (
+    "VARIANT",
+    "SCORE",
+    "95% INTERVAL",
+    "ROWS",
+    "FAILED",
+    "COST",
+    "PER JOB",
+    "MEDIAN",
+    "P95",
+)
+
+
+def report_text(report: ExperimentReport) -> str:
+    sections = {
+        "Scorers": list(_scorer_lines(report)),
+        "Compared row by row": [comparison.summary for comparison in report.comparisons],
+        "Not really run": [
+            f"{line} ({counted(jobs, 'job')})" for line, jobs in report.simulated.items()
+        ],
+        "Notes": report.notes,
+    }
+    parts = [headline(report), _table([list(HEADINGS), *map(variant_cells, report.variants)])]
+    parts += [
+        "\n".join([f"{title}:", *(f"  {line}" for line in lines)])
+        for title, lines in sections.items()
+        if lines
+    ]
+    return printable("\n\n".join(parts))
+
+
+def headline(report: ExperimentReport) -> str:
+    repeats = f", {report.repeat} times each" * (report.repeat > 1)
+    return (
+        f"Experiment {report.id}: {report.status}. {counted(report.rows, 'row')}{repeats}, "
+        f"in {report.jobs:,} of {counted(report.planned_jobs, 'job')}. "
+        f"Spent {usd(report.spent_usd)} of {usd(report.max_cost_usd)}."
+    ) + (f"\n{report.error.message}" if report.error else "")
+
+
+def variant_cells(variant: VariantSummary) -> list[str]:
+    """Return the variant's figures, in the order of HEADINGS."""
+    if variant.score is None:
+        return [variant.name, "-", "-", "0", *["-"] * 5]
+    return [
+        variant.name,
+        f"{variant.score:.1%}",
+        f"{variant.low:.1%} to {variant.high:.1%}",
+        f"{variant.rows:,}",
+        f"{variant.failed:,}",
+        usd(variant.cost_usd),
+        usd(variant.cost_per_job_usd or 0),
+        f"{variant.latency_median_s:.2f} s",
+        f"{variant.latency_p95_s:.2f} s",
+    ]
+
+
+def usd(amount: float) -> str:
+    return f"${amount:.4f}" if amount >= 0.001 or not amount else f"${amount:.6f}"
+
+
+def _scorer_lines(report: ExperimentReport) -> Iterator[str]:
+    for variant in report.variants:
+        if len(variant.scorers) > 1:
+            scores = ", ".join(f"{key} {score:.1%}" for key, score in variant.scorers.items())
+            yield f"{variant.name}: {scores}"
+
+
+def _table(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])])
+        for name, *figures in rows
+    )
