@@ -28,6 +28,7 @@ _ENTRY_PLACEHOLDERS: dict[str | int, Any] = {
     "fan_out": {"id": _UNKNOWN},
     "edges": {"from": _UNKNOWN, "to": _UNKNOWN},
     "verifiers": {"name": _UNKNOWN},
+    "scorers": {"name": _UNKNOWN},
 }
 _MAX_ROUNDS = 4
 _MAX_SUGGESTIONS = 20  # Each one compares a name with every level's.

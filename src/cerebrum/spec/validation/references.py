@@ -12,7 +12,8 @@ from cerebrum.spec.names import JUDGE
 from cerebrum.spec.paths import KeyPath
 from cerebrum.spec.plugin_registry import PluginRegistry, load_error_hint
 from cerebrum.spec.problems import did_you_mean, quoted, suggest
-from cerebrum.spec.scenario import JudgeParams
+from cerebrum.spec.scenario import JudgeParams, VerifierUse
+from cerebrum.spec.scorers import scorers_of
 from cerebrum.spec.validation.draft import Draft, LocatedLevel
 
 _VERSIONED = re.compile(r"(?P<id>\w[\w-]*)_v(?P<version>[0-9]{1,9})")
@@ -67,13 +68,16 @@ def find_rubrics(draft: Draft, folders: Sequence[Path]) -> dict[str, Rubric]:
     return rubrics
 
 
-def _judges(draft: Draft) -> Iterator[tuple[LocatedLevel, KeyPath, JudgeParams]]:
-    for located in draft.levels:
-        for index, use in enumerate(located.level.verifiers):
+def _judges(draft: Draft) -> Iterator[tuple[LocatedLevel | None, KeyPath, JudgeParams]]:
+    """Yield each judge with its level, which a scorer does not have."""
+    lists: list[tuple[LocatedLevel | None, KeyPath, list[VerifierUse]]] = [
+        (located, (*located.loc, "verifiers"), located.level.verifiers) for located in draft.levels
+    ]
+    for located, loc, uses in [*lists, (None, ("scorers",), scorers_of(draft.scenario))]:
+        for index, use in enumerate(uses):
             if use.name == JUDGE:
                 with suppress(ValueError):  # The verifier's own check reports invalid params.
-                    params = JudgeParams.model_validate(use.params)
-                    yield located, (*located.loc, "verifiers", index, "params"), params
+                    yield located, (*loc, index, "params"), JudgeParams.model_validate(use.params)
 
 
 def rubric_files(folders: Sequence[Path]) -> dict[str, Path]:
