@@ -1,5 +1,6 @@
 """The workspace tools: read, write, edit and list files, and run commands."""
 
+import asyncio
 import difflib
 import os
 from collections import deque
@@ -15,6 +16,7 @@ from cerebrum.tools.files.edits import TextFile, replace_once, split_lines
 from cerebrum.tools.files.paths import is_git, resolve_path
 from cerebrum.util.text import clip, storable
 from cerebrum.workspace.checkout import Checkout
+from cerebrum.workspace.committed_files import read_committed
 from cerebrum.workspace.ignore_rules import GENERATED_FOLDERS
 from cerebrum.workspace.leases import run_shielded
 
@@ -22,6 +24,7 @@ MAX_TEXT_BYTES = 16 * limits.MIB
 MAX_LISTED = 1_000
 
 _DIFF_PREFIX = "diff:"
+_BASE_PREFIX = "base:"
 _IGNORED_WARNING = (
     "Warning: this path is ignored by git, so the file is not committed and the checks will not "
     "see it. If it is part of the change, use another path or edit .gitignore."
@@ -125,7 +128,10 @@ def read_bytes(path: Path, name: str, max_bytes: int) -> bytes:
 
 
 def _load_text(path: Path, name: str) -> TextFile:
-    content = read_bytes(path, name, MAX_TEXT_BYTES)
+    return _decode(read_bytes(path, name, MAX_TEXT_BYTES), name)
+
+
+def _decode(content: bytes, name: str) -> TextFile:
     if (text := TextFile.decode(content)) is None:
         raise ToolError(ErrorCode.NOT_TEXT, f"{name} is a binary file of {len(content):,} bytes.")
     return text
@@ -198,7 +204,10 @@ def write_tool(operation: Callable[[Path, str, _Args], str]) -> _Handler:
 
 
 async def _read_file_or_diff(args: _Args, context: ToolContext) -> str:
-    """Read a file. For `diff:PATH`, or a file that the job deleted, read the job's change to it."""
+    """Read a file. For `diff:PATH`, or a file that the job deleted, read the job's change to it.
+
+    `base:PATH` is the file as it was when the job began.
+    """
     try:
         return await path_tool(_read_file)(args, context)
     except ToolError:
@@ -206,6 +215,8 @@ async def _read_file_or_diff(args: _Args, context: ToolContext) -> str:
         wants_diff = raw_path.startswith(_DIFF_PREFIX)
         if checkout is None:
             raise
+        if raw_path.startswith(_BASE_PREFIX):
+            return await _read_base_file(checkout, args)
         path = _relative_path(context, raw_path.removeprefix(_DIFF_PREFIX))
         if not wants_diff and os.path.lexists(context.root / path):
             raise
@@ -216,6 +227,22 @@ async def _read_file_or_diff(args: _Args, context: ToolContext) -> str:
             raise
         note = f"[{name} was deleted by this job. The diff follows.]"
         return f"{note}\n{_line_range(patch, name, args)}"
+
+
+async def _read_base_file(checkout: Checkout, args: _Args) -> str:
+    # Links are resolved in the base, since the job may have redirected those in its own files.
+    raw_path = storable(args["path"]).removeprefix(_BASE_PREFIX).removeprefix("/workspace/")
+    path, change, name = os.path.normpath(raw_path), checkout.change, clip(raw_path, 200)
+    content = None
+    if path.partition("/")[0] not in (".", ".."):
+        content = await read_committed(change.git, change.base, path, MAX_TEXT_BYTES + 1)
+    if content is None:
+        raise ToolError(ErrorCode.NO_SUCH_FILE, f"There was no file {name} when the job began.")
+    if len(content) > MAX_TEXT_BYTES:
+        message = f"{name} was over the limit of {MAX_TEXT_BYTES // limits.MIB} MiB."
+        raise ToolError(ErrorCode.LIMIT_EXCEEDED, message)
+    text = await asyncio.to_thread(_decode, content, name)
+    return _line_range(text.characters, name, args)
 
 
 def _tool(
