@@ -21,7 +21,7 @@ async def verify(name, files, *, output="", network=False, timeout_s=120, **para
         return await run_verifier(load_plugins([]), name, subject, 170)
 
 
-async def review(base, edits, *, name="test", network=False, timeout_s=120, **params):
+async def review(base, edits, *, name="test", inputs=None, network=False, timeout_s=120, **params):
     """Commit `base`, then `edits`, and run a check on that change as a job would.
 
     Return the result, and the summary that a person would be asked to accept ("" if none).
@@ -38,6 +38,7 @@ async def review(base, edits, *, name="test", network=False, timeout_s=120, **pa
         subject = Subject(
             "",
             params={"protect_tests": True, **params} if name == "test" else params,
+            inputs=inputs or {},
             workspace=root,
             shell=Shell(root, network=network, timeout_s=timeout_s),
             _change=ProjectChange(tools, root, *commits, state),

@@ -1,5 +1,6 @@
 """The verifiers that run code: `build`, `typecheck`, `lint`, `test` and `command`."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,12 +16,21 @@ from cerebrum.util.text import clip
 from cerebrum.util.values import preview
 from cerebrum.verifiers.project import node_checks, python_checks
 from cerebrum.verifiers.project.findings import BrokenManifest
+from cerebrum.verifiers.project.named_commands import (
+    advise,
+    backdate_binaries,
+    commands_in,
+    run_named,
+    unchecked_change,
+)
 from cerebrum.verifiers.project.outcomes import CheckOutcome, classify, combine
 from cerebrum.verifiers.project.python_manifests import MANIFESTS
 from cerebrum.verifiers.project.results import record, run_tests
 from cerebrum.verifiers.project.tree import Check, CodeProject, find_projects, root_project
 from cerebrum.verifiers.protect_tests.runs import MAX_RUNS, run_protected
 from cerebrum.workspace.ignore_rules import is_generated
+
+_FROM_INPUTS = "from_inputs"
 
 
 @dataclass(frozen=True)
@@ -58,7 +68,7 @@ class CommandVerifier(Verifier):
 
 class _ProjectVerifier(Verifier):
     runs_code = True
-    _params: dict[str, type] = {"command": str, "if_empty": object}
+    _params: dict[str, type] = {"command": str, "if_empty": object, _FROM_INPUTS: bool}
 
     def check_params(self, params: dict[str, Any]) -> list[str]:
         problems = param_problems(params, **self._params) + _command_problems(params)
@@ -76,9 +86,29 @@ class _ProjectVerifier(Verifier):
         return _result(subject, await self._run(subject, root), ignored)
 
     async def _run(self, subject: Subject, root: CodeProject) -> list[CheckOutcome]:
+        kind, named = cast(Check, self.name), _named_commands(subject)
+        # Each check starts from the commit, so tests must first have what the build makes.
+        builds_first = kind == "test" and "build" in named
+        if kind in named or builds_first:
+            installed = await _with_dependencies(root)
+            await asyncio.to_thread(backdate_binaries, root.shell.root)
+            if builds_first:
+                built = await run_named(replace(installed, results=None), "build", named["build"])
+                if built.kind != "pass":
+                    return [built]
+            if kind in named:
+                return [await run_named(installed, kind, named[kind])]
         if "command" in subject.params:
             return [await _run_command(await _with_dependencies(root), subject)]
-        return await _check_all(root, cast(Check, self.name))
+        outcomes = await _check_all(root, kind)
+        if not subject.params.get(_FROM_INPUTS):
+            return outcomes
+        # A stray script must not let a change to a C project pass as built.
+        is_declared = any(find_projects(root, *language.manifests) for language in _LANGUAGES)
+        may_be_other = kind == "build" and not (named or is_declared)
+        if may_be_other and subject._change and (error := await unchecked_change(subject._change)):
+            return [*outcomes, error]
+        return advise(outcomes, root, kind)
 
 
 class BuildVerifier(_ProjectVerifier):
@@ -117,7 +147,8 @@ class TestVerifier(_ProjectVerifier):
             raise CerebrumError(
                 ErrorCode.CANNOT_VERIFY, f"`{PROTECT_TESTS}` needs a job's workspace."
             )
-        outcomes, changes = await run_protected(change, shell, partial(self._run, subject))
+        command = _named_commands(subject).get("test") or subject.params.get("command", "")
+        outcomes, changes = await run_protected(change, shell, partial(self._run, subject), command)
         _, _, ignored = await change.split_state()
         try:
             result = _result(subject, outcomes, ignored)
@@ -126,6 +157,10 @@ class TestVerifier(_ProjectVerifier):
         if changes and result.passed:
             raise UnconfirmedChanges(changes, result)
         return result
+
+
+def _named_commands(subject: Subject) -> dict[Check, str]:
+    return commands_in(subject.inputs) if subject.params.get(_FROM_INPUTS) else {}
 
 
 def _command_problems(params: dict[str, Any]) -> list[str]:

@@ -36,8 +36,13 @@ class CheckOutcome:
     findings: Sequence[CodeFinding] = ()
 
 
-def classify(label: str, run: Ran, project: CodeProject) -> CheckOutcome:
-    """Classify a finished command. One that was stopped or could not start is an error."""
+def classify(
+    label: str, run: Ran, project: CodeProject, *, keep_tail: bool = False
+) -> CheckOutcome:
+    """Classify a finished command. One that was stopped or could not start is an error.
+
+    `keep_tail` is for an unknown tool, whose parsed lines may be warnings and not the cause.
+    """
     if run.status == 0:
         return CheckOutcome("pass", f"{label} passed.")
     text = normalize(run.output, project)
@@ -53,7 +58,7 @@ def classify(label: str, run: Ran, project: CodeProject) -> CheckOutcome:
     lines += map(str, findings[:_MAX_FINDINGS])
     if len(findings) > _MAX_FINDINGS:
         lines.append(f"and {len(findings) - _MAX_FINDINGS:,} more")
-    if text and not parsed:
+    if text and (keep_tail or not parsed):
         lines.append(_tail(text, _MAX_CHARS))
     return CheckOutcome("fail", "\n".join(lines), findings)
 

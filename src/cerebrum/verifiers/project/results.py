@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
@@ -43,6 +44,12 @@ _TOTALS = [
 ]
 _LOW_COVERAGE = re.compile(r"coverage.*(?:threshold|not reached|fail-under)", re.IGNORECASE)
 _JEST_TOTALS = re.compile(r"^ *Tests:? +(\d.*)", re.MULTILINE)
+_CARGO_TOTALS = re.compile(r"^test result: \w+\. (\d+) passed; (\d+) failed; (\d+) ign", re.M)
+# The lines for each class go on with the time that it took.
+_MAVEN_TOTALS = re.compile(
+    r"Tests run: (\d+), Failures: (\d+), Errors: (\d+), Skipped: (\d+)$", re.MULTILINE
+)
+_CTEST_TOTALS = re.compile(r"^\d+% tests passed, (\d+) tests failed out of (\d+)$", re.MULTILINE)
 _UNITTEST_TOTALS = re.compile(r"^Ran (\d+) tests? in .*\n+(?:OK|FAILED)(.*)", re.MULTILINE)
 
 
@@ -111,6 +118,10 @@ def record(project: CodeProject, run: Ran, outcome: CheckOutcome) -> CheckOutcom
         with suppress(ElementTree.ParseError, ValueError):
             _read_junit(junit, project, results)
     _read_totals(unstyle(run.output), results)
+    for passed, failed, skipped in _compiled_totals(unstyle(run.output)):
+        results.passed += Counter({_UNNAMED: passed})
+        results.failed += Counter({_UNNAMED: failed})
+        results.skipped += Counter({_UNNAMED: skipped})
     return outcome
 
 
@@ -138,6 +149,17 @@ def _read_junit(text: str, project: CodeProject, results: SuiteResults) -> None:
             (results.skipped if "skipped" in tags else results.passed)[name] += 1
         if owner and title.startswith("test"):  # A doctest's file is the code under test.
             results.files.add(str(project.folder / case.get("file", "")))
+
+
+def _compiled_totals(output: str) -> Iterator[tuple[int, int, int]]:
+    """Yield the passed, failed and skipped tests in each summary of Cargo, Maven and CTest."""
+    for passed, failed, ignored in _CARGO_TOTALS.findall(output):
+        yield int(passed), int(failed), int(ignored)
+    for counts in _MAVEN_TOTALS.findall(output):
+        total, failures, errors, skipped = map(int, counts)
+        yield total - failures - errors - skipped, failures + errors, skipped
+    for failed, total in _CTEST_TOTALS.findall(output):
+        yield int(total) - int(failed), int(failed), 0
 
 
 def _read_totals(output: str, results: SuiteResults) -> None:
