@@ -1,13 +1,32 @@
 id: code_build_strict
-version: 2.0.0
+version: 3.0.0
 description: Like code_build, with type checks, a linter and an architecture review as well.
+inputs:
+  type: object
+  properties:
+    build_command:
+      type: string
+      pattern: '\S'
+      description: The shell command that builds the project, such as `make`. Python and Node need none.
+    typecheck_command:
+      type: string
+      pattern: '\S'
+      description: The shell command that checks its types, such as `cargo check`.
+    lint_command:
+      type: string
+      pattern: '\S'
+      description: The shell command that lints it, such as `cargo clippy -- -D warnings`.
+    test_command:
+      type: string
+      pattern: '\S'
+      description: The shell command that runs its tests once it is built, such as `make test`.
 budget: {max_cost_usd: 10, max_tokens: 10000000, max_duration_s: 7200}
 levels:
   # L1, the team lead.
   - id: brief
     role: team_lead
     compute: free
-    prompt_ref: code_brief
+    prompt_ref: code_brief_v2
     max_output_tokens: 4096
     output_schema:
       type: object
@@ -15,7 +34,8 @@ levels:
       properties:
         brief: {type: string}
         complexity: {enum: [routine, non_trivial]}
-        lead: {enum: [tech_lead, architect, release_manager, qa, security, adversarial]}
+        lead: &lead {enum: [tech_lead, architect, release_manager, qa, security, adversarial]}
+        leads: {type: array, items: *lead}
         gate: {enum: [none, clarify, scope]}
         question: {type: string}
 
@@ -27,24 +47,68 @@ levels:
     kind: human_approval
     prompt_ref: code_scope
 
-  # L2. A routine job comes here only if a conflict escalates.
-  - id: plan
+  # L2, the first lead. A routine job comes here only if a conflict escalates.
+  - &planner
+    id: plan
     role: "{{ levels.brief.output.lead }}"
-    prompt_ref: code_plan
+    prompt_ref: code_plan_v2
     model_constraint: {allow: ["paid:*"], fallback: ["free:*"], fallback_outside_allow: true}
     tools: [list_files, read_file]
     max_turns: 25
 
+  # L2, any further leads, each adding to the first one's plan.
+  - id: more_plans
+    kind: aggregator
+    fan_out:
+      - &further_lead
+        <<: *planner
+        metadata: {overridden_with: plan}
+        id: tech_lead
+        role: tech_lead
+        when: "'tech_lead' in levels.brief.output.leads && levels.brief.output.lead != 'tech_lead'"
+      - <<: *further_lead
+        id: architect
+        role: architect
+        when: "'architect' in levels.brief.output.leads && levels.brief.output.lead != 'architect'"
+      - <<: *further_lead
+        id: release_manager
+        role: release_manager
+        when: "'release_manager' in levels.brief.output.leads && levels.brief.output.lead != 'release_manager'"
+      - <<: *further_lead
+        id: qa
+        role: qa
+        when: "'qa' in levels.brief.output.leads && levels.brief.output.lead != 'qa'"
+      - <<: *further_lead
+        id: security
+        role: security
+        when: "'security' in levels.brief.output.leads && levels.brief.output.lead != 'security'"
+      - <<: *further_lead
+        id: adversarial
+        role: adversarial
+        when: "'adversarial' in levels.brief.output.leads && levels.brief.output.lead != 'adversarial'"
+    fan_in: {aggregator: merge, require: all}
+
+  - id: plans
+    kind: set
+    values:
+      by_lead: >-
+        {{ {levels.brief.output.lead: levels.plan.output}
+           | merge(levels.more_plans.output | default({})) }}
+      requirements: >-
+        {{ ([levels.plan.output] + (levels.more_plans.output | default({})).values())
+           | map('tagged', 'requirement') | sum(start=[]) | unique | list }}
+
   # L4, the only level that writes.
   - id: execute
     role: executor
-    compute: "{{ '' if levels.plan is defined else 'free' }}"
-    prompt_ref: code_execute
+    compute: "{{ '' if levels.plan is defined or compute == 'frontier' else 'free' }}"
+    prompt_ref: code_execute_v2
     tools: [write_file, edit_file, read_file, list_files, run_command, ask_user]
     network: true  # to install dependencies
     max_turns: 80
     max_output_tokens: 16000
     escalate_to: plan
+    escalation_lifts: &lifted [plan, more_plans, execute]
 
   # L3: the project's own tools, and then acceptance.
   - id: build_verify
@@ -52,17 +116,50 @@ levels:
     network: true
     mode: parallel
     verifiers:
-      - name: build
-      - name: typecheck
-      - name: lint
-      - {name: test, optional: true, params: {protect_tests: true}}
+      - {name: build, params: {from_inputs: true}}
+      - {name: typecheck, params: {from_inputs: true}}
+      - {name: lint, params: {from_inputs: true}}
+      - {name: test, optional: true, params: {from_inputs: true, protect_tests: true}}
     retry_from: execute
     escalate_to: plan
+    escalation_lifts: *lifted
+
+  # A level of its own, so that a careless answer is asked for again without redoing the work.
+  - id: check_requirements
+    role: acceptance
+    compute: free
+    metadata: {overridden_with: accept}
+    prompt_ref: code_check_requirements
+    tools: [list_files, read_file]
+    max_turns: 25
+    output_schema:
+      type: object
+      required: [requirements]
+      properties:
+        requirements:
+          type: array
+          items:
+            type: object
+            required: [number, evidence, met]
+            properties:
+              number: {type: integer, minimum: 1}
+              evidence: {type: string, minLength: 1}
+              met: {type: boolean}
+    verifiers:
+      - name: assert
+        id: all_checked
+        params:
+          that: >-
+            output.requirements | map(attribute='number') | sort
+            == range(1, levels.plans.output.requirements | length + 1) | list
+          message: >-
+            Give exactly one entry for each requirement,
+            numbered 1 to {{ levels.plans.output.requirements | length }}.
 
   - id: accept
     role: acceptance
     compute: free
-    prompt_ref: code_accept_v2
+    prompt_ref: code_accept_v3
     tools: [list_files, read_file]
     max_turns: 25
     max_output_tokens: 4096
@@ -74,11 +171,24 @@ levels:
         verdict: {enum: [PASS, FAIL]}
     verifiers:
       - name: verdict
+      - name: assert
+        id: requirements_met
+        weight: 0
+        params:
+          that: >-
+            not levels.plans.output.requirements | default([])
+            or levels.check_requirements.output.requirements | rejectattr('met') | list == []
+          message: |
+            The leads' requirements are not all met.
+            {% for each in levels.check_requirements.output.requirements if not each.met -%}
+            - {{ levels.plans.output.requirements[(each.number | int) - 1] }} ({{ each.evidence }})
+            {% endfor %}
       - name: llm_judge
         params: {rubric_ref: architecture_review, min_score: 0.7, of: execute}
         on_fail: continue
     retry_from: execute
     escalate_to: plan
+    escalation_lifts: *lifted
 
 edges:
   - {from: brief, to: clarify, when: "output.gate == 'clarify'"}
@@ -89,7 +199,13 @@ edges:
   - {from: clarify, to: execute}
   - {from: scope, to: plan, when: *hard}
   - {from: scope, to: execute}
-  - {from: plan, to: execute}
+  - {from: plan, to: more_plans, when: "len(levels.brief.output.leads) > 0"}
+  - {from: plan, to: plans}
+  - {from: more_plans, to: plans}
+  - {from: plans, to: execute}
+  - {from: build_verify, to: check_requirements, when: "len(levels.plans.output.requirements) > 0"}
+  - {from: build_verify, to: accept}
+  - {from: check_requirements, to: accept}
 
 output:
   summary: levels.execute.output

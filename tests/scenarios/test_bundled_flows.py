@@ -60,7 +60,7 @@ async def test_deltas_go_back_three_times_and_then_up(engine):
 
     output = (await job.ended()).output
     round_ = ["execute", "build_verify", "accept"]
-    assert job.path == ["brief", "clarify", *round_ * 4, "plan", *round_]
+    assert job.path == ["brief", "clarify", *round_ * 4, "plan", "plans", *round_]
     assert output["checks"]["test"]["status"] == "skipped"
     executing = [call for call in engine.calls(marker) if "write_file" in call.tools]
     assert "use a.py" in executing[0].prompt and "a.py is wrong" in executing[2].prompt
@@ -74,7 +74,7 @@ async def test_the_strict_flow_plans_and_takes_a_poor_design_as_a_signal(engine,
     marker, job = await start(engine, "code_build_strict", *answers, project=project)
 
     output = (await job.ended()).output
-    assert job.path == ["brief", "plan", "execute", "build_verify", "accept"]
+    assert job.path == ["brief", "plan", "plans", "execute", "build_verify", "accept"]
     statuses = {name: check["status"] for name, check in output["checks"].items()}
     assert statuses == dict.fromkeys(("build", "typecheck", "lint", "test"), "pass")
     assert output["architecture_score"] == 0.4

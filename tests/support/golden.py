@@ -29,6 +29,7 @@ SHOP = {
     '    return db.execute("SELECT * FROM users WHERE name = \'" + name + "\'")\n'
 }
 EDIT = calls("edit_file", path="calc.py", old="a - b", new="a + b")
+NEGATIVE_TEST = "import calc\n\n\ndef test_negative() -> None:\n    assert calc.add(-2, -3) == -5\n"
 PASS = {"verdict": "PASS"}
 FIX = "add() subtracts. Mend it."
 TIDES = "What causes the tides?"
@@ -68,6 +69,19 @@ def reviewers(**instead):
     }
     summary = "The premise is false: use a short lifetime."
     return [lambda call: next((replies[k] for k in replies if k in (call.system or "")), summary)]
+
+
+def leads(call):
+    """Answer for the further leads, who plan in parallel."""
+    if "as the team's security lead" in call.prompt:
+        return "No input is trusted less than before.\n<requirement>No eval is used.</requirement>"
+    return "Test a negative sum.\n<requirement>A test adds negative numbers.</requirement>"
+
+
+def checked(*met):
+    evidence = {True: "It is so in the diff.", False: "The diff has no such test."}
+    entries = ({"number": n, "evidence": evidence[m], "met": m} for n, m in enumerate(met, 1))
+    return {"requirements": list(entries)}
 
 
 def score(value, reasons):
@@ -140,6 +154,33 @@ SCRIPTS = [
         ],
         CALC,
         [("answer", {"text": "Yes, keep it."})],
+    ),
+    Script(
+        "code_build",
+        "three_leads_and_an_unmet_requirement",
+        FIX,
+        [
+            brief("non_trivial", lead="tech_lead", leads=["qa", "security"]),
+            "Change the sign in calc.py.",
+            *(leads, leads),
+            *(EDIT, "add() now adds.", checked(False, True), PASS),
+            writes("test_negative.py", NEGATIVE_TEST),
+            *("I added the test.", checked(True, True), PASS),
+        ],
+        CALC | {"AGENTS.md": "Give every function type annotations.\n"},
+    ),
+    Script(
+        "code_build",
+        "escalates_to_a_stronger_model",
+        FIX,
+        [
+            brief("non_trivial"),
+            "Look at calc.py.",
+            *["I see nothing wrong."] * 4,
+            "The sign in add() is wrong. Change it.",
+            *(EDIT, "add() now adds.", PASS),
+        ],
+        CALC,
     ),
     Script(
         "code_build_strict",
