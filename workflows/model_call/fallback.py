@@ -79,8 +79,7 @@ class _FallbackLoop:
                 return next((m for m in models if m.id == result.model), model), result
             else:
                 self._record_result(model, result)
-                may_pause = self._patience_s and not self._skip_wait
-                if isinstance(chain, CascadeChain) and may_pause:
+                if isinstance(chain, CascadeChain) and self._patience_s:
                     await self._pause_briefly(chain, model)
             reason, message = chain.notes[model.id]
             fallback = events.ModelFallback(source=model.id, to="", reason=reason, message=message)
@@ -125,7 +124,7 @@ class _FallbackLoop:
                 self._call.narrow_chain(model, result)
 
     async def _pause_briefly(self, chain: CascadeChain, model: Model) -> None:
-        if seconds := chain.brief_pause(model):
+        if (seconds := chain.brief_pause(model)) and not self._skip_wait:
             await self._job.sleep(seconds, self._summary)
 
     def _emit_fallback(self, event: events.ModelFallback) -> None:

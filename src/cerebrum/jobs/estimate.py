@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from cerebrum.catalog.entries import Model, Tier
 from cerebrum.errors import ErrorCode, InputError
@@ -23,7 +23,7 @@ from cerebrum.payloads.job import JobInput, ScenarioStamp
 from cerebrum.payloads.messages import FilePart
 from cerebrum.payloads.plan import Plan, PlannedScenario, PromptSpec
 from cerebrum.payloads.value import encode
-from cerebrum.policy import call_budget, llm_judge, lookups, retries
+from cerebrum.policy import call_budget, lifts, llm_judge, lookups, retries
 from cerebrum.policy.call_size import possible_caps
 from cerebrum.policy.selection import (
     COMPUTES,
@@ -48,11 +48,31 @@ from cerebrum.spec.scenario import (
     VerifierUse,
     walk,
 )
+from cerebrum.store.jobs.cascades import CascadeReach
+from cerebrum.util.values import is_empty, is_none
 from cerebrum.workspace.diffs import MAX_DIFF_CHARS
 
 # An allowance for a prompt's framing and its feedback.
 _EXTRA_TOKENS = 512
 _UNBOUNDED = float("inf")
+
+
+class StepEstimate(BaseModel):
+    model: str
+    once_usd: float
+    """One attempt on this model."""
+    share: float | None
+    """The share of past runs that reached it, or None if there are none."""
+
+
+class CascadeEstimate(BaseModel):
+    models: list[StepEstimate]
+    runs: int
+    """The stored runs of this level with the same cascade."""
+    best_usd: float
+    """The first model's answer passes."""
+    worst_usd: float
+    """Every model is reached."""
 
 
 class LevelEstimate(BaseModel):
@@ -72,6 +92,9 @@ class LevelEstimate(BaseModel):
     """
     most_calls: int | None
     """None if it depends on a list that the job has yet to make."""
+    cascade: CascadeEstimate | None = Field(None, exclude_if=is_none)
+    lifts_to: list[str] = Field([], exclude_if=is_empty)
+    """The first candidate of each higher tier, if some level's `escalation_lifts` names it."""
 
 
 class CostEstimate(BaseModel):
@@ -84,7 +107,11 @@ class CostEstimate(BaseModel):
 
 
 def estimate_cost(
-    plan: Plan, scenario_id: str, job_input: JobInput, paths: Sequence[Path] = ()
+    plan: Plan,
+    scenario_id: str,
+    job_input: JobInput,
+    paths: Sequence[Path] = (),
+    past: Sequence[CascadeReach] = (),
 ) -> CostEstimate:
     planned = plan.scenarios[scenario_id]
     budget = job_budget(planned.scenario.budget, job_input.budget)
@@ -92,7 +119,7 @@ def estimate_cost(
         "inputs": resolve_inputs(planned.scenario.inputs, job_input.inputs),
         "files": job_input.files,
     }
-    estimator = _Estimator(plan, planned, job_input, known)
+    estimator = _Estimator(plan, planned, job_input, known, past)
     levels = list(replace(estimator, files=measure_files(plan, paths)).scenario(times=1))
     worst = sum(
         level.worst_call_usd * (_UNBOUNDED if level.most_calls is None else level.most_calls)
@@ -120,12 +147,13 @@ class _Estimator:
     job_input: JobInput
     known: dict[str, Any]
     """The values that `for_each` and `when` can read before the job runs."""
+    past: Sequence[CascadeReach]
     prefix: str = ""
     files: Sequence[FilePart | None] = ()
 
     def scenario(self, times: float) -> Iterator[LevelEstimate]:
         scenario = self.planned.scenario
-        reruns = sum(map(_max_rewinds, scenario.levels))
+        reruns = sum(_max_rewinds(level, scenario) for level in scenario.levels)
         return self._levels(scenario.levels, times * _max_passes(scenario), reruns)
 
     def _levels(
@@ -134,7 +162,10 @@ class _Estimator:
         for level in levels:
             if self._is_skipped(level):
                 continue
-            runs = times * (_max_attempts(level) + reruns - (_max_rewinds(level) if reruns else 0))
+            own = _max_rewinds(level, self.planned.scenario) if reruns else 0
+            attempts = _max_attempts(level, self.planned.scenario)
+            # A cascade can start again each time that the job comes back to it.
+            runs = times * (attempts + (reruns - own) * (len(retries.cascade_of(level)) or 1))
             if isinstance(level, LlmLevel):
                 yield self._llm_level(level, runs)
             elif isinstance(level, AggregatorLevel):
@@ -162,7 +193,35 @@ class _Estimator:
         if not (chosen := next((each for each in selections if each.candidates), None)):
             raise InputError(ErrorCode.NO_MODEL, no_model_message(level, selections[0]))
         tokens = self._input_tokens(level, self.planned.wordings[level.id])
-        return self._price(level.id, level, options, chosen, tokens, runs, sets)
+        estimate = self._price(level.id, level, options, chosen, tokens, runs, sets)
+        estimate.lifts_to = self._lifts_to(level, options)
+        return estimate
+
+    def _lifts_to(self, level: LlmLevel, options: Sequence[ModelRequirements]) -> list[str]:
+        scenario = self.planned.scenario
+        names = [name for each in scenario.levels for name in each.escalation_lifts]
+        if not names or level not in lifts.liftable_levels(scenario, names):
+            return []
+        firsts = {
+            model.tier: model.id
+            for option, floor in product(options, (None, *TIERS))
+            for model in select(level, replace(option, floor=floor), self.plan.offer).candidates[:1]
+        }
+        return [firsts[tier] for tier in TIERS if tier in firsts][1:]
+
+    def _cascade(self, level: LlmLevel, once_usd: dict[str, float]) -> CascadeEstimate:
+        key = (self.planned.scenario.id, level.id, level.model_constraint.cascade)
+        same = [c for c in self.past if (c.scenario, c.level, [m.model for m in c.models]) == key]
+        shares = {step.model: step.share for cascade in same for step in cascade.models}
+        return CascadeEstimate(
+            models=[
+                StepEstimate(model=name, once_usd=usd, share=shares.get(name))
+                for name, usd in once_usd.items()
+            ],
+            runs=sum(cascade.runs for cascade in same),
+            best_usd=next(iter(once_usd.values())),
+            worst_usd=round(sum(once_usd.values()), 6),
+        )
 
     def _judge(self, level: Level, use: VerifierUse, runs: float) -> LevelEstimate:
         planned, offer = self.planned, self.plan.offer
@@ -223,19 +282,23 @@ class _Estimator:
             caps = possible_caps(model, level)[: None if resent else 1]
             return sum((call_budget.reservation(model, size, cap) for cap in caps), ZERO).usd
 
-        first_call_usd = call_usd(first, late=False)
+        def once_usd(model: Model) -> float:
+            return round(call_usd(model, late=False) + (turns - 1) * call_usd(model, late=True), 6)
+
+        steps = chosen.candidates if level.model_constraint.cascade else []
         return LevelEstimate(
             id=self.prefix + name,
             band=chosen.band,
             candidates=[model.id for model in chosen.candidates],
             note=chosen.note,
-            first_call_usd=first_call_usd,
-            once_usd=round(first_call_usd + (turns - 1) * call_usd(first, late=True), 6),
+            first_call_usd=call_usd(first, late=False),
+            once_usd=once_usd(first),
             worst_call_usd=max(
                 call_usd(model, late=may_fill, resent=True)
                 for model in {m.id: m for models in reachable for m in models}.values()
             ),
             most_calls=None if runs == _UNBOUNDED else int(runs) * turns,
+            cascade=self._cascade(level, {m.id: once_usd(m) for m in steps}) if steps else None,
         )
 
     @property
@@ -267,17 +330,30 @@ def _max_passes(scenario: Scenario) -> int:
     return 1 + sum(edge.max_visits or 0 for edge in backward)
 
 
-def _max_attempts(level: Level) -> int:
+def _max_attempts(level: Level, scenario: Scenario) -> int:
     """Return the most attempts. Each conflict may use its retries, escalate, and use them again."""
     on_fail = [use.on_fail or level.on_fail for use in level.verifiers]
     if level.kind not in ("verify", "human_approval"):
         once: OnFail = "escalate" if level.escalate_to else "abort"
         on_fail.append(level.on_fail if retries.retries_output(level) else once)
-    more = {"retry": 2 * level.max_retries + 1, "escalate": 1}
-    return 1 + sum(more.get(action, 0) for action in on_fail)
+    # Each further escalation lifts some level by a tier.
+    lifted = (
+        lifts.liftable_levels(scenario, level.escalation_lifts) if level.escalation_lifts else []
+    )
+    further = len(lifted) * (len(TIERS) - 1)
+    cascade = len(retries.cascade_of(level))
+    if cascade and level.retry_from in (None, level.id):
+        return cascade * (1 + further + (len(on_fail) if level.escalate_to else 0))
+    tries = level.max_retries + 1
+    if level.retry_from or level.kind == "verify":
+        targets = (each for each in scenario.levels if level.retry_from in (None, each.id))
+        tries = max(tries, *(len(retries.cascade_of(each)) for each in targets))
+    more = {"retry": 2 * tries - 1, "escalate": 1}
+    attempts = 1 + sum(more.get(action, 0) for action in on_fail) + further * tries * len(on_fail)
+    return attempts * (cascade or 1)
 
 
-def _max_rewinds(level: Level) -> int:
+def _max_rewinds(level: Level, scenario: Scenario) -> int:
     """Return how often a level's failures could send the job back to run other levels again."""
     goes_back = level.retry_from or level.escalate_to or level.kind == "verify"
-    return _max_attempts(level) - 1 if goes_back else 0
+    return _max_attempts(level, scenario) - 1 if goes_back else 0

@@ -254,7 +254,7 @@ class CascadeChain(WaitingChain):
             self._delayed = [pair for pair in self._delayed if self._rank[pair[0].id] > rank]
 
     def brief_pause(self, model: Model) -> float | None:
-        """If the model is throttled only for moments, put it first again, once. Return its pause."""
+        """If the model is only briefly throttled, put it first again, once. Return its pause."""
         pause = next((pair for pair in self._delayed if pair[0] is model), None)
         if not (pause and self._queue) or pause[1] > _QUEUE_S or self._causes[model.id] == "down":
             return None

@@ -10,6 +10,7 @@ from cerebrum.catalog.pricing import worst_case
 from cerebrum.payloads.messages import FilePart
 from cerebrum.payloads.plan import AvailableModels
 from cerebrum.policy import attachments
+from cerebrum.spec.problems import did_you_mean, quoted
 from cerebrum.spec.scenario import Compute, LlmLevel, Role
 
 TIERS: tuple[Tier, ...] = get_args(Tier)
@@ -102,16 +103,25 @@ def _select_cascade(
     usable = {model.id: model for model in usable_models(level, needs, available, min_context)}
     candidates = [usable[name] for name in cascade if name in usable]
     reasons = _exclusions(level, needs, available, ["*"], min_context)
-    known = {model.id for model in available.models}
-    excluded = {
-        name: reasons.get(name, "not in `allow`" if name in known else "not in the catalog")
-        for name in cascade
-        if name not in usable
-    }
+    excluded = {name: reasons.get(name, _NOT_ALLOWED) for name in cascade if name not in usable}
     band = candidates[0].tier if candidates else available.band(needs.effective_compute, needs.role)
     passed_over = ", ".join(f"{name} ({why})" for name, why in excluded.items())
     note = f"The cascade passes over {passed_over}." if excluded and candidates else None
     return Selection(band, candidates, excluded, can_lift=False, note=note)
+
+
+def cascade_problems(level: LlmLevel, available: AvailableModels) -> dict[str, str]:
+    """Return a message for each model in the level's cascade that it could never use."""
+    constraint, problems = level.model_constraint, {}
+    for name in constraint.cascade:
+        start = f"The cascade of '{level.id}' names {quoted(name)}, which"
+        models = [model for model in available.models if model.id == name]
+        if not models:
+            fix = did_you_mean(name, (model.id for model in available.models))
+            problems[name] = f"{start} is not in the catalog. {fix or 'See `cerebrum models`.'}"
+        elif constraint.allow is not None and not _matching(constraint.allow, models):
+            problems[name] = f"{start} its `allow` leaves out. Change one of the two."
+    return problems
 
 
 def usable_models(
