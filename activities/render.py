@@ -31,8 +31,10 @@ async def load_scope(
     scope = request.scope
     names = scope.names(await services.blobs.loader(scope.values()))
     if view := scope.workspace:
+        is_current = request.plan_format >= 2
+        fields = [name for name in view.fields if is_current or name != "instructions"]
         names["workspace"] = await services.workspaces.view(
-            view.workspace, view.fields, name_all=request.plan_format >= 2
+            view.workspace, fields, name_all=is_current, request=names.get("prompt", "")
         )
     return names
 

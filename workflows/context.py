@@ -234,6 +234,7 @@ class Job:
             files=state.input_files,
             session=state.session,
             history=state.history,
+            compute=state.compute,
             feedback=ctx.feedback,
             workspace=WorkspaceView(workspace=workspace) if workspace else None,
             last=ctx.last,

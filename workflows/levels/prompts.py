@@ -30,7 +30,9 @@ def scope_for(
     role: str | None = None,
     also: Sequence[Path] = (),
 ) -> Scope:
-    scope = job.scope(ctx).narrowed([*planned.reads, *also])
+    scope = job.scope(ctx)
+    scope.role = role
+    scope = scope.narrowed([*planned.reads, *also])
     if job.state.passages and planned.context:
         scope.context = ContextView(passages=job.state.passages, use=planned.context, role=role)
     return scope

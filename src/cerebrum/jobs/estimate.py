@@ -51,6 +51,7 @@ from cerebrum.spec.scenario import (
 from cerebrum.store.jobs.cascades import CascadeReach
 from cerebrum.util.values import is_empty, is_none
 from cerebrum.workspace.diffs import MAX_DIFF_CHARS
+from cerebrum.workspace.instructions import MAX_INSTRUCTION_CHARS
 
 # An allowance for a prompt's framing and its feedback.
 _EXTRA_TOKENS = 512
@@ -321,6 +322,7 @@ class _Estimator:
         size += sum(caps.get(str(name), 0) for name in read)
         has_files = self.planned.needs_workspace or job_input.project is not None
         size += MAX_DIFF_CHARS if has_files and ("workspace", "diff") in wording.reads else 0
+        size += MAX_INSTRUCTION_CHARS if ("workspace", "instructions") in wording.reads else 0
         return size + (max(caps.values()) if "output" in roots else 0) + _EXTRA_TOKENS
 
 

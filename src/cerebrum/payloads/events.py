@@ -123,6 +123,20 @@ class LevelRetried(LevelEvent):
     retry: int
     retry_from: str
     message: str
+    next_model: str | None = Field(None, exclude_if=lambda model: not model)
+    """The model whose turn it is, if `retry_from` has a cascade."""
+
+
+CascadeOutcome = Literal["passed", "failed", "no_answer"]
+
+
+class CascadeStep(LevelEvent):
+    """A cascade of several models reached one, whose answer `passed` or `failed`, or gave none."""
+
+    type = "cascade_step"
+    cascade: list[str]
+    model: str
+    outcome: CascadeOutcome
 
 
 class LevelEscalated(LevelEvent):
@@ -133,6 +147,8 @@ class LevelEscalated(LevelEvent):
     to: str
     stronger_tier: bool
     message: str
+    lifted: dict[str, Tier] = Field({}, exclude_if=lambda lifted: not lifted)
+    """The lowest tier from now on of each level that `escalation_lifts` moved up."""
 
 
 class VerifierStarted(LevelEvent):
@@ -326,6 +342,13 @@ class FileCreated(LevelEvent):
     change: Literal["created", "modified"]
     tool: str
     commit: str
+
+
+class EffectSimulated(EventData):
+    """In an experiment, a gate, a wait or an effect was not really run."""
+
+    type = "effect_simulated"
+    message: str
 
 
 class VercelDeployed(EventData):

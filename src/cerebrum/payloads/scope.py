@@ -66,6 +66,8 @@ class Scope(Payload):
     files: Value | None = Field(None, exclude_if=lambda value: value is None)
     session: str | None = Field(None, exclude_if=lambda value: value is None)
     history: Value | None = Field(None, exclude_if=lambda value: value is None)
+    compute: str | None = Field(None, exclude_if=lambda value: value is None)
+    role: str | None = Field(None, exclude_if=lambda value: value is None)
     feedback: str = ""
     context: ContextView | None = None
     workspace: WorkspaceView | None = None
@@ -91,6 +93,8 @@ class Scope(Payload):
             files=self.files if "files" in roots else None,
             session=self.session if "session" in roots else None,
             history=self.history if "history" in roots else None,
+            compute=self.compute if "compute" in roots else None,
+            role=self.role if "role" in roots else None,
             feedback=self.feedback,
             workspace=self.workspace
             and self.workspace._narrow([path for path in paths if path[0] == "workspace"]),
@@ -136,6 +140,8 @@ class Scope(Payload):
             **(_level_fields(self.last, load) if self.last else {}),
             **{name: load(value) for name, value in named.items() if value},
             **({} if self.item_index is None else {"item_index": self.item_index}),
+            **({"compute": self.compute} if self.compute else {}),
+            **({"role": self.role} if self.role else {}),
             "files": load(self.files) if self.files else [],
             "session": self.session,
             "history": load(self.history) if self.history else [],

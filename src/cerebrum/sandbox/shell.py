@@ -140,6 +140,7 @@ class Shell:
         for name, text in files.items():
             (scratch / name).write_bytes(text.encode(errors="replace"))
         path = [mounted / "python/bin", *([self.packages / "bin"] if self.packages else [])]
+        path += toolchains.program_folders() if self.sandboxed else []
         rest = _SYSTEM_PATH if self.sandboxed else os.environ.get("PATH", _SYSTEM_PATH)
         return {name: str(mounted / name) for name in files} | {
             "CEREBRUM_PYTHON": str(mounted / "python/bin/python"),

@@ -1,4 +1,4 @@
-"""The worker's Python and Node toolchains, made available to sandboxed commands."""
+"""The worker's Python, Node, Rust and Java toolchains, made available to sandboxed commands."""
 
 import importlib.util
 import os
@@ -18,6 +18,7 @@ _PROGRAMS = ("npm", "npx", "pnpm", "yarn", "tsc", "eslint", "ruff", "uv")
 _MODULES = {"pip": "pip", "pip3": "pip", "pytest": "pytest", "mypy": "mypy"}
 # Not the whole prefix: that may be ~/.local, or hold a pip.conf or an npmrc with a token.
 _PREFIX_PARTS = ("bin", "lib", "lib64", "include", "ssl/cacert.pem", "ssl/cert.pem", "pyvenv.cfg")
+_HOME_PARTS = ("bin", "lib", "libexec", "conf", "include", "jmods", "jre", "release")
 _VERSIONED_PYTHON = f"python{sysconfig.get_python_version()}"
 
 
@@ -31,7 +32,12 @@ def folders() -> list[Path]:
         paths.append(packages[-1] if packages else program)
         if name == "node":  # its libraries, and the headers that native modules build with
             paths += [program.parent.parent / part for part in ("lib", "include/node")]
-    return paths
+    return paths + [home / part for home in _homes() for part in _HOME_PARTS]
+
+
+def program_folders() -> list[Path]:
+    """Return the folders to add to a sandboxed command's PATH."""
+    return [home / "bin" for home in _homes()]
 
 
 def make_environment(folder: Path, packages: Path | None, workspace: Path) -> None:
@@ -82,6 +88,25 @@ def _programs_on(path: str) -> dict[str, Path]:
     paths = {name: shutil.which(name, path=":".join(search)) for name in _PROGRAMS}
     programs = {name: Path(program).resolve() for name, program in paths.items() if program}
     return programs | ({"node": node} if node else {})
+
+
+def _homes() -> list[Path]:
+    return _homes_on(os.environ.get("PATH", os.defpath))
+
+
+@cache
+def _homes_on(path: str) -> list[Path]:
+    """Return Rust's and Java's own folders, which rustup and SDKMAN put in the user's home."""
+    homes = []
+    if rustc := shutil.which("rustc", path=path):
+        with suppress(OSError, subprocess.SubprocessError):
+            command = [rustc, "--print", "sysroot"]
+            output = subprocess.check_output(command, stdin=subprocess.DEVNULL, cwd="/", timeout=60)
+            homes.append(Path(os.fsdecode(output.strip())).resolve())
+    if javac := shutil.which("javac", path=path):
+        home = Path(javac).resolve().parent.parent
+        homes += [home] if (home / "release").is_file() else []
+    return [home for home in homes if home.parts[1:2] != ("usr",)]
 
 
 def _real_node(path: str) -> Path | None:

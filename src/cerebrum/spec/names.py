@@ -29,8 +29,12 @@ BUDGET_FIELDS = (
 )
 CONDITION_NAMES = (*LEVEL_FIELDS, "levels", "inputs", "budget", "files", "session", "history")
 ITEM_NAMES = ("item", "item_index")
-TEMPLATE_NAMES = (*CONDITION_NAMES, *ITEM_NAMES, "prompt", "context", "feedback", "workspace")
-WORKSPACE_FIELDS = ("branch", "diff", "files")
+TEMPLATE_NAMES = (
+    *CONDITION_NAMES,
+    *ITEM_NAMES,
+    *("prompt", "context", "feedback", "workspace", "compute", "role"),
+)
+WORKSPACE_FIELDS = ("branch", "diff", "files", "instructions")
 
 ASK_USER = "ask_user"
 WORKSPACE_TOOLS = ("write_file", "edit_file", "read_file", "list_files", "run_command")

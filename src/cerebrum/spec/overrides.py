@@ -37,14 +37,15 @@ from cerebrum.spec.yaml.reader import Document
 _M = TypeVar("_M", bound=StrictModel)
 
 _ANY_LEVEL = ("verifiers", "max_retries")
+_MODEL_KEYS = ("model_constraint", "compute", "effort")
 _OVERRIDABLE: dict[type[StrictModel], tuple[str, ...]] = {
     Scenario: ("budget", "levels"),
     Budget: tuple(Budget.model_fields),
     ModelConstraint: tuple(ModelConstraint.model_fields),
     VerifierUse: ("weight", "params"),
     LlmLevel: (
-        *("model_constraint", "compute", "effort", "max_output_tokens", "max_turns"),
-        *("temperature", "top_p"),
+        *_MODEL_KEYS,
+        *("max_output_tokens", "max_turns", "temperature", "top_p"),
         *_ANY_LEVEL,
     ),
     AggregatorLevel: ("fan_out", "max_parallel", *_ANY_LEVEL),
@@ -153,6 +154,13 @@ class _Merger:
         def rebuild(level: Level) -> Level:
             if isinstance(level, AggregatorLevel):
                 level = level.model_copy(update={"fan_out": list(map(rebuild, level.fan_out))})
+            # So that an override written before a level was split off still limits its models.
+            leader = level.metadata.get("overridden_with")
+            if isinstance(level, LlmLevel) and isinstance(leader, str) and leader in entries:
+                entry, where = entries[leader]
+                shared = {key: entry[key] for key in _MODEL_KEYS if key in entry}
+                # Its problems are reported once, for the level that it names.
+                level = _Merger(self._document, self._plugins).merge(level, shared, where)
             return self.merge(level, *entries[level.id]) if level.id in entries else level
 
         return list(map(rebuild, base))

@@ -24,6 +24,7 @@ from cerebrum.workspace import diffs, exporter, merger, sources
 from cerebrum.workspace.checkout import Checkout
 from cerebrum.workspace.git import SUBMODULE
 from cerebrum.workspace.history import GitHistory, parse_snapshot, state_of
+from cerebrum.workspace.instructions import read_instructions
 from cerebrum.workspace.leases import hold_lock, lease, wipe
 from cerebrum.workspace.projects import branch_for, check_project
 from cerebrum.workspace.remotes import Remote
@@ -104,15 +105,23 @@ class Workspaces:
             return await merger.merge(history, base, changed, starts)
 
     async def view(
-        self, workspace: Workspace, fields: Collection[str], *, name_all: bool = True
+        self,
+        workspace: Workspace,
+        fields: Collection[str],
+        *,
+        name_all: bool = True,
+        request: str = "",
     ) -> dict[str, Any]:
-        """Return the requested template variables among `branch`, `diff` and `files`."""
+        """Return those fields of the template variable `workspace`, for a job's request."""
         names: dict[str, Any] = {"branch": workspace.branch} if "branch" in fields else {}
-        if "diff" in fields or "files" in fields:
+        if set(fields) - {"branch"}:
+            base, commit = workspace.base, workspace.commit
             async with self._load(workspace) as history:
                 if "diff" in fields:
-                    base, commit = workspace.base, workspace.commit
                     names["diff"] = await diffs.diff(history, base, commit, name_all)
+                if "instructions" in fields:
+                    text = await read_instructions(history.git, base, commit, request)
+                    names["instructions"] = text
                 if "files" in fields:
                     names["files"] = [*map(storable, await history.git.entries(workspace.commit))]
         return names

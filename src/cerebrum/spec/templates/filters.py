@@ -1,4 +1,4 @@
-"""The filters that Cerebrum adds to Jinja's: for objects, numbers and dates."""
+"""The filters that Cerebrum adds to Jinja's: for objects, text, numbers and dates."""
 
 import json
 import re
@@ -38,6 +38,15 @@ def merge(first: Any, *others: Any, **fields: Any) -> dict[Any, Any]:
 
 def from_json(text: str) -> Any:
     return guard.check_size(json.loads(text))
+
+
+def tagged(text: str, tag: str) -> list[str]:
+    """Return the text inside each `<tag>`. One that is never closed ends with its paragraph."""
+    name = re.escape(tag)
+    parts = re.split(rf"<{name}(?:\s[^<>]*)?>", text, flags=re.IGNORECASE)[1:]
+    closed = (re.split(rf"</{name}\s*>", part, maxsplit=1, flags=re.IGNORECASE) for part in parts)
+    texts = (inner if rest else inner.strip().partition("\n\n")[0] for inner, *rest in closed)
+    return [each.strip() for each in texts if each.strip()]
 
 
 def number(value: Any, decimal: str = ".") -> float:
@@ -96,7 +105,7 @@ def _checked(format: str) -> str:
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
-        *(find, merge, from_json),
+        *(find, merge, from_json, tagged),
         *(number, format_number),
         *(date, format_date, add_time, days_until),
     )

@@ -7,7 +7,12 @@ from pathlib import PurePosixPath
 
 from cerebrum import limits
 from cerebrum.verifiers.project.node_checks import SOURCES as NODE_SOURCES
-from cerebrum.verifiers.protect_tests import javascript_diff, python_diff, runner_config
+from cerebrum.verifiers.protect_tests import (
+    javascript_diff,
+    other_languages,
+    python_diff,
+    runner_config,
+)
 from cerebrum.workspace.change import ProjectChange
 from cerebrum.workspace.git import SUBMODULE, Tree
 
@@ -71,9 +76,12 @@ async def files_with_tests(change: ProjectChange, base: Tree) -> set[str]:
 class BaseSuite:
     """The test suite of a change's base commit."""
 
-    def __init__(self, change: ProjectChange, base: Tree, commit: Tree, known: set[str]) -> None:
+    def __init__(
+        self, change: ProjectChange, base: Tree, commit: Tree, known: set[str], command: str = ""
+    ) -> None:
         """`known` lists the files that are known to contain tests, whatever their names."""
         self._change, self._base, self._commit = change, base, commit
+        self._command = command
         named = (path for path in base if _is_test_name(path) and "node_modules/" not in path)
         self._test_files = {*named, *base.keys() & known}
         self._folders = {
@@ -86,6 +94,7 @@ class BaseSuite:
         self.has_tests = bool(self._test_files) or any(
             self._has_tests(PurePosixPath(), language) for language in ("python", "node")
         )
+        self.has_tests |= bool(command) and any(map(self._contains, base))
         self._settings: dict[str, runner_config.Settings] = {}
 
     async def edits(self) -> list[SuiteEdit]:
@@ -102,6 +111,9 @@ class BaseSuite:
             return SuiteEdit(path, ["can replace or alter the test runner"])
         if language := runner_config.language_of(file.name):
             return self._config_edit(file, language, after)
+        if self._command and other_languages.is_build_file(file):
+            concerns = other_languages.build_concerns(file, before, after, self._base)
+            return None if concerns is None else SuiteEdit(path, concerns)
         if await self._belongs_to_suite(file, before if before is not None else after or ""):
             return SuiteEdit(path, self._concerns(file, before, after) if self.has_tests else [])
         concerns = self._product_concerns(file, before or "", after or "")
@@ -206,6 +218,9 @@ class BaseSuite:
         if self.has_tests and (file.suffix in _SOURCES or file.name == "entry_points.txt"):
             added = set(_TOUCHES_RUNNER.findall(after)) - set(_TOUCHES_RUNNER.findall(before))
             concerns += [f"refers to the test runner: `{text}`" for text in sorted(added)]
+        if self._command and file.suffix == ".rs":
+            old_tests, new_tests = map(other_languages.rust_tests, (before, after))
+            concerns += [] if _only_inserts(old_tests, new_tests) else ["changes its own tests"]
         if "doctest" in str(self._settings):
             old, new = (
                 Counter(" ".join(example.split()) for example in _DOCTEST.findall(text))

@@ -17,6 +17,7 @@ from cerebrum.util.text import clip, storable
 from cerebrum.verifiers.project.outcomes import CheckOutcome, lacks_dependency
 from cerebrum.verifiers.project.results import SuiteResults
 from cerebrum.verifiers.project.tree import CodeProject, project_in
+from cerebrum.verifiers.protect_tests import other_languages
 from cerebrum.verifiers.protect_tests.edits import BaseSuite, SuiteEdit, files_with_tests
 from cerebrum.workspace.change import ProjectChange
 from cerebrum.workspace.git import Tree
@@ -54,9 +55,12 @@ class _SuiteRun:
 
 
 async def run_protected(
-    change: ProjectChange, shell: Shell, run_tests: RunTests
+    change: ProjectChange, shell: Shell, run_tests: RunTests, command: str = ""
 ) -> tuple[list[CheckOutcome], SuiteChanges | None]:
-    """Return the commit's outcomes and, if none failed, the changes that a person must accept."""
+    """Return the commit's outcomes and, if none failed, the changes that a person must accept.
+
+    `command` is what runs the tests, if it was given and not detected.
+    """
     commit, installed, _ = await change.split_state()
     # The job could have edited the installed runner, so install afresh where that is possible.
     dependencies = {} if shell.network else installed
@@ -79,7 +83,9 @@ async def run_protected(
     base_s = min(shell.timeout_s, max(_BASE_MIN_S, _BASE_TIME_FACTOR * current.seconds))
     before = await run(base, base_s)
     test_files = before.results.files | await files_with_tests(change, base)
-    suite = BaseSuite(change, base, commit, test_files)
+    if command:
+        test_files |= await other_languages.suite_files(change, base, command)
+    suite = BaseSuite(change, base, commit, test_files, command)
     if not (suite.has_tests or before.has_outcome("pass") or before.results.failed):
         return current.outcomes, None
     edits = await suite.edits()
