@@ -22,9 +22,7 @@ def report_text(report: ExperimentReport) -> str:
     sections = {
         "Scorers": list(_scorer_lines(report)),
         "Compared row by row": [comparison.summary for comparison in report.comparisons],
-        "Not really run": [
-            f"{line} ({counted(jobs, 'job')})" for line, jobs in report.simulated.items()
-        ],
+        "Not really run": simulated_lines(report),
         "Notes": report.notes,
     }
     parts = [headline(report), _table([list(HEADINGS), *map(variant_cells, report.variants)])]
@@ -60,6 +58,10 @@ def variant_cells(variant: VariantSummary) -> list[str]:
         f"{variant.latency_median_s:.2f} s",
         f"{variant.latency_p95_s:.2f} s",
     ]
+
+
+def simulated_lines(report: ExperimentReport) -> list[str]:
+    return [f"{line} ({counted(jobs, 'job')})" for line, jobs in report.simulated.items()]
 
 
 def usd(amount: float) -> str:

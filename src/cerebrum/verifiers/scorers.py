@@ -108,7 +108,7 @@ class NumericScorer(Verifier):
             number, is_percent = find_number(as_data(actual), decimal)
         except (NoNumber, NoJson) as error:
             return VerifierResult(passed=False, message=str(error))
-        # 15% agrees with both 0.15 and 15. A tolerance is in the unit that `expected` is written in.
+        # 15% agrees with both 0.15 and 15. A tolerance is in the unit of `expected`.
         target *= 100 if is_share else 1
         scales = [100] if is_share and is_percent else [1, 100] if is_share or is_percent else [1]
         if any(Tolerance.of(subject.params).allows(number * scale, target) for scale in scales):

@@ -26,6 +26,10 @@ def job_url(job_id: str) -> str:
     return f"/jobs/{quote(job_id, safe='')}"
 
 
+def experiment_url(experiment_id: str) -> str:
+    return f"/experiments/{quote(experiment_id, safe='')}"
+
+
 def session_url(key: str) -> str:
     # A browser resolves a path of dots however it is escaped, and no route matches a line end.
     fits_a_path = key.strip(".") and key.isprintable()

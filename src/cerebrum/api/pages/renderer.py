@@ -45,6 +45,7 @@ _TEMPLATES.filters |= {
     "clip": clip,
     "cost": filters.cost,
     "decimal_places": filters.decimal_places,
+    "experiment_url": filters.experiment_url,
     "session_url": filters.session_url,
     "table_columns": filters.table_columns,
     "duration": filters.duration,
@@ -52,6 +53,7 @@ _TEMPLATES.filters |= {
     "markdown": prose.markdown,
     "time_tag": filters.time_tag,
     "money": filters.money,
+    "percent": "{:.1%}".format,
     "printable": printable,
     "thousands": "{:,}".format,
 }
