@@ -85,6 +85,16 @@ def test_other_columns_are_inputs_with_the_schemas_names_and_types(read):
     assert second.inputs == {"zipCode": "", "order_no": "x"}
 
 
+def test_a_number_may_be_formatted_if_it_reads_in_one_way(read):
+    rows = read("count;customer.age\n1,200;3,5\n$7;1,200.50\n", schema=SCHEMA)
+    assert [(r.inputs["count"], r.inputs["customer"]["age"]) for r in rows] == [
+        (1200, 3.5),
+        (7, 1200.5),
+    ]
+    with pytest.raises(InputError, match=r"row 2: '1,200' in `age` could be 1\.2 or 1200"):
+        read("count;customer.age\n1;1,200\n", schema=SCHEMA)
+
+
 def test_a_column_that_the_schema_refuses_is_left_out_with_a_warning(read):
     rows = read("count,notes\n1,x\n2,y\n", schema=SCHEMA | {"additionalProperties": False})
     assert [row.inputs for row in rows] == [{"count": 1}, {"count": 2}]

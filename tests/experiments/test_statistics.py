@@ -10,14 +10,14 @@ from statsmodels.stats.proportion import proportion_confint
 from cerebrum.experiments import statistics
 
 
-@pytest.mark.parametrize(("right", "rows"), [(0, 1), (0, 10), (10, 10), (45, 50), (800, 1000)])
+@pytest.mark.parametrize(("right", "rows"), [(0, 10), (10, 10), (45, 50), (800, 1000)])
 def test_passes_and_failures_get_agresti_and_coulls_interval(right, rows):
     mean, *ends = statistics.score_interval([1] * right + [0] * (rows - right))
     assert mean == right / rows
     assert ends == pytest.approx(proportion_confint(right, rows, method="agresti_coull"), abs=1e-6)
 
 
-@pytest.mark.parametrize("rows", [3, 10, 50])
+@pytest.mark.parametrize("rows", [1, 3, 10, 50])
 def test_the_interval_covers_the_true_score(rows):
     intervals = [statistics.score_interval([1] * k + [0] * (rows - k)) for k in range(rows + 1)]
     for true in (percent / 100 for percent in range(101)):
@@ -26,7 +26,7 @@ def test_the_interval_covers_the_true_score(rows):
             for k, interval in enumerate(intervals)
             if interval.low <= true <= interval.high
         )
-        assert coverage > 0.91
+        assert coverage > 0.92
     # A judge gives most rows 0.9, and a small sample often misses the few that fail.
     draw = random.Random(rows)
     samples = ([0.9 * (draw.random() > 0.08) for _ in range(rows)] for _ in range(500))

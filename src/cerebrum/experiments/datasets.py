@@ -193,7 +193,22 @@ class _RowBuilder:
         if is_blank:
             fits = not any("default" in part.keywords or part.violations(cell) for part in parts)
             return [cell] if fits else []
-        return [_coerce(".".join(path[1:]), cell, parts)]
+        try:
+            return [_coerce(".".join(path[1:]), cell, parts)]
+        except InputError:
+            from cerebrum.documents.tables.numbers import number_readings
+
+            # A spreadsheet writes a number as `$1,200.50` or `3,5`. It must read in one way only.
+            readings = set(number_readings(cell.strip()).values())
+            numbers = [n for n in readings if not any(part.violations(n) for part in parts)]
+            if len(numbers) > 1:
+                choices = " or ".join(map(str, sorted(numbers)))
+                raise _problem(
+                    f"{quoted(cell)} in `{path[-1]}` could be {choices}. Write which."
+                ) from None
+            if not numbers:
+                raise
+            return numbers
 
     def _files(self, value: Any) -> list[str]:
         if value is None or value == "":

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 ALPHA = 0.05
 _Z = 1.959964
+# Below ten rows the normal interval is too narrow. These are Student's t, with rows + 3 degrees.
+_T_BY_ROWS = dict(enumerate((2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2.201, 2.179), 1))
 _MAX_EXACT_ROWS = 200
 _MAGNITUDE_STEPS = 120  # It has many divisors, so that halves, thirds and fifths stay exact.
 _TIE = 1e-9
@@ -41,7 +43,7 @@ def _padded_interval(values: Sequence[float], low: float, high: float, padding: 
     centre = (total + padding * (low + high)) / count
     squares = math.fsum((value - centre) ** 2 for value in values)
     squares += padding * ((low - centre) ** 2 + (high - centre) ** 2)
-    margin = _Z * math.sqrt(squares) / count
+    margin = _T_BY_ROWS.get(len(values), _Z) * math.sqrt(squares) / count
     return Interval(total / len(values), max(low, centre - margin), min(high, centre + margin))
 
 

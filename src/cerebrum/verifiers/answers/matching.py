@@ -7,8 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from cerebrum.errors import InputError
 from cerebrum.spec.paths import KeyPath, lookup
 from cerebrum.util.text import normalize
+from cerebrum.util.values import clean
 from cerebrum.verifiers.answers.numbers import Tolerance, as_number
 
 _PLAIN_NUMBER = re.compile(r"[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?")
@@ -37,8 +39,8 @@ def matches(actual: Any, expected: Any, tolerance: Tolerance = _EXACT) -> bool:
 def as_data(value: Any) -> Any:
     """Return the object or list that a text holds as JSON, and any other value as it is."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            return json.loads(value)
+        with suppress(ValueError, RecursionError, InputError):
+            return clean(json.loads(value))
     return value
 
 
