@@ -6,6 +6,7 @@ from temporalio import activity
 from temporalio.client import Client
 
 from cerebrum import limits, settings
+from cerebrum.activities import experiments
 from cerebrum.activities.brain.decision import pin_registry
 from cerebrum.activities.job_input import load_input
 from cerebrum.activities.reuse import prepare_fork, prepare_retry
@@ -19,6 +20,7 @@ from cerebrum.jobs.tenants import bundle_for_tenant
 from cerebrum.payloads.activities import core
 from cerebrum.payloads.activities.stop import StopRequest, StopResult
 from cerebrum.payloads.budget import ZERO, Amount, Ledger
+from cerebrum.payloads.experiments import EXPERIMENT, ExperimentEnvelope, ExperimentStart
 from cerebrum.payloads.job import Fault, JobInput, JobResult, ScenarioStamp
 from cerebrum.payloads.knowledge import KnowledgeInventory
 from cerebrum.payloads.state.job import JobProgress, JobRef, JobState, SessionTurn
@@ -44,7 +46,7 @@ async def open_job(services: Services, request: core.OpenRequest) -> core.OpenRe
         root_run=request.root_run,
     )
     tags = JobTags(started_by=request.started_by and storable(request.started_by))
-    notify = None
+    notify = experiment = None
     holds: list[str] = []
     files: list[str] = []
     try:
@@ -58,10 +60,14 @@ async def open_job(services: Services, request: core.OpenRequest) -> core.OpenRe
         tags = tags._replace(labels=job_input.labels, session=job_input.session)
         job.tenant, files = job_input.tenant, job_input.files
         services.reread_config()
-        bundle = await _load_bundle(services, job.scenario_id, envelope.bundle_ref)
-        notify = bundle.scenarios[bundle.root].scenario.notify
-        bundle = await bundle_for_tenant(services.database, bundle, job.tenant)
-        opened = await _compile(services, job, job_input, bundle)
+        if isinstance(envelope, ExperimentEnvelope):
+            experiment = envelope.experiment
+            bundle, opened = await _open_experiment(services, job, job_input, experiment)
+        else:
+            bundle = await _load_bundle(services, job.scenario_id, envelope.bundle_ref)
+            notify = bundle.scenarios[bundle.root].scenario.notify
+            bundle = await bundle_for_tenant(services.database, bundle, job.tenant)
+            opened = await _compile(services, job, job_input, bundle)
         if envelope.fork and opened.state:
             if opened.state.brain:
                 raise InputError(
@@ -76,6 +82,8 @@ async def open_job(services: Services, request: core.OpenRequest) -> core.OpenRe
         )
         if notify:
             await services.notifications.subscribe(job.job_id, notify)
+        if experiment and error.code != ErrorCode.VALUE_MISSING:
+            await experiments.record_experiment(services, job, job_input, experiment)
         await services.files.give_to_job(job.job_id, job.tenant, files)  # To be erased with it.
         refusal = Fault(code=error.code, message=clip(error.message, 16 * limits.KIB))
         return core.OpenResult(job=job, refusal=refusal)
@@ -87,6 +95,8 @@ async def open_job(services: Services, request: core.OpenRequest) -> core.OpenRe
     )
     if notify:
         await services.notifications.subscribe(job.job_id, notify)
+    if experiment:
+        await experiments.record_experiment(services, job, job_input, experiment)
     await services.files.give_to_job(job.job_id, job.tenant, files)
     opened.state.stock = services.followed.stock(stored)
     return opened
@@ -94,6 +104,8 @@ async def open_job(services: Services, request: core.OpenRequest) -> core.OpenRe
 
 async def open_sub_job(services: Services, request: core.OpenSubJobRequest) -> KnowledgeInventory:
     state, folder = request.state, services.followed.folder()
+    if state.job.owner_id == state.job.job_id:
+        return services.followed.stock(await experiments.open_trial(services, request))
     stored = await services.records.open(state.job, request.scenario, state, followed=folder)
     return services.followed.stock(stored)
 
@@ -184,6 +196,21 @@ async def _load_bundle(services: Services, scenario_id: str, ref: str | None) ->
             ErrorCode.INVALID_INPUT, f"`bundle_ref` holds the scenario '{bundle.root}'."
         )
     return bundle
+
+
+async def _open_experiment(
+    services: Services, job: JobRef, job_input: JobInput, start: ExperimentStart
+) -> tuple[Bundle, core.OpenResult]:
+    if job.scenario_id != EXPERIMENT or job_input.budget.max_cost_usd is None:
+        raise InputError(ErrorCode.INVALID_INPUT, "Start one with `cerebrum experiment`.")
+    bundle, experiment = await experiments.compile_experiment(services, job, job_input, start)
+    opened = await _compile(services, job, job_input, bundle)
+    assert opened.plan is not None and opened.state is not None
+    opened.state.experiment = experiment
+    opened.state.ledger.spent = (await services.journal.spent(job, "")).amount
+    if opened.plan.without_sandbox == "ask":  # Nobody is asked on a scorer's behalf.
+        opened.plan.without_sandbox = "deny"
+    return bundle, opened
 
 
 async def _compile(

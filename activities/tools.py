@@ -12,6 +12,8 @@ from cerebrum.activities.services import Services
 from cerebrum.activities.workspaces import check_sandbox
 from cerebrum.errors import ErrorCode
 from cerebrum.payloads.activities.effects import EffectResult, ToolRequest
+from cerebrum.payloads.experiments import PLACEHOLDER
+from cerebrum.payloads.value import Value, encode
 from cerebrum.spec.json_schema.validator import violations
 from cerebrum.spec.names import is_tool_pattern
 from cerebrum.store.journal.effects import Effect
@@ -34,8 +36,13 @@ async def run_tool(services: Services, request: ToolRequest) -> EffectResult:
     if request.only_find:
         return EffectResult()
     arguments = await services.blobs.load(request.arguments)
+    is_request = tool.is_write is not None
     if tool.is_write and not tool.is_write(arguments):
-        tool = replace(tool, access="looks_outside", is_write=None)
+        tool = replace(tool, access="looks_outside", is_write=None, read_only=True)
+    if request.job.trial:
+        is_plugin = request.name in plugins.tools
+        if why := await asyncio.to_thread(_why_simulated, tool, arguments, is_plugin):
+            return await _simulate(request, tool, arguments, why, is_request)
     in_sandbox = tool.access != "runs_code" or await check_sandbox(request)
     setting = ToolContext(
         tenant=request.job.tenant,
@@ -45,7 +52,7 @@ async def run_tool(services: Services, request: ToolRequest) -> EffectResult:
         temporal=activity.client(),
         plan_format=request.plan_format,
         for_model=request.for_model,
-        root_id=request.job.root_id,
+        root_id=request.job.owner_id,
     )
     on_files = tool.access not in ("looks_outside", "acts_outside")
     if tool.find_job_files:
@@ -53,10 +60,7 @@ async def run_tool(services: Services, request: ToolRequest) -> EffectResult:
         on_files = request.workspace is not None and not setting.job_files
 
     async def work(setting: ToolContext = setting) -> EffectResult:
-        schema = tool.parameters(request.for_model)
-        if problems := await asyncio.to_thread(violations, schema, arguments):
-            message = f"The arguments do not fit {request.name}: {'; '.join(problems)}"
-            raise ToolError(ErrorCode.INVALID_ARGUMENTS, message)
+        await _check_arguments(request, tool, arguments)
         if not on_files:
             return await _run_outside_tool(services, request, tool, arguments, setting)
         assert request.workspace is not None
@@ -81,6 +85,41 @@ async def run_tool(services: Services, request: ToolRequest) -> EffectResult:
             services, request, effect, lambda key: work(replace(setting, idempotency_key=key))
         )
     return await effects.run_once(services, effect, work)
+
+
+async def _check_arguments(request: ToolRequest, tool: Tool, arguments: Any) -> None:
+    schema = tool.parameters(request.for_model)
+    if problems := await asyncio.to_thread(violations, schema, arguments):
+        message = f"The arguments do not fit {request.name}: {'; '.join(problems)}"
+        raise ToolError(ErrorCode.INVALID_ARGUMENTS, message)
+
+
+def _why_simulated(tool: Tool, arguments: Any, is_plugin: bool) -> str | None:
+    """An experiment runs only the tools that keep to the workspace, or are known just to read."""
+    if tool.access in ("reads_files", "writes_files", "runs_code"):
+        return None
+    # A plugin says no more of itself than `safe_to_repeat`. An idempotent MCP tool may write.
+    if tool.access != "looks_outside" or not (tool.read_only or tool.retrieves or is_plugin):
+        return "it may change something outside"
+    return "it asks about a simulated result" if PLACEHOLDER.encode() in encode(arguments) else None
+
+
+async def _simulate(
+    request: ToolRequest, tool: Tool, arguments: Any, why: str, is_request: bool
+) -> EffectResult:
+    try:
+        await _check_arguments(request, tool, arguments)
+    except ToolError as error:
+        return _failed(error)
+    if not is_request:
+        note = f"The tool {request.name} of '{request.level_id}' was not run, as {why}."
+        output = Value.of("OK" if request.for_model else None, parsed=True)
+        return EffectResult(output=output, simulated=f"{note} It counted as a success.")
+    body = arguments.get("body")
+    is_echoed = isinstance(body, dict) and not request.arguments.ref
+    response = {"status": 200, "headers": {}, "body": body if is_echoed else None}
+    note = f"The {arguments['method']} of '{request.level_id}' was not sent, as {why}."
+    return EffectResult(output=Value.of(response), simulated=f"{note} It counted as HTTP 200.")
 
 
 async def _not_found(services: Services, request: ToolRequest, error: ToolError) -> EffectResult:

@@ -43,6 +43,7 @@ from cerebrum.workflows.inbox import Inbox
 from cerebrum.workflows.levels.slots import ParallelSlot
 from cerebrum.workflows.parent_channel import ParentChannel
 from cerebrum.workflows.recorder import EventRecorder
+from cerebrum.workflows.simulation import require_harmless
 from cerebrum.workflows.waits import WaitManager
 
 Req = TypeVar("Req", bound=core.ActivityRequest)
@@ -60,6 +61,15 @@ _WIDEST_HEARTBEAT_S = 30
 _MAX_HISTORY_EVENTS = 47_000
 _MAX_HISTORY_BYTES = 40 * limits.MIB
 _MAX_SHOWN_OUTAGES = 10
+
+
+@dataclass(frozen=True)
+class ScoredJob:
+    """The trial whose output an experiment's scorers are given."""
+
+    state: JobState
+    expected: Value | None
+    passages: Value | None
 
 
 @dataclass(frozen=True)
@@ -95,6 +105,7 @@ class LevelContext:
     """If set, conditions read this instead of the current budget."""
     part: tuple[str, ...] = ()
     """Which part of the attempt this is, such as a turn or a judge. Only summaries use it."""
+    scored: ScoredJob | None = None
 
     @property
     def label(self) -> str:
@@ -149,6 +160,8 @@ class Job:
         """Set once the whole job is being stopped. Returns the charges of the calls in flight."""
         self.abandons_sub_jobs = False
         """Whether it is ending without waiting for its sub-jobs, which Temporal then cancels."""
+        self.simulated: dict[str, str] = {}
+        """In a trial: the level of each attempt whose output is made up, by its path."""
         self._sub_plans: dict[tuple[int, str], RawValue] = {}
         self.prepare_lock = asyncio.Lock()
         self.sandbox_lock = asyncio.Lock()
@@ -192,6 +205,18 @@ class Job:
         data.indexes = list(ctx.indexes)
         self.recorder.emit(data, ctx.level_id)
 
+    def note_simulated(self, level_id: str | None, message: str) -> None:
+        self.recorder.emit(events.EffectSimulated(message=message), level_id)
+
+    def is_short_of_experiments_money(self, need: Amount) -> bool:
+        """Whether only the experiment's budget keeps a trial from a call of this cost.
+
+        A trial then never moves to a cheaper model, which would change what is measured.
+        """
+        ledger = self.state.ledger
+        is_own = need.within(self.reservations.budget - ledger.spent)
+        return bool(self.ref.trial) and is_own and not need.within(ledger.limit - ledger.spent)
+
     def sub_plan(self, plan: Plan, scenario_id: str) -> RawValue:
         """Return a sub-job's part of the plan, serialized only once however many start."""
         if (key := (id(plan), scenario_id)) not in self._sub_plans:
@@ -226,12 +251,14 @@ class Job:
     def scope(self, ctx: LevelContext) -> Scope:
         state, spent, used_s = self.state, self.state.ledger.spent, self.timer.used_s
         left, workspace = self.reservations.budget - spent, ctx.files.workspace
+        given = ctx.scored.state if ctx.scored else state
         return Scope.model_construct(
-            prompt=state.prompt,
-            inputs=state.inputs,
+            prompt=given.prompt,
+            inputs=given.inputs,
+            expected=ctx.scored.expected if ctx.scored else None,
             item=ctx.item,
             item_index=ctx.indexes[-1] if ctx.indexes else None,
-            files=state.input_files,
+            files=given.input_files,
             session=state.session,
             history=state.history,
             feedback=ctx.feedback,
@@ -274,6 +301,12 @@ class Job:
     ) -> Res:
         """Run an activity, labelled with its level."""
         self.check_history()
+        if self.ref.trial:
+            self._confine(activity.name, request, ctx)
+        elif ctx.scored and isinstance(request, core.VerifyRequest):
+            # Without `trial`, the scorers' plugins are the experiment's and not the variant's.
+            request.job = ctx.scored.state.job.model_copy(update={"trial": None})
+            request.passages = ctx.scored.passages
         request.plan_format, request.inline_bytes = self.plan.format, ctx.inline_bytes
         summary = ctx.summary(action)
         share = min(1, ctx.width / limits.MAX_PARALLEL) ** 3
@@ -301,6 +334,12 @@ class Job:
                     return await result_of(handle, abandon=lambda: self.stopping is not None)
                 except ActivityError as error:
                     raise to_cerebrum_error(error) from None
+
+    def _confine(self, activity: str, request: core.ActivityRequest, ctx: LevelContext) -> None:
+        require_harmless(activity)
+        if isinstance(request, core.FilesRequest) and request.network:
+            request.network = False
+            self.note_simulated(ctx.level_id, f"Commands of '{ctx.level_id}' had no network.")
 
     def check_history(self) -> None:
         """End the job, with a record of why, before Temporal would terminate it."""

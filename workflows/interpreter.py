@@ -36,6 +36,8 @@ async def interpret(job: Job) -> Value | None:
     if not progress.tallies:
         if job.ref.parent_id is None:
             await confirm_budget(job)
+        elif _is_trial(job) and job.scenario.notify:
+            job.note_simulated(None, "The scenario's `notify` was not sent.")
         await open_workspace(job, _context(job, transitions, "(workspace)"))
         await retrieve_context(job, _context(job, transitions, "context"))
         transitions.enter(job.scenario.levels[0].id)
@@ -55,9 +57,16 @@ async def interpret(job: Job) -> Value | None:
     output = await _job_output(job, transitions)
     if job.state.turn and job.scenario.output is None:
         job.reply = await _sent_reply(job, transitions)
+    elif _is_trial(job) and job.scenario.output is None:
+        # What a write would have answered is made up, so the answer before it is scored.
+        output = await _sent_reply(job, transitions) or output
     if job.state.project and job.state.project.deploy:
         await deploy(job, _context(job, transitions, "(deploy)"))
     return output
+
+
+def _is_trial(job: Job) -> bool:
+    return job.ref.trial is not None and job.ref.trial.job_id == job.ref.job_id
 
 
 def _context(job: Job, transitions: Transitions, level_id: str) -> LevelContext:
@@ -137,7 +146,7 @@ async def _sent_reply(job: Job, transitions: Transitions) -> Value | None:
     records, passed_over, was_stopped = list(transitions.previous()), False, False
     for position, record in enumerate(records):
         level = transitions.level_named(record.id)
-        is_write = level.kind == "http" and level.is_write
+        is_write = (level.kind == "http" and level.is_write) or level.id in job.simulated.values()
         # A failure after a write that went through does not take the reply back.
         was_stopped = record.outcome.error is not None or (was_stopped and not is_write)
         if is_write or level.kind in ("wait", "verify"):

@@ -28,6 +28,7 @@ from cerebrum.workflows.cancellation import cancel_all, run_shielded
 from cerebrum.workflows.context import Job
 from cerebrum.workflows.current_details import describe_job, serve_details
 from cerebrum.workflows.errors import ContinueAsNew, FatalJobError, to_cerebrum_error
+from cerebrum.workflows.experiment import run_experiment
 from cerebrum.workflows.gates.manager import GateManager
 from cerebrum.workflows.inbox import Inbox
 from cerebrum.workflows.interpreter import interpret
@@ -220,6 +221,8 @@ class JobWorkflow:
             return {}
         bare = output and output.model_copy(update={"data": None})
         returned = signals.SubJobReturn(output=bare, files=job.state.files)
+        if job.ref.owner_id == job.ref.job_id:
+            returned.passages = job.state.passages
         if job.plan.format >= 2:
             progress = job.state.progress
             returned.failed = next(iter(progress.failures()), None)
@@ -275,6 +278,8 @@ async def _interpret(job: Job) -> Value | None:
     if job.awaits_turn:
         await wait_for_turn(job)
     try:
+        if job.state.experiment:
+            return await run_experiment(job, job.state.experiment)
         return await (run_brain(job, job.state.brain) if job.state.brain else interpret(job))
     except ContinueAsNew:
         await workflow.wait_condition(

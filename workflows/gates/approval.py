@@ -19,6 +19,7 @@ from cerebrum.workflows.errors import FatalJobError
 from cerebrum.workflows.gates import gate_context
 from cerebrum.workflows.levels import prompts
 from cerebrum.workflows.levels.results import AttemptOutput
+from cerebrum.workflows.simulation import stand_in_decision
 
 _QUESTION = PromptSpec(template="{{ item.question }}", reads=[])
 _TOOL_CALL = PromptSpec(template="Allow this call of {{ prompt }}?\n\n{{ item }}", reads=[])
@@ -138,6 +139,11 @@ async def _decide(job: Job, ctx: LevelContext | None, request: GateRequest) -> A
     A retry reuses the earlier job's decision instead, if that was about the same work.
     """
     gate = request.gate
+    if job.ref.trial or (ctx and ctx.scored):
+        decided, note = stand_in_decision(gate, request.level_id)
+        job.gates.record_reused(request, decided)
+        job.note_simulated(request.level_id, note)
+        return decided
     if ctx and job.plan.format >= 2:
         request.step = step = f"{ctx.path} {_work_digest(job, ctx)}"
         if job.ref.is_retry:

@@ -72,7 +72,7 @@ class GateManager:
         return decided
 
     def record_reused(self, request: GateRequest, decided: ApprovalDecided) -> None:
-        """Record a decision that a retry reuses from the earlier job. No gate opens."""
+        """Record a decision that a retry reuses, or an experiment makes. No gate opens."""
         self._emit_requested(request)
         self._recorder.emit(decided, request.level_id)
 

@@ -47,7 +47,7 @@ async def run_scenario_level(job: Job, level: SubJobLevel, ctx: LevelContext) ->
 async def run_sub_job(
     job: Job, plan: Plan, ctx: LevelContext, state: JobState
 ) -> tuple[AttemptOutput, WorkingFiles]:
-    child = _SubJobRunner(job, plan, ctx, state)
+    child = SubJobRunner(job, plan, ctx, state)
     result = await child.run()
     if result.error:
         if result.error.code == ErrorCode.CAP_EXCEEDED:
@@ -60,10 +60,7 @@ async def run_sub_job(
     failed = (level.id for level in result.levels if level.verdict == FAIL)
     if first := returned.failed or next(failed, None):
         ctx.counters.failed_item = f"{ctx.label}/{first}"
-    output = Value.of(None)
-    if returned.output:
-        data = result.output["preview"] if result.output_ref else result.output
-        output = returned.output.model_copy(update={"data": data})
+    output = child.output_of(result)
     if returned.verdict and not job.outcome_of(output.verdict).failed:
         output.verdict = returned.verdict
     warnings = [
@@ -102,13 +99,16 @@ def initial_state(
     )
 
 
-class _SubJobRunner:
+class SubJobRunner:
     """The parent's side of one sub-job."""
 
-    def __init__(self, job: Job, plan: Plan, ctx: LevelContext, state: JobState) -> None:
+    def __init__(
+        self, job: Job, plan: Plan, ctx: LevelContext, state: JobState, held: Amount | None = None
+    ) -> None:
+        """`held` is money that the parent has already reserved, and put in the sub-job's ledger."""
         self._job, self._plan, self._ctx, self._state = job, plan, ctx, state
         self._id = state.job.job_id
-        self._held: Amount | None = None
+        self._held = held
         self._spent = ZERO
         self._busy = False
         self._requests: dict[int, asyncio.Task[None]] = {}
@@ -116,6 +116,14 @@ class _SubJobRunner:
         self.returned = signals.SubJobReturn()
         self.denied: Amount | None = None
         """The sub-job's latest request for money, if the parent could not grant it."""
+        self.waited_s = 0.0
+        """How long its requests for money have waited."""
+
+    def output_of(self, result: JobResult) -> Value:
+        if self.returned.output is None:
+            return Value.of(None)
+        data = result.output["preview"] if result.output_ref else result.output
+        return self.returned.output.model_copy(update={"data": data})
 
     async def run(self) -> JobResult:
         self._set_busy(True)
@@ -217,7 +225,9 @@ class _SubJobRunner:
             if self._ctx.slot:
                 await self._ctx.slot.resume()
         elif message.want:
+            asked_at = workflow.time()
             self._held = await self._job.reservations.reserve(message.want, self._ctx.width)
+            self.waited_s += workflow.time() - asked_at
             reply.granted = self._held
             self.denied = None if message.want.within(self._held) else message.want
         await send(self._id, signals.TO_SUB_JOB, reply)

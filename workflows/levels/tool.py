@@ -19,6 +19,7 @@ from cerebrum.workflows.gates.approval import ask_user
 from cerebrum.workflows.levels import prompts
 from cerebrum.workflows.levels.results import AttemptOutput
 from cerebrum.workflows.outages import OutageWaiter
+from cerebrum.workflows.simulation import with_placeholders
 from cerebrum.workflows.workspace import run_in_workspace
 
 # Short, because a model that gets the error can often continue without the tool.
@@ -61,6 +62,10 @@ async def call_as_level(
     counters.gave_up_waiting |= result.error is not None and tries > 1
     counters.spaces_retries = job.plan.format >= 2 and not result.skip_wait
     _apply_changes(job, ctx, name, result, ())
+    if result.simulated and result.output:
+        job.simulated[ctx.path] = level.id
+        data = with_placeholders(result.output.data, job.planned, level.id)
+        return AttemptOutput(Value.of(data, parsed=True))
     return AttemptOutput(result.require().output, warnings=result.warnings)
 
 
@@ -126,6 +131,8 @@ async def _run_with_retries(
             except asyncio.CancelledError:
                 job.wait_reason = f" Level '{ctx.label}' was waiting for {service}."
                 raise
+    if result.simulated:
+        job.note_simulated(ctx.level_id, result.simulated)
     # This text can reach a prompt, so it uses only what a fixture holds.
     if result.error and tries > 1 and result.error.code != ErrorCode.OUTCOME_UNKNOWN:
         waited = f" The job waited for {request.name} for up to {patience_s:g} s (patience_s)."

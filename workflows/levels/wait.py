@@ -7,13 +7,14 @@ from temporalio import workflow
 from cerebrum.payloads.activities import steps
 from cerebrum.payloads.scope import Scope
 from cerebrum.payloads.state.waits import OpenWait
-from cerebrum.payloads.value import PREVIEW_CHARS
+from cerebrum.payloads.value import PREVIEW_CHARS, Value
 from cerebrum.spec.scenario import WaitLevel
 from cerebrum.spec.waits import READERS
 from cerebrum.workflows.context import Job, LevelContext
 from cerebrum.workflows.errors import ContinueAsNew
 from cerebrum.workflows.levels import prompts
 from cerebrum.workflows.levels.results import AttemptOutput
+from cerebrum.workflows.simulation import with_placeholders
 
 
 async def run_wait_level(job: Job, level: WaitLevel, ctx: LevelContext) -> AttemptOutput:
@@ -29,6 +30,8 @@ async def run_wait_level(job: Job, level: WaitLevel, ctx: LevelContext) -> Attem
         )
         prepared = await job.run(steps.PREPARE_WAIT, request, ctx, "prepare to wait")
         wait = _open(job, level, ctx, request.step, prepared)
+        if job.ref.trial:
+            return _skip(job, ctx, wait)
         ctx.counters.reused_wait = prepared.earlier is not None
         if prepared.earlier:
             job.waits.record_reused(wait, prepared.earlier)
@@ -47,6 +50,17 @@ async def run_wait_level(job: Job, level: WaitLevel, ctx: LevelContext) -> Attem
         store = steps.ValuesRequest(job=job.ref, scope=Scope(item=output), values="{{ item }}")
         output = await job.run(steps.SET_VALUES, store, ctx, "store the event's data")
     return AttemptOutput(output)
+
+
+def _skip(job: Job, ctx: LevelContext, wait: OpenWait) -> AttemptOutput:
+    """End the wait at once, as an experiment does."""
+    output = {"data": None, "timed_out": wait.times_out and not wait.event}
+    how = "as if its event had come" if wait.event else "as if its time had passed"
+    job.note_simulated(ctx.level_id, f"The wait '{ctx.level_id}' ended at once, {how}.")
+    job.simulated[ctx.path] = ctx.level_id
+    if wait.event:
+        output = with_placeholders(output, job.planned, ctx.level_id)
+    return AttemptOutput(Value.of(output))
 
 
 def _open(

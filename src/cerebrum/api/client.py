@@ -22,6 +22,7 @@ from cerebrum.api.client_calls import (
     RequestRetrier,
 )
 from cerebrum.api.decision_schemas import JobReceipt
+from cerebrum.api.experiment_client import AsyncExperimentMethods, ExperimentMethods
 from cerebrum.api.schemas import JobRequested, StreamedToken
 from cerebrum.payloads.calls import CallRecord
 from cerebrum.payloads.erasure import Erasure, ErasurePlan
@@ -35,7 +36,7 @@ from cerebrum.payloads.sent_event import EventReceipt
 T = TypeVar("T", bound=BaseModel)
 
 
-class CerebrumClient:
+class CerebrumClient(ExperimentMethods):
     """The blocking client. It retries for `retry_s` while the server is down or rate limits it."""
 
     def __init__(self, url: str, token: str, *, retry_s: float = 30) -> None:
@@ -187,7 +188,7 @@ class CerebrumClient:
                 time.sleep(retrier.pause_s(error))
 
 
-class AsyncCerebrumClient:
+class AsyncCerebrumClient(AsyncExperimentMethods):
     """The asyncio version of CerebrumClient."""
 
     def __init__(self, url: str, token: str, *, retry_s: float = 30) -> None:

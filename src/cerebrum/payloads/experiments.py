@@ -5,8 +5,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from cerebrum.payloads.job import Fault, ScenarioStamp, Status
+from cerebrum.payloads.job import Fault, ScenarioStamp, StartEnvelope, Status
 from cerebrum.payloads.state.levels import VerifierReport
+from cerebrum.spec.scenario import Compute, StrictModel
+
+EXPERIMENT = "experiment"
+"""The workflow type of an experiment, and the label on its jobs. A scenario may have this id."""
+PLACEHOLDER = "simulated-value"
+"""Stands for a field of an answer that was never received."""
 
 
 class DataRow(BaseModel):
@@ -60,6 +66,7 @@ class Trial(BaseModel):
     """What the job would cost on its own: with answers that it shared, and without scorers."""
     latency_s: float = 0.0
     levels: dict[str, LevelMeasure] = {}
+    """By level id, and for a sub-job's level by `<scenario id>/<level id>`."""
     simulated: list[str] = []
     """A sentence for each gate, wait or effect that was not really run, saying what was done."""
 
@@ -79,3 +86,54 @@ class Experiment(BaseModel):
     rows: list[DataRow]
     variants: list[Variant]
     trials: list[Trial] = []
+
+
+class ExperimentRow(BaseModel):
+    """An experiment, as lists show it."""
+
+    id: str
+    tenant: str
+    scenario: ScenarioStamp
+    variants: list[str]
+    status: Status
+    error: Fault | None = None
+    jobs: int
+    """The trials that have ended and been scored."""
+    planned_jobs: int
+    max_cost_usd: float
+    spent_usd: float
+    started_at: datetime
+    ended_at: datetime | None = None
+
+
+class StoredVariant(Variant):
+    bundle_ref: str
+
+
+class ExperimentSpec(BaseModel):
+    """What an experiment runs, fixed when it starts."""
+
+    fingerprint: str
+    scenario: ScenarioStamp
+    bundle_ref: str
+    """That scenario's files, whose scorers score every variant."""
+    variants: list[StoredVariant]
+    rows_ref: str
+    rows: int
+    repeat: int
+    compute: Compute
+    parallel: int
+    labels: dict[str, str] = {}
+
+
+class ExperimentStart(StrictModel):
+    spec_ref: str
+    is_confirmed: bool = False
+    """Whether its budget needs no admin's confirmation."""
+    resumes: bool = False
+
+
+class ExperimentEnvelope(StartEnvelope):
+    """The argument that makes a job an experiment, whatever its workflow type."""
+
+    experiment: ExperimentStart

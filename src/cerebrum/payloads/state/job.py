@@ -10,6 +10,7 @@ from cerebrum.payloads.budget import Ledger
 from cerebrum.payloads.job import BudgetLimits, Fault, Fork, Project
 from cerebrum.payloads.knowledge import KnowledgeInventory
 from cerebrum.payloads.state.brain import BrainState
+from cerebrum.payloads.state.experiment import ExperimentState, TrialRef
 from cerebrum.payloads.state.levels import AttemptCounters, LevelRecord, SkipReason, StageRecord
 from cerebrum.payloads.state.waits import InboxState, OpenWait
 from cerebrum.payloads.value import FAIL, Value, encode
@@ -38,6 +39,12 @@ class JobRef(Payload):
 
     Only activities may read this: a replay of the events before the reset would see it too.
     """
+    trial: TrialRef | None = Field(None, exclude_if=lambda value: value is None)
+
+    @property
+    def owner_id(self) -> str:
+        """The job whose files and plugins this one uses: its root, or its trial's job."""
+        return self.trial.job_id if self.trial else self.root_id
 
 
 class ChildResult(Payload):
@@ -174,6 +181,7 @@ class JobState(Payload):
     name_uses: dict[str, int] = {}
     requests_sent: int = 0
     brain: BrainState | None = None
+    experiment: ExperimentState | None = Field(None, exclude_if=lambda value: value is None)
     fan_out: FanOutState | None = None
     """Set if the job continued as new in the middle of a top-level aggregator."""
     wait: OpenWait | None = None

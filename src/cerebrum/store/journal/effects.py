@@ -178,10 +178,14 @@ class EffectJournal(Repository):
         return EffectResult.model_validate(stored).output
 
     async def sources(self, job: JobRef) -> list[str]:
-        """Return the sources that the root job and its sub-jobs have retrieved."""
+        """Return the sources that the root job, or the trial, and its sub-jobs have retrieved."""
         rows = await self._database.rows(
-            """SELECT DISTINCT json_array_elements_text(outcome->'sources') AS source
-               FROM effects WHERE root_run = %s ORDER BY 1""",
-            [job.root_run],
+            """WITH within AS (
+                   SELECT coalesce(min(trial.path), '') AS prefix
+                   FROM jobs JOIN jobs trial ON trial.job_id = jobs.trial_id WHERE jobs.job_id = %s)
+               SELECT DISTINCT json_array_elements_text(outcome->'sources') AS source
+               FROM effects, within
+               WHERE root_run = %s AND path >= prefix AND path < prefix || '~' ORDER BY 1""",
+            [job.job_id, job.root_run],
         )
         return [row["source"] for row in rows]

@@ -1,0 +1,27 @@
+"""The durable state of an experiment, and what marks a job as one of its trials."""
+
+from pydantic import Field
+
+from cerebrum.payloads.base import Payload
+from cerebrum.payloads.plan import Plan
+
+
+class TrialRef(Payload):
+    """A job that has this changes nothing outside. Its sub-jobs inherit it."""
+
+    job_id: str
+    """The job that runs the row."""
+    variant: int
+    shares: tuple[str, str] | None = Field(None, exclude_if=lambda value: value is None)
+    """The journal paths of this trial and of the one whose answers it may take."""
+
+
+class ExperimentState(Payload):
+    plans: list[Plan]
+    """One for each variant."""
+    parallel: int
+    is_confirmed: bool = False
+    """Whether an admin has agreed to its budget, or need not."""
+    is_resumed: bool = False
+    next_round: int = 0
+    """A round is one repeat of one row, in every variant."""

@@ -1,0 +1,32 @@
+-- An experiment is a job, and each of its trials is a sub-job. These rows go with that job's.
+CREATE TABLE experiments (
+    job_id       text PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,
+    spec_ref     text NOT NULL,
+    spec         json NOT NULL,
+    max_cost_usd double precision NOT NULL
+);
+
+CREATE TABLE experiment_rows (
+    job_id text NOT NULL REFERENCES experiments ON DELETE CASCADE,
+    row    integer NOT NULL,
+    data   json NOT NULL,
+    PRIMARY KEY (job_id, row)
+);
+
+-- A trial is stored once it has ended and been scored. `round` is repeat * rows + row.
+CREATE TABLE trials (
+    job_id      text NOT NULL REFERENCES experiments ON DELETE CASCADE,
+    round       integer NOT NULL,
+    variant     integer NOT NULL,
+    data        json NOT NULL,
+    output      json,
+    is_unscored boolean NOT NULL,
+    PRIMARY KEY (job_id, round, variant)
+);
+
+SELECT cerebrum_isolate_read_only(name)
+FROM unnest(ARRAY['experiments', 'experiment_rows', 'trials']::regclass[]) name;
+
+-- For a trial's job and its sub-jobs: that job, which has the files and plugins in place of the root.
+ALTER TABLE jobs ADD COLUMN trial_id text;
+CREATE INDEX jobs_by_trial ON jobs (trial_id) WHERE trial_id IS NOT NULL;
