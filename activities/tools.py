@@ -117,7 +117,7 @@ async def _simulate(
         return EffectResult(output=output, simulated=f"{note} It counted as a success.")
     body = arguments.get("body")
     is_echoed = isinstance(body, dict) and not request.arguments.ref
-    response = {"status": 200, "headers": {}, "body": body if is_echoed else None}
+    response: dict[str, Any] = {"status": 200, "headers": {}, "body": body if is_echoed else None}
     note = f"The {arguments['method']} of '{request.level_id}' was not sent, as {why}."
     return EffectResult(output=Value.of(response), simulated=f"{note} It counted as HTTP 200.")
 

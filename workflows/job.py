@@ -28,7 +28,6 @@ from cerebrum.workflows.cancellation import cancel_all, run_shielded
 from cerebrum.workflows.context import Job
 from cerebrum.workflows.current_details import describe_job, serve_details
 from cerebrum.workflows.errors import ContinueAsNew, FatalJobError, to_cerebrum_error
-from cerebrum.workflows.experiment import run_experiment
 from cerebrum.workflows.gates.manager import GateManager
 from cerebrum.workflows.inbox import Inbox
 from cerebrum.workflows.interpreter import interpret
@@ -279,6 +278,8 @@ async def _interpret(job: Job) -> Value | None:
         await wait_for_turn(job)
     try:
         if job.state.experiment:
+            from cerebrum.workflows.experiment import run_experiment
+
             return await run_experiment(job, job.state.experiment)
         return await (run_brain(job, job.state.brain) if job.state.brain else interpret(job))
     except ContinueAsNew:

@@ -86,6 +86,10 @@ async def test_http_keeps_tenants_apart_and_asks_about_a_large_budget(engine):
             assert [row.id for row in await asyncio.to_thread(client.experiments)] == [name]
             assert (await asyncio.to_thread(client.get_trials, name)).trials[0].output == "ok"
 
+        for page in (f"/jobs/{name}", f"/jobs/{name}:row1.v1", f"/v1/jobs/{name}:row1.v1/calls"):
+            assert (await admin.request("GET", page)).status_code == 200
+        listed = await api.backend.queries.jobs(tenant=admin.tenant, without_trials=True)
+        assert [job.parent_id for job in listed] == [None, None]
         path = f"/v1/experiments/{name}"
         assert "<testsuite" in (await admin.request("GET", f"{path}/junit")).text
         reads = [("GET", path + part) for part in ("", "/progress", "/trials", "/junit")]

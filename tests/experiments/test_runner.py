@@ -137,6 +137,20 @@ async def test_a_rows_own_budget_fails_it_and_a_broken_scorer_is_reported(engine
     assert [(r.status, r.score) for r in scored.scorers.values()] == [("error", 0), ("pass", 1)]
     assert (over.status, over.score) == ("budget_exceeded", 0)
 
+    async with connect(engine.stack.env) as client:
+        await runs.resume(client, done.id)
+    again = await ended(engine, done.id)
+    scorings = engine.job(done.id).data("verifier_finished")
+    assert [each["verifier"] for each in scorings] == ["raises", "equals"] * 2
+    assert (len(again.trials), again.spent_usd) == (2, done.spent_usd)
+
+
+async def test_a_tenants_cap_stops_it_without_failing_a_row(engine):
+    tenant, marker = unique("t"), engine.script()
+    assert engine.home.cli("cap", "set", tenant, "--usd", 0.000001, "--per", "day").returncode == 0
+    done = await run(engine, design(engine, SAY, [marker], tenant=tenant))
+    assert (done.status, done.error.code, done.trials) == ("budget_exceeded", "cap_exceeded", [])
+
 
 async def test_a_pinned_level_has_one_attempt_and_shares_earlier_answers(engine):
     engine.configure(MODELS)

@@ -28,7 +28,12 @@ from cerebrum.spec.scenario import (
 )
 from cerebrum.spec.scorers import scorers_of
 
-_ONE_ATTEMPT = {"max_retries": 0, "retry_from": None, "escalate_to": None, "escalation_lifts": []}
+_ONE_ATTEMPT: dict[str, object] = {
+    "max_retries": 0,
+    "retry_from": None,
+    "escalate_to": None,
+    "escalation_lifts": [],
+}
 
 
 @dataclass(frozen=True)

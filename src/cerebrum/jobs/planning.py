@@ -11,7 +11,6 @@ from cerebrum import limits, settings
 from cerebrum.errors import ErrorCode, InputError
 from cerebrum.integrations import vercel
 from cerebrum.llm.config import Config
-from cerebrum.payloads.experiments import ExperimentEnvelope
 from cerebrum.payloads.job import BudgetLimits, JobInput, StartEnvelope
 from cerebrum.payloads.plan import Plan, PlannedScenario, PromptSpec
 from cerebrum.plugins.loader import Plugins, load_plugins
@@ -53,6 +52,8 @@ def read_input(arguments: Sequence[str | None]) -> JobInput | StartEnvelope:
     if not isinstance(data, dict):
         raise _invalid_input(f"it is neither an object nor a string. {_EXAMPLE}")
     if isinstance(start := data.get("experiment"), dict) and "spec_ref" in start:
+        from cerebrum.payloads.experiments import ExperimentEnvelope
+
         return validate_input(ExperimentEnvelope, data)
     if data.keys() & {"bundle_ref", "input_ref", "fork", "retry"}:
         return validate_input(StartEnvelope, data)

@@ -120,18 +120,24 @@ def experiment(
 
 
 @click.group(invoke_without_command=True)
+@output.json_option
+@click.pass_context
+def experiments(ctx: click.Context, as_json: bool) -> None:
+    """List experiments, or show, resume or cancel one."""
+    if not ctx.invoked_subcommand:
+        ctx.invoke(list_, as_json=as_json)
+
+
+@experiments.command("list")
 @click.option("--tenant", type=TEXT, help="Only this tenant's.")
 @click.option(
     "--limit", type=click.IntRange(1, 10**9), default=50, metavar="N", help="Default: 50."
 )
 @output.json_option
-@click.pass_context
-def experiments(ctx: click.Context, tenant: str | None, limit: int, as_json: bool) -> None:
-    """List experiments, newest first, or show, resume or cancel one."""
+def list_(tenant: str | None, limit: int, as_json: bool) -> None:
+    """List experiments, newest first."""
     from cerebrum.experiments.reader import list_experiments
 
-    if ctx.invoked_subcommand:
-        return
     rows = with_client(lambda client, _: list_experiments(client.database, tenant, limit))
     if as_json:
         output.echo_json([row.model_dump(mode="json") for row in rows])
