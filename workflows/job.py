@@ -220,6 +220,8 @@ class JobWorkflow:
             return {}
         bare = output and output.model_copy(update={"data": None})
         returned = signals.SubJobReturn(output=bare, files=job.state.files)
+        if job.ref.owner_id == job.ref.job_id:
+            returned.passages = job.state.passages
         if job.plan.format >= 2:
             progress = job.state.progress
             returned.failed = next(iter(progress.failures()), None)
@@ -275,6 +277,10 @@ async def _interpret(job: Job) -> Value | None:
     if job.awaits_turn:
         await wait_for_turn(job)
     try:
+        if job.state.experiment:
+            from cerebrum.workflows.experiment import run_experiment
+
+            return await run_experiment(job, job.state.experiment)
         return await (run_brain(job, job.state.brain) if job.state.brain else interpret(job))
     except ContinueAsNew:
         await workflow.wait_condition(

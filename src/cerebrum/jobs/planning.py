@@ -51,6 +51,10 @@ def read_input(arguments: Sequence[str | None]) -> JobInput | StartEnvelope:
         data = {"prompt": data}
     if not isinstance(data, dict):
         raise _invalid_input(f"it is neither an object nor a string. {_EXAMPLE}")
+    if isinstance(start := data.get("experiment"), dict) and "spec_ref" in start:
+        from cerebrum.payloads.experiments import ExperimentEnvelope
+
+        return validate_input(ExperimentEnvelope, data)
     if data.keys() & {"bundle_ref", "input_ref", "fork", "retry"}:
         return validate_input(StartEnvelope, data)
     return validate_input(JobInput, data)
