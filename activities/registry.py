@@ -9,6 +9,7 @@ from temporalio import activity
 
 from cerebrum.activities import (
     deploy,
+    experiments,
     gates,
     job,
     join,
@@ -28,6 +29,7 @@ from cerebrum.activities.wrapper import define_activity
 from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.activities import brain, core, effects, job_retry, knowledge, stop
 from cerebrum.payloads.activities.destination import FIND_DESTINATION
+from cerebrum.payloads.activities.experiments import PREPARE_ROUND, RECORD_TRIAL
 from cerebrum.payloads.activities.gates import CHECK_FORM, PREPARE_GATE
 from cerebrum.payloads.activities.pull_request import OPEN_PULL_REQUEST, PREPARE_PULL_REQUEST
 from cerebrum.payloads.activities.steps import PREPARE_WAIT, READ_EVENTS, SET_VALUES
@@ -71,6 +73,8 @@ HANDLERS: Handlers = {
     effects.DEPLOY: deploy.deploy,
     PREPARE_PULL_REQUEST: workspaces.prepare_pull_request,
     OPEN_PULL_REQUEST: workspaces.open_pull_request,
+    PREPARE_ROUND: experiments.prepare_round,
+    RECORD_TRIAL: experiments.record_trial,
     brain.DECIDE: decision.decide,
     brain.READ_PLAN: decision.read_plan,
     brain.BIND: binding.bind,

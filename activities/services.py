@@ -73,7 +73,7 @@ class Services:
         self.leased: set[asyncio.Task[Any]] = set()
         """Calls and effects in flight, which may outlive the activity that made them."""
         self._plugin_folders: dict[str, list[str]] = {}
-        """By root job id. Cleared each time that the configuration is polled."""
+        """By `owner_id`. Cleared each time that the configuration is polled."""
         self.config = config
         self._config_error: str | None = None
         self.reread_config()
@@ -110,9 +110,9 @@ class Services:
         return {config.catalog.providers[model.provider].api for model in usable}
 
     async def plugins(self, job: JobRef) -> Plugins:
-        if (folders := self._plugin_folders.get(job.root_id)) is None:
-            folders = await self.records.plugin_folders(job.root_id)
-            self._plugin_folders[job.root_id] = folders
+        if (folders := self._plugin_folders.get(job.owner_id)) is None:
+            folders = await self.records.plugin_folders(job.owner_id)
+            self._plugin_folders[job.owner_id] = folders
         return await asyncio.to_thread(plugins_for, folders, self.env)
 
     def shell(self, root: Path, request: FilesRequest, in_sandbox: bool) -> Shell:

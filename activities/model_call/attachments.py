@@ -52,7 +52,7 @@ async def _own_files(
     services: Services, request: core.AttachRequest, keys: list[str]
 ) -> list[JobFile]:
     by_key: dict[str, set[JobFile]] = defaultdict(set)
-    for file in await services.files.of_job(request.job.root_id, keys):
+    for file in await services.files.of_job(request.job.owner_id, keys):
         by_key[file.id].add(file)
         by_key[file.name].add(file)
     for key in keys:

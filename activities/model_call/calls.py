@@ -31,6 +31,7 @@ from cerebrum.payloads.provider_errors import ProviderError
 from cerebrum.payloads.state.levels import CutRequest
 from cerebrum.policy import shortening
 from cerebrum.store.journal.calls import ClaimOutcome, Send, SendSlot, fingerprint
+from cerebrum.store.journal.trials import share_answer
 from cerebrum.store.redis.rate_limits import CallPermit
 
 
@@ -38,8 +39,9 @@ async def call_model(services: Services, call: core.CallRequest) -> core.CallRes
     info = activity.info()
     this_activity = f"{info.workflow_run_id}:{info.activity_id}"
     built = await build_request(services, call)
+    await share_answer(services.database, call.job, call.path, call.model.id, built.request)
     # Usually the journal has nothing, and claiming the first row proves that without a read.
-    seen_before = call.sent_before or call.job.is_retry or call.job.after_reset
+    seen_before = call.sent_before or call.job.is_retry or call.job.after_reset or call.job.trial
     assume_no_sends = info.attempt == 1 and not seen_before
     sends = [] if assume_no_sends else await _settled_sends(services, call)
     if not sends and await _restarted_here(services, call):

@@ -115,6 +115,7 @@ class ErrorCode(StrEnum):
     TOOL_UNAVAILABLE = auto()  # The tool does not exist, or its server cannot be reached
     INVALID_ARGUMENTS = auto()  # The arguments do not fit the tool or the target
     TOOL_FAILED = auto()  # The tool reported an error
+    EFFECT_REFUSED = auto()  # An experiment's job came to an effect that cannot be simulated
     TOOL_TIMEOUT = auto()  # The tool ran out of time
     OUTCOME_UNKNOWN = auto()  # A call with an effect was interrupted, and is not repeated
     INVALID_PATH = auto()  # The path leads outside the workspace, or cannot be used

@@ -42,6 +42,10 @@ MAX_PDF_PAGES = 2_000
 MAX_PIXELS = 250_000_000  # above a phone's 200 megapixels
 MAX_TABLE_ROWS = 1_048_576  # a worksheet's own limit
 
+# Experiments
+MAX_VARIANTS = 100
+MAX_TRIALS = 1_000_000  # rows, times variants, times repeats
+
 # Knowledge
 MAX_HUB_FILE_BYTES = 64 * MIB
 MAX_NOTE_CHARS = 16_000  # a rule or a fact

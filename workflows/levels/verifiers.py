@@ -25,7 +25,7 @@ from cerebrum.workflows.pull_request import record_checks
 from cerebrum.workflows.workspace import run_in_workspace
 
 _TESTS_GATE = "confirm_tests"
-_READS = [("prompt",), ("inputs",), ("item",)]
+_READS = [("prompt",), ("inputs",), ("item",), ("expected",)]
 
 
 async def verify(
@@ -36,6 +36,8 @@ async def verify(
     attempt: LevelRecord | None = None,
 ) -> dict[str, VerifierReport]:
     """Run the level's verifiers, and return the reports of those that ran, by id."""
+    if ctx.path in job.simulated:  # An experiment made the output up.
+        return {}
     ctx = replace(ctx, attempt=attempt)
     reports = await _run_all(job, level, ctx, subject)
     ran = [use for use in level.verifiers if use.key in reports]

@@ -68,6 +68,8 @@ class _FallbackLoop:
                 self._cap_message = result.cap_message
                 chain.defer(model, "cap")
             elif isinstance(result, OverBudget):
+                if job.is_short_of_experiments_money(result.need):
+                    raise budget_exceeded(job.state.ledger, result.need, ctx.label)
                 self._over_budget = result
                 chain.defer(model, "budget")
             elif result.restarted_here:

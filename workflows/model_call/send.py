@@ -110,7 +110,8 @@ class CallSender:
                 if self._adapts and not count_input:
                     count_input = True  # Before giving anything up, try a tighter bound.
                 else:
-                    size = sizer.fitted(input_bound, reserved, options.last_resort)
+                    is_last = options.last_resort or self._job.is_short_of_experiments_money(need)
+                    size = sizer.fitted(input_bound, reserved, is_last)
             # Even if no size fits, run the activity: the journal may hold the answer.
             result = await self._send(model, size or sizer.full, reserved, options, count_input)
             if (refusal := result.cap_refusal) and refusal.message is None:

@@ -35,6 +35,7 @@ from cerebrum.api.routes import (
     codec,
     costs,
     erasures,
+    experiments,
     files,
     forks,
     gates,
@@ -58,6 +59,7 @@ from cerebrum.integrations.slack.poster import run_poster
 ROUTE_MODULES = (
     *(health, jobs, stream, files, forks, gates, routing, tenant, openapi, slack),
     *(hooks, notifications, uploads, calls, signals, chat, mcp, codec, costs, erasures),
+    experiments,
 )
 PAGE_MODULES = (
     *(static, signin, new_job, job_list, job_pages, job_actions, file_pages),

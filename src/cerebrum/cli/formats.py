@@ -135,6 +135,8 @@ def _progress_text(kind: str, data: dict[str, Any]) -> str | None:
             by = " at the timeout" if data["timed_out"] else f" by {data['by']}" * bool(data["by"])
             by += " in the earlier job" * bool(data.get("reused"))
             return f"{data['decision']}{by}" + f": {data['comment']}" * bool(data["comment"])
+        case "effect_simulated":
+            return str(data["message"])
         case "decision_refused":
             return f"a decision was refused: {data['message']}"
     return None

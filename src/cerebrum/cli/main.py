@@ -14,6 +14,7 @@ _SECTIONS: dict[str, dict[str, str]] = {
     "Write and check scenarios": {
         "cerebrum.cli.commands.scenarios": "init validate graph scenarios schema",
         "cerebrum.cli.commands.evals": "record eval",
+        "cerebrum.cli.commands.experiments": "experiment experiments",
     },
     "Start jobs": {
         "cerebrum.cli.commands.run": "run",

@@ -26,7 +26,7 @@ from cerebrum.payloads.job import (
     Receipt,
     ScenarioStamp,
 )
-from cerebrum.payloads.memo import STARTED_BY_MEMO
+from cerebrum.payloads.memo import RESUMES_MEMO, STARTED_BY_MEMO
 from cerebrum.payloads.value import INLINE_BYTES, encode
 from cerebrum.payloads.workspace import Workspace
 from cerebrum.settings import TASK_QUEUE, TASK_TIMEOUT, Environment
@@ -43,6 +43,8 @@ from cerebrum.util.text import printable
 if TYPE_CHECKING:
     from temporalio.client import Client as Temporal
     from temporalio.client import WorkflowExecutionDescription, WorkflowHandle
+
+    from cerebrum.payloads.experiments import ExperimentStart
 
     _Handle = WorkflowHandle[Any, Any]
 
@@ -93,6 +95,7 @@ class JobClient:
         fork: Fork | None = None,
         retry: str | None = None,
         started_by: str | None = None,
+        experiment: ExperimentStart | None = None,
     ) -> str:
         """Start a job, and return its first run's id.
 
@@ -107,10 +110,14 @@ class JobClient:
         refs = [file_ref(job_input.tenant, file_id) for file_id in job_input.files]
         refs += [job_ref(source) for source in (fork and fork.job_id, retry) if source]
         holds = HoldStore(self.database)
-        if await holds.hold_for_start(job_id, refs):
+        resumes = experiment is not None and experiment.resumes
+        if resumes or await holds.hold_for_start(job_id, refs):
             with held_by(job_id):
                 body = await self.build_argument(job_input, bundle, fork, retry)
-            memo = {_TICKET: ticket, STARTED_BY_MEMO: started_by}
+            if experiment:
+                body = body if "input_ref" in body else {"input": body}
+                body["experiment"] = experiment.model_dump()
+            memo = {_TICKET: ticket, STARTED_BY_MEMO: started_by, RESUMES_MEMO: resumes}
             facts = input_facts(job_input) | {
                 "Started by": started_by,
                 "Fork of": f"{fork.job_id}, from {fork.level}" if fork else None,
@@ -125,7 +132,9 @@ class JobClient:
                         task_queue=TASK_QUEUE,
                         task_timeout=TASK_TIMEOUT,
                         priority=Priority(fairness_key=fairness_key(job_input.tenant)),
-                        id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                        id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE
+                        if resumes
+                        else WorkflowIDReusePolicy.REJECT_DUPLICATE,
                         memo={name: value for name, value in memo.items() if value},
                         static_summary=job_summary(scenario_id, job_input.prompt),
                         static_details=job_details(scenario_id, job_input.prompt, facts),

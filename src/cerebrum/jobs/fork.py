@@ -38,6 +38,8 @@ class ForkOptions:
 async def start_fork(client: JobClient, job_id: str, options: ForkOptions) -> str:
     """Check and start the fork, and return its scenario's id."""
     source = await load_source_job(client.database, options.fork.job_id)
+    if source.in_experiment:
+        raise _refused("An experiment and its jobs cannot be forked: a fork's effects are real.")
     if source.job.parent_id:
         raise _refused(f"'{source.job.job_id}' is a sub-job. Fork '{source.job.root_id}'.")
     if source.job.scenario_id == BRAIN:

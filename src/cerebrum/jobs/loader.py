@@ -20,6 +20,7 @@ from cerebrum.spec.validation.flow import check_flow
 from cerebrum.spec.validation.forms import check_forms
 from cerebrum.spec.validation.levels import check_levels
 from cerebrum.spec.validation.references import find_prompts, find_rubrics
+from cerebrum.spec.validation.scorers import check_scorers
 from cerebrum.spec.validation.shapes import NameScope
 from cerebrum.spec.validation.templates import check_templates
 
@@ -136,6 +137,7 @@ def _check(
     scope = NameScope(draft)
     check_flow(draft)
     check_levels(draft, plugins)
+    check_scorers(draft, plugins)
     check_forms(draft)
     check_conditions(draft, scope)
     check_attachments(draft, scope)

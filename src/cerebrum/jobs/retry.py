@@ -75,6 +75,8 @@ def _has_work_left(result: JobResult) -> bool:
 
 def check_retriable(source: SourceJob) -> None:
     job = source.job
+    if source.in_experiment:
+        raise refused(f"Go on with an experiment by: cerebrum experiments resume {job.root_id}")
     if job.parent_id:
         raise refused(f"'{job.job_id}' is a sub-job. Retry '{job.root_id}'.")
     if source.status in UNFINISHED:

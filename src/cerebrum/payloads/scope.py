@@ -68,6 +68,8 @@ class Scope(Payload):
     history: Value | None = Field(None, exclude_if=lambda value: value is None)
     compute: str | None = Field(None, exclude_if=lambda value: value is None)
     role: str | None = Field(None, exclude_if=lambda value: value is None)
+    expected: Value | None = Field(None, exclude_if=lambda value: value is None)
+    """Set only for an experiment's scorers."""
     feedback: str = ""
     context: ContextView | None = None
     workspace: WorkspaceView | None = None
@@ -95,6 +97,7 @@ class Scope(Payload):
             history=self.history if "history" in roots else None,
             compute=self.compute if "compute" in roots else None,
             role=self.role if "role" in roots else None,
+            expected=self.expected if "expected" in roots else None,
             feedback=self.feedback,
             workspace=self.workspace
             and self.workspace._narrow([path for path in paths if path[0] == "workspace"]),
@@ -126,7 +129,7 @@ class Scope(Payload):
     def values(self) -> Iterator[Value]:
         outputs = (record.output for record in (self.last, *self.levels.values()) if record)
         passages = self.context.passages if self.context else None
-        given = (self.prompt, self.inputs, self.item, self.files, self.history)
+        given = (self.prompt, self.inputs, self.item, self.files, self.history, self.expected)
         return filter(None, (*given, passages, *outputs))
 
     @property
@@ -139,6 +142,7 @@ class Scope(Payload):
         return {
             **(_level_fields(self.last, load) if self.last else {}),
             **{name: load(value) for name, value in named.items() if value},
+            **({"expected": load(self.expected)} if self.expected else {}),
             **({} if self.item_index is None else {"item_index": self.item_index}),
             **({"compute": self.compute} if self.compute else {}),
             **({"role": self.role} if self.role else {}),

@@ -58,6 +58,8 @@ class SubJobReturn(Payload):
     """FAIL if one of its levels failed, whatever its output says. SKIPPED if all were skipped."""
     failed: str | None = None
     """A level or item that failed, at any depth. It blocks a deployment."""
+    passages: Value | None = None
+    """What a trial retrieved, for its scorers."""
 
 
 class ParentReply(Payload):

@@ -21,12 +21,13 @@ from cerebrum.plugins.registry import PluginKind, Registration, describe_error, 
 from cerebrum.plugins.targets import TargetKind
 from cerebrum.plugins.threads import DaemonThreads
 from cerebrum.spec.assertions import ASSERT
+from cerebrum.spec.scorers import EQUALS, FIELDS, NUMERIC
 from cerebrum.util.text import clip
 
 _ENTRY_POINT_GROUP = "cerebrum.plugins"
 _BUILT_INS = ("cerebrum.aggregators", "cerebrum.brain.targets", "cerebrum.verifiers")
 # Version 0.1.0 did not have these built-ins, so a plugin may have the name, and wins.
-_NEWER = {("verifier", ASSERT)}
+_NEWER = {("verifier", name) for name in (ASSERT, EQUALS, FIELDS, NUMERIC)}
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,7 @@ from cerebrum.payloads.activities.core import EndRequest, EventBatch, NewEvent
 from cerebrum.payloads.budget import ZERO
 from cerebrum.payloads.events import Final, ScenarioFailed
 from cerebrum.payloads.job import Fault, Status
+from cerebrum.payloads.memo import RESUMES_MEMO
 from cerebrum.payloads.state.job import JobRef
 from cerebrum.settings import TASK_QUEUE
 from cerebrum.store.jobs.queries import JobQueries
@@ -83,6 +84,7 @@ async def _close(
     latest = await client.get_workflow_handle(job.job_id).describe()
     # A reset terminates one run and starts another. Another job may also have taken the id.
     is_own = job.parent_id or latest.raw_info.first_run_id == job.root_run
+    is_own = is_own or await latest.memo_value(RESUMES_MEMO, False)
     errors = _ENDED_BY_TEMPORAL | _ENDED_BY_WORKFLOW if is_own else _ENDED_BY_TEMPORAL
     oldest_first = [latest] if is_own else reversed(runs)
     run = next((run for run in oldest_first if run.status in errors), None)

@@ -94,7 +94,7 @@ class FileStore(Repository):
         keys = None if matching is None else [unicodedata.normalize("NFC", k) for k in matching]
         rows = await self._database.rows(
             """SELECT f.* FROM job_files j JOIN files f ON (f.tenant, f.id) = (j.tenant, j.file_id)
-               WHERE job_id = (SELECT root_id FROM jobs WHERE job_id = %(job)s)
+               WHERE job_id = (SELECT coalesce(trial_id, root_id) FROM jobs WHERE job_id = %(job)s)
                    AND (%(keys)s::text[] IS NULL OR f.id = ANY(%(keys)s) OR f.name = ANY(%(keys)s))
                ORDER BY position""",
             {"job": root_id, "keys": keys},

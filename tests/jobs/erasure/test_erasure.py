@@ -53,6 +53,7 @@ GOES_WITH_ITS_OWNER = {
     *("job_files", "slack_messages", "chat_requests", "holds", "spend_changes", "sessions"),
     *("workspace_histories", "workspace_states", "workspace_jobs", "token_starts"),
     *("routing_rewards", "routing_vectors", "signing_secrets"),
+    *("experiments", "experiment_rows", "trials"),  # See tests/experiments/test_runner.py.
 }
 NO_CONTENT = {
     *("cerebrum_migrations", "repeated_steps", "knowledge_revision", "spend_totals"),

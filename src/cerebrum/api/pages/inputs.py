@@ -6,7 +6,6 @@ from fastapi import APIRouter, Response
 
 from cerebrum.api.dependencies import BackendDep, OwnJob
 from cerebrum.errors import ErrorCode, InputError
-from cerebrum.store.jobs.gates import GateQueries
 
 # Not a page router, whose headers would stop a gate's card from framing a PDF.
 router = APIRouter(include_in_schema=False)
@@ -21,8 +20,7 @@ _POLICY = "default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancest
 async def input_file(
     backend: BackendDep, job: OwnJob, file_id: str, download: bool = False
 ) -> Response:
-    root_id = await GateQueries(backend.database).root_of(job.job_id)
-    files = await backend.files.of_job(root_id, [file_id])
+    files = await backend.files.of_job(job.job_id, [file_id])
     if (file := next((file for file in files if file.id == file_id), None)) is None:
         raise InputError(ErrorCode.NOT_FOUND, "This job has no such file.")
     is_safe = file.media_type in (PDF, *PICTURES)

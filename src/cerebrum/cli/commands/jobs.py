@@ -86,7 +86,8 @@ def filter_options(command: Callable[..., None]) -> Callable[..., None]:
 )
 @output.json_option
 def jobs(limit: int, as_json: bool, **filters: Any) -> None:
-    """List jobs, newest first."""
+    """List jobs, newest first. With no filter, the table has an experiment and not its jobs."""
+    filters["without_trials"] = not (as_json or any(filters.values()))
     rows = with_client(lambda client, _: client.queries.jobs(**filters, limit=limit))
     if as_json:
         output.echo_json([row.model_dump(mode="json") for row in rows])

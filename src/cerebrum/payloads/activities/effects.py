@@ -2,6 +2,8 @@
 
 from typing import Self
 
+from pydantic import Field
+
 from cerebrum.errors import CerebrumError
 from cerebrum.payloads.activities.core import ActivityDef, ActivityRequest, FilesRequest
 from cerebrum.payloads.base import Payload
@@ -31,6 +33,8 @@ class EffectResult(Payload):
     """Set with `error` if the error is likely to be temporary."""
     skip_wait: bool = False
     """Whether the next try can follow at once, because time makes no difference to the source."""
+    simulated: str | None = Field(None, exclude_if=lambda value: value is None)
+    """Set if an experiment did not run it: a sentence that says so."""
 
     def require(self) -> Self:
         """Raise the error if there is one, and otherwise return self."""

@@ -27,10 +27,16 @@ class SourceJob(BaseModel):
     stages: list[StageRecord]
     reached: set[str]
     """The levels that the job started or skipped, whether or not they finished."""
+    in_experiment: bool = False
+    """Whether it is an experiment, or one of its jobs."""
 
 
 async def load_source_job(database: Database, job_id: str) -> SourceJob:
-    job = await database.row("SELECT * FROM jobs WHERE job_id = %s", [job_id])
+    job = await database.row(
+        """SELECT *, EXISTS (SELECT FROM experiments WHERE job_id = root_id) AS in_experiment
+           FROM jobs WHERE job_id = %s""",
+        [job_id],
+    )
     if job is None:
         raise unknown_job(job_id)
     stages: list[StageRecord] = []
@@ -52,6 +58,7 @@ async def load_source_job(database: Database, job_id: str) -> SourceJob:
         folders=job["plugin_folders"],
         labels=job["labels"] or {},
         stages=stages,
+        in_experiment=job["in_experiment"],
         reached={row["level_id"] for row in started_levels},
     )
 

@@ -20,6 +20,7 @@ _RETRIABLE: LiteralString = """
     AND ended_at IS NOT NULL AND parent_id IS NULL
     AND (scenario_id <> 'brain' OR result->'error'->>'code' = 'cap_exceeded')
     AND (status <> 'succeeded' OR json_array_length(result->'warnings') > 0)
+    AND job_id NOT IN (SELECT job_id FROM experiments)
     AND coalesce(result->'error'->>'code', '') <> 'retry_refused'
     AND NOT EXISTS (SELECT FROM jobs later WHERE later.retry_of = jobs.job_id)"""
 
@@ -78,6 +79,7 @@ class JobQueries(Repository):
         search: str | None = None,
         session: str | None = None,
         top_level: bool = False,
+        without_trials: bool = False,
         retriable: bool = False,
         after: PagePosition | None = None,
         limit: int = 50,
@@ -100,6 +102,7 @@ class JobQueries(Repository):
             ("labels @> %s", Jsonb(dict(labels)) if labels else None),
             ("session = %s", session),
             ("parent_id IS NULL", () if top_level else None),
+            ("trial_id IS NULL", () if without_trials else None),
             (_SEARCH, search),
             ("(started_at, job_id) < (%s, %s)", after and after[:2]),
         )
@@ -207,7 +210,8 @@ async def load_outline(database: Database, job_id: str) -> Outline | None:
     """Return the outline of the scenario as the job ran it. Its root job stores a sub-job's."""
     outline = await database.value(
         """SELECT root.outlines->job.scenario_id
-           FROM jobs job JOIN jobs root ON root.job_id = job.root_id WHERE job.job_id = %s""",
+           FROM jobs job JOIN jobs root ON root.job_id = coalesce(job.trial_id, job.root_id)
+           WHERE job.job_id = %s""",
         [job_id],
     )
     return Outline(**outline) if outline else None

@@ -69,10 +69,11 @@ class JobRecords:
         row = await self._database.row(
             """INSERT INTO jobs (job_id, root_id, root_run, path, parent_id, tenant, scenario_id,
                                  scenario, input, plugin_folders, outlines, lineup, labels, session,
-                                 started_by)
+                                 started_by, trial_id)
                VALUES (%(job_id)s, %(root_id)s, %(root_run)s, %(path)s, %(parent_id)s,
                        %(tenant)s, %(scenario_id)s, %(scenario)s, %(input)s, %(folders)s,
-                       %(outlines)s, %(lineup)s, %(labels)s, %(session)s, %(started_by)s)
+                       %(outlines)s, %(lineup)s, %(labels)s, %(session)s, %(started_by)s,
+                       %(trial_id)s)
                ON CONFLICT (job_id) DO UPDATE
                    SET scenario = excluded.scenario, plugin_folders = excluded.plugin_folders,
                        input = coalesce(excluded.input, jobs.input), lineup = excluded.lineup,
@@ -88,6 +89,7 @@ class JobRecords:
             | {
                 "scenario": scenario.model_dump_json(),
                 "input": state and state.model_dump_json(include=_INPUT_FIELDS),
+                "trial_id": job.trial and job.trial.job_id,
                 "folders": list(plugin_folders),
                 "followed": followed,
                 "holds": list(holds),
