@@ -14,7 +14,9 @@ levels:
     form: {type: object, properties: {text: {type: string}, total: {type: number}}}
     defaults: {text: "{{ levels.draft.output.reply }}", total: "{{ levels.draft.output.total }}"}
     %s
-edges: [{from: review, to: draft, when: "decision == 'rejected'", max_visits: 2}, {from: review, to: end}]
+edges:
+  - {from: review, to: draft, when: "decision == 'rejected'", max_visits: 1}
+  - {from: review, to: end}
 """
 LONG = "x" * 40_000  # It is stored by reference.
 
@@ -53,6 +55,16 @@ async def test_a_data_set_has_only_what_people_approved(engine, tmp_path):
         assert (second.prompt, second.inputs) == (LONG, {"zip": "007"})
         assert second.expected == {"reply": f"Re: {LONG}", "total": 5}
 
+        options = ("--data", out, "--tenant", ana.tenant, "--max-cost", 1)
+        report = await run_command(
+            engine, "experiment", engine.scenarios / f"{scenario}.yaml", *options
+        )
+        assert (
+            report["variants"][0]["score"] == 0.5
+        )  # The flow repeats its mistake in the first row.
+        again = await run_command(engine, *command, "--force")
+        assert (again["rows"], again["left_out"]["an experiment ran it"]) == (2, 2)
+
         assert "--force" in (await run_command(engine, *command))["error"]["message"]
         late = await run_command(engine, *command, "--force", "--until", "2001-01-01")
         assert late["error"]["code"] == "not_found"
@@ -61,7 +73,7 @@ async def test_a_data_set_has_only_what_people_approved(engine, tmp_path):
         async with AsyncCerebrumClient(api.url, ana.secret) as client:
             found = await client.dataset(scenario, labels={"team": "x"})
         assert (found.job_ids, found.rows[0].files) == ([corrected.id], [file.id])
-        page = await ana.get("/v1/dataset", scenario=scenario, limit=1)
+        page = await ana.get("/v1/dataset", scenario=scenario, limit=2)
         assert (page["rows"], bool(page["next_cursor"])) == ([], True)
         assert (await other.get("/v1/dataset", scenario=scenario))["rows"] == []
         assert (await api.http.get(f"/v1/dataset?scenario={scenario}")).status_code == 401
