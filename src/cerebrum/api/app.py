@@ -26,6 +26,7 @@ from cerebrum.api.pages import (
     thumbnails,
 )
 from cerebrum.api.pages import calls as call_pages
+from cerebrum.api.pages import experiments as experiment_pages
 from cerebrum.api.pages import files as file_pages
 from cerebrum.api.pages import jobs as job_pages
 from cerebrum.api.pages.renderer import error_for_client
@@ -34,6 +35,7 @@ from cerebrum.api.routes import (
     chat,
     codec,
     costs,
+    datasets,
     erasures,
     experiments,
     files,
@@ -57,13 +59,13 @@ from cerebrum.integrations.slack.poster import run_poster
 
 # Each module has a `router`. A new route needs a token unless its path is in OPEN_PATHS.
 ROUTE_MODULES = (
-    *(health, jobs, stream, files, forks, gates, routing, tenant, openapi, slack),
+    *(health, jobs, stream, files, forks, gates, routing, tenant, openapi, slack, datasets),
     *(hooks, notifications, uploads, calls, signals, chat, mcp, codec, costs, erasures),
     experiments,
 )
 PAGE_MODULES = (
     *(static, signin, new_job, job_list, job_pages, job_actions, file_pages),
-    *(call_pages, threads, thumbnails, inputs, approvals, spend),
+    *(call_pages, threads, thumbnails, inputs, approvals, spend, experiment_pages),
 )
 OPEN_PATHS = (
     *(*health.PATHS, slack.PATH, hooks.PATHS),

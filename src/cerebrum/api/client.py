@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from cerebrum.api import client_calls
 from cerebrum.api.client_calls import (
     ApiCall,
+    DatasetFilters,
     DecisionFields,
     EventStream,
     GivenFile,
@@ -25,6 +26,7 @@ from cerebrum.api.decision_schemas import JobReceipt
 from cerebrum.api.experiment_client import AsyncExperimentMethods, ExperimentMethods
 from cerebrum.api.schemas import JobRequested, StreamedToken
 from cerebrum.payloads.calls import CallRecord
+from cerebrum.payloads.datasets import ApprovedJobs
 from cerebrum.payloads.erasure import Erasure, ErasurePlan
 from cerebrum.payloads.events import Event
 from cerebrum.payloads.files import JobFile
@@ -84,6 +86,13 @@ class CerebrumClient(ExperimentMethods):
             page = self._send(client_calls.jobs(filters, limit - len(rows), page.next_cursor))
             rows += page.items
         return rows
+
+    def dataset(self, scenario: str, **filters: Unpack[DatasetFilters]) -> ApprovedJobs:
+        """Return rows from the scenario's jobs, with what people approved as `expected`."""
+        found = self._send(client_calls.dataset(scenario, filters, None))
+        while found.next_cursor:
+            found.add(self._send(client_calls.dataset(scenario, filters, found.next_cursor)))
+        return found
 
     def get_input(self, job_id: str) -> JobRequested:
         """Return what the job was asked to do, with its files, session and labels."""
@@ -229,6 +238,12 @@ class AsyncCerebrumClient(AsyncExperimentMethods):
             page = await self._send(client_calls.jobs(filters, limit - len(rows), page.next_cursor))
             rows += page.items
         return rows
+
+    async def dataset(self, scenario: str, **filters: Unpack[DatasetFilters]) -> ApprovedJobs:
+        found = await self._send(client_calls.dataset(scenario, filters, None))
+        while found.next_cursor:
+            found.add(await self._send(client_calls.dataset(scenario, filters, found.next_cursor)))
+        return found
 
     async def get_input(self, job_id: str) -> JobRequested:
         return await self._send(client_calls.get_input(job_id))

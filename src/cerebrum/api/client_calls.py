@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Generic, TypedDict, TypeVar
 from urllib.parse import quote, urlencode
@@ -18,6 +19,7 @@ from cerebrum.api.decision_schemas import Receipts
 from cerebrum.api.schemas import JobRequested, Page, Refusal, StreamedToken
 from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.payloads.calls import CallRecord
+from cerebrum.payloads.datasets import ApprovedJobs
 from cerebrum.payloads.erasure import Erasure, ErasurePlan
 from cerebrum.payloads.events import Event
 from cerebrum.payloads.files import JobFile
@@ -56,6 +58,12 @@ class JobFilters(TypedDict, total=False):
     scenario: str
     parent_id: str
     top_level: bool
+
+
+class DatasetFilters(TypedDict, total=False):
+    labels: Mapping[str, str]
+    since: datetime
+    until: datetime
 
 
 class DecisionFields(TypedDict, total=False):
@@ -129,10 +137,18 @@ def read_file(file: str | JobFile) -> ApiCall[FileContent]:
 
 
 def jobs(filters: JobFilters, limit: int, cursor: str | None) -> ApiCall[Page[JobRow]]:
-    query: dict[str, Any] = {**filters, "limit": min(limit, _MAX_PAGE_SIZE), "cursor": cursor}
-    query["label"] = [f"{key}={value}" for key, value in (query.pop("labels", 0) or {}).items()]
-    params = httpx2.QueryParams({k: v for k, v in query.items() if v is not None})
+    params = _job_query(**filters, limit=min(limit, _MAX_PAGE_SIZE), cursor=cursor)
     return ApiCall("GET", f"/v1/jobs?{params}", Page[JobRow])
+
+
+def dataset(scenario: str, filters: DatasetFilters, cursor: str | None) -> ApiCall[ApprovedJobs]:
+    params = _job_query(**filters, scenario=scenario, cursor=cursor)
+    return ApiCall("GET", f"/v1/dataset?{params}", ApprovedJobs)
+
+
+def _job_query(labels: Mapping[str, str] | None = None, **query: Any) -> httpx2.QueryParams:
+    query["label"] = [f"{key}={value}" for key, value in (labels or {}).items()]
+    return httpx2.QueryParams({k: v for k, v in query.items() if v is not None})
 
 
 def get_input(job_id: str) -> ApiCall[JobRequested]:

@@ -15,6 +15,7 @@ _SECTIONS: dict[str, dict[str, str]] = {
         "cerebrum.cli.commands.scenarios": "init validate graph scenarios schema",
         "cerebrum.cli.commands.evals": "record eval",
         "cerebrum.cli.commands.experiments": "experiment experiments",
+        "cerebrum.cli.commands.datasets": "dataset",
     },
     "Start jobs": {
         "cerebrum.cli.commands.run": "run",

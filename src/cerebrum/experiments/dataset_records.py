@@ -114,9 +114,9 @@ def _table_records(
     grid: "Grid", is_known: Callable[[str], bool], warn: Callable[[str], None]
 ) -> Iterator[DataRecord]:
     from cerebrum.documents.tables.grid import trimmed
-    from cerebrum.documents.tables.reader import _check_cells, _fill_merged
+    from cerebrum.documents.tables.reader import check_cells, fill_merged
 
-    _fill_merged(grid, across=False)
+    fill_merged(grid, across=False)
     rows = [row for row in grid.rows if any(map(trimmed, row.cells))]
     if not rows:
         return
@@ -125,7 +125,7 @@ def _table_records(
     header, body = rows[at], rows[at + 1 :]
     if at:
         warn(f"{grid.name}: row {header.number} is the header, and what is above it is left out.")
-    _check_cells(grid, header, body)
+    check_cells(grid, header, body)
     columns: dict[str, int] = {}
     for x in range(max(len(row.cells) for row in rows[at:])):
         if not (column := trimmed(header.cell(x))):

@@ -14,7 +14,7 @@ from cerebrum.errors import ErrorCode, InputError
 from cerebrum.experiments.dataset_records import DataRecord, invalid, read_records
 from cerebrum.payloads.experiments import DataRow
 from cerebrum.spec.json_schema.validator import (
-    _coerce,
+    coerce_text,
     load_schema,
     violations,
     with_defaults,
@@ -194,7 +194,7 @@ class _RowBuilder:
             fits = not any("default" in part.keywords or part.violations(cell) for part in parts)
             return [cell] if fits else []
         try:
-            return [_coerce(".".join(path[1:]), cell, parts)]
+            return [coerce_text(".".join(path[1:]), cell, parts)]
         except InputError:
             from cerebrum.documents.tables.numbers import number_readings
 

@@ -38,7 +38,7 @@ def read_table(
     grid = _read_grid(name, content, options)
     if not grid.rows:
         return []
-    _fill_merged(grid, across=False)  # A title that is merged across the table is still one cell.
+    fill_merged(grid, across=False)  # A title that is merged across the table is still one cell.
     header, rows = _split_header(grid, options, warn)
     rows = [row for row in rows if row.number >= (options.first_row or 0)]
     if not options.keep_total and ends_in_total(rows):
@@ -48,8 +48,8 @@ def read_table(
                 f"{grid.name}: row {total.number} adds up the others, and was left out. "
                 "Set `keep_total` to true to keep it, or to false to agree."
             )
-    _fill_merged(grid, across=True)
-    _check_cells(grid, header, rows)
+    fill_merged(grid, across=True)
+    check_cells(grid, header, rows)
     used = sorted({x for row in (header, *rows) for x, cell in enumerate(row.cells) if cell})
     check_table_size(grid.name, len(rows), len(rows) * len(used))
     names = column_names([header.cell(x) for x in used])
@@ -109,7 +109,7 @@ def _sheet_rank(rows: list[GridRow], options: ReadOptions) -> tuple[bool, bool, 
     return has_columns, sum(sum(map(bool, row.cells)) > 1 for row in rows) > 1, bool(rows)
 
 
-def _fill_merged(grid: Grid, across: bool) -> None:
+def fill_merged(grid: Grid, across: bool) -> None:
     """Repeat each merged cell's text down its first column or, with `across`, in all of them."""
     numbers = [row.number for row in grid.rows] if grid.merged else []
     for ys, xs in grid.merged:
@@ -144,7 +144,7 @@ def _split_header(
     return grid.rows[at], grid.rows[at + 1 :]
 
 
-def _check_cells(grid: Grid, header: GridRow, rows: list[GridRow]) -> None:
+def check_cells(grid: Grid, header: GridRow, rows: list[GridRow]) -> None:
     width = len(header.cells)
     for row in chain([header], rows):
         # In a text file, this is the sign of a separator in an unquoted cell, which shifts others.

@@ -48,7 +48,7 @@ def coerce_inputs(schema: dict[str, Any] | None, pairs: Mapping[str, str]) -> di
     if schema is None:
         return dict(pairs)
     parts = load_schema(schema).applicable()
-    return {key: _coerce(key, text, _members(parts, key)) for key, text in pairs.items()}
+    return {key: coerce_text(key, text, _members(parts, key)) for key, text in pairs.items()}
 
 
 @lru_cache(maxsize=512)
@@ -92,7 +92,7 @@ def _fill(parts: list[Subschema], value: Any, depth: int) -> Any:
     return {key: _fill(_members(parts, key), item, depth - 1) for key, item in filled.items()}
 
 
-def _coerce(key: str, text: str, parts: list[Subschema]) -> Any:
+def coerce_text(key: str, text: str, parts: list[Subschema]) -> Any:
     """Return the first parse of `text` that is valid, or else the first of the right type."""
     of_right_type = []
     for value in _parses(text):
