@@ -21,6 +21,7 @@ from cerebrum.payloads.state.experiment import ExperimentState, TrialRef
 from cerebrum.payloads.state.job import JobProgress, JobRef, JobState
 from cerebrum.spec.bundle import Bundle
 from cerebrum.spec.outline import outlines_json
+from cerebrum.spec.scenario import Scenario, walk
 from cerebrum.store.experiments import ExperimentStore, StoredTrial
 from cerebrum.store.jobs.records import JobTags
 from cerebrum.store.journal.trials import measure_trial
@@ -110,7 +111,7 @@ async def prepare_round(
         scenario = bundle.scenarios[bundle.root].scenario
         inputs = await asyncio.to_thread(resolve_inputs, scenario.inputs, row.inputs)
         state = JobState(
-            job=_trial_job(parent, spec, number, index),
+            job=_trial_job(parent, spec, number, index, scenario),
             prompt=prompt,
             inputs=await blobs.pack(inputs),
             input_files=await blobs.pack(files) if files else None,
@@ -136,7 +137,7 @@ async def record_trial(services: Services, end: experiments.TrialEnd) -> core.Em
     measures = await measure_trial(services.database, end.trial, end.started_at)
     repeat, row = divmod(end.round, spec.rows)
     trial = Trial(
-        **end.model_dump(include={"status", "error", "score", "scorers"}),
+        **end.model_dump(include={"status", "error", "failed_in_outage", "score", "scorers"}),
         **dict(measures),
         variant=spec.variants[index].name,
         row=row,
@@ -150,18 +151,24 @@ async def record_trial(services: Services, end: experiments.TrialEnd) -> core.Em
     return core.Empty()
 
 
-def _trial_job(parent: JobRef, spec: ExperimentSpec, round_: int, index: int) -> JobRef:
+def _trial_job(
+    parent: JobRef, spec: ExperimentSpec, round_: int, index: int, scenario: Scenario
+) -> JobRef:
     repeat, row = divmod(round_, spec.rows)
     name = f"row{row + 1}.v{index + 1}" + (f".r{repeat + 1}" if spec.repeat > 1 else "")
     job_id, path = sub_job_id(parent.job_id, name), f"{round_}.{index}/"
     source = _source_of_answers(spec.variants, index)
     shares = None if source is None else (path, f"{round_}.{source}/")
+    level = spec.variants[index].level
+    pinned = (top.id for top in scenario.levels if any(each.id == level for each in walk([top])))
     fields = {
         "job_id": job_id,
-        "scenario_id": spec.variants[index].scenario.id,
+        "scenario_id": scenario.id,
         "path": path,
         "parent_id": parent.job_id,
-        "trial": TrialRef(job_id=job_id, variant=index, shares=shares),
+        "trial": TrialRef(
+            job_id=job_id, variant=index, shares=shares, pinned_level=next(pinned, None)
+        ),
     }
     return parent.model_copy(update=fields)
 

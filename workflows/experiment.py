@@ -28,6 +28,10 @@ from cerebrum.workflows.levels.verifiers import verify
 from cerebrum.workflows.workspace import open_workspace
 
 _TEMPLATE_TOKENS = 2_000  # A guess. A trial that needs more asks for it.
+# Waiting out an outage saves a variant's rows, but one that never answers would hold up each row
+# for all its `patience_s`. So it waits less until a trial has ended, and after one fails that way.
+_FIRST_PATIENCE_S, _FAILING_PATIENCE_S = 60.0, 5.0
+_SCORERS = -1
 
 
 async def run_experiment(job: Job, state: ExperimentState) -> Value:
@@ -42,7 +46,8 @@ async def run_experiment(job: Job, state: ExperimentState) -> Value:
     if not state.is_confirmed:
         await confirm_budget(job)
         state.is_confirmed = True
-    await open_workspace(job, ctx)  # For scorers that run code, where a trial has no workspace.
+    # The project's one clone, or an empty workspace for scorers that run code.
+    await open_workspace(job, ctx)
     await _Dispatcher(job, state, ctx).run()
     return Value.of(f"See the report with: cerebrum experiments show {job.ref.job_id}")
 
@@ -151,6 +156,10 @@ class _Dispatcher:
     def _start(self, trial: _QueuedTrial) -> None:
         self._queue = [other for other in self._queue if other is not trial]
         state = trial.prepared.state
+        if self._job.state.project:
+            state.files = self._ctx.files.model_copy(deep=True)
+        patience_s = self._state.down_patience_s.get(trial.ref.variant, _FIRST_PATIENCE_S)
+        trial.ref.down_patience_s = patience_s
         held = self._job.state.ledger.reserve(self._need(trial), self._state.parallel)
         state.ledger.limit = held.at_most(Amount.of(state.budget))
         self._running[asyncio.create_task(self._run_trial(trial, held))] = trial
@@ -164,6 +173,10 @@ class _Dispatcher:
         duration_s = (workflow.now() - started_at).total_seconds() - runner.waited_s
         # Its cost is all that the journal has under its path, and the ledger began with that.
         job.state.ledger.spent -= trial.prepared.spent_before
+        failed_in_outage = runner.met_outage and result.status != "succeeded"
+        if failed_in_outage or not runner.met_outage:
+            patience_s = _FAILING_PATIENCE_S if failed_in_outage else None
+            self._state.down_patience_s[trial.ref.variant] = patience_s
         output, reports = None, {}
         try:
             if result.error and result.error.code == ErrorCode.CAP_EXCEEDED:
@@ -188,6 +201,7 @@ class _Dispatcher:
             scorers=reports,
             started_at=started_at,
             duration_s=duration_s,
+            failed_in_outage=failed_in_outage,
         )
         await job.run(experiments.RECORD_TRIAL, end, ctx, "record")
 
@@ -195,11 +209,17 @@ class _Dispatcher:
         self, trial: _QueuedTrial, runner: SubJobRunner, ctx: LevelContext, output: Value
     ) -> dict[str, VerifierReport]:
         state, returned = trial.prepared.state, runner.returned
-        scored = ScoredJob(state, trial.round.expected, returned.passages)
+        patience_s = self._state.down_patience_s.get(_SCORERS, _FIRST_PATIENCE_S)
+        scored = ScoredJob(state, trial.round.expected, returned.passages, patience_s)
         files = WorkingFiles(workspace=returned.files.workspace or ctx.files.workspace)
         ctx = replace(ctx, counters=AttemptCounters(), files=files, scored=scored)
         # Without its authors, every variant's output gets the same judge.
-        return await verify(self._job, self._job.scenario.levels[0], ctx, output.with_authors([]))
+        reports = await verify(
+            self._job, self._job.scenario.levels[0], ctx, output.with_authors([])
+        )
+        has_error = any(report.status == "error" for report in reports.values())
+        self._state.down_patience_s[_SCORERS] = _FAILING_PATIENCE_S if has_error else None
+        return reports
 
     def _out_of_money(self) -> FatalJobError:
         limit_usd = self._job.state.ledger.limit.usd

@@ -12,7 +12,9 @@ from cerebrum.payloads.experiments import PLACEHOLDER
 from cerebrum.payloads.job import Gate
 from cerebrum.payloads.plan import PlannedScenario
 from cerebrum.payloads.scope import Path
+from cerebrum.payloads.state.job import JobState
 from cerebrum.policy import lookups
+from cerebrum.spec.scenario import Scenario
 
 # A trial may run only these, so a new activity is refused until it is known to be harmless.
 HARMLESS_ACTIVITIES = frozenset(
@@ -36,6 +38,18 @@ def require_harmless(activity: str) -> None:
     if activity not in HARMLESS_ACTIVITIES:
         message = f"'{activity}' may change something outside, so an experiment does not run it."
         raise CerebrumError(ErrorCode.EFFECT_REFUSED, message)
+
+
+def repeats_pinned_level(state: JobState, scenario: Scenario, target: str) -> bool:
+    """Whether going back to `target` would give a variant's `level` a second attempt."""
+    trial = state.job.trial
+    if not (trial and trial.pinned_level and trial.job_id == state.job.job_id):
+        return False
+    order, tally = (
+        [level.id for level in scenario.levels],
+        state.progress.tallies.get(trial.pinned_level),
+    )
+    return bool(tally and tally.attempts) and order.index(target) <= order.index(trial.pinned_level)
 
 
 def stand_in_decision(gate: Gate, level_id: str | None) -> tuple[ApprovalDecided, str]:

@@ -9,11 +9,13 @@ import pytest
 from cerebrum import AsyncCerebrumClient, CerebrumClient, CerebrumError
 from cerebrum.experiments.design import name_variants
 from cerebrum.jobs.loader import load_bundle
+from cerebrum.store.jobs.costs import sum_costs
 from tests.support.api import ANSWER, served
 from tests.support.engine import unique
 from tests.support.stack import until
 
 
+@pytest.mark.slow
 async def test_the_command_compares_two_files_of_one_id_and_serves_ci(engine, tmp_path):
     marker = engine.script(lambda call: "yes" if "please" in call.prompt else "no")
     for folder, prompt in (("old", "{{ prompt }}"), ("new", "please {{ prompt }}")):
@@ -74,6 +76,10 @@ async def test_http_keeps_tenants_apart_and_asks_about_a_large_budget(engine):
             ):
                 with pytest.raises(CerebrumError, match=problem):
                     await client.start_experiment(scenario, [*rows, bad], max_cost_usd=1)
+            with pytest.raises(CerebrumError, match="A path on the server cannot be used"):
+                await client.start_experiment(
+                    scenario, rows, max_cost_usd=1, repo=str(engine.config)
+                )
             for _ in range(2):
                 await client.start_experiment(scenario, rows, max_cost_usd=50, id=name)
             await until(lambda: engine.job(name).approvals())
@@ -90,6 +96,9 @@ async def test_http_keeps_tenants_apart_and_asks_about_a_large_budget(engine):
             assert (await admin.request("GET", page)).status_code == 200
         listed = await api.backend.queries.jobs(tenant=admin.tenant, without_trials=True)
         assert [job.parent_id for job in listed] == [None, None]
+        costs = await sum_costs(api.backend.database, None, admin.tenant)
+        calls = {name: spend.calls for name, spend in costs.by["scenario"].items()}
+        assert calls == {"(experiments)": 1, "experiment": 1}
         path = f"/v1/experiments/{name}"
         assert "<testsuite" in (await admin.request("GET", f"{path}/junit")).text
         reads = [("GET", path + part) for part in ("", "/progress", "/trials", "/junit")]

@@ -14,6 +14,7 @@ from cerebrum.jobs.erasure.eraser import Eraser
 from cerebrum.jobs.erasure.selection import JobSelection
 from tests.support.engine import model, unique
 from tests.support.experiments import design, ended, run, start
+from tests.support.projects import git, repository
 from tests.support.provider import Answer
 from tests.support.stack import until
 from tests.support.stores import places_with
@@ -117,6 +118,7 @@ async def test_a_small_budget_leaves_whole_rows_and_more_money_buys_nothing_agai
             await runs.resume(client, whole.id, 1)
 
 
+@pytest.mark.slow
 async def test_a_budget_below_one_worst_case_still_runs_the_rows_on_their_own_model(engine):
     engine.configure([model("acme:dear", price=(30, 60)), model("acme:cheap", strength=10)])
     marker = engine.script()
@@ -125,6 +127,7 @@ async def test_a_budget_below_one_worst_case_still_runs_the_rows_on_their_own_mo
     assert engine.models_called(marker) == ["dear"] * 3
 
 
+@pytest.mark.slow
 async def test_a_rows_own_budget_fails_it_and_a_broken_scorer_is_reported(engine):
     body = """
         budget: {max_tokens: 2000}
@@ -145,6 +148,7 @@ async def test_a_rows_own_budget_fails_it_and_a_broken_scorer_is_reported(engine
     assert (len(again.trials), again.spent_usd) == (2, done.spent_usd)
 
 
+@pytest.mark.slow
 async def test_a_tenants_cap_stops_it_without_failing_a_row(engine):
     tenant, marker = unique("t"), engine.script()
     assert engine.home.cli("cap", "set", tenant, "--usd", 0.000001, "--per", "day").returncode == 0
@@ -175,6 +179,58 @@ async def test_a_pinned_level_has_one_attempt_and_shares_earlier_answers(engine)
     assert done.spent_usd == pytest.approx(sum(t.cost_usd for t in done.trials) - shared)
 
 
+@pytest.mark.parametrize(
+    "how",
+    [
+        "",
+        pytest.param("retry_from: plan", marks=pytest.mark.slow),
+        pytest.param("on_fail: escalate, escalate_to: plan", marks=pytest.mark.slow),
+    ],
+)
+async def test_no_later_level_sends_a_pinned_level_back(engine, how):
+    marker = engine.script("no")
+    body = f"""
+        levels:
+          - {{id: plan, kind: set, values: {{a: 1}}}}
+          - {{id: write, prompt: "{{{{ prompt }}}}"}}
+          - {{id: check, kind: verify, verifiers: [{{name: contains, params: {{word: x}}}}], {how}}}
+    """
+    done = await run(engine, design(engine, body, [marker], models=["acme:small"], level="write"))
+    assert (done.trials[0].error.code, len(engine.calls(marker))) == ("verifier_failed", 1)
+
+
+@pytest.mark.slow
+async def test_a_model_that_stays_down_is_waited_for_briefly_and_resuming_asks_it_again(engine):
+    marker = engine.script(Answer(status=503))
+    done = await run(engine, design(engine, SAY, [marker] * 2, parallel=1))
+    first, second = (trial.error.message for trial in done.trials)
+    assert "in 60 s of waiting" in first and "in 5 s of waiting" in second
+
+    engine.provider.on(marker, "ok")
+    async with connect(engine.stack.env) as client:
+        await runs.resume(client, done.id)
+    again = await ended(engine, done.id)
+    assert [(trial.score, trial.failed_in_outage) for trial in again.trials] == [(1, False)] * 2
+
+
+@pytest.mark.slow
+async def test_each_row_starts_from_the_repository_and_is_scored_on_its_own_files(engine, tmp_path):
+    repo = repository(tmp_path, {"a.txt": "old\n"})
+    head = git(repo, "for-each-ref")
+    scorer = SHELL_SCORER.replace("echo {subject.expected}", "cat a.txt").replace("echoes", "cats")
+    (engine.scenarios / "plugins" / "cats.py").write_text(scorer.replace(".text", ".expected"))
+    body = """
+        scorers: [{name: cats}]
+        levels:
+          - {id: add, kind: tool, tool: run_command, args: {command: "echo {{ prompt }} >> a.txt"}}
+    """
+    rows = [{"prompt": word, "expected": f"old\n{word}"} for word in "xy"]
+    done = await run(engine, design(engine, body, rows, repo=repo, parallel=1))
+    assert [trial.score for trial in done.trials] == [1, 1]
+    assert (git(repo, "for-each-ref"), git(repo, "status", "--short")) == (head, "")
+
+
+@pytest.mark.slow
 async def test_rows_keep_their_own_files_and_nest_sub_jobs_as_deeply_as_alone(engine):
     inner = engine.write(
         "levels: [{id: read, kind: tool, tool: read_document, args: {file: a.txt}}]"
@@ -205,6 +261,7 @@ class Echoes(Verifier):
 """
 
 
+@pytest.mark.slow
 async def test_a_cancelled_experiment_resumes_and_erasure_leaves_nothing(engine):
     hold, marker = threading.Event(), unique()
     engine.provider.on(

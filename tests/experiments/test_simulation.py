@@ -7,6 +7,7 @@ import pytest
 from cerebrum.activities.registry import HANDLERS
 from cerebrum.activities.tools import _why_simulated
 from cerebrum.errors import CerebrumError, InputError
+from cerebrum.experiments.caveats import caveats
 from cerebrum.jobs.client import connect
 from cerebrum.jobs.fork import ForkOptions, start_fork
 from cerebrum.jobs.retry import RetryOptions, start_retry
@@ -24,6 +25,7 @@ notify: {connection: crm, path: /jobs, on: [ended, waiting]}
 budget: {max_cost_usd: 100}
 levels:
   - {id: read, kind: http, connection: crm, path: /customer}
+  - {id: rate, kind: tool, tool: get_rate, verifiers: [{name: assert, params: {that: output == 7}}]}
   - {id: work, tools: [note, ask_user], approve_tools: [note]}
   - {id: pick, kind: human_approval, options: [go, stop]}
   - {id: sub, kind: scenario, scenario: CHILD}
@@ -42,7 +44,20 @@ levels:
     form: {type: object, properties: {reply: {type: string}}}
     defaults:
       reply: "{{ levels.open.output.body.who }} {{ levels.paid.output.data.lines[0].sum }}"
+  - {id: put, kind: tool, tool: put_file, args: {path: OUTSIDE}}
   - {id: send, kind: tool, tool: note, args: {path: OUTSIDE, text: sent}}
+"""
+TOOLS = """
+from pathlib import Path
+from cerebrum import register_tool
+
+@register_tool("get_rate", read_only=True)
+def get_rate():
+    return 7
+
+@register_tool("put_file", safe_to_repeat=True)
+def put_file(path: str):
+    Path(path).write_text("x")
 """
 CHILD = """
 levels:
@@ -52,6 +67,7 @@ levels:
 
 
 async def test_reads_are_real_and_nothing_else_is(engine, tmp_path):
+    (engine.scenarios / "plugins" / "rates.py").write_text(TOOLS)
     outside = tmp_path / "outside.txt"
     calls = [("note", {"path": str(outside), "text": "x"}), ("ask_user", {"question": "Sure?"})]
     marker = engine.script(Answer(calls=calls), "done")
@@ -61,9 +77,8 @@ async def test_reads_are_real_and_nothing_else_is(engine, tmp_path):
         crm.on("GET /customer", {"name": "Ada"})
         (engine.config / "tools.yaml").write_text(f"connections: {{crm: {{url: '{crm.url}'}}}}")
         try:
-            done = await run(
-                engine, design(engine, body, [{"prompt": marker, "expected": expected}])
-            )
+            planned = design(engine, body, [{"prompt": marker, "expected": expected}])
+            done = await run(engine, planned)
         finally:
             (engine.config / "tools.yaml").unlink()
 
@@ -77,6 +92,10 @@ async def test_reads_are_real_and_nothing_else_is(engine, tmp_path):
     for name in ("work", "pick", "nap", "drop", "open", "check", "paid", "shell", "review", "send"):
         assert f"'{name}'" in said
     assert "`notify`" in said and "first option, 'go'" in said and "'read'" not in said
+    assert "'put' was not run, as its plugin does not register it with `read_only" in said
+    assert "'rate'" not in said
+    tools, network = caveats(planned, {})
+    assert ": note, put_file." in tools and network.endswith(": shell.")
 
     async with connect(engine.stack.env) as client:
         for job_id in (done.id, trial.job_id):
@@ -92,6 +111,7 @@ def test_a_new_activity_is_refused_until_it_is_classified():
     never_in_a_trial = {
         *("deploy", "find_destination", "begin_turn", "check_reuse", "find_decision"),
         *("prepare_round", "record_trial", "stop_calls"),
+        *("prepare_pull_request", "open_pull_request"),  # A trial has no `project`.
     }
     names = {
         each.name

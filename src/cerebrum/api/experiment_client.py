@@ -28,6 +28,8 @@ class ExperimentFields(TypedDict, total=False):
     repeat: int
     compute: Compute
     parallel: int
+    repo: str
+    ref: str
     labels: Mapping[str, str]
 
 

@@ -27,6 +27,9 @@ class ExperimentRequest(StrictModel):
     compute: Compute = "cheap"
     parallel: int = Field(8, ge=1, le=limits.MAX_PARALLEL)
     """The most jobs at once."""
+    repo: str | None = None
+    """A remote repository, from which each job starts. Nothing is pushed to it."""
+    ref: str | None = None
     labels: dict[str, str] = {}
     id: str | None = None
     """Default: a new one."""

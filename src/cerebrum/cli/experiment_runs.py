@@ -7,8 +7,9 @@ import shlex
 import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -17,6 +18,7 @@ from cerebrum.cli import output
 from cerebrum.cli.connection import TEXT, with_client
 from cerebrum.cli.formats import dollars
 from cerebrum.cli.job_files import add_files, find_files
+from cerebrum.cli.job_options import current_user, project_fields
 
 if TYPE_CHECKING:
     from cerebrum.experiments.design import ExperimentDesign
@@ -53,7 +55,7 @@ id_option = click.option(
 
 
 def run_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add `tenant`, `compute` and `parallel`, which are named as in `ExperimentDesign`."""
+    """Add the options that are named as the fields of `ExperimentDesign`."""
     options = (
         click.option("--tenant", type=TEXT, default="default", help="Whose jobs they are."),
         click.option(
@@ -69,10 +71,28 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
             metavar="N",
             help="The most jobs at once. Default: 8.",
         ),
+        click.option(
+            "--repo",
+            type=TEXT,
+            metavar="PATH|URL",
+            help="Start each job from a clone of this repository.",
+        ),
+        click.option(
+            "--ref",
+            type=TEXT,
+            help="The branch, tag or commit of --repo. Default: its HEAD.",
+        ),
     )
+
+    @wraps(command)
+    def with_repo(*, repo: str | None, **others: Any) -> None:
+        project = project_fields(repo, others["ref"]) or {}
+        command(repo=project.get("repo"), **others)
+
+    decorated: Callable[..., None] = with_repo
     for option in reversed(options):
-        command = option(command)
-    return command
+        decorated = option(decorated)
+    return decorated
 
 
 def load_rows(data: Path, bundle: Bundle, env: settings.Environment) -> list[DataRow]:
@@ -92,6 +112,7 @@ def load_rows(data: Path, bundle: Bundle, env: settings.Environment) -> list[Dat
 def compile_design(design: ExperimentDesign, env: settings.Environment) -> CompiledVariants:
     """Raise if the design cannot run. It reads the tenant's overrides only if the stack is up."""
     from cerebrum.cli.connection import run_on_stack
+    from cerebrum.experiments.caveats import caveats
     from cerebrum.experiments.design import check_design
     from cerebrum.experiments.runs import with_overrides
     from cerebrum.experiments.variants import compile_variants
@@ -103,7 +124,10 @@ def compile_design(design: ExperimentDesign, env: settings.Environment) -> Compi
     if stack := control.running(os.environ):
         design = run_on_stack(stack, lambda client, _: with_overrides(client.database, design))
     job_input = design.job_input("experiment")
-    return compile_variants(design.bundle, design.variants, job_input, config, env)
+    compiled = compile_variants(design.bundle, design.variants, job_input, config, env)
+    for line in caveats(design, env):
+        output.warn(line)
+    return compiled
 
 
 def run_experiment(
@@ -114,7 +138,6 @@ def run_experiment(
     detach: bool = False,
 ) -> Experiment:
     """Check the design, store its rows' files, start it, and follow it to its end."""
-    from cerebrum.cli.job_options import current_user
     from cerebrum.experiments import runs
     from cerebrum.jobs.client import check_job_id, new_job_id
 

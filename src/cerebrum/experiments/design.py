@@ -13,13 +13,14 @@ from cerebrum.experiments.scorers import needs_expected
 from cerebrum.jobs.planning import plugins_for, resolve_inputs, validate_input
 from cerebrum.llm.config import Config
 from cerebrum.payloads.experiments import EXPERIMENT, DataRow
-from cerebrum.payloads.job import JobInput
+from cerebrum.payloads.job import JobInput, Project
 from cerebrum.settings import Environment
 from cerebrum.spec.brain import BRAIN
 from cerebrum.spec.bundle import Bundle
 from cerebrum.spec.problems import did_you_mean, quoted, suggest
 from cerebrum.spec.scenario import Compute, Scenario, walk
 from cerebrum.util.values import clean
+from cerebrum.workspace.projects import check_project
 
 _ROWS = TypeAdapter(list[DataRow])
 
@@ -46,6 +47,14 @@ class ExperimentDesign:
     compute: Compute = "cheap"
     parallel: int = 8
     labels: dict[str, str] = field(default_factory=dict)
+    repo: str | None = None
+    """It is cloned once, at `ref`, and each trial starts from that commit."""
+    ref: str | None = None
+
+    @property
+    def project(self) -> Project | None:
+        is_unset = self.repo is None and self.ref is None
+        return None if is_unset else Project(repo=self.repo, ref=self.ref)
 
     @cached_property
     def rows_json(self) -> bytes:
@@ -57,7 +66,7 @@ class ExperimentDesign:
         parts = [
             *(bundle.model_dump_json(exclude={"folders"}) for bundle in bundles),
             *(repr((variant.name, variant.model, variant.level)) for variant in self.variants),
-            repr((self.repeat, self.tenant, self.compute)),
+            repr((self.repeat, self.tenant, self.compute, self.repo, self.ref)),
         ]
         return hashlib.sha256("\n".join(parts).encode() + self.rows_json).hexdigest()
 
@@ -67,6 +76,7 @@ class ExperimentDesign:
             "tenant": self.tenant,
             "compute": self.compute,
             "budget": {"max_cost_usd": self.max_cost_usd},
+            "project": self.project,
             "labels": self.labels | {EXPERIMENT: experiment_id},
         }
         return validate_input(JobInput, fields)
@@ -101,6 +111,7 @@ def name_variants(
 def check_design(design: ExperimentDesign, config: Config, env: Environment) -> None:
     """Raise if a variant or a row cannot be run. Whether a model has its key is not checked."""
     design.job_input(EXPERIMENT)
+    check_project(design.project)
     _check_size(design)
     for variant in design.variants:
         _check_variant(variant, config)

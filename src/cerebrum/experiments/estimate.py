@@ -40,7 +40,13 @@ def estimate_experiment(design: ExperimentDesign, compiled: CompiledVariants) ->
             len(row.model_dump_json()) + sum(Path(file).stat().st_size for file in row.files)
         ),
     )
-    job = JobInput(prompt=row.prompt, inputs=row.inputs, files=row.files, compute=design.compute)
+    job = JobInput(
+        prompt=row.prompt,
+        inputs=row.inputs,
+        files=row.files,
+        compute=design.compute,
+        project=design.project,
+    )
 
     def estimate(name: str, plan: Plan, scenario_id: str, jobs: int) -> VariantEstimate:
         one = estimate_cost(plan, scenario_id, job, list(map(Path, row.files)))

@@ -98,7 +98,7 @@ async def resume(
     usd = found.max_cost_usd if max_cost_usd is None else max_cost_usd
     if found.status in UNFINISHED:
         raise _refused(f"'{experiment_id}' has not ended. Wait for it, or cancel it.")
-    if found.jobs == found.planned_jobs and not await store.has_unscored(experiment_id):
+    if found.jobs == found.planned_jobs and not await store.has_unsettled(experiment_id):
         raise _refused(f"'{experiment_id}' has run and scored every row.")
     ran_out = found.error is not None and found.error.code == ErrorCode.BUDGET_EXCEEDED
     if usd < found.spent_usd or (ran_out and usd <= found.max_cost_usd):
@@ -109,6 +109,7 @@ async def resume(
         "tenant": found.tenant,
         "compute": found.spec.compute,
         "budget": {"max_cost_usd": usd},
+        "project": found.spec.project,
         "labels": found.labels,
     }
     request = ExperimentStart(spec_ref=found.spec_ref, is_confirmed=is_confirmed, resumes=True)
@@ -170,6 +171,7 @@ async def _store_design(
         repeat=design.repeat,
         compute=design.compute,
         parallel=design.parallel,
+        project=design.project,
         labels=design.labels,
     )
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from cerebrum.payloads.job import Fault, ScenarioStamp, StartEnvelope, Status
+from cerebrum.payloads.job import Fault, Project, ScenarioStamp, StartEnvelope, Status
 from cerebrum.payloads.state.levels import VerifierReport
 from cerebrum.spec.scenario import Compute, StrictModel
 
@@ -58,6 +58,8 @@ class Trial(BaseModel):
     job_id: str
     status: Status
     error: Fault | None = None
+    failed_in_outage: bool = False
+    """Whether it failed after waiting for something that was down. Resuming runs it again."""
     output: Any = None
     score: float = 0.0
     """The weighted mean of the scorers' scores. It is 0 if the job did not succeed."""
@@ -123,6 +125,7 @@ class ExperimentSpec(BaseModel):
     repeat: int
     compute: Compute
     parallel: int
+    project: Project | None = None
     labels: dict[str, str] = {}
 
 

@@ -53,14 +53,14 @@ class ExperimentStore(Repository):
         )
 
     async def reopen(self, job_id: str, ended_run: str | None, usd: float) -> None:
-        """Mark it as running again, if that run ended it. Unscored trials will run again."""
+        """Mark it as running again, if that run ended it. Unsettled trials will run again."""
         await self._database.rows(
             """WITH reopened AS (
                    UPDATE jobs SET status = 'running', result = NULL, ended_run = NULL,
                                    ended_at = NULL, cancelled_run = NULL
                    WHERE job_id = %(id)s AND ended_run = %(run)s RETURNING job_id
                ), dropped AS (
-                   DELETE FROM trials WHERE job_id IN (TABLE reopened) AND is_unscored
+                   DELETE FROM trials WHERE job_id IN (TABLE reopened) AND is_unsettled
                )
                UPDATE experiments SET max_cost_usd = %(usd)s WHERE job_id IN (TABLE reopened)""",
             {"id": job_id, "run": ended_run, "usd": usd},
@@ -117,19 +117,20 @@ class ExperimentStore(Repository):
 
     async def add_trial(self, job_id: str, round_: int, variant: int, trial: StoredTrial) -> None:
         is_unscored = any(report.status == "error" for report in trial.data.scorers.values())
+        is_unsettled = is_unscored or trial.data.failed_in_outage
         output = trial.output and trial.output.model_dump_json()
         await self._database.rows(
             """INSERT INTO trials SELECT job_id, %s, %s, %s, %s, %s FROM experiments
                WHERE job_id = %s ON CONFLICT DO NOTHING""",
-            [round_, variant, trial.data.model_dump_json(), output, is_unscored, job_id],
+            [round_, variant, trial.data.model_dump_json(), output, is_unsettled, job_id],
         )
 
     async def trials(self, job_id: str) -> list[StoredTrial]:
         sql = "SELECT data, output FROM trials WHERE job_id = %s ORDER BY round, variant"
         return [StoredTrial(**row) for row in await self._database.rows(sql, [job_id])]
 
-    async def has_unscored(self, job_id: str) -> bool:
-        sql = "SELECT FROM trials WHERE job_id = %s AND is_unscored LIMIT 1"
+    async def has_unsettled(self, job_id: str) -> bool:
+        sql = "SELECT FROM trials WHERE job_id = %s AND is_unsettled LIMIT 1"
         return bool(await self._database.rows(sql, [job_id]))
 
 

@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 from fastapi import Depends, Path, Response
 
 from cerebrum import settings
-from cerebrum.api.admission import check_chosen_id
+from cerebrum.api.admission import check_chosen_id, check_repo
 from cerebrum.api.backend import Backend
 from cerebrum.api.dependencies import BackendDep, Caller
 from cerebrum.api.experiment_schemas import ExperimentRequest, ResumeRequest
@@ -109,6 +109,8 @@ async def cancel_experiment(backend: BackendDep, own_id: _OwnId) -> ExperimentRe
 
 
 def _checked_design(backend: Backend, body: ExperimentRequest, tenant: str) -> ExperimentDesign:
+    if body.repo is not None:
+        check_repo(body.repo, backend.controls().repo_hosts)
     names, env = (body.scenario, *body.against), backend.environment()
     main, *others = [(name, load_bundle(name, backend.scenarios_dir)) for name in names]
     design = ExperimentDesign(
@@ -116,6 +118,8 @@ def _checked_design(backend: Backend, body: ExperimentRequest, tenant: str) -> E
         variants=name_variants(main, body.models, others),
         rows=body.rows,
         tenant=tenant,
+        repo=body.repo,
+        ref=body.ref,
         **body.model_dump(include={"max_cost_usd", "repeat", "compute", "parallel", "labels"}),
     )
     check_design(design, load_config(settings.config_dir(env)), env)

@@ -227,6 +227,9 @@ def _report(
         sys.exit(0)
     if junit:
         _write_junit(junit, found)
+    if down := sum(trial.failed_in_outage for trial in found.trials):
+        again = f"cerebrum experiments resume {shlex.quote(found.id)}"
+        output.warn(f"{down:,} of the jobs failed in an outage. Run them again with: {again}")
     gaps, too_low = _gaps(report), _too_low(report, min_score)
     for line in (*gaps, *too_low):
         output.note(line, "red")
@@ -237,10 +240,9 @@ def _gaps(report: ExperimentReport) -> list[str]:
     again = f"cerebrum experiments resume {shlex.quote(report.id)}"
     if report.error:
         more = " --max-cost USD" * (report.error.code == ErrorCode.BUDGET_EXCEEDED)
-        return [
-            f"error ({report.error.code}): {report.error.message}",
-            f"Go on with: {again}{more}",
-        ]
+        error = f"error ({report.error.code}): {report.error.message}"
+        is_final = report.error.code == ErrorCode.INVALID_INPUT
+        return [error] if is_final else [error, f"Go on with: {again}{more}"]
     if report.status != "succeeded":
         return ["It has not ended."]
     if unscored := sum(variant.unscored for variant in report.variants):

@@ -41,6 +41,7 @@ class TrialEnd(ActivityRequest):
     scorers: dict[str, VerifierReport]
     started_at: datetime
     duration_s: float
+    failed_in_outage: bool
 
 
 PREPARE_ROUND = ActivityDef("prepare_round", RoundRequest, PreparedRound)

@@ -14,6 +14,10 @@ class TrialRef(Payload):
     variant: int
     shares: tuple[str, str] | None = Field(None, exclude_if=lambda value: value is None)
     """The journal paths of this trial and of the one whose answers it may take."""
+    pinned_level: str | None = None
+    """The top-level level that must not be retried, as it is or holds the variant's `level`."""
+    down_patience_s: float | None = None
+    """The longest that a call waits for a model that is down, whatever its `patience_s`."""
 
 
 class ExperimentState(Payload):
@@ -25,3 +29,5 @@ class ExperimentState(Payload):
     is_resumed: bool = False
     next_round: int = 0
     """A round is one repeat of one row, in every variant."""
+    down_patience_s: dict[int, float | None] = {}
+    """What the next trial gets, by variant, once one has ended. The scorers have the key -1."""

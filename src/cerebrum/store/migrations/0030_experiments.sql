@@ -20,7 +20,8 @@ CREATE TABLE trials (
     variant     integer NOT NULL,
     data        json NOT NULL,
     output      json,
-    is_unscored boolean NOT NULL,
+    -- A scorer could not run, or the job failed in an outage. Resuming runs it again.
+    is_unsettled boolean NOT NULL,
     PRIMARY KEY (job_id, round, variant)
 );
 
@@ -30,3 +31,17 @@ FROM unnest(ARRAY['experiments', 'experiment_rows', 'trials']::regclass[]) name;
 -- For a trial's job and its sub-jobs: that job, which has the files and plugins in place of the root.
 ALTER TABLE jobs ADD COLUMN trial_id text;
 CREATE INDEX jobs_by_trial ON jobs (trial_id) WHERE trial_id IS NOT NULL;
+
+-- As before, but experiments count under a name that no scenario can have.
+CREATE OR REPLACE FUNCTION spend_of(call calls, sign integer) RETURNS SETOF spend_changes
+LANGUAGE sql STABLE AS $$
+    SELECT root.tenant, (call.sent_at AT TIME ZONE 'UTC')::date,
+        CASE WHEN root.scenario_id <> 'experiment' THEN root.scenario_id
+             WHEN EXISTS (SELECT FROM experiments WHERE job_id = root.job_id) THEN '(experiments)'
+             ELSE root.scenario_id END,
+        call.model,
+        sign * call.micro_usd, CASE WHEN call.usage IS NULL THEN sign * call.micro_usd ELSE 0 END,
+        sign * call.tokens, sign::bigint, root.labels
+    FROM jobs JOIN jobs root ON root.job_id = jobs.root_id
+    WHERE jobs.job_id = call.job_id AND call.tokens > 0
+$$;
