@@ -105,7 +105,7 @@ class _ProjectVerifier(Verifier):
             return outcomes
         # A stray script must not let a change to a C project pass as built.
         is_declared = any(find_projects(root, *language.manifests) for language in _LANGUAGES)
-        may_be_other = kind == "build" and not (named or is_declared)
+        may_be_other = kind == "build" and not ("test" in named or is_declared)
         if may_be_other and subject._change and (error := await unchecked_change(subject._change)):
             return [*outcomes, error]
         return advise(outcomes, root, kind)

@@ -100,8 +100,10 @@ async def test_a_python_script_does_not_vouch_for_the_c_beside_it():
     result, _ = await check(C, {"tool.py": "x = 1\n"}, "build")
 
     assert result.passed and "The .c files were not checked" in result.message
-    with pytest.raises(CerebrumError, match="`build_command`"):
-        await check(C, {"tool.py": "x = 1\n", "add.c": "broken"}, "build")
+    # Neither a header nor a named linter is a way round it.
+    for name, commands in (("add.c", {}), ("add.h", {}), ("add.c", {"lint": "true"})):
+        with pytest.raises(CerebrumError, match="`build_command`"):
+            await check(C, {"tool.py": "x = 1\n", name: "broken"}, "build", **commands)
 
 
 async def test_a_project_s_first_tests_ask_nobody():

@@ -17,7 +17,8 @@ from cerebrum.workspace.git import changed_paths
 from cerebrum.workspace.ignore_rules import GENERATED_FOLDERS
 
 OTHER_SOURCES = (
-    *(".c", ".cc", ".cpp", ".cxx", ".cs", ".dart", ".ex", ".exs", ".go", ".hs", ".java"),
+    *(".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp"),
+    *(".cs", ".dart", ".ex", ".exs", ".go", ".hs", ".java"),
     *(".kt", ".lua", ".ml", ".php", ".pl", ".rb", ".rs", ".scala", ".swift", ".zig"),
 )
 _HEAD_BYTES = 1024
