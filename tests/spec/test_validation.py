@@ -35,6 +35,13 @@ def when(condition, level=TYPED):
     return flow(level, f'{{from: a, to: end, when: "{condition}"}}')
 
 
+def test_only_an_llm_level_has_a_role_to_read(check):
+    inputs = "inputs: {type: object, properties: {role: {type: string}}}\n"
+    levels = "{id: a, prompt: '{{ role }}'}, {id: b, kind: set, values: {x: '{{ role }}'}}"
+
+    assert [each.fix for each in check(flow(levels) + inputs)] == ["Did you mean 'inputs.role'?"]
+
+
 def test_five_kinds_of_mistake_are_reported_together(check):
     problems = check(
         "id: s\nversion: 1.0\nlevels:\n  - id: draft\n\tprompt: x\n    max_retires: 2\n"

@@ -136,10 +136,10 @@ class NameScope:
         """Return the names that the edges from a level can read."""
         return record({**self._levels.get(level_id, _level_shape(None)).fields, **self._shared})
 
-    def template(self, has_item: bool) -> Shape:
+    def template(self, has_item: bool, has_role: bool = False) -> Shape:
         known = {**dict.fromkeys(names.TEMPLATE_NAMES, ANY), **self._shared}
         known["workspace"] = record(dict.fromkeys(names.WORKSPACE_FIELDS, ANY))
-        hidden = () if has_item else names.ITEM_NAMES
+        hidden = [*(() if has_item else names.ITEM_NAMES), *(() if has_role else ["role"])]
         return record({name: shape for name, shape in known.items() if name not in hidden})
 
     def resolve(self, visible: Shape, path: KeyPath) -> Shape:

@@ -20,7 +20,8 @@ _MAX_PROBLEMS = 50  # of each severity, in one template
 def check_templates(draft: Draft, scope: NameScope, prompts: Mapping[str, PromptFile]) -> None:
     seen: set[tuple[str, str | None]] = set()
     for located in draft.levels:
-        own, visible = scope.at(located), scope.template(located.has_item)
+        own = scope.at(located)
+        visible = scope.template(located.has_item, has_role=located.level.kind == "llm")
         for key in TEMPLATED_KEYS:
             value = getattr(located.level, key, None)
             for loc, text in renderer.find_all(value, (*located.loc, key)):
