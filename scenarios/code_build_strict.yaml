@@ -155,6 +155,7 @@ levels:
           message: >-
             Give exactly one entry for each requirement,
             numbered 1 to {{ levels.plans.output.requirements | length }}.
+    escalation_lifts: [check_requirements]
 
   - id: accept
     role: acceptance

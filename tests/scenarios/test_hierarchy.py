@@ -2,15 +2,17 @@
 
 import re
 from itertools import groupby
+from pathlib import Path
 
 import pytest
 
 from cerebrum.catalog.entries import Model
 from cerebrum.jobs.loader import load_bundle
+from cerebrum.jobs.tenants import validate_override
+from cerebrum.llm.config import load_config
 from cerebrum.payloads.plan import AvailableModels
-from cerebrum.plugins.loader import load_plugins
 from cerebrum.policy.selection import COMPUTES, ModelRequirements, select
-from cerebrum.spec.overrides import merge
+from cerebrum.spec.problems import InvalidFile
 from cerebrum.spec.scenario import walk
 from cerebrum.spec.yaml.reader import read_yaml
 from tests.support.engine import model, unique
@@ -19,6 +21,7 @@ from tests.support.projects import calls, repository, writes
 
 FREE = model("a:free", "free", price=(0, 0))
 TIERS = [FREE, *(model(f"a:{tier}", tier) for tier in ("cheap", "mid", "frontier"))]
+CONFIG = Path(__file__).parents[2] / "config"
 slow = pytest.mark.slow
 
 
@@ -49,18 +52,31 @@ def test_the_plan_is_made_on_a_paid_model_if_one_may_be_used(scenario, entries, 
 def test_an_override_of_plan_and_accept_reaches_the_levels_that_share_their_work(scenario):
     override = b"""
 levels:
-  - {id: plan, model_constraint: {allow: ["a:*"]}}
-  - {id: accept, model_constraint: {allow: ["b:*"]}, verifiers: [{id: verdict, weight: 2}]}
-  - {id: security, model_constraint: {allow: ["c:*"]}}
+  - {id: plan, model_constraint: {allow: ["anthropic:*"]}}
+  - {id: accept, model_constraint: {allow: ["openai:*"]}, verifiers: [{id: verdict, weight: 2}]}
+  - {id: security, model_constraint: {allow: ["paid:*"]}}
 """
-    base = load_bundle(scenario, None).scenarios[scenario].scenario
-    merged = merge(base, read_yaml(override, "override"), load_plugins([]))
+    bundle, config = load_bundle(scenario, None), load_config(CONFIG)
+    merged = validate_override(bundle, read_yaml(override, "override"), config)
 
-    assert not merged.problems
     levels = {level.id: level for level in walk(merged.scenario.levels)}
     names = ("plan", "qa", "security", "check_requirements", "execute")
     allowed = [levels[name].model_constraint.allow for name in names]
-    assert allowed == [["a:*"], ["a:*"], ["c:*"], ["b:*"], None]
+    assert allowed == [["anthropic:*"], ["anthropic:*"], ["paid:*"], ["openai:*"], None]
+
+    mistaken = read_yaml(override.replace(b"anthropic:*", b"no:such"), "override")
+    with pytest.raises(InvalidFile) as refusal:
+        validate_override(bundle, mistaken, config)
+    assert str(refusal.value).count("'no:such', which is not in the catalog") == 1
+
+
+def test_the_strict_flow_differs_only_in_its_checks():
+    def dump(name):
+        scenario = load_bundle(name, None).scenarios[name].scenario
+        levels = [level.model_dump(exclude={"verifiers", "mode"}) for level in scenario.levels]
+        return levels, scenario.edges
+
+    assert dump("code_build_strict") == dump("code_build")
 
 
 def part(call):
@@ -71,9 +87,9 @@ def part(call):
     return next((who for text, who in openings.items() if call.prompt.startswith(text)), "accept")
 
 
-async def run(engine, team, prompt="", scenario="code_build", **fields):
+async def run(engine, team, prompt="", scenario="code_build", models=TIERS, **fields):
     """Run a job, and return it with the first call of each attempt, by who was asked."""
-    engine.configure(TIERS)
+    engine.configure(models)
     marker = engine.script(team)
     given = {"prompt": f"{marker} {prompt}", "project": {"name": unique()}, **fields}
     job = await (await engine.start_raw(scenario, given)).ended()
@@ -120,6 +136,16 @@ async def test_escalation_climbs_one_tier_at_a_time(engine, complexity, executor
     assert tiers(asked["accept"]) == ["free"]
     for who in ("QA lead", "security lead", "execute"):
         assert "a.py:1" in asked[who][-1].prompt
+
+
+@slow
+async def test_a_job_that_cannot_pay_for_the_next_tier_names_the_levels_that_ran(engine):
+    team = only_frontier_succeeds(complexity="non_trivial")
+    models = [model("a:cheap"), model("a:mid", "mid"), model("a:top", "frontier", price=(900, 900))]
+    job, asked = await run(engine, team, models=models, budget={"max_cost_usd": 1})
+
+    assert tiers(asked["execute"]) == ["cheap", "mid"]
+    assert "too little budget left for a stronger tier at 'plan', 'execute':" in job.message
 
 
 @slow

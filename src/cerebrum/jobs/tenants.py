@@ -79,6 +79,8 @@ def _model_problems(
     base: Scenario, merged: MergedOverride, override: Document, config: Config
 ) -> Iterator[Problem]:
     for old, new in zip(walk(base.levels), walk(merged.scenario.levels), strict=True):
+        if new.id not in merged.levels:  # Any change is `overridden_with` a level that is checked.
+            continue
         pairs = zip(llm_judge.calls_of(old), llm_judge.calls_of(new), strict=True)
         for (_, before), (judge, level) in pairs:
             if level.model_constraint == before.model_constraint:

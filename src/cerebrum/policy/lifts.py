@@ -72,7 +72,10 @@ def next_lifts(
             lifts.floors[level.id] = min(tiers, key=TIERS.index)
         elif stronger and not tiers:
             lifts.too_costly.append(level.id)
-    return lifts
+    # A level behind a `when` may never run in this job, so naming it would only confuse.
+    return Lifts(
+        lifts.floors, [name for name in lifts.too_costly if name in ran] or lifts.too_costly
+    )
 
 
 def _can_pay(level: LlmLevel, model: Model, left: Amount) -> bool:
