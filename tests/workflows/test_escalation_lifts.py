@@ -1,5 +1,7 @@
 """`escalation_lifts`: an escalation that also moves levels to a stronger tier."""
 
+import asyncio
+
 from tests.support.engine import model
 
 TIERS = [
@@ -52,3 +54,11 @@ async def test_a_tier_that_the_budget_cannot_pay_for_is_not_tried(engine):
 
     assert work == ["gratis", "small", "medium"]
     assert "too little budget left for a stronger tier at 'plan', 'work'" in job.message
+
+
+async def test_a_retry_keeps_the_lifts_and_goes_on_climbing(engine):
+    job, _, _ = await run(engine, budget={"max_cost_usd": 0.2})
+    again = await asyncio.to_thread(engine.home.json, "retry", job.id, "--max-cost", "5")
+
+    bought = [event["model"] for event in engine.job(again["job_id"]).data("budget_consumed")]
+    assert (again["output"], bought) == ("large", ["p:large"] * 2)

@@ -1,0 +1,188 @@
+"""A tuning's result, worked out from an experiment in which each model answered each row once."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from cerebrum.errors import CerebrumError, ErrorCode
+from cerebrum.experiments.report import counted
+from cerebrum.experiments.tuning import search
+from cerebrum.experiments.tuning.candidates import find_level, later_checks
+from cerebrum.payloads.experiments import Experiment, LevelMeasure, Trial
+from cerebrum.payloads.plan import AvailableModels
+from cerebrum.payloads.tuning import Doubt, SingleModel, TunedFigures, TuningReport
+from cerebrum.policy.selection import cascade_problems
+from cerebrum.spec.scenario import LlmLevel, Scenario
+
+_SINGLE = "so a single model is proposed."
+_DOUBTS: dict[Doubt, str] = {
+    "few_rows": f"There are too few rows to choose a cascade on (it takes {search.MIN_ROWS})",
+    "all_pass": "The verifiers cannot tell right from wrong here: they passed every answer",
+    "all_fail": "The verifiers cannot tell right from wrong here: they failed every answer",
+    "uncorrelated": "The verifiers cannot tell right from wrong here: "
+    "the answers that they passed score no better than those that they failed",
+}
+_NO_VERIFIERS = "The level has no verifiers to tell right from wrong"
+
+
+def build_tuning_report(
+    experiment: Experiment, scenario: Scenario, tolerance: float
+) -> TuningReport:
+    """`scenario` is the user's own. Raises if no row was answered."""
+    level = find_level(scenario, experiment.variants[0].level or "")
+    reader = _TrialReader(scenario, level)
+    trials = _complete_rows(experiment)
+    silent = [name for name, each in trials.items() if not any(map(reader.was_answered, each))]
+    if not (names := [name for name in trials if name not in silent]):
+        raise _nothing_measured(experiment, level, trials)
+    table = reader.table([trials[name] for name in names])
+    proposal = search.propose(table, tolerance)
+    models = [
+        SingleModel(
+            model=name,
+            score=table.score[:, at].mean(),
+            cost_usd=round(table.cost[:, at].sum(), 6),
+            passed=table.passed[:, at].mean(),
+        )
+        for at, name in enumerate(names)
+    ]
+    reached = {
+        names[model]: (~table.passed[:, list(proposal.cascade[:at])].any(1)).mean()
+        for at, model in enumerate(proposal.cascade)
+    }
+    score, low, high = proposal.held_out
+    cost_usd = round(table.run(proposal.cascade)[1].sum(), 6)
+    return TuningReport(
+        id=experiment.id,
+        level=level.id,
+        tolerance=tolerance,
+        rows=len(table),
+        spent_usd=experiment.spent_usd,
+        cascade=list(reached),
+        baseline=models[proposal.baseline],
+        tuned=TunedFigures(score=score, low=low, high=high, cost_usd=cost_usd, reached=reached),
+        models=models,
+        doubt=proposal.doubt,
+        notes=[
+            *_coverage_notes(experiment, len(table)),
+            *reader.choice_notes(proposal),
+            *reader.model_notes(trials),
+        ],
+    )
+
+
+def constraint_changes(
+    report: TuningReport, level: LlmLevel, available: AvailableModels
+) -> dict[str, Any]:
+    """Return the keys of `model_constraint` that apply the proposal. None removes a key."""
+    if report.doubt:  # A cascade of one would take away the level's retries, on no evidence.
+        return {"allow": report.cascade, "cascade": None}
+    constraint = level.model_constraint.model_copy(update={"cascade": report.cascade})
+    conflicts = cascade_problems(
+        level.model_copy(update={"model_constraint": constraint}), available
+    )
+    dropped = ["fallback", "fallback_outside_allow", *(["allow"] if conflicts else [])]
+    return {"cascade": report.cascade, **dict.fromkeys(dropped)}
+
+
+class _TrialReader:
+    """Reads the trials of `tuning_variants` as what the user's own scenario would have done."""
+
+    def __init__(self, scenario: Scenario, level: LlmLevel) -> None:
+        self._level, self._checks = level, later_checks(scenario, level)
+        self._is_child = all(top.id != level.id for top in scenario.levels)
+
+    def _measure(self, trial: Trial) -> LevelMeasure:
+        """A job that never reached the level is the same under any cascade."""
+        return trial.levels.get(self._level.id) or LevelMeasure(passed=True)
+
+    def was_answered(self, trial: Trial) -> bool:
+        return bool(self._measure(trial).calls)
+
+    def _passed(self, trial: Trial) -> bool:
+        is_refused = trial.error is not None and trial.error.code == ErrorCode.VERIFIER_FAILED
+        return self._measure(trial).passed and not (self._checks and is_refused)
+
+    def table(self, by_model: Sequence[Sequence[Trial]]) -> search.AnswerTable:
+        rows = list(zip(*by_model, strict=True))
+        passed = np.array([list(map(self._passed, row)) for row in rows])
+        answer_score = np.array([[trial.score for trial in row] for row in rows])
+        goes_on = self._is_child or self._level.on_fail == "continue"
+        return search.AnswerTable(
+            answered=np.array([list(map(self.was_answered, row)) for row in rows]),
+            passed=passed,
+            score=answer_score if goes_on else answer_score * passed,
+            answer_score=answer_score,
+            cost=np.array([[trial.cost_usd for trial in row] for row in rows]),
+            attempt_cost=np.array([[self._measure(t).cost_usd for t in row] for row in rows]),
+        )
+
+    def choice_notes(self, proposal: search.Proposal) -> Iterator[str]:
+        level = self._level
+        if proposal.doubt:
+            is_unchecked = proposal.doubt == "all_pass" and not (level.verifiers or self._checks)
+            yield f"{_NO_VERIFIERS if is_unchecked else _DOUBTS[proposal.doubt]}, {_SINGLE}"
+            return
+        if proposal.cascade == (proposal.baseline,):
+            yield "No cascade is both cheaper than the best model and within the tolerance."
+        if len(proposal.cascade) == 1:
+            yield "A cascade of one model has one attempt. Name it in `allow` to keep retries."
+        elif self._is_child:
+            yield (
+                f"'{level.id}' is in a fan-out, and the figures move all of a row's items on if "
+                "one fails. Real jobs move only that item, so check with `cerebrum experiment`."
+            )
+        elif self._checks:
+            yield (
+                f"In real jobs, the next model also sees the feedback of '{self._checks[0]}'. "
+                "The figures leave that out."
+            )
+        if level.escalate_to:
+            yield f"A row that the last model fails counts 0, without '{level.escalate_to}'."
+
+    def model_notes(self, trials: dict[str, list[Trial]]) -> Iterator[str]:
+        for name, each in trials.items():
+            silent = [t for t in each if not self._measure(t).passed and not self.was_answered(t)]
+            if silent:
+                effect = "is left out" if len(silent) == len(each) else "scores 0 on those"
+                yield (
+                    f"{name} gave no answer to {counted(len(silent), 'row')}, and {effect}. "
+                    f"See why with: cerebrum events {silent[0].job_id}"
+                )
+            errors = [r for t in each for r in t.scorers.values() if r.status == "error"]
+            if errors:
+                times = counted(len(errors), "time")
+                yield f"{name}: a scorer could not run {times}, and gave 0. {errors[0].message}"
+
+
+def _complete_rows(experiment: Experiment) -> dict[str, list[Trial]]:
+    """Return each model's trials of the rows that all the models finished."""
+    ended = {(t.variant, t.row): t for t in experiment.trials if t.status != "cancelled"}
+    names = [variant.name for variant in experiment.variants]
+    rows = [row for row in range(len(experiment.rows)) if all((n, row) in ended for n in names)]
+    return {name: [ended[name, row] for row in rows] for name in names}
+
+
+def _coverage_notes(experiment: Experiment, rows: int) -> Iterator[str]:
+    if rows == (total := len(experiment.rows)):
+        return
+    used = f"so this uses the {rows:,} of {total:,} rows that every candidate finished."
+    if experiment.status != "budget_exceeded":
+        yield f"The experiment is incomplete ({experiment.status}), {used}"
+        return
+    whole = experiment.spent_usd * total / rows
+    advice = f"To go on, repeat the command with --id {experiment.id} and a larger --max-cost."
+    yield f"The budget ran out, {used} All would cost about ${whole:,.2f}. {advice}"
+
+
+def _nothing_measured(
+    experiment: Experiment, level: LlmLevel, trials: dict[str, list[Trial]]
+) -> CerebrumError:
+    if not (ended := [trial for each in trials.values() for trial in each]):
+        error = experiment.error
+        message = f"No row was finished by every candidate. {error.message if error else ''}"
+        return CerebrumError(error.code if error else ErrorCode.INVALID_INPUT, message.strip())
+    first = next((trial for trial in ended if trial.error), ended[0])
+    why = first.error.message if first.error else f"See why with: cerebrum events {first.job_id}"
+    return CerebrumError(ErrorCode.MODELS_FAILED, f"No model answered '{level.id}'. {why}")
