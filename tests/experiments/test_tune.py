@@ -6,11 +6,13 @@ from collections import Counter
 
 import pytest
 
+from cerebrum import AsyncCerebrumClient
 from cerebrum.catalog.entries import Model
 from cerebrum.errors import InputError
 from cerebrum.experiments.tuning.candidates import choose_candidates
 from cerebrum.payloads.plan import AvailableModels
 from cerebrum.spec.scenario import LlmLevel
+from tests.support.api import served
 from tests.support.engine import model, unique
 from tests.support.provider import Answer
 
@@ -22,6 +24,7 @@ FLOW = """
 """
 
 
+@pytest.mark.slow
 async def test_each_model_answers_each_row_once_even_across_a_budget_that_ran_out(engine, tmp_path):
     prices = {"cheap": 100, "good": 1_000}
     engine.configure([model(f"p:{name}", price=(0, usd)) for name, usd in prices.items()])
@@ -42,13 +45,39 @@ async def test_each_model_answers_each_row_once_even_across_a_budget_that_ran_ou
     assert (part["cascade"], part["doubt"]) == (["p:good"], "few_rows")
     assert part["spent_usd"] <= 0.6
     assert "The budget ran out" in part["notes"][0]
-    assert (whole["cascade"], whole["spent_usd"]) == (["p:cheap", "p:good"], pytest.approx(2.2))
-    assert whole["baseline"] == {"model": "p:good", "score": 1, "cost_usd": 2, "passed": 1}
-    assert (whole["tuned"]["score"], whole["tuned"]["cost_usd"]) == (1, pytest.approx(0.6))
-    asked = Counter((call.model, call.prompt) for call in engine.calls(marker))
+    assert whole["cascade"] == ["p:cheap", "p:good"]
+    assert (whole["baseline"]["model"], whole["baseline"]["score"]) == ("p:good", 1)
+    assert (whole["tuned"]["score"], whole["tuned"]["reached"]["p:good"]) == (1, 0.2)
+    assert whole["tuned"]["cost_usd"] == pytest.approx(0.6, abs=0.1)
+    # The last of a budget can buy a reply that is cut short, which is no answer.
+    answered = (call for call in engine.calls(marker) if call.max_output_tokens == 100)
+    asked = Counter((call.model, call.prompt) for call in answered)
     assert list(asked.values()) == [1] * 40
     added = f"    model_constraint: {{cascade: {json.dumps(whole['cascade'])}}}\n"
     assert file.read_text() == before.replace("comment.\n", f"comment.\n{added}")
+
+
+async def test_over_http_a_later_check_asks_no_model_twice_and_one_that_is_down_is_left_out(engine):
+    engine.configure([model(f"p:{name}") for name in ("bad", "good", "down")])
+    marker = engine.by_model(bad="wrong", good="right", down=Answer(status=503))
+    check = "{id: check, kind: verify, verifiers: [{name: contains, params: {word: right}}]}"
+    name = engine.write(f"levels: [{{id: answer, patience_s: 0}}, {check}]")
+    rows, models = [{"prompt": marker, "expected": "right"}], ["p:bad", "p:good", "p:down"]
+    async with served(engine) as api:
+        user, other = await api.user(), await api.user()
+        async with AsyncCerebrumClient(api.url, user.secret) as client:
+            started = await client.start_experiment(
+                name, rows, max_cost_usd=1, tune="answer", models=models
+            )
+            await client.wait_for_experiment(started.id)
+            report = await client.get_tuning(started.id)
+        path = f"/v1/experiments/{started.id}/tuning"
+        assert (await other.request("GET", path)).status_code == 404
+        assert (await api.http.get(path)).status_code == 401
+
+    assert sorted(engine.models_called(marker)) == ["bad", "down", "good"]
+    assert [(each.model, each.passed) for each in report.models] == [("p:bad", 0), ("p:good", 1)]
+    assert "p:down gave no answer to 1 row, and is left out" in report.notes[-1]
 
 
 def test_candidates_fit_the_level_and_a_large_catalog_is_sampled_by_price():

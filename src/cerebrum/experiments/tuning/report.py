@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cerebrum.errors import CerebrumError, ErrorCode
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.experiments.report import counted
 from cerebrum.experiments.tuning import search
 from cerebrum.experiments.tuning.candidates import find_level, later_checks
@@ -134,10 +134,7 @@ class _TrialReader:
                 "one fails. Real jobs move only that item, so check with `cerebrum experiment`."
             )
         elif self._checks:
-            yield (
-                f"In real jobs, the next model also sees the feedback of '{self._checks[0]}'. "
-                "The figures leave that out."
-            )
+            yield "In real jobs, the next model also sees feedback. The figures leave that out."
         if level.escalate_to:
             yield f"A row that the last model fails counts 0, without '{level.escalate_to}'."
 
@@ -178,11 +175,11 @@ def _coverage_notes(experiment: Experiment, rows: int) -> Iterator[str]:
 
 def _nothing_measured(
     experiment: Experiment, level: LlmLevel, trials: dict[str, list[Trial]]
-) -> CerebrumError:
+) -> InputError:
     if not (ended := [trial for each in trials.values() for trial in each]):
         error = experiment.error
         message = f"No row was finished by every candidate. {error.message if error else ''}"
-        return CerebrumError(error.code if error else ErrorCode.INVALID_INPUT, message.strip())
+        return InputError(error.code if error else ErrorCode.INVALID_INPUT, message.strip())
     first = next((trial for trial in ended if trial.error), ended[0])
     why = first.error.message if first.error else f"See why with: cerebrum events {first.job_id}"
-    return CerebrumError(ErrorCode.MODELS_FAILED, f"No model answered '{level.id}'. {why}")
+    return InputError(ErrorCode.MODELS_FAILED, f"No model answered '{level.id}'. {why}")
