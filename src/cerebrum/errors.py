@@ -115,6 +115,7 @@ class ErrorCode(StrEnum):
     TOOL_UNAVAILABLE = auto()  # The tool does not exist, or its server cannot be reached
     INVALID_ARGUMENTS = auto()  # The arguments do not fit the tool or the target
     TOOL_FAILED = auto()  # The tool reported an error
+    EFFECT_REFUSED = auto()  # An experiment's job came to an effect that cannot be simulated
     TOOL_TIMEOUT = auto()  # The tool ran out of time
     OUTCOME_UNKNOWN = auto()  # A call with an effect was interrupted, and is not repeated
     INVALID_PATH = auto()  # The path leads outside the workspace, or cannot be used
@@ -136,6 +137,10 @@ class ErrorCode(StrEnum):
     SANDBOX_FAILED = auto()  # The sandbox could not run the command
     DEPLOY_REFUSED = auto()  # A check had failed, so the job does not deploy
     DEPLOY_FAILED = auto()  # The deployment failed at Vercel
+    PULL_REQUEST_REFUSED = auto()  # A check failed or is outdated, or the branch cannot be added to
+    FORGE_FAILED = auto()  # The forge refused the token, a push or a request, or stayed down
+    NOTHING_TO_PUSH = auto()  # A warning: the job changed no file, so it has no pull request
+    PUSHED_UNCHECKED = auto()  # A warning: no verifier checked the pull request's commit
 
     # Knowledge
     MISSING = auto()  # A collection is not in Qdrant, or the followed folder is not read yet

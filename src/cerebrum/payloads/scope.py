@@ -66,6 +66,10 @@ class Scope(Payload):
     files: Value | None = Field(None, exclude_if=lambda value: value is None)
     session: str | None = Field(None, exclude_if=lambda value: value is None)
     history: Value | None = Field(None, exclude_if=lambda value: value is None)
+    compute: str | None = Field(None, exclude_if=lambda value: value is None)
+    role: str | None = Field(None, exclude_if=lambda value: value is None)
+    expected: Value | None = Field(None, exclude_if=lambda value: value is None)
+    """Set only for an experiment's scorers."""
     feedback: str = ""
     context: ContextView | None = None
     workspace: WorkspaceView | None = None
@@ -91,6 +95,9 @@ class Scope(Payload):
             files=self.files if "files" in roots else None,
             session=self.session if "session" in roots else None,
             history=self.history if "history" in roots else None,
+            compute=self.compute if "compute" in roots else None,
+            role=self.role if "role" in roots else None,
+            expected=self.expected if "expected" in roots else None,
             feedback=self.feedback,
             workspace=self.workspace
             and self.workspace._narrow([path for path in paths if path[0] == "workspace"]),
@@ -122,7 +129,7 @@ class Scope(Payload):
     def values(self) -> Iterator[Value]:
         outputs = (record.output for record in (self.last, *self.levels.values()) if record)
         passages = self.context.passages if self.context else None
-        given = (self.prompt, self.inputs, self.item, self.files, self.history)
+        given = (self.prompt, self.inputs, self.item, self.files, self.history, self.expected)
         return filter(None, (*given, passages, *outputs))
 
     @property
@@ -135,7 +142,10 @@ class Scope(Payload):
         return {
             **(_level_fields(self.last, load) if self.last else {}),
             **{name: load(value) for name, value in named.items() if value},
+            **({"expected": load(self.expected)} if self.expected else {}),
             **({} if self.item_index is None else {"item_index": self.item_index}),
+            **({"compute": self.compute} if self.compute else {}),
+            **({"role": self.role} if self.role else {}),
             "files": load(self.files) if self.files else [],
             "session": self.session,
             "history": load(self.history) if self.history else [],
