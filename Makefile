@@ -27,7 +27,7 @@ DEV_INSTALLED := .venv/.dev-installed-$(HERE)
 IF_BROKEN := $(shell test -x $(BIN)/python && test -x $(BIN)/cerebrum || echo always)
 
 .PHONY: run setup test test-slow eval lint docs freeze chaos fuzz clean always
-.PHONY: bench bench-knowledge bench-routing replay-providers
+.PHONY: bench bench-knowledge bench-routing bench-tuning replay-providers
 
 run: $(INSTALLED)
 	@$(BIN)/cerebrum run quick_qa -- "$$QUESTION" 2>&1
@@ -75,6 +75,9 @@ bench-knowledge: $(DEV_INSTALLED)
 
 bench-routing: $(DEV_INSTALLED)
 	$(BIN)/python -m benchmarks.routing "$(or $(DATA),$(error Name the data: make $@ DATA=folder))"
+
+bench-tuning: $(DEV_INSTALLED)
+	$(BIN)/python -m benchmarks.tuning "$(or $(DATA),$(error Name the data: make $@ DATA=folder))" $(addprefix --price ,$(PRICES))
 
 replay-providers: $(DEV_INSTALLED)
 	$(BIN)/python -m benchmarks.provider_replay "$(or $(DATA),$(error Name the data: make $@ DATA=folder))"

@@ -141,6 +141,25 @@ async def test_retries_fallbacks_and_escalation(engine):
     await save(job, "escalation")
 
 
+async def test_a_cascade_and_lifts(engine):
+    engine.configure([model("acme:small"), model("acme:big", "mid"), model("acme:top", "frontier")])
+    job = await engine.run(
+        """
+        levels:
+          - id: a
+            model_constraint: {cascade: [acme:small, acme:big]}
+            verifiers: [{name: contains, params: {word: good}}]
+          - id: b
+            on_fail: escalate
+            escalation_lifts: [b]
+            verifiers: [{name: contains, params: {word: good}}]
+        """,
+        engine.script(Answer(status=429), "bad", "good", "bad", "bad", "good"),
+    )
+    assert job.level("b")["model"] == "acme:top"
+    await save(job, "cascade")
+
+
 async def test_a_reply_cut_by_reasoning_and_a_loop_that_restarts(engine):
     large = {"max_output_tokens": 64_000}
     engine.configure([model("acme:first", strength=50, **large), model("other:second", **large)])

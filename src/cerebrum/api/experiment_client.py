@@ -16,6 +16,7 @@ from cerebrum.experiments.report import ExperimentReport
 from cerebrum.payloads.experiments import Experiment, ExperimentRow
 from cerebrum.payloads.files import JobFile
 from cerebrum.payloads.job import UNFINISHED
+from cerebrum.payloads.tuning import TuningReport
 from cerebrum.spec.scenario import Compute
 
 _Rows = Iterable[Mapping[str, Any]] | Path
@@ -25,6 +26,7 @@ class ExperimentFields(TypedDict, total=False):
     id: str
     models: Sequence[str]
     against: Sequence[str]
+    tune: str
     repeat: int
     compute: Compute
     parallel: int
@@ -53,6 +55,10 @@ class ExperimentMethods(ABC):
     def get_trials(self, experiment_id: str) -> Experiment:
         """Return the experiment's rows, and each job's output, scores and cost."""
         return self._send(_get(experiment_id, "/trials", Experiment))
+
+    def get_tuning(self, experiment_id: str, *, tolerance: float = 0.01) -> TuningReport:
+        """Return the cascade that an experiment started with `tune` proposes."""
+        return self._send(_get(experiment_id, f"/tuning?tolerance={tolerance}", TuningReport))
 
     def wait_for_experiment(
         self, experiment_id: str, *, timeout_s: float | None = None
@@ -95,6 +101,9 @@ class AsyncExperimentMethods(ABC):
 
     async def get_trials(self, experiment_id: str) -> Experiment:
         return await self._send(_get(experiment_id, "/trials", Experiment))
+
+    async def get_tuning(self, experiment_id: str, *, tolerance: float = 0.01) -> TuningReport:
+        return await self._send(_get(experiment_id, f"/tuning?tolerance={tolerance}", TuningReport))
 
     async def wait_for_experiment(
         self, experiment_id: str, *, timeout_s: float | None = None

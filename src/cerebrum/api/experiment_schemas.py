@@ -23,6 +23,8 @@ class ExperimentRequest(StrictModel):
     """A variant for each, in which that model answers every `llm` level."""
     against: list[Name] = Field([], max_length=limits.MAX_VARIANTS)
     """The ids of other scenarios, each of which is a variant."""
+    tune: Name | None = None
+    """An `llm` level to tune. `models` are then its candidates."""
     repeat: int = Field(1, ge=1)
     compute: Compute = "cheap"
     parallel: int = Field(8, ge=1, le=limits.MAX_PARALLEL)

@@ -98,7 +98,11 @@ def _progress_text(kind: str, data: dict[str, Any]) -> str | None:
                 )
             return str(data["verdict"]) + ("" if by_verifier else f": {error['message']}")
         case "level_retried":
-            return f"retry {data['retry']}, from {data['retry_from']}"
+            model = f", on {data['next_model']}" if "next_model" in data else ""
+            return f"retry {data['retry']}, from {data['retry_from']}{model}"
+        case "level_escalated" if lifted := data.get("lifted"):
+            tiers = ", ".join(f"{name} to {tier}" for name, tier in lifted.items())
+            return f"escalated to {data['to']}, lifting {tiers}"
         case "level_escalated":
             stronger = ", on a stronger tier" if data["stronger_tier"] else ""
             return f"escalated to {data['to']}{stronger}"

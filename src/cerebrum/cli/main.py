@@ -16,6 +16,7 @@ _SECTIONS: dict[str, dict[str, str]] = {
         "cerebrum.cli.commands.evals": "record eval",
         "cerebrum.cli.commands.experiments": "experiment experiments",
         "cerebrum.cli.commands.datasets": "dataset",
+        "cerebrum.cli.commands.tune": "tune",
     },
     "Start jobs": {
         "cerebrum.cli.commands.run": "run",

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from cerebrum.payloads.plan import Plan
     from cerebrum.spec.bundle import Bundle
     from cerebrum.stack.control import Stack
+    from cerebrum.store.jobs.cascades import CascadeReach
 
 
 def compile_for_tenant(
@@ -37,6 +38,19 @@ def compile_for_tenant(
     elif stack or _may_have_overrides(job.tenant, starts_jobs):
         bundle = with_client(apply_overrides, starts_jobs=starts_jobs)
     return _compile(bundle, job, env)
+
+
+def past_cascades(plan: Plan, tenant: str) -> list[CascadeReach]:
+    """Return how far past jobs' cascades went, if the plan has one and the stack is running."""
+    from cerebrum.policy.retries import cascade_of
+    from cerebrum.spec.scenario import walk
+    from cerebrum.stack import control
+    from cerebrum.store.jobs.cascades import cascade_reach
+
+    levels = (level for each in plan.scenarios.values() for level in walk(each.scenario.levels))
+    if not (any(map(cascade_of, levels)) and (stack := control.running(os.environ))):
+        return []
+    return run_on_stack(stack, lambda client, _: cascade_reach(client.database, tenant))
 
 
 def check_runnable(bundle: Bundle, job: JobInput, env: settings.Environment) -> None:

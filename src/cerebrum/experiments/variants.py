@@ -65,7 +65,7 @@ def compile_variants(
     for variant, pinned in zip(variants, bundles, strict=True):
         # With a `level`, its judges are chosen as they will be once it has a cascade.
         if variant.model and not variant.level:
-            pinned = _with_levels(pinned, pinned.scenarios, fix_judges)
+            pinned = with_levels(pinned, pinned.scenarios, fix_judges)
         try:
             plans.append(compile_plan(pinned, job_input, config, env, searchable=searchable))
         except InputError as error:
@@ -85,10 +85,10 @@ def _with_model(variant: VariantSource) -> Bundle:
         return level.model_copy(update=pin | _ONE_ATTEMPT if variant.level else pin)
 
     bundle = variant.bundle
-    return _with_levels(bundle, [bundle.root] if variant.level else bundle.scenarios, change)
+    return with_levels(bundle, [bundle.root] if variant.level else bundle.scenarios, change)
 
 
-def _with_levels(bundle: Bundle, ids: Collection[str], change: Callable[[Level], Level]) -> Bundle:
+def with_levels(bundle: Bundle, ids: Collection[str], change: Callable[[Level], Level]) -> Bundle:
     def changed(level: Level) -> Level:
         if level.kind == "aggregator":
             level = level.model_copy(update={"fan_out": list(map(changed, level.fan_out))})

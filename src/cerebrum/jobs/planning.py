@@ -123,6 +123,8 @@ def compile_plan(
         for level in walk(planned.scenario.levels):
             check_tools(_tool_names(level), env)
             for _, call in llm_judge.calls_of(level):
+                if problems := selection.cascade_problems(call, plan.offer):
+                    raise InputError(ErrorCode.NO_MODEL, " ".join(problems.values()))
                 selected = selection.select(
                     call, selection.ModelRequirements(job_input.compute), plan.offer
                 )

@@ -111,6 +111,8 @@ def _constraint_problems(
         if ids and denied.keys() >= set(ids):
             message = f"names only denied models: {ids[0]} is {denied[ids[0]]}"
             problems.append((at / key, message, "Name one that the team allows."))
+    for message in selection.cascade_problems(level, offer).values():
+        problems.append((at, "cannot be met", f"{message} `cascade: []` removes the cascade."))
     permitted = offer.model_copy(update={"unusable": denied})
     chosen = selection.select(level, selection.ModelRequirements("frontier"), permitted)
     if not problems and not chosen.candidates:

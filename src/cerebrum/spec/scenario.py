@@ -129,6 +129,13 @@ class JudgeParams(StrictModel):
     model_constraint: ModelConstraint = ModelConstraint()
     effort: Effort | None = None
 
+    @field_validator("model_constraint")
+    @classmethod
+    def _refuse_cascade(cls, constraint: ModelConstraint) -> ModelConstraint:
+        if constraint.cascade:
+            raise ValueError("a judge cannot have a cascade, as nothing verifies it. Use allow")
+        return constraint
+
 
 class ContextUse(StrictModel):
     collections: list[Literal["hub", "rules", "facts"]] | None = None
@@ -159,7 +166,7 @@ class BaseLevel(StrictModel):
     escalate_to: str | None = None
     """The level that takes over an escalated conflict."""
     escalation_lifts: list[str] = Field([], exclude_if=is_empty)
-    """The `llm` levels that move up one tier each time this level escalates."""
+    """The `llm` levels, or aggregators of them, that go up a tier each time this escalates."""
     timeout_s: Seconds | None = None
     """Bounds each call and verifier, a whole aggregator or sub-job, a gate or a `wait`."""
     patience_s: float = Field(900.0, ge=0, le=limits.MAX_SECONDS)

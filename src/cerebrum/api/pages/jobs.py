@@ -21,6 +21,7 @@ from cerebrum.jobs.retry import may_retry, requested_limits
 from cerebrum.payloads.job import UNFINISHED
 from cerebrum.spec.brain import BRAIN
 from cerebrum.store.blobs import BlobStore
+from cerebrum.store.jobs.cascades import cascade_reach
 from cerebrum.store.jobs.queries import load_outline
 from cerebrum.store.jobs.summaries import JobSummaries
 from cerebrum.store.webhooks.notifications import NotificationStore
@@ -60,6 +61,7 @@ async def job_page(
         job_input=stored and await BlobStore(backend.database).job_input(stored),
         given_files=await backend.files.of_job(job.job_id),
         timeline=timeline,
+        cascades=await cascade_reach(backend.database, job_id=job.job_id),
         cards=cards,
         level_notes=level_notes(outline),
         notifications=await NotificationStore(backend.database).of_job(job.job_id),

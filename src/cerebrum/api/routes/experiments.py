@@ -4,7 +4,7 @@ import asyncio
 from typing import Annotated
 from urllib.parse import quote, unquote
 
-from fastapi import Depends, Path, Response
+from fastapi import Depends, Path, Query, Response
 
 from cerebrum import settings
 from cerebrum.api.admission import check_chosen_id
@@ -16,14 +16,18 @@ from cerebrum.api.pagination import PAGE_SIZE, After, Limit, encode_cursor, pagi
 from cerebrum.api.schemas import Page
 from cerebrum.errors import ErrorCode, InputError
 from cerebrum.experiments import runs
-from cerebrum.experiments.design import ExperimentDesign, check_design, name_variants
+from cerebrum.experiments.design import ExperimentDesign, VariantSource, check_design, name_variants
 from cerebrum.experiments.reader import find_experiment, list_experiments, read_experiment
 from cerebrum.experiments.report import ExperimentReport, build_report
 from cerebrum.experiments.report_junit import report_junit
+from cerebrum.experiments.tuning.candidates import tuning_variants
+from cerebrum.experiments.tuning.reader import read_tuning
 from cerebrum.jobs.client import new_job_id
 from cerebrum.jobs.loader import load_bundle
 from cerebrum.llm.config import load_config
 from cerebrum.payloads.experiments import EXPERIMENT, Experiment, ExperimentRow
+from cerebrum.payloads.tuning import TuningReport
+from cerebrum.spec.bundle import Bundle
 from cerebrum.store.auth.start_limits import counted_start
 
 router = create_json_router("experiments")
@@ -84,6 +88,14 @@ async def get_experiment_trials(backend: BackendDep, own_id: _OwnId) -> Experime
     return await read_experiment(backend.database, own_id)
 
 
+@router.get("/experiments/{experiment_id}/tuning")
+async def get_experiment_tuning(
+    backend: BackendDep, own_id: _OwnId, tolerance: Annotated[float, Query(ge=0, le=1)] = 0.01
+) -> TuningReport:
+    """Return the cheapest cascade within the tolerance, for an experiment started with `tune`."""
+    return await read_tuning(backend.database, own_id, tolerance)
+
+
 @router.get("/experiments/{experiment_id}/junit", response_class=Response)
 async def get_experiment_junit(backend: BackendDep, own_id: _OwnId) -> Response:
     """Return the report as JUnit XML."""
@@ -113,10 +125,20 @@ def _checked_design(backend: Backend, body: ExperimentRequest, tenant: str) -> E
     main, *others = [(name, load_bundle(name, backend.scenarios_dir)) for name in names]
     design = ExperimentDesign(
         bundle=main[1],
-        variants=name_variants(main, body.models, others),
+        variants=_tuning_variants(main[1], body.tune, body)
+        if body.tune
+        else name_variants(main, body.models, others),
         rows=body.rows,
         tenant=tenant,
         **body.model_dump(include={"max_cost_usd", "repeat", "compute", "parallel", "labels"}),
     )
     check_design(design, load_config(settings.config_dir(env)), env)
     return design
+
+
+def _tuning_variants(bundle: Bundle, level_id: str, body: ExperimentRequest) -> list[VariantSource]:
+    # Only the workers know which models have keys, so the candidates must be named.
+    if body.against or body.repeat > 1 or not body.models:
+        message = "`tune` needs its candidates in `models`, and takes no `against` or `repeat`."
+        raise InputError(ErrorCode.INVALID_INPUT, message)
+    return tuning_variants(bundle, level_id, list(dict.fromkeys(body.models)))

@@ -13,7 +13,7 @@ from cerebrum.cli.connection import TEXT, with_client
 from cerebrum.cli.formats import dollars
 
 if TYPE_CHECKING:
-    from cerebrum.jobs.estimate import CostEstimate
+    from cerebrum.jobs.estimate import CascadeEstimate, CostEstimate
 
 
 _DAY = click.DateTime(["%Y-%m-%d"])
@@ -65,7 +65,9 @@ def costs(
             f"by_{heading}": [{heading: key} | spend.model_dump() for key, spend in rows.items()]
             for heading, rows in report.by.items()
         }
-        output.echo_json(report.total.model_dump() | tables)
+        output.echo_json(
+            report.total.model_dump() | tables | report.model_dump(include={"cascades"})
+        )
         return
     for heading, rows in report.by.items():
         cells = (
@@ -73,6 +75,14 @@ def costs(
             for key, s in rows.items()
         )
         output.table((heading.upper(), "COST", "TOKENS", "CALLS"), cells)
+        output.echo("")
+    for cascade in [] if by else report.cascades:
+        heading = f"CASCADE OF {cascade.scenario}, {cascade.level}"
+        steps = (
+            (m.model, f"{m.reached:,} ({m.share:.0%})", f"{m.passed:,}", f"{m.no_answer:,}")
+            for m in cascade.models
+        )
+        output.table((heading, "REACHED", "PASSED", "NO ANSWER"), steps)
         output.echo("")
     total = report.total
     estimated = f", of which {dollars(total.estimated_usd)} is estimated"
@@ -99,9 +109,26 @@ def print_cost_estimate(estimate: CostEstimate, as_json: bool) -> None:
     for level in estimate.levels:
         if level.note:
             output.echo(f"{level.id}: {level.note}")
+        if level.lifts_to:
+            output.echo(f"{level.id}: escalations can lift it to {', then '.join(level.lifts_to)}.")
+        if level.cascade:
+            _print_cascade(level.id, level.cascade)
     limit = dollars(estimate.budget.max_cost_usd)
     output.echo(f"Each level once: up to {dollars(estimate.each_level_once_usd)}.")
     output.echo(f"Worst case: {dollars(estimate.worst_case_usd)}, if no provider fails.")
     output.echo(f"The budget, which cannot be exceeded: {limit}.")
     if estimate.needs_confirmation:
         output.echo("A person must confirm that budget before the first level.")
+
+
+def _print_cascade(level_id: str, cascade: CascadeEstimate) -> None:
+    output.echo(
+        f"{level_id}: its cascade costs up to {dollars(cascade.best_usd)} if the first answer "
+        f"passes, and {dollars(cascade.worst_usd)} if every model is reached."
+    )
+    for number, step in enumerate(cascade.models, 1):
+        guess = (
+            "every run" if number == 1 else f"the runs that {number - 1} fails (not measured yet)"
+        )
+        share = guess if step.share is None else f"{step.share:.0%} of {cascade.runs:,} past runs"
+        output.echo(f"  {number}. {step.model}: up to {dollars(step.once_usd)}, reached in {share}")

@@ -13,7 +13,7 @@ from cerebrum.cli.commands.costs import print_cost_estimate
 from cerebrum.cli.connection import TEXT, config_is_valid
 from cerebrum.cli.job_files import find_files, with_files_added
 from cerebrum.cli.job_options import build_job_input, current_user
-from cerebrum.cli.preflight import check_runnable, compile_for_tenant, load_scenario
+from cerebrum.cli.preflight import check_runnable, compile_for_tenant, load_scenario, past_cascades
 from cerebrum.cli.start_job import (
     detach_option,
     id_option,
@@ -80,7 +80,8 @@ def run(
     job = build_job_input(bundle, files=files, **options)
     if dry_run:
         plan = compile_for_tenant(bundle, job, env, starts_jobs=False)
-        print_cost_estimate(estimate_cost(plan, bundle.root, job, files), as_json)
+        past = past_cascades(plan, job.tenant)
+        print_cost_estimate(estimate_cost(plan, bundle.root, job, files, past), as_json)
         return
     if config_ok:
         check_runnable(bundle, job, env)

@@ -18,7 +18,7 @@ from cerebrum.jobs import loader
 from cerebrum.spec import files, library
 from cerebrum.spec.outline import flowchart
 from cerebrum.spec.problems import InvalidFile, Problem, errors_in
-from cerebrum.spec.scenario import Scenario
+from cerebrum.spec.scenario import Scenario, walk
 from cerebrum.tools.config import check_connection, connections_used
 
 
@@ -128,7 +128,8 @@ def _validate_target(target: str) -> Iterator[tuple[str, list[Problem]]]:
     for name in map(str, paths) if paths else [target]:
         try:
             checked = _check_scenario(name)
-            yield str(checked.file), [*checked.problems, *_connection_problems(checked)]
+            warnings = [*_connection_problems(checked), *_cascade_problems(checked)]
+            yield str(checked.file), [*checked.problems, *warnings]
         except InvalidFile as error:
             yield name, error.problems
         except InputError as error:
@@ -150,6 +151,22 @@ def _connection_problems(checked: loader.LoadResult) -> Iterator[Problem]:
             use = re.search(rf"(connection\W+|http\.){re.escape(name)}", text)
             line = text.count("\n", 0, use.end() if use else 0) + 1
             yield Problem(str(checked.file), line, error.message, severity="warning")
+
+
+def _cascade_problems(checked: loader.LoadResult) -> Iterator[Problem]:
+    """Yield warnings, not errors: the worker may have another catalog."""
+    bundle = checked.bundle
+    for level in walk(bundle.scenarios[bundle.root].scenario.levels) if bundle else ():
+        if level.kind == "llm" and level.model_constraint.cascade:
+            from cerebrum.llm.config import load_config
+            from cerebrum.policy.selection import cascade_problems
+
+            offer = load_config(settings.config_dir(settings.environment())).offer({})
+            for name, message in cascade_problems(level, offer).items():
+                text = files.read_text(checked.file, ErrorCode.INVALID_SCENARIO)
+                use = re.search(rf"{re.escape(name)}(?![\w.-])", text)
+                line = text.count("\n", 0, use.start() if use else 0) + 1
+                yield Problem(str(checked.file), line, message, severity="warning")
 
 
 def _summarize(name: str) -> dict[str, object]:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from datetime import date
 from typing import LiteralString
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from cerebrum.store.database import Database
+from cerebrum.store.jobs.cascades import CascadeReach, cascade_reach
+from cerebrum.util.values import is_empty
 
 DIMENSIONS = ("day", "scenario", "tenant", "model")
 LABEL_PREFIX = "label:"
@@ -56,6 +58,8 @@ class Costs(BaseModel):
     total: Spend
     by: dict[str, dict[str, Spend]]
     """By `day`, `scenario`, `tenant` and `model`, and by `label:KEY` for each label asked for."""
+    cascades: list[CascadeReach] = Field([], exclude_if=is_empty)
+    """How often each model of each cascade was reached."""
 
 
 async def sum_costs(
@@ -81,7 +85,8 @@ async def sum_costs(
         values = await database.rows(_BY_LABEL, params | {"key": key})
         by[LABEL_PREFIX + key] = {row["value"]: Spend(**row) for row in values}
     total = next(row for row in rows if all(row[name] is None for name in DIMENSIONS))
-    return Costs(total=Spend(**total), by=by)
+    cascades = await cascade_reach(database, tenant, since, until)
+    return Costs(total=Spend(**total), by=by, cascades=cascades)
 
 
 async def fold_spend_forever(database: Database) -> None:
