@@ -138,6 +138,26 @@ async def test_escalation_climbs_one_tier_at_a_time(engine, complexity, executor
         assert "a.py:1" in asked[who][-1].prompt
 
 
+async def test_an_acceptor_with_unusable_replies_moves_up_and_the_work_stands(engine):
+    def team(call):
+        match part(call):
+            case "brief":
+                return brief()
+            case "execute":
+                return "done" if call.results else writes("a.py", "x = 1\n")
+        return PASS if call.model == "mid" else "It looks fine."
+
+    job, asked = await run(engine, team)
+
+    assert job.output["acceptance"] == PASS
+    assert [tiers(each) for each in asked.values()] == [
+        ["free"],
+        ["free"],
+        ["free", "cheap", "mid"],
+    ]
+    assert len(asked["execute"]) == 1
+
+
 @slow
 async def test_a_job_that_cannot_pay_for_the_next_tier_names_the_levels_that_ran(engine):
     team = only_frontier_succeeds(complexity="non_trivial")

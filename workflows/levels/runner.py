@@ -33,7 +33,7 @@ async def run_level(
     if ended := await apply_when(job, level, ctx):
         return ended
     progress, counters, record = job.state.progress, ctx.counters, None
-    cascade = CascadeRun(job, level, ctx)
+    cascade, declared = CascadeRun(job, level, ctx), level
 
     def retry_target(failure: AttemptFailure) -> RetryTarget:
         if transitions is None or (name := transitions.retry_target(failure)) == level.id:
@@ -43,9 +43,10 @@ async def run_level(
 
     try:
         while True:
-            record, failures = await _attempt(job, level, ctx, cascade)
+            record, failures = await _attempt(job, declared, ctx, cascade)
             if not failures:
                 return LevelResult(record, level.on_fail)
+            level = retries.escalating_as(declared, failures)
             next_step = retries.next_action(
                 level, failures, counters, retry_target, partial(lifts.possible_lifts, job, level)
             )

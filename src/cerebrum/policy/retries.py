@@ -123,6 +123,20 @@ def verifier_failures(level: Level, reports: Mapping[str, VerifierReport]) -> li
     return failures
 
 
+def escalating_as(level: Level, failures: Sequence[AttemptFailure]) -> Level:
+    """Return the level with the escalation that suits these failures.
+
+    A level that checks another's work and gives no usable reply has found no fault in that work.
+    So it moves up a tier itself, and the work is not done again on stronger models.
+    """
+    lifted = level.escalation_lifts
+    is_checker = level.kind == "llm" and level.retry_from in lifted and level.retry_from != level.id
+    if not is_checker or not all(failure.own_level_only for failure in failures):
+        return level
+    escalate_to = None if level.escalate_to in lifted else level.escalate_to
+    return level.model_copy(update={"escalate_to": escalate_to, "escalation_lifts": [level.id]})
+
+
 def next_action(
     level: Level,
     failures: Sequence[AttemptFailure],
