@@ -76,7 +76,9 @@ async def publish(services: Services, request: OpenPullRequest) -> EffectResult:
     async def work() -> EffectResult:
         prompt = as_text(await services.blobs.load(request.prompt))
         cost = await cost_with_retried_jobs(services.database, job.root_id)
-        description = Description(job.root_id, workspace.commit, prompt, request.checks, cost)
+        description = Description(
+            job.root_id, workspace.commit, prompt, request.checks, cost, job.is_retry
+        )
         push = partial(services.workspaces.push, workspace, client.repository.remote)
         opened = await pull_requests.publish(client, workspace, description, push)
         return EffectResult(output=Value.of({"url": opened.url, "number": opened.number}))

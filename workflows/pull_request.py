@@ -19,7 +19,7 @@ from cerebrum.payloads.job import Fault
 from cerebrum.payloads.state.levels import VerifierReport
 from cerebrum.payloads.workspace import Check
 from cerebrum.policy.outages import Cause, PendingRetry
-from cerebrum.policy.pull_requests import failed_checks
+from cerebrum.policy.pull_requests import check_of, failed_checks
 from cerebrum.spec.scenario import Level, walk
 from cerebrum.workflows.context import Job, LevelContext, Req
 from cerebrum.workflows.outages import OutageWaiter
@@ -48,9 +48,9 @@ def record_checks(
     if all(report.status in ("pass", "skipped") for report in reports.values()):
         label = re.sub(r"\[\d+\]", "", label)
     ctx.files.checks[label] = [
-        Check(level=label, key=use.key, name=use.name, status=r.status, commit=workspace.commit)
+        check_of(label, use, reports[use.key], workspace.commit)
         for use in level.verifiers
-        if (r := reports.get(use.key))
+        if use.key in reports
     ]
 
 

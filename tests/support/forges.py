@@ -1,6 +1,6 @@
 """Stand-ins for GitHub Enterprise and GitLab, with git's own HTTP server behind them.
 
-`tests/integrations/forges/test_api_descriptions.py` holds the first to GitHub's description.
+`tests/integrations/forges/test_api_descriptions.py` compares them with the real APIs.
 """
 
 import base64
@@ -230,5 +230,8 @@ class GitLab(StandInForge):
     def _note(self, note):
         author = {"id": self._USERS.index(note["author"]), "username": note["author"]}
         fields = {"author": author, "body": note["body"], "created_at": note["at"], "system": False}
+        fields |= {
+            key: note[key] for key in ("resolved", "internal", "confidential") if key in note
+        }
         position = "path" in note and {"new_path": note["path"], "new_line": note["line"]}
         return fields | ({"position": position} if position else {})

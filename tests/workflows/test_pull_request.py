@@ -1,6 +1,9 @@
 """A job's pull request, on stand-ins for GitHub and GitLab that can misbehave."""
 
 import asyncio
+import re
+import ssl
+import subprocess
 import threading
 
 import pytest
@@ -9,8 +12,9 @@ from cerebrum.api.pages.job_form import read_submission
 from cerebrum.api.pages.uploads import UploadForm
 from tests.support.api import served
 from tests.support.brain import Brain
-from tests.support.engine import unique
+from tests.support.engine import model, unique
 from tests.support.forges import READ_TOKEN, STRANGER, TOKEN, WRITER, GitHub, GitLab, configured
+from tests.support.golden import CALC, EDIT, PASS, brief
 from tests.support.projects import calls, commit, git, writes
 from tests.support.service import DROP, Reply, Service
 from tests.support.stack import until
@@ -48,7 +52,7 @@ def url_of(job):
     return job.result["workspace"]["pull_request_url"]
 
 
-@pytest.mark.parametrize("stand_in", [GitHub, GitLab])
+@pytest.mark.parametrize("stand_in", [pytest.param(GitHub, marks=pytest.mark.slow), GitLab])
 async def test_it_opens_one_and_a_later_job_adds_to_it(engine, tmp_path, stand_in):
     with stand_in(tmp_path) as forge, configured(engine, forge):
         main = forge.branches["main"]
@@ -126,6 +130,7 @@ async def test_what_is_sure_to_fail_is_refused_before_a_model_is_called(engine, 
     assert (engine.calls(marker), elsewhere.requests) == ([], [])
 
 
+@pytest.mark.slow
 async def test_a_retry_finishes_it_without_buying_the_work_again(engine, github):
     marker = engine.script()
     github.on(github.create, Reply(403, {"message": "Resource not accessible"}), github.serve)
@@ -141,7 +146,7 @@ async def test_a_retry_finishes_it_without_buying_the_work_again(engine, github)
     (pull,) = github.pulls
     assert url_of(retried).endswith("/pull/1") and pull["head"] == f"cerebrum/{failed.id}"
     assert "`command` in `check`: passed" in pull["body"]
-    assert f" for {failed.result['tokens']} tokens" in pull["body"]
+    assert f" for {failed.result['tokens']} tokens. That includes the jobs" in pull["body"]
     assert len(engine.calls(marker)) == 1
 
 
@@ -178,10 +183,12 @@ async def test_a_local_clone_names_the_forge_and_the_base(engine, github):
     opened = await run(engine, github, flow(PUT), repo=str(github.clone))
     commit(github.clone, {"private.txt": "mine"})
     unpushed = await run(engine, github, flow(PUT), repo=str(github.clone))
+    remote = await run(engine, github, flow(PUT), repo=str(github.clone), ref="origin/main")
 
+    assert url_of(remote) and remote.result["workspace"]["base"] == newer
     assert url_of(opened) and opened.result["workspace"]["base"] == newer
     assert "commits that are not pushed" in unpushed.message
-    assert len(github.pulls) == 1
+    assert [pull["base"] for pull in github.pulls] == ["main", "main"]
 
 
 @pytest.mark.slow
@@ -209,6 +216,67 @@ async def test_a_fork_opens_its_own_with_the_checks_that_it_reused(engine, githu
 
     assert url_of(fork).endswith("/pull/2") and github.pulls[1]["head"] == f"cerebrum/{fork.id}"
     assert "`command` in `check`: passed" in github.pulls[1]["body"]
+
+
+@pytest.mark.slow
+async def test_a_fork_adds_to_a_pull_request_only_if_its_job_did_not(engine, github):
+    branch = (await run(engine, github, flow(PUT))).result["workspace"]["branch"]
+    project = {"repo": github.repo, "pull_request": True, "ref": branch}
+    given, scenario = {"prompt": "Louder", "project": project}, unique("s")
+
+    async def fork(job, content):
+        engine.write(flow(AGAIN.replace("later", content), CHECK), scenario)
+        envelope = {"input": given, "fork": {"job_id": job.id, "level": "again"}}
+        return await (await engine.start_raw(scenario, envelope)).ended()
+
+    engine.write(flow(AGAIN.replace("later", "''"), CHECK), scenario)
+    failed = await (await engine.start_raw(scenario, given)).ended()
+    added = await fork(failed, "one")
+    other = await fork(added, "two")
+
+    assert url_of(added).endswith("/pull/1") and url_of(other).endswith("/pull/2")
+    assert (github.pulls[1]["head"], github.pulls[1]["base"]) == (f"cerebrum/{other.id}", branch)
+    assert github.branches[branch] == added.result["workspace"]["commit"]
+
+
+@pytest.mark.slow
+async def test_the_strict_flow_lists_its_checks_and_its_judges_advice(engine, github):
+    engine.configure([model("acme:free", "free", price=(0, 0)), model("acme:paid")])
+    github.push(CALC, "main")
+    broken, judgement = writes("b.py", "x = (\n"), {"score": 0.4, "reasons": "tangled"}
+    first_try, second_try = (broken, "done"), (writes("b.py", "x = 1\n"), EDIT, "done")
+    marker = engine.script(brief("non_trivial"), "plan", *first_try, *second_try, PASS, judgement)
+    given = {"prompt": marker, "project": {"repo": github.repo, "pull_request": True}}
+    job = await (await engine.start_raw("code_build_strict", given)).ended()
+
+    assert url_of(job) and job.path.count("build_verify") == 2
+    assert re.findall(r"- `(\w+)` in `\w+`: (.*)", github.pulls[0]["body"]) == [
+        *((key, "passed") for key in ("build", "typecheck", "lint", "test")),
+        *((key, "passed") for key in ("verdict", "requirements_met")),
+        ("llm_judge", "**failed**, and is only advice"),
+    ]
+    assert f"${job.result['cost_usd']:.4f} for" in github.pulls[0]["body"]
+
+
+@pytest.mark.slow
+async def test_a_private_certificate_authority_must_be_named(engine, tmp_path):
+    certificate, key = tmp_path / "ca.pem", tmp_path / "key.pem"
+    names = ["-subj", "/CN=forge", "-addext", "subjectAltName=IP:127.0.0.1"]
+    make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *names]
+    await asyncio.to_thread(
+        subprocess.run, [*make, "-keyout", key, "-out", certificate], check=True
+    )
+    context, forge = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), GitHub(tmp_path)
+    context.load_cert_chain(certificate, key)
+    forge.socket = context.wrap_socket(forge.socket, server_side=True)
+    forge.url, forge.repo = (url.replace("http", "https") for url in (forge.url, forge.repo))
+
+    with forge, configured(engine, forge):
+        assert "CERTIFICATE_VERIFY_FAILED" in (await run(engine, forge, flow(PUT))).message
+        assert forge.requests == []
+        trust = {"SSL_CERT_FILE": certificate, "GIT_SSL_CAINFO": ""}
+        async with engine.another_worker(tmp_path / "home", **trust):
+            assert url_of(await run(engine, forge, flow(PUT))).startswith("https://")
 
 
 @pytest.mark.slow

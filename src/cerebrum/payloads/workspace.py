@@ -29,7 +29,8 @@ class Check(Payload):
     level: str
     key: str
     name: str
-    status: Literal["pass", "fail", "error", "skipped"]
+    status: Literal["pass", "fail", "error", "skipped", "low_score"]
+    """`low_score` is the failure of a judge that only advises."""
     commit: str | None = None
 
     @property

@@ -2,7 +2,17 @@
 
 from collections.abc import Collection, Sequence
 
+from cerebrum.payloads.state.levels import VerifierReport
 from cerebrum.payloads.workspace import Check, Workspace
+from cerebrum.spec.names import JUDGE
+from cerebrum.spec.scenario import VerifierUse
+
+
+def check_of(level: str, use: VerifierUse, report: VerifierReport, commit: str) -> Check:
+    """A judge with `on_fail: continue` gives an opinion, which the reviewers can weigh."""
+    is_advice = use.name == JUDGE and use.on_fail == "continue" and report.status == "fail"
+    status = "low_score" if is_advice else report.status
+    return Check(level=level, key=use.key, name=use.name, status=status, commit=commit)
 
 
 def failed_checks(checks: Sequence[Check]) -> list[Check]:

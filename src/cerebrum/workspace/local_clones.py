@@ -18,7 +18,7 @@ class LocalBranch:
 
 
 async def read_branch(repo: str, name: str | None) -> LocalBranch:
-    """Return the clone's branch of that name, or else its current one."""
+    """Return the clone's branch of that name, such as `x` or `origin/x`, or its current one."""
     folder = Path(os.path.expanduser(repo))  # noqa: PTH111 (Path raises for an unknown user)
     has_tree = os.path.exists(folder / ".git")  # noqa: PTH110 (never raises)
     git = Git(folder / ".git").with_env(GIT_WORK_TREE=folder) if has_tree else Git(folder)
@@ -31,6 +31,8 @@ async def read_branch(repo: str, name: str | None) -> LocalBranch:
         origin = await read("config", "--get", "remote.origin.url")
         name = name or current.removeprefix("refs/heads/")
         commit = await read("rev-parse", "--verify", "--quiet", f"refs/heads/{name}")
+        if not commit:
+            name = name.removeprefix("refs/remotes/").removeprefix("origin/")
     except (GitError, OSError):
         message = f"{repo} is not the top folder of a git repository on the worker's machine."
         raise projects.invalid(message) from None

@@ -52,12 +52,13 @@ class Remote:
         return git.with_env(GIT_ALLOW_PROTOCOL="http:https", **env, **self._network_variables())
 
     async def heads(self, *branches: str) -> dict[str, str]:
-        """Return the commit of each of these branches that exists."""
-        names = {f"refs/heads/{branch}": branch for branch in branches}
+        """Return the commit of each of these branches that exists, or of all if none is named."""
+        refs = [f"refs/heads/{branch}" for branch in branches]
         with tempfile.TemporaryDirectory() as nowhere:
-            listed = await self.signed_in(Git(Path(nowhere))).line("ls-remote", self.url, *names)
-        rows = (row.split("\t") for row in listed.splitlines())
-        return {names[name]: commit for commit, name in rows if name in names}
+            git = self.signed_in(Git(Path(nowhere)))
+            listed = await git.line("ls-remote", "--heads", self.url, *refs)
+        rows = (row.split("\trefs/heads/", 1) for row in listed.splitlines())
+        return {name: commit for commit, name in rows if name in branches or not branches}
 
     async def push(self, git: Git, workspace: Workspace) -> None:
         """Move the workspace's branch forward to its commit, unless it has that commit already."""

@@ -1,6 +1,7 @@
 """Pull requests on a real Gitea, and the guide's loop from an issue to a merge."""
 
 import asyncio
+import base64
 import json
 import re
 import shlex
@@ -12,8 +13,11 @@ from tests.support.api import served
 from tests.support.engine import unique
 from tests.support.forges import configured
 from tests.support.gitea import install_gitea, running_gitea
-from tests.support.projects import writes
+from tests.support.projects import commit, git, writes
 from tests.support.stack import until
+from tests.support.stores import places_with
+
+pytestmark = pytest.mark.slow
 
 GUIDE = Path(__file__).parents[3] / "docs/guides/pull-requests.md"
 PUT = "{id: put, kind: tool, tool: write_file, args: {path: a.txt, content: '{{ prompt }}'}}"
@@ -51,7 +55,22 @@ async def test_it_opens_one_and_a_later_job_adds_to_it(engine, gitea):
     assert pull["head"]["sha"] == second.result["workspace"]["commit"]
 
 
-@pytest.mark.slow
+async def test_a_job_may_start_just_after_the_first_push(engine, gitea, tmp_path):
+    made = gitea.call("POST /user/repos", name=unique("r"), private=True)
+    repo, path = made["clone_url"], f"/repos/{made['full_name']}"
+    gitea.call(f"PUT {path}/collaborators/bot", permission="write")
+    assert "none named 'main'" in (await run(engine, repo)).message
+
+    commit(tmp_path, {"README.md": "Shop"})
+    git(tmp_path, "push", repo.replace("//", f"//bot:{gitea.token}@"), "HEAD:refs/heads/trunk")
+    assert (await run(engine, repo)).output
+    assert [pull["base"]["ref"] for pull in gitea.call(f"GET {path}/pulls")] == ["trunk"]
+
+    login = base64.b64encode(f"oauth2:{gitea.token}".encode()).decode()
+    assert await places_with(engine, gitea.token) == {"home:handover.json"}
+    assert await places_with(engine, login) == set()
+
+
 async def test_the_guides_loop(engine, gitea):
     repo, path = gitea.new_repository()
     engine.configure(controls={"repo_hosts": ["127.0.0.1"]})
@@ -105,7 +124,6 @@ async def test_the_guides_loop(engine, gitea):
     assert len(jobs()) == 2
 
 
-@pytest.mark.slow
 async def test_a_request_stays_text_and_a_merged_pull_request_stays_merged(engine, gitea):
     repo, path = gitea.new_repository()
     gitea.call(f"POST {path}/issues", title="Unrelated")
@@ -128,7 +146,6 @@ async def test_a_request_stays_text_and_a_merged_pull_request_stays_merged(engin
     assert "is merged" in (await run(engine, repo, ref=branch)).message
 
 
-@pytest.mark.slow
 async def test_a_token_that_cannot_push_is_refused_and_still_clones(engine, server):
     repo, _ = server.new_repository()
     for token in (server.new_token("bot", "read:repository"), server.new_token("mallory", "all")):
@@ -137,7 +154,6 @@ async def test_a_token_that_cannot_push_is_refused_and_still_clones(engine, serv
             assert "README.md" in await (await run(engine, repo, pull_request=None)).files()
 
 
-@pytest.mark.slow
 async def test_each_command_can_ask_for_one(engine, gitea):
     repo, path = gitea.new_repository()
     scenario, env = engine.write(FLOW), {"GITEA_TOKEN": gitea.token}

@@ -12,12 +12,15 @@ from cerebrum.integrations.forges.descriptions import Description, review_reques
 from cerebrum.integrations.forges.pull_requests import client_of
 from cerebrum.integrations.forges.repositories import ForgeRepository, find_repository
 from cerebrum.payloads.budget import ZERO
+from cerebrum.payloads.state.levels import VerifierReport
 from cerebrum.payloads.workspace import Check, Workspace
-from cerebrum.policy.pull_requests import outdated_checks
+from cerebrum.policy.pull_requests import check_of, failed_checks, outdated_checks
+from cerebrum.spec.scenario import VerifierUse
 from cerebrum.tools.config import secret_variables
 from cerebrum.tools.forges import Forge
 from cerebrum.tools.http_requests import ServiceDown
 from cerebrum.workspace.inert_text import inert_line
+from tests.support.forges import TOKEN, WRITER, GitLab
 from tests.support.service import Reply, Service
 
 LAB = "https://lab.test:8443/git"
@@ -143,6 +146,29 @@ def test_the_latest_comments_are_kept_and_those_before_the_last_commit_are_marke
     request = review_request("Go", [comment(25, "new"), *old], comment(20, "ours"))
     assert request.index("new") < request.index("Earlier") < request.index("old19 ")
     assert "old1 " not in request and len(request) < 61_000
+
+
+async def test_gitlabs_resolved_and_internal_notes_are_left_out(tmp_path):
+    with GitLab(tmp_path) as forge:
+        for flag in ("resolved", "internal", "confidential"):
+            forge.comment(WRITER, flag, **{flag: True})
+        forge.comment(WRITER, "Open", resolved=False, internal=False)
+        repository = ForgeRepository(Forge(kind="gitlab", url=forge.url), forge.path, TOKEN)
+        assert [each.text for each in await client_of(repository).review_comments(1)] == ["Open"]
+
+
+@pytest.mark.parametrize(
+    ("name", "on_fail", "status", "blocks"),
+    [
+        ("llm_judge", "continue", "fail", False),
+        ("llm_judge", "continue", "error", True),
+        ("llm_judge", None, "fail", True),
+        ("test", "continue", "fail", True),
+    ],
+)
+def test_only_a_judges_advice_may_fail(name, on_fail, status, blocks):
+    use, report = VerifierUse(name=name, on_fail=on_fail), VerifierReport(status=status)
+    assert bool(failed_checks([check_of("accept", use, report, "c")])) == blocks
 
 
 async def test_a_403_is_waited_out_only_if_it_is_a_rate_limit():

@@ -29,6 +29,7 @@ class Description:
     request: str
     checks: Sequence[Check]
     cost: Amount
+    is_retry: bool = False
 
     @property
     def title(self) -> str:
@@ -59,6 +60,7 @@ class Description:
     def _sections(self) -> str:
         cut = "\n\nThe request is longer than this." * (len(self.request) > _REQUEST_CHARS)
         cost = f"${self.cost.usd:.4f} for {self.cost.tokens:,} tokens."
+        cost += " That includes the jobs that this one retries." * self.is_retry
         return (
             f"\n\n### Request\n\n{_code_block(self._lines)}{cut}"
             f"\n\n### Checks\n\n{self._check_list}\n\n### Cost\n\n{cost}\n"
@@ -79,6 +81,8 @@ class Description:
     def _outcome(self, check: Check) -> str:
         if check.status == "skipped":
             return "skipped"
+        if check.status == "low_score":
+            return "**failed**, and is only advice"
         return "passed" if check.commit == self.commit else "passed, before the last change"
 
 

@@ -6,13 +6,16 @@ from pydantic import AliasPath, BaseModel, Field
 
 from cerebrum.integrations.forges.client import Comment, ForgeRefusal, PullRequest, open_or_latest
 from cerebrum.integrations.forges.github import CommentReply, GitHubClient, PullReply
+from cerebrum.payloads.activities.effects import Outage
+from cerebrum.tools.http_requests import ServiceDown
 
 
 class _GiteaUser(BaseModel):
     login: str
 
 
-class _GiteaRights(BaseModel):
+class _GiteaRepository(BaseModel):
+    empty: bool = False
     may_push: bool = Field(True, validation_alias=AliasPath("permissions", "push"))
 
 
@@ -39,10 +42,16 @@ class GiteaClient(GitHubClient):
     def headers(self) -> dict[str, str]:
         return {"Authorization": f"token {self.repository.token}"}
 
+    async def default_branch(self) -> str | None:
+        """For a second or two after the first push, Gitea's API still sees an empty repository."""
+        if (await self.read(_GiteaRepository)).empty and await self.repository.remote.heads():
+            raise ServiceDown("it has not yet processed the first push", Outage(service=""))
+        return await super().default_branch()
+
     async def check_may_push(self) -> None:
         """Gitea lets a user who may only read begin a push, so that user's rights count too."""
         await super().check_may_push()
-        if not (await self.read(_GiteaRights)).may_push:
+        if not (await self.read(_GiteaRepository)).may_push:
             url, variable = self.repository.url, self.repository.forge.token_variable
             raise ForgeRefusal(f"Cannot push to {url}: the owner of {variable} may only read it.")
 

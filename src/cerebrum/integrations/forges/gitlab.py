@@ -3,7 +3,7 @@
 from datetime import datetime
 from urllib.parse import quote
 
-from pydantic import AliasPath, BaseModel, Field
+from pydantic import AliasChoices, AliasPath, BaseModel, Field
 
 from cerebrum.integrations.forges.client import (
     Comment,
@@ -54,7 +54,7 @@ class _NoteReply(BaseModel):
     body: str
     created_at: datetime
     system: bool = False
-    confidential: bool | None = None
+    internal: bool | None = Field(None, validation_alias=AliasChoices("internal", "confidential"))
     resolved: bool | None = None
     path: str | None = Field(None, validation_alias=AliasPath("position", "new_path"))
     line: int | None = Field(None, validation_alias=AliasPath("position", "new_line"))
@@ -109,7 +109,7 @@ class GitLabClient(ForgeClient):
 
     async def review_comments(self, number: int) -> list[Comment]:
         # The job quotes its request in a comment, which would make an internal note public.
-        notes = [n for n in await self._notes(number) if not (n.resolved or n.confidential)]
+        notes = [n for n in await self._notes(number) if not (n.resolved or n.internal)]
         authors = sorted({note.author_id for note in notes})
         writers = [author for author in authors if await self._may_push(author)]
         return [note.comment() for note in notes if note.author_id in writers]
