@@ -25,6 +25,10 @@ async def prepare_fork(services: Services, state: JobState, fork: Fork, bundle: 
     stages = reusable_stages(source, fork.level, bundle)
     files = stages[-1].files if stages else WorkingFiles()
     if workspace := files.workspace or await _first_workspace(services, source):
+        if source.has_pushed and workspace.upstream:
+            # That job has moved the branch on, so the fork needs a pull request of its own.
+            upstream = workspace.upstream.model_copy(update={"number": None})
+            workspace = workspace.model_copy(update={"upstream": upstream})
         files = files.model_copy(
             update={"workspace": await services.workspaces.adopt(state.job, workspace)}
         )

@@ -29,6 +29,8 @@ class SourceJob(BaseModel):
     """The levels that the job started or skipped, whether or not they finished."""
     in_experiment: bool = False
     """Whether it is an experiment, or one of its jobs."""
+    has_pushed: bool = False
+    """Whether it opened a pull request, or added to one."""
 
 
 async def load_source_job(database: Database, job_id: str) -> SourceJob:
@@ -59,6 +61,7 @@ async def load_source_job(database: Database, job_id: str) -> SourceJob:
         labels=job["labels"] or {},
         stages=stages,
         in_experiment=job["in_experiment"],
+        has_pushed="pull_request_url" in ((job["result"] or {}).get("workspace") or {}),
         reached={row["level_id"] for row in started_levels},
     )
 
