@@ -81,79 +81,622 @@ capabilities:
 
   - id: recent_jobs
     description: List the latest jobs, with their status and cost.
-    patterns: ['^(?:list|show)(?: me)?(?: my| our| the| all)?(?: recent| latest| last)? jobs\W*$']
+    patterns:
+      - '^(?:list|show)(?: me)?(?: my| our| the| all)?(?: recent| latest| last)? jobs\W*$'
     anchors:
       - what ran today
       - which jobs are running
       - did any jobs fail recently
       - show the latest runs
       - what is the status of my jobs
-    target:
-      kind: database
-      sql: |
-        SELECT job_id, scenario_id AS scenario, status, micro_usd / 1e6 AS cost_usd, started_at
-        FROM jobs WHERE tenant = :tenant AND parent_id IS NULL
-        ORDER BY started_at DESC LIMIT 20
+    arguments:
+      type: object
+      properties:
+        status: &status {enum: [running, waiting, succeeded, failed, rejected, cancelled, budget_exceeded, unfinished, unsuccessful]}
+        scenario: &scenario {type: string, description: A scenario's id.}
+        period: &period {type: string, format: period, description: "Such as yesterday, last week, last 3 days, March, since Monday, 2026-03-01 or 2026-03-01 to 2026-03-15."}
+        label: &label {type: string, pattern: "^[^=]+=.+$", description: "A label, as KEY=VALUE."}
+        count: &count {type: integer, minimum: 1, maximum: 1000, description: How many to list.}
+        search: {type: string, description: "Text in a job's id, request or output."}
+    target: {kind: cerebrum, operation: recent_jobs}
+    validator:
+      name: assert
+      params:
+        that: "output.rows | length <= arguments.count and (not arguments.statuses or output.rows | rejectattr('status', 'in', arguments.statuses) | list == [])"
+        message: A job in the list does not match the request.
 
   - id: job_status
     description: Show how one job stands, given its id.
-    patterns: ['^(?:show job|(?:what is the )?status of job) (?P<job_id>\S+?)\??$']
+    patterns:
+      - '^(?:show job|(?:what is the )?status of job) (?P<job_id>\S+?)\??$'
     anchors:
       - how is job quick_qa-1a2b3c doing
       - has the job with id t1 finished
-      - why did job nightly-42 fail
+      - is my last job still running
     arguments:
       type: object
-      required: [job_id]
       properties:
-        job_id: {type: string, description: The id that `cerebrum jobs` lists.}
-    target:
-      kind: database
-      sql: |
-        SELECT job_id, scenario_id AS scenario, status, micro_usd / 1e6 AS cost_usd,
-               result -> 'error' AS error, started_at, ended_at
-        FROM jobs WHERE tenant = :tenant AND job_id = :job_id
+        job_id: &job_id {type: string, description: The id that `cerebrum jobs` lists.}
+        latest: &latest {type: boolean, description: "True for the last, latest or most recent one."}
+        status: *status
+        scenario: *scenario
+    target: {kind: cerebrum, operation: job_status}
+    validator:
+      name: assert
+      params:
+        that: "output.rows | rejectattr('job_id', 'eq', arguments.job_id) | list == []"
+        message: The result is of another job.
+
+  - id: explain_failure
+    description: Explain why a job failed, and what to do about it.
+    patterns:
+      - '^why did(?: job)? (?P<job_id>\S*[\d_-]\S*) fail\W*$'
+    anchors:
+      - why did job nightly-42 fail
+      - what went wrong with my last job
+      - what was the error in t1
+    arguments:
+      type: object
+      properties:
+        job_id: *job_id
+        latest: *latest
+        status: *status
+        scenario: *scenario
+    target: {kind: cerebrum, operation: explain_failure}
+    validator:
+      name: assert
+      params:
+        that: "output.job_id == arguments.job_id and (output.error is not none or output.status in ['running', 'waiting', 'succeeded'])"
+        message: No cause was found.
+
+  - id: job_result
+    description: Show a job's output.
+    anchors:
+      - what did job t1 answer
+      - show the result of nightly-42
+      - give me the output of the last job
+    arguments:
+      type: object
+      properties:
+        job_id: *job_id
+        latest: *latest
+        status: *status
+        scenario: *scenario
+    target: {kind: cerebrum, operation: job_result}
+    validator:
+      name: assert
+      params:
+        that: "output.job_id == arguments.job_id"
+        message: The result is of another job.
+
+  - id: job_cost
+    description: Show what one job cost.
+    anchors:
+      - how much did job t1 cost
+      - how many tokens did nightly-42 use
+      - what did my last job cost
+    arguments:
+      type: object
+      properties:
+        job_id: *job_id
+        latest: *latest
+        status: *status
+        scenario: *scenario
+    target: {kind: cerebrum, operation: job_cost}
+    validator:
+      name: assert
+      params:
+        that: "output.job_id == arguments.job_id and output.cost_usd >= 0"
+        message: The result is of another job.
+
+  - id: job_calls
+    description: List a job's model calls, with their replies.
+    anchors:
+      - show the model calls of job t1
+      - what did nightly-42 send to the model
+      - which models did the last job call
+    arguments:
+      type: object
+      properties:
+        job_id: *job_id
+        latest: *latest
+        status: *status
+        scenario: *scenario
+        level: {type: string, description: A level's id.}
+    target: {kind: cerebrum, operation: job_calls}
+    validator:
+      name: assert
+      params:
+        that: "output.job_id == arguments.job_id"
+        message: The result is of another job.
+
+  - id: job_events
+    description: List a job's events, in order.
+    anchors:
+      - show the events of job t1
+      - what is the timeline of nightly-42
+      - show the log of the last job
+    arguments:
+      type: object
+      properties:
+        job_id: *job_id
+        latest: *latest
+        status: *status
+        scenario: *scenario
+    target: {kind: cerebrum, operation: job_events}
+    validator:
+      name: assert
+      params:
+        that: "output.job_id == arguments.job_id and output.rows | length > 0"
+        message: The job has no events.
+
+  - id: job_files
+    description: List the files that a job was given or wrote, or show one of them.
+    anchors:
+      - which files did job t1 produce
+      - list the files of nightly-42
+      - show report.md from job t1
+    arguments:
+      type: object
+      properties:
+        job_id: *job_id
+        latest: *latest
+        status: *status
+        scenario: *scenario
+        path: {type: string, description: "A file to show, in the job's workspace."}
+    target: {kind: cerebrum, operation: job_files}
+    validator:
+      name: assert
+      params:
+        that: "output.job_id == arguments.job_id"
+        message: The result is of another job.
+
+  - id: job_changes
+    description: Show what a job changed in its project, as a diff.
+    anchors:
+      - what did job t1 change
+      - show the diff of code_build-1a2b3c
+      - what code did the last job modify
+    arguments:
+      type: object
+      properties:
+        job_id: *job_id
+        latest: *latest
+        status: *status
+        scenario: *scenario
+    target: {kind: cerebrum, operation: job_changes}
+    validator:
+      name: assert
+      params:
+        that: "output.job_id == arguments.job_id"
+        message: The result is of another job.
 
   - id: costs
-    description: Show what jobs have cost today, in the last 7 and 30 days, and in all.
+    description: Show what jobs have cost, in a period or in all, by model, scenario, day or label.
     patterns:
       - '^(?:list|show)(?: me)?(?: my| our| the)? (?:costs?|spend(?:ing)?)\W*$'
-      - '^how much (?:have|did) (?:we|I) spen[dt](?: today| this week| this month| so far)?\W*$'
+      - '^how much (?:have|did) (?:we|I) spen[dt](?: (?P<period>today|this week|this month)| so far)?\W*$'
     anchors:
       - how much have we spent on models
       - what did our jobs cost this week
       - show token usage and spending
       - what is the bill so far this month
       - total spend today
-    target:
-      kind: database
-      sql: |
-        SELECT period, coalesce(sum(calls.micro_usd), 0) / 1e6 AS cost_usd,
-               coalesce(sum(calls.tokens), 0) AS tokens
-        FROM (VALUES ('today (UTC)', date_trunc('day', now(), 'UTC')),
-                     ('last 7 days', now() - interval '7 days'),
-                     ('last 30 days', now() - interval '30 days'),
-                     ('in all', '-infinity')) AS periods (period, since)
-        LEFT JOIN (calls JOIN jobs USING (job_id)) ON tenant = :tenant AND sent_at >= since
-        GROUP BY period, since ORDER BY since DESC
+    arguments:
+      type: object
+      properties:
+        period: *period
+        by: {type: string, pattern: "^(model|scenario|day|label:.+)$", description: "What to split by: model, scenario, day or label:KEY."}
+        scenario: *scenario
+        model: {type: string, description: A model's id.}
+        label: *label
+    target: {kind: cerebrum, operation: costs}
+    validator:
+      name: assert
+      params:
+        that: "output.rows | selectattr('cost_usd', 'lt', 0) | list == [] and (not arguments.by or (output.rows | sum(attribute='cost_usd') - output.total_usd) | abs < 0.001)"
+        message: The rows do not add up to the total.
 
   - id: open_approvals
     description: List the gates that are waiting for a person to approve or answer.
-    patterns: ['^(?:list|show)(?: me)?(?: my| our| the| all)?(?: open| pending)? approvals\W*$']
+    patterns:
+      - '^(?:list|show)(?: me)?(?: my| our| the| all)?(?: open| pending)? approvals\W*$'
     anchors:
       - what is waiting for my approval
       - is anything pending sign-off
       - which jobs need a decision from me
       - do I have anything to approve
       - are there open gates
-    target:
-      kind: database
-      max_rows: 100
-      sql: |
-        SELECT job_id, gate_id, left(prompt, 300) AS prompt, approver_role, opened_at
-        FROM approvals JOIN jobs USING (job_id)
-        WHERE tenant = :tenant AND parent_id IS NULL AND approvals.status = 'open'
-        ORDER BY opened_at
+    arguments:
+      type: object
+      properties:
+        job_id: *job_id
+        scenario: *scenario
+        period: *period
+        label: *label
+        count: *count
+        role: {type: string, description: The role that must decide.}
+    target: {kind: cerebrum, operation: open_approvals}
+    validator:
+      name: assert
+      params:
+        that: "output.rows | length <= arguments.count and (not arguments.role or output.rows | rejectattr('approver_role', 'eq', arguments.role) | list == [])"
+        message: A gate in the list does not match the request.
+
+  - id: approve_gate
+    description: Approve a job's open gate.
+    patterns:
+      - '^approve(?: job)? (?P<job_id>\S*[\d_-]\S*?)[.!?]?$'
+    anchors:
+      - approve job t1
+      - sign off on nightly-42
+      - let the waiting job go ahead
+    arguments:
+      type: object
+      properties:
+        job_id: *job_id
+        gate_id: &gate_id {type: string, description: The id that `cerebrum approvals` lists.}
+        latest: *latest
+        scenario: *scenario
+        comment: &comment {type: string, description: The reason or remark to record.}
+        values: {type: object, description: Values for the fields of the gate's form.}
+    target: {kind: cerebrum, operation: approve_gate}
+    validator:
+      name: assert
+      params:
+        that: "output.gate_status == 'approved'"
+        message: The gate does not show that decision.
+
+  - id: reject_gate
+    description: Reject a job's open gate.
+    patterns:
+      - '^reject(?: job)? (?P<job_id>\S*[\d_-]\S*?)[.!?]?$'
+    anchors:
+      - reject job t1
+      - turn down the approval for nightly-42
+      - deny the pending request because it is too costly
+    arguments:
+      type: object
+      properties:
+        job_id: *job_id
+        gate_id: *gate_id
+        latest: *latest
+        scenario: *scenario
+        comment: *comment
+    target: {kind: cerebrum, operation: reject_gate}
+    validator:
+      name: assert
+      params:
+        that: "output.gate_status == 'rejected'"
+        message: The gate does not show that decision.
+
+  - id: answer_gate
+    description: Answer the question at a job's open gate.
+    anchors:
+      - answer job t1 with Paris
+      - reply to the question of nightly-42 that the budget is 40
+      - tell the waiting job to use the blue one
+    arguments:
+      type: object
+      required: [text]
+      properties:
+        job_id: *job_id
+        gate_id: *gate_id
+        latest: *latest
+        scenario: *scenario
+        text: {type: string, minLength: 1, description: The answer.}
+    target: {kind: cerebrum, operation: answer_gate}
+    validator:
+      name: assert
+      params:
+        that: "output.gate_status == 'answered'"
+        message: The gate does not show that decision.
+
+  - id: cancel_job
+    description: Cancel a job that has not ended.
+    patterns:
+      - '^cancel(?: job)? (?P<job_id>\S*[\d_-]\S*?)[.!?]?$'
+    anchors:
+      - cancel job t1
+      - stop nightly-42
+      - abort the running job
+    arguments:
+      type: object
+      properties:
+        job_id: *job_id
+        latest: *latest
+        status: *status
+        scenario: *scenario
+    target: {kind: cerebrum, operation: cancel_job}
+    validator:
+      name: assert
+      params:
+        that: "output.status == 'cancelled'"
+        message: The job is {{ output.status }}, and not cancelled.
+
+  - id: retry_job
+    description: Retry a job from where it stopped.
+    patterns:
+      - '^retry(?: job)? (?P<job_id>\S*[\d_-]\S*?)[.!?]?$'
+    anchors:
+      - retry job t1
+      - run nightly-42 again
+      - resume my failed job
+    arguments:
+      type: object
+      properties:
+        job_id: *job_id
+        latest: *latest
+        status: *status
+        scenario: *scenario
+        max_cost_usd: &max_cost_usd {type: number, minimum: 0, description: "The most to spend, in dollars."}
+    target: {kind: cerebrum, operation: retry_job}
+    validator:
+      name: assert
+      params:
+        that: "output.retry_of is not none and output.job_id != arguments.job_id"
+        message: No retry was recorded.
+
+  - id: fork_job
+    description: Run a job again from one of its levels.
+    anchors:
+      - fork job t1 from the level draft
+      - redo nightly-42 starting at review
+    arguments:
+      type: object
+      required: [level]
+      properties:
+        job_id: *job_id
+        latest: *latest
+        status: *status
+        scenario: *scenario
+        level: {type: string, description: The level to start from.}
+    target: {kind: cerebrum, operation: fork_job}
+    validator:
+      name: assert
+      params:
+        that: "output.started"
+        message: No job was recorded.
+
+  - id: run_scenario
+    description: Start a job of a scenario, given its id.
+    anchors:
+      - run the scenario invoice_check
+      - start a triage job with the prompt printer is down
+    arguments:
+      type: object
+      required: [scenario]
+      properties:
+        scenario: *scenario
+        prompt: {type: string, description: The new job's request.}
+        inputs: {type: object, description: The new job's inputs.}
+        max_cost_usd: *max_cost_usd
+    target: {kind: cerebrum, operation: run_scenario}
+    validator:
+      name: assert
+      params:
+        that: "output.started"
+        message: No job was recorded.
+
+  - id: send_event
+    description: Send an event to a job that waits for one.
+    anchors:
+      - send the event payment to job t1
+      - signal nightly-42 that shipped happened
+    arguments:
+      type: object
+      required: [name]
+      properties:
+        job_id: *job_id
+        latest: *latest
+        status: *status
+        scenario: *scenario
+        name: {type: string, description: The event's name.}
+        data: {description: The event's data.}
+    target: {kind: cerebrum, operation: send_event}
+    validator:
+      name: assert
+      params:
+        that: "output.received"
+        message: The job has not recorded the event.
+
+  - id: list_scenarios
+    description: List the scenarios that can be run.
+    anchors:
+      - which scenarios are there
+      - what flows can I run
+      - list our workflows
+    target: {kind: cerebrum, operation: list_scenarios}
+    validator:
+      name: assert
+      params:
+        that: "output.rows | length > 0"
+        message: No scenario could be loaded.
+
+  - id: list_models
+    description: List the models that can be used, with their prices.
+    anchors:
+      - which models can we use
+      - list the available models
+      - what models are configured
+    target: {kind: cerebrum, operation: list_models}
+    validator:
+      name: assert
+      params:
+        that: "output.rows | map(attribute='model') | unique | list | length == output.rows | length"
+        message: A model is listed twice.
+
+  - id: list_capabilities
+    description: List what can be asked for.
+    anchors:
+      - what can you do
+      - which capabilities do you have
+      - what can I ask you
+    target: {kind: cerebrum, operation: list_capabilities}
+    validator:
+      name: assert
+      params:
+        that: "output.rows | length > 0"
+        message: The list is empty.
+
+  - id: list_schedules
+    description: List the schedules, with their next runs.
+    anchors:
+      - what is scheduled
+      - show our schedules
+      - when does the schedule nightly run next
+    arguments:
+      type: object
+      properties:
+        schedule_id: &schedule_id {type: string, description: The id that `cerebrum schedule list` shows.}
+        scenario: *scenario
+        paused: {type: boolean, description: "True for only the paused ones, false for only the active."}
+    target: {kind: cerebrum, operation: list_schedules}
+    validator:
+      name: assert
+      params:
+        that: "output.rows | selectattr('paused') | selectattr('next_run') | list == []"
+        message: A paused schedule has a next run.
+
+  - id: create_schedule
+    description: Run a scenario on a schedule.
+    anchors:
+      - run quick_qa every morning at 9
+      - schedule security_review for each Monday
+      - set up a nightly run of the report scenario
+    arguments:
+      type: object
+      required: [scenario, cron]
+      properties:
+        scenario: *scenario
+        cron: {type: string, description: "When, as a cron of five fields, such as 0 9 * * MON-FRI."}
+        prompt: {type: string, description: Each job's request.}
+        inputs: {type: object, description: Each job's inputs.}
+        time_zone: {type: string, description: "An IANA name, such as Europe/Paris."}
+        schedule_id: *schedule_id
+    target: {kind: cerebrum, operation: create_schedule}
+    validator:
+      name: assert
+      params:
+        that: "output.next_run is not none"
+        message: The schedule has no next run.
+
+  - id: pause_schedule
+    description: Pause a schedule.
+    anchors:
+      - pause the schedule nightly
+      - put the weekly-report schedule on hold
+    arguments:
+      type: object
+      properties:
+        schedule_id: *schedule_id
+    target: {kind: cerebrum, operation: pause_schedule}
+    validator:
+      name: assert
+      params:
+        that: "output.paused"
+        message: The schedule is not paused.
+
+  - id: resume_schedule
+    description: Resume a paused schedule.
+    anchors:
+      - resume the schedule nightly
+      - turn the weekly-report schedule back on
+    arguments:
+      type: object
+      properties:
+        schedule_id: *schedule_id
+    target: {kind: cerebrum, operation: resume_schedule}
+    validator:
+      name: assert
+      params:
+        that: "not output.paused"
+        message: The schedule is still paused.
+
+  - id: run_schedule
+    description: Start a schedule's job now.
+    anchors:
+      - run the schedule nightly now
+      - trigger the weekly-report schedule
+    arguments:
+      type: object
+      properties:
+        schedule_id: *schedule_id
+    target: {kind: cerebrum, operation: run_schedule}
+    validator:
+      name: assert
+      params:
+        that: "output.started"
+        message: No job was recorded.
+
+  - id: delete_schedule
+    description: Delete a schedule.
+    anchors:
+      - delete the schedule nightly
+      - get rid of the weekly-report schedule
+    arguments:
+      type: object
+      properties:
+        schedule_id: *schedule_id
+    target: {kind: cerebrum, operation: delete_schedule}
+    validator:
+      name: assert
+      params:
+        that: "output.deleted"
+        message: The schedule is still there.
+
+  - id: show_caps
+    description: Show the tenant's caps on spend, and what is left of them.
+    anchors:
+      - what is our spending cap
+      - how much of the monthly limit is left
+      - are we near our budget limit
+    arguments:
+      type: object
+      properties:
+        tenant: &tenant {type: string, description: "A tenant, if the request names one."}
+    target: {kind: cerebrum, operation: show_caps}
+    validator:
+      name: assert
+      params:
+        that: "output.tenant == arguments.tenant"
+        message: The caps are another tenant's.
+
+  - id: set_cap
+    description: Cap the tenant's spend in a day or a month.
+    anchors:
+      - cap our spend at 20 dollars a day
+      - raise the monthly limit to $500
+    arguments:
+      type: object
+      required: [usd, per]
+      properties:
+        usd: {type: number, minimum: 0, maximum: 1000000000, description: "The most to spend, in dollars."}
+        per: &per {enum: [day, month], description: Is the cap for a day or a month?}
+        tenant: *tenant
+    target: {kind: cerebrum, operation: set_cap}
+    validator:
+      name: assert
+      params:
+        that: "output.caps | selectattr('per', 'eq', arguments.per) | map(attribute='limit_usd') | list == [arguments.usd]"
+        message: The cap was not stored.
+
+  - id: remove_cap
+    description: Remove the tenant's cap on spend.
+    anchors:
+      - remove the daily cap
+      - lift our monthly spending limit
+    arguments:
+      type: object
+      properties:
+        per: *per
+        tenant: *tenant
+    target: {kind: cerebrum, operation: remove_cap}
+    validator:
+      name: assert
+      params:
+        that: "output.caps | selectattr('per', 'in', arguments.periods) | list == []"
+        message: The cap is still there.
 
   - id: team_knowledge
     description: Answer from the team's own documents, rules and facts.
@@ -169,6 +712,108 @@ capabilities:
       system: >-
         Answer only from the team's knowledge that you are given, and name its sources.
         If you are given none that answers the question, say so.
+
+  - id: search_knowledge
+    description: List the passages of the team's knowledge that match a text, with their sources.
+    anchors:
+      - which documents mention refunds
+      - find passages about on-call
+    arguments:
+      type: object
+      required: [query]
+      properties:
+        query: {type: string, minLength: 1, description: What to search for.}
+    target: {kind: cerebrum, operation: search_knowledge}
+    validator:
+      name: assert
+      params:
+        that: "output.rows | rejectattr('source') | list == []"
+        message: A passage has no source.
+
+  - id: list_knowledge
+    description: List the team's stored facts, rules or folders of documents.
+    anchors:
+      - list our facts
+      - what rules have we added
+      - which folders are in the knowledge hub
+    arguments:
+      type: object
+      properties:
+        kind: {enum: [facts, rules, folders]}
+    target: {kind: cerebrum, operation: list_knowledge}
+    validator:
+      name: assert
+      params:
+        that: "output.rows | rejectattr('kind', 'in', arguments.kinds) | list == []"
+        message: An entry is of another kind.
+
+  - id: add_fact
+    description: Add a fact, which jobs get when it is relevant.
+    anchors:
+      - remember that our office is in Lyon
+      - add the fact that invoices are due in 30 days
+    arguments:
+      type: object
+      required: [text]
+      properties:
+        text: {type: string, minLength: 1, description: "The fact, in the words of the request."}
+    target: {kind: cerebrum, operation: add_fact}
+    validator:
+      name: assert
+      params:
+        that: "output.stored"
+        message: The fact was not stored.
+
+  - id: forget_fact
+    description: Remove a stored fact.
+    anchors:
+      - forget fact 3
+      - delete the fact about the office
+    arguments:
+      type: object
+      properties:
+        id: {type: integer, minimum: 1, description: The fact's number.}
+        text: {type: string, description: Words that the fact holds.}
+    target: {kind: cerebrum, operation: forget_fact}
+    validator:
+      name: assert
+      params:
+        that: "not output.stored"
+        message: The fact is still stored.
+
+  - id: add_rule
+    description: Add a rule, which every job gets.
+    anchors:
+      - add a rule to always reply in British English
+      - from now on never promise a refund
+    arguments:
+      type: object
+      required: [text]
+      properties:
+        text: {type: string, minLength: 1, description: "The rule, in the words of the request."}
+    target: {kind: cerebrum, operation: add_rule}
+    validator:
+      name: assert
+      params:
+        that: "output.stored"
+        message: The rule was not stored.
+
+  - id: forget_rule
+    description: Remove a stored rule.
+    anchors:
+      - remove rule 2
+      - drop the rule about British English
+    arguments:
+      type: object
+      properties:
+        id: {type: integer, minimum: 1, description: The rule's number.}
+        text: {type: string, description: Words that the rule holds.}
+    target: {kind: cerebrum, operation: forget_rule}
+    validator:
+      name: assert
+      params:
+        that: "not output.stored"
+        message: The rule is still stored.
 
   # Examples. Fill one in, and enable it.
   - id: customer_orders
