@@ -1,5 +1,22 @@
 # What Cerebrum can do, and how a request finds it. An edit takes effect at once.
 # See docs/guides/routing.md, and docs/guides/brain.md for targets. `cerebrum capabilities` checks this file.
+synonyms:
+  job: [run, task, execution, workflow]
+  scenario: [flow, workflow]
+  model: [llm, ai]
+  level: [step, stage]
+  by: [per]
+  latest: [last, newest, most recent, previous]
+  running: [in progress, active, ongoing, underway, executing]
+  waiting: [blocked, pending, stuck, held up]
+  succeeded: [successful, successfully, passed, completed, success, successes, without errors]
+  failed: [failure, failures, failing, crashed, errored, errors, broke, broken]
+  cancelled: [canceled, aborted, killed, stopped]
+  budget exceeded: [over budget, out of budget]
+  day: [daily]
+  month: [monthly]
+  paused: [suspended, disabled]
+
 capabilities:
   - id: quick_qa
     description: Answer a short question of general knowledge.
@@ -11,6 +28,12 @@ capabilities:
       - why is the sky blue
       - how many metres are in a mile
       - what does idempotent mean
+      - when was the printing press invented
+      - what is the difference between a virus and a bacterium
+      - how does a jet engine work
+      - what is 12 times 17
+      - which country has the most people
+      - define inflation
     target: {kind: scenario, scenario: quick_qa}
 
   - id: parallel_review_demo
@@ -22,6 +45,9 @@ capabilities:
       - critique this announcement before I send it
       - proofread the following text
       - what would reviewers say about this proposal
+      - read my letter and point out its weaknesses
+      - is this email clear and polite
+      - get a second opinion on this essay
     target: {kind: scenario, scenario: parallel_review_demo}
 
   - id: code_build
@@ -34,6 +60,14 @@ capabilities:
       - write a Python script that renames files
       - refactor this module into smaller functions
       - implement a login endpoint
+      - there is a bug in the checkout page, fix it
+      - add tests for the parser
+      - write a function that sorts a list
+      - create a small web service in Go
+      - upgrade the dependencies and fix what breaks
+      - rename this class across the codebase
+      - remove the unused imports
+      - move the helpers into a package
     target: {kind: coding}
 
   - id: code_build_strict
@@ -55,28 +89,36 @@ capabilities:
       - check the project for SQL injection
       - is this codebase secure
       - scan the repo for security problems
+      - find hard-coded passwords and keys in the code
+      - do a security check of the project
     target: {kind: scenario, scenario: security_review}
 
   - id: research_brief
     description: Research a question on the web and in papers, and write a brief with sources.
-    patterns: ['^research(?::\s*|\s+)(?P<prompt>[\s\S]+)']
+    patterns: ['^research(?::\s*|\s+(?!(?:is|was|jobs?)\b|.*\b(?:job [\w-]*\d|(?:our|my|failed) (?:jobs|spend|costs))))(?P<prompt>[\s\S]+)']
     anchors:
       - find recent papers on battery recycling
       - what does the literature say about remote work
       - look into our competitors and cite your sources
       - give me a sourced brief on vector databases
       - investigate the state of the art in speech recognition
+      - research how firms adopt electric vans
+      - what do studies show about four-day weeks
+      - survey the market for payroll software, with references
     target: {kind: research}
 
   - id: document_writing
     description: Write a fact-checked document, such as a report, a guide or a proposal.
-    patterns: ['^(?:write|draft) an? (?:document|report|guide|proposal|article)\b']
+    patterns: ['^(?:write|draft) an? (?:document|report|guide|proposal|article)\b(?!.*\b(?:job [\w-]*\d|(?:our|my|failed) (?:jobs|spend|costs)))']
     anchors:
       - draft an onboarding guide for new engineers
       - I need a white paper on our architecture
       - prepare a design document for the migration
       - write a blog post about the release
       - put together a project proposal
+      - write a report on last year's migration
+      - draft a manual for the product
+      - write an article about our new feature
     target: {kind: scenario, scenario: document_writing}
 
   - id: recent_jobs
@@ -89,6 +131,18 @@ capabilities:
       - did any jobs fail recently
       - show the latest runs
       - what is the status of my jobs
+      - list the failed jobs from yesterday
+      - show my last 10 jobs
+      - what has been run this week
+      - is anything in progress
+      - which jobs were cancelled last month
+      - give me the history of runs
+      - which jobs finished without errors
+      - what has failed since Friday
+      - list the quick_qa jobs
+      - show recent activity
+      - what are you working on
+      - how many jobs ran today
     arguments:
       type: object
       properties:
@@ -108,11 +162,22 @@ capabilities:
   - id: job_status
     description: Show how one job stands, given its id.
     patterns:
-      - '^(?:show job|(?:what is the )?status of job) (?P<job_id>\S+?)\??$'
+      - '^(?:show job|(?:what is the )?status of job) (?!(?:history|list|status|queue|costs?|logs?|results?|files|failures|errors)\b(?!-))(?P<job_id>\S+?)\??$'
     anchors:
       - how is job quick_qa-1a2b3c doing
       - has the job with id t1 finished
       - is my last job still running
+      - what is the status of t1
+      - what state is job nightly-42 in
+      - is job t1 done
+      - did job t1 succeed
+      - check the progress of nightly-42
+      - how far along is job t1
+      - tell me about job t1
+      - what is happening with job t1
+      - give me an update on the latest job
+      - where does nightly-42 stand
+      - how is my latest job getting on
     arguments:
       type: object
       properties:
@@ -135,6 +200,19 @@ capabilities:
       - why did job nightly-42 fail
       - what went wrong with my last job
       - what was the error in t1
+      - what caused job t1 to crash
+      - explain why the latest run failed
+      - what is the reason that nightly-42 broke
+      - why didn't job t1 work
+      - diagnose the failure of job t1
+      - what is the problem with job t1
+      - what happened to the failed job
+      - troubleshoot nightly-42
+      - show the error message of job t1
+      - why was job t1 unsuccessful
+      - find the root cause of the failure in t1
+      - why did t1 die
+      - find out what killed job t1
     arguments:
       type: object
       properties:
@@ -155,6 +233,12 @@ capabilities:
       - what did job t1 answer
       - show the result of nightly-42
       - give me the output of the last job
+      - what did job t1 return
+      - what was the outcome of nightly-42
+      - what did the latest job come up with
+      - get the final answer of job t1
+      - what did t1 say
+      - show the answer from job t1
     arguments:
       type: object
       properties:
@@ -175,6 +259,12 @@ capabilities:
       - how much did job t1 cost
       - how many tokens did nightly-42 use
       - what did my last job cost
+      - what was the price of job t1
+      - how much did we spend on job nightly-42
+      - was t1 expensive
+      - how much did I pay for t1
+      - show the cost of job t1
+      - what were we charged for the latest run
     arguments:
       type: object
       properties:
@@ -195,6 +285,9 @@ capabilities:
       - show the model calls of job t1
       - what did nightly-42 send to the model
       - which models did the last job call
+      - show the prompts and replies of job t1
+      - which LLM requests did nightly-42 make
+      - show the transcript of job t1
     arguments:
       type: object
       properties:
@@ -216,6 +309,9 @@ capabilities:
       - show the events of job t1
       - what is the timeline of nightly-42
       - show the log of the last job
+      - show the audit trail of job t1
+      - what steps did nightly-42 go through
+      - show the history of job t1
     arguments:
       type: object
       properties:
@@ -236,6 +332,10 @@ capabilities:
       - which files did job t1 produce
       - list the files of nightly-42
       - show report.md from job t1
+      - what documents did job t1 write
+      - download the artifacts of nightly-42
+      - which attachments was job t1 given
+      - what files did the last job create or generate
     arguments:
       type: object
       properties:
@@ -257,6 +357,8 @@ capabilities:
       - what did job t1 change
       - show the diff of code_build-1a2b3c
       - what code did the last job modify
+      - show the patch that job t1 made
+      - which lines did nightly-42 edit in the repository
     arguments:
       type: object
       properties:
@@ -282,6 +384,17 @@ capabilities:
       - show token usage and spending
       - what is the bill so far this month
       - total spend today
+      - how much did we spend last month
+      - what were our costs in January
+      - split the spending by scenario
+      - which model costs us the most
+      - how much money have we used
+      - what are our expenses since Friday
+      - give me a breakdown of costs by day
+      - how many tokens have we used
+      - how much are we paying for AI
+      - what have we been charged
+      - give me the cost report
     arguments:
       type: object
       properties:
@@ -307,6 +420,17 @@ capabilities:
       - which jobs need a decision from me
       - do I have anything to approve
       - are there open gates
+      - what needs approving
+      - which jobs are blocked on a person
+      - list the pending approval requests
+      - is anyone waiting for me
+      - what is awaiting review
+      - show outstanding approvals
+      - what is in my approval inbox
+      - is job t1 waiting for a decision
+      - what requires my attention
+      - what is in the queue for me to okay
+      - does anything need my ok or go-ahead
     arguments:
       type: object
       properties:
@@ -326,11 +450,23 @@ capabilities:
   - id: approve_gate
     description: Approve a job's open gate.
     patterns:
-      - '^approve(?: job)? (?P<job_id>\S*[\d_-]\S*?)[.!?]?$'
+      - '^approve (?:job |(?=[a-z]\S*\d))(?P<job_id>(?=\S*[\d_-])[\w./-]*\w)[.!]?$'
     anchors:
       - approve job t1
       - sign off on nightly-42
       - let the waiting job go ahead
+      - approve the gate of job t1
+      - accept job t1
+      - give nightly-42 the go-ahead
+      - allow job t1 to proceed
+      - approve the pending request
+      - confirm the step that t1 is waiting on
+      - okay the latest job
+      - give my approval to job t1
+      - green-light nightly-42
+      - say yes to job t1
+      - approve the deployment of job t1
+      - unblock job t1
     arguments:
       type: object
       properties:
@@ -350,11 +486,19 @@ capabilities:
   - id: reject_gate
     description: Reject a job's open gate.
     patterns:
-      - '^reject(?: job)? (?P<job_id>\S*[\d_-]\S*?)[.!?]?$'
+      - '^reject (?:job |(?=[a-z]\S*\d))(?P<job_id>(?=\S*[\d_-])[\w./-]*\w)[.!]?$'
     anchors:
       - reject job t1
       - turn down the approval for nightly-42
       - deny the pending request because it is too costly
+      - reject the gate of job t1
+      - decline nightly-42
+      - refuse the request from job t1
+      - deny job t1
+      - say no to the waiting job
+      - reject the pending approval
+      - veto the step that t1 is waiting on
+      - reject the draft of job t1
     arguments:
       type: object
       properties:
@@ -376,6 +520,8 @@ capabilities:
       - answer job t1 with Paris
       - reply to the question of nightly-42 that the budget is 40
       - tell the waiting job to use the blue one
+      - respond to job t1 with "the second one"
+      - answer the question that job t1 asked
     arguments:
       type: object
       required: [text]
@@ -395,11 +541,20 @@ capabilities:
   - id: cancel_job
     description: Cancel a job that has not ended.
     patterns:
-      - '^cancel(?: job)? (?P<job_id>\S*[\d_-]\S*?)[.!?]?$'
+      - '^cancel (?:job |(?=[a-z]\S*\d))(?P<job_id>(?=\S*[\d_-])[\w./-]*\w)[.!]?$'
     anchors:
       - cancel job t1
       - stop nightly-42
       - abort the running job
+      - kill the job t1
+      - terminate run nightly-42
+      - halt my latest job
+      - call off job t1
+      - end job t1 now
+      - shut down nightly-42
+      - stop job t1 from running
+      - abandon job t1
+      - cancel the job that is in progress
     arguments:
       type: object
       properties:
@@ -417,11 +572,22 @@ capabilities:
   - id: retry_job
     description: Retry a job from where it stopped.
     patterns:
-      - '^retry(?: job)? (?P<job_id>\S*[\d_-]\S*?)[.!?]?$'
+      - '^retry (?:job |(?=[a-z]\S*\d))(?P<job_id>(?=\S*[\d_-])[\w./-]*\w)[.!]?$'
     anchors:
       - retry job t1
       - run nightly-42 again
       - resume my failed job
+      - rerun nightly-42
+      - try job t1 again
+      - restart job t1
+      - give job t1 another try
+      - retry the last failed job
+      - continue job t1 from where it stopped
+      - redo the failed run
+      - pick up nightly-42 where it broke
+      - have another attempt at job t1
+      - run job t1 one more time
+      - retry job t1 with a budget of $2
     arguments:
       type: object
       properties:
@@ -442,6 +608,8 @@ capabilities:
     anchors:
       - fork job t1 from the level draft
       - redo nightly-42 starting at review
+      - rerun job t1 from the step plan
+      - branch off job t1 at the stage review
     arguments:
       type: object
       required: [level]
@@ -463,6 +631,9 @@ capabilities:
     anchors:
       - run the scenario invoice_check
       - start a triage job with the prompt printer is down
+      - launch the flow invoice_check
+      - kick off a new job of the scenario quick_qa
+      - execute the workflow lead_scoring
     arguments:
       type: object
       required: [scenario]
@@ -483,6 +654,8 @@ capabilities:
     anchors:
       - send the event payment to job t1
       - signal nightly-42 that shipped happened
+      - notify job t1 of the event paid
+      - deliver the signal approved_by_bank to nightly-42
     arguments:
       type: object
       required: [name]
@@ -506,6 +679,8 @@ capabilities:
       - which scenarios are there
       - what flows can I run
       - list our workflows
+      - show the available scenarios
+      - which flows are installed
     target: {kind: cerebrum, operation: list_scenarios}
     validator:
       name: assert
@@ -519,6 +694,9 @@ capabilities:
       - which models can we use
       - list the available models
       - what models are configured
+      - which LLMs do we have
+      - show the catalog of models and their prices
+      - which providers and models are supported
     target: {kind: cerebrum, operation: list_models}
     validator:
       name: assert
@@ -532,6 +710,10 @@ capabilities:
       - what can you do
       - which capabilities do you have
       - what can I ask you
+      - help
+      - what can you help me with
+      - show your commands and features
+      - what are you capable of
     target: {kind: cerebrum, operation: list_capabilities}
     validator:
       name: assert
@@ -545,6 +727,12 @@ capabilities:
       - what is scheduled
       - show our schedules
       - when does the schedule nightly run next
+      - list the scheduled jobs
+      - which recurring runs are set up
+      - what is due to run next
+      - which schedules are active
+      - show the cron jobs
+      - what runs automatically
     arguments:
       type: object
       properties:
@@ -564,6 +752,9 @@ capabilities:
       - run quick_qa every morning at 9
       - schedule security_review for each Monday
       - set up a nightly run of the report scenario
+      - create a schedule that runs triage hourly
+      - make the scenario digest run every weekday at 8am
+      - add a daily schedule for quick_qa
     arguments:
       type: object
       required: [scenario, cron]
@@ -586,6 +777,9 @@ capabilities:
     anchors:
       - pause the schedule nightly
       - put the weekly-report schedule on hold
+      - suspend the schedule t1
+      - turn off the weekly-report schedule for now
+      - disable the schedule nightly temporarily
     arguments:
       type: object
       properties:
@@ -602,6 +796,9 @@ capabilities:
     anchors:
       - resume the schedule nightly
       - turn the weekly-report schedule back on
+      - unpause the schedule t1
+      - enable the weekly-report schedule again
+      - restart the paused schedule nightly
     arguments:
       type: object
       properties:
@@ -618,6 +815,8 @@ capabilities:
     anchors:
       - run the schedule nightly now
       - trigger the weekly-report schedule
+      - fire the schedule t1 immediately
+      - start the schedule nightly early
     arguments:
       type: object
       properties:
@@ -634,6 +833,8 @@ capabilities:
     anchors:
       - delete the schedule nightly
       - get rid of the weekly-report schedule
+      - remove the schedule t1
+      - delete the weekly-report schedule permanently
     arguments:
       type: object
       properties:
@@ -646,11 +847,19 @@ capabilities:
         message: The schedule is still there.
 
   - id: show_caps
-    description: Show the tenant's caps on spend, and what is left of them.
+    description: Show the caps on spend, and what is left of them.
     anchors:
       - what is our spending cap
       - how much of the monthly limit is left
       - are we near our budget limit
+      - how much budget remains
+      - show our spending limits
+      - what is the daily quota
+      - do we have a cap
+      - how close are we to the limit
+      - what is the most that we may spend in a month
+      - how much can we still spend
+      - have we hit the cap of our account
     arguments:
       type: object
       properties:
@@ -663,16 +872,20 @@ capabilities:
         message: The caps are another tenant's.
 
   - id: set_cap
-    description: Cap the tenant's spend in a day or a month.
+    description: Cap the spend in a day or a month.
     anchors:
       - cap our spend at 20 dollars a day
       - raise the monthly limit to $500
+      - set a daily budget of $10
+      - limit our spending to 300 dollars per month
+      - change the monthly cap to $100
+      - lower the spend limit to $5 a day
     arguments:
       type: object
       required: [usd, per]
       properties:
         usd: {type: number, minimum: 0, maximum: 1000000000, description: "The most to spend, in dollars."}
-        per: &per {enum: [day, month], description: Is the cap for a day or a month?}
+        per: &per {enum: [day, month], description: "Is the cap for a day or a month?"}
         tenant: *tenant
     target: {kind: cerebrum, operation: set_cap}
     validator:
@@ -682,10 +895,13 @@ capabilities:
         message: The cap was not stored.
 
   - id: remove_cap
-    description: Remove the tenant's cap on spend.
+    description: Remove the cap on spend.
     anchors:
       - remove the daily cap
       - lift our monthly spending limit
+      - delete our spending cap
+      - clear the monthly budget
+      - turn off the daily limit
     arguments:
       type: object
       properties:
@@ -707,6 +923,10 @@ capabilities:
       - look up the on-call runbook
       - what are the team's coding conventions
       - what do we know about the billing service
+      - what does the handbook say about travel
+      - how does our team handle incidents
+      - what is the company's process for expenses
+      - what is our rule on working from home
     target:
       kind: llm
       system: >-
@@ -718,6 +938,8 @@ capabilities:
     anchors:
       - which documents mention refunds
       - find passages about on-call
+      - search our documents for the word invoice
+      - which pages of the knowledge base talk about security
     arguments:
       type: object
       required: [query]
@@ -736,6 +958,9 @@ capabilities:
       - list our facts
       - what rules have we added
       - which folders are in the knowledge hub
+      - show the saved facts
+      - which rules do you follow
+      - what have you remembered
     arguments:
       type: object
       properties:
@@ -749,9 +974,13 @@ capabilities:
 
   - id: add_fact
     description: Add a fact, which jobs get when it is relevant.
+    patterns: ['^(?:please )?(?:remember|note|keep in mind) that (?P<text>[^?]+)$']
     anchors:
       - remember that our office is in Lyon
       - add the fact that invoices are due in 30 days
+      - note that the support line closes at six
+      - 'save this fact: the warehouse is in Leeds'
+      - keep in mind that Dana leads the sales team
     arguments:
       type: object
       required: [text]
@@ -769,6 +998,8 @@ capabilities:
     anchors:
       - forget fact 3
       - delete the fact about the office
+      - remove fact 7
+      - forget what I told you about the warehouse
     arguments:
       type: object
       properties:
@@ -783,9 +1014,13 @@ capabilities:
 
   - id: add_rule
     description: Add a rule, which every job gets.
+    patterns: ['^(?:add (?:a |the )?|new )rule: ?(?P<text>.+)$']
     anchors:
       - add a rule to always reply in British English
       - from now on never promise a refund
+      - create a rule that answers must cite a source
+      - 'new rule: keep replies short'
+      - make it a rule to sign emails as the support team
     arguments:
       type: object
       required: [text]
@@ -803,6 +1038,8 @@ capabilities:
     anchors:
       - remove rule 2
       - drop the rule about British English
+      - delete rule 5
+      - forget the rule about refunds
     arguments:
       type: object
       properties:

@@ -15,8 +15,9 @@ from cerebrum import settings
 from cerebrum.brain.client import BrainClient
 from cerebrum.brain.examples import Example
 from cerebrum.brain.registry.loader import CurrentRegistry
-from cerebrum.brain.store.checkpoints import CheckpointStore, TrainingStore
+from cerebrum.brain.store.checkpoints import CheckpointStore
 from cerebrum.brain.store.records import RoutingRecords, read_only_database
+from cerebrum.brain.store.trainings import TrainingStore
 from cerebrum.brain.training import training_queue
 from cerebrum.errors import InputError
 from cerebrum.stack import control, doctor

@@ -1,6 +1,7 @@
 """Training examples for the router, from the registry, labelled files and rewards."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -16,6 +17,12 @@ class Example(NamedTuple):
     """None means that the router should decline."""
     weight: float = 1.0
     """A negative weight means that `capability` is wrong for the text."""
+    is_automatic: bool = False
+    """Whether it comes from a job's outcome, and not from a person's reward or a file."""
+
+
+def parse_stored(stored: str) -> list[Example]:
+    return [Example(*fields) for fields in json.loads(stored)]
 
 
 def normalize_request(text: str) -> str:
@@ -52,15 +59,20 @@ def from_reward(text: str, capability: str | None, score: float) -> Example:
 
 
 def merge_examples(examples: Iterable[Example]) -> list[Example]:
-    """Merge examples of one text: the later wins. Several labels can be wrong, but one right."""
+    """Merge examples of one text. Several labels can be wrong, but only one right.
+
+    The later wins, except that a job's outcome never replaces what a person said.
+    """
     by_text: dict[str, list[Example]] = {}
     for new in examples:
-        key = text_key(new.text)
-        by_text[key] = [
+        group = by_text.setdefault(text_key(new.text), [])
+        replaced = [
             old
-            for old in by_text.get(key, [])
-            if old.capability != new.capability and min(old.weight, new.weight) <= 0
-        ] + [new] * (new.weight != 0)
+            for old in group
+            if old.capability == new.capability or min(old.weight, new.weight) > 0
+        ]
+        if not new.is_automatic or all(old.is_automatic for old in replaced):
+            group[:] = [old for old in group if old not in replaced] + [new] * (new.weight != 0)
     return [example for group in by_text.values() for example in group]
 
 

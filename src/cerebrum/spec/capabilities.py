@@ -42,6 +42,10 @@ class Capability(StrictModel):
 
 class CapabilityRegistry(StrictModel):
     capabilities: list[Capability]
+    synonyms: dict[str, list[str]] = {}
+    """Other words for a noun, an argument's name or one of its choices: `failed: [crashed]`."""
+    auto_learn: bool = True
+    """`false` leaves training to `cerebrum learn`. Jobs still reward their decisions."""
 
     @property
     def enabled(self) -> dict[str, Capability]:

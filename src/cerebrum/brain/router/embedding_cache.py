@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 import numpy as np
 
 from cerebrum.brain.examples import digest
+from cerebrum.brain.reading.ids import mask_ids
 from cerebrum.knowledge.config import KnowledgeSetup
 from cerebrum.knowledge.embedding import Matrix, embed, to_bytes
 
@@ -26,9 +27,11 @@ class EmbeddingCache:
         self,
         setup: KnowledgeSetup,
         texts: Sequence[str],
+        masks_ids: bool,
         show: Callable[[str], None] = lambda _: None,
     ) -> dict[str, Matrix]:
-        keys = {text: digest(setup.stamp, text) for text in texts}
+        masked = {text: mask_ids(text) if masks_ids else text for text in texts}
+        keys = {text: digest(setup.stamp, text) for text in masked.values()}
         cached = self._cached = {
             key: self._cached[key] for key in keys.values() if key in self._cached
         }
@@ -40,4 +43,4 @@ class EmbeddingCache:
             vectors = to_bytes(await embed(setup, batch))
             cached |= (new := {keys[text]: v for text, v in zip(batch, vectors, strict=True)})
             await self._save(new)
-        return {text: np.frombuffer(cached[key], "<f4") for text, key in keys.items()}
+        return {text: np.frombuffer(cached[keys[form]], "<f4") for text, form in masked.items()}

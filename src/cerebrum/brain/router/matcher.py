@@ -1,26 +1,34 @@
-"""Routing step 2: match an embedded request to a capability."""
+"""Routing step 2: rank the capabilities for an embedded request, and recall exact repeats."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from cerebrum.brain.examples import Example, fingerprints, from_registry, text_key
-from cerebrum.brain.router.classifier import confidence
+from cerebrum.brain.reading.profile import CapabilityProfile, profiles_of
+from cerebrum.brain.router.screening import Choice, Ranking, Screening, choose_taught
 from cerebrum.brain.store.checkpoints import Checkpoint
 from cerebrum.brain.training.model import RouterModel
 from cerebrum.knowledge.embedding import Matrix
 from cerebrum.spec.capabilities import CapabilityRegistry
 
+_RANKED = 12
 _CANDIDATES = 5
 
 
 @dataclass(frozen=True)
 class SemanticMatch:
-    capability: str | None
-    score: float
-    threshold: float
+    """A request's nearest capabilities. Give `choose` a vector for each of `words`."""
+
     candidates: list[str]
+    outcome: Choice | Screening
+
+    def words(self) -> Iterable[str]:
+        return self.outcome.words() if isinstance(self.outcome, Screening) else ()
+
+    def choose(self, vectors: Mapping[str, Matrix]) -> Choice:
+        return self.outcome.choose(vectors) if isinstance(self.outcome, Screening) else self.outcome
 
 
 def untrained_capabilities(registry: CapabilityRegistry, checkpoint: Checkpoint | None) -> set[str]:
@@ -30,60 +38,77 @@ def untrained_capabilities(registry: CapabilityRegistry, checkpoint: Checkpoint 
 
 
 class SemanticMatcher:
-    """Uses the checkpoint's model, unless the registry's model picks a capability that is newer."""
+    """Uses the checkpoint's model, unless the registry's model picks a capability that is newer.
+
+    A tenant's matcher lies over the `shared` one, and holds only what is the tenant's own.
+    """
 
     def __init__(
-        self, registry: CapabilityRegistry, base: RouterModel | None, checkpoint: Checkpoint | None
-    ):
-        self._enabled = set(registry.enabled)
+        self,
+        registry: CapabilityRegistry,
+        base: RouterModel | None,
+        checkpoint: Checkpoint | None,
+        shared: "SemanticMatcher | None" = None,
+    ) -> None:
+        self._enabled, self._shared = set(registry.enabled), shared
         self._untrained = untrained_capabilities(registry, checkpoint)
-        self._models = [base] if base else []
-        self._correct: dict[str, str | None] = {}
-        self._wrong: dict[str, set[str | None]] = {}
-        registry_examples = from_registry(registry)[::-1]  # The first entry wins a shared anchor.
-        self._remember(registry_examples)
-        if checkpoint:
-            self._remember(checkpoint.examples)
-            self._remember(e for e in registry_examples if e.capability in self._untrained)
-            if learned := self._load_model(checkpoint):
-                self._models.append(learned)
+        learned = self._load_model(checkpoint) if checkpoint and checkpoint.matrix else None
+        self._models: list[RouterModel] = [model for model in (base, learned) if model]
+        if shared and not learned:
+            self._models, self._untrained = shared._models, shared._untrained
+        self._said: dict[str, list[Example]] = {}
+        # The first entry wins a shared anchor.
+        written = [] if shared else from_registry(registry)[::-1]
+        taught = checkpoint.examples if checkpoint else []
+        self._remember(
+            [*written, *taught, *(e for e in written if e.capability in self._untrained)]
+        )
+        self.profiles: Mapping[str, CapabilityProfile] = _with_examples(
+            shared.profiles if shared else profiles_of(registry), taught
+        )
 
     def match(self, texts: Sequence[str], vectors: Matrix) -> list[SemanticMatch]:
-        keys = [text_key(text) for text in texts]
-        predictions = [self._predict(model, keys, vectors) for model in self._models]
-        return [self._choose(*row) for row in zip(keys, *predictions, strict=True)]
+        said = [self._recall(text_key(text)) for text in texts]
+        rankings = [self._rank(model, said, vectors) for model in self._models]
+        return [self._match(*row) for row in zip(texts, said, *rankings, strict=True)]
 
-    def _choose(
-        self, key: str, first: SemanticMatch, learned: SemanticMatch | None = None
+    def _match(
+        self, text: str, said: Sequence[Example], first: Ranking, learned: Ranking | None = None
     ) -> SemanticMatch:
-        match = learned if learned and first.capability not in self._untrained else first
-        if key not in self._correct:
-            return match
-        correct = self._correct[key]
-        return SemanticMatch(correct, float(correct is not None), match.threshold, match.candidates)
+        is_newer = first.names[0] in self._untrained and first.confidence >= first.threshold
+        ranking = learned if learned and not is_newer else first
+        candidates, threshold = ranking.names[:_CANDIDATES], ranking.threshold
+        wrong: set[str | None] = set()
+        for example in reversed(said):
+            if example.weight < 0:
+                wrong.add(example.capability)
+            elif example.capability not in wrong and not example.is_automatic:
+                profile = self.profiles.get(example.capability or "")
+                return SemanticMatch(candidates, choose_taught(text, profile, threshold))
+        # A rejection may be only a change of mind, so the next nearest does not get its turn.
+        if any(example.is_automatic and example.weight < 0 for example in said[-1:]):
+            reason = "Last time, this request was rejected, or its result failed a check."
+            return SemanticMatch(candidates, Choice(None, ranking.confidence, threshold, reason))
+        return SemanticMatch(candidates, Screening(text, ranking, self.profiles))
 
-    def _predict(
-        self, model: RouterModel, keys: Sequence[str], vectors: Matrix
-    ) -> Iterator[SemanticMatch]:
-        names, scores = model.capabilities, model.scores(vectors)
-        for row, key in zip(scores, keys, strict=True):
-            if wrong := self._wrong.get(key):
-                row[[name in wrong for name in names]] = -np.inf
-        for row, score in zip(scores, confidence(scores).tolist(), strict=True):
-            nearest = [names[column] for column in np.argsort(-row)[:_CANDIDATES]]
-            chosen = nearest[0] if score >= model.threshold else None
-            yield SemanticMatch(chosen, score, model.threshold, nearest)
+    def _rank(
+        self, model: RouterModel, said: Sequence[Sequence[Example]], vectors: Matrix
+    ) -> Iterator[Ranking]:
+        names = model.capabilities
+        for row, examples in zip(model.scores(vectors), said, strict=True):
+            if wrong := {e.capability for e in examples if e.weight < 0 and not e.is_automatic}:
+                row[[name in wrong for name in names]] = -1
+            order = np.argsort(-row)[:_RANKED]
+            yield Ranking([names[column] for column in order], row[order], model.threshold)
 
     def _remember(self, examples: Iterable[Example]) -> None:
-        """Record the examples, so that an exact repeat of one gets its label."""
-        for text, capability, weight in examples:
-            key = text_key(text)
-            if weight < 0:
-                self._wrong.setdefault(key, set()).add(capability)
-                if key in self._correct and self._correct[key] == capability:
-                    del self._correct[key]
-            elif capability is None or capability in self._enabled:
-                self._correct[key] = capability
+        for example in examples:
+            if example.capability is None or example.capability in self._enabled:
+                self._said.setdefault(text_key(example.text), []).append(example)
+
+    def _recall(self, key: str) -> list[Example]:
+        """Return the examples of exactly this text. The last one counts most."""
+        return [*(self._shared._recall(key) if self._shared else ()), *self._said.get(key, ())]
 
     def _load_model(self, checkpoint: Checkpoint) -> RouterModel | None:
         names = checkpoint.capabilities
@@ -98,3 +123,14 @@ class SemanticMatcher:
 def pack_model(model: RouterModel) -> bytes:
     """Serialise the model for a checkpoint: its rows, then its centre."""
     return np.vstack([model.rows, model.centre]).astype("<f4").tobytes()
+
+
+def _with_examples(
+    profiles: Mapping[str, CapabilityProfile], examples: Iterable[Example]
+) -> Mapping[str, CapabilityProfile]:
+    """What people taught also widens the verbs and the words that a capability answers to."""
+    texts: dict[str, list[str]] = {}
+    for text, capability, weight, is_automatic in examples:
+        if capability and capability in profiles and weight > 0 and not is_automatic:
+            texts.setdefault(capability, []).append(text)
+    return {**profiles, **{name: profiles[name].taught(own) for name, own in texts.items()}}

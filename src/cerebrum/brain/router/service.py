@@ -17,8 +17,10 @@ from redis import RedisError
 from cerebrum.brain.examples import normalize_request
 from cerebrum.brain.registry.loader import CurrentRegistry
 from cerebrum.brain.registry.patterns import PatternMatch, PatternMatcher
-from cerebrum.brain.store.checkpoints import Checkpoint, CheckpointStore
-from cerebrum.brain.store.records import RoutingRecords, with_fallback
+from cerebrum.brain.router.live_models import LiveModelCache
+from cerebrum.brain.router.wording import describe_decision
+from cerebrum.brain.store.checkpoints import CheckpointStore
+from cerebrum.brain.store.records import RoutingRecords
 from cerebrum.brain.store.redis_rpc import RedisRpc
 from cerebrum.brain.store.write_queue import WriteQueue
 from cerebrum.errors import CerebrumError, ErrorCode, InputError
@@ -48,7 +50,8 @@ class InferenceService:
     def __init__(
         self, database: Database, writes: WriteQueue, setup: Callable[[], KnowledgeSetup]
     ) -> None:
-        self._records, self._checkpoints = RoutingRecords(database), CheckpointStore(database)
+        self._records = RoutingRecords(database)
+        self._live = LiveModelCache(CheckpointStore(database))
         self._writes, self._setup = writes, setup
         self._registry = CurrentRegistry()
         self._handlers: dict[
@@ -59,7 +62,6 @@ class InferenceService:
         }
         self._patterns: tuple[CapabilityRegistry, PatternMatcher] | None = None
         self._semantic: SemanticRouter | None = None
-        self._checkpoint: Checkpoint | None = None
 
     async def run(self, rpc: RedisRpc) -> None:
         await asyncio.gather(rpc.serve(self._handle), self._watch_registry())
@@ -83,12 +85,14 @@ class InferenceService:
         pairs = zip(decisions, records, strict=True)
         pending = [(d, r) for d, r in pairs if d.step == 2 and r.text]
         if pending and any(entry.enabled for entry in registry.capabilities):
-            await self._match_by_meaning(registry, pending)
+            await self._match_by_meaning(registry, request.tenant, pending)
         warnings = await self._queue_records(records)
         if error := self._registry.error:
             warnings.append(f"The last good registry is in use. {clip(error.message, 400)}")
+        entries = registry.enabled
         for decision in decisions:
             decision.warnings += warnings
+            describe_decision(decision, entries.get(decision.capability or ""))
         return routing.RouteBatchResult(decisions=decisions)
 
     async def reward(self, request: routing.NewReward) -> routing.Reward:
@@ -116,7 +120,7 @@ class InferenceService:
         from cerebrum.knowledge.embedding import embed
 
         health, setup = routing.InferenceHealth(), self._setup()
-        if mismatch := (await self._live_checkpoint(setup))[1]:
+        if mismatch := (await self._live.read("default", setup.stamp))[1]:
             health.checkpoint = Fault(code=ErrorCode.EMBEDDER_MISMATCH, message=mismatch[0])
         # A health check must not trigger the download of the local model.
         if self._semantic or setup.embedder.api != "fastembed":
@@ -158,7 +162,10 @@ class InferenceService:
         return self._patterns
 
     async def _match_by_meaning(
-        self, registry: CapabilityRegistry, pending: list[tuple[Decision, DecisionRecord]]
+        self,
+        registry: CapabilityRegistry,
+        tenant: str,
+        pending: list[tuple[Decision, DecisionRecord]],
     ) -> None:
         if self._semantic is None:
             # Late, so that a stack that never routes loads no numpy. In a thread, as that is slow.
@@ -169,32 +176,24 @@ class InferenceService:
         setup = self._setup()
         texts = [record.text for _, record in pending]
         try:
-            vectors, (checkpoint, warnings) = await asyncio.gather(
-                self._semantic.embed(setup, texts), self._live_checkpoint(setup)
+            vectors, (live, warnings) = await asyncio.gather(
+                self._semantic.embed(setup, registry, texts), self._live.read(tenant, setup.stamp)
             )
-            matches = await self._semantic.match(setup, registry, checkpoint, texts, vectors)
+            matches = await self._semantic.match(setup, registry, live, texts, vectors)
         except CerebrumError as error:
             _log.warning("Step 2 failed: %s", error)
             for decision, _ in pending:
                 decision.error = _failure(error)
             return
-        for (decision, record), (match, vector) in zip(pending, matches, strict=True):
+        for (decision, record), (match, candidates, vector) in zip(pending, matches, strict=True):
             decision.capability = record.capability = match.capability
             decision.score = record.score = round(match.score, 4)
-            decision.threshold, decision.candidates = round(match.threshold, 4), match.candidates
-            decision.checkpoint = checkpoint.number if checkpoint else None
+            decision.threshold, decision.candidates = round(match.threshold, 4), candidates
+            decision.arguments, decision.unsupported = match.arguments, match.unsupported
+            decision.missing, decision.reason = match.missing, match.reason
+            decision.checkpoint = max((model.number for model in live if model), default=None)
             decision.warnings += warnings
             record.embedder, record.vector = setup.stamp, base64.b64encode(vector).decode()
-
-    async def _live_checkpoint(self, setup: KnowledgeSetup) -> tuple[Checkpoint | None, list[str]]:
-        cached = self._checkpoint
-        live = self._checkpoint = await with_fallback(self._checkpoints.live(cached), cached)
-        if live is None or live.embedder == setup.stamp:
-            return live, []
-        return None, [
-            f"Checkpoint {live.number} is not in use: it was trained with {live.embedder}, and "
-            f"{setup.stamp} is configured. `cerebrum learn` trains it again."
-        ]
 
     async def _queue_records(self, records: Sequence[DecisionRecord]) -> list[str]:
         try:

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TypeVar
 
-import psycopg
+from psycopg.errors import UndefinedColumn, UndefinedTable
 from psycopg.types.json import Jsonb
 
 from cerebrum.brain.examples import Example, from_reward
@@ -16,6 +17,13 @@ from cerebrum.store.database import Database
 T = TypeVar("T")
 
 
+@dataclass
+class NewRewards:
+    examples: list[Example] = field(default_factory=list)
+    """Oldest first."""
+    last: int = 0
+
+
 def read_only_database(url: str) -> Database:
     """Return a database whose transactions Postgres keeps read-only."""
     return Database(url, retry_forever=False, size=4, read_only=True)
@@ -25,7 +33,7 @@ async def with_fallback(query: Awaitable[T], default: T, within_s: float = 3) ->
     """Return the query's result, or `default` if Postgres is down or not yet migrated."""
     try:
         return await asyncio.wait_for(query, within_s)
-    except (TimeoutError, CerebrumError, psycopg.errors.UndefinedTable):
+    except (TimeoutError, CerebrumError, UndefinedTable, UndefinedColumn):
         return default
 
 
@@ -63,30 +71,50 @@ class RoutingRecords:
         await self._database.rows(sql, [[record.decision_id for record in records]])
 
     async def add_rewards(self, rewards: Sequence[Reward]) -> None:
+        """Store people's rewards. One whose decision has been erased is dropped."""
         await self._database.rows(
             """
-            INSERT INTO routing_rewards (decision_id, capability, score, at)
-            SELECT decision_id, capability, score, at
-            FROM jsonb_populate_recordset(NULL::routing_rewards, %s)
-            ON CONFLICT DO NOTHING
+            SELECT add_routing_reward(tenant, decision_id, r.capability, r.score, r.at, false)
+            FROM jsonb_populate_recordset(NULL::routing_rewards, %s) r
+            JOIN routing_decisions USING (decision_id) WHERE NOT is_erased ORDER BY tenant, r.at
             """,
             [Jsonb([reward.model_dump(mode="json") for reward in rewards])],
         )
 
-    async def rewards(self, after: int) -> tuple[list[Example], int]:
-        """Return the rewards since `after`, oldest first, and the next value of `after`."""
+    async def last_reward(self) -> int:
+        return await self._database.value("SELECT max(seq) FROM routing_rewards") or 0
+
+    async def rewards(self, tenant: str | None, up_to: int) -> dict[str, NewRewards]:
+        """Return the rewards that the live checkpoint lacks, for one tenant or for each.
+
+        A decision counts once: by a person's latest reward, or else by its job's outcome.
+        """
         rows = await self._database.rows(
             """
             SELECT * FROM (
-                SELECT DISTINCT ON (decision_id) r.seq, r.at, d.text, r.capability, r.score
-                FROM routing_rewards r JOIN routing_decisions d USING (decision_id)
-                WHERE r.seq > %s AND NOT is_erased ORDER BY decision_id, r.at DESC
-            ) latest ORDER BY at
+                SELECT DISTINCT ON (decision_id) tenant, text, r.*
+                FROM routing_rewards r JOIN routing_decisions USING (decision_id)
+                WHERE r.seq <= %(up_to)s AND NOT is_erased AND text <> ''
+                    AND tenant = coalesce(%(tenant)s, tenant)
+                ORDER BY decision_id, is_automatic, r.at DESC
+            ) latest LEFT JOIN (
+                SELECT tenant, last_reward
+                FROM routing_tenants JOIN routing_tenant_models USING (tenant, checkpoint)
+            ) learned USING (tenant)
+            WHERE seq > greatest(0, learned.last_reward, (
+                SELECT last_reward FROM routing_live JOIN routing_checkpoints ON number = checkpoint
+            ))
+            ORDER BY at
             """,
-            [after],
+            {"tenant": tenant, "up_to": up_to},
         )
-        examples = [from_reward(r["text"], r["capability"], r["score"]) for r in rows if r["text"]]
-        return examples, max((row["seq"] for row in rows), default=after)
+        by_tenant: dict[str, NewRewards] = {}
+        for row in rows:
+            new = by_tenant.setdefault(row["tenant"], NewRewards())
+            example = from_reward(row["text"], row["capability"], row["score"])
+            new.examples.append(example._replace(is_automatic=row["is_automatic"]))
+            new.last = max(new.last, row["seq"])
+        return by_tenant
 
     async def vectors(self, keys: Sequence[str]) -> dict[str, bytes]:
         sql = "SELECT key, vector FROM routing_vectors WHERE key = ANY(%s)"

@@ -91,6 +91,13 @@ class TrainingSet:
         agrees: Mask = (best == data.labels) == (data.weights > 0)
         return agrees
 
+    def decided(self, indices: NDArray[np.intp], scores: Matrix, threshold: float) -> Mask:
+        """Return, for each example, whether the choice at this threshold agrees with its label."""
+        data = self.data[indices]
+        chosen = np.where(classifier.confidence(scores) >= threshold, scores.argmax(1), data.size)
+        agrees: Mask = (chosen == data.labels) == (data.weights > 0)
+        return agrees
+
     def model(self, using: Mask, held_out: HeldOut) -> RouterModel:
         indices, scores = held_out
         rows = classifier.fit(self.data[using])

@@ -1,11 +1,14 @@
 """Train a candidate model, and decide whether it may replace the live one."""
 
+import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from cerebrum.brain.examples import Example
+from cerebrum.brain.examples import Example, text_key
+from cerebrum.brain.router.classifier import Mask
 from cerebrum.brain.training.model import RouterModel, TrainingSet
 from cerebrum.knowledge.embedding import Matrix
 from cerebrum.spec.capabilities import CapabilityRegistry
@@ -33,8 +36,12 @@ def evaluate_candidate(
     live: Sequence[Example],
     candidate: Sequence[Example],
     vectors: Mapping[str, Matrix],
+    rewards: Sequence[Example] | None = None,
 ) -> CandidateResult:
-    """Compare the candidate with what is live. Both are fitted without the held-out examples."""
+    """Compare the candidate with what is live. Both are fitted without the held-out examples.
+
+    It must do no worse. Given the new `rewards`, repeats included, it must also show a gain.
+    """
     extra = list(dict.fromkeys((*live, *candidate)))
     dataset = TrainingSet(registry, extra, vectors)
     shared = [True] * (len(dataset.examples) - len(extra))
@@ -59,8 +66,15 @@ def evaluate_candidate(
     if accuracy >= previous:
         suspects = [dataset.examples[index] for index in np.flatnonzero(noisy & added)]
         model = dataset.model(fit_new, with_new)
+        if rewards is not None:
+            was_right = dataset.decided(*with_old, dataset.model(fit_old, with_old).threshold)
+            is_right = dataset.decided(*with_new, model.threshold)
+            held_out = [dataset.examples[index] for index in with_new[0][counted]]
+            if not _gains(held_out, was_right[counted], is_right[counted], rewards):
+                rejection = "It shows no gain on the held-out examples."
+                return CandidateResult(count, accuracy, previous, rejection=rejection)
         return CandidateResult(count, accuracy, previous, model, warning=_noise_warning(suspects))
-    if added.sum() <= _FEW_CORRECTIONS:
+    if rewards is None and added.sum() <= _FEW_CORRECTIONS:
         warning = "The new examples did not help the matrix, so they hold only word for word."
         return CandidateResult(
             count, previous, previous, dataset.model(fit_old, with_old), warning=warning
@@ -70,10 +84,28 @@ def evaluate_candidate(
     )
 
 
+def _gains(
+    held_out: Sequence[Example], before: Mask, after: Mask, rewards: Sequence[Example]
+) -> bool:
+    """Whether wins exceed losses by more than one standard deviation of a fair coin's.
+
+    A repeat of a request that the live model gets wrong is a win too: having seen only its first
+    reward, the candidate would have got it right.
+    """
+    repeats = Counter((text_key(e.text), e.capability, e.weight > 0) for e in rewards)
+    wins, losses = int((after & ~before).sum()), int((before & ~after).sum())
+    for example, was_right in zip(held_out, before, strict=True):
+        if not was_right:
+            wins += max(
+                0, repeats[text_key(example.text), example.capability, example.weight > 0] - 1
+            )
+    return wins - losses > math.sqrt(wins + losses)
+
+
 def _noise_warning(suspects: Sequence[Example]) -> str | None:
     if not suspects:
         return None
-    text, capability, _ = suspects[0]
+    text, capability, *_ = suspects[0]
     return (
         f"New examples that look mislabelled hold only word for word: {len(suspects):,}, "
         f"such as {quoted(text)} for {capability}."

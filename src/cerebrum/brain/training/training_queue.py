@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from temporalio.client import Client
 
 from cerebrum.brain.examples import Example
-from cerebrum.brain.store.checkpoints import TrainingStore
+from cerebrum.brain.store.trainings import TrainingStore
 from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.knowledge.activity_client import call_activity
 from cerebrum.payloads.activities import routing

@@ -13,6 +13,7 @@ from cerebrum.cli.brain_connection import effective_settings, with_brain
 from cerebrum.cli.input_files import read_records
 from cerebrum.errors import ErrorCode, InputError
 from cerebrum.settings import Environment
+from cerebrum.util.text import clip
 
 if TYPE_CHECKING:
     from cerebrum.brain.client import BrainClient
@@ -53,7 +54,7 @@ def learn(
 def _train(file: BinaryIO | None, skip_rewards: bool) -> TrainResult:
     from cerebrum.brain.examples import parse_labelled
     from cerebrum.brain.registry.loader import load_registry
-    from cerebrum.brain.store.checkpoints import TrainingStore
+    from cerebrum.brain.store.trainings import TrainingStore
     from cerebrum.brain.training import training_queue
     from cerebrum.store.database import Database
 
@@ -99,10 +100,14 @@ def _list_checkpoints(as_json: bool) -> None:
             [asdict(c) | {"created_at": c.created_at.isoformat()} for c in checkpoints]
         )
     rows = (
-        (c.checkpoint, "live" * c.live, str(c.created_at)[:19], c.examples, f"{c.accuracy:.1%}")
+        (
+            *(c.checkpoint, "live" * c.live, str(c.created_at)[:19], c.examples),
+            f"{c.accuracy:.1%}",
+            clip(", ".join(["(all tenants)"] * c.shared + c.tenants), 60),
+        )
         for c in checkpoints
     )
-    return output.table(("CHECKPOINT", "", "TRAINED", "EXAMPLES", "HELD-OUT ACCURACY"), rows)
+    return output.table(("CHECKPOINT", "", "TRAINED", "EXAMPLES", "HELD-OUT ACCURACY", "FOR"), rows)
 
 
 def _roll_back(to: int | None, as_json: bool) -> None:

@@ -59,7 +59,7 @@ def route(
 def reward(
     decision: str, score: float | None, capability: str | None, tenant: str | None, as_json: bool
 ) -> None:
-    """Judge a past decision. It counts from the next `learn`."""
+    """Judge a past decision. It counts from the next training, for the decision's tenant."""
     if score is None and capability is None:
         raise InputError(
             ErrorCode.INVALID_INPUT, "Give --score, or --capability to name the right one."
@@ -107,9 +107,10 @@ def capabilities(as_json: bool) -> None:
 def _describe(decision: Decision) -> str:
     how = "by pattern" if decision.step == 1 else f"score {decision.score:.2f}"
     if decision.capability is None and decision.candidates:
-        how += f", needs {decision.threshold:.2f}; nearest: {decision.candidates[0]}"
-    how += "".join(f", {name}={clip(repr(v), 80)}" for name, v in decision.arguments.items())
-    return f"{decision.decision_id}  {decision.capability or '(declined)'}  {how}"
+        how += f", needs {decision.threshold:.2f}" * (decision.score < (decision.threshold or 0))
+        how += f"; nearest: {decision.candidates[0]}"
+    said = decision.understood or decision.reason or ""
+    return f"{decision.decision_id}  {decision.capability or '(declined)'}  {how}  {said}"
 
 
 def _show_similar(text: str, tenant: str, as_json: bool) -> None:

@@ -20,7 +20,15 @@ class Decision(Payload):
     score: float
     """1 for a pattern, and otherwise the request's similarity to the nearest capability."""
     arguments: dict[str, str] = {}
-    """The pattern's named groups."""
+    """The pattern's named groups, or the values that step 2 read from the request."""
+    missing: list[str] = []
+    """The required arguments that the request did not give, or that need a model to read."""
+    unsupported: list[str] = []
+    """When it declines: the parts of the request that the nearest capability would ignore."""
+    understood: str | None = None
+    """What the capability would do, and with which arguments."""
+    reason: str | None = None
+    """Why it declines."""
     threshold: float | None = None
     """The score that step 2 required."""
     candidates: list[str] = []

@@ -1,0 +1,230 @@
+"""What a capability's entry says about the requests that it can serve."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+from cerebrum.brain.reading import verbs
+from cerebrum.brain.reading.arguments import ArgumentReader, Parameter, Synonyms, parameters_of
+from cerebrum.brain.reading.request import ParsedRequest, parse_request
+from cerebrum.brain.reading.vocabulary import name_words, stems, subject_stems
+from cerebrum.brain.registry.patterns import compile_cached
+from cerebrum.brain.targets.base import BuiltInKind, schema_requiring
+from cerebrum.brain.targets.database import DatabaseSpec, parameters
+from cerebrum.brain.targets.http import HttpSpec
+from cerebrum.plugins.loader import load_built_ins
+from cerebrum.spec.capabilities import Capability, CapabilityRegistry
+from cerebrum.spec.scenario import StrictModel
+
+# These targets are given the request's own words, so they can honour anything in it.
+_PROMPTED_KINDS = ("scenario", "coding", "research", "llm", "openfang")
+_MAX_PHRASE_CHARS = 400
+_MAX_EXAMPLES = 100
+_MAX_COMPARED_WORDS = 150
+_MOSTLY = 0.75
+_MANY_ANCHORS = 8
+
+
+@dataclass(frozen=True)
+class CapabilityProfile:
+    entry: Capability
+    synonyms: Synonyms
+    registry_stems: frozenset[str]
+    """The stems of every capability's id."""
+    examples: Sequence[str] = ()
+    """Requests that people said it should get."""
+
+    def taught(self, examples: Sequence[str]) -> Self:
+        return replace(self, examples=[*self.examples, *examples][-_MAX_EXAMPLES:])
+
+    @property
+    def is_prompted(self) -> bool:
+        return self.entry.target.kind in _PROMPTED_KINDS
+
+    @cached_property
+    def is_topic(self) -> bool:
+        """Whether only its many anchors say what it is for, so that there is nothing to check."""
+        main = self.description.main
+        is_named = [token.word for token in main.tokens] == name_words(self.entry.id)
+        is_plain = not (self.parameters or self.entry.confirm or self._target_changes)
+        return (
+            is_plain
+            and len(self.entry.anchors) >= _MANY_ANCHORS
+            and (is_named or not main.is_known)
+        )
+
+    @cached_property
+    def is_strict(self) -> bool:
+        """Whether a near miss would be acted on as it stands, with no model to notice it."""
+        has_id = bool(self.entry.arguments and self.key and self.key.is_required)
+        return not (self.is_prompted or self.is_topic) or bool(self.entry.confirm) or has_id
+
+    @cached_property
+    def is_command(self) -> bool:
+        """Whether it is one deed, asked for in so many words, and not a subject to talk about."""
+        main = self.description.main
+        if self.is_topic:
+            return False
+        if not self.changes:
+            return main.effects == {verbs.READ} and len(main.tokens) > 1
+        commands = [anchor.main.form == "command" for anchor in self.anchors]
+        return main.is_known and sum(commands) + 1 >= _MOSTLY * (len(commands) + 1)
+
+    @cached_property
+    def description(self) -> ParsedRequest:
+        first, space, rest = self.entry.description[:_MAX_PHRASE_CHARS].strip().partition(" ")
+        verb = verbs.base_form(first.lower(), "s")  # as in `Deletes a pet`
+        return parse_request(f"{verb or first}{space}{rest}")
+
+    @cached_property
+    def anchors(self) -> list[ParsedRequest]:
+        return [
+            parse_request(text[:_MAX_PHRASE_CHARS])
+            for text in (*self.entry.anchors, *self.examples)
+        ]
+
+    @cached_property
+    def own_effects(self) -> frozenset[str]:
+        """The groups of the verbs in its description and its id."""
+        words = name_words(self.entry.id)
+        if described := self.description.main.effects:
+            named = verbs.effects_of(words[0], words[1:])[0] if words else frozenset()
+            return (described & named) or described
+        return next((verbs.effects_of(w, words)[0] for w in words if verbs.is_verb(w)), frozenset())
+
+    @cached_property
+    def changes(self) -> bool:
+        """Whether it does something, as far as can be told without asking a server."""
+        if self.entry.target.fields.get("read_only") is True:
+            return False
+        is_named_so = bool(self.own_effects) and verbs.READ not in self.own_effects
+        # A search may be a POST, so a description that begins with a read is believed.
+        if self.own_effects == {verbs.READ}:
+            return False
+        return self._target_changes or is_named_so or bool(self.entry.confirm)
+
+    @cached_property
+    def effects(self) -> frozenset[str]:
+        """The groups of the verbs that it answers to."""
+        own = self.own_effects - {verbs.READ} if self.changes else self.own_effects | {verbs.READ}
+        commands = [a.main for a in self.anchors if a.main.form == "command"]
+        # An anchor's verb may be in several groups. If one is known to apply, it adds no other.
+        others = (clause.effects for clause in commands if not clause.effects & own)
+        words = [token.word for token in self.description.tokens]
+        clauses = [clause.effects for clause in self.description.clauses[1:]]
+        clauses += [verbs.effects_of(word, ())[0] for word in words[2:3] if words[1] == "or"]
+        return frozenset(own.union(*others, *clauses, name_words(self.entry.id)[:1]))
+
+    @cached_property
+    def forms(self) -> set[str]:
+        return {anchor.main.form for anchor in self.anchors}
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        implied = None
+        if isinstance(self._spec, DatabaseSpec):
+            implied = schema_requiring(parameters(self._spec.sql))
+        elif isinstance(self._spec, HttpSpec):
+            implied = schema_requiring(self._spec.slots)
+        groups = {g: {} for p in self.entry.patterns for g in compile_cached(p).groupindex}
+        fallback = None if self.is_prompted else {"properties": groups}
+        return parameters_of(self.entry.arguments or implied or fallback)
+
+    @cached_property
+    def key(self) -> Parameter | None:
+        """The argument that says which one thing it acts on, if it needs one."""
+        ids = [p for p in self.parameters if "id" in p.roles]
+        first = [p for p in self.parameters[:1] if p in ids]
+        is_list = any("count" in p.roles for p in self.parameters)
+        is_list |= "list" in name_words(self.entry.id)
+        return next(iter([p for p in ids if p.is_required] or ([] if is_list else first)), None)
+
+    def missing(self, given: Collection[str]) -> list[str]:
+        return [p.name for p in self.parameters if p.is_required and p.name not in given]
+
+    @cached_property
+    def anchor_words(self) -> set[str]:
+        words = (t.word for phrase in (self.description, *self.anchors) for t in phrase.tokens)
+        return {"not" if word.endswith("n't") else word for word in words}
+
+    @cached_property
+    def takes_anything(self) -> bool:
+        """Whether any words can reach its target: as a prompt, a text or an unknown argument."""
+        kind = self.entry.target.kind
+        if self.is_prompted or self.is_topic or kind == "n8n":
+            return True
+        if not self.entry.arguments and kind in ("python", "mcp", "forecast"):
+            return True
+        return self._spec is None or any(
+            p.is_required and p.is_open and p.roles <= {"text"} for p in self.parameters
+        )
+
+    @cached_property
+    def reader(self) -> ArgumentReader:
+        named_first = {
+            after.word
+            for anchor in self.anchors
+            for token, after in zip(anchor.tokens, anchor.tokens[1:], strict=False)
+            if "-" in token.word or (token.mention and token.mention.kind == "id")
+        }
+        return ArgumentReader(
+            self.parameters, self.key, self.synonyms, self.registry_stems, frozenset(named_first)
+        )
+
+    @cached_property
+    def words(self) -> list[str]:
+        """The words that a new one is compared with."""
+        return self._all_words[:_MAX_COMPARED_WORDS]
+
+    @cached_property
+    def argument_stems(self) -> set[str]:
+        own = [word for parameter in self.parameters for word in parameter.words]
+        return stems([*own, *(other for word in own for other in self._synonyms_of(word))])
+
+    @cached_property
+    def _all_words(self) -> list[str]:
+        """The words of its id and its phrases, with their synonyms."""
+        phrases = (self.description, *self.anchors)
+        own = [*name_words(self.entry.id), *(t.word for p in phrases for t in p.tokens if t.word)]
+        own += self.key.words if self.key else []
+        own += [other for word in own for other in self._synonyms_of(word)]
+        return [word for word in dict.fromkeys(own) if subject_stems(word)]
+
+    @cached_property
+    def stems(self) -> set[str]:
+        return stems(self._all_words)
+
+    @cached_property
+    def fixed_values(self) -> set[str]:
+        """The values in its phrases, such as the `today` of `Show today's sales`."""
+        phrases = (self.description, *self.anchors)
+        return {t.mention.text.lower() for p in phrases for t in p.tokens if t.mention}
+
+    def _synonyms_of(self, word: str) -> Collection[str]:
+        return self.synonyms.get(word) or self.synonyms.get(word.removesuffix("s"), ())
+
+    @property
+    def _target_changes(self) -> bool:
+        if isinstance(self._spec, DatabaseSpec):
+            return not self._spec.read_only
+        return bool(getattr(self._spec, "changes", False))
+
+    @cached_property
+    def _spec(self) -> StrictModel | None:
+        kind = load_built_ins().targets.get(self.entry.target.kind)
+        return kind.spec(self.entry.target.fields) if isinstance(kind, BuiltInKind) else None
+
+
+def profiles_of(registry: CapabilityRegistry) -> dict[str, CapabilityProfile]:
+    """Return a profile for each enabled capability. Each is worked out when it is first used."""
+    synonyms = {k.lower(): [w.lower() for w in words] for k, words in registry.synonyms.items()}
+    entries = registry.enabled
+    known = frozenset(stems(word for name in entries for word in name_words(name)))
+    return {name: CapabilityProfile(entry, synonyms, known) for name, entry in entries.items()}
+
+
+def takes_ids(registry: CapabilityRegistry) -> bool:
+    """Whether any argument is an id. If none is, a word such as `w2` is left its meaning."""
+    profiles = (CapabilityProfile(entry, {}, frozenset()) for entry in registry.enabled.values())
+    return any("id" in parameter.roles for each in profiles for parameter in each.parameters)
