@@ -78,7 +78,8 @@ async def test_a_service_that_rejects_the_call_is_not_waited_for(engine, search)
 @pytest.mark.parametrize(
     ("tool", "status", "code", "sent"),
     [
-        ("note", 503, None, 2),
+        ("note", 503, "outcome_unknown", 1),
+        ("note", 529, "outcome_unknown", 1),
         ("note", 429, None, 2),
         ("note", 502, "outcome_unknown", 1),
         ("echo", 502, None, 2),
@@ -94,7 +95,7 @@ async def test_a_call_is_repeated_only_if_it_was_turned_away_or_is_safe(
 
 
 async def test_a_loop_waits_for_its_server_to_list_and_to_answer(engine, server):
-    server.statuses = {"tools/list": [503, 503], "tools/call": [503]}
+    server.statuses = {"tools/list": [503, 503], "tools/call": [429]}
     marker = engine.script(calls("s__note"), lambda call: call.results[0])
 
     assert (await engine.run("levels: [{id: a, tools: [s.note]}]", marker)).output == "noted"

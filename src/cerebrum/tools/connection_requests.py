@@ -69,6 +69,12 @@ def url_for(connection: Connection, path: str, query: Mapping[str, Any]) -> str:
     return base._replace(path=full, query="&".join(filter(None, [base.query, *kept]))).geturl()
 
 
+def climbs_path(text: str) -> bool:
+    """Whether a server that decodes a path more than once could find a `..` segment in the text."""
+    decoded = unquote(unquote(unquote(text)))
+    return any(part.strip() == ".." for part in re.split(r"[/\\;\x00]", decoded))
+
+
 def _pairs(fields: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """Yield query or form fields. A list repeats its name, and null is left out."""
     for name, value in fields.items():

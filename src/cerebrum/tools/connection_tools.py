@@ -16,7 +16,7 @@ from cerebrum.settings import Environment
 from cerebrum.spec.names import CONNECTION_LEVEL_PREFIX, CONNECTION_TOOL_PREFIX
 from cerebrum.tools.base import Tool, ToolContext, ToolError, tool_spec
 from cerebrum.tools.config import find_connection, written_connection
-from cerebrum.tools.connection_requests import REDIRECTS, send
+from cerebrum.tools.connection_requests import REDIRECTS, climbs_path, send
 from cerebrum.tools.http_requests import MAX_REPLY_BYTES, HttpReply, NoResponse
 from cerebrum.util import secrets
 from cerebrum.util.text import clip, decode
@@ -64,7 +64,7 @@ async def _call_with_path(name: str, arguments: dict[str, Any], setting: ToolCon
     if re.match(r"\s*(https?:|[/\\]{2})", route, re.IGNORECASE):
         message = "The path must be only what follows the service's address, such as /orders/7."
         raise ToolError(ErrorCode.INVALID_ARGUMENTS, message)
-    if any(part.strip() == ".." for part in re.split(r"[/\\;\x00]", route)):
+    if climbs_path(route):
         raise ToolError(ErrorCode.INVALID_ARGUMENTS, "The path cannot hold `..`.")
     if setting.for_model and isinstance(body := arguments.get("body"), str):
         with suppress(ValueError, RecursionError):  # Models often write an object as text.

@@ -100,8 +100,8 @@ class McpConnection:
         """Return the outage that caused a failed request, if the request may be sent again."""
         service = f"The MCP server {self._name!r}"
         if response is not None and response.is_error:
-            # After any other status, such as a gateway's 502, the server may have acted.
-            if not is_safe and response.status_code not in (429, 503, 529):
+            # Only 429 shows that a call had no effect. Proxies answer 503 when they lose a reply.
+            if not is_safe and response.status_code != 429:
                 return None
             retry_after = response.headers.get("retry-after")
             return http_requests.outage_of(service, response.status_code, retry_after)
