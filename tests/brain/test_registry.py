@@ -91,7 +91,7 @@ def test_a_registry_is_accepted_once_the_plugin_that_it_needs_is_there(folder, m
 
 async def test_a_bad_edit_leaves_the_last_good_registry_until_it_is_fixed(folder, monkeypatch):
     monkeypatch.setattr(
-        "cerebrum.brain.registry.loader._COARSEST_CLOCK_S", -1
+        "cerebrum.brain.registry.file_stamps._COARSEST_CLOCK_S", -1
     )  # Trust the file's time.
     current = CurrentRegistry()
     path = write_registry(folder, [entry("a")])

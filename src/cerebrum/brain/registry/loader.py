@@ -1,138 +1,94 @@
-"""Load and validate capabilities.yaml."""
+"""The registry in use: capabilities.yaml, with the team's flows and the packs that it names."""
 
 import asyncio
-import time
-from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from os.path import lexists
-from pathlib import Path
+from collections.abc import Awaitable, Callable
 
 from cerebrum import settings
-from cerebrum.brain.registry.patterns import compile_cached
-from cerebrum.brain.registry.target_validation import target_errors, validator_errors
-from cerebrum.errors import ErrorCode, InputError
-from cerebrum.spec import files
-from cerebrum.spec.capabilities import Capability, CapabilityRegistry
-from cerebrum.spec.json_schema.validator import schema_problems
-from cerebrum.spec.problems import quoted
-from cerebrum.spec.yaml.models import FieldError, parse_model
-from cerebrum.spec.yaml.reader import Document, read_yaml
-from cerebrum.util.text import printable
+from cerebrum.brain.packs.listings import PackListings
+from cerebrum.brain.registry.file import RegistryFile, parse_registry, read_registry, registry_path
+from cerebrum.brain.registry.file_stamps import stamp
+from cerebrum.brain.registry.flows import FlowIndex, Flows
+from cerebrum.brain.registry.merging import MergedRegistry, merge
+from cerebrum.errors import InputError
+from cerebrum.spec.capabilities import CapabilityRegistry
+from cerebrum.util.text import clip
+
+__all__ = [
+    "CurrentRegistry",
+    "RegistryFile",
+    "load_merged",
+    "load_registry",
+    "read_registry",
+    "registry_path",
+]
 
 FetchContent = Callable[[str], Awaitable[bytes | None]]
 
-_COARSEST_CLOCK_S = 2
-_FILE = "capabilities.yaml"
-
-
-@dataclass(frozen=True)
-class RegistryFile:
-    registry: CapabilityRegistry
-    document: Document
-    content: bytes
-
-
-def registry_path(env: settings.Environment) -> Path:
-    path = settings.config_dir(env) / _FILE
-    return path if lexists(path) else settings.bundled_dir("config") / _FILE
+_MAX_WARNINGS = 5
 
 
 def load_registry(env: settings.Environment) -> CapabilityRegistry:
-    """Read the file. The same object is returned until its content changes."""
-    return read_registry(registry_path(env)).registry
+    return load_merged(env).registry
 
 
-def read_registry(path: Path) -> RegistryFile:
-    return _validate(path, files.read_bytes(path, ErrorCode.INVALID_CONFIG))
+def load_merged(env: settings.Environment, *, refresh: bool = False) -> MergedRegistry:
+    """Read everything once, for a command. `refresh` asks each pack's server again."""
+    file = read_registry(registry_path(env))
+    packs = asyncio.run(PackListings().load(file.packs, env, refresh)) if file.packs else []
+    return merge(file, FlowIndex().read(settings.scenarios_dir(env)), packs)
 
 
 class CurrentRegistry:
-    """The current registry, or the last valid one after a bad edit."""
+    """The current registry. After a bad edit of the file, its last valid version is used."""
 
     def __init__(self) -> None:
         self.last_good: RegistryFile | None = None
         self.error: InputError | None = None
         """Why the file was invalid when it was last read."""
         self._stamp: object = None
+        self._flows, self._packs = FlowIndex(), PackListings()
+        self._merged: MergedRegistry | None = None
         self._lock = asyncio.Lock()
 
+    @property
+    def warnings(self) -> list[str]:
+        """Why flows or packs were missing when it was last read."""
+        outages = self._merged.outages if self._merged else []
+        return [clip(outage, 500) for outage in outages[:_MAX_WARNINGS]]
+
     async def read(self, stored: FetchContent | None = None) -> CapabilityRegistry:
-        """Return it. `stored` fetches a path's last valid content, if this process has none."""
-        path = registry_path(settings.environment())
+        """Return it: the same object, until a capability changes."""
+        env = settings.environment()
+        file = await self._read_file(env, stored)
+        packs = await self._packs.current(file.packs, env)
         async with self._lock:
-            stamp = _stamp(path)
-            if self.last_good and stamp and stamp == self._stamp:
-                return self.last_good.registry
+            folder, old = settings.scenarios_dir(env), self._merged
+            flows = await asyncio.to_thread(self._flows.read, folder) if folder else Flows()
+            if old and (old.file, old.flows, old.packs) == (file, flows, packs):
+                return old.registry
+            self._merged = await asyncio.to_thread(merge, file, flows, packs)
+            return self._merged.registry
+
+    async def read_file(self, stored: FetchContent | None = None) -> RegistryFile:
+        """Read only the file. `stored` fetches a path's last valid content, if none is known."""
+        return await self._read_file(settings.environment(), stored)
+
+    async def _read_file(
+        self, env: settings.Environment, stored: FetchContent | None
+    ) -> RegistryFile:
+        path = registry_path(env)
+        async with self._lock:
+            now = stamp(path)
+            if self.last_good and now and now == self._stamp:
+                return self.last_good
             self._stamp = None
             try:
                 self.last_good = await asyncio.to_thread(read_registry, path)
-                self._stamp, self.error = stamp, None
+                self._stamp, self.error = now, None
             except InputError as error:
                 self.error = error
                 if not (self.last_good and self.last_good.document.file == str(path)):
                     if not (content := stored and await stored(str(path))):
                         raise
-                    self.last_good = await asyncio.to_thread(_validate, path, content)
-            return self.last_good.registry
-
-
-def _stamp(path: Path) -> object:
-    """Return a value that changes with the file, or None while an edit could keep its time."""
-    try:
-        stat = path.stat()
-    except OSError:
-        return None
-    if time.time() - stat.st_ctime <= _COARSEST_CLOCK_S:
-        return None
-    return path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-
-
-_parse_yaml = lru_cache(maxsize=2)(read_yaml)
-
-
-@lru_cache(maxsize=2)
-def _validate(path: Path, content: bytes) -> RegistryFile:
-    """Parse and validate the file. Errors are not cached, as adding a plugin can fix them."""
-    document = _parse_yaml(content, str(path))
-    return RegistryFile(
-        parse_model(document, CapabilityRegistry, ErrorCode.INVALID_CONFIG, _registry_errors),
-        document,
-        content,
-    )
-
-
-def _registry_errors(registry: CapabilityRegistry) -> Iterator[FieldError]:
-    seen: set[str] = set()
-    for index, entry in enumerate(registry.capabilities):
-        errors = [*_entry_errors(entry), *target_errors(entry), *validator_errors(entry)]
-        if entry.id in seen:
-            errors.append(FieldError(("id",), f"{quoted(entry.id)} is listed twice", "Rename one."))
-        seen.add(entry.id)
-        yield from (replace(f, loc=("capabilities", index, *f.loc)) for f in errors)
-
-
-def _entry_errors(entry: Capability) -> Iterator[FieldError]:
-    if printable(entry.id).split() != [entry.id]:
-        yield FieldError(
-            ("id",), f"an id cannot be {quoted(entry.id)}", "Write it like recent_jobs."
-        )
-    if not entry.description.strip():
-        yield FieldError(
-            ("description",), "the description is empty", "Say what the capability does."
-        )
-    for key, texts in (("anchors", entry.anchors), ("patterns", entry.patterns)):
-        for index, text in enumerate(texts):
-            if not text.strip():
-                yield FieldError((key, index), f"one of the {key} is empty", "Remove it.")
-    for index, source in enumerate(entry.patterns):
-        try:
-            compile_cached(source)
-        except ValueError as error:
-            message = f"the pattern {quoted(source)} cannot be used: {error}"
-            yield FieldError(
-                ("patterns", index), message, "Write it in Python's syntax, in 'quotes'."
-            )
-    if entry.arguments is not None:
-        for problem in schema_problems(entry.arguments):
-            yield FieldError(("arguments",), f"the schema cannot be used: {problem}", "")
+                    self.last_good = await asyncio.to_thread(parse_registry, path, content)
+            return self.last_good

@@ -7,8 +7,10 @@ from contextlib import suppress
 from itertools import islice, product
 from typing import Any
 
-from cerebrum.brain.registry.loader import RegistryFile
+from cerebrum.brain.registry.file import RegistryFile
+from cerebrum.brain.registry.merging import MergedRegistry
 from cerebrum.brain.registry.patterns import PatternMatcher, compile_cached, parse_tree
+from cerebrum.spec.library import read_file
 from cerebrum.spec.problems import Problem, quoted
 
 _SAMPLES = 8
@@ -21,7 +23,9 @@ def find_shadowed(file: RegistryFile) -> Iterator[Problem]:
     """Yield a warning for each. It tries sample texts, so it can miss a case but not invent one."""
     patterns = PatternMatcher(file.registry.enabled.values())
     started = time.process_time()
-    for index, entry in enumerate(file.registry.capabilities):
+    for entry in file.registry.capabilities:
+        if (index := file.positions.get(entry.id)) is None:
+            continue
         texts = [(("patterns", n), _samples(source)) for n, source in enumerate(entry.patterns)]
         if time.process_time() - started < _ANCHORS_TIME_LIMIT_S:
             texts += [(("anchors", n), [anchor]) for n, anchor in enumerate(entry.anchors)]
@@ -38,6 +42,21 @@ def find_shadowed(file: RegistryFile) -> Iterator[Problem]:
                     fix = f"It takes {quoted(text)}. Narrow it, or change the order."
                     yield Problem(*where, message, fix, "warning")
                     break
+
+
+def find_shadowed_flows(merged: MergedRegistry) -> Iterator[Problem]:
+    """Yield a warning for each of a flow's anchors that another capability's pattern takes."""
+    enabled = merged.registry.enabled
+    patterns = PatternMatcher(enabled.values())
+    for name, flow in merged.flows.capabilities.items():
+        for index, anchor in enumerate(flow.anchors if name in enabled else ()):
+            if (winner := patterns.first_match(anchor).capability) not in (None, name):
+                document = read_file(merged.flows.paths[name]).document
+                message = f"a pattern of '{winner}' shadows this anchor of '{name}'"
+                fix = "Narrow the pattern in capabilities.yaml, or reword the anchor."
+                yield Problem(
+                    document.file, document.line(("anchors", index)), message, fix, "warning"
+                )
 
 
 def _samples(source: str) -> list[str]:

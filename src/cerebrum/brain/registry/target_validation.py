@@ -32,8 +32,8 @@ def target_errors(capability: Capability) -> Iterator[FieldError]:
         yield from (FieldError(("target",), str(problem), "") for problem in problems)
 
 
-def validator_errors(capability: Capability) -> Iterator[FieldError]:
-    if (use := capability.validator) and (problem := verifier_problem(use, _user_plugins())):
+def validator_errors(use: VerifierUse | None) -> Iterator[FieldError]:
+    if use and (problem := verifier_problem(use, _user_plugins())):
         yield FieldError(("validator",), problem, "")
 
 

@@ -1,0 +1,1 @@
+"""Packs: the tools of an MCP server, or the operations of an OpenAPI document, as capabilities."""

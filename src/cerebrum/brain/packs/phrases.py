@@ -1,0 +1,113 @@
+"""Word an operation's description and anchors, from its name and its summary."""
+
+import re
+from typing import Any
+
+from cerebrum.brain.packs.operations import Operation
+
+_MARKUP = re.compile(r"\]\([^()\s]*\)|</?[a-z][^<>]{0,80}>|\[![A-Z]+\]|[\[\]`]|\*\*")
+_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?](?:\s|$)")
+_WORD = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+")
+_BOILERPLATE = re.compile(r"^(?:use )?this (?:endpoint|tool|method|operation|api)(?: to)? ", re.I)
+_VERSION = re.compile(r"api|v\d+")
+_CALLER = re.compile(
+    r"\b(?:the |an? )?(?:authenticated|current|logged.in|signed.in) user('s)?", re.I
+)
+# The verbs that APIs use, and how people say each. `{}` is the rest of the summary.
+_WORDINGS = {
+    "list": ("show me {}", "what {} are there", "which {}"),
+    "get": ("show me {}", "what is {}", "tell me about {}"),
+    "search": ("find {}", "look for {}"),
+    "create": ("add {}", "make a new {}", "set up {}", "open {}"),
+    "add": ("put {}", "give {}", "create {}"),
+    "update": ("change {}", "edit {}", "set {}"),
+    "delete": ("remove {}", "get rid of {}", "drop {}"),
+    "check": ("is {}", "tell me whether {}"),
+}
+_VERBS = {
+    **{verb: verb for verb in _WORDINGS},
+    **dict.fromkeys(("return", "retrieve", "fetch", "show", "read", "view", "describe"), "get"),
+    **dict.fromkeys(("edit", "modify", "patch", "change"), "update"),
+    **dict.fromkeys(("remove", "destroy"), "delete"),
+    **dict.fromkeys(("find", "query"), "search"),
+}
+# The same for the nouns that are most often shortened.
+_SHORT_FORMS = {
+    "repository": "repo",
+    "repositories": "repos",
+    "organization": "org",
+    "directory": "folder",
+    "directories": "folders",
+    "pull request": "PR",
+    "application": "app",
+    "configuration": "config",
+}
+_LONG_FORM = re.compile(rf"\b({'|'.join(_SHORT_FORMS)})")
+
+
+def plain_text(value: Any, limit: int) -> str:
+    """Return the start of a description as one line, with no Markdown or control characters."""
+    if not isinstance(value, str):
+        return ""
+    text = " ".join(_MARKUP.sub("", value[: 4 * limit]).split())
+    text = "".join(filter(str.isprintable, text)) if not text.isprintable() else text
+    return text if len(text) <= limit else text[:limit].rsplit(" ", 1)[0]
+
+
+def first_sentence(value: Any) -> str:
+    """Return the first sentence, after any heading or quoted note."""
+    lines = value[:4_000].splitlines() if isinstance(value, str) else []
+    body = "\n".join(line.strip() for line in lines if not line.lstrip().startswith((">", "#")))
+    return _SENTENCE_END.split(plain_text(body.strip().partition("\n\n")[0], 200))[0]
+
+
+def describe(operation: Operation) -> str:
+    """Return its summary. Many share one, such as "Create a hook", so the route is added."""
+    summary = operation.summary or operation.details or _words(operation.name) or operation.name
+    return (
+        f"{summary.rstrip('.')} ({plain_text(operation.route, 200)})"
+        if operation.route
+        else summary
+    )
+
+
+def routing_phrases(operation: Operation, pack: str) -> list[str]:
+    """Return its name in words, its summary as people would say it, and what its path is about."""
+    name = _words(operation.name)
+    summary = first_sentence(operation.summary or operation.details) or name
+    summary = _CALLER.sub(lambda m: "my" if m[1] else "me", _BOILERPLATE.sub("", summary)).lower()
+    scope = _scope(operation, summary) if operation.route else f" in {_words(pack)}"
+    phrases = [name, operation.details, summary + scope]
+    word, _, rest = summary.partition(" ")
+    verb = _VERBS.get(word) or _VERBS.get(re.sub("e?s$", "", word)) or _VERBS.get(word[:-1])
+    if verb == "get" and "items" in (operation.result or {}):
+        verb = "list"
+    rest = re.sub(r"^(?:an? list of |if |whether |for )", "", rest)
+    for number, wording in enumerate(_WORDINGS[verb] if verb and rest else ("please {}",)):
+        subject = rest if verb else summary
+        if wording.startswith(("what {", "which", "make a new")):
+            subject = re.sub(r"^(?:(?:an?|the|all|of|new) )+", "", subject)
+        phrase = wording.format(subject) + scope
+        phrases.append(
+            phrase if number % 2 else _LONG_FORM.sub(lambda m: _SHORT_FORMS[m[1]], phrase)
+        )
+    return list(dict.fromkeys(filter(None, phrases)))
+
+
+def _scope(operation: Operation, summary: str) -> str:
+    """Return words such as " in repo" for the start of the path, unless the summary has them."""
+    parts = [
+        part
+        for part in operation.target["path"].split("/")
+        if part and not _VERSION.fullmatch(part)
+    ]
+    if len(parts) < 2 or "{" in parts[0]:
+        return ""
+    if parts[0] in ("user", "me", "my", "self") and "{" not in parts[1]:
+        return "" if re.search(r"\b(my|me)\b", summary) else " in my account"
+    owner = _words(parts[0]).removesuffix("s")
+    return "" if owner[:4] in summary else f" in {owner}"
+
+
+def _words(name: str) -> str:
+    return " ".join(dict.fromkeys(word.lower() for word in _WORD.findall(name)))

@@ -1,0 +1,124 @@
+"""Read and validate capabilities.yaml."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from os.path import lexists
+from pathlib import Path
+
+from cerebrum import settings
+from cerebrum.brain.registry.patterns import compile_cached
+from cerebrum.brain.registry.target_validation import target_errors, validator_errors
+from cerebrum.errors import ErrorCode
+from cerebrum.spec import files
+from cerebrum.spec.capabilities import Capability, CapabilityRegistry
+from cerebrum.spec.json_schema.validator import schema_problems
+from cerebrum.spec.packs import OperationOverride, Pack, RegistryEntry, RegistrySpec
+from cerebrum.spec.paths import KeyPath
+from cerebrum.spec.problems import quoted
+from cerebrum.spec.yaml.models import FieldError, parse_model
+from cerebrum.spec.yaml.reader import Document, read_yaml
+from cerebrum.util.text import printable
+
+_FILE = "capabilities.yaml"
+
+
+@dataclass(frozen=True, eq=False)
+class RegistryFile:
+    registry: CapabilityRegistry
+    """The entries that have a target: the file's, or the bundled ones if it has only `packs`."""
+    document: Document
+    content: bytes
+    adjustments: list[RegistryEntry]
+    packs: list[Pack]
+    positions: dict[str, int]
+    """The index of each entry that the file itself lists, by id."""
+
+    def is_bundled(self, name: str) -> bool:
+        return name not in self.positions or Path(self.document.file) == _bundled_path()
+
+
+def registry_path(env: settings.Environment) -> Path:
+    path = settings.config_dir(env) / _FILE
+    return path if lexists(path) else _bundled_path()
+
+
+def read_registry(path: Path) -> RegistryFile:
+    """Read the file. The same object is returned until its content changes."""
+    return parse_registry(path, files.read_bytes(path, ErrorCode.INVALID_CONFIG))
+
+
+_parse_yaml = lru_cache(maxsize=2)(read_yaml)
+
+
+@lru_cache(maxsize=2)
+def parse_registry(path: Path, content: bytes) -> RegistryFile:
+    """Parse and validate the file. Errors are not cached, as adding a plugin can fix them."""
+    document = _parse_yaml(content, str(path))
+    spec = parse_model(document, RegistrySpec, ErrorCode.INVALID_CONFIG, _registry_errors)
+    if "capabilities" in spec.model_fields_set:
+        whole = [entry for entry in spec.capabilities if not entry.is_adjustment]
+        entries = [Capability.model_construct(e.model_fields_set, **dict(e)) for e in whole]
+    else:
+        entries = read_registry(_bundled_path()).registry.capabilities
+    registry = CapabilityRegistry.model_construct(**dict(spec) | {"capabilities": entries})
+    adjustments = [entry for entry in spec.capabilities if entry.is_adjustment]
+    positions = {entry.id: index for index, entry in enumerate(spec.capabilities)}
+    return RegistryFile(registry, document, content, adjustments, spec.packs, positions)
+
+
+def _bundled_path() -> Path:
+    return settings.bundled_dir("config") / _FILE
+
+
+def _registry_errors(spec: RegistrySpec) -> Iterator[FieldError]:
+    if not spec.model_fields_set:
+        yield FieldError(("capabilities",), "the key 'capabilities' is missing", "Add it.")
+    seen: set[str] = set()
+    for index, entry in enumerate(spec.capabilities):
+        errors = [*_entry_errors(entry), *_routing_errors(entry)]
+        if entry.id in seen:
+            errors.append(FieldError(("id",), f"{quoted(entry.id)} is listed twice", "Rename one."))
+        seen.add(entry.id)
+        yield from (replace(f, loc=("capabilities", index, *f.loc)) for f in errors)
+    for index, pack in enumerate(spec.packs):
+        for name, override in pack.overrides.items():
+            loc: KeyPath = ("packs", index, "overrides", name)
+            yield from (replace(f, loc=(*loc, *f.loc)) for f in _routing_errors(override))
+
+
+def _entry_errors(entry: RegistryEntry) -> Iterator[FieldError]:
+    if printable(entry.id).split() != [entry.id]:
+        yield FieldError(
+            ("id",), f"an id cannot be {quoted(entry.id)}", "Write it like recent_jobs."
+        )
+    for key in () if entry.is_adjustment else ("description", "target"):
+        if getattr(entry, key) is None:
+            fix = "Add it. To adjust a flow or an operation, give neither description nor target."
+            yield FieldError((key,), f"the key '{key}' is missing", fix)
+    if entry.target:
+        yield from target_errors(entry)
+
+
+def _routing_errors(entry: RegistryEntry | OperationOverride) -> Iterator[FieldError]:
+    """Check the keys that an entry and an override share."""
+    yield from validator_errors(entry.validator)
+    if entry.description is not None and not entry.description.strip():
+        yield FieldError(
+            ("description",), "the description is empty", "Say what the capability does."
+        )
+    for key, texts in (("anchors", entry.anchors), ("patterns", entry.patterns)):
+        for index, text in enumerate(texts):
+            if not text.strip():
+                yield FieldError((key, index), f"one of the {key} is empty", "Remove it.")
+    for index, source in enumerate(entry.patterns):
+        try:
+            compile_cached(source)
+        except ValueError as error:
+            message = f"the pattern {quoted(source)} cannot be used: {error}"
+            yield FieldError(
+                ("patterns", index), message, "Write it in Python's syntax, in 'quotes'."
+            )
+    if entry.arguments is not None:
+        for problem in schema_problems(entry.arguments):
+            yield FieldError(("arguments",), f"the schema cannot be used: {problem}", "")
