@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
@@ -12,8 +13,11 @@ from temporalio.service import RPCError
 
 from cerebrum import settings
 from cerebrum.activities import effects
+from cerebrum.activities.brain.journal import RunEffect
 from cerebrum.activities.services import Services
 from cerebrum.brain.client import MAX_ROUTED_CHARS, BrainClient
+from cerebrum.brain.direct_answers import asks_about_cerebrum, asks_for_action
+from cerebrum.brain.grounding import refusal_in
 from cerebrum.brain.registry.loader import CurrentRegistry
 from cerebrum.brain.registry.patterns import PatternMatcher
 from cerebrum.brain.shortlist import shortlist
@@ -26,11 +30,14 @@ from cerebrum.payloads.state.brain import BrainState, RouteChoice
 from cerebrum.payloads.value import Value
 from cerebrum.policy import tasks
 from cerebrum.spec.capabilities import Capability
+from cerebrum.store.journal.brain_steps import PLAN_EFFECT, reused_effect
 from cerebrum.store.journal.effects import Effect
+from cerebrum.util.text import clip
 from cerebrum.util.worker_roles import disabled_roles
 
 _registry = CurrentRegistry()
 _WATCH_S = 2
+_REFUSAL_CHARS = 300
 
 
 async def watch_registry() -> None:
@@ -56,33 +63,61 @@ async def load_pinned(services: Services, request: defs.BrainRequest) -> tuple[d
     return load(request.registry), load(request.prompt)
 
 
-async def decide(services: Services, request: defs.BrainRequest) -> defs.DecideResult:
+async def decide(
+    services: Services, request: defs.BrainRequest, run: RunEffect = effects.run_once
+) -> defs.DecideResult:
     entries, text = await load_pinned(services, request)
+    today = f"{datetime.now(UTC):%A %F}"
 
     async def work() -> EffectResult:
         ladder = await _route(services, entries, text, request.job.tenant)
-        return EffectResult(output=Value.of(ladder.model_dump()))
+        return EffectResult(output=Value.of(ladder.model_dump() | {"today": today}))
 
     # Journalled, so that a reset repeats the first run's decision and finds that run's effects.
     effect = Effect(request.job, f"{request.job.path}route", "route", "route", None, True)
-    outcome = await effects.run_once(services, effect, work)
+    outcome = await run(services, effect, work)
     ladder = (
         RouteChoice(**outcome.output.data) if outcome.output else RouteChoice(error=outcome.error)
     )
     if ladder.capability and ladder.capability not in entries:
         ladder.warnings.append(f"'{ladder.capability}' is not in the registry that this job has.")
         ladder.capability, ladder.arguments = None, {}
-    if ladder.capability or not entries:
-        return defs.DecideResult(ladder=ladder)
-    listed = await asyncio.to_thread(shortlist, entries, text, ladder.candidates)
-    return defs.DecideResult(ladder=ladder, shortlist=await services.blobs.pack(listed))
+    today = outcome.output.data.get("today", today) if outcome.output else today
+    decided = defs.DecideResult(ladder=ladder, today=today)
+    if ladder.capability:
+        return decided
+    if request.plan_format >= 2:
+        decided.asks_for_action = asks_for_action(text)
+        decided.may_answer = not (decided.asks_for_action or asks_about_cerebrum(text))
+    if request.job.is_retry:
+        decided.earlier_plan = await _earlier_plan(services, request)
+    if entries:
+        listed = await asyncio.to_thread(shortlist, entries, text, ladder.candidates)
+        shown = {"today": today, "capabilities": listed} if request.plan_format >= 2 else listed
+        decided.shortlist = await services.blobs.pack(shown)
+    return decided
+
+
+async def _earlier_plan(
+    services: Services, request: defs.BrainRequest
+) -> defs.ReadPlanResult | None:
+    row = await reused_effect(services.database, request.job, PLAN_EFFECT)
+    plan = row and row.outcome and row.outcome.output
+    return defs.ReadPlanResult(**await services.blobs.load(plan)) if plan else None
 
 
 async def read_plan(services: Services, request: defs.ReadPlanRequest) -> defs.ReadPlanResult:
     load = await services.blobs.loader([request.registry, request.reply])
     planned = tasks.read_tasks(load(request.reply)["steps"])
-    problems = list(tasks.problems(planned, load(request.registry)))
-    return defs.ReadPlanResult(tasks=[] if problems else planned, problems=problems)
+    if problems := list(tasks.problems(planned, load(request.registry))):
+        return defs.ReadPlanResult(problems=problems)
+    plan = defs.ReadPlanResult(tasks=planned)
+    if request.plan_format >= 2:
+        plan.left_out = (said := refusal_in(load(request.reply))) and clip(said, _REFUSAL_CHARS)
+        if planned:  # Planning again could rename a step, which a retry would then repeat.
+            packed = await services.blobs.pack(plan.model_dump())
+            await services.effects.record_read(request.job, PLAN_EFFECT, packed)
+    return plan
 
 
 async def _route(

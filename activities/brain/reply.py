@@ -3,7 +3,7 @@
 from typing import Any
 
 from cerebrum.activities.services import Services
-from cerebrum.payloads.activities.brain import AssembleRequest
+from cerebrum.payloads.activities.brain import AssembleRequest, not_done_message
 from cerebrum.payloads.value import Value
 from cerebrum.util.text import clip
 from cerebrum.util.values import as_text
@@ -22,6 +22,7 @@ async def digest(services: Services, request: AssembleRequest) -> Value:
 
 async def assemble(services: Services, request: AssembleRequest) -> Value:
     rows = await _step_rows(services, request)
+    not_done = [not_done_message(request.left_out)] if request.left_out else []
     if len(rows) == 1:
         reply = rows[0]["output"]
     else:
@@ -31,8 +32,9 @@ async def assemble(services: Services, request: AssembleRequest) -> Value:
             parts = [f"{row['id']}: {as_text(row['output'])}" for row in rows if not row["error"]]
         # List the failures ourselves, as a model may leave one out.
         failures = [row["error"]["message"] for row in rows if row["error"]]
-        reply = "\n\n".join([*map(as_text, parts), *failures])
+        reply = "\n\n".join([*map(as_text, parts), *failures, *not_done])
     output = {"reply": reply, "decision": request.ladder.model_dump(), "steps": rows}
+    output["understood"] = " ".join([*filter(None, (row["understood"] for row in rows)), *not_done])
     return await services.blobs.pack(output)
 
 
@@ -43,6 +45,7 @@ async def _step_rows(services: Services, request: AssembleRequest) -> list[dict[
         {
             "id": task.id,
             "capability": task.capability,
+            "understood": result.understood,
             "status": result.status,
             "output": result.output and load(result.output),
             "error": result.error and result.error.model_dump(),

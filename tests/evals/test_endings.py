@@ -90,11 +90,3 @@ async def test_nothing_is_deployed_again(author, engine):
         assert (await author.record(job, "--skip-scan"))["expected"]["status"] == "succeeded"
         assert (await author.eval())["passed"]
     assert len(vercel.posts) == 1
-
-
-async def test_recording_a_brain_job_fails_with_advice(author, engine):
-    job = await engine.start_raw("brain", engine.script({"route": "direct"}, "ok"))
-    await job.ended()
-
-    done = await author.cli("record", job.id, "--name", "one", status=2)
-    assert "Run the scenario that it chose" in done.stderr

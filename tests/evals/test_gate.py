@@ -175,13 +175,11 @@ async def test_a_project_is_in_its_fixture_and_its_checks_run_again(author, tmp_
 
 
 @pytest.mark.slow
-async def test_a_brain_job_is_neither_recorded_nor_forked(author, engine):
+async def test_a_brain_job_is_not_forked(author, engine):
     job = await (await engine.start_raw("brain", engine.script({"route": "answer"}))).ended()
 
-    recorded = await author.cli("record", job.id, "--name", "one", status=2)
     forked = await author.cli("fork", job.id, "--from", "reply", status=2)
 
-    assert "Run the scenario that it chose" in recorded.stderr
     assert "no level to fork from" in forked.stderr
 
 

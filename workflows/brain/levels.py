@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from cerebrum.errors import CerebrumError, ErrorCode
+from cerebrum.payloads.activities import core, job_retry
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.state.levels import AttemptCounters, LevelRecord
 from cerebrum.payloads.value import PASS, Value
@@ -34,6 +35,14 @@ async def run_prompt(job: Job, level_id: str, ctx: LevelContext) -> Value | Faul
         return Fault(code=result.cause.code, message=result.cause.message)
     assert result.record.output is not None
     return result.record.output
+
+
+async def was_reused(job: Job, ctx: LevelContext, path: str) -> bool:
+    """Whether all that was bought under the path came from the job that this one retries."""
+    if not job.ref.is_retry or job.plan.format < 2:
+        return False
+    request = core.JournalRequest(job=job.ref, path=path)
+    return (await job.run(job_retry.CHECK_REUSE, request, ctx, "was it reused?")).all_reused
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from cerebrum.evals.fixture import Fixture
 from cerebrum.jobs import loader
 from cerebrum.settings import bundled_dir
 from cerebrum.spec import library
+from cerebrum.spec.brain import BRAIN
 from cerebrum.spec.bundle import Bundle
 
 _NAME = re.compile(r"\w[\w.-]{0,99}")
@@ -63,7 +64,21 @@ def _load_case(path: Path, bundle: Bundle) -> EvalCase:
     loaded = fixture.load(path)
     for file in loaded.cassette.files:
         job_files.read(file, path)
-    return EvalCase(path, loaded, bundle)
+    return EvalCase(path, loaded, with_scenarios(bundle, loaded.cassette.scenarios.values()))
+
+
+def with_scenarios(bundle: Bundle, names: Iterable[str]) -> Bundle:
+    """Return the Brain's bundle with the scenarios that its steps run, as they are now."""
+    folder, scenarios = next(map(Path, bundle.folders), None), dict(bundle.scenarios)
+    for name in names:
+        scenarios |= loader.load_bundle(name, folder).scenarios
+    return bundle.model_copy(update={"scenarios": scenarios})
+
+
+def _brain(folder: Path | None, scenarios_dir: Path | None) -> loader.LoadResult:
+    """The Brain has no file. Its fixtures are kept as if it had one among the team's scenarios."""
+    file = (folder or scenarios_dir or Path("scenarios").absolute()) / BRAIN
+    return loader.LoadResult(file, [], loader.load_bundle(BRAIN, scenarios_dir))
 
 
 def golden_dir(scenario_file: Path, scenario_id: str) -> Path:
@@ -81,6 +96,8 @@ def scenario_of(
     scenario_id: str, folders: Sequence[str], scenarios_dir: Path | None
 ) -> loader.LoadResult:
     """Load the scenario file that a job ran, from the folders where the job found it."""
+    if scenario_id == BRAIN:
+        return _brain(None, scenarios_dir)
     places = library.Library([*map(Path, folders), bundled_dir("scenarios")])
     if (file := places.find(scenario_id)) is None:
         where = ", ".join([*folders, "the bundled scenarios"])
@@ -102,17 +119,23 @@ def _is_folder(target: str) -> bool:
 def _default_folder(scenarios_dir: Path | None) -> Path:
     if scenarios_dir:
         return scenarios_dir
-    return Path("scenarios") if library.yaml_files(Path("scenarios")) else bundled_dir("scenarios")
+    local = Path("scenarios")
+    is_used = library.yaml_files(local) or (local / BRAIN / "golden").is_dir()
+    return local if is_used else bundled_dir("scenarios")
 
 
 def _check(target: str, scenarios_dir: Path | None) -> loader.LoadResult:
     if target.lower().endswith(library.SUFFIXES) or os.sep in target:
         return loader.check_file(Path(target).expanduser(), scenarios_dir)
-    return loader.check_id(target, scenarios_dir)
+    return (
+        _brain(None, scenarios_dir) if target == BRAIN else loader.check_id(target, scenarios_dir)
+    )
 
 
 def _check_folder(folder: Path, scenarios_dir: Path | None) -> list[loader.LoadResult]:
     checks = [loader.check_file(path, scenarios_dir) for path in library.yaml_files(folder)]
+    if (folder / BRAIN / "golden").is_dir():
+        checks.append(_brain(folder, scenarios_dir))
     known = {checked.require().root for checked in checks}
     for path in folder.glob("*/golden/*.json"):
         if (name := path.parent.parent.name) not in known:

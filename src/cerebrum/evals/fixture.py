@@ -193,6 +193,8 @@ class Cassette(_FixtureModel):
     """By level, the models that were busy or failing."""
     overrides: dict[str, Text] = {}
     tool_specs: dict[str, ToolSpec] = {}
+    scenarios: dict[str, str] = {}
+    """For a `brain` job: the scenario that each step ran, by the step's id."""
     lineup: ModelSnapshot
 
     @property

@@ -8,6 +8,7 @@ from typing import Any
 from cerebrum.evals.fixture import Expected
 from cerebrum.payloads.events import Event
 from cerebrum.payloads.job import JobResult
+from cerebrum.spec.brain import BRAIN
 from cerebrum.spec.bundle import Bundle
 from cerebrum.spec.scenario import walk
 from cerebrum.store.journal.recordings import EventRow
@@ -61,7 +62,8 @@ def observe(result: JobResult, logs: list[EventLog], bundle: Bundle) -> Observed
         levels = walk(loaded.scenario.levels) if loaded else ()
         races = {level.id for level in levels if level.mode == "race"}
         has_raced |= any(event.level_id in races for event in log.events)
-        for attempt in _attempts(log.events):
+        events = _in_step_order(log.events) if log.scenario_id == BRAIN else log.events
+        for attempt in _attempts(events):
             name, data = f"{log.path}{attempt.started.level_id}", attempt.started.data
             end = attempt.finished
             if data.get("skipped"):
@@ -86,6 +88,17 @@ def comparable_output(output: Any) -> Any:
     if output.keys() >= {"status", "score", "message", "findings"}:
         return {"status": output["status"]}
     return {key: comparable_output(member) for key, member in output.items()}
+
+
+def _in_step_order(events: list[EventRow]) -> list[EventRow]:
+    """Keep each level's events together, since the Brain's steps run side by side."""
+    ranks = {"route": 0, "classify": 1, "plan": 2, "arguments": 3, "reply": 5}
+
+    def sort_key(event: EventRow) -> tuple[int, str, int]:
+        level_id = event.level_id or ""
+        return ranks.get(level_id, 4), level_id, event.data.get("item") or 0
+
+    return sorted(events, key=sort_key)
 
 
 def _attempts(events: list[EventRow]) -> Iterator[_Attempt]:

@@ -34,13 +34,14 @@ from cerebrum.spec.waits import READERS
 from cerebrum.store.blobs import BlobStore
 from cerebrum.store.database import Database
 from cerebrum.store.files import FileStore
+from cerebrum.store.journal.brain_steps import PLAN_EFFECT
 from cerebrum.store.journal.effects import CONTEXT_EFFECT
 from cerebrum.store.journal.recordings import CallRow, EffectRow, RecordedJob, Recordings
 from cerebrum.workspace.workspaces import Workspaces
 
 SCRIPTED = "scripted"
 COMMAND = "run_command"
-_RERUN_IN_REPLAY = {*WORKSPACE_TOOLS, "open_workspace"} - {COMMAND}
+_RERUN_IN_REPLAY = {*WORKSPACE_TOOLS, "open_workspace", PLAN_EFFECT} - {COMMAND}
 # Having a sandbox depends on the machine, so the replay's own option decides this gate.
 _NO_SANDBOX_GATE = "confirm_no_sandbox"
 _DECISION_FIELDS = ("decision", "by", "comment", "text", "timed_out")
@@ -81,9 +82,8 @@ class FixtureRecorder:
         job = await self._stored.job(job_id)
         if job.root_id != job.job_id:
             raise _cannot_record(job, f"it is a sub-job. Record '{job.root_id}', which includes it")
-        if job.scenario_id == BRAIN:
-            why = "a `brain` job has no scenario file. Run the scenario that it chose by its id"
-            raise _cannot_record(job, f"{why}, and record that job")
+        if job.scenario_id == BRAIN and job.input and job.plan_format < 2:
+            raise _cannot_record(job, "version 0.1.0 ran it, with other prompts. Ask again")
         if job.result is None:
             raise _cannot_record(job, "it has not ended. Wait for it, or cancel it")
         if job.result.error and job.result.error.code == ErrorCode.CAP_EXCEEDED:
@@ -91,6 +91,11 @@ class FixtureRecorder:
         if job.lineup is None or job.input is None:
             raise _cannot_record(job, "it was refused before it began. Run it again")
         return job
+
+    async def step_scenarios(self, job: RecordedJob) -> dict[str, str]:
+        """Return the scenario that each step of a `brain` job ran. Any other job has none."""
+        family = await self._stored.family(job) if job.scenario_id == BRAIN else []
+        return {sub.path[:-1]: sub.scenario_id for sub in family if sub.path.count("/") == 1}
 
     async def observed(self, job: RecordedJob, bundle: Bundle) -> ObservedRun:
         return await self._observe(job, (await journals.read(self._stored, job)).logs, bundle)
@@ -105,6 +110,7 @@ class FixtureRecorder:
             lineup=ModelSnapshot.model_validate(job.lineup),
             calls=_calls(done.calls),
             tool_specs={tool.name: tool for row in done.calls for tool in row.request.tools},
+            scenarios=await self.step_scenarios(job),
         )
         for effect in done.effects:
             await self._add_effect(cassette, effect, job)

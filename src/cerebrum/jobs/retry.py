@@ -11,10 +11,10 @@ from cerebrum.errors import ErrorCode, InputError
 from cerebrum.jobs.client import JobClient
 from cerebrum.jobs.fork import load_current_bundle, stored_input
 from cerebrum.jobs.planning import read_input
+from cerebrum.payloads.asker import NO_RIGHTS, Asker
 from cerebrum.payloads.job import UNFINISHED, BudgetLimits, JobInput, JobResult, StartEnvelope
 from cerebrum.payloads.state.levels import StageRecord
 from cerebrum.payloads.value import FAIL
-from cerebrum.spec.brain import BRAIN
 from cerebrum.spec.bundle import Bundle, level_digests
 from cerebrum.store.blobs import BlobStore
 from cerebrum.store.jobs.lineage import SourceJob, latest_retry, load_source_job
@@ -30,18 +30,15 @@ class RetryOptions:
     admit: Callable[[JobInput], None] = lambda _: None
     """Raises if the caller may not start a job with that input."""
     started_by: str | None = None
+    asker: Asker = NO_RIGHTS
+    """Whoever retries a `brain` job. The first asker's rights are never inherited."""
 
 
 async def start_retry(client: JobClient, job_id: str, retried: str, options: RetryOptions) -> str:
     """Check the retry, start it as `job_id`, and return its scenario's id."""
-    result = await client.queries.result(retried)
     if await client.queries.status(job_id):
         raise id_taken(job_id)
-    if result.status not in UNFINISHED and not _has_work_left(result):
-        raise refused(f"'{retried}' succeeded and lost nothing, so there is nothing to retry.")
-    # Continue from the latest retry, so that no work of an earlier retry is repeated.
-    source = await load_source_job(client.database, await latest_retry(client.database, retried))
-    check_retriable(source)
+    source = await find_retried(client, retried)
     if source.input is None:
         job_input, envelope = await _input_from_history(client, source)
         if envelope.retry:
@@ -63,8 +60,20 @@ async def start_retry(client: JobClient, job_id: str, retried: str, options: Ret
         pinned,
         retry=source.job.job_id,
         started_by=options.started_by,
+        asker=options.asker,
     )
     return bundle.root
+
+
+async def find_retried(client: JobClient, job_id: str) -> SourceJob:
+    """Return the job that a retry of this one goes on from. Raise if there can be no retry."""
+    result = await client.queries.result(job_id)
+    if result.status not in UNFINISHED and not _has_work_left(result):
+        raise refused(f"'{job_id}' succeeded and lost nothing, so there is nothing to retry.")
+    # Continue from the latest retry, so that no work of an earlier retry is repeated.
+    source = await load_source_job(client.database, await latest_retry(client.database, job_id))
+    check_retriable(source)
+    return source
 
 
 def _has_work_left(result: JobResult) -> bool:
@@ -79,13 +88,6 @@ def check_retriable(source: SourceJob) -> None:
         raise refused(f"'{job.job_id}' is a sub-job. Retry '{job.root_id}'.")
     if source.status in UNFINISHED:
         raise refused(f"'{job.job_id}' has not ended. Wait for it, or cancel it.")
-    if not may_retry(job.scenario_id, source.error_code):
-        raise refused("The Brain chooses its steps as it goes, so it cannot go on. Ask again.")
-
-
-def may_retry(scenario_id: str, error_code: str | None) -> bool:
-    """A retry keeps the Brain's route and plan, which may be at fault unless a cap stopped it."""
-    return scenario_id != BRAIN or error_code == ErrorCode.CAP_EXCEEDED
 
 
 def check_same_scenario(source: SourceJob, bundle: Bundle) -> None:

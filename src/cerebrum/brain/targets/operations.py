@@ -4,7 +4,9 @@ from typing import Literal, get_args
 
 from cerebrum.brain.targets.base import BuiltInKind, TargetResources, TargetTraits
 from cerebrum.plugins.api import register_target
+from cerebrum.spec.brain import RESULT_ASSERT
 from cerebrum.spec.scenario import StrictModel
+from cerebrum.verifiers.assertion import AssertVerifier
 
 Read = Literal[
     "recent_jobs",
@@ -49,7 +51,13 @@ Action = Literal[
 ]
 
 
-class OperationSpec(StrictModel):
+class ResultAssertion(AssertVerifier):
+    """The validator of the bundled capabilities."""
+
+    name = RESULT_ASSERT
+
+
+class CerebrumSpec(StrictModel):
     operation: Literal[Read, Action]
 
     @property
@@ -58,10 +66,10 @@ class OperationSpec(StrictModel):
 
 
 @register_target("cerebrum")
-class OperationKind(BuiltInKind[OperationSpec]):
+class CerebrumKind(BuiltInKind[CerebrumSpec]):
     """The Brain's activities run it, because the operations need the job client."""
 
-    model = OperationSpec
+    model = CerebrumSpec
 
-    async def traits(self, spec: OperationSpec, worker: TargetResources) -> TargetTraits:
+    async def traits(self, spec: CerebrumSpec, worker: TargetResources) -> TargetTraits:
         return TargetTraits(spec.changes)

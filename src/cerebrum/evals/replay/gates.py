@@ -14,7 +14,6 @@ from cerebrum.evals.replay.player import Player
 from cerebrum.jobs.client import JobClient
 from cerebrum.payloads.job import Choice, Gate, GateDecision
 from cerebrum.policy.decisions import DECIDED, decide
-from cerebrum.spec.bundle import Bundle
 from cerebrum.spec.json_schema.forms import FormEdit, describe_problems, form_problems
 from cerebrum.spec.scenario import GateLevel, Level, walk
 
@@ -66,7 +65,7 @@ class GateDecider:
     def _choice(self, recorded: RecordedDecision, gate_id: str) -> Choice:
         if not recorded.timed_out:
             return _CHOICES[recorded.decision]
-        level = level_of(self._player.bundle, gate_id)
+        level = level_of(self._player, gate_id)
         if not (isinstance(level, GateLevel) and level.timeout_s):
             raise ValueError("it timed out, and has no timeout_s now.")
         return level.on_timeout
@@ -81,9 +80,13 @@ def _form_problems(gate: Gate, recorded: RecordedDecision) -> dict[str, str]:
     return form_problems(gate.form, values, proposed)
 
 
-def level_of(bundle: Bundle, name: str) -> Level | None:
+def level_of(player: Player, name: str) -> Level | None:
     """Return the level of a gate's id or a step's path, which name the sub-jobs that lead to it."""
-    scenario_id, level = bundle.root, None
+    bundle, level = player.bundle, None
+    # A step of the Brain is no level of its scenario.
+    step, _, inner = name.partition("/")
+    scenario_id = player.cassette.scenarios.get(step, bundle.root)
+    name = name if scenario_id == bundle.root else inner
     for part in re.findall(r"[\w-]+", re.sub(r"\[\d+\]|[@.]\d+", "", name)):
         levels = walk(bundle.scenarios[scenario_id].scenario.levels)
         level = next((each for each in levels if each.id == part), None)

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, Self
 
+from cerebrum.payloads.asker import NO_RIGHTS, Asker
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.job import Fault, Project
 from cerebrum.payloads.plan import Plan
@@ -39,6 +40,8 @@ class Binding(Payload):
     arguments: JsonSchema | None = None
     changes: bool = False
     confirm: bool = False
+    is_operation: bool = False
+    """Whether it is one of Cerebrum's own operations."""
     verifiers: list[VerifierUse] = []
     rubrics: dict[str, Rubric] = {}
     sub_job: SubJobBinding | None = None
@@ -49,6 +52,7 @@ class TaskResult(Payload):
     status: Literal["succeeded", "delivered", "failed", "rejected", "skipped"]
     output: Value | None = None
     error: Fault | None = None
+    understood: str | None = None
 
     @classmethod
     def of(cls, outcome: LevelOutcome) -> Self:
@@ -76,7 +80,12 @@ class RouteChoice(Payload):
 class BrainState(Payload):
     registry: Value
     """The enabled capabilities by id, always by reference."""
+    asker: Asker = NO_RIGHTS
+    today: str = ""
+    """The day of the request, which a retry and a replay keep."""
     ladder: RouteChoice | None = None
     tasks: list[Task] = []
     bindings: dict[str, Binding] = {}
     results: dict[str, TaskResult] = {}
+    left_out: str | None = None
+    """The part of the request for which the planner found no capability."""

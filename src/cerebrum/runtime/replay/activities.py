@@ -5,6 +5,8 @@ from functools import partial
 from typing import Any
 
 from cerebrum.activities import job, steps, tools, workspaces
+from cerebrum.activities.brain import binding, decision, execution, preparation
+from cerebrum.activities.brain.journal import Work
 from cerebrum.activities.effects import failed_outcome, run_once
 from cerebrum.activities.model_call import calls
 from cerebrum.activities.model_call.requests import build_request
@@ -15,7 +17,7 @@ from cerebrum.evals.fixture import RecordedTool, abridged
 from cerebrum.evals.recorder import COMMAND, wait_request
 from cerebrum.evals.replay.gates import level_of
 from cerebrum.evals.replay.matcher import outputs_match
-from cerebrum.payloads.activities import core, effects, knowledge
+from cerebrum.payloads.activities import brain, core, effects, knowledge
 from cerebrum.payloads.activities.destination import FIND_DESTINATION
 from cerebrum.payloads.activities.effects import DeployRequest, EffectResult, ToolRequest
 from cerebrum.payloads.activities.steps import PREPARE_WAIT, PreparedWait, WaitRequest
@@ -24,6 +26,8 @@ from cerebrum.payloads.knowledge import KnowledgeInventory
 from cerebrum.payloads.state.job import JobRef
 from cerebrum.payloads.state.waits import WaitResult
 from cerebrum.runtime.replay.services import ReplayServices
+from cerebrum.spec.brain import BRAIN
+from cerebrum.spec.bundle import Bundle
 from cerebrum.spec.names import WORKSPACE_TOOLS
 from cerebrum.store.jobs.waits import open_waits
 from cerebrum.store.journal.effects import CONTEXT_EFFECT, Effect
@@ -185,7 +189,7 @@ async def _run_document_tool(
 async def _prepare_wait(services: ReplayServices, request: WaitRequest) -> PreparedWait:
     player, step = services.player, request.step
     prepared = await steps.prepare_wait(services, request)
-    level = level_of(player.bundle, step)
+    level = level_of(player, step)
     wanted = wait_request(prepared.model_dump(mode="json"))
     ended = player.wait(step, wanted, can_time_out=bool(level and level.timeout_s))
     if ended is None:
@@ -224,7 +228,33 @@ async def _outcome(
     return EffectResult(output=output, sources=recorded.sources)
 
 
+async def _play_effect(services: ReplayServices, effect: Effect, _: Work) -> EffectResult:
+    """Answer one of the Brain's effects from the cassette. Even a live run does none of them."""
+    player, name, arguments = services.player, effect.name, effect.request
+    if player.is_live:
+        message = f"{name} is not called in an evaluation, and no such call was recorded."
+        missing = RecordedTool(name=name, error=Fault(code=ErrorCode.NOT_RECORDED, message=message))
+        recorded = player.find_tool_call(effect.path, name, arguments) or missing
+    else:
+        recorded = await player.result(effect.path, name, arguments)
+    request = core.ActivityRequest(job=effect.job)
+    return await run_once(services, effect, lambda: _outcome(services, request, recorded))
+
+
+async def _step_bundle(services: ReplayServices, tenant: str, scenario_id: str) -> Bundle:
+    scenarios = {name: each for name, each in services.bundle.scenarios.items() if name != BRAIN}
+    if scenario_id not in scenarios:
+        message = f"the recorded job did not run the scenario '{scenario_id}'."
+        raise InputError(ErrorCode.NOT_RECORDED, message)
+    return Bundle(root=scenario_id, scenarios=scenarios, folders=services.bundle.folders)
+
+
 REPLAY_HANDLERS: Handlers = {
+    brain.DECIDE: partial(decision.decide, run=_play_effect),
+    brain.BIND: partial(binding.bind, run=_play_effect, load=_step_bundle),
+    brain.PREPARE: partial(preparation.prepare, run=_play_effect),
+    brain.CALL: partial(execution.call, run=_play_effect),
+    brain.HAND_OFF: partial(execution.call, run=_play_effect),
     core.OPEN_JOB: _open_job,
     core.OPEN_SUB_JOB: _open_sub_job,
     core.CALL_MODEL: _call_model,

@@ -33,6 +33,8 @@ class ReplayServices(Services):
         models = ProviderClient() if player.is_live else ReplayClient(player)
         super().__init__(database, env["REDIS_URL"], config, models)
         self.player, self.folder = player, folder
+        self.bundle = player.bundle
+        """The scenarios as this replay runs them."""
         self.workspaces = Workspaces(database, folder / "workspaces")
         if not player.is_live:
             self.toolbox = _RecordedToolbox(player)

@@ -1,0 +1,1 @@
+"""The operations of the `cerebrum` target, over the functions that the CLI and the API call."""

@@ -1,0 +1,17 @@
+"""Whose rights a `brain` job acts with. It is in the workflow's memo, which no input can set."""
+
+from cerebrum.payloads.base import Payload
+
+ASKER_MEMO = "cerebrum_asker"
+
+
+class Asker(Payload, frozen=True):
+    """One who is no operator and has no token, such as a hook, can only read."""
+
+    token_id: str | None = None
+    is_operator: bool = False
+    name: str | None = None
+
+
+NO_RIGHTS = Asker()
+OPERATOR = Asker(is_operator=True)
