@@ -95,8 +95,8 @@ async def _select_gate(ctx: OperationContext, given: Data) -> Approval:
 
 async def _resolve_decision(choice: Choice, ctx: OperationContext, given: Data) -> Data:
     gate = await _select_gate(ctx, given)
-    said = {name: given[name] for name in ("comment", "text", "values") if name in given}
-    arguments = {"job_id": gate.job_id, "gate_id": gate.gate_id, **said}
+    said: Data = {name: given[name] for name in ("comment", "text", "values") if name in given}
+    arguments: Data = {"job_id": gate.job_id, "gate_id": gate.gate_id, **said}
     try:
         decisions.decide(_decision(choice, ctx, arguments), {gate.gate_id: gate})
     except InputError as error:
@@ -109,7 +109,7 @@ async def _resolve_decision(choice: Choice, ctx: OperationContext, given: Data) 
         "approver_role": gate.approver_role,
         **arguments,
         "gate_asks": clip(gate.prompt, _QUESTION_CHARS),
-        **({"gate_proposes": gate.values} if gate.values else {}),
+        "gate_proposes": gate.values or None,
     }
 
 

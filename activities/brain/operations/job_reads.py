@@ -165,7 +165,7 @@ async def _job_files(ctx: OperationContext, arguments: Data) -> Data:
         ]
         rows += [{"path": each, "in": "workspace"} for each in paths]
         return {"job_id": job_id} | listing(rows, _ROWS)
-    if (content := workspace and await workspaces.read(workspace, path)) is None:
+    if workspace is None or (content := await workspaces.read(workspace, path)) is None:
         message = f"The job's workspace has no file {quoted(path)}. {suggest(path, paths)}"
         raise InputError(ErrorCode.NOT_FOUND, message)
     if b"\0" in content:

@@ -82,5 +82,5 @@ def _load_scenario() -> LoadedScenario:
 
 def _helper(name: str, version: str = "", **fields: Any) -> LlmLevel:
     """Return a level that is never retried: the Brain has a fallback for each one that fails."""
-    fields = {"context": False, "on_fail": "continue"} | fields
-    return LlmLevel(id=name, prompt_ref=f"brain_{name}{version}", **fields)
+    fields.setdefault("context", False)
+    return LlmLevel(id=name, prompt_ref=f"brain_{name}{version}", on_fail="continue", **fields)

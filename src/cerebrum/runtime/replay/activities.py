@@ -11,6 +11,7 @@ from cerebrum.activities.effects import failed_outcome, run_once
 from cerebrum.activities.model_call import calls
 from cerebrum.activities.model_call.requests import build_request
 from cerebrum.activities.registry import Handlers
+from cerebrum.brain.registry.loader import load_registry
 from cerebrum.errors import ErrorCode, InputError
 from cerebrum.evals import starting_files
 from cerebrum.evals.fixture import RecordedTool, abridged
@@ -46,6 +47,10 @@ async def _open_job(services: ReplayServices, request: core.OpenRequest) -> core
         # Added only now, as a job that deploys would be rejected without Vercel's token.
         state.project, state.stock = services.player.project, _collections(services, state.job)
         state.session = services.player.session
+        if state.brain:  # This process may lack the variables that the stack was started with.
+            enabled = (await asyncio.to_thread(load_registry, services.team_env)).enabled
+            entries = {name: e.model_dump(exclude_defaults=True) for name, e in enabled.items()}
+            state.brain.registry = await services.blobs.pack(entries, 0)
         if not services.player.is_live:
             seconds = max(state.budget.max_duration_s, _MIN_DURATION_S)
             state.budget = state.budget.model_copy(update={"max_duration_s": seconds})

@@ -62,6 +62,7 @@ async def play(
     client = JobClient(context.database, context.env)
     # The project and the session are added once the job is open, so that it is no session's turn.
     given = job_input.model_copy(update={"project": None, "session": None, "labels": {}})
+    services.team_env = context.env
     services.bundle = _adjust_waits(bundle, live=player.is_live)
     body = await client.build_argument(given, services.bundle)
     try:

@@ -35,6 +35,8 @@ class ReplayServices(Services):
         self.player, self.folder = player, folder
         self.bundle = player.bundle
         """The scenarios as this replay runs them."""
+        self.team_env = env
+        """Where the team's files are. An offline replay's own environment names none."""
         self.workspaces = Workspaces(database, folder / "workspaces")
         if not player.is_live:
             self.toolbox = _RecordedToolbox(player)
