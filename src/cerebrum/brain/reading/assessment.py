@@ -13,11 +13,15 @@ from cerebrum.brain.reading.vocabulary import stems, subject_stems, word_set
 
 _CONDITIONS = frozenset(["if", "unless", "once", "when", "until", "after", "before", "whenever"])
 _EXCLUSIONS = frozenset(["except", "excluding", "without", "not", "besides", "never", "neither"])
-_RANKINGS = word_set("""most least oldest earliest longest shortest slowest fastest cheapest biggest largest smallest
-    highest lowest average""")
+_RANKINGS = word_set(
+    """most least oldest earliest longest shortest slowest fastest cheapest biggest largest smallest
+    highest lowest average"""
+)
 _EVERY = frozenset(["all", "every", "everything", "both", "each"])
-_OBJECT_ENDS = word_set("""of for on in at to from with about by that which who where what why how whether as into
-    again and if when i we""")
+_OBJECT_ENDS = word_set(
+    """of for on in at to from with about by that which who where what why how whether as into
+    again and if when i we it"""
+)
 _PARTICLES = frozenset(["up", "down", "off", "out", "back"])
 _IDIOM = re.compile(r"once (?:more|again)|most recent", re.IGNORECASE)
 _SHORT_CLAUSE = 3
@@ -83,7 +87,6 @@ def _object_of(main: Clause, filled: FilledArguments) -> str | None:
             continue
         if (
             token.word in _OBJECT_ENDS
-            or token.word == "it"
             or (token.mention and token in filled.used)
         ):
             break
