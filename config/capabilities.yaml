@@ -154,9 +154,9 @@ capabilities:
         search: {type: string, description: "Text in a job's id, request or output."}
     target: {kind: cerebrum, operation: recent_jobs}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
-        that: "output.rows | length <= arguments.count and (not arguments.statuses or output.rows | rejectattr('status', 'in', arguments.statuses) | list == [])"
+        that: "output.rows | length <= item.count and (not item.statuses or output.rows | rejectattr('status', 'in', item.statuses) | list == [])"
         message: A job in the list does not match the request.
 
   - id: job_status
@@ -187,9 +187,9 @@ capabilities:
         scenario: *scenario
     target: {kind: cerebrum, operation: job_status}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
-        that: "output.rows | rejectattr('job_id', 'eq', arguments.job_id) | list == []"
+        that: "output.rows | rejectattr('job_id', 'eq', item.job_id) | list == []"
         message: The result is of another job.
 
   - id: explain_failure
@@ -222,9 +222,9 @@ capabilities:
         scenario: *scenario
     target: {kind: cerebrum, operation: explain_failure}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
-        that: "output.job_id == arguments.job_id and (output.error is not none or output.status in ['running', 'waiting', 'succeeded'])"
+        that: "output.job_id == item.job_id and (output.error is not none or output.status in ['running', 'waiting', 'succeeded'])"
         message: No cause was found.
 
   - id: job_result
@@ -248,9 +248,9 @@ capabilities:
         scenario: *scenario
     target: {kind: cerebrum, operation: job_result}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
-        that: "output.job_id == arguments.job_id"
+        that: "output.job_id == item.job_id"
         message: The result is of another job.
 
   - id: job_cost
@@ -274,9 +274,9 @@ capabilities:
         scenario: *scenario
     target: {kind: cerebrum, operation: job_cost}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
-        that: "output.job_id == arguments.job_id and output.cost_usd >= 0"
+        that: "output.job_id == item.job_id and output.cost_usd >= 0"
         message: The result is of another job.
 
   - id: job_calls
@@ -298,9 +298,9 @@ capabilities:
         level: {type: string, description: A level's id.}
     target: {kind: cerebrum, operation: job_calls}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
-        that: "output.job_id == arguments.job_id"
+        that: "output.job_id == item.job_id"
         message: The result is of another job.
 
   - id: job_events
@@ -321,9 +321,9 @@ capabilities:
         scenario: *scenario
     target: {kind: cerebrum, operation: job_events}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
-        that: "output.job_id == arguments.job_id and output.rows | length > 0"
+        that: "output.job_id == item.job_id and output.rows | length > 0"
         message: The job has no events.
 
   - id: job_files
@@ -346,9 +346,9 @@ capabilities:
         path: {type: string, description: "A file to show, in the job's workspace."}
     target: {kind: cerebrum, operation: job_files}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
-        that: "output.job_id == arguments.job_id"
+        that: "output.job_id == item.job_id"
         message: The result is of another job.
 
   - id: job_changes
@@ -368,9 +368,9 @@ capabilities:
         scenario: *scenario
     target: {kind: cerebrum, operation: job_changes}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
-        that: "output.job_id == arguments.job_id"
+        that: "output.job_id == item.job_id"
         message: The result is of another job.
 
   - id: costs
@@ -405,9 +405,9 @@ capabilities:
         label: *label
     target: {kind: cerebrum, operation: costs}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
-        that: "output.rows | selectattr('cost_usd', 'lt', 0) | list == [] and (not arguments.by or (output.rows | sum(attribute='cost_usd') - output.total_usd) | abs < 0.001)"
+        that: "output.rows | selectattr('cost_usd', 'lt', 0) | list == [] and (not item.by or (output.rows | sum(attribute='cost_usd') - output.total_usd) | abs < 0.001)"
         message: The rows do not add up to the total.
 
   - id: open_approvals
@@ -442,9 +442,9 @@ capabilities:
         role: {type: string, description: The role that must decide.}
     target: {kind: cerebrum, operation: open_approvals}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
-        that: "output.rows | length <= arguments.count and (not arguments.role or output.rows | rejectattr('approver_role', 'eq', arguments.role) | list == [])"
+        that: "output.rows | length <= item.count and (not item.role or output.rows | rejectattr('approver_role', 'eq', item.role) | list == [])"
         message: A gate in the list does not match the request.
 
   - id: approve_gate
@@ -478,7 +478,7 @@ capabilities:
         values: {type: object, description: Values for the fields of the gate's form.}
     target: {kind: cerebrum, operation: approve_gate}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "output.gate_status == 'approved'"
         message: The gate does not show that decision.
@@ -509,7 +509,7 @@ capabilities:
         comment: *comment
     target: {kind: cerebrum, operation: reject_gate}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "output.gate_status == 'rejected'"
         message: The gate does not show that decision.
@@ -533,7 +533,7 @@ capabilities:
         text: {type: string, minLength: 1, description: The answer.}
     target: {kind: cerebrum, operation: answer_gate}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "output.gate_status == 'answered'"
         message: The gate does not show that decision.
@@ -564,7 +564,7 @@ capabilities:
         scenario: *scenario
     target: {kind: cerebrum, operation: cancel_job}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "output.status == 'cancelled'"
         message: The job is {{ output.status }}, and not cancelled.
@@ -598,9 +598,9 @@ capabilities:
         max_cost_usd: &max_cost_usd {type: number, minimum: 0, description: "The most to spend, in dollars."}
     target: {kind: cerebrum, operation: retry_job}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
-        that: "output.retry_of is not none and output.job_id != arguments.job_id"
+        that: "output.retry_of is not none and output.job_id != item.job_id"
         message: No retry was recorded.
 
   - id: fork_job
@@ -621,7 +621,7 @@ capabilities:
         level: {type: string, description: The level to start from.}
     target: {kind: cerebrum, operation: fork_job}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "output.started"
         message: No job was recorded.
@@ -644,7 +644,7 @@ capabilities:
         max_cost_usd: *max_cost_usd
     target: {kind: cerebrum, operation: run_scenario}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "output.started"
         message: No job was recorded.
@@ -668,7 +668,7 @@ capabilities:
         data: {description: The event's data.}
     target: {kind: cerebrum, operation: send_event}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "output.received"
         message: The job has not recorded the event.
@@ -683,7 +683,7 @@ capabilities:
       - which flows are installed
     target: {kind: cerebrum, operation: list_scenarios}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "output.rows | length > 0"
         message: No scenario could be loaded.
@@ -699,7 +699,7 @@ capabilities:
       - which providers and models are supported
     target: {kind: cerebrum, operation: list_models}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "output.rows | map(attribute='model') | unique | list | length == output.rows | length"
         message: A model is listed twice.
@@ -716,7 +716,7 @@ capabilities:
       - what are you capable of
     target: {kind: cerebrum, operation: list_capabilities}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "output.rows | length > 0"
         message: The list is empty.
@@ -741,7 +741,7 @@ capabilities:
         paused: {type: boolean, description: "True for only the paused ones, false for only the active."}
     target: {kind: cerebrum, operation: list_schedules}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "output.rows | selectattr('paused') | selectattr('next_run') | list == []"
         message: A paused schedule has a next run.
@@ -767,7 +767,7 @@ capabilities:
         schedule_id: *schedule_id
     target: {kind: cerebrum, operation: create_schedule}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "output.next_run is not none"
         message: The schedule has no next run.
@@ -786,7 +786,7 @@ capabilities:
         schedule_id: *schedule_id
     target: {kind: cerebrum, operation: pause_schedule}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "output.paused"
         message: The schedule is not paused.
@@ -805,7 +805,7 @@ capabilities:
         schedule_id: *schedule_id
     target: {kind: cerebrum, operation: resume_schedule}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "not output.paused"
         message: The schedule is still paused.
@@ -823,7 +823,7 @@ capabilities:
         schedule_id: *schedule_id
     target: {kind: cerebrum, operation: run_schedule}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "output.started"
         message: No job was recorded.
@@ -841,7 +841,7 @@ capabilities:
         schedule_id: *schedule_id
     target: {kind: cerebrum, operation: delete_schedule}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "output.deleted"
         message: The schedule is still there.
@@ -866,9 +866,9 @@ capabilities:
         tenant: &tenant {type: string, description: "A tenant, if the request names one."}
     target: {kind: cerebrum, operation: show_caps}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
-        that: "output.tenant == arguments.tenant"
+        that: "output.tenant == item.tenant"
         message: The caps are another tenant's.
 
   - id: set_cap
@@ -889,9 +889,9 @@ capabilities:
         tenant: *tenant
     target: {kind: cerebrum, operation: set_cap}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
-        that: "output.caps | selectattr('per', 'eq', arguments.per) | map(attribute='limit_usd') | list == [arguments.usd]"
+        that: "output.caps | selectattr('per', 'eq', item.per) | map(attribute='limit_usd') | list == [item.usd]"
         message: The cap was not stored.
 
   - id: remove_cap
@@ -909,9 +909,9 @@ capabilities:
         tenant: *tenant
     target: {kind: cerebrum, operation: remove_cap}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
-        that: "output.caps | selectattr('per', 'in', arguments.periods) | list == []"
+        that: "output.caps | selectattr('per', 'in', item.periods) | list == []"
         message: The cap is still there.
 
   - id: team_knowledge
@@ -947,7 +947,7 @@ capabilities:
         query: {type: string, minLength: 1, description: What to search for.}
     target: {kind: cerebrum, operation: search_knowledge}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "output.rows | rejectattr('source') | list == []"
         message: A passage has no source.
@@ -967,9 +967,9 @@ capabilities:
         kind: {enum: [facts, rules, folders]}
     target: {kind: cerebrum, operation: list_knowledge}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
-        that: "output.rows | rejectattr('kind', 'in', arguments.kinds) | list == []"
+        that: "output.rows | rejectattr('kind', 'in', item.kinds) | list == []"
         message: An entry is of another kind.
 
   - id: add_fact
@@ -988,7 +988,7 @@ capabilities:
         text: {type: string, minLength: 1, description: "The fact, in the words of the request."}
     target: {kind: cerebrum, operation: add_fact}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "output.stored"
         message: The fact was not stored.
@@ -1007,7 +1007,7 @@ capabilities:
         text: {type: string, description: Words that the fact holds.}
     target: {kind: cerebrum, operation: forget_fact}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "not output.stored"
         message: The fact is still stored.
@@ -1028,7 +1028,7 @@ capabilities:
         text: {type: string, minLength: 1, description: "The rule, in the words of the request."}
     target: {kind: cerebrum, operation: add_rule}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "output.stored"
         message: The rule was not stored.
@@ -1047,7 +1047,7 @@ capabilities:
         text: {type: string, description: Words that the rule holds.}
     target: {kind: cerebrum, operation: forget_rule}
     validator:
-      name: assert
+      name: cerebrum.assert
       params:
         that: "not output.stored"
         message: The rule is still stored.

@@ -87,6 +87,7 @@ class InferenceService:
         if pending and any(entry.enabled for entry in registry.capabilities):
             await self._match_by_meaning(registry, request.tenant, pending)
         warnings = await self._queue_records(records)
+        warnings += self._registry.warnings
         if error := self._registry.error:
             warnings.append(f"The last good registry is in use. {clip(error.message, 400)}")
         entries = registry.enabled
@@ -149,8 +150,8 @@ class InferenceService:
         queued = None
         while True:
             with suppress(InputError, RedisError):
-                await self._load_registry()
-                if (file := self._registry.last_good) and file is not queued:
+                file = await self._registry.read_file(self._records.registry)
+                if file is not queued:
                     await self._writes.put("registries", {file.document.file: file.content})
                     queued = file
             await asyncio.sleep(_WATCH_S)

@@ -76,19 +76,24 @@ def reward(
 @click.command()
 @output.json_option
 def capabilities(as_json: bool) -> None:
-    """Check the registry, and list what it holds. Needs no services."""
-    from cerebrum.brain.registry.loader import read_registry, registry_path
-    from cerebrum.brain.registry.shadowed_patterns import find_shadowed
+    """Check the registry, and list it with its flows and packs. Needs no services."""
+    from cerebrum.brain.registry.loader import load_merged
+    from cerebrum.cli.registry_report import registry_warnings
 
-    file = read_registry(registry_path(effective_settings()))
-    entries, enabled = file.registry.capabilities, len(file.registry.enabled)
-    warnings = [str(problem) for problem in find_shadowed(file)]
+    env = effective_settings()
+    merged = load_merged(env, refresh=True)
+    file, sources = merged.file, merged.sources
+    entries, enabled = merged.registry.capabilities, len(merged.registry.enabled)
+    warnings = registry_warnings(merged, env)
     for warning in warnings:
         output.note(warning, "yellow")
     if as_json:
         # Not a target's own fields, which may hold a header with a secret.
-        shown = {"id", "description", "enabled", "patterns", "anchors"}
-        rows = [c.model_dump(include=shown) | {"kind": c.target.kind} for c in entries]
+        shown = {"id", "description", "enabled", "patterns", "anchors", "arguments"}
+        rows = [
+            c.model_dump(include=shown) | {"kind": c.target.kind, "source": sources[c.id]}
+            for c in entries
+        ]
         counts = {"count": len(entries), "enabled": enabled}
         output.echo_json(
             {"file": file.document.file, **counts, "capabilities": rows, "warnings": warnings}
