@@ -82,6 +82,7 @@ async def brain(home):
         write_registry(instance.config, ENTRIES)
         await database.rows("UPDATE routing_live SET checkpoint = NULL")
         await database.rows("DELETE FROM routing_rewards")
+        await database.rows("DELETE FROM routing_tenants")
 
 
 async def test_routing_stops_at_the_first_step_that_resolves(brain):
@@ -94,6 +95,8 @@ async def test_routing_stops_at_the_first_step_that_resolves(brain):
         ("deploy", 2, {}, None),
         (None, 2, {}, None),
     ]
+    assert [bool(d.reason) for d in decisions] == [False, False, True]
+    assert decisions[0].understood.endswith("(job: a-1).")
 
 
 async def test_any_request_gets_a_decision(brain):
@@ -181,7 +184,7 @@ async def test_a_caller_that_cannot_reach_redis_goes_through_temporal(brain):
 async def test_inference_cannot_write(brain):
     url = brain.home.stack().env["DATABASE_URL"]
     async with read_only_database(url) as database:
-        assert await CheckpointStore(database).live() is None
+        assert await CheckpointStore(database).live() == (None, None)
         with pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
             await RoutingRecords(database).add_vectors({"key": b"1234"})
 
@@ -210,15 +213,16 @@ async def test_work_queued_while_the_learner_is_stopped_is_learned_and_can_be_un
         learning = asyncio.create_task(brain.learn())
     first = await learning
 
-    taught = await brain.one(text)
+    assert (await brain.one(text)).capability is None
+    taught = await brain.one(text, "acme")
     assert (taught.capability, taught.checkpoint) == ("disk", first.checkpoint)
     await brain.reward(decision.decision_id, tenant="acme", capability="logs")  # now from Postgres
     await brain.learn()
-    assert (await brain.one(text)).capability == "logs"
+    assert (await brain.one(text, "acme")).capability == "logs"
     assert await brain.roll_back() == first.checkpoint
-    assert (await brain.one(text)).capability == "disk"
+    assert (await brain.one(text, "acme")).capability == "disk"
     assert await brain.roll_back() is None
-    assert (await brain.one(text)).capability is None
+    assert (await brain.one(text, "acme")).capability is None
 
 
 async def test_a_low_score_beside_a_correction_is_not_held_against_the_correction(brain):

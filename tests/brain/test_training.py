@@ -37,7 +37,10 @@ async def answers(known, texts, checkpoint=None, setup=HASH):
     matcher = SemanticMatcher(
         known, fit_registry(known, await vectors(known, setup=setup)), checkpoint
     )
-    return [match.capability for match in matcher.match(texts, await embed(setup, texts))]
+    matches = matcher.match(texts, await embed(setup, texts))
+    words = [word for match in matches for word in match.words()]
+    by_word = dict(zip(words, await embed(setup, words), strict=True)) if words else {}
+    return [match.choose(by_word).capability for match in matches]
 
 
 async def evaluate(known, taught, live=()):
@@ -171,6 +174,33 @@ async def test_a_correction_that_costs_a_held_out_example_leaves_the_matrix_alon
 
     assert "word for word" in outcome.warning
     assert (outcome.model.rows == fit_registry(known, await vectors(known)).rows).all()
+
+
+async def test_an_automatic_training_needs_a_gain_and_a_repeated_correction_is_one():
+    async def is_promoted(rewards):
+        known, taught = topics(3), merge_examples(rewards)
+        return bool(
+            evaluate_candidate(known, [], taught, await vectors(known, taught), rewards).model
+        )
+
+    assert await is_promoted(new_wordings(3))
+    assert not await is_promoted(among_anchors(3, 10))
+    assert not await is_promoted([Example("violins", "c1")])
+    assert await is_promoted([Example("violins", "c1")] * 3)
+
+
+async def test_a_rejected_request_is_declined_and_not_given_to_the_next_nearest():
+    text = "t0w0 t0w1 t0w2 t0w3 t1w0 t1w1 t1w2"
+    checkpoint = await learned(topics(3), [Example(text, "c0", -0.8, is_automatic=True)])
+
+    assert await answers(topics(3), [text], checkpoint) == [None]
+
+
+def test_an_outcome_never_replaces_what_a_person_said():
+    said = Example("a", "x")
+    outcomes = [Example("a", "x", -0.8, True), Example("a", "y", 0.4, True)]
+
+    assert merge_examples([said, *outcomes]) == merge_examples([outcomes[1], said]) == [said]
 
 
 def test_the_later_example_of_a_text_wins():

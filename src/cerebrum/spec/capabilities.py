@@ -34,6 +34,8 @@ class Capability(StrictModel):
     """Requests that this capability should get, as a user would word them."""
     arguments: JsonSchema | None = None
     """A JSON Schema of the target's arguments."""
+    strict: bool | None = None
+    """Whether near misses are declined. By default, unless the target is given the request."""
     confirm: bool | None = None
     """Whether a person must agree first. By default, only if the target changes something."""
     validator: VerifierUse | None = None

@@ -3,90 +3,20 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from datetime import UTC, datetime
 
-from cerebrum.brain.arguments import argument_names, resolve_arguments
 from cerebrum.brain.reading import verbs
+from cerebrum.brain.reading.dates import date_arguments
+from cerebrum.brain.reading.parameters import Parameter
 from cerebrum.brain.reading.request import ParsedRequest, Token
 from cerebrum.brain.reading.values import Mention
-from cerebrum.brain.reading.vocabulary import name_words, subject_stems, word_set
+from cerebrum.brain.reading.vocabulary import subject_stems, word_set
 from cerebrum.knowledge.tokenizer import is_common
-from cerebrum.spec.scenario import JsonSchema
 
 Synonyms = Mapping[str, Sequence[str]]
 
-# What an argument holds, by a word of its name or by its `format`.
-_ROLES = {
-    role: word_set(words)
-    for role, words in {
-        "id": "id number code key index sku uuid slug ref",
-        "email": "email mail",
-        "url": "url uri link",
-        "label": "label tag",
-        "period": "period range timeframe window",
-        "date": "date day since until before after from to start end month year when time at",
-        "recurrence": "cron recurrence interval frequency",
-        "amount": "amount usd cost price total budget dollars eur",
-        "count": "count limit top size n results perpage",
-        "file": "path file filename",
-        "remark": "comment reason note",
-        "text": "text prompt query q search title message body content question description",
-    }.items()
-}
 _TEXT_CUES = word_set("about saying titled containing mentioning")
 _LOWER_BOUND = re.compile(r"more|greater|higher|over|above|at least|exceeding", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Parameter:
-    name: str
-    schema: Mapping[str, Any]
-    is_required: bool
-
-    @cached_property
-    def words(self) -> list[str]:
-        return name_words(self.name)
-
-    @cached_property
-    def nouns(self) -> set[str]:
-        """The words that can stand beside its value: `job` for `job_id`."""
-        return {*self.words} - _ROLES["id"] or {*self.words}
-
-    @cached_property
-    def roles(self) -> set[str]:
-        if self.choices or self.is_a("boolean", "object"):
-            return set()
-        words = {*self.words, "".join(self.words), *name_words(str(self.schema.get("format", "")))}
-        return {role for role, names in _ROLES.items() if words & names}
-
-    @cached_property
-    def choices(self) -> list[str]:
-        return [choice for choice in self.schema.get("enum", ()) if isinstance(choice, str)]
-
-    @property
-    def is_open(self) -> bool:
-        """Whether it takes any text."""
-        return self.is_a("string", None) and not {"enum", "pattern", "format"} & self.schema.keys()
-
-    def is_a(self, *types: str | None) -> bool:
-        given = self.schema.get("type")
-        return any(kind in types for kind in (given if isinstance(given, list) else [given]))
-
-    def accepts(self, value: str) -> bool:
-        schema = {"type": "object", "properties": {self.name: dict(self.schema)}}
-        if "$ref" in str(self.schema):  # It cannot be checked apart from the whole schema.
-            return True
-        return not resolve_arguments(schema, [{self.name: value}]).problems
-
-
-def parameters_of(schema: JsonSchema | None) -> list[Parameter]:
-    properties, required = ((schema or {}).get(key, {}) for key in ("properties", "required"))
-    parts = {name: properties.get(name) for name in argument_names(schema)}
-    return [
-        Parameter(name, part if isinstance(part, dict) else {}, name in required)
-        for name, part in parts.items()
-    ]
 
 
 @dataclass
@@ -96,12 +26,16 @@ class FilledArguments:
     """The tokens that gave a value, or that named its argument."""
     left: list[Mention] = field(default_factory=list)
     """The values that no argument takes."""
+    unread: list[str] = field(default_factory=list)
+    """The arguments that the request gives, in words that only a model can turn into a value."""
 
 
 @dataclass(frozen=True)
 class ArgumentReader:
     parameters: Sequence[Parameter]
     key: Parameter | None
+    looks_back: bool
+    """Whether `Friday` is the last one. For an action it may be the next."""
     synonyms: Synonyms
     vocabulary: frozenset[str]
     """The registry's stems. Such a word is never taken for a name."""
@@ -147,6 +81,16 @@ class ArgumentReader:
     def _place(
         self, token: Token, mention: Mention, before: str, after: str, filled: FilledArguments
     ) -> None:
+        if mention.kind in ("period", "time", "recurrence") and self._read_time(mention, filled):
+            filled.used.add(token)
+            return
+        # `ada/site` is two arguments of a path such as /repos/{owner}/{repo}.
+        parts = mention.text.split("/") if mention.kind == "id" else []
+        slots = [p for p in self._free(None, filled) if p.is_required and p.is_open and not p.roles]
+        if len(parts) == 2 <= len(slots):
+            filled.values.update(zip((slot.name for slot in slots), parts, strict=False))
+            filled.used.add(token)
+            return
         for parameter in self._takers(mention, before, after, filled):
             if parameter.accepts(mention.value):
                 filled.values[parameter.name] = mention.value
@@ -154,6 +98,21 @@ class ArgumentReader:
                 return
         if mention.value not in filled.values.values():
             filled.left.append(mention)
+
+    def _read_time(self, mention: Mention, filled: FilledArguments) -> bool:
+        """Return whether the capability has arguments for it, though they may be left unread."""
+        if mention.kind == "period" and (whole := self._free("period", filled)):
+            filled.values[whole[0].name] = mention.text
+            return True
+        dates = [p for p in self._free("date", filled) if not p.is_a("number", "integer")]
+        if mention.kind == "period" and self.looks_back and not self._free("recurrence", filled):
+            if values := date_arguments(mention.text, dates, datetime.now(UTC)):
+                filled.values |= values
+                return True
+            dates = [p for p in self._free("date", filled) if {"month", "year"} & {*p.words}]
+        takers = self._free("recurrence", filled) or (dates if mention.kind != "recurrence" else [])
+        filled.unread += [parameter.name for parameter in takers[:1]]
+        return bool(takers)
 
     def _takers(
         self, mention: Mention, before: str, after: str, filled: FilledArguments
@@ -166,7 +125,7 @@ class ArgumentReader:
             is_sum = mention.text.lower().startswith(("up to", "at most"))
             return [p for p in numeric if bound in p.words or (is_sum and "amount" in p.roles)]
         if kind in ("period", "time", "recurrence"):
-            return self._free("period", filled) if kind == "period" else []
+            return []
         if kind == "amount":
             return self._free("amount", filled) or [p for p in numeric if not p.roles]
         named = [p for p in free if before in self._nouns(p) and not p.choices]
@@ -175,6 +134,8 @@ class ArgumentReader:
             return self._free("count", filled) or [p for p in numeric if not p.roles] or ids
         if kind in ("email", "url", "label", "file") and (own := self._free(kind, filled)):
             return own
+        if kind == "label":
+            return named
         if kind == "quote" and not named and " " in mention.text:
             return self._free("text", filled) or self._free("remark", filled)
         ids = self._free("id", filled)

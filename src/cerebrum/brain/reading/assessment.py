@@ -10,6 +10,7 @@ from cerebrum.brain.reading.objections import find_objection
 from cerebrum.brain.reading.profile import CapabilityProfile
 from cerebrum.brain.reading.request import Clause, ParsedRequest, Token
 from cerebrum.brain.reading.vocabulary import stems, subject_stems, word_set
+from cerebrum.knowledge.tokenizer import is_common
 
 _CONDITIONS = frozenset(["if", "unless", "once", "when", "until", "after", "before", "whenever"])
 _EXCLUSIONS = frozenset(["except", "excluding", "without", "not", "besides", "never", "neither"])
@@ -22,9 +23,11 @@ _OBJECT_ENDS = word_set(
     """of for on in at to from with about by that which who where what why how whether as into
     again and if when i we it"""
 )
+_DETERMINERS = word_set("the a an my our your this that new")
 _PARTICLES = frozenset(["up", "down", "off", "out", "back"])
 _IDIOM = re.compile(r"once (?:more|again)|most recent", re.IGNORECASE)
 _SHORT_CLAUSE = 3
+_MAX_NEW_WORDS = 12
 
 
 @dataclass(frozen=True)
@@ -33,20 +36,19 @@ class Assessment:
     objection: str | None = None
     """Why the capability is not what the request asks for."""
     arguments: dict[str, str] = field(default_factory=dict)
+    missing: list[str] = field(default_factory=list)
     unsupported: list[str] = field(default_factory=list)
     """The parts of the request that no argument can express."""
     new_words: list[str] = field(default_factory=list)
     """The words of the request that the capability's entry lacks, where that matters."""
     new_object: str | None = None
     """The one of those that the verb acts on."""
+    other_words: int = 0
+    """How many more it lacks, which may be the values of its arguments."""
     shares_verb: bool = False
     shares_subject: bool = False
     names_one: bool = False
     """Whether the request says which one thing it is about."""
-
-    @property
-    def missing(self) -> list[str]:
-        return self.profile.missing(self.arguments)
 
 
 def assess(request: ParsedRequest, profile: CapabilityProfile) -> Assessment:
@@ -59,15 +61,19 @@ def assess(request: ParsedRequest, profile: CapabilityProfile) -> Assessment:
     # `Change the priority of 7` may name an argument, but only beside the thing that has it.
     if is_new and profile.key and profile.reader.names_one(filled):
         is_new -= profile.argument_stems
+    if target and profile.takes_anything and _may_be_name(target, main):
+        is_new = None
     new_object, known = target if is_new else None, profile.stems | profile.argument_stems
     new = [t.word for t in rest if subject_stems(t.word) - known or t.word == new_object]
     is_exact = not profile.takes_anything
     return Assessment(
         profile,
         arguments=filled.values,
+        missing=profile.missing(filled),
         unsupported=list(dict.fromkeys(_unsupported(request, rest, filled, profile))) * is_exact,
-        new_words=new if is_exact else list(filter(None, [new_object])),
+        new_words=new[:_MAX_NEW_WORDS] if is_exact else list(filter(None, [new_object])),
         new_object=new_object,
+        other_words=0 if is_exact or not profile.is_strict else len(new) - bool(new_object),
         shares_verb=bool(main.effects & profile.effects) if main.effects else not profile.changes,
         shares_subject=profile.reader.names_one(filled)
         or any(subject_stems(t.word) & profile.stems for t in main.tokens if t not in main.used),
@@ -85,14 +91,18 @@ def _object_of(main: Clause, filled: FilledArguments) -> str | None:
     for token in main.tokens if main.form == "command" else ():
         if token in main.used:
             continue
-        if (
-            token.word in _OBJECT_ENDS
-            or (token.mention and token in filled.used)
-        ):
+        if token.word in _OBJECT_ENDS or (token.mention and token in filled.used):
             break
         if token not in filled.used and subject_stems(token.word):
             head = token.word
     return head
+
+
+def _may_be_name(word: str, main: Clause) -> bool:
+    """Whether an object may be an argument's value, as `dave` is in `unblock dave`."""
+    words = [token.word for token in main.tokens]
+    is_ordinary = word.endswith("s") or any(map(is_common, subject_stems(word)))
+    return not (is_ordinary or words[words.index(word) - 1] in _DETERMINERS)
 
 
 def _unsupported(

@@ -2,10 +2,10 @@
 
 import re
 
-# Letters with a digit or an underscore, unless they make an ordinal, a time or a quantity.
+# Letters with a digit, an underscore or a slash, unless they make an ordinal, a time or a quantity.
 ID = (
-    r"(?<![\w.@/-])(?!\d+(?:st|nd|rd|th|am|pm|s|k|h|m)\b|\d+-[a-z]+\b(?!-))"
-    r"(?=[\w./-]*[a-z])(?=[\w./-]*[\d_])\w(?:[\w./-]*\w)?(?![\w@])"
+    r"(?<![\w.@/-])(?!and/or|\d+(?:st|nd|rd|th|am|pm|s|k|h|m)\b|\d+-[a-z]+\b(?!-))"
+    r"(?=[\w./-]*[a-z])(?=[\w./-]*(?:[\d_]|/\w))\w(?:[\w./-]*\w)?(?![\w@])"
 )
 EMAIL = r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
 _ID, _EMAIL = re.compile(ID, re.IGNORECASE | re.ASCII), re.compile(EMAIL)

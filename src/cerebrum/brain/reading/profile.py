@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import Self
 
 from cerebrum.brain.reading import verbs
-from cerebrum.brain.reading.arguments import ArgumentReader, Parameter, Synonyms, parameters_of
+from cerebrum.brain.reading.arguments import ArgumentReader, FilledArguments, Synonyms
+from cerebrum.brain.reading.parameters import Parameter, parameters_of
 from cerebrum.brain.reading.request import ParsedRequest, parse_request
-from cerebrum.brain.reading.vocabulary import name_words, stems, subject_stems
+from cerebrum.brain.reading.vocabulary import name_words, stems, subject_stems, word_set
 from cerebrum.brain.registry.patterns import compile_cached
 from cerebrum.brain.targets.base import BuiltInKind, schema_requiring
 from cerebrum.brain.targets.database import DatabaseSpec, parameters
@@ -23,6 +24,8 @@ _MAX_PHRASE_CHARS = 400
 _MAX_EXAMPLES = 100
 _MAX_COMPARED_WORDS = 150
 _MOSTLY = 0.75
+_ENOUGH_WORDS = 8
+_ENGLISH = word_set("the of my our your what which how when who for and with this are from have")
 _MANY_ANCHORS = 8
 
 
@@ -44,7 +47,12 @@ class CapabilityProfile:
 
     @cached_property
     def is_topic(self) -> bool:
-        """Whether only its many anchors say what it is for, so that there is nothing to check."""
+        """Whether it is matched on meaning alone, as its words give nothing to check against."""
+        if self.entry.strict is not None:
+            return not self.entry.strict
+        words = self.anchor_words - {""}
+        if len(words) >= _ENOUGH_WORDS and not (words & _ENGLISH or any(map(verbs.is_verb, words))):
+            return True
         main = self.description.main
         is_named = [token.word for token in main.tokens] == name_words(self.entry.id)
         is_plain = not (self.parameters or self.entry.confirm or self._target_changes)
@@ -57,8 +65,10 @@ class CapabilityProfile:
     @cached_property
     def is_strict(self) -> bool:
         """Whether a near miss would be acted on as it stands, with no model to notice it."""
+        if self.is_topic:
+            return False
         has_id = bool(self.entry.arguments and self.key and self.key.is_required)
-        return not (self.is_prompted or self.is_topic) or bool(self.entry.confirm) or has_id
+        return not self.is_prompted or bool(self.entry.strict or self.entry.confirm) or has_id
 
     @cached_property
     def is_command(self) -> bool:
@@ -140,8 +150,9 @@ class CapabilityProfile:
         is_list |= "list" in name_words(self.entry.id)
         return next(iter([p for p in ids if p.is_required] or ([] if is_list else first)), None)
 
-    def missing(self, given: Collection[str]) -> list[str]:
-        return [p.name for p in self.parameters if p.is_required and p.name not in given]
+    def missing(self, filled: FilledArguments) -> list[str]:
+        wanted = (p.name for p in self.parameters if p.is_required or p.name in filled.unread)
+        return [name for name in wanted if name not in filled.values]
 
     @cached_property
     def anchor_words(self) -> set[str]:
@@ -152,12 +163,13 @@ class CapabilityProfile:
     def takes_anything(self) -> bool:
         """Whether any words can reach its target: as a prompt, a text or an unknown argument."""
         kind = self.entry.target.kind
-        if self.is_prompted or self.is_topic or kind == "n8n":
+        if (self.is_prompted and not self.entry.strict) or self.is_topic or kind == "n8n":
             return True
         if not self.entry.arguments and kind in ("python", "mcp", "forecast"):
             return True
         return self._spec is None or any(
-            p.is_required and p.is_open and p.roles <= {"text"} for p in self.parameters
+            p.is_required and (p.is_open or p.is_a("array", "object")) and p.roles <= {"text"}
+            for p in self.parameters
         )
 
     @cached_property
@@ -169,7 +181,12 @@ class CapabilityProfile:
             if "-" in token.word or (token.mention and token.mention.kind == "id")
         }
         return ArgumentReader(
-            self.parameters, self.key, self.synonyms, self.registry_stems, frozenset(named_first)
+            self.parameters,
+            self.key,
+            not self.changes,
+            self.synonyms,
+            self.registry_stems,
+            frozenset(named_first),
         )
 
     @cached_property

@@ -82,12 +82,13 @@ class Screening:
                 return self._decline(self._assessed[0].objection)
             about = ", ".join(map(quoted, new))
             return self._decline(f"The nearest, {quoted(name)}, has nothing for {about}.", new)
-        # A capability that was ruled out is no rival.
-        rivals = (
-            n for n in range(at + 1, len(ranking.names)) if n in merit or n >= len(self._assessed)
-        )
+        # A capability that was ruled out is no rival, unless the best has words unaccounted for.
+        out = set() if best.other_words else {*range(len(self._assessed))} - merit.keys()
+        rivals = (n for n in range(at + 1, len(ranking.names)) if n not in out)
         score = float(confidence(ranking.scores[None, [at, *rivals]])[0])
-        is_explained = best.shares_subject and best.shares_verb and not best.new_words
+        is_explained = (
+            best.shares_subject and best.shares_verb and not (best.new_words or best.other_words)
+        )
         if is_explained and best.profile.is_strict and _is_checked(best.profile):
             threshold *= _EASED
         if score < threshold:
@@ -110,8 +111,8 @@ def choose_taught(text: str, profile: CapabilityProfile | None, threshold: float
     """Return the choice for a request that repeats an anchor or an example."""
     if profile is None:
         return Choice(None, 0, threshold, "It was taught to decline this request.")
-    values = profile.reader.read(parse_request(text)).values if profile.parameters else {}
-    return Choice(profile.entry.id, 1, threshold, None, values, profile.missing(values))
+    filled = profile.reader.read(parse_request(text))
+    return Choice(profile.entry.id, 1, threshold, None, filled.values, profile.missing(filled))
 
 
 def _is_eligible(assessment: Assessment, rank: int) -> bool:
@@ -139,7 +140,7 @@ def _likeness(assessment: Assessment, vectors: Mapping[str, Matrix]) -> dict[str
 def _cost(assessment: Assessment, likeness: Mapping[str, float]) -> float:
     lacks_key = assessment.profile.key is not None and not assessment.names_one
     unexplained = sum(1 - value for value in likeness.values()) + 2 * len(assessment.unsupported)
-    return unexplained + 2 * lacks_key - assessment.names_one
+    return unexplained + assessment.other_words / 2 + 2 * lacks_key - assessment.names_one
 
 
 def _unexplained(assessment: Assessment, likeness: Mapping[str, float]) -> list[str]:
