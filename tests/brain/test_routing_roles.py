@@ -141,7 +141,7 @@ async def test_an_edit_takes_effect_and_a_bad_one_does_not(brain):
     path = write_registry(brain.config, [*ENTRIES, entry("tea", anchors=["brew green tea"])])
     assert (await brain.one("brew some green tea")).capability == "tea"
 
-    path.write_text("capabilities: [{id: x}]")
+    path.write_text("capabilities: [{id: x, description: y}]")
     decision = await brain.one("brew some green tea")
 
     assert decision.capability == "tea"

@@ -137,8 +137,8 @@ class CapabilityProfile:
             implied = schema_requiring(parameters(self._spec.sql))
         elif isinstance(self._spec, HttpSpec):
             implied = schema_requiring(self._spec.slots)
-        groups = {g: {} for p in self.entry.patterns for g in compile_cached(p).groupindex}
-        fallback = None if self.is_prompted else {"properties": groups}
+        names = (name for p in self.entry.patterns for name in compile_cached(p).groupindex)
+        fallback = None if self.is_prompted else {"properties": dict.fromkeys(names, True)}
         return parameters_of(self.entry.arguments or implied or fallback)
 
     @cached_property

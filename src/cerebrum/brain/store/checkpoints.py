@@ -214,4 +214,5 @@ def _parse(row: dict[str, Any] | None) -> Checkpoint | None:
     if row is None:
         return None
     fields = {name: row[name] for name in Checkpoint.__dataclass_fields__}
-    return Checkpoint(**fields | {"examples": parse_stored(row["examples"])})
+    fields["examples"] = parse_stored(row["examples"])
+    return Checkpoint(**fields)
