@@ -20,6 +20,7 @@ from cerebrum.brain.direct_answers import asks_about_cerebrum, asks_for_action
 from cerebrum.brain.grounding import refusal_in
 from cerebrum.brain.registry.loader import CurrentRegistry
 from cerebrum.brain.registry.patterns import PatternMatcher
+from cerebrum.brain.registry.pinning import PinnedRegistry
 from cerebrum.brain.shortlist import shortlist
 from cerebrum.brain.store.records import RoutingRecords
 from cerebrum.errors import CerebrumError, ErrorCode, InputError
@@ -29,13 +30,14 @@ from cerebrum.payloads.activities.routing import INFERENCE_QUEUE
 from cerebrum.payloads.state.brain import BrainState, RouteChoice
 from cerebrum.payloads.value import Value
 from cerebrum.policy import tasks
-from cerebrum.spec.capabilities import Capability
+from cerebrum.spec.capabilities import Capability, CapabilityRegistry
 from cerebrum.store.journal.brain_steps import PLAN_EFFECT, reused_effect
 from cerebrum.store.journal.effects import Effect
 from cerebrum.util.text import clip
 from cerebrum.util.worker_roles import disabled_roles
 
 _registry = CurrentRegistry()
+_pinned = PinnedRegistry()
 _WATCH_S = 2
 _REFUSAL_CHARS = 300
 
@@ -44,17 +46,18 @@ async def watch_registry() -> None:
     """Reload the registry between jobs too, so that a valid one is known before a bad edit."""
     while True:
         with suppress(InputError, OSError):  # The home may just have been deleted.
-            await _registry.read()
+            await _registry.read_file()
         await asyncio.sleep(_WATCH_S)
 
 
 async def pin_registry(services: Services) -> BrainState:
-    enabled = (await _registry.read(RoutingRecords(services.database).registry)).enabled
+    registry = await _registry.read(RoutingRecords(services.database).registry)
+    return await pin(services, registry)
 
-    def dump() -> dict[str, Any]:
-        return {name: entry.model_dump(exclude_defaults=True) for name, entry in enabled.items()}
 
-    return BrainState(registry=await services.blobs.pack(await asyncio.to_thread(dump), 0))
+async def pin(services: Services, registry: CapabilityRegistry) -> BrainState:
+    stored = await _pinned.store(registry, services.blobs)
+    return BrainState(registry=stored, synonyms=registry.synonyms)
 
 
 async def load_pinned(services: Services, request: defs.BrainRequest) -> tuple[dict[str, Any], str]:
@@ -88,7 +91,11 @@ async def decide(
         return decided
     if request.plan_format >= 2:
         decided.asks_for_action = asks_for_action(text)
-        decided.may_answer = not (decided.asks_for_action or asks_about_cerebrum(text))
+        nearest = entries.get(ladder.candidates[0]) if ladder.candidates else None
+        lacks_filter = ladder.unsupported and nearest and nearest["target"]["kind"] == "cerebrum"
+        decided.may_answer = not (
+            decided.asks_for_action or lacks_filter or asks_about_cerebrum(text)
+        )
     if request.job.is_retry:
         decided.earlier_plan = await _earlier_plan(services, request)
     if entries:

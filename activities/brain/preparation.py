@@ -1,7 +1,9 @@
 """The activity that gathers a task's arguments, and says what the task will do with them."""
 
+from __future__ import annotations
+
 import asyncio
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cerebrum.activities import effects
 from cerebrum.activities.brain.binding import resolve_target
@@ -25,6 +27,9 @@ from cerebrum.store.journal.effects import Effect
 from cerebrum.util.text import clip
 from cerebrum.util.values import as_text, clean, preview
 
+if TYPE_CHECKING:
+    from cerebrum.brain.operation_requests import OperationRequest
+
 _RESULT_CHARS = 100_000
 _SAID_CHARS = 500
 _DIRECT = "Answer in words, with no capability."
@@ -44,6 +49,7 @@ async def prepare(
     is_operation = isinstance(spec, CerebrumSpec)
     if request.job.is_retry and (done := await _from_retried_job(services, request, entry, spec)):
         return done
+    reading = await asyncio.to_thread(_read, request, entries, text) if is_operation else None
     values = [request.inputs, *request.earlier.values(), *filter(None, [request.extracted])]
     load = await services.blobs.loader(values)
     earlier = {name: load(value) for name, value in request.earlier.items()}
@@ -56,7 +62,8 @@ async def prepare(
         given, extracted, ignored = await asyncio.to_thread(
             _screen, request, given, extracted, _with_results(text, earlier), is_operation
         )
-    fallbacks = [load(request.inputs), extracted, {} if is_operation else {"prompt": prompt}]
+    last = reading.arguments if reading else {} if is_operation else {"prompt": prompt}
+    fallbacks: list[dict[str, Any]] = [load(request.inputs), extracted, last]
     sources = [
         spec.inputs if isinstance(spec, ScenarioTargetSpec) else {},
         request.answers,
@@ -71,11 +78,17 @@ async def prepare(
         missing={k: _question(entry.id, schema, k, v) for k, v in resolved.missing.items()},
         problems=resolved.problems,
     )
-    if resolved.unset and request.number == 1 and (resolved.problems or request.routing_step != 1):
+    is_read = request.routing_step == 1 or (reading and reading.is_complete and not earlier)
+    if resolved.unset and request.number == 1 and (resolved.problems or not is_read):
         context = {"capability": entry.id, "description": entry.description, "schema": schema}
         prepared.extraction = await pack(context | {"request": prompt, "today": request.today})
-    if resolved.problems:
+    if resolved.problems or (is_operation and prepared.extraction):
         return prepared
+    if isinstance(spec, CerebrumSpec):
+        if reading and request.routing_step == 3 and (parts := reading.dropped(resolved.arguments)):
+            raise _unsupported(entry.id, ", ".join(parts))
+        exact = await _resolve_operation(services, request, run, spec, resolved.arguments, entries)
+        return await _operation_task(services, request, exact)
     if request.inputs_schema not in (None, schema):
         inputs = await asyncio.to_thread(resolve_inputs, request.inputs_schema, resolved.arguments)
         prepared.arguments = await pack(inputs)
@@ -87,10 +100,21 @@ async def prepare(
         prepared.arguments = await pack(bundle.model_dump(exclude_defaults=True))
         prepared.criteria = [c for c in bundle.acceptance_criteria if isinstance(c, str)]
         prepared.checks = [c for c in bundle.acceptance_criteria if not isinstance(c, str)]
-    elif isinstance(spec, CerebrumSpec) and not prepared.extraction:
-        exact = await _resolve_operation(services, request, run, spec, resolved.arguments, entries)
-        return await _operation_task(services, request, exact)
     return prepared
+
+
+def _read(
+    request: defs.PrepareRequest, entries: dict[str, Any], text: str
+) -> OperationRequest | None:
+    """Read the person's own words, unless a pattern has, or they are also for other steps."""
+    from cerebrum.brain.operation_requests import read_request
+
+    if request.routing_step == 1 or not request.is_whole:
+        return None
+    reading = read_request(text, request.task.capability or "", entries, request.synonyms)
+    if reading.objection and request.routing_step == 3:
+        raise CerebrumError(ErrorCode.UNSUPPORTED_REQUEST, f"nothing was done. {reading.objection}")
+    return reading
 
 
 def _screen(

@@ -253,3 +253,18 @@ def test_the_registrys_secrets_and_local_rules_reach_the_worker(engine, tmp_path
 
     assert handed.keys() & {"HOOK", "FANG", "OTHER"} == {"HOOK", "FANG"}
     assert handed["SEMGREP_RULES"] == f"{tmp_path}/rules elsewhere"
+
+
+@pytest.mark.slow
+async def test_the_classifier_and_the_planner_see_the_teams_knowledge(brain, engine):
+    tenant, rule = unique(), f"Always run {unique()} first."
+    await asyncio.to_thread(engine.home.json, "knowledge", "add-rule", rule, "--tenant", tenant)
+    write = {"kind": "database", "sql": "SELECT 1", "read_only": False}
+    brain.offer(write={"target": write, "confirm": False})
+    marker = engine.script(PLAN, {"steps": [step("a", "write")]})
+
+    job = await brain.start(marker, tenant=tenant)
+
+    assert await job.gates() == ["a"]  # The rule may be what asked for it.
+    assert [rule in call.prompt for call in engine.calls(marker)] == [True, True]
+    await job.signal("reject")

@@ -236,22 +236,26 @@ async def test_an_operator_changes_the_tenants_schedules_and_caps(brain, engine)
 
 
 async def test_a_careless_planner_gets_no_other_question_answered(brain, engine):
-    async def planned(text, capability, *replies, **arguments):
+    async def planned(text, capability, reply=None, **arguments):
         steps = [{"id": "a", "capability": capability, "arguments": arguments}]
-        marker = engine.script({"route": "plan"}, {"steps": steps}, *replies or [{}])
-        return await brain.ask(f"{text} {marker}", tenant=brain.tenant)
+        engine.provider.on(text, {"route": "plan"}, {"steps": steps}, reply or {})
+        return await brain.ask(text, tenant=brain.tenant)
 
-    secret = await (await brain.job(ANSWER, engine.script())).ended()
-    listed, by_user, told, made_up, done = await asyncio.gather(
+    other = await (await brain.job(ANSWER, engine.script())).ended()
+    made_up, filtered, *refused = await asyncio.gather(
+        planned("what came of job zz-9", "job_result", job_id=other.id),
+        planned("which of our jobs crashed yesterday", "recent_jobs"),
         planned("erase all my jobs", "recent_jobs"),
+        planned("do not cancel job zz-8", "cancel_job", job_id="zz-8"),
         planned("the jobs that ana began", "recent_jobs", user="ana"),
+        planned("list the jobs that cost over $5", "recent_jobs"),
         planned("the priciest jobs", "recent_jobs", {"unsupported": "priciest"}),
-        planned("what came of job zz-9", "job_result", job_id=secret.id),
         brain.ask(f"restart the worker {engine.script({'route': 'direct'}, 'Done!')}"),
     )
 
-    assert {job.code for job in (listed, by_user, told, done)} == {"unsupported_request"}
-    assert made_up.code in ("unknown_job", "unsupported_request")
+    assert "There is no job 'zz-9'" in made_up.message
+    assert "with the status failed that started on 2" in filtered.output["understood"]
+    assert {job.code for job in refused} == {"unsupported_request"}
 
 
 @pytest.mark.slow

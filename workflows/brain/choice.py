@@ -109,7 +109,8 @@ async def _bind(job: Job, state: BrainState) -> None:
 def _unsupported(ladder: RouteChoice) -> CerebrumError:
     nearest = ", ".join(ladder.candidates[:_NEAREST])
     parts = [
-        "Nothing was done: the Brain cannot do that, as it found no capability for exactly it.",
+        "The Brain cannot do that, and did nothing.",
+        *([ladder.reason] if ladder.reason and not ladder.error else []),
         *([f"The nearest are {nearest}."] if nearest else []),
         *ladder.warnings,
         *([ladder.error.message] if ladder.error else []),

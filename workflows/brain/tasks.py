@@ -146,6 +146,8 @@ class _TaskRunner:
             today=state.today,
             path=ctx.path,
             number=0,
+            is_whole=len(state.tasks) == 1 and not state.left_out,
+            synonyms=state.synonyms if self._binding.is_operation else {},
             routing_step=state.ladder.step if state.ladder else 2,
         )
 

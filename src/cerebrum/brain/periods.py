@@ -40,7 +40,9 @@ _NAMED = {
     "last night": (-6, 12),
     "overnight": (-6, 12),
 }
-_FILLER = re.compile(r"^(?:(?:in|on|for|during|over|within|of|the) )+|(?: so far| to date|'s)$")
+_FILLER = re.compile(
+    r"^(?:(?:in|on|for|during|over|within|of|the) )+|(?: so far|[ -]to[ -]date|'s)$"
+)
 
 
 class TimeRange(NamedTuple):

@@ -7,10 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cerebrum.util.text import clip
+from cerebrum.util.values import as_text
 
 MAX_LISTED = 40
 _DESCRIPTION_CHARS = 400
 _REQUEST_CHARS = 32_000
+_SCHEMA_CHARS = 2_000
 
 
 def shortlist(
@@ -32,10 +34,21 @@ def shortlist(
         {
             "id": name,
             "description": clip(entries[name]["description"], _DESCRIPTION_CHARS),
-            "arguments": entries[name].get("arguments"),
+            "arguments": _outline(entries[name].get("arguments")),
         }
         for name in chosen[:MAX_LISTED]
     ]
+
+
+def _outline(schema: Any) -> Any:
+    """Cut a long schema, such as a pack's, to its arguments' types. A step is shown all of it."""
+    if len(as_text(schema)) <= _SCHEMA_CHARS or "properties" not in schema:
+        return schema
+    types = {
+        name: {"type": part["type"]} if isinstance(part, dict) and "type" in part else {}
+        for name, part in schema["properties"].items()
+    }
+    return {"type": "object", "properties": types, "required": schema.get("required", [])}
 
 
 def _words(text: str) -> set[str]:

@@ -14,7 +14,7 @@ RESULT_ASSERT = "cerebrum.assert"
 """The built-in `assert`, under a name that a plugin called `assert` does not replace."""
 
 # For levels that the Brain can do without: it answers directly, asks, or returns raw results.
-_QUICK = {"patience_s": 60.0}
+_QUICK: dict[str, Any] = {"patience_s": 60.0}
 _TEXT = {"type": "string"}
 _ROUTE = {
     "type": "object",

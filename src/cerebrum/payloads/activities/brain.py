@@ -64,6 +64,9 @@ class PrepareRequest(BrainRequest):
     number: int = 1
     """Counts the step's preparations, as a model's reply or an answer leads to another."""
     routing_step: int = 2
+    is_whole: bool = True
+    """Whether the task is to meet the whole request."""
+    synonyms: dict[str, list[str]] = {}
 
 
 class PreparedTask(Payload):

@@ -73,6 +73,9 @@ class RouteChoice(Payload):
     score: float = 0.0
     arguments: dict[str, str] = {}
     candidates: list[str] = []
+    reason: str | None = None
+    """Why steps 1 and 2 declined."""
+    unsupported: list[str] = []
     error: Fault | None = None
     warnings: list[str] = []
 
@@ -80,6 +83,7 @@ class RouteChoice(Payload):
 class BrainState(Payload):
     registry: Value
     """The enabled capabilities by id, always by reference."""
+    synonyms: dict[str, list[str]] = {}
     asker: Asker = NO_RIGHTS
     today: str = ""
     """The day of the request, which a retry and a replay keep."""

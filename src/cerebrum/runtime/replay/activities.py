@@ -48,9 +48,8 @@ async def _open_job(services: ReplayServices, request: core.OpenRequest) -> core
         state.project, state.stock = services.player.project, _collections(services, state.job)
         state.session = services.player.session
         if state.brain:  # This process may lack the variables that the stack was started with.
-            enabled = (await asyncio.to_thread(load_registry, services.team_env)).enabled
-            entries = {name: e.model_dump(exclude_defaults=True) for name, e in enabled.items()}
-            state.brain.registry = await services.blobs.pack(entries, 0)
+            registry = await asyncio.to_thread(load_registry, services.team_env)
+            state.brain = await decision.pin(services, registry)
         if not services.player.is_live:
             seconds = max(state.budget.max_duration_s, _MIN_DURATION_S)
             state.budget = state.budget.model_copy(update={"max_duration_s": seconds})
