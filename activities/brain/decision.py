@@ -92,10 +92,9 @@ async def decide(
     if request.plan_format >= 2:
         decided.asks_for_action = asks_for_action(text)
         nearest = entries.get(ladder.candidates[0]) if ladder.candidates else None
-        lacks_filter = ladder.unsupported and nearest and nearest["target"]["kind"] == "cerebrum"
-        decided.may_answer = not (
-            decided.asks_for_action or lacks_filter or asks_about_cerebrum(text)
-        )
+        is_near = ladder.threshold is not None and ladder.score >= ladder.threshold
+        is_operation = nearest is not None and nearest["target"]["kind"] == "cerebrum"
+        decided.is_about_cerebrum = (is_near and is_operation) or asks_about_cerebrum(text)
     if request.job.is_retry:
         decided.earlier_plan = await _earlier_plan(services, request)
     if entries:

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from cerebrum.brain.direct_answers import asks_about_cerebrum, asks_for_action
 from cerebrum.brain.grounding import refusal_in, screen
 from cerebrum.brain.periods import read_period
 
@@ -76,3 +77,20 @@ def test_a_refusal_that_says_nothing_is_none():
     said = [refusal_in({"unsupported": text}) for text in ("None.", False, "by cost")]
 
     assert said == [None, None, "by cost"]
+
+
+@pytest.mark.parametrize(
+    ("text", "needs_more_than_words"),
+    [
+        ("could you please book a table", True),
+        ("create a token for bo", True),
+        ("forget the fact about Lyon", True),
+        ("who began job x-12", True),
+        ("remove the duplicates from this list: a, b, a", False),
+        ("how do I cancel a gym membership", False),
+        ("create a job description for a baker", False),
+        ("I am unhappy with my job", False),
+    ],
+)
+def test_which_requests_get_no_direct_answer(text, needs_more_than_words):
+    assert (asks_for_action(text) or asks_about_cerebrum(text)) == needs_more_than_words

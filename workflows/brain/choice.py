@@ -31,7 +31,7 @@ async def choose_tasks(job: Job, state: BrainState) -> RouteChoice:
         state.tasks = [Task(id=name, capability=name, arguments=ladder.arguments)]
     else:
         plan = decided.earlier_plan or await _classify_and_plan(job, decided, state)
-        if not plan.tasks and (plan.left_out or not decided.may_answer):
+        if not plan.tasks and (plan.left_out or not _may_answer(job, decided)):
             raise _unsupported(ladder)
         ladder.step, ladder.route = 3, "plan" if plan.tasks else "direct"
         state.tasks, state.left_out = plan.tasks or [_DIRECT], plan.left_out
@@ -48,6 +48,13 @@ async def choose_tasks(job: Job, state: BrainState) -> RouteChoice:
     if not retrieves_first and any(binding.how == "model" for binding in bindings):
         await retrieve_context(job, brain_context(job, "context"))
     return ladder
+
+
+def _may_answer(job: Job, decided: brain.DecideResult) -> bool:
+    """Whether a direct answer could be more than made up. A document may give "our schedule"."""
+    found = job.state.passages
+    has_hits = found is not None and bool(found.ref or any(not p["standing"] for p in found.data))
+    return not decided.asks_for_action and (has_hits or not decided.is_about_cerebrum)
 
 
 async def _classify_and_plan(
@@ -111,7 +118,7 @@ def _unsupported(ladder: RouteChoice) -> CerebrumError:
     parts = [
         "The Brain cannot do that, and did nothing.",
         *([ladder.reason] if ladder.reason and not ladder.error else []),
-        *([f"The nearest are {nearest}."] if nearest else []),
+        *([f"See also {nearest}."] if nearest else []),
         *ladder.warnings,
         *([ladder.error.message] if ladder.error else []),
         "`cerebrum capabilities` lists them all.",

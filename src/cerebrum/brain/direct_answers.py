@@ -4,7 +4,7 @@ import re
 
 _OPENING = (
     r"^\W*(?:(?:please|kindly|now|just|hey|hi|ok|go ahead and|(?:can|could|would|will) you"
-    r"|i(?: want| need| would like|'d like)(?: you)? to|let's)\W+)*"
+    r"|i(?: want| need| would like|'d like)(?: you)? to|let's|don't|do not|never)\W+)*"
 )
 _THING = (
     r"(?:jobs?|runs?|gates?|approvals?|schedules?|caps?|tokens?|tenants?|scenarios?|hooks?"
@@ -24,6 +24,7 @@ _OTHER_VERB = (
 _ACTION = re.compile(
     rf"{_OPENING}(?:{_OUTSIDE_VERB} (?!me an? (?:poem|joke|list|summary))"
     rf"|{_OTHER_VERB} (?:[\w'-]+ ){{0,4}}{_THING}\b(?! (?:description|ad|advert|title|offer))"
+    r"|(?:forget|drop|remove) (?:\w+ ){0,2}(?:facts?|rules?)\b"
     r"|(?:delete|wipe|purge|kill|stop|disable) [^:\n\"]{1,60}$)",
     re.IGNORECASE,
 )

@@ -28,8 +28,7 @@ class DecideResult(Payload):
     """What the classifier and the planner are shown, if they are needed."""
     today: str = ""
     asks_for_action: bool = False
-    may_answer: bool = True
-    """False if a direct answer could only be made up."""
+    is_about_cerebrum: bool = False
     earlier_plan: ReadPlanResult | None = None
     """In a retry, the plan of the job that it goes on from."""
 

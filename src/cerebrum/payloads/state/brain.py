@@ -71,6 +71,7 @@ class RouteChoice(Payload):
     step: Literal[1, 2, 3] = 2
     route: Literal["capability", "direct", "plan"] | None = None
     score: float = 0.0
+    threshold: float | None = None
     arguments: dict[str, str] = {}
     candidates: list[str] = []
     reason: str | None = None
