@@ -19,12 +19,16 @@ from cerebrum.workflows.cancellation import cancel_all
 from cerebrum.workflows.context import Job
 from cerebrum.workflows.errors import ContinueAsNew, FatalJobError
 from cerebrum.workflows.gates.approval import confirm_budget
+from cerebrum.workflows.pull_request import open_pull_request
+from cerebrum.workflows.workspace import open_workspace
 
 
 async def run_brain(job: Job, state: BrainState) -> Value:
     if state.ladder is None:
         state.asker = _asker()
         await confirm_budget(job)
+        if job.state.project and job.state.project.pull_request:
+            await open_workspace(job, brain_context(job, "(workspace)"))
         state.ladder = await choose_tasks(job, state)
     await _run_tasks(job, state)
 
@@ -40,6 +44,7 @@ async def run_brain(job: Job, state: BrainState) -> Value:
             message = brain.not_done_message(state.left_out)
             warnings.append(Fault(code=ErrorCode.UNSUPPORTED_REQUEST, message=message))
         job.state.progress.records["route"].warnings = warnings
+    await open_pull_request(job, brain_context(job, "(pull request)"))
     return await _reply(job, state, state.ladder)
 
 
