@@ -98,7 +98,7 @@ Stage = Callable[[OperationContext, Data], Awaitable[Data]]
 
 
 @dataclass(frozen=True)
-class Operation:
+class OwnOperation:
     resolve: Stage
     """Returns exact arguments, with the sentence `understood`. It changes nothing."""
     run: Stage

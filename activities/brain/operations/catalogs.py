@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from cerebrum.activities.brain.operations.base import (
     Data,
-    Operation,
     OperationContext,
+    OwnOperation,
     listing,
     plain,
 )
@@ -45,7 +45,7 @@ async def _capabilities(ctx: OperationContext, arguments: Data) -> Data:
 
 
 OPERATIONS = {
-    "list_scenarios": Operation(plain("List the scenarios"), _scenarios),
-    "list_models": Operation(plain("List the models that can be used"), _models),
-    "list_capabilities": Operation(plain("List what can be asked for"), _capabilities),
+    "list_scenarios": OwnOperation(plain("List the scenarios"), _scenarios),
+    "list_models": OwnOperation(plain("List the models that can be used"), _models),
+    "list_capabilities": OwnOperation(plain("List what can be asked for"), _capabilities),
 }

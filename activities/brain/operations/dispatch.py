@@ -12,14 +12,14 @@ from cerebrum.activities.brain.operations import (
 from cerebrum.activities.brain.operations.base import (
     ADMIN,
     Data,
-    Operation,
     OperationContext,
+    OwnOperation,
     UnclearArgument,
 )
 from cerebrum.brain.targets.operations import CerebrumSpec
 from cerebrum.errors import ErrorCode, InputError
 
-OPERATIONS: dict[str, Operation] = {
+OPERATIONS: dict[str, OwnOperation] = {
     name: operation
     for module in (catalogs, gates, job_actions, job_reads, knowledge, schedules, spend)
     for name, operation in module.OPERATIONS.items()
@@ -42,7 +42,7 @@ async def run(ctx: OperationContext, spec: CerebrumSpec, arguments: Data) -> Dat
     return {"understood": f"{arguments['understood']}.", **result}
 
 
-def _permitted(ctx: OperationContext, spec: CerebrumSpec) -> Operation:
+def _permitted(ctx: OperationContext, spec: CerebrumSpec) -> OwnOperation:
     operation = OPERATIONS[spec.operation]
     if ctx.asker.is_operator or not spec.changes:
         return operation

@@ -4,8 +4,8 @@ from functools import partial
 
 from cerebrum.activities.brain.operations.base import (
     Data,
-    Operation,
     OperationContext,
+    OwnOperation,
     UnclearArgument,
     bounds,
     eventually,
@@ -140,7 +140,7 @@ async def _decide(choice: Choice, ctx: OperationContext, arguments: Data) -> Dat
     return {"job_id": job_id, "gate_id": gate_id, **now}
 
 
-OPERATIONS = {"open_approvals": Operation(_resolve_list, _list)} | {
-    f"{choice}_gate": Operation(partial(_resolve_decision, choice), partial(_decide, choice))
+OPERATIONS = {"open_approvals": OwnOperation(_resolve_list, _list)} | {
+    f"{choice}_gate": OwnOperation(partial(_resolve_decision, choice), partial(_decide, choice))
     for choice in decisions.DECIDED
 }

@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 
 from cerebrum.activities.brain.operations.base import (
     Data,
-    Operation,
     OperationContext,
+    OwnOperation,
     check_scenario,
     eventually,
 )
@@ -192,9 +192,9 @@ def _limit_words(given: Data) -> str:
 
 
 OPERATIONS = {
-    "cancel_job": Operation(_resolve_cancel, _cancel),
-    "send_event": Operation(_resolve_event, _send_event),
-    "retry_job": Operation(_resolve_retry, _retry),
-    "fork_job": Operation(_resolve_fork, _fork),
-    "run_scenario": Operation(_resolve_run, _run),
+    "cancel_job": OwnOperation(_resolve_cancel, _cancel),
+    "send_event": OwnOperation(_resolve_event, _send_event),
+    "retry_job": OwnOperation(_resolve_retry, _retry),
+    "fork_job": OwnOperation(_resolve_fork, _fork),
+    "run_scenario": OwnOperation(_resolve_run, _run),
 }

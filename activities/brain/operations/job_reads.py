@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from cerebrum.activities.brain.operations import selection
 from cerebrum.activities.brain.operations.base import (
     Data,
-    Operation,
     OperationContext,
+    OwnOperation,
     Stage,
     bounds,
     job_filters,
@@ -188,15 +188,15 @@ def _clipped(name: str, text: str) -> Data:
 
 
 OPERATIONS = {
-    "recent_jobs": Operation(_resolve_jobs, _recent_jobs),
-    "job_status": Operation(_resolve_status, _job_status),
-    "explain_failure": Operation(
+    "recent_jobs": OwnOperation(_resolve_jobs, _recent_jobs),
+    "job_status": OwnOperation(_resolve_status, _job_status),
+    "explain_failure": OwnOperation(
         _one_job("Explain what went wrong in", likely=selection.UNSUCCESSFUL[:2]), _explain_failure
     ),
-    "job_result": Operation(_one_job("Show the result of"), _job_result),
-    "job_cost": Operation(_one_job("Show the cost of"), _job_cost),
-    "job_calls": Operation(_one_job("List the model calls of", "level"), _job_calls),
-    "job_events": Operation(_one_job("List the events of"), _job_events),
-    "job_files": Operation(_one_job("Show the files of", "path"), _job_files),
-    "job_changes": Operation(_one_job("Show the changes of"), _job_changes),
+    "job_result": OwnOperation(_one_job("Show the result of"), _job_result),
+    "job_cost": OwnOperation(_one_job("Show the cost of"), _job_cost),
+    "job_calls": OwnOperation(_one_job("List the model calls of", "level"), _job_calls),
+    "job_events": OwnOperation(_one_job("List the events of"), _job_events),
+    "job_files": OwnOperation(_one_job("Show the files of", "path"), _job_files),
+    "job_changes": OwnOperation(_one_job("Show the changes of"), _job_changes),
 }

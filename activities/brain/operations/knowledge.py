@@ -7,8 +7,8 @@ from temporalio import activity
 from cerebrum import limits
 from cerebrum.activities.brain.operations.base import (
     Data,
-    Operation,
     OperationContext,
+    OwnOperation,
     UnclearArgument,
     listing,
 )
@@ -97,13 +97,13 @@ async def _after_change(kind: Collection, ctx: OperationContext, note_id: int) -
 
 
 OPERATIONS = {
-    "search_knowledge": Operation(_resolve_search, _search),
-    "list_knowledge": Operation(_resolve_list, _list),
+    "search_knowledge": OwnOperation(_resolve_search, _search),
+    "list_knowledge": OwnOperation(_resolve_list, _list),
 }
 for _kind, _noun in _NOUNS.items():
-    OPERATIONS[f"add_{_noun}"] = Operation(
+    OPERATIONS[f"add_{_noun}"] = OwnOperation(
         partial(_resolve_add, _kind), partial(_add, _kind), f"knowledge add-{_noun}"
     )
-    OPERATIONS[f"forget_{_noun}"] = Operation(
+    OPERATIONS[f"forget_{_noun}"] = OwnOperation(
         partial(_resolve_forget, _kind), partial(_forget, _kind), f"knowledge remove-{_noun}"
     )

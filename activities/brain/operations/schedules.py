@@ -7,8 +7,8 @@ from temporalio import activity
 
 from cerebrum.activities.brain.operations.base import (
     Data,
-    Operation,
     OperationContext,
+    OwnOperation,
     UnclearArgument,
     listing,
 )
@@ -138,16 +138,16 @@ async def _create(ctx: OperationContext, arguments: Data) -> Data:
 
 
 OPERATIONS = {
-    "list_schedules": Operation(_resolve_list, _list),
-    "create_schedule": Operation(_resolve_create, _create, "schedule create"),
-    "pause_schedule": Operation(
+    "list_schedules": OwnOperation(_resolve_list, _list),
+    "create_schedule": OwnOperation(_resolve_create, _create, "schedule create"),
+    "pause_schedule": OwnOperation(
         partial(_resolve_one, "Pause"), partial(_set_paused, True), "schedule pause"
     ),
-    "resume_schedule": Operation(
+    "resume_schedule": OwnOperation(
         partial(_resolve_one, "Resume"), partial(_set_paused, False), "schedule resume"
     ),
-    "run_schedule": Operation(
+    "run_schedule": OwnOperation(
         partial(_resolve_one, "Start a job now from"), _trigger, "schedule trigger", False
     ),
-    "delete_schedule": Operation(partial(_resolve_one, "Delete"), _delete, "schedule delete"),
+    "delete_schedule": OwnOperation(partial(_resolve_one, "Delete"), _delete, "schedule delete"),
 }

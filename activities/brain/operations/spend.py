@@ -5,8 +5,8 @@ from decimal import Decimal
 
 from cerebrum.activities.brain.operations.base import (
     Data,
-    Operation,
     OperationContext,
+    OwnOperation,
     UnclearArgument,
     bounds,
     cannot,
@@ -135,8 +135,8 @@ async def _remove(ctx: OperationContext, arguments: Data) -> Data:
 
 
 OPERATIONS = {
-    "costs": Operation(_resolve_costs, _costs),
-    "show_caps": Operation(_resolve_show, _show),
-    "set_cap": Operation(_resolve_set, _set, "cap set"),
-    "remove_cap": Operation(_resolve_remove, _remove, "cap unset"),
+    "costs": OwnOperation(_resolve_costs, _costs),
+    "show_caps": OwnOperation(_resolve_show, _show),
+    "set_cap": OwnOperation(_resolve_set, _set, "cap set"),
+    "remove_cap": OwnOperation(_resolve_remove, _remove, "cap unset"),
 }
