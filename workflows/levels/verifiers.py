@@ -21,10 +21,11 @@ from cerebrum.workflows.errors import FatalJobError
 from cerebrum.workflows.gates.approval import ask_confirmation
 from cerebrum.workflows.levels import prompts
 from cerebrum.workflows.levels.judge import run_judge
+from cerebrum.workflows.pull_request import record_checks
 from cerebrum.workflows.workspace import run_in_workspace
 
 _TESTS_GATE = "confirm_tests"
-_READS = [("prompt",), ("inputs",), ("item",)]
+_READS = [("prompt",), ("inputs",), ("item",), ("expected",)]
 
 
 async def verify(
@@ -35,6 +36,8 @@ async def verify(
     attempt: LevelRecord | None = None,
 ) -> dict[str, VerifierReport]:
     """Run the level's verifiers, and return the reports of those that ran, by id."""
+    if ctx.path in job.simulated:  # An experiment made the output up.
+        return {}
     ctx = replace(ctx, attempt=attempt)
     reports = await _run_all(job, level, ctx, subject)
     ran = [use for use in level.verifiers if use.key in reports]
@@ -48,7 +51,9 @@ async def verify(
                 else:
                     accepted = "A person accepted these changes to the existing tests:"
                     report.message += f"\n{accepted}\n{changes.summary}"
-    return without_empty_pass(reports)
+    reports = without_empty_pass(reports)
+    record_checks(job, level, ctx, reports)
+    return reports
 
 
 def _blocks(level: Level, use: VerifierUse, report: VerifierReport) -> bool:

@@ -24,6 +24,8 @@ def branch_hint(result: JobResult) -> str | None:
     """Return which branch has the job's work and how to export it, if it has a workspace."""
     if (workspace := result.workspace) is None:
         return None
+    if workspace.pull_request_url:
+        return f"Pull request: {workspace.pull_request_url} (branch {workspace.branch})"
     if workspace.commit == workspace.base:
         return f"Branch {workspace.branch} has no new commits."
     job = f"{'-- ' * result.job_id.startswith('-')}{shlex.quote(result.job_id)}"
@@ -125,12 +127,16 @@ def _progress_text(kind: str, data: dict[str, Any]) -> str | None:
             return f"left out the oldest {data['left_out']:,} turns to fit the {data['reason']}"
         case "file_created":
             return f"{data['change']} {data['path']}"
+        case "pull_request_opened":
+            return f"pushed {data['branch']}: {data['url']}"
         case "vercel_deployed":
             return f"deployment {data['state']}" + (f": {data['url']}" if data["url"] else "")
         case "approval_decided":
             by = " at the timeout" if data["timed_out"] else f" by {data['by']}" * bool(data["by"])
             by += " in the earlier job" * bool(data.get("reused"))
             return f"{data['decision']}{by}" + f": {data['comment']}" * bool(data["comment"])
+        case "effect_simulated":
+            return str(data["message"])
         case "decision_refused":
             return f"a decision was refused: {data['message']}"
     return None

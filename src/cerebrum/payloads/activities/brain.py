@@ -28,8 +28,7 @@ class DecideResult(Payload):
     """What the classifier and the planner are shown, if they are needed."""
     today: str = ""
     asks_for_action: bool = False
-    may_answer: bool = True
-    """False if a direct answer could only be made up."""
+    is_about_cerebrum: bool = False
     earlier_plan: ReadPlanResult | None = None
     """In a retry, the plan of the job that it goes on from."""
 
@@ -64,6 +63,9 @@ class PrepareRequest(BrainRequest):
     number: int = 1
     """Counts the step's preparations, as a model's reply or an answer leads to another."""
     routing_step: int = 2
+    is_whole: bool = True
+    """Whether the task is to meet the whole request."""
+    synonyms: dict[str, list[str]] = {}
 
 
 class PreparedTask(Payload):

@@ -21,6 +21,7 @@ from cerebrum.evals.replay.matcher import outputs_match
 from cerebrum.payloads.activities import brain, core, effects, knowledge
 from cerebrum.payloads.activities.destination import FIND_DESTINATION
 from cerebrum.payloads.activities.effects import DeployRequest, EffectResult, ToolRequest
+from cerebrum.payloads.activities.pull_request import OPEN_PULL_REQUEST, PREPARE_PULL_REQUEST
 from cerebrum.payloads.activities.steps import PREPARE_WAIT, PreparedWait, WaitRequest
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.knowledge import KnowledgeInventory
@@ -48,9 +49,8 @@ async def _open_job(services: ReplayServices, request: core.OpenRequest) -> core
         state.project, state.stock = services.player.project, _collections(services, state.job)
         state.session = services.player.session
         if state.brain:  # This process may lack the variables that the stack was started with.
-            enabled = (await asyncio.to_thread(load_registry, services.team_env)).enabled
-            entries = {name: e.model_dump(exclude_defaults=True) for name, e in enabled.items()}
-            state.brain.registry = await services.blobs.pack(entries, 0)
+            registry = await asyncio.to_thread(load_registry, services.team_env)
+            state.brain = await decision.pin(services, registry)
         if not services.player.is_live:
             seconds = max(state.budget.max_duration_s, _MIN_DURATION_S)
             state.budget = state.budget.model_copy(update={"max_duration_s": seconds})
@@ -216,6 +216,10 @@ async def _deploy(services: ReplayServices, request: DeployRequest) -> EffectRes
     return await _journal(services, request, recorded)
 
 
+async def _without_forge(*_: object) -> EffectResult:
+    return EffectResult()
+
+
 async def _journal(
     services: ReplayServices, request: ToolRequest | DeployRequest, recorded: RecordedTool
 ) -> EffectResult:
@@ -270,4 +274,6 @@ REPLAY_HANDLERS: Handlers = {
     PREPARE_WAIT: _prepare_wait,
     FIND_DESTINATION: _deploy,
     effects.DEPLOY: _deploy,
+    PREPARE_PULL_REQUEST: _without_forge,
+    OPEN_PULL_REQUEST: _without_forge,
 }
