@@ -15,6 +15,8 @@ _SECTIONS: dict[str, dict[str, str]] = {
         "cerebrum.cli.commands.scenarios": "init validate graph scenarios schema",
         "cerebrum.cli.commands.evals": "record eval",
         "cerebrum.cli.commands.experiments": "experiment experiments",
+        "cerebrum.cli.commands.datasets": "dataset",
+        "cerebrum.cli.commands.tune": "tune",
     },
     "Start jobs": {
         "cerebrum.cli.commands.run": "run",
