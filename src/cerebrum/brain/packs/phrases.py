@@ -1,6 +1,7 @@
 """Word an operation's description and anchors, from its name and its summary."""
 
 import re
+from itertools import groupby
 from typing import Any
 
 from cerebrum.brain.packs.operations import Operation
@@ -9,19 +10,21 @@ _MARKUP = re.compile(r"\]\([^()\s]*\)|</?[a-z][^<>]{0,80}>|\[![A-Z]+\]|[\[\]`]|\
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?](?:\s|$)")
 _WORD = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+")
 _BOILERPLATE = re.compile(r"^(?:use )?this (?:endpoint|tool|method|operation|api)(?: to)? ", re.I)
+_DETERMINERS = re.compile(r"^(?:(?:an?|the|all|of|new) )+")
+_SELF = ("user", "me", "my", "self")
 _VERSION = re.compile(r"api|v\d+")
 _CALLER = re.compile(
     r"\b(?:the |an? )?(?:authenticated|current|logged.in|signed.in) user('s)?", re.I
 )
 # The verbs that APIs use, and how people say each. `{}` is the rest of the summary.
 _WORDINGS = {
-    "list": ("show me {}", "what {} are there", "which {}"),
-    "get": ("show me {}", "what is {}", "tell me about {}"),
+    "list": ("list {}", "what {} are there", "show me all {}"),
+    "get": ("show me {}", "details of {}"),
     "search": ("find {}", "look for {}"),
-    "create": ("add {}", "make a new {}", "set up {}", "open {}"),
-    "add": ("put {}", "give {}", "create {}"),
-    "update": ("change {}", "edit {}", "set {}"),
-    "delete": ("remove {}", "get rid of {}", "drop {}"),
+    "create": ("add {}", "make a new {}", "open {}"),
+    "add": ("put {}", "give {}"),
+    "update": ("change {}", "set {}"),
+    "delete": ("remove {}", "get rid of {}"),
     "check": ("is {}", "tell me whether {}"),
 }
 _VERBS = {
@@ -72,41 +75,63 @@ def describe(operation: Operation) -> str:
 
 
 def routing_phrases(operation: Operation, pack: str) -> list[str]:
-    """Return its name in words, its summary as people would say it, and what its path is about."""
+    """Return its name in words, and its summary as people say it, with what its path is about."""
     name = _words(operation.name)
     summary = first_sentence(operation.summary or operation.details) or name
     summary = _CALLER.sub(lambda m: "my" if m[1] else "me", _BOILERPLATE.sub("", summary)).lower()
-    scope = _scope(operation, summary) if operation.route else f" in {_words(pack)}"
+    parts = [
+        p for p in operation.target.get("path", "").split("/") if p and not _VERSION.fullmatch(p)
+    ]
+    scope = _scope(parts, summary) if parts else f" in {_words(pack)}"
     phrases = [name, operation.details, summary + scope]
     word, _, rest = summary.partition(" ")
     verb = _VERBS.get(word) or _VERBS.get(re.sub("e?s$", "", word)) or _VERBS.get(word[:-1])
     if verb == "get" and "items" in (operation.result or {}):
         verb = "list"
     rest = re.sub(r"^(?:an? list of |if |whether |for )", "", rest)
-    for number, wording in enumerate(_WORDINGS[verb] if verb and rest else ("please {}",)):
-        subject = rest if verb else summary
-        if wording.startswith(("what {", "which", "make a new")):
-            subject = re.sub(r"^(?:(?:an?|the|all|of|new) )+", "", subject)
-        phrase = wording.format(subject) + scope
-        phrases.append(
-            phrase if number % 2 else _LONG_FORM.sub(lambda m: _SHORT_FORMS[m[1]], phrase)
-        )
+    wordings = _WORDINGS[verb] if verb and rest else ()
+    for number, wording in enumerate(wordings):
+        is_bare = wording.startswith(("what {", "which", "make a new"))
+        phrase = wording.format(_DETERMINERS.sub("", rest) if is_bare else rest) + scope
+        phrases.append(phrase if number % 2 else _shortened(phrase))
+    if not wordings:
+        phrases.append(_shortened(summary))
+    if example := _example(parts, operation):
+        phrases += [wording.format(example) for wording in wordings[:2]] or [f"{word} {example}"]
     return list(dict.fromkeys(filter(None, phrases)))
 
 
-def _scope(operation: Operation, summary: str) -> str:
+def _scope(parts: list[str], summary: str) -> str:
     """Return words such as " in repo" for the start of the path, unless the summary has them."""
-    parts = [
-        part
-        for part in operation.target["path"].split("/")
-        if part and not _VERSION.fullmatch(part)
-    ]
     if len(parts) < 2 or "{" in parts[0]:
         return ""
-    if parts[0] in ("user", "me", "my", "self") and "{" not in parts[1]:
+    if parts[0] in _SELF and "{" not in parts[1]:
         return "" if re.search(r"\b(my|me)\b", summary) else " in my account"
     owner = _words(parts[0]).removesuffix("s")
     return "" if owner[:4] in summary else f" in {owner}"
+
+
+def _example(parts: list[str], operation: Operation) -> str:
+    """Read a path from its end, with values: `comments of issue 12 in acme/shop`."""
+    things: list[str] = []
+    schemas = (operation.arguments or {}).get("properties", {})
+    for is_slot, group in groupby(parts, lambda part: "{" in part):
+        names = [part.strip("{}") for part in group]
+        if not is_slot:
+            things.append(_words(" ".join(names)))
+        elif things:
+            things[-1] = things[-1].removesuffix("s")
+            if schemas.get(names[0], {}).get("type") in ("integer", "number"):
+                things[-1] += " 12"
+            elif len(names) == 2:
+                things[-1] = "example/project"
+            else:
+                things[-1] += " alex" if "user" in names[0] else " example"
+    return " in ".join(reversed(things)) if any("{" in part for part in parts) else ""
+
+
+def _shortened(phrase: str) -> str:
+    return _LONG_FORM.sub(lambda match: _SHORT_FORMS[match[1]], phrase)
 
 
 def _words(name: str) -> str:

@@ -62,6 +62,9 @@ def _capability(pack: Pack, operation: Operation, overrides: list[OperationOverr
     target = operation.target | {"timeout_s": pack.timeout_s}
     if pack.connection:
         target["connection"] = pack.connection
+    # A server is asked again, before each call, whether its tool still only reads.
+    if pack.connection or operation.writes:
+        target["read_only"] = not operation.writes
     fields: dict[str, Any] = {
         "id": pack.id_of(operation.name),
         "description": describe(operation),

@@ -59,9 +59,11 @@ def parse_registry(path: Path, content: bytes) -> RegistryFile:
     if "capabilities" in spec.model_fields_set:
         whole = [entry for entry in spec.capabilities if not entry.is_adjustment]
         entries = [Capability.model_construct(e.model_fields_set, **dict(e)) for e in whole]
+        base = CapabilityRegistry.model_construct(capabilities=entries)
     else:
-        entries = read_registry(_bundled_path()).registry.capabilities
-    registry = CapabilityRegistry.model_construct(**dict(spec) | {"capabilities": entries})
+        base = read_registry(_bundled_path()).registry
+    own = spec.model_fields_set - {"capabilities", "packs"}
+    registry = base.model_copy(update={key: getattr(spec, key) for key in own})
     adjustments = [entry for entry in spec.capabilities if entry.is_adjustment]
     positions = {entry.id: index for index, entry in enumerate(spec.capabilities)}
     return RegistryFile(registry, document, content, adjustments, spec.packs, positions)

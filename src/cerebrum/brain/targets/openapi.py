@@ -40,6 +40,10 @@ class OperationSpec(TimedSpec):
     """That of the body, if it has one."""
     read_only: bool | None = None
 
+    @property
+    def changes(self) -> bool:
+        return self.method not in READ_METHODS if self.read_only is None else not self.read_only
+
 
 @register_target(KIND)
 class OperationKind(BuiltInKind[OperationSpec]):
@@ -49,8 +53,7 @@ class OperationKind(BuiltInKind[OperationSpec]):
         from cerebrum.tools.config import check_connection
 
         check_connection(spec.connection, spec.method, worker.setting.env)
-        reads = spec.method in READ_METHODS if spec.read_only is None else spec.read_only
-        return TargetTraits(not reads)
+        return TargetTraits(spec.changes)
 
     async def run(self, call: Any) -> Any:
         from cerebrum.tools.connection_tools import level_tool

@@ -37,6 +37,11 @@ class McpTargetSpec(TimedSpec):
             raise ValueError("give `server`, as tools.yaml names it")
         return self
 
+    @property
+    def changes(self) -> bool:
+        """Whether it is known to, without asking the server."""
+        return self.read_only is False
+
 
 @register_target("python")
 class PythonKind(BuiltInKind[PythonSpec]):
