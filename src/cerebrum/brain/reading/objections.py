@@ -8,6 +8,7 @@ from cerebrum.spec.problems import quoted
 
 # These take their meaning from a noun, as in `issue a refund`.
 _LIGHT_VERBS = word_set("make do issue give put process perform initiate request send get")
+_PAST = word_set("who why when was were did has had")
 _CAUSE_WORDS = frozenset(["why", "reason", "cause", "explain"])
 
 
@@ -23,7 +24,9 @@ def find_objection(request: ParsedRequest, profile: CapabilityProfile) -> str | 
     is_literal = profile.is_strict or profile.changes
     if is_literal and main.form == "how_to" and "how_to" not in profile.forms:
         return f"It asks how something works, and not for {name} to be done."
-    if profile.changes and main.form == "question" and "question" not in profile.forms:
+    # A target that is given the request can handle `can I get a room?`, but not `who booked it?`.
+    is_question = main.form == "question" and (profile.is_strict or main.tokens[0].word in _PAST)
+    if profile.changes and is_question and "question" not in profile.forms:
         return f"It is a question, and {name} would change something."
     if profile.is_strict:
         if profile.changes and main.form == "statement" and not _is_stated_wish(main, profile):

@@ -46,7 +46,7 @@ _GROUPS = {
     "move": "move transfer",
     "assign": "assign reassign delegate",
     "refund": "refund reimburse repay pay+back give+back",
-    "buy": "buy purchase book reserve",
+    "buy": "buy purchase book reserve hold",
     "block": "block ban lock",
 }
 _OWN_GROUP = """schedule archive rename merge export import reset deploy install invite pay ship
