@@ -79,6 +79,8 @@ def _model_problems(
     base: Scenario, merged: MergedOverride, override: Document, config: Config
 ) -> Iterator[Problem]:
     for old, new in zip(walk(base.levels), walk(merged.scenario.levels), strict=True):
+        if new.id not in merged.levels:  # Any change is `overridden_with` a level that is checked.
+            continue
         pairs = zip(llm_judge.calls_of(old), llm_judge.calls_of(new), strict=True)
         for (_, before), (judge, level) in pairs:
             if level.model_constraint == before.model_constraint:
@@ -111,6 +113,8 @@ def _constraint_problems(
         if ids and denied.keys() >= set(ids):
             message = f"names only denied models: {ids[0]} is {denied[ids[0]]}"
             problems.append((at / key, message, "Name one that the team allows."))
+    for message in selection.cascade_problems(level, offer).values():
+        problems.append((at, "cannot be met", f"{message} `cascade: []` removes the cascade."))
     permitted = offer.model_copy(update={"unusable": denied})
     chosen = selection.select(level, selection.ModelRequirements("frontier"), permitted)
     if not problems and not chosen.candidates:
