@@ -27,7 +27,7 @@ DEV_INSTALLED := .venv/.dev-installed-$(HERE)
 IF_BROKEN := $(shell test -x $(BIN)/python && test -x $(BIN)/cerebrum || echo always)
 
 .PHONY: run setup test test-slow eval lint docs freeze chaos fuzz clean always
-.PHONY: bench bench-knowledge bench-routing bench-tuning replay-providers
+.PHONY: bench bench-knowledge bench-packs bench-routing bench-tuning replay-providers
 
 run: $(INSTALLED)
 	@$(BIN)/cerebrum run quick_qa -- "$$QUESTION" 2>&1
@@ -72,6 +72,9 @@ bench: $(DEV_INSTALLED)
 
 bench-knowledge: $(DEV_INSTALLED)
 	$(BIN)/python -m benchmarks.knowledge "$(or $(DATA),$(error Name the data: make $@ DATA=folder))"
+
+bench-packs: $(DEV_INSTALLED)
+	$(BIN)/python -m benchmarks.packs
 
 bench-routing: $(DEV_INSTALLED)
 	$(BIN)/python -m benchmarks.routing "$(or $(DATA),$(error Name the data: make $@ DATA=folder))"

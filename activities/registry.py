@@ -20,7 +20,7 @@ from cerebrum.activities import (
     verify,
     workspaces,
 )
-from cerebrum.activities.brain import binding, decision, execution, reply
+from cerebrum.activities.brain import binding, decision, execution, preparation, reply
 from cerebrum.activities.knowledge import context
 from cerebrum.activities.model_call import attachments, calls
 from cerebrum.activities.services import Services
@@ -78,7 +78,7 @@ HANDLERS: Handlers = {
     brain.DECIDE: decision.decide,
     brain.READ_PLAN: decision.read_plan,
     brain.BIND: binding.bind,
-    brain.PREPARE: execution.prepare,
+    brain.PREPARE: preparation.prepare,
     brain.CALL: execution.call,
     brain.DIGEST: reply.digest,
     brain.ASSEMBLE: reply.assemble,

@@ -31,7 +31,7 @@ class ErrorCode(StrEnum):
     JOB_ID_TAKEN = auto()  # The job's id has been used
     SCHEDULE_ID_TAKEN = auto()  # The schedule's id is in use
     FORK_REFUSED = auto()  # The job cannot be forked from that level
-    RETRY_REFUSED = auto()  # The job has not ended, lost nothing, or is of a kind with no retry
+    RETRY_REFUSED = auto()  # The job has not ended, lost nothing, or is a sub-job
     LIMIT_EXCEEDED = auto()  # A stated limit was passed
     CANNOT_WRITE = auto()  # A command could not write a file
 
@@ -153,6 +153,7 @@ class ErrorCode(StrEnum):
     UNKNOWN_CAPABILITY = auto()  # The registry has no such capability
     UNKNOWN_DECISION = auto()  # No routing decision has that id
     UNKNOWN_CHECKPOINT = auto()  # No checkpoint has that number
+    UNSUPPORTED_REQUEST = auto()  # No capability does what was asked, or takes one of its filters
     INVALID_PLAN = auto()  # The planner gave no usable plan in three attempts
     STEP_SKIPPED = auto()  # A step that this one depends on did not succeed
     TARGET_FAILED = auto()  # The capability's target failed

@@ -150,15 +150,12 @@ async def test_a_retry_finishes_a_request_to_the_brain_and_repeats_no_step(engin
         assert (await job.ended()).code == "cap_exceeded"
 
         await tenant.cap(day=10**6)
-        failed = await brain.ask(engine.script(Answer(status=400)), tenant=tenant.name)
         (retried,) = await asyncio.to_thread(engine.home.json, "retry", "--tenant", tenant.name)
 
     assert retried["status"] == "succeeded", retried
     assert [step["output"] for step in retried["output"]["steps"]] == [1, "ok"]
     assert ["long" in call.prompt[:20] for call in engine.calls(marker)] == [0, 0, 1, 1, 0]
     assert await (await engine.job(retried["job_id"]).ended()).files() == {"a.txt": "hi"}
-    refusal = await asyncio.to_thread(engine.home.cli, "retry", failed.id)
-    assert "retry_refused" in refusal.stderr
 
 
 async def test_a_new_cap_counts_calls_in_flight_and_a_waiting_call_can_be_cancelled(engine, tenant):

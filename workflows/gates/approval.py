@@ -55,11 +55,11 @@ async def ask_user(job: Job, ctx: LevelContext, arguments: Value) -> ApprovalDec
 
 
 async def approve_tool(
-    job: Job, level: Level, ctx: LevelContext, use: core.ToolUse
+    job: Job, level: Level, ctx: LevelContext, use: core.ToolUse, wording: PromptSpec = _TOOL_CALL
 ) -> ApprovalDecided:
     scope = Scope(prompt=Value.of(use.name), item=use.arguments)
     role = level.metadata.get("approver_role")
-    request = await _render_gate(job, ctx, _TOOL_CALL, scope, kind="tool", approver_role=role)
+    request = await _render_gate(job, ctx, wording, scope, kind="tool", approver_role=role)
     return await _decide(job, ctx, request)
 
 

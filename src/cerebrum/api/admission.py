@@ -1,32 +1,22 @@
 """Checks on jobs started with a token, which may do less than an operator using Temporal."""
 
 import asyncio
-import re
 import secrets
-from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from fnmatch import fnmatchcase
 
 from cerebrum.api.backend import Backend
 from cerebrum.errors import ErrorCode, InputError
 from cerebrum.jobs.client import check_job_id
 from cerebrum.jobs.loader import load_bundle
 from cerebrum.jobs.planning import resolve_inputs
+from cerebrum.jobs.repo_hosts import check_repo as check_repo
 from cerebrum.jobs.submit import Submission, SubmitResult, submit
 from cerebrum.jobs.tenants import bundle_for_tenant
+from cerebrum.payloads.asker import Asker
 from cerebrum.spec.scenario import Scenario
 from cerebrum.store.auth.start_limits import counted_start
 from cerebrum.store.auth.tokens import Token
 from cerebrum.workspace.projects import check_project
-
-# Stricter than git's syntax, so that git cannot read another host or a local path from it.
-_USER, _HOST, _PATH = r"\w[\w.-]*@", r"([A-Za-z0-9][A-Za-z0-9.-]*)", r"[\w~][\w.~%+/-]*"
-_REMOTE = re.compile(
-    # Only ssh may name a user: over HTTP it is often a key, which the job's history would store.
-    rf"(?:https?://|git://|ssh://(?:{_USER})?){_HOST}(?::\d{{1,5}})?/{_PATH}"
-    rf"|{_USER}{_HOST}:/?{_PATH}",
-    re.ASCII,
-)
 
 
 async def start_job(
@@ -45,7 +35,8 @@ async def start_job(
                 identity = secrets.token_hex() if key is None else key + job.model_dump_json()
                 await stack.enter_async_context(counted_start(backend.database, caller, identity))
 
-        return await submit(backend.client, job, key, check, caller.owner)
+        asker = Asker(token_id=caller.token_id)
+        return await submit(backend.client, job, key, check, caller.owner, asker=asker)
 
 
 async def load_tenant_scenario(backend: Backend, tenant: str, scenario_id: str) -> Scenario:
@@ -72,17 +63,3 @@ def check_chosen_id(job_id: str | None) -> None:
     if ":" in job_id or not job_id.strip("."):
         # `JOB:LEVEL` is the form of a sub-job's id, which another tenant's job may need later.
         raise InputError(ErrorCode.INVALID_INPUT, "`job_id` cannot hold a colon, or be only dots.")
-
-
-def check_repo(repo: str, hosts: Sequence[str]) -> None:
-    remote = _REMOTE.fullmatch(repo)
-    if remote is None or ".." in repo:
-        raise InputError(
-            ErrorCode.REPO_NOT_ALLOWED,
-            "`project.repo` must be a remote address with no credentials in it, such as "
-            "https://example.com/team/app.git. A path on the server cannot be used.",
-        )
-    host = (remote[1] or remote[2]).lower()
-    if not any(fnmatchcase(host, pattern.lower()) for pattern in hosts):
-        message = f"The host {host} is not among the `repo_hosts` of the team controls."
-        raise InputError(ErrorCode.REPO_NOT_ALLOWED, message)

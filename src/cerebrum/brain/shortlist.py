@@ -52,4 +52,6 @@ def _outline(schema: Any) -> Any:
 
 
 def _words(text: str) -> set[str]:
-    return set(re.findall(r"[^\W_]+", text.casefold()))
+    from cerebrum.knowledge.tokenizer import tokenize
+
+    return set(tokenize(" ".join(re.findall(r"[^\W_]+", text.casefold()))))

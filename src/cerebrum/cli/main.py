@@ -46,6 +46,7 @@ _SECTIONS: dict[str, dict[str, str]] = {
     },
     "Teach the Brain": {
         "cerebrum.cli.commands.routing": "route reward capabilities",
+        "cerebrum.cli.commands.packs": "packs",
         "cerebrum.cli.commands.learn": "learn",
     },
     "Operate the stack": {

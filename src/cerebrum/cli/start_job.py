@@ -5,11 +5,12 @@ from __future__ import annotations
 import shlex
 import sys
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from cerebrum.cli import formats, output
+from cerebrum.cli.brain_reply import print_brain_reply
 from cerebrum.cli.connection import TEXT, with_client
 from cerebrum.util.values import pretty
 
@@ -84,7 +85,7 @@ def report_result(result: JobResult, detach: bool, as_json: bool) -> None:
     elif detach:
         output.echo(result.job_id)
     elif result.output is not None and result.scenario.id == "brain":
-        _print_brain_reply(result.output)
+        print_brain_reply(result.output)
     elif result.output is not None:
         output.echo(pretty(result.output))
     for line in formats.warning_lines(result):
@@ -97,13 +98,3 @@ def report_result(result: JobResult, detach: bool, as_json: bool) -> None:
         cost = f"{formats.dollars(result.cost_usd)}, {result.tokens:,} tokens"
         colour = "red" if result.error else "yellow" if result.warnings else "green"
         output.note(f"{formats.status_label(result.status, result.warnings)}: {cost}", colour)
-
-
-def _print_brain_reply(brain_output: dict[str, Any]) -> None:
-    output.echo(pretty(brain_output["reply"]))
-    decision = brain_output["decision"]
-    errors = [decision["error"]["message"]] if decision["error"] else []
-    for warning in (*decision["warnings"], *errors):
-        output.warn(warning)
-    if decision["decision_id"]:
-        output.note(f"decision: {decision['decision_id']}")

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from cerebrum import limits
 from cerebrum.errors import CerebrumError, ErrorCode, InputError
+from cerebrum.payloads.asker import ASKER_MEMO, NO_RIGHTS, Asker
 from cerebrum.payloads.fairness import fairness_key
 from cerebrum.payloads.job import (
     UNFINISHED,
@@ -30,6 +31,7 @@ from cerebrum.payloads.memo import RESUMES_MEMO, STARTED_BY_MEMO
 from cerebrum.payloads.value import INLINE_BYTES, encode
 from cerebrum.payloads.workspace import Workspace
 from cerebrum.settings import TASK_QUEUE, TASK_TIMEOUT, Environment
+from cerebrum.spec.brain import BRAIN
 from cerebrum.spec.bundle import Bundle
 from cerebrum.store.blobs import BlobStore
 from cerebrum.store.database import Database
@@ -76,13 +78,15 @@ def check_job_id(job_id: str) -> None:
 class JobClient:
     """Temporal's SDK is imported on first use, because reading a job does not need it."""
 
-    def __init__(self, database: Database, env: Environment) -> None:
+    def __init__(
+        self, database: Database, env: Environment, temporal: Temporal | None = None
+    ) -> None:
         self.queries = JobQueries(database)
         self.files = FileStore(database)
         self.database = database
         self._blobs = BlobStore(database)
         self._env = env
-        self._connection: Temporal | None = None
+        self._connection = temporal
 
     async def start(
         self,
@@ -96,6 +100,7 @@ class JobClient:
         retry: str | None = None,
         started_by: str | None = None,
         experiment: ExperimentStart | None = None,
+        asker: Asker = NO_RIGHTS,
     ) -> str:
         """Start a job, and return its first run's id.
 
@@ -117,7 +122,13 @@ class JobClient:
             if experiment:
                 body = body if "input_ref" in body else {"input": body}
                 body["experiment"] = experiment.model_dump()
-            memo = {_TICKET: ticket, STARTED_BY_MEMO: started_by, RESUMES_MEMO: resumes}
+            memo: dict[str, object] = {
+                _TICKET: ticket,
+                STARTED_BY_MEMO: started_by,
+                RESUMES_MEMO: resumes,
+            }
+            if scenario_id == BRAIN:
+                memo[ASKER_MEMO] = asker.model_dump()
             facts = input_facts(job_input) | {
                 "Started by": started_by,
                 "Fork of": f"{fork.job_id}, from {fork.level}" if fork else None,

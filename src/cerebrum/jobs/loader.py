@@ -13,6 +13,7 @@ from cerebrum.spec.bundle import Bundle, LoadedScenario
 from cerebrum.spec.library import Library, PromptFile, ScenarioFile, read_file
 from cerebrum.spec.paths import KeyPath
 from cerebrum.spec.problems import InvalidFile, Problem, errors_in
+from cerebrum.spec.validation.anchors import check_anchors
 from cerebrum.spec.validation.attachments import check_attachments
 from cerebrum.spec.validation.conditions import check_conditions
 from cerebrum.spec.validation.draft import Draft, read_draft
@@ -139,6 +140,7 @@ def _check(
     check_levels(draft, plugins)
     check_scorers(draft, plugins)
     check_forms(draft)
+    check_anchors(draft)
     check_conditions(draft, scope)
     check_attachments(draft, scope)
     check_templates(draft, scope, dict(prompts))

@@ -10,6 +10,7 @@ from pydantic import model_validator
 
 from cerebrum.errors import ErrorCode, InputError
 from cerebrum.jobs.client import JobClient, check_job_id, new_job_id
+from cerebrum.payloads.asker import NO_RIGHTS, Asker
 from cerebrum.payloads.job import JobInput
 from cerebrum.spec.brain import BRAIN
 from cerebrum.spec.bundle import Bundle
@@ -60,6 +61,7 @@ async def submit(
     *,
     bundle: Bundle | None = None,
     input_may_differ: bool = False,
+    asker: Asker = NO_RIGHTS,
 ) -> SubmitResult:
     """Start the job. Calls with the same `key` start one job, wherever any of them is interrupted.
 
@@ -94,6 +96,7 @@ async def submit(
                 bundle,
                 ticket=ticket,
                 started_by=started_by,
+                asker=asker,
             )
         except InputError:
             if key is not None:

@@ -28,6 +28,7 @@ _ENTRY_POINT_GROUP = "cerebrum.plugins"
 _BUILT_INS = ("cerebrum.aggregators", "cerebrum.brain.targets", "cerebrum.verifiers")
 # Version 0.1.0 did not have these built-ins, so a plugin may have the name, and wins.
 _NEWER = {("verifier", name) for name in (ASSERT, EQUALS, FIELDS, NUMERIC)}
+_NEWER |= {("target", "cerebrum")}
 
 
 @dataclass(frozen=True, eq=False)

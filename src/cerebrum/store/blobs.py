@@ -37,6 +37,16 @@ class BlobStore:
         )
         return ref
 
+    async def put_shared(self, value: Value, content: bytes) -> Value:
+        """Hold a blob that many jobs use, and send its content only if it is not stored."""
+        # Two statements: the second must see what an erasure deleted while the first waited.
+        await self._database.value(
+            "SELECT add_holds(%s, ARRAY[%s::text])", [current_holder.get(), value.ref]
+        )
+        if not await self._database.value("SELECT true FROM blobs WHERE ref = %s", [value.ref]):
+            await self._insert("blobs", content, value.ref)
+        return value
+
     async def get(self, ref: str) -> bytes:
         return (await self._get_all([ref]))[ref]
 
@@ -45,9 +55,9 @@ class BlobStore:
     ) -> Value:
         """Wrap `data` in a Value, and store it as a blob if it is over `inline_bytes`."""
         if not data or (isinstance(data, str) and len(data) <= INLINE_BYTES):
-            value, content = _serialize(data, inline_bytes, parsed)
+            value, content = serialize(data, inline_bytes, parsed)
         else:
-            value, content = await asyncio.to_thread(_serialize, data, inline_bytes, parsed)
+            value, content = await asyncio.to_thread(serialize, data, inline_bytes, parsed)
         if value.ref:
             await self._insert("blobs", content, value.ref)
         return value
@@ -105,7 +115,7 @@ class BlobStore:
         return contents
 
 
-def _serialize(data: Any, inline_bytes: int, parsed: bool) -> tuple[Value, bytes]:
+def serialize(data: Any, inline_bytes: int, parsed: bool) -> tuple[Value, bytes]:
     content = large_json.dumps(data).encode()
     check_size(len(content))
     value = Value.of(data, parsed=parsed, size=len(content))

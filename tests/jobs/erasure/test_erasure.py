@@ -18,7 +18,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from cerebrum import AsyncCerebrumClient
 from cerebrum.brain.client import BrainClient
 from cerebrum.brain.examples import Example
-from cerebrum.brain.store.checkpoints import TrainingStore
+from cerebrum.brain.store.trainings import TrainingStore
 from cerebrum.brain.training.training_queue import learn
 from cerebrum.errors import CerebrumError
 from cerebrum.jobs.erasure import steps
@@ -43,7 +43,7 @@ JOB_CONTENT = {
     *("jobs", "events", "approvals", "calls", "effects", "writes", "notifications", "starts"),
     *("blobs", "files", "file_contents", "workspace_packs", "label_spend_totals"),
 }
-ROUTING_CONTENT = {"routing_decisions", "routing_checkpoints"}
+ROUTING_CONTENT = {"routing_decisions", "routing_tenant_models"}
 TENANT_CONTENT = {
     *("bundles", "hooks", "tokens", "overrides", "override_changes"),
     *("knowledge_entries", "knowledge_files", "knowledge_folders"),
@@ -53,6 +53,7 @@ GOES_WITH_ITS_OWNER = {
     *("job_files", "slack_messages", "chat_requests", "holds", "spend_changes", "sessions"),
     *("workspace_histories", "workspace_states", "workspace_jobs", "token_starts"),
     *("routing_rewards", "routing_vectors", "signing_secrets"),
+    *("routing_checkpoints", "routing_tenants"),
     *("experiments", "experiment_rows", "trials"),  # See tests/experiments/test_runner.py.
 }
 NO_CONTENT = {

@@ -1,4 +1,4 @@
-"""The forms on a job's page that cancel, fork and retry it."""
+"""The forms on a job's page that cancel, fork, retry and rate it."""
 
 import hashlib
 import secrets
@@ -14,7 +14,8 @@ from cerebrum.api.pages.input_fields import read_limits
 from cerebrum.api.pages.renderer import create_page_router, redirect
 from cerebrum.api.routes import forks, jobs
 from cerebrum.api.schemas import ForkRequest, RetryRequest
-from cerebrum.errors import CerebrumError, ErrorCode
+from cerebrum.brain.store.job_feedback import JobFeedback
+from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.jobs.planning import validate_input
 from cerebrum.jobs.retry import requested_limits
 from cerebrum.payloads.job import JobResult
@@ -46,6 +47,14 @@ async def retry(backend: BackendDep, caller: Caller, job: OwnJob, form: PostedFo
     job_id = _derive_job_id(job, form.get("nonce"), None)
     starting = forks.retry_job(backend, job, Response(), caller, RetryRequest(job_id=job_id))
     return await _start_and_redirect(backend, job, job_id, starting)
+
+
+@router.post("/jobs/{job_id}/thumb")
+async def thumb(backend: BackendDep, job: OwnJob, form: PostedForm) -> Response:
+    if (given := form.get("thumb")) not in ("up", "down"):
+        raise InputError(ErrorCode.INVALID_INPUT, "A thumb is up or down.")
+    await JobFeedback(backend.database).give(job.job_id, job.tenant, is_right=given == "up")
+    return redirect(job_url(job.job_id))
 
 
 def _derive_job_id(job: JobRow, nonce: object, fields: object) -> str:

@@ -16,8 +16,9 @@ from cerebrum.api.pages.graph import build_graph, level_notes
 from cerebrum.api.pages.input_fields import LIMIT_LABELS
 from cerebrum.api.pages.renderer import create_page_router, render
 from cerebrum.api.pages.timeline import build_timeline
+from cerebrum.brain.store.job_feedback import JobFeedback
 from cerebrum.errors import CerebrumError
-from cerebrum.jobs.retry import may_retry, requested_limits
+from cerebrum.jobs.retry import requested_limits
 from cerebrum.payloads.job import UNFINISHED
 from cerebrum.spec.brain import BRAIN
 from cerebrum.store.blobs import BlobStore
@@ -73,8 +74,9 @@ async def job_page(
         limits=dict(requested_limits(stored)) if stored else {},
         limit_labels=LIMIT_LABELS,
         forks=await summaries.forks(job.job_id, job.tenant),
-        can_retry=job.parent_id is None
-        and may_retry(job.scenario.id, result.error.code if result.error else None),
+        can_retry=job.parent_id is None,
+        routed=job.scenario.id == BRAIN
+        and await JobFeedback(backend.database).decision(job.job_id),
         nonce=secrets.token_hex(16),
         changes=changes,
         sub_jobs=(await summaries.sub_jobs([job.job_id], _LISTED_SUB_JOBS))[job.job_id],

@@ -13,6 +13,7 @@ from cerebrum.errors import ErrorCode, InputError
 from cerebrum.jobs.client import new_job_id
 from cerebrum.jobs.fork import ForkOptions, start_fork
 from cerebrum.jobs.retry import RetryOptions, start_retry
+from cerebrum.payloads.asker import Asker
 from cerebrum.payloads.job import Fork, JobInput, JobResult
 from cerebrum.store.auth.start_limits import counted_start
 from cerebrum.store.jobs.idempotency import IdempotencyKeys
@@ -69,7 +70,11 @@ async def retry_job(
 
     job_id = body.job_id or new_job_id(job.scenario.id)
     options = RetryOptions(
-        backend.scenarios_dir, budget=body.budget, admit=admit, started_by=caller.owner
+        backend.scenarios_dir,
+        budget=body.budget,
+        admit=admit,
+        started_by=caller.owner,
+        asker=Asker(token_id=caller.token_id),
     )
     async with counted_start(backend.database, caller, job_id):
         scenario_id = await start_retry(backend.client, job_id, job.job_id, options)

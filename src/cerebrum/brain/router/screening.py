@@ -19,6 +19,8 @@ _SAME_OBJECT = 0.6
 _RELATED = 0.4
 _COST = 0.1  # What a word or a value that a capability cannot account for takes off its score.
 _MARGIN = 0.03
+# A pack's operations come in close families, reads too, which the planner tells apart better.
+_PACK_MARGIN, _PACK_KINDS = 0.2, ("mcp", "openapi_operation")
 _NOT_NEAR = "No capability is near enough."
 _EASED = 0.6  # The share of the threshold that is needed when every word is accounted for.
 
@@ -95,7 +97,8 @@ class Screening:
             return Choice(None, score, threshold, self._assessed[0].objection or _NOT_NEAR)
         for other in others[:1]:
             may_change = best.profile.changes or self._assessed[other].profile.changes
-            if may_change and merit[at] - merit[other] < _MARGIN:
+            is_packed = best.profile.entry.target.kind in _PACK_KINDS
+            if merit[at] - merit[other] < (_PACK_MARGIN if is_packed else _MARGIN * may_change):
                 either = f"{quoted(name)} or {quoted(ranking.names[other])}"
                 return Choice(None, score, threshold, f"It could be for {either}.")
         return Choice(name, score, threshold, None, best.arguments, best.missing)

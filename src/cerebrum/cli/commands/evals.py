@@ -52,6 +52,7 @@ def record(
         folder = settings.scenarios_dir(stack.env)
         checked = cases.scenario_of(job.scenario_id, job.plugin_folders, folder)
         base, path = checked.require(), cases.golden_dir(checked.file, job.scenario_id) / file_name
+        base = cases.with_scenarios(base, (await recorder.step_scenarios(job)).values())
         if os.path.lexists(path) and not force:
             message = f"{path} exists. Choose another name, or pass --force."
             raise InputError(ErrorCode.FIXTURE_EXISTS, message)
@@ -69,7 +70,7 @@ def record(
         replaced = job_files.hashes_in(path)
         fixture.save(recorded, path)
         job_files.remove_unused(replaced, path.parent)
-        return path, checked.file
+        return path, checked.file if checked.file.is_file() else Path(job.scenario_id)
 
     path, scenario = with_client(work)
     output.result(as_json, {"job_id": job_id, "name": path.stem, "file": str(path)}, str(path))

@@ -58,12 +58,17 @@ def retry(
     filters in place of JOB, it retries each matching job that has work left and no retry yet.
     """
     from cerebrum.jobs.retry import RetryOptions, start_retry
+    from cerebrum.payloads.asker import OPERATOR
 
     budget = _parse_budget(max_cost)
 
     async def start(client: JobClient, stack: Stack, name: str, retried: str) -> str:
         options = RetryOptions(
-            settings.scenarios_dir(stack.env), file, budget, started_by=current_user()
+            settings.scenarios_dir(stack.env),
+            file,
+            budget,
+            started_by=current_user(),
+            asker=OPERATOR,
         )
         return await start_retry(client, name, retried, options)
 

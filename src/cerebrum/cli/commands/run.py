@@ -70,6 +70,7 @@ def run(
     it may be left out.
     """
     from cerebrum.jobs.estimate import estimate_cost
+    from cerebrum.payloads.asker import OPERATOR
     from cerebrum.stack.control import effective_env
 
     # Reject all bad input here, before any service starts.
@@ -88,7 +89,9 @@ def run(
 
     async def start(client: JobClient, _: Stack, name: str) -> str:
         job_input, pinned = await with_files_added(client, job, files), bundle if is_file else None
-        await client.start(name, bundle.root, job_input, pinned, started_by=current_user())
+        await client.start(
+            name, bundle.root, job_input, pinned, started_by=current_user(), asker=OPERATOR
+        )
         return bundle.root
 
     start_and_follow(

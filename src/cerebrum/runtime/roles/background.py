@@ -5,7 +5,7 @@ from functools import partial
 
 from cerebrum import settings
 from cerebrum.activities.knowledge import ingest
-from cerebrum.brain.store.checkpoints import TrainingStore
+from cerebrum.brain.store.trainings import TrainingStore
 from cerebrum.brain.training import training_queue
 from cerebrum.knowledge.activity_client import call_activity
 from cerebrum.knowledge.config import SetupLoader

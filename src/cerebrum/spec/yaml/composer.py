@@ -80,7 +80,10 @@ def _missing_space(key: YamlNode, value: YamlNode) -> YamlNode | None:
 
 
 class Composer:
-    def __init__(self, file: str, events: Iterator[Any]) -> None:
+    def __init__(
+        self, file: str, events: Iterator[Any], max_nodes: int = limits.MAX_YAML_NODES
+    ) -> None:
+        self._max_nodes = max_nodes
         self.problems: list[Problem] = []
         self.text_lines: set[int] = set()
         """The lines that continue a scalar."""
@@ -134,10 +137,10 @@ class Composer:
         self._chars += chars
         if depth > limits.MAX_NESTING:
             raise FatalYamlError(Problem(self._file, line, *TOO_DEEP))
-        if self._nodes > limits.MAX_YAML_NODES or self._chars > _MAX_CHARS:
+        if self._nodes > self._max_nodes or self._chars > _MAX_CHARS:
             message = (
                 f"with its aliases expanded, the file passes the limit of "
-                f"{limits.MAX_YAML_NODES:,} values or {_MAX_CHARS:,} characters"
+                f"{self._max_nodes:,} values or {_MAX_CHARS:,} characters"
             )
             raise FatalYamlError(
                 Problem(self._file, line, message, "Use fewer aliases, or split it.")

@@ -26,6 +26,7 @@ _IN_RANGE: LiteralString = """day >= coalesce(%(since)s::date, '-infinity')
 _BY_DIMENSION: LiteralString = f"""
     SELECT day::text, scenario_id AS scenario, tenant, model, {_SUMS}
     FROM current_spend() WHERE {_IN_RANGE}
+      AND scenario_id = coalesce(%(scenario)s, scenario_id) AND model = coalesce(%(model)s, model)
     GROUP BY GROUPING SETS (day, scenario_id, tenant, model, ())
     HAVING sum(calls) > 0 OR grouping(day, scenario_id, tenant, model) = 15
     ORDER BY day DESC, cost_usd DESC, tokens DESC"""
@@ -69,14 +70,18 @@ async def sum_costs(
     until: date | None = None,
     labels: Sequence[str] = (),
     max_values: int | None = None,
+    *,
+    scenario: str | None = None,
+    model: str | None = None,
 ) -> Costs:
     """Sum spend by UTC day, scenario, tenant and model. A sub-job counts under its root job.
 
     `since` and `until` are the first and the last day. Each key in `labels` adds a table, in which
-    all but the `max_values` most expensive values count under `NO_LABEL`.
+    all but the `max_values` most expensive values count under `NO_LABEL`. Those tables ignore
+    `scenario` and `model`.
     """
     params = {"since": since, "until": until, "tenant": tenant, "limit": max_values}
-    rows = await database.rows(_BY_DIMENSION, params)
+    rows = await database.rows(_BY_DIMENSION, params | {"scenario": scenario, "model": model})
     by = {
         name: {row[name]: Spend(**row) for row in rows if row[name] is not None}
         for name in DIMENSIONS

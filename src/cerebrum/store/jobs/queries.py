@@ -18,11 +18,12 @@ from cerebrum.util.text import clip
 
 _RETRIABLE: LiteralString = """
     AND ended_at IS NOT NULL AND parent_id IS NULL
-    AND (scenario_id <> 'brain' OR result->'error'->>'code' = 'cap_exceeded')
     AND (status <> 'succeeded' OR json_array_length(result->'warnings') > 0)
     AND job_id NOT IN (SELECT job_id FROM experiments)
     AND coalesce(result->'error'->>'code', '') <> 'retry_refused'
     AND NOT EXISTS (SELECT FROM jobs later WHERE later.retry_of = jobs.job_id)"""
+_IS_NO_QUESTION: LiteralString = """(scenario_id <> 'brain' OR EXISTS (
+    SELECT FROM jobs sub WHERE sub.root_id = jobs.job_id AND sub.parent_id IS NOT NULL))"""
 
 _HAS_TEXT: LiteralString = """(
     strpos(lower({job}.job_id), needle) > 0 OR strpos(lower({job}.session), needle) > 0
@@ -81,19 +82,23 @@ class JobQueries(Repository):
         top_level: bool = False,
         without_trials: bool = False,
         retriable: bool = False,
+        statuses: list[str] | None = None,
+        without_questions: bool = False,
         after: PagePosition | None = None,
         limit: int = 50,
     ) -> list[JobRow]:
         """List jobs, newest first. A `retriable` job ended with work left, and has no retry yet.
 
         A job must have all of `labels`. Text in a sub-job finds its root, unless the query names
-        a job or a parent.
+        a job or a parent. A question is a `brain` job that ran no scenario.
         """
         search = (search or "").strip() or None
         top_level = top_level or bool(search and job_id is None and parent_id is None)
         where, values = _where(
             ("job_id = %s", job_id),
             ("status = %s", status),
+            ("status = ANY(%s)", statuses),
+            (_IS_NO_QUESTION, () if without_questions else None),
             ("scenario_id = %s", scenario),
             ("tenant = %s", tenant),
             ("parent_id = %s", parent_id),
