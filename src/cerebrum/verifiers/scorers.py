@@ -11,7 +11,7 @@ from cerebrum.spec.paths import MISSING, KeyPath, format_path, parse_path
 from cerebrum.spec.scorers import EQUALS, FIELDS, NUMERIC
 from cerebrum.util.values import preview
 from cerebrum.verifiers.answers.matching import as_data, field_at, leaf_paths, matches
-from cerebrum.verifiers.answers.numbers import NoNumber, Tolerance, find_number
+from cerebrum.verifiers.answers.numbers import NoNumber, Quantity, Tolerance, find_quantity
 
 _SHOWN_CHARS = 200
 _TOLERANCES = {"tolerance": object, "relative_tolerance": object}
@@ -98,22 +98,26 @@ class NumericScorer(Verifier):
         raise_if_any(self.check_params(subject.params))
         decimal = subject.params.get("decimal", ".")
         try:
-            target, is_share = find_number(as_data(_expected(subject)), decimal)
+            target = find_quantity(as_data(_expected(subject)), decimal)
         except NoNumber as error:
             raise _cannot_score(f"`expected` must be a number. {error}") from None
         try:
             actual, _ = _compared(subject)
-            if actual is MISSING:
-                return VerifierResult(passed=False, message=_mismatch(actual, float(target)))
-            number, is_percent = find_number(as_data(actual), decimal)
+            found = None if actual is MISSING else find_quantity(as_data(actual), decimal)
         except (NoNumber, NoJson) as error:
             return VerifierResult(passed=False, message=str(error))
-        # 15% agrees with both 0.15 and 15. A tolerance is in the unit of `expected`.
-        target *= 100 if is_share else 1
-        scales = [100] if is_share and is_percent else [1, 100] if is_share or is_percent else [1]
-        if any(Tolerance.of(subject.params).allows(number * scale, target) for scale in scales):
+        if found and _is_close(found, target, Tolerance.of(subject.params)):
             return VerifierResult(passed=True)
         return VerifierResult(passed=False, message=_mismatch(actual, _expected(subject)))
+
+
+def _is_close(found: Quantity, target: Quantity, tolerance: Tolerance) -> bool:
+    """15% agrees with both 0.15 and 15. A tolerance is in the unit of `expected`."""
+    unit = 100 if target.is_percent else 1
+    scales = [unit] if found.is_percent == target.is_percent else [1, 100]
+    return not found.has_other_unit(target) and any(
+        tolerance.allows(found.number * scale, target.number * unit) for scale in scales
+    )
 
 
 def _compared(subject: Subject) -> tuple[Any, Any]:

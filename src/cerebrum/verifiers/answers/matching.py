@@ -11,7 +11,7 @@ from cerebrum.errors import InputError
 from cerebrum.spec.paths import KeyPath, lookup
 from cerebrum.util.text import normalize
 from cerebrum.util.values import clean
-from cerebrum.verifiers.answers.numbers import Tolerance, as_number
+from cerebrum.verifiers.answers.numbers import Tolerance, as_quantity
 
 _PLAIN_NUMBER = re.compile(r"[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?")
 _LEADING_ZERO = re.compile(r"[-+]?0\d")
@@ -23,9 +23,10 @@ def matches(actual: Any, expected: Any, tolerance: Tolerance = _EXACT) -> bool:
     """Case and outer space do not count, at any depth. Nor does the order of an object's keys."""
     actual, expected = as_data(actual), as_data(expected)
     if isinstance(actual, dict) and isinstance(expected, dict):
-        wanted = {_key_in(actual, key): value for key, value in expected.items()}
-        keys = (actual.keys() | wanted.keys()) - _ignored_keys(expected)
-        return all(matches(actual.get(key), wanted.get(key), tolerance) for key in keys)
+        wanted = [(_key_in(actual, key), value) for key, value in expected.items()]
+        wanted += [(key, None) for key in actual.keys() - dict(wanted).keys()]
+        ignored = _ignored_keys(expected)
+        return all(key in ignored or matches(actual.get(key), v, tolerance) for key, v in wanted)
     if isinstance(actual, list) and isinstance(expected, list):
         pairs = zip(actual, expected, strict=False)
         return len(actual) == len(expected) and all(matches(*pair, tolerance) for pair in pairs)
@@ -75,7 +76,8 @@ def _key_in(members: dict[str, Any], key: str) -> str:
 
 
 def _bare(key: str) -> str:
-    return re.sub(r"[\s_-]+", "", key).casefold()
+    """Only what joins words is dropped, since `A-` is not `A`, and `1-2` is not `12`."""
+    return re.sub(r"(?<=[^\W\d])[\s_-]+(?=\w)", "", key.strip()).casefold()
 
 
 def _folded(value: Any) -> str:
@@ -84,14 +86,15 @@ def _folded(value: Any) -> str:
 
 
 def _is_same_number(actual: Any, expected: Any, tolerance: Tolerance) -> bool:
-    if tolerance == _EXACT:
-        # Two texts, such as the versions 1.1 and 1.10, may not be numbers. Nor may a code, as 007.
-        text = actual if isinstance(actual, str) else None
-        if text is not None and (
-            isinstance(expected, str) or not _PLAIN_NUMBER.fullmatch(text.strip())
-        ):
+    if isinstance(actual, str):
+        # Two texts may be versions, as 1.1 and 1.10, or codes, which no tolerance applies to.
+        if isinstance(expected, str) and (tolerance == _EXACT or (actual + expected).isdigit()):
+            return False
+        if tolerance == _EXACT and not _PLAIN_NUMBER.fullmatch(actual.strip()):
             return False
     if any(isinstance(v, str) and _LEADING_ZERO.match(v.strip()) for v in (actual, expected)):
         return False
-    one, other = as_number(actual), as_number(expected)
-    return one is not None and other is not None and tolerance.allows(one, other)
+    one, other = as_quantity(actual), as_quantity(expected)
+    if one is None or other is None or one.has_other_unit(other):
+        return False
+    return tolerance.allows(one.number, other.number)
