@@ -41,6 +41,7 @@ def pairs(rows):
         ("a.csv", "prompt,expected\nZoë,007\n\n,\nTotal,007\n"),
         ("a.csv", ' PROMPT , Expected Output\r\nZoë, "007"\r\nTotal, 007'),
         ("a.csv", "My examples\n\nExpected;Prompt;\n007;Zoë;\n007;Total;\n"),
+        ("a.csv", "Expected results,\nprompt,expected\nZoë,007\nTotal,007\n"),
         ("a.tsv", "prompt\texpected\nZoë\t007\n \t \nTotal\t007\n"),
         (
             "a.jsonl",

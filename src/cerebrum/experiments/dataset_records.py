@@ -121,7 +121,7 @@ def _table_records(
     if not rows:
         return
     counts = _known_counts(rows, is_known)
-    at = next((at for at, count in enumerate(counts) if count), 0)
+    at = counts.index(max(counts))  # A title, such as `Expected results`, may name a column too.
     header, body = rows[at], rows[at + 1 :]
     if at:
         warn(f"{grid.name}: row {header.number} is the header, and what is above it is left out.")
