@@ -30,12 +30,14 @@ def test_repeats_of_a_row_are_one_rows_evidence():
     assert often.variants[0].low == once.variants[0].low < 0.7
     assert often.comparisons == once.comparisons
     assert (often.variants[0].rows, often.variants[0].jobs) == (10, 200)
+    assert "10  0 of 200" in report_text(often)
 
 
 @pytest.mark.parametrize(
     ("results", "better", "words"),
     [
         ({"a": scores(20), "b": scores(26)}, "b", "b is better than a, by 15.0 points"),
+        ({"a": [0.8] * 20, "b": [0.85] * 20}, "b", "20 rows. A rare large difference would not"),
         ({"a": scores(20), "b": scores(25)}, None, "Too few rows differ"),
         ({"a": scores(20), "b": scores(26)[::-1]}, None, "That can be chance"),
         ({"a": scores(20), "b": scores(20)}, None, "the same on every row"),

@@ -52,6 +52,8 @@ async def run_judge(
         if report.status != "error" or not tries_left:
             break
         scope.feedback = llm_judge.retry_feedback(result.unusable or report.message)
+    if ctx.scored and report.status == "fail" and report.score >= params.min_score:
+        report.score = 0.0  # Its words failed the work, and an experiment counts only the score.
     return report, rubric.name, model.id
 
 

@@ -194,7 +194,11 @@ def _compare(
     span = f"95% interval {100 * interval.low:+.1f} to {100 * interval.high:+.1f}"
     split = f"higher on {wins:,} and lower on {losses:,} of {rows}"
     is_clear = p_value <= statistics.ALPHA
-    if is_clear:
+    if is_clear and interval.low < 0:
+        # The interval is made for the worst case, and the test for differences of the size seen.
+        caveat = f"A rare large difference would not show in so few rows ({span})"
+        summary = f"{a} is better than {b}, by {lead}: {split}. {caveat}."
+    elif is_clear:
         summary = f"{a} is better than {b}, by {lead} ({span}): {split}."
     else:
         why = f"{a} is {split}, a lead of {lead} ({span})"

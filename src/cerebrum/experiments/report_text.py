@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cerebrum.experiments.report import ExperimentReport, VariantSummary, counted
 from cerebrum.util.text import printable
 
-HEADINGS = (
+_HEADINGS = (
     "VARIANT",
     "SCORE",
     "95% INTERVAL",
@@ -25,7 +25,7 @@ def report_text(report: ExperimentReport) -> str:
         "Not really run": simulated_lines(report),
         "Notes": report.notes,
     }
-    parts = [headline(report), _table([list(HEADINGS), *map(variant_cells, report.variants)])]
+    parts = [headline(report), _table([list(_HEADINGS), *map(_variant_cells, report.variants)])]
     parts += [
         "\n".join([f"{title}:", *(f"  {line}" for line in lines)])
         for title, lines in sections.items()
@@ -43,8 +43,8 @@ def headline(report: ExperimentReport) -> str:
     ) + (f"\n{report.error.message}" if report.error else "")
 
 
-def variant_cells(variant: VariantSummary) -> list[str]:
-    """Return the variant's figures, in the order of HEADINGS."""
+def _variant_cells(variant: VariantSummary) -> list[str]:
+    """Return the variant's figures, in the order of _HEADINGS."""
     if variant.score is None:
         return [variant.name, "-", "-", "0", *["-"] * 5]
     return [
@@ -52,12 +52,17 @@ def variant_cells(variant: VariantSummary) -> list[str]:
         f"{variant.score:.1%}",
         f"{variant.low:.1%} to {variant.high:.1%}",
         f"{variant.rows:,}",
-        f"{variant.failed:,}",
+        failed_jobs(variant),
         usd(variant.cost_usd),
         usd(variant.cost_per_job_usd or 0),
         f"{variant.latency_median_s:.2f} s",
         f"{variant.latency_p95_s:.2f} s",
     ]
+
+
+def failed_jobs(variant: VariantSummary) -> str:
+    """With repeats, a count alone would be taken for a share of the rows beside it."""
+    return f"{variant.failed:,}" + f" of {variant.jobs:,}" * (variant.jobs != variant.rows)
 
 
 def simulated_lines(report: ExperimentReport) -> list[str]:

@@ -25,7 +25,8 @@ MARKUP = "<img src=x onerror=alert(1)>"
 async def test_the_page_plots_the_variants_and_opens_a_row_that_differs(api, engine, ana, page):
     def reply(call):
         if "<reference>" in call.prompt:
-            return json.dumps({"reasons": "Compared.", "score": int("<work>\nok" in call.prompt)})
+            # A careless judge, whose score of 1 must not count where its verdict fails.
+            return json.dumps({"score": 1, "verdict": "<work>\nok" in call.prompt})
         return MARKUP if "hard" in call.prompt and call.model == "a" else "ok"
 
     engine.configure([model(name) for name in MODELS])
@@ -42,11 +43,15 @@ async def test_the_page_plots_the_variants_and_opens_a_row_that_differs(api, eng
     await expect(page.locator("#comparisons")).to_contain_text("cannot tell")
     await page.locator(".example summary").click()
     await expect(page.locator("#row-2 .expected")).to_contain_text("ok")
+    await expect(page.locator(".trial")).to_have_count(2)
     wrong = page.locator(".trial").first
     await expect(wrong.locator(".shown")).to_have_text(MARKUP)
     await expect(wrong).to_contain_text("llm_judge: fail")
     async for _ in at_each_width(page):
         pass
+
+    for number in (0, 3, 10**20):
+        assert (await page.request.get(f"{page.url}/rows/{number}")).status == 404
 
     async with Visitor(api) as stranger:
         url = page.url

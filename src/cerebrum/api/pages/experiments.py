@@ -14,7 +14,7 @@ from cerebrum.api.pagination import PAGE_SIZE, After, encode_cursor, paginate
 from cerebrum.errors import ErrorCode, InputError
 from cerebrum.experiments.reader import list_experiments, read_experiment
 from cerebrum.experiments.report import build_report, row_scores, trials_by_variant
-from cerebrum.experiments.report_text import simulated_lines
+from cerebrum.experiments.report_text import failed_jobs, simulated_lines
 from cerebrum.experiments.statistics import is_tie
 from cerebrum.payloads.experiments import Experiment
 from cerebrum.payloads.job import UNFINISHED
@@ -51,7 +51,9 @@ async def experiment_page(
     rows: _RowFilter | None = None,
     page: Annotated[int, Query(ge=1)] = 1,
 ) -> Response:
-    experiment = await read_experiment(backend.database, unquote(experiment_id), caller.tenant)
+    experiment = await read_experiment(
+        backend.database, unquote(experiment_id), caller.tenant, with_outputs=False
+    )
     context = await asyncio.to_thread(_report_context, experiment)
     context |= await asyncio.to_thread(_rows_context, experiment, rows, page)
     return await render(request, "experiment", dock_job=experiment.id, **context)
@@ -61,11 +63,12 @@ async def experiment_page(
 async def experiment_row_page(
     request: Request, backend: BackendDep, caller: Caller, experiment_id: str, number: int
 ) -> Response:
-    experiment = await read_experiment(backend.database, unquote(experiment_id), caller.tenant)
-    if not 1 <= number <= len(experiment.rows):
+    experiment = await read_experiment(
+        backend.database, unquote(experiment_id), caller.tenant, only_row=number - 1
+    )
+    if not experiment.rows:
         raise InputError(ErrorCode.NOT_FOUND, "The experiment has no such row.")
-    row = experiment.rows[number - 1]
-    experiment.trials = [trial for trial in experiment.trials if trial.row == number - 1]
+    (row,) = experiment.rows
     return await render(
         request,
         "experiment_row",
@@ -91,6 +94,7 @@ def _report_context(experiment: Experiment) -> dict[str, Any]:
         "comparisons": shown,
         "other_comparisons": [each for each in report.comparisons if each not in shown],
         "simulated": simulated_lines(report),
+        "failed_jobs": failed_jobs,
     }
 
 
