@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
@@ -12,10 +13,14 @@ from temporalio.service import RPCError
 
 from cerebrum import settings
 from cerebrum.activities import effects
+from cerebrum.activities.brain.journal import RunEffect
 from cerebrum.activities.services import Services
 from cerebrum.brain.client import MAX_ROUTED_CHARS, BrainClient
+from cerebrum.brain.direct_answers import asks_about_cerebrum, asks_for_action
+from cerebrum.brain.grounding import refusal_in
 from cerebrum.brain.registry.loader import CurrentRegistry
 from cerebrum.brain.registry.patterns import PatternMatcher
+from cerebrum.brain.registry.pinning import PinnedRegistry
 from cerebrum.brain.shortlist import shortlist
 from cerebrum.brain.store.records import RoutingRecords
 from cerebrum.errors import CerebrumError, ErrorCode, InputError
@@ -25,29 +30,34 @@ from cerebrum.payloads.activities.routing import INFERENCE_QUEUE
 from cerebrum.payloads.state.brain import BrainState, RouteChoice
 from cerebrum.payloads.value import Value
 from cerebrum.policy import tasks
-from cerebrum.spec.capabilities import Capability
+from cerebrum.spec.capabilities import Capability, CapabilityRegistry
+from cerebrum.store.journal.brain_steps import PLAN_EFFECT, reused_effect
 from cerebrum.store.journal.effects import Effect
+from cerebrum.util.text import clip
 from cerebrum.util.worker_roles import disabled_roles
 
 _registry = CurrentRegistry()
+_pinned = PinnedRegistry()
 _WATCH_S = 2
+_REFUSAL_CHARS = 300
 
 
 async def watch_registry() -> None:
     """Reload the registry between jobs too, so that a valid one is known before a bad edit."""
     while True:
         with suppress(InputError, OSError):  # The home may just have been deleted.
-            await _registry.read()
+            await _registry.read_file()
         await asyncio.sleep(_WATCH_S)
 
 
 async def pin_registry(services: Services) -> BrainState:
-    enabled = (await _registry.read(RoutingRecords(services.database).registry)).enabled
+    registry = await _registry.read(RoutingRecords(services.database).registry)
+    return await pin(services, registry)
 
-    def dump() -> dict[str, Any]:
-        return {name: entry.model_dump(exclude_defaults=True) for name, entry in enabled.items()}
 
-    return BrainState(registry=await services.blobs.pack(await asyncio.to_thread(dump), 0))
+async def pin(services: Services, registry: CapabilityRegistry) -> BrainState:
+    stored = await _pinned.store(registry, services.blobs)
+    return BrainState(registry=stored, synonyms=registry.synonyms)
 
 
 async def load_pinned(services: Services, request: defs.BrainRequest) -> tuple[dict[str, Any], str]:
@@ -56,33 +66,64 @@ async def load_pinned(services: Services, request: defs.BrainRequest) -> tuple[d
     return load(request.registry), load(request.prompt)
 
 
-async def decide(services: Services, request: defs.BrainRequest) -> defs.DecideResult:
+async def decide(
+    services: Services, request: defs.BrainRequest, run: RunEffect = effects.run_once
+) -> defs.DecideResult:
     entries, text = await load_pinned(services, request)
+    today = f"{datetime.now(UTC):%A %F}"
 
     async def work() -> EffectResult:
         ladder = await _route(services, entries, text, request.job.tenant)
-        return EffectResult(output=Value.of(ladder.model_dump()))
+        return EffectResult(output=Value.of(ladder.model_dump() | {"today": today}))
 
     # Journalled, so that a reset repeats the first run's decision and finds that run's effects.
     effect = Effect(request.job, f"{request.job.path}route", "route", "route", None, True)
-    outcome = await effects.run_once(services, effect, work)
+    outcome = await run(services, effect, work)
     ladder = (
         RouteChoice(**outcome.output.data) if outcome.output else RouteChoice(error=outcome.error)
     )
     if ladder.capability and ladder.capability not in entries:
         ladder.warnings.append(f"'{ladder.capability}' is not in the registry that this job has.")
         ladder.capability, ladder.arguments = None, {}
-    if ladder.capability or not entries:
-        return defs.DecideResult(ladder=ladder)
-    listed = await asyncio.to_thread(shortlist, entries, text, ladder.candidates)
-    return defs.DecideResult(ladder=ladder, shortlist=await services.blobs.pack(listed))
+    today = outcome.output.data.get("today", today) if outcome.output else today
+    decided = defs.DecideResult(ladder=ladder, today=today)
+    if ladder.capability:
+        return decided
+    if request.plan_format >= 2:
+        decided.asks_for_action = asks_for_action(text)
+        nearest = entries.get(ladder.candidates[0]) if ladder.candidates else None
+        is_near = ladder.threshold is not None and ladder.score >= ladder.threshold
+        is_operation = nearest is not None and nearest["target"]["kind"] == "cerebrum"
+        decided.is_about_cerebrum = (is_near and is_operation) or asks_about_cerebrum(text)
+    if request.job.is_retry:
+        decided.earlier_plan = await _earlier_plan(services, request)
+    if entries:
+        listed = await asyncio.to_thread(shortlist, entries, text, ladder.candidates)
+        shown = {"today": today, "capabilities": listed} if request.plan_format >= 2 else listed
+        decided.shortlist = await services.blobs.pack(shown)
+    return decided
+
+
+async def _earlier_plan(
+    services: Services, request: defs.BrainRequest
+) -> defs.ReadPlanResult | None:
+    row = await reused_effect(services.database, request.job, PLAN_EFFECT)
+    plan = row and row.outcome and row.outcome.output
+    return defs.ReadPlanResult(**await services.blobs.load(plan)) if plan else None
 
 
 async def read_plan(services: Services, request: defs.ReadPlanRequest) -> defs.ReadPlanResult:
     load = await services.blobs.loader([request.registry, request.reply])
     planned = tasks.read_tasks(load(request.reply)["steps"])
-    problems = list(tasks.problems(planned, load(request.registry)))
-    return defs.ReadPlanResult(tasks=[] if problems else planned, problems=problems)
+    if problems := list(tasks.problems(planned, load(request.registry))):
+        return defs.ReadPlanResult(problems=problems)
+    plan = defs.ReadPlanResult(tasks=planned)
+    if request.plan_format >= 2:
+        plan.left_out = (said := refusal_in(load(request.reply))) and clip(said, _REFUSAL_CHARS)
+        if planned:  # Planning again could rename a step, which a retry would then repeat.
+            packed = await services.blobs.pack(plan.model_dump())
+            await services.effects.record_read(request.job, PLAN_EFFECT, packed)
+    return plan
 
 
 async def _route(

@@ -16,6 +16,7 @@ _SECTIONS: dict[str, dict[str, str]] = {
         "cerebrum.cli.commands.evals": "record eval",
         "cerebrum.cli.commands.experiments": "experiment experiments",
         "cerebrum.cli.commands.datasets": "dataset",
+        "cerebrum.cli.commands.tune": "tune",
     },
     "Start jobs": {
         "cerebrum.cli.commands.run": "run",
@@ -45,6 +46,7 @@ _SECTIONS: dict[str, dict[str, str]] = {
     },
     "Teach the Brain": {
         "cerebrum.cli.commands.routing": "route reward capabilities",
+        "cerebrum.cli.commands.packs": "packs",
         "cerebrum.cli.commands.learn": "learn",
     },
     "Operate the stack": {

@@ -59,7 +59,7 @@ def route(
 def reward(
     decision: str, score: float | None, capability: str | None, tenant: str | None, as_json: bool
 ) -> None:
-    """Judge a past decision. It counts from the next `learn`."""
+    """Judge a past decision. It counts from the next training, for the decision's tenant."""
     if score is None and capability is None:
         raise InputError(
             ErrorCode.INVALID_INPUT, "Give --score, or --capability to name the right one."
@@ -76,19 +76,24 @@ def reward(
 @click.command()
 @output.json_option
 def capabilities(as_json: bool) -> None:
-    """Check the registry, and list what it holds. Needs no services."""
-    from cerebrum.brain.registry.loader import read_registry, registry_path
-    from cerebrum.brain.registry.shadowed_patterns import find_shadowed
+    """Check the registry, and list it with its flows and packs. Needs no services."""
+    from cerebrum.brain.registry.loader import load_merged
+    from cerebrum.cli.registry_report import registry_warnings
 
-    file = read_registry(registry_path(effective_settings()))
-    entries, enabled = file.registry.capabilities, len(file.registry.enabled)
-    warnings = [str(problem) for problem in find_shadowed(file)]
+    env = effective_settings()
+    merged = load_merged(env, refresh=True)
+    file, sources = merged.file, merged.sources
+    entries, enabled = merged.registry.capabilities, len(merged.registry.enabled)
+    warnings = registry_warnings(merged, env)
     for warning in warnings:
         output.note(warning, "yellow")
     if as_json:
         # Not a target's own fields, which may hold a header with a secret.
-        shown = {"id", "description", "enabled", "patterns", "anchors"}
-        rows = [c.model_dump(include=shown) | {"kind": c.target.kind} for c in entries]
+        shown = {"id", "description", "enabled", "patterns", "anchors", "arguments"}
+        rows = [
+            c.model_dump(include=shown) | {"kind": c.target.kind, "source": sources[c.id]}
+            for c in entries
+        ]
         counts = {"count": len(entries), "enabled": enabled}
         output.echo_json(
             {"file": file.document.file, **counts, "capabilities": rows, "warnings": warnings}
@@ -107,9 +112,10 @@ def capabilities(as_json: bool) -> None:
 def _describe(decision: Decision) -> str:
     how = "by pattern" if decision.step == 1 else f"score {decision.score:.2f}"
     if decision.capability is None and decision.candidates:
-        how += f", needs {decision.threshold:.2f}; nearest: {decision.candidates[0]}"
-    how += "".join(f", {name}={clip(repr(v), 80)}" for name, v in decision.arguments.items())
-    return f"{decision.decision_id}  {decision.capability or '(declined)'}  {how}"
+        how += f", needs {decision.threshold:.2f}" * (decision.score < (decision.threshold or 0))
+        how += f"; nearest: {decision.candidates[0]}"
+    said = decision.understood or decision.reason or ""
+    return f"{decision.decision_id}  {decision.capability or '(declined)'}  {how}  {said}"
 
 
 def _show_similar(text: str, tenant: str, as_json: bool) -> None:

@@ -13,7 +13,7 @@ from cerebrum.cli.commands.costs import print_cost_estimate
 from cerebrum.cli.connection import TEXT, config_is_valid
 from cerebrum.cli.job_files import find_files, with_files_added
 from cerebrum.cli.job_options import build_job_input, current_user
-from cerebrum.cli.preflight import check_runnable, compile_for_tenant, load_scenario
+from cerebrum.cli.preflight import check_runnable, compile_for_tenant, load_scenario, past_cascades
 from cerebrum.cli.start_job import (
     detach_option,
     id_option,
@@ -70,6 +70,7 @@ def run(
     it may be left out.
     """
     from cerebrum.jobs.estimate import estimate_cost
+    from cerebrum.payloads.asker import OPERATOR
     from cerebrum.stack.control import effective_env
 
     # Reject all bad input here, before any service starts.
@@ -80,14 +81,17 @@ def run(
     job = build_job_input(bundle, files=files, **options)
     if dry_run:
         plan = compile_for_tenant(bundle, job, env, starts_jobs=False)
-        print_cost_estimate(estimate_cost(plan, bundle.root, job, files), as_json)
+        past = past_cascades(plan, job.tenant)
+        print_cost_estimate(estimate_cost(plan, bundle.root, job, files, past), as_json)
         return
     if config_ok:
         check_runnable(bundle, job, env)
 
     async def start(client: JobClient, _: Stack, name: str) -> str:
         job_input, pinned = await with_files_added(client, job, files), bundle if is_file else None
-        await client.start(name, bundle.root, job_input, pinned, started_by=current_user())
+        await client.start(
+            name, bundle.root, job_input, pinned, started_by=current_user(), asker=OPERATOR
+        )
         return bundle.root
 
     start_and_follow(

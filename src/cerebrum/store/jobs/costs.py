@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from datetime import date
 from typing import LiteralString
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from cerebrum.store.database import Database
+from cerebrum.store.jobs.cascades import CascadeReach, cascade_reach
+from cerebrum.util.values import is_empty
 
 DIMENSIONS = ("day", "scenario", "tenant", "model")
 LABEL_PREFIX = "label:"
@@ -24,6 +26,7 @@ _IN_RANGE: LiteralString = """day >= coalesce(%(since)s::date, '-infinity')
 _BY_DIMENSION: LiteralString = f"""
     SELECT day::text, scenario_id AS scenario, tenant, model, {_SUMS}
     FROM current_spend() WHERE {_IN_RANGE}
+      AND scenario_id = coalesce(%(scenario)s, scenario_id) AND model = coalesce(%(model)s, model)
     GROUP BY GROUPING SETS (day, scenario_id, tenant, model, ())
     HAVING sum(calls) > 0 OR grouping(day, scenario_id, tenant, model) = 15
     ORDER BY day DESC, cost_usd DESC, tokens DESC"""
@@ -56,6 +59,8 @@ class Costs(BaseModel):
     total: Spend
     by: dict[str, dict[str, Spend]]
     """By `day`, `scenario`, `tenant` and `model`, and by `label:KEY` for each label asked for."""
+    cascades: list[CascadeReach] = Field([], exclude_if=is_empty)
+    """How often each model of each cascade was reached."""
 
 
 async def sum_costs(
@@ -65,14 +70,18 @@ async def sum_costs(
     until: date | None = None,
     labels: Sequence[str] = (),
     max_values: int | None = None,
+    *,
+    scenario: str | None = None,
+    model: str | None = None,
 ) -> Costs:
     """Sum spend by UTC day, scenario, tenant and model. A sub-job counts under its root job.
 
     `since` and `until` are the first and the last day. Each key in `labels` adds a table, in which
-    all but the `max_values` most expensive values count under `NO_LABEL`.
+    all but the `max_values` most expensive values count under `NO_LABEL`. Those tables ignore
+    `scenario` and `model`.
     """
     params = {"since": since, "until": until, "tenant": tenant, "limit": max_values}
-    rows = await database.rows(_BY_DIMENSION, params)
+    rows = await database.rows(_BY_DIMENSION, params | {"scenario": scenario, "model": model})
     by = {
         name: {row[name]: Spend(**row) for row in rows if row[name] is not None}
         for name in DIMENSIONS
@@ -81,7 +90,8 @@ async def sum_costs(
         values = await database.rows(_BY_LABEL, params | {"key": key})
         by[LABEL_PREFIX + key] = {row["value"]: Spend(**row) for row in values}
     total = next(row for row in rows if all(row[name] is None for name in DIMENSIONS))
-    return Costs(total=Spend(**total), by=by)
+    cascades = await cascade_reach(database, tenant, since, until)
+    return Costs(total=Spend(**total), by=by, cascades=cascades)
 
 
 async def fold_spend_forever(database: Database) -> None:
