@@ -23,18 +23,27 @@ async def find_experiment(
 
 
 async def read_experiment(
-    database: Database, experiment_id: str, tenant: str | None = None
+    database: Database,
+    experiment_id: str,
+    tenant: str | None = None,
+    *,
+    with_outputs: bool = True,
+    only_row: int | None = None,
 ) -> Experiment:
-    """Return the experiment as it stands, with its rows and each trial's whole output."""
+    """Return the experiment as it stands, with all its rows and trials or those of `only_row`."""
     found, store = await find_experiment(database, experiment_id, tenant), ExperimentStore(database)
-    trials = await store.trials(experiment_id)
+    rounds = None
+    if only_row is not None:
+        size = found.spec.rows
+        rounds = list(range(only_row, size * found.spec.repeat, size)) if only_row >= 0 else []
+    trials = await store.trials(experiment_id, rounds, with_outputs=with_outputs)
     load = await BlobStore(database).loader(trial.output for trial in trials if trial.output)
     for trial in trials:
         trial.data.output = load(trial.output) if trial.output else None
     return Experiment(
         **found.model_dump(include=set(Experiment.model_fields) - {"variants"}),
         repeat=found.spec.repeat,
-        rows=await store.rows(experiment_id),
+        rows=await store.rows(experiment_id, only_row),
         variants=[Variant(**dict(variant)) for variant in found.spec.variants],
         trials=[trial.data for trial in trials],
     )

@@ -86,9 +86,10 @@ class ExperimentStore(Repository):
         sql = "SELECT spec FROM experiments WHERE job_id = %s"
         return ExperimentSpec.model_validate(await self._database.value(sql, [job_id]))
 
-    async def rows(self, job_id: str) -> list[DataRow]:
-        sql = "SELECT data FROM experiment_rows WHERE job_id = %s ORDER BY row"
-        return [DataRow(**row["data"]) for row in await self._database.rows(sql, [job_id])]
+    async def rows(self, job_id: str, only: int | None = None) -> list[DataRow]:
+        sql = """SELECT data FROM experiment_rows
+                 WHERE job_id = %s AND row = coalesce(%s, row) ORDER BY row"""
+        return [DataRow(**row["data"]) for row in await self._database.rows(sql, [job_id, only])]
 
     async def next_round(
         self, job_id: str, spec: ExperimentSpec, first: int
@@ -124,9 +125,16 @@ class ExperimentStore(Repository):
             [round_, variant, trial.data.model_dump_json(), output, is_unscored, job_id],
         )
 
-    async def trials(self, job_id: str) -> list[StoredTrial]:
-        sql = "SELECT data, output FROM trials WHERE job_id = %s ORDER BY round, variant"
-        return [StoredTrial(**row) for row in await self._database.rows(sql, [job_id])]
+    async def trials(
+        self, job_id: str, rounds: list[int] | None = None, *, with_outputs: bool = True
+    ) -> list[StoredTrial]:
+        rows = await self._database.rows(
+            """SELECT data, CASE WHEN %s THEN output END AS output FROM trials
+               WHERE job_id = %s AND coalesce(round = ANY(%s::integer[]), true)
+               ORDER BY round, variant""",
+            [with_outputs, job_id, rounds],
+        )
+        return [StoredTrial(**row) for row in rows]
 
     async def has_unscored(self, job_id: str) -> bool:
         sql = "SELECT FROM trials WHERE job_id = %s AND is_unscored LIMIT 1"
