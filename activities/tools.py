@@ -98,8 +98,10 @@ def _why_simulated(tool: Tool, arguments: Any, is_plugin: bool) -> str | None:
     """An experiment runs only the tools that keep to the workspace, or are known just to read."""
     if tool.access in ("reads_files", "writes_files", "runs_code"):
         return None
-    # A plugin says no more of itself than `safe_to_repeat`. An idempotent MCP tool may write.
-    if tool.access != "looks_outside" or not (tool.read_only or tool.retrieves or is_plugin):
+    # Being safe to repeat is not enough: an idempotent write is still a write.
+    if tool.access != "looks_outside" or not (tool.read_only or tool.retrieves):
+        if is_plugin:
+            return "its plugin does not register it with `read_only=True`"
         return "it may change something outside"
     return "it asks about a simulated result" if PLACEHOLDER.encode() in encode(arguments) else None
 

@@ -70,6 +70,8 @@ class ScoredJob:
     state: JobState
     expected: Value | None
     passages: Value | None
+    down_patience_s: float | None
+    """As in `TrialRef`, for the judges."""
 
 
 @dataclass(frozen=True)

@@ -38,8 +38,12 @@ _groups: WeakKeyDictionary[Job, dict[tuple[str, ...], _WaitGroup]] = WeakKeyDict
 class OutageWaiter(ExitStack):
     """One call's waiting, as a `with` block around all its tries. Inactive until one fails."""
 
-    def __init__(self, job: Job, summary: str, patience_s: float) -> None:
+    def __init__(
+        self, job: Job, summary: str, patience_s: float, down_patience_s: float | None = None
+    ) -> None:
+        """`down_patience_s` shortens the wait while everything is down, and none is throttling."""
         super().__init__()
+        self._down_patience_s = patience_s if down_patience_s is None else down_patience_s
         self._job, self._summary, self._patience_s = job, summary, patience_s
         self._pending: Sequence[PendingRetry] = ()
         self._shown: list[str] = []
@@ -72,6 +76,10 @@ class OutageWaiter(ExitStack):
         assert self._group is not None
         rounds = self._group.rounds
         rounds.answered_at = max(rounds.answered_at, workflow.time() - seconds_ago)
+
+    @property
+    def patience_s(self) -> float:
+        return min(self._patience_s, self._down_patience_s) if self._is_down else self._patience_s
 
     @property
     def is_expired(self) -> bool:
@@ -121,7 +129,7 @@ class OutageWaiter(ExitStack):
 
     @property
     def _left_s(self) -> float:
-        return self._patience_start + self._patience_s - workflow.time()
+        return self._patience_start + self.patience_s - workflow.time()
 
     def _join(self, key: tuple[str, ...]) -> _WaitGroup:
         if self._group is None or key != self._key:

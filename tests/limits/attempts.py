@@ -17,6 +17,7 @@ from cerebrum.documents.tables.reader import read_table
 from cerebrum.documents.tables.writer import table_bytes
 from cerebrum.errors import InputError
 from cerebrum.evals.fixture import load
+from cerebrum.experiments.design import ExperimentDesign, VariantSource, check_design
 from cerebrum.jobs import schedules
 from cerebrum.jobs.client import check_job_id
 from cerebrum.jobs.loader import load_bundle_file
@@ -27,6 +28,7 @@ from cerebrum.knowledge.ingest.documents import list_folder, read
 from cerebrum.limits import MIB
 from cerebrum.llm.config import load_config
 from cerebrum.llm.file_parts import measure
+from cerebrum.payloads.experiments import DataRow
 from cerebrum.payloads.job import JobInput, Project
 from cerebrum.policy import tasks
 from cerebrum.policy.decisions import read_decision
@@ -248,3 +250,10 @@ def listed_files(n):
     assert len(lines) >= n - 1
     if last.startswith("["):
         raise InputError("cut", last)
+
+
+def experiment(variants=1, repeat=1):
+    bundle = scenario()
+    sources = [VariantSource(str(n), bundle) for n in range(variants)]
+    design = ExperimentDesign(bundle, sources, [DataRow(expected="x")], 1, repeat)
+    check_design(design, load_config(bundled_dir("config")), {})

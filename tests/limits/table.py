@@ -166,6 +166,13 @@ LIMITS = {
     "tracked file": Limit(
         100 * MIB, lambda n: use.workspace([n]), "100 MiB", ("workspaces", "100 MiB")
     ),
+    "variants": Limit(100, use.experiment, "limit is 100", ("experiments", "100 variants")),
+    "trials": Limit(
+        1_000_000,
+        lambda n: use.experiment(repeat=n),
+        "limit is 1,000,000",
+        ("experiments", "1,000,000 jobs"),
+    ),
     "tracked files": Limit(
         2048 * MIB, lambda n: use.workspace([MIB] * (n // MIB) + [n % MIB]), "2,048 MiB", _ALL_FILES
     ),

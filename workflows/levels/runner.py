@@ -24,6 +24,7 @@ from cerebrum.workflows.levels.kinds import run_kind
 from cerebrum.workflows.levels.results import LevelResult
 from cerebrum.workflows.levels.skipping import apply_when
 from cerebrum.workflows.levels.verifiers import verify
+from cerebrum.workflows.simulation import repeats_pinned_level
 
 
 async def run_level(
@@ -51,6 +52,12 @@ async def run_level(
                 level, failures, counters, retry_target, partial(lifts.possible_lifts, job, level)
             )
             failure = next_step.failure
+            if transitions and next_step.action in ("retry", "escalate"):
+                escalates_to = level.escalate_to if next_step.action == "escalate" else None
+                if repeats_pinned_level(
+                    job.state, job.scenario, escalates_to or transitions.retry_target(failure)
+                ):
+                    next_step = NextAction("stop", failure)
             no_answer = level.kind in ("llm", "tool", "http") and not counters.has_answered
             error = retries.final_error(ctx.label, next_step, counters)
             record.fail("no_answer" if no_answer else "error", error)

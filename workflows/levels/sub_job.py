@@ -17,6 +17,7 @@ from cerebrum.payloads.state.job import JobProgress, JobState
 from cerebrum.payloads.user_metadata import job_details
 from cerebrum.payloads.value import FAIL, Value
 from cerebrum.payloads.workspace import WorkingFiles
+from cerebrum.policy.outages import is_down
 from cerebrum.spec.scenario import Scenario, SubJobLevel
 from cerebrum.util.values import as_text
 from cerebrum.workflows.cancellation import cancel_all, result_of, run_shielded
@@ -119,6 +120,8 @@ class SubJobRunner:
         """The sub-job's latest request for money, if the parent could not grant it."""
         self.waited_s = 0.0
         """How long its requests for money have waited."""
+        self.met_outage = False
+        """Whether it has waited for a model or a service that was down."""
 
     def output_of(self, result: JobResult) -> Value:
         if self.returned.output is None:
@@ -245,6 +248,7 @@ class SubJobRunner:
     def _set_outages(self, outages: list[str]) -> None:
         self._job.change_outages(added=outages, removed=self._outages)
         self._outages = outages
+        self.met_outage |= any(map(is_down, outages))
 
     def _set_busy(self, busy: bool) -> None:
         self._job.timer.busy += busy - self._busy

@@ -49,7 +49,9 @@ class _FallbackLoop:
         self._job, self._ctx, self._level, self._chain = job, ctx, call.level, chain
         self._summary = ctx.summary("wait for a model")
         self._patience_s = _patience_s(ctx, call)
-        self.waiter = OutageWaiter(job, self._summary, self._patience_s)
+        measured = job.ref.trial or ctx.scored
+        down_patience_s = measured.down_patience_s if measured else None
+        self.waiter = OutageWaiter(job, self._summary, self._patience_s, down_patience_s)
         self._call = CallSender(job, ctx, call, chain)
         self._fallbacks: list[events.ModelFallback] = []
         self._over_budget: OverBudget | None = None
@@ -166,7 +168,7 @@ class _FallbackLoop:
             if waiter.is_expired and patience_s:
                 await self._probe_throttled(chain)
             if waiter.is_expired:
-                chain.give_up(patience_s)
+                chain.give_up(waiter.patience_s)
             else:
                 chain.resume(await waiter.pause())
             if model := chain.next():

@@ -121,7 +121,7 @@ def compile_plan(
     for planned in plan.scenarios.values():
         check_connections(planned.scenario, env)
         for level in walk(planned.scenario.levels):
-            check_tools(_tool_names(level), env)
+            check_tools(tool_names(level), env)
             for _, call in llm_judge.calls_of(level):
                 if problems := selection.cascade_problems(call, plan.offer):
                     raise InputError(ErrorCode.NO_MODEL, " ".join(problems.values()))
@@ -178,7 +178,7 @@ def _needs_workspace(
     templated = (wording for wording in scenarios[key].wordings.values() if not wording.builder)
     used = {use.name for level in levels for use in level.verifiers}
     verifiers = plugins_for(folders, env).verifiers if used else {}
-    tools = {name for level in levels for name in _tool_names(level)}
+    tools = {name for level in levels for name in tool_names(level)}
     sub_jobs = (level.scenario for level in levels if level.kind == "scenario")
     return (
         any(name in WORKSPACE_TOOLS for name in tools)
@@ -189,7 +189,7 @@ def _needs_workspace(
     )
 
 
-def _tool_names(level: Level) -> list[str]:
+def tool_names(level: Level) -> list[str]:
     return [level.tool] if level.kind == "tool" else level.tools if level.kind == "llm" else []
 
 

@@ -163,10 +163,13 @@ def register_target(name: str) -> Callable[[_Target], _Target]:
     return _registrar("target", name)
 
 
-def register_tool(name: str, *, safe_to_repeat: bool = False) -> Callable[[_Target], _Target]:
+def register_tool(
+    name: str, *, safe_to_repeat: bool = False, read_only: bool = False
+) -> Callable[[_Target], _Target]:
     """Register a function as a tool. Its docstring and signature are what a model sees.
 
-    A call that a crash interrupts is repeated only if the tool is `safe_to_repeat`.
+    A call that a crash interrupts is repeated only if the tool is `safe_to_repeat`. One that is
+    `read_only` changes nothing, so it is safe to repeat, and also runs in experiments.
     """
     register = _registrar("tool", name)
     if name in BUILT_IN_TOOLS:
@@ -175,13 +178,13 @@ def register_tool(name: str, *, safe_to_repeat: bool = False) -> Callable[[_Targ
         raise ValueError(f"{name!r} cannot name a tool; use up to 64 letters, digits, _ and -")
 
     def register_safe(target: _Target) -> _Target:
-        # The flag goes on a wrapper, as one function may be registered under several names.
+        # The flags go on a wrapper, as one function may be registered under several names.
         marked = wraps(target)(lambda *args, **keywords: target(*args, **keywords))
-        vars(marked)["safe_to_repeat"] = True
+        vars(marked).update(safe_to_repeat=True, read_only=read_only)
         register(marked)
         return target
 
-    return register_safe if safe_to_repeat else register
+    return register_safe if safe_to_repeat or read_only else register
 
 
 def _registrar(kind: PluginKind, name: str) -> Callable[[_Target], _Target]:

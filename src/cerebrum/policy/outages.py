@@ -33,6 +33,11 @@ class PendingRetry:
         return f"{self.name} {_CAUSE_TEXT[self.cause]}"
 
 
+def is_down(description: str) -> bool:
+    """Whether a `PendingRetry.description` tells of an outage, and not of a throttle."""
+    return description.endswith(_CAUSE_TEXT["down"])
+
+
 def pause_s(lasted_s: float, *, down: bool) -> float:
     """Return the pause between tries, once nothing has succeeded for `lasted_s`.
 

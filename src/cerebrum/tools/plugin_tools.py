@@ -47,7 +47,8 @@ def plugin_tool(plugins: Plugins, name: str) -> Tool:
 
     spec = ToolSpec(name=name, description=inspect.getdoc(function) or name, parameters=parameters)
     is_safe = getattr(function, "safe_to_repeat", False)
-    return Tool(spec, run, "looks_outside" if is_safe else "acts_outside")
+    read_only = getattr(function, "read_only", False)
+    return Tool(spec, run, "looks_outside" if is_safe else "acts_outside", read_only=read_only)
 
 
 def _find_outage(error: BaseException, name: str) -> Outage | None:
