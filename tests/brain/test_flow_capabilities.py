@@ -114,7 +114,6 @@ def test_an_entry_adjusts_merges_with_or_hides_a_flow(folder):
         {"id": "adjusted", "confirm": True, "anchors": ["more"]},
         {"id": "merged", "description": "Mine.", "anchors": ["more"], "target": same},
         {"id": "hidden", "description": "Mine.", "target": {"kind": "llm"}},
-        {"id": "ajusted", "enabled": False},
     )
 
     enabled = merged.registry.enabled
@@ -128,9 +127,29 @@ def test_an_entry_adjusts_merges_with_or_hides_a_flow(folder):
         ["do merged", "more"],
     )
     assert (enabled["hidden"].target.kind, enabled["hidden"].anchors) == ("llm", [])
-    assert "hides the flow" in merged.remarks[0] and "Did you mean 'adjusted'?" in merged.remarks[1]
+    assert "hides the flow" in merged.remarks[0]
     with pytest.raises(InputError, match="'target' is missing"):
         merged_with(folder, {"id": "off", "description": "No target."})
+
+
+async def test_an_entry_that_adjusts_nothing_is_an_error(folder):
+    write_flow(folder, "adjusted")
+    with pytest.raises(InputError, match=r"(?s)'description' is missing.*'target' is missing"):
+        merged_with(folder, {"id": "adjusted"})
+    with pytest.raises(InputError, match=r"yaml:1.*'target' are missing.*Did you mean 'adjusted'"):
+        merged_with(folder, {"id": "ajusted", "enabled": False})
+
+    current = CurrentRegistry()
+    assert "adjusted" in (await current.read()).enabled
+    assert "no capability 'ajusted'" in current.warnings[0]
+
+
+def test_a_file_that_only_adjusts_keeps_the_bundled_capabilities(folder):
+    bundled = merged_with(folder).registry.enabled.keys()
+
+    merged = merged_with(folder, {"id": "cancel_job", "enabled": False})
+
+    assert bundled - merged.registry.enabled.keys() == {"cancel_job"}
 
 
 @pytest.mark.parametrize(

@@ -135,6 +135,19 @@ async def test_a_tenant_learns_by_itself_for_itself_and_forgets_what_is_erased(l
     assert await choices(learning, "acme", *unseen, "purple violins") == ["c0", "c1", "c2", None]
 
 
+async def test_an_automatic_training_does_not_undo_a_rollback(learning):
+    await teach(learning, "undone", [("tin whistles", "c1")] * 3)
+    assert await train_when_due(learning, "undone")
+    latest = (await CheckpointStore(learning.database).listing())[-1]
+    assert (latest.automatic, latest.tenants) == (True, ["undone"])
+
+    await learning.client.roll_back()
+    await teach(learning, "undone", [("oak drums", "c2")] * 3)
+
+    assert await train_when_due(learning, "undone")
+    assert await choices(learning, "undone", "tin whistles", "oak drums") == [None, "c2"]
+
+
 async def test_rewards_that_show_no_gain_promote_nothing(learning):
     known = [(f"{text} x", f"c{n}") for n in range(3) for text in requests(n, 4, seed=3)]
     await teach(learning, "content", known)
@@ -166,3 +179,25 @@ async def test_a_file_is_for_all_and_one_tenants_bad_rewards_hold_up_no_other(le
     assert await choices(learning, "new", "amber cellos") == ["c1"]
     await learning.client.roll_back()
     assert await choices(learning, "kind", "amber cellos", "green flutes") == before == [None] * 2
+
+
+async def test_the_operators_rewards_are_for_all_but_only_those_of_the_default_tenant(learning):
+    trainings, records = TrainingStore(learning.database), RoutingRecords(learning.database)
+    await learn(trainings, [], skip_rewards=True)
+    given = {
+        "grey harps": ("default", None),
+        "pink oboes": ("default", "default"),
+        "teal lutes": ("named", None),
+    }
+    for text, (owner, giver) in given.items():
+        (decision,) = await learning.client.route([text], owner)
+        await learning.client.reward(decision.decision_id, tenant=giver, capability="c1")
+
+    assert (await learn(trainings, [])).promoted
+
+    assert await choices(learning, "new", *given) == ["c1", None, None]
+    assert await choices(learning, "default", *given) == ["c1", "c1", None]
+    assert await records.rewards(None, await records.last_reward()) == {}
+    await learning.client.roll_back()
+    assert await choices(learning, "new", *given) == [None] * 3
+    assert {*await records.rewards(None, await records.last_reward())} == {None, "default", "named"}

@@ -189,11 +189,22 @@ async def test_an_automatic_training_needs_a_gain_and_a_repeated_correction_is_o
     assert await is_promoted([Example("violins", "c1")] * 3)
 
 
-async def test_a_rejected_request_is_declined_and_not_given_to_the_next_nearest():
-    text = "t0w0 t0w1 t0w2 t0w3 t1w0 t1w1 t1w2"
-    checkpoint = await learned(topics(3), [Example(text, "c0", -0.8, is_automatic=True)])
+async def after_outcomes(texts, *weights):
+    outcomes = [Example(text, "c0", weight, True) for text in texts for weight in weights]
+    return await answers(topics(3), texts, await learned(topics(3), merge_examples(outcomes)))
 
-    assert await answers(topics(3), [text], checkpoint) == [None]
+
+async def test_an_often_rejected_request_is_declined_and_not_given_to_the_next_nearest():
+    assert await after_outcomes(["t0w0 t0w1 t0w2 t0w3 t1w0 t1w1 t1w2"], *[-0.8] * 3) == [None]
+    assert await after_outcomes(["t0w0 t0w1 t0w2 t0w3 t0w4"], *[-0.4] * 5) == [None]
+
+
+async def test_a_few_bad_outcomes_leave_a_right_route_alone():
+    typical = [" ".join(f"t0w{n}" for n in range(6) if n != left) for left in range(6)]
+
+    assert await after_outcomes(typical, -0.8, -0.8) == ["c0"] * 6
+    assert await after_outcomes(typical, 0.8, 0.8, *[-0.8] * 3) == ["c0"] * 6
+    assert await after_outcomes(requests(0, 6), *[-0.8] * 9) == ["c0"] * 6  # Its anchors.
 
 
 def test_an_outcome_never_replaces_what_a_person_said():

@@ -10,6 +10,9 @@ from cerebrum.payloads.activities.knowledge import as_query
 from cerebrum.spec.capabilities import Capability, CapabilityRegistry
 from cerebrum.spec.problems import quoted, suggest
 
+# Three rejections or five failed checks. Fewer may only mean "not now", or bad data.
+_MAX_OUTCOMES = 2.0
+
 
 class Example(NamedTuple):
     text: str
@@ -19,6 +22,11 @@ class Example(NamedTuple):
     """A negative weight means that `capability` is wrong for the text."""
     is_automatic: bool = False
     """Whether it comes from a job's outcome, and not from a person's reward or a file."""
+
+    @property
+    def holds_verbatim(self) -> bool:
+        """Whether it decides a request that repeats its text."""
+        return not self.is_automatic or self.weight <= -_MAX_OUTCOMES
 
 
 def parse_stored(stored: str) -> list[Example]:
@@ -61,7 +69,7 @@ def from_reward(text: str, capability: str | None, score: float) -> Example:
 def merge_examples(examples: Iterable[Example]) -> list[Example]:
     """Merge examples of one text. Several labels can be wrong, but only one right.
 
-    The later wins, except that a job's outcome never replaces what a person said.
+    The later wins, except that jobs' outcomes add up, and never replace what a person said.
     """
     by_text: dict[str, list[Example]] = {}
     for new in examples:
@@ -71,8 +79,14 @@ def merge_examples(examples: Iterable[Example]) -> list[Example]:
             for old in group
             if old.capability == new.capability or min(old.weight, new.weight) > 0
         ]
-        if not new.is_automatic or all(old.is_automatic for old in replaced):
-            group[:] = [old for old in group if old not in replaced] + [new] * (new.weight != 0)
+        weight = new.weight
+        if new.is_automatic:
+            if not all(old.is_automatic for old in replaced):
+                continue
+            weight += sum(old.weight for old in replaced if old.capability == new.capability)
+            weight = round(max(-_MAX_OUTCOMES, min(weight, _MAX_OUTCOMES)), 2)
+        group[:] = [old for old in group if old not in replaced]
+        group += [new._replace(weight=weight)] * (weight != 0)
     return [example for group in by_text.values() for example in group]
 
 

@@ -27,7 +27,7 @@ class OperationOverride(StrictModel):
     """Replaces the check of its result. Null turns that off."""
 
 
-class Pack(StrictModel):
+class PackSpec(StrictModel):
     mcp: Name | None = None
     """An MCP server in tools.yaml. Each of its tools becomes a capability."""
     openapi: str | None = Field(None, min_length=1)
@@ -63,16 +63,17 @@ class Pack(StrictModel):
 
 
 class RegistryEntry(Capability):
-    """With no description and no target, it adjusts the flow or the operation of the same id."""
+    """With no description and no target, it adjusts the capability that has the same id."""
 
     description: str | None = None  # type: ignore[assignment]
     target: CapabilityTarget | None = None  # type: ignore[assignment]
 
     @property
     def is_adjustment(self) -> bool:
-        return not {"description", "target"} & self.model_fields_set
+        given = self.model_fields_set - {"id"}
+        return bool(given) and not given & {"description", "target"}
 
 
 class RegistrySpec(CapabilityRegistry):
     capabilities: list[RegistryEntry] = []  # type: ignore[assignment]
-    packs: list[Pack] = []
+    packs: list[PackSpec] = []

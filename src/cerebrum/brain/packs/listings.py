@@ -17,12 +17,12 @@ from pathlib import Path
 from typing import Any
 
 from cerebrum import settings
-from cerebrum.brain.packs.operations import Listing, Operation
+from cerebrum.brain.packs.operations import Listing, PackOperation
 from cerebrum.brain.registry.file_stamps import stamp
 from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.programs.conda import cache_dir
 from cerebrum.spec import files
-from cerebrum.spec.packs import Pack
+from cerebrum.spec.packs import PackSpec
 from cerebrum.spec.problems import quoted
 from cerebrum.tools.config import McpServer, find_connection, find_server
 from cerebrum.tools.connections import Connection
@@ -38,7 +38,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class PackState:
-    pack: Pack
+    pack: PackSpec
     listing: Listing | None
     error: str | None = None
     """Why its source could not be read. `listing` is then the last one, if there is any."""
@@ -63,19 +63,21 @@ class PackListings:
     def __init__(self) -> None:
         self._slots: dict[tuple[Any, ...], _Slot] = {}
 
-    async def current(self, packs: Sequence[Pack], env: settings.Environment) -> list[PackState]:
+    async def current(
+        self, packs: Sequence[PackSpec], env: settings.Environment
+    ) -> list[PackState]:
         """For a request. It waits, briefly, only for a source that is new or edited."""
         slots = self._slots_of(packs, env)
         return await asyncio.gather(*(s.current(p, env) for p, s in zip(packs, slots, strict=True)))
 
     async def load(
-        self, packs: Sequence[Pack], env: settings.Environment, refresh: bool
+        self, packs: Sequence[PackSpec], env: settings.Environment, refresh: bool
     ) -> list[PackState]:
         """For a command. It waits for each source that it asks."""
         pairs = zip(packs, self._slots_of(packs, env), strict=True)
         return await asyncio.gather(*(slot.load(pack, env, refresh) for pack, slot in pairs))
 
-    def _slots_of(self, packs: Sequence[Pack], env: settings.Environment) -> list["_Slot"]:
+    def _slots_of(self, packs: Sequence[PackSpec], env: settings.Environment) -> list["_Slot"]:
         names = [(settings.config_dir(env), p.mcp, p.openapi, p.connection) for p in packs]
         self._slots = {name: self._slots.get(name) or _Slot(name, env) for name in names}
         return [self._slots[name] for name in names]
@@ -95,7 +97,7 @@ class _Slot:
         self._retry_at = self._wait_until = 0.0
         self._lock = asyncio.Lock()
 
-    async def current(self, pack: Pack, env: settings.Environment) -> PackState:
+    async def current(self, pack: PackSpec, env: settings.Environment) -> PackState:
         try:
             source = await self._update(pack, env)
         except CerebrumError as error:
@@ -108,7 +110,7 @@ class _Slot:
         waiting = "Its source is still being read." if self._is_missing(source) else None
         return PackState(pack, self._listing, self._error or waiting)
 
-    async def load(self, pack: Pack, env: settings.Environment, refresh: bool) -> PackState:
+    async def load(self, pack: PackSpec, env: settings.Environment, refresh: bool) -> PackState:
         try:
             source = await self._update(pack, env)
         except CerebrumError as error:
@@ -120,7 +122,7 @@ class _Slot:
     def _is_missing(self, source: _Source) -> bool:
         return self._listing is None or self._version != source.version
 
-    async def _update(self, pack: Pack, env: settings.Environment) -> _Source:
+    async def _update(self, pack: PackSpec, env: settings.Environment) -> _Source:
         """Notice a change of the settings or the document, and a listing by another process."""
         async with self._lock:
             source = await asyncio.to_thread(_find_source, pack, env)
@@ -144,17 +146,19 @@ class _Slot:
     def _accept(self, stored: dict[str, Any]) -> None:
         # An unchanged listing stays the same object, so that the registry is not rebuilt.
         if self._listing is None or self._content != stored["content"]:
-            operations = [Operation(**fields) for fields in stored["operations"]]
+            operations = [PackOperation(**fields) for fields in stored["operations"]]
             self._listing = Listing(operations, stored["base_path"])
         self._version, self._content = stored["version"], stored["content"]
         self._listed_at, self._error = stored["listed_at"], None
 
-    def _start(self, pack: Pack, source: _Source, env: settings.Environment) -> asyncio.Task[None]:
+    def _start(
+        self, pack: PackSpec, source: _Source, env: settings.Environment
+    ) -> asyncio.Task[None]:
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._ask(pack, source, env), context=Context())
         return self._task
 
-    async def _ask(self, pack: Pack, source: _Source, env: settings.Environment) -> None:
+    async def _ask(self, pack: PackSpec, source: _Source, env: settings.Environment) -> None:
         try:
             listing = await _list(pack, source, env)
             self._accept(await asyncio.to_thread(self._store, source, listing))
@@ -180,7 +184,7 @@ class _Slot:
         return stored
 
 
-async def _list(pack: Pack, source: _Source, env: settings.Environment) -> Listing:
+async def _list(pack: PackSpec, source: _Source, env: settings.Environment) -> Listing:
     # In a thread, as these imports would stall the worker's event loop.
     slow = ["cerebrum.brain.packs.sources", *["cerebrum.tools.mcp.connection"] * bool(pack.mcp)]
     await asyncio.to_thread(lambda: list(map(importlib.import_module, slow)))
@@ -191,7 +195,7 @@ async def _list(pack: Pack, source: _Source, env: settings.Environment) -> Listi
     return await sources.list_document(source.document or "", source.service)
 
 
-def _find_source(pack: Pack, env: settings.Environment) -> _Source:
+def _find_source(pack: PackSpec, env: settings.Environment) -> _Source:
     service = find_server(pack.mcp, env) if pack.mcp else find_connection(pack.name, env)
     document = _locate(pack.openapi, env) if pack.openapi else None
     version = ""

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import yaml
 
-from cerebrum.brain.packs.operations import Listing, Operation, Unsupported, assign_names
+from cerebrum.brain.packs.operations import Listing, PackOperation, Unsupported, assign_names
 from cerebrum.brain.packs.phrases import first_sentence, plain_text
 from cerebrum.brain.packs.schemas import SchemaReader, mapping, sequence, writable
 from cerebrum.brain.targets.openapi import FORM, KIND, SLOT
@@ -60,7 +60,7 @@ def list_operations(document: dict[str, Any], connection: Connection) -> Listing
         try:
             item = reader.follow(item)
         except Unsupported as error:
-            operations.append(Operation(path, unsupported=str(error)))
+            operations.append(PackOperation(path, unsupported=str(error)))
             continue
         for method in () if path.startswith("x-") else _METHODS:
             if isinstance(node := item.get(method), dict):
@@ -76,9 +76,9 @@ def list_operations(document: dict[str, Any], connection: Connection) -> Listing
     return Listing(operations, plain_text(base_path.rstrip("/"), 100))
 
 
-def _describe(node: dict[str, Any], method: str, path: str) -> Operation:
+def _describe(node: dict[str, Any], method: str, path: str) -> PackOperation:
     name = str(node.get("operationId") or "")
-    return Operation(
+    return PackOperation(
         name=name,
         labels=[name, f"{method} {path}", *(f"tag:{tag}" for tag in sequence(node.get("tags")))],
         summary=plain_text(node.get("summary"), 200),
@@ -108,7 +108,7 @@ class _Request:
         self._places: dict[str, dict[str, Any]] = {}
         self._media_type: str | None = None
 
-    def complete(self, operation: Operation) -> None:
+    def complete(self, operation: PackOperation) -> None:
         method, path = operation.target["method"], operation.target["path"]
         if method not in get_args(HttpMethod):
             raise Unsupported(f"{method} cannot be sent")

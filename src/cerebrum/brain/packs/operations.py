@@ -16,7 +16,7 @@ class Unsupported(Exception):
 
 
 @dataclass
-class Operation:
+class PackOperation:
     name: str
     """Its name in the source, made valid and unique by `assign_names`."""
     labels: list[str] = field(default_factory=list)
@@ -40,12 +40,12 @@ class Operation:
 
 @dataclass(frozen=True, eq=False)
 class Listing:
-    operations: list[Operation]
+    operations: list[PackOperation]
     base_path: str = ""
     """The path of the document's first server. It is only compared with the connection's."""
 
 
-def assign_names(operations: list[Operation]) -> None:
+def assign_names(operations: list[PackOperation]) -> None:
     """Make each name valid and unique, in a way that does not depend on the operations' order."""
     names = [_slug(each.name) or _slug(each.route.lower()) for each in operations]
     counts = Counter(names)

@@ -4,7 +4,7 @@ import re
 from itertools import groupby
 from typing import Any
 
-from cerebrum.brain.packs.operations import Operation
+from cerebrum.brain.packs.operations import PackOperation
 
 _MARKUP = re.compile(r"\]\([^()\s]*\)|</?[a-z][^<>]{0,80}>|\[![A-Z]+\]|[\[\]`]|\*\*")
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?](?:\s|$)")
@@ -64,7 +64,7 @@ def first_sentence(value: Any) -> str:
     return _SENTENCE_END.split(plain_text(body.strip().partition("\n\n")[0], 200))[0]
 
 
-def describe(operation: Operation) -> str:
+def describe(operation: PackOperation) -> str:
     """Return its summary. Many share one, such as "Create a hook", so the route is added."""
     summary = operation.summary or operation.details or _words(operation.name) or operation.name
     return (
@@ -74,7 +74,7 @@ def describe(operation: Operation) -> str:
     )
 
 
-def routing_phrases(operation: Operation, pack: str) -> list[str]:
+def routing_phrases(operation: PackOperation, pack: str) -> list[str]:
     """Return its name in words, and its summary as people say it, with what its path is about."""
     name = _words(operation.name)
     summary = first_sentence(operation.summary or operation.details) or name
@@ -124,7 +124,7 @@ def _scope(parts: list[str], summary: str) -> str:
     return "" if owner[:4] in summary else f" in {owner}"
 
 
-def _example(parts: list[str], operation: Operation) -> str:
+def _example(parts: list[str], operation: PackOperation) -> str:
     """Read a path from its end, with values: `comments of issue 12 in acme/shop`."""
     things: list[str] = []
     schemas = (operation.arguments or {}).get("properties", {})

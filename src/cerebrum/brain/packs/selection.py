@@ -5,26 +5,26 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from cerebrum.brain.packs.listings import PackState
-from cerebrum.brain.packs.operations import Operation
+from cerebrum.brain.packs.operations import PackOperation
 from cerebrum.brain.packs.phrases import describe, routing_phrases
 from cerebrum.spec.capabilities import Capability, CapabilityTarget
-from cerebrum.spec.packs import OperationOverride, Pack
+from cerebrum.spec.packs import OperationOverride, PackSpec
 from cerebrum.spec.problems import did_you_mean, quoted
 from cerebrum.spec.scenario import VerifierUse
 
 
 @dataclass
-class Selection:
+class PackSelection:
     capabilities: list[Capability] = field(default_factory=list)
-    operations: dict[str, Operation] = field(default_factory=dict)
+    operations: dict[str, PackOperation] = field(default_factory=dict)
     """Those that were taken, by the capability's id."""
     skipped: dict[str, str] = field(default_factory=dict)
     """The ids of those that were asked for and not taken, each with the reason."""
     remarks: list[str] = field(default_factory=list)
 
 
-def select_operations(state: PackState) -> Selection:
-    pack, selection = state.pack, Selection()
+def select_operations(state: PackState) -> PackSelection:
+    pack, selection = state.pack, PackSelection()
     if state.listing is None:
         return selection
     unused = dict.fromkeys([*pack.include, *pack.exclude, *pack.overrides])
@@ -58,7 +58,9 @@ def _matching(patterns: list[str], names: list[str]) -> list[str]:
     return [p for p in patterns if any(fnmatchcase(name, p.lower()) for name in lowered)]
 
 
-def _capability(pack: Pack, operation: Operation, overrides: list[OperationOverride]) -> Capability:
+def _capability(
+    pack: PackSpec, operation: PackOperation, overrides: list[OperationOverride]
+) -> Capability:
     target = operation.target | {"timeout_s": pack.timeout_s}
     if pack.connection:
         target["connection"] = pack.connection

@@ -6,7 +6,7 @@ from typing import Any
 
 from cerebrum import limits
 from cerebrum.brain.packs.openapi import list_operations, parse_document
-from cerebrum.brain.packs.operations import Listing, Operation, assign_names
+from cerebrum.brain.packs.operations import Listing, PackOperation, assign_names
 from cerebrum.brain.packs.phrases import first_sentence, plain_text
 from cerebrum.brain.packs.schemas import SchemaReader
 from cerebrum.errors import CerebrumError, ErrorCode
@@ -42,12 +42,12 @@ async def list_document(address: str | Path, connection: Connection) -> Listing:
     return await asyncio.to_thread(lambda: list_operations(parse_document(content), connection))
 
 
-def _from_tool(server: str, tool: Any) -> Operation:
+def _from_tool(server: str, tool: Any) -> PackOperation:
     hints = tool.annotations
     schema = SchemaReader(tool.input_schema).arguments(tool.input_schema)
     title = plain_text(tool.title or (hints and hints.title), 200)
     sentence = first_sentence(tool.description)
-    return Operation(
+    return PackOperation(
         name=tool.name,
         labels=[tool.name],
         summary=sentence or title,

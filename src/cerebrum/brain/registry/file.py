@@ -13,7 +13,7 @@ from cerebrum.errors import ErrorCode
 from cerebrum.spec import files
 from cerebrum.spec.capabilities import Capability, CapabilityRegistry
 from cerebrum.spec.json_schema.validator import schema_problems
-from cerebrum.spec.packs import OperationOverride, Pack, RegistryEntry, RegistrySpec
+from cerebrum.spec.packs import OperationOverride, PackSpec, RegistryEntry, RegistrySpec
 from cerebrum.spec.paths import KeyPath
 from cerebrum.spec.problems import quoted
 from cerebrum.spec.yaml.models import FieldError, parse_model
@@ -26,13 +26,14 @@ _FILE = "capabilities.yaml"
 @dataclass(frozen=True, eq=False)
 class RegistryFile:
     registry: CapabilityRegistry
-    """The entries that have a target: the file's, or the bundled ones if it has only `packs`."""
+    """The entries that have a target: the file's, or the bundled ones if it only adds to them."""
     document: Document
     content: bytes
-    adjustments: list[RegistryEntry]
-    packs: list[Pack]
+    adjustments: dict[int, RegistryEntry]
+    """By their index in the file."""
+    packs: list[PackSpec]
     positions: dict[str, int]
-    """The index of each entry that the file itself lists, by id."""
+    """The index of each of the file's own entries that has a target, by id."""
 
     def is_bundled(self, name: str) -> bool:
         return name not in self.positions or Path(self.document.file) == _bundled_path()
@@ -56,16 +57,18 @@ def parse_registry(path: Path, content: bytes) -> RegistryFile:
     """Parse and validate the file. Errors are not cached, as adding a plugin can fix them."""
     document = _parse_yaml(content, str(path))
     spec = parse_model(document, RegistrySpec, ErrorCode.INVALID_CONFIG, _registry_errors)
-    if "capabilities" in spec.model_fields_set:
-        whole = [entry for entry in spec.capabilities if not entry.is_adjustment]
-        entries = [Capability.model_construct(e.model_fields_set, **dict(e)) for e in whole]
+    adjustments = {n: entry for n, entry in enumerate(spec.capabilities) if entry.is_adjustment}
+    whole = {n: entry for n, entry in enumerate(spec.capabilities) if n not in adjustments}
+    if whole or ("capabilities" in spec.model_fields_set and not adjustments):
+        entries = [
+            Capability.model_construct(e.model_fields_set, **dict(e)) for e in whole.values()
+        ]
         base = CapabilityRegistry.model_construct(capabilities=entries)
     else:
         base = read_registry(_bundled_path()).registry
     own = spec.model_fields_set - {"capabilities", "packs"}
     registry = base.model_copy(update={key: getattr(spec, key) for key in own})
-    adjustments = [entry for entry in spec.capabilities if entry.is_adjustment]
-    positions = {entry.id: index for index, entry in enumerate(spec.capabilities)}
+    positions = {entry.id: index for index, entry in whole.items()}
     return RegistryFile(registry, document, content, adjustments, spec.packs, positions)
 
 

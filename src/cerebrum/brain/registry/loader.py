@@ -9,8 +9,9 @@ from cerebrum.brain.registry.file import RegistryFile, parse_registry, read_regi
 from cerebrum.brain.registry.file_stamps import stamp
 from cerebrum.brain.registry.flows import FlowIndex, Flows
 from cerebrum.brain.registry.merging import MergedRegistry, merge
-from cerebrum.errors import InputError
+from cerebrum.errors import ErrorCode, InputError
 from cerebrum.spec.capabilities import CapabilityRegistry
+from cerebrum.spec.problems import InvalidFile
 from cerebrum.util.text import clip
 
 __all__ = [
@@ -35,7 +36,10 @@ def load_merged(env: settings.Environment, *, refresh: bool = False) -> MergedRe
     """Read everything once, for a command. `refresh` asks each pack's server again."""
     file = read_registry(registry_path(env))
     packs = asyncio.run(PackListings().load(file.packs, env, refresh)) if file.packs else []
-    return merge(file, FlowIndex().read(settings.scenarios_dir(env)), packs)
+    merged = merge(file, FlowIndex().read(settings.scenarios_dir(env)), packs)
+    if merged.unmatched:
+        raise InvalidFile(ErrorCode.INVALID_CONFIG, merged.unmatched)
+    return merged
 
 
 class CurrentRegistry:
@@ -52,9 +56,9 @@ class CurrentRegistry:
 
     @property
     def warnings(self) -> list[str]:
-        """Why flows or packs were missing when it was last read."""
-        outages = self._merged.outages if self._merged else []
-        return [clip(outage, 500) for outage in outages[:_MAX_WARNINGS]]
+        """Why flows, packs or entries were left out when it was last read."""
+        reasons = [*self._merged.outages, *self._merged.unmatched] if self._merged else []
+        return [clip(str(reason), 500) for reason in reasons[:_MAX_WARNINGS]]
 
     async def read(self, stored: FetchContent | None = None) -> CapabilityRegistry:
         """Return it: the same object, until a capability changes."""

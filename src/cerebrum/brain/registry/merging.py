@@ -9,7 +9,7 @@ from cerebrum.brain.packs.selection import select_operations
 from cerebrum.brain.registry.file import RegistryFile
 from cerebrum.brain.registry.flows import Flows
 from cerebrum.spec.capabilities import Capability, CapabilityRegistry
-from cerebrum.spec.problems import did_you_mean, quoted
+from cerebrum.spec.problems import Problem, did_you_mean, quoted
 
 _DEFAULT_SCENARIOS = {"coding": "code_build", "research": "research_brief"}
 
@@ -26,6 +26,8 @@ class MergedRegistry:
     """Why capabilities are missing or out of date. Every decision carries these."""
     remarks: list[str]
     """Likely mistakes in the configuration."""
+    unmatched: list[Problem]
+    """The entries that have no target, and no capability to adjust."""
 
 
 def merge(file: RegistryFile, flows: Flows, packs: Sequence[PackState]) -> MergedRegistry:
@@ -50,19 +52,27 @@ def merge(file: RegistryFile, flows: Flows, packs: Sequence[PackState]) -> Merge
                     f"{quoted(entry.id)} of the pack {quoted(state.pack.name)} is left out, as "
                     "that id is taken. Give the pack another prefix, or exclude it."
                 )
-    for change in file.adjustments:
+    unmatched = []
+    for index, change in file.adjustments.items():
         if base := entries.get(change.id):
             fields: dict[str, Any] = {key: getattr(change, key) for key in change.model_fields_set}
             fields["anchors"] = [*change.anchors, *base.anchors]
             entries[change.id] = base.model_copy(update=fields)
         else:
-            hint = did_you_mean(change.id, entries) or "Give it a description and a target."
-            remarks.append(f"The entry {quoted(change.id)} adjusts no flow or operation. {hint}")
+            message = (
+                f"the keys 'description' and 'target' are missing, and there is no capability "
+                f"{quoted(change.id)} to adjust"
+            )
+            fix = did_you_mean(change.id, entries) or "Add them, or remove the entry."
+            line = file.document.line(("capabilities", index))
+            unmatched.append(Problem(file.document.file, line, message, fix))
     registry = file.registry
     if (merged := list(entries.values())) != registry.capabilities:
         registry = registry.model_copy(update={"capabilities": merged})
     outages = [*flows.warnings, *(state.warning for state in packs if state.warning)]
-    return MergedRegistry(registry, file, flows, packs, sources, outages, remarks)
+    if outages:  # What they adjust may be among the missing.
+        unmatched = []
+    return MergedRegistry(registry, file, flows, packs, sources, outages, remarks, unmatched)
 
 
 def _scenario_of(entry: Capability) -> object:

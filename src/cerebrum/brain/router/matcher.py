@@ -79,15 +79,15 @@ class SemanticMatcher:
         ranking = learned if learned and not is_newer else first
         candidates, threshold = ranking.names[:_CANDIDATES], ranking.threshold
         wrong: set[str | None] = set()
-        for example in reversed(said):
+        for example in (e for e in reversed(said) if not e.is_automatic):
             if example.weight < 0:
                 wrong.add(example.capability)
-            elif example.capability not in wrong and not example.is_automatic:
+            elif example.capability not in wrong:
                 profile = self.profiles.get(example.capability or "")
                 return SemanticMatch(candidates, choose_taught(text, profile, threshold))
         # A rejection may be only a change of mind, so the next nearest does not get its turn.
-        if any(example.is_automatic and example.weight < 0 for example in said[-1:]):
-            reason = "Last time, this request was rejected, or its result failed a check."
+        if any(example.is_automatic and example.holds_verbatim for example in said[-1:]):
+            reason = "This request was rejected, or its result failed a check, several times."
             return SemanticMatch(candidates, Choice(None, ranking.confidence, threshold, reason))
         return SemanticMatch(candidates, Screening(text, ranking, self.profiles))
 

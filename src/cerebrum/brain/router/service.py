@@ -111,7 +111,8 @@ class InferenceService:
                 score=1 if corrects or request.score is None else request.score,
                 at=datetime.now(UTC),
             )
-            await self._writes.put("rewards", {reward.decision_id: reward.model_dump_json()})
+            queued = routing.QueuedReward(**dict(reward), by_tenant=request.tenant is not None)
+            await self._writes.put("rewards", {reward.decision_id: queued.model_dump_json()})
         except RedisError as error:
             message = f"The reward cannot be queued, as Redis says: {error} Send it again later."
             raise CerebrumError(ErrorCode.SERVICE_UNREACHABLE, message) from None

@@ -48,6 +48,7 @@ class NewCheckpoint:
     by_tenant: Mapping[str, Checkpoint]
     skipped_to: int = 0
     """No later training reads the rewards up to this one."""
+    last_shared_reward: int = 0
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class CheckpointSummary:
     examples: int
     held_out: int
     accuracy: float
+    automatic: bool
+    """Whether rewards set it off, and not `cerebrum learn`."""
     shared: bool
     """Whether it trained the shared model."""
     tenants: list[str]
@@ -106,6 +109,7 @@ class CheckpointStore(Repository):
             SELECT number AS checkpoint, number IS NOT DISTINCT FROM l.checkpoint AS live,
                 created_at, embedder, report->'examples' AS examples,
                 report->'held_out' AS held_out, report->'accuracy' AS accuracy,
+                report @> '{"automatic": true}' AS automatic,
                 shared_from IS NULL AS shared, coalesce(tenants, '{}') AS tenants
             FROM routing_live l, routing_checkpoints LEFT JOIN (
                 SELECT checkpoint AS number, array_agg(tenant ORDER BY tenant) AS tenants
@@ -123,13 +127,17 @@ class CheckpointStore(Repository):
         await self._database.rows(
             """
             WITH open AS (
-                SELECT FROM routing_trainings WHERE id = %(training)s AND result IS NULL FOR UPDATE
+                SELECT tenant FROM routing_trainings
+                WHERE id = %(training)s AND result IS NULL FOR UPDATE
             ), new AS (
                 INSERT INTO routing_checkpoints (replaced, embedder, capabilities, fingerprints,
-                    matrix, threshold, examples, last_reward, report, shared_from)
+                    matrix, threshold, examples, last_reward, report, shared_from,
+                    last_shared_reward)
                 SELECT old.number, s.embedder, s.capabilities, s.fingerprints, s.matrix,
-                    s.threshold, s.examples, greatest(old.last_reward, %(skipped_to)s), %(report)s,
-                    CASE WHEN %(inherits)s THEN coalesce(old.shared_from, old.number, 0) END
+                    s.threshold, s.examples, greatest(old.last_reward, %(skipped_to)s),
+                    %(report)s || jsonb_build_object('automatic', open.tenant IS NOT NULL),
+                    CASE WHEN %(inherits)s THEN coalesce(old.shared_from, old.number, 0) END,
+                    greatest(old.last_shared_reward, %(last_shared_reward)s)
                 FROM open, jsonb_populate_record(NULL::routing_checkpoints, %(shared)s) s,
                     routing_live LEFT JOIN routing_checkpoints old ON old.number = checkpoint
                 RETURNING number
@@ -154,6 +162,7 @@ class CheckpointStore(Repository):
                 "inherits": new.shared is None,
                 "models": Jsonb(models),
                 "skipped_to": new.skipped_to,
+                "last_shared_reward": new.last_shared_reward,
                 "report": Jsonb(report.model_dump()),
             },
         )

@@ -9,7 +9,7 @@ from cerebrum.store.database import Repository
 
 
 @dataclass(frozen=True)
-class JobDecision:
+class RatedDecision:
     decision_id: str
     capability: str | None
     is_right: bool | None
@@ -19,7 +19,7 @@ class JobDecision:
 class JobFeedback(Repository):
     """It writes to Postgres itself, so a thumb needs neither the inference nor the learner role."""
 
-    async def decision(self, job_id: str) -> JobDecision | None:
+    async def decision(self, job_id: str) -> RatedDecision | None:
         row = await self._database.row(
             """
             SELECT d->>'decision_id' AS decision_id, d->>'capability' AS capability, (
@@ -31,7 +31,7 @@ class JobFeedback(Repository):
             """,
             [job_id],
         )
-        return JobDecision(**row) if row else None
+        return RatedDecision(**row) if row else None
 
     async def give(self, job_id: str, tenant: str, *, is_right: bool) -> Reward:
         if (decision := await self.decision(job_id)) is None:

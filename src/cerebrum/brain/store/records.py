@@ -11,7 +11,7 @@ from psycopg.types.json import Jsonb
 from cerebrum.brain.examples import Example, from_reward
 from cerebrum.brain.store.erased_decisions import ErasedDecisions
 from cerebrum.errors import CerebrumError
-from cerebrum.payloads.activities.routing import DecisionRecord, Reward
+from cerebrum.payloads.activities.routing import DecisionRecord, QueuedReward
 from cerebrum.store.database import Database
 
 T = TypeVar("T")
@@ -70,12 +70,17 @@ class RoutingRecords:
         sql = "UPDATE routing_decisions SET vector = NULL WHERE decision_id = ANY(%s)"
         await self._database.rows(sql, [[record.decision_id for record in records]])
 
-    async def add_rewards(self, rewards: Sequence[Reward]) -> None:
-        """Store people's rewards. One whose decision has been erased is dropped."""
+    async def add_rewards(self, rewards: Sequence[QueuedReward]) -> None:
+        """Store people's rewards. One whose decision has been erased is dropped.
+
+        Only the operator's, for the default tenant's decision, is for every tenant.
+        """
         await self._database.rows(
             """
-            SELECT add_routing_reward(tenant, decision_id, r.capability, r.score, r.at, false)
-            FROM jsonb_populate_recordset(NULL::routing_rewards, %s) r
+            SELECT add_routing_reward(tenant, decision_id, r.capability, r.score, r.at, false,
+                tenant = 'default' AND NOT by_tenant)
+            FROM jsonb_to_recordset(%s) r(decision_id text, capability text,
+                score double precision, at timestamptz, by_tenant boolean)
             JOIN routing_decisions USING (decision_id) WHERE NOT is_erased ORDER BY tenant, r.at
             """,
             [Jsonb([reward.model_dump(mode="json") for reward in rewards])],
@@ -84,15 +89,17 @@ class RoutingRecords:
     async def last_reward(self) -> int:
         return await self._database.value("SELECT max(seq) FROM routing_rewards") or 0
 
-    async def rewards(self, tenant: str | None, up_to: int) -> dict[str, NewRewards]:
-        """Return the rewards that the live checkpoint lacks, for one tenant or for each.
+    async def rewards(self, tenant: str | None, up_to: int) -> dict[str | None, NewRewards]:
+        """Return the rewards that the live checkpoint lacks, by tenant. None has the shared ones.
 
         A decision counts once: by a person's latest reward, or else by its job's outcome.
+        `tenant` is for an automatic training, which must not bring back what was rolled back.
         """
         rows = await self._database.rows(
             """
-            SELECT * FROM (
-                SELECT DISTINCT ON (decision_id) tenant, text, r.*
+            SELECT latest.* FROM (
+                SELECT DISTINCT ON (decision_id) text, r.*,
+                    CASE WHEN NOT (is_shared AND tenant = 'default') THEN tenant END AS tenant
                 FROM routing_rewards r JOIN routing_decisions USING (decision_id)
                 WHERE r.seq <= %(up_to)s AND NOT is_erased AND text <> ''
                     AND tenant = coalesce(%(tenant)s, tenant)
@@ -101,14 +108,15 @@ class RoutingRecords:
                 SELECT tenant, last_reward
                 FROM routing_tenants JOIN routing_tenant_models USING (tenant, checkpoint)
             ) learned USING (tenant)
-            WHERE seq > greatest(0, learned.last_reward, (
-                SELECT last_reward FROM routing_live JOIN routing_checkpoints ON number = checkpoint
-            ))
+            LEFT JOIN routing_checkpoints live ON number = (SELECT checkpoint FROM routing_live)
+            WHERE seq > greatest(0, learned.last_reward, live.last_reward,
+                CASE WHEN tenant IS NULL THEN live.last_shared_reward END,
+                (SELECT max(last_reward) FROM routing_tenant_models WHERE tenant = %(tenant)s))
             ORDER BY at
             """,
             {"tenant": tenant, "up_to": up_to},
         )
-        by_tenant: dict[str, NewRewards] = {}
+        by_tenant: dict[str | None, NewRewards] = {}
         for row in rows:
             new = by_tenant.setdefault(row["tenant"], NewRewards())
             example = from_reward(row["text"], row["capability"], row["score"])

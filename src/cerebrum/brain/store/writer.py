@@ -13,7 +13,7 @@ from cerebrum.brain.store.records import RoutingRecords
 from cerebrum.brain.store.write_queue import WriteQueue
 from cerebrum.knowledge.config import KnowledgeSetup
 from cerebrum.payloads.activities import routing
-from cerebrum.payloads.activities.routing import DecisionRecord, Reward
+from cerebrum.payloads.activities.routing import DecisionRecord, QueuedReward
 
 if TYPE_CHECKING:
     from cerebrum.brain.store.decision_index import DecisionIndex
@@ -50,7 +50,7 @@ class RoutingWriter:
                     await self._writes.remove("decisions", decisions)
                 if not rewards:
                     break
-                await self._records.add_rewards(_parse(Reward, rewards))
+                await self._records.add_rewards(_parse(QueuedReward, rewards))
                 await self._writes.remove("rewards", rewards)
             while vectors := await self._writes.peek("vectors"):
                 await self._records.add_vectors(vectors)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cerebrum.brain.examples import Example, digest, from_registry, phrases
+from cerebrum.brain.examples import Example, digest, from_registry, phrases, text_key
 from cerebrum.brain.router import classifier
 from cerebrum.brain.router.classifier import Mask
 from cerebrum.brain.training import label_noise
@@ -23,6 +24,7 @@ _DECLINED_IN_SCOPE = (0.03, 0.05)
 _PRIOR_UP, _PRIOR_DOWN = 10, 100
 _DEVIATIONS = (1, 2, 6)
 _MAX_THRESHOLD = 0.9
+_TYPICAL = 0.25  # A quantile of the held-out examples' scores.
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class TrainingSet:
         self.data = classifier.LabelledVectors(
             classifier.unit(raw - self._centre),
             np.array([rows[example.capability] for example in self.examples]),
-            np.array([example.weight for example in self.examples], np.float32),
+            np.array([example.weight for example in self.examples], np.float32).clip(-1, 1),
             np.array([int(digest(example.text)[:7], 16) for example in self.examples]),
             len(entries),
         )
@@ -72,6 +74,30 @@ class TrainingSet:
         mask = np.zeros_like(among)
         mask[among] = label_noise.find_mislabelled(self.data[among], self._trusted[among])
         return mask
+
+    def excused(self, held_out: HeldOut, using: Mask) -> Mask:
+        """Return the bad outcomes that likelier mean "not now" or bad data than a wrong choice.
+
+        Those are of an anchor, or of a request that scores as high as most right ones do.
+        """
+        indices, scores = held_out
+        sure = classifier.confidence(scores)
+        right = (using & self.data.in_scope)[indices]
+        is_typical = np.ones(len(self.examples), np.bool_)
+        if right.any():
+            is_typical[indices] = sure >= np.quantile(sure[right], _TYPICAL)
+        anchors = {(text_key(e.text), e.capability) for e in compress(self.examples, self._trusted)}
+        return np.array(
+            [
+                e.is_automatic
+                and e.weight < 0
+                and (
+                    (typical and not e.holds_verbatim)
+                    or (text_key(e.text), e.capability) in anchors
+                )
+                for e, typical in zip(self.examples, is_typical, strict=True)
+            ]
+        )
 
     def held_out(self, using: Mask) -> HeldOut:
         """Return the indices of held-out examples, and their scores from a fit without them."""
@@ -97,6 +123,12 @@ class TrainingSet:
         chosen = np.where(classifier.confidence(scores) >= threshold, scores.argmax(1), data.size)
         agrees: Mask = (chosen == data.labels) == (data.weights > 0)
         return agrees
+
+    def missed(self, model: RouterModel, among: Mask) -> list[Example]:
+        """Return the examples that the model's choice disagrees with."""
+        indices = np.flatnonzero(among)
+        agrees = self.decided(indices, self.data.vectors[indices] @ model.rows.T, model.threshold)
+        return [self.examples[index] for index in indices[~agrees]]
 
     def model(self, using: Mask, held_out: HeldOut) -> RouterModel:
         indices, scores = held_out

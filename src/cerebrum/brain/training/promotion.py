@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from cerebrum.brain.examples import Example, text_key
-from cerebrum.brain.router.classifier import Mask
 from cerebrum.brain.training.model import RouterModel, TrainingSet
 from cerebrum.knowledge.embedding import Matrix
 from cerebrum.spec.capabilities import CapabilityRegistry
@@ -16,9 +15,8 @@ from cerebrum.spec.problems import quoted
 
 _TRUSTED_SLACK = 0.02
 _MAX_NOISE = 1 / 3
-_FEW_CORRECTIONS = (
-    10  # A batch this small is not rejected over one chance error on held-out examples.
-)
+# A batch this small is not rejected over one chance error on held-out examples.
+_FEW_CORRECTIONS = 10
 
 
 @dataclass(frozen=True)
@@ -48,11 +46,17 @@ def evaluate_candidate(
     old, new = (
         np.array(shared + [e in side for e in extra]) for side in (set(live), set(candidate))
     )
+    fit_old = old & ~dataset.mislabelled(old)
+    with_old = dataset.held_out(fit_old)
+    if (excused := dataset.excused(with_old, fit_old)).any():
+        old, new = old & ~excused, new & ~excused
+        fit_old = old & ~dataset.mislabelled(old)
+        with_old = dataset.held_out(fit_old)
     noisy, added = dataset.mislabelled(new), new & ~old
     if (noisy & added).sum() > _MAX_NOISE * added.sum():
         noisy &= old  # Too many to be accidents, so keep them and let the comparison decide.
-    fit_new, fit_old = new & ~noisy, old & ~dataset.mislabelled(old)
-    with_new, with_old = dataset.held_out(fit_new), dataset.held_out(fit_old)
+    fit_new = new & ~noisy
+    with_new = dataset.held_out(fit_new)
     counted = new[with_new[0]]
     after, before = dataset.correct(*with_new)[counted], dataset.correct(*with_old)[counted]
     count = len(after)
@@ -63,43 +67,42 @@ def evaluate_candidate(
     if lost > max(1, _TRUSTED_SLACK * trusted.sum()):
         rejection = f"It gets {lost:,} more of the held-out anchors and earlier examples wrong."
         return CandidateResult(count, accuracy, previous, rejection=rejection)
-    if accuracy >= previous:
+
+    is_better, is_better_verbatim = accuracy >= previous, added.sum() <= _FEW_CORRECTIONS
+    model = dataset.model(fit_new, with_new)
+    if rewards is not None:
+        live_model = dataset.model(fit_old, with_old)
+        was_right = dataset.decided(*with_old, live_model.threshold)[counted]
+        is_right = dataset.decided(*with_new, model.threshold)[counted]
+        repeats = _count_repeats(dataset.missed(live_model, added), rewards)
+        wins, losses = int((is_right & ~was_right).sum()), int((was_right & ~is_right).sum())
+        is_better &= _is_gain(wins + repeats, losses)
+        is_better_verbatim = _is_gain(repeats, 0)
+    if is_better:
         suspects = [dataset.examples[index] for index in np.flatnonzero(noisy & added)]
-        model = dataset.model(fit_new, with_new)
-        if rewards is not None:
-            was_right = dataset.decided(*with_old, dataset.model(fit_old, with_old).threshold)
-            is_right = dataset.decided(*with_new, model.threshold)
-            held_out = [dataset.examples[index] for index in with_new[0][counted]]
-            if not _gains(held_out, was_right[counted], is_right[counted], rewards):
-                rejection = "It shows no gain on the held-out examples."
-                return CandidateResult(count, accuracy, previous, rejection=rejection)
         return CandidateResult(count, accuracy, previous, model, warning=_noise_warning(suspects))
-    if rewards is None and added.sum() <= _FEW_CORRECTIONS:
+    if is_better_verbatim:
         warning = "The new examples did not help the matrix, so they hold only word for word."
-        return CandidateResult(
-            count, previous, previous, dataset.model(fit_old, with_old), warning=warning
-        )
-    return CandidateResult(
-        count, accuracy, previous, rejection="It does worse on the held-out examples."
-    )
+        model = dataset.model(fit_old, with_old)
+        return CandidateResult(count, previous, previous, model, warning=warning)
+    outcome = "does worse" if accuracy < previous else "shows no gain"
+    rejection = f"It {outcome} on the held-out examples."
+    return CandidateResult(count, accuracy, previous, rejection=rejection)
 
 
-def _gains(
-    held_out: Sequence[Example], before: Mask, after: Mask, rewards: Sequence[Example]
-) -> bool:
-    """Whether wins exceed losses by more than one standard deviation of a fair coin's.
-
-    A repeat of a request that the live model gets wrong is a win too: having seen only its first
-    reward, the candidate would have got it right.
-    """
-    repeats = Counter((text_key(e.text), e.capability, e.weight > 0) for e in rewards)
-    wins, losses = int((after & ~before).sum()), int((before & ~after).sum())
-    for example, was_right in zip(held_out, before, strict=True):
-        if not was_right:
-            wins += max(
-                0, repeats[text_key(example.text), example.capability, example.weight > 0] - 1
-            )
+def _is_gain(wins: int, losses: int) -> bool:
+    """Whether wins exceed losses by more than one standard deviation of a fair coin's."""
     return wins - losses > math.sqrt(wins + losses)
+
+
+def _count_repeats(missed: Sequence[Example], rewards: Sequence[Example]) -> int:
+    """Count the rewards that repeat a request which the live model gets wrong. Each is a win."""
+
+    def key(example: Example) -> object:
+        return text_key(example.text), example.capability, example.weight > 0
+
+    counts = Counter(map(key, rewards))
+    return sum(max(0, counts[key(example)] - 1) for example in missed if example.holds_verbatim)
 
 
 def _noise_warning(suspects: Sequence[Example]) -> str | None:

@@ -13,6 +13,7 @@ from cerebrum.payloads.activities.routing import TrainResult
 from cerebrum.spec.problems import quoted
 
 _MAX_WARNINGS = 10
+_SKIP = "If they are wrong, `cerebrum learn --skip-rewards` passes over them."
 _NOTHING = "There is nothing to learn from. Reward some decisions, or give --file."
 
 
@@ -20,8 +21,8 @@ _NOTHING = "There is nothing to learn from. Reward some decisions, or give --fil
 class TrainingRun:
     trainer: Trainer
     checkpoints: CheckpointStore
-    rewards: Mapping[str, NewRewards]
-    """By tenant."""
+    rewards: Mapping[str | None, NewRewards]
+    """By tenant. None has the operator's, which are for all."""
 
     async def automatic(self, tenant: str) -> tuple[TrainResult, NewCheckpoint | None]:
         """Train a tenant's model. It is promoted only on a measured gain."""
@@ -42,13 +43,12 @@ class TrainingRun:
         return report, NewCheckpoint(trainer.setup.stamp, None, {tenant: trained.model})
 
     async def requested(self, queued: QueuedTraining) -> tuple[TrainResult, NewCheckpoint | None]:
-        """Train the shared model on the file, and each tenant's on its rewards."""
-        trainer, given, shared = (
-            self.trainer,
-            queued.examples,
-            (await self.checkpoints.live()).shared,
-        )
-        rewards = {} if queued.skip_rewards else self.rewards
+        """Train the shared model on what the operator gave, and each tenant's on its rewards."""
+        trainer, shared = self.trainer, (await self.checkpoints.live()).shared
+        pending = {} if queued.skip_rewards else self.rewards
+        rewards = {tenant: new for tenant, new in pending.items() if tenant is not None}
+        for_all = pending.get(None, NewRewards())
+        given = [*for_all.examples, *queued.examples]
         skipped = [new.last for new in self.rewards.values() if queued.skip_rewards]
         base, new_shared = shared.examples if shared else [], None
         if not trainer.registry.enabled:
@@ -57,7 +57,11 @@ class TrainingRun:
             new_shared = await trainer.train(base, given)
             base = new_shared.examples
             if new_shared.model is None:
-                return self._report([new_shared], base, promoted=False), None
+                report = self._report([new_shared], base, promoted=False)
+                if count := len(for_all.examples):
+                    again = f"{count:,} rewards were among the examples, and will be again."
+                    report.warnings.append(f"{again} {_SKIP}")
+                return report, None
 
         passed: dict[str, TrainedModel] = {}
         refused: dict[str, TrainedModel] = {}
@@ -85,15 +89,16 @@ class TrainingRun:
         report = self._report(measured, examples, promoted=promoted)
         report.warnings += [
             f"The {len(rewards[tenant].examples):,} new rewards of the tenant {quoted(tenant)} "
-            f"were not learned, and will be tried again. {trained.result.rejection} "
-            "If they are wrong, `cerebrum learn --skip-rewards` passes over them."
+            f"were not learned, and will be tried again. {trained.result.rejection} {_SKIP}"
             for tenant, trained in refused.items()
         ][:_MAX_WARNINGS]
         if not promoted:
             return report, None
         models = {tenant: trained.model for tenant, trained in passed.items() if trained.model}
         shared_model = new_shared.model if new_shared else None
-        return report, NewCheckpoint(trainer.setup.stamp, shared_model, models, max([0, *skipped]))
+        return report, NewCheckpoint(
+            trainer.setup.stamp, shared_model, models, max([0, *skipped]), for_all.last
+        )
 
     def _report(
         self, models: Sequence[TrainedModel], examples: Sequence[Example], *, promoted: bool

@@ -67,7 +67,7 @@ class TrainingService:
         else:
             await self._trainings.end(training, report)
 
-    async def _new_rewards(self, tenant: str | None) -> dict[str, NewRewards]:
+    async def _new_rewards(self, tenant: str | None) -> dict[str | None, NewRewards]:
         try:
             await self._writer.flush()
             last = await self._records.last_reward()

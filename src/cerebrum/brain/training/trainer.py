@@ -56,7 +56,7 @@ class Trainer:
         needs_gain: bool = False,
     ) -> TrainedModel:
         examples = merge_examples([*known, *added])
-        if needs_gain:  # Nobody is there to be told of the limit, so the oldest are dropped.
+        if last_reward:  # One tenant must not fail a training for all, so its oldest are dropped.
             examples = examples[max(0, len(examples) + len(shared) - MAX_EXAMPLES) :]
         old, new = (self.usable(merge_examples([*shared, *own])) for own in (known, examples))
         if len(new) > MAX_EXAMPLES:

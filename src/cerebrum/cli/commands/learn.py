@@ -103,11 +103,13 @@ def _list_checkpoints(as_json: bool) -> None:
         (
             *(c.checkpoint, "live" * c.live, str(c.created_at)[:19], c.examples),
             f"{c.accuracy:.1%}",
+            "itself" if c.automatic else "learn",
             clip(", ".join(["(all tenants)"] * c.shared + c.tenants), 60),
         )
         for c in checkpoints
     )
-    return output.table(("CHECKPOINT", "", "TRAINED", "EXAMPLES", "HELD-OUT ACCURACY", "FOR"), rows)
+    headings = ("CHECKPOINT", "", "TRAINED", "EXAMPLES", "HELD-OUT ACCURACY", "BY", "FOR")
+    return output.table(headings, rows)
 
 
 def _roll_back(to: int | None, as_json: bool) -> None:

@@ -59,7 +59,10 @@ def route(
 def reward(
     decision: str, score: float | None, capability: str | None, tenant: str | None, as_json: bool
 ) -> None:
-    """Judge a past decision. It counts from the next training, for the decision's tenant."""
+    """Judge a past decision. It counts from the next training.
+
+    It teaches only the decision's tenant, unless that is the default and --tenant is not given.
+    """
     if score is None and capability is None:
         raise InputError(
             ErrorCode.INVALID_INPUT, "Give --score, or --capability to name the right one."

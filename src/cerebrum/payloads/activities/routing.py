@@ -72,6 +72,11 @@ class Reward(Payload):
     at: datetime
 
 
+class QueuedReward(Reward):
+    by_tenant: bool = False
+    """Otherwise it is the operator's, who named no tenant."""
+
+
 class DecisionRecord(Payload):
     """A decision as it is queued and stored."""
 

@@ -3,7 +3,9 @@ ALTER TABLE routing_checkpoints
     -- The checkpoint that holds the shared model: null for this one, and 0 if there is none.
     ADD COLUMN shared_from integer,
     -- Raised when an erasure changes the row, so that inference reads it again.
-    ADD COLUMN revision integer NOT NULL DEFAULT 0;
+    ADD COLUMN revision integer NOT NULL DEFAULT 0,
+    -- The last of the operator's rewards that its shared model has.
+    ADD COLUMN last_shared_reward bigint NOT NULL DEFAULT 0;
 
 CREATE TABLE routing_tenant_models (
     tenant       text NOT NULL,
@@ -40,10 +42,11 @@ CREATE INDEX routing_trainings_open ON routing_trainings (id) WHERE result IS NU
 
 ALTER TABLE routing_rewards
     ADD COLUMN is_automatic boolean NOT NULL DEFAULT false,
-    -- Whether a shared model may hold it, as those of version 0.1.0 do.
+    -- Whether a shared model may hold it: the operator's, and what version 0.1.0 learned.
     ADD COLUMN is_shared boolean NOT NULL DEFAULT false;
 UPDATE routing_rewards SET is_shared = true
-WHERE seq <= (SELECT max(last_reward) FROM routing_checkpoints);
+WHERE seq <= (SELECT max(last_reward) FROM routing_checkpoints)
+    OR decision_id IN (SELECT decision_id FROM routing_decisions WHERE tenant = 'default');
 CREATE UNIQUE INDEX routing_rewards_one_outcome ON routing_rewards (decision_id) WHERE is_automatic;
 
 SELECT cerebrum_isolate_read_only(name) FROM unnest(
@@ -62,26 +65,27 @@ BEGIN
     END LOOP;
 END $$;
 
--- Stores a reward once, and schedules a training when the tenant has enough new ones: ten, and a
+-- Stores a reward once, and schedules a training when the tenant has enough new ones: three, and a
 -- tenth more than last time, so that the work of training stays in proportion to the rewards.
+-- A shared one waits for `cerebrum learn`.
 CREATE FUNCTION add_routing_reward(
     owner text, decision text, choice text, given double precision, given_at timestamptz,
-    automatic boolean
+    automatic boolean, shared boolean DEFAULT false
 ) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- The lock makes a tenant's rewards commit in the order of `seq`, so a training misses none.
     INSERT INTO routing_tenants (tenant) VALUES (owner)
     ON CONFLICT (tenant) DO UPDATE SET tenant = excluded.tenant;
-    INSERT INTO routing_rewards (decision_id, capability, score, at, is_automatic)
-    VALUES (decision, choice, given, given_at, automatic) ON CONFLICT DO NOTHING;
-    IF NOT FOUND THEN
+    INSERT INTO routing_rewards (decision_id, capability, score, at, is_automatic, is_shared)
+    VALUES (decision, choice, given, given_at, automatic, shared) ON CONFLICT DO NOTHING;
+    IF NOT FOUND OR shared THEN
         RETURN;
     END IF;
     UPDATE routing_tenants SET rewards = rewards + 1 WHERE tenant = owner;
     UPDATE routing_tenants SET
         due_at = least(now() + interval '20 seconds', due_by),
         due_by = coalesce(due_by, now() + interval '10 minutes')
-    WHERE tenant = owner AND rewards - trained_rewards >= greatest(10, trained_rewards / 10);
+    WHERE tenant = owner AND rewards - trained_rewards >= greatest(3, trained_rewards / 10);
 END $$;
 
 -- The routing decision that a `brain` job followed, as {decision_id, capability}.
