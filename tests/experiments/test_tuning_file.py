@@ -63,6 +63,14 @@ def test_comments_layout_and_other_levels_are_kept(before, after, newline, encod
     assert edited(content(before), "x", CHANGES) == content(after)
 
 
+def test_each_line_keeps_its_own_ending():
+    start, end = b"levels:\n- id: x\r\n", b"  prompt: hi\n"
+    new = b"  model_constraint: {cascade: %s}\r\n" % NEW.encode()
+    assert edited(start + end, "x", CHANGES) == start + new + end
+    start += b"  model_constraint:\n    cascade: %s\n" % NEW.encode()
+    assert edited(start + b"    fallback: [q:z]\r\n" + end, "x", CHANGES) == start + end
+
+
 def test_a_bundled_file_and_one_that_changed_meanwhile_are_refused(tmp_path):
     with pytest.raises(InputError, match="bundled"):
         EditableScenario(bundled_dir("scenarios") / "quick_qa.yaml", "answer")

@@ -125,7 +125,8 @@ class YamlEditor:
         key, value = parent.entries.get("id") or parent.members[-2:]
         if parent.is_block:
             end = self._line_end(value.end)
-            self._splice(end, end, f"{self._newline}{' ' * key.event.start_mark.column}{entry}")
+            indent = " " * key.event.start_mark.column
+            self._splice(end, end, f"{self._newline_at(end)}{indent}{entry}")
         else:
             self._splice(value.end, value.end, f", {entry}")
 
@@ -136,7 +137,7 @@ class YamlEditor:
         if parent.is_block:
             start, end = self._line_start(key.start), self._line_end(value.end)
             comments = self._comment_lines(key, value, start, end)
-            self._splice(start, end + len(self._newline), comments)
+            self._splice(start, end + len(self._newline_at(end)), comments)
             return
         at = parent.members.index(key)
         is_last = value is parent.members[-1]
@@ -160,6 +161,10 @@ class YamlEditor:
 
     def _line_end(self, index: int) -> int:
         return match.start() if (match := _LINE_END.search(self.text, index)) else len(self.text)
+
+    def _newline_at(self, index: int) -> str:
+        """Return that line's own ending, since a file may mix them."""
+        return match[0] if (match := _LINE_END.match(self.text, index)) else self._newline
 
     def _splice(self, start: int, end: int, new: str) -> None:
         self.text = self.text[:start] + new + self.text[end:]
