@@ -31,6 +31,26 @@ def test_a_cheap_model_goes_first_and_a_costly_weak_one_is_left_out():
     assert propose(answers, 0.4).cascade == (0,)
 
 
+def test_the_cheapest_wins_when_the_rows_can_measure_the_tolerance():
+    right = [[row >= 9, True] for row in range(50)]
+
+    assert choose(table(right, right, [1, 20]), 0.2) == (0,)
+    assert choose(table(right, right, [1, 20]), 0.17) == (0, 1)
+    assert choose(table(right, right, [1, 20]), 0) == (0, 1)
+
+
+@pytest.mark.slow
+def test_the_interval_holds_the_proposed_cascades_true_score():
+    random, holds, prices = np.random.default_rng(1), [], np.exp([0, 1.5, 3])
+    for _ in range(300):
+        skills = 1 + 0.55 * np.log(prices) + random.normal(0, 0.45, 3)
+        sample, truth = (simulate(random, rows, skills, prices) for rows in (50, 10_000))
+        cascade, _, (_, low, high), _ = propose(sample, 0.01)
+        holds.append(low <= truth.run(cascade)[0].mean() <= high)
+
+    assert np.mean(holds) >= 0.95
+
+
 def test_a_cheap_model_whose_mistakes_pass_the_verifiers_is_not_used():
     right = [[row % 4 > 0, True] for row in range(100)]
     passed = [[row % 8 > 0, True] for row in range(100)]

@@ -2,7 +2,7 @@
 
 Of the cascades that are within the tolerance on these rows, the cheapest is often there by luck.
 So each one's saving is weighed by the chance that it is within the tolerance on other rows too.
-With enough rows that chance is 1, and the cheapest wins.
+With enough rows to measure a difference as small as the tolerance, the cheapest wins.
 """
 
 import math
@@ -72,7 +72,7 @@ class Proposal(NamedTuple):
     cascade: Cascade
     baseline: int
     held_out: statistics.Interval
-    """The score of the whole method, on rows that it did not choose on."""
+    """The whole method's score on rows that it did not choose on, and the cascade's interval."""
     doubt: Doubt | None
 
 
@@ -83,8 +83,12 @@ def propose(table: AnswerTable, tolerance: float) -> Proposal:
     basis = replace(table, score=table.answer_score) if is_blurred else table
     length = 0 if doubt == "few_rows" else 1 if doubt else _MAX_LENGTH
     method = partial(choose, tolerance=tolerance, max_length=length)
+    cascade = method(basis)
     held_out = statistics.score_interval(_held_out_scores(table, basis, method).tolist())
-    return Proposal(method(basis), basis.best_model(), held_out, doubt)
+    # The folds may choose other cascades, so their interval alone is too narrow for this one.
+    own = statistics.score_interval(table.run(cascade)[0].tolist())
+    both = held_out._replace(low=min(held_out.low, own.low), high=max(held_out.high, own.high))
+    return Proposal(cascade, basis.best_model(), both, doubt)
 
 
 def choose(table: AnswerTable, tolerance: float, max_length: int = _MAX_LENGTH) -> Cascade:
@@ -101,8 +105,11 @@ def choose(table: AnswerTable, tolerance: float, max_length: int = _MAX_LENGTH) 
         """Return its expected saving, and whether it is within the tolerance on these rows."""
         score, cost = table.run(cascade)
         differences = score - best_score
-        saving = _chance_within(differences, tolerance) * (1 - cost.sum() / full_cost)
         is_within = differences.mean() >= -tolerance - _ROUNDING
+        mean, error = _estimate(differences)
+        chance = math.erfc(-(mean + tolerance) / error / math.sqrt(2)) / 2
+        is_settled = is_within and 2 * error <= tolerance
+        saving = (1 if is_settled else chance) * (1 - cost.sum() / full_cost)
         return saving * (1 - _MIN_GAIN) ** (len(cascade) - 1), bool(is_within)
 
     chosen: Cascade = (best,)
@@ -121,15 +128,14 @@ def choose(table: AnswerTable, tolerance: float, max_length: int = _MAX_LENGTH) 
     return chosen
 
 
-def _chance_within(differences: Floats, tolerance: float) -> float:
-    """Return the chance that the true mean is at least `-tolerance`.
+def _estimate(differences: Floats) -> tuple[float, float]:
+    """Return the mean and its standard error.
 
     One row won and one row lost are added, for the outcomes that a small sample may have missed.
     """
     count = len(differences) + 2
     mean = differences.sum() / count
-    error = math.sqrt(differences @ differences + 2 - count * mean**2) / count
-    return math.erfc(-(mean + tolerance) / error / math.sqrt(2)) / 2
+    return mean, math.sqrt(differences @ differences + 2 - count * mean**2) / count
 
 
 def _held_out_scores(
