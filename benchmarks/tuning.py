@@ -1,9 +1,9 @@
 """Tunes a cascade on one run of recorded replies to coding problems, and scores it on the others.
 
-`python -m benchmarks.tuning FOLDER --price MODEL=IN,OUT...` reads `tasks.jsonl`, whose lines have
+`python -m benchmarks.tuning FOLDER` reads `tasks.jsonl`, whose lines have
 `id`, `prompt`, `entry_point`, `visible_tests` and `hidden_test`, and `replies.jsonl`, whose lines
-have `id`, `model`, `run`, `reply`, `input_tokens` and `output_tokens`. Prices are in dollars per
-million tokens, and may instead be in the folder's `prices.json`, as `{"MODEL": [IN, OUT]}`.
+have `id`, `model`, `run`, `reply`, `input_tokens` and `output_tokens`. The prices of the three
+GPT models in the guide are built in. Give others with `--price`, in dollars per million tokens.
 The replies' code runs only in the sandbox. The exit status is 1 if the target is missed.
 """
 
@@ -20,6 +20,12 @@ from tests.support.provider import Answer, Provider
 from tests.support.stack import Home
 
 _TOLERANCE, _COST_SHARE = 0.01, 0.3
+# OpenAI's prices when the replies were recorded, in dollars per million tokens in and out.
+_PRICES = {
+    "gpt-3.5-turbo-0125": (0.5, 1.5),
+    "gpt-3.5-turbo-1106": (1, 2),
+    "gpt-4-turbo-2024-04-09": (10, 30),
+}
 _PLUGIN = Path(__file__).with_name("tuning_plugin.py")
 _SCENARIO = """
     levels:
@@ -102,8 +108,7 @@ def main():
     parser.add_argument("--tune-on", type=int, metavar="RUN", help="Default: the first run.")
     args = parser.parse_args()
     tasks = read_lines(args.folder / "tasks.jsonl")[: args.rows]
-    replies, listed = read_lines(args.folder / "replies.jsonl"), args.folder / "prices.json"
-    prices = json.loads(listed.read_text()) if listed.exists() else {}
+    replies, prices = read_lines(args.folder / "replies.jsonl"), dict(_PRICES)
     for name, _, pair in (price.rpartition("=") for price in args.price):
         prices[name] = [float(number) for number in pair.split(",")]
     names = sorted({reply["model"] for reply in replies})

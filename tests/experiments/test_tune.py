@@ -14,6 +14,7 @@ from cerebrum.payloads.plan import AvailableModels
 from cerebrum.spec.scenario import LlmLevel
 from tests.support.api import served
 from tests.support.engine import model, unique
+from tests.support.experiments import ended
 from tests.support.provider import Answer
 
 FLOW = """
@@ -41,6 +42,10 @@ async def test_each_model_answers_each_row_once_even_across_a_budget_that_ran_ou
 
     part = await asyncio.to_thread(engine.home.json, *command, "--max-cost", "0.6")
     whole = await asyncio.to_thread(engine.home.json, *command, "--max-cost", "5", "--write")
+    written = file.read_text()
+    loose = await asyncio.to_thread(
+        engine.home.json, *command, "--max-cost", "5", "--tolerance", "0.3"
+    )
 
     assert (part["cascade"], part["doubt"]) == (["p:good"], "few_rows")
     assert part["spent_usd"] <= 0.6
@@ -54,7 +59,8 @@ async def test_each_model_answers_each_row_once_even_across_a_budget_that_ran_ou
     asked = Counter((call.model, call.prompt) for call in answered)
     assert list(asked.values()) == [1] * 40
     added = f"    model_constraint: {{cascade: {json.dumps(whole['cascade'])}}}\n"
-    assert file.read_text() == before.replace("comment.\n", f"comment.\n{added}")
+    assert loose["cascade"] == ["p:cheap"]
+    assert written == before.replace("comment.\n", f"comment.\n{added}")
 
 
 async def test_over_http_a_later_check_asks_no_model_twice_and_one_that_is_down_is_left_out(engine):
@@ -71,16 +77,19 @@ async def test_over_http_a_later_check_asks_no_model_twice_and_one_that_is_down_
             )
             await client.wait_for_experiment(started.id)
             report = await client.get_tuning(started.id)
+        trials = (await ended(engine, started.id)).trials
+        (down,) = (trial.levels["answer"] for trial in trials if trial.variant == "p:down")
         path = f"/v1/experiments/{started.id}/tuning"
         assert (await other.request("GET", path)).status_code == 404
         assert (await api.http.get(path)).status_code == 401
 
     assert sorted(engine.models_called(marker)) == ["bad", "down", "good"]
     assert [(each.model, each.passed) for each in report.models] == [("p:bad", 0), ("p:good", 1)]
+    assert down.error_code == "models_failed"
     assert "p:down gave no answer to 1 row, and is left out" in report.notes[-1]
 
 
-def test_candidates_fit_the_level_and_a_large_catalog_is_sampled_by_price():
+def test_the_candidates_are_all_that_fit_the_level_and_need_no_download():
     weights = {"huggingface": "x/y", "files": ["z"]}
     entries = [model(f"p:m{n:02}", price=(n, n)) for n in range(1, 31)]
     entries += [model("p:local", "free", price=(0, 0), weights=weights), model("q:other")]
@@ -95,8 +104,8 @@ def test_candidates_fit_the_level_and_a_large_catalog_is_sampled_by_price():
     def candidates(*named):
         return choose_candidates(level, named, offer, "cheap", notes.append)
 
-    assert candidates() == [f"p:m{n:02}" for n in range(2, 31, 4)]
-    assert "Left out: p:local" in notes[0]
+    assert candidates() == [f"p:m{n:02}" for n in range(2, 31)]
+    assert "download: p:local" in notes[0]
     assert candidates("q:other", "p:local") == ["q:other", "p:local"]
     with pytest.raises(InputError, match="p:m01 cannot run level 'a': denied"):
         candidates("p:m01")

@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from tests.support.engine import model
 from tests.support.provider import Answer
 from tests.support.stack import until
 
@@ -76,3 +77,17 @@ async def test_five_hundred_levels(engine):
     job = await engine.run("levels:\n" + "".join(f"  - {{id: l{n}}}\n" for n in range(500)))
 
     assert (job.output, len(job.result["levels"])) == ("ok", 500)
+
+
+async def test_a_cascade_keeps_its_place_in_a_new_run(engine):
+    engine.configure([model(f"p:{name}") for name in "abcde"])
+    flow = """
+        levels:
+          - {id: x, model_constraint: {cascade: [p:a, p:b, p:c, p:d, p:e]}}
+          - {id: check, kind: verify, verifiers: [{name: contains, params: {word: e}}]}
+    """
+    job, marker = await outgrow(engine, flow, 5, lambda call: call.model)
+
+    assert engine.models_called(marker) == list("abcde")
+    assert [step["model"] for step in job.data("cascade_step")] == [f"p:{n}" for n in "abcde"]
+    assert await runs(job) > 1

@@ -36,7 +36,7 @@ class TuningReport(BaseModel):
     level: str
     tolerance: float
     rows: int
-    """The rows that every candidate finished."""
+    """The rows that every candidate finished, less those on which the best one was down."""
     spent_usd: float
     cascade: list[str]
     baseline: SingleModel

@@ -74,6 +74,7 @@ def tune(
     from cerebrum.experiments.tuning import candidates, report
     from cerebrum.experiments.tuning.scenario_file import EditableScenario
     from cerebrum.jobs import loader
+    from cerebrum.jobs.client import new_job_id
     from cerebrum.jobs.tenants import bundle_for_tenant
     from cerebrum.llm.config import load_config
     from cerebrum.stack.control import effective_env
@@ -98,8 +99,12 @@ def tune(
     if as_run.model_constraint != level.model_constraint:
         output.warn("The tenant's override of this model_constraint will win over the file's.")
     names = candidates.choose_candidates(as_run, models, offer, options["compute"], output.note)
+    bundle = candidates.without_constraint(bundle, level_id)
     variants = candidates.tuning_variants(bundle, level_id, names)
     design = ExperimentDesign(bundle, variants, rows, max_cost, **options)
+    if experiment_id is None:
+        experiment_id = new_job_id("experiment")
+        output.note(f"If this command is interrupted, repeat it with: --id {experiment_id}")
     experiment = experiment_runs.run_experiment(design, env, experiment_id)
 
     result = report.build_tuning_report(experiment, scenario_of(bundle), tolerance)
@@ -109,7 +114,7 @@ def tune(
     if as_json:
         output.echo_json(result.model_dump(mode="json") | {"written": written})
     else:
-        _print_report(result, changes, written)
+        _print_report(result, written)
     for note in result.notes:
         output.note(note, "yellow")
     if refusal:  # The answers are paid for, so the result is printed all the same.
@@ -128,7 +133,7 @@ def _write(file: EditableScenario, changes: dict[str, Any], result: TuningReport
     return None
 
 
-def _print_report(report: TuningReport, changes: dict[str, Any], written: str | None) -> None:
+def _print_report(report: TuningReport, written: str | None) -> None:
     tuned, best = report.tuned, report.baseline
     output.table(
         ("MODEL", "SCORE", "VERIFIED", "COST", "REACHED"),
@@ -154,8 +159,7 @@ def _print_report(report: TuningReport, changes: dict[str, Any], written: str | 
     output.echo(
         f"Costs are for all {report.rows:,} rows. Tuning spent {dollars(report.spent_usd)}."
     )
-    key = next(key for key, value in changes.items() if value)
-    setting = f"{key}: {json.dumps(changes[key])}"
+    setting = f"cascade: {json.dumps(report.cascade)}"
     if written:
         output.echo(f"\nWrote {setting} to the model_constraint of '{report.level}' in {written}.")
     else:

@@ -12,9 +12,8 @@ from cerebrum.policy.selection import ModelRequirements, no_model_message, selec
 from cerebrum.policy.transitions import CHECKING_KINDS
 from cerebrum.spec.bundle import Bundle
 from cerebrum.spec.problems import did_you_mean, quoted, suggest
-from cerebrum.spec.scenario import Compute, Level, LlmLevel, Scenario, walk
+from cerebrum.spec.scenario import Compute, Level, LlmLevel, ModelConstraint, Scenario, walk
 
-MAX_DEFAULT_CANDIDATES = 8
 # A cascade passes over a model that is down, so tuning does not wait long for one either.
 _PATIENCE_S = 20.0
 
@@ -61,17 +60,12 @@ def choose_candidates(
     # Weights are a large download, and slow on most machines.
     kept = [model for model in models if model.weights is None or model.id in listed]
     kept = kept if len(kept) > 1 else models
-    if len(kept) > MAX_DEFAULT_CANDIDATES:
-        step = (len(kept) - 1) / (MAX_DEFAULT_CANDIDATES - 1)
-        spread = [kept[round(at * step)] for at in range(MAX_DEFAULT_CANDIDATES)]
-        kept = [model for model in kept if model in spread or model.id in listed]
     if left_out := [model.id for model in models if model not in kept]:
-        note(
-            f"Measuring {len(kept)} of {len(models)} usable models, spread over their prices. "
-            f"Left out: {', '.join(left_out)}. Choose others with --model."
-        )
+        note(f"Left out, as local weights are a large download: {', '.join(left_out)}.")
     if len(kept) == 1:
         note(f"Only {kept[0].id} can run '{level.id}' as it stands. Name others with --model.")
+    else:
+        note(f"Measuring {', '.join(model.id for model in kept)}. Choose others with --model.")
     return [model.id for model in kept]
 
 
@@ -96,6 +90,16 @@ def _constraint(level: LlmLevel, **changes: object) -> object:
 
 def _price(model: Model) -> tuple[int, str]:
     return worst_case(model.price, 4_000, 1_000), model.id
+
+
+def without_constraint(bundle: Bundle, level_id: str) -> Bundle:
+    """Drop what `--write` changes, so that the written file is still the same experiment."""
+
+    def change(level: Level) -> Level:
+        changes = {"model_constraint": ModelConstraint()} if level.id == level_id else {}
+        return level.model_copy(update=changes)
+
+    return with_levels(bundle, [bundle.root], change)
 
 
 def tuning_variants(bundle: Bundle, level_id: str, models: Sequence[str]) -> list[VariantSource]:

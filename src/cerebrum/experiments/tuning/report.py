@@ -33,10 +33,14 @@ def build_tuning_report(
     level = find_level(scenario, experiment.variants[0].level or "")
     reader = _TrialReader(scenario, level)
     trials = _complete_rows(experiment)
-    silent = [name for name, each in trials.items() if not any(map(reader.was_answered, each))]
-    if not (names := [name for name in trials if name not in silent]):
+    if not (names := [name for name in trials if reader.is_measured(trials[name])]):
         raise _nothing_measured(experiment, level, trials)
     table = reader.table([trials[name] for name in names])
+    finished = len(table)
+    # A cascade passes over a model that is down, but an outage must not lower the score to reach.
+    is_up = np.array([list(map(_was_up, trials[name])) for name in names]).T
+    best = int((table.score.mean(0, where=is_up)).argmax())
+    table = table.only(is_up[:, best])
     proposal = search.propose(table, tolerance)
     models = [
         SingleModel(
@@ -65,9 +69,9 @@ def build_tuning_report(
         models=models,
         doubt=proposal.doubt,
         notes=[
-            *_coverage_notes(experiment, len(table)),
+            *_coverage_notes(experiment, finished),
             *reader.choice_notes(proposal),
-            *reader.model_notes(trials),
+            *reader.model_notes(trials, names[best]),
         ],
     )
 
@@ -76,8 +80,6 @@ def constraint_changes(
     report: TuningReport, level: LlmLevel, available: AvailableModels
 ) -> dict[str, Any]:
     """Return the keys of `model_constraint` that apply the proposal. None removes a key."""
-    if report.doubt:  # A cascade of one would take away the level's retries, on no evidence.
-        return {"allow": report.cascade, "cascade": None}
     constraint = level.model_constraint.model_copy(update={"cascade": report.cascade})
     conflicts = cascade_problems(
         level.model_copy(update={"model_constraint": constraint}), available
@@ -91,7 +93,9 @@ class _TrialReader:
 
     def __init__(self, scenario: Scenario, level: LlmLevel) -> None:
         self._level, self._checks = level, later_checks(scenario, level)
-        self._is_child = all(top.id != level.id for top in scenario.levels)
+        order = [top.id for top in scenario.levels]
+        self._is_child = level.id not in order
+        self._goes_on = self._is_child or level.on_fail == "continue"
 
     def _measure(self, trial: Trial) -> LevelMeasure:
         """A job that never reached the level is the same under any cascade."""
@@ -99,6 +103,18 @@ class _TrialReader:
 
     def was_answered(self, trial: Trial) -> bool:
         return bool(self._measure(trial).calls)
+
+    def is_measured(self, trials: Sequence[Trial]) -> bool:
+        """Whether one model's trials are enough to judge it by."""
+        return any(map(self.was_answered, trials)) and 2 * sum(map(_was_up, trials)) > len(trials)
+
+    def _cost(self, trial: Trial) -> float:
+        """Leave out the levels that ran only because tuning let a refused answer through."""
+        if self._goes_on or self._measure(trial).passed:
+            return trial.cost_usd
+        measures = list(trial.levels.values())  # In the order in which they first ran.
+        later = measures[list(trial.levels).index(self._level.id) + 1 :]
+        return trial.cost_usd - sum(measure.cost_usd for measure in later)
 
     def _passed(self, trial: Trial) -> bool:
         is_refused = trial.error is not None and trial.error.code == ErrorCode.VERIFIER_FAILED
@@ -108,13 +124,12 @@ class _TrialReader:
         rows = list(zip(*by_model, strict=True))
         passed = np.array([list(map(self._passed, row)) for row in rows])
         answer_score = np.array([[trial.score for trial in row] for row in rows])
-        goes_on = self._is_child or self._level.on_fail == "continue"
         return search.AnswerTable(
             answered=np.array([list(map(self.was_answered, row)) for row in rows]),
             passed=passed,
-            score=answer_score if goes_on else answer_score * passed,
+            score=answer_score if self._goes_on else answer_score * passed,
             answer_score=answer_score,
-            cost=np.array([[trial.cost_usd for trial in row] for row in rows]),
+            cost=np.array([list(map(self._cost, row)) for row in rows]),
             attempt_cost=np.array([[self._measure(t).cost_usd for t in row] for row in rows]),
         )
 
@@ -123,8 +138,7 @@ class _TrialReader:
         if proposal.doubt:
             is_unchecked = proposal.doubt == "all_pass" and not (level.verifiers or self._checks)
             yield f"{_NO_VERIFIERS if is_unchecked else _DOUBTS[proposal.doubt]}, {_SINGLE}"
-            return
-        if proposal.cascade == (proposal.baseline,):
+        elif proposal.cascade == (proposal.baseline,):
             yield "No cascade is both cheaper than the best model and within the tolerance."
         if len(proposal.cascade) == 1:
             yield "A cascade of one model has one attempt. Name it in `allow` to keep retries."
@@ -138,11 +152,13 @@ class _TrialReader:
         if level.escalate_to:
             yield f"A row that the last model fails counts 0, without '{level.escalate_to}'."
 
-    def model_notes(self, trials: dict[str, list[Trial]]) -> Iterator[str]:
+    def model_notes(self, trials: dict[str, list[Trial]], best: str) -> Iterator[str]:
         for name, each in trials.items():
             silent = [t for t in each if not self._measure(t).passed and not self.was_answered(t)]
             if silent:
-                effect = "is left out" if len(silent) == len(each) else "scores 0 on those"
+                effect = "scores 0 on those" if self.is_measured(each) else "is left out"
+                if name == best and (down := sum(not _was_up(trial) for trial in each)):
+                    effect = f"as it scores best, the {down:,} on which it was down are left out"
                 yield (
                     f"{name} gave no answer to {counted(len(silent), 'row')}, and {effect}. "
                     f"See why with: cerebrum events {silent[0].job_id}"
@@ -151,6 +167,11 @@ class _TrialReader:
             if errors:
                 times = counted(len(errors), "time")
                 yield f"{name}: a scorer could not run {times}, and gave 0. {errors[0].message}"
+
+
+def _was_up(trial: Trial) -> bool:
+    """A refusal, a cut reply and an overflow are the model's own failures, with other codes."""
+    return all(each.error_code != ErrorCode.MODELS_FAILED for each in trial.levels.values())
 
 
 def _complete_rows(experiment: Experiment) -> dict[str, list[Trial]]:
@@ -178,8 +199,12 @@ def _nothing_measured(
 ) -> InputError:
     if not (ended := [trial for each in trials.values() for trial in each]):
         error = experiment.error
-        message = f"No row was finished by every candidate. {error.message if error else ''}"
+        advice = "Raise --max-cost, or name fewer candidates with --model."
+        why = advice if experiment.status == "budget_exceeded" else error.message if error else ""
+        message = f"No row was finished by every candidate. {why}"
         return InputError(error.code if error else ErrorCode.INVALID_INPUT, message.strip())
     first = next((trial for trial in ended if trial.error), ended[0])
     why = first.error.message if first.error else f"See why with: cerebrum events {first.job_id}"
-    return InputError(ErrorCode.MODELS_FAILED, f"No model answered '{level.id}'. {why}")
+    return InputError(
+        ErrorCode.MODELS_FAILED, f"No model answered most rows of '{level.id}'. {why}"
+    )
