@@ -3,18 +3,20 @@
 import asyncio
 import json
 from collections import Counter
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from cerebrum import AsyncCerebrumClient
 from cerebrum.catalog.entries import Model
 from cerebrum.errors import InputError
-from cerebrum.experiments.tuning.candidates import choose_candidates
+from cerebrum.experiments.tuning.candidates import choose_candidates, tuning_variants
 from cerebrum.payloads.plan import AvailableModels
 from cerebrum.spec.scenario import LlmLevel
 from tests.support.api import served
 from tests.support.engine import model, unique
-from tests.support.experiments import ended
+from tests.support.experiments import design, ended, run
 from tests.support.provider import Answer
 
 FLOW = """
@@ -109,3 +111,21 @@ def test_the_candidates_are_all_that_fit_the_level_and_need_no_download():
     assert candidates("q:other", "p:local") == ["q:other", "p:local"]
     with pytest.raises(InputError, match="p:m01 cannot run level 'a': denied"):
         candidates("p:m01")
+
+
+async def test_a_candidates_outage_is_noticed_though_its_job_goes_on(engine):
+    engine.configure([model("p:down")])
+    marker = engine.by_model(down=Answer(status=503))
+    planned = design(engine, "levels: [{id: x, patience_s: 0.5}]", [marker])
+    variants = tuning_variants(planned.bundle, "x", ["p:down"])
+    (trial,) = (await run(engine, replace(planned, variants=variants))).trials
+
+    assert (trial.status, trial.failed_in_outage) == ("succeeded", True)
+
+
+async def test_the_guides_verifier_forgives_a_last_line_end(engine):
+    guide = (Path(__file__).parents[2] / "docs/guides/tuning.md").read_text()
+    marker = engine.script("A-1042\n")
+    job = await engine.run(guide.split("version: 1.0.0\n")[1].split("```")[0], f"{marker} A-1042")
+
+    assert job.result["status"] == "succeeded"
