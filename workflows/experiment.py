@@ -173,7 +173,8 @@ class _Dispatcher:
         duration_s = (workflow.now() - started_at).total_seconds() - runner.waited_s
         # Its cost is all that the journal has under its path, and the ledger began with that.
         job.state.ledger.spent -= trial.prepared.spent_before
-        failed_in_outage = runner.met_outage and result.status != "succeeded"
+        went_on = any(warning.code == ErrorCode.LEVEL_FAILED for warning in result.warnings)
+        failed_in_outage = runner.met_outage and (went_on or result.status != "succeeded")
         if failed_in_outage or not runner.met_outage:
             patience_s = _FAILING_PATIENCE_S if failed_in_outage else None
             self._state.down_patience_s[trial.ref.variant] = patience_s

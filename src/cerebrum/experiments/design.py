@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -23,6 +24,7 @@ from cerebrum.util.values import clean
 from cerebrum.workspace.projects import check_project
 
 _ROWS = TypeAdapter(list[DataRow])
+_NOT_RUN: Any = {"folders": True, "scenarios": {"__all__": {"checksum", "effective_checksum"}}}
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class ExperimentDesign:
         """Hash what decides the results, which the budget does not."""
         bundles = (self.bundle, *(variant.bundle for variant in self.variants))
         parts = [
-            *(bundle.model_dump_json(exclude={"folders"}) for bundle in bundles),
+            *(bundle.model_dump_json(exclude=_NOT_RUN) for bundle in bundles),
             *(repr((variant.name, variant.model, variant.level)) for variant in self.variants),
             repr((self.repeat, self.tenant, self.compute, self.repo, self.ref)),
         ]

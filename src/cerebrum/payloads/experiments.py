@@ -42,6 +42,8 @@ class LevelMeasure(BaseModel):
 
     passed: bool
     """Whether it gave an output that its verifiers accepted."""
+    error_code: str | None = None
+    """Why it did not."""
     calls: dict[str, int] = {}
     """How many calls each model answered."""
     cost_usd: float = 0.0

@@ -82,20 +82,21 @@ async def measure_trial(database: Database, job: JobRef, started_at: datetime) -
     events = await database.rows(
         """SELECT concat(CASE WHEN job_id <> %(id)s THEN scenario_id || '/' END, level_id) AS level,
                   type, data->>'kind' AS kind, data->>'message' AS message,
-                  concat(job_id, data->>'indexes') AS place, data->>'error' IS NULL AS passed
+                  concat(job_id, data->>'indexes') AS place, data->'error'->>'code' AS code
            FROM jobs JOIN events USING (job_id)
            WHERE trial_id = %(id)s AND data->>'skipped' IS NULL
              AND type IN ('level_started', 'level_finished', 'effect_simulated')
            ORDER BY ts, seq""",
         params,
     )
-    latest: dict[str, dict[str, bool]] = {}
+    latest: dict[str, dict[str, LevelMeasure]] = {}
     for event in events:
         if event["kind"] == "llm":
-            latest.setdefault(event["level"], {})[event["place"]] = False
+            latest.setdefault(event["level"], {})[event["place"]] = LevelMeasure(passed=False)
         elif event["type"] == "level_finished" and event["level"] in latest:
-            latest[event["level"]][event["place"]] = event["passed"]
-    levels = {name: LevelMeasure(passed=all(places.values())) for name, places in latest.items()}
+            ended = LevelMeasure(passed=not event["code"], error_code=event["code"])
+            latest[event["level"]][event["place"]] = ended
+    levels = {name: min(each.values(), key=lambda m: m.passed) for name, each in latest.items()}
     for row in calls:
         if measure := levels.get(row["level"]):
             measure.cost_usd = round(measure.cost_usd + row["micro_usd"] / MICRO, 6)
