@@ -6,6 +6,7 @@ import pytest
 
 from cerebrum.brain.packs.openapi import list_operations, parse_document
 from cerebrum.brain.packs.phrases import describe, routing_phrases
+from cerebrum.brain.packs.schemas import SchemaReader
 from cerebrum.brain.targets.openapi import FORM, OperationSpec, build_request
 from cerebrum.errors import CerebrumError
 from cerebrum.spec.json_schema.validator import schema_problems, violations
@@ -236,3 +237,11 @@ def test_phrases_tell_apart_operations_that_share_a_summary():
     assert describe(of_org) != describe(of_user)
     assert {"org create hook", "add a hook in org"} < set(routing_phrases(of_org, "forge"))
     assert "add a hook in my account" in routing_phrases(of_user, "forge")
+
+
+def test_a_choice_between_a_value_and_null_is_that_value_made_nullable():
+    reader = SchemaReader({"Genre": {"type": "string", "enum": ["crime"]}})
+
+    schema = reader.arguments({"anyOf": [{"$ref": "#/Genre"}, {"type": "null"}]})
+
+    assert schema == {"type": ["string", "null"], "enum": ["crime", None]}

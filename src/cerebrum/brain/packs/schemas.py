@@ -106,7 +106,11 @@ class SchemaReader:
         # `oneOf` becomes `anyOf`, since a value may fit several branches once they are cut.
         options = sequence(node.get("anyOf") or node.get("oneOf"))
         branches = [self._convert(part, depth, inside) for part in options]
-        if len(branches) == 1:
+        # OpenAPI 3.1 writes an optional value as a choice between it and null.
+        if len(branches) == 2 and {"type": "null"} in branches:
+            branches.remove({"type": "null"})
+            own = _nullable(_intersect(own, branches[0]))
+        elif len(branches) == 1:
             own = _intersect(own, branches[0])
         elif branches and all(branches):
             own["anyOf"] = branches

@@ -99,7 +99,7 @@ def _entry_errors(entry: RegistryEntry) -> Iterator[FieldError]:
         )
     for key in () if entry.is_adjustment else ("description", "target"):
         if getattr(entry, key) is None:
-            fix = "Add it. To adjust a flow or an operation, give neither description nor target."
+            fix = "Add it. To adjust another capability, give only its id and the keys to change."
             yield FieldError((key,), f"the key '{key}' is missing", fix)
     if entry.target:
         yield from target_errors(entry)
