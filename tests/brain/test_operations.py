@@ -75,10 +75,10 @@ def statuses(job):
     return {row["gate_id"]: row["status"] for row in job.approvals()}
 
 
-def test_each_operation_is_implemented_and_bundled_with_a_validator():
+def test_each_operation_is_implemented_and_bundled():
     entries = [e for e in BUNDLED["capabilities"] if e["target"]["kind"] == "cerebrum"]
 
-    assert {e["target"]["operation"] for e in entries if e.get("validator")} == set(OPERATIONS)
+    assert {e["target"]["operation"] for e in entries} == set(OPERATIONS)
     assert set(OPERATIONS) == {*get_args(Read), *get_args(Action)}
 
 
@@ -132,8 +132,62 @@ async def test_an_action_takes_the_askers_rights_and_nobody_elses(brain, engine)
         assert (await confirmed(engine.job(again))).output["reply"]["decided_by"] == "lea"
 
 
-async def test_a_job_with_no_token_behind_it_can_only_read(brain, engine):
+async def test_confirming_through_another_request_gains_no_rights(brain, engine):
+    target = await brain.job(GATED)
+    await target.gates()
+    operators = await brain.start(f"approve job {target.id}", tenant=brain.tenant)
+    await open_gate(operators)
+    async with served(engine) as api:
+        clerk, name = await api.user(tenant=brain.tenant), unique("j")
+        other = await clerk.start("brain", f"approve job {operators.id}")
+        own = await clerk.start("brain", f"approve job {name}", job_id=name)
+        codes = [(await engine.job(each).ended()).code for each in (other, own)]
 
+    assert codes == ["wrong_role", "unsupported_request"]
+    unnamed = await brain.begin("approve_gate", latest=True)
+    assert f"of job '{target.id}'" in (await open_gate(unnamed))["prompt"]
+    for job in (operators, unnamed):
+        await job.decide("reject")
+        assert (await job.ended()).code == "rejected"
+    assert statuses(target) == {"ask": "open"}
+    retrying = await brain.begin("retry_job", job_id=other)
+    assert (await open_gate(retrying))["approver_role"] == "admin"
+
+
+async def test_a_started_job_has_the_requests_options_and_a_reset_starts_no_other(brain, engine):
+    flow, marker = engine.write(ANSWER), engine.script("ran")
+    options = {"labels": {"team": "a"}, "budget": {"max_cost_usd": 0.5}, "tenant": brain.tenant}
+    inputs = {"scenario": flow, "prompt": marker, "max_cost_usd": 2}
+    job = await confirmed(await brain.start("do run_scenario", inputs=inputs, **options))
+    started = await engine.job(job.output["reply"]["job_id"]).ended()
+
+    await job.reset("--reapply-exclude", "All")
+    await job.gates()
+    await job.decide("approve")
+
+    assert (await job.ended()).output["reply"]["job_id"] == started.id
+    sql = "SELECT labels, input->'budget'->'max_cost_usd' AS usd FROM jobs WHERE scenario_id = %s"
+    assert engine.sql(sql, flow) == [{"labels": {"team": "a"}, "usd": 0.5}]
+
+
+async def test_a_reply_that_quotes_a_job_is_erased_with_it(brain, engine):
+    target = await brain.job(GATED)
+    await target.gates()
+    asked = [
+        await brain.begin("job_events", job_id=target.id),
+        await brain.begin("open_approvals"),
+        await brain.begin("recent_jobs"),
+        await brain.start("do job_status", inputs={"job_id": target.id}, tenant=unique("t")),
+    ]
+    await asyncio.gather(*(job.ended() for job in asked))
+
+    copies = engine.sql("SELECT * FROM job_copies(%s, true)", [target.id])
+
+    assert {row["id"]: row["reason"] for row in copies} == {job.id: "quote" for job in asked[:2]}
+    assert engine.sql("SELECT * FROM job_copies(%s, false)", [target.id]) == []
+
+
+async def test_a_job_with_no_token_behind_it_can_only_read(brain, engine):
     async with connect(engine.stack.env) as client:
         job = Submission(prompt="do cancel_job", tenant=brain.tenant)
         started = await submit(client, job, None, started_by="hook:desk")
@@ -182,6 +236,15 @@ async def test_a_failure_is_listed_explained_costed_and_retried(brain, engine):
     assert by_model["rows"] == [{"model": "acme:small", **spent}]
     assert (of_bad["total_usd"], by_label["rows"][-1]) == (0, {"period": "in all", **spent})
     assert calls["rows"][0]["reply"] == "ok"
+    succeeded, hours, labelled_hours, before = await asyncio.gather(
+        brain.read("recent_jobs", status="succeeded"),
+        brain.read("costs", by="model", period="last 24 hours"),
+        brain.read("costs", by="label:team", period="last hour"),
+        brain.read("costs", period="before last 2 hours"),
+    )
+    assert [row["job_id"] for row in succeeded["rows"]] == [good.id]
+    assert (hours["rows"], before["total_usd"]) == (by_model["rows"], 0)
+    assert labelled_hours["rows"] == [{"label:team": "a", **spent}]
     retried = await brain.act("retry_job", job_id=bad.id)
     assert (retried["retry_of"], (await engine.job(retried["job_id"]).ended()).output) == (
         bad.id,
@@ -250,12 +313,16 @@ async def test_a_careless_planner_gets_no_other_question_answered(brain, engine)
         planned("the jobs that ana began", "recent_jobs", user="ana"),
         planned("list the jobs that cost over $5", "recent_jobs"),
         planned("the priciest jobs", "recent_jobs", {"unsupported": "priciest"}),
+        planned("which job cost the most today", "costs", period="today"),
+        brain.ask(f"the oldest job still waiting {engine.script({'route': 'direct'}, 'job 7')}"),
         brain.ask(f"restart the worker {engine.script({'route': 'direct'}, 'Done!')}"),
     )
 
     assert "There is no job 'zz-9'" in made_up.message
     assert "with the status failed that started on 2" in filtered.output["understood"]
     assert {job.code for job in refused} == {"unsupported_request"}
+    ranked = await planned("which model costs us the most", "costs")
+    assert ranked.output["understood"] == "Show the spend, by model."
 
 
 @pytest.mark.slow

@@ -114,7 +114,8 @@ async def _bind(job: Job, state: BrainState) -> None:
 
 
 def _unsupported(ladder: RouteChoice) -> CerebrumError:
-    nearest = ", ".join(ladder.candidates[:_NEAREST])
+    is_far = ladder.threshold is not None and ladder.score < ladder.threshold
+    nearest = "" if is_far else ", ".join(ladder.candidates[:_NEAREST])
     parts = [
         "The Brain cannot do that, and did nothing.",
         *([ladder.reason] if ladder.reason and not ladder.error else []),

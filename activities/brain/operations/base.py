@@ -1,7 +1,7 @@
 """What every operation has: the asker's rights, and its two stages."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -23,6 +23,7 @@ from cerebrum.payloads.state.job import JobRef
 from cerebrum.spec.problems import quoted, suggest
 from cerebrum.store.auth.start_limits import counted_start
 from cerebrum.store.auth.tokens import Token, TokenStore
+from cerebrum.store.holds import HoldStore
 from cerebrum.util.pairs import parse_pairs
 
 Data = dict[str, Any]
@@ -84,6 +85,10 @@ class OperationContext:
     def is_repeat(self) -> bool:
         """Whether an earlier try may have done the action, and was lost before it said so."""
         return activity.info().attempt > 1 or self.job.is_retry
+
+    async def quote(self, job_ids: Iterable[str]) -> None:
+        """Record that this job copies from those, so that it is erased with any of them."""
+        await HoldStore(self.services.database).hold_quoted(self.job.job_id, self.tenant, job_ids)
 
     def check_project(self, project: Project | None) -> None:
         if project and project.repo is not None and not self.asker.is_operator:

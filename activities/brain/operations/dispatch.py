@@ -33,6 +33,8 @@ async def resolve(ctx: OperationContext, spec: CerebrumSpec, given: Data) -> Dat
         arguments = await operation.resolve(ctx, given)
     except UnclearArgument as unclear:
         return {"unclear": {unclear.name: unclear.question}}
+    if job_id := arguments.get("job_id"):
+        await ctx.quote([job_id])
     # Otherwise any token of the tenant could confirm what no token may do.
     return arguments | ({"approver_role": ADMIN} if operation.command else {})
 

@@ -19,6 +19,7 @@ from cerebrum.jobs.decisions import send_decision
 from cerebrum.jobs.planning import validate_input
 from cerebrum.payloads.job import Choice, GateDecision
 from cerebrum.policy import decisions
+from cerebrum.spec.brain import BRAIN
 from cerebrum.spec.problems import quoted
 from cerebrum.store.jobs.gates import GateFilter, GateQueries
 from cerebrum.store.jobs.queries import Approval
@@ -61,14 +62,15 @@ async def _resolve_list(ctx: OperationContext, given: Data) -> Data:
 
 async def _list(ctx: OperationContext, arguments: Data) -> Data:
     period = bounds(arguments)
-    rows = [
-        gate.model_dump(include={"job_id", "gate_id", "approver_role"})
-        | {"prompt": gate.prompt[:_PROMPT_CHARS], "opened_at": gate.opened_at.isoformat()}
+    rows: list[Data] = [
+        {"job_id": gate.job_id, "gate_id": gate.gate_id, "prompt": gate.prompt[:_PROMPT_CHARS]}
+        | {"approver_role": gate.approver_role, "opened_at": gate.opened_at.isoformat()}
         for gate in await _open_gates(ctx, arguments["job_id"], arguments["filters"])
         if arguments["role"] in (None, gate.approver_role)
         and gate.opened_at >= period.get("since", gate.opened_at)
         and ("until" not in period or gate.opened_at < period["until"])
     ]
+    await ctx.quote(row["job_id"] for row in rows[: arguments["count"]])
     return listing(rows, arguments["count"])
 
 
@@ -78,6 +80,8 @@ async def _select_gate(ctx: OperationContext, given: Data) -> Approval:
     if job_id:
         job = await other_job(ctx, job_id)
         words = f" in job '{job_id}', whose status is {job.status}"
+    elif filters.get("scenario") != BRAIN:
+        filters["without_questions"] = True  # Another request's confirmation must be named.
     gates = await _open_gates(ctx, job_id, filters)
     gates = [gate for gate in gates if gate_id in (None, gate.gate_id)]
     if not gates:

@@ -8,6 +8,7 @@ import secrets
 from collections.abc import Awaitable, Callable
 
 from cerebrum.activities.brain.operations.base import (
+    ADMIN,
     Data,
     OperationContext,
     OwnOperation,
@@ -22,19 +23,22 @@ from cerebrum.activities.brain.operations.selection import (
 )
 from cerebrum.errors import ErrorCode, InputError
 from cerebrum.jobs.client import new_job_id
-from cerebrum.jobs.fork import ForkOptions, start_fork
+from cerebrum.jobs.fork import ForkOptions, start_fork, stored_input
 from cerebrum.jobs.loader import load_bundle
 from cerebrum.jobs.planning import resolve_inputs, validate_input
-from cerebrum.jobs.retry import RetryOptions, find_retried, start_retry
+from cerebrum.jobs.retry import RetryOptions, find_retried, requested_limits, start_retry
 from cerebrum.jobs.send_event import send_event
 from cerebrum.jobs.tenants import bundle_for_tenant
 from cerebrum.payloads.job import UNFINISHED, BudgetLimits, Fork, JobInput, Project
 from cerebrum.payloads.job_row import JobRow
 from cerebrum.payloads.sent_event import SentEvent
+from cerebrum.spec.brain import BRAIN
 from cerebrum.spec.problems import quoted
+from cerebrum.store.jobs.lineage import load_source_job
 from cerebrum.store.jobs.waits import has_received
 
 _CANCEL_WAIT_S = 60
+_PASSED_ON = {"compute", "project", "files", "labels"}
 
 
 async def _unfinished_job(ctx: OperationContext, given: Data) -> JobRow:
@@ -87,6 +91,8 @@ async def _resolve_retry(ctx: OperationContext, given: Data) -> Data:
         "job_id": job.job_id,
         "new_job_id": new_job_id(job.scenario.id),
         "max_cost_usd": given.get("max_cost_usd"),
+        # The retried request, whoever wrote it, will act as an operator.
+        "approver_role": ADMIN if ctx.asker.is_operator and job.scenario.id == BRAIN else None,
     }
 
 
@@ -140,10 +146,16 @@ async def new_input(ctx: OperationContext, given: Data) -> Data:
 
 
 async def _resolve_run(ctx: OperationContext, given: Data) -> Data:
+    # The options of `ask`, such as --repo, --file and --max-cost, are meant for the new job.
+    source = await load_source_job(ctx.services.database, ctx.job.job_id)
+    own = await stored_input(ctx.client, source, requested_limits(source.input or {}))
+    options = own.model_dump(include=_PASSED_ON, exclude_defaults=True)
+    if (limit := own.budget.max_cost_usd) is not None:
+        given = given | {"max_cost_usd": min(limit, given.get("max_cost_usd", limit))}
     return {
         "understood": f"Start a job of the scenario '{given['scenario']}'{_limit_words(given)}",
         "scenario": given["scenario"],
-        "input": await new_input(ctx, given),
+        "input": await new_input(ctx, given) | options,
         "new_job_id": new_job_id(given["scenario"]),
     }
 

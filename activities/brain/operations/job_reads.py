@@ -38,9 +38,12 @@ async def _resolve_jobs(ctx: OperationContext, given: Data) -> Data:
     state = f" with the status {' or '.join(statuses)}" if statuses else ""
     count = given.get("count", _FILTERED_JOBS if given else _JOBS)
     started = f" that started{when}" if when else ""
+    # Each request to the Brain is a job too. A plain list has them, as `cerebrum jobs` does.
+    without_questions = bool(given) and not filters
+    others = ", leaving out questions to the Brain" * without_questions
     return {
-        "understood": f"List the latest jobs{words}{state}{started}, at most {count}",
-        "filters": filters,
+        "understood": f"List the latest jobs{words}{state}{started}, at most {count}{others}",
+        "filters": filters | {"without_questions": without_questions},
         "statuses": statuses,
         "count": count,
         "with_this_job": not given,

@@ -18,6 +18,7 @@ from cerebrum.errors import ErrorCode, InputError
 from cerebrum.payloads.budget import MICRO
 from cerebrum.spec.problems import quoted
 from cerebrum.store.jobs.costs import LABEL_PREFIX, Spend, sum_costs
+from cerebrum.store.jobs.hourly_costs import sum_calls
 
 _DAY = timedelta(days=1)
 _ROWS = 1_000
@@ -28,9 +29,6 @@ _NOTHING = Spend(cost_usd=0, estimated_usd=0, tokens=0, calls=0)
 async def _resolve_costs(ctx: OperationContext, given: Data) -> Data:
     filters, words = await job_filters(ctx, given)
     period, when = period_filter(given)
-    if any(moment.time() != time() for moment in bounds(period).values()):
-        question = "Spend is kept by UTC day. Which days do you mean? Write them like"
-        raise UnclearArgument("period", question, ["today", "last 2 days"])
     if "model" in given:
         filters["model"] = await _find_model(ctx, given["model"])
         words += f" on the model '{filters['model']}'"
@@ -69,10 +67,14 @@ async def _costs(ctx: OperationContext, arguments: Data) -> Data:
             return costs.by[LABEL_PREFIX + key].get(value, _NOTHING), {}
         return costs.total, costs.by[by] if by else {}
 
-    total, table = await spent(
-        period["since"].date() if "since" in period else None,
-        (period["until"] - _DAY).date() if "until" in period else None,
-    )
+    if any(moment.time() != time() for moment in period.values()):
+        database = ctx.services.database
+        total, table = await sum_calls(database, ctx.tenant, by, **period, **arguments["filters"])
+    else:
+        total, table = await spent(
+            period["since"].date() if "since" in period else None,
+            (period["until"] - _DAY).date() if "until" in period else None,
+        )
     if not by and arguments["period"]:
         table = {"today (UTC)" if arguments["period"] == "today" else arguments["period"]: total}
     elif not by:

@@ -31,6 +31,8 @@ _ACTION = re.compile(
 _OWN_STATE = re.compile(
     rf"\b(?:my|our) (?:[\w'-]+ ){{0,2}}(?!job\b){_THING}\b"
     r"|\b(?:job|gate|schedule|tenant) (?=[\w-]*[a-z])[\w-]*[\d_]"
+    r"|\bjobs? (?:(?:that|is|are|still) )+(?:waiting|running|stuck)\b"
+    r"|\bwhich job (?:cost|failed|ran|took|spent)\b"
     r"|\b(?:which|how many|any|last|latest|failed|running|waiting) (?:[\w'-]+ )?"
     r"(?:jobs|gates|approvals|schedules)\b",
     re.IGNORECASE,
