@@ -35,6 +35,12 @@ capabilities:
       - which country has the most people
       - define inflation
     target: {kind: scenario, scenario: quick_qa}
+    # A scenario's validator reads a field only if it is there, as a team may override the scenario.
+    validator:
+      name: cerebrum.assert
+      params:
+        that: "output.answer | default(output) | string | trim != ''"
+        message: The answer is empty.
 
   - id: parallel_review_demo
     description: Have three reviewers read a text at once, and sum up what they found.
@@ -49,6 +55,11 @@ capabilities:
       - is this email clear and polite
       - get a second opinion on this essay
     target: {kind: scenario, scenario: parallel_review_demo}
+    validator: &not_empty
+      name: cerebrum.assert
+      params:
+        that: "output | string | trim != ''"
+        message: The reply is empty.
 
   - id: code_build
     description: Write or change code in a project, then build and test it.
@@ -69,6 +80,11 @@ capabilities:
       - remove the unused imports
       - move the helpers into a package
     target: {kind: coding}
+    validator: &accepted
+      name: cerebrum.assert
+      params:
+        that: "output.acceptance.verdict | default('PASS') != 'FAIL'"
+        message: The change was not accepted.
 
   - id: code_build_strict
     description: Change code under strict checks, with types, a linter and an architecture review.
@@ -79,6 +95,7 @@ capabilities:
       - build this under the strictest checks
       - change the code and keep mypy and the linter clean
     target: {kind: coding, scenario: code_build_strict}
+    validator: *accepted
 
   - id: security_review
     description: Scan a repository for unsafe code and leaked secrets, and write a report.
@@ -92,6 +109,11 @@ capabilities:
       - find hard-coded passwords and keys in the code
       - do a security check of the project
     target: {kind: scenario, scenario: security_review}
+    validator:
+      name: cerebrum.assert
+      params:
+        that: "output.report | default(output) | string | trim != ''"
+        message: The report is empty.
 
   - id: research_brief
     description: Research a question on the web and in papers, and write a brief with sources.
@@ -106,6 +128,11 @@ capabilities:
       - what do studies show about four-day weeks
       - survey the market for payroll software, with references
     target: {kind: research}
+    validator:
+      name: cerebrum.assert
+      params:
+        that: "output.brief | default(output) | string | trim != '' and (output.sources_used | default(none) != [] or '://' not in output.brief | default('') | string or '://' in prompt)"
+        message: The brief is empty, or cites an address though no search found anything.
 
   - id: document_writing
     description: Write a fact-checked document, such as a report, a guide or a proposal.
@@ -120,6 +147,7 @@ capabilities:
       - draft a manual for the product
       - write an article about our new feature
     target: {kind: scenario, scenario: document_writing}
+    validator: *not_empty
 
   - id: recent_jobs
     description: List the latest jobs, with their status and cost.
@@ -932,6 +960,7 @@ capabilities:
       system: >-
         Answer only from the team's knowledge that you are given, and name its sources.
         If you are given none that answers the question, say so.
+    validator: *not_empty
 
   - id: search_knowledge
     description: List the passages of the team's knowledge that match a text, with their sources.

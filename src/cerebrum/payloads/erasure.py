@@ -10,8 +10,8 @@ ErasureKind = Literal["jobs", "label", "session", "tenant", "retention"]
 
 class ErasedJob(BaseModel):
     job_id: str
-    reason: Literal["selected", "sub_job", "fork", "retry", "turn"]
-    """Why it goes. A `turn` is a later one of a session, whose history quotes an erased turn."""
+    reason: Literal["selected", "sub_job", "fork", "retry", "turn", "quote"]
+    """Why it goes. A `turn` is a later one of a session, and a `quote` a Brain job that read it."""
 
 
 class ErasurePlan(BaseModel):

@@ -42,6 +42,14 @@ class HoldStore(Repository):
         params = {"id": job_id, "refs": list(refs), "failed": _FAILED_START}
         return bool(await self._database.value(sql, params))
 
+    async def hold_quoted(self, holder: str, tenant: str, job_ids: Iterable[str]) -> None:
+        """Record that a `brain` job quotes these jobs of its tenant, for `job_copies`."""
+        await self._database.rows(
+            """SELECT add_holds(%s, ARRAY(
+                   SELECT 'quote/' || job_id FROM jobs WHERE tenant = %s AND job_id = ANY(%s)))""",
+            [holder, tenant, list(job_ids)],
+        )
+
     async def mark_failed_start(self, job_id: str) -> None:
         """Have the next erasure drop the job's holds, unless it turns out to have started."""
         await self._database.rows("SELECT add_holds(%s, %s::text[])", [job_id, [_FAILED_START]])

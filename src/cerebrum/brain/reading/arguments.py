@@ -203,7 +203,8 @@ class ArgumentReader:
             if token.mention or token in filled.used:
                 continue
             if "pattern" in parameter.schema:
-                is_value = before in nouns
+                # `Which model costs most?` asks for the split by model.
+                is_value = before in nouns or (parameter.name == "by" and before == "which")
             else:
                 is_last = not subject_stems(after)
                 is_first = after in nouns and (

@@ -116,6 +116,11 @@ def _unsupported(
     if key and not profile.reader.names_one(filled):
         markers |= _EVERY if profile.changes else frozenset()
         markers |= {f"{noun}s" for noun in key.nouns}
+    # An anchor with a ranking, as in `which model costs most`, needs a split to rank.
+    is_unsplit = "by" not in filled.values and any(
+        p.name == "by" for p in profile.reader.parameters
+    )
+    allowed = profile.anchor_words - (_RANKINGS if is_unsplit else set())
     if key:
         yield from _numbers_of_other_things(main, key.nouns, profile)
     for clause in request.clauses:
@@ -130,7 +135,7 @@ def _unsupported(
         for token in rest if clause is main else clause.tokens[:1]:
             word = "not" if token.word.endswith("n't") and clause is main else token.word
             tail = request.text[token.start : clause.tokens[-1].end]
-            if word in markers and word not in profile.anchor_words and not _IDIOM.match(tail):
+            if word in markers and word not in allowed and not _IDIOM.match(tail):
                 yield tail
                 break
         if clause is main and main.form == "question" and not profile.changes:

@@ -12,7 +12,7 @@ from cerebrum.jobs.erasure.selection import JobSelection
 from cerebrum.payloads.erasure import Erasure, ErasurePlan
 from cerebrum.util.pairs import parse_pairs
 
-_REASONS = {"sub_job": "sub-job", "turn": "later turn"}
+_REASONS = {"sub_job": "sub-job", "turn": "later turn", "quote": "question about it"}
 
 
 @click.command()

@@ -214,6 +214,10 @@ BEGIN
                 WHERE ref = ANY (ARRAY(SELECT 'job/' || unnest(sources)))
                     AND input IS NULL AND retry_of IS NULL AND holder <> ''
                 UNION ALL
+                SELECT holder, 'quote' FROM holds
+                WHERE ref = ANY (ARRAY(SELECT 'quote/' || unnest(sources)))
+                    AND holder <> '' AND with_turns
+                UNION ALL
                 SELECT later.job_id, 'turn' FROM (
                     SELECT session, tenant, min(turn) AS turn, min(started_at) AS started_at
                     FROM jobs WHERE job_id = ANY (sources) AND turn IS NOT NULL AND with_turns
