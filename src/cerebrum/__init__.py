@@ -8,7 +8,7 @@ _MODULES = (
     "plugins.targets",
     "errors",
     "payloads.job",
-    "payloads.events",
+    "payloads.event",
     "api.schemas",
     "api.client",
 )
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from cerebrum.api.client import AsyncCerebrumClient, CerebrumClient
     from cerebrum.api.schemas import StreamedToken
     from cerebrum.errors import CerebrumError, NothingToCheck
-    from cerebrum.payloads.events import Event
+    from cerebrum.payloads.event import Event
     from cerebrum.payloads.job import JobResult, Receipt
     from cerebrum.plugins.api import (
         Child,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
@@ -62,6 +61,8 @@ def with_client(
 
 
 def run_on_stack(stack: Stack, work: Callable[[JobClient, Stack], Awaitable[T]]) -> T:
+    import asyncio
+
     from cerebrum.jobs.client import connect
 
     async def run() -> T:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from cerebrum.util.text import clip
 
 if TYPE_CHECKING:
-    from cerebrum.payloads.events import Event
+    from cerebrum.payloads.event import Event
     from cerebrum.payloads.files import JobFile
     from cerebrum.payloads.job import Fault, Gate, JobResult
 

@@ -6,7 +6,6 @@ from cerebrum.errors import ErrorCode
 from cerebrum.jobs.client import JobClient
 from cerebrum.jobs.decisions import refused, send_decision, send_decisions
 from cerebrum.payloads.job import Gate, GateDecision, Receipt
-from cerebrum.store.jobs.gates import GateFilter, GateQueries
 
 
 async def decide_gates(
@@ -19,6 +18,8 @@ async def decide_gates(
     """Decide the gates named, or the only open one if none is. None names all that are open now."""
     gates: dict[str, Gate] = {}
     if pairs or gate_ids is None:
+        from cerebrum.store.jobs.gates import GateFilter, GateQueries
+
         listed = await GateQueries(client.database).open_gates(GateFilter(job_id=job_id))
         gates = {gate.gate_id: gate for gate in listed}
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -46,6 +45,8 @@ def find_files(paths: Sequence[str]) -> list[Path]:
 
 
 async def add_files(client: JobClient, tenant: str, paths: Sequence[Path]) -> list[JobFile]:
+    import asyncio
+
     return [
         await client.files.add(tenant, path.name, await asyncio.to_thread(_read, path))
         for path in paths

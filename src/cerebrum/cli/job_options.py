@@ -117,12 +117,13 @@ def build_decision(choice: str, **fields: str | None) -> GateDecision:
     from pydantic import ValidationError
 
     from cerebrum.payloads.job import GateDecision
-    from cerebrum.spec.input_errors import describe_errors
 
     by = fields.get("by") or current_user()
     try:
         return GateDecision.model_validate(fields | {"decision": choice, "by": by})
     except ValidationError as error:
+        from cerebrum.spec.input_errors import describe_errors
+
         raise InputError(
             ErrorCode.MALFORMED_DECISION, describe_errors(error, GateDecision)
         ) from None

@@ -1,8 +1,11 @@
 """The entry point and the list of commands. A command's module is imported only when it runs."""
 
+import atexit
 import difflib
+import gc
 import importlib
 import sys
+from typing import Any
 
 import click
 
@@ -60,6 +63,7 @@ _COMMANDS = {
     for command in commands.split()
 }
 _MAX_SUMMARY_CHARS = 200  # By default, Click cuts a summary at the end of the line.
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000  # More than a command's imports create.
 
 
 def _load_command(name: str) -> click.Command:
@@ -72,6 +76,12 @@ def _summary(name: str) -> str:
 
 
 class _LazyGroup(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as the process's entry point, without searching its imports for garbage."""
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)  # Python collects several times as it exits.
+        return super().__call__(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 

@@ -9,10 +9,10 @@ from cerebrum.cli.formats import progress_line
 from cerebrum.cli.gate_prompt import prompt_at_gate
 from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.jobs.client import JobClient
-from cerebrum.payloads.events import Event
+from cerebrum.payloads.event import Event
 from cerebrum.payloads.job import UNFINISHED, Gate
 
-_POLL_S = 0.05
+_POLL_S = 0.015
 _MAX_POLL_S = 0.3
 _ACTIVITY_POLL_S = 2
 

@@ -59,6 +59,7 @@ def start_and_follow(
     async def work(client: JobClient, stack: Stack) -> JobResult:
         from cerebrum.cli.progress import watch
 
+        _import_temporal_without_grpc()
         scenario_id = await start(client, stack, name)
         url = stack.job_url(name)
         output.note(f"Job {name}" + (f": {url}" if url else ""))
@@ -77,6 +78,16 @@ def start_and_follow(
         sys.exit(_INTERRUPTED)
     report_result(result, detach, as_json)
     sys.exit(result.error is not None)
+
+
+def _import_temporal_without_grpc() -> None:
+    """If Qdrant's `grpc` can be imported, Temporal's SDK imports it for stubs that nothing uses."""
+    if "grpc" not in sys.modules:
+        sys.modules["grpc"] = None  # type: ignore[assignment]  # Makes its import fail.
+        try:
+            import temporalio  # noqa: F401
+        finally:
+            del sys.modules["grpc"]
 
 
 def report_result(result: JobResult, detach: bool, as_json: bool) -> None:

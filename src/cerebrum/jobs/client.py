@@ -10,6 +10,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cerebrum import limits
@@ -30,23 +31,21 @@ from cerebrum.payloads.job import (
 from cerebrum.payloads.memo import RESUMES_MEMO, STARTED_BY_MEMO
 from cerebrum.payloads.value import INLINE_BYTES, encode
 from cerebrum.payloads.workspace import Workspace
-from cerebrum.settings import TASK_QUEUE, TASK_TIMEOUT, Environment
-from cerebrum.spec.brain import BRAIN
-from cerebrum.spec.bundle import Bundle
-from cerebrum.store.blobs import BlobStore
+from cerebrum.settings import Environment
 from cerebrum.store.database import Database
-from cerebrum.store.files import FileStore
 from cerebrum.store.holds import HoldStore, file_ref, held_by, job_ref
 from cerebrum.store.jobs.queries import JobQueries
-from cerebrum.store.jobs.records import id_taken
-from cerebrum.store.journal.calls import CallJournal
 from cerebrum.util.text import printable
 
 if TYPE_CHECKING:
     from temporalio.client import Client as Temporal
     from temporalio.client import WorkflowExecutionDescription, WorkflowHandle
+    from temporalio.service import ServiceClient
 
     from cerebrum.payloads.experiments import ExperimentStart
+    from cerebrum.spec.bundle import Bundle
+    from cerebrum.store.blobs import BlobStore
+    from cerebrum.store.files import FileStore
 
     _Handle = WorkflowHandle[Any, Any]
 
@@ -76,17 +75,28 @@ def check_job_id(job_id: str) -> None:
 
 
 class JobClient:
-    """Temporal's SDK is imported on first use, because reading a job does not need it."""
+    """Temporal's SDK and most stores are imported on first use: listing jobs needs none of them."""
 
     def __init__(
         self, database: Database, env: Environment, temporal: Temporal | None = None
     ) -> None:
         self.queries = JobQueries(database)
-        self.files = FileStore(database)
         self.database = database
-        self._blobs = BlobStore(database)
         self._env = env
-        self._connection = temporal
+        self._client = temporal
+        self._connection = temporal.service_client if temporal else None
+
+    @cached_property
+    def files(self) -> FileStore:
+        from cerebrum.store.files import FileStore
+
+        return FileStore(self.database)
+
+    @cached_property
+    def _blobs(self) -> BlobStore:
+        from cerebrum.store.blobs import BlobStore
+
+        return BlobStore(self.database)
 
     async def start(
         self,
@@ -107,10 +117,10 @@ class JobClient:
         A `bundle` runs in place of the files that the worker can see. Starting an id again raises,
         unless both starts have the same `ticket`: then the first one's run is returned.
         """
-        from temporalio.common import Priority, WorkflowIDReusePolicy
-        from temporalio.exceptions import WorkflowAlreadyStartedError
-
         from cerebrum.payloads.user_metadata import input_facts, job_details, job_summary
+        from cerebrum.spec.brain import BRAIN
+        from cerebrum.store.temporal_client import temporal_namespace
+        from cerebrum.store.workflow_start import start_workflow
 
         refs = [file_ref(job_input.tenant, file_id) for file_id in job_input.files]
         refs += [job_ref(source) for source in (fork and fork.job_id, retry) if source]
@@ -135,30 +145,29 @@ class JobClient:
                 "Retry of": retry,
             }
             try:
-                async with self._temporal() as temporal:
-                    handle = await temporal.start_workflow(
+                async with self._service() as service:
+                    run = await start_workflow(
+                        service,
+                        self._client.namespace if self._client else temporal_namespace(self._env),
                         scenario_id,
                         body,
-                        id=job_id,
-                        task_queue=TASK_QUEUE,
-                        task_timeout=TASK_TIMEOUT,
-                        priority=Priority(fairness_key=fairness_key(job_input.tenant)),
-                        id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE
-                        if resumes
-                        else WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                        workflow_id=job_id,
+                        may_reuse_id=resumes,
+                        fairness_key=fairness_key(job_input.tenant),
                         memo={name: value for name, value in memo.items() if value},
-                        static_summary=job_summary(scenario_id, job_input.prompt),
-                        static_details=job_details(scenario_id, job_input.prompt, facts),
-                        rpc_timeout=_CALL_TIMEOUT,
+                        summary=job_summary(scenario_id, job_input.prompt),
+                        details=job_details(scenario_id, job_input.prompt, facts),
+                        timeout=_CALL_TIMEOUT,
                     )
-                return handle.first_execution_run_id or ""
-            except WorkflowAlreadyStartedError:
-                pass
             except CerebrumError:
                 await holds.mark_failed_start(job_id)
                 raise
+            if run is not None:
+                return run
         existing = await self._describe(job_id) if ticket else None
         if existing is None or await existing.memo_value(_TICKET, None) != ticket:
+            from cerebrum.store.jobs.records import id_taken
+
             raise id_taken(job_id)
         return existing.raw_info.first_run_id
 
@@ -238,14 +247,15 @@ class JobClient:
 
     async def cancel(self, job_id: str, wait_s: float) -> JobResult:
         """Ask the job to stop, and wait for it to settle its calls."""
+        from cerebrum.store.journal.calls import CallJournal
+
         try:
             async with self._handle(job_id) as handle:
                 await handle.cancel(rpc_timeout=_CALL_TIMEOUT)
         except _WorkflowNotFound:
             return await self.result(job_id)
-        await CallJournal(self.database).stop(
-            job_id
-        )  # A busy worker may see the cancellation late.
+        # A busy worker may see the cancellation late.
+        await CallJournal(self.database).stop(job_id)
         await self._wait_while(job_id, (None, *UNFINISHED), wait_s)
         return await self.result(job_id)
 
@@ -297,8 +307,8 @@ class JobClient:
         return [payload.data.decode(errors="replace") for payload in started.input.payloads]
 
     async def check_temporal(self) -> None:
-        async with self._temporal() as temporal:
-            await temporal.service_client.check_health(timeout=_CALL_TIMEOUT)
+        async with self._service() as service:
+            await service.check_health(timeout=_CALL_TIMEOUT)
 
     async def _describe(self, job_id: str) -> WorkflowExecutionDescription | None:
         with suppress(_WorkflowNotFound):
@@ -313,11 +323,21 @@ class JobClient:
 
     @asynccontextmanager
     async def _temporal(self) -> AsyncIterator[Temporal]:
+        from temporalio.client import Client
+
+        from cerebrum.store.temporal_client import temporal_namespace
+
+        async with self._service() as service:
+            self._client = self._client or Client(service, namespace=temporal_namespace(self._env))
+            yield self._client
+
+    @asynccontextmanager
+    async def _service(self) -> AsyncIterator[ServiceClient]:
         from temporalio.service import RPCError, RPCStatusCode
 
-        from cerebrum.store.temporal_client import connect_temporal
+        from cerebrum.store.temporal_client import connect_service
 
-        self._connection = self._connection or await connect_temporal(self._env)
+        self._connection = self._connection or await connect_service(self._env)
         try:
             yield self._connection
         except RPCError as error:

@@ -1,6 +1,9 @@
 """The commands that erase jobs or a tenant, and list past erasures."""
 
+from __future__ import annotations
+
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
@@ -8,9 +11,10 @@ from cerebrum.cli import output
 from cerebrum.cli.connection import TEXT, with_client
 from cerebrum.cli.job_options import current_user
 from cerebrum.errors import ErrorCode, InputError
-from cerebrum.jobs.erasure.selection import JobSelection
-from cerebrum.payloads.erasure import Erasure, ErasurePlan
 from cerebrum.util.pairs import parse_pairs
+
+if TYPE_CHECKING:
+    from cerebrum.payloads.erasure import Erasure, ErasurePlan
 
 _REASONS = {"sub_job": "sub-job", "turn": "later turn"}
 
@@ -56,6 +60,7 @@ def erase(
     This cannot be undone. The amounts spent stay. It exits with 1 if a step is still pending.
     """
     from cerebrum.jobs.erasure.eraser import Eraser
+    from cerebrum.jobs.erasure.selection import JobSelection
 
     selection = JobSelection(jobs, parse_pairs("--label", labels), session, tenant)
     if dry_run or not yes:

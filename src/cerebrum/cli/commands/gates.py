@@ -30,12 +30,15 @@ def approvals(as_json: bool) -> None:
         return [await client.with_full_prompt(gate) for gate in await client.queries.approvals()]
 
     gates = with_client(work)
+    if as_json:
+        output.echo_json([gate.model_dump(mode="json") for gate in gates])
+        return
     text = "\n".join(
         f"Job {gate.job_id}, since {gate.opened_at.astimezone():%Y-%m-%d %H:%M}\n"
         f"{gate_text(gate)}\n{how_to_decide(gate.job_id, gate)}\n"
         for gate in gates
     )
-    output.result(as_json, [g.model_dump(mode="json") for g in gates], text or "No gate is open.")
+    output.echo(text or "No gate is open.")
 
 
 def _decision_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -69,7 +69,6 @@ def run(
     A PROMPT of - is read from standard input. With --file, --inputs-file or --review-comments
     it may be left out.
     """
-    from cerebrum.jobs.estimate import estimate_cost
     from cerebrum.payloads.asker import OPERATOR
     from cerebrum.stack.control import effective_env
 
@@ -80,6 +79,8 @@ def run(
     files = find_files(options.pop("paths"))
     job = build_job_input(bundle, files=files, **options)
     if dry_run:
+        from cerebrum.jobs.estimate import estimate_cost
+
         plan = compile_for_tenant(bundle, job, env, starts_jobs=False)
         past = past_cascades(plan, job.tenant)
         print_cost_estimate(estimate_cost(plan, bundle.root, job, files, past), as_json)

@@ -1,5 +1,7 @@
 """Commands for writing scenarios. None of them needs a running service."""
 
+from __future__ import annotations
+
 import json
 import re
 import shlex
@@ -7,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -14,12 +17,11 @@ from cerebrum import settings
 from cerebrum.cli import output
 from cerebrum.cli.github_workflow import STARTER_DIR, installed_from, render_workflow
 from cerebrum.errors import ErrorCode, InputError
-from cerebrum.jobs import loader
-from cerebrum.spec import files, library
-from cerebrum.spec.outline import flowchart
+from cerebrum.spec import files
 from cerebrum.spec.problems import InvalidFile, Problem, errors_in
-from cerebrum.spec.scenario import Scenario, walk
-from cerebrum.tools.config import check_connection, connections_used
+
+if TYPE_CHECKING:
+    from cerebrum.jobs.loader import LoadResult
 
 
 @click.command()
@@ -31,6 +33,8 @@ def validate(ctx: click.Context, targets: tuple[str, ...], as_json: bool) -> Non
 
     With no argument, checks CEREBRUM_SCENARIOS_DIR, or else ./scenarios, or else this folder.
     """
+    from cerebrum.spec import library
+
     default = _scenarios_dir() or ("scenarios" if library.yaml_files(Path("scenarios")) else ".")
     results = dict(chain.from_iterable(map(_validate_target, targets or [str(default)])))
     problems = list(dict.fromkeys(chain.from_iterable(results.values())))
@@ -53,6 +57,8 @@ def validate(ctx: click.Context, targets: tuple[str, ...], as_json: bool) -> Non
 @output.json_option
 def graph(target: str, as_json: bool) -> None:
     """Print a scenario's flow as a Mermaid chart."""
+    from cerebrum.spec.outline import flowchart
+
     bundle = _check_scenario(target).require()
     chart = flowchart(bundle.scenarios[bundle.root].scenario)
     output.result(as_json, {"id": bundle.root, "mermaid": chart}, chart)
@@ -62,6 +68,8 @@ def graph(target: str, as_json: bool) -> None:
 @output.json_option
 def scenarios(as_json: bool) -> None:
     """List the bundled scenarios and those in CEREBRUM_SCENARIOS_DIR."""
+    from cerebrum.jobs import loader
+
     rows = [_summarize(name) for name in loader.known_ids(_scenarios_dir())]
     if as_json:
         output.echo_json(rows)
@@ -74,6 +82,8 @@ def scenarios(as_json: bool) -> None:
 @output.json_option
 def schema(as_json: bool) -> None:
     """Print the JSON Schema of a scenario file, for editors."""
+    from cerebrum.spec.scenario import Scenario
+
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     click.echo(json.dumps(dialect | Scenario.model_json_schema(), indent=None if as_json else 2))
 
@@ -113,7 +123,10 @@ def _scenarios_dir() -> Path | None:
     return settings.scenarios_dir(settings.environment())
 
 
-def _check_scenario(target: str) -> loader.LoadResult:
+def _check_scenario(target: str) -> LoadResult:
+    from cerebrum.jobs import loader
+    from cerebrum.spec import library
+
     path = Path(target)
     if path.suffix.lower() in library.SUFFIXES or "/" in target or files.is_file(path):
         return loader.check_file(path, _scenarios_dir())
@@ -121,6 +134,8 @@ def _check_scenario(target: str) -> loader.LoadResult:
 
 
 def _validate_target(target: str) -> Iterator[tuple[str, list[Problem]]]:
+    from cerebrum.spec import library
+
     paths = library.yaml_files(Path(target))
     if not paths and (target == "." or "/" in target) and Path(target).is_dir():
         yield target, [Problem(target, 1, "this folder holds no .yaml or .yml file")]
@@ -138,8 +153,10 @@ def _validate_target(target: str) -> Iterator[tuple[str, list[Problem]]]:
         yield target, duplicate_ids
 
 
-def _connection_problems(checked: loader.LoadResult) -> Iterator[Problem]:
+def _connection_problems(checked: LoadResult) -> Iterator[Problem]:
     """Yield warnings, not errors: the worker may have another tools.yaml and other variables."""
+    from cerebrum.tools.config import check_connection, connections_used
+
     if (bundle := checked.bundle) is None:
         return
     env, scenario = settings.environment(), bundle.scenarios[bundle.root].scenario
@@ -153,8 +170,10 @@ def _connection_problems(checked: loader.LoadResult) -> Iterator[Problem]:
             yield Problem(str(checked.file), line, error.message, severity="warning")
 
 
-def _cascade_problems(checked: loader.LoadResult) -> Iterator[Problem]:
+def _cascade_problems(checked: LoadResult) -> Iterator[Problem]:
     """Yield warnings, not errors: the worker may have another catalog."""
+    from cerebrum.spec.scenario import walk
+
     bundle = checked.bundle
     for level in walk(bundle.scenarios[bundle.root].scenario.levels) if bundle else ():
         if level.kind == "llm" and level.model_constraint.cascade:
@@ -170,6 +189,8 @@ def _cascade_problems(checked: loader.LoadResult) -> Iterator[Problem]:
 
 
 def _summarize(name: str) -> dict[str, object]:
+    from cerebrum.jobs import loader
+
     try:
         checked = loader.check_id(name, _scenarios_dir())
         loaded = checked.require().scenarios[name]
