@@ -5,7 +5,7 @@ import asyncio
 import signal
 import sys
 
-from benchmarks import fairness, files, growth, isolation, large_store, speed, throttling
+from benchmarks import commands, fairness, files, growth, isolation, large_store, speed, throttling
 
 PARTS = {
     "latency": speed.latency,
@@ -18,6 +18,7 @@ PARTS = {
     "rows": files.ten_times_the_rows,
     "history": files.history,
     "waiting": growth.waiting,
+    "commands": commands.warm_commands,
     "imports": speed.imports,
     "long-jobs": growth.long_jobs,
     "stored": large_store.stored,

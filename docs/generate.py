@@ -18,6 +18,7 @@ from pydantic.fields import FieldInfo
 from cerebrum.cli.main import main
 from cerebrum.errors import ErrorCode
 from cerebrum.payloads import events
+from cerebrum.spec.strict_model import field_descriptions
 
 DOCS = Path(__file__).parent
 _PART = re.compile(r"(<!-- generated: (\w+) ?(.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -40,12 +41,12 @@ def _keys(path: str, inherited_from: str | None = None) -> str:
     """A model's keys, without those of a base class that has a table of its own."""
     model: type[BaseModel] = pkgutil.resolve_name(path)
     skipped = pkgutil.resolve_name(inherited_from).model_fields if inherited_from else {}
-    rows = []
+    rows, descriptions = [], field_descriptions(model)
     for name, field in model.model_fields.items():
         if name not in skipped and not (inherited_from and name == "kind"):
-            if not field.description:
+            if name not in descriptions:
                 raise ValueError(f"{path}.{name} needs a docstring")
-            rows.append((f"`{field.alias or name}`", _default(field), field.description))
+            rows.append((f"`{field.alias or name}`", _default(field), descriptions[name]))
     return _table(("Key", "Default", "Meaning"), rows)
 
 

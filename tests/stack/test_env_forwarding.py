@@ -28,6 +28,7 @@ def test_on_a_running_stack_set_wins_unset_keeps_and_empty_clears(guest):
     assert start(guest, ACME_KEY="two").env["ACME_KEY"] == worker_sees(guest)["ACME_KEY"] == "two"
     assert start(guest, bare=True).env["ACME_KEY"] == "two"
     assert start(guest, starts_jobs=False, ACME_KEY="").env["ACME_KEY"] == "two"
+    assert start(guest, starts_jobs=False, ACME_KEY="three").env["ACME_KEY"] == "three"
 
     assert "ACME_KEY" not in start(guest, ACME_KEY="").env
     assert not worker_sees(guest)["ACME_KEY"]

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.jobs.client import JobClient
 from cerebrum.payloads.job import Fault, GateDecision, Receipt
-from cerebrum.policy.decisions import describe_closed
-from cerebrum.store.jobs.gates import GateQueries
 
 # Temporal admits ten updates at a time to one job, and other people may be deciding too.
 _PARALLEL = 5
@@ -19,6 +17,10 @@ async def send_decision(client: JobClient, job_id: str, decision: GateDecision) 
     receipt = await client.decide(job_id, decision)
     refusal, gate_id = receipt.refusal, decision.gate_id
     if gate_id and refusal and refusal.code in (ErrorCode.GATE_NOT_OPEN, ErrorCode.NO_OPEN_GATE):
+        # Slow to import, and most decisions are accepted.
+        from cerebrum.policy.decisions import describe_closed
+        from cerebrum.store.jobs.gates import GateQueries
+
         outcome = await GateQueries(client.database).outcome(job_id, gate_id)
         if outcome and outcome.status != "open":
             refusal.message = describe_closed(gate_id, outcome.status, outcome.decided_by)

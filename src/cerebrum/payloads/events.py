@@ -9,23 +9,9 @@ from cerebrum.catalog.entries import Tier
 from cerebrum.catalog.pricing import Usage
 from cerebrum.payloads import job
 from cerebrum.payloads.caps import SpendCap
+from cerebrum.payloads.event import Event as Event
 from cerebrum.payloads.job import Fault, ScenarioStamp, Status
 from cerebrum.spec.scenario import Budget, Compute, Effort, Role
-
-
-class Event(BaseModel):
-    seq: int
-    job_id: str
-    type: str
-    ts: datetime
-    level_id: str | None
-    data: dict[str, Any]
-
-    @property
-    def indexes(self) -> tuple[int, ...]:
-        """The position of its item in each `for_each`. Version 0.1.0 stored only the last."""
-        item = self.data.get("item")
-        return tuple(self.data.get("indexes", () if item is None else [item]))
 
 
 class EventData(BaseModel):

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from cerebrum import limits
 from cerebrum.payloads.files import JobFile
 from cerebrum.payloads.workspace import Workspace
-from cerebrum.spec.scenario import Compute, Dollars, Seconds, StrictModel
+from cerebrum.spec.strict_model import Compute, Dollars, Seconds, StrictModel
 from cerebrum.util.values import is_empty, is_none
 
 Status = Literal[

@@ -4,11 +4,12 @@ import importlib
 import pkgutil
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections import ChainMap, UserDict
+from collections.abc import Callable, MutableMapping, Sequence
 from concurrent.futures import wait
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, get_args
@@ -25,7 +26,6 @@ from cerebrum.spec.scorers import EQUALS, FIELDS, NUMERIC
 from cerebrum.util.text import clip
 
 _ENTRY_POINT_GROUP = "cerebrum.plugins"
-_BUILT_INS = ("cerebrum.aggregators", "cerebrum.brain.targets", "cerebrum.verifiers")
 # Version 0.1.0 did not have these built-ins, so a plugin may have the name, and wins.
 _NEWER = {("verifier", name) for name in (ASSERT, EQUALS, FIELDS, NUMERIC)}
 _NEWER |= {("target", "cerebrum")}
@@ -35,17 +35,17 @@ _NEWER |= {("target", "cerebrum")}
 class Plugins:
     """The plugins available to a set of scenarios, and the errors of those that failed to load."""
 
-    verifiers: dict[str, Verifier] = field(default_factory=dict)
-    aggregators: dict[str, Callable[..., Any]] = field(default_factory=dict)
-    tools: dict[str, Callable[..., Any]] = field(default_factory=dict)
-    prompt_builders: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    verifiers: MutableMapping[str, Verifier] = field(default_factory=dict)
+    aggregators: MutableMapping[str, Callable[..., Any]] = field(default_factory=dict)
+    tools: MutableMapping[str, Callable[..., Any]] = field(default_factory=dict)
+    prompt_builders: MutableMapping[str, Callable[..., Any]] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
-    targets: dict[str, TargetKind] = field(default_factory=dict)
+    targets: MutableMapping[str, TargetKind] = field(default_factory=dict)
     packages: list[str] = field(default_factory=list)
     """The package names of the plugins folders, nearest first."""
 
-    def of_kind(self, kind: PluginKind) -> dict[str, Any]:
-        table: dict[str, Any] = getattr(self, f"{kind}s")
+    def of_kind(self, kind: PluginKind) -> MutableMapping[str, Any]:
+        table: MutableMapping[str, Any] = getattr(self, f"{kind}s")
         return table
 
     @property
@@ -71,20 +71,42 @@ def load_plugins(folders: Sequence[Path]) -> Plugins:
 
 @lru_cache(maxsize=256)
 def _combine(*sources: Plugins) -> Plugins:
-    combined = Plugins(errors=[error for source in sources for error in source.errors])
-    for source in reversed(sources):
-        for kind in get_args(PluginKind):
-            combined.of_kind(kind).update(source.of_kind(kind))
-        combined.packages[:0] = source.packages
-    return combined
+    tables: dict[str, Any] = {
+        f"{kind}s": ChainMap(*(source.of_kind(kind) for source in sources))
+        for kind in get_args(PluginKind)
+    }
+    return Plugins(
+        errors=[error for source in sources for error in source.errors],
+        packages=[package for source in sources for package in source.packages],
+        **tables,
+    )
+
+
+class _BuiltIns(UserDict[str, Any]):
+    """The built-in plugins of one kind. Their package is imported at the first look-up."""
+
+    def __init__(self, kind: PluginKind, package: str) -> None:
+        self._kind = kind
+        self._package = package
+
+    @cached_property
+    def data(self) -> MutableMapping[str, Any]:  # type: ignore[override]
+        folders = importlib.import_module(self._package).__path__
+        for module in pkgutil.iter_modules(folders, f"{self._package}."):
+            importlib.import_module(module.name)
+        plugins = _collect(Plugins(), [self._package], reserved=Plugins())
+        if plugins.errors:
+            raise ImportError("; ".join(plugins.errors))
+        return plugins.of_kind(self._kind)
 
 
 @cache
 def load_built_ins() -> Plugins:
-    for package in map(importlib.import_module, _BUILT_INS):
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            importlib.import_module(module.name)
-    return _collect(Plugins(), _BUILT_INS, reserved=Plugins())
+    return Plugins(
+        verifiers=_BuiltIns("verifier", "cerebrum.verifiers"),
+        aggregators=_BuiltIns("aggregator", "cerebrum.aggregators"),
+        targets=_BuiltIns("target", "cerebrum.brain.targets"),
+    )
 
 
 @cache

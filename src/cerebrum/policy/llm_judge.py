@@ -1,18 +1,22 @@
 """The `llm_judge` verifier's prompt, its choice of models, and the scoring of its reply."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cerebrum.payloads.plan import AvailableModels
-from cerebrum.payloads.state.levels import VerifierReport
 from cerebrum.policy.selection import ModelRequirements, Selection, select
 from cerebrum.spec.names import JUDGE
 from cerebrum.spec.paths import parse_path
 from cerebrum.spec.scenario import JudgeParams, Level, LlmLevel, Role, VerifierUse
 from cerebrum.util.text import clip
 from cerebrum.util.values import as_text, preview
+
+if TYPE_CHECKING:
+    from cerebrum.payloads.state.levels import VerifierReport
 
 ROLE: Role = "qa"
 TRIES = 3
@@ -139,6 +143,9 @@ def select_independent(
 
 def report(reply: Any, min_score: float) -> VerifierReport:
     """Turn a judge's reply into a report. Its words can fail the work; only its score passes it."""
+    # Slow to import, and a command that checks a plan does not need it.
+    from cerebrum.payloads.state.levels import VerifierReport
+
     score = reply.get("score") if isinstance(reply, dict) else None
     if not isinstance(score, int | float) or isinstance(score, bool) or not 0 <= score <= 1:
         message = f"the judge gave no score from 0 to 1. Its reply: {preview(reply)}"

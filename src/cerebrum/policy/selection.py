@@ -1,17 +1,20 @@
 """Selecting the models that a level may use, in the order they are tried. Needs outrank cost."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from cerebrum.catalog.entries import Model, Tier
 from cerebrum.catalog.patterns import matches
 from cerebrum.catalog.pricing import worst_case
-from cerebrum.payloads.messages import FilePart
 from cerebrum.payloads.plan import AvailableModels
-from cerebrum.policy import attachments
 from cerebrum.spec.problems import did_you_mean, quoted
 from cerebrum.spec.scenario import Compute, LlmLevel, Role
+
+if TYPE_CHECKING:
+    from cerebrum.payloads.messages import FilePart
 
 TIERS: tuple[Tier, ...] = get_args(Tier)
 COMPUTES: tuple[Compute, ...] = get_args(Compute)
@@ -196,4 +199,8 @@ def _why_unfit(
         return f"context is under {context:,} tokens"
     if model.strength < constraint.min_strength:
         return f"strength is under {constraint.min_strength}"
-    return attachments.why_unfit(model, needs.files) if needs.files else None
+    if not needs.files:
+        return None
+    from cerebrum.policy import attachments  # Slow to import, and a plan's check has no files.
+
+    return attachments.why_unfit(model, needs.files)

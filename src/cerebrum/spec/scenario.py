@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Discriminator,
     Field,
     SerializerFunctionWrapHandler,
@@ -18,13 +16,16 @@ from pydantic import (
 
 from cerebrum import limits
 from cerebrum.spec.assertions import ASSERT
+from cerebrum.spec.strict_model import Compute as Compute
+from cerebrum.spec.strict_model import Dollars as Dollars
+from cerebrum.spec.strict_model import Seconds as Seconds
+from cerebrum.spec.strict_model import StrictModel as StrictModel
 from cerebrum.util.urls import READ_METHODS, HttpMethod
 from cerebrum.util.values import is_empty, is_none
 
 END = "end"
 FAIL = "fail"
 
-Compute = Literal["free", "cheap", "frontier"]
 Effort = Literal["none", "low", "medium", "high", "max"]
 OnFail = Literal["retry", "escalate", "continue", "abort"]
 Role = Literal[
@@ -54,20 +55,7 @@ Semver = Annotated[
 ]
 NAME_PATTERN = r"^[A-Za-z_][A-Za-z0-9_-]*$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=limits.MAX_NAME_CHARS)]
-Seconds = Annotated[float, Field(gt=0, le=limits.MAX_SECONDS)]
-Dollars = Annotated[float, Field(ge=0, le=1e9)]
 Share = Annotated[float, Field(gt=0, le=1)]
-
-
-class StrictModel(BaseModel):
-    model_config = ConfigDict(
-        strict=True,
-        extra="forbid",
-        frozen=True,
-        allow_inf_nan=False,
-        serialize_by_alias=True,
-        use_attribute_docstrings=True,
-    )
 
 
 class Budget(StrictModel):

@@ -8,6 +8,7 @@ from cerebrum import settings
 from cerebrum.errors import ErrorCode, InputError
 from cerebrum.programs.conda import cache_dir
 from cerebrum.settings import Environment
+from cerebrum.stack import secret_names
 from cerebrum.stack.endpoints import LOOPBACK, SERVERS, Endpoints
 from cerebrum.stack.home import Home, read_json
 
@@ -30,6 +31,10 @@ def merge(home: Home, env: Environment, *, starts_jobs: bool, live: bool) -> dic
         variables.pop("QDRANT_API_KEY", None)  # one server's key must not go to another
     variables |= {name: _absolute(name, given[name]) for name in _SETTINGS if name in given}
     variables |= {k: _absolute(k, given[k]) for k in settings.service_variables(given)}
+    if live and not starts_jobs and variables | services == saved:
+        changed = [name for name, value in given.items() if saved.get(name) != value]
+        if not secret_names.may_name_any(changed, variables):
+            return saved  # parsing the configuration would take longer than the command's own work
     try:
         variables |= {name: given[name] for name in _key_variables(variables) if name in given}
     except InputError:

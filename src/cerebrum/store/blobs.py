@@ -1,18 +1,22 @@
 """Large values, stored under their SHA-256. Storing one holds it for `current_holder`."""
 
+from __future__ import annotations
+
 import asyncio
 import hashlib
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, LiteralString
+from typing import TYPE_CHECKING, Any, LiteralString
 
 from cerebrum import limits
 from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.value import INLINE_BYTES, Value
-from cerebrum.spec.bundle import Bundle
 from cerebrum.store.database import Database
 from cerebrum.store.holds import current_holder
 from cerebrum.util import large_json
+
+if TYPE_CHECKING:
+    from cerebrum.spec.bundle import Bundle
 
 _CACHE_BYTES = 32 * limits.MIB
 
@@ -87,6 +91,8 @@ class BlobStore:
         return await self._insert("bundles", bundle.model_dump_json().encode())
 
     async def get_bundle(self, ref: str) -> Bundle:
+        from cerebrum.spec.bundle import Bundle  # Slow to import, and `show` reads only values.
+
         content = await self._database.value("SELECT content FROM bundles WHERE ref = %s", [ref])
         if content is None:
             raise _missing_error(ref)

@@ -7,8 +7,6 @@ from collections.abc import Hashable, Iterable, Mapping
 from enum import Enum
 from typing import Any
 
-from pydantic import BaseModel
-
 from cerebrum import limits
 from cerebrum.errors import ErrorCode, InputError
 from cerebrum.util.text import clip, storable
@@ -130,6 +128,8 @@ def _to_builtin(value: Any) -> Any:
         return list(value)
     if isinstance(value, Mapping):
         return {key: value[key] for key in value}
+    from pydantic import BaseModel  # Slow to import, and `--help` imports this module.
+
     if isinstance(value, BaseModel):
         try:
             return value.model_dump(mode="json")

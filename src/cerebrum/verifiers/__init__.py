@@ -1,4 +1,5 @@
 """The built-in verifiers. To add one, put a module with a `Verifier` subclass in this folder.
 
-Every module here is imported at start-up. The subpackages hold only supporting code.
+Every module here is imported when a verifier is first needed. The subpackages hold only
+supporting code.
 """

@@ -12,8 +12,7 @@ import psutil
 import psycopg
 import pytest
 from redis import Redis
-from temporalio.client import Client
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError, RPCStatusCode, WorkflowService
 
 from cerebrum import AsyncCerebrumClient
 from cerebrum.brain.client import BrainClient
@@ -254,7 +253,7 @@ async def test_a_refused_jobs_file_and_a_failed_starts_input_go(engine, admin, c
     refused = await (await engine.start_raw(engine.write(ANSWER), body)).ended()
     assert refused.code == "unknown_file"
     scenario, again = engine.write(GATED), unique("j")
-    with patch.object(Client, "start_workflow", side_effect=UNAVAILABLE):
+    with patch.object(WorkflowService, "start_workflow_execution", side_effect=UNAVAILABLE):
         for job_id, text in ((unique("j"), mark), (again, kept)):
             reply = await admin.post(
                 "/v1/jobs", scenario=scenario, prompt=large(text), job_id=job_id

@@ -26,8 +26,9 @@ _SERVER_TOOL = re.compile(r"[\w-]+\.\S+")
 def check_levels(draft: Draft, plugins: PluginRegistry) -> None:
     _check_schema(draft, ("inputs",), draft.scenario.inputs)
     check_notify(draft)
-    if getattr(plugins.verifiers.get(ASSERT), "_has_templates", False):  # It is not a user's own.
-        check_assertions(draft)
+    asserts = any(use.name == ASSERT for each in draft.levels for use in each.level.verifiers)
+    if asserts and getattr(plugins.verifiers.get(ASSERT), "_has_templates", False):
+        check_assertions(draft)  # It is not a user's own.
     for located in draft.levels:
         level, loc = located.level, located.loc
         _check_verifiers(draft, plugins, loc, level)

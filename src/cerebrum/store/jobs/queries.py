@@ -1,20 +1,22 @@
 """Read-only queries for jobs, events and approvals. They need neither Temporal nor a worker."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, LiteralString, NamedTuple
+from typing import TYPE_CHECKING, Any, LiteralString, NamedTuple
 
 from psycopg.types.json import Jsonb
 
 from cerebrum.errors import ErrorCode, InputError
-from cerebrum.payloads.budget import Amount
-from cerebrum.payloads.events import Event
+from cerebrum.payloads.event import Event
 from cerebrum.payloads.job import Gate, GateContext, JobResult, LevelSummary, Status
 from cerebrum.payloads.job_row import JobRow as JobRow
-from cerebrum.spec.outline import Outline
 from cerebrum.store.database import Database, Repository
-from cerebrum.store.jobs.waits import open_waits
 from cerebrum.util.text import clip
+
+if TYPE_CHECKING:
+    from cerebrum.spec.outline import Outline
 
 _RETRIABLE: LiteralString = """
     AND ended_at IS NOT NULL AND parent_id IS NULL
@@ -144,6 +146,9 @@ class JobQueries(Repository):
             raise unknown_job(job_id)
         if row["result"]:
             return JobResult.model_validate(row["result"])
+        from cerebrum.payloads.budget import Amount
+        from cerebrum.store.jobs.waits import open_waits  # Slow to import, as is Amount.
+
         waits = await open_waits(self._database, job_id) if row["status"] == "waiting" else []
         return JobResult(
             job_id=job_id,
@@ -213,6 +218,8 @@ class JobQueries(Repository):
 
 async def load_outline(database: Database, job_id: str) -> Outline | None:
     """Return the outline of the scenario as the job ran it. Its root job stores a sub-job's."""
+    from cerebrum.spec.outline import Outline
+
     outline = await database.value(
         """SELECT root.outlines->job.scenario_id
            FROM jobs job JOIN jobs root ON root.job_id = coalesce(job.trial_id, job.root_id)
