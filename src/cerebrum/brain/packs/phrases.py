@@ -19,7 +19,7 @@ _CALLER = re.compile(
 # The verbs that APIs use, and how people say each. `{}` is the rest of the summary.
 _WORDINGS = {
     "list": ("list {}", "what {} are there", "show me all {}"),
-    "get": ("show me {}", "details of {}"),
+    "get": ("show me {}", "details of {}", "what is {}"),
     "search": ("find {}", "look for {}"),
     "create": ("add {}", "make a new {}", "open {}"),
     "add": ("put {}", "give {}"),
@@ -79,26 +79,39 @@ def routing_phrases(operation: Operation, pack: str) -> list[str]:
     name = _words(operation.name)
     summary = first_sentence(operation.summary or operation.details) or name
     summary = _CALLER.sub(lambda m: "my" if m[1] else "me", _BOILERPLATE.sub("", summary)).lower()
-    parts = [
-        p for p in operation.target.get("path", "").split("/") if p and not _VERSION.fullmatch(p)
-    ]
-    scope = _scope(parts, summary) if parts else f" in {_words(pack)}"
-    phrases = [name, operation.details, summary + scope]
-    word, _, rest = summary.partition(" ")
-    verb = _VERBS.get(word) or _VERBS.get(re.sub("e?s$", "", word)) or _VERBS.get(word[:-1])
-    if verb == "get" and "items" in (operation.result or {}):
-        verb = "list"
-    rest = re.sub(r"^(?:an? list of |if |whether |for )", "", rest)
-    wordings = _WORDINGS[verb] if verb and rest else ()
-    for number, wording in enumerate(wordings):
-        is_bare = wording.startswith(("what {", "which", "make a new"))
-        phrase = wording.format(_DETERMINERS.sub("", rest) if is_bare else rest) + scope
-        phrases.append(phrase if number % 2 else _shortened(phrase))
-    if not wordings:
-        phrases.append(_shortened(summary))
-    if example := _example(parts, operation):
-        phrases += [wording.format(example) for wording in wordings[:2]] or [f"{word} {example}"]
+    phrases = [name, operation.details]
+    if operation.route:
+        segments = operation.target["path"].split("/")
+        parts = [part for part in segments if part and not _VERSION.fullmatch(part)]
+        wordings, rest = _split_verb(summary, is_list="items" in (operation.result or {}))
+        scope = _scope(parts, summary)
+        phrases += [summary + scope, *_reworded(wordings, rest + scope)]
+        if example := _example(parts, operation):
+            phrases += [wording.format(example) for wording in wordings[:2]]
+    else:
+        # A tool's description is written for a model, so its name is nearer to what people say.
+        own = name.removeprefix(f"{_words(pack)} ")
+        phrases += [summary, *_reworded(*_split_verb(summary))[:1], *_reworded(*_split_verb(own))]
     return list(dict.fromkeys(filter(None, phrases)))
+
+
+def _split_verb(text: str, *, is_list: bool = False) -> tuple[tuple[str, ...], str]:
+    """Return the ways to say the text's first word, and the words that follow it."""
+    word, _, rest = text.partition(" ")
+    verb = _VERBS.get(word) or _VERBS.get(re.sub("e?s$", "", word)) or _VERBS.get(word[:-1])
+    if not (verb and rest):
+        return (re.sub("[{}]", "", word) + " {}",), rest
+    wordings = _WORDINGS["list" if verb == "get" and is_list else verb]
+    return wordings, re.sub(r"^(?:an? list of |if |whether |for )", "", rest)
+
+
+def _reworded(wordings: tuple[str, ...], subject: str) -> list[str]:
+    phrases = []
+    for number, wording in enumerate(wordings):
+        is_bare = wording.startswith(("what {", "show me all", "make a new"))
+        phrase = wording.format(_DETERMINERS.sub("", subject) if is_bare else subject).strip()
+        phrases.append(phrase if number % 2 else _shortened(phrase))
+    return phrases
 
 
 def _scope(parts: list[str], summary: str) -> str:
