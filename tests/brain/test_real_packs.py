@@ -12,6 +12,7 @@ from cerebrum.tools.connections import Connection
 from tests.support import public_services
 from tests.support.engine import Engine
 from tests.support.provider import Provider
+from tests.support.stack import until
 
 pytestmark = pytest.mark.slow
 
@@ -27,6 +28,7 @@ def test_nearly_all_of_githubs_document_is_usable():
     assert not any(map(schema_problems, schemas))
 
 
+@pytest.mark.timeout(900)  # The first run installs the services.
 async def test_ask_reads_and_writes_through_gitea_and_an_mcp_server(make_home, tmp_path):
     with Provider() as provider, public_services.gitea(tmp_path / "gitea") as (url, token):
         engine = Engine(make_home, tmp_path, provider)
@@ -45,11 +47,15 @@ async def test_ask_reads_and_writes_through_gitea_and_an_mcp_server(make_home, t
             )
             started = await asyncio.to_thread(engine.home.json, "ask", text, "--detach")
             job = engine.job(started["job_id"])
+            ending = asyncio.create_task(job.ended())
             if confirmed:
-                await job.gates()
+                await until(lambda: ending.done() or job.approvals())
+                assert not ending.done(), (job.result["error"], job.result["outputs"])
                 await job.signal("approve")
-            (step,) = (await job.ended()).output["steps"]
-            assert (step["capability"], len(job.approvals())) == (capability, confirmed)
+            await until(lambda: ending.done() or len(job.approvals()) > confirmed)
+            assert len(job.approvals()) == confirmed, job.approvals()
+            (step,) = (await ending).output["steps"]
+            assert step["capability"] == capability
             assert token not in json.dumps([job.result, job.events()], default=str)
             return step["output"]
 
