@@ -1,6 +1,7 @@
 import json
 
 import pytest
+import regex
 from click.testing import CliRunner
 
 from cerebrum import settings
@@ -156,6 +157,24 @@ def test_a_pattern_that_backtracks_is_skipped_and_named(folder):
 
     assert match.capability == "next"
     assert "'slow' took too long" in match.warnings[0]
+
+
+def test_time_that_other_threads_used_does_not_skip_a_pattern(folder, monkeypatch):
+    class InterruptedOnce:
+        pattern, searches = "^ok$", 0
+
+        def search(self, text, **options):
+            self.searches += 1
+            if self.searches == 1:
+                raise TimeoutError
+            return regex.search(self.pattern, text, **options)
+
+    matcher = patterns_of(folder, agree=["^ok$"])
+    monkeypatch.setattr(matcher, "_all", [("agree", InterruptedOnce(), "")])
+
+    match = matcher.first_match("ok")
+
+    assert (match.capability, match.warnings) == ("agree", [])
 
 
 def test_many_such_patterns_share_one_time_limit(folder):

@@ -42,6 +42,7 @@ class PatternMatcher:
         # A timed search is slow to start, so filter first. `lower` folds case only for ASCII.
         lower = text.lower() if text.isascii() else None
         possible = [(c, p) for c, p, literal in self._all if lower is None or literal in lower]
+        last_timeout = started
         for number, (capability, pattern) in enumerate(possible):
             # Check the wall clock first: reading CPU time costs more than most patterns do.
             if time.monotonic() > deadline and time.thread_time() - started > _ALL_PATTERNS_S:
@@ -49,8 +50,9 @@ class PatternMatcher:
                 result.warnings.append(f"There was no time to try the last {untried:,} patterns.")
                 break
             try:
-                match = pattern.search(text, timeout=_PATTERN_S, concurrent=True)
+                match = _search(pattern, text, last_timeout)
             except (TimeoutError, MemoryError):
+                last_timeout = time.thread_time()
                 if len(result.warnings) < _MAX_WARNINGS:
                     name = f"The pattern {quoted(pattern.pattern)} of '{capability}'"
                     result.warnings.append(f"{name} took too long, and was passed over.")
@@ -60,6 +62,17 @@ class PatternMatcher:
                 result.arguments = {k: v for k, v in match.groupdict().items() if v is not None}
                 break
         return result
+
+
+def _search(pattern: regex.Pattern[str], text: str, since: float) -> regex.Match[str] | None:
+    """Search with a time limit. `since` is this thread's CPU time at some point before the call."""
+    while True:
+        try:
+            return pattern.search(text, timeout=_PATTERN_S, concurrent=True)
+        except TimeoutError:
+            # The library counts every thread's CPU time, so others may have used up the limit.
+            if time.thread_time() - since > _PATTERN_S / 2:
+                raise
 
 
 @lru_cache(maxsize=_CACHE_SIZE)
