@@ -5,6 +5,7 @@ from typing import Any
 from cerebrum.plugins.api import Subject, Verifier, VerifierResult
 from cerebrum.plugins.params import param_problems, raise_if_any
 from cerebrum.spec import assertions
+from cerebrum.spec.brain import RESULT_ASSERT
 from cerebrum.spec.templates import renderer, syntax
 from cerebrum.spec.templates.environment import strict_missing
 from cerebrum.util.values import preview
@@ -52,3 +53,9 @@ class AssertVerifier(Verifier):
             message = "" if problem else f"`{that}` is false. In its message: {error.message}"
         feedback = f"{message} {problem}".strip() or f"`{that}` is false."
         return VerifierResult(passed=False, message=feedback)
+
+
+class ResultAssertion(AssertVerifier):
+    """The validator of the bundled capabilities."""
+
+    name = RESULT_ASSERT

@@ -4,9 +4,7 @@ from typing import Literal, get_args
 
 from cerebrum.brain.targets.base import BuiltInKind, TargetResources, TargetTraits
 from cerebrum.plugins.api import register_target
-from cerebrum.spec.brain import RESULT_ASSERT
 from cerebrum.spec.scenario import StrictModel
-from cerebrum.verifiers.assertion import AssertVerifier
 
 Read = Literal[
     "recent_jobs",
@@ -49,12 +47,6 @@ Action = Literal[
     "forget_fact",
     "forget_rule",
 ]
-
-
-class ResultAssertion(AssertVerifier):
-    """The validator of the bundled capabilities."""
-
-    name = RESULT_ASSERT
 
 
 class CerebrumSpec(StrictModel):
