@@ -3,6 +3,7 @@
 Each line of FILE is {"text": ..., "label": ..., "arguments": {...}}. The label is a capability's
 id, or null if the request should be declined, or a list of the answers that are acceptable. If
 `arguments` is there, the decision's are compared with it, ignoring case. Give {} for none.
+An argument of free text is compared only if the line has it.
 """
 
 import argparse
@@ -30,8 +31,9 @@ def judge(line: dict, decision: dict) -> str:
         return "wrong"
     if "arguments" not in line:
         return "right"
+    ignored = {"prompt", *({"text", "comment", "query"} - line["arguments"].keys())}
     wanted, given = (
-        {name: _comparable(value) for name, value in side["arguments"].items() if name != "prompt"}
+        {k: _comparable(value) for k, value in side["arguments"].items() if k not in ignored}
         for side in (line, decision)
     )
     if given.items() - wanted.items():

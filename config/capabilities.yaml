@@ -34,6 +34,11 @@ capabilities:
       - what is 12 times 17
       - which country has the most people
       - define inflation
+      - who composed the Four Seasons
+      - in which year did the Roman empire fall
+      - what is the longest river in Africa
+      - what language is spoken in Brazil
+      - at what temperature does iron melt
     target: {kind: scenario, scenario: quick_qa}
 
   - id: parallel_review_demo
@@ -63,6 +68,7 @@ capabilities:
       - there is a bug in the checkout page, fix it
       - add tests for the parser
       - write a function that sorts a list
+      - write a function to validate and convert a string
       - create a small web service in Go
       - upgrade the dependencies and fix what breaks
       - rename this class across the codebase
@@ -139,6 +145,7 @@ capabilities:
       - give me the history of runs
       - which jobs finished without errors
       - what has failed since Friday
+      - when did the last jobs run
       - list the quick_qa jobs
       - show recent activity
       - what are you working on
@@ -171,6 +178,7 @@ capabilities:
       - what state is job nightly-42 in
       - is job t1 done
       - did job t1 succeed
+      - has job t1 failed
       - check the progress of nightly-42
       - how far along is job t1
       - tell me about job t1
@@ -212,6 +220,7 @@ capabilities:
       - why was job t1 unsuccessful
       - find the root cause of the failure in t1
       - why did t1 die
+      - why did job t1 stop early
       - find out what killed job t1
     arguments:
       type: object
@@ -384,6 +393,7 @@ capabilities:
       - show token usage and spending
       - what is the bill so far this month
       - total spend today
+      - what is our spend this year
       - how much did we spend last month
       - what were our costs in January
       - split the spending by scenario
@@ -395,13 +405,15 @@ capabilities:
       - how much are we paying for AI
       - what have we been charged
       - give me the cost report
+      - how much has quick_qa cost in total
+      - what have we spent on gpt-4o
     arguments:
       type: object
       properties:
         period: *period
         by: {type: string, pattern: "^(model|scenario|day|label:.+)$", description: "What to split by: model, scenario, day or label:KEY."}
         scenario: *scenario
-        model: {type: string, description: A model's id.}
+        model: {type: string, description: A model's id., examples: [gpt-4o, claude-sonnet-4, gemini-2.5-pro, deepseek-chat, llama-3.3-70b]}
         label: *label
     target: {kind: cerebrum, operation: costs}
     validator:
@@ -421,6 +433,7 @@ capabilities:
       - do I have anything to approve
       - are there open gates
       - what needs approving
+      - what do I have to sign off on
       - which jobs are blocked on a person
       - list the pending approval requests
       - is anyone waiting for me
@@ -554,6 +567,7 @@ capabilities:
       - shut down nightly-42
       - stop job t1 from running
       - abandon job t1
+      - stop the job that I started
       - cancel the job that is in progress
     arguments:
       type: object
@@ -632,6 +646,7 @@ capabilities:
       - run the scenario invoice_check
       - start a triage job with the prompt printer is down
       - launch the flow invoice_check
+      - run a job of invoice_check
       - kick off a new job of the scenario quick_qa
       - execute the workflow lead_scoring
     arguments:
@@ -730,6 +745,7 @@ capabilities:
       - list the scheduled jobs
       - which recurring runs are set up
       - what is due to run next
+      - what will run next
       - which schedules are active
       - show the cron jobs
       - what runs automatically
@@ -778,6 +794,7 @@ capabilities:
       - pause the schedule nightly
       - put the weekly-report schedule on hold
       - suspend the schedule t1
+      - stop the schedule t1 for a while
       - turn off the weekly-report schedule for now
       - disable the schedule nightly temporarily
     arguments:
@@ -834,6 +851,7 @@ capabilities:
       - delete the schedule nightly
       - get rid of the weekly-report schedule
       - remove the schedule t1
+      - cancel the schedule t1 for good
       - delete the weekly-report schedule permanently
     arguments:
       type: object
@@ -856,6 +874,7 @@ capabilities:
       - show our spending limits
       - what is the daily quota
       - do we have a cap
+      - what is our budget
       - how close are we to the limit
       - what is the most that we may spend in a month
       - how much can we still spend
@@ -925,6 +944,7 @@ capabilities:
       - what do we know about the billing service
       - what does the handbook say about travel
       - how does our team handle incidents
+      - how do we do releases in this company
       - what is the company's process for expenses
       - what is our rule on working from home
     target:
@@ -1018,6 +1038,7 @@ capabilities:
     anchors:
       - add a rule to always reply in British English
       - from now on never promise a refund
+      - in future all jobs should always use metric units
       - create a rule that answers must cite a source
       - 'new rule: keep replies short'
       - make it a rule to sign emails as the support team

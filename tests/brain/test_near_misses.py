@@ -45,6 +45,14 @@ def own(description, target, **fields):
         ("spend per model in March", "costs", {"by": "model", "period": "March"}),
         ("cap us at $1,200 monthly", "set_cap", {"usd": "1200", "per": "month"}),
         ("deny x9 because it is late", "reject_gate", {"job_id": "x9", "comment": "it is late"}),
+        ("cancle job x9", "cancel_job", {"job_id": "x9"}),
+        ("don't stop x9, retry it", "retry_job", {"job_id": "x9"}),
+        ("approve the refund of job x9", "approve_gate", {"job_id": "x9"}),
+        ("daily spend on gpt-5-mini", "costs", {"by": "day", "model": "gpt-5-mini"}),
+        ("which scenario costs most", "costs", {"by": "scenario"}),
+        ("what has code_build cost", "costs", {"scenario": "code_build"}),
+        ("send the event paid_2 to job x9", "send_event", {"job_id": "x9", "name": "paid_2"}),
+        ("delete the nightly schedule", "delete_schedule", {"schedule_id": "nightly"}),
         ("pause the backup schedule", "pause_schedule", {"schedule_id": "backup"}),
     ],
 )
@@ -73,6 +81,12 @@ def test_values_become_arguments(text, capability, arguments):
         ("cancel job x9 and retry job y8", "cancel_job", "'retry'"),
         ("jobs that cost more than $5", "recent_jobs", "'more than $5'"),
         ("jobs that did not fail", "recent_jobs", "'not fail'"),
+        ("failed or cancelled jobs", "recent_jobs", "'failed', 'cancelled'"),
+        ("list the gpt-4o jobs", "recent_jobs", "'gpt-4o'"),
+        ("costs by hour", "costs", "'by hour'"),
+        ("list approved gates", "open_approvals", "'approved'"),
+        ("what will job x9 cost", "job_cost", "'will'"),
+        ("retry x9 then show its cost", "retry_job", "'show'"),
         ("list the jobs of Maria", "recent_jobs", "'maria'"),
     ],
 )
@@ -129,6 +143,60 @@ def test_the_checks_can_be_turned_on_or_off_and_leave_another_language_alone():
     assert is_taken(
         "dime cómo van las ventas", "Muestra las ventas del día", query, anchors=spanish
     )
+
+
+QUERY = {"kind": "database", "sql": "SELECT 1"}
+POST = {"kind": "http", "method": "POST", "url": "https://a.example/"}
+FLOW = {"kind": "scenario", "scenario": "quick_qa"}
+
+
+@pytest.mark.parametrize(
+    ("description", "target", "anchors", "taken", "declined"),
+    [
+        (
+            "Show products that are low on stock.",
+            QUERY,
+            ["what is running low"],
+            ["items that are nearly sold out", "welche Produkte sind fast ausverkauft"],
+            ["low stock in Spain", "low stock last month", "delete the products"],
+        ),
+        (
+            "Restart the web server.",
+            POST,
+            ["bounce nginx"],
+            ["reload the web server", "the server hangs", "redémarre le serveur web"],
+            ["stop the web server", "who restarted the server", "don't restart the server"],
+        ),
+        (
+            "Refund an order.",
+            FLOW,
+            ["give them their money back"],
+            ["can I have a refund", "process a refund for Ann in March"],
+            ["how many refunds were there", "list refunds", "I don't want a refund"],
+        ),
+        (
+            "Write the weekly sales report.",
+            FLOW,
+            ["how did sales go"],
+            ["show the weekly sales report", "how were sales"],
+            ["write the annual sales report", "who wrote the sales report"],
+        ),
+        ("Review a contract.", FLOW, ["check this NDA"], ["is it safe"], ["when does it expire"]),
+    ],
+)
+def test_a_teams_entry_declines_only_a_plain_conflict(
+    description, target, anchors, taken, declined
+):
+    profiles = own(description, target, anchors=anchors)
+
+    assert [t for t in taken + declined if choose(t, "own", profiles=profiles).capability] == taken
+
+
+@pytest.mark.parametrize("target", [QUERY, POST, FLOW])
+def test_an_intent_that_is_described_by_its_name_is_matched_on_meaning_alone(target):
+    profiles = own("own", target, anchors=[f"book the {thing}" for thing in "vwxyz"])
+
+    assert choose("who cancelled it in March", "own", profiles=profiles).capability == "own"
 
 
 def test_an_example_teaches_a_verb_and_a_word():

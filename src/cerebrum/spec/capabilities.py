@@ -35,7 +35,7 @@ class Capability(StrictModel):
     arguments: JsonSchema | None = None
     """A JSON Schema of the target's arguments."""
     strict: bool | None = None
-    """Whether near misses are declined. By default, unless the target is given the request."""
+    """`true` also declines a request with an unknown word. `false` matches on meaning alone."""
     confirm: bool | None = None
     """Whether a person must agree first. By default, only if the target changes something."""
     validator: VerifierUse | None = None

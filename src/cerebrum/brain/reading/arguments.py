@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from cerebrum.brain.reading import verbs
 from cerebrum.brain.reading.dates import date_arguments
 from cerebrum.brain.reading.parameters import Parameter
-from cerebrum.brain.reading.request import ParsedRequest, Token
+from cerebrum.brain.reading.request import ParsedRequest, RequestToken
 from cerebrum.brain.reading.values import Mention
-from cerebrum.brain.reading.vocabulary import subject_stems, word_set
+from cerebrum.brain.reading.vocabulary import FREQUENCIES, subject_stems, word_set
 from cerebrum.knowledge.tokenizer import is_common
 
 Synonyms = Mapping[str, Sequence[str]]
@@ -22,16 +22,18 @@ _LOWER_BOUND = re.compile(r"more|greater|higher|over|above|at least|exceeding", 
 @dataclass
 class FilledArguments:
     values: dict[str, str] = field(default_factory=dict)
-    used: set[Token] = field(default_factory=set)
+    used: set[RequestToken] = field(default_factory=set)
     """The tokens that gave a value, or that named its argument."""
     left: list[Mention] = field(default_factory=list)
     """The values that no argument takes."""
+    rival_choices: list[str] = field(default_factory=list)
+    """Several choices for an argument that takes one."""
     unread: list[str] = field(default_factory=list)
     """The arguments that the request gives, in words that only a model can turn into a value."""
 
 
 @dataclass(frozen=True)
-class ArgumentReader:
+class ArgumentFiller:
     parameters: Sequence[Parameter]
     key: Parameter | None
     looks_back: bool
@@ -39,17 +41,24 @@ class ArgumentReader:
     synonyms: Synonyms
     vocabulary: frozenset[str]
     """The registry's stems. Such a word is never taken for a name."""
+    known_names: Mapping[str, str]
+    """Values that suit only the argument of this name."""
     named_first: frozenset[str]
     """The nouns that the capability's anchors put a name before, as in `the backup schedule`."""
 
     def read(self, request: ParsedRequest) -> FilledArguments:
         filled = FilledArguments()
         self._read_text(request, filled)
-        for clause in request.clauses:
-            tokens = [t for t in clause.tokens if t not in clause.used and t not in filled.used]
-            for before, token, after in _with_neighbours(tokens):
-                if token.mention:
-                    self._place(token, token.mention, before, after, filled)
+        values = [
+            found
+            for clause in request.clauses
+            for found in _with_neighbours([t for t in clause.tokens if t not in clause.used])
+        ]
+        # A value that follows an argument's noun has the first claim on that argument.
+        nouns = {noun for parameter in self.parameters for noun in self._nouns(parameter)}
+        for before, token, after in sorted(values, key=lambda found: found[0] not in nouns):
+            if token.mention and token not in filled.used:
+                self._place(token, token.mention, before, after, filled)
         taken = {*request.main.used, *(token for token in filled.used if not token.mention)}
         tokens = [token for token in request.main.tokens if token not in taken]
         for parameter in self.parameters:
@@ -79,7 +88,12 @@ class ArgumentReader:
                     return
 
     def _place(
-        self, token: Token, mention: Mention, before: str, after: str, filled: FilledArguments
+        self,
+        token: RequestToken,
+        mention: Mention,
+        before: str,
+        after: str,
+        filled: FilledArguments,
     ) -> None:
         if mention.kind in ("period", "time", "recurrence") and self._read_time(mention, filled):
             filled.used.add(token)
@@ -129,6 +143,11 @@ class ArgumentReader:
         if kind == "amount":
             return self._free("amount", filled) or [p for p in numeric if not p.roles]
         named = [p for p in free if before in self._nouns(p) and not p.choices]
+        if kind == "id" and not named and (owner := self._owner(mention.value.lower())):
+            if own := [p for p in free if p.name == owner]:
+                return own
+            if owner != "scenario" or any(p.name == owner for p in self.parameters):
+                return []
         if kind == "count" and not named:
             ids = self._free("id", filled) if mention.text.isdigit() else []
             return self._free("count", filled) or [p for p in numeric if not p.roles] or ids
@@ -161,7 +180,15 @@ class ArgumentReader:
         text = self._free("text", filled) if kind == "quote" else []
         return [*named, *(p for p in ids if p == self.key), *required[:1], *ids, *sole, *text]
 
-    def _read_flag(self, flag: Parameter, tokens: Sequence[Token], filled: FilledArguments) -> None:
+    def _owner(self, value: str) -> str | None:
+        """Return the argument that a known name is for. `gpt-4o` also stands for `gpt-5`."""
+        family = value.partition("-")[0] + "-"
+        alike = (owner for name, owner in self.known_names.items() if name.startswith(family))
+        return self.known_names.get(value) or next(alike, None)
+
+    def _read_flag(
+        self, flag: Parameter, tokens: Sequence[RequestToken], filled: FilledArguments
+    ) -> None:
         name = " ".join(word for word in flag.words if word not in ("is", "only"))
         if not self.names_one(filled) or "latest" not in flag.words:
             for found in self._find(name, tokens):
@@ -169,7 +196,7 @@ class ArgumentReader:
                 filled.used.update(found)
 
     def _read_choice(
-        self, parameter: Parameter, tokens: Sequence[Token], filled: FilledArguments
+        self, parameter: Parameter, tokens: Sequence[RequestToken], filled: FilledArguments
     ) -> None:
         matches = {
             choice: found
@@ -177,6 +204,7 @@ class ArgumentReader:
             for found in self._find(choice.replace("_", " "), tokens)
         }
         if len(matches) != 1:
+            filled.rival_choices += matches if not self.names_one(filled) else ()
             return
         ((choice, found),) = matches.items()
         filled.used.update(found)
@@ -191,7 +219,7 @@ class ArgumentReader:
         filled.values[parameter.name] = choice
 
     def _read_name(
-        self, parameter: Parameter, tokens: Sequence[Token], filled: FilledArguments
+        self, parameter: Parameter, tokens: Sequence[RequestToken], filled: FilledArguments
     ) -> None:
         """Read a plain word beside the argument's noun, as in `job payroll` or `by model`."""
         if parameter.name in filled.values or parameter.roles - {"id"}:
@@ -202,8 +230,12 @@ class ArgumentReader:
         for before, token, after in _with_neighbours(tokens):
             if token.mention or token in filled.used:
                 continue
+            word = token.word
             if "pattern" in parameter.schema:
-                is_value = before in nouns
+                # `Which model costs most?` and `daily costs` also ask for a split.
+                word = next((k for k, own in self.synonyms.items() if word in own), word)
+                is_split = before == "which" or (word != token.word and token.word.endswith("ly"))
+                is_value = before in nouns or (parameter.name == "by" and is_split)
             else:
                 is_last = not subject_stems(after)
                 is_first = after in nouns and (
@@ -219,14 +251,14 @@ class ArgumentReader:
                     and not after
                     and bool(subject_stems(token.word))
                 )
-            if is_value and parameter.accepts(token.word):
-                filled.values[parameter.name] = token.word
+            if is_value and parameter.accepts(word):
+                filled.values[parameter.name] = word
                 filled.used.add(token)
                 return
 
     def _is_name(self, word: str) -> bool:
         own = subject_stems(word)
-        if "-" in word:
+        if "-" in word or word in FREQUENCIES:
             return bool(own)
         is_inflected = word.endswith(("ed", "ing", "ly"))
         is_ordinary = own & self.vocabulary or any(map(is_common, own)) or verbs.is_verb(word)
@@ -243,7 +275,9 @@ class ArgumentReader:
     def _nouns(self, parameter: Parameter) -> set[str]:
         return {word for noun in parameter.nouns for word in (noun, *self.synonyms.get(noun, ()))}
 
-    def _find(self, phrase: str, tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
+    def _find(
+        self, phrase: str, tokens: Sequence[RequestToken]
+    ) -> Iterator[Sequence[RequestToken]]:
         """Find the phrase or a synonym. Stems would not do: `runs` does not mean `running`."""
         phrase = phrase.lower()
         forms = {phrase, f"{phrase}s", phrase.removesuffix("s"), *self.synonyms.get(phrase, ())}
@@ -256,6 +290,6 @@ class ArgumentReader:
                     yield tokens[at : at + len(form)]
 
 
-def _with_neighbours(tokens: Sequence[Token]) -> Iterator[tuple[str, Token, str]]:
+def _with_neighbours(tokens: Sequence[RequestToken]) -> Iterator[tuple[str, RequestToken, str]]:
     words = ["", *(token.word for token in tokens), ""]
     return zip(words, tokens, words[2:], strict=False)

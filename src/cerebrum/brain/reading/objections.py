@@ -3,65 +3,78 @@
 from cerebrum.brain.reading import verbs
 from cerebrum.brain.reading.profile import CapabilityProfile
 from cerebrum.brain.reading.request import Clause, ParsedRequest
-from cerebrum.brain.reading.vocabulary import word_set
+from cerebrum.brain.reading.vocabulary import subject_stems, word_set
 from cerebrum.spec.problems import quoted
 
 # These take their meaning from a noun, as in `issue a refund`.
 _LIGHT_VERBS = word_set("make do issue give put process perform initiate request send get")
-_PAST = word_set("who why when was were did has had")
-_CAUSE_WORDS = frozenset(["why", "reason", "cause", "explain"])
+_SHOWING_VERBS = word_set("list show count view display track")
+_EXAMINING_VERBS = word_set("check review scan verify validate audit")
+_CAUSE_WORDS = word_set("why reason cause explain")
 
 
 def find_objection(request: ParsedRequest, profile: CapabilityProfile) -> str | None:
-    if not (profile.is_strict or profile.is_command):
+    if not profile.is_checked:
         return None
     main, name = request.main, quoted(profile.entry.id)
-    for clause in request.clauses:
-        if clause.form == "negated" and "negated" not in profile.forms:
-            is_own = clause.effects & profile.effects and (clause is main or profile.changes)
-            if clause.verb != "know" and (is_own or (clause is main and profile.is_strict)):
-                return f"It says what not to do, so {name} is not wanted."
+    if any(_forbids(clause, clause is main, profile) for clause in request.clauses):
+        return f"It says what not to do, so {name} is not wanted."
     is_literal = profile.is_strict or profile.changes
     if is_literal and main.form == "how_to" and "how_to" not in profile.forms:
         return f"It asks how something works, and not for {name} to be done."
-    # A target that is given the request can handle `can I get a room?`, but not `who booked it?`.
-    is_question = main.form == "question" and (profile.is_strict or main.tokens[0].word in _PAST)
-    if profile.changes and is_question and "question" not in profile.forms:
-        return f"It is a question, and {name} would change something."
-    if profile.is_strict:
-        if profile.changes and main.form == "statement" and not _is_stated_wish(main, profile):
-            return f"It does not say to do anything, and {name} would change something."
+    if main.form == "question":
+        if profile.changes and not _may_ask_for_change(main, profile):
+            return f"It is a question, and {name} would change something."
         if asked := _unanswered_question(main, profile):
             return f"It asks {asked}, which {name} does not tell."
+    if profile.changes and main.form == "statement" and not _may_be_wish(main, profile):
+        return f"It does not say to do anything, and {name} would change something."
     for clause in [main] if profile.takes_anything else request.clauses:
         if clause.form == "command" and _is_another_verb(clause, clause is main, profile):
             return f"It asks to {quoted(clause.verb)}, which {name} does not do."
     return None
 
 
-def _is_stated_wish(main: Clause, profile: CapabilityProfile) -> bool:
-    """Whether a statement may be a request: `she wants a refund`, or one like an anchor."""
+def _forbids(clause: Clause, is_main: bool, profile: CapabilityProfile) -> bool:
+    if clause.form != "negated" or "negated" in profile.forms or clause.verb == "know":
+        return False
+    is_own = bool(clause.effects & profile.effects) or _has_own_verb(clause, profile)
+    return (is_own and (is_main or profile.changes)) or (is_main and profile.is_strict)
+
+
+def _may_ask_for_change(main: Clause, profile: CapabilityProfile) -> bool:
+    """`Can I have a room?` may ask for a booking. `Who booked it?` needs an anchor of its kind."""
+    if main.asks in profile.questions or (main.asks == "permission" and not profile.is_strict):
+        return True
+    return main.asks in ("what", "whether") and bool(profile.questions) and not profile.is_strict
+
+
+def _may_be_wish(main: Clause, profile: CapabilityProfile) -> bool:
+    """Whether a statement may be a request, as `she wants a refund` is."""
     words = {token.word for token in main.tokens}
     done = filter(None, (verbs.base_form(word, "ed") for word in words - profile.anchor_words))
-    if any(verbs.effects_of(verb, ())[0] & profile.own_effects for verb in done):
+    if any(verbs.effects_of(verb, ())[0] & profile.own_effects - verbs.GENERAL for verb in done):
         return False  # It tells of what has been done.
-    is_wish = bool(words & {"want", "wants", "need", "needs", "like", "please"})
-    return "statement" in profile.forms or (is_wish and _has_own_verb(main, profile))
+    return not profile.is_strict or "statement" in profile.forms
 
 
 def _unanswered_question(main: Clause, profile: CapabilityProfile) -> str | None:
-    if main.form != "question" or profile.takes_anything:
+    if profile.is_prompted and profile.description.main.verb in _EXAMINING_VERBS:
+        is_factual = main.asks in {"who", "when", "where", "quantity"} - profile.questions
+        return "for a fact" if is_factual else None
+    if profile.takes_anything:
         return None
-    first, second, *_ = [*(t.word for t in main.tokens if t not in main.used), "", ""]
-    if first == "who" and second not in ("is", "are") and "who" not in profile.anchor_words:
+    words, known = [token.word for token in main.tokens], profile.anchor_words
+    if main.asks == "who" and "who" not in known and not {"is", "are", "who's"} & {*words[:2]}:
         return "who"
-    words = [token.word for token in main.tokens]
+    if main.asks == "when" and profile.entry.target.kind == "cerebrum" and "when" not in known:
+        return "when"
+    if main.asks == "why" and not _CAUSE_WORDS & {*known, *profile.words}:
+        return "why"
     for did, who, verb in zip(words, words[1:], words[2:], strict=False):
         is_deed = verbs.effects_of(verb, ())[0] - verbs.GENERAL and who in ("i", "we", "you")
-        if did == "did" and is_deed and "did" not in profile.anchor_words:
+        if did == "did" and is_deed and "did" not in known:
             return "about what was done"
-    if first.startswith("why") and not _CAUSE_WORDS & {*profile.anchor_words, *profile.words}:
-        return "why"
     return None
 
 
@@ -70,13 +83,18 @@ def _is_another_verb(clause: Clause, is_main: bool, profile: CapabilityProfile) 
         return False
     if clause.verb in _LIGHT_VERBS and profile.changes and _has_own_verb(clause, profile):
         return False
-    if not profile.is_strict:
-        is_general = clause.effects & (verbs.GENERAL if profile.changes else {verbs.READ, "start"})
-        return clause.is_known and not is_general
-    if not is_main:
-        return clause.is_known and verbs.READ not in clause.effects
-    # An unknown verb may be one more way to say `show`. It then counts as a new word.
-    return clause.is_known or profile.changes
+    if not is_main:  # `Let me know` asks for nothing more.
+        has_subject = any(subject_stems(t.word) for t in clause.tokens if t not in clause.used)
+        return clause.is_known and (has_subject or verbs.READ not in clause.effects)
+    if profile.is_strict:
+        # An unknown verb may be one more way to say `show`. It then counts as a new word.
+        return clause.is_known or profile.changes
+    if not profile.changes:
+        return clause.is_known and not clause.effects & {"start", "send"}
+    if clause.verb in _SHOWING_VERBS:
+        return "create" not in profile.own_effects
+    is_destructive = profile.own_effects & {"delete", "cancel", "close", "reject"}
+    return clause.is_known and bool(is_destructive or not clause.effects & verbs.GENERAL)
 
 
 def _has_own_verb(clause: Clause, profile: CapabilityProfile) -> bool:

@@ -1,12 +1,12 @@
 """What a capability's entry says about the requests that it can serve."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 from cerebrum.brain.reading import verbs
-from cerebrum.brain.reading.arguments import ArgumentReader, FilledArguments, Synonyms
+from cerebrum.brain.reading.arguments import ArgumentFiller, FilledArguments, Synonyms
 from cerebrum.brain.reading.parameters import Parameter, parameters_of
 from cerebrum.brain.reading.request import ParsedRequest, parse_request
 from cerebrum.brain.reading.vocabulary import name_words, stems, subject_stems, word_set
@@ -26,7 +26,7 @@ _MAX_COMPARED_WORDS = 150
 _MOSTLY = 0.75
 _ENOUGH_WORDS = 8
 _ENGLISH = word_set("the of my our your what which how when who for and with this are from have")
-_MANY_ANCHORS = 8
+_SEVERAL_ANCHORS, _MANY_ANCHORS = 5, 8
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class CapabilityProfile:
     synonyms: Synonyms
     registry_stems: frozenset[str]
     """The stems of every capability's id."""
+    known_names: Mapping[str, str]
+    """The argument that each of the registry's `examples` is a value of."""
     examples: Sequence[str] = ()
     """Requests that people said it should get."""
 
@@ -45,41 +47,45 @@ class CapabilityProfile:
     def is_prompted(self) -> bool:
         return self.entry.target.kind in _PROMPTED_KINDS
 
-    @cached_property
-    def is_topic(self) -> bool:
-        """Whether it is matched on meaning alone, as its words give nothing to check against."""
-        if self.entry.strict is not None:
-            return not self.entry.strict
-        words = self.anchor_words - {""}
-        if len(words) >= _ENOUGH_WORDS and not (words & _ENGLISH or any(map(verbs.is_verb, words))):
-            return True
-        main = self.description.main
-        is_named = [token.word for token in main.tokens] == name_words(self.entry.id)
-        is_plain = not (self.parameters or self.entry.confirm or self._target_changes)
-        return (
-            is_plain
-            and len(self.entry.anchors) >= _MANY_ANCHORS
-            and (is_named or not main.is_known)
-        )
+    @property
+    def is_packed(self) -> bool:
+        """Whether it looks like an operation of a pack, which always has a schema."""
+        kind = self.entry.target.kind
+        return kind == "openapi_operation" or (kind == "mcp" and bool(self.entry.arguments))
 
     @cached_property
     def is_strict(self) -> bool:
-        """Whether a near miss would be acted on as it stands, with no model to notice it."""
-        if self.is_topic:
-            return False
-        has_id = bool(self.entry.arguments and self.key and self.key.is_required)
-        return not self.is_prompted or bool(self.entry.strict or self.entry.confirm) or has_id
+        """Whether it declines on doubt. Any other entry declines only on a plain conflict.
+
+        A team's few anchors leave out most of the words that a good request may use.
+        """
+        if self.entry.strict is not None:
+            return self.entry.strict
+        return (self.entry.target.kind == "cerebrum" or self.is_packed) and self._is_english
 
     @cached_property
-    def is_command(self) -> bool:
-        """Whether it is one deed, asked for in so many words, and not a subject to talk about."""
-        main = self.description.main
-        if self.is_topic:
+    def is_checked(self) -> bool:
+        """Whether it is one task. If it is a subject to talk about, only meaning is matched."""
+        if self.is_strict or self.entry.strict is False or not self._is_english:
+            return self.is_strict
+        if self.entry.confirm or self.parameters:
+            return True
+        main, count = self.description.main, len(self.anchors)
+        commands = sum(anchor.main.form == "command" for anchor in self.anchors)
+        is_named = [token.word for token in main.tokens] == name_words(self.entry.id)
+        if is_named and len(self.entry.anchors) >= _SEVERAL_ANCHORS:
             return False
-        if not self.changes:
-            return main.effects == {verbs.READ} and len(main.tokens) > 1
-        commands = [anchor.main.form == "command" for anchor in self.anchors]
-        return main.is_known and sum(commands) + 1 >= _MOSTLY * (len(commands) + 1)
+        has_verb = main.form == "command" and "answer" not in main.effects
+        if len(self.entry.anchors) >= _MANY_ANCHORS:
+            is_task = not self.is_prompted or commands >= _MOSTLY * count
+            return main.is_known and has_verb and is_task
+        is_task = commands > count / 2 or (has_verb and commands >= min(count, 1))
+        return is_task or not self.is_prompted
+
+    @cached_property
+    def _is_english(self) -> bool:
+        words = self.anchor_words - {""}
+        return len(words) < _ENOUGH_WORDS or any(w in _ENGLISH or verbs.is_verb(w) for w in words)
 
     @cached_property
     def description(self) -> ParsedRequest:
@@ -131,6 +137,11 @@ class CapabilityProfile:
         return {anchor.main.form for anchor in self.anchors}
 
     @cached_property
+    def questions(self) -> set[str]:
+        """The kinds of question among its anchors."""
+        return {anchor.main.asks for anchor in self.anchors if anchor.main.asks}
+
+    @cached_property
     def parameters(self) -> list[Parameter]:
         implied = None
         if isinstance(self._spec, DatabaseSpec):
@@ -163,7 +174,7 @@ class CapabilityProfile:
     def takes_anything(self) -> bool:
         """Whether any words can reach its target: as a prompt, a text or an unknown argument."""
         kind = self.entry.target.kind
-        if (self.is_prompted and not self.entry.strict) or self.is_topic or kind == "n8n":
+        if (self.is_prompted and not self.entry.strict) or not self.is_checked or kind == "n8n":
             return True
         if not self.entry.arguments and kind in ("python", "mcp", "forecast"):
             return True
@@ -173,19 +184,20 @@ class CapabilityProfile:
         )
 
     @cached_property
-    def reader(self) -> ArgumentReader:
+    def reader(self) -> ArgumentFiller:
         named_first = {
             after.word
             for anchor in self.anchors
             for token, after in zip(anchor.tokens, anchor.tokens[1:], strict=False)
             if "-" in token.word or (token.mention and token.mention.kind == "id")
         }
-        return ArgumentReader(
+        return ArgumentFiller(
             self.parameters,
             self.key,
             not self.changes,
             self.synonyms,
             self.registry_stems,
+            self.known_names,
             frozenset(named_first),
         )
 
@@ -238,10 +250,16 @@ def profiles_of(registry: CapabilityRegistry) -> dict[str, CapabilityProfile]:
     synonyms = {k.lower(): [w.lower() for w in words] for k, words in registry.synonyms.items()}
     entries = registry.enabled
     known = frozenset(stems(word for name in entries for word in name_words(name)))
-    return {name: CapabilityProfile(entry, synonyms, known) for name, entry in entries.items()}
+    names = {name: "scenario" for name, e in entries.items() if e.target.kind in _PROMPTED_KINDS}
+    for entry in (e for e in entries.values() if e.target.kind == "cerebrum"):
+        for p in parameters_of(entry.arguments):
+            names |= dict.fromkeys(map(str, p.schema.get("examples", ())), p.name)
+    return {name: CapabilityProfile(e, synonyms, known, names) for name, e in entries.items()}
 
 
 def takes_ids(registry: CapabilityRegistry) -> bool:
     """Whether any argument is an id. If none is, a word such as `w2` is left its meaning."""
-    profiles = (CapabilityProfile(entry, {}, frozenset()) for entry in registry.enabled.values())
+    profiles = (
+        CapabilityProfile(entry, {}, frozenset(), {}) for entry in registry.enabled.values()
+    )
     return any("id" in parameter.roles for each in profiles for parameter in each.parameters)

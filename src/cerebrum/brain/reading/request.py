@@ -14,16 +14,17 @@ Form = Literal["command", "negated", "how_to", "question", "statement"]
 
 _TOKEN = re.compile(r"[^\W_]+(?:[-'][^\W_]+)*|[,;:.!?—]| - ")
 _BREAKS = frozenset([*",;:.!?—", " - ", "so", "but", "then"])
-_VALUE = "\0"
+_VALUE, _WHEN = "\0", "\1"
 _LEAD_IN = re.compile(
     r"(?:(?:please|pls|kindly|hey|hi|hello|just|now|also|and|actually|quickly|yes|yeah|well"
-    r"|cerebrum"
+    rf"|cerebrum|(?:at )?{_WHEN}"
     r"|\w{4,}ly|ok(?:ay)?(?= (?:please|now|can|go|let's|i)\b)|go ahead and|go and|help me(?: to)?"
     r"|(?:can|could|would|will) (?:you|u|we|someone)(?: mind)?"
     r"|(?:can|could|may) i(?= see| get| have)|let me"
     r"|(?:i|we)(?:'d| would)? (?:want|need|like|love|have|wish)(?: you)? to|(?:it's )?time to"
     r"|(?:i'd|i would) (?:appreciate|love|like) it if you(?: could| would)?"
     r"|(?:i|we|you) (?:should|must|can|will)|let's|lets|need to|want to|i wanna|feel free to"
+    r"|(?:\w+ ){1,2}(?:wants?|needs?|would like) to(?= know| see)"
     r"|i'm|i am|i'll|i hereby|i) )*"
 )
 _HOW_TO = re.compile(
@@ -41,8 +42,13 @@ _NEGATED = re.compile(
 )
 _QUESTION = re.compile(
     r"(?:what|which|who|whom|whose|when|where|why|how|is|are|was|were|am|did|does|has|had"
-    r"|will|would|can|could|any|anything|(?:do|have)(?= (?:i|we|you|they|any|the|my|our)\b))"
+    r"|will|would|can(?!'t)|could(?!n't)|any|anything|(?:do|have)(?= (?:i|we|you|they|any|the|my|our)\b))"
     r"(?:'s|'re|s|n't)?\b"
+)
+_QUESTION_KINDS = re.compile(
+    r"(?P<who>who(?! should | can )|whom|whose)|(?P<when>when)|(?P<where>where)|(?P<why>why)"
+    r"|(?P<quantity>how (?:many|much|long|often))|(?P<past>was|were|did|has|had|have)"
+    r"|(?P<permission>(?:can|could) i )|(?P<what>wh|how)|(?P<whether>)"
 )
 _WANTED_DONE = re.compile(
     r"\b(?:(?:should|must|can|needs? to|has to) be|needs|^(?:want|need|mark|i'd like) .+?)"
@@ -53,7 +59,7 @@ _NOT_VERBS = word_set("all in on for of from to at by with about per if need wan
 
 
 @dataclass(frozen=True)
-class Token:
+class RequestToken:
     word: str
     """In lower case. Empty for a value."""
     start: int
@@ -63,15 +69,17 @@ class Token:
 
 @dataclass(frozen=True)
 class Clause:
-    tokens: Sequence[Token]
+    tokens: Sequence[RequestToken]
     form: Form
     verb: str = ""
     effects: frozenset[str] = frozenset()
     """The groups of its verb. A verb that is in none is a group of its own."""
-    used: frozenset[Token] = frozenset()
+    used: frozenset[RequestToken] = frozenset()
     """The tokens of the verb, and of the polite words before it."""
     is_known: bool = False
     """Whether its verb is in a group."""
+    asks: str | None = None
+    """The kind of question that it is."""
 
 
 @dataclass(frozen=True)
@@ -84,18 +92,18 @@ class ParsedRequest:
     @cached_property
     def main(self) -> Clause:
         """The clause that asks for something. The others are taken as its background."""
-
         return min(
             self.clauses,
             key=lambda clause: (
-                clause.form == "statement",
+                clause.form == "statement" or (clause.form == "negated" and not clause.verb),
                 bool(clause.verb and not clause.is_known),
+                clause.form == "negated",
             ),
             default=Clause([], "statement"),
         )
 
     @cached_property
-    def tokens(self) -> list[Token]:
+    def tokens(self) -> list[RequestToken]:
         return [token for clause in self.clauses for token in clause.tokens]
 
 
@@ -106,19 +114,19 @@ def parse_request(text: str) -> ParsedRequest:
     return ParsedRequest(text, clauses, "".join(remark))
 
 
-def _tokens(text: str) -> Iterator[Token]:
+def _tokens(text: str) -> Iterator[RequestToken]:
     at = 0
     for mention in [*find_mentions(text), None]:
         for found in _TOKEN.finditer(text, at, mention.start if mention else len(text)):
             word = re.sub(r"^(re|un)-", r"\1", found[0].lower())
-            yield Token(word, *found.span())
+            yield RequestToken(word, *found.span())
         if mention:
-            yield Token("", mention.start, mention.end, mention)
+            yield RequestToken("", mention.start, mention.end, mention)
             at = mention.end
 
 
-def _split(tokens: Sequence[Token]) -> Iterator[list[Token]]:
-    clause: list[Token] = []
+def _split(tokens: Sequence[RequestToken]) -> Iterator[list[RequestToken]]:
+    clause: list[RequestToken] = []
     for token, following in zip(tokens, [*tokens[1:], None], strict=False):
         joins_commands = (
             token.word == "and"
@@ -136,8 +144,12 @@ def _split(tokens: Sequence[Token]) -> Iterator[list[Token]]:
         yield clause
 
 
-def _read_clause(tokens: Sequence[Token]) -> Clause:
-    line = " ".join(token.word or _VALUE for token in tokens)
+def _stand_in(token: RequestToken) -> str:
+    return _WHEN if token.mention and token.mention.kind in ("recurrence", "time") else _VALUE
+
+
+def _read_clause(tokens: Sequence[RequestToken]) -> Clause:
+    line = " ".join(token.word or _stand_in(token) for token in tokens)
     if _HOW_TO.search(line):
         return Clause(tokens, "how_to")
     lead = _LEAD_IN.match(line)
@@ -145,13 +157,15 @@ def _read_clause(tokens: Sequence[Token]) -> Clause:
     if negation := _NEGATED.match(line, 0) or _NEGATED.match(line[len(skipped) :]):
         skipped = negation[0] if line.startswith(negation[0]) else skipped + negation[0]
     rest, at = line[len(skipped) :], skipped.count(" ")
-    used = frozenset(tokens[:at])
+    used = frozenset(token for token in tokens[:at] if token.word)
     if not negation and _QUESTION.match(rest):
-        return Clause(tokens, "question", used=used)
+        kind = _QUESTION_KINDS.match(rest)
+        return Clause(tokens, "question", used=used, asks=kind and kind.lastgroup)
     form: Form = "negated" if negation else "command"
     first, *later = rest.split(" ")
     if negation or skipped.endswith(("'m ", "am ", "mind ")):
         first = verbs.base_form(first, "ing") or first
+    first = verbs.corrected(first)
     effects, particle = verbs.effects_of(first, later)
     is_known = bool(effects)
     is_noun = later[:1] == ["of"] or (first in ("ok", "okay") and not later)
@@ -165,4 +179,5 @@ def _read_clause(tokens: Sequence[Token]) -> Clause:
     if (done := _WANTED_DONE.search(rest)) and (verb := verbs.base_form(done[1], "ed")):
         used |= {token for token in tokens if token.word in (done[1], "mark")}
         return Clause(tokens, form, verb, verbs.effects_of(verb, ())[0], used, is_known=True)
-    return Clause(tokens, "statement", used=used)
+    is_unwanted = negation and re.search("want|need", negation[0])
+    return Clause(tokens, "negated" if is_unwanted else "statement", used=used)

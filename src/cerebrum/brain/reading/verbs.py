@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from cerebrum.brain.reading.vocabulary import is_typo_of
+
 READ = "read"
 GENERAL = frozenset([READ, "create", "update", "start", "send", "answer"])
 """The groups whose verbs suit almost any task."""
@@ -12,7 +14,7 @@ _GROUPS = {
         pull+up bring+up describe explain diagnose count summarise summarize report break+down
         inspect track retrieve query open know enumerate lookup return browse let+see let+know
         remind+what walk+through figure+out total add+up sum dump grab tail download investigate
-        update+me""",
+        update+me review scan verify validate audit analyse analyze""",
     "create": """create add make new open file raise register insert set+up write draft post
         submit generate put+together build place log store save record note remember memorise
         memorize keep+mind define establish upload issue""",
@@ -27,17 +29,19 @@ _GROUPS = {
     "resume": """resume unpause continue enable reenable reactivate activate unfreeze turn+on
         switch+on pick+up carry+on unmute""",
     "approve": """approve accept authorize authorise ok okay sign+off confirm allow permit grant
-        greenlight green-light lgtm unblock clear+proceed go+ahead give+green give+ahead give+ok
-        give+approval give+up let+through let+ahead let+proceed let+continue say+yes
+        greenlight green-light lgtm unblock clear+proceed go+ahead give+green give+ahead give+go-ahead give+ok
+        clear+continue give+approval give+up let+through let+ahead let+proceed let+continue say+yes
         wave+through""",
     "reject": "reject deny decline refuse veto disapprove turn+down say+no disallow give+down",
     "retry": """retry rerun redo restart repeat relaunch resubmit reattempt try+again run+again
-        run+more start+again give+another have+another give+chance do+again kick+again reboot
+        run+more start+again start+over give+another have+another give+chance do+again kick+again reboot
         requeue""",
     "start": "run start launch trigger execute kick+off fire begin invoke",
     "answer": "answer reply respond",
     "send": "send signal notify deliver emit",
     "close": "close resolve",
+    "forecast": "forecast predict",
+    "hire": "hire recruit",
     "copy": "copy duplicate clone",
     "fork": "fork branch",
     "undo": """undo revert revoke reverse retract withdraw rescind roll+back take+back restore
@@ -50,7 +54,7 @@ _GROUPS = {
     "block": "block ban lock",
 }
 _OWN_GROUP = """schedule archive rename merge export import reset deploy install invite pay ship
-    compare upgrade prioritise prioritize translate escalate skip hide tag"""
+    compare upgrade prioritise prioritize translate escalate skip hide tag sign charge sell earn"""
 
 
 def _index() -> dict[str, dict[str, set[str]]]:
@@ -67,6 +71,11 @@ _BY_VERB = _index()
 
 def is_verb(word: str) -> bool:
     return "" in _BY_VERB.get(word, ())
+
+
+def corrected(word: str) -> str:
+    """Return the verb that the word is a misspelling of, or else the word."""
+    return word if word in _BY_VERB else next((v for v in _BY_VERB if is_typo_of(word, v)), word)
 
 
 def effects_of(verb: str, later: Sequence[str]) -> tuple[frozenset[str], str]:

@@ -20,9 +20,10 @@ _RELATED = 0.4
 _COST = 0.1  # What a word or a value that a capability cannot account for takes off its score.
 _MARGIN = 0.03
 # A pack's operations come in close families, reads too, which the planner tells apart better.
-_PACK_MARGIN, _PACK_KINDS = 0.2, ("mcp", "openapi_operation")
+_PACK_MARGIN = 0.2
 _NOT_NEAR = "No capability is near enough."
-_EASED = 0.6  # The share of the threshold that is needed when every word is accounted for.
+# The shares of the threshold that a request needs, if its words are all, partly or not known.
+_EASED, _PARTLY_EASED, _RAISED = 0.6, 0.8, 1.4
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Screening:
     ) -> None:
         self._ranking, request = ranking, parse_request(text)
         self._assessed = [first := assess(request, profiles[ranking.names[0]])]
-        if first.objection or first.profile.is_strict:
+        if first.objection or first.profile.is_checked:
             near = int((ranking.scores >= ranking.scores[0] - _REACH).sum())
             self._assessed += [assess(request, profiles[name]) for name in ranking.names[1:near]]
         self._eligible = [at for at, a in enumerate(self._assessed) if _is_eligible(a, at)]
@@ -88,17 +89,13 @@ class Screening:
         out = set() if best.other_words else {*range(len(self._assessed))} - merit.keys()
         rivals = (n for n in range(at + 1, len(ranking.names)) if n not in out)
         score = float(confidence(ranking.scores[None, [at, *rivals]])[0])
-        is_explained = (
-            best.shares_subject and best.shares_verb and not (best.new_words or best.other_words)
-        )
-        if is_explained and best.profile.is_strict and _is_checked(best.profile):
-            threshold *= _EASED
+        threshold *= _threshold_share(best)
         if score < threshold:
             return Choice(None, score, threshold, self._assessed[0].objection or _NOT_NEAR)
         for other in others[:1]:
             may_change = best.profile.changes or self._assessed[other].profile.changes
-            is_packed = best.profile.entry.target.kind in _PACK_KINDS
-            if merit[at] - merit[other] < (_PACK_MARGIN if is_packed else _MARGIN * may_change):
+            margin = _PACK_MARGIN if best.profile.is_packed else _MARGIN * may_change
+            if merit[at] - merit[other] < margin:
                 either = f"{quoted(name)} or {quoted(ranking.names[other])}"
                 return Choice(None, score, threshold, f"It could be for {either}.")
         return Choice(name, score, threshold, None, best.arguments, best.missing)
@@ -122,14 +119,25 @@ def _is_eligible(assessment: Assessment, rank: int) -> bool:
     """Only the nearest is taken on its meaning alone. Another must share words with the request."""
     if assessment.objection or rank == 0:
         return not assessment.objection
-    return _is_checked(assessment.profile) and assessment.shares_verb and assessment.shares_subject
+    if assessment.is_vague:
+        return False
+    return _is_telling(assessment.profile) and assessment.shares_verb and assessment.shares_subject
 
 
-def _is_checked(profile: CapabilityProfile) -> bool:
+def _is_telling(profile: CapabilityProfile) -> bool:
     """Whether passing the checks says something: it has a verb of its own, or takes no text."""
-    return (profile.is_strict or profile.is_command) and (
-        profile.changes or not profile.takes_anything
-    )
+    return profile.is_checked and (profile.changes or not profile.takes_anything)
+
+
+def _threshold_share(best: Assessment) -> float:
+    """Return the share of the threshold that it needs, by how many of the words it accounts for."""
+    if not best.shares_subject:
+        return _RAISED if best.new_object else 1
+    if not (best.shares_verb and _is_telling(best.profile)) or best.new_words:
+        return 1
+    if best.other_words:
+        return 1 if best.profile.is_strict else _PARTLY_EASED
+    return _EASED
 
 
 def _likeness(assessment: Assessment, vectors: Mapping[str, Matrix]) -> dict[str, float]:
@@ -143,7 +151,8 @@ def _likeness(assessment: Assessment, vectors: Mapping[str, Matrix]) -> dict[str
 def _cost(assessment: Assessment, likeness: Mapping[str, float]) -> float:
     lacks_key = assessment.profile.key is not None and not assessment.names_one
     unexplained = sum(1 - value for value in likeness.values()) + 2 * len(assessment.unsupported)
-    return unexplained + assessment.other_words / 2 + 2 * lacks_key - assessment.names_one
+    unexplained += assessment.is_unlike + assessment.other_words / 2
+    return unexplained + 2 * lacks_key - assessment.names_one
 
 
 def _unexplained(assessment: Assessment, likeness: Mapping[str, float]) -> list[str]:
@@ -152,8 +161,15 @@ def _unexplained(assessment: Assessment, likeness: Mapping[str, float]) -> list[
 
     def is_ignored(word: str) -> bool:
         is_elsewhere = subject_stems(word) & profile.registry_stems
+        if not profile.is_strict:
+            if word != assessment.new_object:
+                return likeness[word] < _RELATED
+            is_doubted = not (assessment.shares_subject or profile.takes_anything)
+            return bool(is_elsewhere or is_doubted) and likeness[word] < _SAME_OBJECT
         if word == assessment.new_object:
-            return likeness[word] < _SAME_OBJECT
+            # If the registry lists the words for a thing, any other word is another thing.
+            is_listed = profile.key and profile.key.nouns & profile.synonyms.keys()
+            return bool(is_listed and not assessment.names_one) or likeness[word] < _SAME_OBJECT
         if is_elsewhere or not assessment.names_one:
             return likeness[word] < _SYNONYM
         # The verb and the one thing are both known, and a person is shown them before a change.
