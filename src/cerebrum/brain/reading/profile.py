@@ -79,7 +79,7 @@ class CapabilityProfile:
         if len(self.entry.anchors) >= _MANY_ANCHORS:
             is_task = not self.is_prompted or commands >= _MOSTLY * count
             return main.is_known and has_verb and is_task
-        is_task = commands > count / 2 or (has_verb and commands >= min(count, 1))
+        is_task = commands > count / 2 or (has_verb and (main.is_known or commands > 0))
         return is_task or not self.is_prompted
 
     @cached_property
