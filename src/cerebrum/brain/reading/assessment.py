@@ -220,7 +220,6 @@ def _other_deeds(
         done = verbs.base_form(word, "ed")
         is_deed = (groups := verbs.effects_of(done or word, ())[0]) and not groups & verbs.GENERAL
         is_absent = subject_stems(word) - profile.stems
-        if is_deed and ((done and not profile.key) or (is_doubted and is_absent)):
-            yield word
-        elif is_doubted and word in ("will", "would"):
+        is_other = is_deed and ((done and not profile.key) or (is_doubted and is_absent))
+        if is_other or (is_doubted and word in ("will", "would")):
             yield word

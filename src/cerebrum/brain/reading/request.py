@@ -42,7 +42,8 @@ _NEGATED = re.compile(
 )
 _QUESTION = re.compile(
     r"(?:what|which|who|whom|whose|when|where|why|how|is|are|was|were|am|did|does|has|had"
-    r"|will|would|can(?!'t)|could(?!n't)|any|anything|(?:do|have)(?= (?:i|we|you|they|any|the|my|our)\b))"
+    r"|will|would|can(?!'t)|could(?!n't)|any|anything"
+    r"|(?:do|have)(?= (?:i|we|you|they|any|the|my|our)\b))"
     r"(?:'s|'re|s|n't)?\b"
 )
 _QUESTION_KINDS = re.compile(

@@ -29,13 +29,13 @@ _GROUPS = {
     "resume": """resume unpause continue enable reenable reactivate activate unfreeze turn+on
         switch+on pick+up carry+on unmute""",
     "approve": """approve accept authorize authorise ok okay sign+off confirm allow permit grant
-        greenlight green-light lgtm unblock clear+proceed go+ahead give+green give+ahead give+go-ahead give+ok
-        clear+continue give+approval give+up let+through let+ahead let+proceed let+continue say+yes
-        wave+through""",
+        greenlight green-light lgtm unblock clear+proceed go+ahead give+green give+ahead
+        give+go-ahead give+ok clear+continue give+approval give+up let+through let+ahead let+proceed
+        let+continue say+yes wave+through""",
     "reject": "reject deny decline refuse veto disapprove turn+down say+no disallow give+down",
     "retry": """retry rerun redo restart repeat relaunch resubmit reattempt try+again run+again
-        run+more start+again start+over give+another have+another give+chance do+again kick+again reboot
-        requeue""",
+        run+more start+again start+over give+another have+another give+chance do+again kick+again
+        reboot requeue""",
     "start": "run start launch trigger execute kick+off fire begin invoke",
     "answer": "answer reply respond",
     "send": "send signal notify deliver emit",
