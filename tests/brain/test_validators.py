@@ -3,9 +3,9 @@
 import pytest
 import yaml
 
-from cerebrum.brain.targets.operations import ResultAssertion
 from cerebrum.plugins.api import Subject
 from cerebrum.settings import bundled_dir
+from cerebrum.verifiers.assertion import ResultAssertion
 from tests.support.brain import Brain
 
 BUNDLED = yaml.safe_load((bundled_dir("config") / "capabilities.yaml").read_text())

@@ -79,10 +79,12 @@ class ArgumentFiller:
         for parameter in (p for p in self._free("text", filled) if p.is_open):
             cues = _TEXT_CUES | ({"that", "with"} if parameter.is_required else set())
             cues |= {"mention", "mentions"} if parameter.name != "text" else set()
-            for before, token, _ in _with_neighbours(tokens):
+            for before, token, after in _with_neighbours(tokens):
                 is_cued = before in cues or (before == "prompt" and parameter.name == "prompt")
                 is_value = token.mention and token.mention.kind in ("quote", "id")
-                if is_cued and not is_value and token.word not in parameter.nouns:
+                # In `with the title "A"`, the words before the value only name the argument.
+                noun = after if token.word in ("a", "the") else token.word
+                if is_cued and not is_value and noun not in parameter.nouns:
                     filled.values[parameter.name] = request.text[token.start :].strip(" ?")
                     filled.used.update(tokens[tokens.index(token) - 1 :])
                     return
@@ -175,10 +177,11 @@ class ArgumentFiller:
         has_id = any("id" in p.roles and p.name in filled.values for p in self.parameters)
         ids = [p for p in ids if p.is_required or not has_id]
         required = [p for p in others if p.is_required]
+        required = required if len(required) == 1 else []  # Among several, a model must choose.
         others = [p for p in others if p.is_open] or others
         sole = others if len(others) == 1 and (not has_id or kind == "number") else []
         text = self._free("text", filled) if kind == "quote" else []
-        return [*named, *(p for p in ids if p == self.key), *required[:1], *ids, *sole, *text]
+        return [*named, *(p for p in ids if p == self.key), *required, *ids, *sole, *text]
 
     def _owner(self, value: str) -> str | None:
         """Return the argument that a known name is for. `gpt-4o` also stands for `gpt-5`."""

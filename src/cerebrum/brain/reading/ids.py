@@ -9,8 +9,9 @@ ID = (
 )
 EMAIL = r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
 _ID, _EMAIL = re.compile(ID, re.IGNORECASE | re.ASCII), re.compile(EMAIL)
+_LONG_PATH = re.compile(r"(?<!\S)~?(?:/[\w.-]+){3,}")  # Its words would outweigh the request's.
 
 
 def mask_ids(text: str) -> str:
     """Return the text as it is embedded, with one stand-in for every id, and one for addresses."""
-    return _EMAIL.sub("someone", _ID.sub("X", text))
+    return _EMAIL.sub("someone", _ID.sub("X", _LONG_PATH.sub("X", text)))

@@ -22,7 +22,7 @@ _ROLES = {
         "recurrence": "cron recurrence interval frequency",
         "amount": "amount usd cost price total budget dollars eur",
         "count": "count limit top size n results perpage",
-        "file": "path file filename",
+        "file": "path file filename filepath",
         "remark": "comment reason note",
         "text": "text prompt query q search title message body content question description",
     }.items()
