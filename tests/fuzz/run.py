@@ -5,8 +5,8 @@ The corpus is kept in .fuzz/, with any input that breaks a property or takes too
 
 import argparse
 import json
+import multiprocessing
 import random
-import subprocess
 import sys
 from pathlib import Path
 
@@ -29,19 +29,23 @@ def main():
     names = options.names or list(HARNESSES)
     if unknown := set(names) - HARNESSES.keys():
         parser.error(f"no harness is named {min(unknown)}; there are {', '.join(HARNESSES)}")
-    if len(names) == 1:
-        fuzz(names[0], options.seconds)
-    # libFuzzer ends its process, so each gets its own.
-    command = [sys.executable, "-m", __spec__.name, f"--seconds={options.seconds}"]
-    if failed := [name for name in names if subprocess.call([*command, name])]:
+    if failed := [name for name in names if not passes(name, options.seconds)]:
         sys.exit(f"Failed: {', '.join(failed)}. The inputs are in .fuzz/.")
+
+
+def passes(name, seconds):
+    """libFuzzer ends its process, so each gets its own. A fork keeps the instrumented imports."""
+    process = multiprocessing.get_context("fork").Process(target=fuzz, args=(name, seconds))
+    process.start()
+    process.join()
+    return process.exitcode == 0
 
 
 def fuzz(name, seconds):
     harness, corpus, words = HARNESSES[name], Path(".fuzz", name), Path(".fuzz", f"{name}.dict")
     corpus.mkdir(parents=True, exist_ok=True)
-    for number, seed in enumerate(harness.seeds):
-        (corpus / f"seed-{number}").write_bytes(seed.encode())
+    for number, seed in enumerate(harness.inputs):
+        (corpus / f"seed-{number}").write_bytes(seed)
     escaped = ("".join(f"\\x{byte:02x}" for byte in word.encode()) for word in harness.words)
     words.write_text("".join(f'"{word}"\n' for word in escaped))
     limits.MAX_RENDER_SECONDS = 1  # or a few slow templates would take the whole run

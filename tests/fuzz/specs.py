@@ -1,6 +1,7 @@
-"""Properties that hold for any input to a parser. Each returns whether the input was accepted."""
+"""Conditions, templates, JSON in replies, signals, YAML, scenarios and overrides."""
 
 import json
+import re
 import tempfile
 from contextlib import suppress
 from functools import cache
@@ -12,6 +13,7 @@ from cerebrum.payloads.job import Gate, GateDecision
 from cerebrum.plugins.loader import load_plugins
 from cerebrum.policy.decisions import DECIDED, decide, read_decision
 from cerebrum.settings import bundled_dir
+from cerebrum.spec import names
 from cerebrum.spec.bundle import Bundle, level_digests
 from cerebrum.spec.conditions import evaluator
 from cerebrum.spec.json_schema.validator import violations, with_defaults
@@ -21,11 +23,21 @@ from cerebrum.spec.paths import format_path, parse_path
 from cerebrum.spec.problems import errors_in
 from cerebrum.spec.replies.extractor import extract_json
 from cerebrum.spec.replies.scanner import NoJson
-from cerebrum.spec.scenario import Scenario, walk
+from cerebrum.spec.scenario import LEVEL_KINDS, Edge, Scenario, VerifierUse, walk
 from cerebrum.spec.templates import renderer
+from cerebrum.spec.templates.environment import SANDBOX
 from cerebrum.spec.yaml.reader import read_yaml
 from cerebrum.util.text import storable
 from cerebrum.util.values import clean, fingerprint
+from tests.fuzz.harness import (
+    ESCAPES,
+    JSON_WORDS,
+    YAML_WORDS,
+    Harness,
+    assert_storable,
+    rejected,
+    text_of,
+)
 
 NAMES = {
     "prompt": "Say <b>{{ 7 * 7 }}</b>",
@@ -49,17 +61,17 @@ _NOT_JSON = object()
 
 
 def condition(data):
-    text = _text(data)
+    text = text_of(data)
     try:
         holds = evaluator.evaluate(text, NAMES)
     except InputError as error:
         assert error.code == "invalid_condition"
-        return _rejected(error)
+        return rejected(error)
     paths = evaluator.paths_read(text)
     assert evaluator.evaluate(text, _names_at(paths)) is holds
     for path in paths:
         assert parse_path(format_path(path)) == path
-        _assert_storable(format_path(path))
+        assert_storable(format_path(path))
     try:
         assert evaluator.evaluate(f"!({text})", NAMES) is not holds
     except InputError as error:
@@ -68,7 +80,7 @@ def condition(data):
 
 
 def template(data):
-    text = _text(data)
+    text = text_of(data)
     try:
         rendered = renderer.render(text, NAMES)
         value = renderer.render_value(text, NAMES)
@@ -76,21 +88,21 @@ def template(data):
         again = renderer.render(text, _names_at(renderer.paths_read(text)))
     except renderer.TemplateError as error:
         assert 1 <= error.line <= len(text.splitlines()) + 1
-        return _rejected(error)
+        return rejected(error)
     assert rendered == again == storable(rendered)
     assert clean(value) == value
     return True
 
 
 def reply(data):
-    text = _text(data)
+    text = text_of(data)
     if (expected := _json(text)) is not _NOT_JSON:
         for wrapped in (text, f"Here it is:\n```json\n{text}\n```\nAnything else?"):
             assert fingerprint(extract_json(wrapped)) == fingerprint(expected)
     try:
         value = extract_json(text)
     except NoJson as error:
-        return _rejected(error)
+        return rejected(error)
     assert clean(value) == value
     if isinstance(value, dict) and value:
         whole = json.dumps(value)
@@ -102,12 +114,12 @@ def reply(data):
 
 def signal(data):
     """The first line is the signal's name, or empty for the update. Each other is an argument."""
-    name, *arguments = _text(data).split("\n")
+    name, *arguments = text_of(data).split("\n")
     try:
         decision = read_decision(name or None, arguments)
         decided = decide(decision, GATES)
     except InputError as error:
-        return _rejected(error)
+        return rejected(error)
     assert GateDecision.model_validate_json(decision.model_dump_json()) == decision
     assert decided.decision == DECIDED[name or decision.decision]
     assert decided.gate_id == decision.gate_id
@@ -122,7 +134,7 @@ def signal(data):
 def yaml_file(data):
     document = read_yaml(data, "file")
     if document.problems:
-        return _rejected(*document.problems)
+        return rejected(*document.problems)
     assert clean(document.data) == document.data
     if document.data:
         again = read_yaml(json.dumps(document.data, indent=1).encode(), "file")
@@ -140,11 +152,11 @@ def scenario(data):
     for problem in checked.problems:
         assert 1 <= problem.line <= len(Path(problem.file).read_bytes().splitlines()) + 1
     if (bundle := checked.bundle) is None:
-        return _rejected(*checked.problems)
+        return rejected(*checked.problems)
     assert Bundle.model_validate_json(bundle.model_dump_json()) == bundle
     root = bundle.scenarios[bundle.root].scenario
     assert level_digests(bundle, root.id).keys() == {level.id for level in root.levels}
-    _assert_storable(flowchart(root))
+    assert_storable(flowchart(root))
     for edge in root.edges:
         evaluator.evaluate(edge.when or "true", NAMES)
     if root.inputs is not None:
@@ -162,14 +174,10 @@ def override(data):
     # Even an invalid override may change only the overridable keys.
     assert _fixed_parts(merged.scenario) == _fixed_parts(base)
     if errors_in(merged.problems):
-        return _rejected(*merged.problems)
+        return rejected(*merged.problems)
     assert Scenario.model_validate_json(merged.scenario.model_dump_json()) == merged.scenario
     assert merge(merged.scenario, document, load_plugins([])).scenario == merged.scenario
     return True
-
-
-def _text(data):
-    return storable(data.decode(errors="replace"))
 
 
 def _json(text):
@@ -181,17 +189,6 @@ def _json(text):
 
 def _names_at(paths):
     return {path[0]: NAMES[path[0]] for path in paths if path[0] in NAMES}
-
-
-def _assert_storable(message):
-    assert message and storable(message) == message, ascii(message)
-
-
-def _rejected(*reasons):
-    assert reasons
-    for reason in reasons:
-        _assert_storable(str(reason))
-    return False
 
 
 def _fixed_parts(scenario):
@@ -211,5 +208,114 @@ def _folder():
 
 @cache
 def _bases():
-    names = sorted(path.stem for path in bundled_dir("scenarios").glob("*.yaml"))
-    return [load_bundle(name, None).scenarios[name].scenario for name in names]
+    ids = sorted(path.stem for path in bundled_dir("scenarios").glob("*.yaml"))
+    return [load_bundle(name, None).scenarios[name].scenario for name in ids]
+
+
+def _bundled(folder, pattern):
+    return [path.read_text("utf-8") for path in sorted(bundled_dir(folder).glob(pattern))]
+
+
+_SCENARIOS = _bundled("scenarios", "*.yaml")
+_KEYS = [
+    field.alias or name
+    for model in (Scenario, Edge, VerifierUse, *LEVEL_KINDS.values())
+    for name, field in model.model_fields.items()
+]
+_EVERY_KIND = """\
+id: kinds
+version: 1.0.0
+inputs:
+  $defs: {list: {type: array, items: {type: string, pattern: "^a"}, default: [a]}}
+  properties: {topic: {enum: [café, tea]}, rows: {$ref: "#/$defs/list"}}
+levels:
+  - &first {id: a, output_schema: {type: object, properties: {n: {type: integer}}}}
+  - {<<: *first, id: b, retry_from: a, escalate_to: ask, role: "{{ levels.a.output.role }}"}
+  - id: each
+    kind: aggregator
+    for_each: inputs.rows
+    fan_out:
+      - {id: find, kind: tool, tool: kb_search, args: {query: "{{ item }}"}}
+      - {id: sub, kind: scenario, scenario: quick_qa}
+  - {id: look, kind: verify, verifiers: [{name: llm_judge, params: {rubric_ref: rigor, of: a}}]}
+  - {id: ask, kind: human_approval, options: [x, y], metadata: {approver_role: lead}}
+edges:
+  - {from: ask, to: a, when: "decision == 'rejected' && levels.a.output.n < 3", max_visits: 2}
+  - {from: ask, to: end}
+output: {n: 'levels["a"].output.n'}
+"""
+
+HARNESSES = {
+    "conditions": Harness(
+        condition,
+        [
+            *re.findall(r'when: "(.*?)"', "".join(_SCENARIOS)),
+            """!has(output["a b"].c) || len(output.items[-1]) in [1, 'x', null] && .5 <= 1e3""",
+        ],
+        [*names.CONDITION_NAMES, "&&", "||", "==", ">=", " in ", "has(", "len(", '["', *ESCAPES],
+    ),
+    "templates": Harness(
+        template,
+        [
+            *_bundled("scenarios", "prompts/code_*.md"),
+            "{{ output.items | join(', ') | indent(2) }} {{ '%5s' % inputs.topic.upper() }}",
+            "{% for k, v in inputs.items() if v %}{{ loop.index ~ k[1:] * 2 }}{% endfor %}",
+            "{% macro m(a=1) %}{{ a ** 2 }}{% endmacro %}{% set n = namespace(x=m()) %}{{ n.x }}",
+            "{{ levels.draft.output.split() | map('length') | list }}",
+            "{{ prompt }}",
+        ],
+        [
+            *("{{ ", " }}", "{% ", " %}", " if ", " else ", *NAMES, *ESCAPES),
+            *(f"|{name}" for name in SANDBOX.filters),
+            *(f" is {name}" for name in SANDBOX.tests),
+            *(f".{name}(" for name in dir(str) if name[0] != "_"),
+            *SANDBOX.globals,
+        ],
+    ),
+    "replies": Harness(
+        reply,
+        [
+            json.dumps(NAMES),
+            'See [1] and row["a"].\n```json\n{"verdict": "PASS", "n": [1, 2.5]}\n```\nDone.',
+            '<think>{"no": 1}</think> Like {"a": ...}, so:\n{"a": "}"}',
+            '```\n[{"a": 1}, {"b":',
+        ],
+        ["```json\n", "\n```", "<think>", "</think>", *JSON_WORDS],
+    ),
+    "signals": Harness(
+        signal,
+        [
+            'approve\n{"gate_id": "lead", "by": "ana", "comment": "ok", "roles": ["lead"]}',
+            'answer\n{"gate_id": "pick", "text": "red"}',
+            '\n{"decision": "reject", "gate_id": "open"}',
+            "reject",
+        ],
+        [
+            *(f'"{name}":' for name in GateDecision.model_fields),
+            "answer",
+            *GATES,
+            *JSON_WORDS,
+        ],
+    ),
+    "yaml": Harness(
+        yaml_file,
+        [_EVERY_KIND, "a: |\n  b\nc:\n\t- 0x1f\n", *_bundled("config", "[bt]*.yaml")],
+        YAML_WORDS,
+    ),
+    "scenarios": Harness(
+        scenario,
+        [_EVERY_KIND, *_SCENARIOS],
+        [*_KEYS, *LEVEL_KINDS, "$ref", "$id", "allOf", "end", "{{ item }}", *YAML_WORDS],
+        structured=True,
+    ),
+    "overrides": Harness(
+        override,
+        [
+            *_SCENARIOS,
+            "id: quick_qa\nbudget: {max_cost_usd: 0.01}\n"
+            "levels: [{id: answer, compute: free, model_constraint: {allow: ['free:*']}}]",
+        ],
+        [*_KEYS, "min_score", "max_findings", "allow", "free", *YAML_WORDS],
+        structured=True,
+    ),
+}
