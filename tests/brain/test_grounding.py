@@ -41,6 +41,7 @@ SCHEMA = {
         ("last sprint", None),
         ("today to yesterday", None),
         ("last 99999999999 days", None),
+        ("before 0001-01-01", None),
     ],
 )
 def test_a_period_is_read_in_full_or_not_at_all(text, meaning):

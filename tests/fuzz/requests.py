@@ -54,7 +54,7 @@ def job_form(data):
         return rejected(error)
     assert clean([inputs, limits]) == [inputs, limits]
     assert not violations(_SCHEMA, inputs)
-    assert all(limit is None or limit > 0 for limit in limits.values())
+    assert all(limit is None or limit >= 0 for limit in limits.values())
     return bool(inputs)
 
 

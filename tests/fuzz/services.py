@@ -24,13 +24,18 @@ _CLOSES = re.compile(r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#[0-9]
 _MARKDOWN = MarkdownIt()
 
 
-def runner_report(data):
+def results_of(data):
     """The input is both what the runner printed and its JUnit file."""
     root, results = Path(_folder().name).resolve(), SuiteResults()
     (root / ".cerebrum-junit.xml").write_bytes(data)
     shell = SimpleNamespace(root=root)
     project = SimpleNamespace(results=results, shell=shell, folder=PurePosixPath())
     record(project, SimpleNamespace(output=text_of(data)), SimpleNamespace(kind="passed"))
+    return results
+
+
+def runner_report(data):
+    results = results_of(data)
     counts = results.passed, results.failed, results.skipped
     assert all(count > 0 for each in counts for count in each.values())
     if results.passed:

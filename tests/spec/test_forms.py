@@ -63,5 +63,9 @@ def test_a_field_is_known_if_the_job_proposed_it_or_the_schema_allows_it():
 def test_a_path_that_leads_nowhere_is_refused():
     with pytest.raises(InputError, match=r"There is no lines\[5\]: lines has 2"):
         with_text(INVOICE_FORM, INVOICE, "lines[5].qty", "1")
+    with pytest.raises(InputError, match="lines has 2"):
+        with_text(INVOICE_FORM, INVOICE, "lines." + "9" * 5_000, "1")
+    with pytest.raises(InputError, match="nested more than 64 deep"):
+        with_text(INVOICE_FORM, INVOICE, "a" + ".a" * 2_000, "1")
     with pytest.raises(InputError, match="no field"):
         FormEdit(unset=["totl"]).applied_to(INVOICE_FORM, INVOICE)

@@ -16,6 +16,7 @@ NUMBER_WORDS = {word: n for n, word in enumerate(_COUNTING.split(), 1)} | {
     "hundred": 100,
 }
 _DAY = timedelta(days=1)
+_EARLIEST = datetime.min.replace(tzinfo=UTC)
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _LENGTHS = {
     "minute": timedelta(minutes=1),
@@ -67,7 +68,7 @@ def read_period(text: str, now: datetime) -> TimeRange | None:
     """Return None if the text is not understood in full."""
     with suppress(ValueError, OverflowError):
         since, until = period = _range(" ".join(text.casefold().replace("_", " ").split()), now)
-        return None if since and until and since >= until else period
+        return None if until and (since or _EARLIEST) >= until else period
     return None
 
 

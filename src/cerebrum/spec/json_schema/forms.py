@@ -13,6 +13,7 @@ from typing import Any
 
 from jsonschema import FormatChecker, ValidationError
 
+from cerebrum import limits
 from cerebrum.errors import ErrorCode, InputError
 from cerebrum.spec.json_schema.compiler import Subschema, describe_violation
 from cerebrum.spec.json_schema.validator import coerce_inputs, load_schema, with_defaults
@@ -196,10 +197,13 @@ def with_text(form: dict[str, Any], values: dict[str, Any], name: str, text: str
     """Return a copy of `values` in which the field at this path is set from typed text."""
     root = FieldSchema.of(form)
     path = (name,) if name in root.properties else field_path(name)
+    if len(path) > limits.MAX_NESTING:
+        message = f"{preview(name)} is nested more than {limits.MAX_NESTING} deep."
+        raise InputError(ErrorCode.INVALID_FORM_VALUES, message)
     edited = copy.deepcopy(values)
     parent: Any = edited
     for depth, step in enumerate(path):
-        if isinstance(parent, list) and str(step).isdecimal():
+        if isinstance(parent, list) and str(step).isdecimal() and len(str(step)) < 19:
             step = int(step)
             path = (*path[:depth], step, *path[depth + 1 :])
             parent += [None] * (step == len(parent))

@@ -42,6 +42,8 @@ _TOTALS = [
         r"(?: \(\w+\))?$",
     )
 ]
+# Tests print what they like, and `int` refuses a very long number.
+_NO_COUNT = re.compile(r"\d{19,}")
 _LOW_COVERAGE = re.compile(r"coverage.*(?:threshold|not reached|fail-under)", re.IGNORECASE)
 _JEST_TOTALS = re.compile(r"^ *Tests:? +(\d.*)", re.MULTILINE)
 _CARGO_TOTALS = re.compile(r"^test result: \w+\. (\d+) passed; (\d+) failed; (\d+) ign", re.M)
@@ -117,8 +119,9 @@ def record(project: CodeProject, run: Ran, outcome: CheckOutcome) -> CheckOutcom
     if junit := _pop_file(project, _JUNIT_FILE):
         with suppress(ElementTree.ParseError, ValueError):
             _read_junit(junit, project, results)
-    _read_totals(unstyle(run.output), results)
-    for passed, failed, skipped in _compiled_totals(unstyle(run.output)):
+    output = _NO_COUNT.sub("?", unstyle(run.output))
+    _read_totals(output, results)
+    for passed, failed, skipped in _compiled_totals(output):
         results.passed += Counter({_UNNAMED: passed})
         results.failed += Counter({_UNNAMED: failed})
         results.skipped += Counter({_UNNAMED: skipped})

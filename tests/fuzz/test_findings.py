@@ -1,0 +1,12 @@
+"""Inputs that broke a parser which has no quick test file of its own."""
+
+from tests.fuzz.services import results_of
+
+
+def test_a_very_long_number_in_a_runners_output_is_no_count():
+    long = "9" * 5_000
+    output = f"{long} passing\nTests: {long} failed\nRan {long} tests in 1s\nOK\n3 passing\n"
+
+    results = results_of(output.encode())
+
+    assert (results.passed.total(), results.failed.total()) == (3, 0)
