@@ -1,9 +1,9 @@
 """Every harness by name. Each subject's file has its properties, seeds and dictionaries."""
 
-from tests.fuzz import answers, brain, documents, requests, services, specs, tables, tuning
+from tests.fuzz import answers, api_inputs, brain, documents, services, specs, tables, tuning
 
 HARNESSES = {
     name: harness
-    for subject in (specs, tuning, answers, tables, documents, requests, services, brain)
+    for subject in (specs, tuning, answers, tables, documents, api_inputs, services, brain)
     for name, harness in subject.HARNESSES.items()
 }
