@@ -30,6 +30,8 @@ class ExperimentFields(TypedDict, total=False):
     repeat: int
     compute: Compute
     parallel: int
+    repo: str
+    ref: str
     labels: Mapping[str, str]
 
 
