@@ -67,7 +67,10 @@ def home(make_home, tmp_path_factory):
     config = shutil.copytree(settings.bundled_dir("config"), tmp_path_factory.mktemp("c") / "c")
     write_registry(config, ENTRIES)
     instance = make_home(
-        CEREBRUM_WITHOUT="knowledge,api", CEREBRUM_CONFIG_DIR=config, EMBEDDING_PROVIDER="hash"
+        CEREBRUM_WITHOUT="knowledge,api",
+        CEREBRUM_ALWAYS_ON="all",
+        CEREBRUM_CONFIG_DIR=config,
+        EMBEDDING_PROVIDER="hash",
     )
     assert instance.json("route", "show job 7")["capability"] == "show"  # on a cold stack
     yield instance

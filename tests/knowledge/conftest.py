@@ -71,7 +71,8 @@ async def knowledge_engine(make_home, tmp_path_factory):
     await _require_an_empty_server()
     with Provider() as provider:
         engine = Engine(make_home, tmp_path_factory.mktemp("knowing"), provider)
-        engine.home.env |= _DEFAULT_ENV
+        # These tests kill the roles, and read their logs and pids.
+        engine.home.env |= _DEFAULT_ENV | {"CEREBRUM_ALWAYS_ON": "all"}
         folder_homes.append(engine.home)
         yield await engine.up()
 

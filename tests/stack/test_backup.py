@@ -96,7 +96,7 @@ def test_a_waiting_job_is_restored_into_another_home(make_home, tmp_path):
 
         as_from_cron = dict.fromkeys(env)
         assert old.json("backup", tmp_path / "saved", env=as_from_cron, timeout=300)["bytes"]
-        assert "api" not in old.stack().processes
+        assert "api" not in {*old.stack().processes, *old.stack().roles}
         assert old.stack().env["ACME_KEY"] == env["ACME_KEY"]
         old.down()
         assert new.json("restore", tmp_path / "saved") == {"home": str(new.path)}

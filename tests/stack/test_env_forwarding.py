@@ -13,7 +13,7 @@ from tests.support.stack import is_developers_own
 
 
 def start(home, *, starts_jobs=True, bare=False, **variables):
-    least = ("CEREBRUM_HOME", "CEREBRUM_WITHOUT", "PYTHONPATH")
+    least = ("CEREBRUM_HOME", "CEREBRUM_WITHOUT", "CEREBRUM_ALWAYS_ON", "PYTHONPATH")
     base = {name: home.env[name] for name in least} if bare else home.env
     return control.ensure_up(base | variables, starts_jobs=starts_jobs, say=print)
 

@@ -16,6 +16,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from cerebrum import settings
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.runtime import heartbeat_timeouts
+from cerebrum.runtime.idle import IdleTimer
 from cerebrum.store.blobs import BlobStore
 from cerebrum.store.data_converter import data_converter
 from cerebrum.store.database import Database
@@ -43,14 +44,26 @@ def announce_ready() -> None:
         Path(ready_file).touch()
 
 
-async def run_until_stopped(worker: Worker) -> None:
+async def run_until_stopped(worker: Worker, idle: IdleTimer | None = None) -> None:
+    """Run until a signal, or until the role is idle. Only a signal interrupts its work."""
     stopping = asyncio.Event()
+
+    def stop() -> None:
+        stopping.set()
+        for task in idle.in_flight if idle and idle.may_rest else ():
+            task.cancel()
+
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        asyncio.get_running_loop().add_signal_handler(number, stop)
     async with worker:
         _log.info("Serving the task queue '%s'.", worker.task_queue)
         announce_ready()
-        await stopping.wait()
+        endings = [stopping.wait(), *([idle.wait_until_idle()] if idle else [])]
+        _, others = await asyncio.wait(
+            map(asyncio.ensure_future, endings), return_when=asyncio.FIRST_COMPLETED
+        )
+        for other in others:
+            other.cancel()
         ready.clear()
         _log.info("Stopping once the steps in flight have ended.")
 
@@ -60,6 +73,7 @@ async def serve_activities(
     queue: str,
     activities: Sequence[Callable[..., Any]],
     loop: Coroutine[Any, Any, None],
+    idle: IdleTimer,
 ) -> None:
     """Serve activities that are safe to interrupt, while the role's background `loop` runs."""
     worker = Worker(
@@ -68,13 +82,17 @@ async def serve_activities(
         workflows=[SingleActivityWorkflow],
         activities=activities,
         workflow_runner=UnsandboxedWorkflowRunner(),
-        interceptors=heartbeat_timeouts.interceptors(),
+        interceptors=[idle, *heartbeat_timeouts.interceptors()],
         max_cached_workflows=0,
         max_heartbeat_throttle_interval=timedelta(milliseconds=500),
+        # An activity that arrives just as the role goes to rest is finished first.
+        graceful_shutdown_timeout=timedelta(days=1 if idle.may_rest else 0),
     )
     async with asyncio.TaskGroup() as group:
         looping = group.create_task(loop)
-        await run_until_stopped(worker)
+        await run_until_stopped(worker, idle)
+        if idle.may_rest and idle.in_flight:
+            await asyncio.wait(idle.in_flight)
         looping.cancel()
 
 
@@ -87,6 +105,6 @@ async def wait_for_service(service: str, connect: Callable[[], Awaitable[T]]) ->
             raise
         except (CerebrumError, psycopg.OperationalError) as error:
             tries += 1
-            if tries % 100 == 10:
+            if tries % 400 == 40:
                 _log.warning("Waiting for %s: %s", service, error)
-            await asyncio.sleep(0.2)
+            await asyncio.sleep(0.05)

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import importlib
 import os
 import sys
@@ -20,12 +21,12 @@ _BACKGROUND_NICENESS = 10
 def main() -> None:
     roles = _parse_roles()
     has_siblings = launcher.exit_with_launcher() or "CEREBRUM_ENV_FILE" in os.environ
-    if roles == ["background"]:
-        os.nice(_BACKGROUND_NICENESS)  # before any thread starts, as each inherits it
     try:
         logs.configure("launcher" if roles[1:] else roles[0], os.environ)
+        gc.disable()  # Imports leave little garbage, and looking for it slows them by a tenth.
         env = _load_environment()
         if len(roles) > 1:
+            gc.enable()
             sys.exit(asyncio.run(launcher.launch(roles)))
         asyncio.run(_serve(roles[0], env, ROLES.index(roles[0]) if has_siblings else 0))
     except InputError as error:
@@ -63,6 +64,10 @@ async def _serve(role: str, env: settings.Environment, port_offset: int) -> None
     from cerebrum.runtime.monitor import serve_monitoring
 
     module = importlib.import_module(f"{__package__}.roles.{role}")
+    gc.freeze()
+    gc.enable()
+    if role == "background":  # after the imports, which a person may be waiting for
+        os.nice(_BACKGROUND_NICENESS)  # before any thread starts, as each inherits it
     logs.forward_temporal_core()
     traces.start(role, env)
     try:

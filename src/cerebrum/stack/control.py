@@ -16,6 +16,7 @@ from cerebrum.stack.endpoints import SERVERS, Endpoints
 from cerebrum.stack.home import Home, ProgressCallback, read_json, write_private
 from cerebrum.stack.state import StackState
 from cerebrum.util.locks import is_locked, try_lock, wait_until
+from cerebrum.util.on_demand import DemandFiles, RoleState, always_on_roles, idle_limit_s
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Stack:
     processes: dict[str, int] = field(default_factory=dict)
     temporal_ui: str | None = None
     api_url: str | None = None
+    roles: dict[str, RoleState] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.temporal_address = self.env["TEMPORAL_ADDRESS"]
@@ -99,8 +101,11 @@ def ensure_up(env: Environment, *, starts_jobs: bool, say: ProgressCallback) -> 
         return _describe(home)
 
 
-def await_api(env: Environment) -> Stack:
-    """Return the running stack once its API is ready, or at once if it has no API."""
+def await_api(env: Environment, *, wake: bool = True) -> Stack:
+    """Return the running stack once its API is ready, or at once if it has no API.
+
+    Without `wake`, an API that is resting counts as ready, since its port takes connections.
+    """
     if stack := attached_stack(env):
         return stack
     home, began = Home.of(env), time.time()
@@ -113,8 +118,10 @@ def await_api(env: Environment) -> Stack:
             )
         if (failure := state.failures.get("api")) and failure.at >= began:
             raise readiness.start_error(home, "api", failure)
-        api = state.alive().get("api")
-        return api.ready if api else "api" not in state.side_roles
+        api = state.role_states().get("api")
+        if api and wake:
+            DemandFiles(home.run_dir).request("api")
+        return api in (None, "running") or (api == "resting" and not wake)
 
     if not is_ready():
         StackState.load(home).processes["supervisor"].send_signal(signal.SIGUSR1)
@@ -161,6 +168,8 @@ def _await_stable_state(home: Home, say: ProgressCallback) -> StackState:
 
 
 def _start(home: Home, env: Environment, forwarded: Environment, say: ProgressCallback) -> None:
+    always_on_roles(env)  # These two raise here, where the user sees it, if a setting is invalid.
+    idle_limit_s(env)
     home.require_disk_space()
     conda.install(readiness.embedded_servers(forwarded), say)
     say("Starting the stack...")
@@ -232,4 +241,5 @@ def _describe(home: Home) -> Stack:
         processes={name: process.pid for name, process in state.alive().items()},
         temporal_ui=f"http://{endpoints.address('temporal_ui')}" if has_ui else None,
         api_url=f"http://{endpoints.address('api')}" if "api" in state.side_roles else None,
+        roles=state.role_states(),
     )

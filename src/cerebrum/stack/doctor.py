@@ -21,7 +21,7 @@ from cerebrum.settings import Environment
 from cerebrum.stack import control, probes
 from cerebrum.stack.endpoints import SERVERS
 from cerebrum.stack.home import Home, read_json
-from cerebrum.stack.services import secondary_roles, server_env
+from cerebrum.stack.services import server_env
 from cerebrum.stack.state import StackState
 from cerebrum.tools.config import find_connection, load_connections
 
@@ -61,12 +61,11 @@ def run_checks(env: Environment) -> list[Diagnosis]:
             findings.append(_run_check(server, partial(probe, stack.env if stack else env), advice))
     findings += _check_knowledge(run_env, stack.env if stack else None)
     if stack:
-        expected = {"worker", *state.alive(), *secondary_roles(env)}
-        roles = {
-            name: _check_role(name, home, state, stack.env) for name in _QUEUES if name in expected
-        }
+        expected = {"worker", *state.alive(), *state.side_roles}
+        names = [name for name in (*_QUEUES, "api") if name in expected]
+        roles = {name: _check_role(name, home, state, stack.env) for name in names}
         if "inference" in roles and roles["inference"].status == "ok":
-            findings = _add_routing_health(findings, stack.env)
+            findings = _add_routing_health(findings, stack.env, "inference" in state.resting)
         findings += roles.values()
     else:
         findings.append(_check_stopped_stack(state))
@@ -131,10 +130,12 @@ def _describe_registry(path: Path) -> str:
     return f"{len(read_registry(path).registry.enabled):,} capabilities are enabled in {path}"
 
 
-def _add_routing_health(findings: list[Diagnosis], env: Environment) -> list[Diagnosis]:
+def _add_routing_health(
+    findings: list[Diagnosis], env: Environment, is_resting: bool
+) -> list[Diagnosis]:
     """Add the inference role's health. Its live embedder test overrides the settings check."""
     try:
-        health = probes.routing_health(env)
+        health = probes.routing_health(env, is_resting)
     except CerebrumError as error:
         return [*findings, Diagnosis("routing", "fail", error.message)]
     if failure := health.embedder:
@@ -164,7 +165,11 @@ def _check_knowledge(run_env: Environment, running: Environment | None) -> Itera
 
 def _check_role(name: str, home: Home, state: StackState, env: Environment) -> Diagnosis:
     process, advice = state.alive().get(name), f" See {home.log(name)}."
+    if name in state.resting:
+        return Diagnosis(name, "ok", "Resting. It starts when there is work for it.")
     if process and process.ready:
+        if name not in _QUEUES:
+            return Diagnosis(name, "ok", f"pid {process.pid}")
         return _run_check(
             name, partial(probes.check_polling, env, process.pid, _QUEUES[name]), advice
         )

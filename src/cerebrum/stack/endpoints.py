@@ -15,16 +15,16 @@ LOOPBACK = "127.0.0.1"
 # Each embedded server, and the variable that replaces it.
 SERVERS = {"temporal": "TEMPORAL_ADDRESS", "postgres": "DATABASE_URL", "redis": "REDIS_URL"}
 
-# Each port, and the process that listens on it.
+# Each port, and the processes that hold it.
 _LISTENERS = {
-    "temporal": "temporal",
-    "temporal_ui": "temporal",
-    "temporal_http": "temporal",
-    "postgres": "postgres",
-    "redis": "redis",
-    "ollama_door": "supervisor",  # the Ollama proxy; endpoints.json stores this name
-    "ollama": "ollama",
-    "api": "api",
+    "temporal": {"temporal"},
+    "temporal_ui": {"temporal"},
+    "temporal_http": {"temporal"},
+    "postgres": {"postgres"},
+    "redis": {"redis"},
+    "ollama_door": {"supervisor"},  # the Ollama proxy; endpoints.json stores this name
+    "ollama": {"ollama"},
+    "api": {"api", "supervisor"},
 }
 # Below the ephemeral range, so that no outgoing connection takes a port during a restart.
 _PORTS = range(20_000, 32_000)
@@ -53,8 +53,8 @@ class Endpoints:
     def with_free_ports(self, alive: Collection[str] = ()) -> Self:
         """Replace each port that is neither free nor held by one of our `alive` processes."""
         ports = dict(self.ports)
-        for name, listener in _LISTENERS.items():
-            if name not in ports or not (listener in alive or _is_free(ports[name])):
+        for name, listeners in _LISTENERS.items():
+            if name not in ports or not (listeners.intersection(alive) or _is_free(ports[name])):
                 ports[name] = _free_port(taken=ports.values())
         return replace(self, ports=ports)
 

@@ -23,7 +23,7 @@ async def start_proxy(port: int, get_port: Callable[[], Awaitable[int]]) -> asyn
                 target = await get_port()
                 inner_reader, inner_writer = await asyncio.open_connection(LOOPBACK, target)
             except (CerebrumError, OSError) as error:
-                await _send_503(reader, writer, f"The local Ollama is not available. {error}")
+                await send_503(reader, writer, f"The local Ollama is not available. {error}")
                 return
             with closing(inner_writer):
                 requests = asyncio.create_task(_pipe(reader, inner_writer))
@@ -42,8 +42,8 @@ async def _pipe(reader: StreamReader, writer: StreamWriter) -> None:
         writer.write_eof()  # lets Ollama see that the client has gone
 
 
-async def _send_503(reader: StreamReader, writer: StreamWriter, reason: str) -> None:
-    body = json.dumps({"error": reason}).encode()
+async def send_503(reader: StreamReader, writer: StreamWriter, error: object) -> None:
+    body = json.dumps({"error": error}).encode()
     writer.write(
         b"HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\n"
         b"Content-Length: %d\r\nConnection: close\r\n\r\n%b" % (len(body), body)

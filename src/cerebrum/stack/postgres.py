@@ -58,6 +58,9 @@ class PostgresService(StackService):
             "unix_socket_directories": "",
             "cluster_name": _cluster_name(self.home),
             "max_connections": 200,
+            # Four fewer idle processes. Reads are small, and nothing subscribes to another server.
+            "io_method": "sync",
+            "max_logical_replication_workers": 0,
         }
         options = [f"--{name}={value}" for name, value in settings.items()]
         command = [str(PROGRAMS[self.name].binary), "-D", _path_for_user(uid, self._data), *options]

@@ -15,14 +15,17 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
 from temporalio.service import RPCError
 
+from cerebrum.brain.store.write_queue import WriteQueue
 from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.knowledge.config import KnowledgeSetup
 from cerebrum.knowledge.errors import check_embedders, mismatch_error
+from cerebrum.payloads.activities.core import Empty
 from cerebrum.payloads.activities.routing import InferenceHealth
 from cerebrum.payloads.knowledge import QDRANT_NAMES
 from cerebrum.settings import Environment, knowledge_dir
 from cerebrum.store.database import Database
 from cerebrum.store.knowledge import KnowledgeStore
+from cerebrum.store.redis.connection import connect_redis
 from cerebrum.store.temporal_client import connect_temporal
 from cerebrum.util.urls import mask
 
@@ -137,10 +140,18 @@ def check_knowledge(env: Environment, setup: KnowledgeSetup) -> str:
         return "Nothing is stored."
 
 
-def routing_health(env: Environment) -> InferenceHealth:
+def routing_health(env: Environment, is_resting: bool) -> InferenceHealth:
+    """Ask the inference role or, so as not to start a resting one, make its checks here."""
     from cerebrum.brain.client import BrainClient
+    from cerebrum.brain.router.service import InferenceService
 
-    return asyncio.run(BrainClient(env).health())
+    async def check_here() -> InferenceHealth:
+        setup = KnowledgeSetup.read(env)
+        async with Database(env["DATABASE_URL"], retry_forever=False) as database:
+            writes = WriteQueue(connect_redis(env["REDIS_URL"]))
+            return await InferenceService(database, writes, lambda: setup).health(Empty())
+
+    return asyncio.run(check_here() if is_resting else BrainClient(env).health())
 
 
 PROBES: dict[str, Callable[[Environment], str]] = {

@@ -1,7 +1,8 @@
-"""The monitor that starts one process and restarts it, with back-off, when it exits."""
+"""The monitor that starts one process when it is wanted, and restarts it with back-off."""
 
 import asyncio
 import logging
+import math
 import os
 import signal
 import subprocess
@@ -16,6 +17,7 @@ from cerebrum.stack.state import StackProcess, StackState, StartFailure
 _log = logging.getLogger(__name__)
 _POLL_S = 0.05
 _STABLE_AFTER_S = 2
+_EARLY_CRASH_S = 10  # A process that fails this soon after it is ready has failed to start.
 _DELAYS_S = (0, 0, 0.5, 1, 2, 4, 8, 15)  # by the number of crashes in a row
 
 
@@ -30,6 +32,7 @@ class ProcessMonitor:
         self._retry = asyncio.Event()
         self._child: subprocess.Popen[bytes] | None = None
         self._disabled = False
+        self._ready_at = -math.inf
 
     def retry_now(self) -> None:
         """End the current back-off: a command is waiting, and the cause may have been fixed."""
@@ -43,6 +46,11 @@ class ProcessMonitor:
     async def run(self) -> None:
         crashes = 0
         while not self._disabled:
+            if self._name in self._state.resting:
+                if not self._service.is_wanted():
+                    await asyncio.sleep(_POLL_S)
+                    continue
+                self._state.resting.remove(self._name)
             self._retry.clear()
             crashes = 0 if await self._run_once() else crashes + 1
             with suppress(TimeoutError):
@@ -65,13 +73,20 @@ class ProcessMonitor:
                 self._record_exit(StartFailure(began, None, str(error)))
                 return False
         status = await self._watch(process)
+        if process.ready and self._service.stopped_to_rest():
+            _log.info("%s (pid %d) is resting", self._name, process.pid)
+            self._state.resting.append(self._name)
+            self._record_exit(None)
+            return True
         _log.info("%s (pid %d) ended with status %s", self._name, process.pid, status)
         # Being killed from outside is not a start failure.
-        started_ok = process.ready or status in (-signal.SIGKILL, -signal.SIGTERM)
+        was_killed = status in (-signal.SIGKILL, -signal.SIGTERM)
+        crashed_early = bool(status) and time.monotonic() - self._ready_at < _EARLY_CRASH_S
+        started_ok = was_killed or (process.ready and not crashed_early)
         self._record_exit(
             None if started_ok else StartFailure(began, status, logs.tail(log, log_offset))
         )
-        return process.ready and time.time() - began > _STABLE_AFTER_S
+        return started_ok and process.ready and time.time() - began > _STABLE_AFTER_S
 
     def _spawn(self, launch: LaunchSpec) -> StackProcess:
         with self._service.home.log(self._name).open("ab") as log:
@@ -86,6 +101,7 @@ class ProcessMonitor:
                 group=launch.uid,
                 extra_groups=None if launch.uid is None else [],
                 umask=launch.umask,
+                pass_fds=launch.pass_fds,
                 start_new_session=True,
             )
         process = self._state.processes[self._name] = StackProcess.of(self._child.pid)
@@ -100,7 +116,7 @@ class ProcessMonitor:
                 if not process.ready and await asyncio.to_thread(
                     self._service.is_ready, process.pid
                 ):
-                    process.ready = True
+                    process.ready, self._ready_at = True, time.monotonic()
                     self._state.failures.pop(self._name, None)
                     self._publish()
             await asyncio.sleep(_POLL_S * 2 if process.ready else _POLL_S)

@@ -8,14 +8,21 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cerebrum.programs.conda import PROGRAMS, cache_dir
 from cerebrum.settings import TASK_TIMEOUT
+from cerebrum.stack.api_socket import ApiSocket
 from cerebrum.stack.endpoints import LOOPBACK, SERVERS, Endpoints
 from cerebrum.stack.home import Home, read_json, sync_folder, write_private
 from cerebrum.stack.state import SECONDARY_ROLES
+from cerebrum.util.on_demand import (
+    ON_DEMAND_VARIABLE,
+    SOCKET_VARIABLE,
+    DemandFiles,
+    always_on_roles,
+)
 from cerebrum.util.worker_roles import disabled_roles
 
 _PROBE_TIMEOUT_S = 2
@@ -50,6 +57,7 @@ class LaunchSpec:
     env: Mapping[str, str] = field(default_factory=server_env)
     uid: int | None = None
     umask: int = 0o077
+    pass_fds: Sequence[int] = ()
 
 
 class StackService(ABC):
@@ -66,6 +74,14 @@ class StackService(ABC):
     @abstractmethod
     def is_ready(self, pid: int) -> bool:
         """Whether the process is serving. An OSError also means that it is not yet."""
+
+    def is_wanted(self) -> bool:
+        """Whether a service that has no process should be started."""
+        return True
+
+    def stopped_to_rest(self) -> bool:
+        """Whether a process that was ready has ended because it was idle."""
+        return False
 
     @property
     def port(self) -> int:
@@ -163,6 +179,8 @@ class WorkerService(StackService):
         self.role = role
         self.name = "worker" if role == "jobs" else role
         self._ready_file = home.run_dir / f"{self.name}.ready"
+        self._demand = DemandFiles(home.run_dir)
+        self._on_demand = roles_to_start_on_demand(os.environ)
 
     def prepare(self) -> LaunchSpec:
         self._ready_file.unlink(missing_ok=True)
@@ -175,6 +193,7 @@ class WorkerService(StackService):
             "CEREBRUM_READY_FILE": str(self._ready_file),
             "CEREBRUM_API_HOST": LOOPBACK,
             "CEREBRUM_API_PORT": str(self.endpoints.ports["api"]),
+            ON_DEMAND_VARIABLE: " ".join(self._on_demand),
             "PYTHONUNBUFFERED": "1",
         }
         if "TEMPORAL_ADDRESS" not in replaced:
@@ -185,10 +204,36 @@ class WorkerService(StackService):
     def is_ready(self, pid: int) -> bool:
         return self._ready_file.exists()
 
+    def is_wanted(self) -> bool:
+        return self.role not in self._on_demand or self._demand.is_requested(self.role)
+
+    def stopped_to_rest(self) -> bool:
+        return self.role in self._on_demand and not self._ready_file.exists()
+
+
+class ApiService(WorkerService):
+    """The api role, which a connection to its port also starts."""
+
+    def __init__(self, home: Home, endpoints: Endpoints, api_socket: ApiSocket) -> None:
+        super().__init__(home, endpoints, "api")
+        self._socket = api_socket
+
+    def prepare(self) -> LaunchSpec:
+        launch, descriptor = super().prepare(), self._socket.open().fileno()
+        env = {**launch.env, SOCKET_VARIABLE: str(descriptor)}
+        return replace(launch, env=env, pass_fds=[descriptor])
+
+    def is_wanted(self) -> bool:
+        return self._socket.needs_api() or super().is_wanted()
+
 
 def secondary_roles(env: Mapping[str, str]) -> list[str]:
     """Return the secondary roles to start: all except those in CEREBRUM_WITHOUT."""
     return [role for role in SECONDARY_ROLES if role not in disabled_roles(env)]
+
+
+def roles_to_start_on_demand(env: Mapping[str, str]) -> list[str]:
+    return [role for role in secondary_roles(env) if role not in always_on_roles(env)]
 
 
 def _responds_ok(port: int, method: str, path: str, body: str | None = None) -> bool:

@@ -14,6 +14,7 @@ import psutil
 
 from cerebrum.stack.home import Home, read_json, write_private
 from cerebrum.util.locks import wait_until
+from cerebrum.util.on_demand import RoleState
 
 _PROC = Path("/proc")
 _HAS_PROC = (_PROC / "self/stat").exists()
@@ -75,6 +76,8 @@ class StackState:
     stopping: bool = False
     side_roles: list[str] = field(default_factory=list)
     """The secondary roles that this supervisor runs, or is about to start."""
+    resting: list[str] = field(default_factory=list)
+    """Those of them that have no process, because they have no work."""
 
     @classmethod
     def load(cls, home: Home) -> Self:
@@ -88,12 +91,14 @@ class StackState:
                     {name: StartFailure(**fields) for name, fields in saved["failures"].items()},
                     saved["stopping"],
                     saved.get("side_roles", []),
+                    saved.get("resting", []),
                 )
         return cls(str(home.path))
 
     def save(self, home: Home) -> None:
         try:
-            write_private(home.state_file, json.dumps(asdict(self), indent=2))
+            saved = asdict(self) | {"roles": self.role_states()}  # for the API's /health
+            write_private(home.state_file, json.dumps(saved, indent=2))
         except OSError as error:
             # An unlisted process would outlive `down`. On a full disk, overwrite the old file in
             # place: its block has room for everything except the failures' logs.
@@ -110,7 +115,17 @@ class StackState:
         return supervisor is not None and supervisor.alive() and not self.stopping
 
     def secondary_roles_started(self) -> bool:
-        return {*self.processes, *self.failures}.issuperset(self.side_roles)
+        return {*self.processes, *self.failures, *self.resting}.issuperset(self.side_roles)
+
+    def role_states(self) -> dict[str, RoleState]:
+        def state_of(name: str) -> RoleState:
+            if name in self.resting:
+                return "resting"
+            if (process := self.processes.get(name)) and process.ready and process.alive():
+                return "running"
+            return "failed" if name in self.failures else "starting"
+
+        return {"jobs": state_of("worker")} | {role: state_of(role) for role in self.side_roles}
 
     def stop_servers(self) -> None:
         for name in _STOP_ORDER:

@@ -13,24 +13,29 @@ from contextlib import suppress
 from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.programs import conda
 from cerebrum.stack import logs
+from cerebrum.stack.api_socket import ApiSocket
 from cerebrum.stack.endpoints import SERVERS, Endpoints
 from cerebrum.stack.home import Home, read_json
 from cerebrum.stack.ollama_proxy import start_proxy
 from cerebrum.stack.postgres import PostgresService, kill_stray_backends
 from cerebrum.stack.process_monitor import ProcessMonitor
 from cerebrum.stack.services import (
+    ApiService,
     OllamaService,
     RedisService,
     StackService,
     TemporalService,
     WorkerService,
+    roles_to_start_on_demand,
     secondary_roles,
 )
 from cerebrum.stack.state import StackProcess, StackState
+from cerebrum.util.on_demand import DemandFiles
 
 _log = logging.getLogger(__name__)
 _TICK_S = 0.5
 _OLLAMA_START_S = 120
+_UNCHECKED_S = 15
 
 
 class Supervisor:
@@ -41,6 +46,9 @@ class Supervisor:
         self._run_dir = os.open(home.run_dir, os.O_RDONLY)
         self._state = StackState(str(home.path), StackState.load(home).processes)
         self._state.side_roles = secondary_roles(os.environ)
+        self._on_demand = roles_to_start_on_demand(os.environ)
+        self._demand = DemandFiles(home.run_dir)
+        self._api_socket = ApiSocket(endpoints.ports["api"])
         self._monitors: dict[str, ProcessMonitor] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._stop = asyncio.Event()
@@ -52,17 +60,28 @@ class Supervisor:
         loop.add_signal_handler(signal.SIGINT, self._stop.set)
         loop.add_signal_handler(signal.SIGUSR1, self._retry_now)
         proxy = await start_proxy(self._endpoints.ports["ollama_door"], self._start_ollama)
+        self._rest_roles_without_a_process()
+        if "api" in self._state.side_roles:
+            with suppress(OSError):  # the API that a killed supervisor left still has it
+                self._api_socket.open()
         self._state.processes["supervisor"] = StackProcess.of(os.getpid())
         self._publish()
         self._start_services()
         housekeeping = asyncio.create_task(self._run_housekeeping())
-        starting = asyncio.create_task(self._start_secondary_roles())
+        starting = asyncio.create_task(self._run_secondary_roles())
         await self._stop.wait()
         starting.cancel()
         await self._shut_down()
         housekeeping.cancel()
         proxy.close()
         os._exit(0)  # without waiting for a download's thread
+
+    def _rest_roles_without_a_process(self) -> None:
+        for role in set(self._on_demand) - set(self._state.alive()):
+            self._demand.take_request(role)  # a stale one: work that is left will be seen again
+            if not ((process := self._state.processes.get(role)) and process.exists()):
+                self._state.processes.pop(role, None)
+                self._state.resting.append(role)
 
     def _start_services(self) -> None:
         forwarded = read_json(self._home.env_file)
@@ -73,15 +92,31 @@ class Supervisor:
         if OllamaService.name in self._state.alive():
             self._supervise(OllamaService(self._home, self._endpoints))
 
-    async def _start_secondary_roles(self) -> None:
+    async def _run_secondary_roles(self) -> None:
         """Start the secondary roles after the worker, so that they do not slow a cold start."""
-        state = self._state
-        while "worker" not in state.failures and not (
-            (worker := state.processes.get("worker")) and worker.ready
-        ):
+        while self._worker_is_starting():
             await asyncio.sleep(0.02)
-        for role in state.side_roles:
-            self._supervise(WorkerService(self._home, self._endpoints, role))
+        for role in self._state.side_roles:
+            if role == "api":
+                self._supervise(ApiService(self._home, self._endpoints, self._api_socket))
+            else:
+                self._supervise(WorkerService(self._home, self._endpoints, role))
+        await self._request_all_while_unchecked()
+
+    def _worker_is_starting(self) -> bool:
+        worker = self._state.processes.get("worker")
+        return "worker" not in self._state.failures and not (worker and worker.ready)
+
+    async def _request_all_while_unchecked(self) -> None:
+        """The worker looks for the other roles' work. While it cannot, any may have some."""
+        check, checked_at = self._demand.last_check(), time.monotonic()
+        while self._on_demand:
+            await asyncio.sleep(_TICK_S)
+            if check != (check := self._demand.last_check()) or self._worker_is_starting():
+                checked_at = time.monotonic()
+            elif time.monotonic() - checked_at > _UNCHECKED_S:
+                for role in self._on_demand:
+                    self._demand.request(role)
 
     def _supervise(self, service: StackService) -> None:
         if service.name not in self._monitors:
@@ -111,6 +146,8 @@ class Supervisor:
     async def _run_housekeeping(self) -> None:
         while self._home_exists():
             self._publish()
+            if "api" in self._state.failures and "api" not in self._state.processes:
+                self._api_socket.refuse_waiting("The API did not start. See `cerebrum doctor`.")
             for name in ("supervisor", *self._monitors):
                 logs.rotate(self._home.log(name))
             await asyncio.sleep(_TICK_S)
@@ -131,6 +168,7 @@ class Supervisor:
         await asyncio.wait([self._tasks["worker"]])
         for monitor in self._monitors.values():
             monitor.disable()
+        self._api_socket.close()
         await asyncio.to_thread(self._state.stop_servers)
         await asyncio.wait(self._tasks.values(), timeout=30)
         if self._home_exists():

@@ -18,6 +18,8 @@ from cerebrum.util.urls import mask
 if TYPE_CHECKING:
     from cerebrum.stack.control import Stack
 
+_ROLE_ADVICE = {"resting": "started when needed", "failed": "see `cerebrum doctor`"}
+
 _wait_option = click.option(
     "--wait",
     "wait_s",
@@ -36,7 +38,9 @@ def up(as_json: bool) -> None:
     from cerebrum.stack import control
 
     control.ensure_up(os.environ, starts_jobs=True, say=output.note)
-    _print_stack(control.await_api(os.environ), as_json)
+    # Only the API can check its own settings.
+    has_api_settings = any(name.startswith("CEREBRUM_API_") for name in os.environ)
+    _print_stack(control.await_api(os.environ, wake=has_api_settings), as_json)
 
 
 @click.command()
@@ -63,7 +67,7 @@ def status(as_json: bool) -> None:
             ErrorCode.STACK_DOWN, "The stack is not running. Start it with `cerebrum up`."
         )
     try:
-        stack = control.await_api(os.environ)
+        stack = control.await_api(os.environ, wake=False)
     except CerebrumError as error:
         if error.code == ErrorCode.STACK_DOWN:
             raise
@@ -146,6 +150,7 @@ def _print_stack(stack: Stack, as_json: bool) -> None:
                 "database_url": stack.database_url,
                 "api_url": stack.api_url,
                 "processes": stack.processes,
+                "roles": stack.roles,
             }
         )
         return
@@ -158,3 +163,6 @@ def _print_stack(stack: Stack, as_json: bool) -> None:
     output.echo(f"Redis      {mask(stack.redis_url)}")
     pids = ", ".join(f"{name} {pid}" for name, pid in sorted(stack.processes.items()))
     output.echo(f"Processes  {pids}")
+    for state, advice in _ROLE_ADVICE.items():
+        if roles := [role for role in sorted(stack.roles) if stack.roles[role] == state]:
+            output.echo(f"{state.capitalize():<10} {', '.join(roles)} ({advice})")

@@ -13,6 +13,7 @@ from cerebrum.knowledge.ingest.ingester import Ingester
 from cerebrum.knowledge.ingest.refresher import Refresher
 from cerebrum.payloads.activities.knowledge import BACKGROUND_QUEUE, SYNC
 from cerebrum.runtime import lifecycle
+from cerebrum.runtime.idle import IdleTimer
 from cerebrum.store.blobs import BlobStore
 from cerebrum.store.database import Database
 
@@ -28,4 +29,5 @@ async def serve(env: settings.Environment) -> None:
             trainings = training_queue.dispatch(TrainingStore(database), client)
             await asyncio.gather(Refresher(ingester, load_setup).run(), trainings)
 
-        await lifecycle.serve_activities(client, BACKGROUND_QUEUE, activities, loops())
+        idle = IdleTimer("background", env)
+        await lifecycle.serve_activities(client, BACKGROUND_QUEUE, activities, loops(), idle)

@@ -1,5 +1,6 @@
 """The inference role: it answers routing requests, and cannot write to Postgres."""
 
+from redis.asyncio import Redis
 from temporalio.contrib.pydantic import pydantic_data_converter
 
 from cerebrum import settings
@@ -7,11 +8,12 @@ from cerebrum.activities.wrapper import define_activity
 from cerebrum.brain.cpu_limits import limit_blas_threads
 from cerebrum.brain.router.service import InferenceService
 from cerebrum.brain.store.records import read_only_database
-from cerebrum.brain.store.redis_rpc import RedisRpc
+from cerebrum.brain.store.redis_rpc import RedisRpc, RpcHandler
 from cerebrum.brain.store.write_queue import WriteQueue
 from cerebrum.knowledge.config import SetupLoader
 from cerebrum.payloads.activities.routing import HEALTH, INFERENCE_QUEUE, REWARD, ROUTE
 from cerebrum.runtime import lifecycle
+from cerebrum.runtime.idle import IdleTimer
 from cerebrum.store.redis.connection import connect_redis
 from cerebrum.store.temporal_client import connect_temporal
 
@@ -30,6 +32,18 @@ async def serve(env: settings.Environment) -> None:
             define_activity(REWARD, inference.reward),
             define_activity(HEALTH, inference.health),
         ]
-        await lifecycle.serve_activities(
-            client, INFERENCE_QUEUE, activities, inference.run(RedisRpc(redis))
-        )
+        idle = IdleTimer("inference", env)
+        answering = inference.run(_CountedRpc(redis, idle))
+        await lifecycle.serve_activities(client, INFERENCE_QUEUE, activities, answering, idle)
+
+
+class _CountedRpc(RedisRpc):
+    """Counts each call as work, until its reply is sent."""
+
+    def __init__(self, redis: Redis, idle: IdleTimer) -> None:
+        super().__init__(redis)
+        self._timer = idle
+
+    async def _handle(self, message: bytes, handler: RpcHandler) -> None:
+        with self._timer.working():
+            await super()._handle(message, handler)

@@ -17,6 +17,7 @@ from cerebrum.jobs.redis_intake import run_intake
 from cerebrum.llm.config import load_config
 from cerebrum.llm.provider_client import ProviderClient, preload
 from cerebrum.runtime import heartbeat_timeouts, lifecycle, openfang
+from cerebrum.runtime.demand import DemandWatcher
 from cerebrum.runtime.executor import WorkflowExecutor
 from cerebrum.runtime.fairness import FairnessInterceptor
 from cerebrum.runtime.namespace import has_search_attributes
@@ -30,6 +31,7 @@ async def serve(env: settings.Environment) -> None:
     async with Database(env["DATABASE_URL"], retry_forever=True, size=20) as database:
         config = load_config(settings.config_dir(settings.environment()))
         services = Services(database, env["REDIS_URL"], config, ProviderClient())
+        gc.set_threshold(200_000)  # for the SDKs' imports
         importing = asyncio.create_task(asyncio.to_thread(preload, services.apis_in_use()))
         client = await lifecycle.connect(database, services.blobs)
         services.searchable = await has_search_attributes(client)
@@ -65,7 +67,8 @@ async def _work(client: Client, services: Services) -> None:
         background = (
             services.relay.run(),
             services.follow_config(),
-            decision.watch_registry(),
+            decision.watch_registry(services),
+            DemandWatcher(client, services.database, services.env).run(),
             fold_spend_forever(services.database),
             run_reaper(client, services),
             services.workspaces.sweep_forever(),

@@ -11,6 +11,8 @@ from cerebrum.knowledge.config import SetupLoader
 from cerebrum.knowledge.retrieval.index import SearchIndex
 from cerebrum.payloads.activities.knowledge import KNOWLEDGE_QUEUE
 from cerebrum.runtime import lifecycle
+from cerebrum.runtime.demand import SyncedRevision
+from cerebrum.runtime.idle import IdleTimer
 from cerebrum.store.blobs import BlobStore
 from cerebrum.store.database import Database
 from cerebrum.store.knowledge import KnowledgeStore
@@ -29,9 +31,11 @@ async def serve(env: settings.Environment) -> None:
             blobs, index = BlobStore(database), SearchIndex(KnowledgeStore(database), load_setup)
             client = await lifecycle.connect(database, blobs)
             activities = search.activities(index, blobs)
-            await lifecycle.serve_activities(
-                client, KNOWLEDGE_QUEUE, activities, index.sync_forever()
+            syncing, idle = (
+                index.sync_forever(SyncedRevision(env).write),
+                IdleTimer("knowledge", env),
             )
+            await lifecycle.serve_activities(client, KNOWLEDGE_QUEUE, activities, syncing, idle)
 
 
 async def _lock_qdrant_folder(folder: Path, exit_stack: ExitStack) -> None:

@@ -12,6 +12,7 @@ from cerebrum.brain.training.service import TrainingService
 from cerebrum.knowledge.config import SetupLoader
 from cerebrum.payloads.activities.routing import LEARNER_QUEUE, ROLL_BACK, SIMILAR, TRAIN
 from cerebrum.runtime import lifecycle
+from cerebrum.runtime.idle import IdleTimer
 from cerebrum.store.blobs import BlobStore
 from cerebrum.store.database import Database
 from cerebrum.store.redis.connection import connect_redis
@@ -32,4 +33,5 @@ async def serve(env: settings.Environment) -> None:
             define_activity(ROLL_BACK, learner.roll_back),
             define_activity(SIMILAR, writer.similar),
         ]
-        await lifecycle.serve_activities(client, LEARNER_QUEUE, activities, writer.run())
+        idle = IdleTimer("learner", env)
+        await lifecycle.serve_activities(client, LEARNER_QUEUE, activities, writer.run(), idle)
