@@ -5,7 +5,17 @@ import asyncio
 import signal
 import sys
 
-from benchmarks import commands, fairness, files, growth, isolation, large_store, speed, throttling
+from benchmarks import (
+    commands,
+    fairness,
+    files,
+    footprint,
+    growth,
+    isolation,
+    large_store,
+    speed,
+    throttling,
+)
 
 PARTS = {
     "latency": speed.latency,
@@ -20,6 +30,8 @@ PARTS = {
     "waiting": growth.waiting,
     "commands": commands.warm_commands,
     "imports": speed.imports,
+    "memory": footprint.memory,
+    "cold-start": footprint.cold_start,
     "long-jobs": growth.long_jobs,
     "stored": large_store.stored,
     "pauses": isolation.pauses,

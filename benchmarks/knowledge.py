@@ -30,7 +30,8 @@ SEARCHES = 50
 def _stack(embedder: str) -> Iterator[tuple[Home, Path]]:
     """A fresh stack whose embedder and Qdrant are loaded, so that neither start is timed."""
     with TemporaryDirectory() as name:
-        home, folder = Home(Path(name) / "home", EMBEDDING_PROVIDER=embedder), Path(name) / "hub"
+        home = Home(Path(name) / "home", EMBEDDING_PROVIDER=embedder, CEREBRUM_ALWAYS_ON="all")
+        folder = Path(name) / "hub"
         folder.mkdir()
         try:
             (folder / "warm.txt").write_text("Warm up.")

@@ -59,7 +59,10 @@ class Rig:
     def __init__(self, folder: Path) -> None:
         self._config = shutil.copytree(settings.bundled_dir("config"), folder / "config")
         self.home = Home(
-            folder / "home", CEREBRUM_CONFIG_DIR=self._config, CEREBRUM_WITHOUT="knowledge,api"
+            folder / "home",
+            CEREBRUM_CONFIG_DIR=self._config,
+            CEREBRUM_WITHOUT="knowledge,api",
+            CEREBRUM_ALWAYS_ON="all",
         )
 
     def register(self, anchors: dict[str, list[str]]) -> None:

@@ -42,12 +42,15 @@ _WATCH_S = 2
 _REFUSAL_CHARS = 300
 
 
-async def watch_registry() -> None:
-    """Reload the registry between jobs too, so that a valid one is known before a bad edit."""
+async def watch_registry(services: Services) -> None:
+    """Store each valid registry, so that it is known after a bad edit, even to a resting role."""
+    records, stored = RoutingRecords(services.database), None
     while True:
+        await asyncio.sleep(_WATCH_S)  # First, so that parsing does not slow a stack's first job.
         with suppress(InputError, OSError):  # The home may just have been deleted.
-            await _registry.read_file()
-        await asyncio.sleep(_WATCH_S)
+            if (file := await _registry.read_file()) is not stored:
+                await records.set_registries({file.document.file: file.content})
+                stored = file
 
 
 async def pin_registry(services: Services) -> BrainState:

@@ -42,6 +42,7 @@ class Rig(ExitStack):
             CEREBRUM_CONFIG_DIR=config,
             CEREBRUM_SCENARIOS_DIR=_write_scenarios(folder / "flows"),
             CEREBRUM_WITHOUT="knowledge,background,inference,learner",
+            CEREBRUM_ALWAYS_ON="api",
             CEREBRUM_PUBLIC_URL="https://cerebrum.invalid",  # Both workers put it in notifications.
             CEREBRUM_API_RATE=1_000_000,
             ACME_KEY=f"{_KEY}worker",

@@ -8,6 +8,7 @@ from cerebrum import limits
 from cerebrum.payloads.files import JobFile
 from cerebrum.payloads.job import BudgetLimits, Choice, Fault
 from cerebrum.spec.scenario import Budget, Compute, JsonSchema, StrictModel
+from cerebrum.util.on_demand import RoleState
 
 T = TypeVar("T")
 
@@ -104,3 +105,5 @@ class ScenarioSummary(BaseModel):
 class Health(BaseModel):
     status: Literal["ok", "unavailable"]
     services: dict[str, bool] = {}
+    roles: dict[str, RoleState] = {}
+    """Each role's state, on the embedded stack."""

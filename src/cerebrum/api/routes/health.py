@@ -11,6 +11,7 @@ from cerebrum.api.dependencies import BackendDep
 from cerebrum.api.schemas import Health
 from cerebrum.errors import CerebrumError
 from cerebrum.store.redis.connection import connect_redis
+from cerebrum.util.on_demand import supervised_role_states
 
 PATHS = ("/health", "/healthz", "/ready", "/readyz")
 router = APIRouter(tags=["health"])
@@ -19,9 +20,11 @@ _TIMEOUT_S = 3
 
 @router.get("/health", openapi_extra={"security": [{}]})
 @router.get("/healthz", include_in_schema=False)
-async def health() -> Health:
+async def health(backend: BackendDep) -> Health:
     """The process is serving."""
-    return Health(status="ok")
+    roles = supervised_role_states(backend.environment())
+    # The request that started this role may come before the supervisor has seen that it is ready.
+    return Health(status="ok", roles=roles and roles | {"api": "running"})
 
 
 @router.get("/ready", openapi_extra={"security": [{}]}, responses={503: {"model": Health}})

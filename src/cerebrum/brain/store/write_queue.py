@@ -1,9 +1,11 @@
 """Writes queued in Redis for the learner. They have keys, so a queued decision can be found."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from redis.asyncio import Redis
+
+from cerebrum.store.redis.connection import run_batch
 
 WriteKind = Literal["decisions", "rewards", "vectors", "registries"]
 
@@ -29,6 +31,10 @@ class WriteQueue:
     async def get(self, kind: WriteKind, key: str) -> bytes | None:
         entry: bytes | None = await self._redis.hget(_key(kind), key)
         return entry
+
+    async def has_entries(self) -> bool:
+        commands = [("EXISTS", _key(kind)) for kind in get_args(WriteKind)]
+        return 1 in await run_batch(self._redis, commands)
 
     async def peek(self, kind: WriteKind) -> dict[str, bytes]:
         """Return a page of entries. They stay queued until they are removed."""

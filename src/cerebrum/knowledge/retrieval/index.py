@@ -56,17 +56,23 @@ class SearchIndex:
             await self.ensure_runtime_collections()
             self._provisioned = target
 
-    async def sync_forever(self) -> None:
-        """Keep syncing, to refill a restarted or rebuilt Qdrant. Only ingest creates the hub."""
+    async def sync_forever(self, on_synced: Callable[[int], None] = lambda _: None) -> None:
+        """Keep syncing, to refill a restarted or rebuilt Qdrant. Only ingest creates the hub.
+
+        `on_synced` is given each revision that the embedded Qdrant is known to match.
+        """
         while True:
             try:
+                revision = await self._knowledge.revision()
                 await self.corpus.refresh()
                 # An unused embedded Qdrant is not worth the seconds and memory that opening takes.
                 if self.load_setup().qdrant.url or self.corpus.was_written:
-                    await self.ensure_runtime_collections()
+                    failures = await self.ensure_runtime_collections()
                     may_have_points = self._present.get("hub", self.corpus.was_written)
                     if self.corpus.tenants("hub") or may_have_points:
-                        await self.sync(["hub"], create=False)
+                        failures += await self.sync(["hub"], create=False)
+                    if not failures and not self.load_setup().qdrant.url:
+                        on_synced(revision)
             except CerebrumError as error:
                 self._report("rules", to_failure("rules", error))
             await asyncio.sleep(_SYNC_INTERVAL_S)
