@@ -1,4 +1,4 @@
-"""A throwaway stack, with the provider, the floor and the peer each in a process of its own."""
+"""A throwaway stack, with the provider, the floors and the peer each in a process of its own."""
 
 import asyncio
 import hashlib
@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import httpx2
 import psutil
 
-from benchmarks import floor
+from benchmarks import calling_floor, floor
 from benchmarks.timing import Work
 from tests.support.engine import Engine, model, unique
 from tests.support.stack import Home
@@ -66,6 +66,18 @@ class Rig:
         _start(self._running, sys.executable, "-m", floor.__name__, address)
         execute = self.engine.temporal.execute_workflow
         return lambda: execute(floor.QUEUE, id=unique(), task_queue=floor.QUEUE)
+
+    def calling_floor(self, prompt: str = "hello") -> Work:
+        stack, queue = self.engine.stack, calling_floor.QUEUE
+        worker = _start(self._running, sys.executable, "-m", calling_floor.__name__)
+        addresses = stack.temporal_address, stack.database_url, self.engine.provider.url
+        print(*addresses, file=worker.stdin, flush=True)
+
+        async def run() -> None:
+            execute = self.engine.temporal.execute_workflow
+            assert "ok" in await execute(queue, prompt, id=unique(), task_queue=queue)
+
+        return run
 
     def peer(self) -> "Peer":
         return Peer(_start(self._running, _peer_python(), "-I", _HERE / "peer.py"), self.engine)

@@ -26,24 +26,28 @@ _HEAVY = {"anthropic", "openai", "qdrant_client", "temporalio"}
 
 async def latency() -> AsyncIterator[Line]:
     async with rig() as on:
-        works = on.job(chain(STEPS), calls=STEPS), on.floor(), on.peer().work("hello")
-        ours, floor, peer = await medians(*works, rounds=50, warm_up=10)
+        job, other = on.job(chain(STEPS), calls=STEPS), on.peer().work("hello")
+        works = job, on.floor(), on.calling_floor(), other
+        ours, floor, calling, peer = await medians(*works, rounds=50, warm_up=10)
     yield compared("Five levels, instant provider: to the floor", ours, floor, 1.6)
+    yield compared("Five levels, instant provider: to the second floor", ours, calling)
     yield compared("Five levels, instant provider: to the peer", ours, peer)
 
 
 async def throughput() -> AsyncIterator[Line]:
     async with rig() as on:
-        job, bare, other = on.job(chain(STEPS), calls=STEPS), on.floor(), on.peer()
+        job, other = on.job(chain(STEPS), calls=STEPS), on.peer()
+        workflows = job, on.floor(), on.calling_floor()
 
         def batches(size: int) -> list[Work]:
             theirs = other.work("hello", size, _IN_FLIGHT)
-            return [many(job, size, _IN_FLIGHT), many(bare, size, _IN_FLIGHT), theirs]
+            return [*(many(each, size, _IN_FLIGHT) for each in workflows), theirs]
 
         await medians(*batches(_IN_FLIGHT), rounds=1)
-        ours, floor, peer = (_BATCH / s for s in await medians(*batches(_BATCH), rounds=3))
+        ours, *others = (_BATCH / s for s in await medians(*batches(_BATCH), rounds=3))
         used = await _resources_per_job(on, job)
-    for name, rate, target in (("floor", floor, 0.65), ("peer", peer, None)):
+    targets = {"floor": 0.65, "second floor": None, "peer": None}
+    for (name, target), rate in zip(targets.items(), others, strict=True):
         work = f"Jobs a second, {_IN_FLIGHT} in flight: to the {name}"
         yield Line(work, f"{ours:.1f} to {rate:.1f}", ours / rate, at_least=target)
     yield Line("What one of those jobs uses", used)
@@ -78,7 +82,7 @@ async def slow_provider() -> AsyncIterator[Line]:
         await medians(on.job(chain(STEPS), calls=STEPS), other.work("hello"), rounds=5)
         works = on.job(chain(STEPS), "wait=2", calls=STEPS), other.work("wait=2")
         ours, peer = await medians(*works, rounds=3)
-    yield compared("Five levels, 2 s a call: to the peer", ours, peer, 1.02)
+    yield compared("Five levels, 2 s a call: to the peer", ours, peer, 1.015)
 
 
 async def over_http() -> AsyncIterator[Line]:
