@@ -108,9 +108,11 @@ class EventRelay:
         _raise_any_error(replies)
 
     async def _pending_events(self) -> dict[str, list[Event]]:
+        # Without the order, Postgres expects a third of all jobs to match, and reads every one.
         rows = await self._database.rows(
             """SELECT pending.* FROM (
-                   SELECT job_id, relayed_seq FROM jobs WHERE relayed_seq < event_seq LIMIT %s
+                   SELECT job_id, relayed_seq FROM jobs WHERE relayed_seq < event_seq
+                   ORDER BY job_id LIMIT %s
                ) behind, LATERAL (
                    SELECT seq, job_id, type, ts, level_id, data FROM events
                    WHERE job_id = behind.job_id AND seq > relayed_seq ORDER BY seq LIMIT %s
