@@ -251,8 +251,7 @@ class Job:
         return label if uses == 1 else f"{label}@{uses}"
 
     def scope(self, ctx: LevelContext) -> Scope:
-        state, spent, used_s = self.state, self.state.ledger.spent, self.timer.used_s
-        left, workspace = self.reservations.budget - spent, ctx.files.workspace
+        state, workspace = self.state, ctx.files.workspace
         given = ctx.scored.state if ctx.scored else state
         return Scope.model_construct(
             prompt=given.prompt,
@@ -268,17 +267,22 @@ class Job:
             workspace=WorkspaceView(workspace=workspace) if workspace else None,
             last=ctx.last,
             levels=self.records(ctx),
-            budget=ctx.budget
-            or {
-                **dict(state.budget),
-                "cost_usd": spent.usd,
-                "tokens": spent.tokens,
-                "duration_s": used_s,
-                "remaining_usd": left.usd,
-                "remaining_tokens": left.tokens,
-                "remaining_s": state.budget.max_duration_s - used_s,
-            },
+            budget=self.budget_at(ctx),
         )
+
+    def budget_at(self, ctx: LevelContext) -> dict[str, int | float]:
+        """Return what templates and conditions read there as `budget`."""
+        budget, spent, used_s = self.state.budget, self.state.ledger.spent, self.timer.used_s
+        left = self.reservations.budget - spent
+        return ctx.budget or {
+            **dict(budget),
+            "cost_usd": spent.usd,
+            "tokens": spent.tokens,
+            "duration_s": used_s,
+            "remaining_usd": left.usd,
+            "remaining_tokens": left.tokens,
+            "remaining_s": budget.max_duration_s - used_s,
+        }
 
     @contextmanager
     def _working_on(self, summary: str) -> Iterator[None]:

@@ -115,7 +115,7 @@ async def _run_stage(job: Job, transitions: Transitions, ctx: LevelContext) -> S
         tally=AttemptCounters(**dict(ctx.counters)),
         files=ctx.files.model_copy(),
         jump=result.jump,
-        budget=job.scope(ctx).budget,
+        budget=job.budget_at(ctx),
     )
     if not error:
         job.store_stage(stage)

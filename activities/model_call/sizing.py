@@ -1,6 +1,7 @@
 """A request with the bound on its input, from which its worst-case cost follows."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 from cerebrum.activities.services import Services
@@ -23,7 +24,7 @@ class SizedRequest:
     is_lowered: bool = False
     """Whether its output cap was lowered to fit a tenant's cap."""
 
-    @property
+    @cached_property
     def need(self) -> Amount:
         return reservation(self.model, self.bound, self.request.max_output_tokens)
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -103,7 +105,8 @@ def compile_plan(
             if job_input.project.deploy and bundle.root == BRAIN:
                 raise _invalid_input("to both deploy and open a pull request, name the scenario.")
             repositories.check_configured(job_input.project, job_input.tenant, env)
-    scenarios = {key: _plan_scenario(bundle, key) for key in bundle.scenarios}
+    cached = _plan_scenarios(_BundleKey(bundle.model_dump_json(), bundle))
+    scenarios = {key: planned.model_copy() for key, planned in cached}
     for key, planned in scenarios.items():
         planned.needs_workspace = _needs_workspace(scenarios, key, bundle.folders, env)
     plan = Plan(
@@ -139,6 +142,20 @@ def plugins_for(folders: Sequence[str], env: Environment) -> Plugins:
         export_plugin_secrets(env)
     own = settings.scenarios_dir(env)
     return load_plugins(list(dict.fromkeys([*map(Path, folders), *([own] if own else [])])))
+
+
+@dataclass(frozen=True)
+class _BundleKey:
+    """A bundle as a cache key. Unlike its checksums, its JSON covers its prompts and rubrics."""
+
+    json: str
+    bundle: Bundle = field(compare=False)
+
+
+@lru_cache(maxsize=64)
+def _plan_scenarios(key: _BundleKey) -> list[tuple[str, PlannedScenario]]:
+    """Plan what depends only on the bundle. Callers must not change the result."""
+    return [(name, _plan_scenario(key.bundle, name)) for name in key.bundle.scenarios]
 
 
 def _plan_scenario(bundle: Bundle, scenario_id: str) -> PlannedScenario:
