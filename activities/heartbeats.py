@@ -36,6 +36,9 @@ def heartbeating() -> Iterator[None]:
     loop = asyncio.get_running_loop()
     details: list[str] = []
     _progress.set(details)
+    if activity.info().is_local:  # Temporal takes none from it, and its SDK would log each one.
+        yield
+        return
     timer: asyncio.TimerHandle
     timeout = activity.info().heartbeat_timeout
     every_s = configured_interval_s(os.environ) or _EVERY_S
