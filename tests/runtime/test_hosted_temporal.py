@@ -60,13 +60,15 @@ def test_a_bad_interval_is_refused(text):
 
 
 @pytest.mark.parametrize(
-    ("setting", "timeout_s", "pause_s"), [("", 5, 0.5), ("30", 90, 30), ("30", 5, 3)]
+    ("setting", "timeout_s", "local", "expected"),
+    [("", 5, False, [0.5]), ("30", 90, False, [30]), ("30", 5, False, [3]), ("", 0, True, [])],
 )
 async def test_an_activity_beats_at_the_interval_and_within_its_timeout(
-    monkeypatch, setting, timeout_s, pause_s
+    monkeypatch, setting, timeout_s, local, expected
 ):
     class Info:
         heartbeat_timeout = timedelta(seconds=timeout_s)
+        is_local = local
 
     loop, pauses = asyncio.get_running_loop(), []
     with monkeypatch.context() as patch:
@@ -74,7 +76,7 @@ async def test_an_activity_beats_at_the_interval_and_within_its_timeout(
         patch.setattr(heartbeats.activity, "info", Info)
         patch.setattr(loop, "call_later", lambda s, _: pauses.append(s) or loop.create_future())
         with heartbeats.heartbeating():
-            assert pauses == [pause_s]
+            assert pauses == expected
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import asyncio
 import copy
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, Self
 
 from temporalio.api.common.v1 import Payload as Wire
@@ -13,7 +14,6 @@ from temporalio.converter import (
     JSONPlainPayloadConverter,
     PayloadCodec,
     SerializationContext,
-    WithSerializationContext,
 )
 
 from cerebrum import limits
@@ -50,13 +50,16 @@ class _JsonConverter(JSONPlainPayloadConverter):
 
 
 class _PayloadConverter(CompositePayloadConverter):
+    _ENCODINGS = tuple(
+        _JsonConverter() if isinstance(each, JSONPlainPayloadConverter) else each
+        for each in DefaultPayloadConverter.default_encoding_payload_converters
+    )
+
     def __init__(self) -> None:
-        defaults = DefaultPayloadConverter.default_encoding_payload_converters
-        plain = JSONPlainPayloadConverter
-        super().__init__(*(_JsonConverter() if isinstance(c, plain) else c for c in defaults))
+        super().__init__(*self._ENCODINGS)
 
 
-class _BlobCodec(PayloadCodec, WithSerializationContext):
+class _BlobCodec(PayloadCodec):
     """Keeps large internal messages in Postgres. What users send and read stays plain JSON."""
 
     def __init__(self, blobs: BlobStore) -> None:
@@ -64,9 +67,9 @@ class _BlobCodec(PayloadCodec, WithSerializationContext):
         self._spacing = asyncio.Lock()
         self._workflow_id: str | None = None
 
-    def with_context(self, context: SerializationContext) -> Self:
+    def for_workflow(self, workflow_id: str | None) -> Self:
         codec = copy.copy(self)
-        codec._workflow_id = getattr(context, "workflow_id", None)
+        codec._workflow_id = workflow_id
         return codec
 
     async def encode(self, payloads: Sequence[Wire]) -> list[Wire]:
@@ -101,5 +104,16 @@ def stored_ref(wire: Wire) -> str | None:
     return wire.data.decode(errors="replace").strip('"') if is_stored else None
 
 
+class _WorkflowConverter(DataConverter):
+    def with_context(self, context: SerializationContext) -> "_WorkflowConverter":
+        return _converter_for(self.payload_codec, getattr(context, "workflow_id", None))
+
+
+# The SDK asks for one about ten times in each activity, and its own method builds them anew.
+@lru_cache(maxsize=256)
+def _converter_for(codec: _BlobCodec | None, workflow_id: str | None) -> _WorkflowConverter:
+    return _WorkflowConverter(_PayloadConverter, codec and codec.for_workflow(workflow_id))
+
+
 def data_converter(blobs: BlobStore) -> DataConverter:
-    return DataConverter(payload_converter_class=_PayloadConverter, payload_codec=_BlobCodec(blobs))
+    return _WorkflowConverter(_PayloadConverter, _BlobCodec(blobs))

@@ -135,7 +135,7 @@ class Database:
 
 async def _fetch(connection: AnyConnection, sql: LiteralString, params: Params) -> list[Row]:
     cursor = await connection.execute(sql, params)
-    return await cursor.fetchall() if cursor.description is not None else []
+    return await cursor.fetchall() if cursor.rownumber is not None else []
 
 
 class Repository:
