@@ -4,6 +4,7 @@ The corpus is kept in .fuzz/, with any input that breaks a property or takes too
 """
 
 import argparse
+import hashlib
 import json
 import multiprocessing
 import random
@@ -57,7 +58,14 @@ def fuzz(name, seconds):
         return atheris.Mutate(data, max_size)
 
     def check(data):
-        harness.check(data)
+        try:
+            harness.check(data)
+        except Exception:
+            # libFuzzer would save it in an exit handler, which a forked process does not run.
+            path = Path(f"{corpus}-crash-{hashlib.sha256(data).hexdigest()[:12]}")
+            path.write_bytes(data)
+            print(f"The input is in {path}", flush=True)
+            raise
 
     flags = {
         "max_total_time": seconds,
