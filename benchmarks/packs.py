@@ -2,8 +2,10 @@
 
 import argparse
 import json
+import random
 import time
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -40,10 +42,19 @@ def measure(rig: Rig, folder: Path, requests: dict[str, str], verbose: bool) -> 
     print(f"declined, and among the planner's {MAX_LISTED}: {counts['listed']}")
 
 
+def sample_operations(rig: Rig, wanted: Collection[str], count: int) -> list[str]:
+    """Return that many of Gitea's operations: those that are asked for, and others at random."""
+    names = [n for n in load_merged(rig.home.env).registry.enabled if n.startswith("gitea_")]
+    others = [name for name in names if name not in wanted]
+    random.Random(0).shuffle(others)
+    return [*wanted, *others][: max(count, len(wanted))]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--set", choices=("tuning", "test"), default="test")
     parser.add_argument("--verbose", action="store_true", help="show each miss")
+    parser.add_argument("--operations", type=int, help="take only so many, and all from Gitea")
     options = parser.parse_args()
     requests = yaml.safe_load(_REQUESTS.read_text())[options.set]
     with TemporaryDirectory() as name:
@@ -52,6 +63,10 @@ def main() -> None:
         with public_services.gitea(folder / "gitea") as (url, token):
             public_services.write_config(folder / "config", url, servers)
             rig.home.env["GITEA_TOKEN"] = token
+            if options.operations:
+                requests = {k: text for k, text in requests.items() if k.startswith("gitea_")}
+                include = sample_operations(rig, requests, options.operations)
+                public_services.write_config(folder / "config", url, {}, include=include)
             try:
                 began = time.perf_counter()
                 rig.home.json("capabilities")

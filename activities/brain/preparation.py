@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 _RESULT_CHARS = 100_000
 _SAID_CHARS = 500
+_PACK_KINDS = ("openapi_operation", "mcp")
 _DIRECT = "Answer in words, with no capability."
 
 
@@ -64,6 +65,9 @@ async def prepare(
         )
     last = reading.arguments if reading else {} if is_operation else {"prompt": prompt}
     fallbacks: list[dict[str, Any]] = [load(request.inputs), extracted, last]
+    if request.plan_format >= 2 and request.routing_step == 2 and entry.target.kind in _PACK_KINDS:
+        # The router's rules only guess at arguments whose names come from another system.
+        given, fallbacks = {}, [*fallbacks[:-1], given, last]
     sources = [
         spec.inputs if isinstance(spec, ScenarioTargetSpec) else {},
         request.answers,

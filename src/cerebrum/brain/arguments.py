@@ -53,6 +53,11 @@ def resolve_arguments(
     return ResolvedArguments(arguments, unset, missing, problems)
 
 
+def _is_list_of_choices(schema: Any) -> bool:
+    items = schema.get("items") if isinstance(schema, dict) else None
+    return isinstance(items, dict) and "enum" in items
+
+
 def _coerce(schema: JsonSchema, name: str, value: Any) -> Any:
     partial = {key: part for key, part in schema.items() if key not in _WHOLE_OBJECT_KEYWORDS}
     candidates = [value]
@@ -60,6 +65,8 @@ def _coerce(schema: JsonSchema, name: str, value: Any) -> Any:
         for text in (value, f"[{value}]"):  # People write a list of numbers with no brackets.
             with suppress(InputError):
                 candidates.append(coerce_inputs(partial, {name: text})[name])
+        if _is_list_of_choices(schema.get("properties", {}).get(name)):
+            candidates.append([part.strip() for part in value.split(",")])
     elif type(value) in (int, float):
         candidates.append(str(value))
     for candidate in candidates:

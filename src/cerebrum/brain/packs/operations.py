@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from cerebrum.spec.capabilities import Capability
 from cerebrum.spec.scenario import JsonSchema
 
 _MAX_NAME_CHARS = 120
@@ -13,6 +14,10 @@ _MAX_NAME_CHARS = 120
 
 class Unsupported(Exception):
     """An operation cannot be called. The message says why."""
+
+
+class PackCapability(Capability):
+    """A capability whose description and anchors were generated from a pack's source."""
 
 
 @dataclass

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from cerebrum.brain.packs.listings import PackState
-from cerebrum.brain.packs.operations import PackOperation
+from cerebrum.brain.packs.operations import PackCapability, PackOperation
 from cerebrum.brain.packs.phrases import describe, routing_phrases
 from cerebrum.spec.capabilities import Capability, CapabilityTarget
 from cerebrum.spec.packs import OperationOverride, PackSpec
@@ -83,4 +83,4 @@ def _capability(
             "description": override.description or fields["description"],
             "anchors": [*override.anchors, *fields["anchors"]],
         }
-    return Capability.model_construct(**fields, target=CapabilityTarget.model_validate(target))
+    return PackCapability.model_construct(**fields, target=CapabilityTarget.model_validate(target))

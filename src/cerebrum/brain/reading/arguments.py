@@ -206,6 +206,10 @@ class ArgumentFiller:
             for choice in parameter.choices
             for found in self._find(choice.replace("_", " "), tokens)
         }
+        if len(matches) > 1 and parameter.is_a("array"):
+            filled.values[parameter.name] = ",".join(matches)
+            filled.used.update(token for found in matches.values() for token in found)
+            return
         if len(matches) != 1:
             filled.rival_choices += matches if not self.names_one(filled) else ()
             return

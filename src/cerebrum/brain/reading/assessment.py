@@ -94,13 +94,21 @@ def assess(request: ParsedRequest, profile: CapabilityProfile) -> Assessment:
     )
 
 
+def unsupported_parts(
+    request: ParsedRequest, filled: FilledArguments, profile: CapabilityProfile
+) -> list[str]:
+    main = request.main
+    rest = [token for token in main.tokens if token not in main.used and token not in filled.used]
+    return list(dict.fromkeys(_unsupported(request, rest, filled, profile)))
+
+
 def _is_new(word: str, profile: CapabilityProfile) -> bool:
     is_absent = subject_stems(word) - profile.stems - profile.argument_stems
     return bool(is_absent) and not any(is_typo_of(word, own) for own in profile.words)
 
 
 def _new_object(main: Clause, filled: FilledArguments, profile: CapabilityProfile) -> str | None:
-    word = _object_of(main, filled)
+    word = object_of(main, filled)
     if not (word and subject_stems(word) - profile.stems):
         return None
     # `Change the priority of 7` names an argument, but only beside the thing that has it.
@@ -112,7 +120,7 @@ def _new_object(main: Clause, filled: FilledArguments, profile: CapabilityProfil
         has_part = any("id" in p.roles and p.name not in filled.values for p in profile.parameters)
         if has_part and not subject_stems(word) & profile.registry_stems:
             return None
-    return None if profile.takes_anything and _may_be_name(word, main) else word
+    return None if profile.takes_anything and may_be_name(word, main) else word
 
 
 def _qualifiers(main: Clause) -> Iterator[str]:
@@ -129,7 +137,7 @@ def _other_periods(main: Clause, profile: CapabilityProfile) -> Iterator[str]:
         yield from sorted({t.word for t in main.tokens} & FREQUENCIES - profile.anchor_words)
 
 
-def _object_of(main: Clause, filled: FilledArguments) -> str | None:
+def object_of(main: Clause, filled: FilledArguments) -> str | None:
     """Return the last word of a command's object: `membership` in `cancel my gym membership`."""
     head, (first, second, *_) = None, [*main.tokens, None, None]
     if main.form == "statement" and first and second and subject_stems(first.word):
@@ -146,7 +154,7 @@ def _object_of(main: Clause, filled: FilledArguments) -> str | None:
     return head
 
 
-def _may_be_name(word: str, main: Clause) -> bool:
+def may_be_name(word: str, main: Clause) -> bool:
     """Whether an object may be an argument's value, as `dave` is in `unblock dave`."""
     words = [token.word for token in main.tokens]
     is_ordinary = word.endswith("s") or any(map(is_common, subject_stems(word)))

@@ -10,6 +10,8 @@ from cerebrum.spec.problems import quoted
 _LIGHT_VERBS = word_set("make do issue give put process perform initiate request send get")
 _SHOWING_VERBS = word_set("list show count view display track")
 _EXAMINING_VERBS = word_set("check review scan verify validate audit")
+_OPPOSABLE = word_set("delete cancel undo approve reject pause resume")
+_CRUD = word_set("create update")
 _CAUSE_WORDS = word_set("why reason cause explain")
 
 
@@ -35,6 +37,50 @@ def find_objection(request: ParsedRequest, profile: CapabilityProfile) -> str | 
     return None
 
 
+def find_operation_objection(request: ParsedRequest, profile: CapabilityProfile) -> str | None:
+    """Return only a plain conflict. A pack's anchors do not show every verb and form."""
+    main, name = request.main, quoted(profile.entry.id)
+    if any(_forbids(clause, clause is main, profile) for clause in request.clauses):
+        return f"It says what not to do, so {name} is not wanted."
+    asks_who = bool(main.tokens) and main.tokens[0].word == "who" and not profile.changes
+    if main.form == "how_to" and "how_to" not in profile.forms and not asks_who:
+        return f"It asks how something works, and not for {name} to be done."
+    # Many servers mark no tool read-only, so one that only converts or counts is a change too.
+    is_known = profile.description.main.is_known or "method" in profile.entry.target.fields
+    is_question = main.form == "question" and not _may_ask_for_change(main, profile)
+    if profile.changes and is_known and is_question:
+        return f"It is a question, and {name} would change something."
+    if profile.changes and main.form == "statement" and _tells_of_deed(main, profile):
+        return f"It does not say to do anything, and {name} would change something."
+    for clause in [main] if profile.takes_anything else request.clauses:
+        if clause.form != "command" or not _is_another_verb(clause, clause is main, profile):
+            continue
+        if clause is not main or _is_opposed(clause, profile):
+            return f"It asks to {quoted(clause.verb)}, which {name} does not do."
+    return None
+
+
+def _is_opposed(clause: Clause, profile: CapabilityProfile) -> bool:
+    """Whether a verb that is not of the operation's groups cannot be another word for its own."""
+    own, asked = profile.own_effects, clause.effects
+    is_phrasal = clause.is_known and asked != verbs.effects_of(clause.verb, ())[0]  # `get rid of`
+    is_noun = profile.changes and clause.verb in _SHOWING_VERBS  # `Add an item to the list`
+    if clause.verb in profile.anchor_words and not (is_phrasal or is_noun):
+        return False
+    if clause.verb.startswith(("un", "re")) and clause.verb[2:] in profile.anchor_words:
+        return True
+    if not clause.is_known:
+        return False
+    if not profile.changes:
+        # `Change 5 pounds into yen` may ask for a conversion, but not for a list.
+        return not asked & {"start", "send"} and not ("update" in asked and not own)
+    if asked == {verbs.READ} and clause.verb not in _LIGHT_VERBS and own:
+        return not (clause.verb == "tell" and "send" in own)
+    if clause.verb in _SHOWING_VERBS or (asked | own) & _OPPOSABLE:
+        return True
+    return bool(asked <= _CRUD and own and own <= _CRUD and clause.verb not in _LIGHT_VERBS)
+
+
 def _forbids(clause: Clause, is_main: bool, profile: CapabilityProfile) -> bool:
     if clause.form != "negated" or "negated" in profile.forms or clause.verb == "know":
         return False
@@ -51,11 +97,14 @@ def _may_ask_for_change(main: Clause, profile: CapabilityProfile) -> bool:
 
 def _may_be_wish(main: Clause, profile: CapabilityProfile) -> bool:
     """Whether a statement may be a request, as `she wants a refund` is."""
+    is_allowed = not profile.is_strict or "statement" in profile.forms
+    return is_allowed and not _tells_of_deed(main, profile)
+
+
+def _tells_of_deed(main: Clause, profile: CapabilityProfile) -> bool:
     words = {token.word for token in main.tokens}
     done = filter(None, (verbs.base_form(word, "ed") for word in words - profile.anchor_words))
-    if any(verbs.effects_of(verb, ())[0] & profile.own_effects - verbs.GENERAL for verb in done):
-        return False  # It tells of what has been done.
-    return not profile.is_strict or "statement" in profile.forms
+    return any(verbs.effects_of(verb, ())[0] & profile.own_effects - verbs.GENERAL for verb in done)
 
 
 def _unanswered_question(main: Clause, profile: CapabilityProfile) -> str | None:

@@ -53,7 +53,9 @@ class Parameter:
 
     @cached_property
     def choices(self) -> list[str]:
-        return [choice for choice in self.schema.get("enum", ()) if isinstance(choice, str)]
+        one = self.schema.get("items") if self.is_a("array") else self.schema
+        listed = one.get("enum", ()) if isinstance(one, Mapping) else ()
+        return [choice for choice in listed if isinstance(choice, str)]
 
     @property
     def is_open(self) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+from cerebrum.brain.packs.operations import PackCapability
 from cerebrum.brain.reading import verbs
 from cerebrum.brain.reading.arguments import ArgumentFiller, FilledArguments, Synonyms
 from cerebrum.brain.reading.parameters import Parameter, parameters_of
@@ -52,6 +53,12 @@ class CapabilityProfile:
         """Whether it looks like an operation of a pack, which always has a schema."""
         kind = self.entry.target.kind
         return kind == "openapi_operation" or (kind == "mcp" and bool(self.entry.arguments))
+
+    @property
+    def is_weighed(self) -> bool:
+        """Whether it is from a pack, and its words are weighed rather than checked one by one."""
+        is_generated = isinstance(self.entry, PackCapability)
+        return is_generated and self.entry.strict is None and self._is_english
 
     @cached_property
     def is_strict(self) -> bool:
@@ -114,6 +121,8 @@ class CapabilityProfile:
         """Whether it does something, as far as can be told without asking a server."""
         if self.entry.target.fields.get("read_only") is True:
             return False
+        if isinstance(self.entry, PackCapability) and "read_only" not in self.entry.target.fields:
+            return False  # Its server marks it read-only.
         is_named_so = bool(self.own_effects) and verbs.READ not in self.own_effects
         # A search may be a POST, so a description that begins with a read is believed.
         if self.own_effects == {verbs.READ}:
@@ -125,6 +134,8 @@ class CapabilityProfile:
         """The groups of the verbs that it answers to."""
         own = self.own_effects - {verbs.READ} if self.changes else self.own_effects | {verbs.READ}
         commands = [a.main for a in self.anchors if a.main.form == "command"]
+        if isinstance(self.entry, PackCapability):  # These are generated as ways to say `add`.
+            commands = [clause for clause in commands if clause.verb not in ("give", "put")]
         # An anchor's verb may be in several groups. If one is known to apply, it adds no other.
         others = (clause.effects for clause in commands if not clause.effects & own)
         words = [token.word for token in self.description.tokens]

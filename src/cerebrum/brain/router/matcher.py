@@ -7,6 +7,7 @@ import numpy as np
 
 from cerebrum.brain.examples import Example, fingerprints, from_registry, text_key
 from cerebrum.brain.reading.profile import CapabilityProfile, profiles_of
+from cerebrum.brain.router.operation_screening import OperationScreening
 from cerebrum.brain.router.screening import Choice, Ranking, Screening, choose_taught
 from cerebrum.brain.store.checkpoints import Checkpoint
 from cerebrum.brain.training.model import RouterModel
@@ -22,13 +23,13 @@ class SemanticMatch:
     """A request's nearest capabilities. Give `choose` a vector for each of `words`."""
 
     candidates: list[str]
-    outcome: Choice | Screening
+    outcome: Choice | Screening | OperationScreening
 
     def words(self) -> Iterable[str]:
-        return self.outcome.words() if isinstance(self.outcome, Screening) else ()
+        return () if isinstance(self.outcome, Choice) else self.outcome.words()
 
     def choose(self, vectors: Mapping[str, Matrix]) -> Choice:
-        return self.outcome.choose(vectors) if isinstance(self.outcome, Screening) else self.outcome
+        return self.outcome if isinstance(self.outcome, Choice) else self.outcome.choose(vectors)
 
 
 def untrained_capabilities(registry: CapabilityRegistry, checkpoint: Checkpoint | None) -> set[str]:
@@ -89,6 +90,8 @@ class SemanticMatcher:
         if any(example.is_automatic and example.holds_verbatim for example in said[-1:]):
             reason = "This request was rejected, or its result failed a check, several times."
             return SemanticMatch(candidates, Choice(None, ranking.confidence, threshold, reason))
+        if any(self.profiles[name].is_weighed for name in ranking.names):
+            return SemanticMatch(candidates, OperationScreening(text, ranking, self.profiles))
         return SemanticMatch(candidates, Screening(text, ranking, self.profiles))
 
     def _rank(

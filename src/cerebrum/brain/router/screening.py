@@ -21,7 +21,7 @@ _COST = 0.1  # What a word or a value that a capability cannot account for takes
 _MARGIN = 0.03
 # A pack's operations come in close families, reads too, which the planner tells apart better.
 _PACK_MARGIN = 0.2
-_NOT_NEAR = "No capability is near enough."
+NOT_NEAR = "No capability is near enough."
 # The shares of the threshold that a request needs, if its words are all, partly or not known.
 _EASED, _PARTLY_EASED, _RAISED = 0.6, 0.8, 1.4
 
@@ -91,7 +91,7 @@ class Screening:
         score = float(confidence(ranking.scores[None, [at, *rivals]])[0])
         threshold *= _threshold_share(best)
         if score < threshold:
-            return Choice(None, score, threshold, self._assessed[0].objection or _NOT_NEAR)
+            return Choice(None, score, threshold, self._assessed[0].objection or NOT_NEAR)
         for other in others[:1]:
             may_change = best.profile.changes or self._assessed[other].profile.changes
             margin = _PACK_MARGIN if best.profile.is_packed else _MARGIN * may_change
@@ -103,7 +103,7 @@ class Screening:
     def _decline(self, reason: str | None, unsupported: Sequence[str] = ()) -> Choice:
         score, threshold = self._ranking.confidence, self._ranking.threshold
         if score < threshold:
-            return Choice(None, score, threshold, _NOT_NEAR)
+            return Choice(None, score, threshold, NOT_NEAR)
         return Choice(None, score, threshold, reason, unsupported=list(unsupported))
 
 
