@@ -1,6 +1,6 @@
 # Requests for benchmarks/packs.py, model-labelled: one for each of a random sample (seed 20) of
 # 140 of Gitea's operations and 36 of the MCP servers' tools, dealt in turn into two sets.
-# The phrases of packs were tuned on `tuning`. Do not tune on `test`.
+# The phrases and weights of packs were tuned on `tuning`. Do not tune on `test`.
 tuning:
   gitea_repoPushMirrorSync: push ada/site out to its mirrors right now
   gitea_userCreateOAuth2Application: register a new OAuth app called dashboard for me

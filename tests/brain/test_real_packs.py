@@ -65,10 +65,12 @@ async def test_ask_reads_and_writes_through_gitea_and_an_mcp_server(make_home, t
             await ask(text, "gitea_createCurrentUserRepo", 1, name="site", auto_init=True)
             text = 'create an issue in ada/site with the title "Login is broken"'
             await ask(text, "gitea_issueCreateIssue", 1, **site, title="Login is broken")
-            # The router's rules take all after `about` for the title. The model does not.
+            # The router's rules take all after `about` for the body. The model does not.
             text = "create an issue in ada/site about slow search when you have a minute"
-            second = await ask(text, "gitea_issueCreateIssue", 1, **site, title="slow search")
-            assert second["title"] == "slow search"
+            second = await ask(
+                text, "gitea_issueCreateIssue", 1, **site, title="Slow", body="search"
+            )
+            assert second["body"] == "search"
             issue = await ask("get issue 1 of ada/site", "gitea_issueGetIssue", 0, **site, index=1)
             text = "get the raw file README.md from the repository ada/site"
             readme = await ask(text, "gitea_repoGetRawFile", 0, **site, filepath="README.md")
