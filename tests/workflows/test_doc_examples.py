@@ -38,7 +38,8 @@ def connections(engine):
 @pytest.mark.parametrize("text", SCENARIOS, ids=lambda text: text.split()[1])
 async def test_every_scenario_in_the_docs_runs(engine, connections, text):
     (engine.scenarios / "example.yaml").write_text(text)
-    marker = engine.script({"note": "n", "reply": "r", "confidence": 0.5})
+    reply = "A-1042" if "order number" in text else {"note": "n", "reply": "r", "confidence": 0.5}
+    marker = engine.script(reply) + (" A-1042" if reply == "A-1042" else "")
     files = await add_files(engine, {"orders.csv": b"id,amount,due\n007,1.5,2026-03-25\n"})
     given = {"prompt": marker, "files": files, "inputs": {"id": 7} if "inputs.id" in text else {}}
     job = await engine.start_raw(text.split()[1], given)

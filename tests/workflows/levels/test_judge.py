@@ -37,10 +37,10 @@ async def test_another_model_judges_and_its_reasons_are_feedback(engine):
 
 @pytest.mark.parametrize("reply", ["Looks great, PASS", {"verdict": "pass"}])
 async def test_an_unreadable_judge_is_asked_again_and_the_work_is_not_redone(engine, reply):
-    marker = script(engine, reply)
+    marker = script(engine, *[reply] * llm_judge.TRIES)
     job = await engine.run(JUDGED % "rigor", marker)
 
-    assert (job.code, len(engine.calls(marker))) == ("verifier_error", 1 + 2 * llm_judge.TRIES)
+    assert (job.code, len(engine.calls(marker))) == ("verifier_error", 1 + llm_judge.TRIES)
 
 
 async def test_the_newest_rubric_is_pinned_when_the_job_starts(engine):

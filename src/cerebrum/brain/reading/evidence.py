@@ -29,7 +29,7 @@ _UNRELATED, _SYNONYM = 0.35, 0.8  # Similarities of two words, which count as 0 
 
 
 @dataclass(frozen=True)
-class Evidence:
+class MatchEvidence:
     score: float
     """The routing matrix's."""
     shared_words: float
@@ -47,7 +47,7 @@ class Evidence:
     unsupported: float
     """Whether it would ignore a filter or a condition."""
 
-    def weighed(self, weights: "Evidence") -> float:
+    def weighed(self, weights: "MatchEvidence") -> float:
         return float(sum(getattr(self, f.name) * getattr(weights, f.name) for f in fields(self)))
 
 
@@ -117,7 +117,7 @@ class OperationReading:
 
     def evidence(
         self, score: float, best: Sequence[float], vectors: Mapping[str, Matrix]
-    ) -> Evidence:
+    ) -> MatchEvidence:
         """`best` is the highest `likeness` of each word, among all the candidates."""
         main, profile, filled = self._main, self.profile, self.filled
         asked = self.likeness(vectors)
@@ -133,7 +133,7 @@ class OperationReading:
         writes = main.is_known and verbs.READ not in effects
         telling = [p for p in profile.parameters if p.is_required or p.choices or p.roles]
         ids = [p.name for p in profile.parameters if p.is_required and "id" in p.roles]
-        return Evidence(
+        return MatchEvidence(
             score=score,
             shared_words=min(sum(asked), 3),
             rivals_words=sum(best) - sum(asked),

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from cerebrum.brain.reading.evidence import Evidence, OperationReading
+from cerebrum.brain.reading.evidence import MatchEvidence, OperationReading
 from cerebrum.brain.reading.profile import CapabilityProfile
 from cerebrum.brain.reading.request import parse_request
 from cerebrum.brain.router.classifier import softmax
@@ -14,7 +14,7 @@ from cerebrum.spec.problems import quoted
 
 # A softmax regression's weights, rounded. It was fitted to the benchmark's tuning requests, and to
 # requests and near misses for three small packs.
-_WEIGHTS = Evidence(
+_WEIGHTS = MatchEvidence(
     score=5.8,
     shared_words=1.2,
     rivals_words=-1.0,
@@ -83,7 +83,7 @@ class OperationScreening:
             return Choice(None, share, needed, f"It could be for {either}.")
         return Choice(None, share, needed, NOT_NEAR)
 
-    def _evidence(self, vectors: Mapping[str, Matrix]) -> dict[str, Evidence]:
+    def _evidence(self, vectors: Mapping[str, Matrix]) -> dict[str, MatchEvidence]:
         """Return the evidence for each operation that is not ruled out."""
         best = np.max([each.likeness(vectors) for each in self._readings.values()], axis=0).tolist()
         return {
