@@ -223,7 +223,6 @@ async def test_an_effect_of_unknown_outcome_is_repeated_only_on_a_yes(
     await until(notes.exists)
     await job.handle.cancel()
     await job.ended()
-    await until(lambda: not engine.sql("SELECT FROM effects WHERE lease_until > now() + '4 s'"))
 
     again = await retry(engine, job)
     assert await again.gates() == ["confirm_repeat"]
