@@ -8,6 +8,7 @@ import subprocess
 import pytest
 import redis
 
+from cerebrum.stack.state import _being_killed
 from cerebrum.util.locks import is_locked
 from tests.support.quick_stack import all_gone, sql
 from tests.support.stack import eventually
@@ -15,14 +16,17 @@ from tests.support.stack import eventually
 
 def test_a_server_that_is_slow_to_die_keeps_its_address(home, monkeypatch):
     before, lock = home.stack(), home.path / "run/supervisor.lock"
+    redis_pid = before.processes["redis"]
     os.kill(before.processes["supervisor"], signal.SIGKILL)
     eventually(lambda: all_gone([before.processes["supervisor"]]))
+    # The real check stays, since the supervisor's other threads may still be exiting.
     monkeypatch.setattr(
         "cerebrum.stack.state._being_killed",
-        lambda pid: pid == before.processes["redis"] and not is_locked(lock),
+        lambda pid: _being_killed(pid) or (pid == redis_pid and not is_locked(lock)),
     )
 
     assert home.start().env == before.env
+    assert home.stack().processes["supervisor"] != before.processes["supervisor"]
 
 
 @pytest.mark.slow
