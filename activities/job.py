@@ -80,25 +80,24 @@ async def open_job(services: Services, request: core.OpenRequest) -> core.OpenRe
         await services.records.open(
             job, ScenarioStamp(id=job.scenario_id), None, tags=tags, holds=holds
         )
-        if notify:
-            await services.notifications.subscribe(job.job_id, notify)
-        if experiment and error.code != ErrorCode.VALUE_MISSING:
-            await experiments.record_experiment(services, job, job_input, experiment)
-        await services.files.give_to_job(job.job_id, job.tenant, files)  # To be erased with it.
+        if error.code == ErrorCode.VALUE_MISSING:
+            experiment = None  # Its data is gone.
         refusal = Fault(code=error.code, message=clip(error.message, 16 * limits.KIB))
-        return core.OpenResult(job=job, refusal=refusal)
-    assert opened.plan is not None and opened.state is not None
-    stamp = opened.plan.scenarios[bundle.root].stamp
-    folder = services.followed.folder()
-    stored = await services.records.open(
-        job, stamp, opened.state, bundle.folders, folder, outlines_json(bundle), tags, holds
-    )
+        opened = core.OpenResult(job=job, refusal=refusal)
+    else:
+        assert opened.plan is not None and opened.state is not None
+        stamp = opened.plan.scenarios[bundle.root].stamp
+        folder = services.followed.folder()
+        stored = await services.records.open(
+            job, stamp, opened.state, bundle.folders, folder, outlines_json(bundle), tags, holds
+        )
+        opened.state.stock = services.followed.stock(stored)
+    # Also for a refused job, which is notified, listed and erased like any other.
     if notify:
         await services.notifications.subscribe(job.job_id, notify)
     if experiment:
         await experiments.record_experiment(services, job, job_input, experiment)
     await services.files.give_to_job(job.job_id, job.tenant, files)
-    opened.state.stock = services.followed.stock(stored)
     return opened
 
 
