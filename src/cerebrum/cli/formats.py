@@ -11,7 +11,7 @@ from cerebrum.util.text import clip
 if TYPE_CHECKING:
     from cerebrum.payloads.event import Event
     from cerebrum.payloads.files import JobFile
-    from cerebrum.payloads.job import Fault, Gate, JobResult
+    from cerebrum.payloads.job import Gate, JobResult
 
 _MAX_LINE_CHARS = 300
 
@@ -40,7 +40,7 @@ def labels_text(labels: Mapping[str, str]) -> str:
     return ", ".join(f"{key}={value}" for key, value in labels.items())
 
 
-def status_label(name: str, warnings: Sequence[Fault]) -> str:
+def status_label(name: str, warnings: Sequence[object]) -> str:
     return f"{name}, with warnings" if warnings and name == "succeeded" else name
 
 

@@ -24,7 +24,9 @@ _SKIPPED = (".*", "~$*", "thumbs.db", "desktop.ini", "__macosx", "icon\r")
 
 def find_files(paths: Sequence[str]) -> list[Path]:
     """Return the files that the paths name, in order. Raise if one cannot be added."""
-    from cerebrum.store.files import check_file_size
+    if not paths:
+        return []
+    from cerebrum.store.files import check_file_size  # It imports Postgres's driver.
 
     found: list[Path] = []
     for text in paths:

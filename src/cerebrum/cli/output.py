@@ -8,6 +8,8 @@ import click
 from cerebrum.errors import CerebrumError
 from cerebrum.util.text import printable
 
+EXIT_INTERRUPTED = 130
+"""The exit status that shells give a command stopped by Ctrl-C."""
 _WANTS_JSON = "cerebrum.json"
 
 

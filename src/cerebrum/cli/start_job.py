@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import sys
 from collections.abc import Awaitable, Callable
@@ -11,15 +12,15 @@ import click
 
 from cerebrum.cli import formats, output
 from cerebrum.cli.brain_reply import print_brain_reply
-from cerebrum.cli.connection import TEXT, with_client
+from cerebrum.cli.connection import TEXT, run_on_stack
 from cerebrum.util.values import pretty
 
 if TYPE_CHECKING:
     from cerebrum.jobs.client import JobClient
+    from cerebrum.jobs.workflow_client import WorkflowClient
     from cerebrum.payloads.job import JobResult
     from cerebrum.stack.control import Stack
 
-_INTERRUPTED = 130
 
 id_option = click.option("--id", "job_id", type=TEXT, help="The job's id. Default: a new one.")
 max_cost_option = click.option(
@@ -49,33 +50,53 @@ def start_and_follow(
     detach: bool,
     as_json: bool,
     starts_jobs: bool = True,
+    start_directly: Callable[[WorkflowClient, str], Awaitable[str | None]] | None = None,
 ) -> NoReturn:
-    """Start a job and exit when it ends. `start` takes the job's id and returns the scenario's."""
+    """Start a job and exit when it ends. `start` takes the job's id and returns the scenario's.
+
+    `start_directly` does the same for a job that stores nothing beforehand, or returns None. The
+    job then runs while the command imports Postgres's driver and connects.
+    """
+    import asyncio
+
     from cerebrum.jobs.client import check_job_id, new_job_id
+    from cerebrum.jobs.workflow_client import WorkflowClient
+    from cerebrum.stack import control
 
     name = new_job_id(prefix) if job_id is None else job_id
     check_job_id(name)
+    scenario_id: str | None = None
+
+    async def announce(stack: Stack, starting: Awaitable[str | None]) -> None:
+        nonlocal scenario_id
+        if scenario_id := await starting:
+            url = stack.job_url(name)
+            output.note(f"Job {name}" + (f": {url}" if url else ""))
 
     async def work(client: JobClient, stack: Stack) -> JobResult:
         from cerebrum.cli.progress import watch
 
-        _import_temporal_without_grpc()
-        scenario_id = await start(client, stack, name)
-        url = stack.job_url(name)
-        output.note(f"Job {name}" + (f": {url}" if url else ""))
+        if scenario_id is None:
+            await announce(stack, start(client, stack, name))
+        assert scenario_id is not None
         if detach:
             return await client.wait_until_recorded(name, scenario_id)
-        try:
-            await watch(client, name)
-        except BaseException:
-            output.note(f"\nThe job goes on. See it with: cerebrum show {shlex.quote(name)}")
-            raise
+        await watch(client, name)
         return await client.result(name)
 
     try:
-        result = with_client(work, starts_jobs=starts_jobs)
-    except KeyboardInterrupt:
-        sys.exit(_INTERRUPTED)
+        stack = control.ensure_up(os.environ, starts_jobs=starts_jobs, say=output.note)
+        _import_temporal_without_grpc()
+        # Only Postgres knows whether a chosen id is free, and an outside one may be unreachable.
+        if start_directly and job_id is None and "postgres" in stack.processes:
+            asyncio.run(announce(stack, start_directly(WorkflowClient(stack.env), name)))
+        result = run_on_stack(stack, work)
+    except BaseException as error:
+        if scenario_id is not None:
+            output.note(f"\nThe job goes on. See it with: cerebrum show {shlex.quote(name)}")
+        if isinstance(error, KeyboardInterrupt):
+            sys.exit(output.EXIT_INTERRUPTED)
+        raise
     report_result(result, detach, as_json)
     sys.exit(result.error is not None)
 

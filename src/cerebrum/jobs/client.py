@@ -8,15 +8,22 @@ import math
 import secrets
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cerebrum import limits
 from cerebrum.errors import CerebrumError, ErrorCode, InputError
-from cerebrum.payloads.asker import ASKER_MEMO, NO_RIGHTS, Asker
-from cerebrum.payloads.fairness import fairness_key
+from cerebrum.jobs.workflow_client import (
+    CALL_TIMEOUT,
+    TICKET_MEMO,
+    WorkflowClient,
+    WorkflowNotFound,
+    fits_inline,
+    input_argument,
+)
+from cerebrum.payloads.asker import NO_RIGHTS, Asker
 from cerebrum.payloads.job import (
     UNFINISHED,
     Fault,
@@ -28,37 +35,31 @@ from cerebrum.payloads.job import (
     Receipt,
     ScenarioStamp,
 )
-from cerebrum.payloads.memo import RESUMES_MEMO, STARTED_BY_MEMO
-from cerebrum.payloads.value import INLINE_BYTES, encode
+from cerebrum.payloads.value import encode
 from cerebrum.payloads.workspace import Workspace
 from cerebrum.settings import Environment
-from cerebrum.store.database import Database
-from cerebrum.store.holds import HoldStore, file_ref, held_by, job_ref
-from cerebrum.store.jobs.queries import JobQueries
 from cerebrum.util.text import printable
 
 if TYPE_CHECKING:
     from temporalio.client import Client as Temporal
-    from temporalio.client import WorkflowExecutionDescription, WorkflowHandle
-    from temporalio.service import ServiceClient
+    from temporalio.client import WorkflowHandle
 
     from cerebrum.payloads.experiments import ExperimentStart
     from cerebrum.spec.bundle import Bundle
     from cerebrum.store.blobs import BlobStore
+    from cerebrum.store.database import Database
     from cerebrum.store.files import FileStore
-
-    _Handle = WorkflowHandle[Any, Any]
 
 _GateT = TypeVar("_GateT", bound=Gate)
 _RECORD_WAIT_S = 15
-_TICKET = "cerebrum_ticket"
-_CALL_TIMEOUT = timedelta(seconds=15)
 _DECISION_TIMEOUT = timedelta(seconds=60)
 _DECISION_TRIES = 5
 
 
 @asynccontextmanager
 async def connect(env: Environment) -> AsyncIterator[JobClient]:
+    from cerebrum.store.database import Database
+
     async with Database(env["DATABASE_URL"], retry_forever=False) as database:
         yield JobClient(database, env)
 
@@ -74,17 +75,17 @@ def check_job_id(job_id: str) -> None:
         raise InputError(ErrorCode.INVALID_INPUT, message)
 
 
-class JobClient:
-    """Temporal's SDK and most stores are imported on first use: listing jobs needs none of them."""
+class JobClient(WorkflowClient):
+    """Stores are imported on first use, since a command needs few of them."""
 
     def __init__(
         self, database: Database, env: Environment, temporal: Temporal | None = None
     ) -> None:
+        from cerebrum.store.jobs.queries import JobQueries
+
+        super().__init__(env, temporal)
         self.queries = JobQueries(database)
         self.database = database
-        self._env = env
-        self._client = temporal
-        self._connection = temporal.service_client if temporal else None
 
     @cached_property
     def files(self) -> FileStore:
@@ -117,10 +118,7 @@ class JobClient:
         A `bundle` runs in place of the files that the worker can see. Starting an id again raises,
         unless both starts have the same `ticket`: then the first one's run is returned.
         """
-        from cerebrum.payloads.user_metadata import input_facts, job_details, job_summary
-        from cerebrum.spec.brain import BRAIN
-        from cerebrum.store.temporal_client import temporal_namespace
-        from cerebrum.store.workflow_start import start_workflow
+        from cerebrum.store.holds import HoldStore, file_ref, held_by, job_ref
 
         refs = [file_ref(job_input.tenant, file_id) for file_id in job_input.files]
         refs += [job_ref(source) for source in (fork and fork.job_id, retry) if source]
@@ -132,40 +130,29 @@ class JobClient:
             if experiment:
                 body = body if "input_ref" in body else {"input": body}
                 body["experiment"] = experiment.model_dump()
-            memo: dict[str, object] = {
-                _TICKET: ticket,
-                STARTED_BY_MEMO: started_by,
-                RESUMES_MEMO: resumes,
-            }
-            if scenario_id == BRAIN:
-                memo[ASKER_MEMO] = asker.model_dump()
-            facts = input_facts(job_input) | {
-                "Started by": started_by,
+            origin = {
                 "Fork of": f"{fork.job_id}, from {fork.level}" if fork else None,
                 "Retry of": retry,
             }
             try:
-                async with self._service() as service:
-                    run = await start_workflow(
-                        service,
-                        self._client.namespace if self._client else temporal_namespace(self._env),
-                        scenario_id,
-                        body,
-                        workflow_id=job_id,
-                        may_reuse_id=resumes,
-                        fairness_key=fairness_key(job_input.tenant),
-                        memo={name: value for name, value in memo.items() if value},
-                        summary=job_summary(scenario_id, job_input.prompt),
-                        details=job_details(scenario_id, job_input.prompt, facts),
-                        timeout=_CALL_TIMEOUT,
-                    )
+                run = await self.start_workflow(
+                    job_id,
+                    scenario_id,
+                    job_input,
+                    body,
+                    started_by=started_by,
+                    asker=asker,
+                    ticket=ticket,
+                    resumes=resumes,
+                    origin=origin,
+                )
             except CerebrumError:
                 await holds.mark_failed_start(job_id)
                 raise
             if run is not None:
                 return run
         existing = await self._describe(job_id) if ticket else None
-        if existing is None or await existing.memo_value(_TICKET, None) != ticket:
+        if existing is None or await existing.memo_value(TICKET_MEMO, None) != ticket:
             from cerebrum.store.jobs.records import id_taken
 
             raise id_taken(job_id)
@@ -179,9 +166,9 @@ class JobClient:
         retry: str | None = None,
     ) -> dict[str, Any]:
         """Build the workflow's argument. The bundle and a large input are stored in Postgres."""
-        body = job_input.model_dump(mode="json", exclude_defaults=True)
-        if len(content := encode(body)) > INLINE_BYTES:
-            body = {"input_ref": await self._blobs.put(content)}
+        body = input_argument(job_input)
+        if not fits_inline(job_input):
+            body = {"input_ref": await self._blobs.put(encode(body))}
         elif bundle or fork or retry:
             body = {"input": body}
         if fork:
@@ -206,7 +193,7 @@ class JobClient:
         if result.workspace or result.status not in UNFINISHED:
             return result.workspace
         async with self._handle(job_id) as handle:
-            status = await handle.query("status", rpc_timeout=_CALL_TIMEOUT)
+            status = await handle.query("status", rpc_timeout=CALL_TIMEOUT)
         return JobResult.model_validate(status).workspace
 
     async def with_full_prompt(self, gate: _GateT) -> _GateT:
@@ -232,18 +219,10 @@ class JobClient:
                 raise asyncio.CancelledError from None  # The SDK reports that as a timeout.
             message = "No worker took the decision in time. Check the job, and send it again."
             raise CerebrumError(ErrorCode.SERVICE_UNREACHABLE, message) from None
-        except _WorkflowNotFound:
+        except WorkflowNotFound:
             await self.queries.result(job_id)  # Raises if there is no such job.
         error = Fault(code=ErrorCode.NO_OPEN_GATE, message=f"Job '{job_id}' has already ended.")
         return Receipt(accepted=False, refusal=error)
-
-    async def signal(self, job_id: str, name: str, body: object) -> bool:
-        """Send a signal. Return False if Temporal has no such job running."""
-        with suppress(_WorkflowNotFound):
-            async with self._handle(job_id) as handle:
-                await handle.signal(name, body, rpc_timeout=_CALL_TIMEOUT)
-            return True
-        return False
 
     async def cancel(self, job_id: str, wait_s: float) -> JobResult:
         """Ask the job to stop, and wait for it to settle its calls."""
@@ -251,8 +230,8 @@ class JobClient:
 
         try:
             async with self._handle(job_id) as handle:
-                await handle.cancel(rpc_timeout=_CALL_TIMEOUT)
-        except _WorkflowNotFound:
+                await handle.cancel(rpc_timeout=CALL_TIMEOUT)
+        except WorkflowNotFound:
             return await self.result(job_id)
         # A busy worker may see the cancellation late.
         await CallJournal(self.database).stop(job_id)
@@ -280,75 +259,11 @@ class JobClient:
             await asyncio.sleep(0.03)
         return True
 
-    async def heartbeat_messages(self, job_id: str) -> list[str] | None:
-        """Return the heartbeat messages of the job's activities, or None if it is not running."""
-        described = await self._describe(job_id)
-        if described is None or described.close_time:
-            return None
-        pending = described.raw_description.pending_activities
-        return [json.loads(p.data) for each in pending for p in each.heartbeat_details.payloads]
-
     async def fetch(self, ref: str) -> Any:
         return json.loads(await self._blobs.get(ref))
 
-    async def first_run(self, job_id: str) -> str:
-        async with self._handle(job_id) as handle:
-            return (await handle.describe(rpc_timeout=_CALL_TIMEOUT)).raw_info.first_run_id
 
-    async def arguments(self, job_id: str, run: str) -> list[str | None]:
-        """Return the JSON arguments that the job was started with, from Temporal's history."""
-        try:
-            async with self._handle(job_id, run) as handle:
-                events = handle.fetch_history_events(page_size=1, rpc_timeout=_CALL_TIMEOUT)
-                started = (await anext(events)).workflow_execution_started_event_attributes
-        except _WorkflowNotFound:
-            message = f"'{job_id}' never began, and Temporal no longer has its input."
-            raise InputError(ErrorCode.INVALID_INPUT, message) from None
-        return [payload.data.decode(errors="replace") for payload in started.input.payloads]
-
-    async def check_temporal(self) -> None:
-        async with self._service() as service:
-            await service.check_health(timeout=_CALL_TIMEOUT)
-
-    async def _describe(self, job_id: str) -> WorkflowExecutionDescription | None:
-        with suppress(_WorkflowNotFound):
-            async with self._handle(job_id) as handle:
-                return await handle.describe(rpc_timeout=_CALL_TIMEOUT)
-        return None
-
-    @asynccontextmanager
-    async def _handle(self, job_id: str, run: str | None = None) -> AsyncIterator[_Handle]:
-        async with self._temporal() as temporal:
-            yield temporal.get_workflow_handle(job_id, run_id=run)
-
-    @asynccontextmanager
-    async def _temporal(self) -> AsyncIterator[Temporal]:
-        from temporalio.client import Client
-
-        from cerebrum.store.temporal_client import temporal_namespace
-
-        async with self._service() as service:
-            self._client = self._client or Client(service, namespace=temporal_namespace(self._env))
-            yield self._client
-
-    @asynccontextmanager
-    async def _service(self) -> AsyncIterator[ServiceClient]:
-        from temporalio.service import RPCError, RPCStatusCode
-
-        from cerebrum.store.temporal_client import connect_service
-
-        self._connection = self._connection or await connect_service(self._env)
-        try:
-            yield self._connection
-        except RPCError as error:
-            if error.status == RPCStatusCode.NOT_FOUND:
-                raise _WorkflowNotFound("not_running", f"Temporal says: {error}") from None
-            if error.status == RPCStatusCode.INVALID_ARGUMENT:
-                raise InputError(ErrorCode.INVALID_INPUT, f"Temporal says: {error}") from None
-            raise CerebrumError(ErrorCode.SERVICE_UNREACHABLE, f"Temporal says: {error}") from None
-
-
-async def _send_decision(handle: _Handle, decision: GateDecision) -> Any:
+async def _send_decision(handle: WorkflowHandle[Any, Any], decision: GateDecision) -> Any:
     """Send the update, with retries: Temporal drops one whose workflow task fails at closing."""
     from temporalio.service import RPCError, RPCStatusCode
 
@@ -361,7 +276,3 @@ async def _send_decision(handle: _Handle, decision: GateDecision) -> Any:
             if error.status != RPCStatusCode.FAILED_PRECONDITION or not tries_left:
                 raise
         await asyncio.sleep(0.2)
-
-
-class _WorkflowNotFound(CerebrumError):
-    """Temporal has no such workflow, or it has closed."""

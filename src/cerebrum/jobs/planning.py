@@ -11,8 +11,6 @@ from pydantic import ValidationError
 
 from cerebrum import limits, settings
 from cerebrum.errors import ErrorCode, InputError
-from cerebrum.integrations import vercel
-from cerebrum.integrations.forges import repositories
 from cerebrum.llm.config import Config
 from cerebrum.payloads.job import BudgetLimits, JobInput, StartEnvelope
 from cerebrum.payloads.plan import Plan, PlannedScenario, PromptSpec
@@ -98,6 +96,9 @@ def compile_plan(
         message = f"The prompt has {size:,} bytes, and the limit is {limits.MAX_PROMPT_BYTES:,}."
         raise InputError(ErrorCode.LIMIT_EXCEEDED, message)
     if job_input.project is not None:
+        from cerebrum.integrations import vercel
+        from cerebrum.integrations.forges import repositories
+
         check_project(job_input.project)
         if job_input.project.deploy:
             vercel.check_configured(env)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from cerebrum.payloads.job_row import JobRow
     from cerebrum.payloads.workspace import Workspace
     from cerebrum.stack.control import Stack
+    from cerebrum.store.database import Row
 
 _STATUSES = (
     "running",
@@ -44,18 +45,24 @@ def _parse_labels(
     return parse_pairs("--label", pairs) or None
 
 
+def time_option(name: str, help_text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option(
+        name,
+        type=click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M"]),
+        metavar="TIME",
+        callback=lambda _, __, local: local and local.astimezone(),
+        help=help_text,
+    )
+
+
 def filter_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options that select jobs. Each is named as in `JobQueries.jobs`, or is None."""
+    """Add the options that select jobs. Each is named as in `JobListFilters`, or is None."""
     options = (
         click.option("--status", type=click.Choice(_STATUSES), help="Only those in this state."),
         click.option("--scenario", type=TEXT, metavar="ID", help="Only this scenario's."),
         click.option("--tenant", type=TEXT, help="Only this tenant's."),
-        click.option(
-            "--since",
-            type=click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M"]),
-            metavar="TIME",
-            callback=lambda _, __, local: local and local.astimezone(),
-            help="Only those started since this local time, such as '2026-03-01 18:00'.",
+        time_option(
+            "--since", "Only those started since this local time, such as '2026-03-01 18:00'."
         ),
         click.option(
             "--label",
@@ -87,21 +94,35 @@ def filter_options(command: Callable[..., None]) -> Callable[..., None]:
 @output.json_option
 def jobs(limit: int, as_json: bool, **filters: Any) -> None:
     """List jobs, newest first. With no filter, the table has an experiment and not its jobs."""
+    import asyncio
+
+    from cerebrum.stack import control
+    from cerebrum.store.database import Database
+    from cerebrum.store.jobs.listing import list_jobs
+
+    async def read(stack: Stack) -> list[Row]:
+        async with Database(stack.database_url, retry_forever=False) as database:
+            return await list_jobs(database, **filters, limit=limit)
+
     filters["without_trials"] = not (as_json or any(filters.values()))
-    rows = with_client(lambda client, _: client.queries.jobs(**filters, limit=limit))
+    rows = asyncio.run(read(control.ensure_up(os.environ, starts_jobs=False, say=output.note)))
     if as_json:
-        output.echo_json([row.model_dump(mode="json") for row in rows])
+        from cerebrum.payloads.job_row import JobRow
+
+        output.echo_json([JobRow(**row).model_dump(mode="json") for row in rows])
         return
-    has_labels = any(row.labels for row in rows)
+    has_labels = any(row["labels"] for row in rows)
     output.table(
-        ("JOB", "SCENARIO", "STATUS", "TENANT", "COST", "STARTED", "LABELS" * has_labels),
+        ("JOB", "SCENARIO", "STATUS", "TENANT", "COST", "STARTED", "LABELS" if has_labels else ""),
         (
             (
-                *(row.job_id, row.scenario.id),
-                *(formats.status_label(row.status, row.warnings), row.tenant),
-                dollars(row.cost_usd),
-                f"{row.started_at.astimezone():%Y-%m-%d %H:%M:%S}",
-                formats.labels_text(row.labels),
+                row["job_id"],
+                row["scenario"]["id"],
+                formats.status_label(row["status"], row["warnings"]),
+                row["tenant"],
+                dollars(float(row["cost_usd"])),
+                f"{row['started_at'].astimezone():%Y-%m-%d %H:%M:%S}",
+                formats.labels_text(row["labels"]),
             )
             for row in rows
         ),

@@ -9,7 +9,6 @@ import click
 
 from cerebrum import settings
 from cerebrum.cli import output
-from cerebrum.cli.commands.costs import print_cost_estimate
 from cerebrum.cli.connection import TEXT, config_is_valid
 from cerebrum.cli.job_files import find_files, with_files_added
 from cerebrum.cli.job_options import build_job_input, current_user
@@ -25,6 +24,7 @@ from cerebrum.cli.start_job import (
 
 if TYPE_CHECKING:
     from cerebrum.jobs.client import JobClient
+    from cerebrum.jobs.workflow_client import WorkflowClient
     from cerebrum.stack.control import Stack
 
 
@@ -69,6 +69,7 @@ def run(
     A PROMPT of - is read from standard input. With --file, --inputs-file or --review-comments
     it may be left out.
     """
+    from cerebrum.jobs.workflow_client import fits_inline, input_argument
     from cerebrum.payloads.asker import OPERATOR
     from cerebrum.stack.control import effective_env
 
@@ -79,6 +80,7 @@ def run(
     files = find_files(options.pop("paths"))
     job = build_job_input(bundle, files=files, **options)
     if dry_run:
+        from cerebrum.cli.cost_estimate import print_cost_estimate
         from cerebrum.jobs.estimate import estimate_cost
 
         plan = compile_for_tenant(bundle, job, env, starts_jobs=False)
@@ -95,6 +97,19 @@ def run(
         )
         return bundle.root
 
+    async def start_directly(client: WorkflowClient, name: str) -> str | None:
+        run_id = await client.start_workflow(
+            name, bundle.root, job, input_argument(job), started_by=current_user(), asker=OPERATOR
+        )
+        return bundle.root if run_id else None
+
+    stores_nothing = not (files or is_file) and fits_inline(job)
     start_and_follow(
-        start, bundle.root, job_id=job_id, detach=detach, as_json=as_json, starts_jobs=config_ok
+        start,
+        bundle.root,
+        job_id=job_id,
+        detach=detach,
+        as_json=as_json,
+        starts_jobs=config_ok,
+        start_directly=start_directly if stores_nothing else None,
     )
