@@ -32,9 +32,9 @@ async def fork(engine, job, level, folder=None, file=None):
     return engine.job(name)
 
 
-async def failed_job(engine):
+async def failed_job(engine, **fields):
     marker, scenario = engine.script("first", "ok"), engine.write(FLOW)
-    job = await engine.start_raw(scenario, {"prompt": marker, "tenant": "acme"})
+    job = await engine.start_raw(scenario, {"prompt": marker, "tenant": "acme", **fields})
     await job.gates()
     await job.signal("approve")
     assert (await job.ended()).code == "verifier_failed"
@@ -42,12 +42,12 @@ async def failed_job(engine):
 
 
 async def test_a_fork_pays_only_from_its_level_on(engine):
-    marker, scenario, job = await failed_job(engine)
+    marker, scenario, job = await failed_job(engine, budget={"max_cost_usd": 0.25})
     engine.write(FLOW.replace("WORD", "ok"), scenario)
 
-    name = (await asyncio.to_thread(engine.home.json, "fork", job.id, "--from", "two", "--detach"))[
-        "job_id"
-    ]
+    done = await asyncio.to_thread(engine.home.cli, "fork", job.id, "--from", "two", "--detach")
+    assert f"{job.id} was limited to $0.2500" in done.stderr
+    name = done.stdout.strip()
     forked = engine.job(name)
     assert await forked.gates() == ["late"]
     await forked.signal("approve")

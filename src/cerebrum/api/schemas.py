@@ -44,6 +44,7 @@ class ForkRequest(StrictModel):
     job_id: str | None = None
     """The new job's id. Default: a generated one."""
     budget: BudgetLimits | None = None
+    """Default: the scenario's own, even if the job was started with lower limits."""
 
 
 class RetryRequest(StrictModel):

@@ -22,7 +22,7 @@ from cerebrum.spec.scenario import END, FAIL, Scenario, walk
 from cerebrum.store.blobs import BlobStore
 from cerebrum.store.jobs.lineage import SourceJob, load_source_job
 
-_FILE_HINT = "Name today's file with `fork --scenario FILE`, or `retry --file FILE`."
+_FILE_HINT = "Name today's file with `fork --scenario FILE`, or `retry --scenario-file FILE`."
 
 
 @dataclass(frozen=True)

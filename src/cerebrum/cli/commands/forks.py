@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 @click.option(
     "--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the newest N. Default: all."
 )
-@click.option("--file", type=Path, help="The scenario's file, if it has moved.")
+@click.option("--scenario-file", "file", type=Path, help="The scenario's file, if it has moved.")
 @id_option
 @click.option(
     "--max-cost",
@@ -141,6 +141,7 @@ def fork(job: str, level: str, file: Path | None, max_cost: float | None, **opti
     """Run a job again from one of its levels.
 
     The new job reuses JOB's work before that level, and runs the current scenario from there.
+    It has the scenario's whole budget, even if JOB was started with a lower one.
     """
     from cerebrum.jobs.fork import ForkOptions, start_fork
     from cerebrum.payloads.job import Fork
@@ -150,9 +151,22 @@ def fork(job: str, level: str, file: Path | None, max_cost: float | None, **opti
     async def start(client: JobClient, stack: Stack, name: str) -> str:
         folder = settings.scenarios_dir(stack.env)
         request = ForkOptions(Fork(job_id=job, level=level), folder, file, budget, current_user())
-        return await start_fork(client, name, request)
+        scenario_id = await start_fork(client, name, request)
+        if max_cost is None:
+            await _warn_of_dropped_limit(client, job)
+        return scenario_id
 
     start_and_follow(start, "fork", **options)
+
+
+async def _warn_of_dropped_limit(client: JobClient, job_id: str) -> None:
+    stored = await client.queries.input(job_id) or {}
+    usd = (stored.get("limits") or {}).get("max_cost_usd")
+    if usd is not None and usd <= stored["budget"]["max_cost_usd"]:
+        output.warn(
+            f"{job_id} was limited to {dollars(usd)}, and the fork has the scenario's whole "
+            "budget. --max-cost limits a fork."
+        )
 
 
 def _parse_budget(max_cost: float | None) -> BudgetLimits | None:
