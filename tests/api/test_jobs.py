@@ -7,8 +7,8 @@ from urllib.parse import quote
 import pytest
 
 from cerebrum import AsyncCerebrumClient
-from cerebrum.api.admission import check_repo
 from cerebrum.errors import InputError
+from cerebrum.jobs.repo_hosts import check_repo
 from cerebrum.jobs.submit import Submission
 from cerebrum.payloads.job import Project
 from tests.support.api import ANSWER, GATED, error_of, served

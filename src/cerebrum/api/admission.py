@@ -9,7 +9,7 @@ from cerebrum.errors import ErrorCode, InputError
 from cerebrum.jobs.client import check_job_id
 from cerebrum.jobs.loader import load_bundle
 from cerebrum.jobs.planning import resolve_inputs
-from cerebrum.jobs.repo_hosts import check_repo as check_repo
+from cerebrum.jobs.repo_hosts import check_repo
 from cerebrum.jobs.submit import Submission, SubmitResult, submit
 from cerebrum.jobs.tenants import bundle_for_tenant
 from cerebrum.payloads.asker import Asker
@@ -22,9 +22,7 @@ from cerebrum.workspace.projects import check_project
 async def start_job(
     backend: Backend, caller: Token, job: Submission, key: str | None = None
 ) -> SubmitResult:
-    if "tenant" in job.model_fields_set and job.tenant != caller.tenant:
-        message = f"This token starts jobs only for '{caller.tenant}'. Leave `tenant` out."
-        raise InputError(ErrorCode.WRONG_TENANT, message)
+    check_named_tenant(caller, job.tenant if "tenant" in job.model_fields_set else None)
     job = job.model_copy(update={"tenant": caller.tenant})
     async with AsyncExitStack() as stack:
 
@@ -54,6 +52,12 @@ async def check_submission(
     check_project(job.project)
     scenario = scenario or await load_tenant_scenario(backend, job.tenant, job.scenario_id)
     await asyncio.to_thread(resolve_inputs, scenario.inputs, job.inputs)
+
+
+def check_named_tenant(caller: Token, tenant: str | None) -> None:
+    if tenant not in (None, caller.tenant):
+        message = f"This token starts jobs only for '{caller.tenant}'. Leave `tenant` out."
+        raise InputError(ErrorCode.WRONG_TENANT, message)
 
 
 def check_chosen_id(job_id: str | None) -> None:

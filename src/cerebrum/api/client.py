@@ -171,7 +171,7 @@ class CerebrumClient(ExperimentMethods):
         """Return what `erase` would remove."""
         return self._send(client_calls.erase(job_id, labels, session, ErasurePlan))
 
-    def erasures(self, limit: int = 50) -> list[Erasure]:
+    def erasures(self, *, limit: int = 50) -> list[Erasure]:
         return self._send(client_calls.erasures(limit)).items
 
     def retry(
@@ -318,7 +318,7 @@ class AsyncCerebrumClient(AsyncExperimentMethods):
     ) -> ErasurePlan:
         return await self._send(client_calls.erase(job_id, labels, session, ErasurePlan))
 
-    async def erasures(self, limit: int = 50) -> list[Erasure]:
+    async def erasures(self, *, limit: int = 50) -> list[Erasure]:
         return (await self._send(client_calls.erasures(limit))).items
 
     async def retry(

@@ -3,12 +3,12 @@
 from typing import Annotated
 from urllib.parse import unquote
 
-from fastapi import Depends, Path, Request
+from fastapi import Depends, Path, Query, Request
 
 from cerebrum.api.backend import Backend
 from cerebrum.errors import ErrorCode, InputError
+from cerebrum.payloads.job_row import JobRow
 from cerebrum.store.auth.tokens import Token
-from cerebrum.store.jobs.queries import JobRow
 from cerebrum.util.text import clip
 
 
@@ -26,6 +26,7 @@ async def _caller(request: Request) -> Token:
 
 BackendDep = Annotated[Backend, Depends(_backend)]
 Caller = Annotated[Token, Depends(_caller)]
+LabelPairs = Annotated[list[str] | None, Query(description="K=V. Repeat it for several.")]
 
 
 async def _own_job(backend: BackendDep, caller: Caller, job_id: Annotated[str, Path()]) -> JobRow:

@@ -47,7 +47,7 @@ class ExperimentMethods(ABC):
         added = {path: self._send(client_calls.add_file(path, None)) for path in _paths(given)}
         return self._send(_start(scenario, given, added, max_cost_usd, fields))
 
-    def experiments(self, limit: int = 50) -> list[ExperimentRow]:
+    def experiments(self, *, limit: int = 50) -> list[ExperimentRow]:
         """List the tenant's experiments, newest first."""
         return self._send(_list(limit)).items
 
@@ -95,7 +95,7 @@ class AsyncExperimentMethods(ABC):
         }
         return await self._send(_start(scenario, given, added, max_cost_usd, fields))
 
-    async def experiments(self, limit: int = 50) -> list[ExperimentRow]:
+    async def experiments(self, *, limit: int = 50) -> list[ExperimentRow]:
         return (await self._send(_list(limit))).items
 
     async def get_experiment(self, experiment_id: str) -> ExperimentReport:

@@ -1,11 +1,8 @@
 """The route that makes a data set from past jobs."""
 
 from datetime import datetime
-from typing import Annotated
 
-from fastapi import Query
-
-from cerebrum.api.dependencies import BackendDep, Caller
+from cerebrum.api.dependencies import BackendDep, Caller, LabelPairs
 from cerebrum.api.json_router import create_json_router
 from cerebrum.api.pagination import PAGE_SIZE, After, Limit
 from cerebrum.api.routes.jobs import list_jobs
@@ -23,7 +20,7 @@ async def get_dataset(
     scenario: str,
     since: datetime | None = None,
     until: datetime | None = None,
-    label: Annotated[list[str] | None, Query(description="K=V. Repeat it for several.")] = None,
+    label: LabelPairs = None,
     limit: Limit = PAGE_SIZE,
 ) -> ApprovedJobs:
     """Rows from the scenario's jobs, with what people approved at gates as `expected`.

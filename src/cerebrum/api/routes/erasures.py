@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from fastapi import Query, Response
 
 from cerebrum.api.backend import Backend
-from cerebrum.api.dependencies import BackendDep, Caller
+from cerebrum.api.dependencies import BackendDep, Caller, LabelPairs
 from cerebrum.api.json_router import create_json_router
 from cerebrum.api.pagination import PAGE_SIZE, Limit
 from cerebrum.api.schemas import Page
@@ -40,7 +40,7 @@ async def erase_jobs(
     backend: BackendDep,
     caller: Caller,
     response: Response,
-    label: Annotated[list[str] | None, Query(description="K=V. Repeat it for several.")] = None,
+    label: LabelPairs = None,
     session: str | None = None,
     dry_run: DryRun = False,
 ) -> Erasure | ErasurePlan:

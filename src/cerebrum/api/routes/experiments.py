@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 from fastapi import Depends, Path, Query, Response
 
 from cerebrum import settings
-from cerebrum.api.admission import check_chosen_id, check_repo
+from cerebrum.api.admission import check_chosen_id, check_named_tenant
 from cerebrum.api.backend import Backend
 from cerebrum.api.dependencies import BackendDep, Caller
 from cerebrum.api.experiment_schemas import ExperimentRequest, ResumeRequest
@@ -15,15 +15,16 @@ from cerebrum.api.json_router import create_json_router
 from cerebrum.api.pagination import PAGE_SIZE, After, Limit, encode_cursor, paginate
 from cerebrum.api.schemas import Page
 from cerebrum.errors import ErrorCode, InputError
-from cerebrum.experiments import runs
+from cerebrum.experiments import reader, runs
 from cerebrum.experiments.design import ExperimentDesign, VariantSource, check_design, name_variants
-from cerebrum.experiments.reader import find_experiment, list_experiments, read_experiment
+from cerebrum.experiments.reader import find_experiment, read_experiment
 from cerebrum.experiments.report import ExperimentReport, build_report
 from cerebrum.experiments.report_junit import report_junit
 from cerebrum.experiments.tuning.candidates import tuning_variants
 from cerebrum.experiments.tuning.reader import read_tuning
 from cerebrum.jobs.client import new_job_id
 from cerebrum.jobs.loader import load_bundle
+from cerebrum.jobs.repo_hosts import check_repo
 from cerebrum.llm.config import load_config
 from cerebrum.payloads.experiments import EXPERIMENT, Experiment, ExperimentRow
 from cerebrum.payloads.tuning import TuningReport
@@ -49,9 +50,7 @@ async def start_experiment(
 ) -> ExperimentReport:
     """Start an experiment. With an `id`, a repeat of the request starts nothing."""
     check_chosen_id(body.id)
-    if body.tenant not in (None, caller.tenant):
-        message = f"This token starts jobs only for '{caller.tenant}'. Leave `tenant` out."
-        raise InputError(ErrorCode.WRONG_TENANT, message)
+    check_named_tenant(caller, body.tenant)
     design = await asyncio.to_thread(_checked_design, backend, body, caller.tenant)
     name = body.id or new_job_id(EXPERIMENT)
     async with counted_start(backend.database, caller, name):
@@ -61,12 +60,12 @@ async def start_experiment(
 
 
 @router.get("/experiments")
-async def get_experiments(
+async def list_experiments(
     backend: BackendDep, caller: Caller, after: After, limit: Limit = PAGE_SIZE
 ) -> Page[ExperimentRow]:
     """List the tenant's experiments, newest first."""
     before = (after.at, after.job_id) if after else None
-    rows = await list_experiments(backend.database, caller.tenant, limit + 1, before)
+    rows = await reader.list_experiments(backend.database, caller.tenant, limit + 1, before)
     return paginate(rows, limit, lambda row: encode_cursor(row.started_at, row.id))
 
 
@@ -108,6 +107,10 @@ async def resume_experiment(
     backend: BackendDep, caller: Caller, own_id: _OwnId, body: ResumeRequest | None = None
 ) -> ExperimentReport:
     """Run the rows that an ended experiment lacks. No stored answer is bought again."""
+    # An operator may have started it on a repository that a token could not name.
+    project = (await find_experiment(backend.database, own_id)).spec.project
+    if project and project.repo is not None:
+        check_repo(project.repo, backend.controls().repo_hosts)
     async with counted_start(backend.database, caller, new_job_id(own_id)):
         await runs.resume(backend.client, own_id, body.max_cost_usd if body else None)
     return await get_experiment(backend, own_id)

@@ -9,8 +9,8 @@ from cerebrum.api.dependencies import BackendDep, OwnJob
 from cerebrum.api.json_router import create_json_router
 from cerebrum.api.schemas import Diff, Files
 from cerebrum.errors import ErrorCode, InputError
+from cerebrum.payloads.job_row import JobRow
 from cerebrum.payloads.workspace import Workspace
-from cerebrum.store.jobs.queries import JobRow
 
 router = create_json_router("files")
 _BYTES = "application/octet-stream"

@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 from fastapi import Response
 
-from cerebrum.api.admission import check_chosen_id, check_repo
+from cerebrum.api.admission import check_chosen_id
 from cerebrum.api.backend import Backend
 from cerebrum.api.dependencies import BackendDep, Caller, OwnJob
 from cerebrum.api.json_router import create_json_router
@@ -12,12 +12,13 @@ from cerebrum.api.schemas import ForkRequest, RetryRequest
 from cerebrum.errors import ErrorCode, InputError
 from cerebrum.jobs.client import new_job_id
 from cerebrum.jobs.fork import ForkOptions, start_fork
+from cerebrum.jobs.repo_hosts import check_repo
 from cerebrum.jobs.retry import RetryOptions, start_retry
 from cerebrum.payloads.asker import Asker
 from cerebrum.payloads.job import Fork, JobInput, JobResult
+from cerebrum.payloads.job_row import JobRow
 from cerebrum.store.auth.start_limits import counted_start
 from cerebrum.store.jobs.idempotency import IdempotencyKeys
-from cerebrum.store.jobs.queries import JobRow
 from cerebrum.store.jobs.records import JobTags
 
 router = create_json_router("jobs")

@@ -8,7 +8,7 @@ from fastapi import Header, Query, Response
 
 from cerebrum import limits
 from cerebrum.api import admission
-from cerebrum.api.dependencies import BackendDep, Caller, OwnJob
+from cerebrum.api.dependencies import BackendDep, Caller, LabelPairs, OwnJob
 from cerebrum.api.json_router import create_json_router
 from cerebrum.api.pagination import MAX_SEQ, PAGE_SIZE, After, Limit, encode_cursor, paginate
 from cerebrum.api.schemas import JobRequested, Page
@@ -53,7 +53,7 @@ async def list_jobs(
     parent_id: str | None = None,
     since: datetime | None = None,
     until: datetime | None = None,
-    label: Annotated[list[str] | None, Query(description="K=V. Repeat it for several.")] = None,
+    label: LabelPairs = None,
     session: str | None = None,
     search: Annotated[
         str | None, Query(description="Text in a job's id, input, labels, file names or output.")

@@ -93,7 +93,7 @@ def create(
     env = control.effective_env(os.environ, starts_jobs=config_ok)
     bundle, is_file = load_scenario(scenario, settings.scenarios_dir(env))
     templates = parse_pairs("--label", labels)
-    # A stand-in for the hook's jobs, so that what they all share is checked now.
+    # A sample job, so that the settings that all the hook's jobs share are checked now.
     sample: dict[str, Any] = {"prompt": "A delivery.", "labels": dict.fromkeys(templates, "value")}
     shared = {"tenant": tenant, "compute": compute, "budget": {"max_cost_usd": max_cost}}
     project = Project(
@@ -178,7 +178,7 @@ def _sample_project(project: Project) -> Project | None:
 
 
 def _check_repo_host(repo: str, env: settings.Environment) -> None:
-    from cerebrum.api.admission import check_repo
+    from cerebrum.jobs.repo_hosts import check_repo
     from cerebrum.llm.config import load_config
 
     check_repo(repo, load_config(settings.config_dir(env)).controls.repo_hosts)
