@@ -60,28 +60,28 @@ async def install_gitea():
 
 
 @contextmanager
-def running_gitea(binary, folder):
+def running_gitea(binary, folder, admin="ana"):
     port, config = free_port(), folder / "app.ini"
     config.write_text(_CONFIG.format(folder=folder, port=port))
     command, url = [binary, "--config", config], f"http://127.0.0.1:{port}"
     with serving([*command, "web"], f"{url}/api/healthz", HOME=folder):
-        admin = ["--username", "ana", "--password", _PASSWORD, "--email", "ana@example.com"]
+        user = ["--username", admin, "--password", _PASSWORD, "--email", f"{admin}@example.com"]
         subprocess.run(
-            [*command, "admin", "user", "create", *admin, "--admin"],
+            [*command, "admin", "user", "create", *user, "--admin"],
             env=os.environ | {"HOME": str(folder)},
             check=True,
         )
-        yield Gitea(url)
+        yield Gitea(url, admin)
 
 
 class Gitea:
-    """`ana` is its admin, `bot` may push to her repositories, and `mallory` may only read them."""
+    """`bot` may push to the admin's repositories, and `mallory` may only read them."""
 
     kind = "gitea"
 
-    def __init__(self, url):
-        self.url = url
-        self._tokens = {"ana": self.new_token("ana", "all")}
+    def __init__(self, url, admin):
+        self.url, self._admin = url, admin
+        self._tokens = {admin: self.new_token(admin, "all")}
         for name in ("bot", "mallory"):
             user = {"username": name, "password": _PASSWORD, "email": f"{name}@example.com"}
             self.call("POST /admin/users", **user, must_change_password=False)
@@ -98,13 +98,13 @@ class Gitea:
         )
         return reply.raise_for_status().json()["sha1"]
 
-    def call(self, route, by="ana", **fields):
+    def call(self, route, by=None, **fields):
         method, path = route.split()
         reply = httpx2.request(
             method,
             f"{self.url}/api/v1{path}",
             json=fields or None,
-            headers={"Authorization": f"token {self._tokens[by]}"},
+            headers={"Authorization": f"token {self._tokens[by or self._admin]}"},
             trust_env=False,
             timeout=60,
         )

@@ -1,48 +1,19 @@
 """Gitea, four reference MCP servers and GitHub's OpenAPI document, installed on first use."""
 
-import getpass
+import asyncio
 import json
-import os
-import socket
 import subprocess
 import sys
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-
-import httpx2
 
 from cerebrum.programs.conda import cache_dir
 from cerebrum.util.locks import locked
-from tests.support.stack import eventually
+from tests.support.gitea import install_gitea, running_gitea
 
 _NPM = [f"@modelcontextprotocol/server-{name}@2026.8.31" for name in ("filesystem", "memory")]
 _PYPI = [f"mcp-server-{name}==2026.10.19" for name in ("git", "time")]
-_CONDA = """
-import asyncio, os, rattler, sys
-async def main():
-    records = await rattler.solve(
-        ["conda-forge"], ["gitea 1.25.*"], virtual_packages=rattler.VirtualPackage.detect()
-    )
-    await rattler.install(records, sys.argv[1], show_progress=False)
-asyncio.run(main())
-os._exit(0)
-"""
-_APP_INI = """\
-RUN_USER = {user}
-I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
-[server]
-HTTP_ADDR = 127.0.0.1
-HTTP_PORT = {port}
-ROOT_URL = http://127.0.0.1:{port}/
-DISABLE_SSH = true
-OFFLINE_MODE = true
-[database]
-DB_TYPE = sqlite3
-[security]
-INSTALL_LOCK = true
-[cron.update_checker]
-ENABLED = false
-"""
 
 
 def _run(*command, **options):
@@ -106,33 +77,11 @@ def github_document():
 @contextmanager
 def gitea(folder):
     """Run Gitea on loopback, and yield its address and a token of its administrator, `ada`."""
-    prefix = _installed("gitea", lambda prefix: _run(sys.executable, "-c", _CONDA, prefix))
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    (folder / "custom" / "conf").mkdir(parents=True)
-    (folder / "custom" / "conf" / "app.ini").write_text(
-        _APP_INI.format(user=getpass.getuser(), port=port)
-    )
-    command, url = [prefix / "bin" / "gitea", "--work-path", folder], f"http://127.0.0.1:{port}"
-    env = os.environ | {"HOME": str(folder), "PATH": f"{prefix / 'bin'}:{os.environ['PATH']}"}
-    _run(*command, "migrate", env=env)
-    user = ["--username", "ada", "--email", "ada@example.com", "--random-password", "--admin"]
-    _run(*command, "admin", "user", "create", *user, "--must-change-password=false", env=env)
-    scopes = ["--username", "ada", "--scopes", "all", "--raw"]
-    token = _run(*command, "admin", "user", "generate-access-token", *scopes, env=env).split()[-1]
-    with subprocess.Popen([*command, "web"], env=env, stdout=subprocess.DEVNULL) as server:
-        try:
-            eventually(lambda: _answers(url), 120)
-            yield url, token
-        finally:
-            server.kill()
-
-
-def _answers(url):
-    try:
-        return httpx2.get(f"{url}/api/healthz", trust_env=False).is_success
-    except httpx2.TransportError:
-        return False
+    folder.mkdir(parents=True)
+    with ThreadPoolExecutor() as thread:  # The caller may be in an event loop.
+        binary = thread.submit(asyncio.run, install_gitea()).result()
+    with running_gitea(binary, folder, admin="ada") as server:
+        yield server.url, server.new_token("ada", "all")
 
 
 def write_config(config, gitea_url, servers, **gitea_options):
