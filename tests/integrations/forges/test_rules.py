@@ -106,6 +106,26 @@ def test_which_checks_a_later_change_makes_void(ran, outdated):
 
 
 @pytest.mark.parametrize(
+    ("later", "outdated"),
+    [
+        ({"timeout_s": 5, "command": "make test"}, []),
+        ({"command": "make lint", "timeout_s": 5}, ["first"]),
+    ],
+)
+def test_only_the_same_params_renew_a_check(later, outdated):
+    def passed(level, params, commit):
+        report = VerifierReport.model_construct(status="pass")
+        return check_of(level, VerifierUse(name="command", params=params), report, commit)
+
+    workspace = Workspace(branch="b", base="base", commit="last", snapshot="")
+    checks = [
+        passed("first", {"command": "make test", "timeout_s": 5}, "middle"),
+        passed("second", later, "last"),
+    ]
+    assert [check.level for check in outdated_checks(checks, workspace, ["command"])] == outdated
+
+
+@pytest.mark.parametrize(
     ("text", "inert"),
     [
         ("Closes: a/b#1, FIXED GH-2", "Closes: ref. a/b#1, FIXED ref. GH-2"),
