@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from cerebrum.api.schemas import Page
 from cerebrum.errors import ErrorCode, InputError
-from cerebrum.store.jobs.queries import PagePosition
+from cerebrum.store.jobs.listing import PagePosition
 
 T = TypeVar("T")
 PAGE_SIZE, MAX_PAGE_SIZE = 50, 1_000

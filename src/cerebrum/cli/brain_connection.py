@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_INTERRUPTED = 130
-
 
 def effective_settings() -> Environment:
     """Return the running stack's variables, overridden by this command's own."""
@@ -45,4 +43,4 @@ def with_brain(work: Callable[[BrainClient, Environment], Awaitable[T]]) -> T:
         return asyncio.run(run())
     except KeyboardInterrupt:
         output.note("\nInterrupted. What was queued is kept.")
-        sys.exit(_INTERRUPTED)
+        sys.exit(output.EXIT_INTERRUPTED)

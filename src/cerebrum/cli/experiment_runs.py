@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from cerebrum.spec.bundle import Bundle
     from cerebrum.stack.control import Stack
 
-_INTERRUPTED = 130
 _BAR_WIDTH = 30
 _LOGGED_STEPS = 10
 
@@ -188,7 +187,7 @@ def start_and_follow(
     try:
         return with_client(work, starts_jobs=start is not None)
     except KeyboardInterrupt:
-        sys.exit(_INTERRUPTED)
+        sys.exit(output.EXIT_INTERRUPTED)
 
 
 class _ProgressBar:

@@ -1,4 +1,4 @@
-"""What a dry run knows of a level's attached files before the job has run."""
+"""Estimating the tokens of a level's attached files, for a dry run."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -44,7 +44,7 @@ def possible_sets(attach: str | None, files: Sequence[FilePart | None]) -> list[
 
 
 def distinct_needs(sets: Sequence[FileSet]) -> list[FileSet]:
-    """Keep one set for each kind of need, as a batch can hold thousands of like files."""
+    """Keep one of the sets that need the same model features: a batch may have thousands."""
     needs = {
         tuple((file.measurements.kind, file.measurements.pictures) for file in files): files
         for files in sets

@@ -1,4 +1,4 @@
-"""The page of open gates, the dock on its own, and the form handler that decides a gate."""
+"""The page of open gates, their side panel on its own, and the handler that decides a gate."""
 
 import asyncio
 from collections.abc import Mapping
@@ -44,7 +44,7 @@ async def approvals_page(
     where = GateFilter(caller.tenant, caller.roles, job_id or None, gate_id or None)
     counts = await queries.count(where)
     total = counts.mine if mine else counts.total
-    # Deciding empties the last page, which then gives way to the one before.
+    # Deciding empties the last page, and then the one before is shown.
     offset = min(page - 1, max(0, total - 1) // PAGE_SIZE) * PAGE_SIZE
     gates = await queries.open_gates(where, limit=min(PAGE_SIZE, total - offset), offset=offset)
     closed = None

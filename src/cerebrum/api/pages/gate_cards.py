@@ -1,4 +1,4 @@
-"""A gate's card, and the dock of cards beside every page."""
+"""A gate's card, and the dock: the panel of open gates beside every page."""
 
 from __future__ import annotations
 
@@ -83,6 +83,7 @@ class GateCard:
 
 
 def opening_of(gate: Approval | GateOutcome) -> str:
+    """Identify this opening of the gate, since a reset can open it again under the same id."""
     return str(gate.opened_at.timestamp())
 
 

@@ -19,7 +19,7 @@ from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.jobs.planning import validate_input
 from cerebrum.jobs.retry import requested_limits
 from cerebrum.payloads.job import JobResult
-from cerebrum.store.jobs.queries import JobRow
+from cerebrum.payloads.job_row import JobRow
 
 router = create_page_router()
 

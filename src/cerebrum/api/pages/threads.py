@@ -20,9 +20,10 @@ from cerebrum.jobs.planning import validate_input
 from cerebrum.jobs.retry import requested_limits
 from cerebrum.jobs.submit import Submission
 from cerebrum.payloads.job import JobResult
+from cerebrum.payloads.job_row import JobRow
 from cerebrum.payloads.value import Value
 from cerebrum.store.blobs import BlobStore
-from cerebrum.store.jobs.queries import JobRow, PagePosition
+from cerebrum.store.jobs.listing import PagePosition
 from cerebrum.store.jobs.turns import TurnStore
 
 router = create_page_router()

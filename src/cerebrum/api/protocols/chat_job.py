@@ -1,4 +1,4 @@
-"""The job behind a chat completion. A client's automatic retry joins it, and buys no other."""
+"""The job behind a chat completion. A client's automatic retry reuses the same job."""
 
 import asyncio
 import hashlib

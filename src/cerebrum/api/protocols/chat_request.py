@@ -1,4 +1,4 @@
-"""The body of a chat completion request, and the job's input that it stands for."""
+"""The body of a chat completion request, and its conversion to a job's input."""
 
 import binascii
 import mimetypes

@@ -1,4 +1,4 @@
-"""What both protocols do: list scenarios, start a job, and follow it until it ends or waits."""
+"""Shared by chat completions and MCP: listing scenarios, starting a job, and following it."""
 
 import asyncio
 import math

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cerebrum.cli import output
+from cerebrum.cli.commands.jobs import time_option
 from cerebrum.cli.connection import TEXT, with_client
 from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.util.pairs import parse_pairs
@@ -21,16 +21,6 @@ if TYPE_CHECKING:
     from cerebrum.stack.control import Stack
 
 _PAGE_SIZE = 200
-
-
-def _time_option(name: str, help_text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    return click.option(
-        name,
-        type=click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M"]),
-        metavar="TIME",
-        callback=lambda _, __, local: local and local.astimezone(),
-        help=help_text,
-    )
 
 
 @click.command()
@@ -46,8 +36,8 @@ def _time_option(name: str, help_text: str) -> Callable[[Callable[..., None]], C
 @click.option(
     "--label", "labels", type=TEXT, multiple=True, metavar="K=V", help="Only jobs with this label."
 )
-@_time_option("--since", "Only jobs started since this local time, such as '2026-03-01 18:00'.")
-@_time_option("--until", "Only jobs started before this local time.")
+@time_option("--since", "Only jobs started since this local time, such as '2026-03-01 18:00'.")
+@time_option("--until", "Only jobs started before this local time.")
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 @output.json_option
 def dataset(
@@ -67,8 +57,13 @@ def dataset(
     if out.exists() and not force:
         raise InputError(ErrorCode.CANNOT_WRITE, f"{out} exists. Add --force to replace it.")
     scenario_id = _scenario_id(scenario)
-    filters = {"scenario": scenario_id, "tenant": tenant, "since": since, "until": until}
-    filters["labels"] = parse_pairs("--label", labels)  # type: ignore[assignment]
+    filters = {
+        "scenario": scenario_id,
+        "tenant": tenant,
+        "since": since,
+        "until": until,
+        "labels": parse_pairs("--label", labels),
+    }
 
     async def work(client: JobClient, _: Stack) -> ApprovedJobs:
         found = await _collect(client, filters)
@@ -101,7 +96,7 @@ def _scenario_id(scenario: str) -> str:
 async def _collect(client: JobClient, filters: dict[str, Any]) -> ApprovedJobs:
     from cerebrum.experiments.past_jobs import approved_jobs
     from cerebrum.payloads.datasets import ApprovedJobs
-    from cerebrum.store.jobs.queries import PagePosition
+    from cerebrum.store.jobs.listing import PagePosition
 
     found, after = ApprovedJobs(), None
     while jobs := await client.queries.jobs(**filters, after=after, limit=_PAGE_SIZE):

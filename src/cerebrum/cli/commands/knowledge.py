@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_INTERRUPTED = 130
 _PROGRESS_EVERY_S = 1
 _PREVIEW_CHARS = 300
 
@@ -216,7 +215,7 @@ def _with_client(work: Callable[[KnowledgeClient], Awaitable[T]]) -> T:
         return asyncio.run(run())
     except KeyboardInterrupt:
         output.note("\nInterrupted. What was done is kept: run the command again to go on.")
-        sys.exit(_INTERRUPTED)
+        sys.exit(output.EXIT_INTERRUPTED)
 
 
 def _resolve_folder(folder: str) -> str:

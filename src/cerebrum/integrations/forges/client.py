@@ -1,4 +1,4 @@
-"""What a pull request needs of a forge, and the HTTP that all forges' APIs share."""
+"""The base class of the clients of forges (GitHub, GitLab, Gitea), with their shared HTTP code."""
 
 import time
 from abc import ABC, abstractmethod

@@ -22,7 +22,7 @@ _ADDED = "Cerebrum added commit"
 
 @dataclass(frozen=True)
 class Description:
-    """What a job says about its commit. Only the fixed words in it are Markdown."""
+    """The title, body and comment for a job's commit. Text from users is escaped."""
 
     job_id: str
     commit: str

@@ -1,4 +1,4 @@
-"""Finds the holds of the jobs that were stored before holds were recorded."""
+"""Records which shared values and files the jobs of version 0.1.0 refer to: their holds."""
 
 from collections.abc import Mapping, Sequence
 

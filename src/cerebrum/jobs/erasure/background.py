@@ -1,4 +1,4 @@
-"""A worker's share of erasure: it finishes interrupted ones, and erases jobs by age."""
+"""The worker's loop that finishes interrupted erasures, and erases jobs by age."""
 
 import asyncio
 import logging

@@ -31,7 +31,7 @@ class Eraser:
         self.steps = ErasureSteps(database, env)
 
     async def plan(self, selection: JobSelection) -> ErasurePlan:
-        """Return what would go. It changes nothing."""
+        """Return what would be erased. It changes nothing."""
         plan = ErasurePlan(jobs=await self.jobs.with_copies(list(await self._select(selection))))
         if selection.kind == "tenant" and (tenant := selection.tenant):
             plan.tenant_data = await self.jobs.tenant_data(tenant)

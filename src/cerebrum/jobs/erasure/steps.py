@@ -90,7 +90,7 @@ class ErasureSteps:
         return found
 
     async def _close_tenant(self, state: ErasureState) -> None:
-        """Delete whatever starts the tenant's jobs, and then take in those it has just started."""
+        """Delete whatever starts the tenant's jobs, then add its newest jobs to the erasure."""
         tenant = state.tenant or ""
         await self._jobs.delete_tenant_data(tenant)
         histories = await self.histories()
@@ -122,7 +122,7 @@ class ErasureSteps:
         await self._find_requests(state, sorted(done))
 
     async def _cancel(self, histories: Histories, roots: Sequence[str]) -> set[str]:
-        """Cancel those that run, and return the turns that wait for them."""
+        """Cancel the running jobs, and return the sessions' next turns, which wait for them."""
         running, followers = await self._jobs.unended(roots), set()
         for job_id in running:
             await CallJournal(self._database).stop(job_id)
