@@ -13,6 +13,7 @@ from cerebrum.api.pages.field_errors import FieldErrors, project_error
 from cerebrum.api.pages.input_fields import LIMIT_LABELS, read_inputs, read_labels, read_limits
 from cerebrum.api.pages.uploads import UploadForm
 from cerebrum.errors import InputError
+from cerebrum.jobs.repo_hosts import check_repo
 from cerebrum.jobs.submit import Submission
 from cerebrum.payloads.job import Project
 from cerebrum.spec.brain import BRAIN
@@ -84,7 +85,7 @@ def _read_project(backend: Backend, form: Mapping[str, str]) -> Project | None:
     project = Project.model_validate(texts | flags)
     try:
         if project.repo:
-            admission.check_repo(project.repo, backend.controls().repo_hosts)
+            check_repo(project.repo, backend.controls().repo_hosts)
         check_project(project)
     except InputError as error:
         raise project_error(error, FIELD_LABELS) from None

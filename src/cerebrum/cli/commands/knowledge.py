@@ -50,7 +50,7 @@ def ingest(folder: str, tenant: str | None, as_json: bool) -> None:
     for notice in report.skipped:
         output.note(f"skipped {notice.path}: {notice.reason}", "yellow")
     for notice in report.warnings:
-        output.note(f"warning: {notice.path}: {notice.reason}", "yellow")
+        output.warn(f"{notice.path}: {notice.reason}")
     if as_json:
         output.echo_json({"folder": path, "tenant": tenant, **report.model_dump()})
     else:
@@ -139,7 +139,7 @@ def forget(folder: str, tenant: str | None, as_json: bool) -> None:
         _warn_not_indexed(await client.sync("hub"))
 
     _with_client(work)
-    _report({"folder": path, "tenant": tenant}, f"Forgot {name}.", as_json)
+    output.result(as_json, {"folder": path, "tenant": tenant}, f"Forgot {name}.")
 
 
 @knowledge.command()
@@ -147,8 +147,8 @@ def forget(folder: str, tenant: str | None, as_json: bool) -> None:
 def reembed(as_json: bool) -> None:
     """Embed everything again with the configured embedder, and rebuild Qdrant from Postgres."""
     count = _with_client(lambda client: client.reembed(_progress()))
-    _report(
-        {"embedded": count}, f"Embedded {count:,} entries again. Qdrant is up to date.", as_json
+    output.result(
+        as_json, {"embedded": count}, f"Embedded {count:,} entries again. Qdrant is up to date."
     )
 
 
@@ -167,7 +167,7 @@ def _add_note_commands(collection: Literal["rules", "facts"], noun: str, purpose
             return note
 
         note = _with_client(work)
-        _report(_note_json(note), f"Added {noun} {note.id} for the tenant {tenant}.", as_json)
+        output.result(as_json, _note_json(note), f"Added {noun} {note.id} for the tenant {tenant}.")
 
     @knowledge.command(collection, help=f"List the {collection}.")
     @click.option("--tenant", type=TEXT, help="Default: every tenant.")
@@ -190,7 +190,7 @@ def _add_note_commands(collection: Literal["rules", "facts"], noun: str, purpose
             _warn_not_indexed(await client.sync(collection))
 
         _with_client(work)
-        _report({"id": note_id}, f"Removed {noun} {note_id}.", as_json)
+        output.result(as_json, {"id": note_id}, f"Removed {noun} {note_id}.")
 
 
 _add_note_commands("rules", "rule", "which every job of its tenant gets")
@@ -278,16 +278,8 @@ def _preview(text: str) -> str:
 
 def _warn_not_indexed(failures: list[RetrievalFailure]) -> None:
     for failure in failures:
-        message = f"it is saved, but not yet in Qdrant ({failure.label}). {failure.message}"
-        output.note(f"warning: {message}", "yellow")
+        output.warn(f"it is saved, but not yet in Qdrant ({failure.label}). {failure.message}")
 
 
 def _note_json(note: Note) -> dict[str, object]:
     return asdict(note) | {"added_at": note.added_at.isoformat()}
-
-
-def _report(data: dict[str, object], message: str, as_json: bool) -> None:
-    if as_json:
-        output.echo_json(data)
-    else:
-        output.echo(message)
