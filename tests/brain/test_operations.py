@@ -254,10 +254,13 @@ async def test_a_failure_is_listed_explained_costed_and_retried(brain, engine):
 
 @pytest.mark.slow
 async def test_the_other_operations_on_jobs(brain, engine):
-    job = await brain.job("""levels:
+    job = await brain.job(
+        """levels:
       - {id: put, kind: tool, tool: write_file, args: {path: a.txt, content: hi}}
       - {id: paid, kind: wait, event: payment}
-      - {id: pick, kind: human_approval, options: [red, blue]}""")
+      - {id: pick, kind: human_approval, options: [red, blue]}""",
+        budget={"max_cost_usd": 0.25},
+    )
     await until(lambda: job.events("wait_started"))
 
     assert (await brain.act("send_event", job_id=job.id, name="payment", data=3))["received"]
@@ -270,7 +273,9 @@ async def test_the_other_operations_on_jobs(brain, engine):
     assert (await brain.read("job_result"))["output"] == job.output
     assert (await brain.read("job_cost"))["cost_usd"] == 0
     assert (await brain.read("job_events"))["rows"][-1]["type"] == "final"
-    assert await engine.job((await brain.act("fork_job", level="pick"))["job_id"]).gates()
+    forked = engine.job((await brain.act("fork_job", level="pick"))["job_id"])
+    assert await forked.gates()
+    assert forked.data("scenario_started")[0]["budget"]["max_cost_usd"] == 0.25
     flow = engine.write(ANSWER)
     started = await brain.act("run_scenario", scenario=flow, prompt=engine.script("ran"))
     assert (await engine.job(started["job_id"]).ended()).output == "ran"

@@ -90,11 +90,13 @@ async def test_it_opens_one_and_a_later_job_adds_to_it(engine, tmp_path, stand_i
 async def test_nothing_is_pushed_unless_the_checks_passed_on_the_last_commit(engine, github):
     failing = f"{{id: check, kind: verify, on_fail: continue, verifiers: [{GREP % 'bye'}]}}"
     soft = "{name: command, on_fail: continue, params: {command: 'false'}}"
+    another_command = f"{{id: other, kind: verify, verifiers: [{GREP % 'later'}]}}"
     soft_inside = engine.write(flow(PUT, f"{{id: check, kind: verify, verifiers: [{soft}]}}"))
     flows = {
         "FAIL: check": flow(PUT, failing),
         "command in 'sub/check'": flow(f"{{id: sub, kind: scenario, scenario: {soft_inside}}}"),
         "changed after these checks ran: command in 'check'": flow(PUT, CHECK, AGAIN),
+        "these checks ran: command in 'check'.": flow(PUT, CHECK, AGAIN, another_command),
     }
     *jobs, unchanged = await asyncio.gather(
         *(run(engine, github, body) for body in (*flows.values(), flow(SAY)))

@@ -125,7 +125,7 @@ async def _fork(ctx: OperationContext, arguments: Data) -> Data:
         message = "The job has not begun, so there is nothing to reuse."
         raise InputError(ErrorCode.FORK_REFUSED, message)
     ctx.check_project(Project(**stored.get("project") or {}))
-    options = ForkOptions(fork, ctx.scenarios_dir, started_by=ctx.name)
+    options = ForkOptions(fork, ctx.scenarios_dir, None, requested_limits(stored), ctx.name)
     return await _start(ctx, arguments, lambda name: start_fork(ctx.client, name, options))
 
 

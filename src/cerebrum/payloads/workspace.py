@@ -32,6 +32,8 @@ class Check(Payload):
     status: Literal["pass", "fail", "error", "skipped", "low_score"]
     """`low_score` is the failure of a judge that only advises."""
     commit: str | None = None
+    params_hash: str = ""
+    """Tells apart two uses of one verifier, such as two commands."""
 
     @property
     def label(self) -> str:

@@ -5,7 +5,7 @@ import pkgutil
 import sys
 import threading
 from collections import ChainMap, UserDict
-from collections.abc import Callable, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from concurrent.futures import wait
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
@@ -21,14 +21,22 @@ from cerebrum.plugins.folders import FolderSnapshot, PluginFolder, plugin_folder
 from cerebrum.plugins.registry import PluginKind, Registration, describe_error, registered_in
 from cerebrum.plugins.targets import TargetKind
 from cerebrum.plugins.threads import DaemonThreads
-from cerebrum.spec.assertions import ASSERT
-from cerebrum.spec.scorers import EQUALS, FIELDS, NUMERIC
 from cerebrum.util.text import clip
 
 _ENTRY_POINT_GROUP = "cerebrum.plugins"
-# Version 0.1.0 did not have these built-ins, so a plugin may have the name, and wins.
-_NEWER = {("verifier", name) for name in (ASSERT, EQUALS, FIELDS, NUMERIC)}
-_NEWER |= {("target", "cerebrum")}
+# The built-ins whose names no plugin may take. They are listed so that the check imports none.
+# Add no name here: a plugin may already have it, and then wins over the new built-in.
+RESERVED_NAMES: dict[PluginKind, set[str]] = {
+    "verifier": {
+        *("schema", "regex", "verdict", "citations", "llm_judge", "cerebrum.assert"),
+        *("command", "build", "typecheck", "lint", "test", "gitleaks", "semgrep"),
+    },
+    "aggregator": {"list", "concat", "merge", "vote", "sources"},
+    "target": {
+        *("scenario", "coding", "research", "llm", "python", "mcp", "http", "n8n"),
+        *("database", "forecast", "openfang", "openapi_operation"),
+    },
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +102,7 @@ class _BuiltIns(UserDict[str, Any]):
         folders = importlib.import_module(self._package).__path__
         for module in pkgutil.iter_modules(folders, f"{self._package}."):
             importlib.import_module(module.name)
-        plugins = _collect(Plugins(), [self._package], reserved=Plugins())
+        plugins = _collect(Plugins(), [self._package], reserved={})
         if plugins.errors:
             raise ImportError("; ".join(plugins.errors))
         return plugins.of_kind(self._kind)
@@ -115,7 +123,7 @@ def _load_installed() -> Plugins:
     for entry in entry_points(group=_ENTRY_POINT_GROUP):
         _try_load(entry.load, f"entry point {entry.name} = {entry.value}", plugins)
         packages.add(entry.value.partition(":")[0].partition(".")[0].strip())
-    return _collect(plugins, sorted(packages), reserved=load_built_ins())
+    return _collect(plugins, sorted(packages), reserved=RESERVED_NAMES)
 
 
 def _load_folder(folder: PluginFolder) -> Plugins:
@@ -135,16 +143,18 @@ def _load_folder(folder: PluginFolder) -> Plugins:
             plugins.errors.append(f"{location}: Python cannot import a name with a dot; rename it")
         else:
             _try_load(partial(importlib.import_module, f"{package}.{module}"), location, plugins)
-    _loaded[folder] = files, _collect(plugins, [package], reserved=load_built_ins())
+    _loaded[folder] = files, _collect(plugins, [package], reserved=RESERVED_NAMES)
     return plugins
 
 
-def _collect(plugins: Plugins, packages: Sequence[str], reserved: Plugins) -> Plugins:
+def _collect(
+    plugins: Plugins, packages: Sequence[str], reserved: Mapping[PluginKind, set[str]]
+) -> Plugins:
     first: dict[tuple[PluginKind, str], Registration] = {}
     for entry in (entry for package in packages for entry in registered_in(package)):
         earlier = first.setdefault((entry.kind, entry.name), entry)
         label = f"{entry.location}: the {entry.kind.replace('_', ' ')} name {entry.name!r}"
-        if entry.name in reserved.of_kind(entry.kind) and (entry.kind, entry.name) not in _NEWER:
+        if entry.name in reserved.get(entry.kind, ()):
             plugins.errors.append(f"{label} belongs to a built-in; choose another")
         elif earlier.target is not entry.target:
             plugins.errors.append(f"{label} is already taken at {earlier.location}; choose another")

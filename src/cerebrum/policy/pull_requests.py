@@ -1,5 +1,7 @@
 """Whether a job's checks allow a pull request."""
 
+import hashlib
+import json
 from collections.abc import Collection, Sequence
 
 from cerebrum.payloads.state.levels import VerifierReport
@@ -12,7 +14,15 @@ def check_of(level: str, use: VerifierUse, report: VerifierReport, commit: str) 
     """A judge with `on_fail: continue` gives an opinion, which the reviewers can weigh."""
     is_advice = use.name == JUDGE and use.on_fail == "continue" and report.status == "fail"
     status = "low_score" if is_advice else report.status
-    return Check(level=level, key=use.key, name=use.name, status=status, commit=commit)
+    params_hash = hashlib.sha256(json.dumps(use.params, sort_keys=True).encode()).hexdigest()[:16]
+    return Check(
+        level=level,
+        key=use.key,
+        name=use.name,
+        status=status,
+        commit=commit,
+        params_hash=params_hash,
+    )
 
 
 def failed_checks(checks: Sequence[Check]) -> list[Check]:
@@ -25,14 +35,17 @@ def outdated_checks(
 ) -> list[Check]:
     """Return the passed checks that a later change has made void.
 
-    A verifier that is named in `read_files` must have run on the last commit. Any other checks
-    text, such as a plan: it is void only if it saw a change, and nothing checked the last commit.
+    A verifier that is named in `read_files` must have run on the last commit, with the same params.
+    Any other checks text, such as a plan: it is void only if it saw a change, and nothing checked
+    the last commit.
     """
     passed = [check for check in checks if check.status == "pass"]
-    current = {check.name for check in passed if check.commit == workspace.commit}
+    current = {
+        (check.name, check.params_hash) for check in passed if check.commit == workspace.commit
+    }
     return [
         check
         for check in passed
-        if check.name not in current
+        if (check.name, check.params_hash) not in current
         and (check.name in read_files or (not current and check.commit != workspace.base))
     ]

@@ -1,5 +1,6 @@
 """`cerebrum doctor`: checks of all that a job needs. Nothing is started, installed or changed."""
 
+import asyncio
 import os
 import shutil
 import subprocess
@@ -10,7 +11,10 @@ from pathlib import Path
 from typing import Literal
 
 from cerebrum import settings
+from cerebrum.brain.packs.listings import PackListings
+from cerebrum.brain.registry.flows import FlowIndex
 from cerebrum.brain.registry.loader import read_registry, registry_path
+from cerebrum.brain.registry.merging import merge
 from cerebrum.errors import CerebrumError
 from cerebrum.knowledge.config import KnowledgeSetup
 from cerebrum.llm.config import load_config
@@ -103,7 +107,7 @@ def _check_config(env: Environment, run_env: Environment) -> Iterator[Diagnosis]
         yield Diagnosis("config", "fail", error.message)
         return
     yield Diagnosis("config", "ok", str(folder))
-    yield _run_check("registry", partial(_describe_registry, registry_path(run_env)))
+    yield _run_check("registry", partial(_describe_registry, run_env))
     if present := [name for name in variables if run_env.get(name)]:
         yield Diagnosis("keys", "ok", f"Set: {', '.join(present)}")
     elif variables:
@@ -126,8 +130,14 @@ def _check_connections(run_env: Environment) -> Iterator[Diagnosis]:
             yield Diagnosis(f"connection {name}", "warn", error.message)
 
 
-def _describe_registry(path: Path) -> str:
-    return f"{len(read_registry(path).registry.enabled):,} capabilities are enabled in {path}"
+def _describe_registry(run_env: Environment) -> str:
+    file = read_registry(path := registry_path(run_env))
+    packs = asyncio.run(PackListings().stored(file.packs, run_env))
+    merged = merge(file, FlowIndex().read(settings.scenarios_dir(run_env)), packs)
+    text = f"{len(merged.registry.enabled):,} capabilities are enabled, by {path}, flows and packs."
+    if unlisted := ", ".join(state.pack.name for state in packs if state.listing is None):
+        text += f" Not counted until `cerebrum capabilities` has listed them: {unlisted}."
+    return text
 
 
 def _add_routing_health(

@@ -77,6 +77,11 @@ class PackListings:
         pairs = zip(packs, self._slots_of(packs, env), strict=True)
         return await asyncio.gather(*(slot.load(pack, env, refresh) for pack, slot in pairs))
 
+    async def stored(self, packs: Sequence[PackSpec], env: settings.Environment) -> list[PackState]:
+        """As they were last listed. It asks no source."""
+        pairs = zip(packs, self._slots_of(packs, env), strict=True)
+        return [await slot.stored(pack, env) for pack, slot in pairs]
+
     def _slots_of(self, packs: Sequence[PackSpec], env: settings.Environment) -> list["_Slot"]:
         names = [(settings.config_dir(env), p.mcp, p.openapi, p.connection) for p in packs]
         self._slots = {name: self._slots.get(name) or _Slot(name, env) for name in names}
@@ -118,6 +123,11 @@ class _Slot:
         if self._is_missing(source) or (refresh and not source.version):
             await self._start(pack, source, env)
         return PackState(pack, self._listing, self._error)
+
+    async def stored(self, pack: PackSpec, env: settings.Environment) -> PackState:
+        with suppress(CerebrumError):
+            await self._update(pack, env)
+        return PackState(pack, self._listing)
 
     def _is_missing(self, source: _Source) -> bool:
         return self._listing is None or self._version != source.version

@@ -2,50 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, LiteralString, NamedTuple
-
-from psycopg.types.json import Jsonb
+from typing import TYPE_CHECKING, Any, Unpack
 
 from cerebrum.errors import ErrorCode, InputError
 from cerebrum.payloads.event import Event
 from cerebrum.payloads.job import Gate, GateContext, JobResult, LevelSummary, Status
-from cerebrum.payloads.job_row import JobRow as JobRow
+from cerebrum.payloads.job_row import JobRow
 from cerebrum.store.database import Database, Repository
+from cerebrum.store.jobs.listing import JobListFilters, PagePosition, list_jobs, where_clause
 from cerebrum.util.text import clip
 
 if TYPE_CHECKING:
     from cerebrum.spec.outline import Outline
-
-_RETRIABLE: LiteralString = """
-    AND ended_at IS NOT NULL AND parent_id IS NULL
-    AND (status <> 'succeeded' OR json_array_length(result->'warnings') > 0)
-    AND job_id NOT IN (SELECT job_id FROM experiments)
-    AND coalesce(result->'error'->>'code', '') <> 'retry_refused'
-    AND NOT EXISTS (SELECT FROM jobs later WHERE later.retry_of = jobs.job_id)"""
-_IS_NO_QUESTION: LiteralString = """(scenario_id <> 'brain' OR EXISTS (
-    SELECT FROM jobs sub WHERE sub.root_id = jobs.job_id AND sub.parent_id IS NOT NULL))"""
-
-_HAS_TEXT: LiteralString = """(
-    strpos(lower({job}.job_id), needle) > 0 OR strpos(lower({job}.session), needle) > 0
-    OR EXISTS (SELECT FROM jsonb_each_text({job}.labels)
-               WHERE strpos(lower(key || '=' || value), needle) > 0)
-    OR EXISTS (SELECT FROM job_files j JOIN files f ON (f.tenant, f.id) = (j.tenant, j.file_id)
-               WHERE j.job_id = {job}.job_id AND strpos(lower(f.name), needle) > 0)
-    OR job_has_text({job}.input, {job}.result, needle))"""
-_SEARCH: LiteralString = f"""EXISTS (
-    SELECT FROM lower(%s) needle WHERE {_HAS_TEXT.format(job="jobs")} OR EXISTS (
-        SELECT FROM jobs sub WHERE sub.root_id = jobs.job_id AND sub.parent_id IS NOT NULL
-            AND {_HAS_TEXT.format(job="sub")}))"""
-
-
-class PagePosition(NamedTuple):
-    """A row's sort key. A page starts after one, so new rows do not shift later pages."""
-
-    at: datetime
-    job_id: str
-    gate_id: str
 
 
 class Approval(Gate):
@@ -68,63 +37,8 @@ class JobQueries(Repository):
             raise InputError(ErrorCode.UNKNOWN_JOB, f"Job '{job_id}' has been erased.")
         return row["status"] if row else None
 
-    async def jobs(
-        self,
-        *,
-        job_id: str | None = None,
-        status: str | None = None,
-        scenario: str | None = None,
-        tenant: str | None = None,
-        parent_id: str | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        labels: Mapping[str, str] | None = None,
-        search: str | None = None,
-        session: str | None = None,
-        top_level: bool = False,
-        without_trials: bool = False,
-        retriable: bool = False,
-        statuses: list[str] | None = None,
-        without_questions: bool = False,
-        after: PagePosition | None = None,
-        limit: int = 50,
-    ) -> list[JobRow]:
-        """List jobs, newest first. A `retriable` job ended with work left, and has no retry yet.
-
-        A job must have all of `labels`. Text in a sub-job finds its root, unless the query names
-        a job or a parent. A question is a `brain` job that ran no scenario.
-        """
-        search = (search or "").strip() or None
-        top_level = top_level or bool(search and job_id is None and parent_id is None)
-        where, values = _where(
-            ("job_id = %s", job_id),
-            ("status = %s", status),
-            ("status = ANY(%s)", statuses),
-            (_IS_NO_QUESTION, () if without_questions else None),
-            ("scenario_id = %s", scenario),
-            ("tenant = %s", tenant),
-            ("parent_id = %s", parent_id),
-            ("started_at >= %s", since),
-            ("started_at < %s", until),
-            ("labels @> %s", Jsonb(dict(labels)) if labels else None),
-            ("session = %s", session),
-            ("parent_id IS NULL", () if top_level else None),
-            ("trial_id IS NULL", () if without_trials else None),
-            (_SEARCH, search),
-            ("(started_at, job_id) < (%s, %s)", after and after[:2]),
-        )
-        rows = await self._database.rows(
-            f"""SELECT job_id, status, scenario, tenant, parent_id, micro_usd / 1e6 AS cost_usd,
-                       tokens, started_at, ended_at, retry_of, session, turn, started_by,
-                       coalesce(labels, '{{}}') AS labels,
-                       coalesce(result->'warnings', '[]') AS warnings,
-                       (SELECT job_id FROM jobs later WHERE later.retry_of = jobs.job_id)
-                           AS retried_by
-                FROM jobs WHERE {where} {_RETRIABLE if retriable else ""}
-                ORDER BY started_at DESC, job_id DESC LIMIT %s""",
-            [*values, limit],
-        )
-        return [JobRow(**row) for row in rows]
+    async def jobs(self, **filters: Unpack[JobListFilters]) -> list[JobRow]:
+        return [JobRow(**row) for row in await list_jobs(self._database, **filters)]
 
     async def input(self, job_id: str) -> dict[str, Any] | None:
         """Return the job's input: None until a worker opens the job, or if it was rejected."""
@@ -179,7 +93,7 @@ class JobQueries(Repository):
         limit: int | None = None,
     ) -> list[Approval]:
         """List open gates, oldest first. With `roles`, only the gates that they may decide."""
-        where, values = _where(
+        where, values = where_clause(
             ("job_id = %s", job_id),
             ("jobs.tenant = %s", tenant),
             ("(approver_role IS NULL OR approver_role = ANY(%s))", roles),
@@ -227,13 +141,6 @@ async def load_outline(database: Database, job_id: str) -> Outline | None:
         [job_id],
     )
     return Outline(**outline) if outline else None
-
-
-def _where(*filters: tuple[LiteralString, object]) -> tuple[LiteralString, list[object]]:
-    """Join only the filters that are set, so that each combination's plan can use its index."""
-    used = [(test, value) for test, value in filters if value is not None]
-    values = [part for _, v in used for part in (v if isinstance(v, tuple) else [v])]
-    return " AND ".join(test for test, _ in used) or "true", values
 
 
 def unknown_job(job_id: str) -> InputError:
