@@ -225,8 +225,8 @@ capabilities:
     validator:
       name: cerebrum.assert
       params:
-        that: "output.rows | rejectattr('job_id', 'eq', item.job_id) | list == []"
-        message: The result is of another job.
+        that: "output.rows | rejectattr('status', 'in', ['running', 'waiting', 'succeeded']) | rejectattr('error') | list == []"
+        message: The job did not succeed, and its stored result has no error.
 
   - id: explain_failure
     description: Explain why a job failed, and what to do about it.
@@ -264,6 +264,8 @@ capabilities:
         that: "output.job_id == item.job_id and (output.error is not none or output.status in ['running', 'waiting', 'succeeded'])"
         message: No cause was found.
 
+  # A read that only copies what is stored has nothing to check, and no validator. One that always
+  # passed would reward the router for every request that it sent here, right or wrong.
   - id: job_result
     description: Show a job's output.
     anchors:
@@ -284,11 +286,6 @@ capabilities:
         status: *status
         scenario: *scenario
     target: {kind: cerebrum, operation: job_result}
-    validator:
-      name: cerebrum.assert
-      params:
-        that: "output.job_id == item.job_id"
-        message: The result is of another job.
 
   - id: job_cost
     description: Show what one job cost.
@@ -310,11 +307,6 @@ capabilities:
         status: *status
         scenario: *scenario
     target: {kind: cerebrum, operation: job_cost}
-    validator:
-      name: cerebrum.assert
-      params:
-        that: "output.job_id == item.job_id and output.cost_usd >= 0"
-        message: The result is of another job.
 
   - id: job_calls
     description: List a job's model calls, with their replies.
@@ -334,11 +326,6 @@ capabilities:
         scenario: *scenario
         level: {type: string, description: A level's id.}
     target: {kind: cerebrum, operation: job_calls}
-    validator:
-      name: cerebrum.assert
-      params:
-        that: "output.job_id == item.job_id"
-        message: The result is of another job.
 
   - id: job_events
     description: List a job's events, in order.
@@ -382,11 +369,6 @@ capabilities:
         scenario: *scenario
         path: {type: string, description: "A file to show, in the job's workspace."}
     target: {kind: cerebrum, operation: job_files}
-    validator:
-      name: cerebrum.assert
-      params:
-        that: "output.job_id == item.job_id"
-        message: The result is of another job.
 
   - id: job_changes
     description: Show what a job changed in its project, as a diff.
@@ -404,11 +386,6 @@ capabilities:
         status: *status
         scenario: *scenario
     target: {kind: cerebrum, operation: job_changes}
-    validator:
-      name: cerebrum.assert
-      params:
-        that: "output.job_id == item.job_id"
-        message: The result is of another job.
 
   - id: costs
     description: Show what jobs have cost, in a period or in all, by model, scenario, day or label.
@@ -912,11 +889,6 @@ capabilities:
       properties:
         tenant: &tenant {type: string, description: "A tenant, if the request names one."}
     target: {kind: cerebrum, operation: show_caps}
-    validator:
-      name: cerebrum.assert
-      params:
-        that: "output.tenant == item.tenant"
-        message: The caps are another tenant's.
 
   - id: set_cap
     description: Cap the spend in a day or a month.

@@ -253,6 +253,21 @@ async def test_a_failure_is_listed_explained_costed_and_retried(brain, engine):
 
 
 @pytest.mark.slow
+async def test_a_status_that_the_stored_result_contradicts_fails_its_check(brain, engine):
+    good = await (await brain.job(ANSWER, engine.script())).ended()
+    cancelled = await brain.job(TWO_GATES)
+    await cancelled.gates()
+    await brain.act("cancel_job", job_id=cancelled.id)
+    for job, status in ((good, "succeeded"), (cancelled, "cancelled")):
+        assert (await brain.read("job_status", job_id=job.id))["rows"][0]["status"] == status
+
+    engine.sql("UPDATE jobs SET status = 'failed' WHERE job_id = %s RETURNING 1", good.id)
+
+    asked = await (await brain.begin("job_status", job_id=good.id)).ended()
+    assert asked.code == "verifier_failed"
+
+
+@pytest.mark.slow
 async def test_the_other_operations_on_jobs(brain, engine):
     job = await brain.job("""levels:
       - {id: put, kind: tool, tool: write_file, args: {path: a.txt, content: hi}}

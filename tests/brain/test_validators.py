@@ -1,4 +1,4 @@
-"""Each bundled capability's validator passes a right result, and fails a wrong one."""
+"""Each bundled validator passes a right result, and fails a wrong one."""
 
 import pytest
 import yaml
@@ -11,12 +11,12 @@ from tests.support.brain import Brain
 BUNDLED = yaml.safe_load((bundled_dir("config") / "capabilities.yaml").read_text())
 ENTRIES = {entry["id"]: entry for entry in BUNDLED["capabilities"] if entry.get("enabled", True)}
 ITEM = {"job_id": "a", "count": 5, "statuses": ["failed"], "by": "model", "role": "lead"} | {
-    "tenant": "t",
     "per": "day",
     "usd": 5,
     "periods": ["day"],
     "kinds": ["facts"],
 }
+UNCHECKED = {"job_result", "job_cost", "job_calls", "job_files", "job_changes", "show_caps"}
 OWN, OTHER = {"job_id": "a"}, {"job_id": "b"}
 
 
@@ -39,10 +39,8 @@ RESULTS = {
     "security_review": field("report", "Safe.", ""),
     "research_brief": field("sources_used", ["web"], [], brief="Yes [https://example.com]."),
     "recent_jobs": row("status", "failed", "running"),
-    "job_status": row("job_id", "a", "b"),
+    "job_status": row("error", {"code": "x"}, None, status="failed"),
     "explain_failure": field("error", {"code": "x"}, None, status="failed", **OWN),
-    "job_result job_calls job_files job_changes": (OWN, OTHER),
-    "job_cost": field("cost_usd", 1, -1, **OWN),
     "job_events": field("rows", [{}], [], **OWN),
     "costs": field("total_usd", 2, 3, rows=[{"cost_usd": 2}]),
     "open_approvals": row("approver_role", "lead", None),
@@ -60,7 +58,6 @@ RESULTS = {
     "pause_schedule": field("paused", True, False),
     "resume_schedule": field("paused", False, True),
     "delete_schedule": field("deleted", True, False),
-    "show_caps": field("tenant", "t", "u"),
     "set_cap": field("caps", [cap(5)], [cap(6)]),
     "remove_cap": field("caps", [], [cap(5)]),
     "search_knowledge": row("source", "a.md", ""),
@@ -83,7 +80,8 @@ def test_every_validator_tells_a_right_result_from_a_wrong_one():
         for name in names.split()
     }
 
-    assert verdicts == {name: [True, False] for name in ENTRIES}
+    assert verdicts == {name: [True, False] for name in ENTRIES.keys() - UNCHECKED}
+    assert {name for name, entry in ENTRIES.items() if "validator" not in entry} == UNCHECKED
 
 
 @pytest.mark.parametrize("output", ["Plain text.", {"other": 1}, {"acceptance": None}, [1], None])
