@@ -22,6 +22,7 @@ def test_a_variants_figures():
     wanted |= {"latency_median_s": 10.5, "latency_p95_s": 19.05}
     assert wanted.items() <= report["variants"][0].items()
     assert (report["id"], report["spent_usd"]) == ("x", pytest.approx(0.2))
+    assert "estimated_usd" not in report and report["notes"] == []
 
 
 def test_repeats_of_a_row_are_one_rows_evidence():
@@ -84,3 +85,18 @@ def test_junit_is_valid_whatever_a_model_wrote(troubled):
     counts = [suites.get(name) for name in ("tests", "failures", "errors", "skipped")]
     assert counts == ["12", "1", "2", "7"]
     assert "]]></failure>&" in suites.find("testsuite/testcase[@name='row 2']/failure").text
+
+
+def test_a_row_that_no_scorer_checked_does_not_pass():
+    experiment = experiment_with({"a": [1, 0]})
+    checked, unchecked = experiment.trials
+    skipped = {"tests": VerifierReport(status="skipped", message="It has no tests.")}
+    checked.scorers, unchecked.scorers = checked.scorers | skipped, skipped
+
+    cases = ElementTree.fromstring(report_junit(experiment)).iter("testcase")
+
+    assert [[outcome.tag for outcome in case] for case in cases] == [[], ["error"]]
+    assert [note.partition("could not run, ")[2] for note in build_report(experiment).notes] == [
+        "and was left out. Row 1: It has no tests.",
+        "and gave 0. Row 2: It has no tests.",
+    ]

@@ -9,6 +9,7 @@ import pytest
 
 from cerebrum.errors import InputError
 from cerebrum.experiments import runs
+from cerebrum.experiments.report import build_report
 from cerebrum.jobs.client import connect
 from cerebrum.jobs.erasure.eraser import Eraser
 from cerebrum.jobs.erasure.selection import JobSelection
@@ -116,6 +117,15 @@ async def test_a_small_budget_leaves_whole_rows_and_more_money_buys_nothing_agai
     async with connect(engine.stack.env) as client:
         with pytest.raises(InputError, match="every row"):
             await runs.resume(client, whole.id, 1)
+
+
+async def test_the_report_says_how_much_of_the_spend_is_a_worst_case(engine):
+    known, unknown = engine.script(), engine.script(Answer("ok", usage=False))
+    done = await run(engine, design(engine, SAY, [known, unknown]))
+
+    report = build_report(done)
+    assert 0 < report.estimated_usd == done.trials[1].cost_usd < report.spent_usd
+    assert "spent is an estimate" in report.notes[-1]
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ SCENARIO = Scenario(id="s", version="1.0.0", levels=[{"id": "x"}, {"id": "after"
 CODES = {"+": None, "-": "verifier_failed", "?": "models_failed", "!": "refused"}
 
 
-def report(after_usd=0, **marks):
+def report(after_usd=0, estimated_usd=0, **marks):
     """Each model has a mark for each row: right, wrong, down or refusing. An answer costs $1."""
 
     def trial(name, row, mark):
@@ -39,6 +39,7 @@ def report(after_usd=0, **marks):
         started_at=datetime.now(UTC),
         max_cost_usd=100,
         spent_usd=1,
+        estimated_usd=estimated_usd,
         rows=[DataRow()] * max(map(len, marks.values())),
         variants=[Variant(name=n, scenario=ScenarioStamp(id="s"), level="x") for n in marks],
         trials=[trial(n, *row) for n, each in marks.items() for row in enumerate(each)],
@@ -54,6 +55,13 @@ def test_an_outage_does_not_lower_the_baseline():
     assert "the 3 on which it was down are left out" in found.notes[-3]
     assert "weak gave no answer to 1 row, and scores 0" in found.notes[-2]
     assert "gone gave no answer to 6 rows, and is left out" in found.notes[-1]
+
+
+def test_spend_that_is_a_worst_case_is_reported():
+    found = report(estimated_usd=0.25, only="++")
+
+    assert found.estimated_usd == 0.25
+    assert found.notes[0].startswith("$0.2500 of the $1.0000 spent is an estimate")
 
 
 def test_a_refusal_counts_against_its_model():

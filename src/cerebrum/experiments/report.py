@@ -8,7 +8,7 @@ from math import fsum
 from pydantic import BaseModel
 
 from cerebrum.experiments import statistics
-from cerebrum.payloads.experiments import Experiment, Trial, Variant
+from cerebrum.payloads.experiments import EstimatedUsd, Experiment, Trial, Variant
 from cerebrum.payloads.job import UNFINISHED, Fault, ScenarioStamp, Status
 from cerebrum.util.text import clip
 
@@ -70,6 +70,7 @@ class ExperimentReport(BaseModel):
     status: Status
     error: Fault | None
     spent_usd: float
+    estimated_usd: EstimatedUsd = None
     max_cost_usd: float
     rows: int
     """The size of the data set."""
@@ -82,7 +83,7 @@ class ExperimentReport(BaseModel):
     simulated: dict[str, int]
     """What was done in place of each gate, wait and effect, and in how many jobs."""
     notes: list[str]
-    """What limits the figures: rows not run, jobs that failed, and scorers that could not run."""
+    """What limits the figures: rows not run, failed jobs and scorers, and estimated spend."""
 
 
 def build_report(experiment: Experiment) -> ExperimentReport:
@@ -97,6 +98,7 @@ def build_report(experiment: Experiment) -> ExperimentReport:
         status=experiment.status,
         error=experiment.error,
         spent_usd=experiment.spent_usd,
+        estimated_usd=experiment.estimated_usd,
         max_cost_usd=experiment.max_cost_usd,
         rows=len(experiment.rows),
         repeat=experiment.repeat,
@@ -105,7 +107,11 @@ def build_report(experiment: Experiment) -> ExperimentReport:
         variants=variants,
         comparisons=_compare_all({name: row_scores(each) for name, each in trials.items()}),
         simulated=Counter(line for trial in ended for line in dict.fromkeys(trial.simulated)),
-        notes=[*_coverage_notes(experiment, variants), *_failure_notes(trials)],
+        notes=[
+            *_coverage_notes(experiment, variants),
+            *_failure_notes(trials),
+            *spend_notes(experiment),
+        ],
     )
 
 
@@ -116,6 +122,11 @@ def trials_by_variant(experiment: Experiment) -> dict[str, list[Trial]]:
         if trial.status not in UNFINISHED:
             grouped[trial.variant].append(trial)
     return grouped
+
+
+def nothing_checked(trial: Trial) -> bool:
+    """Whether the job succeeded, and every scorer was optional and skipped. It then scores 0."""
+    return {report.status for report in trial.scorers.values()} == {"skipped"}
 
 
 def row_scores(trials: Sequence[Trial]) -> dict[int, float]:
@@ -253,13 +264,26 @@ def _failure_notes(trials: dict[str, list[Trial]]) -> Iterator[str]:
                 causes[cause].append((trial.row, message))
             for key, report in trial.scorers.items():
                 if report.status in ("error", "skipped"):
-                    effect = "gave 0" if report.status == "error" else "was left out"
+                    is_left_out = report.status == "skipped" and not nothing_checked(trial)
+                    effect = "was left out" if is_left_out else "gave 0"
                     cause = f"where the scorer {key} could not run, and {effect}"
                     causes[cause].append((trial.row, report.message))
         for cause, found in causes.items():
             row, message = found[0]
             example = f" Row {row + 1}: {clip(' '.join(message.split()), _MESSAGE_CHARS)}"
             yield f"{name}: {counted(len(found), 'job')} {cause}.{example if message else ''}"
+
+
+def spend_notes(experiment: Experiment) -> Iterator[str]:
+    if experiment.estimated_usd:
+        yield (
+            f"{usd(experiment.estimated_usd)} of the {usd(experiment.spent_usd)} spent is an "
+            "estimate: the worst case of calls that were interrupted or reported no usage."
+        )
+
+
+def usd(amount: float) -> str:
+    return f"${amount:.4f}" if amount >= 0.001 or not amount else f"${amount:.6f}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from cerebrum.experiments.report import build_report, trials_by_variant
+from cerebrum.experiments.report import build_report, nothing_checked, trials_by_variant
 from cerebrum.payloads.experiments import DataRow, Experiment, Trial
 from cerebrum.util.text import clip, printable
 from cerebrum.util.values import as_text
@@ -60,7 +60,7 @@ def _problems(trial: Trial) -> Iterator[tuple[str, str]]:
     if trial.status != "succeeded":
         yield "error", f"{trial.error.code}: {trial.error.message}" if trial.error else trial.status
     for key, report in trial.scorers.items():
-        if report.status in ("fail", "error"):
+        if report.status in ("fail", "error") or nothing_checked(trial):
             tag = "failure" if report.status == "fail" else "error"
             yield tag, f"{key}: {report.message or report.status}"
 

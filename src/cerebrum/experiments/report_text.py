@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cerebrum.experiments.report import ExperimentReport, VariantSummary, counted
+from cerebrum.experiments.report import ExperimentReport, VariantSummary, counted, usd
 from cerebrum.util.text import printable
 
 _HEADINGS = (
@@ -67,10 +67,6 @@ def failed_jobs(variant: VariantSummary) -> str:
 
 def simulated_lines(report: ExperimentReport) -> list[str]:
     return [f"{line} ({counted(jobs, 'job')})" for line, jobs in report.simulated.items()]
-
-
-def usd(amount: float) -> str:
-    return f"${amount:.4f}" if amount >= 0.001 or not amount else f"${amount:.6f}"
 
 
 def _scorer_lines(report: ExperimentReport) -> Iterator[str]:

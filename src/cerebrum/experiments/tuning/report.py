@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cerebrum.errors import ErrorCode, InputError
-from cerebrum.experiments.report import counted
+from cerebrum.experiments.report import counted, spend_notes
 from cerebrum.experiments.tuning import search
 from cerebrum.experiments.tuning.candidates import find_level, later_checks
 from cerebrum.payloads.experiments import Experiment, LevelMeasure, Trial
@@ -63,6 +63,7 @@ def build_tuning_report(
         tolerance=tolerance,
         rows=len(table),
         spent_usd=experiment.spent_usd,
+        estimated_usd=experiment.estimated_usd,
         cascade=list(reached),
         baseline=models[proposal.baseline],
         tuned=TunedFigures(score=score, low=low, high=high, cost_usd=cost_usd, reached=reached),
@@ -70,6 +71,7 @@ def build_tuning_report(
         doubt=proposal.doubt,
         notes=[
             *_coverage_notes(experiment, finished),
+            *spend_notes(experiment),
             *reader.choice_notes(proposal),
             *reader.model_notes(trials, names[best]),
         ],
