@@ -16,6 +16,7 @@ from tests.support.engine import unique
 
 _POST = {"id": "send", "kind": "http", "connection": "crm", "method": "POST"}
 _GATE = {"id": "ask", "kind": "human_approval"}
+_ASKING = {"id": "sub", "kind": "scenario", "scenario": "asking"}
 
 
 @pytest.fixture
@@ -159,6 +160,12 @@ def test_a_file_that_only_adjusts_keeps_the_bundled_capabilities(folder):
         ([_POST | {"method": "GET"}], None),
         ([_GATE, _POST], None),
         ([_POST, _GATE], True),
+        ([_GATE | {"when": "inputs.usd > 100"}, _POST], True),
+        ([{"id": "both", "kind": "aggregator", "fan_out": [_GATE, _POST]}], True),
+        ([{"id": "a", "escalate_to": "send"}, _GATE, _POST], True),
+        ([_ASKING, _POST], None),
+        ([_ASKING | {"when": "inputs.usd > 100"}, _POST], True),
+        ([{"id": "again", "kind": "scenario", "scenario": "flow"}], None),
         ([{"id": "sub", "kind": "scenario", "scenario": "inner"}], True),
         ([{"id": "a", "tools": ["wiki.*"]}], True),
         ([{"id": "a", "tools": ["wiki.edit", "web_search"], "approve_tools": ["wiki.*"]}], None),
@@ -166,7 +173,16 @@ def test_a_file_that_only_adjusts_keeps_the_bundled_capabilities(folder):
 )
 def test_a_flow_that_writes_before_it_asks_anyone_is_confirmed(folder, levels, confirm):
     write_flow(folder, "inner", anchors=[], levels=[_POST])
+    write_flow(folder, "asking", anchors=[], levels=[_GATE])
     write_flow(folder, "flow", levels=levels)
+
+    assert merged_with(folder).registry.enabled["flow"].confirm is confirm
+
+
+@pytest.mark.parametrize(("target", "confirm"), [("send", True), ("end", None)])
+def test_a_flow_with_an_edge_round_its_gate_to_a_write_is_confirmed(folder, target, confirm):
+    edges = [{"from": "a", "to": target, "when": "verdict == 'PASS'"}, {"from": "a", "to": "ask"}]
+    write_flow(folder, "flow", levels=[{"id": "a"}, _GATE, _POST], edges=edges)
 
     assert merged_with(folder).registry.enabled["flow"].confirm is confirm
 

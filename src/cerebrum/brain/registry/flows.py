@@ -1,20 +1,19 @@
 """The capabilities that come from the team's scenarios with `anchors`."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from cerebrum.brain.registry.file_stamps import stamp
+from cerebrum.brain.registry.flow_writes import writes_before_gate
 from cerebrum.errors import ErrorCode, InputError
 from cerebrum.spec import files
 from cerebrum.spec.capabilities import Capability, CapabilityTarget
 from cerebrum.spec.json_schema.validator import schema_problems
 from cerebrum.spec.library import Library, ScenarioFile, read_file, yaml_files
-from cerebrum.spec.names import matches_tool
 from cerebrum.spec.problems import InvalidFile, Problem, errors_in, quoted
-from cerebrum.spec.scenario import Level, Scenario, walk
+from cerebrum.spec.scenario import Scenario
 from cerebrum.spec.validation.anchors import check_anchors
 from cerebrum.spec.validation.draft import read_draft
 
@@ -65,7 +64,7 @@ def _find_flows(paths: list[Path]) -> Flows:
             description=scenario.description.strip() or scenario.id.replace("_", " "),
             anchors=scenario.anchors,
             arguments=scenario.inputs,
-            confirm=_writes_unasked(scenario, library) or None,
+            confirm=writes_before_gate(scenario, partial(_find_sub_job, library)) or None,
             target=CapabilityTarget.model_validate({"kind": "scenario", "scenario": scenario.id}),
         )
     return flows
@@ -92,30 +91,8 @@ def _parse(file: ScenarioFile) -> Scenario:
     return draft.scenario
 
 
-def _writes_unasked(scenario: Scenario, library: Library) -> bool:
-    """Whether a level may change another system before any level that asks a person."""
-    for level in _with_sub_jobs(scenario, library, {scenario.id}):
-        if level.kind == "human_approval":
-            return False
-        if _may_write(level):
-            return True
-    return False
-
-
-def _with_sub_jobs(scenario: Scenario, library: Library, seen: set[str]) -> Iterator[Level]:
-    for level in walk(scenario.levels):
-        yield level
-        if level.kind == "scenario" and level.scenario not in seen:
-            seen.add(level.scenario)
-            with suppress(InputError):  # A broken sub-job fails the flow before it starts.
-                if file := library.find(level.scenario):
-                    yield from _with_sub_jobs(_parse(file), library, seen)
-
-
-def _may_write(level: Level) -> bool:
-    # A dot marks the tool of a connection or of an MCP server, whose hints are not known here.
-    if level.kind == "llm":
-        return any("." in t and not matches_tool(t, level.approve_tools) for t in level.tools)
-    if level.kind == "tool":
-        return "." in level.tool
-    return level.kind == "http" and level.is_write
+def _find_sub_job(library: Library, scenario_id: str) -> Scenario | None:
+    with suppress(InputError):  # A broken sub-job fails the flow before it starts.
+        if file := library.find(scenario_id):
+            return _parse(file)
+    return None
