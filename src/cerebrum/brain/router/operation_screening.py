@@ -12,8 +12,12 @@ from cerebrum.brain.router.screening import NOT_NEAR, Choice, Ranking, Screening
 from cerebrum.knowledge.embedding import Matrix
 from cerebrum.spec.problems import quoted
 
-# A softmax regression's weights, rounded. It was fitted to the benchmark's tuning requests, and to
-# requests and near misses for three small packs.
+# These weights, `_NONE` and `_OTHER_ENTRY` come from one softmax regression over each request's
+# candidates and "none of them", with an L2 penalty, rounded to one decimal. The embedder was
+# all-MiniLM-L6-v2. The requests, all model-labelled, were the `tuning` set of
+# benchmarks/pack_requests.yaml, benchmarks/request_sets/bundled.jsonl beside packs, and requests
+# and near misses for three small packs. Those packs and the fitting script are not in this
+# repository, so the fit cannot be repeated from it. `make bench-packs` measures any change.
 _WEIGHTS = MatchEvidence(
     score=5.8,
     shared_words=1.2,
