@@ -31,7 +31,7 @@ _TEMPLATE_TOKENS = 2_000  # A guess. A trial that needs more asks for it.
 # Waiting out an outage saves a variant's rows, but one that never answers would hold up each row
 # for all its `patience_s`. So it waits less until a trial has ended, and after one fails that way.
 _FIRST_PATIENCE_S, _FAILING_PATIENCE_S = 60.0, 5.0
-_SCORERS = -1
+_SCORERS = -1  # Their key in `down_patience_s`, beside the variants' numbers.
 
 
 async def run_experiment(job: Job, state: ExperimentState) -> Value:
@@ -125,7 +125,7 @@ class _Dispatcher:
             return self._may_prepare
         ledger = self._job.state.ledger
         return not self._reservations.waiting and (
-            ledger.fits(self._need(trial)) or not ledger.holds
+            ledger.fits(self._first_reservation(trial)) or not ledger.holds
         )
 
     def _next(self) -> _QueuedTrial | None:
@@ -143,14 +143,16 @@ class _Dispatcher:
         state.next_round, self._is_complete = prepared.number + 1, not prepared.trials
         self._queue += [_QueuedTrial(prepared, trial) for trial in prepared.trials]
 
-    def _need(self, trial: _QueuedTrial) -> Amount:
-        """Return about the most that the trial's largest call reserves."""
+    def _first_reservation(self, trial: _QueuedTrial) -> Amount:
+        """Estimate the reservation of the trial's most expensive call."""
         state, variant = trial.prepared.state, trial.ref.variant
         if variant not in self._first_calls:
             self._first_calls[variant] = _call_prices(self._state.plans[variant], state)
         thousands = (state.prompt.size + state.inputs.size + _TEMPLATE_TOKENS) // 1_000 + 1
         prices = self._first_calls[variant]
-        most = max((o.micro_usd + i.micro_usd * thousands for i, o in prices), default=0)
+        most = max(
+            (reply.micro_usd + prompt.micro_usd * thousands for prompt, reply in prices), default=0
+        )
         return Amount(micro_usd=most).at_most(Amount.of(state.budget))
 
     def _start(self, trial: _QueuedTrial) -> None:
@@ -160,7 +162,7 @@ class _Dispatcher:
             state.files = self._ctx.files.model_copy(deep=True)
         patience_s = self._state.down_patience_s.get(trial.ref.variant, _FIRST_PATIENCE_S)
         trial.ref.down_patience_s = patience_s
-        held = self._job.state.ledger.reserve(self._need(trial), self._state.parallel)
+        held = self._job.state.ledger.reserve(self._first_reservation(trial), self._state.parallel)
         state.ledger.limit = held.at_most(Amount.of(state.budget))
         self._running[asyncio.create_task(self._run_trial(trial, held))] = trial
 
@@ -171,10 +173,14 @@ class _Dispatcher:
         started_at = workflow.now()
         result = await _result_of(runner, state)
         duration_s = (workflow.now() - started_at).total_seconds() - runner.waited_s
-        # Its cost is all that the journal has under its path, and the ledger began with that.
+        # The trial's cost includes its calls from before a resume, which the ledger already had.
         job.state.ledger.spent -= trial.prepared.spent_before
-        went_on = any(warning.code == ErrorCode.LEVEL_FAILED for warning in result.warnings)
-        failed_in_outage = runner.met_outage and (went_on or result.status != "succeeded")
+        continued_past_failure = any(
+            warning.code == ErrorCode.LEVEL_FAILED for warning in result.warnings
+        )
+        failed_in_outage = runner.met_outage and (
+            continued_past_failure or result.status != "succeeded"
+        )
         if failed_in_outage or not runner.met_outage:
             patience_s = _FAILING_PATIENCE_S if failed_in_outage else None
             self._state.down_patience_s[trial.ref.variant] = patience_s

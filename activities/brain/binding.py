@@ -9,7 +9,7 @@ from temporalio import activity
 from cerebrum import limits, settings
 from cerebrum.activities import effects
 from cerebrum.activities.brain.decision import load_pinned
-from cerebrum.activities.brain.journal import RunEffect, read_outside
+from cerebrum.activities.brain.journal import RunEffect, journalled_read
 from cerebrum.activities.services import Services
 from cerebrum.brain.registry.target_validation import verifier_problem
 from cerebrum.brain.targets.base import BuiltInKind, TargetResources, TargetTraits, TimedSpec
@@ -82,8 +82,8 @@ async def resolve_target(
         raise _config_error(f"there is no target kind {quoted(name)}.{load_error_hint(plugins)}")
     spec = kind.spec(entry.target.fields) if isinstance(kind, BuiltInKind) else None
     timeout_s = spec.timeout_s if isinstance(spec, TimedSpec) else limits.PLUGIN_SECONDS
-    setting = ToolContext(job.tenant, env, timeout_s, services.database, activity.client())
-    return kind, spec, TargetResources(setting, plugins, services.toolbox)
+    context = ToolContext(job.tenant, env, timeout_s, services.database, activity.client())
+    return kind, spec, TargetResources(context, plugins, services.toolbox)
 
 
 async def _bind(
@@ -95,18 +95,18 @@ async def _bind(
     load: LoadBundle,
 ) -> Binding:
     job = request.job
-    kind, spec, worker = await resolve_target(services, job, entry)
+    kind, spec, resources = await resolve_target(services, job, entry)
 
     async def read_traits() -> dict[str, Any]:
         if isinstance(kind, BuiltInKind):
-            return vars(await kind.traits(spec, worker))
+            return vars(await kind.traits(spec, resources))
         return vars(await asyncio.to_thread(_plugin_traits, kind, entry.target.fields))
 
     if isinstance(spec, TimedSpec) and request.plan_format >= 2:
         # These may come from a server, which a replay does not ask.
         path = f"{job.path}{level_id(task)}/(traits)"
         effect = Effect(job, path, level_id(task), entry.id, None, True)
-        traits = TargetTraits(**await read_outside(services, run, effect, read_traits))
+        traits = TargetTraits(**await journalled_read(services, run, effect, read_traits))
     else:
         traits = TargetTraits(**await read_traits())
     binding = Binding(
@@ -126,7 +126,9 @@ async def _bind(
     binding.arguments = entry.arguments or binding.arguments
     binding.verifiers = [entry.validator] if entry.validator else []
     for use in [*binding.verifiers, *(spec.verifiers if isinstance(spec, OpenFangSpec) else ())]:
-        binding.rubrics |= await asyncio.to_thread(_check_verifier, use, worker.plugins, services)
+        binding.rubrics |= await asyncio.to_thread(
+            _check_verifier, use, resources.plugins, services
+        )
     return binding
 
 

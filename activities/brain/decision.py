@@ -43,7 +43,7 @@ _REFUSAL_CHARS = 300
 
 
 async def watch_registry(services: Services) -> None:
-    """Store each valid registry, so that it is known after a bad edit, even to a resting role."""
+    """Store each valid registry, so that a role that starts after a bad edit still has one."""
     records, stored = RoutingRecords(services.database), None
     while True:
         await asyncio.sleep(_WATCH_S)  # First, so that parsing does not slow a stack's first job.
@@ -76,32 +76,32 @@ async def decide(
     today = f"{datetime.now(UTC):%A %F}"
 
     async def work() -> EffectResult:
-        ladder = await _route(services, entries, text, request.job.tenant)
-        return EffectResult(output=Value.of(ladder.model_dump() | {"today": today}))
+        choice = await _route(services, entries, text, request.job.tenant)
+        return EffectResult(output=Value.of(choice.model_dump() | {"today": today}))
 
     # Journalled, so that a reset repeats the first run's decision and finds that run's effects.
     effect = Effect(request.job, f"{request.job.path}route", "route", "route", None, True)
     outcome = await run(services, effect, work)
-    ladder = (
+    choice = (
         RouteChoice(**outcome.output.data) if outcome.output else RouteChoice(error=outcome.error)
     )
-    if ladder.capability and ladder.capability not in entries:
-        ladder.warnings.append(f"'{ladder.capability}' is not in the registry that this job has.")
-        ladder.capability, ladder.arguments = None, {}
+    if choice.capability and choice.capability not in entries:
+        choice.warnings.append(f"'{choice.capability}' is not in the registry that this job has.")
+        choice.capability, choice.arguments = None, {}
     today = outcome.output.data.get("today", today) if outcome.output else today
-    decided = defs.DecideResult(ladder=ladder, today=today)
-    if ladder.capability:
+    decided = defs.DecideResult(ladder=choice, today=today)
+    if choice.capability:
         return decided
     if request.plan_format >= 2:
         decided.asks_for_action = asks_for_action(text)
-        nearest = entries.get(ladder.candidates[0]) if ladder.candidates else None
-        is_near = ladder.threshold is not None and ladder.score >= ladder.threshold
+        nearest = entries.get(choice.candidates[0]) if choice.candidates else None
+        is_near = choice.threshold is not None and choice.score >= choice.threshold
         is_operation = nearest is not None and nearest["target"]["kind"] == "cerebrum"
         decided.is_about_cerebrum = (is_near and is_operation) or asks_about_cerebrum(text)
     if request.job.is_retry:
         decided.earlier_plan = await _earlier_plan(services, request)
     if entries:
-        listed = await asyncio.to_thread(shortlist, entries, text, ladder.candidates)
+        listed = await asyncio.to_thread(shortlist, entries, text, choice.candidates)
         shown = {"today": today, "capabilities": listed} if request.plan_format >= 2 else listed
         decided.shortlist = await services.blobs.pack(shown)
     return decided
@@ -132,31 +132,30 @@ async def read_plan(services: Services, request: defs.ReadPlanRequest) -> defs.R
 async def _route(
     services: Services, entries: dict[str, Any], text: str, tenant: str
 ) -> RouteChoice:
-    if (
-        len(text) > MAX_ROUTED_CHARS
-    ):  # The inference role is sent only the start and the end of a long request.
-        ladder = await asyncio.to_thread(_match_by_pattern, entries, text)
-        if ladder.capability:
-            return ladder
+    # The inference role is sent only the start and the end of a long request.
+    if len(text) > MAX_ROUTED_CHARS:
+        choice = await asyncio.to_thread(_match_by_pattern, entries, text)
+        if choice.capability:
+            return choice
     try:
         await _require_inference(services)
         (decision,) = await _client().route([text], tenant)
     except CerebrumError as error:
-        ladder = await asyncio.to_thread(_match_by_pattern, entries, text)
-        ladder.error = effects.failed_outcome(error).error
-        return ladder
+        choice = await asyncio.to_thread(_match_by_pattern, entries, text)
+        choice.error = effects.failed_outcome(error).error
+        return choice
     return RouteChoice.model_validate(decision.model_dump())
 
 
 def _match_by_pattern(entries: dict[str, Any], text: str) -> RouteChoice:
     """Match patterns. It needs no embedder, so it works without the inference role."""
     match = PatternMatcher(map(Capability.model_validate, entries.values())).first_match(text)
-    ladder = RouteChoice(
+    choice = RouteChoice(
         capability=match.capability, arguments=match.arguments, warnings=match.warnings
     )
     if match.capability:
-        ladder.step, ladder.score = 1, 1
-    return ladder
+        choice.step, choice.score = 1, 1
+    return choice
 
 
 async def _require_inference(services: Services) -> None:

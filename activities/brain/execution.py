@@ -33,11 +33,13 @@ async def call(
 ) -> EffectResult:
     entries, prompt = await load_pinned(services, request)
     entry, job = Capability.model_validate(entries[request.capability]), request.job
-    kind, spec, worker = await resolve_target(services, job, entry)
+    kind, spec, resources = await resolve_target(services, job, entry)
     arguments = await services.blobs.load(request.arguments)
     fields = (entry.id, *deepcopy((entry.target.fields, arguments)), prompt, job.tenant, job.job_id)
     # These kinds enforce their own timeout, and report it in more detail.
-    timeout_s = None if isinstance(spec, ServiceSpec | DatabaseSpec) else worker.setting.timeout_s
+    timeout_s = (
+        None if isinstance(spec, ServiceSpec | DatabaseSpec) else resources.context.timeout_s
+    )
     repeatable = not request.changes
     if isinstance(spec, CerebrumSpec):
         from cerebrum.activities.brain.operations import base, dispatch
@@ -51,11 +53,11 @@ async def call(
                     ctx = await base.OperationContext.load(services, job, request.asker, entries)
                     result: Any = await dispatch.run(ctx, spec, arguments)
                 elif isinstance(kind, BuiltInKind):
-                    result = await kind.run(BuiltInCall(*fields, worker))
+                    result = await kind.run(BuiltInCall(*fields, resources))
                 else:
                     result = await _run_plugin(kind, TargetCall(*fields))
         except TimeoutError:
-            reason = f"it gave no answer within {worker.setting.timeout_s:g} s"
+            reason = f"it gave no answer within {resources.context.timeout_s:g} s"
             if request.changes:
                 return effects.unknown_outcome(entry.id, reason)
             raise CerebrumError(ErrorCode.TARGET_TIMEOUT, f"{reason}.") from None

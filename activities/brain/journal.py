@@ -12,7 +12,7 @@ RunEffect = Callable[[Any, Effect, Work], Awaitable[EffectResult]]
 """Takes the worker's services. It is `run_once`, except in a replay, which does no work."""
 
 
-async def read_outside(
+async def journalled_read(
     services: Services, run: RunEffect, effect: Effect, read: Callable[[], Awaitable[Any]]
 ) -> Any:
     """Return what `read` gives, through the journal. Raise its error.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from cerebrum.activities import effects
 from cerebrum.activities.brain.binding import resolve_target
 from cerebrum.activities.brain.decision import load_pinned
-from cerebrum.activities.brain.journal import RunEffect, read_outside
+from cerebrum.activities.brain.journal import RunEffect, journalled_read
 from cerebrum.activities.render import template_text
 from cerebrum.activities.services import Services
 from cerebrum.brain import grounding
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from cerebrum.brain.operation_requests import OperationRequest
 
 _RESULT_CHARS = 100_000
-_SAID_CHARS = 500
+_QUOTE_CHARS = 500
 _PACK_KINDS = ("openapi_operation", "mcp")
 _DIRECT = "Answer in words, with no capability."
 
@@ -110,7 +110,7 @@ async def prepare(
 def _read(
     request: defs.PrepareRequest, entries: dict[str, Any], text: str
 ) -> OperationRequest | None:
-    """Read the person's own words, unless a pattern has, or they are also for other steps."""
+    """Parse the request without a model, unless a pattern matched or it has several steps."""
     from cerebrum.brain.operation_requests import read_request
 
     if request.routing_step == 1 or not request.is_whole:
@@ -128,7 +128,7 @@ def _screen(
     evidence: str,
     is_operation: bool,
 ) -> tuple[dict[str, Any], dict[str, Any], str]:
-    """Return the plan's and the model's arguments less those made up, and what goes unused."""
+    """Drop made-up arguments. Return the plan's, the model's, and a note of any unused."""
     schema, name = request.arguments, request.task.capability
     if refusal := grounding.refusal_in(extracted, schema):
         raise _unsupported(name, refusal)
@@ -145,7 +145,7 @@ def _screen(
 
 
 def _unsupported(capability: str | None, what: str) -> CerebrumError:
-    message = f"nothing was done, as {capability} cannot do this part: {clip(what, _SAID_CHARS)}"
+    message = f"nothing was done, as {capability} cannot do this part: {clip(what, _QUOTE_CHARS)}"
     return CerebrumError(ErrorCode.UNSUPPORTED_REQUEST, message)
 
 
@@ -166,7 +166,7 @@ async def _resolve_operation(
     job, path = request.job, f"{request.path}/(resolve).{request.number}"
     level_id = tasks.level_id(request.task)
     effect = Effect(job, path, level_id, spec.operation, given, True)
-    return await read_outside(services, run, effect, resolve)
+    return await journalled_read(services, run, effect, resolve)
 
 
 async def _operation_task(
@@ -180,7 +180,10 @@ async def _operation_task(
     shown = {
         name: value for name, value in exact.items() if name not in hidden and value is not None
     }
-    prepared.understood, prepared.approver_role = f"{exact['understood']}.", exact.get(hidden[1])
+    prepared.understood, prepared.approver_role = (
+        f"{exact['understood']}.",
+        exact.get("approver_role"),
+    )
     prepared.shown = await services.blobs.pack(shown)
     return prepared
 
@@ -210,12 +213,12 @@ async def _from_retried_job(
 
 def _describe(entry: Capability, arguments: dict[str, Any]) -> str:
     named = {name: value for name, value in arguments.items() if name != "prompt"}
-    what = clip(entry.description.strip().partition("\n")[0].removesuffix("."), _SAID_CHARS)
+    what = clip(entry.description.strip().partition("\n")[0].removesuffix("."), _QUOTE_CHARS)
     return f"{what} ({entry.id}{f', with {_pairs(named)}' if named else ''})."
 
 
 def _pairs(arguments: dict[str, Any]) -> str:
-    return clip(", ".join(f"{k} = {preview(v)}" for k, v in arguments.items()), _SAID_CHARS)
+    return clip(", ".join(f"{k} = {preview(v)}" for k, v in arguments.items()), _QUOTE_CHARS)
 
 
 def _with_results(prompt: str, earlier: dict[str, Any]) -> str:

@@ -28,6 +28,7 @@ SCHEMA = {
         ("Yesterday", "on 2026-03-10 (UTC)"),
         ("last week", "from 2026-03-02 to 2026-03-08 (UTC)"),
         ("in the past three days", "from 2026-03-09 (UTC)"),
+        ("last forty days", "from 2026-01-31 (UTC)"),
         ("last 24 hours", "from 2026-03-10 15:30 (UTC)"),
         ("month to date", "from 2026-03-01 to 2026-03-31 (UTC)"),
         ("last quarter", "from 2025-10-01 to 2025-12-31 (UTC)"),

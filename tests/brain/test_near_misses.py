@@ -200,7 +200,7 @@ def test_an_intent_that_is_described_by_its_name_is_matched_on_meaning_alone(tar
 
 
 def test_an_example_teaches_a_verb_and_a_word():
-    taught = PROFILES | {"cancel_job": PROFILES["cancel_job"].taught(["nuke the batch a-1"])}
+    taught = PROFILES | {"cancel_job": PROFILES["cancel_job"].with_examples(["nuke the batch a-1"])}
 
     assert choose("nuke the batch b-2", "cancel_job").capability is None
     assert choose("nuke the batch b-2", "cancel_job", profiles=taught).arguments == {

@@ -5,7 +5,8 @@ import regex
 from click.testing import CliRunner
 
 from cerebrum import settings
-from cerebrum.brain.registry.loader import CurrentRegistry, load_registry, read_registry
+from cerebrum.brain.registry.file import read_registry
+from cerebrum.brain.registry.loader import CurrentRegistry, load_registry
 from cerebrum.brain.registry.patterns import PatternMatcher
 from cerebrum.brain.registry.shadowed_patterns import find_shadowed
 from cerebrum.cli.main import main

@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from cerebrum.brain.registry.loader import read_registry
+from cerebrum.brain.registry.file import read_registry
 from cerebrum.errors import InputError
 from tests.support import mcp_server
 from tests.support.brain import Brain, Service

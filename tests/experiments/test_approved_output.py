@@ -2,8 +2,8 @@ import pytest
 
 from cerebrum.experiments.approved_output import (
     FinishedLevel,
+    HumanDecision,
     NotApproved,
-    PersonsDecision,
     approved_output,
 )
 
@@ -17,7 +17,7 @@ def expected(output, *later, draft=DRAFT, proposed=PROPOSED, approved=APPROVED, 
     gate = said | ({"values": approved} if approved else {})
     levels = [FinishedLevel("draft", "llm", draft), FinishedLevel("review", "human_approval", gate)]
     levels += [FinishedLevel("later", kind, value) for kind, value in later]
-    return approved_output(output, levels, [PersonsDecision(1, proposed, approved, **decision)])
+    return approved_output(output, levels, [HumanDecision(1, proposed, approved, **decision)])
 
 
 @pytest.mark.parametrize(

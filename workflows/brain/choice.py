@@ -22,24 +22,24 @@ async def choose_tasks(job: Job, state: BrainState) -> RouteChoice:
     request = brain.BrainRequest(job=job.ref, registry=state.registry, prompt=job.state.prompt)
     with implicit_level(job, ctx, "route") as record:
         decided = await job.run(brain.DECIDE, request, ctx)
-        ladder, state.today = decided.ladder, decided.today
-        ladder.route = "capability" if ladder.capability else None
-        record.output = Value.of(ladder.model_dump())
-    if retrieves_first := job.plan.format >= 2 and not ladder.capability:
+        choice, state.today = decided.ladder, decided.today
+        choice.route = "capability" if choice.capability else None
+        record.output = Value.of(choice.model_dump())
+    if retrieves_first := job.plan.format >= 2 and not choice.capability:
         await retrieve_context(job, brain_context(job, "context"))
-    if name := ladder.capability:
-        state.tasks = [Task(id=name, capability=name, arguments=ladder.arguments)]
+    if name := choice.capability:
+        state.tasks = [Task(id=name, capability=name, arguments=choice.arguments)]
     else:
         plan = decided.earlier_plan or await _classify_and_plan(job, decided, state)
         if not plan.tasks and (plan.left_out or not _may_answer(job, decided)):
-            raise _unsupported(ladder)
-        ladder.step, ladder.route = 3, "plan" if plan.tasks else "direct"
+            raise _unsupported(choice)
+        choice.step, choice.route = 3, "plan" if plan.tasks else "direct"
         state.tasks, state.left_out = plan.tasks or [_DIRECT], plan.left_out
     await _bind(job, state)
     bindings = state.bindings.values()
     if decided.asks_for_action and all(b.is_operation and not b.changes for b in bindings):
-        raise _unsupported(ladder)  # A list of things is no answer to "delete them".
-    if ladder.route == "plan" and job.plan.format >= 2:
+        raise _unsupported(choice)  # A list of things is no answer to "delete them".
+    if choice.route == "plan" and job.plan.format >= 2:
         for binding in bindings:
             # The step may have come from text in a document or in an earlier result.
             binding.confirm |= binding.changes and (
@@ -47,11 +47,11 @@ async def choose_tasks(job: Job, state: BrainState) -> RouteChoice:
             )
     if not retrieves_first and any(binding.how == "model" for binding in bindings):
         await retrieve_context(job, brain_context(job, "context"))
-    return ladder
+    return choice
 
 
 def _may_answer(job: Job, decided: brain.DecideResult) -> bool:
-    """Whether a direct answer could be more than made up. A document may give "our schedule"."""
+    """Whether a model may answer directly. About Cerebrum, it needs a retrieved passage."""
     found = job.state.passages
     has_hits = found is not None and bool(found.ref or any(not p["standing"] for p in found.data))
     return not decided.asks_for_action and (has_hits or not decided.is_about_cerebrum)
@@ -113,15 +113,15 @@ async def _bind(job: Job, state: BrainState) -> None:
         raise CerebrumError(ErrorCode.DEPLOY_REFUSED, message)
 
 
-def _unsupported(ladder: RouteChoice) -> CerebrumError:
-    is_far = ladder.threshold is not None and ladder.score < ladder.threshold
-    nearest = "" if is_far else ", ".join(ladder.candidates[:_NEAREST])
+def _unsupported(choice: RouteChoice) -> CerebrumError:
+    is_far = choice.threshold is not None and choice.score < choice.threshold
+    nearest = "" if is_far else ", ".join(choice.candidates[:_NEAREST])
     parts = [
         "The Brain cannot do that, and did nothing.",
-        *([ladder.reason] if ladder.reason and not ladder.error else []),
+        *([choice.reason] if choice.reason and not choice.error else []),
         *([f"See also {nearest}."] if nearest else []),
-        *ladder.warnings,
-        *([ladder.error.message] if ladder.error else []),
+        *choice.warnings,
+        *([choice.error.message] if choice.error else []),
         "`cerebrum capabilities` lists them all.",
     ]
     return CerebrumError(ErrorCode.UNSUPPORTED_REQUEST, " ".join(parts))

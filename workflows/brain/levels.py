@@ -38,7 +38,7 @@ async def run_prompt(job: Job, level_id: str, ctx: LevelContext) -> Value | Faul
 
 
 async def was_reused(job: Job, ctx: LevelContext, path: str) -> bool:
-    """Whether all that was bought under the path came from the job that this one retries."""
+    """Whether every result under the path was reused from the job that this one retries."""
     if not job.ref.is_retry or job.plan.format < 2:
         return False
     request = core.JournalRequest(job=job.ref, path=path)

@@ -77,11 +77,11 @@ async def _run_tasks(job: Job, state: BrainState) -> None:
         await cancel_all(running.values())
 
 
-async def _reply(job: Job, state: BrainState, ladder: RouteChoice) -> Value:
+async def _reply(job: Job, state: BrainState, choice: RouteChoice) -> Value:
     ctx = brain_context(job, "reply")
     request = brain.AssembleRequest(
         job=job.ref,
-        ladder=ladder,
+        ladder=choice,
         tasks=state.tasks,
         results=state.results,
         left_out=state.left_out,

@@ -77,7 +77,7 @@ class _TaskRunner:
             self.understood = prepared.understood
             if binding.confirm and not prepared.is_done:
                 await self._confirm(prepared)
-            await self._run_until_new(prepared, record)
+            await self._run_with_reuse(prepared, record)
         return record
 
     async def _confirm(self, prepared: PreparedTask) -> None:
@@ -96,8 +96,8 @@ class _TaskRunner:
         if decided.decision != "approved":
             raise self._rejected(decided)
 
-    async def _run_until_new(self, prepared: PreparedTask, record: LevelRecord) -> None:
-        """Run the target. A retry runs a harmless one again, if the reused result is a bad one."""
+    async def _run_with_reuse(self, prepared: PreparedTask, record: LevelRecord) -> None:
+        """Run the target. A retry runs a read again if the result that it reused is invalid."""
         first, may_repeat = self._ctx, not (self._binding.changes or self._binding.sub_job)
         attempts = count(2)
         while True:

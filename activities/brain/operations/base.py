@@ -1,4 +1,4 @@
-"""What every operation has: the asker's rights, and its two stages."""
+"""What the operations share: their context, their two stages, and common filters."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -83,10 +83,10 @@ class OperationContext:
 
     @property
     def is_repeat(self) -> bool:
-        """Whether an earlier try may have done the action, and was lost before it said so."""
+        """Whether an earlier try may have done the action, and crashed before it was recorded."""
         return activity.info().attempt > 1 or self.job.is_retry
 
-    async def quote(self, job_ids: Iterable[str]) -> None:
+    async def record_copied(self, job_ids: Iterable[str]) -> None:
         """Record that this job copies from those, so that it is erased with any of them."""
         await HoldStore(self.services.database).hold_quoted(self.job.job_id, self.tenant, job_ids)
 
@@ -166,7 +166,7 @@ async def check_scenario(ctx: OperationContext, name: str) -> None:
         raise InputError(ErrorCode.UNKNOWN_SCENARIO, message)
 
 
-def plain(understood: str) -> Stage:
+def no_arguments(understood: str) -> Stage:
     """Return the first stage of an operation that takes no arguments."""
 
     async def resolve(ctx: OperationContext, given: Data) -> Data:
@@ -175,5 +175,5 @@ def plain(understood: str) -> Stage:
     return resolve
 
 
-def cannot(reason: str) -> InputError:
+def unsupported(reason: str) -> InputError:
     return InputError(ErrorCode.UNSUPPORTED_REQUEST, reason)

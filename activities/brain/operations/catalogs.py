@@ -8,7 +8,7 @@ from cerebrum.activities.brain.operations.base import (
     OperationContext,
     OwnOperation,
     listing,
-    plain,
+    no_arguments,
 )
 from cerebrum.errors import InputError
 from cerebrum.jobs.loader import known_ids, load_bundle
@@ -45,7 +45,7 @@ async def _capabilities(ctx: OperationContext, arguments: Data) -> Data:
 
 
 OPERATIONS = {
-    "list_scenarios": OwnOperation(plain("List the scenarios"), _scenarios),
-    "list_models": OwnOperation(plain("List the models that can be used"), _models),
-    "list_capabilities": OwnOperation(plain("List what can be asked for"), _capabilities),
+    "list_scenarios": OwnOperation(no_arguments("List the scenarios"), _scenarios),
+    "list_models": OwnOperation(no_arguments("List the models that can be used"), _models),
+    "list_capabilities": OwnOperation(no_arguments("List what can be asked for"), _capabilities),
 }

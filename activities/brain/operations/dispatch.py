@@ -1,6 +1,7 @@
-"""Running either stage of an operation, once the asker is found to have the right."""
+"""Check the asker's rights, then run either stage of an operation."""
 
 from cerebrum.activities.brain.operations import (
+    caps,
     catalogs,
     gates,
     job_actions,
@@ -21,20 +22,20 @@ from cerebrum.errors import ErrorCode, InputError
 
 OPERATIONS: dict[str, OwnOperation] = {
     name: operation
-    for module in (catalogs, gates, job_actions, job_reads, knowledge, schedules, spend)
+    for module in (caps, catalogs, gates, job_actions, job_reads, knowledge, schedules, spend)
     for name, operation in module.OPERATIONS.items()
 }
 
 
 async def resolve(ctx: OperationContext, spec: CerebrumSpec, given: Data) -> Data:
-    """Return the exact arguments, or under `unclear` the question for one that is in doubt."""
+    """Return the exact arguments, or under `unclear` the question to ask a person."""
     operation = _permitted(ctx, spec)
     try:
         arguments = await operation.resolve(ctx, given)
     except UnclearArgument as unclear:
         return {"unclear": {unclear.name: unclear.question}}
     if job_id := arguments.get("job_id"):
-        await ctx.quote([job_id])
+        await ctx.record_copied([job_id])
     # Otherwise any token of the tenant could confirm what no token may do.
     return arguments | ({"approver_role": ADMIN} if operation.command else {})
 

@@ -70,7 +70,7 @@ async def _list(ctx: OperationContext, arguments: Data) -> Data:
         and gate.opened_at >= period.get("since", gate.opened_at)
         and ("until" not in period or gate.opened_at < period["until"])
     ]
-    await ctx.quote(row["job_id"] for row in rows[: arguments["count"]])
+    await ctx.record_copied(row["job_id"] for row in rows[: arguments["count"]])
     return listing(rows, arguments["count"])
 
 

@@ -184,7 +184,7 @@ async def _start(
 
 
 async def started_job(ctx: OperationContext, job_id: str) -> Data:
-    """Wait until a worker has accepted or refused a new job, and return how it stands."""
+    """Wait until a worker has accepted or refused a new job, and return its status."""
     queries = ctx.client.queries
 
     async def is_opened() -> bool:

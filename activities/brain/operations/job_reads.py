@@ -21,7 +21,7 @@ from cerebrum.spec.problems import quoted, suggest
 from cerebrum.store.jobs.failed_levels import failed_levels
 from cerebrum.util.text import clip, decode
 
-_JOBS, _FILTERED_JOBS, _ROWS = 20, 100, 1_000
+_JOBS, _FILTERED_JOBS, _CALLS, _ROWS = 20, 100, 100, 1_000
 _SHORT_CHARS, _FILE_CHARS = 2_000, 200_000
 _ADVICE: dict[str, str] = {
     ErrorCode.BUDGET_EXCEEDED: "Raise the budget, and retry it: finished work is reused.",
@@ -92,7 +92,7 @@ async def _resolve_status(ctx: OperationContext, given: Data) -> Data:
 async def _job_status(ctx: OperationContext, arguments: Data) -> Data:
     try:
         job = await selection.own_job(ctx, arguments["job_id"])
-    except InputError as error:  # Programs expect an empty list.
+    except InputError as error:  # Version 0.1.0 gave an empty list, which programs expect.
         return listing([], 1) | {"note": error.message}
     result = await ctx.client.queries.result(job.job_id)
     ended_at = job.ended_at and job.ended_at.isoformat()
@@ -113,14 +113,14 @@ async def _explain_failure(ctx: OperationContext, arguments: Data) -> Data:
         advice = _ADVICE.get(error.code, "Remove the cause, and retry it: finished work is reused.")
         if job.retried_by:
             advice = f"It has been retried as '{job.retried_by}'."
-        said = f"ended as {job.status} ({error.code}): {error.message}{where} {advice}"
+        summary = f"ended as {job.status} ({error.code}): {error.message}{where} {advice}"
     elif job.status in UNFINISHED:
         waits = " and ".join(_waiting_for(result))
-        said = f"has not failed. It is {f'waiting for {waits}' if waits else job.status}."
+        summary = f"has not failed. It is {f'waiting for {waits}' if waits else job.status}."
     else:
-        said = " ".join(["did not fail: it succeeded.", *(w.message for w in result.warnings)])
+        summary = " ".join(["did not fail: it succeeded.", *(w.message for w in result.warnings)])
     return {
-        "explanation": f"Job '{job.job_id}' {said}",
+        "explanation": f"Job '{job.job_id}' {summary}",
         "job_id": job.job_id,
         "status": job.status,
         "error": result.error,
@@ -140,16 +140,14 @@ async def _job_cost(ctx: OperationContext, arguments: Data) -> Data:
 
 async def _job_calls(ctx: OperationContext, arguments: Data) -> Data:
     job_id = arguments["job_id"]
-    calls = await calls_of(
-        ctx.services.database, job_id, arguments.get("level"), limit=_JOBS * 5 + 1
-    )
+    calls = await calls_of(ctx.services.database, job_id, arguments.get("level"), limit=_CALLS + 1)
     rows = [
         call.model_dump(include={"level_id", "model", "tokens", "cost_usd", "failure"})
         | {"sent": clip(call.messages[-1].content or "", _SHORT_CHARS)}
         | {"reply": call.reply and clip(call.reply, _SHORT_CHARS)}
         for call in calls
     ]
-    return {"job_id": job_id} | listing(rows, _JOBS * 5)
+    return {"job_id": job_id} | listing(rows, _CALLS)
 
 
 async def _job_events(ctx: OperationContext, arguments: Data) -> Data:

@@ -7,9 +7,9 @@ from cerebrum.activities.brain.operations.base import (
     OperationContext,
     UnclearArgument,
     bounds,
-    cannot,
     job_filters,
     period_filter,
+    unsupported,
 )
 from cerebrum.errors import ErrorCode, InputError
 from cerebrum.payloads.job import UNFINISHED
@@ -37,9 +37,10 @@ async def own_job(ctx: OperationContext, job_id: str) -> JobRow:
 
 
 async def other_job(ctx: OperationContext, job_id: str) -> JobRow:
+    """Return the job, unless it is the one that asks or one of its sub-jobs."""
     job = await own_job(ctx, job_id)
     if ctx.job.job_id in (job.job_id, job.parent_id):
-        raise cannot(f"{quoted(job_id)} is the job of this very request.")
+        raise unsupported(f"{quoted(job_id)} is the job of this very request.")
     return job
 
 

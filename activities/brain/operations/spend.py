@@ -1,7 +1,6 @@
-"""The operations on a tenant's spend and caps."""
+"""The operation that shows a tenant's spend."""
 
 from datetime import UTC, date, datetime, time, timedelta
-from decimal import Decimal
 
 from cerebrum.activities.brain.operations.base import (
     Data,
@@ -9,13 +8,11 @@ from cerebrum.activities.brain.operations.base import (
     OwnOperation,
     UnclearArgument,
     bounds,
-    cannot,
     job_filters,
     listing,
     period_filter,
+    unsupported,
 )
-from cerebrum.errors import ErrorCode, InputError
-from cerebrum.payloads.budget import MICRO
 from cerebrum.spec.problems import quoted
 from cerebrum.store.jobs.costs import LABEL_PREFIX, Spend, sum_costs
 from cerebrum.store.jobs.hourly_costs import sum_calls
@@ -35,7 +32,7 @@ async def _resolve_costs(ctx: OperationContext, given: Data) -> Data:
     by = given.get("by")
     splits_by_label = (by or "").startswith(LABEL_PREFIX)
     if ("labels" in filters or splits_by_label) and len(filters) + bool(by) > 1:
-        raise cannot("Spend by label cannot also be split or filtered by anything else.")
+        raise unsupported("Spend by label cannot also be split or filtered by anything else.")
     return {
         "understood": f"Show the spend{words}{when}" + (f", by {by}" if by else ""),
         "period": given.get("period"),
@@ -88,57 +85,6 @@ async def _costs(ctx: OperationContext, arguments: Data) -> Data:
     return listing(rows, _ROWS) | {"total_usd": total.cost_usd}
 
 
-def _own_tenant(ctx: OperationContext, given: Data) -> str:
-    if (named := given.get("tenant", ctx.tenant)) != ctx.tenant:
-        message = f"This request is the tenant {quoted(ctx.tenant)}'s, and reaches no other."
-        fix = f" Ask with --tenant {quoted(named)}." * ctx.asker.is_operator
-        raise InputError(ErrorCode.WRONG_TENANT, message + fix)
-    return ctx.tenant
-
-
-async def _resolve_show(ctx: OperationContext, given: Data) -> Data:
-    tenant = _own_tenant(ctx, given)
-    return {"understood": f"Show the caps of the tenant '{tenant}'", "tenant": tenant}
-
-
-async def _show(ctx: OperationContext, arguments: Data) -> Data:
-    return (await ctx.services.caps.get(ctx.tenant)).model_dump(mode="json")
-
-
-async def _resolve_set(ctx: OperationContext, given: Data) -> Data:
-    tenant, per = _own_tenant(ctx, given), given["per"]
-    usd = _micro_usd(given["usd"]) / MICRO
-    understood = f"Cap the spend of the tenant '{tenant}' at ${usd:,.15g} a {per}"
-    return {"understood": understood, "usd": usd, "per": per}
-
-
-async def _set(ctx: OperationContext, arguments: Data) -> Data:
-    await ctx.services.caps.change(ctx.tenant, {arguments["per"]: _micro_usd(arguments["usd"])})
-    return await _show(ctx, arguments)
-
-
-def _micro_usd(usd: float) -> int:
-    return int(Decimal(str(usd)).scaleb(6))
-
-
-async def _resolve_remove(ctx: OperationContext, given: Data) -> Data:
-    tenant, per = _own_tenant(ctx, given), given.get("per")
-    caps = [cap for cap in (await ctx.services.caps.get(tenant)).caps if per in (None, cap.per)]
-    if not caps:
-        raise InputError(ErrorCode.NOT_FOUND, f"The tenant '{tenant}' has no such cap on spend.")
-    limits = " and ".join(f"${cap.limit_usd:,.15g} a {cap.per}" for cap in caps)
-    understood = f"Remove the cap of {limits} from the tenant '{tenant}'"
-    return {"understood": understood, "periods": [cap.per for cap in caps]}
-
-
-async def _remove(ctx: OperationContext, arguments: Data) -> Data:
-    await ctx.services.caps.change(ctx.tenant, dict.fromkeys(arguments["periods"]))
-    return await _show(ctx, arguments)
-
-
 OPERATIONS = {
     "costs": OwnOperation(_resolve_costs, _costs),
-    "show_caps": OwnOperation(_resolve_show, _show),
-    "set_cap": OwnOperation(_resolve_set, _set, "cap set"),
-    "remove_cap": OwnOperation(_resolve_remove, _remove, "cap unset"),
 }

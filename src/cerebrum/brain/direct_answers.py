@@ -1,4 +1,4 @@
-"""Telling the requests that words alone cannot meet, so that no model gets to say "Done!"."""
+"""Detect requests that need an action or stored data, so that no model makes up an answer."""
 
 import re
 

@@ -24,8 +24,8 @@ class Example(NamedTuple):
     """Whether it comes from a job's outcome, and not from a person's reward or a file."""
 
     @property
-    def holds_verbatim(self) -> bool:
-        """Whether it decides a request that repeats its text."""
+    def decides_exact_repeats(self) -> bool:
+        """Whether it overrides the model for a request with exactly its text."""
         return not self.is_automatic or self.weight <= -_MAX_OUTCOMES
 
 

@@ -19,7 +19,7 @@ _TIME_WORD = re.compile(
     r"|\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)",
     re.IGNORECASE,
 )
-# A model translates these from other words, so a word of their kind is all that can be required.
+# A model rewords these values, so the request need only have a word of the right kind.
 _CUES = {
     "latest": re.compile(r"\b(?:last|latest|recent|newest|previous|just)", re.IGNORECASE),
     "paused": re.compile(r"paus|activ|hold|abled|suspend", re.IGNORECASE),
@@ -47,7 +47,7 @@ def refusal_in(reply: Mapping[str, Any], schema: JsonSchema | None = None) -> st
 def screen(
     values: Mapping[str, Any], schema: JsonSchema | None, request: str, *, strict: bool
 ) -> ScreenedArguments:
-    """Drop the ids that the request does not hold. With `strict`, drop any such value."""
+    """Drop the ids that are not in the request. With `strict`, drop any value that is not."""
     names, parts = argument_names(schema), (schema or {}).get("properties", {})
     given = {name: value for name, value in values.items() if value is not None}
     if strict:
@@ -56,7 +56,7 @@ def screen(
         }
     checked = (name for name in given if (strict and name in names) or _ID.search(name))
     doubtful = {name for name in checked if not _is_grounded(name, given[name], request)}
-    # A choice among fixed values can be worded in any way. It stands unless the model is careless.
+    # An enum's value can be worded in any way. Keep it, unless another value is made up.
     if all(isinstance(part := parts.get(name), dict) and "enum" in part for name in doubtful):
         doubtful = set()
     kept = {name: value for name, value in given.items() if name not in doubtful}
@@ -68,7 +68,7 @@ def screen(
         and value not in used
         and 0 < len(_words(as_text(value))) <= _FILTER_WORDS
         and _words(as_text(value)) != _words(request)
-        and _holds(request, as_text(value))
+        and _contains(request, as_text(value))
     }
     return ScreenedArguments({k: v for k, v in kept.items() if k in names or not strict}, left_over)
 
@@ -83,12 +83,12 @@ def _is_grounded(name: str, value: Any, request: str) -> bool:
     if type(value) in (int, float):
         return value in _numbers(request)
     if _ID.search(name):
-        return text.casefold() not in _NO_ID and _holds(request, text)
+        return text.casefold() not in _NO_ID and _contains(request, text)
     words, known = _words(text), {word[:4] for word in _words(request)}
     return 2 * sum(word[:4] in known for word in words) >= len(words) > 0
 
 
-def _holds(request: str, text: str) -> bool:
+def _contains(request: str, text: str) -> bool:
     """Whether the text is there as a whole, and not as part of a longer id."""
     return bool(re.search(rf"(?<![\w-]){re.escape(text)}(?![\w-])", request, re.IGNORECASE))
 

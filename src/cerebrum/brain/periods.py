@@ -12,6 +12,7 @@ NUMBER_WORDS = {word: n for n, word in enumerate(_COUNTING.split(), 1)} | {
     "fifteen": 15,
     "twenty": 20,
     "thirty": 30,
+    "forty": 40,
     "fifty": 50,
     "hundred": 100,
 }

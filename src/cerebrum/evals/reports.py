@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 from cerebrum.evals.comparison import EvalResult, EvalScore
 from cerebrum.util.text import clip, printable
+from cerebrum.util.xml_text import xml_text
 
 HEADINGS = ("SCENARIO", "FIXTURE", "RESULT", "SCORES", "REPLIES")
 _SCORE_HEADINGS = ("FIXTURE", "SCORE", "EXPECTED", "NOW", "CHANGE")
@@ -62,11 +63,11 @@ def junit(results: Sequence[EvalResult]) -> str:
     suite = ElementTree.SubElement(suites, "testsuite", counts, name="cerebrum eval")
     for result in results:
         about = {"classname": result.scenario, "name": result.fixture, "file": result.file}
-        about = {key: _xml(text) for key, text in about.items()}
+        about = {key: xml_text(text) for key, text in about.items()}
         case = ElementTree.SubElement(suite, "testcase", about, time=f"{result.seconds:.2f}")
-        text = _xml("\n".join([row(result)[-1], *details(result)]))
+        text = xml_text("\n".join([row(result)[-1], *details(result)]))
         if result.problems:
-            message = _xml(result.problems[0].partition("\n")[0])
+            message = xml_text(result.problems[0].partition("\n")[0])
             ElementTree.SubElement(case, "failure", message=message).text = text
         else:
             ElementTree.SubElement(case, "system-out").text = text
@@ -118,7 +119,3 @@ def _code(text: str) -> str:
 
 def _number(score: float | None) -> str:
     return "none" if score is None else f"{score:g}"
-
-
-def _xml(text: str) -> str:
-    return re.sub("[\ufffe\uffff]", "\ufffd", printable(text))

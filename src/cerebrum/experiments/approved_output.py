@@ -20,7 +20,7 @@ class FinishedLevel(NamedTuple):
     output: Any
 
 
-class PersonsDecision(NamedTuple):
+class HumanDecision(NamedTuple):
     """The last decision at a gate, which a person approved or answered."""
 
     position: int
@@ -42,7 +42,7 @@ class NotApproved(Exception):
 
 
 def approved_output(
-    output: Any, levels: Sequence[FinishedLevel], decisions: Sequence[PersonsDecision]
+    output: Any, levels: Sequence[FinishedLevel], decisions: Sequence[HumanDecision]
 ) -> ApprovedOutput:
     """Return the output with the person's corrections, and without what came after the gate."""
     first, last = min(d.position for d in decisions), max(d.position for d in decisions)
@@ -50,10 +50,10 @@ def approved_output(
     end = last + 1 + len(list(takewhile(lambda level: level.kind == "set", levels[last + 1 :])))
     seen = [level.output for level in levels[:end] if level.kind != "verify"]
     advice = None
-    if not _holds(seen, output):
+    if not _contains(seen, output):
         is_one_level = any(output == level.output for level in levels if level.kind != "set")
         members = output.items() if isinstance(output, dict) and not is_one_level else ()
-        if kept := {key: member for key, member in members if _holds(seen, member)}:
+        if kept := {key: member for key, member in members if _contains(seen, member)}:
             if later := ", ".join(f"`{key}`" for key in output if key not in kept):
                 advice = (
                     f"`expected` leaves out {later}, which nobody saw. Use the scorer `fields`."
@@ -84,24 +84,24 @@ def _latest_work(levels: Sequence[FinishedLevel]) -> tuple[KeyPath, Any]:
 
 
 def _corrected(
-    output: Any, decisions: Sequence[PersonsDecision], before: list[Any], after: list[Any]
+    output: Any, decisions: Sequence[HumanDecision], before: list[Any], after: list[Any]
 ) -> Any:
     """Apply the corrections. The outputs of the levels are `before` the first gate, or `after`."""
     parts = list(output.values()) if isinstance(output, dict) else [output]
-    is_draft = _holds(before, output) or not all(_holds(after, part) for part in parts)
+    is_draft = _contains(before, output) or not all(_contains(after, part) for part in parts)
     root = [deepcopy(output)]
     forms = [decision.approved for decision in decisions if decision.approved is not None]
     for decision in decisions:
         if decision.approved is not None:
             changes = _changes(decision.proposed or {}, decision.approved)
             missed = [each.old for each in changes if not _apply(root, each, decision, forms)]
-            is_field = _holds(decision.approved, root[0])
+            is_field = _contains(decision.approved, root[0])
             # A proposal that no level gave as it is may have been made from the output.
             if is_draft and any(
-                _holds(root, old) or not (is_field or _holds(before, old)) for old in missed
+                _contains(root, old) or not (is_field or _contains(before, old)) for old in missed
             ):
                 raise NotApproved("the output does not show what a person corrected")
-        elif decision.answer is not None and is_draft and not _holds(root, decision.answer):
+        elif decision.answer is not None and is_draft and not _contains(root, decision.answer):
             options = set(map(answer_key, decision.options))
             found = [path for path, value in _nodes(root, forms) if answer_key(value) in options]
             if len(found) != 1:
@@ -124,16 +124,16 @@ def _changes(old: Any, new: Any, path: KeyPath = ()) -> Iterator[_Change]:
         yield _Change(path, old, new)
 
 
-def _apply(root: list[Any], change: _Change, decision: PersonsDecision, forms: list[Any]) -> bool:
+def _apply(root: list[Any], change: _Change, decision: HumanDecision, forms: list[Any]) -> bool:
     """Put a corrected value where the proposed one is. Return whether the output now has it."""
     found = [path for path, value in _nodes(root, forms) if _is_same(value, change.old)]
     named = [path for path in found if path[-len(change.path) :] == change.path]
     # A form's field may have another name than the output's. Its value then has to identify it.
-    is_distinct = change.old not in (None, "") and not _holds(decision.approved, change.old)
+    is_distinct = change.old not in (None, "") and not _contains(decision.approved, change.old)
     if len(places := named or (found if is_distinct else [])) == 1:
         _replace(root, places[0], change.new)
         return True
-    return not named and (change.old in (None, "") or _holds(root, change.new))
+    return not named and (change.old in (None, "") or _contains(root, change.new))
 
 
 def _replace(root: list[Any], path: KeyPath, value: Any) -> None:
@@ -149,7 +149,7 @@ def _nodes(value: Any, skipped: list[Any], path: KeyPath = ()) -> Iterator[tuple
                 yield from _nodes(member, skipped, (*path, key))
 
 
-def _holds(container: Any, value: Any) -> bool:
+def _contains(container: Any, value: Any) -> bool:
     return any(_is_same(member, value) for _, member in _nodes([container], [MISSING]))
 
 

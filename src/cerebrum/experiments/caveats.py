@@ -1,4 +1,4 @@
-"""Warnings, before anything is bought, of what an experiment will not run as a job would."""
+"""Warnings, given before an experiment starts, of how its trials differ from real jobs."""
 
 from collections.abc import Iterator
 
@@ -29,7 +29,7 @@ def caveats(design: ExperimentDesign, env: Environment) -> Iterator[str]:
             "If one only reads, say so with `register_tool(NAME, read_only=True)`."
         )
     if offline:
-        yield (f"These levels will have no network to install packages from: {_listed(offline)}.")
+        yield f"These levels will have no network to install packages from: {_listed(offline)}."
     if edits_files and not design.repo:
         yield "Each job will start with no files. To work on a repository, give --repo."
 

@@ -32,7 +32,7 @@ class DataRecord(NamedTuple):
 def read_records(
     name: str, content: bytes, is_known: Callable[[str], bool], warn: Callable[[str], None]
 ) -> Iterator[DataRecord]:
-    """`is_known` says whether a cell names a column, which tells a header from a title above it."""
+    """Yield the records. `is_known` recognises column names, to find a header under a title."""
     match detect_format(name, content):
         case "xlsx":
             with refusing_damage(name):

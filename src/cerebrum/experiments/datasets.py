@@ -98,8 +98,8 @@ class _RowBuilder:
         self._column_path = cache(self._find_column_path)
 
     def is_known(self, column: str) -> bool:
-        is_nested = _squeezed(column.partition(".")[0]) in ("inputs", "expected")
-        return is_nested or _squeezed(column) in _KEYS or _squeezed(column) in self._declared
+        is_nested = _normalized(column.partition(".")[0]) in ("inputs", "expected")
+        return is_nested or _normalized(column) in _KEYS or _normalized(column) in self._declared
 
     def build(self, record: DataRecord) -> DataRow:
         row: dict[str, Any] = {}
@@ -133,14 +133,14 @@ class _RowBuilder:
     def _find_column_path(self, column: str) -> _ColumnPath:
         """Return where a column's value goes in a row, or nothing if the scenario refuses it."""
         head, *rest = (part.strip() for part in column.split("."))
-        key = _squeezed(head)
+        key = _normalized(head)
         if rest and key == "expected":
             return ("expected", *rest)
         if rest and key in ("inputs", "input"):
             return ("inputs", *self._input_path(rest))
         if not rest and key in _KEYS and (key == _KEYS[key] or key not in self._declared):
             return (_KEYS[key],)
-        if _squeezed(column) in self._declared:
+        if _normalized(column) in self._declared:
             return ("inputs", *self._input_path([column]))
         if rest and key in self._declared:
             return ("inputs", *self._input_path([head, *rest]))
@@ -159,7 +159,7 @@ class _RowBuilder:
         """Return the names as the schema spells them."""
         path: _ColumnPath = ()
         for name in names:
-            spellings = self._properties(path).get(_squeezed(name), [name])
+            spellings = self._properties(path).get(_normalized(name), [name])
             path += (name if name in spellings else spellings[0],)
         return path
 
@@ -176,7 +176,7 @@ class _RowBuilder:
         spellings: dict[str, list[str]] = {}
         for part in self._parts(path):
             for name in part.keywords.get("properties", ()):
-                spellings.setdefault(_squeezed(name), []).append(name)
+                spellings.setdefault(_normalized(name), []).append(name)
         return spellings
 
     def _from_cell(self, path: _ColumnPath, cell: str) -> list[Any]:
@@ -252,7 +252,7 @@ def _put(row: dict[str, Any], path: _ColumnPath, value: Any, column: str) -> Non
         raise _problem(f"`{'.'.join(path)}` is given twice, once as {quoted(column)}.")
 
 
-def _squeezed(name: str) -> str:
+def _normalized(name: str) -> str:
     return re.sub(r"[\W_]+", "", name).casefold()
 
 

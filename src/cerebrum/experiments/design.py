@@ -1,4 +1,4 @@
-"""An experiment's design: its variants and rows, checked before anything is bought."""
+"""An experiment's design: its variants and rows, checked before any model is called."""
 
 import hashlib
 from collections.abc import Sequence

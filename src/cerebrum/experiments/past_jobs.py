@@ -5,8 +5,8 @@ from typing import Any
 
 from cerebrum.experiments.approved_output import (
     FinishedLevel,
+    HumanDecision,
     NotApproved,
-    PersonsDecision,
     approved_output,
 )
 from cerebrum.payloads.datasets import ApprovedJobs
@@ -48,7 +48,7 @@ class _JobReader:
         self._queries, self._decisions = JobQueries(database), DecisionQueries(database)
 
     async def row(self, job: JobRow) -> tuple[DataRow, str | None]:
-        gates = await self._persons_gates(job)
+        gates = await self._decided_gates(job)
         stored = await self._queries.input(job.job_id)
         outline = await load_outline(self._database, job.job_id)
         if stored is None or outline is None:
@@ -77,7 +77,7 @@ class _JobReader:
         )
         return row, advice
 
-    async def _persons_gates(self, job: JobRow) -> list[ClosedGate]:
+    async def _decided_gates(self, job: JobRow) -> list[ClosedGate]:
         if job.parent_id:
             is_trial = job.labels.get(EXPERIMENT) == job.parent_id
             raise NotApproved("an experiment ran it" if is_trial else "it is part of another job")
@@ -101,8 +101,8 @@ class _JobReader:
         output = await self._load(event.data["output"], event.data["output_ref"])
         return FinishedLevel(node.id, node.kind, output)
 
-    async def _decision(self, gate: ClosedGate, position: int) -> PersonsDecision:
-        return PersonsDecision(
+    async def _decision(self, gate: ClosedGate, position: int) -> HumanDecision:
+        return HumanDecision(
             position,
             proposed=await self._load(gate.proposed_values, gate.proposed_ref),
             approved=await self._load(gate.approved_values, gate.approved_ref),

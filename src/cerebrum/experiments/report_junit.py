@@ -1,14 +1,14 @@
 """An experiment's report as JUnit XML: a suite for each variant, and a case for each row."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from cerebrum.experiments.report import build_report, nothing_checked, trials_by_variant
 from cerebrum.payloads.experiments import DataRow, Experiment, Trial
-from cerebrum.util.text import clip, printable
+from cerebrum.util.text import clip
 from cerebrum.util.values import as_text
+from cerebrum.util.xml_text import xml_text
 
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 _PROPERTIES = {"score", "low", "high", "cost_usd", "latency_median_s", "latency_p95_s"}
@@ -18,9 +18,9 @@ _VALUE_CHARS = 2_000
 def report_junit(experiment: Experiment) -> str:
     """A wrong answer is a failure. A job that failed, or could not be scored, is an error."""
     report, trials = build_report(experiment), trials_by_variant(experiment)
-    suites = Element("testsuites", name=_xml(f"cerebrum experiment {report.id}"))
+    suites = Element("testsuites", name=xml_text(f"cerebrum experiment {report.id}"))
     for variant in report.variants:
-        suite = SubElement(suites, "testsuite", name=_xml(variant.name))
+        suite = SubElement(suites, "testsuite", name=xml_text(variant.name))
         properties = SubElement(suite, "properties")
         for name, value in variant.model_dump(include=_PROPERTIES, exclude_none=True).items():
             SubElement(properties, "property", name=name, value=f"{value:g}")
@@ -28,11 +28,13 @@ def report_junit(experiment: Experiment) -> str:
         for trial in trials[variant.name]:
             by_row[trial.row].append(trial)
         for at, row in enumerate(experiment.rows):
-            case = SubElement(suite, "testcase", classname=_xml(variant.name), name=f"row {at + 1}")
+            case = SubElement(
+                suite, "testcase", classname=xml_text(variant.name), name=f"row {at + 1}"
+            )
             _add_outcome(case, row, by_row[at])
         lines = [each.summary for each in report.comparisons if variant.name in (each.a, each.b)]
         lines += [*report.simulated, *report.notes]
-        SubElement(suite, "system-out").text = _xml("\n".join(lines))
+        SubElement(suite, "system-out").text = xml_text("\n".join(lines))
     for element in (suites, *suites):
         for name, tag in _COUNTS.items():
             element.set(name, str(len(list(element.iter(tag)))))
@@ -52,8 +54,8 @@ def _add_outcome(case: Element, row: DataRow, trials: Sequence[Trial]) -> None:
     for trial, _, message in problems:
         lines += ["", f"job {trial.job_id}: {message}", f"output: {_short(trial.output)}"]
     _, tag, message = min(problems, key=lambda problem: problem[1] != "error")
-    outcome = SubElement(case, tag, message=_xml(clip(message.partition("\n")[0], 300)))
-    outcome.text = _xml("\n".join(lines))
+    outcome = SubElement(case, tag, message=xml_text(clip(message.partition("\n")[0], 300)))
+    outcome.text = xml_text("\n".join(lines))
 
 
 def _problems(trial: Trial) -> Iterator[tuple[str, str]]:
@@ -67,7 +69,3 @@ def _problems(trial: Trial) -> Iterator[tuple[str, str]]:
 
 def _short(value: object) -> str:
     return clip(as_text(value), _VALUE_CHARS)
-
-
-def _xml(text: str) -> str:
-    return re.sub("[\ufffe\uffff]", "\ufffd", printable(text))

@@ -1,4 +1,4 @@
-"""Starting an experiment, waiting for it, and going on with one that stopped."""
+"""Starting an experiment, waiting for it, and resuming one that stopped."""
 
 import asyncio
 import time
@@ -68,8 +68,9 @@ async def start(
             return
         raise id_taken(experiment_id)
     with held_by(experiment_id):
-        spec = await _store_design(BlobStore(database), design, fingerprint)
-        spec_ref = await BlobStore(database).put(spec.model_dump_json().encode())
+        blobs = BlobStore(database)
+        spec = await _store_design(blobs, design, fingerprint)
+        spec_ref = await blobs.put(spec.model_dump_json().encode())
     run = await client.start(
         experiment_id,
         EXPERIMENT,
@@ -91,10 +92,8 @@ async def resume(
     is_confirmed: bool = False,
 ) -> None:
     """Run the trials that an ended experiment lacks. `max_cost_usd` is its new total."""
-    store, found = (
-        ExperimentStore(client.database),
-        await find_experiment(client.database, experiment_id),
-    )
+    store = ExperimentStore(client.database)
+    found = await find_experiment(client.database, experiment_id)
     usd = found.max_cost_usd if max_cost_usd is None else max_cost_usd
     if found.status in UNFINISHED:
         raise _refused(f"'{experiment_id}' has not ended. Wait for it, or cancel it.")

@@ -61,29 +61,33 @@ class _Source:
 
 class PackListings:
     def __init__(self) -> None:
-        self._slots: dict[tuple[Any, ...], _Slot] = {}
+        self._caches: dict[tuple[Any, ...], _CachedListing] = {}
 
     async def current(
         self, packs: Sequence[PackSpec], env: settings.Environment
     ) -> list[PackState]:
-        """For a request. It waits, briefly, only for a source that is new or edited."""
-        slots = self._slots_of(packs, env)
-        return await asyncio.gather(*(s.current(p, env) for p, s in zip(packs, slots, strict=True)))
+        """Return the listings for a request. Wait, briefly, only for a new or edited source."""
+        caches = self._caches_of(packs, env)
+        return await asyncio.gather(
+            *(c.current(p, env) for p, c in zip(packs, caches, strict=True))
+        )
 
     async def load(
         self, packs: Sequence[PackSpec], env: settings.Environment, refresh: bool
     ) -> list[PackState]:
-        """For a command. It waits for each source that it asks."""
-        pairs = zip(packs, self._slots_of(packs, env), strict=True)
-        return await asyncio.gather(*(slot.load(pack, env, refresh) for pack, slot in pairs))
+        """Return the listings for a command. Wait for each source that has to be asked."""
+        pairs = zip(packs, self._caches_of(packs, env), strict=True)
+        return await asyncio.gather(*(cache.load(pack, env, refresh) for pack, cache in pairs))
 
-    def _slots_of(self, packs: Sequence[PackSpec], env: settings.Environment) -> list["_Slot"]:
+    def _caches_of(
+        self, packs: Sequence[PackSpec], env: settings.Environment
+    ) -> list["_CachedListing"]:
         names = [(settings.config_dir(env), p.mcp, p.openapi, p.connection) for p in packs]
-        self._slots = {name: self._slots.get(name) or _Slot(name, env) for name in names}
-        return [self._slots[name] for name in names]
+        self._caches = {name: self._caches.get(name) or _CachedListing(name, env) for name in names}
+        return [self._caches[name] for name in names]
 
 
-class _Slot:
+class _CachedListing:
     """One source's latest listing, and the attempt to replace it."""
 
     def __init__(self, name: tuple[Any, ...], env: settings.Environment) -> None:

@@ -31,6 +31,7 @@ _DELIMITERS = {
     "tsv": "\t",
 }
 _JSON = "application/json"
+_UPLOAD = "it uploads a file, or takes a multipart body"
 
 
 def parse_document(content: bytes) -> dict[str, Any]:
@@ -137,7 +138,7 @@ class _Request:
                 operation.result = self._result_schema()
 
     def _parameters(self, path: str) -> Iterator[dict[str, Any]]:
-        """Yield them with the path's first, so that those keep their names in a clash."""
+        """Yield the path's parameters first, so that they keep their names in a clash."""
         slots = SLOT.findall(path)
         found = {("path", name): {"in": "path", "name": name} for name in slots}
         for node in (
@@ -167,7 +168,7 @@ class _Request:
             return
         if place == "formData":
             if parameter.get("type") == "file" or (self._consumes and not self._takes_form()):
-                raise Unsupported("it uploads a file, or takes a multipart body")
+                raise Unsupported(_UPLOAD)
             place, self._media_type = "body", FORM
         content = next(iter(mapping(parameter.get("content")).values()), None)
         source = mapping(content).get("schema") or parameter.get("schema") or parameter
@@ -217,7 +218,7 @@ class _Request:
         schema = writable(self._reader.arguments(media.get("schema")))
         fields = schema.get("properties")
         if any(part.get("format") == "binary" for part in (schema, *(fields or {}).values())):
-            raise Unsupported("it uploads a file, or takes a multipart body")
+            raise Unsupported(_UPLOAD)
         # Alternatives that have fields of their own cannot be spread into one list of arguments.
         has_variants = any("properties" in branch for branch in schema.get("anyOf", ()))
         if fields and not has_variants and not self._media_type.startswith("text/"):
@@ -273,7 +274,7 @@ def _choose_media(content: dict[str, Any]) -> tuple[str, dict[str, Any]]:
             if re.fullmatch(wanted, name):
                 return _JSON if "*" in name else name, mapping(part)
     if any(name.startswith(("multipart/", "application/octet", "image/")) for name in by_type):
-        raise Unsupported("it uploads a file, or takes a multipart body")
+        raise Unsupported(_UPLOAD)
     raise Unsupported(f"its body is {plain_text(next(iter(by_type)), 60)}, which cannot be sent")
 
 

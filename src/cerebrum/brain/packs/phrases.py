@@ -1,4 +1,4 @@
-"""Word an operation's description and anchors, from its name and its summary."""
+"""Generate an operation's description and anchors from its name and its summary."""
 
 import re
 from itertools import groupby

@@ -26,7 +26,7 @@ class FilledArguments:
     """The tokens that gave a value, or that named its argument."""
     left: list[Mention] = field(default_factory=list)
     """The values that no argument takes."""
-    rival_choices: list[str] = field(default_factory=list)
+    conflicting_choices: list[str] = field(default_factory=list)
     """Several choices for an argument that takes one."""
     unread: list[str] = field(default_factory=list)
     """The arguments that the request gives, in words that only a model can turn into a value."""
@@ -54,7 +54,7 @@ class ArgumentFiller:
             for clause in request.clauses
             for found in _with_neighbours([t for t in clause.tokens if t not in clause.used])
         ]
-        # A value that follows an argument's noun has the first claim on that argument.
+        # A value that follows an argument's noun is placed first.
         nouns = {noun for parameter in self.parameters for noun in self._nouns(parameter)}
         for before, token, after in sorted(values, key=lambda found: found[0] not in nouns):
             if token.mention and token not in filled.used:
@@ -107,7 +107,7 @@ class ArgumentFiller:
             filled.values.update(zip((slot.name for slot in slots), parts, strict=False))
             filled.used.add(token)
             return
-        for parameter in self._takers(mention, before, after, filled):
+        for parameter in self._candidates(mention, before, after, filled):
             if parameter.accepts(mention.value):
                 filled.values[parameter.name] = mention.value
                 filled.used.add(token)
@@ -126,11 +126,13 @@ class ArgumentFiller:
                 filled.values |= values
                 return True
             dates = [p for p in self._free("date", filled) if {"month", "year"} & {*p.words}]
-        takers = self._free("recurrence", filled) or (dates if mention.kind != "recurrence" else [])
-        filled.unread += [parameter.name for parameter in takers[:1]]
-        return bool(takers)
+        candidates = self._free("recurrence", filled) or (
+            dates if mention.kind != "recurrence" else []
+        )
+        filled.unread += [parameter.name for parameter in candidates[:1]]
+        return bool(candidates)
 
-    def _takers(
+    def _candidates(
         self, mention: Mention, before: str, after: str, filled: FilledArguments
     ) -> list[Parameter]:
         """Return the arguments that the value may be for, the likeliest first."""
@@ -211,7 +213,7 @@ class ArgumentFiller:
             filled.used.update(token for found in matches.values() for token in found)
             return
         if len(matches) != 1:
-            filled.rival_choices += matches if not self.names_one(filled) else ()
+            filled.conflicting_choices += matches if not self.names_one(filled) else ()
             return
         ((choice, found),) = matches.items()
         filled.used.update(found)

@@ -1,39 +1,28 @@
 """Check that a capability near a request in meaning does what the request asks, and all of it."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from cerebrum.brain.reading import verbs
 from cerebrum.brain.reading.arguments import FilledArguments
 from cerebrum.brain.reading.objections import find_objection
 from cerebrum.brain.reading.profile import CapabilityProfile
-from cerebrum.brain.reading.request import Clause, ParsedRequest, RequestToken
+from cerebrum.brain.reading.request import Clause, ParsedRequest
+from cerebrum.brain.reading.unsupported import unread_tokens, unsupported_parts
 from cerebrum.brain.reading.vocabulary import (
     FREQUENCIES,
     is_typo_of,
-    stems,
     subject_stems,
     word_set,
 )
-from cerebrum.knowledge.tokenizer import is_common, tokenize
+from cerebrum.knowledge.tokenizer import is_common
 
-_CONDITIONS = frozenset(["if", "unless", "once", "when", "until", "after", "before", "whenever"])
-_EXCLUSIONS = frozenset(["except", "excluding", "without", "not", "besides", "never", "neither"])
-_RANKINGS = word_set(
-    """most least oldest earliest longest shortest slowest fastest cheapest biggest largest smallest
-    highest lowest average median sorted ranked"""
-)
 _FILTER_STARTS = word_set("in for from by per of with at")
-_EVERY = frozenset(["all", "every", "everything", "both", "each"])
 _OBJECT_ENDS = word_set(
     """of for on in at to from with about by that which who where what why how whether as into
     again and if when i we it named called"""
 )
 _DETERMINERS = word_set("the a an my our your this that new")
-_IDIOM = re.compile(r"once (?:more|again)|most recent", re.IGNORECASE)
-_SHORT_CLAUSE = 3
 _MAX_NEW_WORDS = 12
 
 
@@ -47,14 +36,14 @@ class Assessment:
     unsupported: list[str] = field(default_factory=list)
     """The parts of the request that no argument can express."""
     new_words: list[str] = field(default_factory=list)
-    """The words of the request that the capability's entry lacks, where that matters."""
+    """The request's words that the capability's entry lacks, and that may be filters."""
     new_object: str | None = None
-    """The one of those that the verb acts on."""
+    """The verb's object, if it is one of `new_words`."""
     other_words: int = 0
     """How many more it lacks, which may be the values of its arguments."""
     shares_verb: bool = False
     shares_subject: bool = False
-    is_unlike: bool = False
+    is_new_question_kind: bool = False
     """Whether it is a kind of question that no anchor is."""
     is_vague: bool = False
     """Whether it has unknown words and no verb, as a request in another language does."""
@@ -65,10 +54,9 @@ class Assessment:
 def assess(request: ParsedRequest, profile: CapabilityProfile) -> Assessment:
     if objection := find_objection(request, profile):
         return Assessment(profile, objection)
-    main, filled = request.main, profile.reader.read(request)
-    names_one, is_exact = profile.reader.names_one(filled), not profile.takes_anything
-    rest = [token for token in main.tokens if token not in main.used and token not in filled.used]
-    new = [token.word for token in rest if _is_new(token.word, profile)]
+    main, filled = request.main, profile.filler.read(request)
+    names_one, is_exact = profile.filler.names_one(filled), not profile.takes_anything
+    new = [token.word for token in unread_tokens(main, filled) if _is_new(token.word, profile)]
     new_object = _new_object(main, filled, profile) if profile.is_checked else None
     if not is_exact:
         doubtful = []
@@ -76,7 +64,7 @@ def assess(request: ParsedRequest, profile: CapabilityProfile) -> Assessment:
         doubtful = new
     else:
         doubtful = [word for word in _qualifiers(main) if word in new]
-    unsupported = _unsupported(request, rest, filled, profile) if is_exact else ()
+    unsupported = unsupported_parts(request, filled, profile) if is_exact else []
     return Assessment(
         profile,
         arguments=filled.values,
@@ -88,18 +76,10 @@ def assess(request: ParsedRequest, profile: CapabilityProfile) -> Assessment:
         shares_verb=bool(main.effects & profile.effects) if main.effects else not profile.changes,
         shares_subject=names_one
         or any(subject_stems(t.word) & profile.stems for t in main.tokens if t not in main.used),
-        is_unlike=bool(main.asks) and main.asks not in profile.questions,
+        is_new_question_kind=bool(main.asks) and main.asks not in profile.questions,
         is_vague=main.form == "statement" and bool(new),
         names_one=names_one,
     )
-
-
-def unsupported_parts(
-    request: ParsedRequest, filled: FilledArguments, profile: CapabilityProfile
-) -> list[str]:
-    main = request.main
-    rest = [token for token in main.tokens if token not in main.used and token not in filled.used]
-    return list(dict.fromkeys(_unsupported(request, rest, filled, profile)))
 
 
 def _is_new(word: str, profile: CapabilityProfile) -> bool:
@@ -112,7 +92,7 @@ def _new_object(main: Clause, filled: FilledArguments, profile: CapabilityProfil
     if not (word and subject_stems(word) - profile.stems):
         return None
     # `Change the priority of 7` names an argument, but only beside the thing that has it.
-    is_argument = profile.reader.names_one(filled) or word in filled.values
+    is_argument = profile.filler.names_one(filled) or word in filled.values
     if is_argument and not _is_new(word, profile):
         return None
     # In `approve the refund of job 7`, the object describes what a second id would name.
@@ -131,7 +111,7 @@ def _qualifiers(main: Clause) -> Iterator[str]:
 
 
 def _other_periods(main: Clause, profile: CapabilityProfile) -> Iterator[str]:
-    """The flow for a weekly report does not make the annual one, though it gets the request."""
+    """Yield the frequencies that conflict with its own: `annual`, for a weekly report."""
     own = FREQUENCIES & {token.word for token in profile.description.tokens}
     if own and profile.is_checked:
         yield from sorted({t.word for t in main.tokens} & FREQUENCIES - profile.anchor_words)
@@ -159,75 +139,3 @@ def may_be_name(word: str, main: Clause) -> bool:
     words = [token.word for token in main.tokens]
     is_ordinary = word.endswith("s") or any(map(is_common, subject_stems(word)))
     return not (is_ordinary or words[words.index(word) - 1] in _DETERMINERS)
-
-
-def _unsupported(
-    request: ParsedRequest,
-    rest: Sequence[RequestToken],
-    filled: FilledArguments,
-    profile: CapabilityProfile,
-) -> Iterator[str]:
-    main, key = request.main, profile.key
-    markers = _EXCLUSIONS | _RANKINGS | (_CONDITIONS if profile.changes else frozenset())
-    allowed = profile.anchor_words
-    if any(p.name == "by" and p.name not in filled.values for p in profile.parameters):
-        allowed = allowed - _RANKINGS  # `Which model costs most?` needs a split to rank.
-    if not any("recurrence" in parameter.roles for parameter in profile.parameters):
-        markers |= FREQUENCIES
-        for before, token in pairwise(main.tokens):
-            is_split = before.word in ("per", "by") and token in rest and tokenize(token.word)
-            if is_split and token.word not in profile.anchor_words:
-                yield f"{before.word} {token.word}"
-    if key and not profile.reader.names_one(filled):
-        markers |= _EVERY if profile.changes else frozenset()
-        markers |= {f"{noun}s" for noun in key.nouns}
-    if key:
-        yield from _numbers_of_other_things(main, key.nouns, profile)
-    for clause in request.clauses:
-        # Of the background, only another id or an afterthought such as `, tomorrow` matters.
-        is_asked = clause is main or len(clause.tokens) <= _SHORT_CLAUSE
-        for token in clause.tokens:
-            mention = token.mention
-            if mention is None or mention.text.lower() in profile.fixed_values:
-                continue
-            if mention in filled.left and (is_asked or mention.kind == "id"):
-                yield mention.text
-        for token in rest if clause is main else clause.tokens[:1]:
-            word = "not" if token.word.endswith("n't") and clause is main else token.word
-            tail = request.text[token.start : clause.tokens[-1].end]
-            if word in markers and word not in allowed and not _IDIOM.match(tail):
-                yield tail
-                break
-    yield from filled.rival_choices
-    if not profile.changes:
-        yield from _other_deeds(main, rest, profile)
-
-
-def _numbers_of_other_things(
-    main: Clause, nouns: set[str], profile: CapabilityProfile
-) -> Iterator[str]:
-    """In a registry with words for its things, `process 42` is not the job 42."""
-    if others := [word for noun in nouns for word in profile.synonyms.get(noun, ())]:
-        for before, token in pairwise(main.tokens):
-            is_other = subject_stems(before.word) - stems(others) - profile.argument_stems
-            if (
-                token.mention
-                and token.mention.kind == "number"
-                and is_other
-                and before not in main.used
-            ):
-                yield f"{before.word} {token.mention.text}"
-
-
-def _other_deeds(
-    main: Clause, rest: Sequence[RequestToken], profile: CapabilityProfile
-) -> Iterator[str]:
-    """`Closed tickets`, or a question about a deed, needs an entry that speaks of it."""
-    is_doubted = profile.is_strict and main.form == "question"
-    for word in (token.word for token in rest if token.word not in profile.anchor_words):
-        done = verbs.base_form(word, "ed")
-        is_deed = (groups := verbs.effects_of(done or word, ())[0]) and not groups & verbs.GENERAL
-        is_absent = subject_stems(word) - profile.stems
-        is_other = is_deed and ((done and not profile.key) or (is_doubted and is_absent))
-        if is_other or (is_doubted and word in ("will", "would")):
-            yield word

@@ -1,7 +1,7 @@
-"""What a request's words say for and against a pack's operation.
+"""The features that score a pack's operation against a request.
 
-Its anchors are generated, and lack most of the words that people use. So only a plain conflict
-rules it out, and the rest is evidence to be weighed.
+An operation's anchors are generated, and lack most of the words that people use. So only a clear
+conflict rules it out, and anything else only changes its score.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,10 +10,11 @@ from functools import cached_property
 from itertools import pairwise
 
 from cerebrum.brain.reading import verbs
-from cerebrum.brain.reading.assessment import may_be_name, object_of, unsupported_parts
+from cerebrum.brain.reading.assessment import may_be_name, object_of
 from cerebrum.brain.reading.objections import find_operation_objection
 from cerebrum.brain.reading.profile import CapabilityProfile
 from cerebrum.brain.reading.request import ParsedRequest
+from cerebrum.brain.reading.unsupported import unsupported_parts
 from cerebrum.brain.reading.vocabulary import name_words, subject_stems, word_set
 from cerebrum.knowledge.embedding import Matrix
 
@@ -24,17 +25,17 @@ _GENERAL_VERBS = word_set(
     "remove removes find finds show shows"
 )
 _MAX_WORDS = 16
-_SAME_THING = 0.55
+_SAME_OBJECT = 0.55
 _UNRELATED, _SYNONYM = 0.35, 0.8  # Similarities of two words, which count as 0 and as 1.
 
 
 @dataclass(frozen=True)
 class MatchEvidence:
     score: float
-    """The routing matrix's."""
+    """The classifier's score."""
     shared_words: float
-    """How many of the request's words it has. A word of like meaning counts in part."""
-    rivals_words: float
+    """How many of the request's words it has. A similar word counts in part."""
+    competitor_words: float
     """How many it lacks that another candidate has."""
     other_object: float
     """How far the verb's object is from being one of its words."""
@@ -47,7 +48,7 @@ class MatchEvidence:
     unsupported: float
     """Whether it would ignore a filter or a condition."""
 
-    def weighed(self, weights: "MatchEvidence") -> float:
+    def weighted_sum(self, weights: "MatchEvidence") -> float:
         return float(sum(getattr(self, f.name) * getattr(weights, f.name) for f in fields(self)))
 
 
@@ -56,7 +57,7 @@ class OperationReading:
 
     def __init__(self, request: ParsedRequest, profile: CapabilityProfile) -> None:
         self.profile, self._request, self._main = profile, request, request.main
-        self.filled = profile.reader.read(request)
+        self.filled = profile.filler.read(request)
         self.objection = find_operation_objection(request, profile)
         self._asked = _subject_words(request)
         self._object = object_of(self._main, self.filled)
@@ -85,8 +86,8 @@ class OperationReading:
             and not (part.endswith("ed") and subject_stems(part) & profile.stems)
         ]
 
-    def other_thing(self, vectors: Mapping[str, Matrix]) -> str | None:
-        """Return the verb's object, if that is plainly not what the operation is about."""
+    def unrelated_object(self, vectors: Mapping[str, Matrix]) -> str | None:
+        """Return the verb's object, if that is clearly not what the operation is about."""
         main, profile, thing = self._main, self.profile, self._object
         if thing is None or thing not in self._asked:
             return None
@@ -98,52 +99,52 @@ class OperationReading:
         phrase = [t.word for t in main.tokens[:end] if t.word in self._asked]
         is_destructive = profile.changes and bool(profile.own_effects & {"delete", "cancel"})
         own = self._own if is_destructive else self._known
-        nearest = max(_likeness(word, own, vectors) for word in phrase)
+        nearest = max(_similarity(word, own, vectors) for word in phrase)
         is_numbered = any(t.mention and t in self.filled.used for t in main.tokens[end : end + 1])
         if is_known and (is_destructive or is_numbered):
             return thing if nearest < 1 else None  # It is another capability's word.
-        has_subject = any(_likeness(w, self._known, vectors) >= _SAME_THING for w in self._asked)
-        is_doubted = is_destructive or is_numbered or not has_subject
-        return thing if is_doubted and nearest < _SAME_THING else None
+        has_subject = any(_similarity(w, self._known, vectors) >= _SAME_OBJECT for w in self._asked)
+        needs_match = is_destructive or is_numbered or not has_subject
+        return thing if needs_match and nearest < _SAME_OBJECT else None
 
     @property
     def words(self) -> list[str]:
         return [*self._asked, *self._own, *self._known, *filter(None, self._verbs)]
 
-    def likeness(self, vectors: Mapping[str, Matrix]) -> list[float]:
-        """Return, for each word of the request, how nearly the operation has it."""
+    def similarity(self, vectors: Mapping[str, Matrix]) -> list[float]:
+        """Return each request word's similarity to the operation's nearest word, from 0 to 1."""
         used = {token.word for token in self.filled.used}
-        return [1 if w in used else _likeness(w, self._known, vectors) for w in self._asked]
+        return [1 if w in used else _similarity(w, self._known, vectors) for w in self._asked]
 
     def evidence(
         self, score: float, best: Sequence[float], vectors: Mapping[str, Matrix]
     ) -> MatchEvidence:
-        """`best` is the highest `likeness` of each word, among all the candidates."""
+        """`best` is the highest `similarity` of each word, among all the candidates."""
         main, profile, filled = self._main, self.profile, self.filled
-        asked = self.likeness(vectors)
+        asked = self.similarity(vectors)
         is_compared = self._object in self._asked
-        other_object = 1 - _likeness(self._object or "", self._own, vectors) if is_compared else 0
+        other_object = 1 - _similarity(self._object or "", self._own, vectors) if is_compared else 0
         verb, own_verb = self._verbs
         # `Give me 7` reads, and `give 7 to Ann` does not.
-        is_handing = verb == "give" and not any(t.word in ("me", "us") for t in main.tokens)
-        effects = frozenset() if is_handing else main.effects
-        is_own_verb = verb in profile.anchor_words and (is_handing or verb != "give")
+        is_handing_over = verb == "give" and not any(t.word in ("me", "us") for t in main.tokens)
+        effects = frozenset() if is_handing_over else main.effects
+        is_own_verb = verb in profile.anchor_words and (is_handing_over or verb != "give")
         shares_verb = is_own_verb or bool(effects & profile.effects)
         reads = main.form == "question" or effects == {verbs.READ}
         writes = main.is_known and verbs.READ not in effects
-        telling = [p for p in profile.parameters if p.is_required or p.choices or p.roles]
+        informative = [p for p in profile.parameters if p.is_required or p.choices or p.roles]
         ids = [p.name for p in profile.parameters if p.is_required and "id" in p.roles]
         return MatchEvidence(
             score=score,
             shared_words=min(sum(asked), 3),
-            rivals_words=sum(best) - sum(asked),
+            competitor_words=sum(best) - sum(asked),
             other_object=other_object,
             same_verb=max(
                 shares_verb or (reads and not profile.changes),
-                _likeness(verb, [own_verb], vectors) if verb and own_verb else 0,
+                _similarity(verb, [own_verb], vectors) if verb and own_verb else 0,
             ),
             other_direction=not shares_verb and (reads if profile.changes else writes),
-            arguments_read=min(sum(p.name in filled.values for p in telling), 3),
+            arguments_read=min(sum(p.name in filled.values for p in informative), 3),
             ids_missing=sum(name not in filled.values for name in ids),
             unsupported=bool(self.unsupported),
         )
@@ -195,7 +196,7 @@ def _subject_words(request: ParsedRequest) -> list[str]:
     return list(dict.fromkeys(words))[:_MAX_WORDS]
 
 
-def _likeness(word: str, others: Sequence[str], vectors: Mapping[str, Matrix]) -> float:
+def _similarity(word: str, others: Sequence[str], vectors: Mapping[str, Matrix]) -> float:
     stems = subject_stems(word)
     if any(word == other or (stems and stems <= subject_stems(other)) for other in others):
         return 1

@@ -13,6 +13,11 @@ _EXAMINING_VERBS = word_set("check review scan verify validate audit")
 _OPPOSABLE = word_set("delete cancel undo approve reject pause resume")
 _CRUD = word_set("create update")
 _CAUSE_WORDS = word_set("why reason cause explain")
+_NEGATED = "It says what not to do, so {} is not wanted."
+_HOW_TO = "It asks how something works, and not for {} to be done."
+_QUESTION = "It is a question, and {} would change something."
+_STATEMENT = "It does not say to do anything, and {} would change something."
+_OTHER_VERB = "It asks to {}, which {} does not do."
 
 
 def find_objection(request: ParsedRequest, profile: CapabilityProfile) -> str | None:
@@ -20,48 +25,48 @@ def find_objection(request: ParsedRequest, profile: CapabilityProfile) -> str | 
         return None
     main, name = request.main, quoted(profile.entry.id)
     if any(_forbids(clause, clause is main, profile) for clause in request.clauses):
-        return f"It says what not to do, so {name} is not wanted."
+        return _NEGATED.format(name)
     is_literal = profile.is_strict or profile.changes
     if is_literal and main.form == "how_to" and "how_to" not in profile.forms:
-        return f"It asks how something works, and not for {name} to be done."
+        return _HOW_TO.format(name)
     if main.form == "question":
         if profile.changes and not _may_ask_for_change(main, profile):
-            return f"It is a question, and {name} would change something."
+            return _QUESTION.format(name)
         if asked := _unanswered_question(main, profile):
             return f"It asks {asked}, which {name} does not tell."
-    if profile.changes and main.form == "statement" and not _may_be_wish(main, profile):
-        return f"It does not say to do anything, and {name} would change something."
+    if profile.changes and main.form == "statement" and not _may_be_request(main, profile):
+        return _STATEMENT.format(name)
     for clause in [main] if profile.takes_anything else request.clauses:
         if clause.form == "command" and _is_another_verb(clause, clause is main, profile):
-            return f"It asks to {quoted(clause.verb)}, which {name} does not do."
+            return _OTHER_VERB.format(quoted(clause.verb), name)
     return None
 
 
 def find_operation_objection(request: ParsedRequest, profile: CapabilityProfile) -> str | None:
-    """Return only a plain conflict. A pack's anchors do not show every verb and form."""
+    """Object only to a clear conflict. A pack's anchors do not show every verb and form."""
     main, name = request.main, quoted(profile.entry.id)
     if any(_forbids(clause, clause is main, profile) for clause in request.clauses):
-        return f"It says what not to do, so {name} is not wanted."
+        return _NEGATED.format(name)
     asks_who = bool(main.tokens) and main.tokens[0].word == "who" and not profile.changes
     if main.form == "how_to" and "how_to" not in profile.forms and not asks_who:
-        return f"It asks how something works, and not for {name} to be done."
+        return _HOW_TO.format(name)
     # Many servers mark no tool read-only, so one that only converts or counts is a change too.
     is_known = profile.description.main.is_known or "method" in profile.entry.target.fields
     is_question = main.form == "question" and not _may_ask_for_change(main, profile)
     if profile.changes and is_known and is_question:
-        return f"It is a question, and {name} would change something."
-    if profile.changes and main.form == "statement" and _tells_of_deed(main, profile):
-        return f"It does not say to do anything, and {name} would change something."
+        return _QUESTION.format(name)
+    if profile.changes and main.form == "statement" and _reports_past_action(main, profile):
+        return _STATEMENT.format(name)
     for clause in [main] if profile.takes_anything else request.clauses:
         if clause.form != "command" or not _is_another_verb(clause, clause is main, profile):
             continue
         if clause is not main or _is_opposed(clause, profile):
-            return f"It asks to {quoted(clause.verb)}, which {name} does not do."
+            return _OTHER_VERB.format(quoted(clause.verb), name)
     return None
 
 
 def _is_opposed(clause: Clause, profile: CapabilityProfile) -> bool:
-    """Whether a verb that is not of the operation's groups cannot be another word for its own."""
+    """Whether the verb conflicts with the operation, and is not just an unlisted synonym."""
     own, asked = profile.own_effects, clause.effects
     is_phrasal = clause.is_known and asked != verbs.effects_of(clause.verb, ())[0]  # `get rid of`
     is_noun = profile.changes and clause.verb in _SHOWING_VERBS  # `Add an item to the list`
@@ -95,13 +100,13 @@ def _may_ask_for_change(main: Clause, profile: CapabilityProfile) -> bool:
     return main.asks in ("what", "whether") and bool(profile.questions) and not profile.is_strict
 
 
-def _may_be_wish(main: Clause, profile: CapabilityProfile) -> bool:
+def _may_be_request(main: Clause, profile: CapabilityProfile) -> bool:
     """Whether a statement may be a request, as `she wants a refund` is."""
     is_allowed = not profile.is_strict or "statement" in profile.forms
-    return is_allowed and not _tells_of_deed(main, profile)
+    return is_allowed and not _reports_past_action(main, profile)
 
 
-def _tells_of_deed(main: Clause, profile: CapabilityProfile) -> bool:
+def _reports_past_action(main: Clause, profile: CapabilityProfile) -> bool:
     words = {token.word for token in main.tokens}
     done = filter(None, (verbs.base_form(word, "ed") for word in words - profile.anchor_words))
     return any(verbs.effects_of(verb, ())[0] & profile.own_effects - verbs.GENERAL for verb in done)
@@ -121,8 +126,8 @@ def _unanswered_question(main: Clause, profile: CapabilityProfile) -> str | None
     if main.asks == "why" and not _CAUSE_WORDS & {*known, *profile.words}:
         return "why"
     for did, who, verb in zip(words, words[1:], words[2:], strict=False):
-        is_deed = verbs.effects_of(verb, ())[0] - verbs.GENERAL and who in ("i", "we", "you")
-        if did == "did" and is_deed and "did" not in known:
+        is_action = verbs.effects_of(verb, ())[0] - verbs.GENERAL and who in ("i", "we", "you")
+        if did == "did" and is_action and "did" not in known:
             return "about what was done"
     return None
 

@@ -1,4 +1,4 @@
-"""What a capability's entry says about the requests that it can serve."""
+"""A capability's verbs, words and arguments, derived from its entry in the registry."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -41,7 +41,7 @@ class CapabilityProfile:
     examples: Sequence[str] = ()
     """Requests that people said it should get."""
 
-    def taught(self, examples: Sequence[str]) -> Self:
+    def with_examples(self, examples: Sequence[str]) -> Self:
         return replace(self, examples=[*self.examples, *examples][-_MAX_EXAMPLES:])
 
     @property
@@ -49,30 +49,30 @@ class CapabilityProfile:
         return self.entry.target.kind in _PROMPTED_KINDS
 
     @property
-    def is_packed(self) -> bool:
+    def is_pack_operation(self) -> bool:
         """Whether it looks like an operation of a pack, which always has a schema."""
         kind = self.entry.target.kind
         return kind == "openapi_operation" or (kind == "mcp" and bool(self.entry.arguments))
 
     @property
-    def is_weighed(self) -> bool:
-        """Whether it is from a pack, and its words are weighed rather than checked one by one."""
+    def uses_evidence(self) -> bool:
+        """Whether it is from a pack, and is chosen by weighted evidence, not by strict checks."""
         is_generated = isinstance(self.entry, PackCapability)
         return is_generated and self.entry.strict is None and self._is_english
 
     @cached_property
     def is_strict(self) -> bool:
-        """Whether it declines on doubt. Any other entry declines only on a plain conflict.
+        """Whether it declines on doubt. Any other entry declines only on a clear conflict.
 
         A team's few anchors leave out most of the words that a good request may use.
         """
         if self.entry.strict is not None:
             return self.entry.strict
-        return (self.entry.target.kind == "cerebrum" or self.is_packed) and self._is_english
+        return (self.entry.target.kind == "cerebrum" or self.is_pack_operation) and self._is_english
 
     @cached_property
     def is_checked(self) -> bool:
-        """Whether it is one task. If it is a subject to talk about, only meaning is matched."""
+        """Whether a request's wording is checked: for a single task, but not a broad topic."""
         if self.is_strict or self.entry.strict is False or not self._is_english:
             return self.is_strict
         if self.entry.confirm or self.parameters:
@@ -118,7 +118,7 @@ class CapabilityProfile:
 
     @cached_property
     def changes(self) -> bool:
-        """Whether it does something, as far as can be told without asking a server."""
+        """Whether it changes anything, as far as can be told without asking a server."""
         if self.entry.target.fields.get("read_only") is True:
             return False
         if isinstance(self.entry, PackCapability) and "read_only" not in self.entry.target.fields:
@@ -131,7 +131,7 @@ class CapabilityProfile:
 
     @cached_property
     def effects(self) -> frozenset[str]:
-        """The groups of the verbs that it answers to."""
+        """The groups of the verbs that a request for it may use."""
         own = self.own_effects - {verbs.READ} if self.changes else self.own_effects | {verbs.READ}
         commands = [a.main for a in self.anchors if a.main.form == "command"]
         if isinstance(self.entry, PackCapability):  # These are generated as ways to say `add`.
@@ -195,7 +195,7 @@ class CapabilityProfile:
         )
 
     @cached_property
-    def reader(self) -> ArgumentFiller:
+    def filler(self) -> ArgumentFiller:
         named_first = {
             after.word
             for anchor in self.anchors
@@ -269,7 +269,7 @@ def profiles_of(registry: CapabilityRegistry) -> dict[str, CapabilityProfile]:
 
 
 def takes_ids(registry: CapabilityRegistry) -> bool:
-    """Whether any argument is an id. If none is, a word such as `w2` is left its meaning."""
+    """Whether any argument is an id. If none is, a word such as `w2` is not masked."""
     profiles = (
         CapabilityProfile(entry, {}, frozenset(), {}) for entry in registry.enabled.values()
     )

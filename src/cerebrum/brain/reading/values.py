@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal, cast
 
+from cerebrum.brain.periods import NUMBER_WORDS
 from cerebrum.brain.reading.ids import EMAIL, ID
 
 MentionKind = Literal[
@@ -11,12 +12,8 @@ MentionKind = Literal[
     "count", "file", "id", "number",
 ]  # fmt: skip
 
-_SMALL = "one two three four five six seven eight nine ten eleven twelve"
-_NUMBERS = {word: str(n) for n, word in enumerate(_SMALL.split(), 1)} | {
-    "fifteen": "15", "twenty": "20", "thirty": "30", "forty": "40", "fifty": "50", "hundred": "100",
-}  # fmt: skip
 _DIGITS = r"\d+(?:,\d{3})*(?:\.\d+)?"
-_NUMBER = rf"(?:{_DIGITS}|{'|'.join(_NUMBERS)})"
+_NUMBER = rf"(?:{_DIGITS}|{'|'.join(NUMBER_WORDS)})"
 _MONEY = rf"(?:[$€£] ?{_DIGITS}k?|{_NUMBER}k? ?(?:dollars?|usd|bucks|euros?|eur|pounds?|gbp|[$€£]))"
 _UNIT = r"(?:minute|hour|day|night|week|weekend|fortnight|month|quarter|year)"
 _WEEKDAY = r"(?:mon|tues|wednes|thurs|fri|satur|sun)day"
@@ -77,7 +74,7 @@ class Mention:
         is_figure = self.kind in ("comparison", "amount", "count", "number")
         if not (is_figure and (found := _FIGURE.search(self.text))):
             return self.text
-        figure = _NUMBERS.get(found[1].lower(), found[1].replace(",", ""))
+        figure = str(NUMBER_WORDS.get(found[1].lower(), found[1].replace(",", "")))
         return f"{float(figure) * 1_000:.0f}" if found[2] else figure
 
 

@@ -71,7 +71,7 @@ def _find_flows(paths: list[Path]) -> Flows:
 
 
 def _mentions_anchors(path: Path) -> bool:
-    """A test that spares parsing the scenarios that are not capabilities."""
+    """A quick check, so that scenarios that are not capabilities need not be parsed."""
     with suppress(InputError):
         content = files.read_bytes(path, ErrorCode.INVALID_SCENARIO)
         return "anchors" in files.decode_spec_file(content)

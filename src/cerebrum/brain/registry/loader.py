@@ -14,15 +14,6 @@ from cerebrum.spec.capabilities import CapabilityRegistry
 from cerebrum.spec.problems import InvalidFile
 from cerebrum.util.text import clip
 
-__all__ = [
-    "CurrentRegistry",
-    "RegistryFile",
-    "load_merged",
-    "load_registry",
-    "read_registry",
-    "registry_path",
-]
-
 FetchContent = Callable[[str], Awaitable[bytes | None]]
 
 _MAX_WARNINGS = 5
@@ -61,9 +52,8 @@ class CurrentRegistry:
         return [clip(str(reason), 500) for reason in reasons[:_MAX_WARNINGS]]
 
     async def read(self, stored: FetchContent | None = None) -> CapabilityRegistry:
-        """Return it: the same object, until a capability changes."""
-        env = settings.environment()
-        file = await self._read_file(env, stored)
+        """Return the registry. It is the same object until a capability changes."""
+        file, env = await self.read_file(stored), settings.environment()
         packs = await self._packs.current(file.packs, env)
         async with self._lock:
             folder, old = settings.scenarios_dir(env), self._merged
@@ -75,12 +65,7 @@ class CurrentRegistry:
 
     async def read_file(self, stored: FetchContent | None = None) -> RegistryFile:
         """Read only the file. `stored` fetches a path's last valid content, if none is known."""
-        return await self._read_file(settings.environment(), stored)
-
-    async def _read_file(
-        self, env: settings.Environment, stored: FetchContent | None
-    ) -> RegistryFile:
-        path = registry_path(env)
+        path = registry_path(settings.environment())
         async with self._lock:
             now = stamp(path)
             if self.last_good and now and now == self._stamp:

@@ -8,7 +8,7 @@ import numpy as np
 from cerebrum.brain.examples import Example, fingerprints, from_registry, text_key
 from cerebrum.brain.reading.profile import CapabilityProfile, profiles_of
 from cerebrum.brain.router.operation_screening import OperationScreening
-from cerebrum.brain.router.screening import Choice, Ranking, Screening, choose_taught
+from cerebrum.brain.router.screening import Choice, Ranking, Screening, choose_exact_match
 from cerebrum.brain.store.checkpoints import Checkpoint
 from cerebrum.brain.training.model import RouterModel
 from cerebrum.knowledge.embedding import Matrix
@@ -41,7 +41,7 @@ def untrained_capabilities(registry: CapabilityRegistry, checkpoint: Checkpoint 
 class SemanticMatcher:
     """Uses the checkpoint's model, unless the registry's model picks a capability that is newer.
 
-    A tenant's matcher lies over the `shared` one, and holds only what is the tenant's own.
+    A tenant's matcher holds only the tenant's own data, and falls back on the `shared` one.
     """
 
     def __init__(
@@ -57,61 +57,62 @@ class SemanticMatcher:
         self._models: list[RouterModel] = [model for model in (base, learned) if model]
         if shared and not learned:
             self._models, self._untrained = shared._models, shared._untrained
-        self._said: dict[str, list[Example]] = {}
+        self._by_text: dict[str, list[Example]] = {}
         # The first entry wins a shared anchor.
         written = [] if shared else from_registry(registry)[::-1]
         taught = checkpoint.examples if checkpoint else []
-        self._remember(
-            [*written, *taught, *(e for e in written if e.capability in self._untrained)]
-        )
+        self._index([*written, *taught, *(e for e in written if e.capability in self._untrained)])
         self.profiles: Mapping[str, CapabilityProfile] = _with_examples(
             shared.profiles if shared else profiles_of(registry), taught
         )
 
     def match(self, texts: Sequence[str], vectors: Matrix) -> list[SemanticMatch]:
-        said = [self._recall(text_key(text)) for text in texts]
-        rankings = [self._rank(model, said, vectors) for model in self._models]
-        return [self._match(*row) for row in zip(texts, said, *rankings, strict=True)]
+        exact = [self._exact_examples(text_key(text)) for text in texts]
+        rankings = [self._rank(model, exact, vectors) for model in self._models]
+        return [self._match(*row) for row in zip(texts, exact, *rankings, strict=True)]
 
     def _match(
-        self, text: str, said: Sequence[Example], first: Ranking, learned: Ranking | None = None
+        self, text: str, exact: Sequence[Example], first: Ranking, learned: Ranking | None = None
     ) -> SemanticMatch:
         is_newer = first.names[0] in self._untrained and first.confidence >= first.threshold
         ranking = learned if learned and not is_newer else first
         candidates, threshold = ranking.names[:_CANDIDATES], ranking.threshold
         wrong: set[str | None] = set()
-        for example in (e for e in reversed(said) if not e.is_automatic):
+        for example in (e for e in reversed(exact) if not e.is_automatic):
             if example.weight < 0:
                 wrong.add(example.capability)
             elif example.capability not in wrong:
                 profile = self.profiles.get(example.capability or "")
-                return SemanticMatch(candidates, choose_taught(text, profile, threshold))
-        # A rejection may be only a change of mind, so the next nearest does not get its turn.
-        if any(example.is_automatic and example.holds_verbatim for example in said[-1:]):
+                return SemanticMatch(candidates, choose_exact_match(text, profile, threshold))
+        # A rejection may be only a change of mind, so the next nearest is not tried.
+        if any(example.is_automatic and example.decides_exact_repeats for example in exact[-1:]):
             reason = "This request was rejected, or its result failed a check, several times."
             return SemanticMatch(candidates, Choice(None, ranking.confidence, threshold, reason))
-        if any(self.profiles[name].is_weighed for name in ranking.names):
+        if any(self.profiles[name].uses_evidence for name in ranking.names):
             return SemanticMatch(candidates, OperationScreening(text, ranking, self.profiles))
         return SemanticMatch(candidates, Screening(text, ranking, self.profiles))
 
     def _rank(
-        self, model: RouterModel, said: Sequence[Sequence[Example]], vectors: Matrix
+        self, model: RouterModel, exact: Sequence[Sequence[Example]], vectors: Matrix
     ) -> Iterator[Ranking]:
         names = model.capabilities
-        for row, examples in zip(model.scores(vectors), said, strict=True):
+        for row, examples in zip(model.scores(vectors), exact, strict=True):
             if wrong := {e.capability for e in examples if e.weight < 0 and not e.is_automatic}:
                 row[[name in wrong for name in names]] = -1
             order = np.argsort(-row)[:_RANKED]
             yield Ranking([names[column] for column in order], row[order], model.threshold)
 
-    def _remember(self, examples: Iterable[Example]) -> None:
+    def _index(self, examples: Iterable[Example]) -> None:
         for example in examples:
             if example.capability is None or example.capability in self._enabled:
-                self._said.setdefault(text_key(example.text), []).append(example)
+                self._by_text.setdefault(text_key(example.text), []).append(example)
 
-    def _recall(self, key: str) -> list[Example]:
+    def _exact_examples(self, key: str) -> list[Example]:
         """Return the examples of exactly this text. The last one counts most."""
-        return [*(self._shared._recall(key) if self._shared else ()), *self._said.get(key, ())]
+        return [
+            *(self._shared._exact_examples(key) if self._shared else ()),
+            *self._by_text.get(key, ()),
+        ]
 
     def _load_model(self, checkpoint: Checkpoint) -> RouterModel | None:
         names = checkpoint.capabilities
@@ -131,9 +132,9 @@ def pack_model(model: RouterModel) -> bytes:
 def _with_examples(
     profiles: Mapping[str, CapabilityProfile], examples: Iterable[Example]
 ) -> Mapping[str, CapabilityProfile]:
-    """What people taught also widens the verbs and the words that a capability answers to."""
+    """Add people's examples to the profiles, which then accept their verbs and words too."""
     texts: dict[str, list[str]] = {}
     for text, capability, weight, is_automatic in examples:
         if capability and capability in profiles and weight > 0 and not is_automatic:
             texts.setdefault(capability, []).append(text)
-    return {**profiles, **{name: profiles[name].taught(own) for name, own in texts.items()}}
+    return {**profiles, **{name: profiles[name].with_examples(own) for name, own in texts.items()}}

@@ -21,7 +21,7 @@ from cerebrum.spec.problems import quoted
 _WEIGHTS = MatchEvidence(
     score=5.8,
     shared_words=1.2,
-    rivals_words=-1.0,
+    competitor_words=-1.0,
     other_object=-1.0,
     same_verb=2.6,
     other_direction=-1.9,
@@ -29,9 +29,9 @@ _WEIGHTS = MatchEvidence(
     ids_missing=-1.5,
     unsupported=-2.0,
 )
-# The logit of choosing no operation, and what the score of the nearest other entry adds to it.
+# The logit of choosing no operation, and the weight in it of the best score outside the packs.
 _NONE, _OTHER_ENTRY = 2.5, 6.2
-_SURE_OF_READ, _SURE_OF_CHANGE = 0.5, 0.67
+_READ_THRESHOLD, _CHANGE_THRESHOLD = 0.5, 0.67
 
 
 class OperationScreening:
@@ -48,7 +48,7 @@ class OperationScreening:
         self._readings = {
             name: OperationReading(request, profiles[name])
             for name in ranking.names
-            if profiles[name].is_weighed
+            if profiles[name].uses_evidence
         }
 
     def words(self) -> Iterator[str]:
@@ -63,7 +63,7 @@ class OperationScreening:
         evidence = self._evidence(vectors)
         others = [score for name, score in self._scores.items() if name not in self._readings]
         none = _NONE + _OTHER_ENTRY * max([0, *others])
-        logits = np.array([[*(each.weighed(_WEIGHTS) for each in evidence.values()), none]])
+        logits = np.array([[*(each.weighted_sum(_WEIGHTS) for each in evidence.values()), none]])
         *shares, none_share = map(float, softmax(logits)[0])
         ranked = sorted(zip(shares, evidence, strict=True), reverse=True)
         nearest = next(iter(self._scores))
@@ -71,25 +71,27 @@ class OperationScreening:
             if nearest not in self._readings and not other.capability:
                 return other
             reason = self._readings[nearest].objection if nearest in self._readings else None
-            return Choice(None, max(shares, default=0), _SURE_OF_READ, reason or NOT_NEAR)
-        (share, name), *rivals = ranked
+            return Choice(None, max(shares, default=0), _READ_THRESHOLD, reason or NOT_NEAR)
+        (share, name), *runners_up = ranked
         best = self._readings[name]
-        needed = _SURE_OF_CHANGE if best.profile.changes else _SURE_OF_READ
-        if unsupported := [*filter(None, [best.other_thing(vectors)]), *best.unsupported]:
+        needed = _CHANGE_THRESHOLD if best.profile.changes else _READ_THRESHOLD
+        if unsupported := [*filter(None, [best.unrelated_object(vectors)]), *best.unsupported]:
             about = ", ".join(map(quoted, unsupported))
             reason = f"The nearest, {quoted(name)}, has nothing for {about}."
             return Choice(None, share, needed, reason, unsupported=unsupported)
         if share >= needed:
             missing = best.profile.missing(best.filled)
             return Choice(name, share, needed, None, best.filled.values, missing)
-        if rivals and rivals[0][0] > none_share:
-            either = f"{quoted(name)} or {quoted(rivals[0][1])}"
+        if runners_up and runners_up[0][0] > none_share:
+            either = f"{quoted(name)} or {quoted(runners_up[0][1])}"
             return Choice(None, share, needed, f"It could be for {either}.")
         return Choice(None, share, needed, NOT_NEAR)
 
     def _evidence(self, vectors: Mapping[str, Matrix]) -> dict[str, MatchEvidence]:
         """Return the evidence for each operation that is not ruled out."""
-        best = np.max([each.likeness(vectors) for each in self._readings.values()], axis=0).tolist()
+        best = np.max(
+            [each.similarity(vectors) for each in self._readings.values()], axis=0
+        ).tolist()
         return {
             name: reading.evidence(self._scores[name], best, vectors)
             for name, reading in self._readings.items()

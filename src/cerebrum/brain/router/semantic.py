@@ -42,7 +42,7 @@ class SemanticRouter:
     async def embed(
         self, setup: KnowledgeSetup, registry: CapabilityRegistry, texts: Sequence[str]
     ) -> Matrix:
-        """Call this before `match`, which embeds anchors with no time limit, to detect a hang."""
+        """Embed requests. Call it before `match`, which has no time limit to detect a hang."""
         if not (self._masking and self._masking[0] is registry):
             self._masking = (registry, takes_ids(registry))
         return await _embed(setup, list(map(mask_ids, texts)) if self._masking[1] else texts)

@@ -1,4 +1,4 @@
-"""Say in a decision what was understood, or why there is nothing to say."""
+"""Fill in a decision's text: what was understood, or why no capability was chosen."""
 
 from cerebrum.payloads.activities.routing import Decision
 from cerebrum.spec.capabilities import Capability

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import base64
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -82,10 +81,4 @@ class DecisionIndex(VectorStore):
         return await self._run(setup.stamp, similar)
 
     async def _run(self, embedder: str, work: Callable[[QdrantClient, str], T]) -> T:
-        name = f"{_PREFIX}{digest(embedder)[:8]}"
-        async with self._opening:
-            client = await asyncio.wrap_future(self._threads.submit(self._open))
-        try:
-            return await asyncio.wrap_future(self._threads.submit(work, client, name))
-        except Exception as error:
-            raise self._classify_error(name, error) from None
+        return await self._call_by_name(f"{_PREFIX}{digest(embedder)[:8]}", work)

@@ -1,4 +1,4 @@
-"""A person's thumb on a `brain` job, which is a reward for the job's routing decision."""
+"""A person's thumbs-up or thumbs-down on a `brain` job, which rewards its routing decision."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime

@@ -24,14 +24,14 @@ Spec = TypeVar("Spec", bound=StrictModel)
 
 @dataclass(frozen=True)
 class TargetResources:
-    setting: ToolContext
+    context: ToolContext
     plugins: Plugins
     toolbox: Toolbox
 
 
 @dataclass(frozen=True)
 class BuiltInCall(TargetCall):
-    worker: TargetResources
+    resources: TargetResources
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class BuiltInKind(TargetKind, Generic[Spec]):
         result = validate(self.model, self._resolve_aliases(fields))
         return result if isinstance(result, list) else []
 
-    async def traits(self, spec: Spec, worker: TargetResources) -> TargetTraits:
+    async def traits(self, spec: Spec, resources: TargetResources) -> TargetTraits:
         """The async form of `changes` and `arguments`, as some kinds must ask a server."""
         return TargetTraits()
 

@@ -37,7 +37,7 @@ async def run_query(spec: DatabaseSpec, call: BuiltInCall) -> dict[str, Any]:
     from cerebrum.brain.sql.executor import execute
     from cerebrum.brain.sql.isolation import SqlStatement
 
-    setting = call.worker.setting
+    context = call.resources.context
     arguments = call.arguments | dict.fromkeys(_TENANT, call.tenant)
     statement = SqlStatement(
         text=number_placeholders(spec.sql),
@@ -46,9 +46,9 @@ async def run_query(spec: DatabaseSpec, call: BuiltInCall) -> dict[str, Any]:
         read_only=spec.read_only,
         max_rows=spec.max_rows,
         timeout_s=spec.timeout_s,
-        schema=None if spec.url else setting.database.schema,
+        schema=None if spec.url else context.database.schema,
     )
-    url = expand_variables(spec.url, setting.env) if spec.url else setting.database.url
+    url = expand_variables(spec.url, context.env) if spec.url else context.database.url
     return await execute(statement, url)
 
 
@@ -57,7 +57,7 @@ class DatabaseKind(BuiltInKind[DatabaseSpec]):
     model = DatabaseSpec
     aliases = {"query": "sql", "statement": "sql", "dsn": "url", "row_limit": "max_rows"}
 
-    async def traits(self, spec: DatabaseSpec, worker: TargetResources) -> TargetTraits:
+    async def traits(self, spec: DatabaseSpec, resources: TargetResources) -> TargetTraits:
         return TargetTraits(not spec.read_only, schema_requiring(parameters(spec.sql)))
 
     async def run(self, call: Any) -> Any:

@@ -42,7 +42,7 @@ class ForecastKind(BuiltInKind[ForecastSpec]):
     model = ForecastSpec
     aliases = {"query": "sql", "series": "values", "data": "values", "periods": "horizon"}
 
-    async def traits(self, spec: ForecastSpec, worker: TargetResources) -> TargetTraits:
+    async def traits(self, spec: ForecastSpec, resources: TargetResources) -> TargetTraits:
         horizon = {**_HORIZON, "default": spec.horizon}
         needed: dict[str, Any] = {name: {} for name in parameters(spec.sql or "")}
         if spec.sql is None and spec.values is None:

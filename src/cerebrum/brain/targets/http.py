@@ -100,7 +100,7 @@ class HttpKind(BuiltInKind[HttpSpec]):
     model = HttpSpec
     aliases = {"json": "body", "webhook": "url", "webhook_url": "url"}
 
-    async def traits(self, spec: HttpSpec, worker: TargetResources) -> TargetTraits:
+    async def traits(self, spec: HttpSpec, resources: TargetResources) -> TargetTraits:
         return TargetTraits(spec.changes, schema_requiring(spec.slots))
 
     async def run(self, call: Any) -> Any:
@@ -136,7 +136,7 @@ async def send(
     from cerebrum.tools.config import find_connection
     from cerebrum.tools.connections import Connection
 
-    env = call.worker.setting.env
+    env = call.resources.context.env
     headers = {name: expand_variables(value, env) for name, value in spec.headers.items()}
     try:
         if spec.api_key_env:
@@ -174,7 +174,7 @@ def _fill_url(template: str, call: BuiltInCall) -> str:
 
     def fill(slot: re.Match[str]) -> str:
         if slot[1]:
-            return read_variable(slot[1], call.worker.setting.env)
+            return read_variable(slot[1], call.resources.context.env)
         text = as_text(values.get(slot[2], ""))
         in_path = "?" not in template[: slot.start()]
         if in_path and text in ("", ".", ".."):

@@ -49,19 +49,19 @@ class OperationSpec(TimedSpec):
 class OperationKind(BuiltInKind[OperationSpec]):
     model = OperationSpec
 
-    async def traits(self, spec: OperationSpec, worker: TargetResources) -> TargetTraits:
+    async def traits(self, spec: OperationSpec, resources: TargetResources) -> TargetTraits:
         from cerebrum.tools.config import check_connection
 
-        check_connection(spec.connection, spec.method, worker.setting.env)
+        check_connection(spec.connection, spec.method, resources.context.env)
         return TargetTraits(spec.changes)
 
     async def run(self, call: Any) -> Any:
         from cerebrum.tools.connection_tools import level_tool
 
         spec = self.spec(call.fields)
-        setting = replace(call.worker.setting, idempotency_key=str(uuid4()))
-        tool = level_tool(spec.connection, setting.env)
-        reply = await tool.run(build_request(spec, call.arguments), setting)
+        context = replace(call.resources.context, idempotency_key=str(uuid4()))
+        tool = level_tool(spec.connection, context.env)
+        reply = await tool.run(build_request(spec, call.arguments), context)
         if reply["body"] is None:
             return {key: reply[key] for key in ("status", "omitted") if key in reply}
         return reply["body"]

@@ -52,7 +52,7 @@ class OpenFangSpec(ServiceSpec):
 
     @property
     def parts(self) -> dict[str, Any]:
-        """A copy of `build_handoff`, with aliases resolved."""
+        """A copy of `handoff`, with aliases resolved."""
         parts = dict(self.handoff)
         if "acceptance" in parts:
             parts.setdefault("acceptance_criteria", parts.pop("acceptance"))
@@ -93,12 +93,12 @@ class OpenFangKind(BuiltInKind[OpenFangSpec]):
     model = OpenFangSpec
     aliases = {"agent_id": "agent", "base_url": "url", "bundle": "handoff"}
 
-    async def traits(self, spec: OpenFangSpec, worker: TargetResources) -> TargetTraits:
+    async def traits(self, spec: OpenFangSpec, resources: TargetResources) -> TargetTraits:
         return TargetTraits(changes=True)
 
     async def run(self, call: Any) -> Any:
         spec, bundle = self.spec(call.fields), Handoff.model_validate(call.arguments)
-        agents = f"{expand_variables(spec.url, call.worker.setting.env).rstrip('/')}/api/agents"
+        agents = f"{expand_variables(spec.url, call.resources.context.env).rstrip('/')}/api/agents"
         url = f"{agents}/{await _agent_id(spec, call, agents)}/message"
         with_timeout = spec.model_copy(update={"timeout_s": bundle.limits.timeout_s})
         reply = await send(with_timeout, call, "POST", url, True, {"message": bundle.message})

@@ -63,5 +63,5 @@ class CerebrumKind(BuiltInKind[CerebrumSpec]):
 
     model = CerebrumSpec
 
-    async def traits(self, spec: CerebrumSpec, worker: TargetResources) -> TargetTraits:
+    async def traits(self, spec: CerebrumSpec, resources: TargetResources) -> TargetTraits:
         return TargetTraits(spec.changes)

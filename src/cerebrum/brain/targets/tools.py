@@ -48,35 +48,35 @@ class PythonKind(BuiltInKind[PythonSpec]):
     model = PythonSpec
     aliases = {"callable": "function"}
 
-    async def traits(self, spec: PythonSpec, worker: TargetResources) -> TargetTraits:
-        tool = await self._tool(spec, worker)
+    async def traits(self, spec: PythonSpec, resources: TargetResources) -> TargetTraits:
+        tool = await self._tool(spec, resources)
         return TargetTraits(not spec.read_only, tool.spec.parameters)
 
     async def run(self, call: Any) -> Any:
-        tool = await self._tool(self.spec(call.fields), call.worker)
-        return await tool.run(call.arguments, call.worker.setting)
+        tool = await self._tool(self.spec(call.fields), call.resources)
+        return await tool.run(call.arguments, call.resources.context)
 
-    async def _tool(self, spec: PythonSpec, worker: TargetResources) -> Tool:
+    async def _tool(self, spec: PythonSpec, resources: TargetResources) -> Tool:
         name = f"{spec.module}:{spec.function}" if spec.module else spec.function
-        return await asyncio.to_thread(_as_tool, worker.plugins, name)
+        return await asyncio.to_thread(_as_tool, resources.plugins, name)
 
 
 @register_target("mcp")
 class McpKind(BuiltInKind[McpTargetSpec]):
     model = McpTargetSpec
 
-    async def traits(self, spec: McpTargetSpec, worker: TargetResources) -> TargetTraits:
-        tool = await self._tool(spec, worker)
+    async def traits(self, spec: McpTargetSpec, resources: TargetResources) -> TargetTraits:
+        tool = await self._tool(spec, resources)
         read_only = tool.read_only if spec.read_only is None else spec.read_only
         return TargetTraits(not read_only, tool.spec.parameters)
 
     async def run(self, call: Any) -> Any:
-        tool = await self._tool(self.spec(call.fields), call.worker)
-        return await tool.run(call.arguments, call.worker.setting)
+        tool = await self._tool(self.spec(call.fields), call.resources)
+        return await tool.run(call.arguments, call.resources.context)
 
-    async def _tool(self, spec: McpTargetSpec, worker: TargetResources) -> Tool:
+    async def _tool(self, spec: McpTargetSpec, resources: TargetResources) -> Tool:
         name = f"{spec.server}.{spec.tool}" if spec.server else spec.tool
-        return await worker.toolbox.find(name, worker.plugins, worker.setting.env)
+        return await resources.toolbox.find(name, resources.plugins, resources.context.env)
 
 
 @lru_cache(maxsize=256)

@@ -75,8 +75,8 @@ class TrainingSet:
         mask[among] = label_noise.find_mislabelled(self.data[among], self._trusted[among])
         return mask
 
-    def excused(self, held_out: HeldOut, using: Mask) -> Mask:
-        """Return the bad outcomes that likelier mean "not now" or bad data than a wrong choice.
+    def ignored_outcomes(self, held_out: HeldOut, using: Mask) -> Mask:
+        """Return the negative outcomes that probably mean "not now" or bad data, not a misroute.
 
         Those are of an anchor, or of a request that scores as high as most right ones do.
         """
@@ -92,7 +92,7 @@ class TrainingSet:
                 e.is_automatic
                 and e.weight < 0
                 and (
-                    (typical and not e.holds_verbatim)
+                    (typical and not e.decides_exact_repeats)
                     or (text_key(e.text), e.capability) in anchors
                 )
                 for e, typical in zip(self.examples, is_typical, strict=True)

@@ -48,8 +48,8 @@ def evaluate_candidate(
     )
     fit_old = old & ~dataset.mislabelled(old)
     with_old = dataset.held_out(fit_old)
-    if (excused := dataset.excused(with_old, fit_old)).any():
-        old, new = old & ~excused, new & ~excused
+    if (ignored := dataset.ignored_outcomes(with_old, fit_old)).any():
+        old, new = old & ~ignored, new & ~ignored
         fit_old = old & ~dataset.mislabelled(old)
         with_old = dataset.held_out(fit_old)
     noisy, added = dataset.mislabelled(new), new & ~old
@@ -102,7 +102,9 @@ def _count_repeats(missed: Sequence[Example], rewards: Sequence[Example]) -> int
         return text_key(example.text), example.capability, example.weight > 0
 
     counts = Counter(map(key, rewards))
-    return sum(max(0, counts[key(example)] - 1) for example in missed if example.holds_verbatim)
+    return sum(
+        max(0, counts[key(example)] - 1) for example in missed if example.decides_exact_repeats
+    )
 
 
 def _noise_warning(suspects: Sequence[Example]) -> str | None:

@@ -144,7 +144,7 @@ class Player:
             del self._deferrals[key]
         self.played.tool_specs |= specs
         if not sent.answered:
-            await self._stall(what, _UNANSWERED_S)
+            await self._wait_then_give_up(what, _UNANSWERED_S)
         return sent
 
     async def result(self, path: str, name: str, arguments: Any) -> RecordedTool:
@@ -156,7 +156,7 @@ class Player:
             used = used.model_copy(update={**now, "carried_over": True})
         self.played.tools[path] = used
         if not used.answered:
-            await self._stall(what, _UNANSWERED_S)
+            await self._wait_then_give_up(what, _UNANSWERED_S)
         return used
 
     def find_tool_call(self, path: str, name: str, arguments: Any) -> RecordedTool | None:
@@ -230,7 +230,7 @@ class Player:
             decided = decided.model_copy(update={**now, "carried_over": True})
         self.played.decisions[gate_id] = decided
         if decided.decision == "withdrawn":
-            await self._stall(what, _UNANSWERED_S)
+            await self._wait_then_give_up(what, _UNANSWERED_S)
         return decided
 
     def unused(self, cut_short: tuple[str, ...] = ()) -> list[str]:
@@ -297,9 +297,11 @@ class Player:
 
     async def _missing(self, what: str, path: str) -> NoReturn:
         patient = self._may_be_stopped(path)
-        await self._stall(what, _UNANSWERED_S if patient else _SIBLING_S * _is_parallel(path))
+        await self._wait_then_give_up(
+            what, _UNANSWERED_S if patient else _SIBLING_S * _is_parallel(path)
+        )
 
-    async def _stall(self, what: str, seconds: float) -> NoReturn:
+    async def _wait_then_give_up(self, what: str, seconds: float) -> NoReturn:
         await self._pause(seconds)
         await self.give_up(f"{what} has no recorded answer.")
 

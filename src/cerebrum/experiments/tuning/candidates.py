@@ -14,7 +14,7 @@ from cerebrum.spec.bundle import Bundle
 from cerebrum.spec.problems import did_you_mean, quoted, suggest
 from cerebrum.spec.scenario import Compute, Level, LlmLevel, ModelConstraint, Scenario, walk
 
-# A cascade passes over a model that is down, so tuning does not wait long for one either.
+# A cascade skips a model that is down, so tuning does not wait long for one either.
 _PATIENCE_S = 20.0
 
 

@@ -29,7 +29,7 @@ _NO_VERIFIERS = "The level has no verifiers to tell right from wrong"
 def build_tuning_report(
     experiment: Experiment, scenario: Scenario, tolerance: float
 ) -> TuningReport:
-    """`scenario` is the user's own. Raises if no row was answered."""
+    """Build the report for the user's own `scenario`. Raises if no row was answered."""
     level = find_level(scenario, experiment.variants[0].level or "")
     reader = _TrialReader(scenario, level)
     trials = _complete_rows(experiment)
@@ -97,10 +97,10 @@ class _TrialReader:
         self._level, self._checks = level, later_checks(scenario, level)
         order = [top.id for top in scenario.levels]
         self._is_child = level.id not in order
-        self._goes_on = self._is_child or level.on_fail == "continue"
+        self._continues_on_fail = self._is_child or level.on_fail == "continue"
 
     def _measure(self, trial: Trial) -> LevelMeasure:
-        """A job that never reached the level is the same under any cascade."""
+        """Return the level's result. A job that never reached it passes, under any cascade."""
         return trial.levels.get(self._level.id) or LevelMeasure(passed=True)
 
     def was_answered(self, trial: Trial) -> bool:
@@ -112,7 +112,7 @@ class _TrialReader:
 
     def _cost(self, trial: Trial) -> float:
         """Leave out the levels that ran only because tuning let a refused answer through."""
-        if self._goes_on or self._measure(trial).passed:
+        if self._continues_on_fail or self._measure(trial).passed:
             return trial.cost_usd
         measures = list(trial.levels.values())  # In the order in which they first ran.
         later = measures[list(trial.levels).index(self._level.id) + 1 :]
@@ -129,7 +129,7 @@ class _TrialReader:
         return search.AnswerTable(
             answered=np.array([list(map(self.was_answered, row)) for row in rows]),
             passed=passed,
-            score=answer_score if self._goes_on else answer_score * passed,
+            score=answer_score if self._continues_on_fail else answer_score * passed,
             answer_score=answer_score,
             cost=np.array([list(map(self._cost, row)) for row in rows]),
             attempt_cost=np.array([[self._measure(t).cost_usd for t in row] for row in rows]),
@@ -172,7 +172,7 @@ class _TrialReader:
 
 
 def _was_up(trial: Trial) -> bool:
-    """A refusal, a cut reply and an overflow are the model's own failures, with other codes."""
+    """Whether the model was reachable. A refusal or an overflow is its own failure."""
     return all(each.error_code != ErrorCode.MODELS_FAILED for each in trial.levels.values())
 
 

@@ -78,9 +78,9 @@ class Proposal(NamedTuple):
 
 def propose(table: AnswerTable, tolerance: float) -> Proposal:
     doubt = _find_doubt(table)
-    # Verifiers that say nothing about quality would only blur the comparison of the models.
-    is_blurred = doubt in ("all_fail", "uncorrelated")
-    basis = replace(table, score=table.answer_score) if is_blurred else table
+    # Verifiers that say nothing about quality would only add noise to the comparison.
+    ignores_verifiers = doubt in ("all_fail", "uncorrelated")
+    basis = replace(table, score=table.answer_score) if ignores_verifiers else table
     length = 0 if doubt == "few_rows" else 1 if doubt else _MAX_LENGTH
     method = partial(choose, tolerance=tolerance, max_length=length)
     cascade = method(basis)
@@ -101,7 +101,7 @@ def choose(table: AnswerTable, tolerance: float, max_length: int = _MAX_LENGTH) 
     if not (full_cost := best_cost.sum()):
         return (best,)
 
-    def weigh(cascade: Cascade) -> tuple[float, bool]:
+    def evaluate(cascade: Cascade) -> tuple[float, bool]:
         """Return its expected saving, and whether it is within the tolerance on these rows."""
         score, cost = table.run(cascade)
         differences = score - best_score
@@ -116,15 +116,15 @@ def choose(table: AnswerTable, tolerance: float, max_length: int = _MAX_LENGTH) 
     most, models = 0.0, range(table.passed.shape[1])
     beam: list[Cascade] = [()]
     for _ in range(max_length):
-        promise: dict[Cascade, float] = {}
+        best_saving: dict[Cascade, float] = {}
         for cascade in ((*start, m) for start in beam for m in models if m not in start):
-            # A start that falls short may still be the best one, with the best model behind it.
+            # A prefix that scores too low alone may still win with the best model appended.
             for option in dict.fromkeys((cascade, tuple(dict.fromkeys((*cascade, best))))):
-                saving, is_within = weigh(option)
-                promise[cascade] = max(saving, promise.get(cascade, -math.inf))
+                saving, is_within = evaluate(option)
+                best_saving[cascade] = max(saving, best_saving.get(cascade, -math.inf))
                 if is_within and saving > most and len(option) <= max_length:
                     chosen, most = option, saving
-        beam = sorted(promise, key=promise.__getitem__, reverse=True)[:_BEAM_WIDTH]
+        beam = sorted(best_saving, key=best_saving.__getitem__, reverse=True)[:_BEAM_WIDTH]
     return chosen
 
 

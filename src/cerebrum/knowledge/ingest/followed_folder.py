@@ -24,6 +24,7 @@ class FollowedFolder:
         return self._folder
 
     def stock(self, stored: KnowledgeStatus) -> KnowledgeInventory:
+        """Return which collections have data, and whether the folder's ingest is behind."""
         stock = KnowledgeInventory(collections=stored.collections)
         if stored.followed is None:
             return stock

@@ -108,9 +108,8 @@ def _read_piped(lines: list[str], start: int) -> _Found:
     is_grid = is_grid and (len(rules) > 3 or any("=" in block[number] for number in rules))
     if is_grid and (table := _parse(tableparser.GridTableParser(), block)):
         return table.text, len(block)
-    if (
-        not block[0].lstrip().startswith(("|", "+"))
-    ):  # With no outer bars, a first cell can be empty.
+    # With no outer bars, a first cell can be empty.
+    if not block[0].lstrip().startswith(("|", "+")):
         rows = [line.split("|") for line in block if not _is_rule(line)]
     if rules or (len(rows) > 2 and len(set(map(len, rows))) == 1):
         return from_rows(rows).text, len(block)

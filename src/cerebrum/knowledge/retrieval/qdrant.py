@@ -140,7 +140,9 @@ class VectorStore:
             client.create_payload_index(name, "tenant", models.PayloadSchemaType.KEYWORD)
 
     async def _call(self, collection: Collection, work: Callable[[QdrantClient, str], T]) -> T:
-        name = QDRANT_NAMES[collection]
+        return await self._call_by_name(QDRANT_NAMES[collection], work)
+
+    async def _call_by_name(self, name: str, work: Callable[[QdrantClient, str], T]) -> T:
         async with self._opening:
             if self._client is None:
                 await asyncio.wrap_future(self._threads.submit(self._open))
