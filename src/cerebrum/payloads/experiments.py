@@ -1,9 +1,9 @@
 """What an experiment is given, and what it measures."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from cerebrum.payloads.job import Fault, Project, ScenarioStamp, StartEnvelope, Status
 from cerebrum.payloads.state.levels import VerifierReport
@@ -13,6 +13,8 @@ EXPERIMENT = "experiment"
 """The workflow type of an experiment, and the label on its jobs. A scenario may have this id."""
 PLACEHOLDER = "simulated-value"
 """Stands for a field of an answer that was never received."""
+EstimatedUsd = Annotated[float | None, Field(exclude_if=lambda usd: usd is None)]
+"""The part of `spent_usd` that is a worst case, not reported usage. It is known at the end."""
 
 
 class DataRow(BaseModel):
@@ -85,7 +87,8 @@ class Experiment(BaseModel):
     started_at: datetime
     max_cost_usd: float
     spent_usd: float
-    """All that was really bought, scorers included."""
+    """The cost of every call that was sent, the scorers' included."""
+    estimated_usd: EstimatedUsd = None
     repeat: int = 1
     rows: list[DataRow]
     variants: list[Variant]
@@ -106,6 +109,7 @@ class ExperimentRow(BaseModel):
     planned_jobs: int
     max_cost_usd: float
     spent_usd: float
+    estimated_usd: EstimatedUsd = None
     started_at: datetime
     ended_at: datetime | None = None
 

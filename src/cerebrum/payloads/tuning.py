@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from cerebrum.payloads.experiments import EstimatedUsd
+
 Doubt = Literal["few_rows", "all_pass", "all_fail", "uncorrelated"]
 """Why the answers cannot support a cascade."""
 
@@ -38,6 +40,7 @@ class TuningReport(BaseModel):
     rows: int
     """The rows that every candidate finished, less those on which the best one was down."""
     spent_usd: float
+    estimated_usd: EstimatedUsd = None
     cascade: list[str]
     baseline: SingleModel
     """The model with the highest score."""

@@ -12,8 +12,8 @@ from typing import Literal
 
 from cerebrum import settings
 from cerebrum.brain.packs.listings import PackListings
+from cerebrum.brain.registry.file import read_registry, registry_path
 from cerebrum.brain.registry.flows import FlowIndex
-from cerebrum.brain.registry.loader import read_registry, registry_path
 from cerebrum.brain.registry.merging import merge
 from cerebrum.errors import CerebrumError
 from cerebrum.knowledge.config import KnowledgeSetup

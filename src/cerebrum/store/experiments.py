@@ -12,7 +12,7 @@ from cerebrum.store.database import Repository
 _EXPERIMENTS: LiteralString = """
     SELECT job_id AS id, tenant, status, result->'error' AS error, started_at, ended_at,
            max_cost_usd, micro_usd / 1e6 AS spent_usd, spec_ref, spec, root_run, ended_run,
-           coalesce(labels, '{}') AS labels,
+           (result->>'estimated_usd')::float AS estimated_usd, coalesce(labels, '{}') AS labels,
            (SELECT count(*) FROM trials WHERE trials.job_id = jobs.job_id) AS jobs
     FROM experiments JOIN jobs USING (job_id)"""
 

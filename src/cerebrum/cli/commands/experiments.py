@@ -204,6 +204,7 @@ def cancel(experiment_id: str, as_json: bool) -> None:
     if result.status == "cancelled":
         text = f"Cancelled {experiment_id}, at a cost of {dollars(result.cost_usd)}."
     fields = {"id": experiment_id, "status": result.status, "spent_usd": result.cost_usd}
+    fields |= result.model_dump(include={"estimated_usd"})
     output.result(as_json, fields, text)
     sys.exit(result.status != "cancelled")
 
