@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
+from temporalio import activity
+
 from cerebrum.activities.leases import POLL_S, run_with_lease
 from cerebrum.activities.services import Services
 from cerebrum.errors import CerebrumError, ErrorCode
@@ -49,12 +51,18 @@ async def run_once(
         except CerebrumError as error:
             return failed_outcome(error)
 
+    async def renew() -> bool:
+        await effects.renew(effect)
+        # Temporal reports a lost attempt and an ended job alike. Only the first has a next attempt.
+        is_dropped = activity.in_activity() and activity.cancellation_details() is not None
+        return is_dropped and not await services.records.unfinished([effect.job.job_id])
+
     async def close(outcome: EffectResult | None) -> EffectResult:
         if outcome is None:
             return unknown_outcome(effect.name, "it was cancelled")
         return await effects.close(effect, outcome)
 
-    return await run_with_lease(services, attempt(), lambda: effects.renew(effect), close)
+    return await run_with_lease(services, attempt(), renew, close)
 
 
 def _with_new_path(effect: Effect, request: SerializedRequest) -> Effect:

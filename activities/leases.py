@@ -16,7 +16,7 @@ POLL_S = 0.25
 async def run_with_lease(
     services: Services,
     work: Coroutine[Any, Any, T],
-    renew: Callable[[], Awaitable[bool | None]],
+    renew: Callable[[], Awaitable[bool]],
     close: Callable[[T | None], Awaitable[T]],
 ) -> T:
     """Run `work`, renewing its lease until it ends. `renew` returns True to cancel it.
@@ -37,7 +37,8 @@ async def run_with_lease(
     try:
         return await asyncio.shield(recording)
     except asyncio.CancelledError:
-        # If Temporal only timed this attempt out, the work continues, for the next one to find.
+        # If Temporal has only dropped this attempt, the work continues for the next one to find.
+        # It also drops the activities of a job that has ended, which `renew` must detect.
         details = activity.cancellation_details()
         if details and details.cancel_requested:
             working.cancel()
