@@ -2,14 +2,16 @@
 
 import json
 import random
+from types import SimpleNamespace
 
 import psycopg
 import pytest
+from psycopg.rows import dict_row
 
 from cerebrum.errors import InputError
 from cerebrum.jobs.client import connect
 from cerebrum.limits import MAX_JOB_FILE_BYTES, MIB
-from cerebrum.store.files import clean_name
+from cerebrum.store.files import FileStore, clean_name
 from tests.support.engine import unique
 
 
@@ -60,6 +62,37 @@ async def test_a_sub_job_shares_the_files_and_no_content_enters_the_history(engi
     assert await files.of_job(f"{job.id}:a", ["Ma\u0308rz.txt"]) == [file]
     events = (await job.handle.fetch_history()).events
     assert not any(content in event.SerializeToString() for event in events)
+
+
+async def test_finding_one_of_a_jobs_files_does_not_read_the_others(engine):
+    with psycopg.connect(engine.stack.database_url, row_factory=dict_row) as connection:
+
+        async def rows(sql, params):
+            return connection.execute(sql, params).fetchall()
+
+        def rows_read():
+            return connection.execute(
+                """SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables
+                   WHERE relname IN ('files', 'job_files')"""
+            ).fetchone()["sum"]
+
+        connection.execute(
+            """INSERT INTO jobs (job_id, root_id, root_run, path, tenant, scenario_id, scenario)
+               VALUES ('many', 'many', '', '', 'many', 's', '{}');
+               INSERT INTO file_contents VALUES ('many', '');
+               INSERT INTO files SELECT 'many', 'file_' || n, n || '.txt', 'text/plain', 0, 'many'
+               FROM generate_series(1, 2000) n;
+               ANALYZE files;
+               INSERT INTO job_files SELECT 'many', n, 'many', 'file_' || n
+               FROM generate_series(1, 2000) n;
+               ANALYZE job_files"""
+        )
+        before = rows_read()
+        found = await FileStore(SimpleNamespace(rows=rows)).of_job("many", ["9.txt", "file_7"])
+
+        assert [file.name for file in found] == ["7.txt", "9.txt"]
+        assert rows_read() - before < 20
+        connection.rollback()
 
 
 async def test_another_tenants_file_is_as_unknown_as_one_that_does_not_exist(engine, files):

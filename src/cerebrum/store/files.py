@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import PurePosixPath
+from typing import LiteralString
 
 from cerebrum import limits
 from cerebrum.errors import ErrorCode, InputError
@@ -20,6 +21,9 @@ _MAX_NAME_CHARS = 255
 _MAX_SUFFIX_CHARS = 16
 # Postgres sends bytes as hex, and the driver decodes each reply on the event loop.
 _READ_BYTES = limits.MIB
+# Each side has an index, so that the children of a fan-out do not each read all of the job's files.
+_MATCHES_KEYS: LiteralString = """(f.name = ANY(%(keys)s) OR (
+    f.id = ANY(%(keys)s) AND f.tenant = (SELECT tenant FROM jobs WHERE job_id = %(job)s)))"""
 
 
 class FileStore(Repository):
@@ -85,19 +89,19 @@ class FileStore(Repository):
             {"job": job_id, "tenant": tenant, "ids": list(ids)},
         )
 
-    async def of_job(self, root_id: str, matching: Sequence[str] | None = None) -> list[JobFile]:
+    async def of_job(self, job_id: str, matching: Sequence[str] | None = None) -> list[JobFile]:
         """Return a job's files, or those whose id or name is in `matching`.
 
-        A sub-job's id gives the files of its root.
+        A sub-job has the files of its root, or in an experiment those of its trial.
         """
         # Names are stored composed, and macOS may spell one decomposed.
-        keys = None if matching is None else [unicodedata.normalize("NFC", k) for k in matching]
+        keys = [unicodedata.normalize("NFC", key) for key in matching or ()]
         rows = await self._database.rows(
-            """SELECT f.* FROM job_files j JOIN files f ON (f.tenant, f.id) = (j.tenant, j.file_id)
-               WHERE job_id = (SELECT coalesce(trial_id, root_id) FROM jobs WHERE job_id = %(job)s)
-                   AND (%(keys)s::text[] IS NULL OR f.id = ANY(%(keys)s) OR f.name = ANY(%(keys)s))
-               ORDER BY position""",
-            {"job": root_id, "keys": keys},
+            f"""SELECT f.* FROM job_files j JOIN files f ON (f.tenant, f.id) = (j.tenant, j.file_id)
+                WHERE job_id = (SELECT coalesce(trial_id, root_id) FROM jobs WHERE job_id = %(job)s)
+                    AND {"true" if matching is None else _MATCHES_KEYS}
+                ORDER BY position""",
+            {"job": job_id, "keys": keys},
         )
         return [JobFile(**row) for row in rows]
 

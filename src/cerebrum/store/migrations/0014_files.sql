@@ -17,6 +17,7 @@ CREATE TABLE files (
     PRIMARY KEY (tenant, id)
 );
 CREATE INDEX files_by_content ON files (sha256);
+CREATE INDEX files_by_name ON files (name);
 
 -- The files of each top-level job, which its sub-jobs share.
 CREATE TABLE job_files (
