@@ -99,8 +99,8 @@ BEGIN
         calls = total.calls + excluded.calls;
 END $$;
 
--- Takes the labels off these jobs, and out of the totals each one that no other job of the tenant
--- has. Its amounts then count as spend without that label. Call it once no call can be settled.
+-- Removes these jobs' labels. A label that no other job of the tenant has also leaves the totals,
+-- and its amounts then count as unlabelled. Call this only after the jobs' calls have ended.
 CREATE FUNCTION erase_job_labels(job_ids text[]) RETURNS void LANGUAGE plpgsql
 -- The planner would expect an early match, and read every job for each label that has none.
 SET enable_seqscan = off SET jit = off AS $$

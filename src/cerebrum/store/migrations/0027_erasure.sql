@@ -56,7 +56,8 @@ CREATE TABLE erased_workspaces (
 CREATE INDEX erased_workspaces_on_disk ON erased_workspaces (erasure_id) WHERE disks <> '{}';
 
 -- Which workflows use each thing that jobs can share. A `ref` is the hash of a blob or a bundle,
--- `file/ID/TENANT`, `workspace/HISTORY`, or `job/ID` for the job that a fork or a retry copies.
+-- `file/ID/TENANT`, `workspace/HISTORY`, `job/ID` for the job that a fork or a retry copies, or
+-- `quote/ID` for a job that a `brain` job has read.
 -- The ref `failed_start` marks a holder that Temporal may never have been given.
 -- The empty holder marks a thing for the next erasure to delete, unless something else holds it.
 CREATE TABLE holds (
@@ -191,7 +192,8 @@ BEGIN
     RETURN released IS NOT NULL;
 END $$;
 
--- The top-level jobs that hold copies of these, directly or not. `reason` is fork, retry or turn.
+-- The top-level jobs that hold copies of these, directly or not. `reason` is fork, retry, turn
+-- or quote.
 CREATE FUNCTION job_copies(ids text[], with_turns boolean) RETURNS TABLE (id text, reason text)
 LANGUAGE plpgsql AS $$
 DECLARE

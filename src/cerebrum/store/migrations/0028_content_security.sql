@@ -1,11 +1,13 @@
--- Row-level security for the tables that hold jobs' content, and have no tenant of their own.
--- Jobs share these rows, so a `database` target only reads them, through a row that it can see.
+-- Row-level security for the tables that hold tenants' data, and have no `tenant` column.
+-- A `database` target changes none of them. It reads only the blobs and the workspaces that a row
+-- of its tenant refers to.
 DO $$
 DECLARE
     name text;
 BEGIN
     FOREACH name IN ARRAY
-        '{blobs, bundles, workspace_histories, workspace_states, workspace_packs}'::text[]
+        '{blobs, bundles, workspace_histories, workspace_states, workspace_packs, sessions,
+          routing_vectors}'::text[]
     LOOP
         EXECUTE format(
             'ALTER TABLE %1$I ENABLE ROW LEVEL SECURITY;

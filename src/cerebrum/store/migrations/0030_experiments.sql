@@ -1,4 +1,4 @@
--- An experiment is a job, and each of its trials is a sub-job. These rows go with that job's.
+-- An experiment is a job, and each of its trials is a sub-job. These rows are deleted with that job.
 CREATE TABLE experiments (
     job_id       text PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,
     spec_ref     text NOT NULL,
@@ -28,11 +28,11 @@ CREATE TABLE trials (
 SELECT cerebrum_isolate_read_only(name)
 FROM unnest(ARRAY['experiments', 'experiment_rows', 'trials']::regclass[]) name;
 
--- For a trial's job and its sub-jobs: that job, which has the files and plugins in place of the root.
+-- Set on a trial's job and on its sub-jobs: the id of the job whose files and plugins they use.
 ALTER TABLE jobs ADD COLUMN trial_id text;
 CREATE INDEX jobs_by_trial ON jobs (trial_id) WHERE trial_id IS NOT NULL;
 
--- As before, but experiments count under a name that no scenario can have.
+-- Experiments count under a name that no scenario can have.
 CREATE OR REPLACE FUNCTION spend_of(call calls, sign integer) RETURNS SETOF spend_changes
 LANGUAGE sql STABLE AS $$
     SELECT root.tenant, (call.sent_at AT TIME ZONE 'UTC')::date,

@@ -1,4 +1,4 @@
--- A checkpoint is now a shared model and a model for each tenant. It stores only what it changed.
+-- A checkpoint is a shared model and a model for each tenant. It stores only what it changed.
 ALTER TABLE routing_checkpoints
     -- The checkpoint that holds the shared model: null for this one, and 0 if there is none.
     ADD COLUMN shared_from integer,
