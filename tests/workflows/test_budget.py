@@ -85,6 +85,7 @@ async def test_the_duration_timer_stops_a_call_in_flight(engine):
 
     assert job.result["status"] == "budget_exceeded"
     assert [event["limit"] for event in job.data("budget_exceeded")] == ["max_duration_s"]
+    assert job.message == "max_duration_s: the job has worked for 5 s."
     await until(lambda: engine.calls(marker)[0].aborted)
 
 
