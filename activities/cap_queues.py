@@ -83,7 +83,7 @@ class QueuePlace(ExitStack):
         call_ended.clear()
 
     def return_after_s(self) -> float:
-        """Return when a call that was turned away should come back: before the queue runs dry."""
+        """Return when a rejected call should try again: before the queue is likely to be empty."""
         queue = self._queues[self._key]
         age_s = time.monotonic() - queue.created_at
         empty_in_s = age_s * min(1, queue.length / (queue.served + 1))

@@ -67,7 +67,7 @@ async def _check_destination(services: Services, request: DeployRequest) -> None
 
 
 def _project_name(request: DeployRequest) -> str:
-    """Unnamed jobs of one tenant and scenario share a project, so that each does not make one."""
+    """Return the Vercel project. Unnamed jobs of one tenant and scenario share one."""
     job = request.job
     shared = f"cerebrum-{job.tenant}-{job.scenario_id}"
     return request.workspace.name or (shared if request.plan_format >= 2 else job.job_id)

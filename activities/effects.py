@@ -27,7 +27,7 @@ async def run_once(
     if (
         effect.job.is_retry
         and not effect.repeatable
-        and effect.key is None  # The journal of writes finds those that have moved.
+        and effect.key is None  # A write is matched by the journal of writes instead.
         and (earlier := await effects.take_from_retried_job(effect, request))
     ):
         return earlier.outcome or unknown_outcome(effect.name, "the earlier job stopped")

@@ -1,7 +1,6 @@
 """The activities that prepare a gate with a form or files, and check a form's values."""
 
 import asyncio
-from collections.abc import Iterator
 from typing import Any
 
 from cerebrum.activities.render import load_scope, prompt_text
@@ -14,7 +13,7 @@ from cerebrum.payloads.value import Value
 from cerebrum.spec.json_schema.validator import with_defaults
 from cerebrum.spec.paths import lookup, parse_path
 from cerebrum.spec.templates import renderer
-from cerebrum.util.values import preview
+from cerebrum.util.values import preview, strings_in
 
 _MAX_SHOWN_FILES = 10
 
@@ -71,19 +70,11 @@ async def _pack(
 
 
 def _find_files(places: list[list[str]], names: dict[str, Any]) -> list[dict[str, Any]]:
-    """Return the job's files that the first fruitful place names, by id or else by name."""
+    """Return the files named, by id or else by name, in the first place that names any."""
     files: list[dict[str, Any]] = names["files"]
     for paths in places:
-        texts = set(_texts([lookup(names, parse_path(path)) for path in paths]))
+        texts = set(strings_in([lookup(names, parse_path(path)) for path in paths]))
         for key in ("id", "name"):
             if found := [file for file in files if file[key] in texts]:
                 return found
     return files
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for member in value.values() if isinstance(value, dict) else value:
-            yield from _texts(member)

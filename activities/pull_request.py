@@ -35,7 +35,7 @@ _Work = Callable[[], Awaitable[EffectResult]]
 
 
 async def prepare(services: Services, request: PreparePullRequest) -> EffectResult:
-    """Refuse what is sure to fail, before any model is paid. Then clone the branch."""
+    """Check that the pull request can be opened, before any model is paid. Then clone."""
     job, project = request.job, request.project
     assert project.repo is not None
     heartbeats.report_progress("Preparing the workspace")
@@ -85,7 +85,7 @@ async def publish(services: Services, request: OpenPullRequest) -> EffectResult:
 
     heartbeats.report_progress("Opening the pull request")
     effect = Effect(job, request.path, None, PULL_REQUEST_EFFECT, None, True, workspace.commit)
-    return await _run_unless_done(services, effect, partial(_reporting_outages, client, work))
+    return await _run_unless_done(services, effect, client, work)
 
 
 def _client(services: Services, job: JobRef, repo: str) -> ForgeClient:
@@ -95,7 +95,7 @@ def _client(services: Services, job: JobRef, repo: str) -> ForgeClient:
 async def _read_reviews(
     services: Services, request: PreparePullRequest, client: ForgeClient, upstream: Upstream
 ) -> EffectResult:
-    """They are journaled, so that a retry or a reset has the same request and buys nothing."""
+    """Add review comments to the prompt. It is journaled, so that a retry reuses its answers."""
 
     async def work() -> EffectResult:
         prompt = as_text(await services.blobs.load(request.prompt))
@@ -103,7 +103,7 @@ async def _read_reviews(
         return EffectResult(output=await services.blobs.pack(whole))
 
     effect = Effect(request.job, f"{request.path}/review", None, REVIEW_EFFECT, None, True)
-    return await _run_unless_done(services, effect, partial(_reporting_outages, client, work))
+    return await _run_unless_done(services, effect, client, work)
 
 
 async def _require_current_checks(services: Services, request: OpenPullRequest) -> None:
@@ -116,14 +116,16 @@ async def _require_current_checks(services: Services, request: OpenPullRequest) 
         raise pull_requests.refused(f"The files changed after these checks ran: {names}.")
 
 
-async def _run_unless_done(services: Services, effect: Effect, work: _Work) -> EffectResult:
+async def _run_unless_done(
+    services: Services, effect: Effect, client: ForgeClient, work: _Work
+) -> EffectResult:
     """Run `work` on one worker at a time, unless it has succeeded. Each failure keeps its row."""
     has_run = False
 
     async def attempt() -> EffectResult:
         nonlocal has_run
         has_run = True
-        return await work()
+        return await _reporting_outages(client, work)
 
     for tries in count(1):
         path = effect.path if tries == 1 else f"{effect.path}+{tries}"

@@ -44,7 +44,7 @@ async def run_tool(services: Services, request: ToolRequest) -> EffectResult:
         if why := await asyncio.to_thread(_why_simulated, tool, arguments, is_plugin):
             return await _simulate(request, tool, arguments, why, is_request)
     in_sandbox = tool.access != "runs_code" or await check_sandbox(request)
-    setting = ToolContext(
+    context = ToolContext(
         tenant=request.job.tenant,
         env=services.env,
         timeout_s=request.timeout_s or limits.PLUGIN_SECONDS,
@@ -56,18 +56,18 @@ async def run_tool(services: Services, request: ToolRequest) -> EffectResult:
     )
     on_files = tool.access not in ("looks_outside", "acts_outside")
     if tool.find_job_files:
-        setting = replace(setting, job_files=await tool.find_job_files(arguments, setting))
-        on_files = request.workspace is not None and not setting.job_files
+        context = replace(context, job_files=await tool.find_job_files(arguments, context))
+        on_files = request.workspace is not None and not context.job_files
 
-    async def work(setting: ToolContext = setting) -> EffectResult:
+    async def work(context: ToolContext = context) -> EffectResult:
         await _check_arguments(request, tool, arguments)
         if not on_files:
-            return await _run_outside_tool(services, request, tool, arguments, setting)
+            return await _run_outside_tool(services, request, tool, arguments, context)
         assert request.workspace is not None
         async with services.workspaces.checkout(request.workspace) as checkout:
             shell = services.shell(checkout.path, request, in_sandbox)
-            result = await tool.run(arguments, replace(setting, shell=shell))
-            outcome = await _store_output(services, request, result, setting)
+            result = await tool.run(arguments, replace(context, shell=shell))
+            outcome = await _store_output(services, request, result, context)
             if tool.access != "reads_files":
                 outcome.workspace, changes = await checkout.save(_summary(request, arguments))
                 outcome.changes = changes[:_MAX_CHANGES]
@@ -75,14 +75,14 @@ async def run_tool(services: Services, request: ToolRequest) -> EffectResult:
 
     repeatable = tool.access != "acts_outside"
     # A file's id is a hash of its content.
-    file_ids = " ".join(file.id for file in setting.job_files) or None
+    file_ids = " ".join(file.id for file in context.job_files) or None
     files = request.workspace.snapshot if request.workspace and on_files else file_ids
     effect = Effect(
         request.job, request.path, request.level_id, request.name, arguments, repeatable, files
     )
     if tool.is_write:
         return await writes.send_once(
-            services, request, effect, lambda key: work(replace(setting, idempotency_key=key))
+            services, request, effect, lambda key: work(replace(context, idempotency_key=key))
         )
     return await effects.run_once(services, effect, work)
 
@@ -95,7 +95,7 @@ async def _check_arguments(request: ToolRequest, tool: Tool, arguments: Any) -> 
 
 
 def _why_simulated(tool: Tool, arguments: Any, is_plugin: bool) -> str | None:
-    """An experiment runs only the tools that keep to the workspace, or are known just to read."""
+    """Return why a trial must not run the tool. None if it only reads, or uses the workspace."""
     if tool.access in ("reads_files", "writes_files", "runs_code"):
         return None
     # Being safe to repeat is not enough: an idempotent write is still a write.
@@ -143,31 +143,31 @@ def _failed(error: ToolError) -> EffectResult:
 
 
 async def _run_outside_tool(
-    services: Services, request: ToolRequest, tool: Tool, arguments: Any, setting: ToolContext
+    services: Services, request: ToolRequest, tool: Tool, arguments: Any, context: ToolContext
 ) -> EffectResult:
     try:
-        async with asyncio.timeout(setting.timeout_s):
-            result = await tool.run(arguments, setting)
+        async with asyncio.timeout(context.timeout_s):
+            result = await tool.run(arguments, context)
     except TimeoutError:
-        why = f"it gave no answer within {setting.timeout_s:g} s"
+        why = f"it gave no answer within {context.timeout_s:g} s"
         if tool.access == "acts_outside":
             return effects.unknown_outcome(request.name, why)
         raise ToolError(ErrorCode.TOOL_TIMEOUT, f"{request.name} failed: {why}.") from None
     except ToolError as error:
         return _failed(error)
-    outcome = await _store_output(services, request, result, setting)
+    outcome = await _store_output(services, request, result, context)
     if tool.retrieves:
         outcome.sources = redact_data(clean([hit["source"] for hit in result if hit["source"]]))
     return outcome
 
 
 async def _store_output(
-    services: Services, request: ToolRequest, result: Any, setting: ToolContext
+    services: Services, request: ToolRequest, result: Any, context: ToolContext
 ) -> EffectResult:
     data = await asyncio.to_thread(lambda: redact_data(clean(result)))
     # A tool's output is not a model's reply, so no verdict is read from its text.
     output = await services.blobs.pack(data, request.inline_bytes, parsed=True)
-    return EffectResult(output=output, warnings=setting.warnings)
+    return EffectResult(output=output, warnings=context.warnings)
 
 
 def _summary(request: ToolRequest, arguments: dict[str, Any]) -> str:

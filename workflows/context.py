@@ -114,6 +114,11 @@ class LevelContext:
         return self.level_id + "".join(f"[{index}]" for index in self.indexes)
 
     @property
+    def item_index(self) -> int | None:
+        """Its index under the nearest `for_each`."""
+        return self.indexes[-1] if self.indexes else None
+
+    @property
     def position(self) -> tuple[str, ...]:
         """Its visit and attempt, unless they are the first, and its part of that attempt."""
         counts = {"visit": self.counters.visits, "attempt": self.counters.attempts}
@@ -191,7 +196,7 @@ class Job:
         return FAILED_VERDICT if fails else PASSED
 
     def adopt(self, records: Iterable[LevelRecord]) -> None:
-        """Take in stored records, reading their verdicts by the rules of this plan's format."""
+        """Add stored records to the job, reading their verdicts by this plan format's rules."""
         for record in records:
             if record.outcome.error is None and not record.outcome.skipped:
                 record.outcome = self.outcome_of(record.verdict)
@@ -203,7 +208,7 @@ class Job:
             self.recorder.attach(stage)
 
     def emit(self, ctx: LevelContext, data: events.LevelEvent) -> None:
-        data.item = ctx.indexes[-1] if ctx.indexes else None
+        data.item = ctx.item_index
         data.indexes = list(ctx.indexes)
         self.recorder.emit(data, ctx.level_id)
 
@@ -211,9 +216,9 @@ class Job:
         self.recorder.emit(events.EffectSimulated(message=message), level_id)
 
     def is_short_of_experiments_money(self, need: Amount) -> bool:
-        """Whether only the experiment's budget keeps a trial from a call of this cost.
+        """Whether a call fits the trial's own budget, but not what the experiment has granted.
 
-        A trial then never moves to a cheaper model, which would change what is measured.
+        The trial must not fall back to a cheaper model then, as that would change what is measured.
         """
         ledger = self.state.ledger
         is_own = need.within(self.reservations.budget - ledger.spent)
@@ -258,7 +263,7 @@ class Job:
             inputs=given.inputs,
             expected=ctx.scored.expected if ctx.scored else None,
             item=ctx.item,
-            item_index=ctx.indexes[-1] if ctx.indexes else None,
+            item_index=ctx.item_index,
             files=given.input_files,
             session=state.session,
             history=state.history,
@@ -309,7 +314,7 @@ class Job:
         """Run an activity, labelled with its level."""
         self.check_history()
         if self.ref.trial:
-            self._confine(activity.name, request, ctx)
+            self._restrict_for_trial(activity.name, request, ctx)
         elif ctx.scored and isinstance(request, core.VerifyRequest):
             # Without `trial`, the scorers' plugins are the experiment's and not the variant's.
             request.job = ctx.scored.state.job.model_copy(update={"trial": None})
@@ -342,7 +347,9 @@ class Job:
                 except ActivityError as error:
                     raise to_cerebrum_error(error) from None
 
-    def _confine(self, activity: str, request: core.ActivityRequest, ctx: LevelContext) -> None:
+    def _restrict_for_trial(
+        self, activity: str, request: core.ActivityRequest, ctx: LevelContext
+    ) -> None:
         require_harmless(activity)
         if isinstance(request, core.FilesRequest) and request.network:
             request.network = False

@@ -28,8 +28,8 @@ from cerebrum.workflows.levels.verifiers import verify
 from cerebrum.workflows.workspace import open_workspace
 
 _TEMPLATE_TOKENS = 2_000  # A guess. A trial that needs more asks for it.
-# Waiting out an outage saves a variant's rows, but one that never answers would hold up each row
-# for all its `patience_s`. So it waits less until a trial has ended, and after one fails that way.
+# A model that never answers would delay every row by its whole `patience_s`. So a variant waits for
+# less than that until one of its trials has ended, and for even less after one fails in an outage.
 _FIRST_PATIENCE_S, _FAILING_PATIENCE_S = 60.0, 5.0
 _SCORERS = -1
 
@@ -171,7 +171,7 @@ class _Dispatcher:
         started_at = workflow.now()
         result = await _result_of(runner, state)
         duration_s = (workflow.now() - started_at).total_seconds() - runner.waited_s
-        # Its cost is all that the journal has under its path, and the ledger began with that.
+        # What the trial spent before a resume is both in its cost and in the opening ledger.
         job.state.ledger.spent -= trial.prepared.spent_before
         went_on = any(warning.code == ErrorCode.LEVEL_FAILED for warning in result.warnings)
         failed_in_outage = runner.met_outage and (went_on or result.status != "succeeded")

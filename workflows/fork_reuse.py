@@ -11,6 +11,7 @@ from cerebrum.util.text import clip
 from cerebrum.workflows.context import Job, LevelContext
 from cerebrum.workflows.errors import FatalJobError
 from cerebrum.workflows.gates.approval import ask_confirmation
+from cerebrum.workflows.gates.gate_context import CONFIRM_REPEAT
 
 _BAD_ANSWER_CODES = (
     ErrorCode.UNUSABLE_REPLY,
@@ -93,7 +94,7 @@ async def gets_new_attempts(
         f"Level '{ctx.label}' failed in the earlier job: {clip(failure.message, 2_000)}\n\n"
         f"Running it again may repeat its call of {', '.join(reuse.effects)}. Run it again?"
     )
-    decided = await ask_confirmation(job, replace(ctx, path=attempt), "confirm_repeat", question)
+    decided = await ask_confirmation(job, replace(ctx, path=attempt), CONFIRM_REPEAT, question)
     is_approved = decided.decision == "approved"
     ctx.counters.may_repeat = is_approved and attempt.startswith(f"{ctx.path}.")
     return is_approved

@@ -32,7 +32,7 @@ class Inbox:
         self._count = self._inline_bytes = 0
 
     def restore(self, state: InboxState) -> None:
-        """Go on from the job's state. Signals may have come before that was read."""
+        """Adopt the job's stored state, keeping the signals that arrived before it was read."""
         state.unread += self.state.unread
         self.state = state
         for kept in state.kept.values():

@@ -37,7 +37,7 @@ async def interpret(job: Job) -> Value | None:
     if not progress.tallies:
         if job.ref.parent_id is None:
             await confirm_budget(job)
-        elif _is_trial(job) and job.scenario.notify:
+        elif job.ref.is_trial and job.scenario.notify:
             job.note_simulated(None, "The scenario's `notify` was not sent.")
         await open_workspace(job, _context(job, transitions, "(workspace)"))
         await retrieve_context(job, _context(job, transitions, "context"))
@@ -58,17 +58,13 @@ async def interpret(job: Job) -> Value | None:
     output = await _job_output(job, transitions)
     if job.state.turn and job.scenario.output is None:
         job.reply = await _sent_reply(job, transitions)
-    elif _is_trial(job) and job.scenario.output is None:
-        # What a write would have answered is made up, so the answer before it is scored.
+    elif job.ref.is_trial and job.scenario.output is None:
+        # A write's response is simulated, so the output before the write is scored.
         output = await _sent_reply(job, transitions) or output
     await open_pull_request(job, _context(job, transitions, "(pull request)"))
     if job.state.project and job.state.project.deploy:
         await deploy(job, _context(job, transitions, "(deploy)"))
     return output
-
-
-def _is_trial(job: Job) -> bool:
-    return job.ref.trial is not None and job.ref.trial.job_id == job.ref.job_id
 
 
 def _context(job: Job, transitions: Transitions, level_id: str) -> LevelContext:
@@ -144,7 +140,7 @@ async def _follow_edges(
 
 
 async def _sent_reply(job: Job, transitions: Transitions) -> Value | None:
-    """Return what a turn sent, if its output is that of a later check, write or wait."""
+    """Return a turn's reply, if a later `verify`, write or `wait` gave the job's output."""
     records, passed_over, was_stopped = list(transitions.previous()), False, False
     for position, record in enumerate(records):
         level = transitions.level_named(record.id)

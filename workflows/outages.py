@@ -15,7 +15,8 @@ from weakref import WeakKeyDictionary
 from temporalio import workflow
 
 from cerebrum import limits
-from cerebrum.policy.outages import PendingRetry, RetryRounds, pause_s
+from cerebrum.payloads.activities.effects import Outage
+from cerebrum.policy.outages import Cause, PendingRetry, RetryRounds, pause_s
 from cerebrum.workflows.context import Job
 
 # A request refused this often while others succeed is itself the problem, for example by its size.
@@ -64,6 +65,12 @@ class OutageWaiter(ExitStack):
         if any(retry.refused for retry in pending):
             self._refusals += rounds.answered_at > self._refused_at
             self._refused_at = now
+
+    def record_outage(self, outage: Outage) -> None:
+        """Record that a tool's or a forge's service refused a try."""
+        cause: Cause = "throttled" if outage.throttled else "down"
+        wait_s = outage.retry_after_s or 0
+        self.record_failure([PendingRetry(outage.service, cause, wait_s, refused=True)])
 
     def record_answer(self, name: str) -> None:
         """Record an answer from that model or service, for all the job's calls that wait for it."""

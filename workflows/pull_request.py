@@ -18,7 +18,6 @@ from cerebrum.payloads.activities.pull_request import (
 from cerebrum.payloads.job import Fault
 from cerebrum.payloads.state.levels import VerifierReport
 from cerebrum.payloads.workspace import Check
-from cerebrum.policy.outages import Cause, PendingRetry
 from cerebrum.policy.pull_requests import check_of, failed_checks
 from cerebrum.spec.scenario import Level, walk
 from cerebrum.workflows.context import Job, LevelContext, Req
@@ -31,7 +30,9 @@ async def prepare_pull_request(job: Job, ctx: LevelContext) -> None:
     request = PreparePullRequest(
         job=job.ref, path=ctx.path, project=job.state.project, prompt=job.state.prompt
     )
-    result = await _run_patiently(job, PREPARE_PULL_REQUEST, request, ctx, job.scenario.levels[0])
+    result = await _run_with_retries(
+        job, PREPARE_PULL_REQUEST, request, ctx, job.scenario.levels[0]
+    )
     job.state.prompt = result.output or job.state.prompt
 
 
@@ -67,9 +68,11 @@ async def open_pull_request(job: Job, ctx: LevelContext) -> None:
         if failed := job.state.progress.failures() or [c.label for c in failed_checks(checks)]:
             message = f"Nothing was pushed, as these ended in FAIL: {', '.join(failed[:20])}."
             raise CerebrumError(ErrorCode.PULL_REQUEST_REFUSED, message)
-        result = await _run_patiently(job, OPEN_PULL_REQUEST, request, ctx, job.scenario.levels[-1])
+        result = await _run_with_retries(
+            job, OPEN_PULL_REQUEST, request, ctx, job.scenario.levels[-1]
+        )
     except CerebrumError as error:
-        raise CerebrumError(error.code, f"{error.message} {_how_to_go_on(job, error)}") from None
+        raise CerebrumError(error.code, f"{error.message} {_recovery_advice(job, error)}") from None
     if result.output is None:
         _warn(job, ErrorCode.NOTHING_TO_PUSH, "The job changed no file, so nothing was pushed.")
         return
@@ -90,7 +93,7 @@ def _skipped_checks(job: Job, ctx: LevelContext) -> Iterator[Check]:
                 yield Check(level=level.id, key=use.key, name=use.name, status="skipped")
 
 
-async def _run_patiently(
+async def _run_with_retries(
     job: Job,
     activity: core.ActivityDef[Req, EffectResult],
     request: Req,
@@ -103,9 +106,7 @@ async def _run_patiently(
             result = await job.run(activity, request.model_copy(), ctx)
             if not (outage := result.outage):
                 return result.require()
-            cause: Cause = "throttled" if outage.throttled else "down"
-            wait_s = outage.retry_after_s or 0
-            waiter.record_failure([PendingRetry(outage.service, cause, wait_s, refused=True)])
+            waiter.record_outage(outage)
             if waiter.is_expired:
                 return result.require()
             try:
@@ -115,7 +116,7 @@ async def _run_patiently(
                 raise
 
 
-def _how_to_go_on(job: Job, error: CerebrumError) -> str:
+def _recovery_advice(job: Job, error: CerebrumError) -> str:
     name = shlex.quote(job.ref.root_id)
     retry = f", and `cerebrum retry {name}` finishes the pull request without buying it again"
     can_finish = error.code != ErrorCode.PULL_REQUEST_REFUSED

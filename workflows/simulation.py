@@ -1,4 +1,4 @@
-"""What keeps an experiment's trials from changing anything outside, and what they get instead."""
+"""The activities that an experiment's trials may run, and their simulated gates and outputs."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -43,12 +43,10 @@ def require_harmless(activity: str) -> None:
 def repeats_pinned_level(state: JobState, scenario: Scenario, target: str) -> bool:
     """Whether going back to `target` would give a variant's `level` a second attempt."""
     trial = state.job.trial
-    if not (trial and trial.pinned_level and trial.job_id == state.job.job_id):
+    if not (trial and trial.pinned_level and state.job.is_trial):
         return False
-    order, tally = (
-        [level.id for level in scenario.levels],
-        state.progress.tallies.get(trial.pinned_level),
-    )
+    order = [level.id for level in scenario.levels]
+    tally = state.progress.tallies.get(trial.pinned_level)
     return bool(tally and tally.attempts) and order.index(target) <= order.index(trial.pinned_level)
 
 

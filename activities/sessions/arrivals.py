@@ -49,7 +49,7 @@ async def join_queue(services: Services, client: Client, job: JobRef, session: s
 
 
 async def _wait_until_listed(client: Client, run_id: str) -> None:
-    """Temporal's lists lag. Soon after they have this run, they have the earlier ones."""
+    """Wait until Temporal's lists, which lag, have this run and so the earlier ones."""
     deadline, pause_s = time.monotonic() + _MAX_LAG_S, 0.02
     while time.monotonic() < deadline:
         if (await client.count_workflows(f"RunId = '{run_id}'")).count:

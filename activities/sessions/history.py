@@ -28,5 +28,5 @@ async def earlier_turns(
 
 
 def _reply(scenario_id: str, output: Any) -> Any:
-    """The Brain's output also says how it was routed, which the user was not told."""
+    """Return what the user was told. The Brain's output also holds its routing."""
     return output["reply"] if scenario_id == BRAIN and output else output

@@ -18,17 +18,17 @@ def build(job: Job, ctx: LevelContext | None, gate: Gate) -> GateContext:
         return GateContext(job_id=job.ref.job_id, on_reject="ends_job")
     return GateContext(
         job_id=job.ref.job_id,
-        on_reject=_rejecting(job, ctx, gate),
+        on_reject=_effect_of_rejection(job, ctx, gate),
         verified_levels=[level.id for level in _earlier_levels(job, ctx) if level.verifiers],
         indexes=list(ctx.indexes),
     )
 
 
 def as_parents_request(job: Job, ctx: LevelContext, request: GateRequest) -> GateRequest:
-    """Return a sub-job's request as its parent asks it. Ending the sub-job may not end that."""
+    """Return a sub-job's request as its parent asks it, where a rejection may end less."""
     context = request.context
     if context and context.on_reject in ("ends_job", "ends_batch") and ctx.nested:
-        context = context.model_copy(update={"on_reject": _failing_child(job, ctx)})
+        context = context.model_copy(update={"on_reject": _effect_of_child_failure(job, ctx)})
     return request.model_copy(update={"level_id": ctx.level_id, "context": context})
 
 
@@ -43,7 +43,7 @@ def file_search(job: Job, ctx: LevelContext) -> FileSearch | None:
     return FileSearch(scope=job.scope(ctx).narrowed([("files",), *reads]), places=places)
 
 
-def _rejecting(job: Job, ctx: LevelContext, gate: Gate) -> Rejecting:
+def _effect_of_rejection(job: Job, ctx: LevelContext, gate: Gate) -> Rejecting:
     if gate.kind == "confirmation":
         is_repeat = gate.gate_id.removeprefix(job.state.name_prefix).startswith(CONFIRM_REPEAT)
         return "fails_level" if is_repeat else "ends_job"
@@ -52,12 +52,12 @@ def _rejecting(job: Job, ctx: LevelContext, gate: Gate) -> Rejecting:
     if (level := _level(job, ctx)) and level.kind == "llm":
         return "tells_model"
     if ctx.nested:
-        return _failing_child(job, ctx)
+        return _effect_of_child_failure(job, ctx)
     edges = Transitions(job.scenario, job.state.progress).open_edges(rejected=True)
     return "follows_edge" if edges else "ends_job"
 
 
-def _failing_child(job: Job, ctx: LevelContext) -> Rejecting:
+def _effect_of_child_failure(job: Job, ctx: LevelContext) -> Rejecting:
     level = _level(job, ctx)
     if level and level.on_fail != "continue":
         return "ends_batch"
@@ -77,12 +77,12 @@ def _earlier_levels(job: Job, ctx: LevelContext) -> list[Level]:
     if len(needed) > 1:
         return needed
     # With no `depends_on`, an earlier fan-out over the same list may have done the work.
-    twins = (
+    same_list = (
         level
         for level in levels
         if level.kind == "aggregator" and level.for_each and level.for_each == parent.for_each
     )
-    return [child for twin in twins for child in twin.fan_out] or needed
+    return [child for level in same_list for child in level.fan_out] or needed
 
 
 def _with_dependencies(siblings: Sequence[Level], level_id: str) -> list[Level]:

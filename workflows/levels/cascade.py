@@ -20,7 +20,7 @@ class CascadeRun:
 
     @property
     def starts_afresh(self) -> bool:
-        """Whether the next model is kept from the failed answer, its feedback and its edits."""
+        """Whether the next model starts without the failed answer, its feedback and its edits."""
         if not self._models:
             return False
         wording = self._job.planned.wordings[self._ctx.level_id]
@@ -44,5 +44,5 @@ class CascadeRun:
         self._reached = reached if counters.untried else 0
 
     def _position(self, model: str | None) -> int:
-        """Return how many models come up to this one. With no answer, that is all of them."""
+        """Return the model's position in the cascade, from 1. With no model, return the last."""
         return self._models.index(model) + 1 if model in self._models else len(self._models)

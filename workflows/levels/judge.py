@@ -53,7 +53,7 @@ async def run_judge(
             break
         scope.feedback = llm_judge.retry_feedback(result.unusable or report.message)
     if ctx.scored and report.status == "fail" and report.score >= params.min_score:
-        report.score = 0.0  # Its words failed the work, and an experiment counts only the score.
+        report.score = 0.0  # The reply's verdict was FAIL, and experiments read only the score.
     return report, rubric.name, model.id
 
 

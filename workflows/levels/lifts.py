@@ -23,7 +23,7 @@ def possible_lifts(job: Job, level: Level, target: RetryTarget) -> lifts.Lifts:
     tallies = job.state.progress.tallies
     levels = lifts.liftable_levels(job.scenario, level.escalation_lifts)
     if not (level.escalation_lifts or level.escalate_to):
-        # The usual lift counts from the level's band, which an earlier lift may have left behind.
+        # The default lift counts from the level's band, which may be below an earlier floor.
         inside = lifts.liftable_levels(job.scenario, [target.level.id])
         levels = [each for each in inside if lifts.floor_of(each.id, tallies)]
     left = job.reservations.budget - job.state.ledger.spent

@@ -172,11 +172,10 @@ async def _verify_attempt(
     record.confidence = output.confidence if output else None
     if level.kind == "verify":
         reports = await verify(job, level, ctx, ctx.subject)
-    else:
-        reports = await verify(job, level, ctx, output, record)
-    if level.kind == "verify":
         record.output = Value.of({key: report.model_dump() for key, report in reports.items()})
         record.output.verdict = None  # A verifier with the id `verdict` does not state a verdict.
+    else:
+        reports = await verify(job, level, ctx, output, record)
     record.verdict = verdicts.verdict(level.verifiers, reports, output.verdict if output else None)
     record.outcome = job.outcome_of(record.verdict)
     record.scores = verdicts.scores(reports)

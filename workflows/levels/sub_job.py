@@ -207,7 +207,10 @@ class SubJobRunner:
         if message.kind in ("idle", "busy"):
             self._set_busy(message.kind == "busy")
             if slot := self._ctx.slot:
-                slot.take() if message.kind == "busy" else slot.pause()
+                if message.kind == "busy":
+                    slot.take()
+                else:
+                    slot.pause()
         elif message.kind == "outages":
             self._set_outages(message.waiting_for)
         elif message.kind != "withdraw":
@@ -223,8 +226,8 @@ class SubJobRunner:
             if self._ctx.slot:
                 await self._ctx.slot.resume()
         elif message.wait:
-            item = self._ctx.indexes[-1] if self._ctx.indexes else None
-            wait = message.wait.model_copy(update={"level_id": self._ctx.level_id, "item": item})
+            position = {"level_id": self._ctx.level_id, "item": self._ctx.item_index}
+            wait = message.wait.model_copy(update=position)
             reply.waited = await self._job.waits.wait(wait)
             if self._ctx.slot:
                 await self._ctx.slot.resume()

@@ -11,7 +11,6 @@ from cerebrum.errors import ErrorCode
 from cerebrum.payloads import ask_user_tool, events
 from cerebrum.payloads.activities import core, effects
 from cerebrum.payloads.value import Author, Value
-from cerebrum.policy.outages import Cause, PendingRetry
 from cerebrum.spec.names import ASK_USER, BUILT_IN_TOOLS
 from cerebrum.spec.scenario import Level, ToolLevel
 from cerebrum.workflows.context import Job, LevelContext
@@ -121,9 +120,7 @@ async def _run_with_retries(
             service = outage.service
             if result.skip_wait:
                 continue
-            cause: Cause = "throttled" if outage.throttled else "down"
-            retry = PendingRetry(service, cause, outage.retry_after_s or 0, refused=True)
-            waiter.record_failure([retry])
+            waiter.record_outage(outage)
             if waiter.is_expired:
                 break
             try:

@@ -75,7 +75,7 @@ def _open(
     return OpenWait(
         wait_id=job.state.name_prefix + job.unique_name(ctx.label),
         level_id=level.id,
-        item=ctx.indexes[-1] if ctx.indexes else None,
+        item=ctx.item_index,
         step=step,
         event=prepared.event,
         seconds=prepared.seconds,

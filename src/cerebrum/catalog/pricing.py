@@ -10,6 +10,7 @@ from functools import lru_cache
 from pydantic import BaseModel, Field
 
 from cerebrum.catalog.entries import Price, TokenRates
+from cerebrum.util.values import is_empty, is_none
 
 USUAL_SURCHARGES = {"priority": 2.0, "fast": 2.0, "us": 1.1}
 """The factors of OpenAI's tiers and Anthropic's regions, for a price that does not list them."""
@@ -24,9 +25,9 @@ class Usage(BaseModel, frozen=True):
     output: int = 0
     reasoning: int = 0
     """The part of `output` that was reasoning."""
-    surcharge: str | None = Field(None, exclude_if=lambda value: value is None)
+    surcharge: str | None = Field(None, exclude_if=is_none)
     """The service tier or region that the call was billed in, if it costs more than the usual."""
-    is_bound: bool = Field(False, exclude_if=lambda value: not value)
+    is_bound: bool = Field(False, exclude_if=is_empty)
     """The provider reported no counts, and these are the most that they can have been."""
 
     @property

@@ -6,7 +6,7 @@ ASKER_MEMO = "cerebrum_asker"
 
 
 class Asker(Payload, frozen=True):
-    """One who is no operator and has no token, such as a hook, can only read."""
+    """Who made a `brain` request. Without a token or operator rights, it can only read."""
 
     token_id: str | None = None
     is_operator: bool = False

@@ -11,7 +11,7 @@ ErasureKind = Literal["jobs", "label", "session", "tenant", "retention"]
 class ErasedJob(BaseModel):
     job_id: str
     reason: Literal["selected", "sub_job", "fork", "retry", "turn", "quote"]
-    """Why it goes. A `turn` is a later one of a session, and a `quote` a Brain job that read it."""
+    """Why it is erased. A `turn` is later in a session, and a `quote` is a Brain job's read."""
 
 
 class ErasurePlan(BaseModel):
@@ -20,7 +20,7 @@ class ErasurePlan(BaseModel):
     dry_run: Literal[True] = True
     jobs: list[ErasedJob]
     tenant_data: dict[str, int] = {}
-    """When a whole tenant goes, how many it has of each other kind of thing."""
+    """When a whole tenant is erased: the count of its files, hooks, tokens and so on."""
 
 
 class Erasure(BaseModel):

@@ -12,6 +12,7 @@ from cerebrum.payloads.caps import SpendCap
 from cerebrum.payloads.event import Event as Event
 from cerebrum.payloads.job import Fault, ScenarioStamp, Status
 from cerebrum.spec.scenario import Budget, Compute, Effort, Role
+from cerebrum.util.values import is_empty, is_none
 
 
 class EventData(BaseModel):
@@ -22,7 +23,7 @@ class EventData(BaseModel):
 class LevelEvent(EventData):
     item: int | None = None
     """The item's position, under a `for_each`."""
-    indexes: list[int] = Field([], exclude_if=lambda indexes: not indexes)
+    indexes: list[int] = Field([], exclude_if=is_empty)
     """Its position in each `for_each` around it, outermost first. The last is `item`."""
 
 
@@ -97,7 +98,7 @@ class LevelFinished(LevelEvent):
     error: Fault | None
     children: job.Children | None = None
     reused: bool = False
-    skipped: Literal["when", "dependency"] | None = Field(None, exclude_if=lambda why: not why)
+    skipped: Literal["when", "dependency"] | None = Field(None, exclude_if=is_empty)
     """Why it was skipped. It then has the verdict `SKIPPED`, and no `level_started`."""
 
 
@@ -109,7 +110,7 @@ class LevelRetried(LevelEvent):
     retry: int
     retry_from: str
     message: str
-    next_model: str | None = Field(None, exclude_if=lambda model: not model)
+    next_model: str | None = Field(None, exclude_if=is_empty)
     """The model whose turn it is, if `retry_from` has a cascade."""
 
 
@@ -133,7 +134,7 @@ class LevelEscalated(LevelEvent):
     to: str
     stronger_tier: bool
     message: str
-    lifted: dict[str, Tier] = Field({}, exclude_if=lambda lifted: not lifted)
+    lifted: dict[str, Tier] = Field({}, exclude_if=is_empty)
     """The lowest tier from now on of each level that `escalation_lifts` moved up."""
 
 
@@ -217,9 +218,9 @@ class ApprovalDecided(EventData):
     text: str | None = None
     timed_out: bool = False
     reused: bool = False
-    values: dict[str, Any] | None = Field(None, exclude_if=lambda values: values is None)
+    values: dict[str, Any] | None = Field(None, exclude_if=is_none)
     """The form's values as they were approved."""
-    values_ref: str | None = Field(None, exclude_if=lambda ref: ref is None)
+    values_ref: str | None = Field(None, exclude_if=is_none)
     """Where those are, when they are too large to include."""
 
 

@@ -190,7 +190,7 @@ class LevelSummary(BaseModel):
     attempts: int
     visits: int
     model: str | None = None
-    children: Children | None = Field(None, exclude_if=lambda children: children is None)
+    children: Children | None = Field(None, exclude_if=is_none)
 
 
 class JobResult(BaseModel):
@@ -202,10 +202,10 @@ class JobResult(BaseModel):
     error: Fault | None = None
     warnings: list[Fault] = []
     """What the reader must know even if the job succeeded, such as children that failed."""
-    waiting_for: list[str] = Field([], exclude_if=lambda outages: not outages)
+    waiting_for: list[str] = Field([], exclude_if=is_empty)
     """The outages that a running job is waiting out, and its open `wait` levels."""
     cost_usd: float = 0.0
-    estimated_usd: float | None = Field(None, exclude_if=lambda usd: usd is None)
+    estimated_usd: float | None = Field(None, exclude_if=is_none)
     """Once the job has ended, the part of `cost_usd` that is a worst case, not reported usage."""
     tokens: int = 0
     scenario: ScenarioStamp

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, model_validator
 from cerebrum.catalog.entries import Api
 from cerebrum.catalog.pricing import Usage
 from cerebrum.spec.scenario import Effort
+from cerebrum.util.values import is_none
 
 
 class TextPart(BaseModel, frozen=True):
@@ -35,7 +36,7 @@ class ToolCall(BaseModel, frozen=True):
     name: str
     arguments: str
     """The text that the model wrote, which may not be valid JSON."""
-    rejection: str | None = Field(None, exclude_if=lambda value: value is None)
+    rejection: str | None = Field(None, exclude_if=is_none)
     """Why the provider itself rejected the call. It is not run, and this is its error."""
 
 
@@ -172,7 +173,7 @@ class ModelRequest(BaseModel, frozen=True):
     top_p: float | None = None
     stop: list[str] = []
     tools: list[ToolSpec] = []
-    counted_tokens: int | None = Field(None, exclude_if=lambda value: value is None)
+    counted_tokens: int | None = Field(None, exclude_if=is_none)
     """The provider's count of the input with its margin, if one was needed. It is not sent."""
 
     @property

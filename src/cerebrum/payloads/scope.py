@@ -17,6 +17,7 @@ from cerebrum.spec.names import LEVEL_FIELDS, WORKSPACE_FIELDS
 from cerebrum.spec.paths import parse_path
 from cerebrum.spec.scenario import ContextUse
 from cerebrum.spec.skipped import SkippedFields
+from cerebrum.util.values import is_none
 
 Path = Sequence[str | int]
 
@@ -62,13 +63,13 @@ class Scope(Payload):
     prompt: Value | None = None
     inputs: Value | None = None
     item: Value | None = None
-    item_index: int | None = Field(None, exclude_if=lambda value: value is None)
-    files: Value | None = Field(None, exclude_if=lambda value: value is None)
-    session: str | None = Field(None, exclude_if=lambda value: value is None)
-    history: Value | None = Field(None, exclude_if=lambda value: value is None)
-    compute: str | None = Field(None, exclude_if=lambda value: value is None)
-    role: str | None = Field(None, exclude_if=lambda value: value is None)
-    expected: Value | None = Field(None, exclude_if=lambda value: value is None)
+    item_index: int | None = Field(None, exclude_if=is_none)
+    files: Value | None = Field(None, exclude_if=is_none)
+    session: str | None = Field(None, exclude_if=is_none)
+    history: Value | None = Field(None, exclude_if=is_none)
+    compute: str | None = Field(None, exclude_if=is_none)
+    role: str | None = Field(None, exclude_if=is_none)
+    expected: Value | None = Field(None, exclude_if=is_none)
     """Set only for an experiment's scorers."""
     feedback: str = ""
     context: ContextView | None = None

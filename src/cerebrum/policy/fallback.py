@@ -110,7 +110,7 @@ class FallbackChain:
         self._queue.append(model)
 
     def drop(self, model: Model, later: "FallbackChain") -> None:
-        """Take in that the model which answered has since failed for good, in the chain `later`."""
+        """Record that the model, which had answered, has failed for good in the chain `later`."""
         self.notes[model.id] = later.notes[model.id]
         self._disabled |= later._disabled
         self.waited_s = later.waited_s

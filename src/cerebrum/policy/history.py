@@ -52,7 +52,7 @@ def context_room(model: Model, prompt_tokens: int, cap: int, *, has_tools: bool)
 
 
 def budget_ceiling(model: Model, bound: int, cap: int, held: Amount) -> Amount:
-    """Return the most that a call may reserve with its history. Without, its input has `bound`.
+    """Return the most that a call may reserve with history. `bound` is its input without any.
 
     History takes no more than half of `held`, so that later calls can be paid for, and never what
     the reply needs. If the cap will have to be lowered anyway, the two share what is left.

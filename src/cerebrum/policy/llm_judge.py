@@ -142,7 +142,7 @@ def select_independent(
 
 
 def report(reply: Any, min_score: float) -> VerifierReport:
-    """Turn a judge's reply into a report. Its words can fail the work; only its score passes it."""
+    """Turn a judge's reply into a report. A pass needs the score, and no failing verdict."""
     # Slow to import, and a command that checks a plan does not need it.
     from cerebrum.payloads.state.levels import VerifierReport
 

@@ -9,7 +9,7 @@ from cerebrum.spec.scenario import VerifierUse
 
 
 def check_of(level: str, use: VerifierUse, report: VerifierReport, commit: str) -> Check:
-    """A judge with `on_fail: continue` gives an opinion, which the reviewers can weigh."""
+    """Return a report as a check. The failure of a judge with `on_fail: continue` is advice."""
     is_advice = use.name == JUDGE and use.on_fail == "continue" and report.status == "fail"
     status = "low_score" if is_advice else report.status
     return Check(level=level, key=use.key, name=use.name, status=status, commit=commit)
@@ -23,10 +23,11 @@ def failed_checks(checks: Sequence[Check]) -> list[Check]:
 def outdated_checks(
     checks: Sequence[Check], workspace: Workspace, read_files: Collection[str]
 ) -> list[Check]:
-    """Return the passed checks that a later change has made void.
+    """Return the passed checks that a later change has made out of date.
 
-    A verifier that is named in `read_files` must have run on the last commit. Any other checks
-    text, such as a plan: it is void only if it saw a change, and nothing checked the last commit.
+    A verifier that is named in `read_files` must have run on the last commit. Any other verifier
+    checks text, such as a plan. It is out of date only if it ran on changed files, and nothing
+    checked the last commit.
     """
     passed = [check for check in checks if check.status == "pass"]
     current = {check.name for check in passed if check.commit == workspace.commit}

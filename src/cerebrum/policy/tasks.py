@@ -9,6 +9,7 @@ from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.payloads.state.brain import Task
 from cerebrum.spec.paths import MISSING, lookup
 from cerebrum.spec.problems import quoted
+from cerebrum.util.values import strings_in
 
 MAX_TASKS = 20
 _ID = re.compile(r"[\w-]{1,64}", re.ASCII)
@@ -75,8 +76,4 @@ def resolve_references(value: Any, results: Mapping[str, Any]) -> Any:
 
 
 def _references(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _references(item)
-    elif isinstance(value, str) and (named := _REFERENCE.fullmatch(value)):
-        yield named[1]
+    return (named[1] for text in strings_in(value) if (named := _REFERENCE.fullmatch(text)))

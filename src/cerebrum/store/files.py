@@ -74,7 +74,7 @@ class FileStore(Repository):
         return pieces[0] if len(pieces) == 1 else await asyncio.to_thread(b"".join, pieces)
 
     async def give_to_job(self, job_id: str, tenant: str, ids: Sequence[str]) -> None:
-        """Unknown ids are left out, as a job that is refused may name some."""
+        """Record the job's files. Unknown ids are skipped, since a refused job may name some."""
         if not ids:
             return
         await self._database.rows(

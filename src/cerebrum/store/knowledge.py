@@ -7,7 +7,7 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from cerebrum.payloads.knowledge import Collection, Passage, RetrievalFailure
-from cerebrum.store.database import Database, Row
+from cerebrum.store.database import Repository, Row
 
 _NOTE_NAMES = {"rules": "rule", "facts": "fact"}
 
@@ -43,10 +43,7 @@ class KnowledgeEntry:
     text: str
 
 
-class KnowledgeStore:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class KnowledgeStore(Repository):
     async def stored(self, tenant: str, followed: str | None) -> KnowledgeStatus:
         rows = await self._database.rows("SELECT knowledge_stock(%s, %s)", [tenant, followed])
         return KnowledgeStatus(**rows[0]["knowledge_stock"])
@@ -82,7 +79,7 @@ class KnowledgeStore:
                UNION SELECT 'hub' FROM knowledge_files WHERE tenant = %(tenant)s""",
             {"tenant": tenant},
         )
-        if rows:  # Even a DELETE of nothing raises the revision, which has Qdrant opened.
+        if rows:  # Even an empty DELETE raises the revision, and so starts a sync with Qdrant.
             await self._database.rows(
                 """WITH folders AS (DELETE FROM knowledge_folders WHERE tenant = %(tenant)s),
                         files AS (DELETE FROM knowledge_files WHERE tenant = %(tenant)s)

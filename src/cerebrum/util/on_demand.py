@@ -1,7 +1,7 @@
 """The settings and files by which a stack's processes start roles on demand.
 
 Whoever sees work for a role touches its `wanted` file. The supervisor starts a resting role that
-has one, and a running role takes it away. So a request that comes as the role stops is not lost.
+has one, and a running role deletes it. So a request that comes as the role stops is not lost.
 """
 
 import json

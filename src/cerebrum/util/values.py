@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from enum import Enum
 from typing import Any
 
@@ -50,6 +50,15 @@ def path_text(path: Iterable[str | int]) -> str:
         for step in path
     )
     return "".join(steps).removeprefix(".")
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    """Yield every string in JSON data, except the keys of objects."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(member)
 
 
 def fingerprint(value: Any) -> Hashable:

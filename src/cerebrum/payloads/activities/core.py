@@ -22,6 +22,7 @@ from cerebrum.payloads.state.levels import CutRequest, StageRecord, VerifierRepo
 from cerebrum.payloads.value import INLINE_BYTES, Value
 from cerebrum.payloads.workspace import Workspace
 from cerebrum.spec.scenario import Effort, FanIn, JsonSchema, VerifierUse
+from cerebrum.util.values import is_empty, is_none
 
 DeferralReason = Literal["quota", "quota_too_small", "rate_limited", "unhealthy", "budget", "cap"]
 
@@ -88,7 +89,7 @@ class EndRequest(Payload):
     job: JobRef
     events: EventBatch
     result: JobResult
-    reply: Value | None = Field(None, exclude_if=lambda value: value is None)
+    reply: Value | None = Field(None, exclude_if=is_none)
     """What a session's turn sent, if that is not its output."""
 
 
@@ -156,10 +157,10 @@ class CallRequest(ActivityRequest):
     timeout_s: float | None
     standing: FallbackOptions
     tools: list[str] = []
-    files: list[FilePart] = Field([], exclude_if=lambda value: not value)
-    history: Value | None = Field(None, exclude_if=lambda value: value is None)
+    files: list[FilePart] = Field([], exclude_if=is_empty)
+    history: Value | None = Field(None, exclude_if=is_none)
     """The earlier turns, if the level takes them."""
-    history_budget: Amount | None = Field(None, exclude_if=lambda value: value is None)
+    history_budget: Amount | None = Field(None, exclude_if=is_none)
     """Set with `history`: what is reserved for this send, which the turns are cut to."""
     conversation: Conversation | None = None
     abandoned: list[Conversation] = []
@@ -210,10 +211,10 @@ class CallFailure(Payload):
     fault: ProviderErrorCode
     message: str
     retry_after_s: float | None = None
-    fitting_cap: int | None = Field(None, exclude_if=lambda value: value is None)
-    reasoning_tokens: int = Field(0, exclude_if=lambda value: not value)
+    fitting_cap: int | None = Field(None, exclude_if=is_none)
+    reasoning_tokens: int = Field(0, exclude_if=is_empty)
     """How much of a cut reply was reasoning. An estimate, if the provider did not say."""
-    lowered_cap: int = Field(0, exclude_if=lambda value: not value)
+    lowered_cap: int = Field(0, exclude_if=is_empty)
     """The output cap that a reply was cut at, if a tenant's cap had lowered it."""
 
     @classmethod
@@ -256,7 +257,7 @@ class CallResult(Payload):
     uses: list[ToolUse] = []
     conversation: str | None = None
     """Set with `uses`: the reference that the next turn continues from."""
-    history_cut: HistoryCut | None = Field(None, exclude_if=lambda value: value is None)
+    history_cut: HistoryCut | None = Field(None, exclude_if=is_none)
     failure: CallFailure | None = None
     cut: CutRequest | None = None
     """Set with a `reply_truncated` failure, unless a retry reused that from an earlier job."""
@@ -267,7 +268,7 @@ class CallResult(Payload):
     cap_refusal: CapRefusal | None = None
     input_bound: int = 0
     skip_wait: bool = False
-    """Whether the next try can follow at once, because time makes no difference to the source."""
+    """Whether the next try can follow at once, as in a replay, where waiting changes nothing."""
 
 
 class PrepareModelRequest(ActivityRequest):
@@ -296,7 +297,7 @@ class RenderRequest(ActivityRequest):
     scope: Scope
     inputs: dict[str, Any] = {}
     inputs_schema: JsonSchema | None = None
-    escapes: dict[str, Literal["url", "xml"]] = Field({}, exclude_if=lambda value: not value)
+    escapes: dict[str, Literal["url", "xml"]] = Field({}, exclude_if=is_empty)
     """The `inputs` whose templates escape each value that they print."""
 
 

@@ -10,6 +10,7 @@ from cerebrum.payloads.base import Payload
 from cerebrum.payloads.job import Fault, Project
 from cerebrum.payloads.value import Value
 from cerebrum.payloads.workspace import FileChange, Workspace
+from cerebrum.util.values import is_none
 
 
 class Outage(Payload):
@@ -32,8 +33,8 @@ class EffectResult(Payload):
     outage: Outage | None = None
     """Set with `error` if the error is likely to be temporary."""
     skip_wait: bool = False
-    """Whether the next try can follow at once, because time makes no difference to the source."""
-    simulated: str | None = Field(None, exclude_if=lambda value: value is None)
+    """Whether the next try can follow at once, as in a replay, where waiting changes nothing."""
+    simulated: str | None = Field(None, exclude_if=is_none)
     """Set if an experiment did not run it: a sentence that says so."""
 
     def require(self) -> Self:

@@ -4,15 +4,16 @@ from pydantic import Field
 
 from cerebrum.payloads.base import Payload
 from cerebrum.payloads.plan import Plan
+from cerebrum.util.values import is_none
 
 
 class TrialRef(Payload):
-    """A job that has this changes nothing outside. Its sub-jobs inherit it."""
+    """Marks a job as part of a trial, whose effects are simulated. Sub-jobs inherit it."""
 
     job_id: str
     """The job that runs the row."""
     variant: int
-    shares: tuple[str, str] | None = Field(None, exclude_if=lambda value: value is None)
+    shares: tuple[str, str] | None = Field(None, exclude_if=is_none)
     """The journal paths of this trial and of the one whose answers it may take."""
     pinned_level: str | None = None
     """The top-level level that must not be retried, as it is or holds the variant's `level`."""
@@ -30,4 +31,4 @@ class ExperimentState(Payload):
     next_round: int = 0
     """A round is one repeat of one row, in every variant."""
     down_patience_s: dict[int, float | None] = {}
-    """What the next trial gets, by variant, once one has ended. The scorers have the key -1."""
+    """By variant, the next trial's `TrialRef.down_patience_s`. The scorers have the key -1."""

@@ -16,6 +16,7 @@ from cerebrum.payloads.state.waits import InboxState, OpenWait
 from cerebrum.payloads.value import FAIL, Value, encode
 from cerebrum.payloads.workspace import WorkingFiles, Workspace
 from cerebrum.spec.scenario import END, Budget, Compute, Level, Scenario, walk
+from cerebrum.util.values import is_empty, is_none
 
 _OUTPUTS_BYTES = 256 * limits.KIB
 _MAX_WARNINGS = 50
@@ -32,19 +33,24 @@ class JobRef(Payload):
     path: str = ""
     """The prefix of this job's calls in the root's journal."""
     parent_id: str | None = None
-    is_retry: bool = Field(False, exclude_if=lambda value: not value)
+    is_retry: bool = Field(False, exclude_if=is_empty)
     """Whether the root's journals began as copies of another job's."""
-    after_reset: bool = Field(False, exclude_if=lambda value: not value)
+    after_reset: bool = Field(False, exclude_if=is_empty)
     """Whether the journal may hold spending that the ledger lacks.
 
     Only activities may read this: a replay of the events before the reset would see it too.
     """
-    trial: TrialRef | None = Field(None, exclude_if=lambda value: value is None)
+    trial: TrialRef | None = Field(None, exclude_if=is_none)
 
     @property
     def owner_id(self) -> str:
         """The job whose files and plugins this one uses: its root, or its trial's job."""
         return self.trial.job_id if self.trial else self.root_id
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether this is a trial's own job. Its sub-jobs have `trial` too, but are not."""
+        return self.trial is not None and self.trial.job_id == self.job_id
 
 
 class ChildResult(Payload):
@@ -56,11 +62,11 @@ class ChildResult(Payload):
     """None if it gave no answer, as when its provider was down."""
     files: WorkingFiles | None = None
     """Set if it changed the workspace."""
-    start: Workspace | None = Field(None, exclude_if=lambda value: value is None)
+    start: Workspace | None = Field(None, exclude_if=is_none)
     """The workspace that it changed, if its dependencies had changed that first."""
-    dependencies: int = Field(0, exclude_if=lambda value: not value)
+    dependencies: int = Field(0, exclude_if=is_empty)
     """How many siblings it depends on, directly or not. Each of them depends on fewer."""
-    skipped: SkipReason | None = Field(None, exclude_if=lambda value: value is None)
+    skipped: SkipReason | None = Field(None, exclude_if=is_none)
 
     @property
     def is_lost(self) -> bool:
@@ -92,7 +98,7 @@ class JobProgress(BaseModel):
     redo: list[str] = []
     """Levels that a retry has rewound. Entering one again continues its visit."""
     edge_uses: dict[int, int] = {}
-    is_escalation: bool = Field(False, exclude_if=lambda value: not value)
+    is_escalation: bool = Field(False, exclude_if=is_empty)
     """Whether the current level is taking over a failure."""
 
     def forget_children(self, level: Level) -> None:
@@ -150,12 +156,12 @@ class JobState(Payload):
     progress: JobProgress
     project: Project | None = None
     files: WorkingFiles = WorkingFiles()
-    input_files: Value | None = Field(None, exclude_if=lambda value: value is None)
+    input_files: Value | None = Field(None, exclude_if=is_none)
     """The files that the job was given: a list of `JobFile`."""
-    session: str | None = Field(None, exclude_if=lambda value: value is None)
-    turn: SessionTurn | None = Field(None, exclude_if=lambda value: value is None)
+    session: str | None = Field(None, exclude_if=is_none)
+    turn: SessionTurn | None = Field(None, exclude_if=is_none)
     """None for a sub-job or a fork, which are not turns even if they have a `session`."""
-    history: Value | None = Field(None, exclude_if=lambda value: value is None)
+    history: Value | None = Field(None, exclude_if=is_none)
     """The earlier turns: a list of `Turn`. The session's are added when the turn begins."""
     may_run_unsandboxed: bool = False
     fork: Fork | None = None
@@ -176,12 +182,12 @@ class JobState(Payload):
     duration_s: float = 0.0
     name_prefix: str = ""
     """The prefix of this job's gate ids, which makes them unique in its root."""
-    outer_visits: list[int] = Field([], exclude_if=lambda value: not value)
+    outer_visits: list[int] = Field([], exclude_if=is_empty)
     """For a sub-job: its parent's `visits`."""
     name_uses: dict[str, int] = {}
     requests_sent: int = 0
     brain: BrainState | None = None
-    experiment: ExperimentState | None = Field(None, exclude_if=lambda value: value is None)
+    experiment: ExperimentState | None = Field(None, exclude_if=is_none)
     fan_out: FanOutState | None = None
     """Set if the job continued as new in the middle of a top-level aggregator."""
     wait: OpenWait | None = None

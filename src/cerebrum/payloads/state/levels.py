@@ -15,6 +15,7 @@ from cerebrum.payloads.workspace import WorkingFiles
 from cerebrum.spec.replies.verdict_text import is_failing
 from cerebrum.spec.scenario import Effort
 from cerebrum.spec.skipped import SKIPPED
+from cerebrum.util.values import is_empty, is_none
 
 SkipReason = Literal["when", "dependency"]
 OutcomeReason = Literal["verdict", "rejected", "error", "no_answer", SkipReason]
@@ -33,8 +34,8 @@ class LevelOutcome(Payload, frozen=True):
     """
 
     status: Literal["passed", "failed", "skipped"]
-    reason: OutcomeReason | None = Field(None, exclude_if=lambda value: value is None)
-    error: Fault | None = Field(None, exclude_if=lambda value: value is None)
+    reason: OutcomeReason | None = Field(None, exclude_if=is_none)
+    error: Fault | None = Field(None, exclude_if=is_none)
 
     @property
     def failed(self) -> bool:
@@ -84,7 +85,7 @@ class VerifierReport(Payload):
     message: str = ""
     findings: list[Any] = []
     # Left out when empty, because a report becomes part of a `verify` level's output.
-    unconfirmed: SuiteChanges | None = Field(None, exclude_if=lambda value: value is None)
+    unconfirmed: SuiteChanges | None = Field(None, exclude_if=is_none)
 
 
 class LevelRecord(Payload):
@@ -164,13 +165,13 @@ class AttemptCounters(BaseModel):
     """How many tiers escalation has raised this level by, for the rest of the job."""
     can_lift: bool = False
     """Whether its latest attempt left a stronger tier untried."""
-    model: str | None = Field(None, exclude_if=lambda value: not value)
+    model: str | None = Field(None, exclude_if=is_empty)
     """The model that took its latest attempt, even if that ended with no output."""
-    untried: list[str] = Field([], exclude_if=lambda value: not value)
+    untried: list[str] = Field([], exclude_if=is_empty)
     """The usable models that are left of its cascade. With none, an attempt starts at the first."""
-    tiers: dict[str, Tier] = Field({}, exclude_if=lambda value: not value)
+    tiers: dict[str, Tier] = Field({}, exclude_if=is_empty)
     """The highest tier on which it, or each `llm` level inside it, has run."""
-    floors: dict[str, Tier] = Field({}, exclude_if=lambda value: not value)
+    floors: dict[str, Tier] = Field({}, exclude_if=is_empty)
     """The tiers to which its escalations have lifted `llm` levels, for the rest of the job."""
     has_answered: bool = False
     """Whether any attempt gave an answer, usable or not."""
@@ -178,13 +179,13 @@ class AttemptCounters(BaseModel):
     """Whether a `tool` level pauses before its next attempt."""
     gave_up_waiting: bool = False
     """Whether a `tool` level has used up its `patience_s` in this visit."""
-    may_repeat: bool = Field(False, exclude_if=lambda value: not value)
+    may_repeat: bool = Field(False, exclude_if=is_empty)
     """Whether a person has agreed that the next attempt sends its write again."""
-    reused_wait: bool = Field(False, exclude_if=lambda value: not value)
+    reused_wait: bool = Field(False, exclude_if=is_empty)
     """Whether the latest attempt of a `wait` level took its result from an earlier job."""
     failed_item: str | None = None
     """A failed `for_each` child or sub-job level. Those have no `LevelRecord` in this job."""
-    cuts: dict[str, CutHistory] = Field({}, exclude_if=lambda value: not value)
+    cuts: dict[str, CutHistory] = Field({}, exclude_if=is_empty)
     """By model id."""
 
     def start_visit(self) -> None:

@@ -1,4 +1,4 @@
-"""Recent chat requests, by hash, so that a client's retry joins the job that it has bought."""
+"""Recent chat requests, by hash, so that a client's retry joins the job that it already started."""
 
 import asyncio
 import uuid
@@ -27,7 +27,7 @@ class ChatRequestClaim:
 
         `joins` has the states that the other request may be in, in order of preference.
         """
-        if "connected" not in joins and await self._has_connected_twin():
+        if "connected" not in joins and await self._has_connected_duplicate():
             # A client that hangs up and asks again can be here before its hang-up is recorded.
             await asyncio.sleep(_DISCONNECT_DELAY_S)
         job_id = await self._database.value(
@@ -49,6 +49,6 @@ class ChatRequestClaim:
             [lease, answered, self._fingerprint, self._holder],
         )
 
-    async def _has_connected_twin(self) -> bool:
+    async def _has_connected_duplicate(self) -> bool:
         sql = "SELECT FROM chat_requests WHERE fingerprint = %s AND held_until > now() LIMIT 1"
         return bool(await self._database.rows(sql, [self._fingerprint]))

@@ -13,8 +13,6 @@ from cerebrum.util.values import is_empty
 
 DIMENSIONS = ("day", "scenario", "tenant", "model")
 LABEL_PREFIX = "label:"
-NO_LABEL = ""
-"""The row for spend that lacks the label. No label has an empty value."""
 
 _FOLD_S = 2
 _SUMS: LiteralString = """coalesce(sum(micro_usd), 0) / 1e6 AS cost_usd,
@@ -77,8 +75,8 @@ async def sum_costs(
     """Sum spend by UTC day, scenario, tenant and model. A sub-job counts under its root job.
 
     `since` and `until` are the first and the last day. Each key in `labels` adds a table, in which
-    all but the `max_values` most expensive values count under `NO_LABEL`. Those tables ignore
-    `scenario` and `model`.
+    all but the `max_values` most expensive values count under "", as does spend without that
+    label. Those tables ignore `scenario` and `model`.
     """
     params = {"since": since, "until": until, "tenant": tenant, "limit": max_values}
     rows = await database.rows(_BY_DIMENSION, params | {"scenario": scenario, "model": model})
@@ -95,7 +93,7 @@ async def sum_costs(
 
 
 async def fold_spend_forever(database: Database) -> None:
-    """Keep the changes that every report and every check of a cap must add up to a few."""
+    """Fold `spend_changes` into the totals, so that reports and caps have few rows to add up."""
     while True:
         await database.rows("SELECT fold_spend() WHERE EXISTS (SELECT FROM spend_changes)")
         await asyncio.sleep(_FOLD_S)

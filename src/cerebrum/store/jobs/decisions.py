@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from cerebrum.payloads.events import Event
+from cerebrum.payloads.event import Event
 from cerebrum.store.database import Repository
 
 

@@ -6,7 +6,7 @@ from typing import LiteralString, NamedTuple
 
 from pydantic import BaseModel
 
-from cerebrum.payloads.events import Event
+from cerebrum.payloads.event import Event
 from cerebrum.payloads.job import GateContext
 from cerebrum.payloads.value import Value
 from cerebrum.store.database import Repository
@@ -65,10 +65,6 @@ class Retrieval(BaseModel):
 
 
 class GateQueries(Repository):
-    async def root_of(self, job_id: str) -> str:
-        sql = "SELECT root_id FROM jobs WHERE job_id = %s"
-        return await self._database.value(sql, [job_id]) or job_id
-
     async def owned(self, tenant: str, job_ids: Iterable[str]) -> set[str]:
         sql = "SELECT job_id FROM jobs WHERE tenant = %s AND job_id = ANY(%s)"
         return {row["job_id"] for row in await self._database.rows(sql, [tenant, list(job_ids)])}

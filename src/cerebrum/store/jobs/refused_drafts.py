@@ -1,4 +1,4 @@
-"""The drafts that a verifier or a person refused, in a job that went on all the same."""
+"""The drafts that a verifier or a person refused, in a job that still succeeded."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ class RefusedDraft:
     draft: Value
     reason: Fault
     may_be_rewritten: bool
-    """Whether a model's reply passed later, which may be this one put right."""
+    """Whether a model's reply passed later, which may be a corrected version of it."""
 
 
 async def refused_drafts(database: Database, job_id: str) -> list[RefusedDraft]:

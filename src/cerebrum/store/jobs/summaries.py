@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from pydantic import BaseModel
 
-from cerebrum.payloads.events import Event
+from cerebrum.payloads.event import Event
 from cerebrum.payloads.job import Status
 from cerebrum.store.database import Repository
 

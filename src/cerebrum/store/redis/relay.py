@@ -10,7 +10,7 @@ from contextlib import suppress
 from redis import RedisError, ResponseError
 from redis.asyncio import Redis
 
-from cerebrum.payloads.events import Event
+from cerebrum.payloads.event import Event
 from cerebrum.store.database import Database
 from cerebrum.store.redis.connection import run_batch
 from cerebrum.util.secrets import redact

@@ -13,7 +13,7 @@ _POLL_WITHOUT_REDIS_S = 0.25
 
 
 class JobSubscription:
-    """Only saves the caller from polling Postgres, so Redis errors are ignored."""
+    """Listens to a job's channels. Redis errors are ignored: the caller then polls Postgres."""
 
     def __init__(self, redis_url: str, job_id: str) -> None:
         self._redis = connect_redis(redis_url)

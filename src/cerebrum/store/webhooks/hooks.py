@@ -37,7 +37,7 @@ class Hook(BaseModel):
 
 class HookStore(Repository):
     async def create(self, hook: Hook, secret: str) -> None:
-        # The time tells this statement, run again after a lost reply, from another hook's.
+        # `created_at` distinguishes a repeat of this statement from another hook with the name.
         created = await self._database.rows(
             """WITH added AS (
                    INSERT INTO hooks VALUES (%(name)s, %(tenant)s, %(definition)s, %(created_at)s)
