@@ -103,7 +103,7 @@ async def open_job(services: Services, request: core.OpenRequest) -> core.OpenRe
 
 async def open_sub_job(services: Services, request: core.OpenSubJobRequest) -> KnowledgeInventory:
     state, folder = request.state, services.followed.folder()
-    if state.job.owner_id == state.job.job_id:
+    if state.job.is_trial:
         return services.followed.stock(await experiments.open_trial(services, request))
     stored = await services.records.open(state.job, request.scenario, state, followed=folder)
     return services.followed.stock(stored)
@@ -173,6 +173,9 @@ async def _add_failed_call_costs(services: Services, request: core.EndRequest) -
     error = request.result.error
     if error is None or request.result.status != "budget_exceeded":
         return
+    exceeded = (e.data["limit"] for e in request.events.events if e.type == "budget_exceeded")
+    if "max_duration_s" in exceeded:
+        return  # It ran out of time, and broke off its own calls.
     lost = await services.journal.lost(request.job)
     if lost == ZERO:
         return

@@ -220,7 +220,7 @@ class JobWorkflow:
             return {}
         bare = output and output.model_copy(update={"data": None})
         returned = signals.SubJobReturn(output=bare, files=job.state.files)
-        if job.ref.owner_id == job.ref.job_id:
+        if job.ref.is_trial:
             returned.passages = job.state.passages
         if job.plan.format >= 2:
             progress = job.state.progress

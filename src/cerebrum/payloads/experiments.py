@@ -8,12 +8,13 @@ from pydantic import BaseModel, Field
 from cerebrum.payloads.job import Fault, Project, ScenarioStamp, StartEnvelope, Status
 from cerebrum.payloads.state.levels import VerifierReport
 from cerebrum.spec.scenario import Compute, StrictModel
+from cerebrum.util.values import is_none
 
 EXPERIMENT = "experiment"
 """The workflow type of an experiment, and the label on its jobs. A scenario may have this id."""
 PLACEHOLDER = "simulated-value"
 """Stands for a field of an answer that was never received."""
-EstimatedUsd = Annotated[float | None, Field(exclude_if=lambda usd: usd is None)]
+EstimatedUsd = Annotated[float | None, Field(exclude_if=is_none)]
 """The part of `spent_usd` that is a worst case, not reported usage. It is known at the end."""
 
 

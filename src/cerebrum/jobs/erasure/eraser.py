@@ -13,7 +13,8 @@ from cerebrum.jobs.erasure.steps import JOB_STEPS, TENANT_STEPS, ErasureSteps
 from cerebrum.payloads.erasure import Erasure, ErasurePlan
 from cerebrum.settings import Environment
 from cerebrum.store.database import Database
-from cerebrum.store.erasures import LEASE, ErasableJobs, ErasureRecords
+from cerebrum.store.erasures import LEASE, ErasureRecords
+from cerebrum.store.jobs.erasable import ErasableJobs
 from cerebrum.store.jobs.queries import unknown_job
 
 _LOOKUP_S = 10

@@ -25,8 +25,9 @@ from cerebrum.payloads.memo import ASKED_BY_MEMO
 from cerebrum.store.blobs import BlobStore
 from cerebrum.store.data_converter import data_converter
 from cerebrum.store.database import Database
-from cerebrum.store.erasures import ErasableJobs, ErasureRecords, ErasureState
+from cerebrum.store.erasures import ErasureRecords, ErasureState
 from cerebrum.store.holds import HoldStore
+from cerebrum.store.jobs.erasable import ErasableJobs
 from cerebrum.store.jobs.turns import TurnStore
 from cerebrum.store.journal.calls import CallJournal
 from cerebrum.store.redis.connection import connect_redis, run_batch

@@ -18,6 +18,7 @@ from cerebrum.payloads.messages import AssistantMessage, ModelRequest
 from cerebrum.payloads.state.job import JobRef
 from cerebrum.spec.scenario import Budget, Effort
 from cerebrum.store.database import Database
+from cerebrum.util.values import is_none
 
 LEASE_S = 5
 # No lease can be renewed while Postgres is down, so none expires until its holder has had time to
@@ -47,7 +48,7 @@ _NOT_IN_FINGERPRINT: dict[str, Any] = {
 class JournaledRequest(ModelRequest, frozen=True):
     """A request as its row holds it."""
 
-    sent_system: str | None = Field(None, exclude_if=lambda value: value is None)
+    sent_system: str | None = Field(None, exclude_if=is_none)
     """The system prompt as it was sent, if the reply's schema was added to it."""
 
     @property

@@ -111,7 +111,8 @@ async def earlier_decision(
     row = await database.row(
         """SELECT asked.data AS gate, decided.data AS decided
            FROM jobs retry
-           JOIN jobs ON jobs.root_id = retry.retry_of
+           JOIN jobs ON jobs.job_id = retry.retry_of
+               OR (jobs.root_id = retry.retry_of AND jobs.parent_id IS NOT NULL)
            JOIN events asked ON asked.job_id = jobs.job_id AND asked.type = 'approval_requested'
            JOIN events decided ON decided.job_id = jobs.job_id AND decided.type = 'approval_decided'
            WHERE retry.job_id = %(root)s AND asked.data->>'step' = %(step)s
