@@ -20,6 +20,9 @@ IS_USABLE := import platform, sys; mac = int(platform.mac_ver()[0].split(".")[0]
     sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, newest))
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --prefer-binary --quiet --disable-pip-version-check
+# An editable install compiles none of our source. Where Python writes no bytecode, every command
+# would then compile all that it imports.
+COMPILE := $(BIN)/python -m compileall -q -x templates src workflows activities
 # A .venv cannot be moved, so its stamps name the folder that it was built in.
 HERE := $(shell pwd -P | cksum | cut -d ' ' -f 1)
 INSTALLED := .venv/.installed-$(HERE)
@@ -30,13 +33,15 @@ IF_BROKEN := $(shell test -x $(BIN)/python && test -x $(BIN)/cerebrum || echo al
 .PHONY: bench bench-knowledge bench-packs bench-routing bench-tuning replay-providers
 
 run: $(INSTALLED)
+	@$(COMPILE)
 	@$(BIN)/cerebrum run quick_qa -- "$$QUESTION" 2>&1
 
 setup: $(INSTALLED)
+	@$(COMPILE)
+	@echo "Cerebrum is installed. To put it on your path: source .venv/bin/activate"
 
-# Compiled first: where Python writes no bytecode, each of hundreds of commands would do it again.
 test: $(DEV_INSTALLED)
-	@$(BIN)/python -m compileall -q -x templates src workflows activities
+	@$(COMPILE)
 	$(BIN)/python -m pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder
 
 test-slow: $(DEV_INSTALLED)
@@ -101,7 +106,7 @@ $(INSTALLED): pyproject.toml $(IF_BROKEN)
 	    echo "Install one, or name it: make PYTHON=/path/to/python3" >&2; \
 	    exit 1; \
 	}
-	@echo "Installing Cerebrum and its dependencies into .venv (a minute or two)"
+	@echo "Installing Cerebrum and its dependencies into .venv (about 1 GB, a few minutes)"
 	@$(INSTALL) --editable .
 	@touch $@
 

@@ -60,6 +60,19 @@ def test_setup_installs_again_only_when_pyproject_changes(project):
     assert calls(project) == ["venv", "pip", "pip"]
 
 
+@pytest.mark.parametrize("target", ["run", "setup"])
+def test_the_source_is_compiled_for_a_python_that_writes_no_bytecode(project, target):
+    real = f"""  *" -m compileall "*) exec '{sys.executable}' -B "$@" ;;\nesac"""
+    (project / "python").write_text(FAKE_PYTHON.replace("esac", real))
+    folders = {"src/cerebrum", "workflows", "activities"}
+    for folder in (*folders, "src/cerebrum/workspace/templates"):
+        (project / folder).mkdir(parents=True, exist_ok=True)
+        (project / folder / "module.py").touch()
+
+    assert make(project, target).returncode == 0
+    assert {str(file.parents[1].relative_to(project)) for file in project.rglob("*.pyc")} == folders
+
+
 def test_setup_rebuilds_a_half_built_venv(project):
     make(project, "setup")
     shutil.rmtree(project / ".venv/bin")
