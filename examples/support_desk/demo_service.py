@@ -5,6 +5,8 @@ Run it with the token that it should ask for: DEMO_TOKEN=... python demo_service
 
 import json
 import os
+import sys
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Any
 from urllib.parse import unquote
@@ -67,5 +69,17 @@ class DemoHandler(BaseHTTPRequestHandler):
         """Leave the terminal to `report`."""
 
 
+def main(port: int = PORT) -> None:
+    if not (token := os.environ.get("DEMO_TOKEN")):
+        sys.exit("Set DEMO_TOKEN to any text, and give Cerebrum the same value.")
+    try:
+        service = DemoService(port, token)
+    except OSError as error:
+        sys.exit(f"Cannot listen on port {port}: {error.strerror}. Is the demo already running?")
+    with service, suppress(KeyboardInterrupt):
+        service.report(f"Listening on http://127.0.0.1:{service.server_port}. Ctrl-C stops it.")
+        service.serve_forever()
+
+
 if __name__ == "__main__":
-    DemoService(PORT, os.environ["DEMO_TOKEN"]).serve_forever()
+    main()
