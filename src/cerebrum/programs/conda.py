@@ -60,6 +60,14 @@ def cache_dir() -> Path:
     return Path(chosen).expanduser().resolve()
 
 
+def cache_advice() -> str:
+    """Return the end of a failed install's message."""
+    return (
+        f"{cache_dir()} is writable and has room, then try again. "
+        "CEREBRUM_CACHE_DIR chooses another folder."
+    )
+
+
 def install(names: Iterable[str], say: Callable[[str], None]) -> None:
     """Install the missing programs in a child process, so that Ctrl-C stops the download."""
     missing = [name for name in names if not PROGRAMS[name].installed()]
@@ -84,7 +92,7 @@ def install(names: Iterable[str], say: Callable[[str], None]) -> None:
         raise CerebrumError(
             ErrorCode.INSTALL_FAILED,
             f"Could not install {', '.join(failed)} from conda-forge: {' '.join(errors)}\n"
-            f"Check the network and that {cache_dir()} is writable and has room, then try again.",
+            f"Check the network and that {cache_advice()}",
         )
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cerebrum.errors import CerebrumError, ErrorCode
-from cerebrum.programs.conda import cache_dir
+from cerebrum.programs.conda import cache_advice, cache_dir
 from cerebrum.util.locks import locked
 from cerebrum.util.text import clip
 
@@ -66,7 +66,7 @@ def install(wheel: Wheel) -> Path:
             ErrorCode.INSTALL_FAILED,
             f"Could not install {wheel.package} {wheel.version}, which is downloaded with pip on "
             f"first use: {_describe_error(error)} Check the network, pip's settings, and that "
-            f"{cache_dir()} is writable and has room, then try again.",
+            f"{cache_advice()}",
         ) from None
     return wheel.binary
 
