@@ -1,5 +1,5 @@
 # What Cerebrum can do, and how a request finds it. An edit takes effect at once.
-# See docs/guides/routing.md, and docs/guides/brain.md for targets. `cerebrum capabilities` checks this file.
+# See the repository's docs/guides/routing.md, and docs/guides/brain.md for targets. `cerebrum capabilities` checks this file.
 synonyms:
   job: [run, task, execution, workflow]
   scenario: [flow, workflow]

@@ -1,4 +1,4 @@
-# Which models exist, what they can do and what they cost. docs/guides/models.md explains each field.
+# Which models exist, what they can do and what they cost. The repository's docs/guides/models.md explains each field.
 # To change it, copy this folder and point CEREBRUM_CONFIG_DIR at the copy.
 #
 # Prices are USD per million tokens, as of 2026-12-25. Where a price varies by the hour, the

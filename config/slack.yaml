@@ -1,4 +1,4 @@
-# Where each tenant's gates are posted, and who may decide them. See docs/guides/slack.md.
+# Where each tenant's gates are posted, and who may decide them. See the repository's docs/guides/slack.md.
 # Channels and users go by their Slack ids. A tenant that is not here gets no messages.
 #
 # pages_url: https://cerebrum.example.com
