@@ -2,16 +2,21 @@
 
 import asyncio
 import json
+import os
+import signal
 from contextlib import aclosing
+from datetime import timedelta
 from types import SimpleNamespace
 
 import httpx2
 import pytest
-from temporalio import activity
+from temporalio import activity, workflow
 from temporalio.worker import Worker
 
 from cerebrum.brain.client import BrainClient
+from cerebrum.payloads.activities.routing import LEARNER_QUEUE
 from cerebrum.runtime import idle, lifecycle
+from cerebrum.runtime.demand import DemandWatcher
 from cerebrum.store.database import Database
 from cerebrum.store.knowledge import KnowledgeStore
 from cerebrum.util.locks import locked
@@ -83,6 +88,38 @@ async def test_an_activity_that_arrives_as_the_role_goes_to_rest_is_finished(eng
         workflow_runner=lifecycle.UnsandboxedWorkflowRunner(),
     ):
         assert await handle.result() == 1
+
+
+@workflow.defn(sandboxed=False)
+class NeedsLearner:
+    @workflow.run
+    async def run(self) -> None:
+        limit = timedelta(seconds=1)
+        workflow.start_activity("any", task_queue=LEARNER_QUEUE, schedule_to_close_timeout=limit)
+
+
+async def test_a_workflow_requests_the_role_that_it_schedules_an_activity_for(engine, timer):
+    roles = {"CEREBRUM_ON_DEMAND": "knowledge learner", "CEREBRUM_READY_FILE": str(timer.ready)}
+    interceptors = DemandWatcher(engine.temporal, None, engine.stack.env | roles).interceptors()
+
+    async with Worker(
+        engine.temporal, task_queue=unique(), workflows=[NeedsLearner], interceptors=interceptors
+    ) as worker:
+        await engine.temporal.execute_workflow(
+            NeedsLearner.run, id=unique(), task_queue=worker.task_queue
+        )
+
+    assert timer.files.is_requested("learner")
+    assert not timer.files.is_requested("knowledge")
+
+
+@pytest.mark.parametrize(
+    ("address", "seconds"), [("127.0.0.1:7233", 0.5), ("temporal.invalid:7233", 2)]
+)
+def test_a_remote_temporal_is_asked_less_often_even_if_its_web_ui_is_named(address, seconds):
+    env = {"REDIS_URL": "redis://redis.invalid", "CEREBRUM_TEMPORAL_UI": "https://ui.invalid"}
+
+    assert DemandWatcher(None, None, env | {"TEMPORAL_ADDRESS": address}).poll_s == seconds
 
 
 @pytest.fixture(scope="module")
@@ -188,3 +225,22 @@ async def test_the_api_stays_for_an_open_connection_and_answers_one_made_as_it_s
         await until(lambda: not ready.exists())
 
     assert (health["status"], health["roles"]["inference"]) == ("ok", "resting")
+
+
+@pytest.mark.slow
+async def test_a_new_supervisor_lets_an_adopted_api_rest_and_starts_it_again(stack):
+    url = f"{stack.stack.api_url}/health"
+    async with httpx2.AsyncClient(trust_env=False, timeout=90) as http:
+        await http.get(url)
+        before = stack.home.stack().processes
+        os.kill(before["supervisor"], signal.SIGKILL)
+    await asyncio.sleep(3)  # It is idle, but nothing could start it again.
+    assert (stack.home.path / "run/api.ready").exists()
+
+    await asyncio.to_thread(stack.home.start)
+    await all_rest(stack)
+
+    async with httpx2.AsyncClient(trust_env=False, timeout=90) as http:
+        assert (await http.get(url)).status_code == 200
+        after = stack.home.stack().processes
+    assert (after["worker"], after["api"] != before["api"]) == (before["worker"], True)

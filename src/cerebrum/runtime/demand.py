@@ -7,8 +7,10 @@ import asyncio
 import logging
 from contextlib import suppress
 from datetime import timedelta
+from typing import Any
 
 from redis import RedisError
+from temporalio import worker, workflow
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
@@ -18,15 +20,18 @@ from cerebrum import settings
 from cerebrum.brain.store.write_queue import WriteQueue
 from cerebrum.payloads.activities.knowledge import BACKGROUND_QUEUE, KNOWLEDGE_QUEUE
 from cerebrum.payloads.activities.routing import INFERENCE_QUEUE, LEARNER_QUEUE
+from cerebrum.runtime.interceptors import OutboundInterceptor
+from cerebrum.runtime.synced_revision import SyncedRevision
 from cerebrum.store.database import Database
 from cerebrum.store.redis.connection import connect_redis
 from cerebrum.util.on_demand import DemandFiles, on_demand_roles
+from cerebrum.util.urls import is_loopback
 
 _log = logging.getLogger("cerebrum.worker")
 _POLL_S = 0.5
-_EXTERNAL_POLL_S = 2  # A hosted Temporal limits the rate of its lists.
+_REMOTE_POLL_S = 2  # A hosted Temporal limits the rate of its lists.
 _TIMEOUT = timedelta(seconds=10)
-_ROLES_BY_QUEUE = {
+ROLES_BY_QUEUE = {
     KNOWLEDGE_QUEUE: "knowledge",
     BACKGROUND_QUEUE: "background",
     INFERENCE_QUEUE: "inference",
@@ -47,32 +52,33 @@ _STORED_WORK = """
 """
 
 
-class SyncedRevision:
-    """The revision of the stored knowledge that the embedded Qdrant is known to match."""
-
-    def __init__(self, env: settings.Environment) -> None:
-        # Inside Qdrant's folder, so that it is backed up and deleted with it.
-        self._file = settings.home_dir(env) / "qdrant" / "synced-revision"
-
-    def read(self) -> int:
-        try:
-            return int(self._file.read_bytes())
-        except (OSError, ValueError):
-            return 0
-
-    def write(self, revision: int) -> None:
-        if revision != self.read():
-            with suppress(OSError):  # The role then keeps running, and tries again.
-                self._file.write_text(str(revision))
-
-
 class DemandWatcher:
     def __init__(self, client: Client, database: Database, env: settings.Environment) -> None:
         self._client, self._database, self._env = client, database, env
         self._roles = on_demand_roles(env)
-        self._queues = [queue for queue, role in _ROLES_BY_QUEUE.items() if role in self._roles]
+        self._queues = [queue for queue, role in ROLES_BY_QUEUE.items() if role in self._roles]
         self._writes = WriteQueue(connect_redis(env["REDIS_URL"]))
         self._synced = SyncedRevision(env)
+        self.poll_s = _POLL_S if is_loopback(f"//{env['TEMPORAL_ADDRESS']}") else _REMOTE_POLL_S
+
+    def interceptors(self) -> list[worker.Interceptor]:
+        """Request a role as soon as one of this worker's jobs schedules an activity for it.
+
+        `run` would see the activity up to 5 s later, as Temporal caches a queue's statistics.
+        """
+        if not self._queues:
+            return []
+        files, queues = DemandFiles.of(self._env), self._queues
+
+        class RequestingOutbound(worker.WorkflowOutboundInterceptor):
+            def start_activity(
+                self, input: worker.StartActivityInput
+            ) -> workflow.ActivityHandle[Any]:
+                if input.task_queue in queues and not workflow.unsafe.is_replaying():
+                    files.request(ROLES_BY_QUEUE[input.task_queue])
+                return super().start_activity(input)
+
+        return [OutboundInterceptor(RequestingOutbound)]
 
     async def run(self) -> None:
         if not self._roles:
@@ -80,18 +86,16 @@ class DemandWatcher:
         files, last_error = DemandFiles.of(self._env), None
         while True:
             try:
-                for role in (await self.roles_with_work()).intersection(self._roles):
+                for role in (await self._roles_with_work()).intersection(self._roles):
                     files.request(role)
                 files.record_check()
                 last_error = None
             except Exception as error:  # If this lasts, the supervisor starts every role.
                 if last_error != (last_error := str(error)):
                     _log.warning("Cannot tell which roles have work: %s", error)
-            await asyncio.sleep(
-                _POLL_S if "CEREBRUM_TEMPORAL_UI" in self._env else _EXTERNAL_POLL_S
-            )
+            await asyncio.sleep(self.poll_s)
 
-    async def roles_with_work(self) -> set[str]:
+    async def _roles_with_work(self) -> set[str]:
         env = settings.environment()
         roles = {role for variable, role in _WATCHED.items() if variable in env}
         if not self._queues:
@@ -109,7 +113,7 @@ class DemandWatcher:
         queues = ", ".join(f"'{queue}'" for queue in self._queues)
         query = f"ExecutionStatus = 'Running' AND TaskQueue IN ({queues})"
         running = self._client.list_workflows(query, rpc_timeout=_TIMEOUT)
-        return {_ROLES_BY_QUEUE[run.task_queue] async for run in running}
+        return {ROLES_BY_QUEUE[run.task_queue] async for run in running}
 
     async def _has_knowledge_work(self, revision: int) -> bool:
         if "knowledge" not in self._roles or not revision:  # Jobs do not search an empty store.

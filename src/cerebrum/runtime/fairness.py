@@ -10,19 +10,12 @@ from temporalio import worker, workflow
 from temporalio.common import Priority
 
 from cerebrum.payloads.fairness import fairness_key
+from cerebrum.runtime.interceptors import OutboundInterceptor
 from cerebrum.workflows.job import JobWorkflow
 
 
-class FairnessInterceptor(worker.Interceptor):
-    def workflow_interceptor_class(
-        self, input: worker.WorkflowInterceptorClassInput
-    ) -> type[worker.WorkflowInboundInterceptor]:
-        return _FairnessInbound
-
-
-class _FairnessInbound(worker.WorkflowInboundInterceptor):
-    def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
-        super().init(_FairnessOutbound(outbound))
+def interceptor() -> worker.Interceptor:
+    return OutboundInterceptor(_FairnessOutbound)
 
 
 class _FairnessOutbound(worker.WorkflowOutboundInterceptor):

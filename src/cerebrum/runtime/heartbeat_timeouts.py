@@ -11,6 +11,7 @@ from typing import Any
 from temporalio import worker, workflow
 
 from cerebrum.activities import heartbeats
+from cerebrum.runtime.interceptors import OutboundInterceptor
 
 _INTERVALS_PER_TIMEOUT = 3
 
@@ -26,14 +27,4 @@ def interceptors() -> list[worker.Interceptor]:
                 input.heartbeat_timeout = max(input.heartbeat_timeout, shortest)
             return super().start_activity(input)
 
-    class TimeoutInbound(worker.WorkflowInboundInterceptor):
-        def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
-            super().init(TimeoutOutbound(outbound))
-
-    class TimeoutInterceptor(worker.Interceptor):
-        def workflow_interceptor_class(
-            self, input: worker.WorkflowInterceptorClassInput
-        ) -> type[worker.WorkflowInboundInterceptor]:
-            return TimeoutInbound
-
-    return [TimeoutInterceptor()]
+    return [OutboundInterceptor(TimeoutOutbound)]

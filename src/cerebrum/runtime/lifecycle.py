@@ -16,6 +16,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from cerebrum import settings
 from cerebrum.errors import CerebrumError, InputError
 from cerebrum.runtime import heartbeat_timeouts
+from cerebrum.runtime.build_id import BUILD_ID
 from cerebrum.runtime.idle import IdleTimer
 from cerebrum.store.blobs import BlobStore
 from cerebrum.store.data_converter import data_converter
@@ -79,6 +80,7 @@ async def serve_activities(
     worker = Worker(
         client,
         task_queue=queue,
+        build_id=BUILD_ID,
         workflows=[SingleActivityWorkflow],
         activities=activities,
         workflow_runner=UnsandboxedWorkflowRunner(),

@@ -10,8 +10,9 @@ import warnings
 
 from cerebrum import settings
 from cerebrum.errors import ErrorCode, InputError
-from cerebrum.runtime import launcher
+from cerebrum.runtime import launcher, lazy_imports
 from cerebrum.telemetry import logs, traces
+from cerebrum.util.optional_imports import without_unused_extras
 from cerebrum.util.worker_roles import ROLES, default_roles
 
 _REQUIRED_VARIABLES = ("TEMPORAL_ADDRESS", "DATABASE_URL", "REDIS_URL")
@@ -28,6 +29,7 @@ def main() -> None:
         if len(roles) > 1:
             gc.enable()
             sys.exit(asyncio.run(launcher.launch(roles)))
+        lazy_imports.install()
         asyncio.run(_serve(roles[0], env, ROLES.index(roles[0]) if has_siblings else 0))
     except InputError as error:
         print(f"The worker cannot start: {error}", file=sys.stderr)
@@ -61,9 +63,10 @@ def _load_environment() -> settings.Environment:
 
 
 async def _serve(role: str, env: settings.Environment, port_offset: int) -> None:
-    from cerebrum.runtime.monitor import serve_monitoring
+    with without_unused_extras():
+        from cerebrum.runtime.monitor import serve_monitoring
 
-    module = importlib.import_module(f"{__package__}.roles.{role}")
+        module = importlib.import_module(f"{__package__}.roles.{role}")
     gc.freeze()
     gc.enable()
     if role == "background":  # after the imports, which a person may be waiting for

@@ -12,11 +12,12 @@ from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.programs import conda
 from cerebrum.settings import Environment
 from cerebrum.stack import env_forwarding, readiness
-from cerebrum.stack.endpoints import SERVERS, Endpoints
+from cerebrum.stack.endpoints import SERVERS, Endpoints, embedded_servers
 from cerebrum.stack.home import Home, ProgressCallback, read_json, write_private
 from cerebrum.stack.state import StackState
 from cerebrum.util.locks import is_locked, try_lock, wait_until
 from cerebrum.util.on_demand import DemandFiles, RoleState, always_on_roles, idle_limit_s
+from cerebrum.util.optional_imports import without_unused_extras
 
 
 @dataclass
@@ -88,6 +89,8 @@ def ensure_up(env: Environment, *, starts_jobs: bool, say: ProgressCallback) -> 
         began = time.time()
         if not state.is_supervised():
             _start(home, env, forwarded, say)
+        if starts_jobs and not live:
+            _import_job_clients()
         try:
             readiness.await_ready(home, forwarded, began)
         except CerebrumError as error:
@@ -171,7 +174,7 @@ def _start(home: Home, env: Environment, forwarded: Environment, say: ProgressCa
     always_on_roles(env)  # These two raise here, where the user sees it, if a setting is invalid.
     idle_limit_s(env)
     home.require_disk_space()
-    conda.install(readiness.embedded_servers(forwarded), say)
+    conda.install(embedded_servers(forwarded), say)
     say("Starting the stack...")
     saved = Endpoints.load(home)
     if saved is None and (home.path / "postgres" / "data").exists():
@@ -201,6 +204,13 @@ def _start(home: Home, env: Environment, forwarded: Environment, say: ProgressCa
                 start_new_session=True,
             )
     wait_until(lambda: _supervisor_is_recorded(home), readiness.START_TIMEOUT_S)
+
+
+def _import_job_clients() -> None:
+    """Import what starting a job needs while the worker starts, rather than after it."""
+    with without_unused_extras():
+        import cerebrum.store.database
+        import cerebrum.store.workflow_start  # noqa: F401
 
 
 def _stop(home: Home, wait_s: float, say: ProgressCallback) -> None:
@@ -235,7 +245,7 @@ def _describe(home: Home) -> Stack:
             ErrorCode.HOME_UNUSABLE, f"{home.endpoints_file} is missing or damaged."
         )
     state = StackState.load(home)
-    has_ui = "temporal" in readiness.embedded_servers(forwarded)
+    has_ui = "temporal" in embedded_servers(forwarded)
     return Stack(
         env=_stack_env(endpoints, forwarded),
         processes={name: process.pid for name, process in state.alive().items()},

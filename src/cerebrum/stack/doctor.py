@@ -14,24 +14,17 @@ from cerebrum.brain.registry.loader import read_registry, registry_path
 from cerebrum.errors import CerebrumError
 from cerebrum.knowledge.config import KnowledgeSetup
 from cerebrum.llm.config import load_config
-from cerebrum.payloads.activities.knowledge import BACKGROUND_QUEUE, KNOWLEDGE_QUEUE
-from cerebrum.payloads.activities.routing import INFERENCE_QUEUE, LEARNER_QUEUE
 from cerebrum.programs.conda import PROGRAMS, Program, cache_dir
+from cerebrum.runtime.demand import ROLES_BY_QUEUE
 from cerebrum.settings import Environment
 from cerebrum.stack import control, probes
-from cerebrum.stack.endpoints import SERVERS
+from cerebrum.stack.endpoints import embedded_servers
 from cerebrum.stack.home import Home, read_json
 from cerebrum.stack.services import server_env
 from cerebrum.stack.state import StackState
 from cerebrum.tools.config import find_connection, load_connections
 
-_QUEUES = {
-    "worker": settings.TASK_QUEUE,
-    "knowledge": KNOWLEDGE_QUEUE,
-    "background": BACKGROUND_QUEUE,
-    "inference": INFERENCE_QUEUE,
-    "learner": LEARNER_QUEUE,
-}
+_QUEUES = {"worker": settings.TASK_QUEUE} | {role: queue for queue, role in ROLES_BY_QUEUE.items()}
 _GB = 1_000_000_000
 _WARN_BELOW_BYTES = 2 * _GB
 _FAIL_BELOW_BYTES = _GB // 10
@@ -49,8 +42,7 @@ def run_checks(env: Environment) -> list[Diagnosis]:
     state, stack = StackState.load(home), control.running(env)
     # What the next `run` would use: a stopped stack drops its forwarded variables.
     run_env = {**(stack.env if stack else {}), **env}
-    external = read_json(home.env_file) if stack else env
-    embedded = [server for server, variable in SERVERS.items() if not external.get(variable)]
+    embedded = embedded_servers(read_json(home.env_file) if stack else env)
     findings = [_check_program(PROGRAMS[name]) for name in embedded]
     if PROGRAMS["ollama"].installed():
         findings.append(_check_program(PROGRAMS["ollama"]))

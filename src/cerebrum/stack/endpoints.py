@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Self
 
 from cerebrum.errors import CerebrumError, ErrorCode
+from cerebrum.settings import Environment
 from cerebrum.stack.home import Home, read_json, write_private
 
 LOOPBACK = "127.0.0.1"
@@ -69,6 +70,11 @@ class Endpoints:
             "REDIS_URL": f"redis://default:{self.redis_password}@{self.address('redis')}/0",
             "CEREBRUM_EMBEDDED_OLLAMA": f"http://{self.address('ollama_door')}",
         }
+
+
+def embedded_servers(env: Environment) -> list[str]:
+    """Return the servers that no variable replaces with an external one."""
+    return [server for server, variable in SERVERS.items() if not env.get(variable)]
 
 
 def _free_port(taken: Collection[int]) -> int:

@@ -15,7 +15,7 @@ from cerebrum.stack.services import LaunchSpec, StackService
 from cerebrum.stack.state import StackProcess, StackState, StartFailure
 
 _log = logging.getLogger(__name__)
-_POLL_S = 0.05
+_RESTING_POLL_S, _STARTING_POLL_S, _RUNNING_POLL_S = 0.05, 0.02, 0.1
 _STABLE_AFTER_S = 2
 _EARLY_CRASH_S = 10  # A process that fails this soon after it is ready has failed to start.
 _DELAYS_S = (0, 0, 0.5, 1, 2, 4, 8, 15)  # by the number of crashes in a row
@@ -48,7 +48,7 @@ class ProcessMonitor:
         while not self._disabled:
             if self._name in self._state.resting:
                 if not self._service.is_wanted():
-                    await asyncio.sleep(_POLL_S)
+                    await asyncio.sleep(_RESTING_POLL_S)
                     continue
                 self._state.resting.remove(self._name)
             self._retry.clear()
@@ -119,7 +119,7 @@ class ProcessMonitor:
                     process.ready, self._ready_at = True, time.monotonic()
                     self._state.failures.pop(self._name, None)
                     self._publish()
-            await asyncio.sleep(_POLL_S * 2 if process.ready else _POLL_S)
+            await asyncio.sleep(_RUNNING_POLL_S if process.ready else _STARTING_POLL_S)
         child, self._child = self._child, None
         if child is None:
             return None

@@ -8,7 +8,7 @@ from cerebrum.errors import CerebrumError, ErrorCode, InputError
 from cerebrum.limits import MIB
 from cerebrum.settings import Environment
 from cerebrum.stack import logs
-from cerebrum.stack.endpoints import SERVERS
+from cerebrum.stack.endpoints import SERVERS, embedded_servers
 from cerebrum.stack.home import Home
 from cerebrum.stack.state import SECONDARY_ROLES, StackState, StartFailure
 from cerebrum.util.locks import wait_until
@@ -71,17 +71,13 @@ def report_full_disk(home: Home) -> Iterator[None]:
         raise
 
 
-def embedded_servers(forwarded: Environment) -> list[str]:
-    return [server for server, variable in SERVERS.items() if variable not in forwarded]
-
-
 def unready(state: StackState, forwarded: Environment) -> list[str]:
     ready = [name for name, process in state.alive().items() if process.ready]
     return [name for name in (*embedded_servers(forwarded), "worker") if name not in ready]
 
 
 def require_external(forwarded: Environment) -> None:
-    if external := [server for server, variable in SERVERS.items() if variable in forwarded]:
+    if external := [server for server in SERVERS if server not in embedded_servers(forwarded)]:
         from cerebrum.stack import probes  # slow to import, and rarely needed
 
         probes.require(external, forwarded)

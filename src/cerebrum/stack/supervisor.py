@@ -14,7 +14,7 @@ from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.programs import conda
 from cerebrum.stack import logs
 from cerebrum.stack.api_socket import ApiSocket
-from cerebrum.stack.endpoints import SERVERS, Endpoints
+from cerebrum.stack.endpoints import Endpoints, embedded_servers
 from cerebrum.stack.home import Home, read_json
 from cerebrum.stack.ollama_proxy import start_proxy
 from cerebrum.stack.postgres import PostgresService, kill_stray_backends
@@ -84,10 +84,10 @@ class Supervisor:
                 self._state.resting.append(role)
 
     def _start_services(self) -> None:
-        forwarded = read_json(self._home.env_file)
+        embedded = embedded_servers(read_json(self._home.env_file))
         self._supervise(WorkerService(self._home, self._endpoints, "jobs"))
         for server in (PostgresService, TemporalService, RedisService):
-            if not forwarded.get(SERVERS[server.name]):
+            if server.name in embedded:
                 self._supervise(server(self._home, self._endpoints))
         if OllamaService.name in self._state.alive():
             self._supervise(OllamaService(self._home, self._endpoints))

@@ -21,6 +21,8 @@ from cerebrum.evals.replay.player import Player
 from cerebrum.jobs.client import JobClient
 from cerebrum.llm.config import Config
 from cerebrum.payloads.job import JobInput
+from cerebrum.runtime.build_id import BUILD_ID
+from cerebrum.runtime.interceptors import OutboundInterceptor
 from cerebrum.runtime.replay.activities import REPLAY_HANDLERS
 from cerebrum.runtime.replay.services import ReplayServices
 from cerebrum.settings import Environment
@@ -136,25 +138,14 @@ def _worker(temporal: Temporal, queue: str, services: ReplayServices) -> worker.
     return worker.Worker(
         temporal,
         task_queue=queue,
+        build_id=BUILD_ID,
         workflows=[JobWorkflow],
         activities=registry.activities(services, {**registry.HANDLERS, **REPLAY_HANDLERS}),
-        interceptors=[_Interceptor()],
+        interceptors=[OutboundInterceptor(_OwnQueueOnly)],
         workflow_runner=worker.UnsandboxedWorkflowRunner(),
         max_concurrent_activities=5 * limits.MAX_PARALLEL,
         max_heartbeat_throttle_interval=timedelta(milliseconds=200),
     )
-
-
-class _Interceptor(worker.Interceptor):
-    def workflow_interceptor_class(
-        self, input: worker.WorkflowInterceptorClassInput
-    ) -> type[worker.WorkflowInboundInterceptor]:
-        return _Inbound
-
-
-class _Inbound(worker.WorkflowInboundInterceptor):
-    def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
-        super().init(_OwnQueueOnly(outbound))
 
 
 class _OwnQueueOnly(worker.WorkflowOutboundInterceptor):

@@ -16,10 +16,10 @@ from cerebrum.jobs.erasure.background import run_erasures
 from cerebrum.jobs.redis_intake import run_intake
 from cerebrum.llm.config import load_config
 from cerebrum.llm.provider_client import ProviderClient, preload
-from cerebrum.runtime import heartbeat_timeouts, lifecycle, openfang
+from cerebrum.runtime import fairness, heartbeat_timeouts, lifecycle, openfang
+from cerebrum.runtime.build_id import BUILD_ID
 from cerebrum.runtime.demand import DemandWatcher
 from cerebrum.runtime.executor import WorkflowExecutor
-from cerebrum.runtime.fairness import FairnessInterceptor
 from cerebrum.runtime.namespace import has_search_attributes
 from cerebrum.runtime.reaper import run_reaper
 from cerebrum.store.database import Database
@@ -43,16 +43,22 @@ async def serve(env: settings.Environment) -> None:
 
 
 async def _work(client: Client, services: Services) -> None:
+    demand = DemandWatcher(client, services.database, services.env)
     worker = Worker(
         client,
         task_queue=settings.TASK_QUEUE,
+        build_id=BUILD_ID,
         workflows=[JobWorkflow],
         activities=registry.activities(services),
         # The sandbox guards only modules that it imports again for each job, at a large cost.
         # Import rules and replayed histories keep the workflow deterministic instead.
         workflow_runner=UnsandboxedWorkflowRunner(),
         workflow_task_executor=WorkflowExecutor(),
-        interceptors=[FairnessInterceptor(), *heartbeat_timeouts.interceptors()],
+        interceptors=[
+            fairness.interceptor(),
+            *demand.interceptors(),
+            *heartbeat_timeouts.interceptors(),
+        ],
         max_cached_workflows=200,
         max_concurrent_activities=6 * limits.MAX_PARALLEL,
         # A fan-out's activities start on this worker at once, saving Temporal a write for each.
@@ -68,7 +74,7 @@ async def _work(client: Client, services: Services) -> None:
             services.relay.run(),
             services.follow_config(),
             decision.watch_registry(services),
-            DemandWatcher(client, services.database, services.env).run(),
+            demand.run(),
             fold_spend_forever(services.database),
             run_reaper(client, services),
             services.workspaces.sweep_forever(),
@@ -78,7 +84,7 @@ async def _work(client: Client, services: Services) -> None:
             Notifier(services.database, lambda: services.env).run(),
         )
         loops = [group.create_task(loop) for loop in background]
-        async with openfang.runner(client, services):
+        async with openfang.create_worker(client, services):
             await lifecycle.run_until_stopped(worker)
         await services.drain()
         for loop in loops:

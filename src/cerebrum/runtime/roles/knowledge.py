@@ -11,8 +11,8 @@ from cerebrum.knowledge.config import SetupLoader
 from cerebrum.knowledge.retrieval.index import SearchIndex
 from cerebrum.payloads.activities.knowledge import KNOWLEDGE_QUEUE
 from cerebrum.runtime import lifecycle
-from cerebrum.runtime.demand import SyncedRevision
 from cerebrum.runtime.idle import IdleTimer
+from cerebrum.runtime.synced_revision import SyncedRevision
 from cerebrum.store.blobs import BlobStore
 from cerebrum.store.database import Database
 from cerebrum.store.knowledge import KnowledgeStore
@@ -31,10 +31,8 @@ async def serve(env: settings.Environment) -> None:
             blobs, index = BlobStore(database), SearchIndex(KnowledgeStore(database), load_setup)
             client = await lifecycle.connect(database, blobs)
             activities = search.activities(index, blobs)
-            syncing, idle = (
-                index.sync_forever(SyncedRevision(env).write),
-                IdleTimer("knowledge", env),
-            )
+            syncing = index.sync_forever(SyncedRevision(env).write)
+            idle = IdleTimer("knowledge", env)
             await lifecycle.serve_activities(client, KNOWLEDGE_QUEUE, activities, syncing, idle)
 
 
