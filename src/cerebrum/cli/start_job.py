@@ -13,6 +13,7 @@ import click
 from cerebrum.cli import formats, output
 from cerebrum.cli.brain_reply import print_brain_reply
 from cerebrum.cli.connection import TEXT, run_on_stack
+from cerebrum.util.optional_imports import without_unused_extras
 from cerebrum.util.values import pretty
 
 if TYPE_CHECKING:
@@ -86,7 +87,8 @@ def start_and_follow(
 
     try:
         stack = control.ensure_up(os.environ, starts_jobs=starts_jobs, say=output.note)
-        _import_temporal_without_grpc()
+        with without_unused_extras():
+            import temporalio  # noqa: F401
         # Only Postgres knows whether a chosen id is free, and an outside one may be unreachable.
         if start_directly and job_id is None and "postgres" in stack.processes:
             asyncio.run(announce(stack, start_directly(WorkflowClient(stack.env), name)))
@@ -99,16 +101,6 @@ def start_and_follow(
         raise
     report_result(result, detach, as_json)
     sys.exit(result.error is not None)
-
-
-def _import_temporal_without_grpc() -> None:
-    """If Qdrant's `grpc` can be imported, Temporal's SDK imports it for stubs that nothing uses."""
-    if "grpc" not in sys.modules:
-        sys.modules["grpc"] = None  # type: ignore[assignment]  # Makes its import fail.
-        try:
-            import temporalio  # noqa: F401
-        finally:
-            del sys.modules["grpc"]
 
 
 def report_result(result: JobResult, detach: bool, as_json: bool) -> None:
