@@ -10,18 +10,42 @@ import threading
 from importlib.metadata import version
 from pathlib import Path
 
+import pytest
+
 from cerebrum.jobs.client import connect
 from cerebrum.jobs.fork import ForkOptions, start_fork
+from cerebrum.jobs.retry import RetryOptions, start_retry
 from cerebrum.payloads.job import Fork
+from tests.support import experiments
+from tests.support.attachments import add_files, picture
 from tests.support.brain import Brain
-from tests.support.engine import model
-from tests.support.projects import calls, writes
+from tests.support.engine import KEY, model
+from tests.support.forges import TOKEN, WRITER, GitLab, configured
+from tests.support.golden import CALC
+from tests.support.projects import calls, repository, writes
 from tests.support.provider import Answer
+from tests.support.service import Reply, Service
 from tests.support.stack import until
+from tests.support.tree import ROOT
 from tests.support.vercel import Vercel
 
 FOLDER = Path(__file__).parent / version("cerebrum-flows")
 _STORED = base64.b64encode(b"stored").decode()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def new_folder():
+    assert not FOLDER.exists(), "This version is frozen. Raise the version in pyproject.toml."
+    FOLDER.mkdir()
+
+
+@pytest.fixture
+def desk(engine):
+    file = engine.config / "tools.yaml"
+    with Service() as service:
+        file.write_text(f"connections: {{desk: {{url: '{service.url}'}}}}")
+        yield service
+        file.unlink()
 
 
 async def save(job, name):
@@ -32,9 +56,11 @@ async def save(job, name):
             ref = json.loads(base64.b64decode(node["data"]))
             (row,) = job.engine.sql("SELECT content FROM blobs WHERE ref = %s", ref)
             node["data"] = base64.b64encode(row["content"]).decode()
+        if "metadata" in node and "data" in node:
+            content = base64.b64decode(node["data"]).decode(errors="replace")
+            assert not [private for private in (str(ROOT), KEY, TOKEN) if private in content]
         return {key: value for key, value in node.items() if key not in ("identity", "stackTrace")}
 
-    FOLDER.mkdir(exist_ok=True)
     run_id, runs = None, []
     while not runs or run_id:
         history = await job.engine.temporal.get_workflow_handle(
@@ -277,3 +303,120 @@ async def test_the_brain(engine):
         await decide(job, 1)
         assert [step["status"] for step in (await job.ended()).output["steps"]] == ["succeeded"] * 3
     await save(job, "brain")
+
+
+async def test_an_action_of_the_brain(engine):
+    target = await engine.start("levels: [{id: gate, kind: human_approval}]", tenant="acting")
+    await target.gates()
+    job = await engine.start_raw(
+        "brain", {"prompt": f"approve job {target.id}", "tenant": "acting"}
+    )
+    await decide(job, 1)
+    assert (await job.ended()).output and target.approvals()[0]["status"] == "approved"
+    await save(job, "brain_action")
+
+
+async def test_requests_a_form_and_notifications(engine, desk):
+    desk.on("GET /ticket", Reply(503), {"text": "Late"})
+    desk.on("POST /lost", Reply(503))
+    job = await engine.start(
+        """
+        notify: {connection: desk, path: /jobs, on: [waiting, ended]}
+        levels:
+          - {id: find, kind: http, connection: desk, path: /ticket}
+          - id: review
+            kind: human_approval
+            form: {type: object, properties: {reply: {type: string}}}
+            defaults: {reply: "{{ levels.find.output.body.text }}"}
+          - {id: send, kind: http, connection: desk, method: POST, path: /replies, body: {}}
+          - {id: lost, kind: http, connection: desk, method: POST, path: /lost}
+        """,
+        labels={"team": "north"},
+    )
+    await job.gates()
+    assert not (await job.decide("approve", values={"reply": 1}))["accepted"]
+    await decide(job, 1, values={"reply": "Sorry"})
+    assert (await job.ended()).code == "outcome_unknown"
+    await save(job, "http")
+
+
+async def test_files_an_outage_a_lost_item_and_its_retry(engine):
+    engine.configure([model("acme:small", features=["vision"])])
+    files = await add_files(engine, {"rows.csv": b"n\n1\n2\n", "a.png": picture()})
+    job = await engine.run(
+        """
+        levels:
+          - {id: rows, kind: tool, tool: read_table, args: {file: "{{ files[0] }}"}}
+          - id: all
+            kind: aggregator
+            for_each: levels.rows.output
+            max_parallel: 1
+            fan_in: {require: all}
+            fan_out: [{id: a, attach: "files[1]", prompt: "{{ prompt }} {{ item.n }}"}]
+        """,
+        engine.script(Answer(status=529), Answer(status=529), "ok", Answer(status=400), "ok"),
+        files=files,
+    )
+    assert job.code == "children_failed" and job.data("outage_wait")
+    await save(job, "lost_item")
+
+    async with connect(engine.stack.env) as client:
+        await start_retry(client, "retried", job.id, RetryOptions(engine.scenarios))
+    retried = await engine.job("retried").ended()
+    assert retried.output == ["ok", "ok"]
+    await save(retried, "retry")
+
+
+async def test_a_cap(engine):
+    done = engine.home.cli("cap", "set", "capped", "--usd", "0.000001", "--per", "day")
+    assert done.returncode == 0, done.stderr
+    job = await engine.run("levels: [{id: a}]", tenant="capped")
+    assert job.code == "cap_exceeded"
+    await save(job, "capped")
+
+
+async def test_an_experiment(engine, desk):
+    body = """
+        levels:
+          - {id: gate, kind: human_approval}
+          - {id: paid, kind: wait, event: paid}
+          - {id: send, kind: http, connection: desk, method: POST, path: /replies}
+          - {id: a}
+    """
+    done = await experiments.run(engine, experiments.design(engine, body, ["one", "two"]))
+    assert [trial.score for trial in done.trials] == [1, 1]
+    await save(await engine.job(done.id).ended(), "experiment")
+    await save(engine.job(done.trials[0].job_id), "experiment_trial")
+
+
+async def test_a_pull_request_and_its_review(engine, tmp_path):
+    levels = """
+        levels:
+          - {id: put, kind: tool, tool: write_file, args: {path: a.txt, content: "{{ prompt }}"}}
+    """
+    with GitLab(tmp_path) as forge, configured(engine, forge):
+        project = {"repo": forge.repo, "pull_request": True}
+        first = await engine.run(levels, project=project)
+        forge.comment(WRITER, "Use capitals")
+        project |= {"ref": first.result["workspace"]["branch"], "review_comments": True}
+        job = await engine.run(levels, project=project)
+    assert job.output and job.result["workspace"]["pull_request_url"]
+    await save(job, "pull_request")
+
+
+async def test_a_change_to_a_projects_tests(engine, tmp_path):
+    job = await engine.start(
+        """
+        levels:
+          - id: put
+            kind: tool
+            tool: write_file
+            args: {path: test_calc.py, content: "def test_nothing(): pass"}
+          - {id: check, kind: verify, verifiers: [{name: test, params: {protect_tests: true}}]}
+        """,
+        project={"repo": repository(tmp_path, CALC)},
+    )
+    assert await job.gates() == ["confirm_tests"]
+    await decide(job, 1, "reject")
+    assert (await job.ended()).code == "rejected"
+    await save(job, "confirm_tests")

@@ -3,6 +3,7 @@
 import gzip
 import json
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ from cerebrum.workflows.recorder import EventRecorder
 FILES = sorted(Path(__file__).parent.glob("*/*.json.gz"))
 
 
+@cache
 def read(file):
     job_id, _, text = gzip.decompress(file.read_bytes()).decode().partition("\n")
     return WorkflowHistory.from_json(job_id, text)
@@ -47,7 +49,7 @@ def stored_events(file):
 
 
 async def changed_events(file, monkeypatch):
-    """Return the stored events that the current code does not emit in the same position."""
+    """Replay, and return the stored events that today's code does not emit in the same position."""
     emitted, emit = {}, EventRecorder.emit
 
     def spy(recorder, *args, **options):
@@ -55,14 +57,13 @@ async def changed_events(file, monkeypatch):
         emitted.update({each.key: (each.type, each.level_id) for each in recorder._pending})
 
     monkeypatch.setattr(EventRecorder, "emit", spy)
-    await replay(file)
+    assert await replay(file) is None
     return stored_events(file).items() - emitted.items()
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.name}")
 async def test_a_committed_history_replays_with_the_same_events(file, monkeypatch):
     """An extra event may replay cleanly here, yet break a history with other timing."""
-    assert await replay(file) is None
     assert not await changed_events(file, monkeypatch)
 
 
@@ -76,7 +77,6 @@ async def test_one_more_event_is_caught_even_where_the_replay_goes_through(monke
 
     monkeypatch.setattr(interpreter, "retrieve_context", one_more_event)
 
-    assert await replay(file) is None
     assert await changed_events(file, monkeypatch)
 
 

@@ -12,25 +12,33 @@ from pydantic import BaseModel
 
 import cerebrum
 from cerebrum.api import client_calls
+from cerebrum.api.protocols import mcp_tools
 from cerebrum.cli.main import main
 from cerebrum.errors import ErrorCode
+from cerebrum.evals.fixture import Fixture
 from cerebrum.integrations.slack.config import SlackConfig
 from cerebrum.jobs.loader import known_ids
 from cerebrum.llm.config import Bands, Catalog, TeamControls
 from cerebrum.payloads import events, search_attributes
+from cerebrum.payloads.experiments import DataRow
 from cerebrum.payloads.job import GateDecision, JobInput
+from cerebrum.payloads.sent_event import SentEvent
 from cerebrum.plugins.loader import load_built_ins
 from cerebrum.sandbox.shell import Ran, Shell
-from cerebrum.spec.capabilities import CapabilityRegistry
-from cerebrum.spec.names import BUILT_IN_TOOLS
+from cerebrum.spec.names import BUILT_IN_TOOLS, DOCUMENT_TOOLS, TEMPLATE_NAMES, WORKSPACE_FIELDS
+from cerebrum.spec.packs import RegistrySpec
 from cerebrum.spec.scenario import Scenario
+from cerebrum.spec.templates.filters import FILTERS
 from cerebrum.telemetry import metrics
-from cerebrum.tools.config import McpServer
+from cerebrum.tools.config import McpServer, _ToolsFile
 from tests.support.api import served
 from tests.support.docs import page
 
 # Not exported, but handed to callers or taken from them.
-_REACHED = (Shell.run, Ran, client_calls.JobFields, client_calls.DecisionFields)
+_REACHED = (
+    *(Shell.run, Ran, client_calls.JobFields, client_calls.DecisionFields),
+    *(client_calls.JobFilters, client_calls.DatasetFilters),
+)
 _SPECIAL = ("__init__", "__enter__", "__aenter__")
 _WRITTEN_BY_USERS = {
     "scenario": Scenario,
@@ -39,9 +47,15 @@ _WRITTEN_BY_USERS = {
     "catalog": Catalog,
     "team controls": TeamControls,
     "bands": Bands,
-    "capabilities": CapabilityRegistry,
+    "capabilities": RegistrySpec,
     "slack": SlackConfig,
     "tool server": McpServer,
+    "tools file": _ToolsFile,
+    "sent event": SentEvent,
+    "data row": DataRow,
+    "fixture": Fixture,
+    f"mcp {mcp_tools.GET_JOB}": mcp_tools.GetJobArguments,
+    f"mcp {mcp_tools.LIST_JOBS}": mcp_tools.ListJobsArguments,
 }
 
 
@@ -63,7 +77,11 @@ async def public_names(engine):
         "verifiers": _optional(plugins.verifiers),
         "aggregators": _optional(plugins.aggregators),
         "targets": _optional(plugins.targets),
-        "tools": _optional(BUILT_IN_TOOLS),
+        **dict(_targets(plugins.targets)),
+        "tools": _optional([*BUILT_IN_TOOLS, *DOCUMENT_TOOLS]),
+        "templates": _optional([*TEMPLATE_NAMES, *(f"workspace.{f}" for f in WORKSPACE_FIELDS)]),
+        "template filters": _optional(FILTERS),
+        "mcp scenario": _optional(mcp_tools.SCENARIO_ARGUMENTS),
         "bundled scenarios": _optional(known_ids(None)),
         "error codes": _optional(map(str, ErrorCode)),
         "environment variables": _optional(environment_variables()),
@@ -165,6 +183,12 @@ def _events():
                 yield owner, _optional(fields)
 
 
+def _targets(kinds):
+    for name in kinds:
+        if model := getattr(kinds[name], "model", None):
+            yield from _model(f"target {name}", model)
+
+
 def _metrics():
     for metric in vars(metrics).values():
         if isinstance(metric, MetricWrapperBase):
@@ -173,7 +197,8 @@ def _metrics():
 
 def _values(schema):
     own = schema.get("enum", [schema["const"]] if "const" in schema else [])
-    return [*own, *(value for branch in schema.get("anyOf", ()) for value in _values(branch))]
+    parts = filter(None, [*schema.get("anyOf", ()), schema.get("items")])
+    return [*own, *(value for part in parts for value in _values(part))]
 
 
 def _keys(path, schema, definitions, within=()):
@@ -190,7 +215,8 @@ def _keys(path, schema, definitions, within=()):
         yield path, {key: key in schema.get("required", ()) for key in fields} | _optional(values)
     for key, field in fields.items():
         yield from _keys(f"{path}.{key}", field, definitions, within)
-    held = schema.get("items"), schema.get("additionalProperties")
+    held = [schema.get("items"), schema.get("additionalProperties")]
+    held += schema.get("patternProperties", {}).values()
     for part in (*schema.get("anyOf", ()), *schema.get("oneOf", ()), *held):
         if isinstance(part, dict):
             yield from _keys(path, part, definitions, within)

@@ -10,11 +10,13 @@ from click.testing import CliRunner
 from cerebrum.cli.main import main
 from cerebrum.jobs.loader import load_bundle_file
 from cerebrum.programs.conda import PROGRAMS
-from tests.support.engine import Engine
+from tests.support.api import served
+from tests.support.engine import Engine, model
 from tests.support.projects import calls, writes
 
 TENANT = "acme"
 HOME_PARTS = ("temporal", "redis", "qdrant")
+DESK_TOKEN = "desk-0123456789-token"
 
 
 def answer(call):
@@ -31,10 +33,21 @@ def answer(call):
 
 
 class Team(Engine):
-    def __init__(self, make_home, folder, provider, **variables):
+    def __init__(self, make_home, folder, provider, desk, **variables):
         super().__init__(make_home, folder, provider)
+        self.desk = desk
+        self.configure([model("acme:small", features=["tools", "json_schema", "vision"])])
+        self.home.env |= {"DESK_URL": desk.url, "DESK_TOKEN": DESK_TOKEN}
         self.home.env |= {"EMBEDDING_PROVIDER": "hash", **variables}
         provider.on("", answer)
+
+    async def deliver(self, secret, ticket):
+        """Send a ticket to the team's hook, and return the receipt."""
+        async with served(self) as api:
+            headers = {"Authorization": f"Bearer {secret}"}
+            reply = await api.http.post("/v1/hooks/desk", headers=headers, json={"ticket": ticket})
+        assert reply.status_code == 200, reply.text
+        return reply.json()
 
     async def says(self, *args):
         """What a command prints with --json. It runs in this process, to save time."""

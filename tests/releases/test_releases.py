@@ -7,6 +7,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from standardwebhooks import Webhook
 
 from cerebrum import AsyncCerebrumClient
 from cerebrum.api.pages.filters import job_url
@@ -15,13 +16,14 @@ from cerebrum.evals import fixture
 from cerebrum.integrations.slack.config import load_slack_config
 from cerebrum.jobs.calls import calls_of
 from cerebrum.llm.config import load_config
-from cerebrum.tools.config import load_servers
+from cerebrum.tools.config import load_connections, load_forges, load_servers
 from tests.releases.names import breaks, public_names
 from tests.releases.team import TENANT, Team, checksum, postgres_program
 from tests.support.api import served
 from tests.support.engine import unique
 from tests.support.provider import Provider
 from tests.support.quick_stack import sql
+from tests.support.service import Service
 from tests.support.stack import until
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/names.json"))
@@ -55,13 +57,19 @@ async def team(release, shared_engine, make_home, tmp_path_factory):
     # Or the finished job's workspace would expire a month after the release.
     just_used = b"UPDATE public.workspace_histories SET used_at = now();"
     subprocess.run(restore, input=release.read("postgres.sql.gz") + just_used, check=True)
-    with Provider() as provider:
+    with Provider() as provider, Service() as desk:
         without = "api,background,learner"
-        team = Team(make_home, folder, provider, DATABASE_URL=url, CEREBRUM_WITHOUT=without)
+        team = Team(make_home, folder, provider, desk, DATABASE_URL=url, CEREBRUM_WITHOUT=without)
         release.unpack("files.tar.gz", folder)
         release.unpack("home.tar.gz", team.home.path)
         yield await team.up()
         team.home.down(wait_s=0)
+
+
+@pytest.fixture
+def since_0_2(release):
+    if release.folder.name == "0.1.0":
+        pytest.skip("Version 0.1.0 stored no such thing.")
 
 
 def lost(then, now, path=""):
@@ -74,6 +82,11 @@ def lost(then, now, path=""):
             yield from lost(*pair, f"{path}[{index}]")
     elif now != (pytest.approx(then, abs=1e-7, rel=1e-4) if isinstance(then, float) else then):
         yield f"{path} was {then!r}, and is {now!r}"
+
+
+def shape(value):
+    """The keys alone."""
+    return {key: shape(each) for key, each in value.items()} if isinstance(value, dict) else None
 
 
 def test_the_checks_here_can_fail():
@@ -91,13 +104,18 @@ def test_the_checks_here_can_fail():
     ]
 
 
-async def test_every_public_name_is_still_there(release, shared_engine):
+@pytest.fixture(scope="module")
+async def current_names(shared_engine):
+    return await public_names(shared_engine)
+
+
+def test_every_public_name_is_still_there(release, current_names):
     released = json.loads((release.folder / "names.json").read_text())
     # Kinds of name that `make freeze` did not yet record when that version was released.
     for more in release.folder.parent.glob(f"{release.folder.name}-more-names.json"):
         released |= json.loads(more.read_text())
 
-    assert list(breaks(released, await public_names(shared_engine))) == []
+    assert list(breaks(released, current_names)) == []
 
 
 def test_scenarios_keep_their_checksums_and_other_files_load(release, tmp_path):
@@ -179,7 +197,90 @@ async def test_the_schedule_runs_and_the_checkpoint_routes(team):
 
 
 async def test_the_teams_fixtures_replay(team):
-    assert len((await team.says("eval", f"{team.scenarios}/"))["fixtures"]) == 3
+    replayed = (await team.says("eval", f"{team.scenarios}/"))["fixtures"]
+
+    assert len(replayed) == len([*team.scenarios.glob("*/golden/*.json")]) >= 3
+
+
+async def test_a_rejected_job_is_retried_without_a_call(team):
+    before = len(team.calls(""))
+
+    await team.says("retry", "refused", "--id", "retried", "--detach")
+
+    assert await team.job("retried").gates() == ["sign_off/ask"]
+    assert len(team.calls("")) == before
+
+
+@pytest.mark.usefixtures("since_0_2")
+async def test_a_batch_is_retried_with_its_files_and_buys_only_the_lost_item(team):
+    retried = await team.says("retry", "listed")
+
+    assert retried["output"] == ["fine", "fine"]
+    ((prompt, pictures),) = [(call.prompt, len(call.media)) for call in team.calls("Describe")]
+    assert ("Describe pears at 2.25" in prompt, pictures) == (True, 1)
+
+
+@pytest.mark.usefixtures("since_0_2")
+async def test_a_conversation_goes_on_and_its_notifications_are_sent(release, team):
+    replying, queued = team.job("replying"), team.job("queued")
+
+    assert (await replying.decide("approve", values={"reply": "Sent again."}))["accepted"]
+    assert (await replying.ended()).output == "Sent again."  # Its event had come early.
+    await queued.gates()
+
+    assert [r.json for r in team.desk.received("POST /tickets/7")] == [{"text": "Sent again."}]
+    (call,) = team.calls("Where is my parcel?")
+    said = [m["content"] for m in call.body["messages"] if m["role"] == "assistant"]
+    assert said == ["On its way.", "Sent again."]
+
+    def received():
+        webhook = Webhook(release.kept["notify_secret"])
+        bodies = [webhook.verify(r.body, r.headers) for r in team.desk.received("POST /jobs")]
+        return [body for body in bodies if body["job_id"] == replying.id]
+
+    await until(lambda: "job.ended" in [body["type"] for body in received()])
+    for then, now in zip(release.kept["notifications"], received(), strict=True):
+        assert list(lost(shape(then), shape(now))) == []
+
+
+@pytest.mark.usefixtures("since_0_2")
+async def test_the_hook_knows_its_secret_and_its_deliveries(release, team):
+    hook = release.kept["hook"]
+
+    repeat, new = [await team.deliver(hook["secret"], ticket) for ticket in (1, 2)]
+
+    assert (repeat["repeated"], repeat["job_id"]) == (True, hook["job_id"])
+    assert (await team.job(new["job_id"]).ended()).output and team.calls("Ticket 2")
+
+
+@pytest.mark.usefixtures("since_0_2")
+async def test_a_stopped_experiment_resumes(team):
+    report = await team.says("experiments", "resume", "stopped", "--max-cost", 1)
+
+    assert [(each["rows"], each["score"]) for each in report["variants"]] == [(2, 0.5)]
+
+
+@pytest.mark.usefixtures("since_0_2")
+async def test_each_tenant_keeps_its_cap_its_documents_and_its_routing(team):
+    capped = await (await team.start_raw("reply", {"prompt": "Hi", "tenant": "capped"})).ended()
+    found = await team.says("knowledge", "search", "our own leave", "--tenant", "other")
+    decision = await team.says("route", "the paperwork, please", "--tenant", "other")
+
+    assert capped.code == "cap_exceeded"
+    assert "a year" in found["hits"][0]["text"]
+    assert decision["capability"] == "invoice"
+
+
+@pytest.mark.usefixtures("since_0_2")
+async def test_the_teams_configuration_loads(team):
+    env = {"CEREBRUM_CONFIG_DIR": str(team.config)}
+
+    assert [*load_servers(env), *load_connections(env), *load_forges(env)] == [
+        "wiki",
+        "desk",
+        "git",
+    ]
+    assert "desk_getTicket" in json.dumps(await team.says("capabilities"))
 
 
 @pytest.mark.slow
