@@ -186,7 +186,7 @@ class ErrorCode(StrEnum):
     STACK_DOWN = auto()  # The stack is not running
     STACK_BUSY = auto()  # The stack is still stopping
     STACK_FAILED = auto()  # One of the stack's processes did not start
-    STACK_MISMATCH = auto()  # The stack is running with other external services
+    STACK_MISMATCH = auto()  # The running stack has another version or other services
     WORKER_IDLE = auto()  # Temporal sees no worker on a task queue
     INSTALL_FAILED = auto()  # A server or another program could not be installed
     HOME_UNUSABLE = auto()  # `CEREBRUM_HOME` cannot be used

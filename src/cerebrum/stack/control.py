@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from urllib.parse import quote
 
 from cerebrum.errors import CerebrumError, ErrorCode, InputError
@@ -58,7 +59,10 @@ def running(env: Environment) -> Stack | None:
     if stack := attached_stack(env):
         return stack
     home = Home.of(env)
-    return _describe(home) if StackState.load(home).is_supervised() else None
+    if not (state := StackState.load(home)).is_supervised():
+        return None
+    _require_same_version(state)
+    return _describe(home)
 
 
 def effective_env(env: Environment, *, starts_jobs: bool) -> dict[str, str]:
@@ -80,7 +84,8 @@ def ensure_up(env: Environment, *, starts_jobs: bool, say: ProgressCallback) -> 
     home.create()
     with home.lock(say), readiness.report_full_disk(home):
         state = _await_stable_state(home, say)
-        live = bool(state.alive())
+        if live := bool(state.alive()):
+            _require_same_version(state)
         forwarded = env_forwarding.merge(home, env, starts_jobs=starts_jobs, live=live)
         if not live:
             readiness.require_external(forwarded)
@@ -146,6 +151,17 @@ def down(env: Environment, wait_s: float, say: ProgressCallback) -> bool:
         was_running = bool(StackState.load(home).alive())
         _stop(home, wait_s, say)
         return was_running
+
+
+def _require_same_version(state: StackState) -> None:
+    """Raise if another version runs the stack. A restart migrates its data, so the user decides."""
+    if state.version != (installed := version("cerebrum-flows")):
+        raise InputError(
+            ErrorCode.STACK_MISMATCH,
+            f"The stack is running Cerebrum {state.version}, but this command is {installed}. "
+            "Run `cerebrum down`, then `cerebrum up`: unfinished jobs will resume. "
+            "An upgrade cannot be undone, so run `cerebrum backup FILE` between the two.",
+        )
 
 
 def _supervisor_is_recorded(home: Home) -> bool:

@@ -78,6 +78,8 @@ class StackState:
     """The secondary roles that this supervisor runs, or is about to start."""
     resting: list[str] = field(default_factory=list)
     """Those of them that have no process, because they have no work."""
+    version: str = ""
+    """The version of Cerebrum that started these processes."""
 
     @classmethod
     def load(cls, home: Home) -> Self:
@@ -92,6 +94,7 @@ class StackState:
                     saved["stopping"],
                     saved.get("side_roles", []),
                     saved.get("resting", []),
+                    saved.get("version", "0.1.0"),  # which did not record it
                 )
         return cls(str(home.path))
 

@@ -9,6 +9,7 @@ import os
 import signal
 import time
 from contextlib import suppress
+from importlib.metadata import version
 
 from cerebrum.errors import CerebrumError, ErrorCode
 from cerebrum.programs import conda
@@ -45,6 +46,7 @@ class Supervisor:
         # Held open, so that a new home at the same path cannot get the same inode.
         self._run_dir = os.open(home.run_dir, os.O_RDONLY)
         self._state = StackState(str(home.path), StackState.load(home).processes)
+        self._state.version = version("cerebrum-flows")
         self._state.side_roles = secondary_roles(os.environ)
         self._on_demand = roles_to_start_on_demand(os.environ)
         self._demand = DemandFiles(home.run_dir)
