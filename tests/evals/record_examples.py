@@ -1,7 +1,5 @@
 """Makes the fixtures in examples/ again: pytest tests/evals/record_examples.py"""
 
-import shutil
-
 import pytest
 
 from tests.support.engine import model
@@ -16,12 +14,14 @@ def desk(shared_engine):
 
 
 @pytest.fixture(scope="module")
-def knowledge(desk, shared_engine, tmp_path_factory):
-    # A copy, because a fixture holds its sources' paths.
-    folder = shutil.copytree(DESK / "knowledge", tmp_path_factory.getbasetemp() / "knowledge")
+def knowledge(desk, shared_engine):
     shared_engine.home.up()
-    done = shared_engine.home.cli("knowledge", "ingest", folder)
+    done = shared_engine.home.cli("knowledge", "ingest", DESK / "knowledge")
     assert done.returncode == 0, done.stderr
+    yield
+    # A fixture holds its sources' paths, and these should not name the checkout's folder.
+    for path in DESK.glob("golden/*.json"):
+        path.write_text(path.read_text().replace(f"{EXAMPLES.parent}/", ""))
 
 
 @pytest.mark.parametrize(("name", "case"), CASES.items(), ids=CASES)

@@ -34,7 +34,7 @@ RESERVED_NAMES: dict[PluginKind, set[str]] = {
     "aggregator": {"list", "concat", "merge", "vote", "sources"},
     "target": {
         *("scenario", "coding", "research", "llm", "python", "mcp", "http", "n8n"),
-        *("database", "forecast", "openfang", "openapi_operation"),
+        *("database", "forecast", "openfang"),
     },
 }
 

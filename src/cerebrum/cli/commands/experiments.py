@@ -177,7 +177,7 @@ def show(experiment_id: str, wait: bool, trials: bool, **options: Any) -> None:
 @_detach_option
 @_report_options
 def resume(experiment_id: str, max_cost: float | None, detach: bool, **options: Any) -> None:
-    """Run the rows that an ended experiment lacks. No stored answer is bought again."""
+    """Run the rows that an ended experiment lacks. No stored answer is paid for again."""
     from cerebrum.experiments import runs
 
     found = experiment_runs.start_and_follow(

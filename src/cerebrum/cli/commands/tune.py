@@ -68,7 +68,7 @@ def tune(
     """Find the cheapest cascade of models that scores about as well as the best one.
 
     It is an experiment in which each candidate answers each row once. With the same --id, another
-    --tolerance or --write buys nothing again.
+    --tolerance or --write spends nothing.
     """
     from cerebrum.experiments.design import ExperimentDesign, scenario_of
     from cerebrum.experiments.tuning import candidates, report
