@@ -12,7 +12,6 @@ from tests.chaos.run import Plan, run
 
 ROOT = Path(__file__).parents[2]
 MILD = Fault(("redis",))
-MIGRATION = "store/migrations/0001_jobs.sql"
 
 
 @dataclass(frozen=True)
@@ -56,11 +55,8 @@ MUTANTS = {
         checks.budgets,
         "was billed",
         [
-            (
-                "payloads/budget.py",
-                "self.limit - self.spent - self.reserved",
-                "self.limit - self.spent",
-            )
+            ("payloads/budget.py", "self.reserved += held", "pass"),
+            ("payloads/budget.py", "self.reserved -= held", "pass"),
         ],
     ),
     "a decision that came second is acknowledged": Mutant(
@@ -71,12 +67,24 @@ MUTANTS = {
     "a job's end leaves its gates open": Mutant(
         checks.decisions,
         "still open",
-        [(MIGRATION, "WHERE job_id = id AND status = 'open'", "WHERE false")],
+        [
+            (
+                "store/migrations/0001_jobs.sql",
+                "WHERE job_id = id AND status = 'open'",
+                "WHERE false",
+            )
+        ],
     ),
     "a batch that is sent again is stored again": Mutant(
         checks.events,
         "is there 2 times",
-        [(MIGRATION, "run, event.key, event.type", "run, random()::text, event.type")],
+        [
+            (
+                "store/migrations/0018_forms.sql",
+                "run, event.key, event.type",
+                "run, random()::text, event.type",
+            )
+        ],
         Fault(WORKERS),
     ),
     "two relays do not look at the list": Mutant(
