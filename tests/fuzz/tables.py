@@ -2,7 +2,6 @@
 
 import io
 import math
-import re
 import tempfile
 import zipfile
 from datetime import date, datetime
@@ -51,11 +50,9 @@ def _table(name, content):
 
 def written_cell(data):
     """Any text comes back from a file that was written with it."""
-    # XlsxWriter misses the second of two escapes that share an underscore, as in _x0041_x0042_.
-    is_miswritten = re.search(r"_x[0-9A-Fa-f]{4}(?:_x[0-9A-Fa-f]{4}|[^ -~])", text_of(data))
     rows = [{"id": "a", "text": text_of(data)}, {"id": "b", "text": "line\nbreak"}]
     options = ReadOptions(header_row=1, keep_total=True, trim=False)
-    for name in ("a.csv", "a.tsv") if is_miswritten else ("a.csv", "a.tsv", "a.xlsx"):
+    for name in ("a.csv", "a.tsv", "a.xlsx"):
         assert read_table(name, table_bytes(name, rows), options) == rows, name
     return bool(data)
 
@@ -133,7 +130,9 @@ HARNESSES = {
         ],
     ),
     "written_cells": Harness(
-        written_cell, ["=1+1", ' "a", b\t', "café"], ["_x000D_", "<r>", "</r>", *_CSV_WORDS]
+        written_cell,
+        ["=1+1", ' "a", b\t', "café"],
+        ["_x000D_", "_x0041", "<r>", "</r>", *_CSV_WORDS],
     ),
     "numbers": Harness(
         number,

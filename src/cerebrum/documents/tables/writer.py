@@ -10,6 +10,7 @@ from pathlib import PurePath
 from typing import Any
 
 import xlsxwriter  # type: ignore[import-untyped]
+from xlsxwriter.worksheet import Worksheet  # type: ignore[import-untyped]
 
 from cerebrum import limits
 from cerebrum.documents.formats import is_binary
@@ -27,6 +28,16 @@ _MEASURED_ROWS = 100
 _COLUMN_WIDTHS = range(10, 61)
 # Any of these may be the separator for the program that opens the file.
 _NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]|^[<\s]')
+_NOT_XML = r"\x00-\x08\x0b-\x1f\ufffe\uffff"
+# These are written as _xHHHH_, and so is an underscore that would be read as the start of that.
+_NEEDS_ESCAPE = re.compile(rf"[{_NOT_XML}]|_(?=x[0-9A-Fa-f]{{4}}[_{_NOT_XML}])")
+
+
+class _EscapingWorksheet(Worksheet):  # type: ignore[misc]
+    @staticmethod
+    def _escape_control_characters(value: object) -> str:
+        """XlsxWriter's own misses an escape that overlaps another, as in `_x0041_x0042_`."""
+        return _NEEDS_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", str(value))
 
 
 def table_bytes(name: str, rows: Sequence[Any], columns: Sequence[str] = ()) -> bytes:
@@ -71,7 +82,7 @@ def _xlsx_bytes(name: str, names: list[str], lines: Iterable[Sequence[Any]]) -> 
         xlsxwriter.Workbook(output, {"constant_memory": True, "tmpdir": folder}) as book,
     ):
         book.set_properties({"created": _CREATED})
-        sheet = book.add_worksheet()
+        sheet = book.add_worksheet(worksheet_class=_EscapingWorksheet)
         sheet.freeze_panes(1, 0)
         integer = book.add_format({"num_format": "0"})  # General shows 12 digits as 1.2E+11.
         # These keep a cell as text even after someone edits it.
