@@ -37,11 +37,16 @@ def parse_path(text: str) -> KeyPath:
 
 def format_path(path: Sequence[str | int]) -> str:
     return "".join(
-        f".{step}"
-        if isinstance(step, str) and re.fullmatch(_NAME, step)
-        else f"[{json.dumps(step, ensure_ascii=False)}]"
+        f".{step}" if isinstance(step, str) and re.fullmatch(_NAME, step) else f"[{_quote(step)}]"
         for step in path
     ).removeprefix(".")
+
+
+def _quote(step: str | int) -> str:
+    """Write a step as JSON, but without the two escapes of JSON that `unquote` does not read."""
+    spelled = {"\\b": "\\u0008", "\\f": "\\u000c"}
+    literal = json.dumps(step, ensure_ascii=False)
+    return re.sub(r"\\.", lambda escape: spelled.get(escape[0], escape[0]), literal)
 
 
 def unquote(literal: str) -> str:
