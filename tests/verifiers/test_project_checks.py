@@ -62,6 +62,24 @@ async def test_a_fault_fails_with_its_file_and_line(name, files, feedback):
     assert "{file}:{line} {message}".format(**result.findings[0]).startswith(feedback)
 
 
+@pytest.mark.parametrize(
+    ("file", "text", "problem"),
+    [
+        ("pyproject.toml", "a = " + "[" * 5_000, "is not valid TOML"),
+        ("pyproject.toml", "a = " + "9" * 5_000, "is not valid TOML"),
+        ("package.json", "[" * 200_000, "is not valid JSON"),
+        ("package.json", "9" * 5_000, "is not valid JSON"),
+        ("requirements.txt", "-r " + "a" * 300, "includes aaa"),
+        ("requirements.txt", "# The dependencies\n-r a\0b", "includes a"),
+    ],
+    ids=["deep TOML", "long in TOML", "deep JSON", "long in JSON", "long name", "NUL in a name"],
+)
+async def test_a_manifest_that_breaks_its_parser_is_a_failure_to_fix(file, text, problem):
+    result = await verify("build", {file: text})
+
+    assert not result.passed and result.message.startswith(f"{file} {problem}")
+
+
 @slow
 @pytest.mark.parametrize(
     ("module", "files"),

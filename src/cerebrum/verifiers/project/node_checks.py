@@ -110,9 +110,11 @@ async def _read_package(project: CodeProject) -> _NodePackage:
     text = project.read_optional("package.json")
     try:
         data = json.loads("{}" if text is None else text)
-    except json.JSONDecodeError as error:
-        message = f"is not valid JSON: {error.msg}"
-        raise BrokenManifest(project, "package.json", error.lineno, message) from None
+    except (ValueError, RecursionError) as error:  # Deep nesting and long numbers too
+        message, line = getattr(error, "msg", error), getattr(error, "lineno", None)
+        raise BrokenManifest(
+            project, "package.json", line, f"is not valid JSON: {message}"
+        ) from None
     if not isinstance(data, dict):
         raise BrokenManifest(project, "package.json", 1, "must hold a JSON object")
     scripts, needed, dev_only = (

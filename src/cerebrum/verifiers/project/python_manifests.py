@@ -24,7 +24,7 @@ _LOCAL = re.compile(r"(?:-e |--editable[ =])? *(?:[./]|file:)|.*@ *file:|-c|--co
 def pyproject(project: CodeProject) -> dict[str, Any]:
     try:
         return tomllib.loads(project.read("pyproject.toml"))
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:  # Deep nesting and long numbers too
         line = re.search(r"at line (\d+)", str(error))
         message = f"is not valid TOML: {error}"
         raise BrokenManifest(project, "pyproject.toml", line and int(line[1]), message) from None

@@ -91,8 +91,10 @@ def find_projects(root: CodeProject, *patterns: str) -> list[CodeProject]:
 
 def read_inside(root: Path, name: str) -> str | None:
     """Return a file's text, or None if it is missing or a symlink leads outside `root`."""
+    if not os.path.isfile(root / name):  # noqa: PTH113 (Path raises for a name that is too long)
+        return None
     path = Path(os.path.realpath(root / name))
-    if not path.is_relative_to(root.resolve()) or not path.is_file():
+    if not path.is_relative_to(root.resolve()):
         return None
     if path.stat().st_size > _MAX_FILE_BYTES:
         limit = _MAX_FILE_BYTES // limits.MIB

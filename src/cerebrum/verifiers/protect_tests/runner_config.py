@@ -35,7 +35,7 @@ def read(name: str, text: str | None) -> Settings:
         return {}
     try:
         return _pytest_settings(name, text) if name in PYTEST_FILES else _node_settings(name, text)
-    except (ValueError, AttributeError, TypeError, configparser.Error):
+    except (ValueError, RecursionError, AttributeError, TypeError, configparser.Error):
         return {"its unreadable content": text}
 
 
