@@ -121,6 +121,9 @@ async def test_the_body_is_written_as_its_content_type_says(bench, crm):
         (Reply(body=gzip.compress(b"[1]"), headers={"content-encoding": "gzip"}), [1]),
         (Reply(body=b"caf\xe9", headers={"content-type": "text/csv; charset=latin-1"}), "café"),
         (Reply(body=b"a", headers={"content-type": "text/csv; charset=nonsense"}), "a"),
+        (Reply(body=b"caf\xe9", headers={"content-type": "text/csv; charset=hex"}), "café"),
+        (Reply(body=b"caf\xe9\r\n", headers={"content-type": "text/csv"}), "café\r\n"),
+        (Reply(body="é\ufffd\r\n".encode(), headers={"content-type": "text/csv"}), "é\ufffd\r\n"),
     ],
 )
 async def test_an_answer_is_read(bench, crm, reply, body):

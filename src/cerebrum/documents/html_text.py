@@ -8,6 +8,7 @@ from bs4.element import PageElement, PreformattedString, Tag
 
 from cerebrum.documents.html_tables import HtmlPage, table_text
 from cerebrum.documents.sections import Section
+from cerebrum.util.text import detect_encoding
 
 _HEADINGS = {f"h{depth}": depth for depth in range(1, 7)} | {"title": 0}
 _BREAKS = {
@@ -20,10 +21,10 @@ _BREAK_BEFORE_ONLY = ("li", "tr", "dt", "dd", "br")
 
 
 def transcode(content: bytes) -> bytes:
-    """Convert a page that declares a legacy charset to UTF-8, unless it is valid UTF-8."""
+    """Convert a page that declares a legacy charset to UTF-8, unless it is in fact Unicode."""
     declared = EncodingDetector.find_declared_encoding(content, is_html=True) or "utf-8"
-    is_utf8 = content.decode(errors="ignore").encode() == content
-    if is_utf8 or declared.startswith(("utf", "us-ascii", "ascii")):
+    is_legacy = not declared.startswith(("utf", "us-ascii", "ascii"))
+    if not is_legacy or detect_encoding(content).startswith("utf"):
         return content
     # chardet reads the declaration as a browser does: Shift_JIS includes Windows's additions.
     result = chardet.detect(content, max_bytes=len(content), prefer_superset=True)

@@ -19,7 +19,8 @@ from cerebrum.tools.config import find_connection, written_connection
 from cerebrum.tools.connection_requests import REDIRECTS, climbs_path, send
 from cerebrum.tools.http_requests import MAX_REPLY_BYTES, HttpReply, NoResponse
 from cerebrum.util import secrets
-from cerebrum.util.text import clip, decode
+from cerebrum.util.media_types import binary_media_type
+from cerebrum.util.text import clip
 from cerebrum.util.urls import READ_METHODS
 from cerebrum.util.values import clean
 
@@ -58,7 +59,7 @@ def _is_write(arguments: Any) -> bool:
     return isinstance(arguments, dict) and arguments.get("method") not in READ_METHODS
 
 
-async def _call_with_path(name: str, arguments: dict[str, Any], setting: ToolContext) -> Any:
+async def _call_with_path(name: str, arguments: dict[str, Any], context: ToolContext) -> Any:
     """Call with a path that nobody has escaped, which a server may decode more than once."""
     route = unquote(unquote(unquote(arguments["path"].partition("?")[0])))
     if re.match(r"\s*(https?:|[/\\]{2})", route, re.IGNORECASE):
@@ -66,34 +67,34 @@ async def _call_with_path(name: str, arguments: dict[str, Any], setting: ToolCon
         raise ToolError(ErrorCode.INVALID_ARGUMENTS, message)
     if climbs_path(route):
         raise ToolError(ErrorCode.INVALID_ARGUMENTS, "The path cannot hold `..`.")
-    if setting.for_model and isinstance(body := arguments.get("body"), str):
+    if context.for_model and isinstance(body := arguments.get("body"), str):
         with suppress(ValueError, RecursionError):  # Models often write an object as text.
             if isinstance(data := json.loads(body), dict | list):
                 arguments = arguments | {"body": data}
-    return await _call(name, arguments, setting)
+    return await _call(name, arguments, context)
 
 
-async def _call(name: str, arguments: dict[str, Any], setting: ToolContext) -> dict[str, Any]:
+async def _call(name: str, arguments: dict[str, Any], context: ToolContext) -> dict[str, Any]:
     method, path, is_write = arguments["method"], arguments["path"], _is_write(arguments)
     what = f"{method} {clip(secrets.redact(path), 200) or '/'} to '{name}'"
-    key = {"Idempotency-Key": setting.idempotency_key} if is_write else {}
+    key = {"Idempotency-Key": context.idempotency_key} if is_write else {}
     own = {k: v for k, v in arguments.get("headers", {}).items() if v is not None}
     try:
         reply = await send(
-            find_connection(name, setting.env),
+            find_connection(name, context.env),
             method,
             path,
             query=arguments.get("query"),
             headers=key | own,
             body=arguments.get("body"),
             # Just before the caller's own timeout, which cannot tell whether anything was sent.
-            timeout_s=setting.timeout_s - min(0.1, setting.timeout_s / 10),
+            timeout_s=context.timeout_s - min(0.1, context.timeout_s / 10),
         )
     except InputError as error:
         raise ToolError(error.code, f"{what} was not sent. {error.message}") from None
     except NoResponse as error:
         if is_write and error.sent:
-            raise _unknown(what, str(error)) from None
+            raise _unknown_outcome(what, str(error)) from None
         outage = error.outage and Outage(service=name)
         raise ToolError(ErrorCode.HTTP_ERROR, f"{what} failed: {error}.", outage) from None
     if reply.status not in arguments.get("accept_status", ()):
@@ -120,7 +121,7 @@ def _check_status(name: str, what: str, reply: HttpReply, is_write: bool) -> Non
     outage = reply.outage if status == 429 or not is_write else None
     # Services answer 302 both to a write that they have made and to one that they have not.
     if is_write and not outage and (status == 302 or (status >= 500 and reply.outage)):
-        raise _unknown(what, f"it was answered with {answer}")
+        raise _unknown_outcome(what, f"it was answered with {answer}")
     message = f"{what} was answered with {answer}"
     raise ToolError(
         ErrorCode.HTTP_ERROR,
@@ -129,7 +130,7 @@ def _check_status(name: str, what: str, reply: HttpReply, is_write: bool) -> Non
     )
 
 
-def _unknown(what: str, why: str) -> ToolError:
+def _unknown_outcome(what: str, why: str) -> ToolError:
     message = f"{what} may or may not have taken effect, as {why}. It was not repeated."
     return ToolError(ErrorCode.OUTCOME_UNKNOWN, message)
 
@@ -140,10 +141,8 @@ def _body(reply: HttpReply) -> dict[str, Any]:
     if reply.is_too_large:
         return {"body": None, "omitted": f"The body is {_TOO_LARGE}."}
     text = reply.text
-    if "\ufffd" in text or "\x00" in text:
-        if not _TEXT_TYPE.search(content_type):
-            return {"body": None, "omitted": f"The body is {len(reply.body):,} bytes, not text."}
-        text = text if reply.charset else decode(reply.body)
+    if not _TEXT_TYPE.search(content_type) and ("\x00" in text or binary_media_type(reply.body)):
+        return {"body": None, "omitted": f"The body is {len(reply.body):,} bytes, not text."}
     if "json" in content_type or text.lstrip().startswith(("{", "[")):
         with suppress(ValueError, RecursionError, InputError):
             return {"body": clean(json.loads(text, parse_constant=str))}

@@ -17,7 +17,7 @@ from cerebrum.llm.errors import parse_retry_after
 from cerebrum.payloads.activities.effects import Outage
 from cerebrum.util import secrets
 from cerebrum.util.http_clients import client_for
-from cerebrum.util.text import clip, printable
+from cerebrum.util.text import clip, detect_encoding, printable
 from cerebrum.util.values import as_text
 
 MAX_REPLY_BYTES = 16 * limits.MIB
@@ -49,6 +49,7 @@ class HttpReply:
     headers: dict[str, str] = field(default_factory=dict)
     """By name in lower case, with known secrets redacted from the names."""
     charset: str | None = None
+    """The declared charset, if it is one that Python has."""
     is_too_large: bool = False
     """Whether the body was over the limit, and so was left out."""
 
@@ -73,10 +74,9 @@ class HttpReply:
 
     @property
     def text(self) -> str:
-        try:
-            return self.body.decode(self.charset or "utf-8", "replace").removeprefix("\ufeff")
-        except (LookupError, UnicodeError):  # The service named a charset that does not exist.
-            return self.body.decode(errors="replace")
+        """The body, in the charset that the service declares. With none, it is detected."""
+        encoding = self.charset or detect_encoding(self.body)
+        return self.body.decode(encoding, "replace").removeprefix("\ufeff")
 
     def fields(self) -> dict[str, Any]:
         """Return the JSON object in the body, or an empty one."""
@@ -176,4 +176,14 @@ async def _read(response: httpx2.Response) -> HttpReply:
         body += chunk
         if len(body) > MAX_REPLY_BYTES:
             return HttpReply(response.status_code, b"", headers, is_too_large=True)
-    return HttpReply(response.status_code, bytes(body), headers, response.charset_encoding)
+    return HttpReply(
+        response.status_code, bytes(body), headers, known_charset(response.charset_encoding)
+    )
+
+
+def known_charset(name: str | None) -> str | None:
+    """Return the name, unless it is not that of a text encoding."""
+    with suppress(LookupError, ValueError):
+        b"\xff".decode(name or "", "replace")
+        return name
+    return None
