@@ -81,7 +81,8 @@ def _programs() -> dict[str, Path]:
 
 @cache
 def _programs_on(path: str) -> dict[str, Path]:
-    node = _real_node(path)
+    # The `node` on the PATH may be a version manager's shim.
+    node = _printed_path(path, "node", "-p", "process.execPath")
     preferred = [sysconfig.get_path("scripts"), *([str(node.parent)] if node else [])]
     # A version manager's shims need the home folder.
     search = [entry for entry in (*preferred, *path.split(":")) if Path(entry).name != "shims"]
@@ -98,22 +99,19 @@ def _homes() -> list[Path]:
 def _homes_on(path: str) -> list[Path]:
     """Return Rust's and Java's own folders, which rustup and SDKMAN put in the user's home."""
     homes = []
-    if rustc := shutil.which("rustc", path=path):
-        with suppress(OSError, subprocess.SubprocessError):
-            command = [rustc, "--print", "sysroot"]
-            output = subprocess.check_output(command, stdin=subprocess.DEVNULL, cwd="/", timeout=60)
-            homes.append(Path(os.fsdecode(output.strip())).resolve())
+    if sysroot := _printed_path(path, "rustc", "--print", "sysroot"):
+        homes.append(sysroot)
     if javac := shutil.which("javac", path=path):
         home = Path(javac).resolve().parent.parent
         homes += [home] if (home / "release").is_file() else []
     return [home for home in homes if home.parts[1:2] != ("usr",)]
 
 
-def _real_node(path: str) -> Path | None:
-    """Ask Node for its own path, since the one on the PATH may be a version manager's shim."""
-    if node := shutil.which("node", path=path):
+def _printed_path(search_path: str, name: str, *args: str) -> Path | None:
+    """Return the path that a program prints, or None if it is missing or fails."""
+    if program := shutil.which(name, path=search_path):
         with suppress(OSError, subprocess.SubprocessError):
-            command = [node, "-p", "process.execPath"]
+            command = [program, *args]
             output = subprocess.check_output(command, stdin=subprocess.DEVNULL, cwd="/", timeout=60)
             return Path(os.fsdecode(output.strip())).resolve()
     return None

@@ -113,13 +113,13 @@ def to_json(value: Any, indent: int | str | None = None) -> str:
     return "".join(guard.check_each(encoder.iterencode(value)))
 
 
-def _to_text(value: Any) -> str:
+def to_text(value: Any) -> str:
     return str(value) if isinstance(value, str | Undefined) else to_json(value)
 
 
 @pass_context  # This also keeps Jinja from evaluating anything while it compiles
 def _finalize(_: Context, value: Any) -> str:
-    text = _to_text(value)
+    text = to_text(value)
     guard.check_time()
     guard.spend(len(text) + 8)
     return text
@@ -128,7 +128,7 @@ def _finalize(_: Context, value: Any) -> str:
 def _join(value: Iterable[Any], d: Any = "", attribute: str | int | None = None) -> str:
     if attribute is not None:
         value = SANDBOX.call_filter("map", value, kwargs={"attribute": attribute}, context=_EMPTY)
-    texts, separator = list(guard.check_each(map(_to_text, value))), _to_text(d)
+    texts, separator = list(guard.check_each(map(to_text, value))), to_text(d)
     guard.require_size(len(texts) * len(separator))
     return separator.join(texts)
 
@@ -196,9 +196,9 @@ def _guarded_filter(name: str, function: Callable[..., Any]) -> Callable[..., An
     def guarded(*args: Any, **kwargs: Any) -> Any:
         value, rest = args[at], args[at + 1 :]
         if name in _TEXT_FILTERS or isinstance(value, MissingValue):
-            value = _to_text(value)
+            value = to_text(value)
         if name == "replace":
-            rest = (*map(_to_text, rest[:2]), *rest[2:])
+            rest = (*map(to_text, rest[:2]), *rest[2:])
         if size:
             guard.require_size(size(value, *rest, **kwargs))
         if name == "sum":  # adding up lists is quadratic, and all inside one call

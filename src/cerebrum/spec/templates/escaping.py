@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import Any, Literal
 from urllib.parse import quote, unquote
 
-from jinja2 import TemplateSyntaxError, Undefined, nodes
+from jinja2 import TemplateSyntaxError, nodes
 from jinja2.visitor import NodeTransformer
 
-from cerebrum.spec.templates.environment import SANDBOX, to_json
+from cerebrum.spec.templates.environment import SANDBOX, to_text
 
 Escape = Literal["url", "xml"]
 
@@ -68,9 +68,7 @@ def _filters_of(node: nodes.Node | None) -> Iterator[str]:
 
 
 def _text(value: Any) -> str:
-    if value is None:
-        return ""
-    return str(value) if isinstance(value, str | Undefined) else to_json(value)
+    return "" if value is None else to_text(value)
 
 
 def _for_url(value: Any, is_escaped: bool) -> str:

@@ -95,7 +95,7 @@ def _compile(source: str, keep_type: bool, escape: escaping.Escape | None) -> _C
     try:
         tree = syntax.parse(source)
         paths = syntax.paths_read(tree)
-        lone = _lone_expression(tree) if keep_type else None
+        lone = syntax.lone_expression(tree) if keep_type else None
         if lone:
             tree.body = [nodes.Assign(nodes.Name(_RESULT, "store"), lone, lineno=lone.lineno)]
         elif escape:
@@ -112,13 +112,6 @@ def _compile(source: str, keep_type: bool, escape: escaping.Escape | None) -> _C
         advice = " To keep `{{`, `{%` or `{#` as text, wrap it in `{% raw %}…{% endraw %}`."
     stop = "" if problem.endswith((".", "?")) else "."
     raise TemplateError(ErrorCode.TEMPLATE_ERROR, f"Bad template: {problem}{stop}{advice}", line)
-
-
-def _lone_expression(tree: nodes.Template) -> nodes.Expr | None:
-    match tree.body:
-        case [nodes.Output(nodes=[only])] if not isinstance(only, nodes.TemplateData):
-            return only
-    return None
 
 
 def _run(

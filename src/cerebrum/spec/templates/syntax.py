@@ -35,10 +35,15 @@ def parse(source: str) -> nodes.Template:
 def is_expression(source: str) -> bool:
     """Whether the template is one `{{ expression }}` and nothing else."""
     with suppress(TemplateSyntaxError):
-        match SANDBOX.parse(source).body:
-            case [nodes.Output(nodes=[only])]:
-                return not isinstance(only, nodes.TemplateData)
+        return lone_expression(SANDBOX.parse(source)) is not None
     return False
+
+
+def lone_expression(tree: nodes.Template) -> nodes.Expr | None:
+    match tree.body:
+        case [nodes.Output(nodes=[only])] if not isinstance(only, nodes.TemplateData):
+            return only
+    return None
 
 
 def _check_size(source: str) -> None:

@@ -1,7 +1,7 @@
 """Checks on each level's own fields, and on the plugins that it names."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, Literal, get_args
 
 from cerebrum.spec.assertions import ASSERT
@@ -10,7 +10,7 @@ from cerebrum.spec.names import BUILT_IN_TOOLS, DOCUMENT_TOOLS, is_tool_pattern,
 from cerebrum.spec.paths import KeyPath
 from cerebrum.spec.plugin_registry import PluginRegistry, load_error_hint, verifier_param_errors
 from cerebrum.spec.problems import quoted, suggest
-from cerebrum.spec.scenario import Compute, GateLevel, Level, LlmLevel, Role
+from cerebrum.spec.scenario import Compute, GateLevel, LlmLevel, Role, VerifierUse
 from cerebrum.spec.templates.renderer import is_template
 from cerebrum.spec.validation.draft import Draft
 from cerebrum.spec.validation.http import check_http, check_notify
@@ -28,10 +28,10 @@ def check_levels(draft: Draft, plugins: PluginRegistry) -> None:
     check_notify(draft)
     asserts = any(use.name == ASSERT for each in draft.levels for use in each.level.verifiers)
     if asserts and getattr(plugins.verifiers.get(ASSERT), "_has_templates", False):
-        check_assertions(draft)  # It is not a user's own.
+        check_assertions(draft)  # No plugin has replaced the built-in `assert`.
     for located in draft.levels:
         level, loc = located.level, located.loc
-        _check_verifiers(draft, plugins, loc, level)
+        check_verifiers(draft, plugins, (*loc, "verifiers"), level.verifiers, level.id)
         check_steps(draft, located)
         check_lifts(draft, located)
         if isinstance(level, LlmLevel | GateLevel) and None not in (level.prompt, level.prompt_ref):
@@ -80,21 +80,27 @@ def _check_schema(draft: Draft, loc: KeyPath, schema: dict[str, Any] | None) -> 
         draft.report(loc, f"{loc[-1]} is not a usable JSON Schema: {problem}", "")
 
 
-def _check_verifiers(
-    draft: Draft, plugins: PluginRegistry, level_loc: KeyPath, level: Level
+def check_verifiers(
+    draft: Draft,
+    plugins: PluginRegistry,
+    list_loc: KeyPath,
+    uses: Sequence[VerifierUse],
+    level_id: str | None = None,
 ) -> None:
+    """Check the names, ids and params of a level's verifiers or, with no level, of the scorers."""
+    kind, owner = ("scorer", "") if level_id is None else ("verifier", f" in '{level_id}'")
     seen = set()
-    for index, use in enumerate(level.verifiers):
-        loc = (*level_loc, "verifiers", index)
-        _check_known(draft, plugins, (*loc, "name"), "verifier", use.name, plugins.verifiers)
+    for index, use in enumerate(uses):
+        loc = (*list_loc, index)
+        _check_known(draft, plugins, (*loc, "name"), kind, use.name, plugins.verifiers)
         if not draft.is_intact(loc):
             continue
         if use.key in seen:
-            message = f"duplicate verifier id {quoted(use.key)} in '{level.id}'"
+            message = f"duplicate {kind} id {quoted(use.key)}{owner}"
             draft.report(loc, message, "Give each one an id of its own.")
         seen.add(use.key)
         for error in verifier_param_errors(plugins, use.name, use.params):
-            draft.report((*loc, "params"), f"verifier {quoted(use.name)}: {error}", "")
+            draft.report((*loc, "params"), f"{kind} {quoted(use.name)}: {error}", "")
 
 
 def _check_llm(draft: Draft, plugins: PluginRegistry, loc: KeyPath, level: LlmLevel) -> None:
@@ -121,7 +127,7 @@ def _check_llm(draft: Draft, plugins: PluginRegistry, loc: KeyPath, level: LlmLe
         if matches_tool(name, level.tools) or any(matches_tool(t, [name]) for t in level.tools):
             continue
         at, message = (*loc, "approve_tools", index), "is in approve_tools, but not in tools"
-        # With a pattern, a slip here could leave a tool that nobody named without approval.
+        # With a pattern, a typo here could leave a tool that nobody named without approval.
         is_risky = any(map(is_tool_pattern, [name, *level.tools]))
         severity: Literal["error", "warning"] = "error" if is_risky else "warning"
         draft.report(at, f"{quoted(name)} {message}", "List it in both.", severity)

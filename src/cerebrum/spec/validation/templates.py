@@ -37,14 +37,9 @@ def check_templates(draft: Draft, scope: NameScope, prompts: Mapping[str, Prompt
 
 def check_assertions(draft: Draft) -> None:
     """Check the names that the built-in `assert` verifier reads."""
-    readers = [
-        located
-        for located in draft.levels
-        if any(use.name == assertions.ASSERT for use in located.level.verifiers)
-    ]
-    if readers:
-        scope = NameScope(draft)
-        for located in readers:
+    scope = NameScope(draft)
+    for located in draft.levels:
+        if any(use.name == assertions.ASSERT for use in located.level.verifiers):
             _check_assertions(draft, scope.at(located), located)
 
 

@@ -14,7 +14,7 @@ from cerebrum.verifiers.protect_tests import (
     runner_config,
 )
 from cerebrum.workspace.change import ProjectChange
-from cerebrum.workspace.git import SUBMODULE, Tree
+from cerebrum.workspace.git import SUBMODULE, Tree, changed_paths
 
 _SOURCES = (".py", *NODE_SOURCES)
 _MAX_COMPARED_CHARS = limits.MIB
@@ -101,7 +101,7 @@ class BaseSuite:
         for path in self._base:
             if runner_config.language_of(name := PurePosixPath(path).name):
                 self._settings[path] = runner_config.read(name, await self._text(self._base, path))
-        changed = sorted({path for path, _ in self._base.items() ^ self._commit.items()})
+        changed = sorted(changed_paths(self._base, self._commit))
         return [edit for path in changed if (edit := await self._classify(path))]
 
     async def _classify(self, path: str) -> SuiteEdit | None:
