@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 from defusedxml import ElementTree
 
 from cerebrum import limits
-from cerebrum.documents.docx_lists import ListNumbering, setting
+from cerebrum.documents.docx_lists import ListNumbering, property_of
 from cerebrum.documents.markdown_tables import Row, from_rows
 from cerebrum.errors import ErrorCode, InputError
 
@@ -84,21 +84,21 @@ class _DocxReader:
 
     def _prefix(self, paragraph: Element) -> str:
         """Return a heading's `#` marks and a list item's number."""
-        style = self._styles.get(setting(paragraph, "pPr/pStyle"), Element("style"))
-        heading = re.fullmatch(r"(?i)heading ([1-9])", setting(style, "name") or "")
+        style = self._styles.get(property_of(paragraph, "pPr/pStyle"), Element("style"))
+        heading = re.fullmatch(r"(?i)heading ([1-9])", property_of(style, "name") or "")
         marks = "#" * int(heading[1]) if heading else ""
         return "".join(f"{s} " for s in (marks, self._numbering.next_label(paragraph, style)) if s)
 
     def _inline(self, parent: Element) -> Iterator[str]:
         for child in parent:
-            if child.tag in _HIDDEN or setting(child, "rPr/vanish", "1") in ("1", "true", "on"):
+            if child.tag in _HIDDEN or property_of(child, "rPr/vanish", "1") in ("1", "true", "on"):
                 continue
             if child.tag == "t":
                 yield child.text or ""
             elif child.tag == "txbxContent":
                 yield f"\n{self.text(child)}\n"
             elif child.tag == "checkBox":
-                state = setting(child, "checked", "1") or setting(child, "default", "1")
+                state = property_of(child, "checked", "1") or property_of(child, "default", "1")
                 yield "☒" if state in ("1", "true", "on") else "☐"
             elif (kind := child.tag.removesuffix("Reference")) in _NOTES:
                 yield f"[^{_NOTES[kind]}{child.get('id')}]"
@@ -114,7 +114,7 @@ class _DocxReader:
             row = [""] * _column_count(element, "trPr/gridBefore", 0)
             for cell in _find(element, "tc"):
                 text = self.text(cell)
-                if setting(cell, "tcPr/vMerge", "continue") == "continue" and rows:
+                if property_of(cell, "tcPr/vMerge", "continue") == "continue" and rows:
                     text = "".join(rows[-1][len(row) : len(row) + 1])
                 row += [text] + [""] * (_column_count(cell, "tcPr/gridSpan", 1) - 1)
             rows.append(row)
@@ -124,7 +124,7 @@ class _DocxReader:
 
 
 def _column_count(element: Element, path: str, default: int) -> int:
-    return min(int(setting(element, path) or default), _MAX_COLUMNS)
+    return min(int(property_of(element, path) or default), _MAX_COLUMNS)
 
 
 def _find(parent: Element, *tags: str) -> Iterator[Element]:

@@ -8,7 +8,7 @@ _ROMAN_SIGNS = ("m", "cm", "d", "cd", "c", "xc", "l", "xl", "x", "ix", "v", "iv"
 _MAX_SPELLED = 4_000
 
 
-def setting(element: Element, path: str, implied: str = "") -> str | None:
+def property_of(element: Element, path: str, implied: str = "") -> str | None:
     """Return a property's value, `implied` if it is there without one, or None."""
     found = element.find(path)
     return None if found is None else found.get("val", implied)
@@ -30,30 +30,32 @@ class ListNumbering:
     def next_label(self, paragraph: Element, style: Element) -> str:
         """Return a label such as `2.1` or `-`, or nothing if the paragraph is not in a list."""
         list_id, depth_text = (
-            setting(paragraph, f"pPr/numPr/{key}") or setting(style, f"pPr/numPr/{key}")
+            property_of(paragraph, f"pPr/numPr/{key}") or property_of(style, f"pPr/numPr/{key}")
             for key in ("numId", "ilvl")
         )
         if (instance := self._lists.get(list_id)) is None:
             return ""
-        definition, depth = setting(instance, "abstractNumId"), int(depth_text or 0)
+        definition, depth = property_of(instance, "abstractNumId"), int(depth_text or 0)
         if (level := self._levels.get((definition, depth))) is None:
             return ""
         counts = self._counts.setdefault(definition, {})
-        counts[depth] = counts[depth] + 1 if depth in counts else int(setting(level, "start") or 0)
+        counts[depth] = (
+            counts[depth] + 1 if depth in counts else int(property_of(level, "start") or 0)
+        )
         for override in instance.findall(f"lvlOverride[@ilvl='{depth}']"):
-            counts[depth] = int(setting(override, "startOverride") or counts[depth])
+            counts[depth] = int(property_of(override, "startOverride") or counts[depth])
             instance.remove(override)  # It restarts the list only once.
         for deeper in [each for each in counts if each > depth]:
             del counts[deeper]
-        if setting(level, "numFmt") == "bullet":
+        if property_of(level, "numFmt") == "bullet":
             return "  " * min(depth, 8) + "-"
 
         def number(match: re.Match[str]) -> str:
             at = int(match[1]) - 1
-            style = setting(self._levels.get((definition, at), level), "numFmt")
+            style = property_of(self._levels.get((definition, at), level), "numFmt")
             return _spell(counts.get(at, 1), style or "")
 
-        return re.sub(r"%(\d)", number, setting(level, "lvlText") or "")
+        return re.sub(r"%(\d)", number, property_of(level, "lvlText") or "")
 
 
 def _spell(number: int, style: str) -> str:

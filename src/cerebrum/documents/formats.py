@@ -62,7 +62,7 @@ def locked_error(name: str) -> InputError:
 
 @contextmanager
 def refusing_damage(name: str) -> Iterator[None]:
-    """Report a parser's failure, which on a damaged file can be any exception."""
+    """Turn any exception of a parser into an InputError which says that the file is damaged."""
     try:
         yield
     except CerebrumError:

@@ -36,7 +36,7 @@ class PdfText:
 
 def page_texts(content: bytes, name: str = "The PDF") -> list[str]:
     """Return each page's text, which is empty for a scanned or blank page and for no other."""
-    pdf = read(content, name)
+    pdf = _read(content, name)
     empty = set(pdf.pages_without_text)
     return [
         "" if number in empty else storable(text).strip() or _CONTINUED
@@ -44,8 +44,8 @@ def page_texts(content: bytes, name: str = "The PDF") -> list[str]:
     ]
 
 
-def read(content: bytes, name: str) -> PdfText:
-    """Read a job's PDF. Raises InputError if it is broken, locked or too long."""
+def _read(content: bytes, name: str) -> PdfText:
+    """Raises InputError if the PDF is broken, locked or too long."""
     with refusing_damage(name):
         if (reader := open_pdf(content)) is None:
             raise locked_error(name)

@@ -1,4 +1,4 @@
-"""What people filled in or typed on a PDF's page, which is kept apart from the page's own text."""
+"""Reads a PDF page's form fields and text annotations, which are stored apart from its text."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""Finds the pages of a PDF that must be looked at to be read, and draws them as pictures."""
+"""Finds the scanned pages of a PDF, and renders them as pictures."""
 
 import math
 import threading

@@ -65,18 +65,22 @@ class PageLayout:
 def read_layout(page: Page, previous: PageLayout) -> PageLayout:
     words = page.extract_words(use_text_flow=True, return_chars=True, x_tolerance_ratio=0.15)
     lines = _lines([word for word in words if word["upright"]])
-    margins = {_pattern(line) for line in lines[:_MAX_MARGIN_LINES] + lines[-_MAX_MARGIN_LINES:]}
+    margins = {
+        _without_digits(line) for line in lines[:_MAX_MARGIN_LINES] + lines[-_MAX_MARGIN_LINES:]
+    }
     # The lines at which a table of the page before could go on.
     starts: list[Word] = []
     for line in lines[: _MAX_MARGIN_LINES + 1] if previous.open_table else ():
         starts.append(line[0])
-        if _pattern(line) not in previous.margins and not re.search(r"(?i)\bcont", _text(line)):
+        if _without_digits(line) not in previous.margins and not re.search(
+            r"(?i)\bcont", _text(line)
+        ):
             break
     ruled = page.find_tables() if len(page.edges) <= _MAX_EDGES else []
     tables = [table for found in ruled if (table := _read_ruled(found, words))]
     taken = {id(word) for table in tables for word in table.words}
     free = _lines([word for line in lines for word in line if id(word) not in taken])
-    for group in _close_lines(free):
+    for group in _group_close_lines(free):
         tables += _read_aligned(group, previous.open_table, starts)
     tables.sort(key=lambda table: min(word["top"] for word in table.words))
     if tables and (before := previous.open_table) and _continues(tables[0], before, starts):
@@ -173,7 +177,7 @@ def _read_aligned(
         at += found.line_count if found else 1
 
 
-def _close_lines(lines: list[list[Word]]) -> list[list[list[Word]]]:
+def _group_close_lines(lines: list[list[Word]]) -> list[list[list[Word]]]:
     """Group the lines that have no large gap between them."""
     groups = [lines[:1]]
     for above, line in pairwise(lines):
@@ -214,5 +218,5 @@ def _text(words: list[Word]) -> str:
     return " ".join(word["text"] for word in words)
 
 
-def _pattern(line: list[Word]) -> str:
+def _without_digits(line: list[Word]) -> str:
     return re.sub(r"\d+", "", _text(line))

@@ -14,7 +14,7 @@ RESULT_ASSERT = "cerebrum.assert"
 """The built-in `assert`, under a name that a plugin called `assert` does not replace."""
 
 # For levels that the Brain can do without: it answers directly, asks, or returns raw results.
-_QUICK: dict[str, Any] = {"patience_s": 60.0}
+_SHORT_PATIENCE: dict[str, Any] = {"patience_s": 60.0}
 _TEXT = {"type": "string"}
 _ROUTE = {
     "type": "object",
@@ -64,11 +64,11 @@ def _load_scenario() -> LoadedScenario:
         # The budget of code_build, the most expensive bundled target.
         budget=Budget(max_cost_usd=10, max_tokens=10_000_000, max_duration_s=7200),
         levels=[
-            _helper("classify", "_v2", **_QUICK, **_CLASSIFY),
+            _helper("classify", "_v2", **_SHORT_PATIENCE, **_CLASSIFY),
             _helper("plan", "_v2", context=True, max_output_tokens=4096, output_schema=_PLAN),
-            _helper("arguments", "_v2", **_QUICK, compute="cheap", output_schema=_OBJECT),
+            _helper("arguments", "_v2", **_SHORT_PATIENCE, compute="cheap", output_schema=_OBJECT),
             LlmLevel(id="answer", prompt="{{ item }}", system=_DIRECT),
-            _helper("reply", **_QUICK),
+            _helper("reply", **_SHORT_PATIENCE),
         ],
     )
     names = filter(None, (getattr(level, "prompt_ref", None) for level in scenario.levels))

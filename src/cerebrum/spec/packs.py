@@ -1,4 +1,4 @@
-"""The whole of capabilities.yaml as it is written: its entries, and its packs."""
+"""The models of capabilities.yaml before its packs are expanded into capabilities."""
 
 from typing import Self
 

@@ -59,7 +59,7 @@ class ToolContext:
     job_files: Sequence[JobFile] = ()
     """What the tool's `find_job_files` found."""
     warnings: list[Fault] = field(default_factory=list)
-    """A tool adds to these what a person must know of a call that succeeded."""
+    """Warnings for a person about a call that succeeded. The tool appends to this list."""
 
     @property
     def root(self) -> Path:
@@ -81,6 +81,8 @@ class Tool:
     """The schemas of more arguments, which a level may give and a model is not shown."""
     find_job_files: Callable[[Any, ToolContext], Awaitable[list[JobFile]]] | None = None
     """Returns the job's files that the arguments name. If there are any, it gets no workspace."""
+    is_write: Callable[[Any], bool] | None = None
+    """For a connection: whether a call with these arguments is a write. Any other is a read."""
 
     def parameters(self, for_model: bool) -> dict[str, Any]:
         """Return the schema that a call's arguments must fit."""
@@ -88,9 +90,6 @@ class Tool:
         if for_model or not self.level_arguments:
             return schema
         return schema | {"properties": schema["properties"] | self.level_arguments}
-
-    is_write: Callable[[Any], bool] | None = None
-    """For a connection: whether a call with these arguments is a write. Any other is a read."""
 
 
 def tool_spec(

@@ -1,7 +1,7 @@
 """Looks up a tool by name.
 
-To add a built-in tool, list it in `files/tools.py` or `search/tools.py` (or add a list to
-`Toolbox._built_ins`), and add its name to `BUILT_IN_TOOLS`.
+To add a built-in tool, list it in `files/tools.py`, `search/tools.py` or `documents.py`, and add
+its name to `cerebrum.spec.names`.
 """
 
 from __future__ import annotations

@@ -59,7 +59,7 @@ async def clone(
 async def clone_branch(
     remote: Remote, branch: str, local: LocalBranch | None, history: GitHistory
 ) -> str:
-    """Fetch a forge's branch, which must have every commit of the local one that stands for it."""
+    """Fetch a forge's branch. Raise InputError if the local branch has commits that it lacks."""
     commit = await _fetch(remote.signed_in(history.git), remote.url, f"refs/heads/{branch}")
     if commit is None:
         raise projects.invalid(f"{remote.url} has no branch '{branch}'. Check `ref`.")

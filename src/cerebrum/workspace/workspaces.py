@@ -166,7 +166,7 @@ class Workspaces:
             await asyncio.sleep(_ERASED_POLL_S)
 
     async def drop_erased(self) -> None:
-        """Delete this disk's copies of erased workspaces. One that is in use goes next time."""
+        """Delete this disk's copies of erased workspaces. One in use waits for the next call."""
         for key in await self._store.erased([lock.stem for lock in self._folder.glob("*.lock")]):
             lock = self._folder / f"{key}.lock"
             await asyncio.to_thread(_drop_if_idle, lock, -math.inf)
@@ -201,7 +201,7 @@ class Workspaces:
             try:
                 return await self._copy(last, key)
             except CerebrumError:
-                if await self._store.latest(tenant, name) == last:  # or it has just been erased
+                if await self._store.latest(tenant, name) == last:  # Otherwise it was just erased.
                     raise
         return None
 

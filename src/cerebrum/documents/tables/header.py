@@ -14,7 +14,7 @@ _VALUE = re.compile(r"(?!(?:19|20)\d\d$)(?:[A-Z]{3} )?\W{0,4}\d[\d\WTZ]*(?: [A-Z
 
 
 class _RowShape:
-    """What a row's cells, and the rows under it, show about whether it is the header."""
+    """The features of a row, and of the rows under it, that tell whether it is the header."""
 
     def __init__(self, rows: Sequence[GridRow], at: int) -> None:
         self.at, self.number = at, rows[at].number

@@ -44,7 +44,9 @@ def convert_column(
         if possible <= readings.keys():
             continue
         if possible.isdisjoint(readings):
-            raise error(ErrorCode.INVALID_CELL, row, cell, _misfit(kind, readings, narrowed_by))
+            raise error(
+                ErrorCode.INVALID_CELL, row, cell, _describe_mismatch(kind, readings, narrowed_by)
+            )
         possible.intersection_update(readings)
         narrowed_by = row, cell
     fitting = [convention for convention in kind.conventions if convention in possible]
@@ -68,7 +70,9 @@ def _column_type(grid: Grid, options: ReadOptions, key: str) -> _ColumnType:
     return _ColumnType("date", "date_order", DATE_ORDERS, stated, readings)
 
 
-def _misfit(kind: _ColumnType, fitting: Iterable[str], narrowed_by: tuple[int, str] | None) -> str:
+def _describe_mismatch(
+    kind: _ColumnType, fitting: Iterable[str], narrowed_by: tuple[int, str] | None
+) -> str:
     if not fitting:
         return (
             f"is not a {kind.name}. Correct it, list it in `null_values` if it stands for no "

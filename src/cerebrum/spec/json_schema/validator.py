@@ -95,7 +95,7 @@ def _fill(parts: list[Subschema], value: Any, depth: int) -> Any:
 def coerce_text(key: str, text: str, parts: list[Subschema]) -> Any:
     """Return the first parse of `text` that is valid, or else the first of the right type."""
     of_right_type = []
-    for value in _parses(text):
+    for value in _possible_values(text):
         errors = [error for part in parts for error in part.errors(value)]
         if not errors:
             return value
@@ -111,7 +111,7 @@ def coerce_text(key: str, text: str, parts: list[Subschema]) -> Any:
     )
 
 
-def _parses(text: str) -> Iterator[Any]:
+def _possible_values(text: str) -> Iterator[Any]:
     yield text
     for parse in (json.loads, int, float):
         with suppress(ValueError, RecursionError, InputError):

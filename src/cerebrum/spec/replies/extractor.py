@@ -22,7 +22,7 @@ from cerebrum.spec.replies.scanner import (
 )
 from cerebrum.util.values import clean, fingerprint, preview
 
-legacy_extraction: ContextVar[bool] = ContextVar("guessing", default=False)
+legacy_extraction: ContextVar[bool] = ContextVar("legacy_extraction", default=False)
 """True in the activities of a job whose plan has format 1. Plugins inherit it."""
 
 _ONE_ANSWER = "Reply with one JSON value, and nothing else."

@@ -27,9 +27,7 @@ def check_cascade(draft: Draft, level_loc: KeyPath, level: LlmLevel) -> None:
         message = f"'{level.id}' has both cascade and fallback"
         draft.report((*loc, "fallback"), message, "Put those models at the end of the cascade.")
     if "max_retries" in level.model_fields_set and level.retry_from in (None, level.id):
-        message = (
-            f"max_retries does nothing, as each model in the cascade of '{level.id}' has one go"
-        )
+        message = f"max_retries does nothing, as the cascade of '{level.id}' tries each model once"
         draft.report((*level_loc, "max_retries"), message, "Remove it.", "warning")
     if len(constraint.cascade) > 1 and draft.is_intact(level_loc) and not _is_checked(draft, level):
         message = f"nothing verifies '{level.id}', so its cascade's first answer always passes"

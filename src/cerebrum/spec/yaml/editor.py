@@ -70,7 +70,7 @@ class YamlEditor:
         """Make the mapping at `path` equal `wanted`. Aliases of it keep the old value."""
         spans, old = self._spans(), lookup(self.data, path)
         if path in spans:
-            self._give_away_anchors(path)
+            self._move_anchors_to_aliases(path)
         entries = spans[path].entries if path in spans else {}
         if not (wanted and entries) or "<<" in entries:  # A merged key cannot be removed.
             self._set(path, wanted)
@@ -86,7 +86,7 @@ class YamlEditor:
         roots = (_read_span(event, events) for event in events if isinstance(event, yaml.NodeEvent))
         return dict(next(root for root in roots if root.members).walk())
 
-    def _give_away_anchors(self, path: KeyPath) -> None:
+    def _move_anchors_to_aliases(self, path: KeyPath) -> None:
         """Move each anchor under `path` to its first alias, along with its value."""
         for inner, _ in list(self._spans()[path].walk(path)):
             spans = self._spans()
@@ -148,7 +148,7 @@ class YamlEditor:
         self._splice(line := self._line_start(start), line, comments)
 
     def _comment_lines(self, key: _Span, value: _Span, start: int, end: int) -> str:
-        """Return the comments in a stretch that is about to go, as lines to put above its key."""
+        """Return the comments in text that will be removed, as lines to put above its key."""
         text = self.text
         for _, span in value.walk():
             if isinstance(span.event, yaml.ScalarEvent):
