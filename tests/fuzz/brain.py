@@ -1,4 +1,4 @@
-"""What the Brain reads: requests, the periods in them, and OpenAPI documents."""
+"""What the Brain reads: requests, the periods in them, OpenAPI documents and SQL."""
 
 import json
 from dataclasses import asdict
@@ -8,6 +8,7 @@ from itertools import pairwise
 from cerebrum.brain.packs.openapi import list_operations, parse_document
 from cerebrum.brain.periods import NUMBER_WORDS, read_period
 from cerebrum.brain.reading.request import parse_request
+from cerebrum.brain.sql import lexer
 from cerebrum.errors import InputError
 from cerebrum.spec.json_schema.validator import schema_problems
 from cerebrum.tools.connections import Connection
@@ -82,7 +83,35 @@ def openapi(data):
     return True
 
 
+def sql(data):
+    """Nothing in a string, a quoted name or a comment is read as a name or a placeholder."""
+    text = text_of(data)
+    quoted = text.replace("'", "''")
+    for hidden in (
+        f"'{quoted}'",
+        "E'" + quoted.replace("\\", "\\\\") + "'",
+        f"$q${text.replace('q', 'r')}$q$",
+        f"--{' '.join(text.splitlines())}\n",
+    ):
+        statement = f"SELECT {hidden} FROM public.jobs WHERE a = :last"
+        assert lexer.placeholders(statement) == ["last"]
+        assert lexer.identifiers(statement)[:4] == ["select", "from", "public", "jobs"]
+        redirected = lexer.redirect_to_views(statement, {("public", "jobs")})
+        assert redirected == f"SELECT {hidden} FROM pg_temp.jobs WHERE a = :last"
+    assert lexer.identifiers('"' + text.replace('"', '""') + '"') == [text]
+    assert lexer.redirect_to_views(text, ()) == text
+    names, numbered = lexer.placeholders(text), lexer.number_placeholders(text)
+    assert all(f"${number}" in numbered for number in range(1, len(names) + 1))
+    assert names or numbered.replace("%", "") == text.replace("%", "")
+    return bool(names)
+
+
 HARNESSES = {
+    "sql": Harness(
+        sql,
+        ["SELECT a::int, b[1:c], ':d' /* :e */ FROM \"public\" . jobs WHERE f LIKE :g || %(h)s"],
+        ["$$", "$a$", "E'", "\\'", "--", "/*", "*/", "%%", *ODD_CHARACTERS],
+    ),
     "requests": Harness(
         request,
         [
