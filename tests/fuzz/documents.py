@@ -1,6 +1,7 @@
 """The text of HTML, DOCX and PDF files, front matter, and the chunks that are made of them."""
 
 import html
+import importlib
 import re
 from collections import Counter
 
@@ -8,7 +9,7 @@ from cerebrum.documents.markdown_tables import Table, find_tables
 from cerebrum.documents.sections import Section
 from cerebrum.documents.text import extract_text
 from cerebrum.errors import InputError
-from cerebrum.knowledge.ingest import chunker, front_matter
+from cerebrum.knowledge.ingest import chunker, front_matter, text_tables
 from tests.fuzz.harness import (
     ODD_CHARACTERS,
     YAML_WORDS,
@@ -18,6 +19,10 @@ from tests.fuzz.harness import (
     text_of,
 )
 from tests.support.office_files import docx
+
+# `extract_text` imports these on first use, when the fuzzer could no longer trace their coverage.
+for _reader in ("html_text", "docx", "pdf"):
+    importlib.import_module(f"cerebrum.documents.{_reader}")
 
 _PDF = b"""%%PDF-1.4
 1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj
@@ -72,6 +77,15 @@ def hub_file(data):
     return parsed.audience is not None
 
 
+def plain_tables(data):
+    """Rewriting the tables of a text never fails, and keeps the paragraph before them."""
+    text = f"Before\n\n{text_of(data)}"
+    converted = text_tables.convert(text)
+    assert_storable(converted)
+    assert converted.startswith("Before\n\n")
+    return converted != text
+
+
 def chunks(data):
     """No chunk is too long, and no letter or digit is lost."""
     body = text_of(data) * (2 * chunker.MAX_CHARS // (len(data) + 1) + 1)
@@ -115,6 +129,16 @@ HARNESSES = {
         hub_file,
         ["---\ntitle: A\nstanding: true\nscenarios: [a, b]\nabout: three more words\n---\nText"],
         ["roles: ", "role: ", "...\n", *YAML_WORDS],
+    ),
+    "plain_tables": Harness(
+        plain_tables,
+        [
+            "+---+---+\n| a | b |\n+===+===+\n| 1 | 2 |\n+---+---+\n| 3     |\n+-------+",
+            "===  ===\na    b\n===  ===\n1    2\n===  ===\n\na\tb\n1\t2\n3\t4",
+            ".. list-table:: T\n\n   * - a\n     - b\n   * - 1\n     - 2",
+            "Name   Size\nTea       4\n東京     12",
+        ],
+        [".. csv-table::\n\n  ", ":header-rows: 1", "│", "─", "┼", *ODD_CHARACTERS],
     ),
     "chunks": Harness(
         chunks,

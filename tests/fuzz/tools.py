@@ -1,4 +1,4 @@
-"""What tools read and write: MCP results, HTTP paths and answers, and edits of files."""
+"""What tools read and write: MCP results, HTTP paths and answers, searches, and file edits."""
 
 import json
 from urllib.parse import unquote, urlsplit
@@ -12,8 +12,10 @@ from cerebrum.tools.base import ToolContext, ToolError
 from cerebrum.tools.connection_requests import url_for
 from cerebrum.tools.connections import Connection
 from cerebrum.tools.files.edits import TextFile, replace_once
-from cerebrum.tools.http_requests import HttpReply, known_charset
+from cerebrum.tools.http_requests import HttpReply, ServiceDown, known_charset
 from cerebrum.tools.mcp.results import read_result
+from cerebrum.tools.search import academic, web
+from cerebrum.tools.search.hits import to_result
 from cerebrum.util.secrets import redact_error
 from cerebrum.util.values import clean
 from tests.fuzz.harness import (
@@ -69,6 +71,21 @@ def http_answer(data):
     return clean(connection_tools._body(reply))["body"] is not None
 
 
+def search_results(data):
+    """The input is a service's answer, which is read as the web's and as arXiv's."""
+    reply, found = HttpReply(200, data), []
+    for read in (
+        lambda: web._parse_hits(reply.results()),
+        lambda: academic._parse_arxiv_feed(reply),
+    ):
+        try:
+            found += to_result(read(), {})
+        except ServiceDown as error:
+            assert str(error)
+    assert clean(found) == found and all(hit["source"] for hit in found)
+    return bool(found)
+
+
 def error_text(data):
     """A credential in an error is hidden, whatever comes before it."""
     text = text_of(data)
@@ -121,6 +138,15 @@ HARNESSES = {
             b"image/png\n\n\x89PNG\0",
         ],
         ["utf-16", "utf-7", "base64", "idna", "unicode_escape", *JSON_WORDS],
+    ),
+    "search_results": Harness(
+        search_results,
+        [
+            '{"results": [{"url": "https://example.org/a", "title": "A", "content": "B"}]}',
+            '<?xml version="1.0" encoding="utf-8"?><feed xmlns="http://www.w3.org/2005/Atom">'
+            "<entry><id>1</id><title>A</title><summary>B</summary></entry></feed>",
+        ],
+        ["/api/errors", "<totalResults>1</totalResults>", "<!DOCTYPE a>", *JSON_WORDS],
     ),
     "error_texts": Harness(
         error_text,
