@@ -8,6 +8,7 @@ import pytest
 from cerebrum import limits
 from cerebrum.catalog.pricing import Usage
 from cerebrum.llm.input_bound import input_bound
+from tests.fuzz import providers
 from tests.llm.test_tool_use import TOOLS, A, B, chat_stream, fragment, with_results
 from tests.support.models import make_request, model
 from tests.support.provider import Answer, stream
@@ -200,3 +201,43 @@ async def test_what_the_model_wrote_is_read_or_else_quoted(
     (call,) = (await chat.ask(tools=TOOLS)).message.tool_calls
     assert (call.name, call.arguments, written in call.rejection) == (name, arguments, is_quoted)
     assert (await chat.failure()).fault == "stream_cut"  # With no tools, it is simply asked again.
+
+
+def _block(**fields):
+    block = {"type": "tool_use", "id": "a", "name": "read"} | fields
+    return {"type": "content_block_start", "index": 0, "content_block": block}
+
+
+def _completed(*output):
+    return {"type": "response.completed", "response": {"output": output}}
+
+
+_CALL_ITEM = {"type": "function_call", "call_id": "a", "name": "read"}
+MALFORMED = {
+    "a number as id": ("anthropic", _block(id=5), {"stop_reason": "tool_use"}),
+    "a number as name": ("openai_responses", _completed(_CALL_ITEM | {"name": 5}), None),
+    "a number as item": ("openai_responses", _completed(5, _CALL_ITEM), None),
+    "a list as index": (
+        "openai_chat",
+        {"choices": [{"delta": read(A, index=[]), "finish_reason": "stop"}]},
+        None,
+    ),
+    "an absurd total": (
+        "openai_chat",
+        {
+            "choices": [{"delta": {"content": "a"}, "finish_reason": "stop"}],
+            "usage": {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 10**30},
+        },
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MALFORMED)
+def test_a_field_of_the_wrong_type_gives_a_reply_or_a_provider_error(name):
+    api, event, delta = MALFORMED[name]
+    ending = [{"type": "message_delta", "delta": delta}] if delta else []
+
+    outcome = providers.complete(api, providers.wire([event, *ending]))
+
+    assert outcome.usage is None

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from cerebrum.catalog.effort import effort_for
 from cerebrum.catalog.entries import Api
 from cerebrum.catalog.pricing import USUAL_SURCHARGES, Usage
-from cerebrum.errors import InputError
 from cerebrum.llm.client import ModelCall, ModelClient
 from cerebrum.llm.endpoints import Endpoint, endpoint_for, sdk_for
 from cerebrum.llm.errors import ClassifiedError, classify, make_error
@@ -143,7 +142,7 @@ def _build_reply(
         tokens = (usage.reasoning or usage.output) if usage else prepared.max_output_tokens
         try:
             return ModelReply(build_message(call.provider.api, call.request, stream, tokens), usage)
-        except (ValueError, InputError) as error:
+        except Exception as error:  # Any field of the stream may have had the wrong type.
             raise make_error(call.model.id, "stream_cut", str(error), usage) from None
     if outcome == "unavailable" and not stream.outputs:
         usage = _usage_before_output(call, stream)

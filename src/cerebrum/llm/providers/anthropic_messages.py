@@ -134,7 +134,7 @@ def _start_block(index: int | None, block: Json, stream: StreamState) -> None:
     stream.reasoning = kind in _THINKING
     stream.outputs += kind != "text"
     if kind == "tool_use":
-        id, name = block.get("id") or "", block.get("name") or ""
+        id, name = str(block.get("id") or ""), str(block.get("name") or "")
         stream.calls.append(PartialToolCall(id, name, index, whole=block.get("input")))
         stream.parts[index] = {"type": kind}
     elif kind in _THINKING:

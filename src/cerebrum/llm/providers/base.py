@@ -26,7 +26,7 @@ from cerebrum.util.text import storable
 
 Json = dict[str, Any]
 
-_MAX_TOKENS = 10**9
+MAX_TOKENS = 10**9
 
 
 @dataclass(frozen=True)
@@ -207,7 +207,7 @@ def parse_usage(
 ) -> Usage | None:
     """Return the usage, or None if implausible. `inclusive`: `prompt` includes cached tokens."""
     counts = [prompt, output, cache_read or 0, cache_write or 0, reasoning or 0]
-    if not all(type(count) in (int, float) and 0 <= count <= _MAX_TOKENS for count in counts):
+    if not all(type(count) in (int, float) and 0 <= count <= MAX_TOKENS for count in counts):
         return None
     prompt, output, cache_read, cache_write, reasoning = map(int, counts)
     fresh = prompt - cache_read - cache_write if inclusive else prompt

@@ -6,6 +6,7 @@ from cerebrum.catalog.entries import Provider, SchemaSupport
 from cerebrum.catalog.pricing import Usage
 from cerebrum.llm.error_table import rule_for_finish
 from cerebrum.llm.providers.base import (
+    MAX_TOKENS,
     ErrorResponse,
     Json,
     PreparedRequest,
@@ -208,6 +209,8 @@ def _read_usage(counts: Json) -> Usage | None:
     total = counts.get("total_tokens")
     if usage is None or not isinstance(total, int) or total <= usage.total:
         return usage
+    if total > MAX_TOKENS:
+        return None
     # Some vendors bill reasoning as output, yet count it only in the total.
     unlisted = total - usage.total
     return usage.model_copy(update={"output": usage.output + unlisted, "reasoning": unlisted})

@@ -168,7 +168,7 @@ def _collect_calls(output: list[Json], stream: StreamState) -> bool:
     for key, item in list(stream.parts.items()):
         if at(item, "type") != "function_call":
             continue
-        id, name = item.get("call_id") or "", item.get("name") or ""
+        id, name = str(item.get("call_id") or ""), str(item.get("name") or "")
         call = PartialToolCall(id, name, len(stream.calls), whole=item.get("arguments"))
         if len(distinct_calls([*stream.calls, call])) > len(stream.calls):
             stream.calls.append(call)
