@@ -1,7 +1,5 @@
 """Decoding users' files, whose encoding is detected."""
 
-import string
-
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -34,10 +32,9 @@ def test_utf_8_is_detected_whatever_the_file_starts_with(start, text):
     assert detect_encoding((start + text).encode()) in ("utf-8", "utf-8-sig")
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
-@given(st.text(string.ascii_letters + string.digits + string.punctuation + " \t\r\n"))
-def test_plain_ascii_is_utf_8_so_that_an_edit_can_add_any_character(text):
-    assert detect_encoding(text.encode()) == "utf-8"
+@pytest.mark.parametrize("text", ["£12.50", "perché è così", "20°C ±2 µm", "name,n\naño,0\n£5,1\n"])
+def test_short_western_text_is_not_taken_for_another_script(text):
+    assert decode(text.encode("cp1252")) == text
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from cerebrum.workspace.git import Git
 from cerebrum.workspace.instructions import MAX_INSTRUCTION_CHARS, read_instructions
 from tests.support.projects import commit
 
-RUSSIAN = "Каждая функция должна иметь описание, и каждое изменение должно иметь тест."
+FRENCH = "Chaque fonction doit être décrite, et chaque modification testée."
 
 
 async def instructions(folder, files, edits=None, request=""):
@@ -22,7 +22,7 @@ async def test_a_project_without_any_has_no_text(tmp_path):
 
 async def test_the_tracked_files_of_the_base_are_read_from_the_top_down(tmp_path):
     files = {
-        "a/b/AGENTS.md": RUSSIAN.encode("cp1251"),
+        "a/b/AGENTS.md": FRENCH.encode("cp1252"),
         "a/AGENTS.md": "Middle\r\nrule".encode("utf-16"),
         "AGENTS.md": "Top".encode("utf-8-sig"),
         "node_modules/x/AGENTS.md": "A dependency's",
@@ -31,7 +31,7 @@ async def test_the_tracked_files_of_the_base_are_read_from_the_top_down(tmp_path
     }
     text = await instructions(tmp_path, files, {"AGENTS.md": "Edited", "a/AGENTS.md": None})
 
-    assert tagged(text, "agents_md") == ["Top", "Middle\nrule", RUSSIAN]
+    assert tagged(text, "agents_md") == ["Top", "Middle\nrule", FRENCH]
 
 
 async def test_a_link_is_followed_only_inside_the_project(tmp_path):

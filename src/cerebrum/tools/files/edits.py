@@ -8,13 +8,11 @@ from typing import Self
 
 from cerebrum.errors import ErrorCode
 from cerebrum.tools.base import ToolError
-from cerebrum.util.text import clip, detect, storable
+from cerebrum.util.text import clip, detect_encoding, storable
 
 _BOM = "\ufeff"
 _LINE_END = re.compile("\r\n|\r|\n")
 _HINT_LINES = 20_000
-# chardet names the widest codec of a family, whose additions the file's other readers may lack.
-_USUAL_CODECS = {"gb18030": "gbk", "big5hkscs": "cp950", "euc_jis_2004": "euc_jp"}
 
 
 @dataclass(frozen=True)
@@ -30,18 +28,14 @@ class TextFile:
     @classmethod
     def decode(cls, content: bytes) -> Self | None:
         """Return None for a binary file."""
-        encoding, is_sure = detect(content)
         # The codecs that handle a byte order mark themselves would not keep the byte order.
-        encoding = encoding.removesuffix("-sig")
+        encoding, is_sure = detect_encoding(content).removesuffix("-sig"), True
         if encoding in ("utf-16", "utf-32"):
             encoding += "-le" if content.startswith(b"\xff\xfe") else "-be"
-        elif encoding == "cp1252":
-            if not content.decode(errors="ignore").isascii():  # Some of it is UTF-8.
-                encoding, is_sure = "utf-8", False
-        elif encoding != "utf-8":
-            codecs = (_USUAL_CODECS.get(encoding, encoding), encoding)
-            exact = next((codec for codec in codecs if _round_trips(content, codec)), None)
-            encoding, is_sure = exact or "utf-8", is_sure and exact is not None
+        elif encoding == "cp1252" and content.isascii():
+            encoding = "utf-8"  # It reads the same, and an edit can add any character.
+        elif encoding == "cp1252" and not content.decode(errors="ignore").isascii():
+            encoding, is_sure = "utf-8", False  # Only some of it is UTF-8.
         try:
             text = content.decode(encoding, _error_handler(encoding))
         except UnicodeDecodeError:
@@ -123,10 +117,6 @@ def replace_once(text: TextFile, old: str, new: str, name: str) -> tuple[bytes, 
 
 def split_lines(characters: str) -> list[str]:
     return _LINE_END.split(characters)
-
-
-def _round_trips(content: bytes, encoding: str) -> bool:
-    return content.decode(encoding, "ignore").encode(encoding, "ignore") == content
 
 
 def _error_handler(encoding: str) -> str:
