@@ -7,7 +7,7 @@ from dataclasses import asdict
 import pytest
 
 from cerebrum.errors import InputError
-from cerebrum.stack import control
+from cerebrum.stack import backup, control
 from cerebrum.stack.home import Home
 from cerebrum.stack.state import StackProcess, StackState
 
@@ -45,3 +45,22 @@ def test_it_says_what_to_do_and_down_works(tmp_path, monkeypatch, process, name,
     assert StackState.load(home).alive() and not home.env_file.exists()
     assert control.down(env, 5, print)
     assert process.poll() is not None and control.running(env) is None
+
+
+@pytest.mark.parametrize(("recorded", "restarts"), [("9.0", 1), ("8.0", 0)])
+def test_a_backup_does_not_upgrade_the_stack(tmp_path, monkeypatch, process, recorded, restarts):
+    starts = []
+    monkeypatch.setattr(backup, "version", lambda _: "9.0")
+    monkeypatch.setattr(control, "ensure_up", lambda *args, **_: starts.append(args))
+    home = Home.of(env := {"CEREBRUM_HOME": str(tmp_path / "home")})
+    home.create()
+    for name in ("postgres/data/PG_VERSION", "temporal/temporal.db", "endpoints.json"):
+        (home.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (home.path / name).touch()
+    processes = {"supervisor": StackProcess.of(process.pid)}
+    StackState(str(home.path), processes, version=recorded).save(home)
+
+    backup.back_up(env, tmp_path / "saved", 5, print)
+
+    assert (tmp_path / "saved").exists() and process.poll() is not None
+    assert len(starts) == restarts

@@ -10,6 +10,7 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -33,21 +34,25 @@ _REQUIRED_PATHS = ("postgres/data", "temporal/temporal.db", "endpoints.json")
 
 
 def back_up(env: Environment, target: Path, wait_s: float, say: ProgressCallback) -> None:
-    """Stop the stack, write `target`, and start the stack again if it was running."""
+    """Stop the stack, write `target`, and start the stack again if this version was running it."""
     home = Home.of(env)
     _check_can_back_up(home, target)
     home.create()
     stack_env = _supervisor_env(home) or env
+    running_version = StackState.load(home).version
     with _create_archive(target) as file:
-        was_running = control.down(env, wait_s, say)
+        restarts = control.down(env, wait_s, say)
+        if restarts and running_version != version("cerebrum-flows"):
+            restarts = False  # A start would migrate the data, even if the backup failed.
+            say(f"The stack of {running_version} stays stopped. `cerebrum up` upgrades it.")
         try:
             with _while_stopped(home, say):
                 _pack(home, file)
         except BaseException:
-            if was_running:
+            if restarts:
                 control.ensure_up(stack_env, starts_jobs=False, say=say)
             raise
-    if was_running:
+    if restarts:
         say(f"Wrote {target}.")
         control.ensure_up(stack_env, starts_jobs=False, say=say)
 
