@@ -165,6 +165,8 @@ def test_a_file_that_only_adjusts_keeps_the_bundled_capabilities(folder):
         ([{"id": "a", "escalate_to": "send"}, _GATE, _POST], True),
         ([_ASKING, _POST], None),
         ([_ASKING | {"when": "inputs.usd > 100"}, _POST], True),
+        ([_ASKING | {"escalate_to": "send"}, _GATE, _POST], True),
+        ([_ASKING | {"on_fail": "continue"}, _POST], True),
         ([{"id": "again", "kind": "scenario", "scenario": "flow"}], None),
         ([{"id": "sub", "kind": "scenario", "scenario": "inner"}], True),
         ([{"id": "a", "tools": ["wiki.*"]}], True),

@@ -53,7 +53,10 @@ class _PathSearch:
         if level.kind == "aggregator":  # A gate among its children does not hold up the others.
             return _BeforeGate(any(self._level(child).can_write for child in level.fan_out))
         if level.kind == "scenario" and (sub_job := self._find(level.scenario)):
-            return self.scenario(sub_job)
+            inner = self.scenario(sub_job)
+            # The sub-job may fail before it reaches its gate.
+            outlives_failure = level.on_fail == "continue" or level.escalate_to is not None
+            return _BeforeGate(inner.can_write, inner.can_finish or outlives_failure)
         return _BeforeGate(_may_write(level), can_finish=level.kind != "human_approval")
 
 
