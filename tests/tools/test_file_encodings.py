@@ -1,4 +1,4 @@
-"""An edit or a write never leaves a file in two encodings."""
+"""Edits and writes keep the encoding that is detected, and add only ASCII if it is uncertain."""
 
 import string
 
