@@ -32,8 +32,11 @@ def test_text_that_would_mix_two_encodings_is_refused_and_ascii_keeps_every_byte
     content = CODE.format(comment).encode(encoding)
 
     assert edit(content, "x = 2") == content.replace(b"x = 1", b"x = 2")
-    with pytest.raises(ToolError, match=r"could mix two encodings|which has no"):
-        edit(content, new)
+    for added in (new, "°"):
+        with pytest.raises(ToolError, match="could mix two encodings"):
+            edit(content, added)
+        with pytest.raises(ToolError, match="could mix two encodings"):
+            TextFile.decode(content).rewrite(added, "a.py")
 
 
 def test_windows_1252_is_read_and_written_as_such():

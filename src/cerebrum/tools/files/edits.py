@@ -13,6 +13,8 @@ from cerebrum.util.text import clip, detect_encoding, storable
 _BOM = "\ufeff"
 _LINE_END = re.compile("\r\n|\r|\n")
 _HINT_LINES = 20_000
+# Western text has its accents among ASCII letters. Other scripts are also read as Windows-1252.
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class TextFile:
             encoding = "utf-8"  # It reads the same, and an edit can add any character.
         elif encoding == "cp1252" and not content.decode(errors="ignore").isascii():
             encoding, is_sure = "utf-8", False  # Only some of it is UTF-8.
+        elif encoding == "cp1252":
+            is_sure = not _NOT_WESTERN.search(content)
         try:
             text = content.decode(encoding, _error_handler(encoding))
         except UnicodeDecodeError:
