@@ -42,9 +42,11 @@ def attempt(children, tmp_path):
 )
 def test_the_edge_works_and_one_more_is_refused_by_name(attempt, name):
     limit = LIMITS[name]
+    # One more may show only after all the rest is read, so both get the same time.
+    seconds = SLOW_CPU_S if limit.slow else CPU_S
 
-    assert attempt(name, limit.edge, SLOW_CPU_S if limit.slow else CPU_S) is None
-    assert limit.error in (attempt(name, limit.edge + 1) or "It was accepted.")
+    assert attempt(name, limit.edge, seconds) is None
+    assert limit.error in (attempt(name, limit.edge + 1, seconds) or "It was accepted.")
 
 
 @pytest.mark.slow

@@ -113,6 +113,7 @@ async def resume(
     }
     request = ExperimentStart(spec_ref=found.spec_ref, is_confirmed=is_confirmed, resumes=True)
     job_input = validate_input(JobInput, fields)
+    await client.wait_until_closed(experiment_id, found.ended_run)
     await client.start(experiment_id, EXPERIMENT, job_input, experiment=request)
     await store.reopen(experiment_id, found.ended_run, usd)
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 CALL_TIMEOUT = timedelta(seconds=15)
 TICKET_MEMO = "cerebrum_ticket"
+_POLL_S = 0.05
 
 
 class WorkflowNotFound(CerebrumError):
@@ -108,6 +111,15 @@ class WorkflowClient:
             return None
         pending = described.raw_description.pending_activities
         return [json.loads(p.data) for each in pending for p in each.heartbeat_details.payloads]
+
+    async def wait_until_closed(self, job_id: str, run: str | None) -> None:
+        """Wait briefly for a run whose end is stored. Until it closes, its id is still in use."""
+        deadline = time.monotonic() + CALL_TIMEOUT.total_seconds()
+        while time.monotonic() < deadline:
+            described = await self._describe(job_id)
+            if described is None or described.close_time or described.run_id != run:
+                return
+            await asyncio.sleep(_POLL_S)
 
     async def first_run(self, job_id: str) -> str:
         async with self._handle(job_id) as handle:
