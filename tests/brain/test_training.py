@@ -78,7 +78,9 @@ async def test_the_threshold_suits_any_size_of_registry(size):
 async def test_the_real_embedder_suits_five_entries(name, anchors):
     written, off_topic = REGISTRIES[name]
     own = {text: label for label, (*_, texts) in written.items() for text in texts}
-    known = registry(entries_of(written, anchors))
+    # With no anchor that is a question, the near-miss checks decline any question to an action.
+    unchecked = {} if anchors else {"strict": False}
+    known = registry([each | unchecked for each in entries_of(written, anchors)])
 
     given = await answers(known, [*own, *off_topic], setup=KnowledgeSetup.read({}))
 
