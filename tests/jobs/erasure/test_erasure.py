@@ -443,7 +443,13 @@ async def test_the_command_erases_a_whole_tenant(engine, api, tmp_path):
 
 
 @pytest.mark.slow
-async def test_a_decision_leaves_qdrant_and_the_routers_examples(make_home, tmp_path):
+@pytest.mark.parametrize(
+    ("rewarded_by", "examples"),
+    [(None, "routing_checkpoints"), ("default", "routing_tenant_models")],
+)
+async def test_a_decision_leaves_qdrant_and_the_routers_examples(
+    make_home, tmp_path, rewarded_by, examples
+):
     mark = unique("mark")
     with Provider() as provider:
         engine = Engine(make_home, tmp_path, provider)
@@ -460,12 +466,12 @@ async def test_a_decision_leaves_qdrant_and_the_routers_examples(make_home, tmp_
             await brain.ask(f"tell me about cats {mark}")
             (row,) = await until(lambda: engine.sql("SELECT * FROM routing_decisions"))
             routing = BrainClient(engine.stack.env)
-            await routing.reward(row["decision_id"], tenant=None, capability="cats")
+            await routing.reward(row["decision_id"], tenant=rewarded_by, capability="cats")
             async with Database(engine.stack.database_url, retry_forever=False) as database:
                 await learn(TrainingStore(database), [Example("a barking dog", "dogs")])
                 await routing.similar("cats", "default")
                 await routing.aclose()
-                assert await places_with(engine, mark) >= ROUTING_CONTENT | {"qdrant"}
+                assert await places_with(engine, mark) >= {"routing_decisions", examples, "qdrant"}
                 vectors = sql(engine.stack, "SELECT count(*) FROM routing_vectors")
 
                 eraser = Eraser(database, engine.home.env | engine.stack.env)
