@@ -298,6 +298,7 @@ async def test_a_cancelled_experiment_resumes_and_erasure_leaves_nothing(engine)
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(600)
 async def test_many_rows_survive_kills_and_continue_as_new(engine):
     marker = engine.script()
     rows = [f"{marker} {n}." for n in range(400)]

@@ -56,6 +56,7 @@ from cerebrum.api.routes import (
 )
 from cerebrum.errors import CerebrumError
 from cerebrum.integrations.slack.poster import run_poster
+from cerebrum.util.tasks import cancel_until_done
 
 # Each module has a `router`. A new route needs a token unless its path is in OPEN_PATHS.
 ROUTE_MODULES = (
@@ -82,7 +83,7 @@ def create_app(backend: Backend) -> FastAPI:
         async with asyncio.TaskGroup() as group:
             slack_poster = group.create_task(run_poster(backend.database, backend.environment))
             yield
-            slack_poster.cancel()
+            await cancel_until_done(slack_poster)
 
     async def handle_error(request: Request, error: Exception) -> Response:
         return await error_for_client(request, response_for(request, error))

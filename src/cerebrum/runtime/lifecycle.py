@@ -23,6 +23,7 @@ from cerebrum.store.data_converter import data_converter
 from cerebrum.store.database import Database
 from cerebrum.store.migrate import migrate
 from cerebrum.store.temporal_client import connect_temporal
+from cerebrum.util.tasks import cancel_until_done
 from cerebrum.workflows.single_activity import SingleActivityWorkflow
 
 _log = logging.getLogger("cerebrum.worker")
@@ -95,7 +96,7 @@ async def serve_activities(
         await run_until_stopped(worker, idle)
         if idle.may_rest and idle.in_flight:
             await asyncio.wait(idle.in_flight)
-        looping.cancel()
+        await cancel_until_done(looping)
 
 
 async def wait_for_service(service: str, connect: Callable[[], Awaitable[T]]) -> T:

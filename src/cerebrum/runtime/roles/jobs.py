@@ -24,6 +24,7 @@ from cerebrum.runtime.namespace import has_search_attributes
 from cerebrum.runtime.reaper import run_reaper
 from cerebrum.store.database import Database
 from cerebrum.store.jobs.costs import fold_spend_forever
+from cerebrum.util.tasks import cancel_until_done
 from cerebrum.workflows.job import JobWorkflow
 
 
@@ -87,5 +88,4 @@ async def _work(client: Client, services: Services) -> None:
         async with openfang.create_worker(client, services):
             await lifecycle.run_until_stopped(worker)
         await services.drain()
-        for loop in loops:
-            loop.cancel()
+        await cancel_until_done(*loops)
