@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from typing import get_args
 
 import click
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from cerebrum.cli.main import main
 from cerebrum.jobs.loader import check_file
 from cerebrum.payloads import events
+from cerebrum.tools.forges import Forge, ForgeKind
 from docs import generate
 from tests.releases.names import environment_variables
 from tests.support.docs import DOCS, PAGES, SCENARIOS
@@ -78,6 +80,7 @@ def test_every_command_and_option_exists(page):
 def test_every_listed_variable_is_read():
     files = [*source_files(), *ROOT.glob("config/*.yaml")]
     words = {word for file in files for word in re.findall(r"\w+", file.read_text())}
+    words |= {Forge.model_construct(kind=kind).token_variable for kind in get_args(ForgeKind)}
     # The SDKs of Temporal and OpenTelemetry read their own.
     ours = {name for name in environment_variables() if not name.startswith(("TEMPORAL", "OTEL"))}
 
