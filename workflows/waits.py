@@ -75,7 +75,9 @@ class WaitManager:
                     )
                     if not taken:
                         raise ContinueAsNew
-            if wait.event:  # One that came in time may not have been read yet.
+            # One that came in time may not have been read yet. With one taken, nothing is
+            # awaited, so the wait's start and end are stored together and notify nobody.
+            if wait.event and not taken:
                 await workflow.wait_condition(lambda: bool(taken) or self._inbox.all_read)
             if taken:
                 event = taken.pop()

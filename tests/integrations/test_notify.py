@@ -209,6 +209,20 @@ async def test_only_what_really_waits_is_reported_and_past_a_hanging_backlog(eng
     assert backlog["count"] > 0
 
 
+async def test_a_wait_whose_event_came_early_is_not_reported(engine, receiver):
+    waits = ", ".join(f"{{id: paid{n}, kind: wait, event: paid}}" for n in range(5))
+    job = await engine.start(f"levels: [{{id: review, kind: human_approval}}, {waits}]{BOTH}")
+    for _ in range(5):
+        await job.handle.signal("event", {"name": "paid"})
+    await until(lambda: len(job.data("event_received")) == 5)
+    await job.gates()
+
+    await job.decide("approve")
+
+    await until(lambda: "job.ended" in [each["type"] for each in receiver.messages(job)])
+    assert [each["data"]["level_id"] for each in receiver.messages(job)] == ["review", None]
+
+
 @pytest.mark.slow
 async def test_a_notification_survives_the_death_of_its_sender(engine, receiver):
     job = await engine.run(ANSWER + "\nnotify: {connection: desk, path: /hangs}")
