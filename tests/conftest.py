@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack
 
@@ -16,6 +17,7 @@ from tests.support.stack import Home, is_developers_own
 
 def pytest_configure(config):
     limit_blas_threads()
+    gc.set_threshold(50_000)  # Thousands of modules and tests make each collection slow.
     config.pluginmanager.register(schedule)
     # Before any test module is imported, so that no test can spend money.
     for variable in list(filter(is_developers_own, os.environ)):
@@ -23,6 +25,7 @@ def pytest_configure(config):
 
 
 def pytest_collection_finish(session):
+    gc.freeze()
     # Here, so that the first download does not count against some test's timeout. Workers
     # that get here together wait on the installer's lock.
     if any("make_home" in getattr(item, "fixturenames", ()) for item in session.items):

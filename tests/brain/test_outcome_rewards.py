@@ -135,6 +135,7 @@ async def test_a_tenant_learns_by_itself_for_itself_and_forgets_what_is_erased(l
     assert await choices(learning, "acme", *unseen, "purple violins") == ["c0", "c1", "c2", None]
 
 
+@pytest.mark.slow
 async def test_an_automatic_training_does_not_undo_a_rollback(learning):
     await teach(learning, "undone", [("tin whistles", "c1")] * 3)
     assert await train_when_due(learning, "undone")
@@ -155,6 +156,7 @@ async def test_rewards_that_show_no_gain_promote_nothing(learning):
     assert not await train_when_due(learning, "content")
 
 
+@pytest.mark.slow
 async def test_a_file_is_for_all_and_one_tenants_bad_rewards_hold_up_no_other(learning):
     swapped = [(text, f"c{1 - n}") for n in (0, 1) for text in requests(n, 12, seed=1)]
     await teach(learning, "spoiler", [*swapped, ("amber cellos", "c0")])
@@ -181,6 +183,7 @@ async def test_a_file_is_for_all_and_one_tenants_bad_rewards_hold_up_no_other(le
     assert await choices(learning, "kind", "amber cellos", "green flutes") == before == [None] * 2
 
 
+@pytest.mark.slow
 async def test_the_operators_rewards_are_for_all_but_only_those_of_the_default_tenant(learning):
     trainings, records = TrainingStore(learning.database), RoutingRecords(learning.database)
     await learn(trainings, [], skip_rewards=True)

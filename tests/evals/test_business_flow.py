@@ -92,6 +92,7 @@ def crm(engine):
         file.unlink(missing_ok=True)
 
 
+@pytest.mark.slow
 async def test_it_replays_elsewhere_and_each_change_is_noticed(author, engine, crm, tmp_path):
     crm.on("POST /login", {"access_token": ISSUED})
     crm.on("GET /customers/7", Reply(503, headers={"retry-after": "0"}), echo)

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from cerebrum.store.database import Database
 from cerebrum.store.files import FileStore
 from tests.support.office_files import pdf
@@ -13,6 +15,7 @@ async def add_files(engine, *files):
         return [(await FileStore(database).add("default", *file)).id for file in files]
 
 
+@pytest.mark.slow
 async def test_a_table_is_read_written_and_counted_and_the_job_replays(author, engine):
     ids = await add_files(engine, ("in.csv", b"id;amount\n007;1.234,50\n"))
     flow = """

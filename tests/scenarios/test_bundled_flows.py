@@ -43,6 +43,7 @@ async def test_a_routine_change_is_fixed_on_free_models(engine, tmp_path):
     assert (git(repo, "status", "--short"), git(repo, "branch")) == ("", "* main")
 
 
+@pytest.mark.slow
 async def test_deltas_go_back_three_times_and_then_up(engine):
     def team(call):
         if "team lead of" in call.prompt:
@@ -112,6 +113,7 @@ async def test_a_brief_cites_only_what_was_retrieved(engine, search):
     assert output["sources_used"] == ["web", "academic"]
 
 
+@pytest.mark.slow
 async def test_a_brief_names_the_sources_that_were_down(engine, search):
     search.answers = dict.fromkeys(search.answers, (503, "down"))
     answers = ({"queries": ["tides"]}, "Nothing was found.", Answer({"score": 0.5}))

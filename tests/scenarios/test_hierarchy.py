@@ -234,6 +234,7 @@ async def test_requirements_that_are_never_checked_do_not_pass(engine):
     assert len(asked["execute"]) == 1
 
 
+@pytest.mark.slow
 async def test_a_c_project_is_built_by_its_own_commands_under_its_own_rules(engine, tmp_path):
     files = {
         "AGENTS.md": "Top rule {{ 7 * 7 }}.",

@@ -3,6 +3,7 @@
 import asyncio
 
 import openpyxl
+import pytest
 from playwright.async_api import expect
 
 from tests.support.examples import gate_opens, start_invoices
@@ -14,6 +15,7 @@ def rows(path):
     return list(openpyxl.load_workbook(path).active.values)
 
 
+@pytest.mark.slow
 async def test_a_misread_invoice_is_corrected_and_no_file_is_lost(api, engine, ana, tmp_path):
     job = await start_invoices(engine, ana.tenant)
     await until(lambda: sum(data["verdict"] == "PASS" for data in finished(job, "row")) == 2)

@@ -6,6 +6,7 @@ import re
 import threading
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from PIL import Image
 from playwright.async_api import expect
 
@@ -112,6 +113,7 @@ async def test_nested_items_show_their_own_state_text_and_calls(
     await expect(page.locator("#failures")).to_contain_text("say: 1 of 4 failed")
 
 
+@pytest.mark.slow
 async def test_a_fork_keeps_the_limit_and_starts_at_the_failed_level(api, engine, ana, page):
     marker = engine.script("one", "two", Answer(status=400), "three")
     scenario = engine.write("levels: [{id: a}, {id: b}, {id: c}]")
@@ -132,6 +134,7 @@ async def test_a_fork_keeps_the_limit_and_starts_at_the_failed_level(api, engine
     await expect(page.locator("#forks a")).to_have_text([fork_id])
 
 
+@pytest.mark.slow
 async def test_a_diff_is_whole_and_a_written_file_is_downloaded(
     api, engine, ana, page, monkeypatch
 ):
@@ -159,6 +162,7 @@ async def test_a_diff_is_whole_and_a_written_file_is_downloaded(
     assert (download.suggested_filename, (await download.path()).read_text()) == ("uv.lock", text)
 
 
+@pytest.mark.slow
 async def test_the_budget_names_an_estimate_and_the_limit_that_was_passed(api, engine, ana, page):
     engine.configure([model("acme:small"), model("other:spare")])
     hold, scenario = threading.Event(), engine.write(ANSWER)
@@ -183,6 +187,7 @@ async def test_the_budget_names_an_estimate_and_the_limit_that_was_passed(api, e
     await expect(page.locator("tr", has_text="Up to $").locator("a")).to_have_text([slow])
 
 
+@pytest.mark.slow
 async def test_jobs_are_found_and_spend_is_read_by_date(api, engine, ana, page):
     inner = engine.write(ANSWER)
     outer = engine.write(f"levels: [{{id: part, kind: scenario, scenario: {inner}}}]")
@@ -290,6 +295,7 @@ async def test_files_posted_without_the_script_outlast_a_wrong_field(engine, ana
     assert "big.bin" in (await visitor.get(started.url)).text
 
 
+@pytest.mark.slow
 async def test_a_session_is_a_thread_that_takes_the_next_message(api, engine, ana, page):
     key, scenario = "+47 5%2F/ø?#", engine.write(ORDER)
     marker = engine.script("First <b>reply</b>", "Second reply")
@@ -319,6 +325,7 @@ async def test_a_session_is_a_thread_that_takes_the_next_message(api, engine, an
         assert (await stranger.submit(session_url(key), {"prompt": "hi"})).status_code == 404
 
 
+@pytest.mark.slow
 async def test_a_thread_marks_forks_retries_and_queued_turns(api, engine, ana, page):
     scenario = engine.write(
         "levels: [{id: say}, {id: ask, kind: human_approval}, {id: nap, kind: wait, seconds: 0.01}]"
@@ -346,6 +353,7 @@ async def test_a_thread_marks_forks_retries_and_queued_turns(api, engine, ana, p
     await expect(page.locator("#thread .card .said")).to_have_text(["The reply"])
 
 
+@pytest.mark.slow
 async def test_steps_show_why_they_were_skipped_and_what_they_wait_for(api, engine, ana, page):
     tools = engine.config / "tools.yaml"
     with Desk() as desk:
